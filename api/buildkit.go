@@ -1,0 +1,92 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/shoal-cluster/shoal/internal/buildkit"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/spec"
+)
+
+const switchToHTTP2 = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
+
+// serveBuildKit turns the connection into one to the builder's BuildKit.
+func (s *server) serveBuildKit(w http.ResponseWriter, r *http.Request, builder *engine.Engine, path string) error {
+	ctx, cancel := builder.WhileHealthy(r.Context())
+	defer cancel()
+	call := callFor(r, path)
+	call.Header.Set("Connection", "Upgrade")
+	call.Header.Set("Upgrade", r.Header.Get("Upgrade")) // the engine refuses all but h2c
+	answer, err := builder.Hijack(ctx, call)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	if answer.StatusCode != http.StatusSwitchingProtocols {
+		relay(w, answer.Response)
+		return nil
+	}
+
+	client, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	_, _ = io.WriteString(client, switchToHTTP2) // the proxy notices a client that has gone
+	proxy := buildkit.Proxy{Node: builder.Name(), Begin: func(ctx context.Context, args, tags []string) (buildkit.Write, error) {
+		return s.beginBuild(ctx, builder, args, tags)
+	}}
+	proxy.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
+	return nil
+}
+
+func (s *server) beginBuild(ctx context.Context, builder *engine.Engine, args, tags []string) (buildkit.Write, error) {
+	var directives spec.Directives
+	for _, arg := range args {
+		directives.Take(arg)
+	}
+	if err := s.checkBuilder(builder, directives); err != nil {
+		return nil, err
+	}
+	// In this order, since a tag that is being written is not brought up to date,
+	// and a build may start from the tag that it replaces.
+	if err := s.cluster.Images().PrepareBuilder(ctx, builder); err != nil {
+		return nil, err
+	}
+	return s.cluster.Images().BeginWrite(builder, tags...), nil
+}
+
+// checkBuilder refuses directives that ask for another node. BuildKit cannot
+// follow them: the client's session is open on its builder before they are seen.
+func (s *server) checkBuilder(builder *engine.Engine, directives spec.Directives) error {
+	allowed, err := s.cluster.Select(directives)
+	if errdefs.IsInvalidArgument(err) {
+		return err
+	}
+	if !slices.Contains(allowed, builder) {
+		return fault.Unavailable("BuildKit runs all of this client's builds on node %s, which does not meet %s: "+
+			"set DOCKER_BUILDKIT=0 to let build arguments choose the node",
+			builder.Name(), strings.Join(directives.Expressions(), ", "))
+	}
+	return nil
+}
+
+// resume returns conn with what has been read ahead of it put back.
+func resume(conn net.Conn, ahead *bufio.Reader) net.Conn {
+	return &resumedConn{conn, io.MultiReader(io.LimitReader(ahead, int64(ahead.Buffered())), conn)}
+}
+
+type resumedConn struct {
+	net.Conn
+	input io.Reader
+}
+
+func (c *resumedConn) Read(p []byte) (int, error) { return c.input.Read(p) }

@@ -1,0 +1,70 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+	timetypes "github.com/docker/docker/api/types/time"
+	"github.com/docker/docker/api/types/versions"
+
+	"github.com/shoal-cluster/shoal/internal/eventlog"
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+func (s *server) events(w http.ResponseWriter, r *http.Request) error {
+	selection, err := eventQuery(r)
+	if err != nil {
+		return err
+	}
+	subscription := s.cluster.Events().Subscribe(selection)
+	w.Header().Set("Content-Type", "application/json")
+	out := beginStream(w, http.StatusOK)
+
+	knowsImageCreate := !versions.LessThan(apiVersion(r), "1.46")
+	err = subscription.Follow(r.Context(), func(batch []*eventlog.Event) error {
+		var lines strings.Builder
+		for _, event := range batch {
+			if knowsImageCreate || !event.Is(events.ImageEventType, events.ActionCreate) {
+				lines.WriteString(event.JSON() + "\n")
+			}
+		}
+		_, err := io.WriteString(out, lines.String())
+		return err
+	})
+	if errors.Is(err, eventlog.ErrTooSlow) {
+		s.Log.WithField("client", r.RemoteAddr).Warnf("Ending an event stream: %v", err)
+		abort()
+	}
+	return nil
+}
+
+func eventQuery(r *http.Request) (selection eventlog.Query, err error) {
+	if selection.Since, err = timestamp(r, "since"); err != nil {
+		return selection, err
+	}
+	if selection.Until, err = timestamp(r, "until"); err != nil {
+		return selection, err
+	}
+	if !selection.Until.IsZero() && selection.Until.Before(selection.Since) {
+		return selection, fault.Invalid("`since` time (%s) cannot be after `until` time (%s)", query(r, "since"), query(r, "until"))
+	}
+	selection.Filter.Args, err = filtersOf(r)
+	return selection, err
+}
+
+// timestamp reads a parameter of Unix seconds, with or without a fraction.
+func timestamp(r *http.Request, key string) (time.Time, error) {
+	text := query(r, key)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	seconds, nanoseconds, err := timetypes.ParseTimestamps(text, 0)
+	if err != nil {
+		return time.Time{}, fault.Invalid("%s must be a Unix timestamp, not %q", key, text)
+	}
+	return time.Unix(seconds, nanoseconds), nil
+}

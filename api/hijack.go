@@ -1,0 +1,92 @@
+package api
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/tunnel"
+)
+
+// hijack passes on a request that the engine may answer by taking over the
+// connection, as it does for attach and exec, with or without an upgrade.
+func hijack(w http.ResponseWriter, r *http.Request, e *engine.Engine, path string) error {
+	call := callFor(r, path)
+	keepUpgrade(call.Header, r)
+	// An engine that takes over the connection before it has read all of a
+	// chunked body would pass the last chunk to the container as input.
+	body, err := readBody(w, r)
+	if err != nil {
+		return err
+	}
+	call.Body = bytes.NewReader(body)
+
+	// A client with no input closes its sending half at once. That cancels the
+	// request, though the client still waits for output.
+	answer, err := e.Hijack(context.WithoutCancel(r.Context()), call)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	return relayStream(w, r, answer.Response, answer.Conn, answer.Reader)
+}
+
+func keepUpgrade(header http.Header, r *http.Request) {
+	if protocol := r.Header.Get("Upgrade"); protocol != "" {
+		header.Set("Connection", "Upgrade")
+		header.Set("Upgrade", protocol)
+	}
+}
+
+// relayStream relays an answer that was read from server through reader. If a raw stream
+// follows, it joins the client to that.
+func relayStream(w http.ResponseWriter, r *http.Request, answer *http.Response, server net.Conn, reader *bufio.Reader) error {
+	if !takesOver(answer) {
+		relay(w, answer)
+		return nil
+	}
+
+	client, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// Input is held until now, because the engine discards what comes before its answer.
+	if writeHead(buffered.Writer, answer, reader) == nil && drain(server, buffered.Reader) == nil {
+		tunnel.JoinNoting(client, server, func() { noteOutputEnded(r) })
+	}
+	return nil
+}
+
+// takesOver reports whether a raw stream follows the answer's head.
+func takesOver(resp *http.Response) bool {
+	unframed := resp.ContentLength < 0 && len(resp.TransferEncoding) == 0
+	return resp.StatusCode == http.StatusSwitchingProtocols || resp.StatusCode == http.StatusOK && unframed
+}
+
+// writeHead sends the answer's head, and what has arrived of the stream.
+func writeHead(client *bufio.Writer, answer *http.Response, reader *bufio.Reader) error {
+	for name := range ownHeaders {
+		answer.Header.Del(name)
+	}
+	// A buffered writer keeps its first error for Flush.
+	_, _ = fmt.Fprintf(client, "HTTP/1.1 %s\r\n", answer.Status)
+	_ = answer.Header.Write(client)
+	_, _ = client.WriteString("\r\n")
+	if err := client.Flush(); err != nil {
+		return err
+	}
+	_ = drain(client, reader)
+	return client.Flush()
+}
+
+// drain passes on what a reader has read ahead.
+func drain(dst io.Writer, src *bufio.Reader) error {
+	_, err := io.CopyN(dst, src, int64(src.Buffered()))
+	return err
+}

@@ -1,0 +1,71 @@
+package api
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/peers"
+)
+
+// checkOrigin keeps out web pages, which can reach a port on loopback or on the
+// local network from any site that the user visits.
+func (s *server) checkOrigin(w http.ResponseWriter, r *http.Request) error {
+	if peers.OriginOf(r).Hops > 0 { // the manager that it came to has checked
+		return nil
+	}
+	if s.CORS {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		return nil
+	}
+	if fromWebPage(r) {
+		return fault.Forbidden("requests from web pages are refused: start the manager with --cors to allow them")
+	}
+	if rebound(r) {
+		return fault.Forbidden("a request for host %q on a loopback port may come from a web page: "+
+			"use localhost or an IP address, or start the manager with --cors", r.Host)
+	}
+	return nil
+}
+
+func fromWebPage(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" { // none: typed into the address bar
+		return true
+	}
+	origin := r.Header.Get("Origin")
+	if origin == "" {
+		return false
+	}
+	// WebSocket libraries send an Origin too, and by default the server's own.
+	parsed, err := url.Parse(origin)
+	ownOrigin := err == nil && parsed.Host == r.Host && !isDomain(r.Host)
+	return !ownOrigin || !strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
+}
+
+// rebound spots a page whose domain has been pointed at loopback. Its requests
+// are then of the same origin, and only their Host gives them away.
+func rebound(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP.IsLoopback() && r.TLS == nil && isDomain(r.Host)
+}
+
+// isDomain reports whether host is a name that somebody could have registered.
+func isDomain(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	if _, err := netip.ParseAddr(name); err == nil {
+		return false
+	}
+	return strings.Contains(name, ".") && !strings.HasSuffix(name, ".localhost") && !strings.HasSuffix(name, ".internal")
+}
+
+func (s *server) preflight(w http.ResponseWriter, _ *http.Request) error {
+	if s.CORS {
+		w.Header().Set("Access-Control-Allow-Headers", "Origin, X-Requested-With, Content-Type, Accept, X-Registry-Auth, X-Registry-Config")
+		w.Header().Set("Access-Control-Allow-Methods", "HEAD, GET, POST, DELETE, PUT, OPTIONS")
+	}
+	w.WriteHeader(http.StatusOK)
+	return nil
+}

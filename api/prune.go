@@ -1,0 +1,35 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/docker/docker/api/types/filters"
+
+	"github.com/shoal-cluster/shoal/internal/prune"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
+)
+
+// pruning serves a prune route whose answer lists what was deleted under key.
+func pruning(key string, run func(context.Context, filters.Args) (prune.Report, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		args, err := filtersOf(r)
+		if err != nil {
+			return err
+		}
+		report, err := run(r.Context(), args)
+		if err != nil {
+			return err
+		}
+		return writeReport(w, key, report)
+	}
+}
+
+func writeReport(w http.ResponseWriter, key string, report prune.Report) error {
+	var document rawjson.Object
+	document.Set(key, rawjson.Encode(report.Deleted))
+	if key != "NetworksDeleted" { // which take no space
+		document.Set("SpaceReclaimed", rawjson.Encode(report.SpaceReclaimed))
+	}
+	return writeJSON(w, http.StatusOK, document.String())
+}

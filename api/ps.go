@@ -1,0 +1,106 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/inventory"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/roster"
+)
+
+func (s *server) listContainers(w http.ResponseWriter, r *http.Request) error {
+	selection, err := containerQuery(r)
+	if err != nil {
+		return err
+	}
+	containers, err := s.cluster.Containers(r.Context(), selection)
+	if err != nil {
+		return err
+	}
+	var sized map[string]gjson.Result
+	if flag(r, "size") {
+		if sized, err = measure(r.Context(), containers); err != nil {
+			return err
+		}
+	}
+
+	// A large cluster's list is streamed, never held whole.
+	w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(w, min(len(containers)+1, 64)<<10)
+	view := s.cluster.View()
+	entry := []byte("[")
+	for i, c := range containers {
+		if i > 0 {
+			entry = append(entry, ',')
+		}
+		entry = appendSizes(c.AppendSummary(entry, view), sized[c.ID])
+		if _, err := out.Write(entry); err != nil {
+			abort()
+		}
+		entry = entry[:0]
+	}
+	_, _ = out.Write(append(entry, "]\n"...))
+	_ = out.Flush() // a client that has gone cannot be told
+	return nil
+}
+
+func containerQuery(r *http.Request) (inventory.Query, error) {
+	args, err := filtersOf(r)
+	if err != nil {
+		return inventory.Query{}, err
+	}
+	for _, key := range []string{"before", "since"} { // old SDKs send these as parameters
+		if ref := query(r, key); ref != "" {
+			args.Add(key, ref)
+		}
+	}
+	selection := inventory.Query{All: flag(r, "all"), Filters: args}
+	if limit := query(r, "limit"); limit != "" {
+		if selection.Limit, err = strconv.Atoi(limit); err != nil {
+			return selection, fault.Invalid("limit must be a whole number, not %q", limit)
+		}
+	}
+	return selection, nil
+}
+
+// measure asks the engines for the containers' sizes, which change without events.
+func measure(ctx context.Context, containers []*engine.Container) (map[string]gjson.Result, error) {
+	byEngine := map[*engine.Engine][]string{}
+	for _, c := range containers {
+		if c.Engine.Healthy() {
+			byEngine[c.Engine] = append(byEngine[c.Engine], c.ID)
+		}
+	}
+	lists, err := fanout.Map(slices.Collect(maps.Keys(byEngine)), roster.Concurrency, func(e *engine.Engine) (map[string]gjson.Result, error) {
+		filter := rawjson.Encode(map[string][]string{"id": byEngine[e]})
+		return e.ListByID(ctx, engine.Call{Path: "/containers/json", Query: url.Values{"all": {"1"}, "size": {"1"}, "filters": {filter}}})
+	})
+	sized := map[string]gjson.Result{}
+	for _, list := range lists {
+		maps.Copy(sized, list)
+	}
+	return sized, err
+}
+
+// appendSizes adds the size fields of measured to the object that ends entry.
+func appendSizes(entry []byte, measured gjson.Result) []byte {
+	if !measured.Exists() {
+		return entry
+	}
+	entry = entry[:len(entry)-len("}")]
+	for _, key := range []string{"SizeRw", "SizeRootFs"} {
+		entry = strconv.AppendInt(append(entry, `,"`+key+`":`...), measured.Get(key).Int(), 10)
+	}
+	return append(entry, '}')
+}

@@ -1,0 +1,53 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/containerd/errdefs/pkg/errhttp"
+	"github.com/sirupsen/logrus"
+
+	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/serve"
+)
+
+// writeError is the one place where errors become statuses.
+func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
+	status := errhttp.ToHTTP(err)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		status = http.StatusRequestEntityTooLarge
+	}
+	level := logrus.DebugLevel
+	if status == http.StatusInternalServerError && r.Context().Err() == nil {
+		level = logrus.WarnLevel
+	}
+	s.Log.WithFields(logrus.Fields{"method": r.Method, "path": r.URL.Path, "status": status}).Log(level, err)
+
+	_ = writeJSON(w, status, rawjson.Encode(map[string]string{"message": err.Error()}))
+}
+
+// writeJSON sends an encoded document. It returns nil for the handler to pass
+// on: a client that has gone cannot be told.
+func writeJSON(w http.ResponseWriter, status int, document string) error {
+	document = strings.TrimSuffix(document, "\n")
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(document)+len("\n")))
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, document)
+	_, _ = io.WriteString(w, "\n")
+	return nil
+}
+
+// beginStream sends the head of an answer whose body may be long in coming.
+func beginStream(w http.ResponseWriter, status int) io.Writer {
+	w.WriteHeader(status)
+	_ = http.NewResponseController(w).Flush() // a failure shows at the next write
+	return serve.Flushing(w)
+}
+
+// abort cuts the connection of an answer that has begun and cannot be finished,
+// so that the client does not take a part for the whole.
+func abort() { panic(http.ErrAbortHandler) }

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/shoal-cluster/shoal/internal/access"
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+// forReaders is the routes that a read-only context may use: they list, inspect, or read
+// logs, stats and events. A route that is not here is closed to it, whatever its method.
+var forReaders = setOf(
+	"HEAD /_ping", "GET /_ping", "GET /version", "GET /info", "GET /events",
+	"GET /containers/json", "GET /containers/ps", "GET /containers/{name}/json", "GET /containers/{name}/logs", "GET /containers/{name}/stats",
+	"GET /exec/{id}/json", "GET /images/json", "GET /images/{name}/json",
+	"GET /volumes", "GET /volumes/{name}", "GET /networks", "GET /networks/", "GET /networks/{name}", "GET /nodes", "GET /nodes/{id}",
+	"GET /metrics", "GET /healthz", "GET /readyz",
+	"GET /shoal/v1/status", "GET /shoal/v1/queue",
+	"GET /shoal/v1/containers", "GET /shoal/v1/containers/{name}", "GET /shoal/v1/containers/{name}/explain",
+)
+
+// authorized keeps read-only contexts off a route that is not for them. The manager that
+// a client calls decides this, before any other sees the request.
+func authorized(r route, handle handler) handler {
+	if forReaders[r.String()] {
+		return handle
+	}
+	return func(w http.ResponseWriter, request *http.Request) error {
+		if grant, _ := access.GrantOf(request); grant.ReadOnly {
+			return fault.Forbidden("context %s is read-only: it can list, inspect, and read logs, stats and events", grant.Name)
+		}
+		return handle(w, request)
+	}
+}
+
+func setOf(members ...string) map[string]bool {
+	set := map[string]bool{}
+	for _, member := range members {
+		set[member] = true
+	}
+	return set
+}

@@ -1,0 +1,60 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+)
+
+// stallLimit is for the few routes that make others wait: while a load or a pull runs, its
+// node's tags are not corrected, and while a volume moves, nobody can use it.
+const stallLimit = 2 * time.Minute
+
+// impatient gives up on a client that stops reading its answer, or stops in the middle of its upload.
+func impatient(limit time.Duration, handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		deadlines := http.NewResponseController(w)
+		if r.ContentLength != 0 {
+			r.Body = &timedUpload{ReadCloser: r.Body, deadlines: deadlines, limit: limit}
+		}
+		defer func() { _ = deadlines.SetWriteDeadline(time.Time{}) }() // for the connection's next request
+		return handle(timedAnswer{w, deadlines, limit}, r)
+	}
+}
+
+type timedAnswer struct {
+	http.ResponseWriter
+	deadlines *http.ResponseController
+	limit     time.Duration
+}
+
+func (a timedAnswer) Write(p []byte) (int, error) {
+	_ = a.deadlines.SetWriteDeadline(time.Now().Add(a.limit)) // which covers the flush that follows
+	return a.ResponseWriter.Write(p)
+}
+
+func (a timedAnswer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+
+// timedUpload waits as long as it takes for the first byte, which may be piped from a build.
+type timedUpload struct {
+	io.ReadCloser
+	deadlines *http.ResponseController
+	limit     time.Duration
+	begun     bool
+}
+
+func (u *timedUpload) Read(p []byte) (int, error) {
+	if u.begun {
+		_ = u.deadlines.SetReadDeadline(time.Now().Add(u.limit))
+	}
+	n, err := u.ReadCloser.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, fmt.Errorf("the upload has stalled for %s", u.limit)
+	}
+	u.begun = true
+	_ = u.deadlines.SetReadDeadline(time.Time{})
+	return n, err
+}

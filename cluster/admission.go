@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+func (m *member) Admit(ctx context.Context) (map[string]string, error) {
+	id, config := m.engine.ID, &m.cluster.config
+	if !hasAgent(id) {
+		return nil, nil
+	}
+	introduction, err := config.Agents.Introduce(ctx, id, m.engine.Status().Addr, config.Store.Rotation())
+	if err != nil {
+		return nil, err
+	}
+	// A manager's own agent has only the first token, and needs none.
+	isManager := func(manager store.Manager) bool { return manager.ID == id }
+	if _, known := config.Store.Node(id); !known && !introduction.Invited && !slices.ContainsFunc(config.Store.Managers(), isManager) {
+		return nil, agent.ErrUninvited
+	}
+	m.cluster.agentVersions.Store(id, introduction.Version)
+	return introduction.Labels, nil
+}
+
+// RotateToken has a new join token admit nodes in place of the present one, and returns
+// the name of the rotation. CA is the fingerprint of the cluster that the caller means.
+func (c *Cluster) RotateToken(ctx context.Context, ca string) (string, error) {
+	switch {
+	case c.config.Agents == nil:
+		return "", fault.Invalid("a manager of a list or a file has no join token")
+	case ca != c.config.Agents.CA().String():
+		return "", fault.Invalid("this manager is of another cluster than the data folder: name the right one with -H")
+	}
+	rotation := rand.Text()
+	return rotation, c.config.Store.PutRotation(ctx, rotation)
+}

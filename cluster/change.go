@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// Effect is what a call that succeeds leaves of a container.
+type Effect int
+
+// Keeps is for a call after which the container may or may not run, such as a signal.
+const (
+	Keeps Effect = iota
+	Starts
+	Stops
+	Removes
+)
+
+// ChangeContainer makes a call that changes a container. It returns the engine's answer once
+// the client's next call would see the change, and a replacement would be made to match.
+func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error)) (*http.Response, error) {
+	visit, err := c.warden().Visit(ctx, container)
+	if err != nil {
+		return nil, err
+	}
+	defer visit.End()
+	if effect == Removes && visit == nil && c.warden() == nil && c.mayBeWard(container) {
+		return nil, fmt.Errorf("container %s would be rescheduled unless its removal is recorded: %w", container.Name, c.NoQuorum())
+	}
+	if effect == Starts {
+		release, err := c.readyStart(ctx, container, visit)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		start := call
+		call = func() (*http.Response, error) { return c.networks.Start(ctx, container, start) }
+	}
+	response, err := call()
+	if err != nil {
+		return nil, err
+	}
+	done := response.StatusCode < http.StatusBadRequest
+	c.Changed(ctx, container, done && effect == Removes) // even a failed start leaves its mark
+
+	// Without a quorum there is no record to be made, and the next primary goes by the engine.
+	switch {
+	case !done || effect == Keeps:
+	case effect == Removes:
+		if err := visit.Removed(); err != nil {
+			_ = response.Body.Close()
+			return nil, fault.Unavailable("container %s is removed, but that could not be recorded, and it may come back if its node fails now: %v", container.Name, err)
+		}
+	default:
+		_ = visit.Record(func(ward *store.Ward) { ward.Running, ward.Starting = effect == Starts, false })
+	}
+	if done && effect == Starts {
+		c.networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
+	}
+	return response, nil
+}
+
+// mayBeWard goes by the label too, as a manager without a quorum may not have read its store.
+func (c *Cluster) mayBeWard(container *engine.Container) bool {
+	_, covered := c.config.Store.WardIn(container.ID)
+	return covered || strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
+}
+
+func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, visit *reschedule.Visit) (release func(), err error) {
+	if visit == nil && container.Labels[label.Fence] == "true" {
+		if c.warden() == nil {
+			return nil, fmt.Errorf("container %s is fenced, and cannot start: %w", container.Name, c.NoQuorum())
+		}
+		if container.Superseded() {
+			return nil, errSuperseded(container)
+		}
+	}
+	if err := visit.ReadyStart(ctx); err != nil {
+		return nil, err
+	}
+	return c.HoldForStart(container)
+}
+
+// HoldForStart keeps a container's GPUs for it, and the gateway off its ports, until release.
+// That is for after the view shows the outcome of a start or restart.
+func (c *Cluster) HoldForStart(container *engine.Container) (release func(), err error) {
+	releaseGPUs, err := c.ledger.holdGPUs(container)
+	if err != nil {
+		return nil, err
+	}
+	releasePorts := c.gateway.Yield(container)
+	return func() {
+		releasePorts()
+		releaseGPUs()
+	}, nil
+}

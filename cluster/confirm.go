@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+// confirm makes a new container one that the cluster answers for, and returns warnings. If
+// another manager may have become the primary meanwhile, and given out the same name or
+// room, it removes the container instead.
+func (c *Cluster) confirm(ctx context.Context, claim *claim, job *creation, id string) (warnings []string, err error) {
+	e := claim.engine()
+	if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.ward != nil {
+		job.ward.Image = job.image.UsedOn(e)
+		if made := e.Container(id); made == nil {
+			err = fault.Unavailable("node %s stopped answering, so container %s could not be recorded for rescheduling", e.Name(), claim.name)
+		} else {
+			warnings, err = job.reign.warden.Enrol(ctx, *job.ward, made)
+		}
+	}
+	if err != nil {
+		if undoErr := c.undoCreate(ctx, claim, id); undoErr != nil {
+			return nil, fault.Unavailable("%v; container %s may be left on node %s, and should be removed", err, claim.name, e.Name())
+		}
+	}
+	return warnings, err
+}
+
+// undoCreate removes a container that no client has been told of.
+func (c *Cluster) undoCreate(ctx context.Context, claim *claim, id string) error {
+	e := claim.engine()
+	if _, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + id, Query: url.Values{"v": {"1"}}}); err != nil {
+		c.ledger.doubt(claim)
+		return err
+	}
+	e.Forget(id)
+	return nil
+}

@@ -1,0 +1,172 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/trail"
+)
+
+// createTimeout allows for a new volume being filled from a large image.
+const createTimeout = 10 * time.Minute
+
+// errStaleView marks a create that failed because the view was behind the engine.
+var errStaleView = errors.New("the node no longer has the image")
+
+// CreateOptions are the parts of a create request besides its body.
+type CreateOptions struct {
+	Name     string // made up if empty
+	Platform string // as --platform takes it
+	// APIVersion is the version in which the body is written.
+	APIVersion string
+	// RegistryAuth is the client's X-Registry-Auth, for a Classic cluster's pull.
+	RegistryAuth string
+
+	succession *succession
+	dryRun     bool
+}
+
+// CreateContainer places and creates the container that body describes, and
+// returns the answer as an engine words it.
+func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options CreateOptions) (string, error) {
+	learnt := &hindsight{retries: c.config.CreateRetries, harmless: harmlessRetries}
+	defer func() {
+		c.ledger.dequeue(learnt.ticket)
+		c.gateway.Release(learnt.ports)
+	}()
+	for {
+		job, err := c.prepare(body, options, learnt)
+		if err != nil {
+			return "", err
+		}
+		if job.reign == nil {
+			return "", store.ErrNotPrimary
+		}
+		if learnt.ticket == nil {
+			learnt.ticket = c.ledger.issue(job.spec.Placement.Wait)
+		}
+		job.bid.ticket = learnt.ticket
+		claim, release, err := c.place(ctx, job)
+		if err != nil {
+			if err := c.awaitRoom(ctx, job, err); err != nil {
+				c.recordRefusal(err)
+				return "", learnt.explain(job, err)
+			}
+			continue
+		}
+		answer, err := c.createOn(ctx, claim, job)
+		release()
+		if err == nil || !c.learn(ctx, learnt, job, claim.engine(), err) {
+			return answer, err
+		}
+	}
+}
+
+// createOn takes a container from its claim to the client's answer.
+func (c *Cluster) createOn(ctx context.Context, claim *claim, job *creation) (string, error) {
+	e := claim.engine()
+	trail.Name(ctx, claim.name)
+	if err := c.provide(ctx, e, job); err != nil {
+		return "", err
+	}
+	// A primary that wakes from a pause still believes in its term, and in the room that it saw.
+	if err := c.config.Store.Verify(ctx, job.reign.term); err != nil {
+		return "", err
+	}
+
+	// From here on the outcome must be learnt, even if the client has gone.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
+	defer cancel()
+	created, err := c.create(ctx, claim, job)
+	if err != nil {
+		return "", err
+	}
+	id := created.Get("Id").Str
+	confirmed, err := c.confirm(ctx, claim, job, id)
+	if err != nil {
+		return "", err
+	}
+	return withWarnings(created, slices.Concat(job.warningsOn(e), confirmed, c.gateway.Warnings(e.Container(id)))), nil
+}
+
+// create has the engine make the container, and waits until the view has it.
+func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answer gjson.Result, err error) {
+	e := claim.engine()
+	query := url.Values{"name": {claim.name}}
+	if job.Platform != "" {
+		query.Set("platform", job.Platform)
+	}
+	call := engine.Call{Method: http.MethodPost, Path: "/containers/create", Version: job.APIVersion, Query: query}
+	later := job.deferNetworks(e)
+	job.spec.UseGPUs(claim.holding.GPUs.IDs)
+	expected := e.ExpectCreate(claim.name)
+	defer expected.Done()
+	if answer, err = e.FetchCreated(ctx, call.WithJSON(job.spec.Body(e.Status().CPUs))); err != nil {
+		return answer, c.createFailed(ctx, claim, job, err)
+	}
+	id := answer.Get("Id").Str
+	if err := c.connectDeferred(ctx, claim, id, later); err != nil {
+		return answer, err
+	}
+	c.decisions.Add(strings.Clone(id), job.explanation())
+	if showCreated(ctx, e, expected, answer, job, len(later) > 0) != nil {
+		c.ledger.doubt(claim)
+	}
+	return answer, nil
+}
+
+// withWarnings returns an engine's answer to a create, with more warnings before its own.
+func withWarnings(created gjson.Result, more []string) string {
+	warnings := append([]string{}, more...) // never null
+	for _, warning := range created.Get("Warnings").Array() {
+		warnings = append(warnings, warning.Str)
+	}
+	answer := rawjson.From(created)
+	answer.Set("Warnings", rawjson.Encode(warnings))
+	return answer.String()
+}
+
+// showCreated updates the view with a new container, and with what came with it. It is
+// connected if it has joined networks since it was made.
+func showCreated(ctx context.Context, e *engine.Engine, expected *engine.Creation, answer gjson.Result, job *creation, connected bool) (err error) {
+	id := answer.Get("Id").Str
+	changed := []string{id}
+	for _, dependency := range job.request.Dependencies {
+		changed = append(changed, dependency.ID) // a link gives it another name
+	}
+	// An engine warns when it drops a limit.
+	if len(changed) == 1 && !connected && !job.spec.LimitsVaryByNode() && len(answer.Get("Warnings").Array()) == 0 {
+		err = expected.Read(ctx, id, &job.spec.Config, &job.spec.Host)
+	} else {
+		err = e.Refresh(ctx, changed...)
+	}
+	if container := e.Container(id); err == nil && container != nil && slices.ContainsFunc(container.Volumes, engine.IsID) {
+		return e.RefreshResources(ctx, engine.Volume)
+	}
+	return err
+}
+
+// createFailed decides what a failure means for the claim and for a retry.
+func (c *Cluster) createFailed(ctx context.Context, claim *claim, job *creation, err error) error {
+	e := claim.engine()
+	switch {
+	case engine.OutcomeUnknown(err):
+		c.ledger.doubt(claim)
+		return fault.Unavailable("%v; container %s may have been created, and its name is held until the node has been asked", err, claim.name)
+	case errdefs.IsNotFound(err) && e.RefreshImages(ctx) == nil && !job.image.HeldBy(e):
+		return fault.Also(err, errStaleView)
+	}
+	return err
+}

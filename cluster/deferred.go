@@ -1,0 +1,39 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/docker/docker/api/types/versions"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/spec"
+)
+
+// deferNetworks takes out of the request the networks that e is too old to take
+// with a create, and returns them. An old client gets the old refusal.
+func (job *creation) deferNetworks(e *engine.Engine) []spec.Connection {
+	if e.Status().API.Has(spec.EndpointsSince) || versions.LessThan(job.APIVersion, spec.EndpointsSince) {
+		return nil
+	}
+	return job.spec.DeferNetworks()
+}
+
+// connectDeferred finishes a create, or undoes it.
+func (c *Cluster) connectDeferred(ctx context.Context, claim *claim, id string, later []spec.Connection) error {
+	e := claim.engine()
+	for _, connection := range later {
+		call := engine.Call{Method: http.MethodPost, Path: "/networks/" + connection.Network + "/connect"}
+		_, err := e.Fetch(ctx, call.WithJSON(fmt.Sprintf(`{"Container":%q,"EndpointConfig":%s}`, id, connection.Settings)))
+		if err == nil {
+			continue
+		}
+		if c.undoCreate(ctx, claim, id) != nil {
+			return fault.Unavailable("%v; container %s is left without network %s, and should be removed", err, claim.name, connection.Network)
+		}
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/go-connections/nat"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/gateway"
+	"github.com/shoal-cluster/shoal/internal/pace"
+)
+
+const (
+	// viewLag is how long a replica waits to hear of a container that the primary has just made.
+	viewLag = time.Second
+	// ownEnginePatience is how long the gateway waits for this machine's engine, which at boot
+	// may start later than the manager.
+	ownEnginePatience = 30 * time.Second
+)
+
+// newGateway returns nil if there is to be none.
+func newGateway(config Config) *gateway.Gateway {
+	if !config.Gateway.IsValid() {
+		return nil
+	}
+	ownIPs := append(gateway.LocalAddrs(), config.Gateway)
+	return gateway.New(gateway.Config{Addr: config.Gateway, Agents: config.Agents, Log: config.Log, IsOwn: func(e *engine.Engine) bool {
+		// To forward to an address at which the gateway listens would never end.
+		ip := addressOf(e)
+		return e.ID == config.Store.ID() || slices.Contains(ownIPs, ip) || ip.IsLoopback() && config.Gateway.IsUnspecified()
+	}})
+}
+
+// addressOf returns an engine's IP address, if that is known or plain to see before it is read.
+func addressOf(e *engine.Engine) netip.Addr {
+	status := e.Status()
+	if status.IP.IsValid() {
+		return status.IP
+	}
+	listed, _ := netip.ParseAddrPort(strings.Replace(status.Addr, "localhost:", "127.0.0.1:", 1))
+	return listed.Addr().Unmap()
+}
+
+// beginGateway lets the gateway open ports, unless an engine of this machine is yet to be read.
+func (c *Cluster) beginGateway() {
+	if c.gateway != nil && !slices.ContainsFunc(c.engines.All(), func(e *engine.Engine) bool {
+		return e.Status().State == engine.Pending && c.gateway.IsOwn(e)
+	}) {
+		c.gateway.Begin()
+	}
+}
+
+// beginGatewayAtLast keeps an engine that stays down from closing the gateway for good.
+func (c *Cluster) beginGatewayAtLast(ctx context.Context) {
+	if c.gateway != nil && pace.Pause(ctx, ownEnginePatience) {
+		c.gateway.Begin()
+	}
+}
+
+// tellGateway is for when an engine's state has changed.
+func (c *Cluster) tellGateway(e *engine.Engine) {
+	if c.gateway != nil && c.gateway.IsOwn(e) {
+		c.beginGateway()
+	}
+	c.gateway.Review()
+}
+
+func (c *Cluster) retryGateway(context.Context) { c.gateway.Review() }
+
+// choosePorts gives a container host ports that no other has, on any node.
+func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
+	if c.gateway == nil || job.dryRun || job.succession != nil {
+		return
+	}
+	var exposed nat.PortSet
+	if candidates := job.image.Candidates(); len(candidates) > 0 {
+		exposed = candidates[0].ExposedPorts
+	} else if !c.config.Classic {
+		return // it is about to be told to pull
+	}
+	c.gateway.Release(learnt.ports) // those of the last try
+	learnt.ports = job.spec.ChoosePorts(exposed, c.gateway.Allocate)
+}
+
+// FollowChange is for a replica that has the primary start or stop a container. It leaves
+// the container's ports to this machine's engine, if it is there, and returns a function
+// after which this manager's gateway shows the outcome.
+func (c *Cluster) FollowChange(ctx context.Context, ref string) (catchUp func()) {
+	if c.gateway == nil {
+		return func() {}
+	}
+	container, err := c.find(ref)
+	for began := time.Now(); err != nil && time.Since(began) < viewLag && pace.Pause(ctx, primaryPoll); {
+		container, err = c.find(ref)
+	}
+	if err != nil || len(container.HostPorts) == 0 {
+		return func() {}
+	}
+	release := c.gateway.Yield(container)
+	return func() {
+		defer release()
+		ctx, cancel := context.WithTimeout(ctx, viewLag)
+		defer cancel()
+		_ = container.Engine.Refresh(ctx, container.ID) // or else its event shows it
+	}
+}

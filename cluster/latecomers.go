@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/label"
+)
+
+// noteLatecomer remembers a container that turns up with a name that a manager has given to
+// another: its node was away at the time, or it is the late fruit of a create that nobody
+// was told of. Any other clash is the doing of whoever went to an engine directly, and stands.
+func (m *member) noteLatecomer(arrived *engine.Container) {
+	c := m.cluster
+	for _, holder := range c.containers.AllNamed(arrived.Name) {
+		byManager := func(container *engine.Container) bool { return container.Labels[label.SwarmID] != "" }
+		older, newer := arrived, holder
+		if older.Created.After(newer.Created) {
+			older, newer = newer, older
+		}
+		switch returning := m.returning.Load() && !m.engine.Healthy(); {
+		case holder.ID == arrived.ID || holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // the warden's business
+		case !c.isReady(): // the order of arrival says nothing yet
+			if byManager(older) && byManager(newer) {
+				c.latecomers.Store(older.ID, older.Engine)
+			}
+		case byManager(holder) && (returning && older == arrived || m.engine.Healthy() && byManager(arrived) && arrived.State.StartedAt.IsZero()):
+			c.latecomers.Store(arrived.ID, arrived.Engine)
+		}
+	}
+}
+
+// clashingLatecomers forgets those whose name is no longer in dispute, and returns the rest.
+func (c *Cluster) clashingLatecomers() (clashing []*engine.Container) {
+	for id, on := range c.latecomers.Range {
+		e, _ := on.(*engine.Engine)
+		containerID, _ := id.(string)
+		latecomer := e.Container(containerID)
+		if latecomer != nil && slices.ContainsFunc(c.containers.AllNamed(latecomer.Name), func(other *engine.Container) bool { return other.ID != latecomer.ID }) {
+			clashing = append(clashing, latecomer)
+		} else {
+			c.latecomers.Delete(id)
+		}
+	}
+	return clashing
+}
+
+// renameLatecomers leaves them running. What fails is tried in the next round.
+func (c *Cluster) renameLatecomers(ctx context.Context) {
+	for _, latecomer := range c.clashingLatecomers() {
+		e, name := latecomer.Engine, latecomer.Name+"-displaced-"+latecomer.ID[:12]
+		if !e.Healthy() {
+			continue
+		}
+		_, err := e.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + latecomer.ID + "/rename", Query: url.Values{"name": {name}}})
+		if err == nil {
+			c.config.Log.Warnf("Container %s on node %s is renamed to %s, as its name was given to another meanwhile", latecomer.Name, e.Name(), name)
+			_ = e.Refresh(ctx, latecomer.ID) // or else its event shows it
+		}
+	}
+}
+
+func errSuperseded(container *engine.Container) error {
+	return fault.Conflict("container %s is fenced and has been replaced, so it must not run again", container.Name)
+}

@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"testing"
+
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/enginetest"
+	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// A manager that replays its log passes through states of the store that it never looks at.
+func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	log, _ := logtest.NewNullLogger()
+	shared, err := store.Open(t.Context(), t.TempDir(), "m1", log)
+	check(err)
+	t.Cleanup(func() { check(shared.Close()) })
+
+	c, n := New(Config{Store: shared, Log: log}), enginetest.New(t, "n1")
+	defer c.pool.Close()
+	n.OnContainer = func(was, is *engine.Container) { (&member{cluster: c, engine: n.Engine}).ContainerChanged(was, is) }
+	check(n.Sim.Preload(simengine.Container{Name: "web", Image: "busybox"}))
+	id := n.Sim.Containers()[0].ID
+	c.engines.Add(n.Watch().Engine)
+
+	replace := func() {
+		check(shared.ChangeWards(t.Context(), store.WardChange{PutLeftover: &store.Leftover{ContainerID: id}}))
+	}
+	putAway := func() { check(shared.ChangeWards(t.Context(), store.WardChange{DropLeftover: id})) }
+	for _, step := range []struct {
+		name   string
+		change func()
+		listed int
+	}{
+		{"replaced", replace, 0},
+		{"put away", putAway, 1},
+		{"read while it was a leftover", func() { replace(); n.Engine.Retell(id); putAway() }, 1},
+		{"replaced again", replace, 0},
+		{"read while it was none", func() { putAway(); n.Engine.Retell(id); replace() }, 0},
+	} {
+		step.change()
+		c.syncLeftovers()
+		if got := len(c.containers.WithID(id)); got != step.listed {
+			t.Errorf("%s: the container is listed %d times, want %d", step.name, got, step.listed)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/node"
+)
+
+const (
+	// maxPlannedMoves keeps a plan one that a person can read, and that is still right at its end.
+	maxPlannedMoves = 100
+	// settlePatience is how long a moved container has to pass its health check.
+	settlePatience = 2 * time.Minute
+	settlePoll     = 100 * time.Millisecond
+)
+
+// PlanRebalance returns the moves after which the scheduler would leave the running,
+// reschedulable containers where they are. Each is considered once, those of the fullest
+// node first, and moves only to a node that scores higher than its own.
+func (c *Cluster) PlanRebalance(ctx context.Context) ([]report.Move, error) {
+	warden := c.warden()
+	if warden == nil {
+		return nil, store.ErrNotPrimary
+	}
+	model := c.ledger.model()
+	waiting := map[*node.Node][]store.Ward{}
+	for _, n := range model.nodes {
+		wards := slices.DeleteFunc(c.config.Store.WardsOn(n.ID), func(w store.Ward) bool { return !w.Running || model.held[w.ContainerID] == nil })
+		if slices.SortFunc(wards, func(a, b store.Ward) int { return strings.Compare(a.Name, b.Name) }); len(wards) > 0 && !n.Cordoned {
+			waiting[n] = wards
+		}
+	}
+
+	moves := []report.Move{}
+	for len(waiting) > 0 && len(moves) < maxPlannedMoves && ctx.Err() == nil {
+		from := slices.MaxFunc(slices.Collect(maps.Keys(waiting)), func(a, b *node.Node) int {
+			if more := a.Containers() - b.Containers(); more != 0 {
+				return more
+			}
+			return strings.Compare(b.Name, a.Name)
+		})
+		ward := waiting[from][0]
+		if waiting[from] = waiting[from][1:]; len(waiting[from]) == 0 {
+			delete(waiting, from)
+		}
+		if !warden.Movable(ward) {
+			continue
+		}
+		if to := c.improve(ctx, model, ward, from); to != from {
+			moves = append(moves, report.Move{Container: ward.Name, SwarmID: ward.SwarmID, From: from.Name, To: to.Name})
+		}
+	}
+	return moves, ctx.Err()
+}
+
+// improve moves a ward in the model to the best node for it, and returns that.
+func (c *Cluster) improve(ctx context.Context, m *model, ward store.Ward, from *node.Node) *node.Node {
+	from.Remove(m.held[ward.ContainerID])
+	decision, err := c.decideInModel(ctx, m, ward)
+	if err == nil && decision.Node != from {
+		// A node that refuses its own container may only be overbooked, or hold a container that came later.
+		own := slices.IndexFunc(decision.Verdicts, func(v scheduler.Verdict) bool { return v.Node == from.Name })
+		if own >= 0 && decision.Verdicts[0].Total > decision.Verdicts[own].Total {
+			decision.Node.Add(&decision.Container)
+			return decision.Node
+		}
+	}
+	from.Add(m.held[ward.ContainerID])
+	return from
+}
+
+func (c *Cluster) decideInModel(ctx context.Context, m *model, ward store.Ward) (*scheduler.Decision, error) {
+	job, err := c.prepare([]byte(ward.Request), c.optionsToReplace(ctx, ward), &hindsight{})
+	if err != nil {
+		return nil, err
+	}
+	req := runnable(*job.request, job.image)
+	if req.Strategy == "random" || req.Strategy == "" && job.bid.scheduler.Strategy() == "random" {
+		req.Strategy = "spread" // what random comes to in the long run
+	}
+	if err := c.ties.Look(job.ties, func(located []tie.Located) error { return c.honour(&req, located, false) }); err != nil {
+		return nil, err
+	}
+	job.bid.attempt.DryRun = true
+	err = c.decide(ctx, job.bid, func() (err error) {
+		job.bid.decision, err = job.bid.attempt.Decide(&req, m.nodes)
+		return err
+	})
+	return job.bid.decision, err
+}
+
+// model is a copy of the ledger's nodes to try things out on.
+type model struct {
+	nodes []*node.Node
+	held  map[string]*node.Container // by container ID
+}
+
+func (l *ledger) model() *model {
+	m := &model{held: map[string]*node.Container{}}
+	holdings := map[*node.Node][]*node.Container{}
+	l.mu.Lock()
+	for _, n := range l.fleet.Nodes() {
+		copied := new(n.AtBest())
+		copied.Health, copied.Cordoned = n.Health, n.Cordoned
+		m.nodes, holdings[copied] = append(m.nodes, copied), slices.Collect(maps.Values(l.accounts[n.ID].held))
+	}
+	l.mu.Unlock()
+
+	for n, containers := range holdings {
+		for _, held := range containers {
+			n.Add(held)
+			m.held[held.ID] = held
+		}
+	}
+	slices.SortFunc(m.nodes, func(a, b *node.Node) int { return strings.Compare(a.Name, b.Name) })
+	return m
+}
+
+// Move carries out one move of a plan, and returns once the replacement runs and has passed
+// its health check, if it has one.
+func (c *Cluster) Move(ctx context.Context, move report.Move) error {
+	warden, target := c.warden(), c.engines.Named(move.To)
+	ward, _ := c.config.Store.Ward(move.SwarmID)
+	switch from := c.engines.ByID(ward.NodeID); {
+	case warden == nil:
+		return store.ErrNotPrimary
+	case target == nil:
+		return fault.NotFound("node %s not found", move.To)
+	case from == nil || from.Name() != move.From:
+		return fault.Conflict("cannot move container %s: it is no longer on node %s", move.Container, move.From)
+	case from == target:
+		return fault.Invalid("cannot move container %s: it is on node %s already", move.Container, move.To)
+	}
+	moved, err := warden.Move(ctx, move.SwarmID, target)
+	if err != nil {
+		return fmt.Errorf("cannot move container %s: %w", move.Container, err)
+	}
+	if moved == nil {
+		return fault.Unavailable("cannot move container %s: a node changed meanwhile", move.Container)
+	}
+	return awaitSettled(ctx, moved)
+}
+
+func awaitSettled(ctx context.Context, moved *engine.Container) error {
+	ctx, cancel := context.WithTimeout(ctx, settlePatience)
+	defer cancel()
+	for {
+		switch now := moved.Engine.Container(moved.ID); {
+		case now == nil || !now.State.Running():
+			return fault.Unavailable("container %s was moved to node %s, and has stopped there", moved.Name, moved.Engine.Name())
+		case now.State.Health == "" || now.State.Health == container.Healthy:
+			return nil
+		case now.State.Health == container.Unhealthy || !pace.Pause(ctx, settlePoll):
+			return fault.Unavailable("container %s was moved to node %s, and is not healthy there", moved.Name, moved.Engine.Name())
+		}
+	}
+}

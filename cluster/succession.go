@@ -1,0 +1,148 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/images"
+	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/node"
+)
+
+// succession marks the create of a ward's replacement.
+type succession struct {
+	ward         store.Ward
+	requirements []node.Requirement
+}
+
+// successions is the cluster as the warden sees it.
+type successions struct{ *Cluster }
+
+func (c successions) Recreate(ctx context.Context, ward store.Ward, target *engine.Engine, shunned ...string) (*engine.Container, error) {
+	options := c.optionsToReplace(ctx, ward)
+	s := options.succession
+	if target != nil {
+		s.require("were not the planned node", func(n *node.Node) bool { return n.ID == target.ID })
+		return c.replace(ctx, ward, options)
+	}
+	s.require("had the original", func(n *node.Node) bool { return n.ID != ward.NodeID })
+	s.require("failed to start it", func(n *node.Node) bool { return !slices.Contains(shunned, n.ID) })
+	needs, err := c.needsOfFollowers(ward)
+	if err != nil {
+		return nil, err
+	}
+	alone := s.requirements
+	s.requirements = slices.Concat(alone, needs)
+	made, err := c.replace(ctx, ward, options)
+
+	// A drain can wait for a node that suits them all. What is down already is better off alone.
+	e := c.engines.ByID(ward.NodeID)
+	down := e == nil || !e.Healthy() || ward.Starting
+	if _, refused := errors.AsType[*scheduler.FitError](err); refused && down && len(needs) > 0 {
+		s.requirements = alone
+		return c.replace(ctx, ward, options)
+	}
+	return made, err
+}
+
+func (c *Cluster) replace(ctx context.Context, ward store.Ward, options CreateOptions) (*engine.Container, error) {
+	answer, err := c.CreateContainer(ctx, []byte(ward.Request), options)
+	if err != nil {
+		return nil, err
+	}
+	for _, made := range c.containers.WithID(gjson.Get(answer, "Id").Str) {
+		return made, nil
+	}
+	return nil, fault.Unavailable("its new node stopped answering")
+}
+
+func (c *Cluster) optionsToReplace(ctx context.Context, ward store.Ward) CreateOptions {
+	s := &succession{ward: ward}
+	if len(ward.Paths) > 0 { // an engine would make an empty folder in a missing one's place
+		having := c.binds.Having(ctx, ward.Paths)
+		s.require("could not show "+strings.Join(ward.Paths, " and ")+" to exist", func(n *node.Node) bool { return having[n.ID] })
+	}
+	return CreateOptions{Name: ward.Name, APIVersion: ward.APIVersion, succession: s}
+}
+
+func (s *succession) require(unmet string, met func(*node.Node) bool) {
+	s.requirements = append(s.requirements, node.Requirement{Unmet: unmet, Met: met})
+}
+
+// chooseImage returns the image that a create means. A replacement gets the very image that
+// the original had, whatever has become of its tag.
+func (c *Cluster) chooseImage(job *creation) (*images.Choice, error) {
+	if job.succession == nil {
+		return c.images.Choose(job.spec.Image)
+	}
+	choice, id, err := c.images.ChooseContent(job.succession.ward.Image)
+	if err == nil {
+		job.spec.Succeed(job.succession.ward.ContainerID, id)
+	}
+	return choice, err
+}
+
+// bindSuccessor has a replacement take the original's place, and leaves waiting to the warden.
+func (c *Cluster) bindSuccessor(job *creation) {
+	ward := job.succession.ward
+	job.spec.Placement.Wait = 0
+	job.request.Requirements = slices.Concat(job.request.Requirements, job.succession.requirements)
+	job.bid.heir = &ward
+	if e := c.engines.ByID(ward.NodeID); e != nil {
+		job.bid.instead = e.Container(ward.ContainerID)
+	}
+}
+
+func (c successions) Start(ctx context.Context, container *engine.Container) error {
+	return c.networks.Join(ctx, container, func() error {
+		_, err := container.Engine.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/start"})
+		return err
+	})
+}
+
+// demandsOf returns what a ward asks of any node, whatever else is there.
+func (c *Cluster) demandsOf(ward store.Ward) (*node.Request, error) {
+	container, err := spec.Parse([]byte(ward.Request), c.rules())
+	if err != nil {
+		return nil, err
+	}
+	req, err := requestWith(spec.Directives{Constraints: container.Constraints, Whitelists: container.Whitelists})
+	if err != nil {
+		return nil, err
+	}
+	req.Resources = node.Resources(container.Reservation())
+	return req, nil
+}
+
+func (c successions) Allows(ward store.Ward, e *engine.Engine) bool {
+	req, err := c.demandsOf(ward)
+	return err == nil && len(c.ledger.allowed(req, []*engine.Engine{e})) > 0
+}
+
+// Refuges puts a different node first for each image, so that spare copies spread.
+func (c successions) Refuges(ward store.Ward) []*engine.Engine {
+	req, err := c.demandsOf(ward)
+	if err != nil {
+		return nil
+	}
+	refuges := slices.DeleteFunc(c.ledger.allowed(req, c.engines.Working()), func(e *engine.Engine) bool { return e.ID == ward.NodeID })
+	if len(refuges) == 0 {
+		return nil
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(ward.Image)) // never fails
+	first := int(hash.Sum32() % uint32(len(refuges)))
+	return slices.Concat(refuges[first:], refuges[:first])
+}
+
+func (c successions) LeftoversChanged() { c.syncLeftovers() }

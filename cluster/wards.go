@@ -1,0 +1,130 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/images"
+	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// draftWard returns what to record of a container, from a request that has not yet been
+// rewritten for any node.
+func (c *Cluster) draftWard(container *spec.Container, apiVersion string) (*store.Ward, error) {
+	if container.Fenced() && c.config.Agents == nil {
+		return nil, fault.Invalid("label %s needs an agent beside the engine to stop the container, and the engines of a list or a file have none", label.Fence)
+	}
+	ward := &store.Ward{SwarmID: container.Labels[label.SwarmID], APIVersion: apiVersion, Fenced: container.Fenced()}
+	portable, err := spec.Parse([]byte(container.Request()), c.rules())
+	if err != nil {
+		return nil, err
+	}
+	// A container's ID changes when it moves, and its name when it is renamed.
+	portable.ResolveContainers(func(ref string) string {
+		other, err := c.find(ref)
+		if err != nil {
+			return ref
+		}
+		needed, _ := c.config.Store.WardIn(other.ID) // an adopted one has no label to go by
+		swarmID := cmp.Or(needed.SwarmID, other.Labels[label.SwarmID])
+		if swarmID == "" {
+			return other.Name
+		}
+		ward.Needs = append(ward.Needs, swarmID)
+		return swarmID
+	})
+	ward.Request = portable.Request()
+	return ward, limit.Check("bytes to be stored", len(ward.Request), limit.StoredBytes)
+}
+
+// ensureOwnSwarmID gives a new ward an identity of its own if it came with a copy of another's.
+func (c *Cluster) ensureOwnSwarmID(container *spec.Container) {
+	swarmID := container.Labels[label.SwarmID]
+	if _, taken := c.config.Store.Ward(swarmID); taken || len(c.containers.Labelled(label.SwarmID, swarmID)) > 0 {
+		container.Labels[label.SwarmID] = spec.NewSwarmID()
+	}
+}
+
+// Adopt has a container rescheduled that was not made with that policy through a manager.
+// It takes the engine's word for the container's settings, which is why an operator must ask.
+func (c *Cluster) Adopt(ctx context.Context, ref string) (warnings []string, err error) {
+	warden := c.warden()
+	if warden == nil {
+		return nil, store.ErrNotPrimary
+	}
+	container, err := c.Container(ref)
+	if err != nil {
+		return nil, err
+	}
+	if _, covered := c.config.Store.WardIn(container.ID); covered {
+		return nil, nil
+	}
+	if container.Superseded() {
+		return nil, fault.Conflict("container %s has been replaced already", container.Name)
+	}
+	inspected, err := container.Engine.FetchJSON(ctx, engine.Call{Path: "/containers/" + container.ID + "/json"})
+	if err != nil {
+		return nil, err
+	}
+	request, err := spec.Parse(spec.Reschedulable(c.requestLike(container, inspected)), c.rules())
+	if err != nil {
+		return nil, fmt.Errorf("cannot adopt container %s: %w", container.Name, err)
+	}
+	// An agent that restarts finds what to fence by these labels.
+	if request.Fenced() && (container.Labels[label.Fence] != "true" || container.Labels[label.SwarmID] == "") {
+		return nil, fault.Invalid("cannot adopt container %s: label %s needs a container that was made through a manager", container.Name, label.Fence)
+	}
+	if _, taken := c.config.Store.Ward(request.Labels[label.SwarmID]); taken {
+		request.Labels[label.SwarmID] = spec.NewSwarmID()
+	}
+	ward, err := c.draftWard(request, engine.MaxAPIVersion)
+	if err != nil {
+		return nil, err
+	}
+	if ward.Image = images.FingerprintOf(container); ward.Image == "" {
+		return nil, fault.Conflict("cannot adopt container %s: its node no longer has its image", container.Name)
+	}
+	return warden.Enrol(ctx, *ward, container)
+}
+
+// requestLike returns the body of a create that would make a container like this one.
+func (c *Cluster) requestLike(container *engine.Container, inspected gjson.Result) []byte {
+	return spec.FromInspect(inspected, c.rules().CPUsInShares(container.Limits, container.Labels, container.Engine.Status().CPUs))
+}
+
+func (c *Cluster) awayWard(name string) (store.Ward, bool) {
+	ward, ok := c.config.Store.WardNamed(name)
+	if !ok {
+		return ward, false
+	}
+	e := c.engines.ByID(ward.NodeID)
+	return ward, e == nil || !e.Healthy()
+}
+
+// RemoveStranded removes the ward of a name if its node has left the cluster, and reports
+// whether there is one. No engine has it, and it would hold the name until it could be placed.
+func (c *Cluster) RemoveStranded(ctx context.Context, name string) (found bool, err error) {
+	ward, covered := c.config.Store.WardNamed(strings.TrimPrefix(name, "/"))
+	if !covered || c.engines.ByID(ward.NodeID) != nil {
+		return false, nil
+	}
+	warden := c.warden()
+	if warden == nil {
+		return true, c.NoQuorum()
+	}
+	return true, warden.Abandon(ctx, ward)
+}
+
+// whyNotMoved adds to the error for a container that is out of reach why it is still there.
+func (c *Cluster) whyNotMoved(ward store.Ward, err error) error {
+	return fmt.Errorf("%w; it has not been rescheduled: %s", err, cmp.Or(ward.Anchor, c.warden().Trouble(ward), "it is about to be"))
+}

@@ -1,0 +1,102 @@
+package discovery
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"github.com/sirupsen/logrus"
+)
+
+// maxFileSize allows 256 bytes for each of maxEngines.
+const maxFileSize = 16 << 20
+
+// file is a Source that polls a text file.
+type file struct {
+	path   string
+	reload time.Duration
+	log    logrus.FieldLogger
+}
+
+func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
+	ticker := time.NewTicker(f.reload)
+	defer ticker.Stop()
+
+	report := onlyChanges(update)
+	var logged string // the fault that the log already has
+	for {
+		switch entries, err := f.read(); {
+		case err == nil:
+			logged = ""
+			report(entries)
+		case err.Error() != logged:
+			logged = err.Error()
+			f.log.WithError(err).Warn("Cannot read the file of engines; the membership stays as it was")
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (f *file) read() ([]Entry, error) {
+	data, err := readFile(f.path)
+	if err != nil {
+		return nil, err
+	}
+	return f.parse(data)
+}
+
+// readFile is os.ReadFile for a path that may name a log or a device by mistake.
+func readFile(path string) ([]byte, error) {
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	data, err := io.ReadAll(io.LimitReader(opened, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
+	}
+	return data, err
+}
+
+func (f *file) parse(data []byte) ([]Entry, error) {
+	var engines engineSet
+	for i, line := range strings.Split(decodeText(data), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		if err := engines.addList(line); err != nil {
+			return nil, fmt.Errorf("%s, line %d: %w", f.path, i+1, err)
+		}
+	}
+	return engines.entries, nil
+}
+
+var plainText = strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n")
+
+// decodeText undoes what editors and shells on other systems do to a text file.
+func decodeText(data []byte) string {
+	switch {
+	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
+		data = decodeUTF16(data, binary.LittleEndian)
+	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
+		data = decodeUTF16(data, binary.BigEndian)
+	}
+	return plainText.Replace(string(data))
+}
+
+func decodeUTF16(data []byte, order binary.ByteOrder) []byte {
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return []byte(string(utf16.Decode(units)))
+}

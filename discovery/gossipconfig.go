@@ -1,0 +1,74 @@
+package discovery
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// GossipConfig describes one member of a gossip cluster.
+type GossipConfig struct {
+	// Secret is the 32-byte key that encrypts the cluster's gossip.
+	Secret []byte
+	// Key is the member's identity.
+	Key ed25519.PrivateKey
+
+	// Advertise is the address at which other members reach this one.
+	Advertise netip.Addr
+	// Bind is the address to listen on. The zero value means all.
+	Bind netip.Addr
+	// Port is for gossip, over both TCP and UDP. Zero means any that is free.
+	Port int
+	// TLSPort is the port in this member's [Entry].
+	TLSPort int
+
+	// Manager and Engine are the member's roles. Others take its word for
+	// them, so they grant nothing.
+	Manager, Engine bool
+
+	// Seeds are members to join through, each as HOST or HOST:PORT. They need
+	// not be up yet, and a founder has none.
+	Seeds []string
+	// PeersFile, if set, is where some members are remembered, so that a
+	// restart finds the cluster without a seed.
+	PeersFile string
+
+	// Pace is the time between probes, from which the other timings derive.
+	// Zero means one second. Members of a cluster should agree on it.
+	Pace time.Duration
+	// Log receives warnings, and memberlist's own log at debug level. Nil means
+	// the standard logger.
+	Log logrus.FieldLogger
+}
+
+// resolved returns c checked and with its defaults.
+func (c GossipConfig) resolved() (GossipConfig, error) {
+	c.Advertise = c.Advertise.Unmap()
+	c.Pace = cmp.Or(c.Pace, time.Second)
+	c.Log = orStandard(c.Log)
+
+	if err := checkSecret(c.Secret); err != nil {
+		return c, err
+	}
+	switch {
+	case len(c.Key) != ed25519.PrivateKeySize:
+		return c, errors.New("a gossip member needs an Ed25519 key")
+	case !c.Advertise.IsValid() || c.Advertise.IsUnspecified() || c.Advertise.IsMulticast() || c.Advertise.Zone() != "":
+		return c, fmt.Errorf("cannot advertise %s: set --advertise to an address at which the other members reach this machine", c.Advertise)
+	case min(c.Port, c.TLSPort) < 0 || max(c.Port, c.TLSPort) > math.MaxUint16:
+		return c, fmt.Errorf("the gossip port (%d) and the TLS port (%d) must be from 0 to 65535", c.Port, c.TLSPort)
+	case c.Pace < time.Millisecond:
+		return c, fmt.Errorf("the pace of gossip must be 1ms or more, not %s", c.Pace)
+	}
+	var err error
+	if c.Seeds, err = parseSeeds(c.Seeds); err != nil {
+		return c, fmt.Errorf("gossip seeds: %w", err)
+	}
+	return c, nil
+}

@@ -1,0 +1,118 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/fanout"
+)
+
+const (
+	probeTimeout    = 2 * time.Second
+	probesAtOnce    = 64
+	udpTries        = 3
+	maxDepartures   = 64
+	recentDeparture = 5 * time.Minute
+)
+
+// Diagnosis is what one member finds when it tries its gossip. It may gain fields.
+type Diagnosis struct {
+	// Join says why no seed lets this member in. It is nil for one that has found a manager.
+	Join error
+	// Refused says why a member was lately kept out, as for its protocol version, if one was.
+	Refused string
+	// Probes has, for a manager, the other members, and for an agent the managers.
+	Probes []Probe
+}
+
+// Probe is a try at one member's gossip port. It may gain fields.
+type Probe struct {
+	Entry
+	Gossip netip.AddrPort
+	// Departed is set for a member that has left gossip within the last minutes.
+	Departed bool
+	// Twin is set if a live member that started earlier has the same key.
+	Twin bool
+	// TCP and UDP are nil if the port answered.
+	TCP, UDP error
+}
+
+// Diagnose tries the network between this member and others. It takes a few seconds if some do not answer.
+func (g *Gossip) Diagnose(ctx context.Context) Diagnosis {
+	d := Diagnosis{Refused: g.alerts.lastRefusal()}
+	if !g.HasManager() || g.roster.size() == 1 {
+		d.Join = g.trySeeds(ctx)
+	}
+	live, departed := g.roster.census()
+	members := slices.DeleteFunc(slices.Concat(live, departed), func(m member) bool { return m == g.self || !g.self.Manager && !m.Manager })
+	d.Probes, _ = fanout.Map(members, probesAtOnce, func(m member) (Probe, error) {
+		twin := slices.ContainsFunc(g.roster.withID(m.id), func(other member) bool { return other.addr != m.addr && bySeniority(other, m) < 0 })
+		return Probe{
+			Entry: m.entry(), Gossip: m.addr, Departed: slices.Contains(departed, m), Twin: twin,
+			TCP: probeTCP(ctx, m.addr), UDP: g.probeUDP(m),
+		}, nil
+	})
+	return d
+}
+
+func (g *Gossip) trySeeds(ctx context.Context) error {
+	var errs []error
+	for _, seed := range g.joiner.seeds {
+		addrs, err := resolve(ctx, seed)
+		for _, addr := range addrs {
+			if err = exchange(g.list, addr); err == nil {
+				return nil
+			}
+		}
+		errs = append(errs, fmt.Errorf("%s: %w", seed, err))
+	}
+	return errors.Join(errs...)
+}
+
+func probeTCP(ctx context.Context, addr netip.AddrPort) error {
+	conn, err := dial(ctx, addr.String(), probeTimeout)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (g *Gossip) probeUDP(m member) (err error) {
+	for range udpTries {
+		if _, err = g.list.Ping(m.name(), net.UDPAddrFromAddrPort(m.addr)); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// departure is kept because a member with a wrong address, or a copied key, is never live for long.
+type departure struct {
+	member
+	at time.Time
+}
+
+// depart notes that m has gone. The caller holds r.mu.
+func (r *roster) depart(m member) {
+	r.departures = append(r.departures[max(0, len(r.departures)+1-maxDepartures):], departure{m, time.Now()})
+}
+
+// census returns the live members, and those that have lately gone and are not back.
+func (r *roster) census() (live, departed []member) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, members := range r.live {
+		live = append(live, members...)
+	}
+	for _, d := range r.departures {
+		if time.Since(d.at) < recentDeparture {
+			departed = append(departed, d.member)
+		}
+	}
+	return live, departed
+}

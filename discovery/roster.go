@@ -1,0 +1,207 @@
+package discovery
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/memberlist"
+)
+
+// maxLost bounds the members remembered as lost. None is forgotten for its age,
+// because a partition can last any time.
+const maxLost = 256
+
+// roster is our own table of members, fed by memberlist's events. Those come
+// under memberlist's lock, so nothing here blocks or calls back into it.
+type roster struct {
+	mu      sync.Mutex          // guards all below
+	live    map[string][]member // by ID; several while a node moves or has a twin
+	lost    []peer              // oldest first
+	changed chan struct{}       // closed and replaced at each change
+	frozen  bool
+
+	departures []departure // oldest first
+}
+
+// newRoster starts with the peers of an earlier run as lost.
+func newRoster(remembered []peer) *roster {
+	return &roster{live: map[string][]member{}, lost: remembered, changed: make(chan struct{})}
+}
+
+// admit accepts only a node that signed its own card for the address it is at.
+func (r *roster) admit(node *memberlist.Node) error {
+	m, err := readMember(node)
+	switch {
+	case err != nil:
+		return err
+	case node.Name != m.name():
+		return errors.New("its name does not match its key and address")
+	case slices.Contains(r.withID(m.id), m):
+		return nil // verified before; every exchange of state repeats every member
+	case !m.signatureValid():
+		return errors.New("its signature is wrong")
+	}
+	return nil
+}
+
+func (r *roster) NotifyJoin(node *memberlist.Node) {
+	r.replace(node, func(m member, others []member) []member {
+		r.lost = slices.DeleteFunc(r.lost, func(p peer) bool { return p.ID == m.id || p.Addr == m.addr })
+		r.departures = slices.DeleteFunc(r.departures, func(d departure) bool { return d.addr == m.addr || d.id == m.id && len(others) == 0 })
+		return append(others, m)
+	})
+}
+
+func (r *roster) NotifyUpdate(node *memberlist.Node) { r.NotifyJoin(node) }
+
+// NotifyLeave cannot tell a goodbye from a crash or a partition, so it takes
+// each for something that may be undone.
+func (r *roster) NotifyLeave(node *memberlist.Node) {
+	r.replace(node, func(m member, others []member) []member {
+		if moved := len(others) > 0; !moved {
+			r.lose(m.peer())
+		}
+		if !slices.ContainsFunc(others, func(other member) bool { return bySeniority(other, m) > 0 }) { // else it lives on at a new address
+			r.depart(m)
+		}
+		return others
+	})
+}
+
+// replace sets the live members that have node's ID to what edit makes of
+// those at other addresses.
+func (r *roster) replace(node *memberlist.Node, edit func(m member, others []member) []member) {
+	m, err := readMember(node)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil || r.frozen {
+		return
+	}
+	others := slices.DeleteFunc(r.live[m.id], func(old member) bool { return old.addr == m.addr })
+	if r.live[m.id] = edit(m, others); len(r.live[m.id]) == 0 {
+		delete(r.live, m.id)
+	}
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// lose makes room by forgetting the oldest agent, or failing that the oldest manager.
+func (r *roster) lose(p peer) {
+	r.lost = append(r.lost, p)
+	if len(r.lost) > maxLost {
+		oldest := max(0, slices.IndexFunc(r.lost, func(p peer) bool { return !p.Manager }))
+		r.lost = slices.Delete(r.lost, oldest, oldest+1)
+	}
+}
+
+// freeze ignores further events: a member that is leaving soon thinks all others dead.
+func (r *roster) freeze() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.frozen = true
+}
+
+// nextChange returns a channel that closes when the roster next changes.
+func (r *roster) nextChange() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.changed
+}
+
+func (r *roster) withID(id string) []member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.live[id])
+}
+
+// has reports whether some live member matches.
+func (r *roster) has(match func(member) bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, members := range r.live {
+		if slices.ContainsFunc(members, match) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *roster) hasManager() bool {
+	return r.has(func(m member) bool { return m.Manager })
+}
+
+func (r *roster) managers() (entries []Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, members := range r.live {
+		if m := slices.MaxFunc(members, bySeniority); m.Manager {
+			entries = append(entries, m.entry())
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.ID, b.ID) })
+	return entries
+}
+
+// size counts the live nodes.
+func (r *roster) size() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.live)
+}
+
+func (r *roster) livePeers() []peer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	peers := make([]peer, 0, len(r.live))
+	for _, members := range r.live {
+		for _, m := range members {
+			peers = append(peers, m.peer())
+		}
+	}
+	return peers
+}
+
+func (r *roster) lostPeers() []peer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.lost)
+}
+
+// incumbents holds, by ID, the gossip address of the member reported for it.
+type incumbents map[string]netip.AddrPort
+
+// engines returns an entry for each node with an engine, ordered by ID. Of
+// members that share an ID it takes the incumbent, or else the most senior.
+func (r *roster) engines(before incumbents) ([]Entry, incumbents) {
+	r.mu.Lock()
+	chosen := make([]member, 0, len(r.live))
+	for id, members := range r.live {
+		if m, ok := chooseEngine(members, before[id]); ok {
+			chosen = append(chosen, m)
+		}
+	}
+	r.mu.Unlock()
+
+	entries, after := make([]Entry, len(chosen)), make(incumbents, len(chosen))
+	for i, m := range chosen {
+		entries[i], after[m.id] = m.entry(), m.addr
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.ID, b.ID) })
+	return entries, after
+}
+
+func chooseEngine(rivals []member, incumbent netip.AddrPort) (chosen member, ok bool) {
+	for _, m := range rivals {
+		switch {
+		case !m.Engine:
+		case m.addr == incumbent:
+			return m, true
+		case !ok || bySeniority(m, chosen) < 0:
+			chosen, ok = m, true
+		}
+	}
+	return chosen, ok
+}

@@ -1,0 +1,116 @@
+// Package advertise chooses the address that a machine gives to the rest of its
+// cluster. It looks up host names and reads the routing table, but contacts no
+// member.
+package advertise
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// elsewhere has addresses set aside for documentation, which therefore take the
+// default route.
+var elsewhere = []netip.Addr{netip.MustParseAddr("203.0.113.1"), netip.MustParseAddr("2001:db8::1")}
+
+// bridgePrefixes begin the names of the interfaces that container runtimes and
+// hypervisors make. Their addresses repeat from one machine to the next.
+var bridgePrefixes = []string{"docker", "br-", "veth", "cni", "podman", "flannel", "cali", "virbr", "lxcbr", "lxdbr"}
+
+// IsOwn reports whether one of this machine's interfaces has the address.
+func IsOwn(ip netip.Addr) bool {
+	own, _ := net.InterfaceAddrs() // without the list, none is known to be
+	return slices.ContainsFunc(own, func(addr net.Addr) bool {
+		prefix, err := netip.ParsePrefix(addr.String())
+		return err == nil && prefix.Addr() == ip
+	})
+}
+
+// Choose returns the address from which this machine reaches the first seed
+// that it has a route to. Failing that it takes the address of the default
+// route, or else the only one that is neither loopback nor a container bridge.
+// Seeds are HOST or HOST:PORT.
+func Choose(seeds []string) (netip.Addr, error) {
+	addresses, err := localAddresses()
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("list this machine's addresses (set --advertise to do without): %w", err)
+	}
+	return machine{addresses: addresses, lookup: lookup, route: route}.choose(seeds)
+}
+
+// machine is what Choose knows of the network.
+type machine struct {
+	addresses []address
+	lookup    func(seed string) []netip.Addr
+	route     func(to netip.Addr) (from netip.Addr, ok bool)
+}
+
+// address is one address of an interface that is up.
+type address struct {
+	ip    netip.Addr
+	iface string
+}
+
+func (a address) onBridge() bool {
+	return slices.ContainsFunc(bridgePrefixes, func(prefix string) bool { return strings.HasPrefix(a.iface, prefix) })
+}
+
+func (m machine) choose(seeds []string) (netip.Addr, error) {
+	if from, ok := m.towardSeeds(seeds); ok {
+		return from, nil
+	}
+	for _, to := range elsewhere {
+		if from, ok := m.route(to); ok && from.IsGlobalUnicast() {
+			return from, nil
+		}
+	}
+	return m.onlyCandidate()
+}
+
+// towardSeeds takes loopback only if no seed is anywhere else: Debian resolves
+// a machine's own name to it.
+func (m machine) towardSeeds(seeds []string) (loopback netip.Addr, ok bool) {
+	for _, seed := range seeds {
+		for _, to := range m.lookup(seed) {
+			from, routed := m.route(to)
+			switch {
+			case routed && from.IsGlobalUnicast():
+				return from, true
+			case routed && from.IsLoopback() && !ok:
+				loopback, ok = from, true
+			}
+		}
+	}
+	return loopback, ok
+}
+
+func (m machine) onlyCandidate() (netip.Addr, error) {
+	var v4, v6 []netip.Addr
+	var found []string
+	for _, a := range m.addresses {
+		if !a.ip.IsGlobalUnicast() {
+			continue
+		}
+		if a.onBridge() {
+			found = append(found, fmt.Sprintf("%s (%s, a container bridge)", a.ip, a.iface))
+			continue
+		}
+		found = append(found, fmt.Sprintf("%s (%s)", a.ip, a.iface))
+		if a.ip.Is4() {
+			v4 = append(v4, a.ip)
+		} else {
+			v6 = append(v6, a.ip)
+		}
+	}
+	switch {
+	case len(v4) == 1:
+		return v4[0], nil
+	case len(v4) == 0 && len(v6) == 1:
+		return v6[0], nil
+	case len(found) == 0:
+		found = []string{"only loopback (--advertise 127.0.0.1 will do for a cluster on one machine)"}
+	}
+	return netip.Addr{}, fmt.Errorf("cannot tell at which address other machines reach this one: set --advertise; it has %s", strings.Join(found, ", "))
+}

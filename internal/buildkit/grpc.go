@@ -1,0 +1,85 @@
+package buildkit
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+const (
+	statusHeader = "Grpc-Status"
+	// prefixSize is what precedes each message: a flag for compression, and a length.
+	prefixSize = 5
+	// maxMessageSize is four times BuildKit's own limit.
+	maxMessageSize = 64 << 20
+)
+
+// code is a gRPC status code, as it is sent.
+type code string
+
+const (
+	ok                 code = "0"
+	invalidArgument    code = "3"
+	failedPrecondition code = "9"
+	unavailable        code = "14"
+)
+
+// statusError is an error with a code other than failedPrecondition.
+type statusError struct {
+	code code
+	error
+}
+
+// writeStatus puts an error among the headers or, given their prefix, the trailers.
+func writeStatus(header http.Header, prefix string, err error) {
+	status := failedPrecondition
+	if coded, is := errors.AsType[*statusError](err); is {
+		status = coded.code
+	}
+	header.Set(prefix+statusHeader, string(status))
+	header.Set(prefix+"Grpc-Message", url.PathEscape(err.Error()))
+}
+
+// succeeded judges an answer that has been read to its end.
+func succeeded(resp *http.Response) bool {
+	return code(cmp.Or(resp.Trailer.Get(statusHeader), resp.Header.Get(statusHeader))) == ok
+}
+
+// readAll reads the stream of a side that sends one message at most.
+func readAll(stream io.ReadCloser) ([]byte, error) {
+	return io.ReadAll(http.MaxBytesReader(nil, stream, prefixSize+maxMessageSize))
+}
+
+// decode returns the only message of a stream.
+func decode(stream []byte) (message, error) {
+	switch {
+	case len(stream) < prefixSize || int(binary.BigEndian.Uint32(stream[1:])) != len(stream)-prefixSize:
+		return nil, errors.New("it is not one whole message")
+	case stream[0] != 0:
+		return nil, errors.New("it is compressed")
+	}
+	return parseMessage(stream[prefixSize:])
+}
+
+// peek returns a call's only message, and leaves it there to be passed on.
+func peek(r *http.Request) (message, error) {
+	stream, err := readAll(r.Body)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(stream))
+	request, err := decode(stream)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return request, nil
+}
+
+func unreadable(err error) error {
+	return &statusError{invalidArgument, fmt.Errorf("Shoal cannot read the request: %w", err)}
+}

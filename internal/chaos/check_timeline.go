@@ -1,0 +1,129 @@
+package chaos
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+
+	"github.com/shoal-cluster/shoal/internal/fence"
+	"github.com/shoal-cluster/shoal/internal/human"
+)
+
+const (
+	forever = time.Duration(math.MaxInt64)
+	// killMargin is what a fence allows for an agent to notice, and for its engine to kill.
+	killMargin = 3 * time.Second
+)
+
+// A span is a stretch of a container's life.
+type span struct {
+	Container
+	from, to time.Duration
+}
+
+// spans returns, in order, what lies between each event of one kind and the container's next
+// end. An engine that is killed ends its containers with no event, and may lose its last few.
+func (h History) spans(opener events.Action) (spans []span) {
+	open := map[string]int{} // by container ID, the place in spans
+	for _, e := range h.Events {
+		i, isOpen := open[e.ID]
+		switch {
+		case e.Action == opener:
+			open[e.ID] = len(spans)
+			spans = append(spans, span{e.Container, e.At, h.nextCrash(e.Node, e.At)})
+		case isOpen && (e.Action == events.ActionDie || e.Action == events.ActionDestroy):
+			spans[i].to = min(spans[i].to, e.At)
+		}
+	}
+	return spans
+}
+
+func (h History) nextCrash(node string, after time.Duration) time.Duration {
+	for _, f := range h.Faults {
+		if f.Kind == KillEngine && f.Host == node && f.Struck >= after {
+			return f.Struck
+		}
+	}
+	return forever
+}
+
+// checkPlacements adds up, at each create, what the node's containers hold. Only a container's
+// first run counts, since starting one that has exited may overbook by design.
+func checkPlacements(h History, capacity map[string]int64) (violations []Violation) {
+	placements := h.spans(events.ActionCreate)
+	for i, placed := range placements {
+		placements[i].to = min(placed.to, h.failedStart(placed))
+	}
+	for i, placed := range placements {
+		var holders []Container
+		var reserved int64
+		for _, other := range placements[:i+1] {
+			if other.Node == placed.Node && other.to > placed.from {
+				holders, reserved = append(holders, other.Container), reserved+other.Memory
+			}
+		}
+		if reserved > capacity[placed.Node] {
+			detail := fmt.Sprintf("at %s, %v brought its node to %s of %s",
+				stamp(placed.from), placed.Container, human.Bytes(reserved), human.Bytes(capacity[placed.Node]))
+			violations = append(violations, Violation{NoOverbooking, detail, holders})
+		}
+	}
+	return violations
+}
+
+// failedStart returns when a start was asked for that its client saw fail and its engine never
+// carried out. That frees the container's room, and engines have no event for it.
+func (h History) failedStart(placed span) time.Duration {
+	if slices.ContainsFunc(h.Events, func(e Event) bool { return e.ID == placed.ID && e.Action == events.ActionStart }) {
+		return forever
+	}
+	at := forever
+	for _, op := range h.Ops {
+		if op.Verb == Start && op.Outcome == Unknown && op.Name == placed.Name && op.Began >= placed.from {
+			at = min(at, op.Began)
+		}
+	}
+	return at
+}
+
+// checkFences finds copies that ran together while the agent of the older could have stopped it.
+func checkFences(h History) (violations []Violation) {
+	born := map[string]time.Duration{}
+	for _, e := range h.Events {
+		if _, seen := born[e.ID]; !seen {
+			born[e.ID] = e.At
+		}
+	}
+	runs := h.spans(events.ActionStart)
+	for _, old := range runs {
+		for _, heir := range runs {
+			if !old.Fenced || heir.SwarmID != old.SwarmID || born[heir.ID] <= born[old.ID] {
+				continue
+			}
+			if at := h.nextGuarded(old.Node, max(old.from, heir.from)); at < min(old.to, heir.to) {
+				detail := fmt.Sprintf("at %s, both %v and %v ran", stamp(at), old.Container, heir.Container)
+				violations = append(violations, Violation{NoOverlap, detail, []Container{old.Container, heir.Container}})
+			}
+		}
+	}
+	return violations
+}
+
+// nextGuarded returns the first moment, from a given one, at which a node's fence must hold.
+func (h History) nextGuarded(node string, at time.Duration) time.Duration {
+	for _, f := range h.Faults {
+		if f.Host != node || f.Began > at {
+			continue
+		}
+		switch f.Kind {
+		case KillAgent: // the next one gives what it finds running a lease
+			at = max(at, f.Ended+fence.Lease+killMargin)
+		case PauseAgent, PauseEngine:
+			at = max(at, f.Ended+killMargin)
+		}
+	}
+	return at
+}

@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestRebalanceIsNotAppliedByAVariable(t *testing.T) {
+	host, _ := explainer(t, http.StatusOK, `[{"container":"web","from":"n1","to":"n2"}]`)
+	t.Setenv("SHOAL_HOST", host)
+	t.Setenv("SHOAL_APPLY", "true")
+	if out := succeed(t, "rebalance"); !strings.Contains(out, "Nothing has moved") {
+		t.Errorf("printed %q, want only the plan", out)
+	}
+}
+
+func TestClientCommandsShowNoControlCharacters(t *testing.T) {
+	for _, test := range []struct {
+		line   string
+		status int
+		answer string
+	}{
+		{"status", http.StatusOK, `{"nodes":[{"error":"\u001b[2J"}],"held":[{"reason":"\u001b[2J"}]}`},
+		{"status", http.StatusServiceUnavailable, `{"message":"\u001b[2J"}`},
+		{"adopt web", http.StatusOK, `{"warnings":["\u001b[2J"]}`},
+		{"adopt web", http.StatusConflict, `{"message":"\u001b[2J"}`},
+		{"rebalance", http.StatusOK, `[{"to":"\u001b[2J"}]`},
+	} {
+		host, _ := explainer(t, test.status, test.answer)
+		var out strings.Builder
+		Run(t.Context(), append(strings.Fields(test.line), "-H", host), &out, &out)
+		if got := out.String(); strings.Contains(got, "\x1b") || !strings.Contains(got, `\u001b[2J`) {
+			t.Errorf("%s printed %q", test.line, got)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/remote"
+	"github.com/shoal-cluster/shoal/internal/report"
+)
+
+// doctorTimeout allows for thousands of nodes, many of which do not answer.
+const doctorTimeout = 10 * time.Minute
+
+type doctorCommand struct {
+	*console
+	clientFlags
+	dataDir dataDirFlag
+}
+
+// examination is what `shoal doctor` prints.
+type examination struct {
+	// Examined has "agent" for this machine's, "cluster" for what a manager sees, or both.
+	Examined []string         `json:"examined"`
+	Findings []report.Finding `json:"findings"`
+}
+
+func newDoctorCommand(con *console) *cobra.Command {
+	c := &doctorCommand{console: con}
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what is wrong, and say how to mend it",
+		Long: `Have a manager try every node's ports, engine and clock, and check the managers,
+the certificates and the overlay. If a machine does not show up in the cluster at
+all, run this on that machine: its own agent then says why.
+
+The exit status is 1 if anything is found.`,
+		Example: `  shoal doctor
+  shoal doctor --format json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return printableError(c.run(cmd.Context())) },
+	}
+	c.register(cmd.Flags())
+	c.dataDir.register(cmd.Flags())
+	return cmd
+}
+
+func (c *doctorCommand) run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, doctorTimeout, fmt.Errorf("no answer within %s", doctorTimeout))
+	defer cancel()
+	dir, err := c.dataDir.open(datadir.Open)
+	if err != nil && c.host == "" { // a user who names a manager need not be able to read the folder
+		c.log.WithError(err).Warn("Cannot examine this machine")
+	}
+
+	exam, socket := examination{Findings: []report.Finding{}}, ""
+	if err == nil {
+		socket = dir.Socket()
+		if found, isAgent := askAgent(ctx, dir); isAgent {
+			exam.Examined, exam.Findings = append(exam.Examined, "agent"), append(exam.Findings, found...)
+		}
+	}
+	switch manager, err := remote.ConnectOr(ctx, c.host, socket); {
+	case err == nil:
+		var found []report.Finding
+		if err := manager.GetJSON(ctx, "/shoal/v1/doctor", &found); err != nil {
+			return err
+		}
+		exam.Examined, exam.Findings = append(exam.Examined, "cluster"), append(exam.Findings, found...)
+	case len(exam.Examined) == 0 || c.host != "":
+		return fmt.Errorf("%w; and no agent runs in %s (--data-dir). If one should, its log says why it stopped", err, c.dataDir.path)
+	}
+
+	if err := c.format.print(c.stdout, exam, func(w io.Writer) { exam.write(w, paintFor(c.stdout)) }); err != nil {
+		return err
+	}
+	switch count := len(exam.Findings); count {
+	case 0:
+		return nil
+	case 1:
+		return errors.New("found 1 problem")
+	default:
+		return fmt.Errorf("found %d problems", count)
+	}
+}
+
+// write gives each remedy once, under the first few findings that it is for.
+func (e examination) write(w io.Writer, paint paint) {
+	const shown = 5
+	var remedies []string
+	cured := map[string][]report.Finding{}
+	for _, f := range e.Findings {
+		if cured[f.Remedy] == nil {
+			remedies = append(remedies, f.Remedy)
+		}
+		cured[f.Remedy] = append(cured[f.Remedy], f)
+	}
+	for _, remedy := range remedies {
+		findings := cured[remedy]
+		fmt.Fprintln(w, paint(red, "✗ "+printable(findings[0].Check)))
+		for _, f := range findings[:min(len(findings), shown)] {
+			writeWrapped(w, "  ", cmp.Or(f.Subject, "the cluster")+": "+f.Problem)
+		}
+		if len(findings) > shown {
+			fmt.Fprintf(w, "  … and %d more, which --format json shows\n", len(findings)-shown)
+		}
+		writeWrapped(w, "  ", "→ "+remedy)
+		fmt.Fprintln(w)
+	}
+	if len(e.Findings) == 0 {
+		fmt.Fprintln(w, paint(green, "✓ No problem found."))
+	}
+	if e.Examined[len(e.Examined)-1] == "agent" {
+		fmt.Fprintln(w, "Only this machine was examined. For the whole cluster, run it on a manager.")
+	}
+}

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/report"
+)
+
+// explainer is a manager with one answer. It passes on the body of the request.
+func explainer(t *testing.T, status int, answer string) (host string, bodies <-chan string) {
+	t.Setenv("DOCKER_TLS", "")
+	t.Setenv("DOCKER_TLS_VERIFY", "")
+	received := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Server", "Shoal/1")
+		if r.URL.Path != "/_ping" {
+			body, _ := io.ReadAll(r.Body)
+			received <- string(body)
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, answer)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return "tcp://" + server.Listener.Addr().String(), received
+}
+
+func TestExplainTakesVariablesOnlyForItsOwnFlags(t *testing.T) {
+	host, bodies := explainer(t, http.StatusOK, `{"node":"n1"}`)
+	t.Setenv("SHOAL_HOST", host)
+	t.Setenv("SHOAL_FORMAT", "json")
+	t.Setenv("SHOAL_LABEL", "zone=eu")
+	t.Setenv("SHOAL_GPUS", "none")
+
+	out := succeed(t, "explain", "--log-level", "debug", "-l", "a=b", "-h", "box", "-e", "KEY=secret", "busybox", "login", "-m", "secret")
+	if got := gjson.Get(out, "node").Str; got != "n1" {
+		t.Errorf("printed %s, want the report", out)
+	}
+	body := <-bodies
+	if got, want := gjson.Get(body, "[Image,Labels,HostConfig.DeviceRequests]").Raw, `["busybox",{"a":"b"},null]`; got != want || strings.Contains(body, "secret") {
+		t.Errorf("sent %s, want %s and no secret", body, want)
+	}
+}
+
+func TestExplainRefusesBadCommandLines(t *testing.T) {
+	host, _ := explainer(t, http.StatusOK, `{}`)
+	for line, want := range map[string]string{
+		"":                        "either an IMAGE or --container",
+		"--container web busybox": "either an IMAGE or --container",
+		"--container web -m 1g":   "--memory describes a new container",
+		"--format yaml busybox":   "want table or json",
+	} {
+		start(t, append([]string{"explain", "-H", host}, strings.Fields(line)...)...).wantFailure(t, want)
+	}
+}
+
+func TestExplainShowsNoControlCharacters(t *testing.T) {
+	const text = "a\x1b[2J\u009b\u202e\x7f\t\n\U000e0001z"
+	x := report.Explanation{
+		Image: text, Node: text, Strategy: text, GPUs: []string{text}, Notes: []string{text}, Trace: []report.Step{{Name: text}},
+		Nodes: []report.Verdict{{Node: text, Scores: []report.Score{{Priority: text}}}, {Node: text, Refusal: text}},
+	}
+	document, err := json.Marshal(x)
+	check(t, err)
+	run := func(status int, answer, format string) string {
+		host, _ := explainer(t, status, answer)
+		p := start(t, "explain", "-H", host, "--format", format, "busybox")
+		<-p.done
+		said := p.stdout.String() + p.stderr.String()
+		if !strings.Contains(said, `a\u001b[2J`) || strings.ContainsFunc(said, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+			t.Errorf("status %d as %s: said %q", status, format, said)
+		}
+		return said
+	}
+	run(http.StatusOK, string(document), "table")
+	run(http.StatusBadRequest, text, "table")
+
+	var printed report.Explanation
+	check(t, json.Unmarshal([]byte(run(http.StatusOK, string(document), "json")), &printed))
+	if diff := cmp.Diff(x, printed); diff != "" {
+		t.Errorf("the JSON has lost its meaning (-want +got):\n%s", diff)
+	}
+}
+
+func explanationText(x *report.Explanation, all bool) string {
+	var text strings.Builder
+	writeExplanation(&text, x, all)
+	return text.String()
+}
+
+func TestExplanationTable(t *testing.T) {
+	scored := func(node string, soft, spread float64) report.Verdict {
+		return report.Verdict{Node: node, Total: 10*soft + spread/2, Scores: []report.Score{
+			{Priority: "soft", Value: soft, Weight: 10}, {Priority: "spread", Value: spread, Weight: 0.5},
+		}}
+	}
+	x := &report.Explanation{
+		Container: "web", Image: "nginx", Strategy: "spread", Node: "n2", GPUs: []string{"0", "1"},
+		Recorded: true, DecidedAt: time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local), Examined: 9, Fitting: 3,
+		Nodes: []report.Verdict{scored("n2", 100, 99.998), scored("n1", 100, 99.996), scored("n4", 0, 5), {Node: "n3", Refusal: "has no GPU"}},
+		Notes: []string{"An extender failed."},
+		Trace: []report.Step{{Name: "computing predicates", Seconds: 0.0000124}, {Name: "prioritizing", Seconds: 0.25}},
+	}
+	want := "web went to n2 with GPUs 0, 1 at 2026-01-02 03:04:05 " + x.DecidedAt.Format("MST") + ` (strategy spread).
+
+NODE  soft ×10  spread ×0.5     TOTAL
+n2       100.0       99.998  1049.999
+n1       100.0       99.996  1049.998
+n4         0.0        5.000     2.500
+n3    has no GPU
+
+3 of 9 nodes fit. The record of the decision lists only 4.
+Note: An extender failed.
+Trace: computing predicates 12µs, prioritizing 250ms
+`
+	if diff := cmp.Diff(want, explanationText(x, false)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestExplanationOfHundredsOfNodes(t *testing.T) {
+	x := &report.Explanation{Image: "nginx", Node: "fit0", Examined: 400, Fitting: 100}
+	for i := range 100 {
+		x.Nodes = append(x.Nodes, report.Verdict{Node: fmt.Sprint("fit", i)})
+	}
+	for i := range 150 {
+		x.Nodes = append(x.Nodes,
+			report.Verdict{Node: fmt.Sprint("full", i), Refusal: fmt.Sprintf("lacks memory (want 1 GiB, most free %d MiB)", i)},
+			report.Verdict{Node: fmt.Sprint("odd", i), Refusal: fmt.Sprint("objection ", i)})
+	}
+	brief := strings.Join(strings.Fields(explanationText(x, false)), " ")
+	for _, want := range []string{
+		"fit19 0.0 REFUSED", "150 lacks memory full0, full1, full2 1 objection",
+		"131 other reasons", // 150 objections, less the 19 that have a row
+		"100 of 400 nodes fit. --all",
+	} {
+		if !strings.Contains(brief, want) {
+			t.Errorf("no %q in %s", want, brief)
+		}
+	}
+	if lines := strings.Count(explanationText(x, true), "\n"); lines != 403 {
+		t.Errorf("--all gave %d lines, want the outcome, a gap, a heading and 400 rows", lines)
+	}
+}

@@ -1,0 +1,243 @@
+package cli
+
+import (
+	"net/netip"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/sirupsen/logrus"
+	"github.com/sirupsen/logrus/hooks/test"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/identity"
+)
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	root := newRootCommand(&console{})
+	addBuiltInCommands(root)
+	for unread := []*cobra.Command{root}; len(unread) > 0; unread = append(unread[1:], unread[0].Commands()...) {
+		if help := succeed(t, append(strings.Fields(unread[0].CommandPath())[1:], "--help")...); !strings.Contains(help, "Examples:") {
+			t.Errorf("no example in:\n%s", help)
+		}
+	}
+}
+
+func TestVersion(t *testing.T) {
+	for _, arg := range []string{"version", "--version", "-v"} {
+		if got := succeed(t, arg); !strings.HasPrefix(got, "shoal "+version+" ") {
+			t.Errorf("%s printed %q", arg, got)
+		}
+	}
+}
+
+func TestErrorsNameWhatIsAtFault(t *testing.T) {
+	dir := newDir(t)
+	url := "gossip://" + identity.Token{}.Encode() + "@127.0.0.1:1"
+	tests := []struct {
+		args []string
+		want string
+	}{
+		{manage(dir, "--bogus"), "--bogus: see `shoal manage --help`"},
+		{manage(dir, "--log-level", "loud"), "--log-level"},
+		{manage(dir, "--log-format", "xml"), "--log-format"},
+		{manage(dir, "--log-format", "json", "--strategy", "best"), `"level":"fatal","msg":"--strategy`},
+		{manage(dir, "--metrics-addr", "9750"), "--metrics-addr"},
+		{manage(dir, "--shutdown-timeout", "-1s"), "--shutdown-timeout"},
+		{manage(dir, "--context-port", "70000"), "--context-port"},
+		{manage(dir, "--join-file", "url", "127.0.0.1:1"), "--join-file needs a gossip cluster"},
+		{manage(newDir(t), "--join-file", dir+"/absent/url"), "--join-file"},
+		{join(dir, "--join-file", dir+"/absent"), "--join-file"},
+		{join(dir, "--join-file", "/dev/null"), "--join-file: /dev/null does not hold"},
+		{join(dir, url, "--join-file", "url"), "give only one"},
+		{[]string{"token", "--rotate", "--manager"}, "--rotate"},
+		{[]string{"doctor", "--data-dir", dir, "-H", absentEngine(dir)}, "no agent runs in " + dir},
+		{manage(dir, "--gateway", "localhost"), `--gateway: "localhost" is neither`},
+		{manage(dir, "--gateway", "127.0.0.1:80"), "--gateway"},
+		{manage(dir, "--gateway", "224.0.0.1"), "--gateway"},
+		{manage(dir, "--gateway", ""), "--gateway"},
+		{manage(dir, "--strategy", "best"), "--strategy"},
+		{manage(dir, "-f", "colour"), "--filter"},
+		{manage(dir, "--cluster-opt", "swarm.overcommit=-1"), "swarm.overcommit=-1: want"},
+		{manage(dir, "--cluster-opt", "swarm.overcommit=NaN"), "swarm.overcommit=NaN: want"},
+		{manage(dir, "--cluster-opt", "swarm.createretry=some"), "swarm.createretry=some: want"},
+		{manage(dir, "--cluster-opt", "swarm.other=1"), "the keys are"},
+		{manage(dir, "--engine-failure-retry", "0"), "--engine-failure-retry"},
+		{manage(dir, "--engine-refresh-min-interval", "0s"), "--engine-refresh-min-interval"},
+		{manage(dir, "--engine-refresh-max-interval", "1s"), "--engine-refresh-max-interval"},
+		{manage(dir, "--heartbeat", "0s"), "--heartbeat"},
+		{manage(dir, "--label", "zone=eu"), "--label"},
+		{manage(dir, "--engine", "ssh://m1"), "--engine"},
+		{manage(dir, "--engine", absentEngine(dir), "127.0.0.1:1"), "--engine needs a gossip cluster"},
+		{manage(dir, "--engine", absentEngine(dir), "-H", absentEngine(dir)), "manage itself"},
+		{manage(dir, "-H", "ftp://m1"), "-H ftp://m1"},
+		{manage(dir, "-H", ":0"), "--insecure"},
+		{manage(filepath.Join(dir, strings.Repeat("x", 100))), "shorter one with -H"},
+		{manage(dir, "--tlscert", "cert.pem"), "need --tlsverify or --tls"},
+		{manage(dir, "--tls"), "need --tlscert and --tlskey"},
+		{manage(dir, "--tlsverify", "--tlscert", "c", "--tlskey", "k"), "needs --tlscacert"},
+		{manage(dir, "--tls", "--tlscert", "absent.pem", "--tlskey", "k"), "--tlscert absent.pem"},
+		{manage(dir, url), "this token is for `shoal join`"},
+		{manage(dir, "consul://kv/swarm"), "gossip://"},
+		{join(dir), "SHOAL_DISCOVERY"},
+		{join(dir, "nodes://127.0.0.1:1"), "gossip://"},
+		{join(dir, url[:50]+"@127.0.0.1:1"), "cut short"},
+		{join(dir, url, "--engine", "none"), "--engine"},
+		{join(dir, url, "--label", "zone"), "--label"},
+		{join(dir, url, "--addr", "127.0.0.1:2375"), "--advertise"},
+		{join(dir, url, "--advertise", "0.0.0.0"), "--advertise"},
+		{join(dir, url, "--bind", "eth0"), "--bind"},
+		{join(dir, url, "--tls-port", "70000"), "--tls-port"},
+		{[]string{"token", "--data-dir", dir}, "--data-dir: " + dir + " holds no cluster"},
+		{[]string{"list", "--timeout", "0s"}, "--timeout"},
+		{[]string{"list", "--timeout", "1ms", "file://" + dir + "/absent"}, "--timeout"},
+	}
+	for _, test := range tests {
+		start(t, test.args...).wantFailure(t, test.want)
+	}
+}
+
+func TestMisplacedTokenIsNotEchoed(t *testing.T) {
+	dir := newDir(t)
+	authority, err := identity.NewAuthority()
+	check(t, err)
+	token := authority.Token().Encode()
+	for _, secret := range []string{token, "gossip://" + token + "@127.0.0.1:1"} {
+		for _, args := range [][]string{
+			{secret},
+			{"help", secret},
+			{"version", secret},
+			{"token", secret},
+			{"join", "--" + secret},
+			{"join", "--tls-port", secret},
+			manage(dir, secret),
+			manage(dir, "--engine", secret),
+		} {
+			p := start(t, args...)
+			<-p.done
+			if said := p.stdout.String() + p.stderr.String(); strings.Contains(said, token[10:20]) {
+				t.Errorf("the token is in %q", said)
+			}
+		}
+	}
+}
+
+func TestVariables(t *testing.T) {
+	t.Setenv("SHOAL_STRATEGY", "binpack")
+	t.Setenv("SHOAL_HEARTBEAT", "9s")
+	t.Setenv("SHOAL_INSECURE", "1")
+	t.Setenv("SHOAL_FILTER", "health, port")
+	t.Setenv("SHOAL_LABEL", `zone=eu,"disks=ssd,hdd"`)
+	t.Setenv("SWARM_HOST", ":1,:2")
+	t.Setenv("SWARM_ADVERTISE", "192.0.2.1")
+	t.Setenv("SHOAL_ADVERTISE", "192.0.2.2")
+
+	flags := newManageCommand(&console{}).Flags()
+	flags.SetNormalizeFunc(resolveFlagAlias)
+	check(t, flags.Parse([]string{"--heartbeat", "1s", "--api-enable-cors"}))
+	check(t, setFromEnvironment(flags))
+
+	got := make(map[string]string)
+	flags.Visit(func(flag *pflag.Flag) { got[flag.Name] = flag.Value.String() })
+	want := map[string]string{
+		"strategy":  "binpack",
+		"heartbeat": "1s",
+		"insecure":  "true",
+		"cors":      "true",
+		"filter":    "[health,port]",
+		"label":     `[zone=eu,"disks=ssd,hdd"]`,
+		"host":      "[:1,:2]",
+		"advertise": "192.0.2.2",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+
+	t.Setenv("SHOAL_TIMEOUT", "soon")
+	start(t, "list").wantFailure(t, "SHOAL_TIMEOUT")
+}
+
+func TestDiscoveryVariables(t *testing.T) {
+	t.Setenv("SWARM_DISCOVERY", "swarm:1")
+	if got := succeed(t, "list"); got != "swarm:1" {
+		t.Errorf("with SWARM_DISCOVERY: %q", got)
+	}
+	t.Setenv("SHOAL_DISCOVERY", "shoal:1")
+	if got := succeed(t, "list"); got != "shoal:1" {
+		t.Errorf("with both: %q", got)
+	}
+	if got := succeed(t, "list", "n[1:2]:1"); got != "n1:1\nn2:1" {
+		t.Errorf("with an argument: %q", got)
+	}
+}
+
+func TestLogLevel(t *testing.T) {
+	for flags, want := range map[logFlags]logrus.Level{
+		{}:                           logrus.InfoLevel,
+		{debug: true}:                logrus.DebugLevel,
+		{debug: true, level: "warn"}: logrus.WarnLevel,
+	} {
+		log := logrus.New()
+		check(t, flags.apply(log))
+		if log.Level != want {
+			t.Errorf("%+v gives %s, want %s", flags, log.Level, want)
+		}
+	}
+}
+
+func TestClusterFlags(t *testing.T) {
+	var f clusterFlags
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.register(flags)
+	check(t, flags.Parse(strings.Fields("--strategy binpack -f port -f health --cluster-opt swarm.createretry=2")))
+	got, err := f.parse()
+	check(t, err)
+	if got.Scheduler.Strategy() != "binpack" || len(got.Scheduler.Filters()) != 2 || got.CreateRetries != 2 ||
+		got.Overcommit != 0.05 || got.FailureLimit != 3 || got.RefreshMin != 0 || got.RefreshMax != 0 {
+		t.Errorf("config = %+v", got)
+	}
+}
+
+func TestResolveAddress(t *testing.T) {
+	at := func(ip string, gossip, tls uint16) datadir.Address {
+		return datadir.Address{IP: netip.MustParseAddr(ip), GossipPort: gossip, TLSPort: tls}
+	}
+	tests := []struct {
+		name, args string
+		last, want datadir.Address
+		warns      bool
+	}{
+		{name: "by the route to the seed", want: at("127.0.0.1", 7950, 7951)},
+		{name: "the bound address", args: "--bind 127.0.0.2", want: at("127.0.0.2", 7950, 7951)},
+		{name: "as last time", last: at("127.0.0.1", 1, 2), want: at("127.0.0.1", 1, 2)},
+		{name: "flags win", args: "--advertise 192.0.2.1 --tls-port 0", last: at("127.0.0.1", 1, 2), want: at("192.0.2.1", 1, 0)},
+		{name: "the machine has moved", last: at("203.0.113.77", 1, 2), want: at("127.0.0.1", 1, 2), warns: true},
+	}
+	for _, tt := range tests {
+		var f addressFlags
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		f.register(flags)
+		check(t, flags.Parse(strings.Fields(tt.args)))
+		log, logged := test.NewNullLogger()
+		got, err := f.resolve(tt.last, []string{"127.0.0.1:1"}, log)
+		check(t, err)
+		if warned := logged.LastEntry() != nil; got.Address != tt.want || warned != tt.warns {
+			t.Errorf("%s: got %v, warned %t; want %v, %t", tt.name, got.Address, warned, tt.want, tt.warns)
+		}
+	}
+}
+
+func TestShellQuote(t *testing.T) {
+	for word, want := range map[string]string{
+		"unix:///run/a.sock": "unix:///run/a.sock",
+		"tcp://[::1]:1":      "'tcp://[::1]:1'",
+		"ada's files":        `'ada'\''s files'`,
+	} {
+		if got := shellQuote(word); got != want {
+			t.Errorf("shellQuote(%q) = %s, want %s", word, got, want)
+		}
+	}
+}

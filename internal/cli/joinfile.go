@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/moby/sys/atomicwriter"
+
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// readJoinFile returns the URL in an agent's --join-file.
+func readJoinFile(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("--join-file: %w", err)
+	}
+	url := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if !isGossipURL(url) {
+		return "", fmt.Errorf("--join-file: %s does not hold the gossip:// URL that `shoal token` prints", path)
+	}
+	return url, nil
+}
+
+// publishToken puts the present join token where `shoal token` and agents find it. JoinFile may be empty.
+func (g *gossipManager) publishToken(rotation, joinFile string) error {
+	if err := g.home.KeepRotation(rotation); err != nil || joinFile == "" {
+		return dataDirError(err)
+	}
+	url := joinURL(g.authority.RotatedToken(rotation), g.endpoint.Address)
+	if err := atomicwriter.WriteFile(joinFile, []byte(url+"\n"), 0o600); err != nil {
+		return fmt.Errorf("--join-file: %w", err)
+	}
+	return nil
+}
+
+// followRotations is the part that publishes each token after the one with the given rotation.
+func (g *gossipManager) followRotations(shared *store.Store, rotation, joinFile string) part {
+	return func(ctx context.Context) error {
+		changed := func() bool {
+			primary, _ := shared.Primary() // until there is one, the store may be behind the folder
+			return primary != "" && shared.Rotation() != rotation
+		}
+		for shared.Await(ctx, changed) == nil {
+			rotation = shared.Rotation()
+			if err := g.publishToken(rotation, joinFile); err != nil {
+				g.log.WithError(err).Error("Cannot keep the new join token, so this machine goes on giving out the void one")
+			}
+		}
+		return nil
+	}
+}
+
+// invite publishes the join token, and returns its rotation. It shows the join line to a
+// person, but never to a file or a journal.
+func (m *manager) invite(shared *store.Store) (rotation string, err error) {
+	if rotation = shared.Rotation(); shared.Term() == nil { // the store may be behind the folder
+		if rotation, err = m.home.Rotation(); err != nil {
+			return "", dataDirError(err)
+		}
+	}
+	if err := m.gossip.publishToken(rotation, m.joinFile); err != nil {
+		return "", err
+	}
+	m.log.Infof("To add a machine, run `shoal token --data-dir %s` here, and `shoal join` there with what it prints", shellQuote(m.home.Path()))
+	if isTerminal(m.stdout) {
+		_ = m.println("shoal join " + shellQuote(joinURL(m.gossip.authority.RotatedToken(rotation), m.gossip.endpoint.Address)))
+	}
+	return rotation, nil
+}

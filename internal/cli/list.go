@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-cluster/shoal/discovery"
+)
+
+type listCommand struct {
+	*console
+	dataDir  dataDirFlag
+	timeout  time.Duration
+	obsolete obsoleteFlags
+}
+
+func newListCommand(con *console) *cobra.Command {
+	c := &listCommand{console: con}
+	cmd := &cobra.Command{
+		Use:     "list [DISCOVERY]",
+		Aliases: []string{"l"},
+		Short:   "Print the address of each engine",
+		Long: `Print the address of each engine, or of its agent, without contacting it.
+
+With no DISCOVERY, ask the manager whose cluster is in the data folder.`,
+		Example: `  shoal list
+  shoal list 'nodes://10.0.0.[10:19]:2375'`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), discoveryURL(args)) },
+	}
+	c.dataDir.register(cmd.Flags())
+	cmd.Flags().DurationVar(&c.timeout, "timeout", 10*time.Second, "how long to wait for an answer")
+	c.obsolete.forManage(cmd.Flags())
+	return cmd
+}
+
+func (c *listCommand) run(ctx context.Context, url string) error {
+	if c.timeout <= 0 {
+		return errors.New("--timeout must be positive")
+	}
+	if err := c.obsolete.dismiss(c.log); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("no answer within %s (--timeout)", c.timeout))
+	defer cancel()
+
+	entries, err := c.entries(ctx, url)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := c.println(entry.Addr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *listCommand) entries(ctx context.Context, url string) ([]discovery.Entry, error) {
+	switch {
+	case url == "":
+		return c.ownEntries(ctx)
+	case isGossipURL(url):
+		token, seeds, err := parseJoinURL(url)
+		if err != nil {
+			return nil, err
+		}
+		return discovery.List(ctx, token.GossipKey[:], seeds)
+	default:
+		return firstEntries(ctx, url, c.log)
+	}
+}
+
+func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error) {
+	dir, authority, err := c.dataDir.readCluster()
+	if err != nil {
+		return nil, err
+	}
+	manager, err := dir.Address()
+	if err != nil {
+		return nil, dataDirError(err)
+	}
+	token := authority.Token()
+	entries, err := discovery.List(ctx, token.GossipKey[:], []string{manager.Gossip().String()})
+	if err != nil {
+		return nil, fmt.Errorf("ask the manager of %s, which must be running: %w", dir.Path(), err)
+	}
+	return entries, nil
+}
+
+// firstEntries returns what a list or a file reports first.
+func firstEntries(ctx context.Context, url string, log logrus.FieldLogger) ([]discovery.Entry, error) {
+	source, err := discovery.Parse(url, defaultHeartbeat, log)
+	if err != nil {
+		return nil, err
+	}
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	var entries []discovery.Entry
+	err = source.Watch(watching, func(first []discovery.Entry) {
+		entries = first
+		stop()
+	})
+	return entries, errors.Join(err, context.Cause(ctx))
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+type recoverCommand struct {
+	*console
+	dataDir dataDirFlag
+}
+
+func newRecoverCommand(con *console) *cobra.Command {
+	c := &recoverCommand{console: con}
+	cmd := &cobra.Command{
+		Use:   "recover",
+		Short: "Make one surviving manager the cluster's only one",
+		Long: `Make the stopped manager in the data folder the cluster's only one.
+
+Use it when so many managers are gone for good that the rest have no quorum. If
+they can be started again, do that instead: it loses nothing. Of several survivors,
+choose the one that ran last, since a change that never reached it is lost.
+
+Stop every manager first. The others must stay stopped: a majority of them would
+carry on as a second cluster, on the same engines. Each can rejoin, as the same
+node, if it is started with what "shoal token --manager" prints afterwards.
+
+Containers keep running, and agents need no change. A copy of the old store is
+kept in the data folder. If this is interrupted, run it again.`,
+		Example: "  shoal recover && shoal manage",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return c.run() },
+	}
+	c.dataDir.register(cmd.Flags())
+	return cmd
+}
+
+func (c *recoverCommand) run() error {
+	dir, err := c.dataDir.open(datadir.Open)
+	if err != nil {
+		return err
+	}
+	keys, err := dir.Keys()
+	if err != nil {
+		return dataDirError(err)
+	}
+	id, authority, err := keys.Parse()
+	if err != nil {
+		return err
+	}
+	if authority == nil {
+		return fmt.Errorf("the manager in %s runs a list or a file, and so has no quorum to lose: just start it", dir.Path())
+	}
+	unlock, err := dir.Lock()
+	if err != nil {
+		return fmt.Errorf("stop the manager before it is recovered: %w", err)
+	}
+	defer unlock()
+
+	if _, err := readStore(dir, id); err != nil {
+		return err
+	}
+	copied, err := dir.Recover(func(folder string) error { return store.Recover(folder, id, c.log) })
+	if err != nil {
+		return dataDirError(err)
+	}
+	return c.println(fmt.Sprintf("This manager is now the cluster's only one. Its old store is kept in %s.\n%s", copied, nextSteps(dir)))
+}
+
+// nextSteps says how to go on with a gossip cluster that was recovered or restored.
+func nextSteps(dir *datadir.Dir) string {
+	return fmt.Sprintf(`Next:
+  1. Start it: shoal manage --data-dir %[1]s
+  2. Print the new URL for managers: shoal token --manager --data-dir %[1]s
+  3. Keep each other manager stopped until you start it with that: shoal manage URL`, shellQuote(dir.Path()))
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-cluster/shoal/internal/backup"
+	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+type restoreCommand struct {
+	*console
+	dataDir dataDirFlag
+}
+
+func newRestoreCommand(con *console) *cobra.Command {
+	c := &restoreCommand{console: con}
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a manager from a backup",
+		Long: `Fill an empty data folder from what "shoal backup" wrote to FILE or, for "-", from
+stdin. "shoal manage" then runs there as the cluster's only manager, at any address.
+
+It takes the identity of the manager that was backed up, which must never run again
+on its old folder. The other managers must stay stopped until each is started with
+what "shoal token --manager" prints here. Agents need no change.
+
+If a manager's folder has survived, "shoal recover" loses less.`,
+		Example: `  shoal restore shoal.backup && shoal manage
+  gpg --decrypt shoal.backup.gpg | shoal restore -`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(args[0], cmd.InOrStdin()) },
+	}
+	c.dataDir.register(cmd.Flags())
+	return cmd
+}
+
+func (c *restoreCommand) run(file string, stdin io.Reader) error {
+	saved, err := readBackup(file, stdin)
+	if err != nil {
+		return err
+	}
+	id, authority, err := saved.Keys.Parse()
+	if err != nil {
+		return err
+	}
+	dir, err := c.dataDir.open(func(path string) (*datadir.Dir, error) {
+		return datadir.Restore(path, saved.Keys, func(folder string) error { return store.Restore(folder, id, saved.Store, c.log) })
+	})
+	if err != nil {
+		return err
+	}
+	if err := dir.KeepRotation(saved.Store.Rotation()); err != nil {
+		return dataDirError(err)
+	}
+	next := nextSteps(dir)
+	if authority == nil {
+		next = fmt.Sprintf("Start the manager with its list or file: shoal manage --data-dir %s DISCOVERY", shellQuote(dir.Path()))
+	}
+	return c.println(fmt.Sprintf("Restored the cluster as of %s. The manager that was backed up must not run again on its old folder.\n%s",
+		saved.Taken.Local().Format(time.DateTime+" MST"), next))
+}
+
+func readBackup(name string, stdin io.Reader) (*backup.Backup, error) {
+	if name == standardStream {
+		return backup.Read(stdin)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	saved, err := backup.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return saved, nil
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/shoal-cluster/shoal/internal/remote"
+	"github.com/shoal-cluster/shoal/internal/report"
+)
+
+const (
+	watchInterval = 2 * time.Second
+	// statusTimeout lets --watch say that a manager has hung.
+	statusTimeout = 20 * time.Second
+)
+
+type statusCommand struct {
+	*console
+	clientFlags
+	watch bool
+}
+
+func newStatusCommand(con *console) *cobra.Command {
+	c := &statusCommand{console: con}
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the cluster at a glance",
+		Long: `Show the managers, the nodes with what is reserved and in use on each, the creates
+that wait for room, and the containers that are held: those that should have left
+their node and have not, or could not if they had to.`,
+		Example: `  shoal status
+  shoal status --watch
+  shoal status --format json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.watch {
+				return c.withManager(cmd.Context(), c.follow)
+			}
+			return c.withManager(cmd.Context(), func(ctx context.Context, manager *remote.Manager) error { return c.show(ctx, manager, c.stdout) })
+		},
+	}
+	c.register(cmd.Flags())
+	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, "show it again every two seconds, until Ctrl-C")
+	return cmd
+}
+
+func (c *statusCommand) show(ctx context.Context, manager *remote.Manager, out io.Writer) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %s", statusTimeout))
+	defer cancel()
+	var status report.Status
+	if err := manager.QueryJSON(ctx, "/shoal/v1/status", url.Values{"measure": {"1"}}, &status); err != nil {
+		return err
+	}
+	return c.format.print(out, status, func(w io.Writer) { statusView{w, paintFor(c.stdout)}.write(status, time.Now()) })
+}
+
+// follow goes on through a manager's restart. On a terminal each view replaces the last.
+func (c *statusCommand) follow(ctx context.Context, manager *remote.Manager) error {
+	for {
+		var frame strings.Builder
+		switch err := c.show(ctx, manager, &frame); {
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // Ctrl-C is how it ends
+		case err != nil && c.format == formatJSON:
+			c.log.Warn(printableError(err))
+		case err != nil:
+			writeWrapped(&frame, "", "Trying again: "+err.Error())
+		}
+		if _, err := io.WriteString(c.stdout, c.staged(frame.String())); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(watchInterval):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// staged returns what puts a frame before the user.
+func (c *statusCommand) staged(frame string) string {
+	if c.format == formatJSON {
+		return frame
+	}
+	if !isTerminal(c.stdout) {
+		return frame + "\n"
+	}
+	const home, clearLine, clearRest = "\x1b[H", "\x1b[K", "\x1b[J"
+	lines := strings.Split(strings.TrimSuffix(frame, "\n"), "\n")
+	if _, height, err := term.GetSize(int(c.stdout.(*os.File).Fd())); err == nil && height > 2 && len(lines) >= height {
+		lines = append(lines[:height-2], fmt.Sprintf("… and %d more lines", len(lines)-(height-2)))
+	}
+	return home + strings.Join(lines, clearLine+"\n") + clearLine + "\n" + clearRest
+}

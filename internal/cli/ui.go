@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shoal-cluster/shoal/internal/remote"
+	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/ui"
+)
+
+type uiCommand struct {
+	*console
+	hostFlag
+	port uint16
+}
+
+func newUICommand(con *console) *cobra.Command {
+	c := &uiCommand{console: con}
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Show the cluster live in a browser",
+		Long: `Serve a read-only page that shows the cluster live, on this machine's loopback,
+until Ctrl-C. It reaches the manager as docker would, so a read-only context will do.
+
+The link that it prints opens one browser, once. It then prints another.`,
+		Example: `  shoal ui
+  DOCKER_CONTEXT=prod shoal ui --port 8800`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.withManager(cmd.Context(), c.run) },
+	}
+	c.register(cmd.Flags())
+	cmd.Flags().Uint16Var(&c.port, "port", 0, "`port` on 127.0.0.1 (default: any that is free)")
+	return cmd
+}
+
+func (c *uiCommand) run(ctx context.Context, manager *remote.Manager) error {
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), c.port)))
+	if err != nil {
+		return fmt.Errorf("--port: %w", err)
+	}
+	lead := "See the cluster live (the link works once): "
+	page := ui.New(manager, func(ticket string) {
+		_ = c.println(lead + "http://" + listener.Addr().String() + "/#" + ticket) // without stdout, nobody gets in
+		lead = "For another browser: "
+	})
+	return serve.HTTP(ctx, &http.Server{Handler: page, ReadHeaderTimeout: headerTimeout}, 0, c.log, listener)
+}

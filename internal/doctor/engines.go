@@ -1,0 +1,67 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/roster"
+)
+
+func (c Cluster) examineEngines(ctx context.Context, found *findings, reached map[string]reach) {
+	_ = fanout.Each(c.Engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		return e.RefreshInfo(ctx) // or else the last reading will do
+	})
+
+	byEngineID := map[string][]*engine.Engine{}
+	for _, e := range c.Engines.All() {
+		status := e.Status()
+		name := cmp.Or(status.Name, status.Addr)
+		if status.State != engine.Healthy {
+			if status.Err != nil && reached[e.ID] != explained {
+				c.explainFailure(found, name, status.Err, reached[e.ID])
+			}
+			continue
+		}
+		if status.EngineID != "" {
+			byEngineID[status.EngineID] = append(byEngineID[status.EngineID], e)
+		}
+		if lag := status.ClockLag; lag != 0 {
+			direction := "behind"
+			if lag < 0 {
+				direction = "ahead of"
+			}
+			found.add(clock, name, "Turn on time synchronisation there and on the managers, as with `timedatectl set-ntp true`.",
+				"its clock is %s %s the manager's", lag.Abs().Round(time.Second), direction)
+		}
+	}
+	for id, engines := range byEngineID {
+		if len(engines) > 1 {
+			found.add(clone, roster.Names(engines),
+				"If one engine is offered twice, remove one of the nodes. On a cloned machine, stop Docker and delete "+
+					"/var/lib/docker/engine-id (before Docker 23, /etc/docker/key.json).",
+				"these nodes have the same engine ID, %s", id)
+		}
+	}
+}
+
+func (c Cluster) explainFailure(found *findings, name string, err error, itsAgent reach) {
+	switch {
+	case errors.Is(err, engine.ErrTooOld):
+		found.add(engineOld, name, "Upgrade Docker there.", "%v", err)
+	case errors.Is(err, agent.ErrUninvited):
+		found.add(token, name, mendToken, "its join token has been rotated away, so it is not admitted")
+	case c.Agents == nil:
+		found.add(engineDown, name, "Start Docker there, and check that it listens at that address, with the TLS that the manager's --tls flags expect.", "%v", err)
+	case itsAgent == answers:
+		found.add(engineDown, name, mendEngine, "%v", err)
+	default:
+		found.add(nodeDown, name, "Start the machine and its agent, and run `shoal doctor` there. If it is gone for good, remove it with `docker node rm`.", "%v", err)
+	}
+}

@@ -1,0 +1,94 @@
+package engine_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/simengine"
+)
+
+func TestEventWithEnormousLabelsArrivesWithoutThem(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.directly("POST", "/containers/create?name=web", fmt.Sprintf(`{"Image":"busybox","Cmd":["top"],"Labels":{"a":%q}}`, strings.Repeat("x", 1<<20)))
+		settle()
+		expect(t, "events", r.owner.heard(), []heard{{"create web", states{"web": "created"}}})
+	})
+}
+
+func TestLargeAnswerArrivesWhole(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		for _, size := range []int{1<<20 - 1, 1 << 20, 3 << 20} {
+			want := bytes.Repeat([]byte("x"), size)
+			r.wire.rewrite(`/version$`, func(string) string { return string(want) })
+			got, err := r.Fetch(t.Context(), engine.Call{Method: http.MethodGet, Path: "/version"})
+			must(t, err)
+			expect(t, "the size", len(got), size)
+		}
+	})
+}
+
+func TestMovedNetworkWithAMalformedIDSpoilsNoListEntry(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.wire.rewrite(`/networks$`, func(string) string {
+			return fmt.Sprintf(`[{"Name":"net","Id":":","Labels":{%q:%q}}]`, label.NetworkID, strings.Repeat("a", 64))
+		})
+		must(t, r.RefreshResources(t.Context(), engine.Network))
+		r.create("web")
+		settle()
+		if entry := r.container("web").AppendSummary(nil, engine.View{ImageID: func(*engine.Container) string { return "" }}); !json.Valid(entry) {
+			t.Errorf("the entry is %s", entry)
+		}
+	})
+}
+
+func TestTimeThatNoClockShowsIsDropped(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.wire.rewrite(`/containers/`, func(answer string) string {
+			if strings.HasPrefix(answer, "[") {
+				return strings.Replace(answer, `"Created":`, `"Created":9999`, 1)
+			}
+			return "{}"
+		})
+		r.create("web")
+		settle()
+		expect(t, "the time", r.container("web").Created, time.Time{})
+		expect(t, "its having been inspected", r.container("web").Inspected(), false)
+	})
+}
+
+func TestLargeAnswersAreReadOneAtATime(t *testing.T) {
+	simulate(t, simengine.Options{}, func(t *testing.T, r *rig) {
+		var sent atomic.Int64
+		stalling := &wire{accepted: make(chan net.Conn), closed: make(chan struct{})}
+		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if !strings.HasSuffix(request.URL.Path, "/large") {
+				r.sim.ServeHTTP(w, request)
+			} else if _, err := w.Write(make([]byte, 2<<20)); err == nil {
+				sent.Add(1)
+				<-request.Context().Done()
+			}
+		})}
+		go func() { _ = server.Serve(stalling) }()
+		defer server.Close()
+		r.Found(engine.Endpoint{Addr: "192.0.2.1:2375", Dial: stalling.dial})
+		r.awaitState(engine.Healthy)
+		for range 3 {
+			inBackground(func() error {
+				_, err := r.Fetch(t.Context(), engine.Call{Path: "/large"})
+				return err
+			})
+		}
+		advance(time.Minute)
+		expect(t, "the answers that were taken in", sent.Load(), 1)
+		expect(t, "the health", r.Status().Health, 100)
+	})
+}

@@ -1,0 +1,128 @@
+package engine_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/simengine"
+)
+
+func (r *rig) expectStatus(state engine.State, complaint string) {
+	r.t.Helper()
+	if s := r.Status(); s.State != state || s.Err == nil || !strings.Contains(s.Err.Error(), complaint) {
+		r.t.Errorf("the engine is %s with error %v, want %s with %q", s.State, s.Err, state, complaint)
+	}
+}
+
+func TestHealthFallsByThirdsAndReturnsAtOnce(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.sim.Hang()
+		r.awaitState(engine.Unhealthy)
+		r.expectStatus(engine.Unhealthy, "no answer to a ping within 4s")
+		r.sim.Resume()
+		r.awaitState(engine.Healthy)
+		expect(t, "health", r.owner.healthHistory(), []int{100, 67, 34, 0, 100}) // 100 - failures*100/3
+		must(t, r.Status().Err)
+	})
+}
+
+func TestOnlyFailuresInARowAddUp(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		health := func() int { return r.Status().Health }
+		for range 2 {
+			r.sim.Hang()
+			await.Equal(t, "health", 34, health)
+			r.sim.Resume()
+			await.Equal(t, "health", 100, health)
+		}
+		expect(t, "health", r.owner.healthHistory(), []int{100, 67, 34, 100, 67, 34, 100})
+	})
+}
+
+func TestEngineIsPendingUntilItHasBeenReadInFull(t *testing.T) {
+	simulate(t, simengine.Options{}, func(t *testing.T, r *rig) {
+		r.create("web")
+		r.sim.Hang("GET /images/json")
+		r.find()
+		advance(time.Minute)
+		expect(t, "the state", r.Status().State, engine.Pending)
+		r.sim.Resume()
+		r.awaitState(engine.Healthy)
+		r.expectMirror(states{"web": "created"})
+		expect(t, "images", len(r.Images()), 1)
+	})
+}
+
+func TestUnfitEngineStaysPendingAndSaysWhy(t *testing.T) {
+	for complaint, options := range map[string]simengine.Options{
+		"has API 1.39, and Shoal needs 1.40": {Version: "18.09.9", APIVersion: "1.39"},
+		"a cluster's manager":                {Version: "swarm/1.2.9"},
+	} {
+		simulate(t, options, func(_ *testing.T, r *rig) {
+			r.find()
+			advance(time.Minute)
+			r.expectStatus(engine.Pending, complaint)
+		})
+	}
+}
+
+func TestEngineIsNotCalledUntilItsOwnerAdmitsIt(t *testing.T) {
+	simulate(t, simengine.Options{}, func(t *testing.T, r *rig) {
+		r.owner.admit(nil, errors.New("uninvited"))
+		r.find()
+		advance(time.Minute)
+		r.expectStatus(engine.Pending, "uninvited")
+		expect(t, "calls", r.sim.Requests(), 0)
+		r.owner.admit(nil, nil)
+		r.awaitState(engine.Healthy)
+	})
+}
+
+func TestLostEngineKeepsItsContainersAndIsLeftAloneUntilFound(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.create("web")
+		settle()
+		r.Lost(errors.New("host is gone"))
+		r.expectStatus(engine.Unhealthy, "host is gone")
+
+		before := r.sim.Requests()
+		advance(2 * relistEvery)
+		expect(t, "calls to a lost engine", r.sim.Requests()-before, 0)
+		r.expectMirror(states{"web": "created"})
+
+		r.connect()
+		expect(t, "health", r.owner.healthHistory(), []int{100, 0, 100})
+	})
+}
+
+func TestMoveIsNoFailureAndShowsInTheContainersPorts(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.runWebOn("8080")
+		r.findAt("192.0.2.2:2375")
+		settle()
+		expect(t, "the port's address", r.container("web").Listed("Ports.0.IP").Str, "192.0.2.2")
+		expect(t, "health", r.owner.healthHistory(), []int{100})
+	})
+}
+
+func TestEndOfRunTakesBackAllThatWasReported(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		id := r.create("web")
+		settle()
+		release := r.wire.holdNext(listPath)
+		late := inBackground(func() error { return r.Refresh(t.Context(), id) })
+		r.stop()
+		release()
+		<-late
+		settle()
+
+		r.expectMirror(states{})
+		expect(t, "images", len(r.owner.images), 0)
+		r.expectStatus(engine.Unhealthy, engine.ErrStopped.Error())
+		expect(t, "open streams", r.sim.OpenStreams(), 0)
+	})
+}

@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"testing"
+	"time"
+)
+
+func poolOf(engines int64, policy Policy) *Pool {
+	p := NewPool(policy)
+	p.running.Store(engines)
+	return p
+}
+
+func TestListingsThinOutAsTheClusterGrowsUnlessTheirPauseIsSet(t *testing.T) {
+	for _, tc := range []struct {
+		engines   int64
+		policy    Policy
+		low, high time.Duration
+	}{
+		{3, Policy{}, 30 * time.Second, time.Minute},
+		{150, Policy{}, 30 * time.Second, time.Minute},
+		{1000, Policy{}, 200 * time.Second, 400 * time.Second},
+		{10_000, Policy{}, 10 * time.Minute, 20 * time.Minute},
+		{10_000, Policy{RelistMin: time.Second, RelistMax: 2 * time.Second}, time.Second, 2 * time.Second},
+	} {
+		p := poolOf(tc.engines, tc.policy)
+		for range 100 {
+			if got := p.relistInterval(); got < tc.low || got > tc.high {
+				t.Fatalf("%d engines: a pause of %s, want %s to %s", tc.engines, got, tc.low, tc.high)
+			}
+		}
+	}
+}
+
+func TestIdleConnectionsLeaveOpenFilesForClients(t *testing.T) {
+	for _, tc := range []struct{ engines, openFiles, want int }{{3, 1 << 20, 1027}, {10_000, 1 << 20, 11_024}, {10_000, 20_000, 6000}, {1000, 1024, 64}} {
+		p := poolOf(int64(tc.engines), Policy{})
+		if p.openFiles = tc.openFiles; p.idleLimit() != tc.want {
+			t.Errorf("%d engines and %d files: %d idle connections, want %d", tc.engines, tc.openFiles, p.idleLimit(), tc.want)
+		}
+	}
+}

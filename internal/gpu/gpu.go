@@ -1,0 +1,93 @@
+// Package gpu finds a machine's GPUs, and writes and reads the node label that lists them.
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// most is more GPUs than a machine can have.
+const most = 256
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:/_.-]*$`)
+
+// Device is one GPU. Either name may be empty.
+type Device struct{ Index, UUID string }
+
+// Parse reads "none", a count, or a list with commas of indexes, UUIDs or INDEX=UUID
+// pairs. A list may start with "device=", and must if it is one index.
+func Parse(text string) ([]Device, error) {
+	text = strings.TrimSpace(text)
+	if text == "" || text == "none" {
+		return nil, nil
+	}
+	if count, err := strconv.Atoi(text); !errors.Is(err, strconv.ErrSyntax) {
+		return numbered(count)
+	}
+	entries := strings.Split(strings.TrimPrefix(text, "device="), ",")
+	if len(entries) > most {
+		return nil, fmt.Errorf("a machine has at most %d GPUs", most)
+	}
+	var devices []Device
+	var seen []string
+	for _, entry := range entries {
+		var d Device
+		for name := range strings.SplitSeq(entry, "=") {
+			name = strings.TrimSpace(name)
+			if slices.Contains(seen, name) {
+				return nil, fmt.Errorf("GPU %s is named twice", name)
+			}
+			if !d.take(name) {
+				return nil, fmt.Errorf("%q is no GPU: want a count, or a list of indexes or UUIDs such as device=0,2", strings.TrimSpace(entry))
+			}
+			seen = append(seen, name)
+		}
+		devices = append(devices, d)
+	}
+	return devices, nil
+}
+
+// take gives d a name, unless that is malformed or d has one of its kind.
+func (d *Device) take(name string) bool {
+	field := &d.UUID
+	switch {
+	case !validName.MatchString(name):
+		return false
+	case strings.Trim(name, "0123456789:") == "": // 0:1 is a MIG slice
+		field = &d.Index
+	case !strings.Contains(name, "-"):
+		return false
+	}
+	if *field != "" {
+		return false
+	}
+	*field = name
+	return true
+}
+
+func numbered(count int) ([]Device, error) {
+	if count < 0 || count > most {
+		return nil, fmt.Errorf("a machine has 0 to %d GPUs", most)
+	}
+	var devices []Device
+	for i := range count {
+		devices = append(devices, Device{Index: strconv.Itoa(i)})
+	}
+	return devices, nil
+}
+
+// Format writes devices as [Parse] reads them.
+func Format(devices []Device) string {
+	if len(devices) == 0 {
+		return "none"
+	}
+	entries := make([]string, len(devices))
+	for i, d := range devices {
+		entries[i] = strings.Trim(d.Index+"="+d.UUID, "=")
+	}
+	return "device=" + strings.Join(entries, ",")
+}

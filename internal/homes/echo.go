@@ -1,0 +1,68 @@
+package homes
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+)
+
+// echoPatience bounds the wait for an event that may have been lost, lest a
+// later one be taken for it.
+const echoPatience = time.Minute
+
+// Echoes are the events that Shoal's own housekeeping causes, such as moving a
+// network. Clients would take them for a creation or an end. The zero value is
+// ready for use.
+type Echoes struct {
+	mu       sync.Mutex
+	expected []*echo
+}
+
+type echo struct {
+	engine *engine.Engine
+	action events.Action
+	name   string
+	until  time.Time
+}
+
+// Quietly makes a call that creates or destroys what has the name, and marks its
+// event as an echo.
+func (s *Echoes) Quietly(ctx context.Context, e *engine.Engine, action events.Action, name string, call engine.Call) ([]byte, error) {
+	mine := &echo{e, action, name, time.Now().Add(echoPatience)}
+	s.mu.Lock()
+	s.expected = append(s.expected, mine)
+	s.mu.Unlock()
+
+	answer, err := e.Fetch(ctx, call)
+	if err != nil && !engine.OutcomeUnknown(err) {
+		s.take(func(other *echo) bool { return other == mine })
+	}
+	return answer, err
+}
+
+// Absorb reports whether an event of e is an echo, which is then expected no more.
+func (s *Echoes) Absorb(e *engine.Engine, event *engine.Event) bool {
+	name := event.Actor.ID
+	if event.Type == events.NetworkEventType {
+		name = event.Actor.Attributes["name"]
+	}
+	return s.take(func(expected *echo) bool {
+		return expected.engine == e && expected.action == event.Action && expected.name == name
+	})
+}
+
+func (s *Echoes) take(matches func(*echo) bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.expected = slices.DeleteFunc(s.expected, func(expected *echo) bool { return time.Now().After(expected.until) })
+	i := slices.IndexFunc(s.expected, matches)
+	if i >= 0 {
+		s.expected = slices.Delete(s.expected, i, i+1)
+	}
+	return i >= 0
+}

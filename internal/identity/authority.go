@@ -1,0 +1,110 @@
+package identity
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	gossipKeyBlock  = "SHOAL GOSSIP KEY"
+	admissionBlock  = "SHOAL ADMISSION SECRET"
+	generationBlock = "SHOAL GENERATION"
+)
+
+// A certificate that is trusted by a pin needs no dates, and so is valid on any clock.
+var (
+	always  = time.Unix(0, 0)
+	forever = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC) // RFC 5280, 4.1.2.5
+)
+
+// Authority is all the secrets of a cluster. Only managers hold it.
+type Authority struct {
+	cert       *x509.Certificate
+	key        *ecdsa.PrivateKey // P-256, because the TLS library of every Docker client knows it
+	token      Token
+	generation int64
+}
+
+// NewAuthority founds a cluster.
+func NewAuthority() (*Authority, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, fmt.Errorf("make the CA's key: %w", err)
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Shoal cluster CA"},
+		NotBefore:             always,
+		NotAfter:              forever,
+		KeyUsage:              x509.KeyUsageCertSign,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+		MaxPathLenZero:        true,
+	}
+	cert, err := sign(template, key.Public(), template, key)
+	if err != nil {
+		return nil, err
+	}
+	token := Token{CA: sha256.Sum256(cert.Raw)}
+	rand.Read(token.GossipKey[:])
+	rand.Read(token.Admission[:])
+	return &Authority{cert: cert, key: key, token: token}, nil
+}
+
+// Token is the cluster's first join token.
+func (a *Authority) Token() Token { return a.token }
+
+// Generation rises each time that the cluster is rebuilt from one manager or from a backup.
+// Managers of different generations have logs that cannot be reconciled.
+func (a *Authority) Generation() int64 { return a.generation }
+
+// Marshal encodes the authority as a series of PEM blocks.
+func (a *Authority) Marshal() ([]byte, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(a.key)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: a.cert.Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: privateKeyBlock, Bytes: key}),
+		pem.EncodeToMemory(&pem.Block{Type: gossipKeyBlock, Bytes: a.token.GossipKey[:]}),
+		pem.EncodeToMemory(&pem.Block{Type: admissionBlock, Bytes: a.token.Admission[:]}),
+		pem.EncodeToMemory(&pem.Block{Type: generationBlock, Bytes: strconv.AppendInt(nil, a.generation, 10)}),
+	), nil
+}
+
+// ParseAuthority reverses Marshal.
+func ParseAuthority(data []byte) (*Authority, error) {
+	blocks := pemBlocks(data)
+	cert, err := x509.ParseCertificate(blocks[certificateBlock])
+	if err != nil {
+		return nil, errors.New("the CA's certificate is missing or damaged")
+	}
+	key, err := parsePrivateKey[*ecdsa.PrivateKey](blocks[privateKeyBlock])
+	if err != nil {
+		return nil, err
+	}
+	if !key.PublicKey.Equal(cert.PublicKey) {
+		return nil, errors.New("the private key does not belong to the CA's certificate")
+	}
+	token := Token{CA: sha256.Sum256(cert.Raw)}
+	if len(blocks[gossipKeyBlock]) != len(token.GossipKey) || len(blocks[admissionBlock]) != len(token.Admission) {
+		return nil, errors.New("the gossip key or the admission secret is missing or damaged")
+	}
+	copy(token.GossipKey[:], blocks[gossipKeyBlock])
+	copy(token.Admission[:], blocks[admissionBlock])
+	generation, err := strconv.ParseInt(string(blocks[generationBlock]), 10, 64)
+	if err != nil {
+		return nil, errors.New("the generation is missing or damaged")
+	}
+	return &Authority{cert: cert, key: key, token: token, generation: generation}, nil
+}

@@ -1,0 +1,102 @@
+package images
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// Make runs a client's build or import on e, and records the tags among refs.
+func (s *Service) Make(ctx context.Context, e *engine.Engine, call engine.Call, refs []string, progress Progress) error {
+	write := s.BeginWrite(e, refs...)
+	defer write.End()
+	if err := follow(ctx, e, call, progress); err != nil {
+		return err
+	}
+	return write.Record(ctx, Local, refs...)
+}
+
+// Load runs a client's load on e, and records the tags that were loaded, even if
+// a later image of the archive fails.
+func (s *Service) Load(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) error {
+	// A build waits for this write, and may be what the archive is piped from. So
+	// the write begins only with the archive.
+	if call.Body != nil {
+		archive := bufio.NewReader(call.Body)
+		_, _ = archive.Peek(1) // an error comes again with the next read
+		call.Body = archive
+	}
+	write := s.beginBlindWrite(e)
+	defer write.End()
+	var loaded toldTags
+	err := follow(ctx, e, call, func(message string) error {
+		if ref, ok := strings.CutPrefix(gjson.Get(message, "stream").Str, "Loaded image: "); ok {
+			if err := loaded.add(e, strings.TrimSpace(ref)); err != nil {
+				return err
+			}
+		}
+		return progress(message)
+	})
+	if err != nil && len(loaded) == 0 {
+		return err
+	}
+	return cmp.Or(err, write.Record(ctx, Local, loaded...))
+}
+
+// Commit runs a client's commit on e, records ref if that is a tag, and returns
+// the engine's answer.
+func (s *Service) Commit(ctx context.Context, e *engine.Engine, call engine.Call, ref string) (string, error) {
+	const timeout = time.Hour // for a container that has written gigabytes
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
+	write := s.BeginWrite(e, ref)
+	defer write.End()
+	answer, err := e.FetchCreated(ctx, call)
+	if err != nil {
+		return "", err
+	}
+	return answer.Raw, write.Record(ctx, Local, ref)
+}
+
+// Tag makes target mean what source does, on every platform.
+func (s *Service) Tag(ctx context.Context, source, target string) error {
+	name, err := parseName(target)
+	if err != nil {
+		return err
+	}
+	if !name.isTag {
+		return fault.Invalid("refusing to create a tag with a digest reference")
+	}
+	choice, err := s.Choose(source)
+	if err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	var images []store.TaggedImage
+	for _, candidate := range choice.candidates {
+		e := s.entry(candidate.Fingerprint)
+		if e == nil || slices.ContainsFunc(images, func(i store.TaggedImage) bool { return i.Platform == e.Platform.String() }) {
+			continue
+		}
+		// One node gets the tag now, which keeps the image from looking unused there.
+		write := s.BeginWrite(e.Engine, name.text)
+		defer write.End()
+		if err := tagOn(ctx, e.Engine, e.ID, name.text); err != nil {
+			return err
+		}
+		images = append(images, s.tagged(e.Image, e.id))
+	}
+	if len(images) == 0 {
+		return choice.Missing()
+	}
+	return s.updateRecord(ctx, name.text, func(record *store.Tag) { record.Images, record.LeftOn = images, nil })
+}

@@ -1,0 +1,103 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/filters"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+)
+
+// Query selects containers as `docker ps` does.
+type Query struct {
+	All     bool
+	Limit   int
+	Filters filters.Args
+	// Descends answers the "ancestor" filter, which takes knowledge of images.
+	Descends func(*engine.Container) bool
+}
+
+// List returns the containers that the query selects, newest first.
+func (v *Inventory) List(query Query) ([]*engine.Container, error) {
+	tests, err := v.compile(query)
+	if err != nil {
+		return nil, err
+	}
+	selected := slices.DeleteFunc(v.candidates(query.Filters), func(c *engine.Container) bool {
+		return slices.ContainsFunc(tests, func(passes test) bool { return !passes(c) })
+	})
+	sortNewestFirst(selected)
+	if query.Limit > 0 && query.Limit < len(selected) {
+		selected = selected[:query.Limit]
+	}
+	return selected, nil
+}
+
+func newestFirst(a, b *engine.Container) int {
+	return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID))
+}
+
+// sortNewestFirst copies the times out, since a million containers fit in no processor's cache.
+func sortNewestFirst(containers []*engine.Container) {
+	type dated struct {
+		created   int64
+		container *engine.Container
+	}
+	order := make([]dated, len(containers))
+	for i, c := range containers {
+		order[i] = dated{c.Created.UnixNano(), c}
+	}
+	slices.SortFunc(order, func(a, b dated) int {
+		if a.created != b.created {
+			return cmp.Compare(b.created, a.created)
+		}
+		return newestFirst(a.container, b.container)
+	})
+	for i, d := range order {
+		containers[i] = d.container
+	}
+}
+
+// candidates uses an index to narrow the search, where a filter allows.
+func (v *Inventory) candidates(args filters.Args) []*engine.Container {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if len(args.Get("id")) > 0 {
+		var found []*engine.Container
+		for _, prefix := range args.Get("id") {
+			if c, _ := only(v.ids.prefixed(prefix)); c != nil && !slices.Contains(found, c) {
+				found = append(found, c)
+			}
+		}
+		return found
+	}
+	if labels := args.Get("label"); len(labels) > 0 {
+		return v.withRarestLabel(labels)
+	}
+	return slices.AppendSeq(make([]*engine.Container, 0, v.ids.Len()), v.ids.prefixed(""))
+}
+
+// withRarestLabel returns the containers that have the least common of the
+// labels. Compose asks for a rare one beside one that all its containers have.
+func (v *Inventory) withRarestLabel(labels []string) []*engine.Container {
+	for limit := 64; ; limit *= 8 {
+		for _, term := range labels {
+			key, value, hasValue := strings.Cut(term, "=")
+			matches := v.labels[key].all
+			if hasValue {
+				matches = v.labels[key][value].all
+			}
+			var found []*engine.Container
+			for c := range matches {
+				if found = append(found, c); len(found) > limit {
+					break
+				}
+			}
+			if len(found) <= limit {
+				return found
+			}
+		}
+	}
+}

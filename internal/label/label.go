@@ -1,0 +1,72 @@
+// Package label names the labels that mean something to Shoal.
+package label
+
+// Labels of containers.
+const (
+	// Node shows the name of the container's node. It is added to what an
+	// engine reports and never stored, so it cannot go stale.
+	Node = "shoal.node"
+	// CPUs records that --cpu-shares was given as this number of CPUs.
+	CPUs = "shoal.cpus"
+
+	// Image holds the image that was asked for, where the engine had to be given
+	// its ID instead.
+	Image = "shoal.image"
+
+	// Strategy names the strategy for one container.
+	Strategy = "shoal.strategy"
+	// Spread lists, with commas, the node labels to spread the container's group over.
+	Spread = "shoal.spread"
+	// Group names that group, in place of the Compose service or the image.
+	Group = "shoal.group"
+	// Wait is how long a create may wait for room.
+	Wait = "shoal.wait"
+
+	// Fence, if true, has a container stopped before a replacement is started.
+	Fence = "shoal.fence"
+	// Volumes, if Disposable, lets a container be rescheduled without its data.
+	Volumes    = "shoal.volumes"
+	Disposable = "disposable"
+	// Replaces holds the ID of the container that this one was made to replace.
+	Replaces = "shoal.replaces"
+
+	// SwarmID identifies a container whichever node it is on.
+	SwarmID = "com.docker.swarm.id"
+	// Constraints, Affinities and Whitelists hold JSON arrays of expressions.
+	Constraints = "com.docker.swarm.constraints"
+	Affinities  = "com.docker.swarm.affinities"
+	Whitelists  = "com.docker.swarm.whitelists"
+	// Reschedule holds a JSON array of one policy.
+	Reschedule = "com.docker.swarm.reschedule-policies"
+)
+
+// NetworkID holds the ID that a network had before it was moved, by which clients
+// still know it.
+const NetworkID = "shoal.network-id"
+
+// Move holds the ID of the move that made a volume.
+const Move = "shoal.move"
+
+// Labels that other tools set.
+const (
+	ComposeProject = "com.docker.compose.project"
+	ComposeService = "com.docker.compose.service"
+	ComposeNumber  = "com.docker.compose.container-number"
+	ComposeOneOff  = "com.docker.compose.oneoff"
+	// ComposeReplace marks a container that is made while its forerunner still exists.
+	ComposeReplace = "com.docker.compose.replace"
+
+	TestcontainersRun = "org.testcontainers.sessionId"
+	// TestcontainersReaper marks the container that removes what a run leaves behind.
+	TestcontainersReaper = "org.testcontainers.ryuk"
+	// AnonymousVolume marks the volumes that a prune takes by default.
+	AnonymousVolume = "com.docker.volume.anonymous"
+)
+
+// Labels of nodes.
+const (
+	// Platforms lists, with commas, the platforms that a node emulates.
+	Platforms = "shoal.platforms"
+	// GPUs counts or lists a node's GPUs.
+	GPUs = "shoal.gpus"
+)

@@ -1,0 +1,226 @@
+// Package networks makes the engines' networks look like one engine's.
+//
+// A bridge network is on one node and pins its users there. It is made at once,
+// so that an engine judges the request, and moves to the node of its first
+// container. Clients go on knowing it by the ID that it had first.
+//
+// With a fabric, networks are overlay ones instead, which any of its nodes can join.
+package networks
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/pkg/stringid"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fabric"
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/homes"
+	"github.com/shoal-cluster/shoal/internal/inventory"
+	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/roster"
+)
+
+// Service is safe for concurrent use.
+type Service struct {
+	Engines    *roster.Roster
+	Containers *inventory.Inventory
+	Homes      *homes.Register
+	// NodeNames lists every local network as node/name, and not only those whose
+	// name several nodes have.
+	NodeNames bool
+	// Fabric is nil unless networks span the nodes.
+	Fabric *fabric.Fabric
+
+	// removed has, by ID, when overlay networks were removed. Nodes show them a little longer.
+	removed sync.Map
+	told    toldEvents
+	batches batches
+}
+
+// network is one network as clients see it. It has several copies if it is
+// predefined, if it spans nodes, or while it moves. The first speaks for it.
+type network []*engine.Resource
+
+func (s *Service) copies(name string) []*engine.Resource {
+	return slices.DeleteFunc(s.Homes.Copies(name), s.isGone)
+}
+
+// named returns the different networks that have a name.
+func (s *Service) named(name string) []network {
+	copies := s.copies(name)
+	if len(copies) > 0 && engine.IsPredefinedNetwork(name) {
+		return []network{copies}
+	}
+	var networks []network
+	byID := map[string]int{}
+	for _, c := range copies {
+		if c.ID == "" { // all that is known of it is in the store
+			c.ID = s.Homes.Home(name).ID
+		}
+		if i, seen := byID[c.ID]; seen && c.ID != "" {
+			networks[i] = append(networks[i], c)
+		} else {
+			byID[c.ID], networks = len(networks), append(networks, network{c})
+		}
+	}
+	return networks
+}
+
+// matching returns the networks that ref may mean: by name, by node/name, or by
+// an ID or its beginning.
+func (s *Service) matching(ref string) []network {
+	if found := s.named(ref); len(found) > 0 {
+		return found
+	}
+	if e, name := s.Homes.Split(ref); e != nil {
+		if c := homes.On(s.Homes.Copies(name), e); c != nil {
+			return []network{{c}}
+		}
+		return nil
+	}
+	if ref == "" || strings.Trim(ref, "0123456789abcdefghijklmnopqrstuvwxyz") != "" {
+		return nil
+	}
+	var found []network
+	for _, name := range s.Homes.Names() {
+		for _, n := range s.named(name) {
+			if slices.ContainsFunc(n, func(c *engine.Resource) bool {
+				return strings.HasPrefix(c.ID, ref) || strings.HasPrefix(c.LocalID, ref)
+			}) {
+				found = append(found, n)
+			}
+		}
+	}
+	return found
+}
+
+// find returns the one network that ref means, if a node that has it is well.
+func (s *Service) find(ref string) (network, error) {
+	switch found := s.matching(ref); {
+	case len(found) == 0:
+		return nil, fault.NotFound("network %s not found", ref)
+	case len(found) == 1:
+		return found[0], roster.Reachable(found[0][0].Engine, "network "+found[0][0].Name)
+	case found[0][0].Name == ref:
+		return nil, homes.Ambiguous(slices.Concat(found...))
+	default:
+		return nil, fault.Invalid("network %s is ambiguous (%d matches found based on ID prefix)", ref, len(found))
+	}
+}
+
+func (n network) healthy() network {
+	return slices.DeleteFunc(slices.Clone(n), func(c *engine.Resource) bool { return !c.Engine.Healthy() })
+}
+
+// Inspect describes a network, with its containers on all nodes. Call is the client's.
+func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
+	n, err := s.find(ref)
+	if err != nil {
+		return "", err
+	}
+	if isOverlay(n[0]) { // a node that has just got its first container may not be known to have it
+		for _, e := range roster.Of(s.runningOn(n[0].Name)) {
+			if homes.On(n, e) == nil {
+				n = append(n, &engine.Resource{Engine: e, Driver: overlayDriver, LocalID: n[0].LocalID})
+			}
+		}
+	}
+	// Of the other copies, only those with something running can add to the answer.
+	asked := append(network{n[0]}, slices.DeleteFunc(n[1:].healthy(), func(c *engine.Resource) bool {
+		counts := c.Engine.Counts()
+		return counts.Running+counts.Paused == 0 && !isOverlay(c)
+	})...)
+	answers, err := fanout.Map(asked, roster.Concurrency, func(c *engine.Resource) (gjson.Result, error) {
+		call := call
+		call.Path = "/networks/" + c.LocalID
+		return c.Engine.FetchObject(ctx, call)
+	})
+	// A node has an overlay network only while it has containers on it.
+	first := slices.IndexFunc(answers, gjson.Result.Exists)
+	if first < 0 || first > 0 && !isOverlay(n[0]) {
+		return "", err
+	}
+	document := present(n[0], answers[first].Raw)
+	var members rawjson.Object
+	for _, answer := range answers {
+		for id, member := range answer.Get("Containers").ForEach {
+			if member.IsObject() && !strings.HasPrefix(id.Str, "lb-") { // each node's own end of an overlay
+				members.Set(id.Str, member.Raw)
+			}
+		}
+	}
+	document.Set("Containers", members.String())
+	return document.String(), nil
+}
+
+// present hides that a network has been moved.
+func present(c *engine.Resource, description string) *rawjson.Object {
+	document := rawjson.From(gjson.Parse(description))
+	if c.ID != c.LocalID {
+		document.Set("Id", rawjson.Encode(c.ID))
+		document.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.NetworkID) })
+	}
+	return &document
+}
+
+// Remove removes a network.
+func (s *Service) Remove(ctx context.Context, ref string) error {
+	n, err := s.find(ref)
+	if err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	defer s.Homes.Lock(n[0].Name)()
+	if n, err = s.find(ref); err != nil { // it may have moved meanwhile
+		return err
+	}
+	if s.Fabric != nil && isOverlay(n[0]) {
+		return s.removeOverlay(ctx, n)
+	}
+	for _, c := range n {
+		if err := roster.Reachable(c.Engine, "network "+c.Name); err != nil && c.Local && !engine.IsPredefinedNetwork(c.Name) {
+			return err // a move has left a copy there, which would keep the name taken
+		}
+	}
+	for i, c := range n.healthy() {
+		// One that spans nodes is gone from all once it is gone from the first.
+		if err := s.removeCopy(ctx, c); err != nil && (i == 0 || c.Local && !errdefs.IsNotFound(err)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeCopy removes a network from one node. The caller holds its name's lock.
+func (s *Service) removeCopy(ctx context.Context, c *engine.Resource) error {
+	if _, err := c.Engine.Fetch(ctx, removeCall(c)); err != nil {
+		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
+			refusal.Message = strings.ReplaceAll(refusal.Message, c.LocalID, c.ID)
+		}
+		return err
+	}
+	return s.Homes.Changed(ctx, c.Engine, c.Name)
+}
+
+func removeCall(c *engine.Resource) engine.Call {
+	return engine.Call{Method: http.MethodDelete, Path: "/networks/" + c.LocalID}
+}
+
+// users returns the containers that are on a copy, or will be when they start.
+func (s *Service) users(c *engine.Resource) []*engine.Container {
+	users := s.Containers.UsingNetwork(c.Name)
+	if c.LocalID != "" { // until it starts, a container has the reference that it was given
+		users = slices.Concat(users, s.Containers.UsingNetwork(c.LocalID), s.Containers.UsingNetwork(stringid.TruncateID(c.LocalID)))
+	}
+	return slices.DeleteFunc(users, func(user *engine.Container) bool { return user.Engine != c.Engine })
+}

@@ -1,0 +1,119 @@
+package peers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs/pkg/errhttp"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
+
+	"github.com/shoal-cluster/shoal/internal/identity"
+)
+
+const (
+	enlistPath     = "/shoal/v1/managers/enlist"
+	enlistInterval = 250 * time.Millisecond
+	enlistTimeout  = 3 * time.Second
+	// enlistPatience is how long a manager goes without a primary before it asks, and says, why.
+	enlistPatience = 5 * time.Second
+)
+
+var errNotCalled = errors.New("the primary knows of this manager but has not reached it: check --advertise, --tls-port and the firewall")
+
+// Belong keeps this manager one of the cluster's until ctx ends. It asks for a vote while
+// it has none, and fails if it is removed or cannot follow the log.
+func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) error {
+	defer h.Link.CloseIdleConnections()
+	warning := rate.Sometimes{Interval: time.Minute}
+	var accepted time.Time // by a primary, which takes a moment to call back
+	for tick := time.Tick(enlistInterval); ; {
+		if h.Store.Dismissed(h.Store.ID()) && h.Store.Term() == nil { // a primary first sees its own removal through
+			return errRemoved
+		}
+		if err := h.Store.Err(); err != nil {
+			return fmt.Errorf("the store has a change that this manager cannot make, so upgrade it: %w", err)
+		}
+		_, heard := h.Store.Primary()
+		_, voter := h.Store.Progress()
+		switch orphaned := time.Since(heard) > enlistPatience; {
+		case h.Store.Term() != nil:
+			_ = h.Store.NameManager(ctx, h.Store.ID(), name) // or else at the next tick
+		case orphaned || !voter:
+			err := h.apply(ctx, name)
+			if errors.Is(err, errRemoved) { // while it was away
+				return errRemoved
+			}
+			if err == nil && accepted.IsZero() {
+				accepted = time.Now()
+			}
+			if orphaned && ctx.Err() == nil && (err != nil || time.Since(accepted) > enlistPatience) {
+				warning.Do(func() { log.Warnf("Still without a primary manager: %v", cmp.Or(err, errNotCalled)) })
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+	}
+}
+
+// apply asks the managers in turn, since only the primary can say yes.
+func (h *Host) apply(ctx context.Context, name string) error {
+	applied, _ := h.Store.Progress()
+	query := url.Values{"name": {name}, "applied": {strconv.FormatUint(applied, 10)}}
+	var refusals []error
+	for id, addr := range h.Link.inGossip() {
+		if id == h.Store.ID() {
+			continue
+		}
+		err := h.applyTo(ctx, id, query)
+		if err == nil {
+			return nil
+		}
+		refusals = append(refusals, fmt.Errorf("%s: %w", addr, err))
+	}
+	if len(refusals) == 0 {
+		return errors.New("no other manager is in gossip; if most of them are gone for good, see `shoal recover --help`")
+	}
+	return errors.Join(refusals...)
+}
+
+func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
+	ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, enlistPath+"?"+query.Encode(), nil)
+	if err != nil {
+		return err
+	}
+	Address(request, id, Origin{})
+	response, err := h.Link.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusGone {
+		return errRemoved
+	}
+	if response.StatusCode != http.StatusOK {
+		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // what arrived is all there is to say
+		return errors.New(strings.TrimSpace(string(reason)))
+	}
+	return nil
+}
+
+func (h *Host) enlist(w http.ResponseWriter, r *http.Request, peer identity.Peer) {
+	applied, _ := strconv.ParseUint(r.FormValue("applied"), 10, 64) // none is none applied
+	if err := h.Store.Enlist(r.Context(), peer.ID, r.FormValue("name"), applied); err != nil {
+		http.Error(w, err.Error(), errhttp.ToHTTP(err))
+	}
+}

@@ -1,0 +1,97 @@
+// Package prune runs one of an engine's prune routes on many engines, and adds
+// up their reports.
+package prune
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/roster"
+)
+
+// timeout is long because an engine answers only once it has deleted everything.
+const timeout = time.Hour
+
+// Report is what engines deleted.
+type Report struct {
+	Deleted        []json.RawMessage
+	SpaceReclaimed uint64
+}
+
+// Strings returns the entries of a report whose entries are names or IDs.
+func (r Report) Strings() []string {
+	entries := make([]string, len(r.Deleted))
+	for i, entry := range r.Deleted {
+		entries[i] = gjson.ParseBytes(entry).Str
+	}
+	return entries
+}
+
+// Across calls prune for each engine that the "node" filter selects, with the
+// other filters. What one engine deleted stays deleted if another fails.
+func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error)) (Report, error) {
+	reports, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (Report, error) {
+		if !roster.Selected(args, e) {
+			return Report{}, nil
+		}
+		report, err := prune(e, Without(args, "node"))
+		if engine.Refused(err) && !errdefs.IsInvalidArgument(err) {
+			err = fmt.Errorf("node %s: %w", e.Name(), err)
+		}
+		return report, err
+	})
+	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok && errdefs.IsInvalidArgument(refusal) {
+		return Report{}, refusal // every engine says the same
+	}
+	var total Report
+	for _, report := range reports {
+		total.Deleted = append(total.Deleted, report.Deleted...)
+		total.SpaceReclaimed += report.SpaceReclaimed
+	}
+	return total, err
+}
+
+// On prunes one engine. Key names the list in the route's answer.
+func On(ctx context.Context, e *engine.Engine, path, key string, args filters.Args) (Report, error) {
+	return OnWith(ctx, e, path, key, args, url.Values{})
+}
+
+// OnWith is On for a route that has parameters besides its filters.
+func OnWith(ctx context.Context, e *engine.Engine, path, key string, args filters.Args, params url.Values) (Report, error) {
+	encoded, err := filters.ToJSON(args)
+	if err != nil {
+		return Report{}, err
+	}
+	params.Set("filters", encoded)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := e.FetchObject(ctx, engine.Call{Method: http.MethodPost, Path: path, Query: params})
+	if err != nil {
+		return Report{}, err
+	}
+	report := Report{SpaceReclaimed: answer.Get("SpaceReclaimed").Uint()}
+	for _, entry := range answer.Get(key).Array() {
+		report.Deleted = append(report.Deleted, json.RawMessage(entry.Raw))
+	}
+	return report, nil
+}
+
+// Without returns the filters less those of one key.
+func Without(args filters.Args, key string) filters.Args {
+	rest := args.Clone()
+	for _, value := range args.Get(key) {
+		rest.Del(key, value)
+	}
+	return rest
+}

@@ -1,0 +1,38 @@
+package report
+
+import "time"
+
+// Context is a certificate with which somebody uses the API from afar.
+type Context struct {
+	Name     string `json:"name"`
+	ReadOnly bool   `json:"readOnly"`
+	// Address is the HOST:PORT that its holder dials.
+	Address string    `json:"address"`
+	Issued  time.Time `json:"issued"`
+	Expires time.Time `json:"expires"`
+}
+
+// ContextRequest asks for a context.
+type ContextRequest struct {
+	Name     string `json:"name"`
+	ReadOnly bool   `json:"readOnly"`
+	// Address is HOST or HOST:PORT. What it leaves out is the primary manager's.
+	Address string `json:"address,omitempty"`
+	// Seconds is how long the context lasts.
+	Seconds int64 `json:"seconds"`
+	// PublicKey is in PKIX's DER form. Its private half stays with the client.
+	PublicKey []byte `json:"publicKey"`
+}
+
+// IssuedContext answers a ContextRequest, with certificates in DER form.
+type IssuedContext struct {
+	Context
+	Certificate []byte `json:"certificate"`
+	CA          []byte `json:"ca"`
+}
+
+// Rotation answers a request for a new join token. Only a holder of the cluster's
+// secrets can make the token from it.
+type Rotation struct {
+	Name string `json:"name"`
+}

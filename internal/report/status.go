@@ -1,0 +1,82 @@
+package report
+
+import "time"
+
+// Status is the state of a cluster, as one manager sees it.
+type Status struct {
+	Managers []Manager `json:"managers"`
+	Nodes    []Node    `json:"nodes"`
+	Held     []Held    `json:"held"`
+	Waiting  []Waiter  `json:"waiting"`
+}
+
+// Manager is one of a cluster's managers.
+type Manager struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Addr string `json:"addr,omitempty"`
+	// Role is primary, replica or joining.
+	Role string `json:"role"`
+	// Unreachable is set if the primary gets no answer from it.
+	Unreachable bool `json:"unreachable,omitempty"`
+}
+
+// Node is one of a cluster's engines.
+type Node struct {
+	ID           string `json:"id"`
+	Name         string `json:"name"`
+	Addr         string `json:"addr"`
+	State        string `json:"state"`
+	Availability string `json:"availability"`
+	Running      int    `json:"running"`
+	Containers   int    `json:"containers"`
+	Error        string `json:"error,omitempty"`
+
+	CPUs Usage `json:"cpus"`
+	// Memory is in bytes.
+	Memory Usage `json:"memory"`
+	GPUs   Usage `json:"gpus"`
+
+	Labels        map[string]string `json:"labels,omitempty"`
+	EngineVersion string            `json:"engineVersion,omitempty"`
+	AgentVersion  string            `json:"agentVersion,omitempty"`
+}
+
+// Usage is how much of one resource a node has, and how much of that is taken.
+type Usage struct {
+	// Capacity includes overcommit.
+	Capacity float64 `json:"capacity"`
+	Reserved float64 `json:"reserved"`
+	// Used is what the whole host was lately measured to use. It is nil if that is not known.
+	Used *float64 `json:"used,omitempty"`
+}
+
+// Held is a container that should have left its node and has not, or could not if it had to.
+type Held struct {
+	Container string `json:"container"`
+	Node      string `json:"node"`
+	Reason    string `json:"reason"`
+}
+
+// Container is a container, with what it takes from its node.
+type Container struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	NodeID string `json:"nodeId"`
+	Node   string `json:"node"`
+	Image  string `json:"image"`
+	// Project is its Compose project, if any.
+	Project string `json:"project,omitempty"`
+	// State is the engine's word, such as running.
+	State   string    `json:"state"`
+	Created time.Time `json:"created"`
+
+	// CPUs, Memory (in bytes) and GPUs are what it reserves, unless it has Released them by exiting.
+	CPUs     float64 `json:"cpus"`
+	Memory   int64   `json:"memory"`
+	GPUs     int     `json:"gpus"`
+	Released bool    `json:"released,omitempty"`
+
+	// Labels are left out of lists.
+	Labels map[string]string `json:"labels,omitempty"`
+}

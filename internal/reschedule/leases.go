@@ -1,0 +1,96 @@
+package reschedule
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/fence"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+const (
+	// Renewals overlap, so that one which has lost a packet does not delay the next.
+	renewInterval = time.Second
+	renewTimeout  = 4 * time.Second
+)
+
+// lessor is the warden as leases see it.
+type lessor struct{ *Warden }
+
+func (l lessor) Verify(ctx context.Context) error { return l.Store.Verify(ctx, l.term) }
+
+func (l lessor) Fenced(nodeID string) (ids []string) {
+	for _, ward := range l.Store.WardsOn(nodeID) {
+		if ward.Fenced {
+			ids = append(ids, ward.ContainerID)
+		}
+	}
+	return ids
+}
+
+func (l lessor) Send(ctx context.Context, nodeID string, grant fence.Grant) (fence.Receipt, error) {
+	e := l.Engines.ByID(nodeID)
+	if e == nil || l.Agents == nil {
+		return fence.Receipt{}, errors.New("the node has no agent")
+	}
+	return l.Agents.RenewLease(ctx, nodeID, e.Status().Addr, grant)
+}
+
+func (w *Warden) keepLeases() {
+	var renewals sync.WaitGroup
+	defer renewals.Wait()
+	for lasts := true; lasts; lasts = w.sleep(renewInterval) {
+		for nodeID := range w.leaseholders() {
+			renewals.Go(func() {
+				ctx, cancel := context.WithTimeout(w.term, renewTimeout)
+				defer cancel()
+				_ = w.leases.Renew(ctx, nodeID) // a failure is what leases are for
+			})
+		}
+	}
+}
+
+// leaseholders includes the nodes that a fenced ward is leaving: only silence proves that
+// a container there has been stopped.
+func (w *Warden) leaseholders() map[string]bool {
+	nodeIDs := map[string]bool{}
+	for _, ward := range w.Store.Wards() {
+		if !ward.Fenced {
+			continue
+		}
+		nodeIDs[ward.NodeID] = true
+		if ward.Starting {
+			for _, l := range w.forerunners(ward) {
+				nodeIDs[l.NodeID] = true
+			}
+		}
+	}
+	return nodeIDs
+}
+
+// leaseForStart makes sure that the agent guards a fenced container before that runs.
+func (w *Warden) leaseForStart(ctx context.Context, ward store.Ward) error {
+	if !ward.Fenced {
+		return nil
+	}
+	w.leases.Note(ward.NodeID, ward.ContainerID) // its next end is a new one
+	if err := w.leases.Renew(ctx, ward.NodeID); err != nil {
+		return fault.Unavailable("container %s is fenced, and cannot be given a lease: %v", ward.Name, err)
+	}
+	return nil
+}
+
+// revokeLease keeps a fenced ward from running on its node until restore, or fails if it may be.
+func (w *Warden) revokeLease(ward store.Ward) (restore func(), err error) {
+	if !ward.Fenced {
+		return func() {}, nil
+	}
+	restore, expired := w.leases.Revoke(ward.NodeID, ward.ContainerID)
+	if !expired {
+		return nil, errLeased
+	}
+	return restore, nil
+}

@@ -1,0 +1,152 @@
+package reschedule
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/homes"
+	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// endPatience is how long an engine must outlive a container for the end to be the
+// container's own. A host that shuts down stops its containers too, and those should move.
+const endPatience = 3 * time.Second
+
+// observed returns ward with what the engine may say of it: where it is, what it is called,
+// what holds it there, and that it runs.
+func (w *Warden) observed(ward store.Ward, c *engine.Container) store.Ward {
+	ward.NodeID, ward.Name = c.Engine.ID, c.Name
+	ward.Anchor, ward.Paths = w.anchorOf(c), readOnlyPaths(c)
+	ward.Running = ward.Running || c.State.Running()
+	return ward
+}
+
+func same(a, b store.Ward) bool {
+	return a.NodeID == b.NodeID && a.Name == b.Name && a.Anchor == b.Anchor && slices.Equal(a.Paths, b.Paths) && a.Running == b.Running
+}
+
+// anchorOf says why a container cannot leave its node. What is not known to be shared
+// among nodes is taken to be local.
+func (w *Warden) anchorOf(c *engine.Container) string {
+	isLocal := func(kind engine.Kind, name string) bool {
+		copies := w.Homes[kind].Copies(name)
+		resource := homes.On(copies, c.Engine)
+		if resource == nil && kind == engine.Network && len(copies) > 0 { // a node has an overlay only while that is in use there
+			resource = copies[0]
+		}
+		return resource == nil || resource.Local
+	}
+	for _, name := range slices.Sorted(slices.Values(c.Networks)) {
+		if isLocal(engine.Network, name) {
+			return fmt.Sprintf("it is on network %s, which does not reach beyond its node", name)
+		}
+	}
+	if c.Labels[label.Volumes] == label.Disposable {
+		return ""
+	}
+	const wayOut = " (the label " + label.Volumes + "=" + label.Disposable + " lets it start without)"
+	for _, name := range slices.Sorted(slices.Values(c.Volumes)) {
+		if engine.IsID(name) {
+			return "it has data in an anonymous volume on its node" + wayOut
+		}
+		if isLocal(engine.Volume, name) {
+			return fmt.Sprintf("it has data in volume %s on its node", name) + wayOut
+		}
+	}
+	if paths := bindsOf(c, true); len(paths) > 0 {
+		return fmt.Sprintf("it can write to %s on its node", paths[0]) + wayOut
+	}
+	return ""
+}
+
+func readOnlyPaths(c *engine.Container) []string { return bindsOf(c, false) }
+
+func bindsOf(c *engine.Container, writable bool) (paths []string) {
+	if len(c.Binds) == 0 {
+		return nil
+	}
+	for _, mount := range c.Listed("Mounts").Array() {
+		if mount.Get("Type").Str == "bind" && mount.Get("RW").Bool() == writable {
+			paths = append(paths, mount.Get("Source").Str)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// dependentsOf returns the containers that link to c or share its network, and the wards
+// that need it in any other way.
+func (w *Warden) dependentsOf(c *engine.Container) []*engine.Container {
+	own, _ := w.Store.WardIn(c.ID)
+	return slices.DeleteFunc(c.Engine.Containers(), func(other *engine.Container) bool {
+		if ward, _ := w.Store.WardIn(other.ID); slices.Contains(ward.Needs, own.SwarmID) {
+			return false
+		}
+		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
+		links := slices.ContainsFunc(c.LinkNames, func(name string) bool { return strings.HasPrefix(name, other.Name+"/") })
+		return other.Superseded() || shared != c.ID && shared != c.Name && !links
+	})
+}
+
+// follow records what e shows of a ward now.
+func (w *Warden) follow(ward store.Ward, e *engine.Engine) error {
+	return w.update(ward, func(ward *store.Ward) {
+		if c := e.Container(ward.ContainerID); c != nil {
+			*ward = w.observed(*ward, c)
+		}
+	})
+}
+
+// confirmGone forgets a ward that was removed behind the manager's back.
+func (w *Warden) confirmGone(ward store.Ward, e *engine.Engine) error {
+	if gone, err := w.isGone(ward, e); !gone {
+		return err
+	}
+	return w.drop(ward)
+}
+
+// isGone asks the engine about a container that the view lacks, and corrects the view.
+func (w *Warden) isGone(ward store.Ward, e *engine.Engine) (bool, error) {
+	_, err := e.Fetch(w.term, engine.Call{Method: http.MethodGet, Path: "/containers/" + ward.ContainerID + "/json"})
+	switch {
+	case err == nil:
+		return false, e.Refresh(w.term, ward.ContainerID)
+	case errdefs.IsNotFound(err):
+		return true, nil
+	}
+	return false, err
+}
+
+// confirmEnded records that a container has stopped. If it was the fence that stopped it,
+// its user left it running, and it is started again.
+func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
+	if !w.sleep(endPatience) {
+		return w.term.Err()
+	}
+	if err := e.Refresh(w.term, ward.ContainerID); err != nil {
+		return err
+	}
+	if ward.Fenced {
+		if err := w.leases.Renew(w.term, e.ID); err != nil {
+			return err
+		}
+	}
+	fencedOff := ward.Fenced && w.leases.Stopped(e.ID, ward.ContainerID)
+	ended := false
+	err := w.update(ward, func(ward *store.Ward) {
+		if c := e.Container(ward.ContainerID); c != nil && !c.State.Running() && ward.Running {
+			ward.Running, ward.Starting, ended = fencedOff, fencedOff, !fencedOff
+		}
+	})
+	if ended && err == nil {
+		w.Log.Infof("Container %s has ended, so a replacement would not be started", ward.Name)
+	}
+	return err
+}

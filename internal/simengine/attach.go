@@ -1,0 +1,127 @@
+package simengine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/pkg/stdcopy"
+)
+
+var streamParameter = map[stdcopy.StdType]string{stdcopy.Stdout: "stdout", stdcopy.Stderr: "stderr"}
+
+// logTime is RFC 3339 with a fixed width.
+const logTime = "2006-01-02T15:04:05.000000000Z07:00 "
+
+func (e *Engine) logs(c *call) error {
+	if !c.flag("stdout") && !c.flag("stderr") {
+		return refuse(http.StatusBadRequest, "Bad parameters: you must choose at least one stream")
+	}
+	until := (*box).now
+	if c.flag("follow") {
+		until = (*box).notRunning
+	}
+	w, err := e.watch(c.name, until)
+	if err != nil {
+		return err
+	}
+	if tail, err := strconv.Atoi(c.query.Get("tail")); err == nil && tail >= 0 {
+		w.next = max(0, w.next-tail)
+	} else {
+		w.next = 0
+	}
+	tty := w.box.config.Tty
+	c.beginStream(streamType(c, tty))
+	w.follow(c.ctx, func(out chunk) {
+		if c.flag("timestamps") {
+			out.data = append([]byte(out.at.Format(logTime)), out.data...)
+		}
+		if c.flag(streamParameter[out.stream]) {
+			_, _ = framed(c, out.stream, tty).Write(out.data)
+		}
+	})
+	return nil
+}
+
+func (e *Engine) attach(c *call) error {
+	until := (*box).now
+	if c.flag("stream") {
+		until = (*box).nextExit
+	}
+	w, err := e.watch(c.name, until)
+	if err != nil {
+		// An engine takes over the connection before it looks for the container.
+		return c.replyBytes(statusOf(err), types.MediaTypeRawStream, []byte(err.Error()+"\r\n"))
+	}
+	if c.flag("logs") {
+		w.next = 0
+	}
+	e.locked(func() { e.emitContainer(w.box, events.ActionAttach, nil) })
+
+	config := w.box.config
+	return hijack(c, config.Tty, func(ctx context.Context, conn net.Conn) {
+		ctx, detach := context.WithCancel(ctx)
+		defer detach()
+		if c.flag("stdin") && w.stdin != nil {
+			go func() {
+				_, err := io.Copy(w.stdin.w, conn)
+				switch {
+				case config.StdinOnce && !config.Tty:
+					_ = w.stdin.w.Close()
+				case err == nil:
+					detach()
+				}
+			}()
+		}
+		w.follow(ctx, func(out chunk) {
+			if !c.flag(streamParameter[out.stream]) {
+				return
+			}
+			if _, err := framed(conn, out.stream, config.Tty).Write(out.data); err != nil {
+				detach()
+			}
+		})
+	})
+}
+
+func (e *Engine) resizeContainer(c *call, b *box) error {
+	if !b.running() {
+		return notRunning(b)
+	}
+	e.emitContainer(b, events.ActionResize, attributes{"height": c.query.Get("h"), "width": c.query.Get("w")})
+	return c.replyEmpty(http.StatusOK)
+}
+
+func streamType(c *call, tty bool) string {
+	if tty || c.before("1.42") {
+		return types.MediaTypeRawStream
+	}
+	return types.MediaTypeMultiplexedStream
+}
+
+// hijack answers with a raw stream, upgraded or not as the client asked, and
+// closes it when use returns. Like a real engine it drops any input that came
+// before the answer's head.
+func hijack(c *call, tty bool, use func(context.Context, net.Conn)) error {
+	conn, _, err := http.NewResponseController(c.w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(c.boot, func() { _ = conn.SetDeadline(time.Now()) })()
+
+	head := "HTTP/1.1 200 OK\r\nContent-Type: " + types.MediaTypeRawStream
+	if c.r.Header.Get("Upgrade") != "" {
+		head = "HTTP/1.1 101 UPGRADED\r\nContent-Type: " + streamType(c, tty) + "\r\nConnection: Upgrade\r\nUpgrade: tcp"
+	}
+	_, _ = fmt.Fprint(conn, head, "\r\n\r\n")
+	// Not c.ctx: a client that has closed only its stdin is still listening.
+	use(c.boot, conn)
+	return nil
+}

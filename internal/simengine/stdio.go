@@ -1,0 +1,115 @@
+package simengine
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/pkg/stdcopy"
+)
+
+// A chunk is one write of a container's process.
+type chunk struct {
+	stream stdcopy.StdType
+	data   []byte
+	at     time.Time
+}
+
+type pipe struct {
+	r *io.PipeReader
+	w *io.PipeWriter
+}
+
+func newPipe() *pipe {
+	r, w := io.Pipe()
+	return &pipe{r, w}
+}
+
+// resetStdin releases whoever reads or writes the last run's stdin, and prepares the next run's.
+func (b *box) resetStdin() {
+	if b.stdin != nil {
+		_ = b.stdin.r.Close()
+	}
+	if b.config.OpenStdin {
+		b.stdin = newPipe()
+	}
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// processOf connects a process to the container's current run.
+func (e *Engine) processOf(b *box) process {
+	alive := b.alive
+	recorder := func(stream stdcopy.StdType) io.Writer {
+		return writerFunc(func(p []byte) (int, error) {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			if err := alive.Err(); err != nil {
+				return 0, err
+			}
+			e.record(b, stream, p)
+			return len(p), nil
+		})
+	}
+	p := process{
+		hostname: b.config.Hostname,
+		stdin:    strings.NewReader(""),
+		stdout:   recorder(stdcopy.Stdout),
+		stderr:   recorder(stdcopy.Stderr),
+	}
+	if b.stdin != nil {
+		p.stdin = b.stdin.r
+	}
+	if b.config.Tty {
+		return p.onTerminal()
+	}
+	return p
+}
+
+func (e *Engine) record(b *box, stream stdcopy.StdType, data []byte) {
+	b.output = append(b.output, chunk{stream, bytes.Clone(data), e.tick()})
+	b.notify()
+}
+
+// onTerminal puts a terminal between the process and its streams.
+func (p process) onTerminal() process {
+	t := &terminal{keyboard: p.stdin, screen: p.stdout}
+	p.stdin, p.stdout, p.stderr, p.interactive = t, t, t, true
+	return p
+}
+
+// A terminal echoes what is typed, translates line ends, and ends input at Ctrl-D.
+type terminal struct {
+	keyboard io.Reader
+	screen   io.Writer
+}
+
+func (t *terminal) Read(p []byte) (int, error) {
+	n, err := t.keyboard.Read(p)
+	typed, _, ended := bytes.Cut(p[:n], []byte{'D' & 0x1f})
+	if ended {
+		err = io.EOF
+	}
+	if n = copy(p, bytes.ReplaceAll(typed, []byte("\r"), []byte("\n"))); n > 0 {
+		_, _ = t.Write(p[:n])
+	}
+	return n, err
+}
+
+func (t *terminal) Write(p []byte) (int, error) {
+	if _, err := t.screen.Write(bytes.ReplaceAll(p, []byte("\n"), []byte("\r\n"))); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// framed marks each write with its stream, unless a terminal has merged them.
+func framed(w io.Writer, stream stdcopy.StdType, tty bool) io.Writer {
+	if tty {
+		return w
+	}
+	return stdcopy.NewStdWriter(w, stream)
+}

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// Grant lets the holder of one certificate use the API. A certificate without one opens nothing.
+type Grant struct {
+	Name string `json:"name"`
+	// Serial is the certificate's serial number.
+	Serial   string `json:"serial"`
+	ReadOnly bool   `json:"readOnly,omitempty"`
+	// Address is the HOST:PORT that the holder was told to dial.
+	Address string    `json:"address"`
+	Issued  time.Time `json:"issued"`
+	Expires time.Time `json:"expires"`
+}
+
+// accessTable is who may call the API from afar, and which machines may join.
+type accessTable struct {
+	Grants map[string]Grant `json:"grants"` // by serial number
+	// Rotation names the present join token. It is empty for the first.
+	Rotation string `json:"rotation,omitempty"`
+}
+
+// Grant returns the grant of the certificate with the given serial number.
+func (s *Store) Grant(serial string) (grant Grant, ok bool) {
+	s.machine.read(func(st state) { grant, ok = st.Access.Grants[serial] })
+	return grant, ok && !s.replica.revoked[serial]
+}
+
+// Grants returns all grants, expired ones too, ordered by name.
+func (s *Store) Grants() (grants []Grant) {
+	s.machine.read(func(st state) { grants = slices.Collect(maps.Values(st.Access.Grants)) })
+	slices.SortFunc(grants, func(a, b Grant) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Issued.Compare(b.Issued)) })
+	return grants
+}
+
+// PutGrant records a grant.
+func (s *Store) PutGrant(ctx context.Context, grant Grant) error {
+	if err := s.commit(ctx, command{PutGrant: &grant}); err != nil {
+		return fmt.Errorf("record context %s: %w", grant.Name, err)
+	}
+	return nil
+}
+
+// RevokeGrant removes a grant.
+func (s *Store) RevokeGrant(ctx context.Context, grant Grant) error {
+	if err := s.commit(ctx, command{RevokeGrant: &grant.Serial}); err != nil {
+		return fmt.Errorf("revoke context %s: %w", grant.Name, err)
+	}
+	return nil
+}
+
+// Rotation returns the name of the present join token, which is empty for the first.
+func (s *Store) Rotation() (rotation string) {
+	s.machine.read(func(st state) { rotation = st.Access.Rotation })
+	return rotation
+}
+
+// PutRotation makes another join token the present one.
+func (s *Store) PutRotation(ctx context.Context, rotation string) error {
+	if err := s.commit(ctx, command{PutRotation: &rotation}); err != nil {
+		return fmt.Errorf("record the new token: %w", err)
+	}
+	return nil
+}
+
+// revocationsIn returns the serial numbers that a log revokes. A manager that starts without a
+// quorum applies none of its log, and must not admit whom it had shut out before. An entry that
+// was never committed counts too, which errs the way that the operator asked for.
+func revocationsIn(log raft.LogStore) (map[string]bool, error) {
+	first, errFirst := log.FirstIndex()
+	last, errLast := log.LastIndex()
+	if err := errors.Join(errFirst, errLast); err != nil {
+		return nil, err
+	}
+	revoked := map[string]bool{}
+	for index := max(first, 1); index <= last; index++ {
+		var entry raft.Log
+		if err := log.GetLog(index, &entry); err != nil && !errors.Is(err, raft.ErrLogNotFound) { // a snapshot leaves a gap
+			return nil, err
+		}
+		var cmd struct{ RevokeGrant string }
+		if entry.Type == raft.LogCommand && json.Unmarshal(entry.Data, &cmd) == nil && cmd.RevokeGrant != "" {
+			revoked[cmd.RevokeGrant] = true
+		}
+	}
+	return revoked, nil
+}
+
+// Rotation returns the name of the join token in a dump that has passed its check.
+func (d Dump) Rotation() string {
+	var tables struct{ Access accessTable }
+	_ = json.Unmarshal(d.State, &tables) // as the check has
+	return tables.Access.Rotation
+}

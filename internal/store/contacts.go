@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// contacts is how the primary's heartbeats have fared. The zero value is ready for use.
+type contacts struct {
+	changes broadcast
+
+	mu   sync.Mutex
+	last map[raft.ServerID]heartbeat
+}
+
+type heartbeat struct {
+	sent     time.Time
+	answered bool
+}
+
+func (c *contacts) record(id raft.ServerID, beat heartbeat) {
+	defer c.changes.announce()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last == nil {
+		c.last = map[raft.ServerID]heartbeat{}
+	}
+	if beat.sent.After(c.last[id].sent) { // one from an earlier term may time out late
+		c.last[id] = beat
+	}
+}
+
+func (c *contacts) of(id raft.ServerID) heartbeat {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.last[id]
+}
+
+// answering returns the servers that answer a heartbeat sent from now on. It waits until
+// each has had one, or enough have answered.
+func (c *contacts) answering(ctx context.Context, servers []raft.Server, enough int) (answered []raft.Server) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	for asked := time.Now(); ctx.Err() == nil; {
+		changed, outstanding := c.changes.next(), 0
+		answered = nil
+		for _, server := range servers {
+			if beat := c.of(server.ID); beat.sent.Before(asked) {
+				outstanding++
+			} else if beat.answered {
+				answered = append(answered, server)
+			}
+		}
+		if outstanding == 0 || len(answered) >= enough {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return answered
+}
+
+// watchedTransport keeps contacts. Raft's own observations cannot tell who answers now:
+// they come only with a change, and may be dropped or outlive their term.
+type watchedTransport struct {
+	*raft.NetworkTransport
+	contacts *contacts
+	// leads reports whether a term goes on, and a manager is still to be sent its log.
+	leads    func(term uint64, id raft.ServerID) bool
+	stopping <-chan struct{}
+}
+
+func (t watchedTransport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	sent := time.Now()
+	err := t.NetworkTransport.AppendEntries(id, target, args, resp)
+	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
+		t.contacts.record(id, heartbeat{sent, err == nil})
+	} else if err != nil {
+		t.awaitReturn(id, args.Term, sent)
+	}
+	return err
+}
+
+// Close also closes the idle connections, which Raft's own leaves open.
+func (t watchedTransport) Close() error {
+	t.CloseStreams()
+	return t.NetworkTransport.Close()
+}
+
+// awaitReturn holds a failure back until the manager answers again. After a few failures in
+// a row Raft would pause for ten seconds, and leave one that is back without the log.
+// Raft's heartbeats end only after this has returned, so it looks for the term's end itself.
+func (t watchedTransport) awaitReturn(id raft.ServerID, term uint64, since time.Time) {
+	for t.leads(term, id) {
+		changed, beat := t.contacts.changes.next(), t.contacts.of(id)
+		if beat.answered && beat.sent.After(since) {
+			return
+		}
+		select {
+		case <-changed: // with each heartbeat, answered or not
+		case <-t.stopping:
+			return
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime/debug"
+
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// damaged words the error for a store that has lost something.
+func damaged(cause error) error {
+	return fmt.Errorf("it is damaged (%w), and was left as it is. If there are other managers, move it away and start again, "+
+		"to copy theirs; if not, use `shoal restore`", cause)
+}
+
+// examine calls read, which changes nothing, and takes its failure for damage unless it has
+// another cause. Bbolt trusts its file and maps it into memory, so damage may also be a
+// panic or a fault.
+func examine(read func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if problem := recover(); problem != nil {
+			err = damaged(fmt.Errorf("%s is garbled or cut short: %.100v", databaseFile, fmt.Sprint(problem)))
+		}
+	}()
+	switch err := read(); {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return errors.New("another manager is using it: stop that one, or use another --data-dir")
+	case err == nil, errors.Is(err, fs.ErrPermission):
+		return err
+	default:
+		return damaged(err)
+	}
+}

@@ -1,0 +1,148 @@
+package store
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"github.com/sirupsen/logrus"
+
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+// Raft's own keys in its stable store.
+const (
+	termKey      = "CurrentTerm"
+	voteTermKey  = "LastVoteTerm"
+	candidateKey = "LastVoteCand"
+)
+
+// retryInterval is how often a stalled write tries the disk again.
+const retryInterval = 250 * time.Millisecond
+
+// disk keeps Raft alive on a database that cannot be written, as when the disk is full.
+// Left to itself, Raft resigns over an entry that it cannot store, and panics over a term.
+type disk struct {
+	database
+	log logrus.FieldLogger
+	// alone reports whether there is no other manager to take over.
+	alone func() bool
+
+	giveUp  func() // ends a stall, and all later ones, with a failure
+	givenUp <-chan struct{}
+
+	writing  sync.Mutex // guards owedTerm and failed
+	owedTerm uint64     // a term that Raft takes for written, or 0
+	failed   error      // of the last write
+
+	mu    sync.Mutex // guards flow and stall
+	flow  context.Context
+	stall context.CancelCauseFunc
+}
+
+func newDisk(db database, alone func() bool, log logrus.FieldLogger) *disk {
+	patience, giveUp := context.WithCancel(context.Background())
+	d := &disk{database: db, log: log, alone: alone, giveUp: giveUp, givenUp: patience.Done()}
+	d.flow, d.stall = context.WithCancelCause(context.Background())
+	return d
+}
+
+// flowing returns a context that ends, with the cause, once a write has to wait for the
+// disk. It has ended already if one is waiting.
+func (d *disk) flowing() context.Context {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.flow
+}
+
+// noteOutcome begins a stall if a write that is to be repeated has failed, and otherwise ends it.
+func (d *disk) noteOutcome(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err != nil {
+		d.stall(err)
+	} else if d.flow.Err() != nil {
+		d.flow, d.stall = context.WithCancelCause(context.Background())
+	}
+}
+
+func (d *disk) StoreLog(entry *raft.Log) error { return d.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs has the only manager wait for its disk. It so stays the primary, and serves
+// whatever needs no write. One of several fails instead, and leaves that to another.
+func (d *disk) StoreLogs(entries []*raft.Log) error {
+	for {
+		err := d.write(func() error { return d.database.StoreLogs(entries) })
+		if err != nil && !d.alone() {
+			return err
+		}
+		if d.noteOutcome(err); err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(retryInterval):
+		case <-d.givenUp:
+			return err
+		}
+	}
+}
+
+func (d *disk) Set(key, value []byte) error {
+	return d.write(func() error { return d.database.Set(key, value) })
+}
+
+func (d *disk) SetUint64(key []byte, value uint64) error {
+	if string(key) == termKey {
+		d.setTerm(value)
+		return nil
+	}
+	return d.write(func() error {
+		// Raft writes a vote's term, and then its candidate. If only the first succeeded, the
+		// last term's candidate would have this one's vote, however short its log.
+		if string(key) == voteTermKey {
+			if err := d.database.Set([]byte(candidateKey), nil); err != nil {
+				return err
+			}
+		}
+		return d.database.SetUint64(key, value)
+	})
+}
+
+// setTerm leaves a term that it cannot write to the next write. It is safe to forget a term
+// in which this manager has stored neither a vote nor an entry.
+func (d *disk) setTerm(term uint64) {
+	d.writing.Lock()
+	d.owedTerm = max(d.owedTerm, term)
+	d.writing.Unlock()
+	_ = d.write(func() error { return nil })
+}
+
+// write makes a change after any term that is owed, and logs when the disk fails or recovers.
+func (d *disk) write(change func() error) (err error) {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	if d.owedTerm != 0 {
+		err = d.database.SetUint64([]byte(termKey), d.owedTerm)
+	}
+	if err == nil {
+		d.owedTerm, err = 0, change()
+	}
+	switch {
+	case err != nil && d.failed == nil:
+		d.log.WithError(err).Error("Cannot write to the data folder: free or repair its disk")
+	case err == nil && d.failed != nil:
+		d.log.Info("The data folder can be written again")
+	}
+	if d.failed = nil; err != nil {
+		d.failed = fault.Unavailable("the manager cannot write to its data folder (%v): free or repair that disk", err)
+	}
+	return d.failed
+}
+
+// failure returns the error of the last write.
+func (d *disk) failure() error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	return d.failed
+}

@@ -1,0 +1,128 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// leadership is what this manager knows of its own terms as the primary.
+type leadership struct {
+	opened time.Time
+	stop   func() // ends the watching, and waits for that
+
+	mu   sync.Mutex
+	term context.Context // nil between terms
+}
+
+// Term returns a context that ends when this manager ceases to be the primary, or nil if
+// it is not. During a term, reads show all that was ever written.
+func (s *Store) Term() context.Context {
+	s.leadership.mu.Lock()
+	defer s.leadership.mu.Unlock()
+	return s.leadership.term
+}
+
+// Primary returns the ID of the primary, if one is known, and when this manager last had
+// word that there was one.
+func (s *Store) Primary() (id string, heard time.Time) {
+	r := s.replica.raft
+	if r.State() == raft.Leader {
+		return s.ID(), time.Now()
+	}
+	_, leader := r.LeaderWithID()
+	if heard = r.LastContact(); heard.IsZero() {
+		heard = s.leadership.opened
+	}
+	return string(leader), heard
+}
+
+// Verify proves that no other manager had become the primary when it was called. A manager
+// that was paused or cut off believes in its term for a moment longer than is true.
+func (s *Store) Verify(ctx, term context.Context) error {
+	if !s.replica.isSoleVoter() {
+		if err := s.callRaft(ctx, func() error { return s.replica.raft.VerifyLeader().Error() }); err != nil {
+			return errors.Join(ctx.Err(), ErrNotPrimary)
+		}
+	}
+	if term.Err() != nil {
+		return ErrNotPrimary
+	}
+	return nil
+}
+
+// StepDown hands over to another manager, if this is the primary and there is one. That
+// spares the cluster an election.
+func (s *Store) StepDown(ctx context.Context) error {
+	if s.Term() == nil || s.replica.isSoleVoter() {
+		return nil
+	}
+	// Left to itself, Raft may well choose a manager that is down.
+	heirs := s.replica.contacts.answering(ctx, s.replica.votersBut(s.replica.id), 1)
+	if len(heirs) == 0 {
+		return errors.New("no other manager answers")
+	}
+	if err := s.callRaft(ctx, func() error { return s.replica.raft.LeadershipTransferToServer(heirs[0].ID, heirs[0].Address).Error() }); err != nil {
+		return err
+	}
+	// The heir may need this manager's vote.
+	return s.Await(ctx, func() bool {
+		primary, _ := s.Primary()
+		return s.Term() == nil && primary != ""
+	})
+}
+
+func (s *Store) followLeadership() {
+	ctx, cancel := context.WithCancel(context.Background())
+	observations := make(chan raft.Observation, 64)
+	s.replica.raft.RegisterObserver(raft.NewObserver(observations, false, nil))
+
+	var tasks sync.WaitGroup
+	tasks.Go(func() { s.followTerms(ctx) })
+	tasks.Go(func() { s.followObservations(ctx, observations) })
+	s.leadership.stop = func() {
+		cancel()
+		tasks.Wait()
+	}
+}
+
+func (s *Store) followTerms(ctx context.Context) {
+	for leading := false; ctx.Err() == nil; {
+		term, end := context.WithCancel(ctx)
+		// Winning an election proves nothing of what has been applied.
+		if leading && s.callRaft(ctx, func() error { return s.replica.raft.Barrier(0).Error() }) == nil && s.Err() == nil {
+			s.setTerm(term)
+		}
+		select {
+		case leading = <-s.replica.raft.LeaderCh(): // true twice in a row is two terms
+		case <-ctx.Done():
+		}
+		end()
+		s.setTerm(nil) //nolint:staticcheck // no term is no context
+	}
+}
+
+func (s *Store) setTerm(term context.Context) {
+	l := s.leadership
+	l.mu.Lock()
+	l.term = term
+	l.mu.Unlock()
+	s.machine.changes.announce()
+}
+
+func (s *Store) followObservations(ctx context.Context, observations <-chan raft.Observation) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case o := <-observations:
+			switch o.Data.(type) {
+			case raft.LeaderObservation, raft.PeerObservation:
+				s.machine.changes.announce()
+			}
+		}
+	}
+}

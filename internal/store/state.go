@@ -1,0 +1,116 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+)
+
+// To add a table, write it in a file like nodes.go, give it a field in state
+// and its commands one each in command, and raise format if the
+// present one has been released.
+
+// state is every table. Its JSON is the snapshot.
+type state struct {
+	Nodes     *nodeTable          `json:"nodes"`
+	Tags      *tagTable           `json:"tags"`
+	Homes     homeTable           `json:"homes"`
+	Builders  map[string]string   `json:"builders"` // node IDs by client
+	Managers  map[string]string   `json:"managers"` // names by ID
+	Settings  map[string]Settings `json:"settings"` // by node ID
+	Removed   map[string]bool     `json:"removed"`  // a set of node IDs
+	Wards     *wardTable          `json:"wards"`
+	Seniority map[string]int      `json:"seniority"` // by node ID
+	Fabric    *Fabric             `json:"fabric"`
+	Access    *accessTable        `json:"access"`
+}
+
+func newState() state {
+	return state{
+		Nodes: newNodeTable(), Tags: newTagTable(), Homes: homeTable{}, Builders: map[string]string{},
+		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Wards: newWardTable(),
+		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessTable{Grants: map[string]Grant{}},
+	}
+}
+
+// decodeState reads a snapshot or a dump. An older one lacks the newer tables, which are then empty.
+func decodeState(from io.Reader) (state, error) {
+	s := newState()
+	if err := json.NewDecoder(from).Decode(&s); err != nil {
+		return s, err
+	}
+	for field, table := range reflect.ValueOf(s).Fields() {
+		if table.IsNil() {
+			return s, fmt.Errorf("its table %s is null", field.Name)
+		}
+	}
+	if s.Access.Grants == nil {
+		return s, errors.New("its grants are null")
+	}
+	return s, nil
+}
+
+// command is one change, and its JSON one entry of the log. Exactly one field
+// is set. Applying a command twice must do no more than applying it once,
+// because a caller that got no answer will try again.
+type command struct {
+	RegisterNode *Node        `json:"registerNode,omitempty"`
+	RemoveNode   *string      `json:"removeNode,omitempty"`
+	PutTag       *Tag         `json:"putTag,omitempty"`
+	PutHome      *Home        `json:"putHome,omitempty"`
+	PutBuilder   *builder     `json:"putBuilder,omitempty"`
+	NameManager  *managerName `json:"nameManager,omitempty"`
+	PutSettings  *Settings    `json:"putSettings,omitempty"`
+	BanNode      *string      `json:"banNode,omitempty"`
+	ChangeWards  *WardChange  `json:"changeWards,omitempty"`
+	PutFabric    *Fabric      `json:"putFabric,omitempty"`
+	PutGrant     *Grant       `json:"putGrant,omitempty"`
+	RevokeGrant  *string      `json:"revokeGrant,omitempty"`
+	PutRotation  *string      `json:"putRotation,omitempty"`
+}
+
+// isAboutNodes reports whether a command may change who belongs, or on what terms.
+func (cmd command) isAboutNodes() bool {
+	return cmd.RegisterNode != nil || cmd.RemoveNode != nil || cmd.BanNode != nil || cmd.PutSettings != nil
+}
+
+// apply runs again at every start, so it depends on nothing but s and cmd.
+func (s state) apply(cmd command) error {
+	switch {
+	case cmd.RegisterNode != nil:
+		if !s.Removed[cmd.RegisterNode.ID] {
+			s.Nodes.put(s.Nodes.settle(*cmd.RegisterNode))
+			s.Seniority[cmd.RegisterNode.ID] = cmp.Or(s.Seniority[cmd.RegisterNode.ID], len(s.Seniority)+1)
+		}
+	case cmd.RemoveNode != nil:
+		s.Nodes.remove(*cmd.RemoveNode)
+	case cmd.PutTag != nil:
+		s.Tags.put(*cmd.PutTag)
+	case cmd.PutHome != nil:
+		s.Homes.put(*cmd.PutHome)
+	case cmd.PutBuilder != nil:
+		s.Builders[cmd.PutBuilder.Client] = cmd.PutBuilder.NodeID
+	case cmd.NameManager != nil:
+		s.Managers[cmd.NameManager.ID] = cmd.NameManager.Name
+	case cmd.PutSettings != nil:
+		s.Settings[cmd.PutSettings.NodeID] = *cmd.PutSettings
+	case cmd.BanNode != nil:
+		s.ban(*cmd.BanNode)
+	case cmd.ChangeWards != nil:
+		s.Wards.apply(*cmd.ChangeWards)
+	case cmd.PutFabric != nil:
+		*s.Fabric = *cmd.PutFabric
+	case cmd.PutGrant != nil:
+		s.Access.Grants[cmd.PutGrant.Serial] = *cmd.PutGrant
+	case cmd.RevokeGrant != nil:
+		delete(s.Access.Grants, *cmd.RevokeGrant)
+	case cmd.PutRotation != nil:
+		s.Access.Rotation = *cmd.PutRotation
+	default:
+		return errors.New("unknown command")
+	}
+	return nil
+}

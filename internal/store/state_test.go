@@ -1,0 +1,78 @@
+package store
+
+import (
+	"bytes"
+	"io"
+	"reflect"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
+	web := Ward{SwarmID: "s1", Name: "web", ContainerID: "c1", NodeID: "a", Request: "{}", Needs: []string{"s2"}, Running: true}
+	moved := web
+	moved.ContainerID, moved.NodeID = "c2", "b"
+	left := Leftover{ContainerID: "c1", NodeID: "a", SwarmID: "s1", Name: "web"}
+	paused := Settings{NodeID: "a", Availability: Paused, Labels: map[string]string{"zone": "eu"}, Version: 2}
+	commands := []command{
+		{RegisterNode: &Node{ID: "gone", Name: "gone"}},
+		{PutSettings: &Settings{NodeID: "gone", Availability: Drained, Version: 2}},
+		{PutSettings: &paused},
+		{NameManager: &managerName{"m1", "first"}},
+		{PutBuilder: &builder{"uid 0", "b"}},
+		{ChangeWards: &WardChange{Put: &web}},
+		{ChangeWards: &WardChange{Put: &Ward{SwarmID: "s3", Name: "brief", ContainerID: "c3", NodeID: "a"}}},
+		{ChangeWards: &WardChange{Put: &moved, PutLeftover: &left}},
+		{ChangeWards: &WardChange{Drop: "s3", PutLeftover: &Leftover{ContainerID: "c9", NodeID: "gone"}}},
+		{BanNode: new("gone")},
+		{RegisterNode: &Node{ID: "gone", Name: "back"}},
+	}
+	ward := func(w Ward, _ bool) Ward { return w }
+
+	for name, snapshotAfter := range map[string]int{"replay": -1, "both": 6, "snapshot": len(commands) - 1} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			s := mustOpen(t, dir)
+			for i, cmd := range commands {
+				must(t, s.commit(t.Context(), cmd))
+				must(t, s.commit(t.Context(), cmd)) // as by a caller that got no answer
+				if i == snapshotAfter {
+					must(t, s.replica.raft.Snapshot().Error())
+				}
+			}
+			must(t, s.Close())
+
+			s = mustOpen(t, dir)
+			for what, pair := range map[string][2]any{
+				"the nodes":                  {s.Nodes(), []Node{}},
+				"the ban":                    {s.Removed("gone"), true},
+				"the settings":               {s.Settings("a"), paused},
+				"a removed node's settings":  {s.Settings("gone"), Settings{NodeID: "gone", Availability: Active, Version: 1}},
+				"the managers":               {s.Managers(), []Manager{{ID: "m1", Name: "first", Voter: true, Primary: true}}},
+				"the builders":               {s.Builders(), map[string]string{"uid 0": "b"}},
+				"the wards":                  {s.Wards(), []Ward{moved}},
+				"the ward by name":           {ward(s.WardNamed("web")), moved},
+				"the ward by container":      {ward(s.WardIn("c2")), moved},
+				"the ward by old container":  {ward(s.WardIn("c1")), Ward{}},
+				"the wards of its new node":  {s.WardsOn("b"), []Ward{moved}},
+				"the wards of its last node": {len(s.WardsOn("a")), 0},
+				"the leftovers":              {s.Leftovers(), []Leftover{left}},
+			} {
+				if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
+					t.Errorf("%s (-want +got):\n%s", what, diff)
+				}
+			}
+		})
+	}
+}
+
+func TestEmptyTablesSurviveASnapshot(t *testing.T) {
+	m := newMachine()
+	empty, err := m.Snapshot()
+	must(t, err)
+	must(t, m.Restore(io.NopCloser(bytes.NewReader(empty.(snapshot)))))
+	if !reflect.DeepEqual(m.state, newState()) {
+		t.Errorf("the state from %s is %+v", empty, m.state)
+	}
+}

@@ -1,0 +1,197 @@
+// Package store keeps what the engines cannot: facts about the cluster that
+// must outlive a manager. A write is on the disks of most managers before it
+// returns, and a read comes from memory.
+//
+// The store is a Raft log. Only its leader, the primary, can write; the reads of
+// other managers may lag. Each kind of fact is a table in a file of its own; state.go
+// says how to add one.
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/hashicorp/raft"
+	"github.com/sirupsen/logrus"
+
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+var errClosed = errors.New("the store is closed")
+
+// ErrNotPrimary marks a write that was not made, because this manager is not the primary.
+var ErrNotPrimary = fault.Unavailable("this manager is not the primary, or has lost its quorum: see docker info")
+
+// Store is safe for concurrent use.
+type Store struct {
+	machine    *machine
+	replica    *replica
+	leadership *leadership
+
+	mu     sync.Mutex // guards closed, and orders it with additions to calls
+	closed bool
+	calls  sync.WaitGroup
+}
+
+// Open opens the store of a manager that has no peers.
+func Open(ctx context.Context, dir, serverID string, log logrus.FieldLogger) (*Store, error) {
+	return OpenShared(ctx, dir, serverID, Peering{}, log)
+}
+
+// OpenShared opens the store in dir, or creates it there. The serverID must be the same
+// every time. For the only manager, it returns once all that was ever written can be
+// read; one of several catches up when it hears from the primary.
+func OpenShared(ctx context.Context, dir, serverID string, peering Peering, log logrus.FieldLogger) (*Store, error) {
+	s, err := open(ctx, dir, serverID, peering, log)
+	if err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	}
+	return s, nil
+}
+
+func open(ctx context.Context, dir, serverID string, peering Peering, log logrus.FieldLogger) (*Store, error) {
+	config := raftConfig(serverID, log)
+	founder := config
+	if peering.Join {
+		founder = nil
+	}
+	db, _, err := openFolder(dir, founder)
+	if err != nil {
+		return nil, err
+	}
+	return start(ctx, dir, db, config, peering, log)
+}
+
+// start runs a store on db, which it takes over.
+func start(ctx context.Context, dir string, db database, config *raft.Config, peering Peering, log logrus.FieldLogger) (*Store, error) {
+	m := newMachine()
+	r, err := startReplica(dir, db, config, peering, m, log)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{machine: m, replica: r, leadership: &leadership{opened: time.Now()}}
+	s.followLeadership()
+	if err = r.check(peering); err == nil && r.isSoleVoter() {
+		err = s.takeOffice(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) takeOffice(ctx context.Context) error {
+	if err := s.replica.callElection(); err != nil {
+		return err
+	}
+	// An election that cannot be written is held again and again, and announces nothing.
+	for tick := time.Tick(retryInterval); ; {
+		changed := s.Changed()
+		if err := cmp.Or(ctx.Err(), s.machine.failure()); err != nil || s.Term() != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-tick:
+			if err := s.replica.disk.failure(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// ID returns the ID of this manager.
+func (s *Store) ID() string { return string(s.replica.id) }
+
+// Err reports whether the state lacks part of the log, as when a newer Shoal wrote that.
+func (s *Store) Err() error { return s.machine.failure() }
+
+// Changed returns a channel that closes at the next change of the state or of the primary.
+func (s *Store) Changed() <-chan struct{} { return s.machine.changes.next() }
+
+// Await returns once a condition on the store holds, or ctx has ended.
+func (s *Store) Await(ctx context.Context, holds func() bool) error {
+	for ctx.Err() == nil {
+		changed := s.Changed()
+		if holds() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// Close finishes the writes under way and releases the folder. Reads go on
+// working. It may be called again.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	wasClosed := s.closed
+	s.closed = true
+	s.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	s.replica.disk.giveUp()
+	s.calls.Wait() // Raft may never answer a call that its shutdown overtakes
+	s.leadership.stop()
+	return s.replica.stop()
+}
+
+// commit returns once cmd is on disk and applied. After any error but ErrNotPrimary,
+// cmd may still take effect.
+func (s *Store) commit(ctx context.Context, cmd command) error {
+	entry, err := json.Marshal(cmd)
+	if err != nil {
+		return err
+	}
+	flowing := s.replica.disk.flowing()
+	if flowing.Err() != nil {
+		return context.Cause(flowing)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(flowing, cancel)()
+	err = s.callRaft(ctx, func() error { return s.replica.append(entry) })
+	if err != nil && flowing.Err() != nil {
+		return fmt.Errorf("%w; this change may then still take effect", context.Cause(flowing))
+	}
+	return err
+}
+
+// callRaft makes a call that no context can end, and waits for it while ctx lasts.
+func (s *Store) callRaft(ctx context.Context, call func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	s.mu.Lock()
+	if s.closed {
+		done <- errClosed
+	} else {
+		s.calls.Go(func() { done <- call() })
+	}
+	s.mu.Unlock()
+
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case err := <-done:
+		switch {
+		case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+			return ErrNotPrimary
+		case errors.Is(err, raft.ErrLeadershipLost):
+			return errdefs.ErrUnavailable.WithMessage("the primary changed meanwhile, so this may or may not have taken effect")
+		}
+		return err
+	}
+}

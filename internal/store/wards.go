@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Ward is a container that is to be made again elsewhere if its node is lost. Its slices
+// are shared: replace them, never edit them.
+type Ward struct {
+	// SwarmID stays the same when the container is replaced.
+	SwarmID     string `json:"swarmId"`
+	Name        string `json:"name"`
+	ContainerID string `json:"container"`
+	NodeID      string `json:"node"`
+
+	// Request is the body of the create that makes it, written in APIVersion.
+	Request    string `json:"request"`
+	APIVersion string `json:"apiVersion"`
+	// Image is the fingerprint of its image, which its tag may have left since.
+	Image string `json:"image"`
+	// Needs has the Swarm IDs of the containers that must be on the same node.
+	Needs []string `json:"needs,omitempty"`
+	// Paths has the host paths that it reads, which another node must have too.
+	Paths []string `json:"paths,omitempty"`
+	// Anchor, if set, is why it cannot leave its node.
+	Anchor string `json:"anchor,omitempty"`
+	Fenced bool   `json:"fenced,omitempty"`
+
+	// Running is how its user left it, and Starting that it has yet to be started so.
+	Running  bool `json:"running,omitempty"`
+	Starting bool `json:"starting,omitempty"`
+}
+
+// Leftover is a container that has been replaced, and has yet to be put out of the way.
+type Leftover struct {
+	ContainerID string `json:"container"`
+	NodeID      string `json:"node"`
+	SwarmID     string `json:"swarmId"`
+	Name        string `json:"name"`
+	// Planned is set if its node was well when it was replaced. It is then stopped before
+	// its replacement starts, and removed afterwards.
+	Planned bool `json:"planned,omitempty"`
+}
+
+// WardChange is one atomic change to wards and leftovers. Any of its fields may be set.
+type WardChange struct {
+	Put          *Ward     `json:"put,omitempty"`
+	Drop         string    `json:"drop,omitempty"` // a Swarm ID
+	PutLeftover  *Leftover `json:"putLeftover,omitempty"`
+	DropLeftover string    `json:"dropLeftover,omitempty"` // a container ID
+}
+
+// Ward returns the ward with a Swarm ID.
+func (s *Store) Ward(swarmID string) (ward Ward, ok bool) {
+	s.machine.read(func(st state) { ward, ok = st.Wards.bySwarmID[swarmID] })
+	return ward, ok
+}
+
+// WardIn returns the ward that is, at present, the container with the given ID.
+func (s *Store) WardIn(containerID string) (ward Ward, ok bool) {
+	s.machine.read(func(st state) { ward, ok = st.Wards.bySwarmID[st.Wards.byContainer[containerID]] })
+	return ward, ok
+}
+
+// WardNamed returns a ward that has the name.
+func (s *Store) WardNamed(name string) (ward Ward, ok bool) {
+	s.machine.read(func(st state) { ward, ok = st.Wards.bySwarmID[st.Wards.byName[name]] })
+	return ward, ok
+}
+
+// Wards returns every ward, in no order.
+func (s *Store) Wards() (wards []Ward) {
+	s.machine.read(func(st state) { wards = slices.Collect(maps.Values(st.Wards.bySwarmID)) })
+	return wards
+}
+
+// WardsOn returns the wards of one node, in no order.
+func (s *Store) WardsOn(nodeID string) (wards []Ward) {
+	s.machine.read(func(st state) {
+		for swarmID := range st.Wards.byNode[nodeID] {
+			wards = append(wards, st.Wards.bySwarmID[swarmID])
+		}
+	})
+	return wards
+}
+
+// Leftovers returns every leftover, in no order.
+func (s *Store) Leftovers() (leftovers []Leftover) {
+	s.machine.read(func(st state) { leftovers = slices.Collect(maps.Values(st.Wards.leftovers)) })
+	return leftovers
+}
+
+// IsLeftover reports whether a container has been replaced, and is not yet out of the way.
+func (s *Store) IsLeftover(containerID string) (is bool) {
+	s.machine.read(func(st state) { _, is = st.Wards.leftovers[containerID] })
+	return is
+}
+
+// ChangeWards makes all of a change, or none of it.
+func (s *Store) ChangeWards(ctx context.Context, change WardChange) error {
+	if err := s.commit(ctx, command{ChangeWards: &change}); err != nil {
+		return fmt.Errorf("record what to reschedule: %w", err)
+	}
+	return nil
+}
+
+type wardTable struct {
+	bySwarmID           map[string]Ward
+	byContainer, byName map[string]string          // Swarm IDs
+	byNode              map[string]map[string]bool // sets of Swarm IDs
+	leftovers           map[string]Leftover        // by container ID
+}
+
+func newWardTable() *wardTable {
+	return &wardTable{
+		bySwarmID: map[string]Ward{}, byContainer: map[string]string{}, byName: map[string]string{},
+		byNode: map[string]map[string]bool{}, leftovers: map[string]Leftover{},
+	}
+}
+
+func (t *wardTable) apply(change WardChange) {
+	t.drop(change.Drop)
+	delete(t.leftovers, change.DropLeftover)
+	if change.Put != nil {
+		t.put(*change.Put)
+	}
+	if l := change.PutLeftover; l != nil {
+		t.leftovers[l.ContainerID] = *l
+	}
+}
+
+func (t *wardTable) put(w Ward) {
+	t.drop(w.SwarmID)
+	t.bySwarmID[w.SwarmID], t.byContainer[w.ContainerID], t.byName[w.Name] = w, w.SwarmID, w.SwarmID
+	if t.byNode[w.NodeID] == nil {
+		t.byNode[w.NodeID] = map[string]bool{}
+	}
+	t.byNode[w.NodeID][w.SwarmID] = true
+}
+
+func (t *wardTable) drop(swarmID string) {
+	w := t.bySwarmID[swarmID]
+	delete(t.bySwarmID, swarmID)
+	delete(t.byContainer, w.ContainerID)
+	if t.byName[w.Name] == swarmID {
+		delete(t.byName, w.Name)
+	}
+	if delete(t.byNode[w.NodeID], swarmID); len(t.byNode[w.NodeID]) == 0 {
+		delete(t.byNode, w.NodeID)
+	}
+}
+
+func (t *wardTable) forgetLeftoversOn(nodeID string) {
+	maps.DeleteFunc(t.leftovers, func(_ string, l Leftover) bool { return l.NodeID == nodeID })
+}
+
+type storedWards struct {
+	Wards     map[string]Ward     `json:"wards"`
+	Leftovers map[string]Leftover `json:"leftovers"`
+}
+
+func (t *wardTable) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedWards{t.bySwarmID, t.leftovers})
+}
+
+func (t *wardTable) UnmarshalJSON(data []byte) error {
+	var stored storedWards
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	for _, w := range stored.Wards {
+		t.put(w)
+	}
+	maps.Copy(t.leftovers, stored.Leftovers)
+	return nil
+}

@@ -1,0 +1,49 @@
+// Package trail notes what one request has touched, for the audit log. It travels in the
+// request's context, so the code that does the work need not know who listens.
+package trail
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// Trail is safe for concurrent use.
+type Trail struct {
+	mu      sync.Mutex
+	nodes   []string
+	subject string
+}
+
+type key struct{}
+
+// Begin returns a context whose work leaves a trail.
+func Begin(ctx context.Context) (context.Context, *Trail) {
+	t := new(Trail)
+	return context.WithValue(ctx, key{}, t), t
+}
+
+// Visit notes that a node was asked to change something.
+func Visit(ctx context.Context, node string) {
+	note(ctx, func(t *Trail) { t.nodes = append(t.nodes, node) })
+}
+
+// Name notes the name of what is being made, which no URL tells.
+func Name(ctx context.Context, subject string) {
+	note(ctx, func(t *Trail) { t.subject = subject })
+}
+
+func note(ctx context.Context, add func(*Trail)) {
+	if t, ok := ctx.Value(key{}).(*Trail); ok {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		add(t)
+	}
+}
+
+// Read returns the name that was noted, if any, and the nodes in order, each once.
+func (t *Trail) Read() (subject string, nodes []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.subject, slices.Compact(slices.Sorted(slices.Values(t.nodes)))
+}

@@ -1,0 +1,117 @@
+// Package tunnel joins two connections into one byte stream.
+//
+// Docker signals the end of stdin by closing one direction of a connection
+// while output still flows in the other, so each direction ends on its own.
+package tunnel
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// linger is how long a client has to hang up once the output has ended.
+// Closing sooner, with its input unread, would reset the connection and could
+// discard the end of the output.
+const linger = 30 * time.Second
+
+const hangUpPoll = 2 * time.Second
+
+// Join copies between client and server until the server's output has ended
+// or the client has failed, and then closes both.
+func Join(client, server net.Conn) { JoinNoting(client, server, func() {}) }
+
+// JoinNoting is Join, and calls outputEnds if the server's output ends or breaks while the
+// client is still there, before the client can tell.
+func JoinNoting(client, server net.Conn, outputEnds func()) {
+	var clientLeft atomic.Bool
+	closeBoth := func() {
+		_ = client.Close()
+		_ = server.Close()
+	}
+	defer closeBoth()
+
+	outputEnded := make(chan struct{})
+	var input sync.WaitGroup
+	defer input.Wait()
+	input.Go(func() {
+		// A server that has stopped reading may still have output on its way,
+		// so only the client's failure ends the other direction.
+		source := &recordingReader{Reader: client}
+		if err := pump(server, source); err != nil && !source.failed {
+			_, _ = io.Copy(io.Discard, source)
+		}
+		if !source.failed {
+			closeWrite(server)
+		}
+		if source.failed || awaitHangUp(client, outputEnded) {
+			clientLeft.Store(true)
+			closeBoth()
+		}
+	})
+	defer close(outputEnded)
+
+	output := &recordingReader{Reader: server}
+	err := pump(client, output)
+	if (err == nil || output.failed) && !clientLeft.Load() {
+		outputEnds()
+	}
+	if err != nil {
+		closeBoth()
+		return
+	}
+	closeWrite(client)
+	_ = client.SetReadDeadline(time.Now().Add(linger))
+	_ = server.SetWriteDeadline(time.Now().Add(linger))
+}
+
+// pump is io.Copy with a buffer that grows if the stream proves to be a large one.
+func pump(dst io.Writer, src io.Reader) error {
+	if _, err := io.CopyN(dst, src, bulkSize); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// Sockets would bring their own ways to copy, which ignore the buffer.
+	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, make([]byte, bulkSize/2))
+	return err
+}
+
+// awaitHangUp reports whether a client that has ended its input goes away
+// altogether before stop is closed. No read can tell any more, and with a quiet
+// container no write would either.
+func awaitHangUp(client net.Conn, stop <-chan struct{}) bool {
+	for tick := time.Tick(hangUpPoll); !hungUp(client); {
+		select {
+		case <-tick:
+		case <-stop:
+			return false
+		}
+	}
+	return true
+}
+
+type halfCloser interface{ CloseWrite() error }
+
+func closeWrite(conn net.Conn) {
+	if half, ok := conn.(halfCloser); ok {
+		_ = half.CloseWrite()
+		return
+	}
+	_ = conn.Close()
+}
+
+// recordingReader tells a failed read from a failed write, which a copy does not.
+type recordingReader struct {
+	io.Reader
+	failed bool
+}
+
+func (r *recordingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.failed = err != nil && err != io.EOF
+	return n, err
+}

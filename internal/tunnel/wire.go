@@ -1,0 +1,136 @@
+package tunnel
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// bulkSize is how much of a large stream moves in one system call.
+	bulkSize = 256 << 10
+	// A TLS record carries at most recordSize bytes, in at most sealedRecordSize.
+	recordSize       = 16 << 10
+	sealedRecordSize = recordSize + 256 + 5
+)
+
+// Buffers are borrowed only while bulk flows, so that idle connections cost nothing.
+var bulkBuffers = sync.Pool{New: func() any { return new([bulkSize]byte) }}
+
+func borrowBuffer() []byte {
+	buffer, _ := bulkBuffers.Get().(*[bulkSize]byte)
+	return buffer[:]
+}
+
+func returnBuffer(buffer []byte) { bulkBuffers.Put((*[bulkSize]byte)(buffer[:bulkSize])) }
+
+// Wire prepares a socket to carry a TLS connection that will be given to Batch.
+func Wire(socket net.Conn) net.Conn { return &wire{Conn: socket} }
+
+// WireListener applies Wire to each connection that it accepts.
+type WireListener struct{ net.Listener }
+
+// Accept implements net.Listener.
+func (l WireListener) Accept() (net.Conn, error) {
+	socket, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return Wire(socket), nil
+}
+
+// Batch has a TLS connection on a Wire move many records in one system call.
+// crypto/tls makes a call for each, which doubles the cost of copying an image.
+// Nothing is delayed. There may be one reader and one writer at a time.
+func Batch(conn *tls.Conn) net.Conn {
+	if w, ok := conn.NetConn().(*wire); ok {
+		return &batched{conn, w}
+	}
+	return conn
+}
+
+type batched struct {
+	*tls.Conn
+	wire *wire
+}
+
+// Read goes on for as long as the next record is sure to have arrived whole.
+func (b *batched) Read(p []byte) (n int, err error) {
+	for more := true; more; more = err == nil && n < len(p) && len(b.wire.unread) >= sealedRecordSize {
+		var read int
+		read, err = b.Conn.Read(p[n:])
+		n += read
+	}
+	return n, err
+}
+
+// Write holds back all records but the last, which takes them along. It thus
+// blocks only within crypto/tls, whose Close knows how to interrupt it.
+func (b *batched) Write(p []byte) (int, error) {
+	if len(p) <= recordSize {
+		return b.Conn.Write(p)
+	}
+	b.wire.holding.Store(true)
+	held, err := b.Conn.Write(p[:len(p)-recordSize])
+	b.wire.holding.Store(false)
+	if err != nil {
+		return held, err
+	}
+	last, err := b.Conn.Write(p[held:])
+	return held + last, err
+}
+
+// A wire lies under crypto/tls, which orders its reads, and its writes.
+type wire struct {
+	net.Conn
+
+	inBulk      bool // the last read found plenty waiting
+	ahead       []byte
+	unread      []byte // the part of ahead that is still to be read
+	holding     atomic.Bool
+	heldRecords []byte
+}
+
+// NetConn returns the socket.
+func (w *wire) NetConn() net.Conn { return w.Conn }
+
+func (w *wire) Read(p []byte) (n int, err error) {
+	if w.ahead == nil {
+		if !w.inBulk {
+			n, err = w.Conn.Read(p)
+			w.inBulk = n >= recordSize
+			return n, err
+		}
+		w.ahead = borrowBuffer()
+		n, err = w.Conn.Read(w.ahead) // a socket gives bytes or an error, never both
+		w.unread, w.inBulk = w.ahead[:n], n >= recordSize
+	}
+	n = copy(p, w.unread)
+	if w.unread = w.unread[n:]; len(w.unread) == 0 {
+		returnBuffer(w.ahead)
+		w.ahead, w.unread = nil, nil
+	}
+	return n, err
+}
+
+func (w *wire) Write(record []byte) (int, error) {
+	holding := w.holding.Load()
+	if w.heldRecords == nil {
+		if !holding {
+			return w.Conn.Write(record)
+		}
+		w.heldRecords = borrowBuffer()[:0]
+	}
+	w.heldRecords = append(w.heldRecords, record...)
+	if holding && len(w.heldRecords)+sealedRecordSize <= bulkSize {
+		return len(record), nil
+	}
+	_, err := w.Conn.Write(w.heldRecords)
+	returnBuffer(w.heldRecords)
+	w.heldRecords = nil
+	if err != nil {
+		return 0, err
+	}
+	return len(record), nil
+}

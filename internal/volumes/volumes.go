@@ -1,0 +1,152 @@
+// Package volumes makes the engines' volumes look like one engine's.
+//
+// A local volume is on one node and pins its users there. Which node that should
+// be is known only with its first container, so until then a new volume is just
+// its create request, in the store.
+package volumes
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/events"
+	"github.com/sirupsen/logrus"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/eventlog"
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/homes"
+	"github.com/shoal-cluster/shoal/internal/inventory"
+	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/tie"
+)
+
+const localDriver = "local"
+
+// Service is safe for concurrent use.
+type Service struct {
+	Engines    *roster.Roster
+	Containers *inventory.Inventory
+	Homes      *homes.Register
+	// Events is told of the volumes that no engine knows yet.
+	Events *eventlog.Log
+	// NodeNames lists every local volume as node/name, and not only those whose
+	// name several nodes have.
+	NodeNames bool
+
+	Store *store.Store
+	// Ties tells of the creates that are about to use a volume.
+	Ties *tie.Board
+	Log  logrus.FieldLogger
+
+	tended claims // the volumes whose move some goroutine is working on
+	barred claims // those of them that are being copied, and so take no new user
+}
+
+// copies returns what has a name on each node, or else the one that waits for
+// its first container and has no engine.
+func (s *Service) copies(name string) []*engine.Resource {
+	home := s.Homes.Home(name) // first, since its request goes only once there is a copy
+	copies := s.Homes.Copies(name)
+	if len(copies) == 0 && home.Request != "" {
+		return []*engine.Resource{unsettled(home)}
+	}
+	return copies
+}
+
+// find returns the copies of the one volume that ref means: several only if its
+// driver shares it among nodes.
+func (s *Service) find(ref string) ([]*engine.Resource, error) {
+	e, name := s.Homes.Split(ref)
+	copies := slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool { return e != nil && c.Engine != e })
+	switch {
+	case len(copies) == 0:
+		return nil, fault.NotFound("get %s: no such volume", ref)
+	case len(copies) > 1 && slices.ContainsFunc(copies, isLocal):
+		return nil, homes.Ambiguous(copies)
+	case copies[0].Engine == nil:
+		return copies, nil
+	}
+	return copies, roster.Reachable(copies[0].Engine, "volume "+name)
+}
+
+func isLocal(volume *engine.Resource) bool { return volume.Local }
+
+// Inspect describes a volume.
+func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
+	copies, err := s.find(ref)
+	if err != nil {
+		return "", err
+	}
+	v := copies[0]
+	if v.Engine == nil {
+		return v.Summary, nil
+	}
+	answer, err := v.Engine.FetchObject(ctx, engine.Call{Path: "/volumes/" + v.Name})
+	if err != nil {
+		return "", err
+	}
+	return presented(answer).String(), nil
+}
+
+// Remove removes a volume. With force it is no error if there is none.
+func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
+	ctx = context.WithoutCancel(ctx)
+	_, name := s.Homes.Split(ref)
+	defer s.Homes.Lock(name)()
+	if err := s.checkNotMoving(name); err != nil {
+		return err
+	}
+	if s.Homes.Home(name).Move.Committed() { // without its copy, the original would come back
+		return s.errUnfinished(name)
+	}
+	copies, err := s.find(ref)
+	switch {
+	case force && errdefs.IsNotFound(err):
+		return nil
+	case err != nil:
+		return err
+	case copies[0].Engine == nil:
+		return s.forget(ctx, name)
+	}
+	// An engine knows only its own containers, and a shared volume has users elsewhere.
+	if users := s.users(copies[0]); len(users) > 0 {
+		ids := make([]string, len(users))
+		for i, user := range users {
+			ids[i] = user.ID
+		}
+		return fault.Conflict("remove %s: volume is in use - [%s]", name, strings.Join(ids, ", "))
+	}
+	call := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name, Query: url.Values{"force": {strconv.FormatBool(force)}}}
+	if _, err := copies[0].Engine.Fetch(ctx, call); err != nil {
+		return err
+	}
+	healthy := slices.DeleteFunc(homes.Engines(copies), func(e *engine.Engine) bool { return !e.Healthy() })
+	if err := fanout.Each(healthy, roster.Concurrency, func(e *engine.Engine) error { return e.RefreshResources(ctx, engine.Volume) }); err != nil {
+		return err
+	}
+	return s.Homes.Record(ctx, name)
+}
+
+// forget drops a volume that no container has used. The caller holds its lock.
+func (s *Service) forget(ctx context.Context, name string) error {
+	if err := s.Homes.Put(ctx, store.Home{Kind: string(engine.Volume), Name: name, Move: s.Homes.Home(name).Move}); err != nil {
+		return err
+	}
+	s.Events.Append(eventlog.AboutVolume(name, events.ActionDestroy))
+	return nil
+}
+
+// users returns the containers that mount a volume.
+func (s *Service) users(volume *engine.Resource) []*engine.Container {
+	return slices.DeleteFunc(s.Containers.UsingVolume(volume.Name), func(c *engine.Container) bool {
+		return volume.Local && c.Engine != volume.Engine
+	})
+}

@@ -1,0 +1,128 @@
+package scheduler
+
+import (
+	"crypto/tls"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/scheduler/filter"
+	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
+)
+
+func weighted(name string, weight float64) WeightedPriority {
+	return WeightedPriority{strategy.Priority{Name: name}, weight}
+}
+
+// scoring returns a priority that looks a node's score up by its name.
+func scoring(name string, weight float64, scores map[string]float64) WeightedPriority {
+	p := weighted(name, weight)
+	p.Prepare = func(*node.Request, strategy.Field) strategy.Scorer {
+		return func(n *node.Node) float64 { return scores[n.Name] }
+	}
+	return p
+}
+
+func TestPrioritiesAreLaidOverTheDefaults(t *testing.T) {
+	const first = "soft-expressions=1000000 preferred-nodes=4000 uncontested-ports=2000 "
+	for want, changes := range map[string][]WeightedPriority{
+		first + "topology-spread=1000 strategy=1":                  nil,
+		first + "topology-spread=1000 strategy=3 measured-load=2":  {weighted("measured-load", 2), weighted("strategy", 3)},
+		first + "least-requested=1":                                {weighted("strategy", 0), weighted("topology-spread", 0), weighted("least-requested", 1)},
+		first + "topology-spread=1000 strategy=1 mine=5":           {scoring("mine", 5, nil), scoring("off", 0, nil)},
+		first + "topology-spread=1000 strategy=1 image-locality=7": {scoring("image-locality", 7, nil)},
+	} {
+		var on []string
+		for _, p := range newScheduler(t, Config{Priorities: changes}).Priorities() {
+			on = append(on, fmt.Sprintf("%s=%.0f", p.Name, p.Weight))
+		}
+		if got := strings.Join(on, " "); got != want {
+			t.Errorf("\n got %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestConfigErrorsNameTheCause(t *testing.T) {
+	priorities := func(p ...WeightedPriority) Config { return Config{Priorities: p} }
+	extender := func(change func(*Extender)) Config {
+		e := Extender{URLPrefix: "http://user:secret@127.0.0.1/x?token=secret", FilterVerb: "filter"}
+		change(&e)
+		return Config{Extenders: []Extender{e}}
+	}
+	for _, tc := range []struct {
+		config Config
+		want   string
+	}{
+		{Config{PercentageOfNodesToScore: -1}, "is -1: want 0 to 100"},
+		{Config{PercentageOfNodesToScore: 101}, "is 101: want 0 to 100"},
+		{Config{CustomFilters: []filter.Filter{{Name: "mine"}}}, `filter "mine" has no Rules`},
+
+		{priorities(weighted("", 1)), "a priority has no name"},
+		{priorities(weighted("fastest", 1)), `unknown priority "fastest": choose among soft-expressions, `},
+		{priorities(weighted("binpack", 1)), "binpack is a strategy"},
+		{priorities(weighted("strategy", 1), weighted("strategy", 0)), "priority strategy is given twice"},
+		{priorities(weighted("strategy", -1)), "has weight -1: want 0 to 1000000"},
+		{priorities(weighted("strategy", maxWeight+1)), "want 0 to 1000000"},
+		{priorities(weighted("strategy", math.NaN())), "has weight NaN"},
+
+		{extender(func(e *Extender) { e.URLPrefix = "" }), "URL prefix must be http://"},
+		{extender(func(e *Extender) { e.URLPrefix = "127.0.0.1:8888" }), "URL prefix must be http://"},
+		{extender(func(e *Extender) { e.URLPrefix = "ftp://user:secret@127.0.0.1" }), "URL prefix must be http://"},
+		{extender(func(e *Extender) { e.FilterVerb = "" }), "extender 127.0.0.1/x has neither"},
+		{extender(func(e *Extender) { e.Weight = -1 }), "has weight -1"},
+		{extender(func(e *Extender) { e.HTTPTimeout = -1 }), "negative timeout"},
+		{extender(func(e *Extender) { e.TLS = &tls.Config{} }), "must start with https"},
+	} {
+		_, err := New(tc.config)
+		if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("got %v, want an error with %q and no secret", err, tc.want)
+		}
+	}
+}
+
+func TestWeightsDecide(t *testing.T) {
+	for _, tc := range []struct {
+		weight float64
+		want   string
+	}{
+		{1, "n1"}, // 90 + 10 against 20 + 50
+		{2, "n2"}, // 90 + 20 against 20 + 100
+	} {
+		s := newScheduler(t, Config{Priorities: []WeightedPriority{
+			scoring("a", 1, map[string]float64{"n1": 90, "n2": 20}),
+			scoring("b", tc.weight, map[string]float64{"n1": 10, "n2": 50}),
+		}})
+		if got := winner(s, &node.Request{}, newNodes(2)); got != tc.want {
+			t.Errorf("weight %v chose %s, want %s", tc.weight, got, tc.want)
+		}
+	}
+}
+
+func TestRequestChoosesItsStrategy(t *testing.T) {
+	nodes := newNodes(3)
+	nodes[1].Add(new(using(gib)))
+	nodes[2].Add(new(using(2 * gib)))
+	builtIn := newScheduler(t, Config{})
+	custom := newScheduler(t, Config{Priorities: []WeightedPriority{scoring("strategy", 1, map[string]float64{"n2": 1})}})
+
+	for _, tc := range []struct {
+		s              *Scheduler
+		strategy, want string
+	}{
+		{builtIn, "binpack", "n3"},
+		{builtIn, "binpacking", "n3"},
+		{builtIn, "", "n1"},
+		{custom, "", "n2"},
+		{custom, "binpack", "n3"},
+	} {
+		if got := winner(tc.s, &node.Request{Container: using(gib), Strategy: tc.strategy}, nodes); got != tc.want {
+			t.Errorf("strategy %q chose %q, want %s", tc.strategy, got, tc.want)
+		}
+	}
+	const want = `unknown strategy "best": choose one of spread, binpack, random`
+	if _, err := builtIn.Schedule(t.Context(), &node.Request{Strategy: "best"}, nodes); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

@@ -1,0 +1,127 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A GPU is one device of a node. It answers to either of its names, and needs one.
+type GPU struct{ Index, UUID string }
+
+// ID returns the name to give to an engine. A UUID stays with its card when the
+// cards are renumbered.
+func (g GPU) ID() string { return cmp.Or(g.UUID, g.Index) }
+
+// GPUs is a claim on a node's GPUs. The zero value claims none.
+type GPUs struct {
+	All bool // every one that the node has, and at least one
+	// Count is a number of them: any free ones for a request, and for a container
+	// that is on a node its first ones, which is what an engine hands out.
+	Count int
+	IDs   []string // these, by index or UUID
+}
+
+// Any reports whether g claims a GPU.
+func (g GPUs) Any() bool { return g.All || g.Count > 0 || len(g.IDs) > 0 }
+
+// On returns how many of n's GPUs g stands for.
+func (g GPUs) On(n *Node) int {
+	if g.All {
+		return max(len(n.GPUs), 1)
+	}
+	return max(g.Count, 0) + len(g.IDs)
+}
+
+func (g GPUs) names(gpu GPU) bool { return slices.ContainsFunc(g.IDs, gpu.answersTo) }
+
+func (g GPU) answersTo(id string) bool { return id != "" && (id == g.Index || id == g.UUID) }
+
+// gpuClaims are the claims of some of a node's containers.
+type gpuClaims []GPUs
+
+func (c gpuClaims) with(g GPUs) gpuClaims {
+	if g.Any() {
+		return append(c, g)
+	}
+	return c
+}
+
+func (c gpuClaims) without(g GPUs) gpuClaims {
+	for i, held := range c {
+		if held.All == g.All && held.Count == g.Count && slices.Equal(held.IDs, g.IDs) {
+			return slices.Delete(c, i, i+1)
+		}
+	}
+	return c
+}
+
+// cover reports whether any of the claims is on the node's i'th GPU.
+func (c gpuClaims) cover(i int, gpu GPU) bool {
+	for _, g := range c {
+		if g.All || i < g.Count || g.names(gpu) {
+			return true
+		}
+	}
+	return false
+}
+
+// FreeGPUs returns how many of the node's GPUs no container holds.
+func (n *Node) FreeGPUs() (free int) {
+	for i, gpu := range n.GPUs {
+		if !n.heldGPUs.cover(i, gpu) {
+			free++
+		}
+	}
+	return free
+}
+
+// CanGrant reports whether the GPUs that a request wants are there and free.
+func (n *Node) CanGrant(want GPUs) bool {
+	for _, id := range want.IDs {
+		i := slices.IndexFunc(n.GPUs, func(gpu GPU) bool { return gpu.answersTo(id) })
+		if i < 0 || n.heldGPUs.cover(i, n.GPUs[i]) {
+			return false
+		}
+	}
+	if want.All {
+		return want.On(n) <= n.FreeGPUs()
+	}
+	// Counted by device, since one may be named twice.
+	others := 0
+	for i, gpu := range n.GPUs {
+		if !want.names(gpu) && !n.heldGPUs.cover(i, gpu) {
+			others++
+		}
+	}
+	return want.Count <= others
+}
+
+// Grant chooses the devices for a request that [Node.CanGrant] has passed. Where it
+// can, it spares those that a released container needs to start again.
+func (n *Node) Grant(want GPUs) GPUs {
+	var spare, contested, granted []string
+	for i, gpu := range n.GPUs {
+		switch {
+		case want.All || want.names(gpu):
+			granted = append(granted, gpu.ID())
+		case n.heldGPUs.cover(i, gpu):
+		case n.releasedGPUs.cover(i, gpu):
+			contested = append(contested, gpu.ID())
+		default:
+			spare = append(spare, gpu.ID())
+		}
+	}
+	free := slices.Concat(spare, contested)
+	return GPUs{IDs: append(granted, free[:min(max(want.Count, 0), len(free))]...)}
+}
+
+// TakenGPUs returns the IDs of the devices that a released container had, and that
+// another holds now.
+func (n *Node) TakenGPUs(had GPUs) (ids []string) {
+	for i, gpu := range n.GPUs {
+		if (gpuClaims{had}).cover(i, gpu) && n.heldGPUs.cover(i, gpu) {
+			ids = append(ids, gpu.ID())
+		}
+	}
+	return ids
+}

@@ -1,0 +1,165 @@
+package scheduler
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/scheduler/node"
+)
+
+// A world is a random cluster, kept both as the scheduler sees it and in plain lists.
+// It draws from small alphabets, so that requests often collide.
+type world struct {
+	*rand.Rand
+	nodes []*node.Node
+	plain []*plainNode
+	fleet *Fleet // nil in half of the worlds
+}
+
+func pick[T any](w *world, options ...T) T { return options[w.IntN(len(options))] }
+
+func (w *world) oneIn(n int) bool { return w.IntN(n) == 0 }
+
+func (w *world) nodeName() string { return pick(w, w.plain...).name }
+
+func newWorld(seed uint64, fewest, most int) *world {
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
+	for i := range fewest + w.IntN(most-fewest+1) {
+		p := &plainNode{
+			name:     "n" + strconv.Itoa(i),
+			labels:   map[string]string{"zone": pick(w, "eu1", "eu2", "us", ""), "rack": pick(w, "a", "b"), "containerslots": pick(w, "", "", "", "5")},
+			health:   100,
+			capacity: node.Resources{NanoCPUs: pick[int64](w, 2, 4) * cpu, Memory: pick[int64](w, 2, 4) * gib},
+			images:   pick(w, nil, []string{"redis"}, []string{"nginx", "redis"}),
+		}
+		for j := range pick(w, 0, 1, 2, 4) {
+			p.gpus = append(p.gpus, node.GPU{Index: strconv.Itoa(j), UUID: "GPU-" + strconv.Itoa(j)})
+		}
+		n := &node.Node{ID: p.name, Name: p.name, Labels: p.labels, Health: p.health, Capacity: p.capacity, GPUs: p.gpus}
+		n.SetImages(p.images)
+		w.nodes, w.plain = append(w.nodes, n), append(w.plain, p)
+	}
+	if seed%4 < 2 {
+		w.fleet = new(Fleet)
+		for _, n := range w.nodes {
+			w.fleet.Add(n)
+		}
+	}
+	return w
+}
+
+// config returns changes to the default weights, and all the weights that result.
+func (w *world) config() (config Config, weights []WeightedPriority) {
+	config.Strategy, weights = pick(w, "spread", "binpack"), DefaultPriorities()
+	for i, keepDefaults := 0, w.oneIn(3); i < len(weights) && !keepDefaults; i++ {
+		if w.oneIn(3) {
+			weights[i].Weight = pick(w, 0, 0.5, 1, 3, 100)
+			config.Priorities = append(config.Priorities, weighted(weights[i].Name, weights[i].Weight))
+		}
+	}
+	return config, weights
+}
+
+func (w *world) request(serial int) *plainRequest {
+	app := pick(w, "web", "db", "")
+	req := &plainRequest{
+		Container: node.Container{
+			Name: fmt.Sprintf("%s-%d", app, serial), Group: app, Labels: map[string]string{"app": app},
+			Resources: node.Resources{NanoCPUs: pick[int64](w, 0, 0, cpu/4, cpu), Memory: pick[int64](w, 0, 0, 300*mib, gib, 2*gib)},
+		},
+		image: pick(w, "redis", "nginx", "mysql"), imageSize: pick[int64](w, 10*mib, 500*mib, 4*gib),
+		strategy: pick(w, "", "", "", "spread", "binpack"),
+		spread:   pick(w, nil, nil, nil, nil, []string{"zone"}, []string{"node"}, []string{"zone", "rack"}),
+	}
+	for range pick(w, 0, 0, 0, 1, 2) {
+		number := pick[uint16](w, 80, 443)
+		ip := pick(w, netip.Addr{}, netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2"))
+		req.Ports = append(req.Ports, node.Port{IP: ip, Protocol: pick(w, "tcp", "udp"), First: number, Last: number})
+	}
+	if w.oneIn(4) {
+		req.GPUs = pick(w, node.GPUs{All: true}, node.GPUs{Count: 1}, node.GPUs{Count: 2},
+			node.GPUs{Count: w.IntN(2), IDs: []string{pick(w, "0", "1", "GPU-3"), pick(w, "1", "GPU-0")}})
+	}
+	if w.oneIn(6) {
+		req.preferred = map[string]bool{w.nodeName(): true, w.nodeName(): true}
+	}
+	for range pick(w, 0, 0, 1, 1, 3) {
+		e := pick(w,
+			plainExpression{kind: "constraint", key: "zone", value: pick(w, "eu*", "eu1", "us")},
+			plainExpression{kind: "constraint", key: "node", value: w.nodeName()},
+			plainExpression{kind: "affinity", key: "image", value: pick(w, "redis", "ng*")},
+			plainExpression{kind: "affinity", key: "container", value: pick(w, "web*", "*1")},
+			plainExpression{kind: "affinity", key: "app", value: pick(w, "web", "db")},
+			plainExpression{kind: "whitelist", key: "node", value: w.nodeName() + "|" + w.nodeName()},
+		)
+		e.negated, e.soft = e.kind != "whitelist" && w.oneIn(2), w.oneIn(2)
+		req.expressions = append(req.expressions, e)
+	}
+	return req
+}
+
+func (p *plainRequest) parsed(t *testing.T) *node.Request {
+	t.Helper()
+	req := &node.Request{
+		Container: p.Container, Image: node.Image{Name: p.image, Size: p.imageSize},
+		Strategy: p.strategy, Spread: p.spread, Preferred: p.preferred,
+	}
+	lists := map[string]*[]node.Expression{"constraint": &req.Constraints, "affinity": &req.Affinities, "whitelist": &req.Whitelists}
+	for _, e := range p.expressions {
+		operator := "=="
+		if e.negated {
+			operator = "!="
+		}
+		if e.soft {
+			operator += "~"
+		}
+		*lists[e.kind] = append(*lists[e.kind], parse(t, e.key+operator+e.value)...)
+	}
+	return req
+}
+
+func (w *world) edit(i int) *node.Node {
+	if w.fleet != nil {
+		w.fleet.Changed(w.nodes[i])
+	}
+	return w.nodes[i]
+}
+
+func (w *world) decide(s *Scheduler, req *node.Request) (*Decision, error) {
+	if w.fleet != nil {
+		return s.NewAttempt().DecideIn(req, w.fleet)
+	}
+	return s.NewAttempt().Decide(req, w.nodes)
+}
+
+func (w *world) add(i int, c node.Container) {
+	w.edit(i).Add(&c)
+	w.plain[i].containers = append(w.plain[i].containers, c)
+}
+
+// drift does one of the things that happen between two requests.
+func (w *world) drift() {
+	i := w.IntN(len(w.nodes))
+	n, p := w.edit(i), w.plain[i]
+	switch event := w.IntN(10); {
+	case event == 0:
+		p.health = pick(w, 0, 67, 100, 100, 100)
+		n.Health = p.health
+	case event == 1:
+		p.measured, p.estimatedThen = node.Resources{NanoCPUs: w.Int64N(3 * cpu), Memory: w.Int64N(3 * gib)}, p.sum(estimate)
+		n.SetLoad(p.measured)
+	case event < 8 && len(p.containers) > 0:
+		j := w.IntN(len(p.containers))
+		c := p.containers[j]
+		n.Remove(&c)
+		p.containers = slices.Delete(p.containers, j, j+1)
+		if w.oneIn(2) {
+			c.Released = true
+			w.add(i, c)
+		}
+	}
+}
