@@ -1,0 +1,62 @@
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"github.com/shoal-cluster/shoal/integration/internal/rig"
+	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/fence"
+)
+
+const fencedOnN1 = movableOnN1 + "-l shoal.fence=true "
+
+func TestFencedContainerStopsWithoutAPrimaryAndResumes(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewGossipCluster(t, 2))
+	n1 := c.Engines[0]
+	id := c.Run(fencedOnN1 + "--name fenced")
+	c.Run(fencedOnN1 + "--name stopped")
+	c.Call("POST /containers/stopped/stop").Is(204)
+	c.Run(movableOnN1 + "--name unfenced")
+	c.Call(`POST /containers/fenced/update {"RestartPolicy":{"Name":"always"}}`).Refuses(400, "--restart", "shoal.fence")
+
+	c.Stop()
+	c.Agents[0].Stop() // its next run must find the container by itself
+	c.Agents[0].Start()
+	c.awaitContents(n1, "fenced:exited", "stopped:exited", "unfenced:running")
+	c.Agents[0].Stop() // and the one after must know that it was killed
+	c.Agents[0].Start()
+	c.Start()
+	c.awaitOn("fenced", "n1", "running").Has("Id", id)
+	equal(t, "what n1 has", contents(n1), "fenced:running stopped:exited unfenced:running")
+}
+
+func TestFencedContainerMovesOnlyOnceItsAgentIsSilent(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	n1, n2 := c.Engines[0], c.Engines[1]
+	id := c.Run(fencedOnN1 + "--name fenced")
+	c.Run(movableOnN1 + "--name unfenced")
+
+	// An agent that cannot reach its engine cannot stop anything.
+	c.lose(n1)
+	c.awaitContents(n2, "unfenced:running")
+	c.awaitHeld("fenced", "it is fenced")
+	c.Agents[0].Stop()
+	silent := time.Now()
+	replacement := c.awaitOn("fenced", "n2", "running")
+	if waited := timeAt(t, replacement, "State.StartedAt").Sub(silent); waited < fence.Lease {
+		t.Errorf("the replacement started %s after the agent's last word", waited)
+	}
+
+	n1.Listen()
+	c.Agents[0].Start()
+	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string { return c.Call("GET /containers/%s/json", id).Get("Name") })
+	c.Call("POST /containers/%s/start", id).Refuses(409, "must not run again")
+
+	// A drain needs no silence, as the original is stopped first.
+	c.setAvailability("n2", "drain")
+	c.awaitOn("fenced", "n1", "running")
+	c.awaitContents(n2)
+}

@@ -1,0 +1,94 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/internal/simengine"
+)
+
+// An Engine is a simulated engine on a TCP port.
+type Engine struct {
+	*simengine.Engine
+	Addr netip.AddrPort
+
+	t         *testing.T
+	server    *http.Server
+	intercept atomic.Pointer[Interceptor]
+}
+
+// An Interceptor may answer a request in the engine's place, and reports whether it did.
+type Interceptor func(http.ResponseWriter, *http.Request) bool
+
+// Intercept puts a fault that the simulated engine lacks in front of it. Nil ends that.
+func (e *Engine) Intercept(with Interceptor) { e.intercept.Store(&with) }
+
+func (e *Engine) serve(w http.ResponseWriter, r *http.Request) {
+	if with := e.intercept.Load(); with == nil || *with == nil || !(*with)(w, r) {
+		e.ServeHTTP(w, r)
+	}
+}
+
+// NewEngine starts an engine.
+func NewEngine(t *testing.T, opts simengine.Options) *Engine {
+	t.Helper()
+	e := &Engine{Engine: simengine.New(opts), Addr: NewAddress(t), t: t}
+	e.Listen()
+	t.Cleanup(func() {
+		e.Close()
+		e.StopListening()
+	})
+	return e
+}
+
+// NewEngines starts n engines that differ only in their names: n1, n2 and so on.
+func NewEngines(t *testing.T, n int, opts simengine.Options) []*Engine {
+	t.Helper()
+	engines := make([]*Engine, n)
+	for i := range engines {
+		opts.Name = fmt.Sprint("n", i+1)
+		engines[i] = NewEngine(t, opts)
+	}
+	return engines
+}
+
+// NodesURL is the DISCOVERY that lists the engines.
+func NodesURL(engines ...*Engine) string {
+	var addrs []string
+	for _, e := range engines {
+		addrs = append(addrs, e.Addr.String())
+	}
+	return "nodes://" + strings.Join(addrs, ",")
+}
+
+// StopListening cuts the engine's connections and refuses new ones. Its containers go on.
+func (e *Engine) StopListening() { _ = e.server.Close() }
+
+// Listen undoes StopListening.
+func (e *Engine) Listen() {
+	e.t.Helper()
+	listener, err := net.Listen("tcp", e.Addr.String())
+	Check(e.t, err)
+	server := &http.Server{Handler: http.HandlerFunc(e.serve)}
+	e.server = server
+	// Close would miss a listener that Serve has not yet been given.
+	serving := make(chan struct{})
+	server.BaseContext = func(net.Listener) context.Context {
+		close(serving)
+		return context.Background()
+	}
+	go func() { _ = server.Serve(listener) }()
+	<-serving
+}
+
+// Direct returns a client that goes behind the manager's back.
+func (e *Engine) Direct() *Client { return Dial(e.t, e.URL(), nil) }
+
+// URL is the DOCKER_HOST of the engine.
+func (e *Engine) URL() string { return "tcp://" + e.Addr.String() }

@@ -1,0 +1,127 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/cli"
+)
+
+// logTail is how many of a process's last lines a failed test shows.
+const logTail = 25
+
+// A Process is one run of the shoal command.
+type Process struct {
+	t              *testing.T
+	stdout, stderr output
+	interrupt      context.CancelFunc
+	done           chan struct{}
+	status         int
+}
+
+// Shoal starts a command.
+func Shoal(t *testing.T, args ...string) *Process {
+	// Not the test's context: clean-up ends processes one by one, the last first.
+	ctx, interrupt := context.WithCancel(context.WithoutCancel(t.Context()))
+	p := &Process{t: t, interrupt: interrupt, done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		p.status = cli.Run(ctx, args, &p.stdout, &p.stderr)
+	}()
+	t.Cleanup(func() {
+		if t.Failed() {
+			lines := strings.SplitAfter(p.Log(), "\n")
+			t.Logf("the log of shoal %s ends:\n%s", args[0], strings.Join(lines[max(0, len(lines)-logTail):], ""))
+		}
+		interrupt()
+		p.Wait()
+	})
+	return p
+}
+
+// Wait returns the exit status.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	await.Equal(p.t, "the command's having exited", true, p.exited)
+	return p.status
+}
+
+// Output waits for the command to succeed, and returns what it printed.
+func (p *Process) Output() string {
+	p.t.Helper()
+	if status := p.Wait(); status != 0 {
+		p.t.Fatalf("exit status %d: %s", status, p.Log())
+	}
+	return strings.TrimSpace(p.stdout.String())
+}
+
+// Interrupt is Ctrl-C, without waiting for the command to end.
+func (p *Process) Interrupt() { p.interrupt() }
+
+// Stop is Ctrl-C, which must end the command with success.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.interrupt()
+	p.Output()
+}
+
+// Log returns what the command has written to stderr so far.
+func (p *Process) Log() string { return p.stderr.String() }
+
+// AwaitLog waits until the log has the text.
+func (p *Process) AwaitLog(text string) {
+	p.t.Helper()
+	p.awaitText(&p.stderr, text)
+}
+
+// AwaitPrinted waits until stdout has the text, and returns all that it has.
+func (p *Process) AwaitPrinted(text string) string {
+	p.t.Helper()
+	p.awaitText(&p.stdout, text)
+	return p.stdout.String()
+}
+
+func (p *Process) awaitText(out *output, text string) {
+	p.t.Helper()
+	await.NoError(p.t, func() error {
+		exited := p.exited()
+		switch {
+		case strings.Contains(out.String(), text):
+			return nil
+		case exited:
+			p.t.Fatalf("exit status %d before %q: %s", p.status, text, p.Log())
+		}
+		return fmt.Errorf("the command has not said %q", text)
+	})
+}
+
+func (p *Process) exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// output can be read while a command writes to it.
+type output struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
