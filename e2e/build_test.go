@@ -15,7 +15,7 @@ import (
 const fromBusybox = "FROM " + busybox
 
 // folderOf returns a new folder with these files, given as names and contents in turn.
-func folderOf(t *testing.T, files ...string) string {
+func folderOf(t testing.TB, files ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for i := 0; i < len(files); i += 2 {
@@ -25,7 +25,7 @@ func folderOf(t *testing.T, files ...string) string {
 }
 
 // dockerfile returns a build context that holds only these instructions.
-func dockerfile(t *testing.T, instructions ...string) string {
+func dockerfile(t testing.TB, instructions ...string) string {
 	t.Helper()
 	return folderOf(t, "Dockerfile", strings.Join(instructions, "\n"))
 }
@@ -83,9 +83,9 @@ func TestBuildKit(t *testing.T) {
 	c.form(t, managerFlags...)
 	registry := c.startRegistry(t)
 
-	clients := []func(*testing.T) *client{
+	clients := []func(testing.TB) *client{
 		c.client, // known by its uid
-		func(t *testing.T) *client { return c.client(t).via(tcp, tls...) }, // known by its certificate
+		func(t testing.TB) *client { return c.client(t).via(tcp, tls...) }, // known by its certificate
 	}
 	builders := []*lab.Host{clients[0](t).builder(c), clients[1](t).builder(c)}
 	if builders[0] == builders[1] {

@@ -75,7 +75,7 @@ type goPackage struct {
 }
 
 // listPackages compiles Shoal as the Dockerfile does, and returns every package in it.
-func listPackages(t *testing.T) []goPackage {
+func listPackages(t testing.TB) []goPackage {
 	var packages []goPackage
 	list := json.NewDecoder(bytes.NewReader(goTool(t, "list", "-trimpath", "-export", "-deps", "-json", checkout)))
 	for list.More() {
@@ -87,7 +87,7 @@ func listPackages(t *testing.T) []goPackage {
 }
 
 // sources returns the package's files, and those by which Go trusts its module.
-func (p goPackage) sources(t *testing.T) []string {
+func (p goPackage) sources(t testing.TB) []string {
 	var files []string
 	if p.Module != nil {
 		if p.Module.Main {
@@ -103,7 +103,7 @@ func (p goPackage) sources(t *testing.T) []string {
 
 // cacheEntries returns the packages' compiled forms, and the entries of the build cache that lead to
 // them. Should Go change the cache's layout, the build will merely be slow.
-func cacheEntries(t *testing.T, cache string, packages []goPackage) []string {
+func cacheEntries(t testing.TB, cache string, packages []goPackage) []string {
 	outputs := map[string]string{}
 	for _, p := range packages {
 		outputs[strings.TrimSuffix(filepath.Base(p.Export), "-d")] = p.Export
@@ -118,7 +118,7 @@ func cacheEntries(t *testing.T, cache string, packages []goPackage) []string {
 	return files
 }
 
-func goTool(t *testing.T, args ...string) []byte {
+func goTool(t testing.TB, args ...string) []byte {
 	cmd := exec.CommandContext(t.Context(), "go", args...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	cmd.Stderr = t.Output()
@@ -127,7 +127,7 @@ func goTool(t *testing.T, args ...string) []byte {
 	return out
 }
 
-func glob(t *testing.T, patterns ...string) []string {
+func glob(t testing.TB, patterns ...string) []string {
 	var files []string
 	for _, pattern := range patterns {
 		matches, err := filepath.Glob(pattern)
@@ -137,7 +137,7 @@ func glob(t *testing.T, patterns ...string) []string {
 	return files
 }
 
-func addFile(t *testing.T, w *tar.Writer, name, source string) {
+func addFile(t testing.TB, w *tar.Writer, name, source string) {
 	file, err := os.Open(source)
 	check(t, err)
 	defer file.Close()

@@ -23,7 +23,7 @@ const (
 // A client is the docker CLI as one test uses it. Each container that it runs or creates gets its
 // label and, on the shared cluster, is removed when the test ends.
 type client struct {
-	t    *testing.T
+	t    testing.TB
 	from *lab.Machine
 	// host and flags say how to reach the endpoint. Without a host, a context does.
 	host  string
@@ -33,7 +33,7 @@ type client struct {
 }
 
 // client returns a client of the manager, on the manager's machine.
-func (c *cluster) client(t *testing.T) *client {
+func (c *cluster) client(t testing.TB) *client {
 	d := &client{t: t, from: c.manager.Machine, host: c.manager.URL(), label: "t" + strings.ToLower(rand.Text()[:8])}
 	if c.shared {
 		t.Cleanup(func() {

@@ -85,7 +85,7 @@ func privateLab(t *testing.T, specs ...lab.HostSpec) *cluster {
 }
 
 // form starts a manager on the hub with these flags, and joins every host to it.
-func (c *cluster) form(t *testing.T, flags ...string) {
+func (c *cluster) form(t testing.TB, flags ...string) {
 	t.Helper()
 	c.startManager(t, c.Hub, flags...)
 	for _, h := range c.Hosts {
@@ -94,14 +94,14 @@ func (c *cluster) form(t *testing.T, flags ...string) {
 	c.awaitHealthy(t, len(c.Hosts))
 }
 
-func (c *cluster) startManager(t *testing.T, on *lab.Machine, args ...string) {
+func (c *cluster) startManager(t testing.TB, on *lab.Machine, args ...string) {
 	t.Helper()
 	var err error
 	c.manager, err = deploy.StartManager(t.Context(), shoal(t), on, args...)
 	check(t, err)
 }
 
-func (c *cluster) startAgent(t *testing.T, on *lab.Host, flags ...string) {
+func (c *cluster) startAgent(t testing.TB, on *lab.Host, flags ...string) {
 	t.Helper()
 	joinURL, err := c.manager.JoinURL(t.Context())
 	check(t, err)
@@ -135,7 +135,7 @@ func (c *cluster) node(t *testing.T, h *lab.Host) deploy.Node {
 	return deploy.Node{}
 }
 
-func (c *cluster) awaitHealthy(t *testing.T, count int) {
+func (c *cluster) awaitHealthy(t testing.TB, count int) {
 	t.Helper()
 	check(t, c.manager.AwaitHealthy(t.Context(), count))
 }

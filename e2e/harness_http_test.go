@@ -17,7 +17,7 @@ import (
 // An exchange is an answer whose headers have arrived, and the connection that it came on.
 type exchange struct {
 	*http.Response
-	t    *testing.T
+	t    testing.TB
 	conn *net.UnixConn
 }
 
@@ -80,7 +80,7 @@ func (e *exchange) finish() answer {
 }
 
 // fetch gets a URL from a machine, as soon as it is served, and returns the body, trimmed.
-func fetch(t *testing.T, from *lab.Machine, url string) string {
+func fetch(t testing.TB, from *lab.Machine, url string) string {
 	t.Helper()
 	web := http.Client{
 		Transport: &http.Transport{DialContext: from.DialContext, DisableKeepAlives: true},

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 // shoal returns the path of the binary under test. It has the race detector if the tests do.
-func shoal(t *testing.T) string {
+func shoal(t testing.TB) string {
 	t.Helper()
 	path, err := buildShoal()
 	check(t, err)

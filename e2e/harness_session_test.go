@@ -17,7 +17,7 @@ import (
 
 // A session is a command that a test talks to while it runs. It is killed when the test ends.
 type session struct {
-	t     *testing.T
+	t     testing.TB
 	cmd   *exec.Cmd
 	input io.Writer
 	done  chan struct{}
@@ -32,7 +32,7 @@ func (d *client) start(args ...string) *session {
 	return startSession(d.t, d.command(args...))
 }
 
-func startSession(t *testing.T, cmd *exec.Cmd) *session {
+func startSession(t testing.TB, cmd *exec.Cmd) *session {
 	t.Helper()
 	input, err := cmd.StdinPipe()
 	check(t, err)
@@ -43,7 +43,7 @@ func startSession(t *testing.T, cmd *exec.Cmd) *session {
 	return newSession(t, cmd, input, output)
 }
 
-func newSession(t *testing.T, cmd *exec.Cmd, input io.Writer, output io.Reader) *session {
+func newSession(t testing.TB, cmd *exec.Cmd, input io.Writer, output io.Reader) *session {
 	s := &session{t: t, cmd: cmd, input: input, done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
