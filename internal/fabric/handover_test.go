@@ -21,6 +21,16 @@ func (r *rig) runWard(name, network string) {
 	must(r.t, r.store.ChangeWards(r.t.Context(), store.WardChange{Put: &store.Ward{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}}))
 }
 
+// rounds is settle for a fabric that is waiting for something.
+func (r *rig) rounds(count int) []string {
+	r.t.Helper()
+	for range count {
+		_, err := r.round(r.t.Context())
+		must(r.t, err)
+	}
+	return r.takeSteps()
+}
+
 func TestLeadershipMovesAwayFromWards(t *testing.T) {
 	for _, tc := range []struct {
 		name       string
@@ -63,24 +73,50 @@ func TestRelievedLeaderGetsItsOwnSeatBackOnceTheSwarmIsReady(t *testing.T) {
 	for _, names := range [][]string{{"a", "b", "c"}, {"a", "b", "c", "d"}} {
 		t.Run(strings.Join(names, ""), func(t *testing.T) {
 			r := formed(t, names...)
-			rounds := func() []string {
-				for range 4 {
-					_, err := r.round(t.Context())
-					must(t, err)
-				}
-				return r.takeSteps()
-			}
 			r.handover.settle, r.handover.rest = 0, time.Hour
 			r.locked(func() { r.succession = map[string]string{"a": "b"} })
 			r.runWard("a", "app")
-			expect(t, "steps while the seat rests", rounds(), "worker a")
+			expect(t, "steps while the seat rests", r.rounds(4), "worker a")
 
 			r.handover.rest = 0
 			r.locked(func() { r.unheard = map[string]bool{"a": true} })
-			expect(t, "steps before it has reported to its heir", rounds())
+			expect(t, "steps before it has reported to its heir", r.rounds(4))
 
 			r.locked(func() { r.unheard = nil })
 			expect(t, "last steps", r.settle(), "manager a")
 		})
+	}
+}
+
+func TestLossOfARelievedLeaderDisturbsNoSurvivor(t *testing.T) {
+	r := formed(t, "a", "b", "c")
+	r.handover.settle = 0
+	r.locked(func() { r.succession = map[string]string{"a": "b"} })
+	r.runWard("a", "app")
+	expect(t, "steps of the handover", r.rounds(1), "worker a")
+
+	r.cut("a")
+	if r.Electing() {
+		t.Fatal("the loss of a leader that had handed over was taken for an election")
+	}
+	r.handover.rest = 0
+	expect(t, "steps while its wards move", r.rounds(4))
+
+	r.roleDeadline = 0
+	r.settle()
+	if managers := r.managers(); len(managers) != 1 {
+		t.Errorf("two nodes are left for good, and %v manage them", managers)
+	}
+}
+
+func TestLossOfALeaderThatGaveUpItsSeatIsNoElection(t *testing.T) {
+	r := formed(t, "a", "b", "c", "d")
+	r.locked(func() { r.succession = map[string]string{"a": "b"} })
+	for _, name := range []string{"b", "c", "d"} {
+		r.promote(name, true)
+	}
+	expect(t, "steps", r.rounds(2), "manager d", "worker a")
+	if r.cut("a"); r.Electing() {
+		t.Error("the loss of a worker was taken for an election")
 	}
 }

@@ -108,15 +108,25 @@ func (f *Fabric) arrange(ctx context.Context, v *view) (changed bool, err error)
 		f.announce(wanted[promote.ID])
 		return true, setRole(ctx, v.control, *promote, swarm.NodeRoleManager)
 	case demote != nil:
-		return true, setRole(ctx, v.control, *demote, swarm.NodeRoleWorker)
+		return true, f.unseat(ctx, v, *demote)
 	case remove != nil: // which frees its containers' addresses
 		_, err := v.control.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/nodes/" + remove.ID, Query: url.Values{"force": {"1"}}})
 		return true, err
 	}
 	if leader := f.leaderToRelieve(v); leader != nil {
-		return true, setRole(ctx, v.control, *leader, swarm.NodeRoleWorker)
+		return true, f.unseat(ctx, v, *leader)
 	}
 	return false, nil
+}
+
+// unseat demotes a manager that votes. If it leads, it passes that on at once, so its loss
+// before the next round must not be taken for an election.
+func (f *Fabric) unseat(ctx context.Context, v *view, n swarm.Node) error {
+	err := setRole(ctx, v.control, n, swarm.NodeRoleWorker)
+	if err == nil && n.ID == v.record.Members[v.record.Leader] {
+		f.leadership.set(nil)
+	}
+	return err
 }
 
 func setRole(ctx context.Context, control *engine.Engine, n swarm.Node, role swarm.NodeRole) error {
