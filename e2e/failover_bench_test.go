@@ -9,7 +9,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
 )
 
 // BenchmarkComposeFailover cuts off the host of a project's reschedulable service, and times how
@@ -17,24 +16,28 @@ import (
 //
 //	go test ./e2e -run '^$' -bench ComposeFailover -benchtime 1x -count 5 -timeout 30m
 func BenchmarkComposeFailover(b *testing.B) {
-	b.Run("follower", func(b *testing.B) {
-		f := newFailover(b)
-		lost := f.otherThan(f.leader())
-		f.up(lost, "off")
-		f.time(b, lost, "Reachable")
-	})
-	b.Run("former-leader", func(b *testing.B) {
-		f := newFailover(b)
-		lost := f.leader()
-		f.up(lost, "off")
-		f.time(b, lost, "Reachable")
-	})
-	b.Run("leader", func(b *testing.B) {
-		f := newFailover(b)
-		lost := f.leader()
-		f.up(lost, "on-node-failure") // on every node, so that none is a better leader
-		f.time(b, lost, "Leader")
-	})
+	for _, tc := range []struct {
+		name string
+		// The lost host's seat in the swarm when the project starts, and when it is cut off.
+		atFirst, atLast string
+		webPolicy       string
+	}{
+		{"follower", "reachable", "reachable", "off"},
+		{"after-handover", "leader", "reachable", "off"},
+		{"during-handover", "leader", "worker", "off"},
+		{"leader", "leader", "leader", "on-node-failure"}, // no node is a better leader
+	} {
+		b.Run(tc.name, func(b *testing.B) {
+			if b.N > 1 {
+				b.Fatal("a cluster is good for one run: give -benchtime 1x, and repeat with -count")
+			}
+			f := newFailover(b)
+			lost := f.hostWith(tc.atFirst)
+			f.up(lost, tc.webPolicy)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(f.outage(lost, tc.atLast).Seconds(), "s")
+		})
+	}
 }
 
 // A failover is a project on three nodes, which all manage the fabric.
@@ -45,26 +48,27 @@ type failover struct {
 
 func newFailover(b *testing.B) failover {
 	engines := []lab.HostSpec{{Engine: lab.Classic}, {Engine: lab.Classic}, {Engine: lab.Containerd}}
-	c := &cluster{Lab: labtest.Start(b, engines...), agents: map[*lab.Host]*lab.Process{}}
+	c := startLab(b, engines...)
 	c.form(b, "--overlay")
 	d := c.client(b)
 	d.awaitParts("manager manager manager")
 	return failover{d.project(""), c.Hosts}
 }
 
-// seat is a host's status in the swarm, as another host sees it.
+// seat is a host's place in the swarm, as another host sees it.
 func (f failover) seat(h *lab.Host) string {
-	listed := f.direct(f.otherThan(h)).try("node", "ls", "--filter=name="+h.Name, "--format={{.ManagerStatus}}")
-	return strings.TrimSpace(listed.Stdout)
+	const format = `{{if and .ManagerStatus .ManagerStatus.Leader}}leader` +
+		`{{else if eq .Spec.Role "worker"}}worker{{else if .ManagerStatus}}{{.ManagerStatus.Reachability}}{{end}}`
+	return strings.TrimSpace(f.direct(f.otherThan(h)).try("node", "inspect", "--format", format, h.Name).Stdout)
 }
 
-func (f failover) leader() *lab.Host {
-	leader := -1
-	await.Equal(f.t, "that the swarm has a leader", true, func() bool {
-		leader = slices.IndexFunc(f.hosts, func(h *lab.Host) bool { return f.seat(h) == "Leader" })
-		return leader >= 0
+func (f failover) hostWith(seat string) *lab.Host {
+	found := -1
+	await.Equal(f.t, "that some host is "+seat, true, func() bool {
+		found = slices.IndexFunc(f.hosts, func(h *lab.Host) bool { return f.seat(h) == seat })
+		return found >= 0
 	})
-	return f.hosts[leader]
+	return f.hosts[found]
 }
 
 func (f failover) otherThan(h *lab.Host) *lab.Host {
@@ -86,26 +90,32 @@ services:
     environment: ["reschedule:on-node-failure", "constraint:node==~%s"]
 `, webPolicy, serveHostname, db.Name)
 	f.compose("up --detach")
-	equal(f.t, "nodes with a part of the project", len(f.nodes()), len(f.hosts))
+	for _, h := range f.hosts {
+		if f.webOn(h) == "" {
+			f.t.Fatalf("no web runs on %s", h.Name)
+		}
+	}
 }
 
-// time waits until db's host has that seat in the swarm, and reports the outage from losing it.
-func (f failover) time(b *testing.B, lost *lab.Host, seat string) {
-	await.Equal(b, "the seat of "+lost.Name, seat, func() string { return f.seat(lost) })
-	f.awaitParts("manager manager manager")
+func (f failover) webOn(h *lab.Host) string {
+	return f.direct(h).run("ps", "--quiet", "--latest", "--filter=label=com.docker.compose.service=web")
+}
+
+// outage cuts off db's host as soon as it has that seat, and returns how long db did not answer.
+func (f failover) outage(lost *lab.Host, seat string) time.Duration {
 	survivor := f.direct(f.otherThan(lost))
-	peer, original := lines(survivor.run("ps", "--quiet", f.filter()))[0], f.awaitRunning(f.label+"-db-1", lost)
+	peer, original := f.webOn(f.otherThan(lost)), f.awaitRunning(f.label+"-db-1", lost)
 	survivor.expectServed(peer, "db", original)
+	await.Equal(f.t, "the seat of "+lost.Name, seat, func() string { return f.seat(lost) })
 
 	began := time.Now()
-	check(b, lost.Cut(b.Context()))
-	await.NoError(b, func() error {
+	check(f.t, lost.Cut(f.t.Context()))
+	await.NoError(f.t, func() error {
 		answer := survivor.try("exec", peer, "timeout", "1", "wget", "-qO-", "db/hostname")
 		if by := strings.TrimSpace(answer.Stdout); by == "" || by == original[:12] {
 			return fmt.Errorf("no replacement answers: %+v", answer)
 		}
 		return nil
 	})
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(time.Since(began).Seconds(), "s")
+	return time.Since(began)
 }

@@ -79,6 +79,11 @@ func privateCluster(t *testing.T, specs ...lab.HostSpec) *cluster {
 func privateLab(t *testing.T, specs ...lab.HostSpec) *cluster {
 	t.Helper()
 	t.Parallel()
+	return startLab(t, specs...)
+}
+
+func startLab(t testing.TB, specs ...lab.HostSpec) *cluster {
+	t.Helper()
 	c := &cluster{Lab: labtest.Start(t, specs...), agents: map[*lab.Host]*lab.Process{}}
 	t.Cleanup(func() { check(t, c.checkLogs()) })
 	return c

@@ -59,20 +59,19 @@ func (f *Fabric) leaderToRelieve(v *view) *swarm.Node {
 
 // reseat gives the relieved node its seat back in time, and reports whether it is still owed.
 // No other role may change meanwhile: a new leader knows no node to be ready, so the swarm
-// would seem to have too few for three managers. That holds too if the node is lost, since a
-// demotion would interrupt the survivors just when its containers need them.
+// would seem to have too few for three managers.
 func (f *Fabric) reseat(ctx context.Context, v *view) (owed bool, err error) {
 	h := &f.handover
 	e := f.engines.ByID(h.relieved)
 	n, listed := v.nodes[v.record.Members[h.relieved]]
 	switch {
-	case e == nil || !listed || n.Spec.Role == swarm.NodeRoleManager || time.Since(h.demoted) > f.roleDeadline:
+	case e == nil || !e.Healthy() || !listed || n.Spec.Role == swarm.NodeRoleManager || time.Since(h.demoted) > f.roleDeadline:
 		h.relieved = ""
 		return false, nil
 	case n.ManagerStatus != nil:
 	case h.vacated.IsZero():
 		h.vacated = time.Now()
-	case time.Since(h.vacated) >= h.rest && e.Healthy() && n.Status.State == swarm.NodeStateReady:
+	case time.Since(h.vacated) >= h.rest && n.Status.State == swarm.NodeStateReady:
 		err = setRole(ctx, v.control, n, swarm.NodeRoleManager)
 	}
 	return true, err

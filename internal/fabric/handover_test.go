@@ -21,16 +21,6 @@ func (r *rig) runWard(name, network string) {
 	must(r.t, r.store.ChangeWards(r.t.Context(), store.WardChange{Put: &store.Ward{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}}))
 }
 
-// rounds is settle for a fabric that is waiting for something.
-func (r *rig) rounds(count int) []string {
-	r.t.Helper()
-	for range count {
-		_, err := r.round(r.t.Context())
-		must(r.t, err)
-	}
-	return r.takeSteps()
-}
-
 func TestLeadershipMovesAwayFromWards(t *testing.T) {
 	for _, tc := range []struct {
 		name       string
@@ -88,25 +78,48 @@ func TestRelievedLeaderGetsItsOwnSeatBackOnceTheSwarmIsReady(t *testing.T) {
 	}
 }
 
-func TestLossOfARelievedLeaderDisturbsNoSurvivor(t *testing.T) {
-	r := formed(t, "a", "b", "c")
+// handingOver returns a fabric whose next round has a pass the lead to b.
+func handingOver(t *testing.T, names ...string) *rig {
+	t.Helper()
+	r := formed(t, names...)
 	r.handover.settle = 0
 	r.locked(func() { r.succession = map[string]string{"a": "b"} })
 	r.runWard("a", "app")
+	return r
+}
+
+func TestLossOfARelievedLeaderIsNoElection(t *testing.T) {
+	for name, answerLost := range map[string]bool{"after it answered": false, "before it answered": true} {
+		t.Run(name, func(t *testing.T) {
+			r := handingOver(t, "a", "b", "c")
+			r.locked(func() { r.lostAnswers = map[string]bool{"a /nodes/a@a/update": answerLost} })
+			if _, err := r.round(t.Context()); (err != nil) != answerLost {
+				t.Fatalf("the round gave %v", err)
+			}
+			expect(t, "steps", r.takeSteps(), "worker a")
+			if r.cut("a"); r.Electing() {
+				t.Error("the loss was taken for an election")
+			}
+		})
+	}
+}
+
+func TestSurvivorsKeepTheirSeatsWhileARelievedLeaderMayComeBack(t *testing.T) {
+	r := handingOver(t, "a", "b", "c")
 	expect(t, "steps of the handover", r.rounds(1), "worker a")
-
 	r.cut("a")
-	if r.Electing() {
-		t.Fatal("the loss of a leader that had handed over was taken for an election")
-	}
-	r.handover.rest = 0
-	expect(t, "steps while its wards move", r.rounds(4))
+	expect(t, "steps while its wards move", r.settle())
+	r.restart()
+	expect(t, "steps of another primary", r.settle())
+	r.lostAfter = 0
+	expect(t, "steps once it is lost", r.settle(), "worker c")
+}
 
-	r.roleDeadline = 0
-	r.settle()
-	if managers := r.managers(); len(managers) != 1 {
-		t.Errorf("two nodes are left for good, and %v manage them", managers)
-	}
+func TestSpareTakesTheSeatOfARelievedLeaderThatIsLost(t *testing.T) {
+	r := handingOver(t, "a", "b", "c", "d")
+	expect(t, "steps of the handover", r.rounds(1), "worker a")
+	r.cut("a")
+	expect(t, "steps after the loss", r.settle(), "manager d")
 }
 
 func TestLossOfALeaderThatGaveUpItsSeatIsNoElection(t *testing.T) {

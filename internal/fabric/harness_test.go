@@ -163,6 +163,16 @@ func (r *rig) expectStalled(reason string) {
 	expect(r.t, "steps", r.takeSteps())
 }
 
+// rounds runs that many rounds, and returns their steps.
+func (r *rig) rounds(count int) []string {
+	r.t.Helper()
+	for range count {
+		_, err := r.round(r.t.Context())
+		must(r.t, err)
+	}
+	return r.takeSteps()
+}
+
 func (r *rig) takeSteps() (steps []string) {
 	r.locked(func() { steps, r.steps = r.steps, nil })
 	return steps

@@ -46,6 +46,7 @@ func (f *Fabric) rank(engines []*engine.Engine) []*engine.Engine {
 // gives up its seat only to a node that is more trusted, or if it is lost and another can take it.
 func (f *Fabric) wantedManagers(v *view) []*engine.Engine {
 	var seated, standing, lost []*engine.Engine
+	var awaited bool // a member that has only just gone
 	for _, e := range f.rank(f.engines.All()) {
 		switch status, member := e.Status(), v.nodes[v.record.Members[e.ID]]; {
 		case f.seating.isBarred(e):
@@ -55,6 +56,8 @@ func (f *Fabric) wantedManagers(v *view) []*engine.Engine {
 			lost = append(lost, e)
 		case status.State == engine.Healthy && member.Status.State == swarm.NodeStateReady:
 			standing = append(standing, e)
+		case status.State != engine.Healthy && member.ID != "" && time.Since(status.Since) < f.lostAfter:
+			awaited = true
 		}
 	}
 	best := slices.Concat(seated, standing)
@@ -62,6 +65,9 @@ func (f *Fabric) wantedManagers(v *view) []*engine.Engine {
 	others := slices.DeleteFunc(best, func(e *engine.Engine) bool { return f.trusted(e.ID) })
 	if best = slices.Concat(trusted, others, lost); len(best) >= mostManagers {
 		return best[:mostManagers]
+	}
+	if awaited && len(seated) > 1 { // a demotion would interrupt the survivors just as its containers move to them
+		return seated
 	}
 	return best[:min(len(best), 1)]
 }
@@ -119,14 +125,14 @@ func (f *Fabric) arrange(ctx context.Context, v *view) (changed bool, err error)
 	return false, nil
 }
 
-// unseat demotes a manager that votes. If it leads, it passes that on at once, so its loss
-// before the next round must not be taken for an election.
+// unseat demotes a manager that votes. A leader passes the lead on at once, maybe before it
+// answers, so from here on its loss must not be taken for an election. The price is that one
+// goes unnoticed if the leader dies in the instant before.
 func (f *Fabric) unseat(ctx context.Context, v *view, n swarm.Node) error {
-	err := setRole(ctx, v.control, n, swarm.NodeRoleWorker)
-	if err == nil && n.ID == v.record.Members[v.record.Leader] {
+	if n.ID == v.record.Members[v.record.Leader] {
 		f.leadership.set(nil)
 	}
-	return err
+	return setRole(ctx, v.control, n, swarm.NodeRoleWorker)
 }
 
 func setRole(ctx context.Context, control *engine.Engine, n swarm.Node, role swarm.NodeRole) error {
