@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -133,7 +134,7 @@ func (c *gossipCluster) checkVerdicts() {
 	deserved := gossipRackSize * int64(c.members())
 	await.Equal(c.b, "every member's having buried the rack", true, func() bool { return c.meter.deaths.count.Load() >= deserved })
 	deaths := c.meter.deaths.count.Load() - deserved
-	alarms := c.managerLog.count("is unhealthy") - gossipRackSize
+	alarms := strings.Count(c.managerLog.String(), "is unhealthy") - gossipRackSize
 	c.report(float64(deaths), "false-deaths")
 	c.report(float64(alarms), "false-alarms")
 	if deaths > 0 || alarms > 0 {

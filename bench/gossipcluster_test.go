@@ -25,7 +25,7 @@ type gossipCluster struct {
 	b          *testing.B
 	meter      *gossipMeter
 	manager    *client.Client
-	managerLog gossipLog
+	managerLog await.Output
 	url        string // to join by
 	secret     []byte
 	agents     []*discovery.Gossip // in this process

@@ -3,8 +3,6 @@
 package bench
 
 import (
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -51,22 +49,4 @@ func (t *gossipTally) add(value int64) {
 	if value > t.largest.Load() {
 		t.largest.Store(value)
 	}
-}
-
-// gossipLog can be searched while a manager writes to it.
-type gossipLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *gossipLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *gossipLog) count(phrase string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), phrase)
 }

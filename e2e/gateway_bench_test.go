@@ -12,8 +12,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/deploy"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
 )
 
 // BenchmarkGateway times a download from a container to the manager's machine: straight from the
@@ -22,34 +20,25 @@ import (
 //	go test ./e2e -run '^$' -bench Gateway -benchtime 9x -timeout 10m
 func BenchmarkGateway(b *testing.B) {
 	const gateway, relay = "127.0.0.1:9000", "127.0.0.1:9001"
-	ctx, l := b.Context(), labtest.Start(b, lab.HostSpec{Engine: lab.Classic})
-	direct := l.Hosts[0].Addr().String() + ":9000"
+	ctx, c := b.Context(), startLab(b, lab.HostSpec{Engine: lab.Classic})
+	direct := c.Hosts[0].Addr().String() + ":9000"
 
-	binary, err := buildShoal()
-	check(b, err)
-	manager, err := deploy.StartManager(ctx, binary, l.Hub)
-	check(b, err)
-	joinURL, err := manager.JoinURL(ctx)
-	check(b, err)
-	_, err = deploy.StartAgent(binary, l.Hosts[0], joinURL)
-	check(b, err)
-	check(b, manager.AwaitHealthy(ctx, 1))
-	_, err = l.Hub.Output(ctx, "docker", "-H", manager.URL(), "run", "-d", "-p", "9000:9000", busybox,
+	c.form(b)
+	c.client(b).run("run", "-d", "-p", "9000:9000", busybox,
 		"nc", "-ll", "-p", "9000", "-e", "dd", "if=/dev/zero", "bs=1M")
-	check(b, err)
-	await.NoError(b, func() error { return download(ctx, l.Hub, direct, 1) })
+	await.NoError(b, func() error { return download(ctx, c.Hub, direct, 1) })
 
 	relayBinary := filepath.Join(b.TempDir(), "relay")
 	check(b, exec.Command("go", "build", "-o", relayBinary, "./testdata/relay").Run())
-	_, err = l.Hub.Start("relay", relayBinary, relay, direct)
+	_, err := c.Hub.Start("relay", relayBinary, relay, direct)
 	check(b, err)
-	await.NoError(b, func() error { return download(ctx, l.Hub, relay, 1) })
+	await.NoError(b, func() error { return download(ctx, c.Hub, relay, 1) })
 
 	paths, rates := []string{direct, gateway, relay}, map[string][]float64{}
 	for b.Loop() {
 		for _, addr := range paths {
 			began := time.Now()
-			check(b, download(ctx, l.Hub, addr, units.GiB))
+			check(b, download(ctx, c.Hub, addr, units.GiB))
 			rates[addr] = append(rates[addr], units.GiB/units.MiB/time.Since(began).Seconds())
 		}
 		paths = append(paths[1:], paths[0]) // each goes first in turn

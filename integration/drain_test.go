@@ -58,7 +58,7 @@ func TestDependentsHoldADrainButNotAForcedMove(t *testing.T) {
 	c.awaitOn("sidecar", "n3", "running")
 	c.awaitContents(c.Engines[0], "db:running", "app:running", "pinned:running", "cache:running", "big:running")
 
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	await.Equal(t, "running replacements", 5, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
 	c.awaitHeld("pinned", "node==n1")
 }
@@ -134,9 +134,9 @@ func TestNodeFailsWhileItIsDrained(t *testing.T) {
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name web")
 	c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
-	c.lose(n1)
+	c.TakeDown(n1)
 	c.awaitOn("web", "n2", "running")
 	n1.Resume()
-	c.regain(n1)
+	c.BringBack(n1)
 	c.awaitContents(n1)
 }

@@ -107,8 +107,7 @@ func TestExplainAMissingImage(t *testing.T) {
 	equal(t, "pulls", sum(c.Engines, func(e *rig.Engine) int { return e.Requests(simengine.ImagePull) }), 0)
 
 	// No pull would fetch an image that was made on a node that is away.
-	c.Engines[0].StopListening()
-	c.AwaitState("n1", rig.Unhealthy)
+	c.TakeDown(c.Engines[0])
 	equal(t, "the refusal", explained(t, c, "built:1").Refusal, c.TryCreate("built:1").Is(503).Get("message"))
 }
 

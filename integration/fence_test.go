@@ -40,7 +40,7 @@ func TestFencedContainerMovesOnlyOnceItsAgentIsSilent(t *testing.T) {
 	c.Run(movableOnN1 + "--name unfenced")
 
 	// An agent that cannot reach its engine cannot stop anything.
-	c.lose(n1)
+	c.TakeDown(n1)
 	c.awaitContents(n2, "unfenced:running")
 	c.awaitHeld("fenced", "it is fenced")
 	c.Agents[0].Stop()

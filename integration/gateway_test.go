@@ -83,10 +83,10 @@ func TestGatewayFollowsARescheduledContainer(t *testing.T) {
 	before := c.Inspect(c.Run(movableOnN1 + site + "-p 81 --name web"))
 	equal(t, "at first", gate.answer(), "n1")
 
-	c.lose(n1)
+	c.TakeDown(n1)
 	c.awaitOn("web", "n2", "running").Has(chosen, before.Get(chosen))
 	await.Equal(t, "the answer after the move", "n2", gate.answer)
-	c.stall(n1, stopRoute, func() { c.regain(n1) })
+	c.stall(n1, stopRoute, func() { c.BringBack(n1) })
 	equal(t, "while the original still runs", gate.answers(), map[string]int{"n2": 6})
 	n1.Resume()
 }
@@ -181,10 +181,10 @@ func TestGatewayGoesRoundTheHealthy(t *testing.T) {
 	awaitAnswers(map[string]int{"n2": 3, "n3": 3})
 	rig.Check(t, nodes[1].Close())
 	equal(t, "answers while one refuses", gate.answers(), map[string]int{"n3": 6})
-	c.lose(c.Engines[1])
-	c.lose(c.Engines[2])
+	c.TakeDown(c.Engines[1])
+	c.TakeDown(c.Engines[2])
 	equal(t, "answers for want of a better", gate.answers(), map[string]int{"n1": 6})
-	c.regain(c.Engines[2])
+	c.BringBack(c.Engines[2])
 	awaitAnswers(map[string]int{"n3": 6})
 }
 
@@ -247,9 +247,9 @@ func TestGatewayClosesThePortOfALostNode(t *testing.T) {
 	c := wards(t, rig.NewCluster(t, 1, flags...))
 	serveNames(t, c.Engines)
 	c.Run(site + "--name web")
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	await.Equal(t, "the answer without the node", "refused", gate.answer)
-	c.regain(c.Engines[0])
+	c.BringBack(c.Engines[0])
 	await.Equal(t, "the answer once it is back", "n1", gate.answer)
 }
 

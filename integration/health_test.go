@@ -78,12 +78,10 @@ func TestNodeStatesShowTheLastError(t *testing.T) {
 func TestAgentWithoutItsEngineIsUnhealthy(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 1)
-	c.Engines[0].StopListening()
-	c.AwaitState("n1", rig.Unhealthy)
+	c.TakeDown(c.Engines[0])
 	c.TryCreate("").Refuses(503, noFit+"0/1 nodes fit: 1 is unhealthy")
 
-	c.Engines[0].Listen()
-	c.AwaitState("n1", rig.Healthy)
+	c.BringBack(c.Engines[0])
 	c.Run("")
 }
 
@@ -91,8 +89,7 @@ func TestContainersOfAnUnhealthyNode(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 2)
 	c.Run("--name one -e constraint:node==n2")
-	c.Engines[1].StopListening()
-	c.AwaitState("n2", rig.Unhealthy)
+	c.TakeDown(c.Engines[1])
 
 	running, err := c.Docker.ContainerList(t.Context(), container.ListOptions{})
 	rig.Check(t, err)

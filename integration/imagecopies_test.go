@@ -23,11 +23,11 @@ func TestFailedTransferLeavesNothingBehind(t *testing.T) {
 		}
 	}
 	cut := func(c *imageCluster, victim *rig.Engine, created func() rig.Answer) rig.Answer {
-		c.takeDown(victim)
+		c.TakeDown(victim)
 		answer := created()
 		victim.Restart()
 		victim.Resume()
-		c.bringBack(victim)
+		c.BringBack(victim)
 		return answer
 	}
 	for name, fail := range map[string]func(c *imageCluster, source, target *rig.Engine) rig.Answer{
@@ -161,6 +161,6 @@ func TestDigestOutlivesTheNodeThatPulledIt(t *testing.T) {
 	id := c.release("app")
 	digest := c.Call("GET /images/app/json").Get("RepoDigests.0")
 	equal(t, "the image on n2", c.imageRunOn(c.Engines[1], digest), id)
-	c.takeDown(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	equal(t, "the image on n3", c.imageRunOn(c.Engines[2], digest), id)
 }

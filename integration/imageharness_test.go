@@ -86,18 +86,6 @@ func (c *imageCluster) runsEverywhere(ref, id string) {
 	}
 }
 
-func (c *imageCluster) takeDown(e *rig.Engine) {
-	c.t.Helper()
-	e.StopListening()
-	c.AwaitState(e.Name(), rig.Unhealthy)
-}
-
-func (c *imageCluster) bringBack(e *rig.Engine) {
-	c.t.Helper()
-	e.Listen()
-	c.AwaitState(e.Name(), rig.Healthy)
-}
-
 func (c *imageCluster) restartManager(healthy int) {
 	c.t.Helper()
 	c.Stop()

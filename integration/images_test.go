@@ -108,7 +108,7 @@ func TestNodeDoesNotRunAForeignImageThatItHolds(t *testing.T) {
 
 func TestPullWaitsForNoDeadNode(t *testing.T) {
 	c := newImageCluster(t, make([][]string, 20)...)
-	c.takeDown(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	id := c.release("app")
 	equal(t, "the image on n20", c.imageRunOn(c.Engines[19], "app"), id)
 	equal(t, "downloads", c.hub.Downloads(), 1)
@@ -211,9 +211,9 @@ func TestClientKeepsItsBuilderWhileThatIsWell(t *testing.T) {
 		return counts
 	}
 	builder := c.Engines[slices.Index(loadsAfterOneMore(), 1)]
-	c.takeDown(builder)
+	c.TakeDown(builder)
 	loadsAfterOneMore()
-	c.bringBack(builder)
+	c.BringBack(builder)
 	c.restartManager(3)
 	counts := loadsAfterOneMore()
 	equal(t, "loads on the first builder", loads(builder), 1)

@@ -31,13 +31,13 @@ func TestNodeThatWasDownBringsBackNoOldTag(t *testing.T) {
 	}
 	c.runsEverywhere("unrecorded", c.imageID("unrecorded"))
 
-	c.takeDown(away)
+	c.TakeDown(away)
 	newer := c.release("moved")
 	c.Call("DELETE /images/removed").Is(200)
 	c.restartManager(2) // this manager has never seen what the node holds
 	c.Call("DELETE /images/unrecorded").Is(200)
 	c.restartManager(2)
-	c.bringBack(away)
+	c.BringBack(away)
 
 	equal(t, "tags", c.tags(), []string{"busybox:latest", "moved:latest"})
 	c.runsEverywhere("moved", newer)
@@ -76,7 +76,7 @@ func TestImageWhoseOnlyNodeIsDown(t *testing.T) {
 	c.tag("busybox", "local:other")
 	c.release("public")
 	id := c.imageID("local")
-	c.takeDown(holder)
+	c.TakeDown(holder)
 
 	// A 404 would have the client pull a stranger of that name.
 	for _, ref := range []string{"local", "direct", id} {
@@ -88,7 +88,7 @@ func TestImageWhoseOnlyNodeIsDown(t *testing.T) {
 
 	c.restartManager(1)
 	c.TryCreate("local").Refuses(503, "n1")
-	c.bringBack(holder)
+	c.BringBack(holder)
 	equal(t, "the image once its node is back", c.imageRunOn(other, "local"), id)
 }
 

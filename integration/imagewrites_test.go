@@ -145,9 +145,9 @@ func TestPruneSparesWhatAnUnreadNodeMayUse(t *testing.T) {
 	c := newImageCluster(t, []string{"base"}, nil)
 	c.tag("base", "app")
 	c.createOn(c.Engines[1], "app").Is(201)
-	c.takeDown(c.Engines[1])
+	c.TakeDown(c.Engines[1])
 	c.restartManager(1)
 	c.Call("POST /images/prune%s", filtered("dangling=false")).Is(200)
-	c.bringBack(c.Engines[1])
+	c.BringBack(c.Engines[1])
 	c.createOn(c.Engines[1], "app").Is(201)
 }

@@ -25,8 +25,7 @@ func TestMetricsFollowTheCluster(t *testing.T) {
 	addr := rig.NewAddress(t).String()
 	c := rig.NewCluster(t, 3, "--metrics-addr", addr)
 	monitor := rig.Dial(t, "tcp://"+addr, nil)
-	c.Engines[2].StopListening()
-	c.AwaitState("n3", rig.Unhealthy)
+	c.TakeDown(c.Engines[2])
 	c.Engines[0].PreloadImages("secret-app:1")
 	c.Engines[0].Restart() // so that the manager reads it
 	await.Equal(t, "the image's status", 200, func() int { return c.StatusOf("GET /images/secret-app:1/json") })

@@ -29,7 +29,7 @@ func TestReschedulingAcrossARestartOfTheOnlyManager(t *testing.T) {
 	newcomer := c.Run("--name plain") // nothing tells this manager of the one on n1
 
 	restartWith(c.Cluster, 1) // it must remember what n1 is to be rid of
-	c.regain(n1)
+	c.BringBack(n1)
 	c.awaitContents(n1, putAway("web", web), "db:running", "plain-displaced-"+plain[:12]+":running")
 	c.awaitContents(n2, "web:running", "plain:running")
 	await.Equal(t, "what the name means", newcomer, func() string { return c.Call("GET /containers/plain/json").Get("Id") })
@@ -66,7 +66,7 @@ func TestNewNodeKeepsItsClashingNames(t *testing.T) {
 	c.AwaitState("n3", rig.Healthy)
 
 	// One round renames all that it is going to.
-	c.regain(n2)
+	c.BringBack(n2)
 	c.awaitContents(n2, "db-displaced-"+away[:12]+":running")
 	equal(t, "what n3 has", contents(n3), "web:running")
 	c.Call("GET /containers/web/json").Refuses(400, "n1/web or n3/web")
@@ -89,7 +89,7 @@ func TestManagerStopsInTheMiddleOfAMove(t *testing.T) {
 			c.awaitOn("web", "n2", "running")
 			equal(t, "what n2 has", contents(n2), "web:running")
 			equal(t, "reserved on n2", c.ReservedMemory("n2"), "1 GiB")
-			c.regain(n1)
+			c.BringBack(n1)
 			c.awaitContents(n1, putAway("web", id))
 		})
 	}
@@ -101,7 +101,7 @@ func TestLostAnswerLeavesOneReplacement(t *testing.T) {
 	c.Run(movableOnN1 + "--name web")
 	c.Engines[1].LoseNextCreateAnswer()
 	c.Engines[2].LoseNextCreateAnswer()
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	await.Equal(t, "what n2 and n3 have", "web:running", func() string { return contents(c.Engines[1]) + contents(c.Engines[2]) })
 }
 
@@ -111,7 +111,7 @@ func TestNodeThatReturnsDuringAMoveKeepsItsContainer(t *testing.T) {
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web")
 	c.stall(n2, simengine.ContainerCreate, n1.StopListening)
-	c.regain(n1)
+	c.BringBack(n1)
 	n2.Resume()
 	await.Equal(t, "removals on n2", 1, func() int { return n2.Requests("DELETE /containers/{name}") })
 	c.awaitContents(n2)
@@ -124,13 +124,13 @@ func TestThreeManagersMakeOneReplacement(t *testing.T) {
 	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	first := c.Run(movableOnN1 + "--name web -p 80 -l tier=front")
-	c.lose(n1)
+	c.TakeDown(n1)
 	second := c.awaitOn("web", "n2", "running").Has("Config.Labels.tier", "front")
 	if second.Get("NetworkSettings.Ports.80/tcp.0.HostPort") == "" {
 		t.Error("the replacement has no published port")
 	}
 	equal(t, "creates on n2", n2.Requests(simengine.ContainerCreate), 1)
-	c.regain(n1)
+	c.BringBack(n1)
 	c.awaitContents(n1, putAway("web", first))
 
 	// The primary goes too, in the middle of the next move.
@@ -178,7 +178,7 @@ func TestRestartOfAnAgentOrAnEngineMovesNothing(t *testing.T) {
 	n1.StopListening()
 	n1.Restart()
 	c.awaitHeld("web", "it has 30s to recover")
-	c.regain(n1)
+	c.BringBack(n1)
 	c.awaitOn("web", "n1", "running").Has("Id", id)
 	equal(t, "creates on n2", c.Engines[1].Requests(simengine.ContainerCreate), 0)
 }

@@ -25,7 +25,7 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	unstarted := c.Create(movableOnN1 + "--name unstarted")
 	before := c.Inspect("site")
 
-	c.lose(n1)
+	c.TakeDown(n1)
 	after := c.awaitOn("site", "n2", "running")
 	for _, path := range []string{
 		swarmIDPath, "Name", "Image", "Config.Image", "Config.Env", "Config.Cmd", "Config.Labels.tier",
@@ -39,7 +39,7 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	equal(t, "reserved on n2", c.ReservedMemory("n2"), "2 GiB")
 
 	// The name means the replacement at every moment of the node's return.
-	c.stall(n1, stopRoute, func() { c.regain(n1) })
+	c.stall(n1, stopRoute, func() { c.BringBack(n1) })
 	c.Inspect("site").Has("Id", after.Get("Id"))
 	equal(t, "docker ps while both run", c.Names("name=site"), "site")
 	n1.Resume()
@@ -55,7 +55,7 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	c.Call("POST /shoal/v1/containers/%s/adopt", id).Refuses(409, "replaced already")
 
 	// And it moves again, to where its first self lies.
-	c.lose(n2)
+	c.TakeDown(n2)
 	c.awaitOn("site", "n1", "running").Has(swarmIDPath, before.Get(swarmIDPath)).Has("Config.Image", before.Get("Config.Image"))
 }
 
@@ -77,7 +77,7 @@ func TestReplacementRunsOnlyIfLeftRunning(t *testing.T) {
 	rig.Check(t, n1.Exit("ended", 0))
 	c.AwaitLog("Container ended has ended")
 
-	c.lose(n1)
+	c.TakeDown(n1)
 	c.awaitContents(c.Engines[1], "stopped:created", "killed:created", "signalled:running", "restarted:running",
 		"ended:created", "created:created", "started-directly:running")
 	await.Equal(t, "held", "", c.held)
@@ -90,7 +90,7 @@ func TestContainerThatStopsWithItsHostIsReplacedRunning(t *testing.T) {
 	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
 	rig.Check(t, c.Engines[0].Exit(c.Run(movableOnN1+"--name web"), 143))
 	await.Equal(t, "exited containers", "web", func() string { return c.Names("status=exited") })
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	c.awaitOn("web", "n2", "running")
 }
 
@@ -112,7 +112,7 @@ func TestReplacementHasTheVerySameImage(t *testing.T) {
 		t.Fatal("the tag has not moved")
 	}
 
-	c.lose(engines[0])
+	c.TakeDown(engines[0])
 	c.awaitOn("app", "n2", "running").Has("Image", first).Has("Config.Image", "app:1")
 	c.awaitOn("local", "n2", "created").Has("Image", built)
 }
@@ -127,7 +127,7 @@ func TestDependenciesMoveFirstAndTogether(t *testing.T) {
 	c.Run("--name fixed -e constraint:node==n1")
 	c.Run(movable + "--name leaning --link fixed:fixed")
 
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	await.Equal(t, "running containers", 3, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
 	base := c.Inspect("base")
 	for name, uses := range map[string][2]string{"app": {"HostConfig.Links", "base:"}, "sidecar": {"HostConfig.NetworkMode", "container:base"}} {
@@ -147,7 +147,7 @@ func TestReplacementWaitsForRoom(t *testing.T) {
 	c.Run(movableOnN1 + "--name small")
 	c.Run("--name holder -m 1g")
 
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	c.awaitOn("small", "n2", "running")
 	c.awaitHeld("big", "lacks memory")
 	c.Call("GET /containers/big/json").Refuses(503, "n1", "has not been rescheduled", "lacks memory")
@@ -174,7 +174,7 @@ func TestReplacementThatWillNotStartTriesEachNodeOnce(t *testing.T) {
 			return refused
 		})
 	}
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	await.Equal(t, "a third try", true, func() bool { return starts.Load() >= 3 })
 	c.awaitHeld("web", "no such device")
 	for _, e := range others {
@@ -207,7 +207,7 @@ func TestDataHoldsAContainerOnItsNode(t *testing.T) {
 	c.Create(movableOnN1 + "--name left --network back")
 	c.Call(`POST /networks/back/disconnect {"Container":"left"}`).Is(200)
 
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	c.awaitContents(c.Engines[1], "scratch:created", "left:created")
 	for name, tc := range stays {
 		c.awaitHeld(name, tc[1])
@@ -229,7 +229,7 @@ func TestReadOnlyBindNeedsItsPath(t *testing.T) {
 	c.TryCreate(movableOnN1+"--name reader -v %s:/conf:ro", dir).Is(201).Has("Warnings", "[]")
 	rig.Check(t, os.Remove(dir)) // the agents share a file system
 
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	c.awaitHeld("reader", "could not show "+dir)
 	rig.Check(t, os.Mkdir(dir, 0o700))
 	c.awaitOn("reader", "n2", "created")
@@ -260,7 +260,7 @@ func TestReplacementGetsGPUsAfresh(t *testing.T) {
 	c := wards(t, labelledCluster(t, "shoal.gpus", []string{"1", "", "2"}, shortGrace...))
 	c.Run("--gpus 1 -e constraint:node==n3")
 	equal(t, "its devices before", devices(c.Cluster, c.Run(movableOnN1+"--name trainer --gpus 1")), "0")
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	c.awaitOn("trainer", "n3", "running")
 	equal(t, "its devices after", devices(c.Cluster, "trainer"), "1")
 	await.Equal(t, "GPUs reserved", "2 / 2", func() string { return reservedGPUs(c.Cluster, "n3") })
@@ -284,7 +284,7 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 	c.Call("POST /shoal/v1/containers/absent/adopt").Refuses(404, "absent")
 	before := c.Inspect("old")
 
-	c.lose(n1)
+	c.TakeDown(n1)
 	after := c.awaitOn("old", "n2", "running")
 	for _, path := range []string{"Image", "Config.Image", "Config.Env", "Config.Cmd", "Config.Labels.tier", "HostConfig.Memory", "HostConfig.PortBindings"} {
 		after.Has(path, before.Get(path))
@@ -293,7 +293,7 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 	c.awaitContents(c.Engines[1], "old:running", "helper:running")
 	c.awaitHeld("asking", "shoal adopt")
 
-	c.regain(n1)
+	c.BringBack(n1)
 	c.awaitContents(n1, "asking:running", "fleeting:running", "fenced:running", putAway("old", old), putAway("helper", helper))
 }
 
@@ -308,9 +308,9 @@ func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
 	c.Remove("p-web-1")
 	c.Call("POST /containers/tmp_p-web-1/rename?name=p-web-1").Is(204)
 
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	c.awaitOn("p-web-1", "n2", "running").Has("Config.Env", `["VERSION=2"]`).Has(`Config.Labels.com\.docker\.compose\.service`, "web")
-	c.regain(c.Engines[0])
+	c.BringBack(c.Engines[0])
 	c.awaitContents(c.Engines[0], putAway("p-web-1", id))
 	await.Equal(t, "the project's containers", 2, func() int { return len(c.List("label=com.docker.compose.project=p")) })
 	equal(t, "its replicas", c.Names("label=com.docker.compose.project=p", "label=com.docker.compose.oneoff=False"), "p-web-1")
@@ -325,7 +325,7 @@ func TestManyContainersMoveWithoutOverbooking(t *testing.T) {
 	for _, node := range []string{"n2", "n3"} {
 		c.Run("-m 1g -e constraint:node==%s", node)
 	}
-	c.lose(c.Engines[0])
+	c.TakeDown(c.Engines[0])
 	await.Equal(t, "running replacements", 8, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
 	equal(t, "containers per engine", c.Holdings(), []int{8, 5, 5})
 }

@@ -95,8 +95,7 @@ func TestVolumeOnADownNodeIsNeverMadeAnew(t *testing.T) {
 		equal(t, "the list", volumeList(c, "name=^data$"), "data")
 		equal(t, "volumes on n1", c.Engines[0].Volumes(), nil)
 	}
-	c.Engines[1].StopListening()
-	c.AwaitState("n2", rig.Unhealthy)
+	c.TakeDown(c.Engines[1])
 	refused()
 	restartWith(c, 1)
 	refused()

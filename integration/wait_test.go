@@ -258,11 +258,9 @@ func TestWaitingForAGPU(t *testing.T) {
 func TestWaitingForANodeToComeBack(t *testing.T) {
 	t.Parallel()
 	c := smallCluster(t, 2)
-	c.Engines[1].StopListening()
-	c.AwaitState("n2", rig.Unhealthy)
+	c.TakeDown(c.Engines[1])
 	job := enqueue(t, c, "job", "-e constraint:node==n2")
-	c.Engines[1].Listen()
-	c.AwaitState("n2", rig.Healthy)
+	c.BringBack(c.Engines[1])
 	equal(t, "the node", c.NodeOf(job.placed()), "n2")
 }
 
@@ -270,12 +268,10 @@ func TestWaitingForTheNodeOfAVolume(t *testing.T) {
 	t.Parallel()
 	c := smallCluster(t, 2)
 	c.Create("-v data:/d -e constraint:node==n2")
-	c.Engines[1].StopListening()
-	c.AwaitState("n2", rig.Unhealthy)
+	c.TakeDown(c.Engines[1])
 	c.TryCreate("-v data:/d").Refuses(503, "volume data", "n2")
 	job := enqueue(t, c, "job", "-v data:/d")
-	c.Engines[1].Listen()
-	c.AwaitState("n2", rig.Healthy)
+	c.BringBack(c.Engines[1])
 	equal(t, "the node", c.NodeOf(job.placed()), "n2")
 }
 

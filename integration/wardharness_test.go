@@ -36,19 +36,6 @@ type wardCluster struct {
 // wards wraps a cluster.
 func wards(t *testing.T, c *rig.Cluster) *wardCluster { return &wardCluster{c, t} }
 
-// lose cuts the manager off from an engine, whose containers go on.
-func (c *wardCluster) lose(e *rig.Engine) {
-	c.t.Helper()
-	e.StopListening()
-	c.AwaitState(e.Name(), rig.Unhealthy)
-}
-
-func (c *wardCluster) regain(e *rig.Engine) {
-	c.t.Helper()
-	e.Listen()
-	c.AwaitState(e.Name(), rig.Healthy)
-}
-
 // awaitOn waits until the name means a container in that state on the node, and returns its inspect.
 func (c *wardCluster) awaitOn(name, node, state string) (inspected rig.Answer) {
 	c.t.Helper()

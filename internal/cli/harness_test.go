@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/await"
@@ -20,27 +18,9 @@ import (
 // onLoopback keeps a member off the network and clear of other tests' ports.
 var onLoopback = []string{"--bind", "127.0.0.1", "--gossip-port", "0", "--tls-port", "0"}
 
-// output is a buffer that can be read while a command writes to it.
-type output struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buf.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buf.String()
-}
-
 // process is a command that runs in this process.
 type process struct {
-	stdout, stderr output
+	stdout, stderr await.Output
 	interrupt      context.CancelFunc
 	done           chan struct{}
 	status         int
@@ -89,7 +69,7 @@ func (p *process) stop(t *testing.T) {
 }
 
 // awaitMatch waits for a running command to write pattern, and returns its first group.
-func (p *process) awaitMatch(t *testing.T, out *output, pattern string) (group string) {
+func (p *process) awaitMatch(t *testing.T, out *await.Output, pattern string) (group string) {
 	t.Helper()
 	await.NoError(t, func() error {
 		if p.exited() {

@@ -62,10 +62,8 @@ func TestLeadershipMovesAwayFromWards(t *testing.T) {
 func TestRelievedLeaderGetsItsOwnSeatBackOnceTheSwarmIsReady(t *testing.T) {
 	for _, names := range [][]string{{"a", "b", "c"}, {"a", "b", "c", "d"}} {
 		t.Run(strings.Join(names, ""), func(t *testing.T) {
-			r := formed(t, names...)
-			r.handover.settle, r.handover.rest = 0, time.Hour
-			r.locked(func() { r.succession = map[string]string{"a": "b"} })
-			r.runWard("a", "app")
+			r := handingOver(t, names...)
+			r.handover.rest = time.Hour
 			expect(t, "steps while the seat rests", r.rounds(4), "worker a")
 
 			r.handover.rest = 0

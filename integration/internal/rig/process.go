@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/await"
@@ -17,7 +16,7 @@ const logTail = 25
 // A Process is one run of the shoal command.
 type Process struct {
 	t              *testing.T
-	stdout, stderr output
+	stdout, stderr await.Output
 	interrupt      context.CancelFunc
 	done           chan struct{}
 	status         int
@@ -85,7 +84,7 @@ func (p *Process) AwaitPrinted(text string) string {
 	return p.stdout.String()
 }
 
-func (p *Process) awaitText(out *output, text string) {
+func (p *Process) awaitText(out *await.Output, text string) {
 	p.t.Helper()
 	await.NoError(p.t, func() error {
 		exited := p.exited()
@@ -106,22 +105,4 @@ func (p *Process) exited() bool {
 	default:
 		return false
 	}
-}
-
-// output can be read while a command writes to it.
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }

@@ -118,3 +118,17 @@ func NewDir(t *testing.T) string {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
+
+// TakeDown cuts the manager off from an engine, whose containers go on, and waits until it knows.
+func (m *Manager) TakeDown(e *Engine) {
+	m.Client.t.Helper()
+	e.StopListening()
+	m.AwaitState(e.Name(), Unhealthy)
+}
+
+// BringBack undoes TakeDown.
+func (m *Manager) BringBack(e *Engine) {
+	m.Client.t.Helper()
+	e.Listen()
+	m.AwaitState(e.Name(), Healthy)
+}
