@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf16"
@@ -22,6 +23,10 @@ type file struct {
 	path   string
 	reload time.Duration
 	log    logrus.FieldLogger
+
+	// The file seldom changes, and parsing thousands of lines would be much of an idle manager's work.
+	parsed  []byte
+	entries []Entry
 }
 
 func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
@@ -52,7 +57,14 @@ func (f *file) read() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.parse(data)
+	if !bytes.Equal(data, f.parsed) {
+		entries, err := f.parse(data)
+		if err != nil {
+			return nil, err
+		}
+		f.parsed, f.entries = data, entries
+	}
+	return slices.Clone(f.entries), nil
 }
 
 // readFile is os.ReadFile for a path that may name a log or a device by mistake.

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -17,15 +16,11 @@ import (
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/access"
+	"github.com/shoal-cluster/shoal/internal/headroom"
 	"github.com/shoal-cluster/shoal/internal/listen"
 )
 
-const (
-	defaultHeartbeat = 3 * time.Second
-	// managerGCPercent is GOGC unless that is set. Nearly all of a manager's heap is its view
-	// of the cluster, which Go's default would double.
-	managerGCPercent = 30
-)
+const defaultHeartbeat = 3 * time.Second
 
 type manageCommand struct {
 	*console
@@ -163,9 +158,7 @@ func (c *manageCommand) run(ctx context.Context, url string) error {
 		return err
 	}
 	defer home.release()
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(managerGCPercent)
-	}
+	headroom.Keep()
 
 	front, err := c.listen(ctx, home, plan)
 	if err != nil {

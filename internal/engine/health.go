@@ -94,12 +94,11 @@ func (e *Engine) recordFailure(ctx context.Context, err error) {
 // alone decide its health: a slow answer to a hard question is no failure.
 func (s *session) probe(ctx context.Context) {
 	for ctx.Err() == nil {
-		interval := s.pool.probeInterval()
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.suspect:
-		case <-time.After(between(interval/2, interval*3/2)):
+		case <-time.After(s.pool.nextProbe()):
 		}
 		if err := s.ping(ctx); err != nil {
 			s.recordFailure(ctx, err)

@@ -26,6 +26,10 @@ const (
 	minRelistInterval = 45 * time.Second
 	maxRelistInterval = 15 * time.Minute
 	relistSpacing     = 300 * time.Millisecond
+
+	// Both fall on a beat, which is a small part of the pause between them.
+	beatSpacing = 2 * time.Millisecond
+	maxBeat     = time.Second
 )
 
 // Policy says how engines are watched.
@@ -47,6 +51,7 @@ type Pool struct {
 	openFiles int // that the process may have
 	loads     chan struct{}
 	running   atomic.Int64
+	began     time.Time
 
 	open  context.Context // ends at Close
 	close context.CancelFunc
@@ -54,7 +59,7 @@ type Pool struct {
 
 // NewPool returns a pool without engines.
 func NewPool(policy Policy) *Pool {
-	p := &Pool{policy: policy, openFiles: keepalive.OpenFileLimit(), loads: make(chan struct{}, concurrentLoads)}
+	p := &Pool{policy: policy, openFiles: keepalive.OpenFileLimit(), loads: make(chan struct{}, concurrentLoads), began: time.Now()}
 	p.open, p.close = context.WithCancel(context.Background())
 	p.conns = keepalive.NewPool(p.idleLimit)
 	return p
@@ -113,6 +118,19 @@ func (p *Pool) listingWidth(n int) int {
 
 func (p *Pool) probeInterval() time.Duration {
 	return max(minProbeInterval, time.Duration(p.running.Load())*probeSpacing)
+}
+
+func (p *Pool) nextProbe() time.Duration {
+	interval := p.probeInterval()
+	return p.onBeat(between(interval/2, interval*3/2))
+}
+
+// onBeat stretches a pause to end on a beat that all engines share. Waking an idle process
+// costs more than a ping does, so it pays to wake for many at once.
+func (p *Pool) onBeat(pause time.Duration) time.Duration {
+	beat := min(time.Duration(p.running.Load())*beatSpacing, maxBeat)
+	now := time.Since(p.began)
+	return (now + pause + beat).Truncate(beat) - now
 }
 
 func (p *Pool) relistInterval() time.Duration {

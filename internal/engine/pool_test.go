@@ -2,6 +2,7 @@ package engine
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -38,5 +39,24 @@ func TestIdleConnectionsLeaveOpenFilesForClients(t *testing.T) {
 		if p.openFiles = tc.openFiles; p.idleLimit() != tc.want {
 			t.Errorf("%d engines and %d files: %d idle connections, want %d", tc.engines, tc.openFiles, p.idleLimit(), tc.want)
 		}
+	}
+}
+
+func TestALargeClusterWakesTheManagerForManyPingsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(1000, Policy{})
+		for range 1000 {
+			time.Sleep(7 * time.Millisecond)
+			pause := p.nextProbe()
+			if due := time.Since(p.began) + pause; due%time.Second != 0 || pause < 25*time.Second || pause > 76*time.Second {
+				t.Fatalf("a ping is due at %s, in %s; want a whole second, in 25 to 76", due, pause)
+			}
+		}
+	})
+}
+
+func TestTheBeatBarelyDelaysASmallCluster(t *testing.T) {
+	if got := poolOf(3, Policy{}).onBeat(time.Second); got < time.Second || got > time.Second+6*time.Millisecond {
+		t.Errorf("a pause of 1s takes %s", got)
 	}
 }
