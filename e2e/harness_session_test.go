@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -21,9 +20,7 @@ type session struct {
 	cmd   *exec.Cmd
 	input io.Writer
 	done  chan struct{}
-
-	mu  sync.Mutex
-	out strings.Builder // stdout and stderr together
+	out   await.Output // stdout and stderr together
 }
 
 // start runs docker in the background.
@@ -47,8 +44,8 @@ func newSession(t testing.TB, cmd *exec.Cmd, input io.Writer, output io.Reader) 
 	s := &session{t: t, cmd: cmd, input: input, done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
-		_, _ = io.Copy(s, output) // a terminal ends with an error
-		_ = cmd.Wait()            // wait reports the status
+		_, _ = io.Copy(&s.out, output) // a terminal ends with an error
+		_ = cmd.Wait()                 // wait reports the status
 	}()
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill() // it has usually ended
@@ -57,18 +54,8 @@ func newSession(t testing.TB, cmd *exec.Cmd, input io.Writer, output io.Reader) 
 	return s
 }
 
-func (s *session) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.out.Write(p)
-}
-
 // output returns what the command has printed so far.
-func (s *session) output() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.out.String()
-}
+func (s *session) output() string { return s.out.String() }
 
 // expect waits until the command has printed text.
 func (s *session) expect(text string) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
@@ -31,8 +32,8 @@ func busyNodes(count int) []*node.Node {
 func demandingRequest(tb testing.TB) *node.Request {
 	return &node.Request{
 		Container:   using(64*mib, 80),
-		Constraints: parse(tb, "zone==z1"),
-		Affinities:  parse(tb, "container!=web*", "app!=~web"),
+		Constraints: nodetest.Expressions(tb, "zone==z1"),
+		Affinities:  nodetest.Expressions(tb, "container!=web*", "app!=~web"),
 		Platform:    node.Platform{OS: "linux"},
 		APIVersion:  "1.41",
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
@@ -71,7 +72,7 @@ func TestOnlyADryRunKeepsEveryVerdict(t *testing.T) {
 	s := newScheduler(t, Config{Priorities: []WeightedPriority{
 		scoring("mine", 1, map[string]float64{"n8": 2, "n9": 1, "n10": 5, "n11": 2, "n12": 7, "n13": 3, "n14": 6}),
 	}})
-	req, nodes := &node.Request{Constraints: parse(t, "node!=/^n[1-7]$/")}, newNodes(14)
+	req, nodes := &node.Request{Constraints: nodetest.Expressions(t, "node!=/^n[1-7]$/")}, newNodes(14)
 	if got, want := judged(decide(t, s, req, nodes)), "n12 n14 n10 n13 n8 n1 n2 n3 n4 n5"; got != want {
 		t.Errorf("a decision tells of %s, want %s", got, want)
 	}

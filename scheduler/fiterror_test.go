@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -22,10 +23,10 @@ func TestRefusalsExplainThemselves(t *testing.T) {
 
 	for want, req := range map[string]*node.Request{
 		"2 lack memory (want 8 GiB, most free 3.1 GiB), 1 fails constraint zone==eu": {
-			Container: using(8 * gib), Constraints: parse(t, "zone==eu"),
+			Container: using(8 * gib), Constraints: nodetest.Expressions(t, "zone==eu"),
 		},
 		"3 fail constraint zone==mars": {
-			Container: using(0, 80), Constraints: parse(t, "zone==mars"), Affinities: parse(t, "image==redis"),
+			Container: using(0, 80), Constraints: nodetest.Expressions(t, "zone==mars"), Affinities: nodetest.Expressions(t, "image==redis"),
 		},
 		"2 have port 80/tcp in use, 1 has port 443/tcp in use": {
 			Container: using(0, 443, 80),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
@@ -40,19 +41,6 @@ func newNodes(count int) []*node.Node {
 		}
 	}
 	return nodes
-}
-
-func parse(tb testing.TB, texts ...string) []node.Expression {
-	tb.Helper()
-	var expressions []node.Expression
-	for _, text := range texts {
-		e, err := node.ParseExpression(text)
-		if err != nil {
-			tb.Fatal(err)
-		}
-		expressions = append(expressions, e)
-	}
-	return expressions
 }
 
 func using(memory int64, ports ...uint16) node.Container {
@@ -227,21 +215,21 @@ func TestPrecedenceOfPriorities(t *testing.T) {
 	}{
 		{name: "the strategy alone", want: "n1"},
 		{name: "an exited container's port beats the strategy", req: node.Request{Container: using(0, 80)}, want: "n2"},
-		{name: "a soft expression beats both", req: node.Request{Container: using(0, 80), Constraints: parse(t, "disk==~ssd")}, want: "n3"},
-		{name: "soft affinity", req: node.Request{Affinities: parse(t, "image==~redis")}, want: "n3"},
-		{name: "soft whitelist", req: node.Request{Whitelists: parse(t, "node==~n2|n3")}, want: "n2"},
-		{name: "one unmet wish does not cancel another", req: node.Request{Constraints: parse(t, "disk==~ssd", "zone==~mars")}, want: "n3"},
-		{name: "most wishes win", req: node.Request{Constraints: parse(t, "zone==~eu", "disk==~ssd", "gpu==~yes")}, want: "n3"},
-		{name: "the strategy settles equal wishes", req: node.Request{Constraints: parse(t, "zone==~eu", "disk==~ssd")}, want: "n1"},
-		{name: "a wish yields to lack of room", req: node.Request{Container: using(gib), Constraints: parse(t, "disk==~ssd")}, want: "n1"},
+		{name: "a soft expression beats both", req: node.Request{Container: using(0, 80), Constraints: nodetest.Expressions(t, "disk==~ssd")}, want: "n3"},
+		{name: "soft affinity", req: node.Request{Affinities: nodetest.Expressions(t, "image==~redis")}, want: "n3"},
+		{name: "soft whitelist", req: node.Request{Whitelists: nodetest.Expressions(t, "node==~n2|n3")}, want: "n2"},
+		{name: "one unmet wish does not cancel another", req: node.Request{Constraints: nodetest.Expressions(t, "disk==~ssd", "zone==~mars")}, want: "n3"},
+		{name: "most wishes win", req: node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd", "gpu==~yes")}, want: "n3"},
+		{name: "the strategy settles equal wishes", req: node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd")}, want: "n1"},
+		{name: "a wish yields to lack of room", req: node.Request{Container: using(gib), Constraints: nodetest.Expressions(t, "disk==~ssd")}, want: "n1"},
 		{
 			name:    "nothing counts for a filter that is off",
 			filters: []string{},
 			req: node.Request{
 				Container:   using(0, 80),
-				Constraints: parse(t, "disk==~ssd", "zone==mars"),
-				Affinities:  parse(t, "image==~redis"),
-				Whitelists:  parse(t, "node==~n3"),
+				Constraints: nodetest.Expressions(t, "disk==~ssd", "zone==mars"),
+				Affinities:  nodetest.Expressions(t, "image==~redis"),
+				Whitelists:  nodetest.Expressions(t, "node==~n3"),
 			},
 			want: "n1",
 		},
@@ -259,7 +247,7 @@ func TestEqualNodesTakeTurns(t *testing.T) {
 	for _, lifetime := range []int{0, 1, 2, 4, 30} {
 		t.Run(fmt.Sprintf("lifetime %d", lifetime), func(t *testing.T) {
 			s, nodes := newScheduler(t, Config{}), newNodes(3)
-			req, pinned := &node.Request{}, &node.Request{Constraints: parse(t, "node==n1")}
+			req, pinned := &node.Request{}, &node.Request{Constraints: nodetest.Expressions(t, "node==n1")}
 			var chosen []*node.Node
 			got := map[string]int{}
 			for i := range 30 {
@@ -280,7 +268,7 @@ func TestEqualNodesTakeTurns(t *testing.T) {
 
 func TestConcurrentDecisionsMayShareNodes(t *testing.T) {
 	s, nodes := newScheduler(t, Config{Strategy: "random"}), newNodes(3)
-	req := &node.Request{Container: using(gib, 80), Constraints: parse(t, "node==/^n2/")}
+	req := &node.Request{Container: using(gib, 80), Constraints: nodetest.Expressions(t, "node==/^n2/")}
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {

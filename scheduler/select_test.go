@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -45,7 +46,7 @@ func TestLargeImageDrawsContainersOnlyIfAskedTo(t *testing.T) {
 
 func TestTieBreakSurvivesTheHeaviestDefaults(t *testing.T) {
 	s, nodes := newScheduler(t, Config{}), newNodes(2)
-	req := &node.Request{Container: using(0, 80), Constraints: parse(t, "node==~n*"), Preferred: map[string]bool{"": true}, Spread: []string{"node"}}
+	req := &node.Request{Container: using(0, 80), Constraints: nodetest.Expressions(t, "node==~n*"), Preferred: map[string]bool{"": true}, Spread: []string{"node"}}
 	req.Group = "web"
 	nodes[1].Add(&node.Container{})
 	for count := range 100 {

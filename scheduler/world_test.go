@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -117,7 +118,7 @@ func (p *plainRequest) parsed(t *testing.T) *node.Request {
 		if e.soft {
 			operator += "~"
 		}
-		*lists[e.kind] = append(*lists[e.kind], parse(t, e.key+operator+e.value)...)
+		*lists[e.kind] = append(*lists[e.kind], nodetest.Expressions(t, e.key+operator+e.value)...)
 	}
 	return req
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/lab"
 	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/pace"
 )
 
 const (
@@ -52,7 +53,7 @@ type user struct {
 // work lets the call that is under way when stop ends finish, so that its outcome is known.
 func (u user) work(ctx, stop context.Context) {
 	verbs := []Verb{Create, Create, Create, Create, Create, Start, Stop, Rename, Remove, Remove}
-	for sleep(stop, u.dice.seconds(0.1, 0.9)) {
+	for pace.Pause(stop, u.dice.seconds(0.1, 0.9)) {
 		if verb := pick(u.dice, verbs); verb == Create {
 			u.createAny(ctx)
 		} else if c, ok := u.choose(ctx); ok {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/pace"
 )
 
 // nemesis deals the blows of a plan.
@@ -34,7 +35,7 @@ func (n *nemesis) run(ctx context.Context, blows []blow) error {
 	began := time.Now()
 	for _, b := range blows {
 		g.Go(func() error {
-			if !sleep(ctx, b.at-time.Since(began)) {
+			if !pace.Pause(ctx, b.at-time.Since(began)) {
 				return ctx.Err()
 			}
 			return n.deal(ctx, b, began.Add(b.at+b.lasts))
@@ -52,7 +53,7 @@ func (n *nemesis) deal(ctx context.Context, b blow, until time.Time) error {
 	f := Fault{Kind: b.kind, Host: t.host, Peer: t.peer, Began: n.record.now()}
 	err := t.hurt(ctx)
 	if f.Struck = n.record.now(); err == nil {
-		sleep(ctx, time.Until(until))
+		pace.Pause(ctx, time.Until(until))
 		err = t.mend(ctx)
 	}
 	f.Ended = n.record.now()
@@ -133,14 +134,4 @@ func (n *nemesis) primary(ctx context.Context) int {
 	}
 	asked.Wait()
 	return max(slices.Index(claims, true), 0)
-}
-
-// sleep reports whether ctx has lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/pace"
 )
 
 const (
@@ -102,7 +104,7 @@ func (r *Run) Settle(ctx context.Context) ([]Violation, error) { return r.settle
 
 func (r *Run) settle(ctx context.Context, calm time.Duration) ([]Violation, error) {
 	began := time.Now()
-	for troubled := began; sleep(ctx, 500*time.Millisecond); {
+	for troubled := began; pace.Pause(ctx, 500*time.Millisecond); {
 		violations, err := r.Check(ctx)
 		switch inOrder := err == nil && len(violations) == 0; {
 		case inOrder && time.Since(troubled) > calm, !inOrder && time.Since(began) > patience:

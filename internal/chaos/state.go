@@ -10,6 +10,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/shoal-cluster/shoal/internal/lab/deploy"
 	"github.com/shoal-cluster/shoal/internal/label"
 )
 
@@ -99,31 +100,21 @@ func (m *manager) view(ctx context.Context) (View, error) {
 		return View{}, err
 	}
 	view := View{Manager: m.Name, Nodes: map[string]NodeView{}}
-	var name string
 	for _, row := range info.SystemStatus {
-		key, value, node := row[0], row[1], view.Nodes[name]
-		switch key {
+		switch row[0] {
 		case "Role":
-			view.Role = value
+			view.Role = row[1]
 		case "Primary":
-			view.Primary = value
-		case "  └ Status":
-			node.Status = value
-		case "  └ Containers":
-			_, err = fmt.Sscan(value, &node.Containers)
-		case "  └ Reserved Memory":
-			node.ReservedMemory, _, _ = strings.Cut(value, " / ")
-		default:
-			if heading, indented := strings.CutPrefix(key, " "); indented && !strings.HasPrefix(heading, " ") {
-				name, node = heading, NodeView{}
-			}
+			view.Primary = row[1]
 		}
-		if err != nil {
-			return view, fmt.Errorf("row %q of docker info: %w", row, err)
+	}
+	for _, n := range deploy.NodesIn(info.SystemStatus) {
+		node := NodeView{Status: n.Status}
+		node.ReservedMemory, _, _ = strings.Cut(n.ReservedMemory, " / ")
+		if _, err := fmt.Sscan(n.Containers, &node.Containers); err != nil {
+			return view, fmt.Errorf("docker info gives %s %q containers: %w", n.Name, n.Containers, err)
 		}
-		if name != "" {
-			view.Nodes[name] = node
-		}
+		view.Nodes[n.Name] = node
 	}
 	return view, nil
 }

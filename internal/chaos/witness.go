@@ -7,6 +7,8 @@ import (
 
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
+
+	"github.com/shoal-cluster/shoal/internal/pace"
 )
 
 // witness records what a node's engine announces until ctx ends. It listens at the engine's
@@ -17,7 +19,7 @@ func (n *node) witness(ctx context.Context, record *recorder) {
 		wanted.Add("event", string(action))
 	}
 	// An engine that has booted replays what happened before the witness was back.
-	for since := record.began; sleep(ctx, 50*time.Millisecond); {
+	for since := record.began; pace.Pause(ctx, 50*time.Millisecond); {
 		messages, broken := n.api.Events(ctx, events.ListOptions{Filters: wanted, Since: fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())})
 		for listening := true; listening; {
 			select {

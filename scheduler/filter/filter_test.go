@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -48,19 +49,6 @@ func testNode() *node.Node {
 	n.Add(&node.Container{Name: "in-flight", Ports: []node.Port{{First: 80, Last: 80}}})
 	n.Add(&node.Container{ID: "old-id", Name: "old", Resources: n.Capacity, Ports: []node.Port{{First: 81, Last: 81}}, Released: true})
 	return n
-}
-
-func parse(t *testing.T, texts ...string) []node.Expression {
-	t.Helper()
-	var expressions []node.Expression
-	for _, text := range texts {
-		e, err := node.ParseExpression(text)
-		if err != nil {
-			t.Fatal(err)
-		}
-		expressions = append(expressions, e)
-	}
-	return expressions
 }
 
 func wanting(nanoCPUs, memory int64) node.Request {
@@ -125,10 +113,10 @@ func TestFilters(t *testing.T) {
 		{name: "dependency in flight", req: node.Request{Dependencies: []node.Dependency{{Name: "in-flight"}}}},
 		{name: "dependency's namesake", req: node.Request{Dependencies: []node.Dependency{{Name: "db", ID: "other"}}}, refusal: "lacks container db"},
 
-		{name: "constraints", req: node.Request{Constraints: parse(t, "zone==eu", "disk==ssd")}, refusal: "fails constraint disk==ssd"},
-		{name: "affinities", req: node.Request{Affinities: parse(t, "container==db", "container!=old")}, refusal: "fails affinity container!=old"},
-		{name: "whitelists", req: node.Request{Whitelists: parse(t, "node==n1|n2", "node==n2|n3")}, refusal: "fails whitelist node==n2|n3"},
-		{name: "soft", req: node.Request{Constraints: parse(t, "a==~b"), Affinities: parse(t, "a==~b"), Whitelists: parse(t, "a==~b")}},
+		{name: "constraints", req: node.Request{Constraints: nodetest.Expressions(t, "zone==eu", "disk==ssd")}, refusal: "fails constraint disk==ssd"},
+		{name: "affinities", req: node.Request{Affinities: nodetest.Expressions(t, "container==db", "container!=old")}, refusal: "fails affinity container!=old"},
+		{name: "whitelists", req: node.Request{Whitelists: nodetest.Expressions(t, "node==n1|n2", "node==n2|n3")}, refusal: "fails whitelist node==n2|n3"},
+		{name: "soft", req: node.Request{Constraints: nodetest.Expressions(t, "a==~b"), Affinities: nodetest.Expressions(t, "a==~b"), Whitelists: nodetest.Expressions(t, "a==~b")}},
 
 		{name: "second platform", req: node.Request{Platform: node.Platform{OS: "linux", Architecture: "arm64"}}},
 		{name: "any architecture", req: node.Request{Platform: node.Platform{OS: "linux"}}},

@@ -3,20 +3,11 @@ package strategy
 import (
 	"testing"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
 func TestSoftExpressions(t *testing.T) {
-	parse := func(texts ...string) (expressions []node.Expression) {
-		for _, text := range texts {
-			e, err := node.ParseExpression(text)
-			if err != nil {
-				t.Fatal(err)
-			}
-			expressions = append(expressions, e)
-		}
-		return expressions
-	}
 	a := &node.Node{Name: "a", Labels: map[string]string{"zone": "eu", "disk": "ssd"}}
 	b := &node.Node{Name: "b", Labels: map[string]string{"zone": "eu"}}
 	b.Add(&node.Container{Name: "db"})
@@ -28,13 +19,13 @@ func TestSoftExpressions(t *testing.T) {
 		want []float64
 	}{
 		{"none", node.Request{}, nil},
-		{"only hard ones", node.Request{Constraints: parse("zone==eu")}, nil},
-		{"hard ones do not count", node.Request{Constraints: parse("zone==eu", "disk==~ssd")}, []float64{100, 0, 0}}, // 1/1, 0/1, 0/1
-		{"two constraints", node.Request{Constraints: parse("zone==~eu", "disk==~ssd")}, []float64{100, 50, 0}},      // 2/2, 1/2, 0/2
-		{"a negated affinity", node.Request{Affinities: parse("container!=~db")}, []float64{100, 0, 100}},            // 1/1, 0/1, 1/1
+		{"only hard ones", node.Request{Constraints: nodetest.Expressions(t, "zone==eu")}, nil},
+		{"hard ones do not count", node.Request{Constraints: nodetest.Expressions(t, "zone==eu", "disk==~ssd")}, []float64{100, 0, 0}}, // 1/1, 0/1, 0/1
+		{"two constraints", node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd")}, []float64{100, 50, 0}},      // 2/2, 1/2, 0/2
+		{"a negated affinity", node.Request{Affinities: nodetest.Expressions(t, "container!=~db")}, []float64{100, 0, 100}},            // 1/1, 0/1, 1/1
 		{
 			"one of each kind",
-			node.Request{Constraints: parse("zone==~eu"), Affinities: parse("container==~db"), Whitelists: parse("node==~a|b")},
+			node.Request{Constraints: nodetest.Expressions(t, "zone==~eu"), Affinities: nodetest.Expressions(t, "container==~db"), Whitelists: nodetest.Expressions(t, "node==~a|b")},
 			[]float64{66.67, 100, 0}, // 2/3, 3/3, 0/3
 		},
 	} {

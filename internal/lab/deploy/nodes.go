@@ -11,6 +11,8 @@ import (
 // A Node is what `docker info` says of a member of the cluster.
 type Node struct {
 	Name, Addr, ID, Status, Error, Version string
+	// These are as printed, such as "2 (1 Running, 0 Paused, 1 Stopped)" and "1 GiB / 4 GiB".
+	Containers, ReservedMemory string
 }
 
 // Nodes are in the order of `docker info`, which is by name.
@@ -22,8 +24,12 @@ func ReadNodes(ctx context.Context, manager client.SystemAPIClient) (Nodes, erro
 	if err != nil {
 		return nil, err
 	}
-	var nodes Nodes
-	for _, row := range info.SystemStatus {
+	return NodesIn(info.SystemStatus), nil
+}
+
+// NodesIn picks the nodes out of the status rows of `docker info`.
+func NodesIn(rows [][2]string) (nodes Nodes) {
+	for _, row := range rows {
 		key, value := row[0], row[1]
 		if field, ok := strings.CutPrefix(key, "  └ "); ok && len(nodes) > 0 {
 			nodes[len(nodes)-1].set(field, value)
@@ -31,7 +37,7 @@ func ReadNodes(ctx context.Context, manager client.SystemAPIClient) (Nodes, erro
 			nodes = append(nodes, Node{Name: name, Addr: value})
 		}
 	}
-	return nodes, nil
+	return nodes
 }
 
 func (n *Node) set(field, value string) {
@@ -40,6 +46,10 @@ func (n *Node) set(field, value string) {
 		n.ID = value
 	case "Status":
 		n.Status = value
+	case "Containers":
+		n.Containers = value
+	case "Reserved Memory":
+		n.ReservedMemory = value
 	case "Error":
 		n.Error = value
 	case "ServerVersion":
