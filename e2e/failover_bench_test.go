@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,111 +8,50 @@ import (
 	"github.com/shoal-cluster/shoal/internal/lab"
 )
 
-// BenchmarkComposeFailover cuts off the host of a project's reschedulable service, and times how
-// long a peer goes without an answer by that name. Each run has a new cluster. Run it without -race:
+// Each run of these has a new cluster. Run them without -race:
 //
-//	go test ./e2e -run '^$' -bench ComposeFailover -benchtime 1x -count 5 -timeout 30m
-func BenchmarkComposeFailover(b *testing.B) {
-	for _, tc := range []struct {
-		name string
-		// The lost host's seat in the swarm when the project starts, and when it is cut off.
-		atFirst, atLast string
-		webPolicy       string
-	}{
-		{"follower", "reachable", "reachable", "off"},
-		{"after-handover", "leader", "reachable", "off"},
-		{"during-handover", "leader", "worker", "off"},
-		{"leader", "leader", "leader", "on-node-failure"}, // no node is a better leader
-	} {
-		b.Run(tc.name, func(b *testing.B) {
-			if b.N > 1 {
-				b.Fatal("a cluster is good for one run: give -benchtime 1x, and repeat with -count")
-			}
-			f := newFailover(b)
-			lost := f.hostWith(tc.atFirst)
-			f.up(lost, tc.webPolicy)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(f.outage(lost, tc.atLast).Seconds(), "s")
-		})
+//	go test ./e2e -run '^$' -bench Lost -benchtime 1x -count 5 -timeout 30m
+
+var threeEngines = []lab.HostSpec{{Engine: lab.Classic}, {Engine: lab.Classic}, {Engine: lab.Containerd}}
+
+// runsOnce begins a benchmark that uses up its cluster, and reports figures of its own.
+func runsOnce(b *testing.B) {
+	b.Helper()
+	if b.N > 1 {
+		b.Fatal("a cluster is good for one run: give -benchtime 1x, and repeat with -count")
 	}
+	b.ReportMetric(0, "ns/op")
 }
 
-// A failover is a project on three nodes, which all manage the fabric.
-type failover struct {
-	*project
-	hosts []*lab.Host
+// BenchmarkLostHost times the start of a replacement after a host is cut off, and the end of the
+// original after it is back. Both are by the engines' own word.
+func BenchmarkLostHost(b *testing.B) {
+	runsOnce(b)
+	c := startLab(b, threeEngines...)
+	c.form(b)
+	d, lost, spare := c.client(b), c.Hosts[0], c.Hosts[1]
+	original := d.idle("--name=web", reschedulable, preferring(lost), "--env=constraint:node!="+c.Hosts[2].Name)
+	d.awaitRunning("web", lost)
+
+	cut := time.Now()
+	check(b, lost.Cut(b.Context()))
+	replacement := d.awaitRunning("web", spare)
+	b.ReportMetric(d.direct(spare).timeOf(replacement, "StartedAt").Sub(cut).Seconds(), "s-to-replace")
+
+	healed := time.Now()
+	check(b, lost.Heal(b.Context()))
+	await.Equal(b, "the original", "exited", func() string { return d.direct(lost).inspect(original, "{{.State.Status}}") })
+	b.ReportMetric(d.direct(lost).timeOf(original, "FinishedAt").Sub(healed).Seconds(), "s-to-one-copy")
 }
 
-func newFailover(b *testing.B) failover {
-	engines := []lab.HostSpec{{Engine: lab.Classic}, {Engine: lab.Classic}, {Engine: lab.Containerd}}
-	c := startLab(b, engines...)
-	c.form(b, "--overlay")
-	d := c.client(b)
-	d.awaitParts("manager manager manager")
-	return failover{d.project(""), c.Hosts}
-}
+// BenchmarkLostPrimary times a whole docker run through a replica, from the primary's death.
+func BenchmarkLostPrimary(b *testing.B) {
+	runsOnce(b)
+	c := newTrio(b, startLab(b, threeEngines...))
+	primary, _, d := c.roles()
 
-// seat is a host's place in the swarm, as another host sees it.
-func (f failover) seat(h *lab.Host) string {
-	const format = `{{if and .ManagerStatus .ManagerStatus.Leader}}leader` +
-		`{{else if eq .Spec.Role "worker"}}worker{{else if .ManagerStatus}}{{.ManagerStatus.Reachability}}{{end}}`
-	return strings.TrimSpace(f.direct(f.otherThan(h)).try("node", "inspect", "--format", format, h.Name).Stdout)
-}
-
-func (f failover) hostWith(seat string) *lab.Host {
-	found := -1
-	await.Equal(f.t, "that some host is "+seat, true, func() bool {
-		found = slices.IndexFunc(f.hosts, func(h *lab.Host) bool { return f.seat(h) == seat })
-		return found >= 0
-	})
-	return f.hosts[found]
-}
-
-func (f failover) otherThan(h *lab.Host) *lab.Host {
-	return f.hosts[(slices.Index(f.hosts, h)+1)%len(f.hosts)]
-}
-
-// up runs db on a host, and on each node a web with that rescheduling policy.
-func (f failover) up(db *lab.Host, webPolicy string) {
-	f.write(`
-services:
-  web:
-    <<: *idle
-    deploy: {replicas: 3}
-    environment: ["reschedule:%s", "affinity:com.docker.compose.service!=~web"]
-  worker: {<<: *idle, deploy: {replicas: 2}}
-  db:
-    <<: *idle
-    command: [sh, -c, %q]
-    environment: ["reschedule:on-node-failure", "constraint:node==~%s"]
-`, webPolicy, serveHostname, db.Name)
-	f.compose("up --detach")
-	for _, h := range f.hosts {
-		if f.webOn(h) == "" {
-			f.t.Fatalf("no web runs on %s", h.Name)
-		}
-	}
-}
-
-func (f failover) webOn(h *lab.Host) string {
-	return f.direct(h).run("ps", "--quiet", "--latest", "--filter=label=com.docker.compose.service=web")
-}
-
-// outage cuts off db's host as soon as it has that seat, and returns how long db did not answer.
-func (f failover) outage(lost *lab.Host, seat string) time.Duration {
-	survivor := f.direct(f.otherThan(lost))
-	peer, original := f.webOn(f.otherThan(lost)), f.awaitRunning(f.label+"-db-1", lost)
-	survivor.expectServed(peer, "db", original)
-	await.Equal(f.t, "the seat of "+lost.Name, seat, func() string { return f.seat(lost) })
-
-	began := time.Now()
-	check(f.t, lost.Cut(f.t.Context()))
-	await.NoError(f.t, func() error {
-		answer := survivor.try("exec", peer, "timeout", "1", "wget", "-qO-", "db/hostname")
-		if by := strings.TrimSpace(answer.Stdout); by == "" || by == original[:12] {
-			return fmt.Errorf("no replacement answers: %+v", answer)
-		}
-		return nil
-	})
-	return time.Since(began)
+	killed := time.Now()
+	c.managers[primary].Kill()
+	d.run("run", "--rm", busybox, "true")
+	b.ReportMetric(time.Since(killed).Seconds(), "s")
 }

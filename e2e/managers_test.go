@@ -17,14 +17,13 @@ import (
 // A trio is three hosts that each run a manager beside their engine.
 type trio struct {
 	*cluster
-	t        *testing.T
+	t        testing.TB
 	managers map[*lab.Host]*deploy.Manager
 }
 
-func newTrio(t *testing.T) *trio {
+func newTrio(t testing.TB, hosts *cluster) *trio {
 	t.Helper()
-	host := lab.HostSpec{Engine: lab.Classic}
-	c := &trio{privateLab(t, host, host, host), t, map[*lab.Host]*deploy.Manager{}}
+	c := &trio{hosts, t, map[*lab.Host]*deploy.Manager{}}
 	founder := c.Hosts[0]
 	c.start(founder)
 	invitation, err := founder.Output(t.Context(), shoal(t), "token", "--manager", "--data-dir", filepath.Join(founder.Dir, "manager"))
@@ -62,7 +61,8 @@ func (c *trio) roles() (primary, replica *lab.Host, d *client) {
 }
 
 func TestThreeManagers(t *testing.T) {
-	c := newTrio(t)
+	host := lab.HostSpec{Engine: lab.Classic}
+	c := newTrio(t, privateLab(t, host, host, host))
 	primary, replica, d := c.roles()
 	contains(t, d.run("info"), "Primary: ", "Managers: 3")
 
