@@ -30,7 +30,7 @@ var layers = [][]string{
 }
 
 // support holds the trees that run Shoal, or stand in for engines, for the demo and for tests.
-var support = []string{"bench", "compat", "e2e", "examples", "integration", "internal/await", "internal/browser", "internal/chaos", "internal/demo", "internal/enginetest", "internal/lab", "internal/simengine"}
+var support = []string{"bench", "compat", "e2e", "examples", "integration", "internal/await", "internal/browser", "internal/chaos", "internal/demo", "internal/enginetest", "internal/lab", "internal/simengine", "scheduler/internal/nodetest"}
 
 func within(pkg, tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") }
 

@@ -37,7 +37,7 @@ func (s *server) listContainers(w http.ResponseWriter, r *http.Request) error {
 
 	// A large cluster's list is streamed, never held whole.
 	w.Header().Set("Content-Type", "application/json")
-	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10)
+	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10) // an entry is about 1 KiB
 	view := s.cluster.View()
 	entry := []byte("[")
 	for i, c := range containers {

@@ -25,8 +25,8 @@ type file struct {
 	log    logrus.FieldLogger
 
 	// The file seldom changes, and parsing thousands of lines would be much of an idle manager's work.
-	parsed  []byte
-	entries []Entry
+	lastData    []byte
+	lastEntries []Entry
 }
 
 func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
@@ -57,14 +57,14 @@ func (f *file) read() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !bytes.Equal(data, f.parsed) {
+	if !bytes.Equal(data, f.lastData) {
 		entries, err := f.parse(data)
 		if err != nil {
 			return nil, err
 		}
-		f.parsed, f.entries = data, entries
+		f.lastData, f.lastEntries = data, entries
 	}
-	return slices.Clone(f.entries), nil
+	return slices.Clone(f.lastEntries), nil
 }
 
 // readFile is os.ReadFile for a path that may name a log or a device by mistake.

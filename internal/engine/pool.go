@@ -27,9 +27,9 @@ const (
 	maxRelistInterval = 15 * time.Minute
 	relistSpacing     = 300 * time.Millisecond
 
-	// Both fall on a beat, which is a small part of the pause between them.
-	beatSpacing = 2 * time.Millisecond
-	maxBeat     = time.Second
+	// Probes and listings are put off to a shared beat, which slows as the cluster grows.
+	beatPerEngine = 2 * time.Millisecond
+	maxBeat       = time.Second
 )
 
 // Policy says how engines are watched.
@@ -128,7 +128,7 @@ func (p *Pool) nextProbe() time.Duration {
 // onBeat stretches a pause to end on a beat that all engines share. Waking an idle process
 // costs more than a ping does, so it pays to wake for many at once.
 func (p *Pool) onBeat(pause time.Duration) time.Duration {
-	beat := min(time.Duration(p.running.Load())*beatSpacing, maxBeat)
+	beat := min(time.Duration(p.running.Load())*beatPerEngine, maxBeat)
 	now := time.Since(p.began)
 	return (now + pause + beat).Truncate(beat) - now
 }
@@ -138,7 +138,7 @@ func (p *Pool) relistInterval() time.Duration {
 		return between(p.policy.RelistMin, p.policy.RelistMax)
 	}
 	mean := min(max(minRelistInterval, time.Duration(p.running.Load())*relistSpacing), maxRelistInterval)
-	return between(mean*2/3, mean*4/3)
+	return p.onBeat(between(mean*2/3, mean*4/3))
 }
 
 // firstRelist spreads out the listings of engines that were read at about the same time.
@@ -147,7 +147,7 @@ func (p *Pool) firstRelist() time.Duration {
 	if p.policy.RelistMax > 0 {
 		return pause
 	}
-	return between(min(pause, minRelistInterval), pause)
+	return p.onBeat(between(min(pause, minRelistInterval), pause))
 }
 
 func between(low, high time.Duration) time.Duration { return low + rand.N(high-low+1) }

@@ -18,10 +18,10 @@ func TestListingsThinOutAsTheClusterGrowsUnlessTheirPauseIsSet(t *testing.T) {
 		policy    Policy
 		low, high time.Duration
 	}{
-		{3, Policy{}, 30 * time.Second, time.Minute},
-		{150, Policy{}, 30 * time.Second, time.Minute},
-		{1000, Policy{}, 200 * time.Second, 400 * time.Second},
-		{10_000, Policy{}, 10 * time.Minute, 20 * time.Minute},
+		{3, Policy{}, 30 * time.Second, 61 * time.Second},
+		{150, Policy{}, 30 * time.Second, 61 * time.Second},
+		{1000, Policy{}, 200 * time.Second, 401 * time.Second},
+		{10_000, Policy{}, 10 * time.Minute, 1201 * time.Second},
 		{10_000, Policy{RelistMin: time.Second, RelistMax: 2 * time.Second}, time.Second, 2 * time.Second},
 	} {
 		p := poolOf(tc.engines, tc.policy)
@@ -42,14 +42,15 @@ func TestIdleConnectionsLeaveOpenFilesForClients(t *testing.T) {
 	}
 }
 
-func TestALargeClusterWakesTheManagerForManyPingsAtOnce(t *testing.T) {
+func TestALargeClusterWakesTheManagerForManyCallsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := poolOf(1000, Policy{})
 		for range 1000 {
 			time.Sleep(7 * time.Millisecond)
-			pause := p.nextProbe()
-			if due := time.Since(p.began) + pause; due%time.Second != 0 || pause < 25*time.Second || pause > 76*time.Second {
-				t.Fatalf("a ping is due at %s, in %s; want a whole second, in 25 to 76", due, pause)
+			for call, pause := range map[string]time.Duration{"ping": p.nextProbe(), "first listing": p.firstRelist(), "listing": p.relistInterval()} {
+				if due := time.Since(p.began) + pause; due%time.Second != 0 || pause < 25*time.Second {
+					t.Fatalf("a %s is due at %s, in %s; want a whole second, in 25s or more", call, due, pause)
+				}
 			}
 		}
 	})

@@ -163,7 +163,7 @@ func (s *session) relistPeriodically(ctx context.Context) {
 // awaitRelist waits for pause, or for no longer than a small cluster would once a read has
 // failed; twice that if reads keep failing, and so on. It reports whether the session still lasts.
 func (s *session) awaitRelist(ctx context.Context, pause time.Duration) bool {
-	due, behind := time.After(s.pool.onBeat(pause)), s.behind
+	due, behind := time.After(pause), s.behind
 	var soon <-chan time.Time
 	for {
 		select {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// leastBytes is the room that a heap gets, so far as that is within these shares of it.
-	leastBytes   = 32 << 20
+	// GOGC is chosen to give the heap targetRoom bytes, within these limits.
+	targetRoom   = 32 << 20
 	leastPercent = 30
 	mostPercent  = 400
 )
@@ -34,10 +34,10 @@ func adjust() {
 	metrics.Read(live)
 	debug.SetGCPercent(percent(live[0].Value.Uint64()))
 
-	garbage := new(*byte) // holds a pointer, or it could share its place with something that lives on
+	garbage := new(*byte) // holds a pointer, so that the tiny allocator does not batch it with a live object
 	runtime.AddCleanup(garbage, func(struct{}) { adjust() }, struct{}{})
 }
 
 func percent(liveBytes uint64) int {
-	return int(min(max(leastPercent, 100*leastBytes/max(liveBytes, 1)), mostPercent))
+	return int(min(max(leastPercent, 100*targetRoom/max(liveBytes, 1)), mostPercent))
 }
