@@ -1,6 +1,7 @@
 package images
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -176,7 +177,7 @@ func load(ctx context.Context, target *engine.Engine, archive io.Reader) (string
 		Path:   "/images/load",
 		Query:  url.Values{"quiet": {"1"}},
 		Header: http.Header{"Content-Type": {"application/x-tar"}},
-		Body:   archive,
+		Body:   bufio.NewReaderSize(archive, archiveBuffer), // net/http would cut it into chunks of 32 KiB
 	}
 	var id string
 	err := follow(ctx, target, call, func(message string) error {
