@@ -35,7 +35,10 @@ private_apt() {
   local apt=(apt-get -qq -o "Dir::State::lists=$state/lists" -o "Dir::Cache=$state/cache"
     -o APT::Sandbox::User=root -o Acquire::Languages=none -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300)
   if [[ $1 != configured ]]; then
-    apt+=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=-)
+    # What the machine has installed or pinned must not count. Apt would prefer that version, which these lists may lack.
+    apt+=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=-
+      -o Dir::State::status=/dev/null -o Dir::Etc::preferences=/dev/null -o Dir::Etc::preferencesparts=-
+      -o APT::Default-Release=)
   fi
   if [[ ! -d $state ]]; then
     mkdir -p "$state"/{lists,cache/archives}/partial
