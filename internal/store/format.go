@@ -42,3 +42,7 @@ func readFormat(dir string) (int, error) {
 	}
 	return found, nil
 }
+
+// Format returns the newest format that every manager can read. Nothing that needs a
+// newer one may be written.
+func (s *Store) Format() int { return 2 }
