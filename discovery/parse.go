@@ -19,6 +19,32 @@ import (
 // missing or malformed, the fault goes to log and the membership stays as it
 // was. Errors never repeat a token, even one given here by mistake.
 func Parse(url string, reload time.Duration, log logrus.FieldLogger) (Source, error) {
+	source, err := parse(url)
+	if f, ok := source.(*file); ok {
+		if reload <= 0 {
+			return nil, fmt.Errorf("the time between readings of a file must be positive, not %s", reload)
+		}
+		f.reload, f.log = reload, orStandard(log)
+	}
+	return source, err
+}
+
+// Read returns the engines that a URL for [Parse] names now. A missing or malformed file is an error.
+func Read(url string) ([]Entry, error) {
+	source, err := parse(url)
+	if err != nil {
+		return nil, err
+	}
+	return source.read()
+}
+
+// listing is a Source whose engines are written down.
+type listing interface {
+	Source
+	read() ([]Entry, error)
+}
+
+func parse(url string) (listing, error) {
 	scheme, rest := cutScheme(strings.TrimSpace(url))
 	switch scheme {
 	case "", "nodes":
@@ -27,10 +53,7 @@ func Parse(url string, reload time.Duration, log logrus.FieldLogger) (Source, er
 		if rest == "" {
 			return nil, errors.New("file:// needs a path, as in file:///etc/shoal/engines")
 		}
-		if reload <= 0 {
-			return nil, fmt.Errorf("the time between readings of a file must be positive, not %s", reload)
-		}
-		return &file{path: rest, reload: reload, log: orStandard(log)}, nil
+		return &file{path: rest}, nil
 	}
 	return nil, schemeError(scheme)
 }

@@ -93,7 +93,7 @@ func TestErrorsNameWhatIsAtFault(t *testing.T) {
 		{join(dir, url, "--tls-port", "70000"), "--tls-port"},
 		{[]string{"token", "--data-dir", dir}, "--data-dir: " + dir + " holds no cluster"},
 		{[]string{"list", "--timeout", "0s"}, "--timeout"},
-		{[]string{"list", "--timeout", "1ms", "file://" + dir + "/absent"}, "--timeout"},
+		{[]string{"list", "file://" + dir + "/absent"}, "absent: no such file"},
 	}
 	for _, test := range tests {
 		start(t, test.args...).wantFailure(t, test.want)

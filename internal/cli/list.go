@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/discovery"
@@ -72,7 +71,7 @@ func (c *listCommand) entries(ctx context.Context, url string) ([]discovery.Entr
 		}
 		return discovery.List(ctx, token.GossipKey[:], seeds)
 	default:
-		return firstEntries(ctx, url, c.log)
+		return discovery.Read(url)
 	}
 }
 
@@ -91,20 +90,4 @@ func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error)
 		return nil, fmt.Errorf("ask the manager of %s, which must be running: %w", dir.Path(), err)
 	}
 	return entries, nil
-}
-
-// firstEntries returns what a list or a file reports first.
-func firstEntries(ctx context.Context, url string, log logrus.FieldLogger) ([]discovery.Entry, error) {
-	source, err := discovery.Parse(url, defaultHeartbeat, log)
-	if err != nil {
-		return nil, err
-	}
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
-	var entries []discovery.Entry
-	err = source.Watch(watching, func(first []discovery.Entry) {
-		entries = first
-		stop()
-	})
-	return entries, errors.Join(err, context.Cause(ctx))
 }
