@@ -20,14 +20,23 @@ const (
 var (
 	decimal = regexp.MustCompile(`^\d*[.,]?\d+([eE][+-]?\d+)?$`)
 	// grouped is a thousand and more in some countries, and a fraction in the others.
-	grouped = regexp.MustCompile(`^([1-9]\d{0,2})[.,](\d{3})$`)
+	grouped = regexp.MustCompile(`^([1-9]\d{0,2})([.,])(\d{3})$`)
 	size    = regexp.MustCompile(`(?i)^([\d.,]+)\pZ*(?:([kmgt])i?b?|b)$`)
 )
 
+// A decimalMark is what a file is known to write before a fraction.
+type decimalMark string
+
+const unknownMark decimalMark = ""
+
+// decimalMarks has them by what parts a file's columns. Spreadsheets choose semicolons
+// where the comma is the decimal mark. Tabs tell nothing.
+var decimalMarks = map[rune]decimalMark{',': ".", ';': ","}
+
 // parseNumber takes a decimal point or a decimal comma. It returns malformed for what is no number.
-func parseNumber(text string, malformed error) (float64, error) {
-	if parts := grouped.FindStringSubmatch(text); parts != nil {
-		return 0, fmt.Errorf("that is ambiguous: write %[1]s%[2]s, or %[1]s.%[2]s0 for the fraction", parts[1], parts[2])
+func (mark decimalMark) parseNumber(text string, malformed error) (float64, error) {
+	if parts := grouped.FindStringSubmatch(text); parts != nil && decimalMark(parts[2]) != mark {
+		return 0, fmt.Errorf("that is ambiguous: write %[1]s%[2]s, or %[1]s.%[2]s0 for the fraction", parts[1], parts[3])
 	}
 	if !decimal.MatchString(text) {
 		return 0, malformed
@@ -38,7 +47,7 @@ func parseNumber(text string, malformed error) (float64, error) {
 // parseWhole takes 4.0 for 4, since a spreadsheet may write a whole column so.
 func parseWhole(text string, most int) (int, error) {
 	malformed := fmt.Errorf("want a whole number from 0 to %d", most)
-	n, err := parseNumber(text, malformed)
+	n, err := unknownMark.parseNumber(text, malformed) // 1.000 would be an odd way to count one
 	if err != nil || n > float64(most) || n != float64(int(n)) {
 		return 0, malformed
 	}
@@ -52,11 +61,11 @@ func parseCount(text string) (int, error) {
 	return parseWhole(text, MaxCount)
 }
 
-func parseCPUs(text string) (int64, error) {
+func (mark decimalMark) parseCPUs(text string) (int64, error) {
 	if text == "" {
 		return 0, nil
 	}
-	cpus, err := parseNumber(text, errors.New("want a number of CPUs, such as 2 or 0.5"))
+	cpus, err := mark.parseNumber(text, errors.New("want a number of CPUs, such as 2 or 0.5"))
 	if cpus > maxCPUs {
 		return 0, fmt.Errorf("want at most %d CPUs", maxCPUs)
 	}
@@ -65,7 +74,7 @@ func parseCPUs(text string) (int64, error) {
 
 // parseMemory reads sizes as docker does, but for a bare number: docker would take it
 // for bytes, which nobody means in a list of machines.
-func parseMemory(text string) (int64, error) {
+func (mark decimalMark) parseMemory(text string) (int64, error) {
 	malformed := errors.New("want a size such as 512m, 4g or 4GiB")
 	parts := size.FindStringSubmatch(text)
 	switch {
@@ -76,7 +85,7 @@ func parseMemory(text string) (int64, error) {
 	case parts == nil:
 		return 0, malformed
 	}
-	n, err := parseNumber(parts[1], malformed)
+	n, err := mark.parseNumber(parts[1], malformed)
 	if err != nil {
 		return 0, err
 	}

@@ -50,7 +50,7 @@ func ReadFleet(path string) ([]Machine, error) {
 	return readTable(path, fleetLayout, func(r *row) []Machine {
 		machines := Machine{
 			Name:      cell(r, "name", parseName),
-			Resources: node.Resources{NanoCPUs: cell(r, "cpus", positive(parseCPUs)), Memory: cell(r, "memory", positive(parseMemory))},
+			Resources: node.Resources{NanoCPUs: cell(r, "cpus", positive(r.mark.parseCPUs)), Memory: cell(r, "memory", positive(r.mark.parseMemory))},
 			GPUs:      cell(r, "gpus", parseDevices),
 			Labels:    cell(r, "labels", parseLabels),
 		}.times(cell(r, "count", parseCount))

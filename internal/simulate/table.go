@@ -120,7 +120,7 @@ func (t *table) next() (*row, error) {
 			return nil, err
 		}
 		line, _ := t.records.FieldPos(0)
-		r := &row{line: t.skipped + line, cells: map[string]string{}}
+		r := &row{line: t.skipped + line, cells: map[string]string{}, mark: decimalMarks[t.records.Comma]}
 		for i, text := range record {
 			switch text = strings.TrimSpace(text); {
 			case text == "":
@@ -144,6 +144,7 @@ func (t *table) errorf(line int, format string, args ...any) error {
 type row struct {
 	line  int
 	cells map[string]string // by column; none is empty
+	mark  decimalMark
 	err   error
 }
 

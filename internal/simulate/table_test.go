@@ -80,6 +80,17 @@ infer,0,0,1,,,0`)
 	})
 }
 
+func TestThreeDecimalsGoByTheFilesSeparator(t *testing.T) {
+	want := []Job{{Name: "a", Resources: node.Resources{NanoCPUs: 3_152_000_000, Memory: 1152 * units.MiB}}}
+	equal(t, "commas", mustRead(t, ReadWorkload, "name,cpus,memory\na,3.152,1.125g"), want)
+	equal(t, "semicolons", mustRead(t, ReadWorkload, "name;cpus;memory\na;3,152;1,125g"), want)
+	wantErrors(t, ReadWorkload, map[string]string{
+		"name;memory\na;1.024m":   `:2: memory is "1.024m": that is ambiguous`,
+		"name\tmemory\na\t1.024m": `:2: memory is "1.024m": that is ambiguous`,
+		"name,count\na,1.000":     `:2: count is "1.000": want a whole number`,
+	})
+}
+
 func wantErrors[T any](t *testing.T, reader func(string) ([]T, error), cases map[string]string) {
 	t.Helper()
 	for content, want := range cases {
@@ -100,7 +111,7 @@ func TestFleetErrors(t *testing.T) {
 		"name,cpus,memory\na,4,8g,2":     `:2: "2" is under no column`,
 		header + "a,4,8g\n\"b,4,8g":      `:3: extraneous or missing " in quoted-field`,
 		header + "\r\n# old\r\na,4,16":   `:4: memory is "16": that is ambiguous without a unit: write 16g, 16m or 16b`,
-		header + "a,4,1.024m":            `:2: memory is "1.024m": that is ambiguous: write 1024, or 1.0240 for the fraction`,
+		header + "a,4,\"1,024m\"":        `:2: memory is "1,024m": that is ambiguous: write 1024, or 1.0240 for the fraction`,
 		header + "a,4,8 gigs":            `:2: memory is "8 gigs": want a size such as 512m, 4g or 4GiB`,
 		header + "a,4,16384g":            `:2: memory is "16384g": want at most 8TiB`,
 		header + "a,,8g":                 `:2: cpus is "": a node needs more than 0`,

@@ -65,7 +65,7 @@ func ReadWorkload(path string) ([]Job, error) {
 	return readTable(path, workloadLayout, func(r *row) []Job {
 		return slices.Repeat([]Job{{
 			Name:        cell(r, "name", parseName),
-			Resources:   node.Resources{NanoCPUs: cell(r, "cpus", parseCPUs), Memory: cell(r, "memory", parseMemory)},
+			Resources:   node.Resources{NanoCPUs: cell(r, "cpus", r.mark.parseCPUs), Memory: cell(r, "memory", r.mark.parseMemory)},
 			GPUs:        cell(r, "gpus", parseClaim),
 			Constraints: cell(r, "constraints", parseConstraints),
 			Arrival:     cell(r, "arrival", parseTime),
