@@ -14,6 +14,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/docker/cli/cli/connhelper"
 )
 
 // endpoint is where docker would go.
@@ -48,9 +50,15 @@ func (e endpoint) route() (url.URL, *http.Transport, error) {
 		transport.TLSClientConfig, err = e.tls.load()
 		return url.URL{Scheme: "https", Host: withDefaults(address, "2376")}, transport, err
 	case "ssh":
-		return url.URL{}, nil, errors.New("shoal does not speak ssh: run it on that machine, or forward the manager's socket with ssh -L")
+		helper, err := connhelper.GetConnectionHelper(e.host)
+		if err != nil {
+			return url.URL{}, nil, err
+		}
+		// Each connection is a login, which is slow and may ask for a password.
+		transport.DialContext, transport.DisableKeepAlives = helper.Dialer, false
+		return url.URL{Scheme: "http", Host: "docker"}, transport, nil
 	}
-	return url.URL{}, nil, errors.New("a host must begin with unix:// or tcp://")
+	return url.URL{}, nil, errors.New("a host must begin with unix://, tcp:// or ssh://")
 }
 
 func withDefaults(address, port string) string {

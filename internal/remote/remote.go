@@ -1,7 +1,7 @@
 // Package remote finds a manager as the docker CLI finds an engine, and calls it.
 //
 // It reads docker's variables and contexts, and writes nothing. It reaches unix
-// sockets and TCP, with or without TLS, but not ssh:// hosts.
+// sockets, TCP with or without TLS, and ssh:// hosts.
 package remote
 
 import (

@@ -88,8 +88,8 @@ func TestHostsBecomeURLs(t *testing.T) {
 			t.Errorf("%s became %s, %v; want %s", host, &got, err, want)
 		}
 	}
-	_, _, err := endpoint{host: "ssh://m"}.route()
-	wantError(t, err, "ssh -L")
+	_, _, err := endpoint{host: "ssh://ada:secret@m"}.route()
+	wantError(t, err, "password")
 }
 
 func manager(w http.ResponseWriter, r *http.Request) {
