@@ -1,4 +1,4 @@
-# Any image with a shell and Go 1.26 will do.
+# Any image with a shell, Go 1.26 and CA roots will do.
 ARG BUILDER=golang:1.26
 
 FROM ${BUILDER} AS build
@@ -9,6 +9,8 @@ ARG COMMIT
 RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -X github.com/shoal-cluster/shoal/internal/cli.commit=$COMMIT" -o /shoal .
 
 FROM scratch
+# For extenders that are reached by https.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /shoal /shoal
 # A node's key is its identity, so it must outlive the container.
 ENV SHOAL_DATA_DIR=/var/lib/shoal

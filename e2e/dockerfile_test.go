@@ -15,6 +15,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/lab"
 )
 
+// caRoots is where Go looks first for the roots that it trusts.
+const caRoots = "/etc/ssl/certs/ca-certificates.crt"
+
 func TestDockerfileAndComposeFile(t *testing.T) {
 	h := privateLab(t, lab.HostSpec{Engine: lab.Classic}).Hosts[0]
 	d := &client{t: t, from: h.Machine, host: h.EngineURL(), label: "dockerfile"}
@@ -23,7 +26,8 @@ func TestDockerfileAndComposeFile(t *testing.T) {
 	d.run("build", "--build-arg", "BUILDER=stand-in", "--build-arg", "COMMIT=abc123", "--tag", "shoal", checkout)
 
 	contains(t, d.run("run", "--rm", "shoal", "version"), "shoal ", "commit abc123", "linux/")
-	equal(t, "layers", d.run("image", "inspect", "--format", "{{len .RootFS.Layers}}", "shoal"), "1")
+	equal(t, "layers", d.run("image", "inspect", "--format", "{{len .RootFS.Layers}}", "shoal"), "2")
+	contains(t, d.run("cp", d.run("create", "shoal")+":"+caRoots, "-"), "BEGIN CERTIFICATE")
 	testComposeFile(t, h, d)
 }
 
@@ -36,6 +40,7 @@ func importBuilder(d *client, image string) {
 	packages := listPackages(t)
 
 	files := glob(t,
+		caRoots,
 		filepath.Join(env.GOROOT, "bin", "go"),
 		filepath.Join(env.GOROOT, "go.env"),
 		filepath.Join(env.GOROOT, "src", "go.mod"),
