@@ -31,8 +31,8 @@ func TestDebInstallsAWorkingCluster(t *testing.T) {
 	sh(`dpkg --root "$root" --log /dev/null --force-script-chrootless --install "$dist/shoal_1.2.3_$arch.deb"`)
 	equal(t, "the mode of the settings", sh(`stat --format %a "$root/etc/default/shoal"`), "600")
 	contains(t, sh(`cat "$root/usr/share/bash-completion/completions/shoal"`), "__start_shoal")
-	// The units need the targets that every machine has.
-	sh(`cp -a /lib/systemd/system/*.target "$root/usr/lib/systemd/system/"`)
+	// The units need the targets and the shell that every machine has.
+	sh(`cp -a /lib/systemd/system/*.target "$root/usr/lib/systemd/system/" && install -D /bin/sh "$root/bin/sh"`)
 	equal(t, "complaints about the units", sh(`systemd-analyze verify --root "$root" --recursive-errors=no --man=no shoal-manager.service shoal-agent.service`), "")
 
 	installed := filepath.Join(root, "usr/bin/shoal")

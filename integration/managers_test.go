@@ -174,6 +174,7 @@ func TestManagersAreRemoved(t *testing.T) {
 	primary.Call("DELETE /nodes/%s", ids[replicas[0]]).Refuses(409, "not down", "--force")
 	remove(replicas[1], replicas[0]).Is(200)
 	wantFailure(t, replicas[0].Process, removed)
+	equal(t, "the status after which systemd does not restart", replicas[0].Wait(), 78)
 
 	// One whose vote is needed, though the primary has had no time to miss the other.
 	primary, replicas = c.Roles()

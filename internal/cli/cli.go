@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,7 +13,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
+
+	"github.com/shoal-cluster/shoal/internal/peers"
 )
+
+// exitRemoved is the exit status of a manager that was removed from its cluster. It is
+// EX_CONFIG of sysexits.h, and the systemd unit does not restart after it.
+const exitRemoved = 78
 
 // Main runs the process's command line and returns its exit status. A first
 // SIGINT or SIGTERM shuts down in order, and a second one kills.
@@ -49,6 +56,9 @@ func run(ctx context.Context, name string, args []string, stdout, stderr io.Writ
 		con.log.Log(logrus.FatalLevel, err)
 	} else {
 		root.PrintErrln("shoal:", err)
+	}
+	if errors.Is(err, peers.ErrRemoved) {
+		return exitRemoved
 	}
 	return 1
 }

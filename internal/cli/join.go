@@ -47,6 +47,7 @@ SHOAL_DISCOVERY or --join-file instead, to keep it out of the process list.`,
 }
 
 func (c *joinCommand) run(ctx context.Context, url string) (err error) {
+	defer surviveHangups()()
 	if c.joinFile != "" && url != "" {
 		return errors.New("--join-file takes the place of DISCOVERY and SHOAL_DISCOVERY: give only one")
 	}

@@ -149,6 +149,7 @@ func (c *manageCommand) defaultEngine(agentless bool) string {
 }
 
 func (c *manageCommand) run(ctx context.Context, url string) error {
+	defer surviveHangups()()
 	plan, err := c.plan(ctx, url)
 	if err != nil {
 		return err

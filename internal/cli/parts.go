@@ -3,7 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -44,6 +47,14 @@ func runParts(ctx context.Context, parts ...part) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// surviveHangups keeps SIGHUP from ending the process until stop is called. Reloads and
+// log rotation send that signal, and systemd does not restart a service that died of it.
+func surviveHangups() (stop func()) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return func() { signal.Stop(hangups) }
 }
 
 // shutdownFlag is --shutdown-timeout.

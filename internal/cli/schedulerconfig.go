@@ -38,7 +38,7 @@ func (f *clusterFlags) newScheduler() (*scheduler.Scheduler, error) {
 }
 
 // reloadOnHangup returns the part that reads the scheduler's file again at each SIGHUP.
-// The signal is caught from now on, so it cannot kill a manager that has said it is ready.
+// The signal is caught from now on, so none is missed once the manager has said that it is ready.
 func (c *manageCommand) reloadOnHangup(engines *cluster.Cluster) part {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

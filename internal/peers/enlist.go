@@ -37,7 +37,7 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 	var accepted time.Time // by a primary, which takes a moment to call back
 	for tick := time.Tick(enlistInterval); ; {
 		if h.Store.Dismissed(h.Store.ID()) && h.Store.Term() == nil { // a primary first sees its own removal through
-			return errRemoved
+			return ErrRemoved
 		}
 		if err := h.Store.Err(); err != nil {
 			return fmt.Errorf("the store has a change that this manager cannot make, so upgrade it: %w", err)
@@ -49,8 +49,8 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 			_ = h.Store.NameManager(ctx, h.Store.ID(), name) // or else at the next tick
 		case orphaned || !voter:
 			err := h.apply(ctx, name)
-			if errors.Is(err, errRemoved) { // while it was away
-				return errRemoved
+			if errors.Is(err, ErrRemoved) { // while it was away
+				return ErrRemoved
 			}
 			if err == nil && accepted.IsZero() {
 				accepted = time.Now()
@@ -102,7 +102,7 @@ func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusGone {
-		return errRemoved
+		return ErrRemoved
 	}
 	if response.StatusCode != http.StatusOK {
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // what arrived is all there is to say

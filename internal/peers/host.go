@@ -14,7 +14,8 @@ import (
 )
 
 var (
-	errRemoved  = errors.New("this manager was removed from the cluster: to add the machine again, give it an empty --data-dir")
+	// ErrRemoved ends a manager that no longer belongs. Starting it again cannot help.
+	ErrRemoved  = errors.New("this manager was removed from the cluster: to add the machine again, give it an empty --data-dir")
 	errOutdated = errors.New("the cluster was recovered or restored without this manager: " +
 		"start it with what `shoal token --manager` prints now")
 	errOvertaken = errors.New("the manager that answered is from before the cluster was recovered or restored: stop it")
@@ -40,7 +41,7 @@ func (h *Host) admit(peer identity.Peer) error {
 	case peer.Generation > h.Generation:
 		return errOvertaken
 	case h.Store.Dismissed(peer.ID):
-		return errRemoved
+		return ErrRemoved
 	}
 	return nil
 }
@@ -55,7 +56,7 @@ func (h *Host) ServeStore(ctx context.Context, peer identity.Peer, conn net.Conn
 // ServePeer answers another manager's request.
 func (h *Host) ServePeer(w http.ResponseWriter, r *http.Request, peer identity.Peer) {
 	switch err := h.admit(peer); {
-	case errors.Is(err, errRemoved):
+	case errors.Is(err, ErrRemoved):
 		http.Error(w, err.Error(), http.StatusGone)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusForbidden)
