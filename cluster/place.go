@@ -63,7 +63,7 @@ func (c *Cluster) chooseAmong(
 // the way, the answer is the 404 on which clients pull with their credentials.
 func (c *Cluster) placeWithImage(job *creation, req node.Request) (*claim, error) {
 	if len(job.image.Candidates()) > 0 {
-		if held, err := c.ledger.place(job.bid, runnable(req, job.image)); !isRefusal(err) {
+		if held, err := c.ledger.place(job.bid, c.runnable(req, job.image)); !isRefusal(err) {
 			return held, err
 		}
 	}
@@ -82,7 +82,7 @@ func (c *Cluster) placeWithImage(job *creation, req node.Request) (*claim, error
 
 // considerWithImage is placeWithImage for a dry run, which takes a pull for granted.
 func (c *Cluster) considerWithImage(job *creation, req node.Request) (*engine.Engine, error) {
-	if e, err := c.ledger.consider(job.bid, runnable(req, job.image)); !isRefusal(err) {
+	if e, err := c.ledger.consider(job.bid, c.runnable(req, job.image)); !isRefusal(err) {
 		return e, err
 	}
 	return c.ledger.consider(job.bid, req)

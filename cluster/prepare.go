@@ -61,7 +61,7 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 	if job.request, err = c.newRequest(job.spec, job.image); err != nil {
 		return nil, err
 	}
-	job.request.Platform, job.request.Requirements = node.Platform(platform), learnt.requirements
+	job.request.Platform, job.request.Requirements = platformOf(platform), learnt.requirements
 	if options.Name != "" {
 		if job.request.Name, err = spec.CheckName(options.Name); err != nil {
 			return nil, err

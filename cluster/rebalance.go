@@ -88,7 +88,7 @@ func (c *Cluster) decideInModel(ctx context.Context, m *model, ward store.Ward) 
 	if err != nil {
 		return nil, err
 	}
-	req := runnable(*job.request, job.image)
+	req := c.runnable(*job.request, job.image)
 	if req.Strategy == "random" || req.Strategy == "" && job.bid.scheduler.Strategy() == "random" {
 		req.Strategy = "spread" // what random comes to in the long run
 	}

@@ -100,18 +100,17 @@ func (c *Cluster) resolveDependencies(container *spec.Container) (dependencies [
 }
 
 // runnable returns req, limited to the nodes that have a platform for which the image exists.
-func runnable(req node.Request, image *images.Choice) node.Request {
-	var platforms []node.Platform
+func (c *Cluster) runnable(req node.Request, image *images.Choice) node.Request {
 	key := []string{"runs"}
 	for _, candidate := range image.Candidates() {
-		platforms = append(platforms, node.Platform(candidate.Platform))
 		key = append(key, candidate.Platform.String())
 	}
 	req.Requirements = append(slices.Clip(req.Requirements), node.Requirement{
 		Unmet: "could not run the image's platform",
 		Key:   strings.Join(key, " "),
 		Met: func(n *node.Node) bool {
-			return slices.ContainsFunc(n.Platforms, func(p node.Platform) bool { return slices.Contains(platforms, p) })
+			e := c.engines.ByID(n.ID)
+			return e != nil && image.RunsOn(e)
 		},
 	})
 	return req
@@ -126,4 +125,11 @@ func imageOf(ref string, choice *images.Choice) node.Image {
 		image.Size = max(image.Size, candidate.Size)
 	}
 	return image
+}
+
+func platformOf(p engine.Platform) (same node.Platform) {
+	os, rest, _ := strings.Cut(p.String(), "/")
+	same.OS = os
+	same.Architecture, same.Variant, _ = strings.Cut(rest, "/")
+	return same
 }

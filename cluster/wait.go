@@ -75,7 +75,7 @@ func (c *Cluster) wishOf(job *creation, refusal error) (queue.Wish, error) {
 		return queue.Wish{}, fmt.Errorf("%w; waiting would not help, as no node would fit even if it were empty", refusal)
 	}
 	if !c.config.Classic {
-		req = runnable(req, job.image)
+		req = c.runnable(req, job.image)
 		if c.ledger.anyPossible(b.scheduler.Prospects(&req)) == nil {
 			return queue.Wish{}, job.image.MissingOn(possible)
 		}

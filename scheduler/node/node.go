@@ -31,8 +31,15 @@ type Node struct {
 }
 
 // A Platform is an operating system and an architecture, spelled as GOOS and
-// GOARCH are.
-type Platform struct{ OS, Architecture string }
+// GOARCH are, and a variant of that architecture such as "v7", if one is known.
+type Platform struct{ OS, Architecture, Variant string }
+
+// Runs reports whether a machine of platform p can run a program made for want. An empty
+// field of want accepts any, and a variant runs those before it.
+func (p Platform) Runs(want Platform) bool {
+	return (want.OS == "" || want.OS == p.OS) && (want.Architecture == "" || want.Architecture == p.Architecture) &&
+		(p.Variant == "" || want.Variant <= p.Variant)
+}
 
 // A Container is what a container takes from its node and shows to
 // affinities. It must not change while it is on a Node: remove it and add
