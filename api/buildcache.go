@@ -14,10 +14,10 @@ import (
 // spaceLimitsVersion renamed keep-storage to reserved-space, and added two more limits.
 const spaceLimitsVersion = "1.48"
 
-// pruneBuildCache prunes every healthy node. A limit on space applies to each.
+// pruneBuildCache prunes every node. A limit on space applies to each.
 func (s *server) pruneBuildCache(w http.ResponseWriter, r *http.Request) error {
 	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
-		return prune.Across(s.cluster.Engines(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+		return prune.Across(s.cluster.AllEngines(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
 			return pruneCacheOn(r, e, args)
 		})
 	})(w, r)

@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/inventory"
+	"github.com/shoal-cluster/shoal/internal/prune"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
@@ -24,7 +25,8 @@ const (
 	sharedMeasuringSince = "1.42"
 )
 
-// diskUsage adds up the healthy engines' reports, and shows each object as its list does.
+// diskUsage adds up the engines' reports, and shows each object as its list does. It fails if a
+// node gives none, since clients would show a part as the total.
 func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 	types := r.URL.Query()["type"]
 	for _, kind := range types {
@@ -74,6 +76,10 @@ func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 func (s *server) measureEngines(r *http.Request) (map[*engine.Engine]gjson.Result, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), measureTimeout)
 	defer cancel()
+	if away := prune.Away(s.cluster.AllEngines()); len(away) > 0 {
+		return nil, fault.Unavailable("the disk usage of %s cannot be measured, since only healthy nodes answer: "+
+			"ask again when all are back, or remove those that are gone for good with docker node rm", roster.Names(away))
+	}
 	engines := s.cluster.Engines()
 	answers, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (gjson.Result, error) {
 		if !e.Status().API.Has(sharedMeasuringSince) {
@@ -84,7 +90,7 @@ func (s *server) measureEngines(r *http.Request) (map[*engine.Engine]gjson.Resul
 		if engine.Refused(err) {
 			return report, fmt.Errorf("node %s: %w", e.Name(), err)
 		}
-		return report, nil // one that gives no answer is left out, like those known to be down
+		return report, err
 	})
 	reports := make(map[*engine.Engine]gjson.Result, len(engines))
 	for i, e := range engines {

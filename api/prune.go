@@ -2,10 +2,12 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/docker/docker/api/types/filters"
 
+	"github.com/shoal-cluster/shoal/internal/human"
 	"github.com/shoal-cluster/shoal/internal/prune"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 )
@@ -18,6 +20,9 @@ func pruning(key string, run func(context.Context, filters.Args) (prune.Report, 
 			return err
 		}
 		report, err := run(r.Context(), args)
+		if err != nil && len(report.Deleted) > 0 {
+			return fmt.Errorf("%w (deleted so far: %d, which freed %s)", err, len(report.Deleted), human.Bytes(int64(report.SpaceReclaimed)))
+		}
 		if err != nil {
 			return err
 		}

@@ -158,9 +158,9 @@ func (c *Cluster) UpdateContainer(ctx context.Context, container *engine.Contain
 	return answer, visit.Record(func(ward *store.Ward) { ward.Request = spec.WithUpdate(ward.Request, body) })
 }
 
-// PruneContainers removes the stopped containers of the healthy nodes.
+// PruneContainers removes the stopped containers.
 func (c *Cluster) PruneContainers(ctx context.Context, args filters.Args) (prune.Report, error) {
-	return prune.Across(c.engines.Healthy(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+	return prune.Across(c.engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
 		args, selected := settleNodeLabel(args, e.Name())
 		if !selected {
 			return prune.Report{}, nil

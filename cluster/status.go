@@ -52,5 +52,8 @@ func (c *Cluster) SetScheduler(s *scheduler.Scheduler) { c.scheduler.Store(s) }
 // Classic reports whether the cluster behaves as Classic Swarm did.
 func (c *Cluster) Classic() bool { return c.config.Classic }
 
+// AllEngines returns every engine, healthy or not.
+func (c *Cluster) AllEngines() []*engine.Engine { return c.engines.All() }
+
 // Engines returns the engines that can be given work.
 func (c *Cluster) Engines() []*engine.Engine { return c.engines.Healthy() }

@@ -179,7 +179,8 @@ func TestVolumeMoveHidesItsCopyAndUndoesItselfOnCtrlC(t *testing.T) {
 	r.Call(`POST /volumes/create {"Name":"n2/data"}`).Refuses(409, "is being moved")
 	r.Call("DELETE /volumes/data").Refuses(409, "is being moved")
 	r.move("data", "n2").Refuses(409, "another move")
-	r.Call("POST /volumes/prune%s", filtered("all=true")).Has("VolumesDeleted.#", "0")
+	r.Call("POST /volumes/prune%s", filtered("all=true")).Refuses(409, "node n2 was not pruned")
+	equal(t, "volumes after a prune", volumesHeld(r.Cluster), []string{"data", "data"})
 
 	stream.Close()
 	r.awaitClear("data", "")

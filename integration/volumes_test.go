@@ -91,7 +91,7 @@ func TestVolumeOnADownNodeIsNeverMadeAnew(t *testing.T) {
 		c.Call("GET /volumes/data").Refuses(503, "node n2")
 		c.Call("DELETE /volumes/data?force=1").Refuses(503, "node n2")
 		c.Call(`POST /volumes/create {"Name":"data"}`).Is(201)
-		c.Call("POST /volumes/prune%s", filtered("all=true")).Is(200).Has("VolumesDeleted.#", "0")
+		c.Call("POST /volumes/prune%s", filtered("all=true", "node!=n2")).Is(200).Has("VolumesDeleted.#", "0")
 		equal(t, "the list", volumeList(c, "name=^data$"), "data")
 		equal(t, "volumes on n1", c.Engines[0].Volumes(), nil)
 	}
@@ -224,17 +224,18 @@ func TestVolumesAndNetworksBesideAHungEngine(t *testing.T) {
 	c.Call("DELETE /volumes/well").Is(204)
 }
 
-func TestDiskUsageLeavesOutAnEngineThatHangs(t *testing.T) {
+func TestDiskUsageNamesAnEngineThatHangs(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 2)
 	c.Create("-v well:/d -e constraint:node==n1")
 	c.Call(`POST /volumes/create {"Name":"n2/sick"}`).Is(201)
 	c.Call(`POST /volumes/create {"Name":"new"}`).Is(201)
+	c.Call("GET /system/df?type=volume").Is(200).Has("Volumes.#.[Name,UsageData.Size,UsageData.RefCount]", `[["new",0,0],["sick",4096,0],["well",4096,1]]`)
 	c.Engines[1].Hang()
 	usage := rig.InBackground(t, func() rig.Answer { return c.Call("GET /system/df?type=volume") })
-	await.Equal(t, "questions to n2", 1, func() int { return c.Engines[1].Requests("GET /system/df") })
+	await.Equal(t, "questions to n2", 2, func() int { return c.Engines[1].Requests("GET /system/df") })
 	c.Engines[1].StopListening()
-	usage().Is(200).Has("Volumes.#.[Name,UsageData.Size,UsageData.RefCount]", `[["new",0,0],["sick",-1,0],["well",4096,1]]`)
+	usage().Refuses(503, "node n2")
 }
 
 // lastWrite returns when a file in the folder last changed.

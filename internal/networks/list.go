@@ -85,13 +85,13 @@ func (s *Service) isActive(n network) bool {
 	})
 }
 
-// Prune removes the unused networks of the healthy nodes.
+// Prune removes the unused networks.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("until", "label", "label!", "node")); err != nil {
+	if err := args.Validate(match.Keys("until", "label", "label!", "node", "node!")); err != nil {
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	return prune.Across(s.Engines.Healthy(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+	return prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
 		before := e.Resources(engine.Network)
 		report, err := prune.On(ctx, e, "/networks/prune", "NetworksDeleted", args)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
 
@@ -38,16 +40,25 @@ func (r Report) Strings() []string {
 	return entries
 }
 
-// Across calls prune for each engine that the "node" filter selects, with the
-// other filters. What one engine deleted stays deleted if another fails.
+// Across calls prune for each healthy engine that the filters "node" and "node!" select, with
+// the other filters. What one engine deleted stays deleted if another fails or is away, and the
+// error then says so.
 func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error)) (Report, error) {
-	reports, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (Report, error) {
-		if !roster.Selected(args, e) {
-			return Report{}, nil
+	var healthy, away []*engine.Engine
+	for _, e := range selected(engines, args) {
+		if e.Healthy() {
+			healthy = append(healthy, e)
+		} else if isMember(e) {
+			away = append(away, e)
 		}
-		report, err := prune(e, Without(args, "node"))
-		if engine.Refused(err) && !errdefs.IsInvalidArgument(err) {
+	}
+	reports, err := fanout.Map(healthy, roster.Concurrency, func(e *engine.Engine) (Report, error) {
+		report, err := prune(e, Without(Without(args, "node"), "node!"))
+		switch {
+		case engine.Refused(err) && !errdefs.IsInvalidArgument(err):
 			err = fmt.Errorf("node %s: %w", e.Name(), err)
+		case errdefs.IsUnavailable(err) && engine.OutcomeUnknown(err):
+			err = fmt.Errorf("%w; it may have been pruned all the same", err)
 		}
 		return report, err
 	})
@@ -59,7 +70,36 @@ func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engi
 		total.Deleted = append(total.Deleted, report.Deleted...)
 		total.SpaceReclaimed += report.SpaceReclaimed
 	}
-	return total, err
+	return total, errors.Join(err, notPruned(away))
+}
+
+// PassedOver returns the error that ends a prune which could not reach one of the engines that
+// its filters select. A prune's answer has no field that could tell the client.
+func PassedOver(engines []*engine.Engine, args filters.Args) error {
+	return notPruned(Away(selected(engines, args)))
+}
+
+func notPruned(away []*engine.Engine) error {
+	if len(away) == 0 {
+		return nil
+	}
+	return fault.Unavailable("only the healthy nodes were pruned, and not %s: prune again when they are all back, "+
+		"leave each out with --filter 'node!=%s', or remove it with docker node rm", roster.Names(away), away[0].Name())
+}
+
+// Away returns the engines that cannot be asked what they hold.
+func Away(engines []*engine.Engine) []*engine.Engine {
+	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return e.Healthy() || !isMember(e) })
+}
+
+// isMember is false for an engine that has never been admitted, and so holds nothing of the cluster's.
+func isMember(e *engine.Engine) bool { return e.Name() != "" }
+
+func selected(engines []*engine.Engine, args filters.Args) []*engine.Engine {
+	leftOut := args.Get("node!")
+	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool {
+		return !roster.Selected(args, e) || slices.Contains(leftOut, e.Name()) || slices.Contains(leftOut, e.ID)
+	})
 }
 
 // On prunes one engine. Key names the list in the route's answer.

@@ -17,10 +17,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/simengine"
 )
 
-func threeEngines() (engines []*engine.Engine) {
-	pool := engine.NewPool(engine.Policy{})
+func threeEngines(t *testing.T) (engines []*engine.Engine) {
 	for _, name := range []string{"alpha", "alpha-2", "beta"} {
-		engines = append(engines, pool.New("ID-"+name, name, "", nil))
+		engines = append(engines, enginetest.New(t, name).Watch().Engine)
 	}
 	return engines
 }
@@ -55,7 +54,7 @@ func TestNodeFilterChoosesEnginesAndOnlyTheOtherFiltersReachThem(t *testing.T) {
 			for _, node := range tc.nodes {
 				args.Add("node", node)
 			}
-			report, err := prune.Across(threeEngines(), args, func(e *engine.Engine, rest filters.Args) (prune.Report, error) {
+			report, err := prune.Across(threeEngines(t), args, func(e *engine.Engine, rest filters.Args) (prune.Report, error) {
 				if got, _ := filters.ToJSON(rest); got != `{"label":{"job":true}}` {
 					t.Errorf("%s got the filters %s", e.Name(), got)
 				}
@@ -70,7 +69,7 @@ func TestNodeFilterChoosesEnginesAndOnlyTheOtherFiltersReachThem(t *testing.T) {
 }
 
 func TestFailureNamesItsNodeAndKeepsWhatTheOthersDeleted(t *testing.T) {
-	report, err := prune.Across(threeEngines(), filters.NewArgs(), func(e *engine.Engine, _ filters.Args) (prune.Report, error) {
+	report, err := prune.Across(threeEngines(t), filters.NewArgs(), func(e *engine.Engine, _ filters.Args) (prune.Report, error) {
 		if e.Name() == "alpha" {
 			return prune.Report{}, &engine.RefusalError{Status: http.StatusConflict, Message: "a prune operation is already running"}
 		}
@@ -84,7 +83,7 @@ func TestFailureNamesItsNodeAndKeepsWhatTheOthersDeleted(t *testing.T) {
 
 func TestBadFilterIsRefusedOnceInAnEnginesWords(t *testing.T) {
 	const complaint = "invalid filter 'colour'"
-	_, err := prune.Across(threeEngines(), filters.NewArgs(), func(*engine.Engine, filters.Args) (prune.Report, error) {
+	_, err := prune.Across(threeEngines(t), filters.NewArgs(), func(*engine.Engine, filters.Args) (prune.Report, error) {
 		return prune.Report{}, &engine.RefusalError{Status: http.StatusBadRequest, Message: complaint}
 	})
 	if !errdefs.IsInvalidArgument(err) || err.Error() != complaint {

@@ -3,10 +3,13 @@ package volumes
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/match"
 	"github.com/shoal-cluster/shoal/internal/prune"
@@ -18,10 +21,9 @@ import (
 // filters allow, and does not mark the anonymous volumes of its containers.
 const AllFilterSince = "1.42"
 
-// Prune removes the unused local volumes of the healthy nodes: the anonymous
-// ones, or with the filter "all" every one.
+// Prune removes the unused local volumes: the anonymous ones, or with the filter "all" every one.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("all", "label", "label!", "node")); err != nil {
+	if err := args.Validate(match.Keys("all", "label", "label!", "node", "node!")); err != nil {
 		return prune.Report{}, err
 	}
 	all, err := args.GetBoolOrDefault("all", false)
@@ -29,9 +31,10 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	report, err := prune.Across(s.Engines.Healthy(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
 		if s.Homes.HidesOn(e) { // an engine cannot be told to spare one volume
-			return prune.Report{}, nil
+			return prune.Report{}, fault.Conflict("node %s was not pruned, since a volume is being moved to or from it: "+
+				"prune again when that has been cleared up, or leave it out with --filter 'node!=%[1]s'", e.Name())
 		}
 		if !e.Status().API.Has(AllFilterSince) {
 			if args = prune.Without(args, "all"); !all {
@@ -47,19 +50,19 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	if report.Deleted == nil {
 		report.Deleted = []json.RawMessage{} // as an engine has it
 	}
-	if err != nil || args.Contains("node") {
+	if errdefs.IsInvalidArgument(err) || args.Contains("node") {
 		return report, err
 	}
 	for _, name := range s.Homes.Names() {
-		pruned, err := s.pruneUnsettled(ctx, name, all, args)
-		if err != nil {
-			return report, err
+		pruned, failure := s.pruneUnsettled(ctx, name, all, args)
+		if failure != nil {
+			return report, errors.Join(err, failure)
 		}
 		if pruned {
 			report.Deleted = append(report.Deleted, json.RawMessage(rawjson.Encode(name)))
 		}
 	}
-	return report, nil
+	return report, err
 }
 
 func (s *Service) pruneUnsettled(ctx context.Context, name string, all bool, args filters.Args) (bool, error) {

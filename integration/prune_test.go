@@ -1,0 +1,26 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/shoal-cluster/shoal/integration/internal/rig"
+)
+
+func TestPrunesAndDiskUsageNameANodeThatIsDown(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 2)
+	for _, node := range []string{"n1", "n2"} {
+		c.Create("-e constraint:node==%s", node)
+		c.Call(`POST /volumes/create {"Name":"%s/"}`, node).Is(201)
+		c.Call(`POST /networks/create {"Name":"%s/net-%[1]s"}`, node).Is(201)
+	}
+	c.TakeDown(c.Engines[1])
+
+	c.Call("GET /system/df").Refuses(503, "n2", "docker node rm")
+	for _, kind := range []string{"containers", "volumes", "networks"} {
+		c.Call("POST /%s/prune", kind).Refuses(503, "not n2", "node!=n2", "deleted so far: 1")
+		c.Call("POST /%s/prune%s", kind, filtered("node!=n2")).Is(200)
+		c.Call("POST /%s/prune%s", kind, filtered("node=n1")).Is(200)
+	}
+	equal(t, "containers", c.Holdings(), []int{0, 1})
+}
