@@ -9,11 +9,11 @@ import (
 
 // An engine reports what uname says, and images say "arm".
 func TestNodeWith32BitARMRunsARMImages(t *testing.T) {
-	for _, machine := range []string{"armv6l", "armv7l"} {
+	for machine, variant := range map[string]string{"armv5tel": "v5", "armv6l": "v6", "armv7l": "v7"} {
 		t.Run(machine, func(t *testing.T) {
 			simulate(t, simengine.Options{Arch: machine}, func(t *testing.T, r *rig) {
 				r.connect()
-				expect(t, "platforms", r.Status().Platforms, []engine.Platform{{OS: "linux", Architecture: "arm"}})
+				expect(t, "platforms", r.Status().Platforms, []engine.Platform{{OS: "linux", Architecture: "arm", Variant: variant}})
 			})
 		})
 	}

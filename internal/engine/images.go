@@ -44,6 +44,7 @@ type Content struct {
 	Created      time.Time
 	Size         int64 // as one engine counts it
 	Labels       map[string]string
+	Env          []string
 	ExposedPorts nat.PortSet
 }
 
@@ -138,6 +139,7 @@ func shortNames[Form reference.Named](list gjson.Result) []string {
 
 type imageDetails struct {
 	ID, Os, Architecture string
+	Variant              string
 	Created              string
 	Size                 int64
 	Config               dockerspec.DockerOCIImageConfig
@@ -145,12 +147,18 @@ type imageDetails struct {
 	Metadata             struct{ LastTagTime time.Time }
 }
 
+func (d imageDetails) platform() Platform {
+	stated := normalPlatform(d.Os, d.Architecture)
+	return normalVariant(stated.OS, stated.Architecture, d.Variant)
+}
+
 // content hashes the details through the OCI image types, which drop the empty
 // and the container-only fields that some engines report and others do not.
 func (d imageDetails) content() *Content {
 	created, _ := time.Parse(time.RFC3339Nano, d.Created) // reproducible builds may leave it out
 	content := &Content{
-		Platform:     normalPlatform(d.Os, d.Architecture),
+		Platform:     d.platform(),
+		Env:          d.Config.Env,
 		Created:      created,
 		Size:         d.Size,
 		Labels:       d.Config.Labels,
@@ -165,7 +173,7 @@ func (d imageDetails) content() *Content {
 		Created  time.Time
 		Layers   []string
 		Config   dockerspec.DockerOCIImageConfig
-	}{content.Platform.String(), created.UTC(), d.RootFS.Layers, d.Config})
+	}{content.Platform.OS + "/" + content.Platform.Architecture, created.UTC(), d.RootFS.Layers, d.Config})
 	content.Fingerprint = hex.EncodeToString(hash.Sum(nil))
 	return content
 }

@@ -108,7 +108,7 @@ func (c *Choice) For(platform engine.Platform) {
 		return
 	}
 	c.platform = platform
-	c.candidates = slices.DeleteFunc(c.candidates, func(image *engine.Content) bool { return image.Platform != platform })
+	c.candidates = slices.DeleteFunc(c.candidates, func(image *engine.Content) bool { return !platform.Runs(image.Platform) })
 }
 
 // Candidates returns the images that the reference may stand for, best first.
@@ -134,7 +134,7 @@ func (c *Choice) Holders() map[string]bool {
 // runnableOn returns the candidate that suits e best, or nil.
 func (c *Choice) runnableOn(e *engine.Engine) *engine.Content {
 	for _, platform := range e.Status().Platforms {
-		if i := slices.IndexFunc(c.candidates, func(image *engine.Content) bool { return image.Platform == platform }); i >= 0 {
+		if i := slices.IndexFunc(c.candidates, func(image *engine.Content) bool { return platform.Runs(image.Platform) }); i >= 0 {
 			return c.candidates[i]
 		}
 	}

@@ -46,9 +46,9 @@ func (c *Choice) satisfiedOn(e *engine.Engine) bool {
 	case own == nil || !c.service.counts(own, c.name.text):
 		return false
 	case c.platform != engine.Platform{}:
-		return own.Platform == c.platform
+		return c.platform.Runs(own.Platform)
 	default: // a pull or a load may have left e with another platform's image
-		return slices.Contains(e.Status().Platforms, own.Platform) || !c.RunsOn(e)
+		return slices.ContainsFunc(e.Status().Platforms, func(p engine.Platform) bool { return p.Runs(own.Platform) }) || !c.RunsOn(e)
 	}
 }
 
