@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/gorilla/mux"
@@ -16,7 +17,9 @@ func (s *server) accessRoutes() []route {
 		{get, "/shoal/v1/contexts", s.atPrimary(view, s.listContexts)},
 		{post, "/shoal/v1/contexts", s.atPrimary(quorum, s.issueContext)},
 		{del, "/shoal/v1/contexts/{name}", s.atPrimary(quorum, s.revokeContext)},
-		{post, "/shoal/v1/token/rotate", s.atPrimary(quorum, s.rotateToken)},
+		{post, "/shoal/v1/contexts/{name}/reinstate", s.atPrimary(quorum, s.reinstateContext)},
+		{post, "/shoal/v1/token/rotate", s.atPrimary(quorum, changeToken(s.cluster.RotateToken))},
+		{post, "/shoal/v1/token/reinstate", s.atPrimary(quorum, changeToken(s.cluster.ReinstateToken))},
 	}
 }
 
@@ -45,10 +48,20 @@ func (s *server) revokeContext(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *server) rotateToken(w http.ResponseWriter, r *http.Request) error {
-	rotation, err := s.cluster.RotateToken(r.Context(), query(r, "ca"))
-	if err != nil {
+func (s *server) reinstateContext(w http.ResponseWriter, r *http.Request) error {
+	if err := s.Gate.Reinstate(r.Context(), mux.Vars(r)["name"]); err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, rawjson.Encode(report.Rotation{Name: rotation}))
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func changeToken(change func(ctx context.Context, ca string) (rotation string, err error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		rotation, err := change(r.Context(), query(r, "ca"))
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, http.StatusOK, rawjson.Encode(report.Rotation{Name: rotation}))
+	}
 }

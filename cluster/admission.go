@@ -31,12 +31,24 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 // RotateToken has a new join token admit nodes in place of the present one, and returns
 // the name of the rotation. CA is the fingerprint of the cluster that the caller means.
 func (c *Cluster) RotateToken(ctx context.Context, ca string) (string, error) {
+	return c.changeToken(ctx, ca, rand.Text())
+}
+
+// ReinstateToken is RotateToken, but to the join token that a restore or a recovery has voided.
+func (c *Cluster) ReinstateToken(ctx context.Context, ca string) (string, error) {
+	restoration, restored := c.config.Store.Restored()
+	if !restored {
+		return "", fault.Invalid("the cluster has not been restored or recovered, so there is no join token to reinstate")
+	}
+	return c.changeToken(ctx, ca, restoration.Rotation)
+}
+
+func (c *Cluster) changeToken(ctx context.Context, ca, rotation string) (string, error) {
 	switch {
 	case c.config.Agents == nil:
 		return "", fault.Invalid("a manager of a list or a file has no join token")
 	case ca != c.config.Agents.CA().String():
 		return "", fault.Invalid("this manager is of another cluster than the data folder: name the right one with -H")
 	}
-	rotation := rand.Text()
 	return rotation, c.config.Store.PutRotation(ctx, rotation)
 }

@@ -32,7 +32,7 @@ func (c *Cluster) Unready() error {
 	case !c.isReady():
 		return errors.New("the manager is still reading its engines")
 	}
-	return nil
+	return c.config.Store.DiskError()
 }
 
 // isLed reports whether this manager is the primary, or has heard from one within an election's time.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -82,12 +83,29 @@ func TestBackupIsRestored(t *testing.T) {
 	eachFixture(t, func(t *testing.T, f fixture) {
 		dir, earlier := t.TempDir(), t.TempDir()
 		shoal(t, "restore", "--data-dir", dir, f.file(backupFile))
+		equal(t, "whether the join URL is the old one", shoal(t, "token", "--data-dir", dir) == f.JoinURL, false)
+		reinstate(t, dir)
 		equal(t, "the join URL", shoal(t, "token", "--data-dir", dir), f.JoinURL)
 		f.checkManager(t, dir, inSnapshot, inLog)
 
 		shoal(t, "restore", "--data-dir", earlier, f.file(earlierBackupFile))
+		reinstate(t, earlier)
 		f.checkManager(t, earlier, inSnapshot)
 	})
+}
+
+// reinstate brings back the contexts and the join token that a restore has held back.
+func reinstate(t *testing.T, path string) {
+	t.Helper()
+	dir, _ := openNode(t, path)
+	s := openStore(t, path)
+	restoration, _ := s.Restored()
+	for _, grant := range s.Grants() {
+		equal(t, "whether a restored context is suspended", grant.Suspended, true)
+		grant.Suspended = false
+		must(t, s.PutGrant(t.Context(), grant))
+	}
+	must(t, errors.Join(s.PutRotation(t.Context(), restoration.Rotation), dir.KeepRotation(restoration.Rotation), s.Close()))
 }
 
 func tokenIn(t *testing.T, url string) string {

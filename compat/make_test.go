@@ -39,6 +39,7 @@ func TestMakeFixture(t *testing.T) {
 	first := filepath.Join(t.TempDir(), "backup")
 	shoal(t, "backup", "--data-dir", founder, first)
 	shoal(t, "restore", "--data-dir", manager, first)
+	reinstate(t, manager)
 
 	dir, managerID := openNode(t, manager)
 	_, agentID := openNode(t, agent)

@@ -71,15 +71,6 @@ func TestRotationOutlivesARestartAndReachesTheJoinFile(t *testing.T) {
 	c.AwaitHealthy(1)
 }
 
-func TestRestoreBringsBackTheTokenOfItsTime(t *testing.T) {
-	t.Parallel()
-	c := rig.NewGossipCluster(t, 0)
-	rotated := rig.Shoal(t, "token", "--rotate", "--data-dir", c.Dir).Output()
-	dir := rig.NewDir(t)
-	rig.Shoal(t, "restore", "--data-dir", dir, takeBackup(t, c.Manager)).Output()
-	equal(t, "the token", tokenOf(rig.Shoal(t, "token", "--data-dir", dir, "--advertise", "127.0.0.1").Output()), tokenOf(rotated))
-}
-
 func TestManagerDropsARotationThatItsPrimaryLacks(t *testing.T) {
 	t.Parallel()
 	c := rig.NewManagedCluster(t, 3, 0)

@@ -88,13 +88,25 @@ func (g *Gate) complete(address string) (string, error) {
 
 // Revoke ends a context, and whatever its holder has open. Only the primary can.
 func (g *Gate) Revoke(ctx context.Context, name string) error {
+	return g.change(name, func(grant store.Grant) error { return g.config.Store.RevokeGrant(ctx, grant) })
+}
+
+// Reinstate lets a context work again that a restore or a recovery has suspended. Only the primary can.
+func (g *Gate) Reinstate(ctx context.Context, name string) error {
+	return g.change(name, func(grant store.Grant) error {
+		grant.Suspended = false
+		return g.config.Store.PutGrant(ctx, grant)
+	})
+}
+
+func (g *Gate) change(name string, write func(store.Grant) error) error {
 	g.issuing.Lock()
 	defer g.issuing.Unlock()
 	grant, found := g.named(name)
 	if !found {
 		return fault.NotFound("there is no context named %s: see `shoal context ls`", name)
 	}
-	return g.config.Store.RevokeGrant(ctx, grant)
+	return write(grant)
 }
 
 // List returns the contexts that have not been revoked, ordered by name.
@@ -116,5 +128,7 @@ func (g *Gate) named(name string) (store.Grant, bool) {
 }
 
 func describe(grant store.Grant) report.Context {
-	return report.Context{Name: grant.Name, ReadOnly: grant.ReadOnly, Address: grant.Address, Issued: grant.Issued, Expires: grant.Expires}
+	return report.Context{
+		Name: grant.Name, ReadOnly: grant.ReadOnly, Address: grant.Address, Issued: grant.Issued, Expires: grant.Expires, Suspended: grant.Suspended,
+	}
 }

@@ -8,8 +8,20 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/serve"
 	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+const (
+	// maxStaleness is how long a manager goes on serving contexts after it was last known to be
+	// up to date. It outlasts several elections.
+	maxStaleness = 15 * time.Second
+
+	informedPatience = 5 * time.Second
+	informedPoll     = 50 * time.Millisecond
+
+	askForAnother = "ask the cluster's operator for a new one"
 )
 
 type grantKey struct{}
@@ -20,17 +32,22 @@ func GrantOf(r *http.Request) (store.Grant, bool) {
 	return grant, ok
 }
 
-// Guard lets a request on the gate's port reach api for as long as its grant lasts.
+// Guard lets a request on the gate's port reach api for as long as its grant lasts, and this
+// manager would have heard of a revocation.
 func (g *Gate) Guard(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		grant, granted := g.config.Store.Grant(serialOf(r))
-		switch primary, _ := g.config.Store.Primary(); {
-		case !granted && primary == "":
-			g.turnAway(w, r, "has been revoked, or is newer than what this manager knows without a primary")
+		informed := g.awaitInformed(r.Context())
+		switch grant, granted := g.config.Store.Grant(serialOf(r)); {
+		case !informed:
+			g.turnAway(w, r, http.StatusServiceUnavailable, "cannot be checked",
+				"this manager is out of touch with the primary, and might not know of a revocation. Use another manager, or this one's local socket")
 		case !granted:
-			g.turnAway(w, r, "has been revoked")
+			g.turnAway(w, r, http.StatusForbidden, "has been revoked", askForAnother)
+		case grant.Suspended:
+			g.turnAway(w, r, http.StatusForbidden, "is suspended",
+				"the cluster was restored or recovered. Ask its operator to run `shoal context reinstate "+grant.Name+"`")
 		case time.Now().After(grant.Expires): // on a connection from before
-			g.turnAway(w, r, "has expired")
+			g.turnAway(w, r, http.StatusForbidden, "has expired", askForAnother)
 		default:
 			lapsed, release := g.whenLapsed(grant)
 			r, done := serve.Until(lapsed, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
@@ -41,21 +58,39 @@ func (g *Gate) Guard(api http.Handler) http.Handler {
 	})
 }
 
-// whenLapsed returns a context that ends when the grant expires or is revoked.
+// trustedUntil returns when the grants that this manager knows become too old to go by.
+func (g *Gate) trustedUntil() time.Time { return g.config.Store.CurrentAsOf().Add(maxStaleness) }
+
+// awaitInformed reports whether the grants are recent. It gives a manager that has just
+// started the time to hear from the primary.
+func (g *Gate) awaitInformed(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, informedPatience)
+	defer cancel()
+	return pace.Until(ctx, informedPoll, func() bool { return time.Now().Before(g.trustedUntil()) })
+}
+
+// whenLapsed returns a context that ends when the grant expires, is revoked, or can no longer be checked.
 func (g *Gate) whenLapsed(grant store.Grant) (context.Context, context.CancelFunc) {
 	ctx, lapse := context.WithDeadline(context.Background(), grant.Expires)
 	go func() {
 		defer lapse()
-		_ = g.config.Store.Await(ctx, func() bool { // which fails only once ctx has ended
-			_, granted := g.config.Store.Grant(grant.Serial)
-			return !granted
-		})
+		for ctx.Err() == nil {
+			changed, left := g.config.Store.Changed(), time.Until(g.trustedUntil())
+			if _, granted := g.config.Store.Grant(grant.Serial); !granted || left <= 0 {
+				return
+			}
+			select {
+			case <-changed:
+			case <-time.After(left):
+			case <-ctx.Done():
+			}
+		}
 	}()
 	return ctx, lapse
 }
 
-func (g *Gate) turnAway(w http.ResponseWriter, r *http.Request, why string) {
+func (g *Gate) turnAway(w http.ResponseWriter, r *http.Request, status int, why, advice string) {
 	name := r.TLS.PeerCertificates[0].Subject.CommonName
 	g.config.Log.WithFields(logrus.Fields{"client": "context " + name, "from": r.RemoteAddr, "method": r.Method, "path": r.URL.Path}).Info("Refused a context that ", why)
-	serve.Refusal(http.StatusForbidden, fmt.Sprintf("context %s %s: ask the cluster's operator for a new one", name, why)).ServeHTTP(w, r)
+	serve.Refusal(status, fmt.Sprintf("context %s %s: %s", name, why, advice)).ServeHTTP(w, r)
 }

@@ -81,7 +81,7 @@ func FuzzWhatIsReadCanBeRestored(f *testing.F) {
 		}
 		dir := filepath.Join(t.TempDir(), "store")
 		log, _ := logtest.NewNullLogger()
-		must(t, store.Restore(dir, id, b.Store, log))
+		must(t, store.Restore(dir, id, b.Store, b.Taken, log))
 		s, err := store.Open(t.Context(), dir, id, log)
 		must(t, err)
 		defer s.Close()

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,7 +36,7 @@ func newContextCommand(con *console) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newContextCreateCommand(con), newContextListCommand(con), newContextRevokeCommand(con))
+	cmd.AddCommand(newContextCreateCommand(con), newContextListCommand(con), newContextRevokeCommand(con), newContextReinstateCommand(con))
 	return cmd
 }
 
@@ -158,6 +159,8 @@ func contextRows(contexts []report.Context) [][]string {
 		expires := c.Expires.Local().Format(minuteLayout)
 		if time.Now().After(c.Expires) {
 			expires += " (expired)"
+		} else if c.Suspended {
+			expires += " (suspended)"
 		}
 		rows = append(rows, []string{c.Name, accessOf(c), c.Address, expires})
 	}
@@ -188,6 +191,39 @@ func newContextRevokeCommand(con *console) *cobra.Command {
 					return err
 				}
 				return errors.Join(answer.Close(), con.println("Revoked "+args[0]))
+			})
+		},
+	}
+	host.register(cmd.Flags())
+	return cmd
+}
+
+func newContextReinstateCommand(con *console) *cobra.Command {
+	var host hostFlag
+	cmd := &cobra.Command{
+		Use:   "reinstate NAME...",
+		Short: "Let contexts work again after a restore or a recovery",
+		Long: `Let contexts work again that a restore or a recovery has suspended.
+
+The restored store does not know which contexts were revoked after the backup was
+taken. Reinstate those that were not, and revoke the others again.`,
+		Example: "  shoal context reinstate ada wallboard",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if slices.Contains(names, "") {
+				return errors.New("name the contexts to reinstate: see `shoal context ls`")
+			}
+			return host.withManager(cmd.Context(), func(ctx context.Context, manager *remote.Manager) error {
+				for _, name := range names {
+					answer, err := manager.Call(ctx, http.MethodPost, contextsPath+"/"+name+"/reinstate", nil)
+					if err != nil {
+						return err
+					}
+					if err := errors.Join(answer.Close(), con.println("Reinstated "+name)); err != nil {
+						return err
+					}
+				}
+				return nil
 			})
 		},
 	}

@@ -55,11 +55,9 @@ func (g *gossipManager) followRotations(shared *store.Store, rotation, joinFile 
 
 // invite publishes the join token, and returns its rotation. It shows the join line to a
 // person, but never to a file or a journal.
-func (m *manager) invite(shared *store.Store) (rotation string, err error) {
-	if rotation = shared.Rotation(); shared.Term() == nil { // the store may be behind the folder
-		if rotation, err = m.home.Rotation(); err != nil {
-			return "", dataDirError(err)
-		}
+func (m *manager) invite(ctx context.Context, shared *store.Store) (rotation string, err error) {
+	if rotation, err = m.presentRotation(ctx, shared); err != nil {
+		return "", dataDirError(err)
 	}
 	if err := m.gossip.publishToken(rotation, m.joinFile); err != nil {
 		return "", err
@@ -69,4 +67,18 @@ func (m *manager) invite(shared *store.Store) (rotation string, err error) {
 		_ = m.println("shoal join " + shellQuote(joinURL(m.gossip.authority.RotatedToken(rotation), m.gossip.endpoint.Address)))
 	}
 	return rotation, nil
+}
+
+// presentRotation takes the folder's word where the store may know less.
+func (m *manager) presentRotation(ctx context.Context, shared *store.Store) (string, error) {
+	kept, err := m.home.Rotation()
+	_, restored := shared.Restored()
+	switch {
+	case shared.Term() == nil: // the store has yet to catch up
+		return kept, err
+	case kept != "" && shared.Rotation() == "" && !restored:
+		// The store was lost and founded anew, which must not bring the first token back.
+		return kept, shared.PutRotation(ctx, kept)
+	}
+	return shared.Rotation(), nil
 }

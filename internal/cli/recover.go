@@ -29,6 +29,9 @@ Stop every manager first. The others must stay stopped: a majority of them would
 carry on as a second cluster, on the same engines. Each can rejoin, as the same
 node, if it is started with what "shoal token --manager" prints afterwards.
 
+A revocation may be among the lost changes, so contexts and the join token do not
+work until "shoal context reinstate" and "shoal token --reinstate" say that they may.
+
 Containers keep running, and agents need no change. A copy of the old store is
 kept in the data folder. If this is interrupted, run it again.`,
 		Example: "  shoal recover && shoal manage",
@@ -61,14 +64,22 @@ func (c *recoverCommand) run() error {
 	}
 	defer unlock()
 
-	if _, err := readStore(dir, id); err != nil {
+	dump, err := readStore(dir, id)
+	if err != nil {
 		return err
 	}
 	copied, err := dir.Recover(func(folder string) error { return store.Recover(folder, id, c.log) })
 	if err != nil {
 		return dataDirError(err)
 	}
-	return c.println(fmt.Sprintf("This manager is now the cluster's only one. Its old store is kept in %s.\n%s", copied, nextSteps(dir)))
+	if err := keepRotation(dir); err != nil {
+		return err
+	}
+	next := nextSteps(dir)
+	if len(dump.Managers) > 1 {
+		next += "\n" + accessAdvice
+	}
+	return c.println(fmt.Sprintf("This manager is now the cluster's only one. Its old store is kept in %s.\n%s", copied, next))
 }
 
 // nextSteps says how to go on with a gossip cluster that was recovered or restored.

@@ -13,6 +13,12 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
+// accessAdvice follows a restore or a recovery.
+const accessAdvice = `The store may lack the latest revocations, so access is held back:
+  - Contexts are suspended. See "shoal context ls", and run "shoal context reinstate NAME" for those that you still trust.
+  - The join token is new. Known nodes need no change. Give others what "shoal token" prints, or run "shoal token --reinstate".
+  - A node that was removed meanwhile is a member again: remove it again.`
+
 type restoreCommand struct {
 	*console
 	dataDir dataDirFlag
@@ -28,7 +34,10 @@ stdin. "shoal manage" then runs there as the cluster's only manager, at any addr
 
 It takes the identity of the manager that was backed up, which must never run again
 on its old folder. The other managers must stay stopped until each is started with
-what "shoal token --manager" prints here. Agents need no change.
+what "shoal token --manager" prints here. Agents that the backup knows need no change.
+
+Contexts and the join token may have been revoked since the backup, so they do not
+work until "shoal context reinstate" and "shoal token --reinstate" say that they may.
 
 If a manager's folder has survived, "shoal recover" loses less.`,
 		Example: `  shoal restore shoal.backup && shoal manage
@@ -50,20 +59,29 @@ func (c *restoreCommand) run(file string, stdin io.Reader) error {
 		return err
 	}
 	dir, err := c.dataDir.open(func(path string) (*datadir.Dir, error) {
-		return datadir.Restore(path, saved.Keys, func(folder string) error { return store.Restore(folder, id, saved.Store, c.log) })
+		return datadir.Restore(path, saved.Keys, func(folder string) error { return store.Restore(folder, id, saved.Store, saved.Taken, c.log) })
 	})
 	if err != nil {
 		return err
 	}
-	if err := dir.KeepRotation(saved.Store.Rotation()); err != nil {
-		return dataDirError(err)
+	if err := keepRotation(dir); err != nil {
+		return err
 	}
 	next := nextSteps(dir)
 	if authority == nil {
 		next = fmt.Sprintf("Start the manager with its list or file: shoal manage --data-dir %s DISCOVERY", shellQuote(dir.Path()))
 	}
-	return c.println(fmt.Sprintf("Restored the cluster as of %s. The manager that was backed up must not run again on its old folder.\n%s",
-		saved.Taken.Local().Format(time.DateTime+" MST"), next))
+	return c.println(fmt.Sprintf("Restored the cluster as of %s. The manager that was backed up must not run again on its old folder.\n%s\n%s",
+		saved.Taken.Local().Format(time.DateTime+" MST"), next, accessAdvice))
+}
+
+// keepRotation has `shoal token` print the join token of a store that has just been rebuilt.
+func keepRotation(dir *datadir.Dir) error {
+	dump, err := store.ReadOffline(dir.Store())
+	if err == nil {
+		err = dir.KeepRotation(dump.Rotation())
+	}
+	return dataDirError(err)
 }
 
 func readBackup(name string, stdin io.Reader) (*backup.Backup, error) {

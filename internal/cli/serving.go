@@ -55,7 +55,7 @@ func (m *manager) serve(ctx context.Context, config cluster.Config) (err error) 
 
 	parts := m.watchers(engines)
 	if m.gossip != nil {
-		rotation, err := m.invite(config.Store)
+		rotation, err := m.invite(ctx, config.Store)
 		if err != nil {
 			m.gossip.abandon()
 			return err

@@ -18,11 +18,11 @@ import (
 
 type tokenCommand struct {
 	*console
-	dataDir         dataDirFlag
-	advertise       string
-	gossipPort      uint16
-	manager, rotate bool
-	host            string
+	dataDir                    dataDirFlag
+	advertise                  string
+	gossipPort                 uint16
+	manager, rotate, reinstate bool
+	host                       string
 }
 
 func newTokenCommand(con *console) *cobra.Command {
@@ -37,7 +37,10 @@ As "create", first found the cluster if there is none, and remember the address
 for "shoal manage". Agents can so be set up before the manager has ever run.
 
 --rotate voids the URL and prints a new one. Nodes that have joined stay, and may
-keep the old URL. It needs a running manager with a quorum.`,
+keep the old URL. It needs a running manager with a quorum.
+
+A restore or a recovery voids the URL too, since it may have been rotated in the
+part of the history that was lost. If it was not, --reinstate brings it back.`,
 		Example: `  shoal token
   shoal token --manager
   shoal token --rotate
@@ -50,8 +53,12 @@ keep the old URL. It needs a running manager with a quorum.`,
 	cmd.Flags().Uint16Var(&c.gossipPort, "gossip-port", 0, "the manager's gossip `port` (default: the one it last had)")
 	cmd.Flags().BoolVar(&c.manager, "manager", false, "print the URL for further managers, which holds all of the cluster's secrets")
 	cmd.Flags().BoolVar(&c.rotate, "rotate", false, "void the URL for agents, and print a new one")
-	cmd.Flags().StringVarP(&c.host, "host", "H", "", "for --rotate, the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
+	cmd.Flags().BoolVar(&c.reinstate, "reinstate", false, "go back to the URL for agents that a restore or a recovery has voided")
+	cmd.Flags().StringVarP(&c.host, "host", "H", "", "for --rotate and --reinstate, the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
 	denyVariable(cmd.Flags().Lookup("rotate"))
+	denyVariable(cmd.Flags().Lookup("reinstate"))
+	cmd.MarkFlagsMutuallyExclusive("reinstate", "rotate")
+	cmd.MarkFlagsMutuallyExclusive("reinstate", "manager")
 	return cmd
 }
 
@@ -94,19 +101,22 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 	return c.println(discovery.GossipURL(token, []string{address.Gossip().String()}))
 }
 
-// rotation returns the name of the present token, which with --rotate is a new one.
+// rotation returns the name of the present token, after any change that the flags ask for.
 func (c *tokenCommand) rotation(ctx context.Context, dir *datadir.Dir, ca identity.Fingerprint) (string, error) {
-	if !c.rotate {
+	change := "rotate"
+	if c.reinstate {
+		change = "reinstate"
+	} else if !c.rotate {
 		rotation, err := dir.Rotation()
 		return rotation, dataDirError(err)
 	}
 	var rotation report.Rotation
 	manager, err := managerOf(ctx, dir, c.host)
 	if err == nil {
-		err = manager.PostJSON(ctx, "/shoal/v1/token/rotate", url.Values{"ca": {ca.String()}}, struct{}{}, &rotation)
+		err = manager.PostJSON(ctx, "/shoal/v1/token/"+change, url.Values{"ca": {ca.String()}}, struct{}{}, &rotation)
 	}
 	if err != nil {
-		return "", fmt.Errorf("--rotate: %w", printableError(err))
+		return "", fmt.Errorf("--%s: %w", change, printableError(err))
 	}
 	return rotation.Name, dataDirError(dir.KeepRotation(rotation.Name)) // the manager does too, but perhaps a moment later
 }

@@ -40,6 +40,7 @@ func (c Cluster) Examine(ctx context.Context) []report.Finding {
 	reached := c.examineMembers(ctx, &found)
 	c.examineEngines(ctx, &found, reached)
 	c.examineManagers(&found)
+	c.examineStore(&found)
 	c.examineCertificates(&found, time.Now())
 	c.examineOverlay(ctx, &found)
 	return found.sorted()
@@ -73,6 +74,34 @@ func (c Cluster) examineManagers(found *findings) {
 	if voters > 0 && voters%2 == 0 {
 		found.add(managers, "", "Add one with `shoal manage \"$(shoal token --manager)\"`, or remove one with `docker node rm`.",
 			"%d managers is an even number: they survive no more failures than %d would", voters, voters-1)
+	}
+}
+
+// examineStore finds what keeps the store from taking a write, and what a restore has left to do.
+func (c Cluster) examineStore(found *findings) {
+	const mendDisk = "Free or repair the disk that holds its data folder. It needs no restart."
+	format := c.Store.Format()
+	for _, m := range c.Store.Managers() {
+		if m.ID == c.Store.ID() {
+			if err := c.Store.DiskError(); err != nil {
+				found.add(managerDisk, m.Name, mendDisk, "%v", err)
+			}
+			continue
+		}
+		told := c.Store.Report(m.ID)
+		if told.DiskError != "" {
+			found.add(managerDisk, m.Name, mendDisk, "%s", told.DiskError)
+		}
+		if c.Store.Term() != nil && max(format, told.Format) < store.NewestFormat { // only the primary gets reports
+			found.add(storeFormat, m.Name, "Upgrade Shoal there and start it or, if it is gone for good, remove it with `docker node rm`.",
+				"this manager is older or is down, so the store stays in format %d, and what needs format %d is off", format, store.NewestFormat)
+		}
+	}
+	for _, grant := range c.Store.Grants() {
+		if grant.Suspended {
+			found.add(suspended, "context "+grant.Name, "Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
+				"a restore or a recovery has suspended it, since it may have been revoked")
+		}
 	}
 }
 

@@ -29,6 +29,9 @@ const (
 	certificate  = "certificate"
 	managers     = "managers"
 	overlay      = "overlay"
+	managerDisk  = "manager-disk"
+	storeFormat  = "store-format"
+	suspended    = "suspended"
 )
 
 const (

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 const (
@@ -25,15 +26,24 @@ const (
 	enlistTimeout  = 3 * time.Second
 	// enlistPatience is how long a manager goes without a primary before it asks, and says, why.
 	enlistPatience = 5 * time.Second
+	// diskCheckInterval is how often a replica tries its disk.
+	diskCheckInterval = 5 * time.Second
 )
 
-var errNotCalled = errors.New("the primary knows of this manager but has not reached it: check --advertise, --tls-port and the firewall")
+var (
+	errNotCalled = errors.New("the primary knows of this manager but has not reached it: check --advertise, --tls-port and the firewall")
+	errBlank     = errors.New("this manager has no store, and so no vote until a primary has added it: " +
+		"if the others have no quorum without it, see `shoal recover --help`")
+)
 
 // Belong keeps this manager one of the cluster's until ctx ends. It asks for a vote while
-// it has none, and fails if it is removed or cannot follow the log.
+// it has none, tells the primary of a newer format or a failing disk, and fails if it is
+// removed or cannot follow the log.
 func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) error {
 	defer h.Link.CloseIdleConnections()
 	warning := rate.Sometimes{Interval: time.Minute}
+	diskCheck := rate.Sometimes{Interval: diskCheckInterval}
+	var diskErr error
 	var accepted time.Time // by a primary, which takes a moment to call back
 	for tick := time.Tick(enlistInterval); ; {
 		if h.Store.Dismissed(h.Store.ID()) && h.Store.Term() == nil { // a primary first sees its own removal through
@@ -42,13 +52,16 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 		if err := h.Store.Err(); err != nil {
 			return fmt.Errorf("the store has a change that this manager cannot make, so upgrade it: %w", err)
 		}
+		if h.Store.Term() == nil {
+			diskCheck.Do(func() { diskErr = h.Store.DiskError() })
+		}
 		_, heard := h.Store.Primary()
 		_, voter := h.Store.Progress()
 		switch orphaned := time.Since(heard) > enlistPatience; {
 		case h.Store.Term() != nil:
-			_ = h.Store.NameManager(ctx, h.Store.ID(), name) // or else at the next tick
-		case orphaned || !voter:
-			err := h.apply(ctx, name)
+			_ = errors.Join(h.Store.NameManager(ctx, h.Store.ID(), name), h.Store.RaiseFormat(ctx)) // or else at the next tick
+		case orphaned || !voter || h.Store.Format() < store.NewestFormat || diskErr != nil:
+			err := h.apply(ctx, name, diskErr)
 			if errors.Is(err, ErrRemoved) { // while it was away
 				return ErrRemoved
 			}
@@ -68,9 +81,15 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 }
 
 // apply asks the managers in turn, since only the primary can say yes.
-func (h *Host) apply(ctx context.Context, name string) error {
+func (h *Host) apply(ctx context.Context, name string, diskErr error) error {
 	applied, _ := h.Store.Progress()
-	query := url.Values{"name": {name}, "applied": {strconv.FormatUint(applied, 10)}}
+	query := url.Values{
+		"name": {name}, "applied": {strconv.FormatUint(applied, 10)},
+		"format": {strconv.Itoa(store.NewestFormat)}, "blank": {strconv.FormatBool(h.Store.Blank())},
+	}
+	if diskErr != nil {
+		query.Set("disk", diskErr.Error())
+	}
 	var refusals []error
 	for id, addr := range h.Link.inGossip() {
 		if id == h.Store.ID() {
@@ -78,12 +97,16 @@ func (h *Host) apply(ctx context.Context, name string) error {
 		}
 		err := h.applyTo(ctx, id, query)
 		if err == nil {
+			h.Store.Admit()
 			return nil
 		}
 		refusals = append(refusals, fmt.Errorf("%s: %w", addr, err))
 	}
 	if len(refusals) == 0 {
 		return errors.New("no other manager is in gossip; if most of them are gone for good, see `shoal recover --help`")
+	}
+	if h.Store.Blank() {
+		refusals = append(refusals, errBlank)
 	}
 	return errors.Join(refusals...)
 }
@@ -113,7 +136,11 @@ func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
 
 func (h *Host) enlist(w http.ResponseWriter, r *http.Request, peer identity.Peer) {
 	applied, _ := strconv.ParseUint(r.FormValue("applied"), 10, 64) // none is none applied
-	if err := h.Store.Enlist(r.Context(), peer.ID, r.FormValue("name"), applied); err != nil {
+	format, _ := strconv.Atoi(r.FormValue("format"))                // a manager of the first format sends none
+	report := store.Report{
+		Name: r.FormValue("name"), Format: max(format, 1), Applied: applied, Blank: r.FormValue("blank") == "true", DiskError: r.FormValue("disk"),
+	}
+	if err := h.Store.Enlist(r.Context(), peer.ID, report); err != nil {
 		http.Error(w, err.Error(), errhttp.ToHTTP(err))
 	}
 }

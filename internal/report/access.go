@@ -10,6 +10,8 @@ type Context struct {
 	Address string    `json:"address"`
 	Issued  time.Time `json:"issued"`
 	Expires time.Time `json:"expires"`
+	// Suspended is set from a restore or a recovery until the context is reinstated.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // ContextRequest asks for a context.

@@ -23,6 +23,8 @@ type Grant struct {
 	Address string    `json:"address"`
 	Issued  time.Time `json:"issued"`
 	Expires time.Time `json:"expires"`
+	// Suspended is set by a restoration, which may have lost the grant's revocation.
+	Suspended bool `json:"suspended,omitempty" format:"2"`
 }
 
 // accessTable is who may call the API from afar, and which machines may join.
@@ -75,8 +77,8 @@ func (s *Store) PutRotation(ctx context.Context, rotation string) error {
 	return nil
 }
 
-// revocationsIn returns the serial numbers that a log revokes. A manager that starts without a
-// quorum applies none of its log, and must not admit whom it had shut out before. An entry that
+// revocationsIn returns the serial numbers that a log revokes. A manager that has just started
+// applies its log anew, and must not admit meanwhile whom it had shut out before. An entry that
 // was never committed counts too, which errs the way that the operator asked for.
 func revocationsIn(log raft.LogStore) (map[string]bool, error) {
 	first, errFirst := log.FirstIndex()

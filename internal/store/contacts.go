@@ -12,13 +12,16 @@ import (
 type contacts struct {
 	changes broadcast
 
-	mu   sync.Mutex
-	last map[raft.ServerID]heartbeat
+	mu       sync.Mutex
+	last     map[raft.ServerID]heartbeat
+	followed map[raft.ServerID]heartbeat // the last that each manager has accepted
 }
 
 type heartbeat struct {
 	sent     time.Time
 	answered bool
+	// term is the primary's term if the other manager has accepted it, and otherwise 0.
+	term uint64
 }
 
 func (c *contacts) record(id raft.ServerID, beat heartbeat) {
@@ -26,11 +29,24 @@ func (c *contacts) record(id raft.ServerID, beat heartbeat) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.last == nil {
-		c.last = map[raft.ServerID]heartbeat{}
+		c.last, c.followed = map[raft.ServerID]heartbeat{}, map[raft.ServerID]heartbeat{}
 	}
 	if beat.sent.After(c.last[id].sent) { // one from an earlier term may time out late
 		c.last[id] = beat
 	}
+	if beat.term > 0 && beat.sent.After(c.followed[id].sent) {
+		c.followed[id] = beat
+	}
+}
+
+// followedAt returns when the last heartbeat that a manager accepted in a term was sent, or zero.
+func (c *contacts) followedAt(id raft.ServerID, term uint64) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if beat := c.followed[id]; beat.term == term {
+		return beat.sent
+	}
+	return time.Time{}
 }
 
 func (c *contacts) of(id raft.ServerID) heartbeat {
@@ -69,17 +85,24 @@ func (c *contacts) answering(ctx context.Context, servers []raft.Server, enough 
 // they come only with a change, and may be dropped or outlive their term.
 type watchedTransport struct {
 	*raft.NetworkTransport
+	calls    <-chan raft.RPC // see relayCalls
 	contacts *contacts
 	// leads reports whether a term goes on, and a manager is still to be sent its log.
 	leads    func(term uint64, id raft.ServerID) bool
 	stopping <-chan struct{}
 }
 
+func (t watchedTransport) Consumer() <-chan raft.RPC { return t.calls }
+
 func (t watchedTransport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	sent := time.Now()
 	err := t.NetworkTransport.AppendEntries(id, target, args, resp)
 	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
-		t.contacts.record(id, heartbeat{sent, err == nil})
+		beat := heartbeat{sent: sent, answered: err == nil}
+		if beat.answered && resp.Success {
+			beat.term = args.Term
+		}
+		t.contacts.record(id, beat)
 	} else if err != nil {
 		t.awaitReturn(id, args.Term, sent)
 	}

@@ -11,8 +11,9 @@ import (
 
 // damaged words the error for a store that has lost something.
 func damaged(cause error) error {
-	return fmt.Errorf("it is damaged (%w), and was left as it is. If there are other managers, move it away and start again, "+
-		"to copy theirs; if not, use `shoal restore`", cause)
+	return fmt.Errorf("it is damaged (%w), and was left as it is. If the other managers have a quorum without this one, move it away and start again: "+
+		"this manager then copies their store, and has no vote until it has caught up. If they have none, use `shoal recover` on one of them. "+
+		"If this is the only manager, use `shoal restore`", cause)
 }
 
 // examine calls read, which changes nothing, and takes its failure for damage unless it has

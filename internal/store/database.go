@@ -41,7 +41,7 @@ func openDatabase(path string, options bbolt.Options) (database, error) {
 }
 
 // createDatabase makes a database that appears whole or not at all, so one that is empty
-// or cut short is known to be damaged. Its log names the founder, if there is one.
+// or cut short is known to be damaged. Its log names the founder, or else it is a newcomer's.
 func createDatabase(dir string, founder *raft.Config) error {
 	path := filepath.Join(dir, databaseFile)
 	partial := path + ".new"
@@ -55,6 +55,8 @@ func createDatabase(dir string, founder *raft.Config) error {
 	if founder != nil {
 		_, transport := raft.NewInmemTransport(raft.ServerAddress(founder.LocalID))
 		err = raft.BootstrapCluster(founder, db, db, raft.NewDiscardSnapshotStore(), transport, alone(founder.LocalID))
+	} else {
+		err = db.SetUint64([]byte(newcomerKey), 1)
 	}
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err

@@ -1,8 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"os"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -21,6 +25,12 @@ const (
 // retryInterval is how often a stalled write tries the disk again.
 const retryInterval = 250 * time.Millisecond
 
+// A disk counts as full if it has no room for a file of probeSize.
+const (
+	probeFile = "probe"
+	probeSize = 64 << 10
+)
+
 // disk keeps Raft alive on a database that cannot be written, as when the disk is full.
 // Left to itself, Raft resigns over an entry that it cannot store, and panics over a term.
 type disk struct {
@@ -28,6 +38,10 @@ type disk struct {
 	log logrus.FieldLogger
 	// alone reports whether there is no other manager to take over.
 	alone func() bool
+	// newcomer is set while this manager must not vote.
+	newcomer atomic.Bool
+
+	probing sync.Mutex // guards the probe's file
 
 	giveUp  func() // ends a stall, and all later ones, with a failure
 	givenUp <-chan struct{}
@@ -97,6 +111,9 @@ func (d *disk) SetUint64(key []byte, value uint64) error {
 		d.setTerm(value)
 		return nil
 	}
+	if string(key) == voteTermKey && d.newcomer.Load() {
+		return errNewcomer // Raft casts no vote that it cannot write down
+	}
 	return d.write(func() error {
 		// Raft writes a vote's term, and then its candidate. If only the first succeeded, the
 		// last term's candidate would have this one's vote, however short its log.
@@ -135,7 +152,7 @@ func (d *disk) write(change func() error) (err error) {
 		d.log.Info("The data folder can be written again")
 	}
 	if d.failed = nil; err != nil {
-		d.failed = fault.Unavailable("the manager cannot write to its data folder (%v): free or repair that disk", err)
+		d.failed = unwritable(err)
 	}
 	return d.failed
 }
@@ -145,4 +162,22 @@ func (d *disk) failure() error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
 	return d.failed
+}
+
+// probe returns the error of the last write, or else that of a trial write in dir.
+func (d *disk) probe(dir string) error {
+	if err := d.failure(); err != nil {
+		return err
+	}
+	d.probing.Lock()
+	defer d.probing.Unlock()
+	path := filepath.Join(dir, probeFile)
+	if err := cmp.Or(os.WriteFile(path, make([]byte, probeSize), 0o600), os.Remove(path)); err != nil {
+		return unwritable(err)
+	}
+	return nil
+}
+
+func unwritable(cause error) error {
+	return fault.Unavailable("the manager cannot write to its data folder (%v): free or repair that disk", cause)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -70,10 +71,16 @@ func TestOnlyManagerOutlastsAFullDisk(t *testing.T) {
 	term := s.Term()
 
 	disk.full.Store(true)
-	wantError(t, s.PutBuilder(t.Context(), "first", "a"), "may then still take effect")
+	must(t, s.Writable())
+	err = s.PutBuilder(t.Context(), "first", "a")
+	if wantError(t, err, "may then still take effect"); errors.Is(err, ErrNotWritten) {
+		t.Error("a write that waits for the disk is said not to be made")
+	}
+	wantError(t, s.Writable(), syscall.ENOSPC.Error())
+	wantError(t, s.DiskError(), syscall.ENOSPC.Error())
 	err = s.PutBuilder(t.Context(), "refused", "a")
-	if wantError(t, err, syscall.ENOSPC.Error()); !errdefs.IsUnavailable(err) {
-		t.Errorf("%v is not worth another try", err)
+	if wantError(t, err, syscall.ENOSPC.Error()); !errdefs.IsUnavailable(err) || !errors.Is(err, ErrNotWritten) {
+		t.Errorf("%v does not say that it is safe to try again", err)
 	}
 	must(t, s.Verify(t.Context(), term))
 
@@ -94,13 +101,8 @@ func TestPrimaryWithAFullDiskGivesWayAndCatchesUp(t *testing.T) {
 	disk, start := onFillableDisk(t)
 	first, err := start()
 	must(t, err)
-	for _, s := range []*Store{second, third} {
-		await.Equal(t, "whether it votes", true, func() bool {
-			applied, voter := s.Progress()
-			must(t, first.Enlist(t.Context(), s.ID(), s.ID(), applied))
-			return voter
-		})
-	}
+	enlist(t, first, second)
+	enlist(t, first, third)
 
 	disk.full.Store(true)
 	await.NoError(t, func() error {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,11 +34,13 @@ func (m *machine) dump(servers []raft.Server) (dump Dump, err error) {
 	if err := m.failure(); err != nil {
 		return dump, err
 	}
-	dump.Format = format
 	for _, server := range servers {
 		dump.Managers = append(dump.Managers, string(server.ID))
 	}
-	m.read(func(st state) { dump.State, err = json.Marshal(st) })
+	m.read(func(st state) {
+		dump.Format = *st.Format
+		dump.State, err = st.encode()
+	})
 	return dump, err
 }
 
@@ -54,10 +55,10 @@ func (d Dump) Check(serverID string) error {
 }
 
 func (d Dump) load(serverID string) (*machine, error) {
-	if d.Format > format {
-		return nil, fmt.Errorf("the state is in format %d, and this Shoal reads up to format %d: upgrade Shoal", d.Format, format)
+	if err := checkFormat(d.Format); err != nil {
+		return nil, fmt.Errorf("read the state: %w", err)
 	}
-	st, err := decodeState(bytes.NewReader(d.State))
+	st, err := decodeState(d.State)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the state is damaged: %w", err)
@@ -66,5 +67,7 @@ func (d Dump) load(serverID string) (*machine, error) {
 	case !slices.Contains(d.Managers, serverID):
 		return nil, ErrStranger
 	}
-	return &machine{state: st}, nil
+	m := newMachine()
+	m.state = st
+	return m, nil
 }

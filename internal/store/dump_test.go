@@ -41,11 +41,11 @@ func TestDumpSuitsOnlyItsOwnManagers(t *testing.T) {
 		dump Dump
 		fits bool
 	}{
-		{Dump{format, []string{"m1"}, []byte(`{}`)}, true},
-		{Dump{format, []string{"m2"}, []byte(`{}`)}, false},
-		{Dump{format, []string{"m1"}, []byte(`{"removed":{"m1":true}}`)}, false},
-		{Dump{format, []string{"m1"}, nil}, false},
-		{Dump{format + 1, []string{"m1"}, []byte(`{}`)}, false},
+		{Dump{NewestFormat, []string{"m1"}, []byte(`{}`)}, true},
+		{Dump{NewestFormat, []string{"m2"}, []byte(`{}`)}, false},
+		{Dump{NewestFormat, []string{"m1"}, []byte(`{"removed":{"m1":true}}`)}, false},
+		{Dump{NewestFormat, []string{"m1"}, nil}, false},
+		{Dump{NewestFormat + 1, []string{"m1"}, []byte(`{}`)}, false},
 	} {
 		if err := test.dump.Check("m1"); (err == nil) != test.fits {
 			t.Errorf("format %d, managers %s, state %s: error %v", test.dump.Format, test.dump.Managers, test.dump.State, err)

@@ -2,12 +2,14 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -23,8 +25,8 @@ func openFolder(dir string, founder *raft.Config) (database, *replay, error) {
 			found, err = readFolder(dir)
 		}
 	}
-	if err == nil && found.format != format {
-		err = writeFormat(dir)
+	if err == nil {
+		err = markFormat(dir, *found.machine.state.Format)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -47,7 +49,7 @@ func readFolder(dir string) (*replay, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && version == 0 && len(snapshots) == 0 {
 		return nil, nil
 	}
-	r := &replay{format: version, machine: newMachine()}
+	r := &replay{machine: newMachine()}
 	return r, examine(func() error {
 		lost := r.restore(snapshots)
 		if err := r.applyFile(path); err != nil {
@@ -62,10 +64,11 @@ func readFolder(dir string) (*replay, error) {
 
 // replay rebuilds the state as Raft does at a start, but with nobody to ask what is committed.
 type replay struct {
-	format      int
 	machine     *machine
 	index, term uint64 // of the last entry that it holds
 	servers     []raft.Server
+	written     time.Time // when the primary made the last entry, if the log still has that
+	newcomer    bool
 }
 
 // restore loads the newest snapshot that is whole, and returns what is wrong with newer ones.
@@ -99,9 +102,11 @@ func (r *replay) applyFile(path string) error {
 	if errors.Is(errTerm, raftboltdb.ErrKeyNotFound) { // it has yet to join
 		errTerm = nil
 	}
-	if err := errors.Join(errFirst, errLast, errTerm); err != nil {
+	newcomer, errNew := isNewcomer(db)
+	if err := errors.Join(errFirst, errLast, errTerm, errNew); err != nil {
 		return err
 	}
+	r.newcomer = newcomer
 	// Entries from before the snapshot are read too, since other managers may be sent them.
 	for index := min(max(first, 1), r.index+1); index <= last; index++ {
 		var entry raft.Log
@@ -114,6 +119,7 @@ func (r *replay) applyFile(path string) error {
 		case index > r.index:
 			r.apply(&entry)
 		}
+		r.written = cmp.Or(entry.AppendedAt, r.written)
 	}
 	return nil
 }

@@ -1,25 +1,145 @@
 package store
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 
 	"github.com/moby/sys/atomicwriter"
+
+	"github.com/shoal-cluster/shoal/internal/fault"
 )
 
-// format rises whenever an older Shoal could not read all that this one writes.
-const format = 1
+// NewestFormat is the newest format that this Shoal reads and writes. It rises with the
+// first new table, command or field after each release.
+//
+// Whatever is new has a struct tag with the format that brought it, such as `format:"2"`,
+// and a new command or field is left out of the JSON while it is empty. Until every manager
+// reads that format, the store refuses a command that uses it, and leaves such a table out
+// of snapshots and dumps. Decoding is strict, so no released key may be removed or renamed.
+const NewestFormat = 2
 
 // formatFile stands apart from the database, since merely opening that writes to it.
 const formatFile = "format"
 
-// writeFormat marks dir as being in this format.
-func writeFormat(dir string) error {
+// Format returns the newest format that every manager can read. Nothing that needs a
+// newer one may be written. It rises once all managers are upgraded, and never falls.
+func (s *Store) Format() (format int) {
+	s.machine.read(func(st state) { format = *st.Format })
+	return format
+}
+
+// RaiseFormat moves the store to the newest format that every manager has just reported.
+// One that is down holds the format back, because it may return with an older Shoal.
+func (s *Store) RaiseFormat(ctx context.Context) error {
+	s.enlisting.Lock() // so that no older manager is added meanwhile
+	defer s.enlisting.Unlock()
+	common := NewestFormat
+	for _, server := range s.replica.servers() {
+		if server.ID != s.replica.id {
+			common = min(common, s.Report(string(server.ID)).Format)
+		}
+	}
+	if common <= s.Format() {
+		return nil
+	}
+	return s.commit(ctx, command{RaiseFormat: &common})
+}
+
+func (s state) raiseFormat(format int) error {
+	if err := checkFormat(format); err != nil {
+		return err
+	}
+	*s.Format = max(*s.Format, format)
+	return nil
+}
+
+func checkFormat(format int) error {
+	if format > NewestFormat {
+		return fmt.Errorf("it is in format %d, and this Shoal reads up to format %d: upgrade Shoal", format, NewestFormat)
+	}
+	return nil
+}
+
+// checkReadable fails if some manager could not read cmd.
+func (s *Store) checkReadable(cmd command) error {
+	if needed, format := formatNeeded(reflect.ValueOf(cmd)), s.Format(); needed > format {
+		return fault.Unavailable("this needs format %d of the store, and not every manager is known to read more than format %d: "+
+			"upgrade, start or remove the managers that `shoal doctor` names", needed, format)
+	}
+	return nil
+}
+
+// formatNeeded returns the newest format among the fields that are set anywhere in value.
+func formatNeeded(value reflect.Value) (needed int) {
+	switch value.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return formatNeeded(value.Elem())
+	case reflect.Slice, reflect.Array, reflect.Map:
+		for _, element := range value.Seq2() {
+			needed = max(needed, formatNeeded(element))
+		}
+	case reflect.Struct:
+		for field, content := range value.Fields() {
+			if (field.IsExported() || field.Anonymous) && !isEmpty(content) {
+				needed = max(needed, formatOf(field), formatNeeded(content))
+			}
+		}
+	}
+	return needed
+}
+
+func isEmpty(value reflect.Value) bool {
+	return value.IsZero() || (value.Kind() == reflect.Slice || value.Kind() == reflect.Map) && value.Len() == 0
+}
+
+// formatOf returns the format that brought a field.
+func formatOf(field reflect.StructField) int {
+	format, _ := strconv.Atoi(field.Tag.Get("format")) // a field of the first format has no tag
+	return max(format, 1)
+}
+
+func keyOf(field reflect.StructField) string {
+	key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return key
+}
+
+// encode returns the JSON of the tables that the state's format has.
+func (s state) encode() (_ []byte, err error) {
+	tables := map[string]json.RawMessage{}
+	for field, table := range reflect.ValueOf(s).Fields() {
+		if formatOf(field) > *s.Format {
+			continue
+		}
+		if tables[keyOf(field)], err = json.Marshal(table.Interface()); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(tables)
+}
+
+// decodeStrictly fails on a key that it does not know, where json.Unmarshal would drop what
+// a newer Shoal has written. The strictness does not pass through an UnmarshalJSON method,
+// so each table that has one must call this again.
+func decodeStrictly[T any](data []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
+// markFormat makes an older Shoal turn dir away, unless dir is marked so already.
+func markFormat(dir string, format int) error {
+	if marked, err := readFormat(dir); err != nil || marked >= format {
+		return err
+	}
 	return atomicwriter.WriteFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, format), 0o600)
 }
 
@@ -35,14 +155,7 @@ func readFormat(dir string) (int, error) {
 	}
 	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || found < 1 {
-		return 0, fmt.Errorf("%s is damaged: it should hold a format number, such as %d", path, format)
+		return 0, fmt.Errorf("%s is damaged: it should hold a format number, such as %d", path, NewestFormat)
 	}
-	if found > format {
-		return 0, fmt.Errorf("it is in format %d, and this Shoal reads up to format %d: upgrade Shoal", found, format)
-	}
-	return found, nil
+	return found, checkFormat(found)
 }
-
-// Format returns the newest format that every manager can read. Nothing that needs a
-// newer one may be written.
-func (s *Store) Format() int { return 2 }

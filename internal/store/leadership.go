@@ -14,16 +14,22 @@ type leadership struct {
 	opened time.Time
 	stop   func() // ends the watching, and waits for that
 
-	mu   sync.Mutex
-	term context.Context // nil between terms
+	mu     sync.Mutex
+	term   context.Context // nil between terms
+	number uint64          // Raft's number for the present or the last of them
+}
+
+func (l *leadership) current() (term context.Context, number uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.term, l.number
 }
 
 // Term returns a context that ends when this manager ceases to be the primary, or nil if
 // it is not. During a term, reads show all that was ever written.
 func (s *Store) Term() context.Context {
-	s.leadership.mu.Lock()
-	defer s.leadership.mu.Unlock()
-	return s.leadership.term
+	term, _ := s.leadership.current()
+	return term
 }
 
 // Primary returns the ID of the primary, if one is known, and when this manager last had
@@ -42,9 +48,12 @@ func (s *Store) Primary() (id string, heard time.Time) {
 
 // Verify proves that no other manager had become the primary when it was called. A manager
 // that was paused or cut off believes in its term for a moment longer than is true.
+//
+// The proof is that a quorum of voters accepts a heartbeat which was sent after the call. It
+// takes one round trip, or none for the only manager, and no write to any disk.
 func (s *Store) Verify(ctx, term context.Context) error {
 	if !s.replica.isSoleVoter() {
-		if err := s.callRaft(ctx, func() error { return s.replica.raft.VerifyLeader().Error() }); err != nil {
+		if err := s.awaitConfirmation(ctx); err != nil {
 			return errors.Join(ctx.Err(), ErrNotPrimary)
 		}
 	}
@@ -52,6 +61,32 @@ func (s *Store) Verify(ctx, term context.Context) error {
 		return ErrNotPrimary
 	}
 	return nil
+}
+
+func (s *Store) awaitConfirmation(ctx context.Context) error {
+	r, asked := s.replica, time.Now()
+	term, number := s.leadership.current()
+	if term == nil {
+		return ErrNotPrimary
+	}
+	// Raft's own check serves to send heartbeats at once. It proves nothing, because it counts
+	// the answers to earlier heartbeats, and those of managers without a vote.
+	if err := s.callRaft(ctx, func() error { return r.raft.VerifyLeader().Error() }); err != nil {
+		return err
+	}
+	for {
+		changed := r.contacts.changes.next()
+		if r.confirmedAt(number).After(asked) {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-term.Done():
+			return ErrNotPrimary
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // StepDown hands over to another manager, if this is the primary and there is one. That
@@ -92,23 +127,24 @@ func (s *Store) followLeadership() {
 func (s *Store) followTerms(ctx context.Context) {
 	for leading := false; ctx.Err() == nil; {
 		term, end := context.WithCancel(ctx)
+		number := s.replica.raft.CurrentTerm()
 		// Winning an election proves nothing of what has been applied.
 		if leading && s.callRaft(ctx, func() error { return s.replica.raft.Barrier(0).Error() }) == nil && s.Err() == nil {
-			s.setTerm(term)
+			s.setTerm(term, number)
 		}
 		select {
 		case leading = <-s.replica.raft.LeaderCh(): // true twice in a row is two terms
 		case <-ctx.Done():
 		}
 		end()
-		s.setTerm(nil) //nolint:staticcheck // no term is no context
+		s.setTerm(nil, 0) //nolint:staticcheck // no term is no context
 	}
 }
 
-func (s *Store) setTerm(term context.Context) {
+func (s *Store) setTerm(term context.Context, number uint64) {
 	l := s.leadership
 	l.mu.Lock()
-	l.term = term
+	l.term, l.number = term, max(l.number, number)
 	l.mu.Unlock()
 	s.machine.changes.announce()
 }

@@ -1,10 +1,11 @@
 package store
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -17,9 +18,11 @@ type machine struct {
 	err   error // from the first entry that could not be applied
 
 	changes, nodeChanges broadcast
+	// formatRose is called before anything of a newer format is applied.
+	formatRose func(format int)
 }
 
-func newMachine() *machine { return &machine{state: newState()} }
+func newMachine() *machine { return &machine{state: newState(), formatRose: func(int) {}} }
 
 func (m *machine) read(look func(state)) {
 	m.mu.RLock()
@@ -37,7 +40,10 @@ func (m *machine) failure() error {
 // Apply returns an error or nil.
 func (m *machine) Apply(entry *raft.Log) any {
 	var cmd command
-	err := json.Unmarshal(entry.Data, &cmd)
+	err := decodeStrictly(entry.Data, &cmd)
+	if cmd.RaiseFormat != nil {
+		m.formatRose(*cmd.RaiseFormat)
+	}
 	defer m.changes.announce()
 	if cmd.isAboutNodes() {
 		defer m.nodeChanges.announce()
@@ -60,15 +66,19 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.err != nil {
 		return nil, m.err // a snapshot would bury the entry for good
 	}
-	data, err := json.Marshal(m.state)
+	data, err := m.state.encode()
+	if format := *m.state.Format; format > 1 {
+		data = append(fmt.Appendln(nil, format), data...)
+	}
 	return snapshot(data), err
 }
 
 func (m *machine) Restore(from io.ReadCloser) error {
-	restored, err := decodeState(from)
+	restored, err := readSnapshot(from)
 	if err != nil {
 		return fmt.Errorf("read snapshot: %w", err)
 	}
+	m.formatRose(*restored.Format)
 	defer m.changes.announce()
 	defer m.nodeChanges.announce()
 	m.mu.Lock()
@@ -77,8 +87,24 @@ func (m *machine) Restore(from io.ReadCloser) error {
 	return nil
 }
 
-// snapshot is an encoded state.
+// snapshot is an encoded state. From format 2 on, a line with the format comes first. That
+// stops a Shoal of format 1, which would otherwise drop the tables that it does not know.
 type snapshot []byte
+
+func readSnapshot(from io.Reader) (state, error) {
+	data, err := io.ReadAll(from)
+	if err != nil {
+		return state{}, err
+	}
+	line, rest, _ := bytes.Cut(data, []byte("\n"))
+	if format, err := strconv.Atoi(string(line)); err == nil {
+		if err := checkFormat(format); err != nil {
+			return state{}, err
+		}
+		data = rest
+	}
+	return decodeState(data)
+}
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
 	if _, err := sink.Write(s); err != nil {

@@ -11,9 +11,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 )
 
-// catchUpSlack is how many entries a manager may lack and still be given a vote.
-const catchUpSlack = batchSize
-
 // Manager is one of the managers that share the store.
 type Manager struct {
 	ID, Name string
@@ -57,7 +54,11 @@ func (s *Store) Dismissed(id string) bool {
 func (s *Store) Accompanied() bool { return !s.replica.isSoleVoter() }
 
 // Progress returns how much of the log this manager has applied, and whether it has a vote.
+// A newcomer has neither until it has caught up.
 func (s *Store) Progress() (applied uint64, voter bool) {
+	if s.replica.disk.newcomer.Load() {
+		return 0, false
+	}
 	server, known := s.replica.server(s.ID())
 	return s.replica.raft.AppliedIndex(), known && server.Suffrage == raft.Voter
 }
@@ -70,31 +71,6 @@ func (s *Store) NameManager(ctx context.Context, id, name string) error {
 		return nil
 	}
 	return s.commit(ctx, command{NameManager: &managerName{id, name}})
-}
-
-// Enlist takes a manager one step towards having a vote. It gets the log first, and the
-// vote once it reports having applied that: a voter that cannot be reached would count
-// against the quorum, which for a second manager is to lose it for good.
-func (s *Store) Enlist(ctx context.Context, id, name string, applied uint64) error {
-	if s.Term() == nil {
-		return ErrNotPrimary
-	}
-	if s.Removed(id) {
-		return fault.Forbidden("this manager is being removed from the cluster")
-	}
-	if err := s.NameManager(ctx, id, name); err != nil {
-		return err
-	}
-	r := s.replica
-	server, known := r.server(id)
-	caughtUp := applied > 0 && applied+catchUpSlack >= r.raft.AppliedIndex() && r.contacts.of(server.ID).answered
-	switch {
-	case !known:
-		return s.callRaft(ctx, func() error { return r.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, 0).Error() })
-	case server.Suffrage != raft.Voter && caughtUp:
-		return s.callRaft(ctx, func() error { return r.raft.AddVoter(server.ID, server.Address, 0, 0).Error() })
-	}
-	return nil
 }
 
 // CanSpare fails unless the managers that answer now would be a quorum without the given one.

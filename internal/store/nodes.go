@@ -130,7 +130,7 @@ func (t *nodeTable) MarshalJSON() ([]byte, error) {
 
 func (t *nodeTable) UnmarshalJSON(data []byte) error {
 	var nodes []Node
-	if err := json.Unmarshal(data, &nodes); err != nil {
+	if err := decodeStrictly(data, &nodes); err != nil {
 		return err
 	}
 	for _, node := range nodes {

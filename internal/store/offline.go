@@ -11,20 +11,21 @@ var errEmpty = errors.New("it is empty: no manager has run on it, or none that g
 // is. The store of one manager among several may lag, and may end in writes that were
 // never acknowledged.
 func ReadOffline(dir string) (Dump, error) {
-	dump, err := readOffline(dir)
+	found, err := readJoined(dir)
 	if err != nil {
-		return dump, fmt.Errorf("read the store in %s: %w", dir, err)
-	}
-	return dump, nil
-}
-
-func readOffline(dir string) (Dump, error) {
-	found, err := readFolder(dir)
-	if err != nil {
-		return Dump{}, err
-	}
-	if found == nil || found.index == 0 {
-		return Dump{}, errEmpty
+		return Dump{}, fmt.Errorf("read the store in %s: %w", dir, err)
 	}
 	return found.machine.dump(found.servers)
+}
+
+// readJoined reads the store in dir, and fails unless its manager has founded or joined a cluster.
+func readJoined(dir string) (*replay, error) {
+	found, err := readFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil || found.index == 0 || found.newcomer {
+		return nil, errEmpty
+	}
+	return found, found.machine.failure()
 }

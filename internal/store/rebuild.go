@@ -3,16 +3,18 @@ package store
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/sirupsen/logrus"
 )
 
-// Restore makes a store in dir, which holds none, with the dump's state and one manager.
-func Restore(dir, serverID string, dump Dump, log logrus.FieldLogger) error {
+// Restore makes a store in dir, which holds none, with one manager and the state of a dump
+// that was taken at the given time.
+func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldLogger) error {
 	m, err := dump.load(serverID)
 	if err == nil {
-		err = rebuild(dir, raftConfig(serverID, log), m)
+		err = rebuild(dir, raftConfig(serverID, log), rewound{m, true, taken})
 	}
 	if err != nil {
 		return fmt.Errorf("restore the store in %s: %w", dir, err)
@@ -23,9 +25,9 @@ func Restore(dir, serverID string, dump Dump, log logrus.FieldLogger) error {
 // Recover makes the given manager the only one of the store in dir, which no manager may
 // have open. All of its log then counts as committed. It may be repeated.
 func Recover(dir, serverID string, log logrus.FieldLogger) error {
-	_, err := readOffline(dir) // rebuild would found a store where there is none
+	found, err := readJoined(dir) // rebuild would found a store where there is none
 	if err == nil {
-		err = rebuild(dir, raftConfig(serverID, log), newMachine())
+		err = rebuild(dir, raftConfig(serverID, log), rewound{newMachine(), len(found.servers) > 1, found.written})
 	}
 	if err != nil {
 		return fmt.Errorf("recover the store in %s: %w", dir, err)
@@ -35,7 +37,7 @@ func Recover(dir, serverID string, log logrus.FieldLogger) error {
 
 // rebuild applies the log in dir to m, and replaces it with a snapshot that names one
 // manager. With no log left, a manager that joins is sent that snapshot.
-func rebuild(dir string, config *raft.Config, m *machine) (err error) {
+func rebuild(dir string, config *raft.Config, m rewound) (err error) {
 	db, found, err := openFolder(dir, config)
 	if err != nil {
 		return err
@@ -45,19 +47,30 @@ func rebuild(dir string, config *raft.Config, m *machine) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := markFormat(dir, NewestFormat); err != nil {
+		return err
+	}
 	// Between snapshots of one index Raft goes by the clock, which may have been set back.
 	if err := db.StoreLog(&raft.Log{Index: found.index + 1, Term: found.term, Type: raft.LogNoop}); err != nil {
 		return err
 	}
 	_, transport := raft.NewInmemTransport(raft.ServerAddress(config.LocalID))
-	return raft.RecoverCluster(config, rewound{m}, db, db, snapshots, transport, alone(config.LocalID))
+	return raft.RecoverCluster(config, m, db, db, snapshots, transport, alone(config.LocalID))
 }
 
 // rewound is a machine that may lack the latest writes. Nothing else uses it meanwhile.
-type rewound struct{ *machine }
+type rewound struct {
+	*machine
+	behind bool      // unset if it is the recovered store of an only manager
+	asOf   time.Time // of the last write that it has
+}
 
 // Snapshot is called once the log has been applied.
 func (r rewound) Snapshot() (raft.FSMSnapshot, error) {
+	*r.state.Format = NewestFormat // no other manager is left to hold it back
 	r.state.Homes.doubtMoves()
+	if r.behind {
+		r.state.markRestored(r.asOf)
+	}
 	return r.machine.Snapshot()
 }

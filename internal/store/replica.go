@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -31,14 +33,18 @@ type Peering struct {
 // replica is this manager's copy of the Raft log.
 type replica struct {
 	id      raft.ServerID
+	dir     string
 	raft    *raft.Raft
 	disk    *disk
 	network raft.StreamLayer // may be nil
 
-	revoked  map[string]bool // the grants that the log revoked at the start
-	contacts contacts
-	started  chan struct{} // closed once raft is set, which may be after its first calls to us
-	stopping chan struct{}
+	revoked   map[string]bool // the grants that the log revoked at the start
+	contacts  contacts
+	freshness freshness
+	admitted  atomic.Bool   // unset while a newcomer must not answer the others
+	started   chan struct{} // closed once raft is set, which may be after its first calls to us
+	stopping  chan struct{}
+	relaying  sync.WaitGroup
 }
 
 func raftConfig(serverID string, log logrus.FieldLogger) *raft.Config {
@@ -55,12 +61,18 @@ func alone(id raft.ServerID) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: id, Address: raft.ServerAddress(id)}}}
 }
 
-func startReplica(dir string, db database, config *raft.Config, peering Peering, fsm raft.FSM, log logrus.FieldLogger) (_ *replica, err error) {
-	r := &replica{id: config.LocalID, network: peering.Network, started: make(chan struct{}), stopping: make(chan struct{})}
+func startReplica(dir string, db database, config *raft.Config, peering Peering, fsm raft.FSM, log logrus.FieldLogger) (*replica, error) {
+	r := &replica{id: config.LocalID, dir: dir, network: peering.Network, started: make(chan struct{}), stopping: make(chan struct{})}
 	defer close(r.started)
 	r.disk = newDisk(db, func() bool { <-r.started; return r.isSoleVoter() }, log)
-	if r.revoked, err = revocationsIn(db); err == nil {
-		r.raft, err = r.startRaft(config, peering, fsm, dir)
+	newcomer, err := isNewcomer(db)
+	r.disk.newcomer.Store(newcomer)
+	r.admitted.Store(!newcomer)
+	if err == nil {
+		r.revoked, err = revocationsIn(db)
+	}
+	if err == nil {
+		err = r.startRaft(config, fsm)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -68,23 +80,47 @@ func startReplica(dir string, db database, config *raft.Config, peering Peering,
 	return r, nil
 }
 
-func (r *replica) startRaft(config *raft.Config, peering Peering, fsm raft.FSM, dir string) (*raft.Raft, error) {
-	snapshots, err := openSnapshots(dir, config.Logger)
+func (r *replica) startRaft(config *raft.Config, fsm raft.FSM) error {
+	snapshots, err := openSnapshots(r.dir, config.Logger)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var transport raft.Transport
-	if peering.Network == nil {
-		_, transport = raft.NewInmemTransport(raft.ServerAddress(config.LocalID))
-	} else {
-		network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: peering.Network, MaxPool: peerConns, Timeout: peerTimeout, Logger: config.Logger,
-			// Raft's pipeline can deadlock when an answer is lost, and leave a manager without the log for the whole term.
-			MaxRPCsInFlight: 1,
-		})
-		transport = watchedTransport{network, &r.contacts, r.leads, r.stopping}
+	if r.network == nil {
+		_, transport := raft.NewInmemTransport(raft.ServerAddress(config.LocalID))
+		r.raft, err = raft.NewRaft(config, fsm, r.disk, r.disk, snapshots, transport)
+		return err
 	}
-	return raft.NewRaft(config, fsm, r.disk, r.disk, snapshots, transport)
+	network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: guardedNetwork{r.network, &r.admitted}, MaxPool: peerConns, Timeout: peerTimeout, Logger: config.Logger,
+		// Raft's pipeline can deadlock when an answer is lost, and leave a manager without the log for the whole term.
+		MaxRPCsInFlight: 1,
+	})
+	calls := make(chan raft.RPC)
+	if r.raft, err = raft.NewRaft(config, fsm, r.disk, r.disk, snapshots, watchedTransport{network, calls, &r.contacts, r.leads, r.stopping}); err != nil {
+		return err
+	}
+	r.relaying.Go(func() { r.relayCalls(network.Consumer(), calls) })
+	return nil
+}
+
+// confirmedAt returns the latest moment at which a quorum of voters is known to have
+// followed this replica in the given term, or zero.
+func (r *replica) confirmedAt(term uint64) time.Time {
+	var moments []time.Time
+	for _, server := range r.servers() {
+		switch {
+		case server.Suffrage != raft.Voter:
+		case server.ID == r.id && r.raft.CurrentTerm() == term:
+			moments = append(moments, time.Now())
+		default:
+			moments = append(moments, r.contacts.followedAt(server.ID, term))
+		}
+	}
+	if len(moments) == 0 {
+		return time.Time{}
+	}
+	slices.SortFunc(moments, time.Time.Compare)
+	return moments[(len(moments)-1)/2]
 }
 
 func (r *replica) leads(term uint64, id raft.ServerID) bool {
@@ -109,10 +145,12 @@ func (r *replica) votersBut(id raft.ServerID) []raft.Server {
 	return slices.DeleteFunc(slices.Clone(r.servers()), func(s raft.Server) bool { return s.Suffrage != raft.Voter || s.ID == id })
 }
 
-// isSoleVoter reports whether this replica needs nobody's agreement.
+// isSoleVoter reports whether this replica needs nobody's agreement. A newcomer always does,
+// even while it has copied no more than the entries from when it was the only manager.
 func (r *replica) isSoleVoter() bool {
 	servers := r.servers()
-	return len(servers) > 0 && !slices.ContainsFunc(servers, func(s raft.Server) bool { return (s.Suffrage == raft.Voter) != (s.ID == r.id) })
+	return len(servers) > 0 && !r.disk.newcomer.Load() &&
+		!slices.ContainsFunc(servers, func(s raft.Server) bool { return (s.Suffrage == raft.Voter) != (s.ID == r.id) })
 }
 
 // check fails if the log is not one that this manager can take part in.
@@ -121,7 +159,7 @@ func (r *replica) check(peering Peering) error {
 	switch {
 	case !belongs && !peering.Join:
 		return fmt.Errorf("it was not made by manager %s: restore the key that belongs with it, or use another --data-dir", r.id)
-	case peering.Network == nil && len(r.servers()) > 1:
+	case peering.Network == nil && (len(r.servers()) > 1 || r.disk.newcomer.Load()):
 		return errors.New("it belongs to a gossip cluster with several managers: start without DISCOVERY, or use another --data-dir")
 	}
 	return nil
@@ -154,6 +192,7 @@ func (r *replica) stop() error {
 	}
 	stopped := r.raft.Shutdown()
 	close(r.stopping)
+	r.relaying.Wait()
 	if r.network != nil {
 		_ = r.network.Close() // or else Raft would wait for its calls to silent peers
 	}

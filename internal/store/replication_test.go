@@ -59,10 +59,28 @@ func openOnLoopback(t *testing.T, join bool) (*Store, *lossyNetwork) {
 	return s, network
 }
 
+// admit has the primary send a newcomer the log.
+func admit(t *testing.T, primary, newcomer *Store) {
+	t.Helper()
+	must(t, primary.Enlist(t.Context(), newcomer.ID(), Report{Format: NewestFormat, Blank: true}))
+	newcomer.Admit()
+}
+
+// enlist takes a newcomer all the way to having a vote.
+func enlist(t *testing.T, primary, newcomer *Store) {
+	t.Helper()
+	admit(t, primary, newcomer)
+	await.Equal(t, "whether it votes", true, func() bool {
+		applied, voter := newcomer.Progress()
+		must(t, primary.Enlist(t.Context(), newcomer.ID(), Report{Format: NewestFormat, Applied: applied}))
+		return voter
+	})
+}
+
 func TestReplicaCatchesUpAfterLostAnswers(t *testing.T) {
 	replica, _ := openOnLoopback(t, true)
 	primary, network := openOnLoopback(t, false)
-	must(t, primary.Enlist(t.Context(), replica.ID(), "replica", 0))
+	admit(t, primary, replica)
 
 	for outage := range 10 {
 		network.losing.Store(true)
@@ -83,7 +101,7 @@ func TestDismissedManagerThatIsDownIsLeftAlone(t *testing.T) {
 	primary, _ := openOnLoopback(t, false)
 	before := goleak.IgnoreCurrent()
 	const down = "no address"
-	must(t, primary.Enlist(t.Context(), down, "down", 0))
+	must(t, primary.Enlist(t.Context(), down, Report{Name: "down", Format: NewestFormat}))
 	await.Equal(t, "whether it is silent", true, func() bool { return primary.isSilent(down) })
 	must(t, primary.BanNode(t.Context(), down))
 	must(t, primary.DismissRemoved(t.Context()))

@@ -2,19 +2,19 @@ package store
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 )
 
-// To add a table, write it in a file like nodes.go, give it a field in state
-// and its commands one each in command, and raise format if the
-// present one has been released.
+// To add a table, write it in a file like nodes.go, and give it a field in state
+// and its commands one each in command. Format.go says how to mark what is new.
 
 // state is every table. Its JSON is the snapshot.
 type state struct {
+	Format      *int         `json:"format" format:"2"`
+	Restoration *Restoration `json:"restoration" format:"2"`
+
 	Nodes     *nodeTable          `json:"nodes"`
 	Tags      *tagTable           `json:"tags"`
 	Homes     homeTable           `json:"homes"`
@@ -30,6 +30,7 @@ type state struct {
 
 func newState() state {
 	return state{
+		Format: new(1), Restoration: &Restoration{},
 		Nodes: newNodeTable(), Tags: newTagTable(), Homes: homeTable{}, Builders: map[string]string{},
 		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Wards: newWardTable(),
 		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessTable{Grants: map[string]Grant{}},
@@ -37,9 +38,9 @@ func newState() state {
 }
 
 // decodeState reads a snapshot or a dump. An older one lacks the newer tables, which are then empty.
-func decodeState(from io.Reader) (state, error) {
+func decodeState(data []byte) (state, error) {
 	s := newState()
-	if err := json.NewDecoder(from).Decode(&s); err != nil {
+	if err := decodeStrictly(data, &s); err != nil {
 		return s, err
 	}
 	for field, table := range reflect.ValueOf(s).Fields() {
@@ -57,6 +58,9 @@ func decodeState(from io.Reader) (state, error) {
 // is set. Applying a command twice must do no more than applying it once,
 // because a caller that got no answer will try again.
 type command struct {
+	// RaiseFormat has no format of its own, because it is written while the old one is in force.
+	RaiseFormat *int `json:"raiseFormat,omitempty"`
+
 	RegisterNode *Node        `json:"registerNode,omitempty"`
 	RemoveNode   *string      `json:"removeNode,omitempty"`
 	PutTag       *Tag         `json:"putTag,omitempty"`
@@ -80,6 +84,8 @@ func (cmd command) isAboutNodes() bool {
 // apply runs again at every start, so it depends on nothing but s and cmd.
 func (s state) apply(cmd command) error {
 	switch {
+	case cmd.RaiseFormat != nil:
+		return s.raiseFormat(*cmd.RaiseFormat)
 	case cmd.RegisterNode != nil:
 		if !s.Removed[cmd.RegisterNode.ID] {
 			s.Nodes.put(s.Nodes.settle(*cmd.RegisterNode))

@@ -16,23 +16,33 @@ import (
 	"sync"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/hashicorp/raft"
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/fault"
 )
 
-var errClosed = errors.New("the store is closed")
+// ErrNotWritten marks a write that surely was not made. After any other error a write may
+// still take effect, and the error says so.
+var ErrNotWritten = errors.New("nothing was written")
 
 // ErrNotPrimary marks a write that was not made, because this manager is not the primary.
-var ErrNotPrimary = fault.Unavailable("this manager is not the primary, or has lost its quorum: see docker info")
+var ErrNotPrimary = notWritten(fault.Unavailable("this manager is not the primary, or has lost its quorum: see docker info"))
+
+var (
+	errClosed         = notWritten(errors.New("the store is closed"))
+	errPrimaryChanged = fault.Unavailable("the primary changed meanwhile, so this may or may not have taken effect")
+)
+
+func notWritten(err error) error { return fault.Also(err, ErrNotWritten) }
 
 // Store is safe for concurrent use.
 type Store struct {
 	machine    *machine
 	replica    *replica
 	leadership *leadership
+	reports    reports
+	enlisting  sync.Mutex // orders the adding of managers with a rise of the format
 
 	mu     sync.Mutex // guards closed, and orders it with additions to calls
 	closed bool
@@ -71,14 +81,21 @@ func open(ctx context.Context, dir, serverID string, peering Peering, log logrus
 // start runs a store on db, which it takes over.
 func start(ctx context.Context, dir string, db database, config *raft.Config, peering Peering, log logrus.FieldLogger) (*Store, error) {
 	m := newMachine()
+	m.formatRose = func(format int) {
+		if err := markFormat(dir, format); err != nil { // the next start tries again
+			log.WithError(err).Error("Cannot mark the store's folder with its new format")
+		}
+	}
 	r, err := startReplica(dir, db, config, peering, m, log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{machine: m, replica: r, leadership: &leadership{opened: time.Now()}}
+	s := &Store{machine: m, replica: r, leadership: &leadership{opened: time.Now()}, reports: reports{last: map[string]receivedReport{}}}
 	s.followLeadership()
 	if err = r.check(peering); err == nil && r.isSoleVoter() {
-		err = s.takeOffice(ctx)
+		if err = s.takeOffice(ctx); err == nil {
+			err = s.RaiseFormat(ctx)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -147,31 +164,49 @@ func (s *Store) Close() error {
 	return s.replica.stop()
 }
 
-// commit returns once cmd is on disk and applied. After any error but ErrNotPrimary,
+// Writable fails, with ErrNotWritten, if a write would be refused now. It does no I/O, so
+// callers can ask before they do something that they would then have to record.
+func (s *Store) Writable() error {
+	if s.Term() == nil {
+		return ErrNotPrimary
+	}
+	if flowing := s.replica.disk.flowing(); flowing.Err() != nil {
+		return notWritten(context.Cause(flowing))
+	}
+	return nil
+}
+
+// DiskError returns why this manager cannot write to its data folder, or nil. It makes a
+// trial write, since the database may have room to spare on a disk that is full.
+func (s *Store) DiskError() error { return s.replica.disk.probe(s.replica.dir) }
+
+// commit returns once cmd is on disk and applied. After any error but ErrNotWritten,
 // cmd may still take effect.
 func (s *Store) commit(ctx context.Context, cmd command) error {
-	entry, err := json.Marshal(cmd)
-	if err != nil {
-		return err
+	if s.replica.raft.State() == raft.Follower { // whose format may lag behind the primary's
+		return ErrNotPrimary
 	}
+	entry, err := json.Marshal(cmd)
 	flowing := s.replica.disk.flowing()
-	if flowing.Err() != nil {
-		return context.Cause(flowing)
+	if err := cmp.Or(err, s.checkReadable(cmd), context.Cause(flowing), ctx.Err()); err != nil {
+		return notWritten(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(flowing, cancel)()
-	err = s.callRaft(ctx, func() error { return s.replica.append(entry) })
-	if err != nil && flowing.Err() != nil {
+	switch err = s.callRaft(ctx, func() error { return s.replica.append(entry) }); {
+	case err == nil, errors.Is(err, ErrNotWritten), errors.Is(err, errPrimaryChanged):
+		return err
+	case flowing.Err() != nil:
 		return fmt.Errorf("%w; this change may then still take effect", context.Cause(flowing))
 	}
-	return err
+	return fmt.Errorf("%w; this change may still take effect", err)
 }
 
 // callRaft makes a call that no context can end, and waits for it while ctx lasts.
 func (s *Store) callRaft(ctx context.Context, call func() error) error {
 	if err := ctx.Err(); err != nil {
-		return err
+		return notWritten(err)
 	}
 	done := make(chan error, 1)
 	s.mu.Lock()
@@ -190,7 +225,7 @@ func (s *Store) callRaft(ctx context.Context, call func() error) error {
 		case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
 			return ErrNotPrimary
 		case errors.Is(err, raft.ErrLeadershipLost):
-			return errdefs.ErrUnavailable.WithMessage("the primary changed meanwhile, so this may or may not have taken effect")
+			return errPrimaryChanged
 		}
 		return err
 	}

@@ -120,7 +120,7 @@ func TestFilesArePrivate(t *testing.T) {
 }
 
 func TestUnreadableFormatIsLeftUntouched(t *testing.T) {
-	for content, want := range map[string]string{fmt.Sprintln(format + 1): "upgrade Shoal", "one": "damaged"} {
+	for content, want := range map[string]string{fmt.Sprintln(NewestFormat + 1): "upgrade Shoal", "one": "damaged"} {
 		dir := t.TempDir()
 		path := filepath.Join(dir, formatFile)
 		must(t, os.WriteFile(path, []byte(content), 0o600))
@@ -157,19 +157,19 @@ func TestFolderOfAnotherManager(t *testing.T) {
 func TestUnknownCommandIsNotSkipped(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
-	wantError(t, s.replica.append([]byte(`{"fromTheFuture":{}}`)), "unknown command")
-	wantError(t, s.replica.raft.Snapshot().Error(), "unknown command")
+	wantError(t, s.replica.append([]byte(`{"fromTheFuture":{}}`)), "fromTheFuture")
+	wantError(t, s.replica.raft.Snapshot().Error(), "fromTheFuture")
 	must(t, s.Close())
 
 	_, err := tryOpen(t, dir, "m1")
-	wantError(t, err, "unknown command")
+	wantError(t, err, "fromTheFuture")
 }
 
 func TestCancelledWrite(t *testing.T) {
 	s := mustOpen(t, t.TempDir())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := s.RegisterNode(ctx, Node{ID: "a"}); !errors.Is(err, context.Canceled) || len(s.Nodes()) > 0 {
+	if _, err := s.RegisterNode(ctx, Node{ID: "a"}); !errors.Is(err, context.Canceled) || !errors.Is(err, ErrNotWritten) || len(s.Nodes()) > 0 {
 		t.Errorf("got %v and nodes %v", err, s.Nodes())
 	}
 }
