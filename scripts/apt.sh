@@ -37,7 +37,7 @@ private_apt() {
   if [[ $1 != configured ]]; then
     # What the machine has installed or pinned must not count. Apt would prefer that version, which these lists may lack.
     apt+=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=-
-      -o Dir::State::status=/dev/null -o Dir::Etc::preferences=/dev/null -o Dir::Etc::preferencesparts=-
+      -o Dir::State::status=/dev/null -o Dir::Etc::preferences=/dev/null -o Dir::Etc::preferencesparts=/dev/null
       -o APT::Default-Release=)
   fi
   if [[ ! -d $state ]]; then
