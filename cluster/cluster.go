@@ -176,7 +176,7 @@ func New(config Config) *Cluster {
 		c.fabric = fabric.New(&c.engines, config.Store, config.Log)
 	}
 	c.gateway = newGateway(config)
-	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], NodeNames: config.Classic}
+	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Ties: &c.ties, NodeNames: config.Classic}
 	c.binds = &binds.Finder{Engines: &c.engines, Containers: c.containers, Agents: config.Agents}
 	c.execs = execs.NewIndex(&c.engines)
 	return c

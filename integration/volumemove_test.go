@@ -333,7 +333,7 @@ func TestCreateThatAMoveOvertakesGetsNoEmptyVolume(t *testing.T) {
 	r.target.Resume()
 	p.Output()
 	r.source.Resume()
-	created().Refuses(409, "volume data has gone to n2")
+	equal(t, "the node", r.NodeOf(created().Is(201).Get("Id")), "n2")
 	equal(t, "volumes", volumesHeld(r.Cluster), []string{"", "data"})
 }
 

@@ -41,6 +41,7 @@ type member struct {
 // The member's endpoint then has the ports that it got.
 func openMember(config memberConfig) (m *member, err error) {
 	m = &member{memberConfig: config}
+	m.offer.addLink(m.endpoint.IP)
 	m.agent, err = agent.NewServer(agent.Config{
 		Key:       m.home.key,
 		Token:     m.token,

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/moby/locker"
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -28,13 +27,14 @@ type Register struct {
 	engines *roster.Roster
 	store   *store.Store
 	log     logrus.FieldLogger
-	locks   locker.Locker
+	turns   turns
 
 	mu      sync.RWMutex
 	byName  map[string]map[*engine.Resource]struct{}
 	byLabel map[labelPair]map[*engine.Engine]int
-	unsure  map[string]bool // the names whose record may be out of date
-	review  map[string]bool // the IDs of nodes for all of whose records that holds
+	unsure  map[string]bool                     // the names whose record may be out of date
+	review  map[string]bool                     // the IDs of nodes for all of whose records that holds
+	doubts  map[string]map[*engine.Engine]doubt // by name
 }
 
 // NewRegister returns the register of the engines' resources of a kind.
@@ -45,6 +45,7 @@ func NewRegister(kind engine.Kind, engines *roster.Roster, store *store.Store, l
 		byLabel: map[labelPair]map[*engine.Engine]int{},
 		unsure:  map[string]bool{},
 		review:  map[string]bool{},
+		doubts:  map[string]map[*engine.Engine]doubt{},
 	}
 }
 
@@ -76,12 +77,6 @@ func (r *Register) Replace(was, is []*engine.Resource) {
 	}
 }
 
-// Lock keeps others from creating, moving or removing what has the name.
-func (r *Register) Lock(name string) (unlock func()) {
-	r.locks.Lock(name)
-	return func() { _ = r.locks.Unlock(name) } // fails only for a name that is not locked
-}
-
 // Names returns every name that an engine or the store knows, in order.
 func (r *Register) Names() []string {
 	r.mu.RLock()
@@ -95,14 +90,14 @@ func (r *Register) Names() []string {
 }
 
 // Copies returns what has the name, on nodes healthy or not, the healthy first.
-// For a node that this manager has not read, it returns what little the store
-// knows: such a copy has no Summary.
+// Where the store names a node that is away, and the view of that shows none, it returns
+// what little the store knows: such a copy has no Summary.
 func (r *Register) Copies(name string) []*engine.Resource {
 	// In this order, a node that is being read just now is in one list or both.
 	home := r.Home(name)
-	unread := r.unread(home.Nodes)
+	away := r.away(home.Nodes)
 	copies := r.seen(home)
-	for _, e := range unread {
+	for _, e := range away {
 		if On(copies, e) == nil {
 			copies = append(copies, &engine.Resource{Engine: e, Kind: r.kind, Name: name, Driver: home.SharedBy, Local: home.SharedBy == ""})
 		}
@@ -114,9 +109,9 @@ func (r *Register) Copies(name string) []*engine.Resource {
 	return copies
 }
 
-func (r *Register) unread(nodeIDs []string) (engines []*engine.Engine) {
+func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
 	for _, id := range nodeIDs {
-		if e := r.engines.ByID(id); e != nil && e.Status().State == engine.Pending {
+		if e := r.engines.ByID(id); e != nil && !e.Healthy() {
 			engines = append(engines, e)
 		}
 	}

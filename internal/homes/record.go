@@ -16,7 +16,27 @@ import (
 func (r *Register) Home(name string) store.Home { return r.store.Home(string(r.kind), name) }
 
 // Put replaces what the store says of a name. The caller holds the name's lock.
-func (r *Register) Put(ctx context.Context, home store.Home) error { return r.store.PutHome(ctx, home) }
+func (r *Register) Put(ctx context.Context, home store.Home) error {
+	err := r.store.PutHome(ctx, home)
+	if err != nil {
+		r.markUnsure(home.Name)
+	}
+	return err
+}
+
+// update is Put, unless the record stays as it was.
+func (r *Register) update(ctx context.Context, was, is store.Home) error {
+	if slices.Equal(is.Nodes, was.Nodes) && is.Request == was.Request && is.ID == was.ID && is.SharedBy == was.SharedBy {
+		return nil
+	}
+	return r.Put(ctx, is)
+}
+
+func (r *Register) markUnsure(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unsure[name] = true
+}
 
 // Changed is called after e has created or removed what has the name, with the
 // name's lock held. When it returns, lists and the store show the change.
@@ -30,12 +50,18 @@ func (r *Register) Changed(ctx context.Context, e *engine.Engine, name string) e
 // Record brings the store up to date with the engines. The caller holds the
 // name's lock.
 func (r *Register) Record(ctx context.Context, name string) error {
-	was := r.Home(name)
+	was, doubts := r.Home(name), r.doubtsAbout(name)
 	is := was
 	// A node that comes or goes meanwhile shows nothing for a moment, so look on both sides.
-	away := func() []string { return slices.DeleteFunc(slices.Clone(was.Nodes), r.canDisprove) }
+	away := func() []string {
+		return slices.DeleteFunc(slices.Clone(was.Nodes), func(id string) bool {
+			_, doubted := doubts[r.engines.ByID(id)]
+			return !doubted && r.canDisprove(id)
+		})
+	}
 	awayBefore, seen := away(), r.seen(was)
 	is.Nodes = slices.Concat(awayBefore, away())
+	allAnswered := len(is.Nodes) == 0
 	for _, resource := range seen {
 		if resource.Local && (pins(resource) || was.Request != "" || len(was.Nodes) > 0) {
 			is.Nodes, is.SharedBy = append(is.Nodes, resource.Engine.ID), ""
@@ -48,13 +74,19 @@ func (r *Register) Record(ctx context.Context, name string) error {
 	is.Nodes = slices.Compact(is.Nodes)
 
 	// A volume's request is done with once it is made, and a network's once it is gone.
-	if r.kind == engine.Volume && len(seen) > 0 || len(is.Nodes) == 0 && len(was.Nodes) > 0 {
-		is.Request = ""
+	switch made := slices.IndexFunc(seen, func(c *engine.Resource) bool { return MadeFrom(was, c) }); {
+	case r.kind == engine.Volume && len(seen) > 0, r.kind == engine.Network && made < 0 && allAnswered:
+		is.Request, is.ID = "", ""
+	case r.kind == engine.Network && made >= 0:
+		is.ID = seen[made].ID
 	}
-	if slices.Equal(is.Nodes, was.Nodes) && is.Request == was.Request && is.SharedBy == was.SharedBy {
-		return nil
-	}
-	return r.Put(ctx, is)
+	return r.update(ctx, was, is)
+}
+
+// MadeFrom reports whether a network is the one that a record has the request of. The record
+// is written before the network is made, and so has no ID at first.
+func MadeFrom(home store.Home, network *engine.Resource) bool {
+	return home.Request != "" && (home.ID == network.ID || home.ID == "" && slices.Contains(home.Nodes, network.Engine.ID))
 }
 
 // canDisprove reports whether a node's not showing a resource means that it has none.
@@ -95,6 +127,9 @@ func (r *Register) Review(nodeID string) {
 
 // ReviewAll has the next Sync check every record, for a manager that has just become the primary.
 func (r *Register) ReviewAll() {
+	for _, home := range r.store.Homes(string(r.kind)) {
+		r.doubtCreation(home)
+	}
 	names := r.Names()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -109,19 +144,19 @@ func (r *Register) SkipSync() {
 	defer r.mu.Unlock()
 	clear(r.unsure)
 	clear(r.review)
+	clear(r.doubts)
 }
 
 // Sync records what was made or removed directly on the engines.
 func (r *Register) Sync(ctx context.Context) {
 	err := fanout.Each(r.takeUnsure(), roster.Concurrency, func(name string) error {
-		defer r.Lock(name)()
-		err := r.Record(ctx, name)
+		unlock, err := r.Lock(ctx, name)
 		if err != nil {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.unsure[name] = true
+			r.markUnsure(name)
+			return err
 		}
-		return err
+		defer unlock()
+		return r.Record(ctx, name)
 	})
 	if err != nil && ctx.Err() == nil {
 		r.log.WithError(err).Errorf("Cannot record where %ss live", r.kind)
@@ -132,6 +167,9 @@ func (r *Register) takeUnsure() []string {
 	r.mu.Lock()
 	unsure, review := r.unsure, r.review
 	r.unsure, r.review = map[string]bool{}, map[string]bool{}
+	for name := range r.doubts {
+		unsure[name] = true
+	}
 	r.mu.Unlock()
 
 	if len(review) > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/homes"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
 
@@ -30,8 +31,12 @@ func (s *Service) AwaitAnnounced(ctx context.Context, c *engine.Container) {
 	ctx, cancel := context.WithTimeout(ctx, announcePatience)
 	defer cancel()
 	for name, endpoint := range c.Listed("NetworkSettings.Networks").ForEach {
-		if !slices.ContainsFunc(s.copies(name.Str), isOverlay) {
+		copies := s.copies(name.Str)
+		if !slices.ContainsFunc(copies, isOverlay) {
 			continue
+		}
+		if homes.On(copies, c.Engine) == nil { // a removal must know every node that has it
+			_ = c.Engine.RefreshResources(ctx, engine.Network) // or else the engine's event shows it
 		}
 		listeners := slices.DeleteFunc(roster.Of(s.runningOn(name.Str)), func(e *engine.Engine) bool { return e == c.Engine || e.Status().Health < 100 })
 		_ = fanout.Each(listeners[:min(len(listeners), maxListeners)], maxListeners, func(e *engine.Engine) error { // it will hear in the end

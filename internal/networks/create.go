@@ -28,8 +28,12 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	named, name := s.Homes.Split(options.Name)
 	request.Set("Name", rawjson.Encode(name))
 
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	defer s.Homes.Lock(name)()
 	copies := s.copies(name)
 	if taken := len(copies) > 0 && (named == nil || homes.On(copies, named) != nil); taken && !engine.IsPredefinedNetwork(name) {
 		return "", fault.Conflict("network with name %s already exists", name)
@@ -39,7 +43,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	case named != nil:
 		obstacle = ""
 	case spans:
-		return s.createOverlay(ctx, request, options.IPAM)
+		return s.createOverlay(ctx, name, request, &options)
 	case options.Driver == overlayDriver && !slices.ContainsFunc(s.Engines.Healthy(), managesSwarm):
 		return "", fault.Unavailable("an overlay network needs a manager that was started with --overlay")
 	}
@@ -47,25 +51,31 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	answer, err := e.FetchCreated(ctx, createCall(request))
-	if err != nil {
-		return "", err
-	}
-	if err := s.Homes.Changed(ctx, e, name); err != nil {
-		return "", err
-	}
-
+	home := s.Homes.Home(name)
 	// Other drivers depend on their host's interfaces, and a node that was named is meant.
 	if named == nil && cmp.Or(options.Driver, "bridge") == "bridge" && !options.ConfigOnly && options.ConfigFrom == nil {
-		home := s.Homes.Home(name)
-		home.Request, home.ID = request.String(), answer.Get("Id").Str
-		err = s.Homes.Put(ctx, home)
+		home.Request, home.ID = request.String(), ""
+	} else if len(copies) == 0 {
+		home.Request, home.ID = "", ""
+	}
+	var answer gjson.Result
+	create := func() (err error) {
+		answer, err = e.FetchCreated(ctx, createCall(request))
+		return err
+	}
+	if engine.IsPredefinedNetwork(name) { // which the engine refuses in its own words
+		err = create()
+	} else {
+		err = s.Homes.Create(ctx, e, home, create)
+	}
+	if err != nil {
+		return "", err
 	}
 	created := rawjson.From(answer)
 	if obstacle != "" {
 		created.Set("Warning", rawjson.Encode("network "+name+" will be on one node, with all its containers: "+obstacle))
 	}
-	return created.String(), err
+	return created.String(), nil
 }
 
 func managesSwarm(e *engine.Engine) bool { return e.Status().Swarm.ControlAvailable }

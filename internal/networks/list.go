@@ -1,9 +1,7 @@
 package networks
 
 import (
-	"context"
 	"slices"
-	"time"
 
 	"github.com/docker/docker/api/types/filters"
 	apinetwork "github.com/docker/docker/api/types/network"
@@ -13,7 +11,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/homes"
 	"github.com/shoal-cluster/shoal/internal/match"
-	"github.com/shoal-cluster/shoal/internal/prune"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
@@ -82,26 +79,5 @@ func (s *Service) isActive(n network) bool {
 	}
 	return slices.ContainsFunc(n, func(c *engine.Resource) bool {
 		return slices.ContainsFunc(s.users(c), func(user *engine.Container) bool { return user.State.Running() })
-	})
-}
-
-// Prune removes the unused networks.
-func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("until", "label", "label!", "node", "node!")); err != nil {
-		return prune.Report{}, err
-	}
-	ctx = context.WithoutCancel(ctx)
-	return prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
-		before := e.Resources(engine.Network)
-		report, err := prune.On(ctx, e, "/networks/prune", "NetworksDeleted", args)
-		if err != nil {
-			return report, err
-		}
-		for _, c := range before {
-			if isOverlay(c) && slices.Contains(report.Strings(), c.Name) {
-				s.removed.Store(c.ID, time.Now())
-			}
-		}
-		return report, e.RefreshResources(ctx, engine.Network)
 	})
 }

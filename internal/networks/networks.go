@@ -28,6 +28,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
 // Service is safe for concurrent use.
@@ -35,6 +36,8 @@ type Service struct {
 	Engines    *roster.Roster
 	Containers *inventory.Inventory
 	Homes      *homes.Register
+	// Ties tells of the creates that are about to use a network.
+	Ties *tie.Board
 	// NodeNames lists every local network as node/name, and not only those whose
 	// name several nodes have.
 	NodeNames bool
@@ -124,6 +127,30 @@ func (n network) healthy() network {
 
 // Inspect describes a network, with its containers on all nodes. Call is the client's.
 func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
+	name := s.nameOf(ref)
+	described, err := s.describe(ctx, ref, call)
+	if !errdefs.IsNotFound(err) {
+		return described, err
+	}
+	// It may have been looked for just as it was made or moved.
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	return s.describe(ctx, ref, call)
+}
+
+// nameOf returns the name whose lock covers what ref means.
+func (s *Service) nameOf(ref string) string {
+	if found := s.matching(ref); len(found) == 1 {
+		return found[0][0].Name
+	}
+	_, name := s.Homes.Split(ref)
+	return name
+}
+
+func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (string, error) {
 	n, err := s.find(ref)
 	if err != nil {
 		return "", err
@@ -131,26 +158,27 @@ func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (st
 	if isOverlay(n[0]) { // a node that has just got its first container may not be known to have it
 		for _, e := range roster.Of(s.runningOn(n[0].Name)) {
 			if homes.On(n, e) == nil {
-				n = append(n, &engine.Resource{Engine: e, Driver: overlayDriver, LocalID: n[0].LocalID})
+				n = append(n, &engine.Resource{Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID})
 			}
 		}
 	}
-	// Of the other copies, only those with something running can add to the answer.
+	// Every node has a predefined network, and only those with something running can add to the answer.
+	predefined := engine.IsPredefinedNetwork(n[0].Name)
 	asked := append(network{n[0]}, slices.DeleteFunc(n[1:].healthy(), func(c *engine.Resource) bool {
 		counts := c.Engine.Counts()
-		return counts.Running+counts.Paused == 0 && !isOverlay(c)
+		return counts.Running+counts.Paused == 0 && predefined
 	})...)
 	answers, err := fanout.Map(asked, roster.Concurrency, func(c *engine.Resource) (gjson.Result, error) {
 		call := call
 		call.Path = "/networks/" + c.LocalID
 		return c.Engine.FetchObject(ctx, call)
 	})
-	// A node has an overlay network only while it has containers on it.
+	// A node has an overlay network only while it has containers on it, and any other may just have left it.
 	first := slices.IndexFunc(answers, gjson.Result.Exists)
-	if first < 0 || first > 0 && !isOverlay(n[0]) {
+	if first < 0 || first > 0 && predefined {
 		return "", err
 	}
-	document := present(n[0], answers[first].Raw)
+	document := present(asked[first], answers[first].Raw)
 	var members rawjson.Object
 	for _, answer := range answers {
 		for id, member := range answer.Get("Containers").ForEach {
@@ -175,13 +203,14 @@ func present(c *engine.Resource, description string) *rawjson.Object {
 
 // Remove removes a network.
 func (s *Service) Remove(ctx context.Context, ref string) error {
-	n, err := s.find(ref)
+	unlock, err := s.Homes.Lock(ctx, s.nameOf(ref))
 	if err != nil {
 		return err
 	}
+	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	defer s.Homes.Lock(n[0].Name)()
-	if n, err = s.find(ref); err != nil { // it may have moved meanwhile
+	n, err := s.find(ref)
+	if err != nil {
 		return err
 	}
 	if s.Fabric != nil && isOverlay(n[0]) {
@@ -194,7 +223,7 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 	}
 	for i, c := range n.healthy() {
 		// One that spans nodes is gone from all once it is gone from the first.
-		if err := s.removeCopy(ctx, c); err != nil && (i == 0 || c.Local && !errdefs.IsNotFound(err)) {
+		if err := s.removeCopy(ctx, c); err != nil && (i == 0 || c.Local) && (len(n) == 1 || !errdefs.IsNotFound(err)) {
 			return err
 		}
 	}
@@ -203,13 +232,13 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 
 // removeCopy removes a network from one node. The caller holds its name's lock.
 func (s *Service) removeCopy(ctx context.Context, c *engine.Resource) error {
-	if _, err := c.Engine.Fetch(ctx, removeCall(c)); err != nil {
+	return s.Homes.Change(ctx, c.Engine, c.Name, "removed", func() error {
+		_, err := c.Engine.Fetch(ctx, removeCall(c))
 		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
 			refusal.Message = strings.ReplaceAll(refusal.Message, c.LocalID, c.ID)
 		}
 		return err
-	}
-	return s.Homes.Changed(ctx, c.Engine, c.Name)
+	})
 }
 
 func removeCall(c *engine.Resource) engine.Call {

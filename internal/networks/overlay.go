@@ -2,17 +2,21 @@ package networks
 
 import (
 	"context"
-	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/containerd/errdefs"
 	apinetwork "github.com/docker/docker/api/types/network"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
@@ -58,21 +62,29 @@ func (s *Service) spans(name string, options *apinetwork.CreateRequest) (spans b
 }
 
 // createOverlay makes a network in the fabric. The caller holds its name's lock.
-func (s *Service) createOverlay(ctx context.Context, request rawjson.Object, ipam *apinetwork.IPAM) (string, error) {
+func (s *Service) createOverlay(ctx context.Context, name string, request rawjson.Object, options *apinetwork.CreateRequest) (string, error) {
 	control, err := s.Fabric.Control(ctx)
 	if err != nil {
 		return "", err
 	}
-	if err := s.checkSubnets(ipam); err != nil {
+	if err := s.checkSubnets(options.IPAM); err != nil {
 		return "", err
 	}
 	request.Set("Driver", rawjson.Encode(overlayDriver))
 	request.Set("Attachable", "true") // or only services could join it
-	answer, err := control.FetchCreated(ctx, createCall(request))
-	if err != nil {
-		return "", err
+	s.fitLinks(&request, options.Options)
+	if options.IPAM != nil && len(options.IPAM.Config) > 0 {
+		leaveRoomBelow(options.IPAM)
+		request.Edit("IPAM", func(ipam *rawjson.Object) { ipam.Set("Config", rawjson.Encode(options.IPAM.Config)) })
 	}
-	return answer.Raw, s.awaitSubnet(ctx, control, answer.Get("Id").Str)
+	var answer gjson.Result
+	err = s.Homes.Change(ctx, control, name, "created", func() (err error) {
+		if answer, err = control.FetchCreated(ctx, createCall(request)); err != nil {
+			return err
+		}
+		return s.awaitSubnet(ctx, control, answer.Get("Id").Str)
+	})
+	return answer.Raw, err
 }
 
 // awaitSubnet returns once a new overlay network can be used. A swarm accepts any subnet, and
@@ -82,14 +94,16 @@ func (s *Service) awaitSubnet(ctx context.Context, control *engine.Engine, id st
 	for began := time.Now(); time.Since(began) < patience; time.Sleep(detachPoll / 10) {
 		described, err := control.FetchJSON(ctx, engine.Call{Path: "/networks/" + id})
 		if err == nil && described.Get("Driver").Str == overlayDriver && described.Get("Options").Get(`com\.docker\.network\.driver\.overlay\.vxlanid_list`).Exists() {
-			return control.RefreshResources(ctx, engine.Network)
+			return nil
 		}
 	}
 	if _, err := control.Fetch(ctx, removeCall(&engine.Resource{LocalID: id})); err != nil {
-		return fmt.Errorf("the overlay network got no subnet, and cannot be removed: %w", err)
+		return fault.Unavailable("the overlay network got no subnet, and cannot be removed: %v", err)
 	}
 	s.removed.Store(id, time.Now())
-	return fault.Forbidden("invalid pool request: Pool overlaps with other one on this address space, or no pool is left")
+	return &engine.RefusalError{
+		Status: http.StatusForbidden, Message: "invalid pool request: Pool overlaps with other one on this address space, or no pool is left",
+	}
 }
 
 // removeOverlay removes a network from the fabric. The caller holds its name's lock.
@@ -102,11 +116,13 @@ func (s *Service) removeOverlay(ctx context.Context, n network) error {
 		if users := s.runningOn(n[0].Name); len(users) > 0 { // an engine's words, which clients match on
 			return fault.Forbidden("error while removing network: network %s id %s has active endpoints, on %s", n[0].Name, n[0].ID, roster.Names(roster.Of(users)))
 		}
-		_, err := control.Fetch(ctx, removeCall(n[0]))
+		err := s.Homes.Change(ctx, control, n[0].Name, "removed", func() error {
+			_, err := control.Fetch(ctx, removeCall(n[0]))
+			return err
+		})
 		switch {
 		case err == nil:
-			s.removed.Store(n[0].ID, time.Now())
-			return nil
+			return s.awaitGone(ctx, n[0])
 		case !strings.Contains(err.Error(), "is in use by task"):
 			return err
 		case time.Since(began) > detachPatience:
@@ -115,6 +131,29 @@ func (s *Service) removeOverlay(ctx context.Context, n network) error {
 				"or on one where a container with --rm failed to start (restart its engine)", n[0].Name, n[0].ID)
 		}
 	}
+}
+
+// awaitGone returns once no healthy node has an overlay network that the fabric has removed.
+// Until then an engine refuses its name, or takes that name for the old network.
+func (s *Service) awaitGone(ctx context.Context, n *engine.Resource) error {
+	s.removed.Store(n.ID, time.Now())
+	ctx, cancel := context.WithTimeout(ctx, detachPatience)
+	defer cancel()
+	copies := slices.DeleteFunc(s.Homes.Copies(n.Name), func(c *engine.Resource) bool { return c.ID != n.ID })
+	return fanout.Each(copies, roster.Concurrency, func(c *engine.Resource) error {
+		gone := pace.Until(ctx, detachPoll/4, func() bool {
+			if !c.Engine.Healthy() {
+				return true
+			}
+			_, err := c.Engine.Fetch(ctx, engine.Call{Path: "/networks/" + c.LocalID})
+			return errdefs.IsNotFound(err)
+		})
+		if !gone {
+			return fault.Unavailable("network %s has been removed, but node %s still holds on to it: "+
+				"restart its engine before you use the name again", n.Name, c.Engine.Name())
+		}
+		return nil
+	})
 }
 
 func (s *Service) runningOn(name string) []*engine.Container {

@@ -27,9 +27,12 @@ const (
 var passingRefusal = regexp.MustCompile(`(?:^|: )network [a-z0-9]{25} not found|could not find network \S+ after successful attachment|` +
 	`Could not attach to network \S+ (?:rpc error: code = (?:Unavailable|Canceled|DeadlineExceeded|Unknown) |context deadline exceeded)`)
 
-// Join makes a call that starts a container, and gets it past the moments in which its
-// engine cannot attach it to an overlay network.
+// Join makes a call that starts a container, once its networks are on its node. It gets that
+// past the moments in which the engine cannot attach it to an overlay network.
 func (s *Service) Join(ctx context.Context, c *engine.Container, start func() error) error {
+	if err := s.follow(ctx, c); err != nil {
+		return err
+	}
 	overlays := s.overlaysOf(c)
 	if len(overlays) == 0 {
 		return start()

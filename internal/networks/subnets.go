@@ -1,6 +1,7 @@
 package networks
 
 import (
+	"cmp"
 	"net/netip"
 
 	apinetwork "github.com/docker/docker/api/types/network"
@@ -43,4 +44,24 @@ func overlaps(n *engine.Resource, wanted netip.Prefix) bool {
 		}
 	}
 	return false
+}
+
+// leaveRoomBelow has a swarm take its automatic addresses from the upper half of each subnet.
+// It gives one to every node as well, so those that are free for --ip could not be foreseen.
+func leaveRoomBelow(ipam *apinetwork.IPAM) {
+	const smallestSplit = 28 // bits, below which half a subnet is too little for nodes and containers
+	if ipam.Driver != "" && ipam.Driver != "default" {
+		return
+	}
+	for i, config := range ipam.Config {
+		subnet, err := netip.ParsePrefix(config.Subnet)
+		if err != nil || !subnet.Addr().Is4() || subnet.Bits() > smallestSplit || config.IPRange != "" {
+			continue
+		}
+		first := subnet.Masked().Addr()
+		middle := first.As4()
+		middle[subnet.Bits()/8] |= 0x80 >> (subnet.Bits() % 8)
+		ipam.Config[i].IPRange = netip.PrefixFrom(netip.AddrFrom4(middle), subnet.Bits()+1).String()
+		ipam.Config[i].Gateway = cmp.Or(config.Gateway, first.Next().String()) // which would come from the range too
+	}
 }

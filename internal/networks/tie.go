@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/homes"
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
@@ -34,7 +35,7 @@ func (s *Service) Tie(ref string) (tie.Tie, string, error) {
 	first := found[0][0]
 	name := first.Name
 	t := tie.Tie{
-		Subject: "network " + name,
+		Subject: subject(name),
 		WayOut:  "a network is on the node of its containers, so give them all the same constraint, or reach the others by published ports",
 	}
 	if s.Fabric == nil {
@@ -45,8 +46,8 @@ func (s *Service) Tie(ref string) (tie.Tie, string, error) {
 	case only != nil && ref != name:
 		t.Nodes = func() []*engine.Engine { return []*engine.Engine{only} }
 	case isOverlay(first):
-		t.Subject, t.Suits = "overlay network "+name, s.Fabric.Carries
-		t.Unsuited = "which is not in the overlay fabric (docker info says why), and so cannot have"
+		t.Subject, t.Suits = "overlay network "+name, s.carriers(first)
+		t.Unsuited = "which is not in the overlay fabric (docker info says why) or has too small a link, and so cannot have"
 		if s.beginsAnID(name) {
 			name = first.ID
 		}
@@ -56,12 +57,14 @@ func (s *Service) Tie(ref string) (tie.Tie, string, error) {
 		_ = json.Unmarshal([]byte(s.Homes.Home(name).Request), &options) // it was decoded before it was stored
 		t.Nodes = func() []*engine.Engine { return s.pinnedTo(name, first.ID) }
 		t.Suits = func(e *engine.Engine) bool { return understands(e, &options) }
-		t.Settle = func(ctx context.Context, e *engine.Engine) error { return s.move(ctx, name, first.ID, e) }
+		t.Settle = func(ctx context.Context, e *engine.Engine) error { return s.move(ctx, name, e) }
 	default:
 		t.Nodes = func() []*engine.Engine { return homes.Engines(slices.Concat(found...)) }
 	}
 	return t, name, nil
 }
+
+func subject(name string) string { return "network " + name }
 
 // beginsAnID reports whether some network's ID begins with a name. An engine that has yet to
 // join the overlay network of that name would put the container on the other one.
@@ -73,10 +76,7 @@ func (s *Service) beginsAnID(name string) bool {
 }
 
 // movable reports whether a network was made through a manager with no node in mind.
-func (s *Service) movable(c *engine.Resource) bool {
-	home := s.Homes.Home(c.Name)
-	return home.Request != "" && home.ID == c.ID
-}
+func (s *Service) movable(c *engine.Resource) bool { return homes.MadeFrom(s.Homes.Home(c.Name), c) }
 
 func (s *Service) withID(name, id string) network {
 	for _, n := range s.named(name) {
@@ -104,15 +104,41 @@ func (s *Service) pinnedTo(name, id string) []*engine.Engine {
 	return away
 }
 
-// move makes a network on target, and only then removes it from where it was.
-func (s *Service) move(ctx context.Context, name, id string, target *engine.Engine) error {
-	ctx = context.WithoutCancel(ctx)
-	defer s.Homes.Lock(name)()
-	n := s.withID(name, id)
-	if n == nil {
-		return fault.NotFound("network %s not found", name)
+// follow brings to a container's node the networks that it was given before they were made,
+// or made again, somewhere else.
+func (s *Service) follow(ctx context.Context, c *engine.Container) error {
+	for _, name := range c.Networks {
+		if engine.IsPredefinedNetwork(name) || s.Homes.Home(name).Request == "" || homes.On(s.copies(name), c.Engine) != nil {
+			continue
+		}
+		if err := s.move(ctx, name, c.Engine); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// move makes a network on target, and only then removes it from where it was.
+func (s *Service) move(ctx context.Context, name string, target *engine.Engine) error {
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	ctx = context.WithoutCancel(ctx)
+	found := s.named(name)
+	if len(found) != 1 || !s.movable(found[0][0]) { // it has been removed, which an engine minds only at a start
+		return nil
+	}
+	n, id := found[0], found[0][0].ID
 	if homes.On(n, target) == nil {
+		// In this order, a create that ends just now is in one list or both.
+		held := slices.Concat(s.Ties.Pinned(subject(name)), s.pinnedTo(name, id))
+		if held = slices.DeleteFunc(held, func(e *engine.Engine) bool { return e == target }); len(held) > 0 {
+			err := fault.Conflict("network %s cannot come to node %s, since it is held on %s: create the container again, and it goes there",
+				name, target.Name(), roster.Names(held))
+			return fault.Also(err, tie.ErrNotHere)
+		}
 		request := rawjson.From(gjson.Parse(s.Homes.Home(name).Request))
 		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.NetworkID, rawjson.Encode(id)) })
 		if _, err := s.Homes.Quietly(ctx, target, events.ActionCreate, name, createCall(request)); err != nil {

@@ -90,6 +90,13 @@ func (b *Board) Look(ties []Tie, look func([]Located) error) error {
 	return look(located)
 }
 
+// Pinned returns the nodes on which a create that is under way needs a thing.
+func (b *Board) Pinned(subject string) []*engine.Engine {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.pins[subject]))
+}
+
 func (b *Board) locate(ties []Tie) []Located {
 	located := make([]Located, len(ties))
 	for i, t := range ties {

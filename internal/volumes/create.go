@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -41,8 +39,12 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	}
 	request.Set("Name", rawjson.Encode(name))
 
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	defer s.Homes.Lock(name)()
 	if e != nil {
 		if err := roster.Reachable(e, "volume "+name); err != nil {
 			return "", err
@@ -79,52 +81,31 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 
 // createOn makes a volume on e. The caller holds its lock. A request that was
 // kept for the name comes before the given one, as an existing volume would.
-func (s *Service) createOn(ctx context.Context, e *engine.Engine, name, request string) (_ string, err error) {
+func (s *Service) createOn(ctx context.Context, e *engine.Engine, name, request string) (string, error) {
 	home := s.Homes.Home(name)
 	if home.Move.Spare() == e.ID { // the engine would answer with the hidden one
 		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
 	}
 	var answer []byte
-	if kept := home.Request; kept != "" {
-		answer, err = s.Homes.Quietly(ctx, e, events.ActionCreate, name, createCall(kept))
-	} else {
-		answer, err = e.Fetch(ctx, createCall(request))
-	}
+	err := s.Homes.Create(ctx, e, home, func() (err error) {
+		if kept := home.Request; kept != "" {
+			answer, err = s.Homes.Quietly(ctx, e, events.ActionCreate, name, createCall(kept))
+		} else {
+			answer, err = e.Fetch(ctx, createCall(request))
+		}
+		return err
+	})
 	if err != nil {
 		return "", err
 	}
 	if _, err := rawjson.Parse(answer); err != nil {
-		return "", cmp.Or(s.Homes.Changed(ctx, e, name), fault.Unavailable("node %s: its description of volume %s is %v", e.Name(), name, err))
+		return "", fault.Unavailable("node %s has created volume %s, but its description of that is %v", e.Name(), name, err)
 	}
-	return presented(gjson.ParseBytes(answer)).String(), s.Homes.Changed(ctx, e, name)
+	return presented(gjson.ParseBytes(answer)).String(), nil
 }
 
 func createCall(request string) engine.Call {
 	return engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)
-}
-
-// tryOptions has an engine judge a local volume's options now, and not at its
-// first use, by making an anonymous one with them. Making one mounts nothing.
-func (s *Service) tryOptions(ctx context.Context, name string, options map[string]string) error {
-	if len(options) == 0 || options["size"] != "" { // a quota depends on the node's file system
-		return nil
-	}
-	e, err := s.Homes.Emptiest(hasDriver(localDriver))
-	if err != nil {
-		return err
-	}
-	trial := volume.CreateOptions{Name: spec.RandomID(), DriverOpts: options, Labels: map[string]string{label.AnonymousVolume: ""}}
-	if _, err := s.Homes.Quietly(ctx, e, events.ActionCreate, trial.Name, createCall(rawjson.Encode(trial))); err != nil {
-		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
-			refusal.Message = strings.ReplaceAll(refusal.Message, trial.Name, name)
-		}
-		return err
-	}
-	remove := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + trial.Name}
-	if _, err := s.Homes.Quietly(ctx, e, events.ActionDestroy, trial.Name, remove); err != nil {
-		return err
-	}
-	return e.RefreshResources(ctx, engine.Volume)
 }
 
 func hasDriver(driver string) func(*engine.Engine) bool {

@@ -54,8 +54,8 @@ func (s *Service) moveOf(term context.Context, name string, record store.Move) *
 	}
 }
 
-// FinishMoves clears up after interrupted moves, for as long as ctx and the term last.
-// It sets no deadline, since it may have to read a large volume.
+// FinishMoves clears up after interrupted moves and trials, for as long as ctx and the term
+// last. It sets no deadline, since it may have to read a large volume.
 func (s *Service) FinishMoves(ctx, term context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
@@ -80,6 +80,9 @@ func (s *Service) FinishMoves(ctx, term context.Context) {
 			}
 		}
 		rounds = now
+		for _, e := range s.Homes.Labelled(label.Trial, "") {
+			tasks.Go(func() { s.sweepTrials(ctx, e) })
+		}
 		select {
 		case <-tick:
 		case <-ctx.Done():
@@ -134,7 +137,11 @@ func (m *move) finish(ctx context.Context) error {
 			}
 		}
 	}
-	defer m.Homes.Lock(m.name)()
+	unlock, err := m.Homes.Lock(ctx, m.name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if err := m.Homes.EndMove(ctx, m.name); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
 		}
 		size, measured := sizes[v.Engine][v.Name]
 		if !measured && v.Engine != nil {
-			size = -1 // the API's "not available"
+			size = -1 // the API's "not available", for one that is newer than the report
 		}
 		summary := summaryOf(v, shown)
 		summary.Set("UsageData", rawjson.Encode(volume.UsageData{Size: size, RefCount: int64(len(s.users(v)))}))
@@ -78,6 +78,9 @@ func (s *Service) all(yield func(string, *engine.Resource) bool) {
 	for _, name := range s.Homes.Names() {
 		listed := s.listed(name)
 		for _, v := range listed {
+			if isTrial(v) {
+				continue
+			}
 			shown := name
 			if v.Local && v.Engine != nil && (len(listed) > 1 || s.NodeNames) {
 				shown = homes.Qualified(v)

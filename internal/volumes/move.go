@@ -11,7 +11,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/homes"
 	"github.com/shoal-cluster/shoal/internal/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
 // Move takes an unused local volume to another node.
@@ -46,7 +45,11 @@ func (s *Service) Move(ctx context.Context, ref, node string, progress Progress)
 // there is nothing to copy.
 func (s *Service) beginMove(ctx, term context.Context, ref string, target *engine.Engine, progress Progress) (*transfer, error) {
 	_, name := s.Homes.Split(ref)
-	defer s.Homes.Lock(name)()
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
 	copies, err := s.find(ref)
 	if err != nil {
 		return nil, err
@@ -95,7 +98,7 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 		return errTaken(v.Name, target)
 	case s.Homes.Home(v.Name).Move != nil:
 		return s.errUnfinished(v.Name)
-	case s.awaited(v.Name):
+	case s.awaited(v):
 		return fault.Conflict("a container that uses volume %s is being created: remove it, and try again", v.Name)
 	case v.Engine == nil:
 		return nil
@@ -104,13 +107,8 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 }
 
 // awaited reports whether a create has been placed with a volume, and is not done yet.
-func (s *Service) awaited(name string) (pinned bool) {
-	nowhere := tie.Tie{Subject: subject(name), Nodes: func() []*engine.Engine { return nil }} // so only the pins locate it
-	_ = s.Ties.Look([]tie.Tie{nowhere}, func(located []tie.Located) error {                   // which returns what this does
-		pinned = len(located[0].On) > 0
-		return nil
-	})
-	return pinned
+func (s *Service) awaited(v *engine.Resource) bool {
+	return len(s.Ties.Pinned(subject(v.Name))) > 0 || len(s.Ties.Pinned(sharedSubject(v.Name, v.Driver))) > 0
 }
 
 // checkUnused returns a conflict if a container on e, besides the one named, mounts a

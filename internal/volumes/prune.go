@@ -66,10 +66,17 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 }
 
 func (s *Service) pruneUnsettled(ctx context.Context, name string, all bool, args filters.Args) (bool, error) {
-	defer s.Homes.Lock(name)()
+	if s.Homes.Home(name).Request == "" {
+		return false, nil
+	}
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
 	listed := s.listed(name)
 	if len(listed) == 0 || listed[0].Engine != nil {
-		return false, s.Homes.Record(ctx, name)
+		return false, nil
 	}
 	v := listed[0]
 	if _, anonymous := v.Labels[label.AnonymousVolume]; !all && !anonymous || !isPlain(v) || !match.Labels(args, v.Labels) {

@@ -26,7 +26,7 @@ func (s *Service) Tie(implied volume.CreateOptions) (tie.Tie, string) {
 	t := tie.Tie{
 		Subject: subject(name),
 		WayOut:  "a local volume is on one node, so remove its containers and move it with `shoal volume move " + name + " NODE`",
-		Nodes:   func() []*engine.Engine { return homes.Engines(s.Homes.Copies(name)) },
+		Nodes:   func() []*engine.Engine { return s.nodesWith(name) },
 		Settle:  func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, only == nil) },
 	}
 
@@ -37,7 +37,7 @@ func (s *Service) Tie(implied volume.CreateOptions) (tie.Tie, string) {
 		// An engine without the driver would make an empty local volume instead.
 		implied.Driver = copies[0].Driver
 		t.Nodes, t.Suits = nil, func(e *engine.Engine) bool { return hasDriver(implied.Driver)(e) || homes.On(copies, e) != nil }
-		t.Subject = fmt.Sprintf("driver %s of volume %s", implied.Driver, name)
+		t.Subject = sharedSubject(name, implied.Driver)
 	case engine.IsID(name) && len(s.copies(name)) == 0:
 		// The store does not record anonymous volumes, so it may be on a node that is away.
 		if unread := s.Homes.Unread(); len(unread) > 0 {
@@ -50,6 +50,19 @@ func (s *Service) Tie(implied volume.CreateOptions) (tie.Tie, string) {
 }
 
 func subject(name string) string { return "volume " + name }
+
+func sharedSubject(name, driver string) string {
+	return fmt.Sprintf("driver %s of volume %s", driver, name)
+}
+
+// nodesWith returns the nodes that have a volume. An engine makes a missing one for a container,
+// as when a prune has just taken it, and the view may show that container first.
+func (s *Service) nodesWith(name string) []*engine.Engine {
+	if copies := s.Homes.Copies(name); len(copies) > 0 {
+		return homes.Engines(copies)
+	}
+	return roster.Of(s.Containers.UsingVolume(name))
+}
 
 // Disposable is Tie for a container that can do without a local volume's data. The volume
 // is made again on whichever node is chosen, like the one that exists.
@@ -71,8 +84,12 @@ func (s *Service) Disposable(implied volume.CreateOptions) (tie.Tie, string) {
 // settle creates the volume before its container, so that where it lives is in
 // the store before any data is in it. With sole, it makes no second one of the name.
 func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.CreateOptions, sole bool) error {
+	unlock, err := s.Homes.Lock(ctx, implied.Name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	defer s.Homes.Lock(implied.Name)()
 	if err := s.checkNotMoving(implied.Name); err != nil {
 		return err
 	}
@@ -80,9 +97,10 @@ func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.C
 	case homes.On(copies, e) != nil:
 		return s.Homes.Record(ctx, implied.Name)
 	case sole && slices.ContainsFunc(copies, isLocal):
-		return fault.Conflict("volume %s has gone to %s since the container was placed: try again", implied.Name, roster.Names(homes.Engines(copies)))
+		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again", implied.Name, roster.Names(homes.Engines(copies)))
+		return fault.Also(err, tie.ErrNotHere)
 	}
-	_, err := s.createOn(ctx, e, implied.Name, rawjson.Encode(implied))
+	_, err = s.createOn(ctx, e, implied.Name, rawjson.Encode(implied))
 	return err
 }
 

@@ -139,8 +139,12 @@ func (t *transfer) prepare(ctx context.Context) error {
 
 // commit makes the name mean the copy.
 func (t *transfer) commit(ctx context.Context, digest string) error {
-	defer t.Homes.Lock(t.name)()
-	err := t.Store.Verify(ctx, t.term)
+	unlock, err := t.Homes.Lock(ctx, t.name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	err = t.Store.Verify(ctx, t.term)
 	if err == nil {
 		err = t.Homes.CommitMove(context.WithoutCancel(ctx), t.name, digest)
 	}

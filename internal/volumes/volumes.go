@@ -7,11 +7,14 @@ package volumes
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/events"
@@ -23,12 +26,21 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/homes"
 	"github.com/shoal-cluster/shoal/internal/inventory"
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
-const localDriver = "local"
+const (
+	localDriver = "local"
+
+	// createPatience is how long a removal waits to see whether a create will use the volume.
+	createPatience = 10 * time.Second
+	createPoll     = 10 * time.Millisecond
+)
+
+var errAwaited = fault.Conflict("volume is in use by a container that is being created")
 
 // Service is safe for concurrent use.
 type Service struct {
@@ -46,7 +58,7 @@ type Service struct {
 	Ties *tie.Board
 	Log  logrus.FieldLogger
 
-	tended claims // the volumes whose move some goroutine is working on
+	tended claims // the volumes whose move or trial some goroutine is working on
 	barred claims // those of them that are being copied, and so take no new user
 }
 
@@ -81,6 +93,21 @@ func isLocal(volume *engine.Resource) bool { return volume.Local }
 
 // Inspect describes a volume.
 func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
+	described, err := s.describe(ctx, ref)
+	if !errdefs.IsNotFound(err) {
+		return described, err
+	}
+	// It may have been looked for just as it was made or moved.
+	_, name := s.Homes.Split(ref)
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	return s.describe(ctx, ref)
+}
+
+func (s *Service) describe(ctx context.Context, ref string) (string, error) {
 	copies, err := s.find(ref)
 	if err != nil {
 		return "", err
@@ -98,9 +125,24 @@ func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
 
 // Remove removes a volume. With force it is no error if there is none.
 func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
-	ctx = context.WithoutCancel(ctx)
+	for began := time.Now(); ; {
+		err := s.tryRemove(ctx, ref, force)
+		if !errors.Is(err, errAwaited) || time.Since(began) > createPatience || !pace.Pause(ctx, createPoll) {
+			return err
+		}
+	}
+}
+
+// tryRemove fails with errAwaited while a create is about to use the volume. The engine would
+// make the volume again for that container, and the view would show it as gone meanwhile.
+func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	_, name := s.Homes.Split(ref)
-	defer s.Homes.Lock(name)()
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	ctx = context.WithoutCancel(ctx)
 	if err := s.checkNotMoving(name); err != nil {
 		return err
 	}
@@ -116,6 +158,8 @@ func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
 	case copies[0].Engine == nil:
 		return s.forget(ctx, name)
 	}
+	// In this order, a create that ends just now is found by one test or both.
+	awaited := s.awaited(copies[0])
 	// An engine knows only its own containers, and a shared volume has users elsewhere.
 	if users := s.users(copies[0]); len(users) > 0 {
 		ids := make([]string, len(users))
@@ -124,15 +168,30 @@ func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
 		}
 		return fault.Conflict("remove %s: volume is in use - [%s]", name, strings.Join(ids, ", "))
 	}
-	call := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name, Query: url.Values{"force": {strconv.FormatBool(force)}}}
-	if _, err := copies[0].Engine.Fetch(ctx, call); err != nil {
-		return err
+	if awaited {
+		return fmt.Errorf("remove %s: %w", name, errAwaited)
 	}
-	healthy := slices.DeleteFunc(homes.Engines(copies), func(e *engine.Engine) bool { return !e.Healthy() })
-	if err := fanout.Each(healthy, roster.Concurrency, func(e *engine.Engine) error { return e.RefreshResources(ctx, engine.Volume) }); err != nil {
-		return err
+	return s.removeCopies(ctx, copies, force)
+}
+
+// removeCopies removes an unused volume from its engine. The caller holds its lock.
+func (s *Service) removeCopies(ctx context.Context, copies []*engine.Resource, force bool) error {
+	e, name := copies[0].Engine, copies[0].Name
+	if s.Homes.Home(name).Request != "" { // which would bring the volume back
+		if err := s.Homes.Record(ctx, name); err != nil {
+			return fmt.Errorf("volume %s was not removed: %w", name, err)
+		}
 	}
-	return s.Homes.Record(ctx, name)
+	return s.Homes.Change(ctx, e, name, "removed", func() error {
+		call := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name, Query: url.Values{"force": {strconv.FormatBool(force)}}}
+		if _, err := e.Fetch(ctx, call); err != nil {
+			return err
+		}
+		// A shared volume is gone from the other nodes too. One that cannot be read shows that at its next listing.
+		others := slices.DeleteFunc(homes.Engines(copies[1:]), func(e *engine.Engine) bool { return !e.Healthy() })
+		_ = fanout.Each(others, roster.Concurrency, func(e *engine.Engine) error { return e.RefreshResources(ctx, engine.Volume) })
+		return nil
+	})
 }
 
 // forget drops a volume that no container has used. The caller holds its lock.

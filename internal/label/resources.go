@@ -1,0 +1,10 @@
+package label
+
+// Trial marks a volume that was made only to have an engine judge its options.
+const Trial = "shoal.trial"
+
+// MTU, on a node, is the size of the largest packet on its link to the others, where that is under UsualMTU.
+const MTU = "shoal.mtu"
+
+// UsualMTU is that of a node without the label, and what the overlay driver assumes.
+const UsualMTU = 1500
