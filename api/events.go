@@ -1,10 +1,9 @@
 package api
 
 import (
+	"bufio"
 	"errors"
-	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -26,14 +25,16 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 
 	knowsImageCreate := !versions.LessThan(apiVersion(r), "1.46")
 	err = subscription.Follow(r.Context(), func(batch []*eventlog.Event) error {
-		var lines strings.Builder
+		lines := bufio.NewWriter(out)
 		for _, event := range batch {
-			if knowsImageCreate || !event.Is(events.ImageEventType, events.ActionCreate) {
-				lines.WriteString(event.JSON() + "\n")
+			if !knowsImageCreate && event.Is(events.ImageEventType, events.ActionCreate) {
+				continue
+			}
+			if _, err := lines.WriteString(event.JSON() + "\n"); err != nil {
+				return err
 			}
 		}
-		_, err := io.WriteString(out, lines.String())
-		return err
+		return lines.Flush()
 	})
 	if errors.Is(err, eventlog.ErrTooSlow) {
 		s.Log.WithField("client", r.RemoteAddr).Warnf("Ending an event stream: %v", err)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/docker/docker/api/types/events"
 	"github.com/google/go-cmp/cmp"
@@ -208,6 +209,39 @@ func TestHistoryOfLargeEventsIsShorter(t *testing.T) {
 		follow(t.Context(), log.Subscribe(Query{Since: began})).expect(t, "c", "d", "e", "f")
 		if err := <-follow(t.Context(), stalled).ended; !errors.Is(err, ErrTooSlow) {
 			t.Errorf("a reader that has missed some ends with %v", err)
+		}
+	})
+}
+
+func TestStalledReplayHoldsOneSmallBatch(t *testing.T) {
+	onSimulatedClock(t, func(t *testing.T, log *Log) {
+		raw := string(make([]byte, 1<<10))
+		fill := func() {
+			for range historySize {
+				event := stamped("", time.Now())
+				event.raw = raw
+				log.Append(event)
+			}
+		}
+		fill()
+		last := weak.Make(log.at(log.next - 1))
+		held, resume, ended := 0, make(chan struct{}), make(chan error)
+		go func() {
+			ended <- log.Subscribe(Query{Since: in(-time.Hour)}).Follow(t.Context(), func(batch []*Event) error {
+				held += len(batch) * len(raw)
+				<-resume
+				return nil
+			})
+		}()
+		synctest.Wait()
+		fill()
+		runtime.GC()
+		if held > batchBytes || last.Value() != nil {
+			t.Errorf("the reader holds %d bytes; it keeps an old history alive: %t", held, last.Value() != nil)
+		}
+		close(resume)
+		if err := <-ended; !errors.Is(err, ErrTooSlow) {
+			t.Errorf("the stalled reader ended with %v, want ErrTooSlow", err)
 		}
 	})
 }
