@@ -110,7 +110,7 @@ func (l *ledger) checkFree(name string) error {
 	if claimed := l.claims[name]; claimed != nil {
 		owner = claimed.owner
 	} else if existing := l.containers.Named(name); existing != nil {
-		owner = existing.ID
+		return nameHeldBy(name, existing)
 	} else if ward, away := l.awayWard(name); away {
 		owner = ward.ContainerID
 	} else {
@@ -123,7 +123,10 @@ func (l *ledger) checkFree(name string) error {
 // earlier tries at a replacement may.
 func (l *ledger) checkFreeFor(b *bid, name string) error {
 	if b.heir == nil {
-		return l.checkFree(name)
+		if err := l.checkFree(name); err != nil {
+			return err
+		}
+		return l.checkKnowable(name)
 	}
 	if claimed := l.claims[name]; claimed != nil {
 		if !claimed.doubted || claimed.owner != b.heir.SwarmID {

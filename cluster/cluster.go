@@ -14,6 +14,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/internal/views"
 	"github.com/shoal-cluster/shoal/internal/volumes"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
@@ -62,6 +64,10 @@ type Config struct {
 	Agents *agent.Client
 	// ManagerAddr returns where a manager is. It is nil for a list or file.
 	ManagerAddr func(id string) string
+	// Managers reaches the other managers. It is nil for a list or file.
+	Managers http.RoundTripper
+	// ViewDir is the folder for the last view of each node.
+	ViewDir string
 	// EngineTLS, if set, is used to reach engines that run no agent.
 	EngineTLS *tls.Config
 	// Certificates are those that the operator gave, by the flag that named each.
@@ -131,7 +137,9 @@ type Cluster struct {
 
 	agentVersions sync.Map // by node ID
 
-	hidden hiddenSet
+	hidden     hiddenSet
+	sight      sight
+	duplicates *duplicates
 
 	membersMu sync.Mutex
 	members   map[string]*member // by node ID
@@ -153,6 +161,8 @@ func New(config Config) *Cluster {
 			Electing:     func() bool { return c.fabric.Electing() },
 		}),
 		containers: inventory.New(),
+		sight:      sight{saved: views.NewFolder(config.ViewDir, config.Log), blank: map[*engine.Engine]bool{}},
+		duplicates: newDuplicates(),
 		members:    map[string]*member{},
 		loadRounds: loadRounds{wanted: make(chan struct{}, 1)},
 		ready:      make(chan struct{}),
@@ -163,7 +173,7 @@ func New(config Config) *Cluster {
 	c.decisions, _ = lru.New[string, report.Explanation](rememberedDecisions) // fails only for a size below 1
 	c.extenderWarning.Interval = time.Minute
 	c.ledger = newLedger(c.containers, c.rules(), config.MaxWaiting)
-	c.ledger.awayWard = c.awayWard
+	c.ledger.awayWard, c.ledger.checkKnowable = c.awayWard, c.checkNameIsKnowable
 	c.images = images.New(&c.engines, c.containers, config.Store, c.metrics, config.Log)
 	c.builders = builders.NewAssigner(&c.engines, config.Store)
 	c.homes = map[engine.Kind]*homes.Register{
@@ -197,10 +207,11 @@ func (c *Cluster) Run(ctx context.Context) error {
 	})
 	c.expectKnownNodes(ctx)
 	c.tasks.Go(func() { c.awaitEngines(ctx, discovered) })
+	c.tasks.Go(func() { c.sight.saved.Run(ctx) })
 	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.takeReadings} {
 		c.tasks.Go(func() { task(ctx) })
 	}
-	for _, chore := range []func(context.Context){c.settleDoubts, c.dropGhosts, c.leaveToPrimary, c.retryGateway, c.networks.ForgetRemoved} {
+	for _, chore := range []func(context.Context){c.settleDoubts, c.dropGhosts, c.fetchViews, c.leaveToPrimary, c.retryGateway, c.networks.ForgetRemoved} {
 		c.tasks.Go(func() { repeat(ctx, chore) })
 	}
 	return c.config.Discovery.Watch(ctx, func(entries []discovery.Entry) {

@@ -28,7 +28,8 @@ func (c *Cluster) find(ref string) (*engine.Container, error) {
 	if ward, away := c.awayWard(name); away && len(c.containers.AllNamed(name)) == 0 {
 		return nil, c.whyNotMoved(ward, fault.Unavailable("container %s is on a node that is away", name))
 	}
-	return c.containers.Find(ref)
+	found, err := c.containers.Find(ref)
+	return c.checkFound(ref, found, err)
 }
 
 // Container returns the container that ref means, if its node is well.
@@ -51,7 +52,11 @@ func (c *Cluster) Containers(ctx context.Context, query inventory.Query) ([]*eng
 	if ancestors := query.Filters.Get("ancestor"); len(ancestors) > 0 {
 		query.Descends = c.images.Descends(ctx, ancestors)
 	}
-	return c.containers.List(query)
+	found, err := c.containers.List(query)
+	if err != nil {
+		return nil, err
+	}
+	return found, c.checkListIsKnowable(query, found)
 }
 
 // View returns how lists show containers at this moment.
@@ -107,6 +112,9 @@ func (c *Cluster) RenameContainer(ctx context.Context, container *engine.Contain
 		return err
 	}
 	defer c.ledger.release(claim)
+	if err := c.checkNameIsKnowable(name); err != nil {
+		return err
+	}
 	if err := c.verifyReign(ctx); err != nil { // or else another primary may have given the name out
 		return err
 	}

@@ -48,7 +48,7 @@ func addressOf(e *engine.Engine) netip.Addr {
 // beginGateway lets the gateway open ports, unless an engine of this machine is yet to be read.
 func (c *Cluster) beginGateway() {
 	if c.gateway != nil && !slices.ContainsFunc(c.engines.All(), func(e *engine.Engine) bool {
-		return e.Status().State == engine.Pending && c.gateway.IsOwn(e)
+		return !e.WasRead() && c.gateway.IsOwn(e)
 	}) {
 		c.gateway.Begin()
 	}

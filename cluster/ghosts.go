@@ -23,8 +23,8 @@ func (c *Cluster) dropGhosts(context.Context) {
 	}
 }
 
-// warnOfTwin tells the operator, once, that a healthy node has a container of
-// this member's too.
+// warnOfTwin tells the operator, once, that a healthy node has a container of this member's
+// too. Commands that name such a container are refused as ambiguous.
 func (m *member) warnOfTwin(container *engine.Container) {
 	if m.warnedOfTwin {
 		return
@@ -32,8 +32,8 @@ func (m *member) warnOfTwin(container *engine.Container) {
 	for _, twin := range m.cluster.containers.WithID(container.ID) {
 		if twin.Engine != m.engine && twin.Engine.Healthy() {
 			m.warnedOfTwin = true
-			m.cluster.config.Log.Warnf("Nodes %s and %s both have container %s: if they are one engine, let it join only once; "+
-				"if one is a clone, remove the containers that it was cloned with", m.engine.Name(), twin.Engine.Name(), container.Name)
+			m.cluster.config.Log.Warnf("Nodes %s and %s both have container %s: if one is a clone, remove the containers that it was cloned with",
+				m.engine.Name(), twin.Engine.Name(), container.Name)
 		}
 	}
 }

@@ -12,8 +12,8 @@ import (
 )
 
 // noteLatecomer remembers a container that turns up with a name that a manager has given to
-// another: its node was away at the time, or it is the late fruit of a create that nobody
-// was told of. Any other clash is the doing of whoever went to an engine directly, and stands.
+// another: it was made while its node was out of sight, or by a create whose client was not
+// told of it. Any other clash is the doing of whoever went to an engine directly, and stands.
 func (m *member) noteLatecomer(arrived *engine.Container) {
 	c := m.cluster
 	for _, holder := range c.containers.AllNamed(arrived.Name) {
@@ -24,7 +24,7 @@ func (m *member) noteLatecomer(arrived *engine.Container) {
 		}
 		switch returning := m.returning.Load() && !m.engine.Healthy(); {
 		case holder.ID == arrived.ID || holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // the warden's business
-		case !c.isReady(): // the order of arrival says nothing yet
+		case !c.sight.restored.Load(): // the order of arrival says nothing yet
 			if byManager(older) && byManager(newer) {
 				c.latecomers.Store(older.ID, older.Engine)
 			}

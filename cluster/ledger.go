@@ -27,6 +27,8 @@ type ledger struct {
 	lastTried *lru.Cache[string, string]
 	// awayWard returns the ward of a name if its node is away, and so may not have been read.
 	awayWard func(name string) (store.Ward, bool)
+	// checkKnowable refuses a name that a node may have of which there is no view.
+	checkKnowable func(name string) error
 
 	mu       sync.Mutex // never held across I/O
 	fleet    scheduler.Fleet

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/eventlog"
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/views"
 )
 
 const maxNameLength = 253
@@ -26,6 +28,7 @@ var unfitForName = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
 type member struct {
 	cluster *Cluster
 	engine  *engine.Engine
+	view    *views.File
 	entry   discovery.Entry // zero while the node is absent; Cluster.membersMu guards it
 
 	warnedOfTwin bool
@@ -41,6 +44,9 @@ type member struct {
 func (m *member) Name(ctx context.Context, hostname string) (string, error) {
 	wish := cmp.Or(unfitForName.ReplaceAllString(hostname[:min(len(hostname), maxNameLength)], "-"), "node")
 	status := m.engine.Status()
+	if _, known := m.cluster.config.Store.Node(m.engine.ID); !known && m.cluster.config.Store.Term() != nil {
+		m.cluster.sight.setBlank(m.engine, false) // a node that joins just now has none of the cluster's names
+	}
 	recorded, err := m.cluster.config.Store.RegisterNode(ctx, store.Node{ID: m.engine.ID, Name: wish, Addr: status.Addr})
 	if errors.Is(err, store.ErrNotPrimary) {
 		return m.nameFromPrimary(ctx, wish)
@@ -81,7 +87,8 @@ func (m *member) nameFromPrimary(ctx context.Context, wish string) (string, erro
 
 func (m *member) StatusChanged(was, is *engine.Status) {
 	c := m.cluster
-	if is.CPUs > 0 { // the engine has told of itself
+	m.saveStatus(was, is)
+	if is.CPUs > 0 || was.CPUs > 0 { // the engine has told of itself
 		c.ledger.describe(m.engine, is, c.config.Overcommit)
 	}
 	if is.Labels[label.GPUs] != was.Labels[label.GPUs] {
@@ -108,14 +115,29 @@ func (m *member) StatusChanged(was, is *engine.Status) {
 	case was.State == engine.Healthy && is.State == engine.Unhealthy:
 		c.config.Log.WithError(is.Err).Warnf("Engine %s is unhealthy", is.Name)
 		c.events.Append(eventlog.AboutNode(m.engine, eventlog.NodeDisconnected))
-	case is.State == engine.Pending && is.Err != nil && (was.Err == nil || errors.Is(was.Err, errNotSeen)):
+	case !m.engine.WasRead() && is.Err != nil && (was.Err == nil || errors.Is(was.Err, errNotSeen)):
 		c.config.Log.WithError(is.Err).Warnf("Cannot use the engine at %s", is.Addr)
+	}
+}
+
+// saveStatus has the view saved from when it is whole until the engine, which is then
+// emptied, is no longer watched.
+func (m *member) saveStatus(was, is *engine.Status) {
+	switch {
+	case errors.Is(is.Err, engine.ErrStopped):
+		m.view.Close()
+	case was.State == engine.Pending && is.State != engine.Pending:
+		m.cluster.sight.setBlank(m.engine, false)
+		m.view.Begin()
+	case was.State != is.State || !reflect.DeepEqual(was.Info, is.Info):
+		m.view.Record(engine.Snapshot{Info: &is.Info})
 	}
 }
 
 // ContainerChanged tells the inventory first: until the ledger drops a claim,
 // the name must be found in one or the other.
 func (m *member) ContainerChanged(was, is *engine.Container) {
+	m.view.Record(engine.Snapshot{Containers: map[string]*engine.Container{cmp.Or(is, was).ID: is}})
 	listed := is
 	if is != nil && m.cluster.hidden.all()[is.ID] {
 		listed = nil
@@ -132,11 +154,13 @@ func (m *member) ContainerChanged(was, is *engine.Container) {
 }
 
 func (m *member) ImagesChanged(was, is []*engine.Image) {
+	m.view.Record(engine.Snapshot{Images: append([]*engine.Image{}, is...)}) // nil would mean no change
 	m.cluster.images.Replace(was, is)
 	m.cluster.ledger.setImages(m.engine, is)
 }
 
 func (m *member) ResourcesChanged(kind engine.Kind, was, is []*engine.Resource) {
+	m.view.Record(engine.Snapshot{Resources: map[engine.Kind][]*engine.Resource{kind: is}})
 	m.cluster.homes[kind].Replace(was, is)
 }
 

@@ -95,12 +95,18 @@ func (c *Cluster) enrol(ctx context.Context, known store.Node) *member {
 	ctx, stop := context.WithCancel(ctx)
 	m := &member{cluster: c, stop: stop, stopped: make(chan struct{})}
 	m.engine = c.pool.New(known.ID, known.Name, known.Addr, m)
+	m.view = c.sight.saved.File(m.engine)
 	m.returning.Store(known.Name != "")
+	c.sight.setBlank(m.engine, true)
 	c.applySettings(m.engine)
 	c.members[known.ID] = m
 	c.engines.Add(m.engine)
+	if c.sight.restored.Load() {
+		m.view.Restore()
+	}
 	c.tasks.Go(func() {
 		defer close(m.stopped)
+		defer m.view.Wait()
 		m.engine.Run(ctx)
 	})
 	return m
@@ -110,6 +116,9 @@ func (c *Cluster) expel(m *member) {
 	healthy := m.engine.Healthy()
 	m.stop()
 	<-m.stopped
+	m.view.Remove()
+	c.sight.setBlank(m.engine, false)
+	c.duplicates.remove(m)
 	delete(c.members, m.engine.ID)
 	c.agentVersions.Delete(m.engine.ID)
 	c.engines.Remove(m.engine)

@@ -28,6 +28,7 @@ func (c *Cluster) isReady() bool {
 
 func (c *Cluster) awaitEngines(ctx context.Context, discovered <-chan struct{}) {
 	defer close(c.ready)
+	defer c.restoreViews(ctx)
 	// One of several managers knows its nodes only once it has heard from a primary.
 	if id, _ := c.AwaitPrimary(ctx, startupPatience); id != "" && c.config.Store.Accompanied() {
 		pace.Pause(ctx, 2*storePause)

@@ -22,17 +22,17 @@ func TestReschedulingAcrossARestartOfTheOnlyManager(t *testing.T) {
 	c.Start()
 	c.TryCreate("--name web").Refuses(409, "already in use", web)
 	c.TryCreate("--name db").Refuses(409, "already in use")
-	c.Call("GET /containers/db/json").Refuses(503, "away", "volume data")
+	c.Call("GET /containers/db/json").Refuses(503, "unhealthy node n1", "volume data")
 	c.awaitHeld("web", "lacks memory")
 	c.Remove("holder")
 	c.awaitOn("web", "n2", "running")
-	newcomer := c.Run("--name plain") // nothing tells this manager of the one on n1
+	c.TryCreate("--name plain").Refuses(409, "already in use", plain, "n1")
 
 	restartWith(c.Cluster, 1) // it must remember what n1 is to be rid of
 	c.BringBack(n1)
-	c.awaitContents(n1, putAway("web", web), "db:running", "plain-displaced-"+plain[:12]+":running")
-	c.awaitContents(n2, "web:running", "plain:running")
-	await.Equal(t, "what the name means", newcomer, func() string { return c.Call("GET /containers/plain/json").Get("Id") })
+	c.awaitContents(n1, putAway("web", web), "db:running", "plain:running")
+	c.awaitContents(n2, "web:running")
+	c.Inspect("plain").Has("Id", plain)
 }
 
 func TestNameOnAnUnreadNodeIsNotTakenForTheBeginningOfAnID(t *testing.T) {
@@ -42,6 +42,7 @@ func TestNameOnAnUnreadNodeIsNotTakenForTheBeginningOfAnID(t *testing.T) {
 	c.Run(movableOnN1+"-v data:/d --name %s", name)
 
 	c.Stop()
+	loseViews(t, c.Manager)
 	c.Engines[0].StopListening()
 	c.Start()
 	c.awaitOn("bystander", "n2", "running")
@@ -55,18 +56,16 @@ func TestNewNodeKeepsItsClashingNames(t *testing.T) {
 	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	n2, n3 := c.Engines[1], rig.NewEngine(t, simengine.Options{Name: "n3"})
 	n3.Direct().Run("--name web")
-	away := c.Run("--name db -e constraint:node==n2")
-	c.Stop()
-	n2.StopListening()
-	c.Start()
+	c.Agents[1].Stop()
 	c.AwaitHealthy(1)
+	away := n2.Direct().Run("--name db")
 	c.Run("--name web")
 	c.Run("--name db")
 	rig.Join(t, c.JoinURL(), n3)
 	c.AwaitState("n3", rig.Healthy)
 
 	// One round renames all that it is going to.
-	c.BringBack(n2)
+	c.Agents[1].Start()
 	c.awaitContents(n2, "db-displaced-"+away[:12]+":running")
 	equal(t, "what n3 has", contents(n3), "web:running")
 	c.Call("GET /containers/web/json").Refuses(400, "n1/web or n3/web")

@@ -99,6 +99,10 @@ func TestVolumeOnADownNodeIsNeverMadeAnew(t *testing.T) {
 	refused()
 	restartWith(c, 1)
 	refused()
+	c.Stop()
+	loseViews(t, c.Manager)
+	c.Start()
+	refused()
 	equal(t, "known to be unused", volumeList(c, "dangling=true"), "")
 
 	c.Engines[1].Listen()

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 )
@@ -12,7 +13,13 @@ const dialPatience = 30 * time.Second
 // AwaitManager returns once a manager has used the engine or ctx has ended,
 // or else after one warning that a manager is in sight and does not dial.
 // Gossip can work while the advertised TLS address is wrong or firewalled.
+// It first logs an engine that the managers are going to turn away.
 func (s *Server) AwaitManager(ctx context.Context, inSight func() bool, advertised netip.AddrPort) {
+	if s.config.Engine != nil {
+		if err := s.ReachEngine(ctx); errors.Is(err, ErrNotDocker) {
+			s.config.Log.WithError(err).Errorf("The managers will not use %s", s.config.Engine)
+		}
+	}
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for since := time.Now(); time.Since(since) < dialPatience; {
@@ -35,15 +42,6 @@ func (s *Server) AwaitManager(ctx context.Context, inSight func() bool, advertis
 	s.config.Log.Warnf("A manager is in the cluster but has not dialled this node in %s: "+
 		"check that managers can reach %s (--advertise) on TCP port %d (--tls-port); a node that was removed needs an empty --data-dir",
 		dialPatience, advertised.Addr(), advertised.Port())
-}
-
-// ReachEngine fails unless the agent can connect to its engine.
-func (s *Server) ReachEngine(ctx context.Context) error {
-	conn, err := s.config.Engine.dial(ctx)
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }
 
 // HasTwinAt reports whether another process that holds this agent's key

@@ -41,8 +41,9 @@ func (m *manager) serve(ctx context.Context, config cluster.Config) (err error) 
 	options := api.Options{Version: version, CORS: m.cors, Debug: m.debug, StreamsEnd: streamsEnd, Log: m.log}
 	if g := m.gossip; g != nil {
 		config.Discovery, config.Agents, config.ManagerAddr = g.gossip, g.agents, g.link.Addr
-		peering, options.Peers = g.peering(), g.link
+		peering, options.Peers, config.Managers = g.peering(), g.link, g.link
 	}
+	config.ViewDir = m.home.Views()
 	if config.Store, err = store.OpenShared(ctx, m.home.Store(), identity.KeyID(m.home.key), peering, m.log); err != nil {
 		m.gossip.abandon()
 		return dataDirError(err)
@@ -60,7 +61,7 @@ func (m *manager) serve(ctx context.Context, config cluster.Config) (err error) 
 			m.gossip.abandon()
 			return err
 		}
-		parts = append(append(parts, m.gossip.parts(config.Store, handler)...), m.gossip.followRotations(config.Store, rotation, m.joinFile))
+		parts = append(append(parts, m.gossip.parts(config.Store, engines.ShareViews(handler))...), m.gossip.followRotations(config.Store, rotation, m.joinFile))
 	}
 	if m.cluster.schedulerFile != "" {
 		parts = append(parts, m.reloadOnHangup(engines))

@@ -25,7 +25,9 @@ type Agent struct {
 // Examine returns what keeps the agent's engine from serving its cluster.
 func (a Agent) Examine(ctx context.Context) []report.Finding {
 	var found findings
-	if err := a.Server.ReachEngine(ctx); err != nil {
+	if err := a.Server.ReachEngine(ctx); errors.Is(err, agent.ErrNotDocker) {
+		found.add(engineDown, thisMachine, mendNotDocker, "%v", err)
+	} else if err != nil {
 		found.add(engineDown, thisMachine, mendEngine, "the agent cannot reach its engine: %v", err)
 	}
 	d := a.Gossip.Diagnose(ctx)

@@ -12,6 +12,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
 
+const mendNotDocker = "Install Docker Engine there, and name it in --engine or in the list of engines."
+
 func (c Cluster) examineEngines(ctx context.Context, found *findings, reached map[string]reach) {
 	_ = fanout.Each(c.Engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
@@ -44,8 +46,7 @@ func (c Cluster) examineEngines(ctx context.Context, found *findings, reached ma
 	for id, engines := range byEngineID {
 		if len(engines) > 1 {
 			found.add(clone, roster.Names(engines),
-				"If one engine is offered twice, remove one of the nodes. On a cloned machine, stop Docker and delete "+
-					"/var/lib/docker/engine-id (before Docker 23, /etc/docker/key.json).",
+				"On the cloned machine, stop Docker and delete /var/lib/docker/engine-id (before Docker 23, /etc/docker/key.json).",
 				"these nodes have the same engine ID, %s", id)
 		}
 	}
@@ -55,6 +56,10 @@ func (c Cluster) explainFailure(found *findings, name string, err error, itsAgen
 	switch {
 	case errors.Is(err, engine.ErrTooOld):
 		found.add(engineOld, name, "Upgrade Docker there.", "%v", err)
+	case errors.Is(err, agent.ErrNotDocker):
+		found.add(engineDown, name, mendNotDocker, "%v", err)
+	case errors.Is(err, engine.ErrDuplicate):
+		found.add(clone, name, "Stop the second agent and remove its node, or take the second address off the list.", "%v", err)
 	case errors.Is(err, agent.ErrUninvited):
 		found.add(token, name, mendToken, "its join token has been rotated away, so it is not admitted")
 	case c.Agents == nil:

@@ -14,6 +14,9 @@ type collection[T comparable] struct {
 	items   atomic.Pointer[[]T]
 	reading chan struct{} // a lock that can be given up on
 	readAt  ticket        // when the last whole read began; guarded by reading
+	// restored is set while the items are from a Snapshot, which a listing must not build on:
+	// another release may have read them differently.
+	restored atomic.Bool
 }
 
 func newCollection[T comparable](list func(context.Context, []T) ([]T, error), changed func(was, is []T)) *collection[T] {
@@ -38,7 +41,11 @@ func (c *collection[T]) refresh(ctx context.Context, e *Engine) error {
 		return nil
 	}
 	began := e.reads.now()
-	is, err := c.list(ctx, c.get())
+	was := c.get()
+	if c.restored.Load() {
+		was = nil
+	}
+	is, err := c.list(ctx, was)
 	if err != nil {
 		return err
 	}
@@ -46,16 +53,26 @@ func (c *collection[T]) refresh(ctx context.Context, e *Engine) error {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.cleared() {
-		c.set(is)
+	c.restored.Store(false)
+	if !e.cleared() && c.set(is) {
+		e.noteChange()
 	}
 	return nil
 }
 
-// set replaces the items. The caller holds Engine.mu.
-func (c *collection[T]) set(is []T) {
-	if was := c.get(); !slices.Equal(was, is) {
-		c.items.Store(&is)
-		c.changed(was, is)
+// restore is set for items that are not from the engine.
+func (c *collection[T]) restore(items []T) {
+	c.restored.Store(true)
+	c.set(items)
+}
+
+// set replaces the items, and reports whether they differ. The caller holds Engine.mu.
+func (c *collection[T]) set(is []T) bool {
+	was := c.get()
+	if slices.Equal(was, is) {
+		return false
 	}
+	c.items.Store(&is)
+	c.changed(was, is)
+	return true
 }

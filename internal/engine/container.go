@@ -19,7 +19,7 @@ import (
 // Container is a container as it was last read. It never changes: a later read
 // replaces it.
 type Container struct {
-	Engine *Engine
+	Engine *Engine `json:"-"`
 	ID     string
 	Name   string
 	// LinkNames are the further names, such as "web/db", that --link gives it.
@@ -37,8 +37,12 @@ type Container struct {
 	GPUs                     GPUs
 	// HostPorts are the node's ports that it has, or will take when it starts.
 	HostPorts nat.PortMap
+	// RunStamp tells its runs apart. It is when the latest began, in nanoseconds on the engine's clock.
+	RunStamp int64
+	// Summary is its list entry for clients, less the fields that AppendSummary adds.
+	Summary string
 
-	summary     string // the list entry for clients, less the fields that AppendSummary adds
+	// A Snapshot keeps only the exported fields.
 	checksum    uint64 // of the engine's list entry; 0 if inspect failed
 	readAt      ticket
 	inspectedAt time.Time
@@ -110,13 +114,13 @@ func (e *Engine) newContainer(summary gjson.Result, inspected *details, readAt t
 	if c.Labels[label.ComposeProject] != "" && c.Superseded() {
 		c.Labels[label.ComposeOneOff] = "True" // or Compose would count it as a replica, and might keep it in its replacement's place
 	}
-	c.summary = e.withPublicNetworkIDs(presentSummary(summary, c.Labels, status.IP))
+	c.Summary = e.withPublicNetworkIDs(presentSummary(summary, c.Labels, status.IP))
 
 	if inspected == nil {
 		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
 		if was := e.Container(c.ID); was != nil {
 			c.Created, c.State, c.Limits, c.HostPorts = was.Created, was.State, was.Limits, was.HostPorts
-			c.Image, c.GPUs = was.Image, was.GPUs
+			c.Image, c.GPUs, c.RunStamp = was.Image, was.GPUs, was.RunStamp
 		}
 		c.State.Status = intern(summary.Get("State").Str)
 		return c
@@ -131,6 +135,9 @@ func (e *Engine) newContainer(summary gjson.Result, inspected *details, readAt t
 		ExitCode:   inspected.State.ExitCode,
 		StartedAt:  status.ourTime(inspected.State.StartedAt),
 		FinishedAt: status.ourTime(inspected.State.FinishedAt),
+	}
+	if started := plausible(inspected.State.StartedAt); !started.IsZero() {
+		c.RunStamp = started.UnixNano()
 	}
 	bindings := inspected.HostConfig.PortBindings
 	if live := inspected.NetworkSettings.Ports; c.State.Running() && len(live) > 0 {
@@ -160,6 +167,11 @@ func (c *Container) readUses(summary gjson.Result) {
 // If not, they are the last known ones, or zero.
 func (c *Container) Inspected() bool { return c.checksum != 0 }
 
+// HasIDPrefix reports whether the container's ID or its Swarm ID begins with prefix.
+func (c *Container) HasIDPrefix(prefix string) bool {
+	return strings.HasPrefix(c.ID, prefix) || strings.HasPrefix(c.Labels[label.SwarmID], prefix)
+}
+
 // SupersededName returns what a container is called once another has taken its place.
 func SupersededName(name, id string) string { return fmt.Sprintf("%s-superseded-%.12s", name, id) }
 
@@ -187,6 +199,9 @@ func (i *Info) ourTime(theirs time.Time) time.Time {
 	}
 	return theirs.Add(i.ClockLag)
 }
+
+// theirNow returns the present on the engine's clock, without a monotonic reading.
+func (i *Info) theirNow() time.Time { return time.Now().Add(-i.ClockLag).Round(0) }
 
 // plausible drops a time that no clock shows. JSON cannot encode a year beyond 9999.
 func plausible(t time.Time) time.Time {

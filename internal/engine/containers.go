@@ -121,10 +121,14 @@ const (
 	inspectAll     relistMode = true // limits change without a trace in the list
 )
 
-func (e *Engine) relistContainers(ctx context.Context, mode relistMode) error {
+func (e *Engine) relistContainers(ctx context.Context, mode relistMode) (err error) {
 	read := e.beginRead(nil)
 	found := map[string]*Container{}
-	defer e.finishRead(read, found)
+	defer func() {
+		if e.finishRead(read, found); err == nil {
+			e.noteListing(read.began)
+		}
+	}()
 
 	known := e.known()
 	listed, err := e.list(ctx, nil)
@@ -296,5 +300,7 @@ func (e *Engine) apply(by *read, id string, is *Container) {
 	}
 	e.counts.add(was, -1)
 	e.counts.add(is, +1)
+	e.noteChange()
+	e.noteReading(id, was, is)
 	e.owner.ContainerChanged(was, is)
 }

@@ -27,6 +27,8 @@ type Owner interface {
 	// Admit is asked before each connection. It returns the labels that the
 	// node has besides its engine's own.
 	Admit(context.Context) (map[string]string, error)
+	// Identify is asked next, and may turn the engine away with ErrDuplicate.
+	Identify(context.Context, Identity) error
 	// Name turns the engine's host name into the node's unique name.
 	Name(ctx context.Context, hostname string) (string, error)
 
@@ -48,8 +50,9 @@ type Engine struct {
 	pool  *Pool
 	owner Owner
 
-	status atomic.Pointer[Status]
-	route  atomic.Pointer[route]
+	status  atomic.Pointer[Status]
+	route   atomic.Pointer[route]
+	wasRead atomic.Bool
 	// admittedWith has the node's labels besides the engine's own.
 	admittedWith atomic.Pointer[map[string]string]
 
@@ -61,6 +64,7 @@ type Engine struct {
 	moved   chan struct{} // the endpoint has changed
 	suspect chan struct{} // a call was slow or failed: probe now
 	behind  chan struct{} // a read failed: list again soon
+	listed  chan listing  // the latest listing that has left events untold; sent to under mu
 
 	largeAnswer chan struct{} // a lock that can be given up on, held while one is read
 
@@ -75,6 +79,8 @@ type Engine struct {
 	counts     Counts
 	reads      reads
 	amendment  Amendment
+	changedAt  time.Time              // of the mirror, on the engine's clock
+	untold     map[string]discrepancy // by container ID
 }
 
 // Status returns what is known of the engine. The result never changes.
@@ -99,6 +105,13 @@ func (e *Engine) Found(endpoint Endpoint) {
 		}
 	})
 	signal(e.moved)
+}
+
+// Present reports whether the engine has been found, and not lost since.
+func (e *Engine) Present() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.endpoint != nil
 }
 
 // Lost says that the engine's host is gone. It is left alone until Found.

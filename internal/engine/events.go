@@ -100,10 +100,17 @@ func (event *Event) abridge() {
 // then passes them on, so that whoever acts on one finds what it tells of.
 // The last words of a stopping engine are passed on too.
 func (s *session) followEvents(ctx context.Context) {
-	for ctx.Err() == nil {
+	var confirmed listing
+	var graceOver <-chan time.Time
+	for listed := s.listed; ctx.Err() == nil; {
 		var burst []*Event
+		overdue := false
 		select {
 		case <-ctx.Done():
+		case confirmed = <-listed:
+			listed, graceOver = nil, time.After(eventGrace)
+		case <-graceOver:
+			listed, overdue = s.listed, true
 		case first := <-s.events:
 			burst = append(burst, first)
 			time.Sleep(eventPause)
@@ -113,6 +120,9 @@ func (s *session) followEvents(ctx context.Context) {
 		}
 		s.catchUp(ctx, burst)
 		s.publish(burst)
+		if overdue && ctx.Err() == nil {
+			s.tellMissed(confirmed)
+		}
 	}
 }
 
@@ -222,6 +232,7 @@ func (e *Engine) publish(burst []*Event) {
 		if next := time.Unix(0, event.TimeNano+1); next.After(e.eventsSince) {
 			e.eventsSince = next
 		}
+		e.noteEvent(event)
 		e.owner.Event(event)
 	}
 }

@@ -216,6 +216,8 @@ func (o *recorder) admit(labels map[string]string, refusal error) {
 	o.labels, o.refusal = labels, refusal
 }
 
+func (*recorder) Identify(context.Context, engine.Identity) error { return nil }
+
 func (*recorder) Name(_ context.Context, hostname string) (string, error) { return hostname, nil }
 
 func (o *recorder) StatusChanged(was, is *engine.Status) {

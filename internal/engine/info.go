@@ -8,14 +8,15 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/swarm"
 	"github.com/docker/docker/api/types/system"
 
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/fault"
 )
 
@@ -31,6 +32,13 @@ const (
 
 // ErrTooOld marks an engine whose API ends before Shoal's begins.
 var ErrTooOld = errors.New("the engine is too old")
+
+// ErrDuplicate marks an engine that is in the cluster as another node. Its mirror is emptied.
+var ErrDuplicate = errors.New("the engine has joined twice")
+
+// Identity is the same by whichever way an engine is reached. Clones of a machine may share
+// the engine's ID, but as a rule each start of an engine makes its bridge network anew.
+type Identity struct{ EngineID, BridgeID string }
 
 // Info describes an engine and its host.
 type Info struct {
@@ -65,15 +73,17 @@ type Info struct {
 
 // negotiate learns which API versions the engine has.
 func (e *Engine) negotiate(ctx context.Context) error {
-	version, err := Decode[types.Version](ctx, e, Call{Path: "/version"})
+	resp, err := e.Do(ctx, Call{Path: "/version"})
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	version, err := agent.ReadVersion(resp)
 	if err != nil {
 		return err
 	}
 	api := APIRange{Min: version.MinAPIVersion, Max: version.APIVersion}
-	switch {
-	case strings.HasPrefix(version.Version, "swarm/"):
-		return fmt.Errorf("this is a cluster's manager (%s), not an engine", version.Version)
-	case !api.Has(MinAPIVersion):
+	if !api.Has(MinAPIVersion) {
 		return fault.Also(fmt.Errorf("engine %s has API %s, and Shoal needs %s (Docker 19.03) or later",
 			version.Version, api.Max, MinAPIVersion), ErrTooOld)
 	}
@@ -87,12 +97,21 @@ func (e *Engine) negotiate(ctx context.Context) error {
 
 // RefreshInfo reads what the engine says of itself again.
 func (e *Engine) RefreshInfo(ctx context.Context) error {
-	_, err := e.readInfo(ctx)
+	_, err := e.readInfo(ctx, func(context.Context, string) error { return nil })
 	return err
 }
 
-// readInfo updates the status from the engine, and returns the engine's time.
-func (e *Engine) readInfo(ctx context.Context) (time.Time, error) {
+// identify has the owner check that the engine is not in the cluster already.
+func (e *Engine) identify(ctx context.Context, engineID string) error {
+	bridge, err := Decode[struct{ ID string }](ctx, e, Call{Path: "/networks/bridge", Query: url.Values{"scope": {"local"}}})
+	if err != nil && !Refused(err) { // an engine may run without a bridge
+		return err
+	}
+	return e.owner.Identify(ctx, Identity{EngineID: engineID, BridgeID: bridge.ID})
+}
+
+// readInfo updates the status from the engine if vet accepts its ID, and returns the engine's time.
+func (e *Engine) readInfo(ctx context.Context, vet func(ctx context.Context, engineID string) error) (time.Time, error) {
 	var extraLabels map[string]string
 	if admitted := e.admittedWith.Load(); admitted != nil {
 		extraLabels = *admitted
@@ -128,6 +147,9 @@ func (e *Engine) readInfo(ctx context.Context) (time.Time, error) {
 		info.ClockLag = lag
 	}
 	if info.IP, err = resolve(ctx, e.Status().Addr); err != nil {
+		return time.Time{}, err
+	}
+	if err := vet(ctx, reported.ID); err != nil {
 		return time.Time{}, err
 	}
 	if info.Name, err = e.owner.Name(ctx, reported.Name); err != nil {

@@ -75,6 +75,8 @@ func (p *Pool) New(id, name, addr string, owner Owner) *Engine {
 		moved:       make(chan struct{}, 1),
 		suspect:     make(chan struct{}, 1),
 		behind:      make(chan struct{}, 1),
+		listed:      make(chan listing, 1),
+		untold:      map[string]discrepancy{},
 		largeAnswer: make(chan struct{}, 1),
 		endSession:  func(error) {},
 		containers:  map[string]*Container{},

@@ -28,7 +28,7 @@ func (c *Container) AppendSummary(dst []byte, view View) []byte {
 	if c.Engine.Healthy() {
 		status = c.State.Describe(view.Now)
 	}
-	dst = append(dst, c.summary[:len(c.summary)-len("}")]...)
+	dst = append(dst, c.Summary[:len(c.Summary)-len("}")]...)
 	dst = append(dst, `,"Names":[`...)
 	if view.NodeNames {
 		dst = append(gjson.AppendJSONString(dst, "/"+c.Engine.Name()+"/"+c.Name), ',')
@@ -44,7 +44,7 @@ func (c *Container) AppendSummary(dst []byte, view View) []byte {
 }
 
 // Listed returns a field of the container's list entry by its path.
-func (c *Container) Listed(path string) gjson.Result { return gjson.Get(c.summary, path) }
+func (c *Container) Listed(path string) gjson.Result { return gjson.Get(c.Summary, path) }
 
 func presentSummary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
 	entry := rawjson.From(summary)

@@ -36,6 +36,9 @@ func (e *Engine) Run(ctx context.Context) {
 		var retry <-chan time.Time
 		if err := e.runSession(ctx); !errors.Is(err, errMoved) {
 			e.recordFailure(ctx, err)
+			if errors.Is(err, ErrDuplicate) {
+				e.vacate()
+			}
 			if time.Since(began) > steadySession {
 				pause = firstRetry
 			}
@@ -76,6 +79,7 @@ func (e *Engine) runSession(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	s.loaded.Store(true)
+	e.noteLoad()
 	e.recordSuccess(ctx)
 
 	s.tasks.Go(func() { s.relistPeriodically(ctx) })
@@ -93,6 +97,10 @@ func (e *Engine) beginSession(end context.CancelCauseFunc) bool {
 	}
 	if e.endpoint == nil {
 		return false
+	}
+	select {
+	case <-e.listed: // the events that it left untold may yet be replayed
+	default:
 	}
 	e.endSession = end
 	e.reroute(e.endpoint)
@@ -136,7 +144,7 @@ func (s *session) greet(ctx context.Context) error {
 	if err := s.negotiate(ctx); err != nil {
 		return err
 	}
-	clock, err := s.readInfo(ctx)
+	clock, err := s.readInfo(ctx, s.identify)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ type Node struct {
 type owner struct{ *Node }
 
 func (owner) Admit(context.Context) (map[string]string, error)        { return nil, nil }
+func (owner) Identify(context.Context, engine.Identity) error         { return nil }
 func (owner) Name(_ context.Context, hostname string) (string, error) { return hostname, nil }
 func (owner) StatusChanged(_, _ *engine.Status)                       {}
 func (o owner) ContainerChanged(was, is *engine.Container)            { o.OnContainer(was, is) }

@@ -24,7 +24,7 @@ type test func(*engine.Container) bool
 func (v *Inventory) compile(query Query) ([]test, error) {
 	var tests []test
 	args := query.Filters
-	if !query.All && query.Limit <= 0 && len(args.Get("status")) == 0 {
+	if !query.ListsAll() {
 		tests = append(tests, func(c *engine.Container) bool { return c.State.Running() && c.Engine.Healthy() })
 	}
 	keys := args.Keys()

@@ -19,6 +19,9 @@ type Query struct {
 	Descends func(*engine.Container) bool
 }
 
+// ListsAll reports whether the query goes beyond the running containers of healthy nodes.
+func (q Query) ListsAll() bool { return q.All || q.Limit > 0 || len(q.Filters.Get("status")) > 0 }
+
 // List returns the containers that the query selects, newest first.
 func (v *Inventory) List(query Query) ([]*engine.Container, error) {
 	tests, err := v.compile(query)

@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/spec"
+)
+
+const (
+	probeTimeout = 2 * time.Second
+	probeLabel   = "shoal.probe"
+)
+
+// duplicates finds the members that lead to one engine, by way of two agents or two
+// addresses. Only one of them may count, or else its room would be given out twice.
+type duplicates struct {
+	mu         sync.Mutex
+	identities map[*member]engine.Identity
+	members    map[engine.Identity][]*member
+	// originals has, for each member that is turned away, the one that counts.
+	originals map[*member]*member
+}
+
+func newDuplicates() *duplicates {
+	return &duplicates{identities: map[*member]engine.Identity{}, members: map[engine.Identity][]*member{}, originals: map[*member]*member{}}
+}
+
+// enter records a member's identity. It returns the member whose engine it is known to be
+// or, failing that, the others that have this identity.
+func (d *duplicates) enter(m *member, identity engine.Identity) (original *member, alike []*member) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// The verdict outlasts a restart of the engine, after which this member may be the first to connect.
+	if original := d.originals[m]; original != nil && d.identities[original].EngineID == identity.EngineID && original.engine.Present() {
+		return original, nil
+	}
+	d.drop(m)
+	alike = slices.Clone(d.members[identity])
+	d.identities[m], d.members[identity] = identity, append(d.members[identity], m)
+	return nil, alike
+}
+
+func (d *duplicates) turnAway(duplicate, original *member) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.drop(duplicate)
+	d.originals[duplicate] = original
+}
+
+func (d *duplicates) remove(m *member) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.drop(m)
+}
+
+// drop is called with d.mu held.
+func (d *duplicates) drop(m *member) {
+	identity := d.identities[m]
+	if d.members[identity] = slices.DeleteFunc(d.members[identity], func(other *member) bool { return other == m }); len(d.members[identity]) == 0 {
+		delete(d.members, identity)
+	}
+	delete(d.identities, m)
+	delete(d.originals, m)
+}
+
+// Identify turns the member away if its engine is another's, or the other if this one comes first.
+func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
+	table := m.cluster.duplicates
+	original, alike := table.enter(m, identity)
+	if original != nil {
+		return errDuplicate(original)
+	}
+	for _, other := range alike {
+		if !other.engine.Present() || !isSameEngine(ctx, m.engine, other.engine) {
+			continue
+		}
+		if !precedes(m.engine.Name(), other.engine.Name()) {
+			table.turnAway(m, other)
+			return errDuplicate(other)
+		}
+		table.turnAway(other, m)
+		other.engine.GiveUp(errDuplicate(m))
+	}
+	return nil
+}
+
+// precedes decides between two nodes by their names, so that all managers agree, also after
+// a restart. The first to join has the plain host name, a later one a suffix, and one that
+// was never admitted has no name.
+func precedes(a, b string) bool {
+	return a != "" && (b == "" || cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) < 0)
+}
+
+func errDuplicate(original *member) error {
+	status := original.engine.Status()
+	return fault.Also(fmt.Errorf("this engine is in the cluster already, as node %s: let it join only once",
+		cmp.Or(status.Name, status.Addr)), engine.ErrDuplicate)
+}
+
+// isSameEngine makes an empty volume through one engine, and looks for it through the other.
+// Nothing that can only be read tells one engine from a clone of its running machine.
+func isSameEngine(ctx context.Context, a, b *engine.Engine) bool {
+	name, secret := spec.RandomID(), rand.Text() // a name like an anonymous volume's is not recorded in the store
+	call := func(e *engine.Engine, call engine.Call) (seen bool) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+		defer cancel()
+		volume, err := engine.Decode[struct{ Labels map[string]string }](ctx, e, call)
+		return err == nil && volume.Labels[probeLabel] == secret
+	}
+	request := rawjson.Encode(struct {
+		Name   string
+		Labels map[string]string
+	}{name, map[string]string{probeLabel: secret}})
+	defer call(a, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name})
+	return call(a, engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)) && call(b, engine.Call{Path: "/volumes/" + name})
+}

@@ -1,0 +1,150 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/integration/internal/rig"
+	"github.com/shoal-cluster/shoal/internal/await"
+)
+
+const neverSeen = "has never seen what is on node n1"
+
+func viewDir(m *rig.Manager) string { return filepath.Join(m.Dir, "views") }
+
+// loseViews leaves a stopped manager with no view of any node, as a restore does.
+func loseViews(t *testing.T, m *rig.Manager) {
+	t.Helper()
+	rig.Check(t, os.RemoveAll(viewDir(m)))
+}
+
+func viewFiles(t *testing.T, m *rig.Manager) []string {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(viewDir(m), "*.view"))
+	rig.Check(t, err)
+	return files
+}
+
+func TestAnswersAboutADownNodeSurviveARestart(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 2)
+	n1 := c.Engines[0]
+	db := c.Run("--name db -l app=shop -m 1g -p 8080:80 -v data:/d -v /anonymous -e constraint:node==n1")
+	c.Remove(c.Run("--name gone -e constraint:node==n1"))
+	c.Call("POST /containers/%s/rename?name=job", c.Create("-e constraint:node==n1")).Is(204)
+	n1.Direct().Call(`POST /networks/create {"Name":"back"}`).Is(201)
+	n1.Direct().Call("POST /images/busybox/tag?repo=only-here").Is(201)
+	await.Equal(t, "the image", 200, func() int { return c.Call("GET /images/only-here/json").Status })
+	await.Equal(t, "the network", 200, func() int { return c.Call("GET /networks/back").Status })
+	c.TakeDown(n1)
+
+	answers := func() []string {
+		all := []string{c.ReservedMemory("n1"), c.Node("n1").Rows["Status"], c.Names("label=app=shop")}
+		for _, path := range []string{"/containers/json?all=1", "/volumes", "/networks", "/images/json"} {
+			all = append(all, c.Call("GET %s", path).Is(200).Body)
+		}
+		for _, request := range []string{"DELETE /containers/db?force=1", "GET /containers/" + db[:5] + "/json", "GET /containers/gone/json", "DELETE /volumes/data"} {
+			all = append(all, fmt.Sprint(request, c.Call("%s", request).Status))
+		}
+		c.TryCreate("--name db").Refuses(409, "already in use", db, "unhealthy node n1")
+		c.TryCreate("--name job").Refuses(409, "already in use")
+		return all
+	}
+	before := answers()
+	for range 2 { // the second time, the file is one that was written from a restored view
+		restartWith(c, 1)
+		c.Names() // waits until the manager is ready
+		equal(t, "answers", answers(), before)
+	}
+	c.Create("--name gone")
+
+	c.BringBack(n1)
+	c.Inspect("db").Has("Id", db)
+	c.Remove("job")
+	c.Create("--name job")
+}
+
+func TestViewIsOnDiskWhileTheManagerRuns(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 1)
+	id := c.Create("--name db")
+	await.Equal(t, "the container's being saved", true, func() bool {
+		for _, file := range viewFiles(t, c.Manager) {
+			if content, _ := os.ReadFile(file); strings.Contains(string(content), id) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func TestWhatDependsOnAnUnseenNodeIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(file string) error{
+		"lost":    os.Remove,
+		"damaged": func(file string) error { return os.Truncate(file, 100) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := rig.NewCluster(t, 2)
+			c.Run("--name db -l app=shop -e constraint:node==n1")
+			web := c.Run("--name web -l app=shop -e constraint:node==n2")
+			c.Stop()
+			for _, file := range viewFiles(t, c.Manager) {
+				rig.Check(t, spoil(file))
+			}
+			c.Engines[0].StopListening()
+			c.Start()
+
+			c.TryCreate("--name db").Refuses(503, neverSeen, "list of engines")
+			c.Call("POST /containers/web/rename?name=db").Refuses(503, neverSeen)
+			c.Call("DELETE /containers/db?force=1").Refuses(503, neverSeen)
+			c.Call("GET /containers/%s/json", web[:2]).Refuses(503, neverSeen)
+			c.Call("GET /containers/json%s&all=1", filtered("label=app=shop")).Refuses(503, neverSeen)
+
+			c.TryCreate("--name web").Refuses(409, "already in use")
+			c.Remove(c.Run(""))
+			c.Inspect(web[:12])
+			equal(t, "all that is known", c.Names(), "web")
+			equal(t, "a search by ID", c.Names("id="+web), "web")
+			equal(t, "a search on the other node", c.Names("label=app=shop", "node=n2"), "web")
+
+			c.BringBack(c.Engines[0])
+			equal(t, "the project", c.Names("label=app=shop"), "web db")
+			c.Create("--name other")
+		})
+	}
+}
+
+func TestRemovedNodeLeavesNoView(t *testing.T) {
+	t.Parallel()
+	c := rig.NewGossipCluster(t, 1)
+	await.Equal(t, "views", 1, func() int { return len(viewFiles(t, c.Manager)) })
+	c.Call("DELETE /nodes/n1?force=1").Is(200)
+	equal(t, "views", len(viewFiles(t, c.Manager)), 0)
+}
+
+func TestManagerLearnsFromTheOthersWhatItMissed(t *testing.T) {
+	t.Parallel()
+	c := rig.NewManagedCluster(t, 3, 2)
+	primary, replicas := c.Roles()
+	stale, blank := replicas[0], replicas[1]
+	stale.Stop()
+	primary.Run("--name db -e constraint:node==n1")
+	c.Agents[0].Stop()
+	primary.AwaitState("n1", rig.Unhealthy)
+	stale.Start()
+	blank.Stop()
+	loseViews(t, blank)
+	blank.Start()
+
+	// Each manager answers docker info from its own view.
+	for _, m := range replicas {
+		await.Equal(t, "the containers that a replica counts", "1", func() string { return m.Call("GET /info").Get("Containers") })
+	}
+	c.Primary().Stop()
+	c.Primary().TryCreate("--name db").Refuses(409, "already in use", "n1")
+}
