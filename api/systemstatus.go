@@ -87,7 +87,7 @@ func writeNodeRows(w *rowWriter, n cluster.Node) {
 		labels = append(labels, key+"="+n.Labels[key])
 	}
 	add("ID", n.ID)
-	add("Status", string(n.State))
+	add("Status", n.Condition())
 	if n.Cordoned {
 		add("Availability", string(n.Availability))
 	}
@@ -101,8 +101,8 @@ func writeNodeRows(w *rowWriter, n cluster.Node) {
 		add("Reserved GPUs", fmt.Sprintf("%d / %d", n.ReservedGPUs, n.GPUs))
 	}
 	add("Labels", strings.Join(labels, ", "))
-	if n.Err != nil {
-		add("Error", n.Err.Error())
+	if err := n.Problem(); err != nil {
+		add("Error", err.Error())
 	}
 	add("UpdatedAt", n.UpdatedAt.UTC().Format(time.RFC3339))
 	add("ServerVersion", n.Version)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
@@ -42,12 +43,16 @@ func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Contain
 			return nil, err
 		}
 		defer release()
-		start := call
+		start := timed(container, call)
 		call = func() (*http.Response, error) { return c.networks.Start(ctx, container, start) }
 	}
+	began := time.Now()
 	response, err := call()
 	if err != nil {
 		return nil, err
+	}
+	if effect == Starts {
+		judgeStart(container, began, response)
 	}
 	done := response.StatusCode < http.StatusBadRequest
 	c.Changed(ctx, container, done && effect == Removes) // even a failed start leaves its mark
@@ -93,6 +98,9 @@ func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, v
 // HoldForStart keeps a container's GPUs for it, and the gateway off its ports, until release.
 // That is for after the view shows the outcome of a start or restart.
 func (c *Cluster) HoldForStart(container *engine.Container) (release func(), err error) {
+	if err := c.ledger.checkNotLate(container); err != nil {
+		return nil, err
+	}
 	releaseGPUs, err := c.ledger.holdGPUs(container)
 	if err != nil {
 		return nil, err

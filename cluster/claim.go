@@ -54,7 +54,12 @@ func (l *ledger) place(b *bid, req node.Request) (*claim, error) {
 		return nil, err
 	}
 	l.lastTried.Remove(req.Name)
-	held := l.open(&claim{account: chosen, name: req.Name, holding: new(b.decision.Container), owner: req.Labels[label.SwarmID]})
+	chosen.placedIn = b.term
+	holding := new(b.decision.Container)
+	if b.impliedGPUs != nil {
+		holding.GPUs = b.impliedGPUs(chosen.engine)
+	}
+	held := l.open(&claim{account: chosen, name: req.Name, holding: holding, owner: req.Labels[label.SwarmID]})
 	l.queue.Leave(b.ticket, l.fleet.Nodes())
 	return held, nil
 }

@@ -155,6 +155,11 @@ func (c *Cluster) UpdateContainer(ctx context.Context, container *engine.Contain
 		return nil, err
 	}
 	defer c.ledger.release(claim)
+	releaseGPUs, err := c.ledger.holdForPolicy(container, update.RestartPolicy.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer releaseGPUs()
 
 	ctx = context.WithoutCancel(ctx)
 	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/update", Version: apiVersion}

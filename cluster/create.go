@@ -41,7 +41,7 @@ type CreateOptions struct {
 // CreateContainer places and creates the container that body describes, and
 // returns the answer as an engine words it.
 func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options CreateOptions) (string, error) {
-	learnt := &hindsight{retries: c.config.CreateRetries, harmless: harmlessRetries}
+	learnt := &hindsight{retries: unclearRetries + c.config.CreateRetries, harmless: harmlessRetries, suspects: map[*engine.Engine]error{}}
 	defer func() {
 		c.ledger.dequeue(learnt.ticket)
 		c.gateway.Release(learnt.ports)
@@ -57,7 +57,7 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 		if learnt.ticket == nil {
 			learnt.ticket = c.ledger.issue(job.spec.Placement.Wait)
 		}
-		job.bid.ticket = learnt.ticket
+		job.bid.ticket, job.bid.term = learnt.ticket, job.reign.term
 		claim, release, err := c.place(ctx, job)
 		if err != nil {
 			if err := c.awaitRoom(ctx, job, err); err != nil {
@@ -68,6 +68,9 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 		}
 		answer, err := c.createOn(ctx, claim, job)
 		release()
+		if err == nil {
+			learnt.succeeded()
+		}
 		if err == nil || !c.learn(ctx, learnt, job, claim.engine(), err) {
 			return answer, err
 		}
@@ -77,6 +80,7 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 // createOn takes a container from its claim to the client's answer.
 func (c *Cluster) createOn(ctx context.Context, claim *claim, job *creation) (string, error) {
 	e := claim.engine()
+	e.Chosen()
 	trail.Name(ctx, claim.name)
 	if err := c.provide(ctx, e, job); err != nil {
 		return "", err
@@ -113,9 +117,13 @@ func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answ
 	job.spec.UseGPUs(claim.holding.GPUs.IDs)
 	expected := e.ExpectCreate(claim.name)
 	defer expected.Done()
-	if answer, err = e.FetchCreated(ctx, call.WithJSON(job.spec.Body(e.Status().CPUs))); err != nil {
+	began, answered := time.Now(), e.TimeCreate()
+	answer, err = e.FetchCreated(ctx, call.WithJSON(job.spec.Body(e.Status().CPUs)))
+	answered()
+	if err != nil {
 		return answer, c.createFailed(ctx, claim, job, err)
 	}
+	e.Succeeded(engine.Create, began)
 	id := answer.Get("Id").Str
 	if err := c.connectDeferred(ctx, claim, id, later); err != nil {
 		return answer, err

@@ -31,6 +31,10 @@ type bid struct {
 	instead *engine.Container
 	// heir is set for the replacement of a ward.
 	heir *store.Ward
+	// term is the primary's, for a bid that ends in a claim.
+	term context.Context
+	// impliedGPUs, if set, returns the GPUs that an engine would give the container unasked.
+	impliedGPUs func(*engine.Engine) node.GPUs
 
 	madeUpName string
 	// request and decision are those of the last decision.
@@ -111,7 +115,12 @@ func (l *ledger) schedule(b *bid, req node.Request) (*account, error) {
 	}
 
 	var err error
-	if b.decision, err = b.attempt.DecideIn(&req, &l.fleet); err != nil {
+	b.decision, err = b.attempt.DecideIn(&req, &l.fleet)
+	if isRefusal(err) && l.onlyFailingNodesSuit(b.scheduler, b.request) {
+		req.AllowFailing, b.request.AllowFailing = true, true
+		b.decision, err = b.attempt.DecideIn(&req, &l.fleet)
+	}
+	if err != nil {
 		return nil, fault.Also(err, errdefs.ErrUnavailable)
 	}
 	return l.accounts[b.decision.Node.ID], nil

@@ -82,7 +82,6 @@ func (c *Cluster) dryRun(ctx context.Context, body []byte, options CreateOptions
 		if job.bid.ticket != nil && isRefusal(refusal) {
 			x.Notes = append(x.Notes, c.waitNote(job))
 		}
-		x.Notes = append(x.Notes, job.spec.Warnings...)
 		return &x, nil
 	}
 	if !job.image.RunsOn(chosen) {

@@ -20,6 +20,36 @@ func gpusOf(labels map[string]string) ([]node.GPU, error) {
 	return gpus, err
 }
 
+// requireGPUs asks for the GPUs that a container will get. If it names them in its environment
+// and leaves the runtime to the engine, that depends on the node.
+func (c *Cluster) requireGPUs(job *creation) {
+	host, env := &job.spec.Host, job.spec.Env
+	under := func(runtime string) node.GPUs {
+		return node.GPUs(engine.GPUsUsed(host.DeviceRequests, host.Devices, runtime, env))
+	}
+	if job.request.GPUs = under(host.Runtime); job.request.GPUs.Any() || host.Runtime != "" || !engine.NamesGPUs(env) {
+		return
+	}
+	implied := func(e *engine.Engine) node.GPUs { return under(e.Status().Features.DefaultRuntime) }
+	job.bid.impliedGPUs = implied
+	job.request.Requirements = append(job.request.Requirements, node.Requirement{
+		Unmet: "had given away a GPU that the environment names (add --runtime runc to do without)", Transient: true,
+		Met: func(n *node.Node) bool {
+			e := c.engines.ByID(n.ID)
+			return e != nil && len(n.TakenGPUs(implied(e))) == 0
+		},
+	})
+}
+
+// holdForPolicy keeps a container's GPUs for it while it is given a restart policy by which
+// its engine would start it again.
+func (l *ledger) holdForPolicy(c *engine.Container, policy string) (release func(), err error) {
+	if policy == "always" || policy == "on-failure" && c.State.ExitCode != 0 {
+		return l.holdGPUs(c)
+	}
+	return func() {}, nil
+}
+
 // holdGPUs keeps a container's GPUs for it until release. It fails if another has taken one.
 func (l *ledger) holdGPUs(c *engine.Container) (release func(), err error) {
 	if !node.GPUs(c.GPUs).Any() {
@@ -33,7 +63,7 @@ func (l *ledger) holdGPUs(c *engine.Container) (release func(), err error) {
 	}
 	held := a.held[c.ID]
 	if taken := a.node.TakenGPUs(held.GPUs); len(taken) > 0 && held.Released && a.starting[c.ID] == 0 {
-		return nil, fault.Conflict("cannot start container %s: another container on node %s has taken its GPU %s; "+
+		return nil, fault.Conflict("container %s cannot run again: another container on node %s has taken its GPU %s; "+
 			"wait for that one to end, or run a new container", c.Name, a.node.Name, strings.Join(taken, ", "))
 	}
 	a.starting[c.ID]++

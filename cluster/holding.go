@@ -25,7 +25,9 @@ func holdingOf(c *engine.Container, rules spec.Rules) *node.Container {
 		Ports:     portsOf(c.HostPorts),
 		GPUs:      node.GPUs(c.GPUs),
 		Group:     groupOf(c.Labels, c.Image),
-		Released:  (c.State.Ended() || c.State.FailedToStart()) && !rules.Classic,
+		// A first start that was cut short, or that the node failed, will be tried again.
+		Released: (c.State.Ended() && !c.State.AwaitsRestart() || c.State.FailedToStart() && c.State.BadStart) && !rules.Classic,
+		Stopped:  c.State.AwaitsRestart() && !rules.Classic,
 	}
 }
 

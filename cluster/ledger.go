@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"sync"
 	"time"
 
@@ -32,8 +33,9 @@ type ledger struct {
 
 	mu       sync.Mutex // never held across I/O
 	fleet    scheduler.Fleet
-	accounts map[string]*account // by node ID
-	claims   map[string]*claim   // by the name that they hold
+	accounts map[string]*account   // by node ID
+	claims   map[string]*claim     // by the name that they hold
+	late     map[string]lateCreate // by container ID
 	queue    queue.Queue
 }
 
@@ -47,6 +49,8 @@ type account struct {
 	starting map[string]int
 	// withheld counts the reasons to place nothing here, however healthy the engine is.
 	withheld int
+	// placedIn is the last term in which this manager has placed a container here.
+	placedIn context.Context
 	// used is what the node's host was last measured to use.
 	used   node.Resources
 	usedAt time.Time
@@ -71,7 +75,7 @@ func newLedger(containers *inventory.Inventory, rules spec.Rules, maxWaiting int
 	lastTried, _ := lru.New[string, string](rememberedDoubts) // fails only for a size below 1
 	return &ledger{
 		containers: containers, rules: rules, lastTried: lastTried, queue: queue.Queue{Limit: maxWaiting},
-		accounts: map[string]*account{}, claims: map[string]*claim{},
+		accounts: map[string]*account{}, claims: map[string]*claim{}, late: map[string]lateCreate{},
 	}
 }
 
@@ -121,7 +125,7 @@ func (l *ledger) describe(e *engine.Engine, status *engine.Status, overcommit fl
 	n := a.edit()
 	n.Name, n.Labels, n.Platforms, n.APIVersion = status.Name, status.Labels, platforms, status.API.Max
 	n.Capacity, n.GPUs = physical.Overcommit(overcommit), gpus
-	n.Cordoned = status.Cordoned
+	n.Cordoned, n.Failing = status.Cordoned, status.Trouble.PassedOver
 	l.queue.Changed(n)
 }
 
@@ -163,6 +167,8 @@ func (l *ledger) replace(e *engine.Engine, was, is *engine.Container) {
 	if fulfilled := l.claims[is.Name]; fulfilled != nil && fulfilled.account == a {
 		before = cmp.Or(before, fulfilled.holding)
 		l.drop(fulfilled)
+	} else if was == nil {
+		l.noteIfLate(a, is, holding)
 	}
 	if !is.Inspected() && before != nil { // what it holds is unknown, and no less for that
 		holding.Resources, holding.Ports, holding.GPUs = before.Resources, before.Ports, before.GPUs

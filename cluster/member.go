@@ -96,6 +96,7 @@ func (m *member) StatusChanged(was, is *engine.Status) {
 			c.config.Log.WithError(err).Warnf("Node %s is taken to have no GPU, as its label %s is wrong", is.Name, label.GPUs)
 		}
 	}
+	c.logTrouble(was, is)
 	if was.State != is.State {
 		c.tellGateway(m.engine)
 	}

@@ -38,8 +38,8 @@ func (c *Cluster) describeNode(n Node) report.Node {
 		GPUs:   report.Usage{Capacity: float64(n.GPUs), Reserved: float64(n.ReservedGPUs)},
 		Labels: n.Labels, EngineVersion: n.Version,
 	}
-	if n.Err != nil {
-		described.Error = n.Err.Error()
+	if err := n.Problem(); err != nil {
+		described.Error, described.Failing = err.Error(), n.Trouble.PassedOver
 	}
 	if used, known := c.ledger.load(n.ID); known && n.State == engine.Healthy {
 		described.CPUs.Used, described.Memory.Used = new(inCPUs(used.NanoCPUs)), new(float64(used.Memory))

@@ -61,7 +61,9 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 	if job.request, err = c.newRequest(job.spec, job.image); err != nil {
 		return nil, err
 	}
-	job.request.Platform, job.request.Requirements = platformOf(platform), learnt.requirements
+	job.request.Platform, job.request.Requirements = platformOf(platform), slices.Clip(learnt.requirements)
+	c.require(job.request, engine.NeedsOf(&job.spec.Host))
+	c.requireGPUs(job)
 	if options.Name != "" {
 		if job.request.Name, err = spec.CheckName(options.Name); err != nil {
 			return nil, err
@@ -115,7 +117,7 @@ func (c *Cluster) findTies(job *creation) (err error) {
 
 // warningsOn returns what the client should know of a container placed on e.
 func (job *creation) warningsOn(e *engine.Engine) []string {
-	warnings := slices.Clip(job.spec.Warnings)
+	var warnings []string
 	if job.survey != nil {
 		if warning := job.survey.Warning(e); warning != "" {
 			warnings = append(warnings, warning)

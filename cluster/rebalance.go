@@ -115,7 +115,7 @@ func (l *ledger) model() *model {
 	l.mu.Lock()
 	for _, n := range l.fleet.Nodes() {
 		copied := new(n.AtBest())
-		copied.Health, copied.Cordoned = n.Health, n.Cordoned
+		copied.Health, copied.Cordoned, copied.Failing = n.Health, n.Cordoned, n.Failing
 		m.nodes, holdings[copied] = append(m.nodes, copied), slices.Collect(maps.Values(l.accounts[n.ID].held))
 	}
 	l.mu.Unlock()

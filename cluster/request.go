@@ -24,7 +24,7 @@ func (c *Cluster) newRequest(container *spec.Container, image *images.Choice) (*
 		return nil, err
 	}
 	req.Resources = node.Resources(container.Reservation())
-	req.GPUs, req.Image = node.GPUs(container.GPUs()), imageOf(container.Image, image)
+	req.Image = imageOf(container.Image, image)
 	req.Strategy, req.Spread = container.Placement.Strategy, container.Placement.Spread
 	if _, err := strategy.ByName(req.Strategy); err != nil && req.Strategy != "" {
 		return nil, fault.Invalid("label %s: %v", label.Strategy, err)

@@ -15,9 +15,12 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// harmlessRetries is how many more times a create is tried after failures that
-// are known to have made no container and to be no fault of the request.
-const harmlessRetries = 2
+// These are how many more times a create is tried after failures that have made no container:
+// those that are known to be no fault of the request, and those that may be.
+const (
+	harmlessRetries = 8
+	unclearRetries  = 2
+)
 
 // hindsight is what the earlier tries of one create have shown.
 type hindsight struct {
@@ -29,6 +32,15 @@ type hindsight struct {
 	survey       *binds.Survey // nil while the first choice may have the host paths
 	failure      error         // the last one
 	failedOn     *engine.Engine
+	// suspects have failed the create for a cause that may lie in the request.
+	suspects map[*engine.Engine]error
+}
+
+// succeeded counts the unclear failures against their nodes, as the request has proved sound.
+func (h *hindsight) succeeded() {
+	for e, err := range h.suspects {
+		e.Failed(engine.Create, err)
+	}
 }
 
 // learn notes a failure on e, and reports whether the create is worth another try.
@@ -43,15 +55,21 @@ func (c *Cluster) learn(ctx context.Context, h *hindsight, job *creation, e *eng
 	h.failure, h.failedOn = err, e
 	elsewhere := node.Requirement{Unmet: "failed this create", Met: func(n *node.Node) bool { return n.ID != e.ID }}
 	left := &h.harmless
-	switch {
+	switch blame := engine.BlameFor(err); {
+	case blame == engine.BlameNode:
+		e.Failed(engine.Create, err)
+		h.requirements = append(h.requirements, elsewhere)
 	case errors.Is(err, errStaleView):
 	case errors.Is(err, images.ErrNotCopied):
 		holders := job.image.Holders()
 		h.requirements = append(h.requirements, node.Requirement{Unmet: "lacked the image", Met: func(n *node.Node) bool { return holders[n.ID] }})
-	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, tie.ErrNotHere):
+	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, tie.ErrNotHere), blame == engine.BlameMismatch:
 		h.requirements = append(h.requirements, elsewhere)
 	case engine.Refused(err) && errdefs.IsInternal(err):
 		h.requirements, left = append(h.requirements, elsewhere), &h.retries
+		if blame == engine.BlameUnclear {
+			h.suspects[e] = err
+		}
 	default:
 		return false
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"hash/fnv"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -104,10 +103,7 @@ func (c *Cluster) bindSuccessor(job *creation) {
 }
 
 func (c successions) Start(ctx context.Context, container *engine.Container) error {
-	return c.networks.Join(ctx, container, func() error {
-		_, err := container.Engine.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/start"})
-		return err
-	})
+	return c.start(ctx, container)
 }
 
 // demandsOf returns what a ward asks of any node, whatever else is there.

@@ -25,7 +25,7 @@ func TestClassicTakesAnySharesForCPUs(t *testing.T) {
 
 func TestClassicReadsSharesBackAndDoesNotWarn(t *testing.T) {
 	// 512 of 1024 shares are half of the engine's 4 CPUs, and the create asks for one more.
-	bothModes(t, 1, "1 / 4, 1 warnings", "3 / 4, 0 warnings", func(t *testing.T, c *rig.Cluster) string {
+	bothModes(t, 1, "0 / 4, 0 warnings", "3 / 4, 0 warnings", func(t *testing.T, c *rig.Cluster) string {
 		c.Engines[0].Direct().Call(`POST /containers/create?name=direct {"Image":"busybox","HostConfig":{"CpuShares":512}}`).Is(201)
 		await.Equal(t, "containers", 1, func() int { return len(c.List()) })
 		created := c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":1}}`).Is(201)
@@ -72,7 +72,7 @@ func TestClassicListsNamesWithTheirNode(t *testing.T) {
 
 func TestCPUSharesAsCPUsSurviveARestart(t *testing.T) {
 	t.Parallel()
-	c := rig.Manage(t, rig.NewEngines(t, 1, simengine.Options{CPUs: 3}))
+	c := rig.Manage(t, rig.NewEngines(t, 1, simengine.Options{CPUs: 3}), "--classic")
 	id := c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":1}}`).Is(201).Get("Id")
 	c.Inspect(id).Has("HostConfig.CpuShares", "342") // 1024 / 3, rounded up
 	c.Stop()

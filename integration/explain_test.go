@@ -83,9 +83,8 @@ func TestExplainPrintsATable(t *testing.T) {
 			"web would go to n1 (strategy spread).\n", " spread ×1 ", "\nn3    fails constraint zone==eu-*\n", "Trace: computing predicates ",
 		},
 		"-m 32g -e constraint:zone!=eu-north busybox": {"busybox would be refused: " + noFit, "NODE  VERDICT\nn1    lacks memory"},
-		"-c 2 busybox":               {"Note: --cpu-shares 2 is taken as a number of CPUs"},
-		"-l shoal.wait=soon busybox": {"shoal: label shoal.wait must be a length of time"},
-		"--container absent":         {"shoal: No such container: absent"},
+		"-l shoal.wait=soon busybox":                  {"shoal: label shoal.wait must be a length of time"},
+		"--container absent":                          {"shoal: No such container: absent"},
 	} {
 		stdout, stderr, _ := runExplain(t, c, line)
 		for _, want := range wants {

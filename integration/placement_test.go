@@ -43,7 +43,6 @@ func TestWhereAContainerLands(t *testing.T) {
 	for line, want := range map[string]string{
 		"-m 32g":                               "n2",
 		"--cpus 8":                             "n3",
-		"--cpu-shares 8":                       "n3",
 		"-e constraint:zone==us-*":             "n3",
 		"-e constraint:zone==/north$/":         "n2",
 		"-e constraint:disk==ssd":              "n1",

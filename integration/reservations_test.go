@@ -99,7 +99,7 @@ func TestReservationsSurviveTheManager(t *testing.T) {
 	t.Parallel()
 	c := smallCluster(t, 1)
 	c.Run("--name one -m 1500m --cpus 1")
-	c.Create("-p 8888:80 --cpu-shares 1")
+	c.Create("-p 8888:80 --cpus 1")
 	c.Stop()
 	c.Start()
 

@@ -110,19 +110,3 @@ func TestBodyKeepsItsLength(t *testing.T) {
 	c.Call("POST /containers/%s/start {}", id).Is(204)
 	equal(t, "the length", <-lengths, 2)
 }
-
-func TestCreateMovesOnFromAFailingEngineOnlyIfAskedTo(t *testing.T) {
-	t.Parallel()
-	for retries, want := range map[string]int{"0": 500, "1": 201} {
-		c := rig.NewCluster(t, 2, "--cluster-opt", "swarm.createretry="+retries)
-		c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-			fails := strings.HasSuffix(r.URL.Path, "/containers/create")
-			if fails {
-				http.Error(w, "no space left on device", http.StatusInternalServerError)
-			}
-			return fails
-		})
-		c.TryCreate("-e constraint:node==~n1").Is(want)
-		c.TryCreate("-e constraint:node==n1").Refuses(500, "no space left")
-	}
-}

@@ -58,7 +58,7 @@ func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, erro
 }
 
 func (a *Assigner) current(client string) *engine.Engine {
-	if e := a.engines.ByID(a.store.Builder(client)); e != nil && e.TakesWork() {
+	if e := a.engines.ByID(a.store.Builder(client)); e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
 		return e
 	}
 	return nil

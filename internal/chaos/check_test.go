@@ -111,7 +111,6 @@ func TestCheck(t *testing.T) {
 			"an exit makes room":                    well().at(2, web, die).at(3, db, create),
 			"a crash makes room":                    well().fault(KillEngine, "a", 2, 3).at(4, db, create),
 			"a removal before any start makes room": well().at(2, web, die).at(3, db, create).at(4, db, destroy).at(5, db, create),
-			"a failed start makes room":             well().waiting(Unknown, 5),
 			"a restart overbooks":                   well().at(2, web, die).at(3, db, create).at(4, web, start),
 			"a crash ends the original":             newStory().fault(KillEngine, "a", 5, 50).moved(99),
 			"copies overlap with no agent":          newStory().fault(KillAgent, "a", 5, 30).moved(41),
@@ -133,6 +132,7 @@ func TestCheck(t *testing.T) {
 		},
 		NoOverbooking: {
 			"before a start fails":           well().waiting(Unknown, 3),
+			"after a failed start":           well().waiting(Unknown, 5),
 			"after a refused start":          well().waiting(Refused, 5),
 			"after a start that came late":   well().waiting(Unknown, 5).at(6, db, start),
 			"beside one that runs":           well().at(2, db, create),

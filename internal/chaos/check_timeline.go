@@ -3,7 +3,6 @@ package chaos
 import (
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -55,9 +54,6 @@ func (h History) nextCrash(node string, after time.Duration) time.Duration {
 func checkPlacements(h History, capacity map[string]int64) (violations []Violation) {
 	placements := h.spans(events.ActionCreate)
 	for i, placed := range placements {
-		placements[i].to = min(placed.to, h.failedStart(placed))
-	}
-	for i, placed := range placements {
 		var holders []Container
 		var reserved int64
 		for _, other := range placements[:i+1] {
@@ -72,21 +68,6 @@ func checkPlacements(h History, capacity map[string]int64) (violations []Violati
 		}
 	}
 	return violations
-}
-
-// failedStart returns when a start was asked for that its client saw fail and its engine never
-// carried out. That frees the container's room, and engines have no event for it.
-func (h History) failedStart(placed span) time.Duration {
-	if slices.ContainsFunc(h.Events, func(e Event) bool { return e.ID == placed.ID && e.Action == events.ActionStart }) {
-		return forever
-	}
-	at := forever
-	for _, op := range h.Ops {
-		if op.Verb == Start && op.Outcome == Unknown && op.Name == placed.Name && op.Began >= placed.from {
-			at = min(at, op.Began)
-		}
-	}
-	return at
 }
 
 // checkFences finds copies that ran together while the agent of the older could have stopped it.

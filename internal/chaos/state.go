@@ -28,7 +28,7 @@ type State struct {
 type Found struct {
 	Container
 	Running bool
-	// Waiting is set until its first start is tried.
+	// Waiting is set until it has run. No client asks for a container that cannot start.
 	Waiting bool
 }
 
@@ -81,7 +81,7 @@ func (n *node) containers(ctx context.Context) (found []Found, err error) {
 		}
 		described := n.describe(c.ID, c.Name, c.Config.Labels)
 		described.Memory = c.HostConfig.Memory
-		found = append(found, Found{described, c.State.Running, c.State.Status == container.StateCreated && c.State.ExitCode == 0})
+		found = append(found, Found{described, c.State.Running, c.State.Status == container.StateCreated})
 	}
 	return found, nil
 }

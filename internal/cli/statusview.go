@@ -30,7 +30,10 @@ func (v statusView) write(status report.Status, now time.Time) {
 	healthy, running := 0, 0
 	for _, n := range status.Nodes {
 		if n.State == "Healthy" {
-			healthy, running = healthy+1, running+n.Running
+			running += n.Running
+			if !n.Failing {
+				healthy++
+			}
 		}
 	}
 	fmt.Fprintf(v.w, "Nodes: %d of %d healthy   Running: %d   Waiting: %d\n", healthy, len(status.Nodes), running, len(status.Waiting))
@@ -96,6 +99,8 @@ func stateOf(n report.Node) cell {
 	switch {
 	case n.State == "Unhealthy":
 		return cell{n.State, red}
+	case n.Failing:
+		return cell{"Failing", red}
 	case n.State != "Healthy":
 		return cell{n.State, yellow}
 	case n.Availability == "pause":

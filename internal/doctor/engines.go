@@ -34,6 +34,7 @@ func (c Cluster) examineEngines(ctx context.Context, found *findings, reached ma
 		if status.EngineID != "" {
 			byEngineID[status.EngineID] = append(byEngineID[status.EngineID], e)
 		}
+		examineTrouble(found, status)
 		if lag := status.ClockLag; lag != 0 {
 			direction := "behind"
 			if lag < 0 {

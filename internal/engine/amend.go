@@ -37,5 +37,5 @@ func (e *Engine) applyAmendment(s *Status) {
 // TakesWork reports whether the engine may be chosen for something new.
 func (e *Engine) TakesWork() bool {
 	status := e.Status()
-	return status.State == Healthy && !status.Cordoned
+	return status.State == Healthy && !status.Cordoned && !status.Trouble.PassedOver
 }

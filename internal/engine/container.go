@@ -25,6 +25,7 @@ type Container struct {
 	// LinkNames are the further names, such as "web/db", that --link gives it.
 	LinkNames []string
 	ImageID   string
+	LogDriver string
 	// Image is the reference that it was made from.
 	Image  string
 	Labels map[string]string
@@ -76,17 +77,24 @@ type details struct {
 	State   struct {
 		Status                string
 		ExitCode              int
+		Error                 string
 		StartedAt, FinishedAt time.Time
 		Health                struct{ Status string }
 	}
-	HostConfig struct {
+	RestartCount int
+	HostConfig   struct {
 		Limits
+		RestartPolicy  container.RestartPolicy
+		Runtime        string
+		LogConfig      struct{ Type string }
+		Devices        []container.DeviceMapping
 		NetworkMode    container.NetworkMode
 		PortBindings   nat.PortMap
 		DeviceRequests []container.DeviceRequest
 	}
 	Config struct {
 		Image        string
+		Env          []string
 		ExposedPorts nat.PortSet
 	}
 	NetworkSettings struct{ Ports nat.PortMap }
@@ -128,8 +136,12 @@ func (e *Engine) newContainer(summary gjson.Result, inspected *details, readAt t
 	c.checksum, c.readAt, c.inspectedAt = e.checksum(summary), readAt, time.Now()
 	c.Created = status.ourTime(inspected.Created)
 	c.Image = intern(cmp.Or(c.Labels[label.Image], inspected.Config.Image))
-	c.Limits, c.GPUs = inspected.HostConfig.Limits, GPUsOf(inspected.HostConfig.DeviceRequests)
+	host := &inspected.HostConfig
+	c.Limits, c.LogDriver = host.Limits, intern(host.LogConfig.Type)
+	c.GPUs = GPUsUsed(host.DeviceRequests, host.Devices, host.Runtime, inspected.Config.Env)
 	c.State = ContainerState{
+		Restarts:   inspected.restartsWithEngine(),
+		BadStart:   inspected.cannotStart(),
 		Status:     intern(inspected.State.Status),
 		Health:     intern(inspected.State.Health.Status),
 		ExitCode:   inspected.State.ExitCode,

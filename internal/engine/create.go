@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -37,7 +38,8 @@ func (c *Creation) finish(found map[string]*Container) {
 // It saves the inspect, which would only repeat them.
 func (c *Creation) Read(ctx context.Context, id string, config *container.Config, host *container.HostConfig) error {
 	e, made := c.engine, time.Now()
-	if host.NetworkMode.IsHost() || len(host.DeviceRequests) > 0 { // the request does not say which ports or devices it got
+	mayHaveGPUs := len(host.DeviceRequests)+len(host.Devices) > 0 || gpuVariable(cmp.Or(host.Runtime, e.Status().Features.DefaultRuntime)) != ""
+	if host.NetworkMode.IsHost() || mayHaveGPUs { // the request does not say which ports or devices it got
 		return e.Refresh(ctx, id)
 	}
 	listed, err := e.list(ctx, []string{id})
@@ -60,5 +62,6 @@ func asRequested(config *container.Config, host *container.HostConfig, created t
 	d := &details{Created: created}
 	d.State.Status, d.Config.Image = container.StateCreated, config.Image
 	d.HostConfig.Limits, d.HostConfig.PortBindings = LimitsOf(host), host.PortBindings
+	d.HostConfig.LogConfig.Type = host.LogConfig.Type
 	return d
 }

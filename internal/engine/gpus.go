@@ -1,14 +1,24 @@
 package engine
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 )
 
-// cdiGPU starts the CDI name of an NVIDIA GPU, as --device takes it.
-const cdiGPU = "nvidia.com/gpu="
+const cdiDriver = "cdi"
+
+var (
+	// gpuDrivers are the device drivers by which engines hand out GPUs.
+	gpuDrivers = []string{"nvidia", "nvidia.cdi", "nvidia.runtime-hook", "amd"}
+	// gpuCapabilities are those by which a request that names no driver gets one of them.
+	gpuCapabilities = []string{"gpu", "nvidia", "amd", "compute", "compat32", "graphics", "utility", "video", "display"}
+
+	cdiGPU  = regexp.MustCompile(`^(?:(?:runtime\.)?nvidia|amd)\.com/gpu=(.+)$`)
+	gpuFile = regexp.MustCompile(`^/dev/nvidia(\d+)$`)
+)
 
 // GPUs are the GPUs that a container asks its engine for.
 type GPUs struct {
@@ -17,29 +27,95 @@ type GPUs struct {
 	IDs   []string
 }
 
+func (g GPUs) isZero() bool { return !g.All && g.Count == 0 && len(g.IDs) == 0 }
+
+// name adds the devices in a list with commas, which is how the vendors' runtimes read each ID.
+func (g *GPUs) name(list string) {
+	for id := range strings.SplitSeq(list, ",") {
+		if match := cdiGPU.FindStringSubmatch(id); match != nil {
+			id = match[1]
+		}
+		switch id = strings.TrimSpace(id); id {
+		case "", "none", "void":
+		case "all":
+			g.All = true
+		default:
+			g.IDs = append(g.IDs, id)
+		}
+	}
+}
+
+func (g GPUs) canonical() GPUs {
+	if g.All {
+		return GPUs{All: true}
+	}
+	slices.Sort(g.IDs)
+	g.IDs = slices.Compact(g.IDs)
+	return g
+}
+
 // GPUsOf adds up the device requests that are for GPUs.
 func GPUsOf(requests []container.DeviceRequest) (sum GPUs) {
 	for _, r := range requests {
-		if IsGPURequest(r) {
+		forGPUs := IsGPURequest(r)
+		if forGPUs {
 			sum.All = sum.All || r.Count < 0
 			sum.Count += min(max(r.Count, 0), 1<<20) // so that no sum overflows
-			sum.IDs = append(sum.IDs, r.DeviceIDs...)
 		}
-		for _, device := range r.DeviceIDs {
-			if id, isGPU := strings.CutPrefix(device, cdiGPU); isGPU && r.Driver == "cdi" {
-				sum.IDs = append(sum.IDs, id)
+		for _, id := range r.DeviceIDs {
+			if forGPUs || r.Driver == cdiDriver && cdiGPU.MatchString(id) {
+				sum.name(id)
 			}
 		}
 	}
-	if sum.All || slices.Contains(sum.IDs, "all") {
-		return GPUs{All: true}
-	}
-	slices.Sort(sum.IDs)
-	sum.IDs = slices.Compact(sum.IDs)
-	return sum
+	return sum.canonical()
 }
 
-// IsGPURequest reports whether r is what --gpus or Compose make to ask for NVIDIA GPUs.
+// IsGPURequest reports whether an engine would pass r to one of its GPU drivers.
 func IsGPURequest(r container.DeviceRequest) bool {
-	return r.Driver == "nvidia" || r.Driver == "" && slices.Contains(slices.Concat(r.Capabilities...), "gpu")
+	if r.Driver != "" {
+		return slices.Contains(gpuDrivers, r.Driver)
+	}
+	return slices.ContainsFunc(r.Capabilities, func(all []string) bool {
+		return slices.Contains(all, "gpu") || !slices.ContainsFunc(all, func(c string) bool { return !slices.Contains(gpuCapabilities, c) })
+	})
+}
+
+// GPUsUsed returns the GPUs that a container gets by its device requests. Without any, it
+// gets those that its environment names to a vendor's runtime, and those whose files it is given.
+func GPUsUsed(requests []container.DeviceRequest, files []container.DeviceMapping, runtime string, env []string) GPUs {
+	used := GPUsOf(requests)
+	if !used.isZero() {
+		return used
+	}
+	if variable := gpuVariable(runtime); variable != "" {
+		for _, entry := range slices.Backward(env) {
+			if name, list, _ := strings.Cut(entry, "="); name == variable {
+				used.name(list)
+				break
+			}
+		}
+	}
+	for _, file := range files {
+		if match := gpuFile.FindStringSubmatch(file.PathOnHost); match != nil {
+			used.name(match[1])
+		}
+	}
+	return used.canonical()
+}
+
+// gpuVariable returns the variable by which a runtime hands out GPUs, if it does.
+func gpuVariable(runtime string) string {
+	switch {
+	case strings.HasPrefix(runtime, "nvidia"):
+		return "NVIDIA_VISIBLE_DEVICES"
+	case runtime == "amd":
+		return "AMD_VISIBLE_DEVICES"
+	}
+	return ""
+}
+
+// NamesGPUs reports whether an environment would get a container GPUs from some runtime.
+func NamesGPUs(env []string) bool {
+	return !GPUsUsed(nil, nil, "nvidia", env).isZero() || !GPUsUsed(nil, nil, "amd", env).isZero()
 }

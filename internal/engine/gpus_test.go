@@ -22,7 +22,7 @@ func TestGPUsOf(t *testing.T) {
 		`[{"Driver":"cdi","DeviceIDs":["nvidia.com/gpu=all"]}]`:                        {All: true},
 		`[{"Driver":"nvidia","DeviceIDs":["all"]}]`:                                    {All: true},
 
-		`[{"Driver":"amd","Count":1,"Capabilities":[["gpu"]]}]`: {},
+		`[{"Driver":"amd","Count":1,"Capabilities":[["gpu"]]}]`: {Count: 1},
 		`[{"Count":1,"Capabilities":[["tpu"]]}]`:                {},
 	} {
 		var decoded []container.DeviceRequest

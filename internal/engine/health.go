@@ -34,6 +34,8 @@ type Status struct {
 	// Since is when State last changed.
 	Since    time.Time
 	Cordoned bool
+	// Trouble is zero unless State is Healthy: an engine that comes back gets a fresh start.
+	Trouble Trouble
 
 	failures int
 }
@@ -45,7 +47,7 @@ func (e *Engine) updateStatus(change func(*Status)) {
 	change(&is)
 	is.Health, is.UpdatedAt = 0, time.Now()
 	if is.State != was.State {
-		is.Since = is.UpdatedAt
+		is.Since, is.Trouble = is.UpdatedAt, Trouble{}
 	}
 	if is.State == Healthy {
 		is.Health = 100 - is.failures*100/e.pool.policy.FailureLimit
@@ -91,7 +93,7 @@ func (e *Engine) recordFailure(ctx context.Context, err error) {
 }
 
 // probe pings the engine now and then, and at once when it is suspect. Pings
-// alone decide its health: a slow answer to a hard question is no failure.
+// alone decide its State: a slow answer to a hard question is no failure.
 func (s *session) probe(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {

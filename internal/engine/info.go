@@ -64,7 +64,8 @@ type Info struct {
 	// RootDir is where the engine keeps its data on its host.
 	RootDir string
 	// Drivers are the engine's volume and network drivers.
-	Drivers map[Kind][]string
+	Drivers  map[Kind][]string
+	Features Features
 
 	// ClockLag is what turns a time on the engine's clock into one on ours. It is zero
 	// unless they are several seconds apart.
@@ -139,6 +140,7 @@ func (e *Engine) readInfo(ctx context.Context, vet func(ctx context.Context, eng
 		},
 		EngineID:  reported.ID,
 		RootDir:   reported.DockerRootDir,
+		Features:  featuresOf(&reported),
 		Drivers:   map[Kind][]string{Volume: reported.Plugins.Volume, Network: reported.Plugins.Network},
 		OwnLabels: nodeLabels(&reported, extraLabels),
 		Platforms: []Platform{normalPlatform(reported.OSType, reported.Architecture)},

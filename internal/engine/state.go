@@ -15,6 +15,10 @@ type ContainerState struct {
 	Health                container.HealthStatus
 	ExitCode              int
 	StartedAt, FinishedAt time.Time
+	// Restarts is set if the restart policy applies to it once it has exited.
+	Restarts bool
+	// BadStart is set if its last start failed for a fault in its own settings.
+	BadStart bool
 }
 
 // Running reports whether plain `docker ps` shows the container.

@@ -6,7 +6,7 @@ const (
 	// Node shows the name of the container's node. It is added to what an
 	// engine reports and never stored, so it cannot go stale.
 	Node = "shoal.node"
-	// CPUs records that --cpu-shares was given as this number of CPUs.
+	// CPUs records that --cpu-shares stands for this number of CPUs.
 	CPUs = "shoal.cpus"
 
 	// Image holds the image that was asked for, where the engine had to be given

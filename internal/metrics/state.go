@@ -49,11 +49,13 @@ type gauges chan<- prometheus.Metric
 func (g gauges) nodes(nodes []report.Node) {
 	states, containers := map[string]float64{"pending": 0, "healthy": 0, "unhealthy": 0}, map[string]float64{"running": 0, "other": 0}
 	var cpus, memory, gpus report.Usage
+	var failing float64
 	for _, n := range nodes {
 		states[strings.ToLower(n.State)]++
 		if n.State != "Healthy" {
 			continue
 		}
+		failing += number(n.Failing)
 		containers["running"] += float64(n.Running)
 		containers["other"] += float64(n.Containers - n.Running)
 		for sum, usage := range map[*report.Usage]report.Usage{&cpus: n.CPUs, &memory: n.Memory, &gpus: n.GPUs} {
@@ -62,6 +64,7 @@ func (g gauges) nodes(nodes []report.Node) {
 		}
 	}
 	g.setEach("shoal_nodes", "Nodes.", "state", states)
+	g.set("shoal_failing_nodes", "Healthy nodes that are passed over, as they fail to create or start containers.", failing)
 	g.setEach("shoal_containers", "Containers on healthy nodes.", "state", containers)
 	for unit, sum := range map[string]report.Usage{"cpus": cpus, "memory_bytes": memory, "gpus": gpus} {
 		g.set("shoal_capacity_"+unit, "What the healthy nodes can hand out, with overcommit.", sum.Capacity)

@@ -74,7 +74,9 @@ func (d demand) everyShared(req *node.Request, n *node.Node, ok func(spare, want
 // approach makes n the ticket's nearest node, if it is nearer than the last. Since
 // creates that do not wait are kept from that node, the distance only shrinks.
 func (t *Ticket) approach(n *node.Node) {
-	usable := func() bool { return n.Health > 0 && !n.Cordoned && t.prospect(n) != scheduler.Never }
+	usable := func() bool {
+		return n.Health > 0 && !n.Cordoned && (!n.Failing || t.Request.AllowFailing) && t.prospect(n) != scheduler.Never
+	}
 	switch {
 	case n == t.nearest:
 		if !usable() {

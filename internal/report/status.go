@@ -31,6 +31,8 @@ type Node struct {
 	Running      int    `json:"running"`
 	Containers   int    `json:"containers"`
 	Error        string `json:"error,omitempty"`
+	// Failing is set while a Healthy node is passed over, as it fails to create or start containers.
+	Failing bool `json:"failing,omitempty"`
 
 	CPUs Usage `json:"cpus"`
 	// Memory is in bytes.

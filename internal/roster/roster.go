@@ -77,8 +77,12 @@ func (r *Roster) Healthy() []*engine.Engine {
 }
 
 // Working returns the healthy engines that are not cordoned, in the order of their IDs.
+// Those that fail to run containers are among them only if there are no others.
 func (r *Roster) Working() []*engine.Engine {
-	return slices.DeleteFunc(r.All(), func(e *engine.Engine) bool { return !e.TakesWork() })
+	if working := slices.DeleteFunc(r.All(), func(e *engine.Engine) bool { return !e.TakesWork() }); len(working) > 0 {
+		return working
+	}
+	return slices.DeleteFunc(r.Healthy(), func(e *engine.Engine) bool { return e.Status().Cordoned })
 }
 
 // Unread returns the engines that belong to the cluster by the store's account,

@@ -13,13 +13,13 @@ const (
 		privileged publish-all,P quiet,q read-only rm sig-proxy tty,t use-api-socket`
 
 	ignoredWithValues = `add-host attach,a blkio-weight blkio-weight-device cap-add cap-drop cgroup-parent
-		cidfile cpu-count cpu-percent cpu-rt-period cpu-rt-runtime cpuset-cpus cpuset-mems detach-keys
+		cidfile cpu-count cpu-percent cpu-rt-period cpu-rt-runtime detach-keys
 		device-cgroup-rule device-read-bps device-read-iops device-write-bps device-write-iops
 		dns dns-opt dns-option dns-search domainname entrypoint group-add
 		health-cmd health-interval health-retries health-start-period health-timeout hostname,h
-		io-maxbandwidth io-maxiops ip ip6 isolation kernel-memory link-local-ip log-driver log-opt
-		mac-address memory-swap memory-swappiness net-alias network-alias oom-score-adj pids-limit pull
-		restart runtime security-opt shm-size stop-signal stop-timeout storage-opt sysctl tmpfs
+		io-maxbandwidth io-maxiops ip ip6 isolation kernel-memory link-local-ip log-opt
+		mac-address memory-swap memory-swappiness net-alias network-alias oom-score-adj pull
+		restart shm-size stop-signal stop-timeout storage-opt sysctl tmpfs
 		ulimit user,u userns uts workdir,w`
 )
 

@@ -19,6 +19,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/pflag"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/spec"
 )
 
@@ -50,11 +51,14 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.FuncP("memory", "m", "memory limit, a `size` such as 512m", setSize(&f.host.Memory))
 	flags.Func("memory-reservation", "soft memory limit, a `size`", setSize(&f.host.MemoryReservation))
 	flags.Func("cpus", "`number` of CPUs", f.setCPUs)
-	flags.Int64VarP(&f.host.CPUShares, "cpu-shares", "c", 0, "CPU weight; up to 16, a number of CPUs")
+	flags.Int64VarP(&f.host.CPUShares, "cpu-shares", "c", 0, "CPU weight; with --classic, a number of CPUs")
 	flags.Int64Var(&f.host.CPUQuota, "cpu-quota", 0, "CPU time in each period, in microseconds")
 	flags.Int64Var(&f.host.CPUPeriod, "cpu-period", 0, "length of that period, in microseconds")
 	flags.Func("gpus", "`GPUs`: all, a count, or '\"device=0,1\"'", f.addGPUs)
 	flags.Func("device", "a CDI `device` such as nvidia.com/gpu=0", f.addDevice)
+	flags.StringVar(&f.host.Runtime, "runtime", "", "the `runtime` to use")
+	flags.StringVar(&f.host.LogConfig.Type, "log-driver", "", "the log `driver`")
+	flags.StringVar(&f.host.CpusetCpus, "cpuset-cpus", "", "the `CPUs` to run on, such as 0-3")
 
 	flags.FuncP("publish", "p", "a `port` to publish, such as 8080:80", f.publish)
 	flags.Func("expose", "a `port` or range, which counts with --network host", f.expose)
@@ -70,11 +74,14 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.host.PidMode), "pid", "", "PID `namespace`, such as container:db")
 	flags.StringVar((*string)(&f.host.IpcMode), "ipc", "", "IPC `namespace`, such as container:db")
 
-	// These matter only in that old engines lack them.
+	// These matter only in that some engines lack them.
+	f.host.PidsLimit = flags.Int64("pids-limit", 0, "")
+	flags.StringArrayVar(&f.host.SecurityOpt, "security-opt", nil, "")
+	flags.StringVar(&f.host.CpusetMems, "cpuset-mems", "", "")
 	flags.Func("annotation", "", f.annotate)
 	flags.StringVar((*string)(&f.host.CgroupnsMode), "cgroupns", "", "")
 	flags.DurationVar(&f.health.StartInterval, "health-start-interval", 0, "")
-	for _, name := range []string{"net", "annotation", "cgroupns", "health-start-interval"} {
+	for _, name := range []string{"net", "pids-limit", "security-opt", "cpuset-mems", "annotation", "cgroupns", "health-start-interval"} {
 		flags.Lookup(name).Hidden = true
 	}
 	registerIgnored(flags)
@@ -85,7 +92,7 @@ func (f *Flags) Request(image string) (url.Values, container.CreateRequest) {
 	config := &container.Config{Image: image, ExposedPorts: f.exposed, Labels: map[string]string{}}
 	var directives spec.Directives
 	for _, entry := range slices.Concat(f.fileEnv, f.env) {
-		if directives.Take(entry) {
+		if directives.Take(entry) || engine.NamesGPUs([]string{entry}) {
 			config.Env = append(config.Env, entry)
 		}
 	}

@@ -34,8 +34,6 @@ type Container struct {
 
 	Directives
 	Placement Placement
-	// Warnings are for the client, besides those of the engine.
-	Warnings []string
 
 	document rawjson.Object
 	rules    Rules
@@ -45,7 +43,7 @@ type Container struct {
 
 // Parse reads the body of a create request.
 func Parse(body []byte, rules Rules) (*Container, error) {
-	var request container.CreateRequest
+	var request createRequest
 	if err := json.Unmarshal(body, &request); err != nil {
 		return nil, fault.Invalid("invalid JSON: %v", err)
 	}
@@ -55,6 +53,9 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 	}
 	if request.Image == "" {
 		return nil, fault.Invalid("no image specified")
+	}
+	if request.TopLevel != nil || request.Cpuset != "" {
+		return Parse(foldTopLevel(document, request.HostConfig != nil), rules)
 	}
 
 	c := &Container{Config: *request.Config, document: document, rules: rules}

@@ -54,5 +54,4 @@ func TestMalformedDirectivesAreRefused(t *testing.T) {
 func TestOneReschedulePolicyMayBeGivenBothWays(t *testing.T) {
 	c := parse(t, `"Env":["reschedule:off"],"Labels":{"com.docker.swarm.reschedule-policies":"[\"off\"]"}`)
 	expect(t, "the policy", c.Reschedule[0], "off")
-	expect(t, "warnings", c.Warnings, nil)
 }

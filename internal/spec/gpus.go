@@ -6,9 +6,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 )
 
-// GPUs returns the GPUs that the container asks for.
-func (c *Container) GPUs() engine.GPUs { return engine.GPUsOf(c.Host.DeviceRequests) }
-
 func (c *Container) checkGPUs() error {
 	for _, r := range c.Host.DeviceRequests {
 		if engine.IsGPURequest(r) && r.Count != 0 && len(r.DeviceIDs) > 0 {
@@ -22,10 +19,10 @@ func (c *Container) checkGPUs() error {
 // itself, an engine gives every container the same ones. The devices that the container
 // had named come first among ids.
 func (c *Container) UseGPUs(ids []string) {
-	if len(ids) == 0 {
+	if len(ids) == 0 || len(c.Host.DeviceRequests) == 0 {
 		return
 	}
-	counted := ids[max(len(ids)-c.GPUs().Count, 0):]
+	counted := ids[max(len(ids)-engine.GPUsOf(c.Host.DeviceRequests).Count, 0):]
 	c.document.Edit("HostConfig", func(host *rawjson.Object) {
 		var requests []string
 		for i, raw := range host.Get("DeviceRequests").Array() {

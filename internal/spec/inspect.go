@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"path"
+	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -24,6 +25,7 @@ func FromInspect(inspected gjson.Result, cpus int64) []byte {
 	}
 	if cpus > 0 {
 		host.Set("CpuShares", rawjson.Encode(cpus))
+		body.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.CPUs, rawjson.Encode(strconv.FormatInt(cpus, 10))) })
 	}
 	mode := container.NetworkMode(host.Get("NetworkMode").Str)
 	if body.Get("Hostname").Str == shortID || mode.IsContainer() || mode.IsHost() {

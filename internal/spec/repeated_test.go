@@ -8,7 +8,7 @@ import (
 
 // An engine merges objects that are given twice, as Parse does.
 func TestRepeatedHostConfigReachesTheEngineAsItWasRead(t *testing.T) {
-	c := parse(t, `"HostConfig":{"Memory":1000},"hostconfig":{"CpuShares":2}`)
+	c := parse(t, `"Labels":{"shoal.cpus":"2"},"HostConfig":{"Memory":1000},"hostconfig":{"CpuShares":2}`)
 	received, err := spec.Parse([]byte(c.Body(4)), spec.Rules{})
 	if err != nil {
 		t.Fatal(err)

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"strconv"
 
@@ -11,9 +10,6 @@ import (
 )
 
 const (
-	// maxSharesAsCPUs is the highest --cpu-shares that means a number of CPUs,
-	// as it did in Classic Swarm. Nobody means so little as a weight.
-	maxSharesAsCPUs = 16
 	// sharesOfWholeNode is the weight given to a container that has every CPU.
 	sharesOfWholeNode = 1024
 	// maxShares is the most that Linux takes.
@@ -75,19 +71,16 @@ func (r Rules) reserve(limits engine.Limits, cpusFromShares int64) Reservation {
 	return reserved
 }
 
+// readCPUShares takes shares for a number of CPUs in Classic mode. So it does where a label
+// says that they are, as in the request that replaces a container which was made that way.
 func (c *Container) readCPUShares() {
 	shares := c.Host.CPUShares
-	if shares < 1 || shares > maxSharesAsCPUs && !c.rules.Classic {
-		if shares > 0 && madeByClassic(c.Labels) { // the request brought its own Swarm ID
-			c.Labels[label.CPUs] = "0"
-		}
-		return
-	}
-	c.cpus = min(shares, maxShares)
-	c.Labels[label.CPUs] = strconv.FormatInt(shares, 10)
-	if !c.rules.Classic {
-		c.Warnings = append(c.Warnings, fmt.Sprintf(
-			"--cpu-shares %d is taken as a number of CPUs, as in Classic Swarm; --cpus %d says so on any Docker", shares, shares))
+	switch asCPUs := strconv.FormatInt(shares, 10); {
+	case shares < 1:
+	case c.rules.Classic || c.Labels[label.CPUs] == asCPUs:
+		c.cpus, c.Labels[label.CPUs] = min(shares, maxShares), asCPUs
+	case madeByClassic(c.Labels): // the request brought its own Swarm ID
+		c.Labels[label.CPUs] = "0"
 	}
 }
 

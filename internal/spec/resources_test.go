@@ -3,7 +3,6 @@ package spec_test
 import (
 	"fmt"
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -27,9 +26,7 @@ func TestReservation(t *testing.T) {
 		{"a quota of its own period", `"CpuQuota":50000,"CpuPeriod":20000`, 2.5e9, 0}, // 50,000 / 20,000
 		{"a quota is rounded", `"CpuQuota":20000,"CpuPeriod":30000`, 666_666_667, 0},  // 2/3
 		{"a period alone", `"CpuPeriod":20000`, 0, 0},
-		{"the fewest shares that are CPUs", `"CpuShares":1`, 1e9, 0},
-		{"the most shares that are CPUs", `"CpuShares":16`, 16e9, 0},
-		{"more shares are a weight", `"CpuShares":17`, 0, 0},
+		{"shares are a weight", `"CpuShares":5`, 0, 0},
 		{"--cpus before shares", `"CpuShares":4,"NanoCpus":500000000`, 0.5e9, 0},
 		{"a quota before shares", `"CpuShares":4,"CpuQuota":25000`, 0.25e9, 0}, // 25,000 / 100,000
 	} {
@@ -59,7 +56,7 @@ func TestHugeLimitsDoNotWrap(t *testing.T) {
 }
 
 func TestSharesThatMeanCPUsBecomeThatPartOfEachEngine(t *testing.T) {
-	c := parse(t, `"hostconfig":{"cpushares":2,"Novel":1.10}`)
+	c := parse(t, `"Labels":{"shoal.cpus":"2"},"hostconfig":{"cpushares":2,"Novel":1.10}`)
 	for engineCPUs, shares := range map[int]int{
 		2:  1024, // 2 * 1024 / 2
 		3:  683,  // 2 * 1024 / 3 = 682.7, rounded up
@@ -68,9 +65,6 @@ func TestSharesThatMeanCPUsBecomeThatPartOfEachEngine(t *testing.T) {
 	} {
 		expect(t, fmt.Sprint("HostConfig for CPUs: ", engineCPUs),
 			gjson.Get(c.Body(engineCPUs), "HostConfig").Raw, fmt.Sprintf(`{"CpuShares":%d,"Novel":1.10}`, shares))
-	}
-	if len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0], "--cpus 2") {
-		t.Errorf("got the warnings %q, want one that points to --cpus 2", c.Warnings)
 	}
 }
 

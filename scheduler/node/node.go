@@ -17,6 +17,7 @@ type Node struct {
 	APIVersion string     // the newest Docker API that it speaks, such as "1.44"
 	Health     int        // from 0, unusable, to 100
 	Cordoned   bool       // an operator keeps new containers from it
+	Failing    bool       // it answers, but has lately failed to create or start containers
 	Capacity   Resources  // overcommit included
 	GPUs       []GPU
 
@@ -57,6 +58,9 @@ type Container struct {
 	// Released marks a container that has exited. It holds no resources, and
 	// its ports and GPUs are avoided but not refused.
 	Released bool
+	// Stopped marks one that has exited, and that its engine will start again. It holds
+	// its resources and GPUs. Its ports are only avoided, since no engine binds one twice.
+	Stopped bool
 }
 
 // Add records that c is on the node, whether or not it fits.
@@ -70,12 +74,11 @@ func (n *Node) Add(c *Container) {
 		n.labels[key] = n.labels[key].with(value)
 	}
 
+	n.portsLike(c).add(c.Ports)
 	if c.Released {
-		n.releasedPorts.add(c.Ports)
 		n.releasedGPUs = n.releasedGPUs.with(c.GPUs)
 		return
 	}
-	n.heldPorts.add(c.Ports)
 	n.heldGPUs = n.heldGPUs.with(c.GPUs)
 	n.groups = n.groups.with(c.Group)
 	n.reserved, n.estimated = n.reserved.plus(c.Resources), n.estimated.plus(c.Estimate())
@@ -93,15 +96,22 @@ func (n *Node) Remove(c *Container) {
 		}
 	}
 
+	n.portsLike(c).remove(c.Ports)
 	if c.Released {
-		n.releasedPorts.remove(c.Ports)
 		n.releasedGPUs = n.releasedGPUs.without(c.GPUs)
 		return
 	}
-	n.heldPorts.remove(c.Ports)
 	n.heldGPUs = n.heldGPUs.without(c.GPUs)
 	n.groups = n.groups.without(c.Group)
 	n.reserved, n.estimated = n.reserved.minus(c.Resources), n.estimated.minus(c.Estimate())
+}
+
+// portsLike returns the set that c's ports belong in.
+func (n *Node) portsLike(c *Container) *portSet {
+	if c.Released || c.Stopped {
+		return &n.releasedPorts
+	}
+	return &n.heldPorts
 }
 
 // AtBest returns the node as it would be if it were well, open and had no containers. The

@@ -21,6 +21,9 @@ type Request struct {
 	// the container's group. Only soft expressions count for more.
 	Preferred map[string]bool
 
+	// AllowFailing lets the container go to a node that is Failing.
+	AllowFailing bool
+
 	Platform   Platform // an empty field accepts any
 	APIVersion string   // the oldest Docker API that will do; empty accepts any
 	APIFeature string   // the option that needs APIVersion, to name in a refusal

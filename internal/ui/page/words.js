@@ -30,6 +30,7 @@ export const notHealthy = "not healthy";
 
 export function stateOf(node) {
   if (node.state !== "Healthy") return node.state;
+  if (node.failing) return "Failing";
   return { pause: "Paused", drain: "Drained" }[node.availability] ?? node.state;
 }
 

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+// Blame says whose fault it is that an engine refused to create or start a container.
+type Blame int
+
+const (
+	// BlameRequest means that any node would have refused it, or that there was no refusal.
+	BlameRequest Blame = iota
+	// BlameMismatch means that the node is sound, and lacks something that the request names.
+	BlameMismatch
+	// BlameUnclear is for an internal error that names nothing in the request.
+	BlameUnclear
+	// BlameNode means that the node's disk has failed, whatever was asked.
+	BlameNode
+)
+
+const logFailure = "failed to initialize logging driver"
+
+// The status of a refusal does not tell whose fault it is: an engine answers 500 for an
+// unknown user or a port in use, and 400 for its own missing runc. So these go by its words.
+var (
+	diskFailure = anyPhrase(`no space left on device`, `input/output error`)
+
+	// hostFailure has the faults of a node that would otherwise pass for the request's.
+	hostFailure = anyPhrase(
+		`unable to retrieve OCI runtime error`, `"io\.containerd\.runc\.v2" binary not installed`, `address pools: bridge `,
+		`nvidia-container-cli: initialization error`, `device driver "(nvidia)?" with capabilities: \[\[gpu\]\]`,
+	)
+
+	mismatch = anyPhrase(
+		`unknown (or invalid )?runtime`, `binary not installed`, `failed to resolve runtime path`,
+		`no log driver named`, `error looking up \w+ plugin`, `plugin "\S+" not found`,
+		`device driver`, `CDI device`, `error gathering device information`, `nvidia-container-cli`,
+		`requested (CPUs|memory nodes) are not available`, `range of CPUs is from`, `your kernel does not support`,
+		`user namespaces`, `storage-opt`,
+	)
+
+	badRequest = anyPhrase(
+		// The command, the user, and the limits and settings of the process.
+		`container init`, `container process( caused)?: (exec|chdir)`, `no command specified`, `cannot mkdir`,
+		`unable to find (user|group)`, `uids and gids must be in range`,
+		`setting cgroup config`, `cgroup.parent`, `rlimit`, `sysctl`, `capabilit`, `seccomp profile`, `security.opt`,
+		// Ports, addresses and networks.
+		`port is already allocated`, `all ports are allocated`, `address already in use`, `cannot assign requested address`,
+		`network \S+ not found`, `could not (find|attach to) network`, `no configured subnet`, `user specified IP`,
+		`no available IPv\d addresses`, `already exists in network`, `invalid IP address`, `host-gateway`,
+		// Other containers.
+		`non running container`, `cannot join`, `no such container`, `non-shareable IPC`,
+		// Mounts and logs.
+		`mount source path`, `while mounting volume`, `failed to mount local volume`, `failed to populate volume`,
+		`not a shared`, `invalid (volume|mount|mode|tmpfs)`, `cannot mount volume`, logFailure,
+	)
+
+	// interrupted is the engine's word for a call whose client went away.
+	interrupted = anyPhrase(`context canceled`)
+)
+
+func anyPhrase(patterns ...string) *regexp.Regexp {
+	return regexp.MustCompile(`(?i)` + strings.Join(patterns, "|"))
+}
+
+// BlameFor judges the error of a create or a start.
+func BlameFor(err error) Blame {
+	refusal, refused := errors.AsType[*RefusalError](err)
+	switch {
+	case !refused:
+		return BlameRequest
+	case refusal.Status == http.StatusInternalServerError && diskFailure.MatchString(refusal.Message):
+		return BlameNode
+	case hostFailure.MatchString(refusal.Message):
+		return BlameUnclear
+	case mismatch.MatchString(refusal.Message):
+		return BlameMismatch
+	case refusal.Status != http.StatusInternalServerError, badRequest.MatchString(refusal.Message), interrupted.MatchString(refusal.Message):
+		return BlameRequest
+	}
+	return BlameUnclear
+}
+
+// lacksItsLogServer reports whether a start failed for want of the service that the node
+// sends all logs to. With any other log driver, the choice was the user's.
+func (c *Container) lacksItsLogServer(err error) bool {
+	usual := c.Engine.Status().Features.DefaultLogDriver
+	return Refused(err) && strings.Contains(err.Error(), logFailure) &&
+		usual != "json-file" && usual != "local" && cmp.Or(c.LogDriver, usual) == usual
+}
+
+// cannotStart reports whether the last start failed in a way that the next one would too.
+func (d *details) cannotStart() bool {
+	const notExecutable, notFound = 126, 127
+	code, message := d.State.ExitCode, d.State.Error
+	return message != "" && (code == notExecutable || code == notFound || badRequest.MatchString(message) || mismatch.MatchString(message))
+}

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/system"
+)
+
+// Features are listed under the names that a refusal gives them.
+const (
+	runtimeFeature      = "runtime "
+	cdiFeature          = "CDI device "
+	logDriverFeature    = "log driver "
+	volumeDriverFeature = "volume driver "
+	securityFeature     = "support for "
+	memoryLimits        = "support for memory limits"
+	cpuLimits           = "support for CPU limits"
+	cpuSets             = "support for CPU sets"
+	processLimits       = "support for process limits"
+
+	// cdiListedSince is the API version from which engines list their CDI devices.
+	cdiListedSince = "1.50"
+)
+
+// Features are what an engine says that it has, of the things that a create can name.
+type Features struct {
+	Listed                           []string // sorted
+	DefaultRuntime, DefaultLogDriver string
+}
+
+func featuresOf(info *system.Info) Features {
+	var listed []string
+	add := func(has bool, feature string) {
+		if has {
+			listed = append(listed, intern(feature))
+		}
+	}
+	for name := range info.Runtimes {
+		add(true, runtimeFeature+name)
+	}
+	for _, device := range info.DiscoveredDevices {
+		add(device.Source == cdiDriver, cdiFeature+device.ID)
+	}
+	for _, name := range info.Plugins.Log {
+		add(true, logDriverFeature+pluginName(name))
+	}
+	for _, name := range info.Plugins.Volume {
+		add(true, volumeDriverFeature+pluginName(name))
+	}
+	for _, option := range info.SecurityOptions { // each is name=NAME,KEY=VALUE...
+		name, _, _ := strings.Cut(strings.TrimPrefix(option, "name="), ",")
+		add(true, securityFeature+name)
+	}
+	add(info.MemoryLimit, memoryLimits)
+	add(info.CPUCfsQuota, cpuLimits)
+	add(info.CPUSet, cpuSets)
+	add(info.PidsLimit, processLimits)
+	slices.Sort(listed)
+	return Features{Listed: listed, DefaultRuntime: info.DefaultRuntime, DefaultLogDriver: info.LoggingDriver}
+}
+
+func pluginName(name string) string { return strings.TrimSuffix(name, ":latest") }
+
+// A Need is something that a create names, and that only some engines may have.
+type Need struct {
+	Name string
+	// Has reports whether an engine is known to have it.
+	Has func(*Info) bool
+	// MayHave, if set, reports whether an engine could have it without saying so.
+	MayHave func(*Info) bool
+}
+
+// NeedsOf returns what a container needs of its engine. Named volumes, networks and host
+// paths are not among them: those have a place, and tie the container to it.
+func NeedsOf(host *container.HostConfig) (needs []Need) {
+	add := func(used bool, name string, mayHave func(*Info) bool) {
+		if used {
+			needs = append(needs, Need{name, func(i *Info) bool {
+				_, listed := slices.BinarySearch(i.Features.Listed, name)
+				return listed
+			}, mayHave})
+		}
+	}
+	unlisted := func(*Info) bool { return true }
+
+	if isShim := strings.Contains(host.Runtime, "."); isShim { // containerd finds one by its name alone
+		add(true, runtimeFeature+host.Runtime, unlisted)
+	} else {
+		add(host.Runtime != "", runtimeFeature+host.Runtime, nil)
+	}
+	for _, request := range host.DeviceRequests {
+		for _, id := range request.DeviceIDs {
+			add(request.Driver == cdiDriver, cdiFeature+id, func(i *Info) bool { return !i.API.Has(cdiListedSince) })
+		}
+	}
+	// Engines do not list log plugins, nor volume plugins that they have yet to load.
+	add(host.LogConfig.Type != "" && host.LogConfig.Type != "none", logDriverFeature+pluginName(host.LogConfig.Type), unlisted)
+	add(host.VolumeDriver != "", volumeDriverFeature+pluginName(host.VolumeDriver), unlisted)
+	for _, m := range host.Mounts {
+		if m.Type == mount.TypeVolume && m.Source == "" && m.VolumeOptions != nil && m.VolumeOptions.DriverConfig != nil {
+			add(m.VolumeOptions.DriverConfig.Name != "", volumeDriverFeature+pluginName(m.VolumeOptions.DriverConfig.Name), unlisted)
+		}
+	}
+
+	// An engine that lacks one of these runs the container all the same, without the limit.
+	add(host.Memory > 0, memoryLimits, nil)
+	add(host.NanoCPUs > 0 || host.CPUQuota > 0, cpuLimits, nil)
+	add(host.CpusetCpus != "" || host.CpusetMems != "", cpuSets, nil)
+	add(host.PidsLimit != nil && *host.PidsLimit > 0, processLimits, nil)
+	for _, option := range host.SecurityOpt {
+		key, value, _ := strings.Cut(strings.Replace(option, ":", "=", 1), "=")
+		add(key == "apparmor" && value != "unconfined", securityFeature+"apparmor", nil)
+		add(key == "label" && value != "disable", securityFeature+"selinux", nil)
+	}
+
+	if last, named := lastCPU(host.CpusetCpus); named { // an engine counts its CPUs, but does not give their numbers
+		needs = append(needs, Need{"CPU " + strconv.Itoa(last), func(i *Info) bool { return last < i.CPUs }, unlisted})
+	}
+	return needs
+}
+
+// lastCPU returns the highest number in a set such as 0-3,8.
+func lastCPU(set string) (last int, named bool) {
+	for field := range strings.FieldsFuncSeq(set, func(r rune) bool { return r == ',' || r == '-' }) {
+		if cpu, err := strconv.Atoi(field); err == nil {
+			last, named = max(last, cpu), true
+		}
+	}
+	return last, named
+}
