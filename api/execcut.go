@@ -10,9 +10,12 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 )
 
-// docker takes the end of an exec's output for the end of its command, and then takes the
-// exit code of one that still runs for zero. So an output that was cut, as by a restart of an
-// agent or of another manager, would pass for a success. The inspect that follows fails instead.
+// docker takes the end of an exec's output for the end of its command, and then inspects the
+// exec for its exit code. That is zero for a command that still runs, and may be zero for one
+// whose input was cut short. Not every client notices a cut, so the inspect that follows one fails.
+
+var errExecCut = fault.Unavailable("the command may still be running, or may have missed input: its output was cut off, " +
+	"because a manager or the node's agent has stopped or cannot be reached")
 
 // outputEndedHeader tells whichever manager serves an inspect that its client's output has ended.
 const outputEndedHeader = "Shoal-Output-Ended"
@@ -24,12 +27,15 @@ func (s *server) noticingCuts(r route) handler {
 	switch r.String() {
 	case "POST /exec/{id}/start":
 		return func(w http.ResponseWriter, request *http.Request) error {
-			note := func() { s.cluster.Execs().NoteOutputEnded(mux.Vars(request)["id"]) }
+			note := func(cut bool) { s.cluster.Execs().NoteOutputEnded(mux.Vars(request)["id"], client(request), cut) }
 			return r.handle(w, request.WithContext(context.WithValue(request.Context(), outputEndKey{}, note)))
 		}
 	case "GET /exec/{id}/json":
 		return func(w http.ResponseWriter, request *http.Request) error {
-			if s.cluster.Execs().TakeOutputEnded(mux.Vars(request)["id"]) {
+			switch ended, cut := s.cluster.Execs().TakeOutputEnded(mux.Vars(request)["id"], client(request)); {
+			case cut:
+				return errExecCut
+			case ended:
 				request.Header.Set(outputEndedHeader, "1")
 			}
 			return r.handle(w, request)
@@ -39,19 +45,20 @@ func (s *server) noticingCuts(r route) handler {
 }
 
 // noteOutputEnded is called just before the client of a raw stream finds it ended.
-func noteOutputEnded(r *http.Request) {
-	if note, ok := r.Context().Value(outputEndKey{}).(func()); ok {
-		note()
+func noteOutputEnded(r *http.Request, cut bool) {
+	if note, ok := r.Context().Value(outputEndKey{}).(func(bool)); ok {
+		note(cut)
 	}
 }
 
-// checkNotCut takes an exec's inspect. An engine itself ends the stream early only if it
+// checkNotCut finds, in an exec's inspect, a cut that looked like an end, as when the engine
+// restarts or an older agent stops. An engine itself ends the stream early only if it
 // carries no output, or if a user detaches from a terminal.
 func checkNotCut(r *http.Request, exec gjson.Result) error {
 	is := func(field string) bool { return exec.Get(field).Bool() }
 	mayEndEarly := !is("OpenStdout") && !is("OpenStderr") || is("OpenStdin") && is("ProcessConfig.tty")
 	if r.Header.Get(outputEndedHeader) != "" && is("Running") && !mayEndEarly {
-		return fault.Unavailable("the command is still running, but its output was cut off: a manager or the node's agent has stopped")
+		return errExecCut
 	}
 	return nil
 }

@@ -8,8 +8,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/peers"
 	"github.com/shoal-cluster/shoal/internal/tunnel"
 )
 
@@ -56,9 +58,16 @@ func relayStream(w http.ResponseWriter, r *http.Request, answer *http.Response, 
 		return err
 	}
 	defer client.Close()
-	// Input is held until now, because the engine discards what comes before its answer.
-	if writeHead(buffered.Writer, answer, reader) == nil && drain(server, buffered.Reader) == nil {
-		tunnel.JoinNoting(client, server, func() { noteOutputEnded(r) })
+	// Only the manager that the client called has to tell it of a cut within the stream.
+	isStdio := strings.HasPrefix(answer.Header.Get("Content-Type"), "application/vnd.docker.")
+	output := &frameWriter{client: client, unframed: !isStdio || peers.OriginOf(r).Hops > 0}
+	if writeHead(buffered.Writer, answer) == nil && drain(output, reader) == nil {
+		// Input is held until now, because the engine discards what comes before its answer.
+		_ = drain(server, buffered.Reader) // If the server has failed, its output will show that.
+		tunnel.JoinThrough(client, server, output, func(cut bool) {
+			noteOutputEnded(r, cut)
+			output.end(cut)
+		})
 	}
 	return nil
 }
@@ -69,8 +78,7 @@ func takesOver(resp *http.Response) bool {
 	return resp.StatusCode == http.StatusSwitchingProtocols || resp.StatusCode == http.StatusOK && unframed
 }
 
-// writeHead sends the answer's head, and what has arrived of the stream.
-func writeHead(client *bufio.Writer, answer *http.Response, reader *bufio.Reader) error {
+func writeHead(client *bufio.Writer, answer *http.Response) error {
 	for name := range ownHeaders {
 		answer.Header.Del(name)
 	}
@@ -78,10 +86,6 @@ func writeHead(client *bufio.Writer, answer *http.Response, reader *bufio.Reader
 	_, _ = fmt.Fprintf(client, "HTTP/1.1 %s\r\n", answer.Status)
 	_ = answer.Header.Write(client)
 	_, _ = client.WriteString("\r\n")
-	if err := client.Flush(); err != nil {
-		return err
-	}
-	_ = drain(client, reader)
 	return client.Flush()
 }
 

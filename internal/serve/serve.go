@@ -15,6 +15,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shoal-cluster/shoal/internal/tunnel"
 )
 
 // stragglerWait is how long a handler has to notice that it was cut off.
@@ -22,7 +24,7 @@ const stragglerWait = 2 * time.Second
 
 // HTTP serves on the listeners until ctx ends or one of them fails. Requests in
 // flight then have the grace period to finish. After it their contexts end and
-// their connections close. HTTP waits for their handlers to return, but not
+// their connections are reset. HTTP waits for their handlers to return, but not
 // long: one that heeds neither must not keep the process from ending.
 //
 // It takes over the server's contexts and error log.
@@ -45,9 +47,7 @@ func HTTP(ctx context.Context, server *http.Server, grace time.Duration, log log
 	<-ctx.Done()
 	defer time.AfterFunc(grace, cutRequests).Stop()
 	giveUp := time.After(grace + stragglerWait)
-	if server.Shutdown(requests) != nil {
-		_ = server.Close()
-	}
+	_ = server.Shutdown(requests) // What it leaves open is cut by track.
 	err := group.Wait()
 
 	idle := make(chan struct{})
@@ -67,8 +67,12 @@ type connKey struct{}
 
 // track ties the server's requests to ctx, and counts its connections and
 // handlers. Both are needed, since net/http forgets a connection once it is hijacked.
+// When ctx ends they are aborted, so that no peer takes a cut stream for a whole one.
 func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 	var busy sync.WaitGroup
+	var mu sync.Mutex
+	spare := map[net.Conn]func() bool{}
+	abortAtEnd := func(conn net.Conn) func() bool { return context.AfterFunc(ctx, func() { tunnel.Abort(conn) }) }
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, connKey{}, conn)
@@ -78,10 +82,15 @@ func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 		if follow != nil {
 			follow(conn, state)
 		}
+		mu.Lock()
+		defer mu.Unlock()
 		switch state {
 		case http.StateNew:
 			busy.Add(1)
+			spare[conn] = abortAtEnd(conn)
 		case http.StateHijacked, http.StateClosed:
+			spare[conn]()
+			delete(spare, conn)
 			busy.Done()
 		}
 	}
@@ -89,8 +98,7 @@ func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		busy.Add(1)
 		defer busy.Done()
-		conn := r.Context().Value(connKey{}).(net.Conn)
-		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+		defer abortAtEnd(r.Context().Value(connKey{}).(net.Conn))()
 		handler.ServeHTTP(w, r)
 	})
 	return &busy

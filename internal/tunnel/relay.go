@@ -29,12 +29,21 @@ func Relay(a, b net.Conn) {
 // that was cut short off as a whole one.
 func Abort(conns ...net.Conn) {
 	for _, conn := range conns {
-		if socket, ok := beneath(conn).(*net.TCPConn); ok {
-			_ = socket.SetLinger(0)
-		}
+		resetOnClose(conn, true)
 	}
 	for _, conn := range conns {
 		_ = beneath(conn).Close() // TLS would say farewell
+	}
+}
+
+// resetOnClose chooses how a TCP connection ends when it is closed.
+func resetOnClose(conn net.Conn, reset bool) {
+	seconds := -1
+	if reset {
+		seconds = 0
+	}
+	if socket, ok := beneath(conn).(*net.TCPConn); ok {
+		_ = socket.SetLinger(seconds) // fails only for a connection that has ended
 	}
 }
 

@@ -2,6 +2,9 @@
 //
 // Docker signals the end of stdin by closing one direction of a connection
 // while output still flows in the other, so each direction ends on its own.
+//
+// An output that is cut off is passed on as a failure, never as an end. Between Shoal's own
+// processes, an end is TLS's closing alert. Other TCP peers get a reset in place of an end.
 package tunnel
 
 import (
@@ -10,6 +13,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -22,11 +26,12 @@ const hangUpPoll = 2 * time.Second
 
 // Join copies between client and server until the server's output has ended
 // or the client has failed, and then closes both.
-func Join(client, server net.Conn) { JoinNoting(client, server, func() {}) }
+func Join(client, server net.Conn) { JoinThrough(client, server, client, func(bool) {}) }
 
-// JoinNoting is Join, and calls outputEnds if the server's output ends or breaks while the
-// client is still there, before the client can tell.
-func JoinNoting(client, server net.Conn, outputEnds func()) {
+// JoinThrough is Join, with the output written to toClient. It calls outputEnds if the output
+// ends or is cut while the client is still there, before the client can tell.
+func JoinThrough(client, server net.Conn, toClient io.Writer, outputEnds func(cut bool)) {
+	resetOnClose(client, true) // The kernel then reports a cut even if this process is killed.
 	var clientLeft atomic.Bool
 	closeBoth := func() {
 		_ = client.Close()
@@ -40,7 +45,7 @@ func JoinNoting(client, server net.Conn, outputEnds func()) {
 	input.Go(func() {
 		// A server that has stopped reading may still have output on its way,
 		// so only the client's failure ends the other direction.
-		source := &recordingReader{Reader: client}
+		source := &recordingReader{conn: client}
 		if err := pump(server, source); err != nil && !source.failed {
 			_, _ = io.Copy(io.Discard, source)
 		}
@@ -54,18 +59,26 @@ func JoinNoting(client, server net.Conn, outputEnds func()) {
 	})
 	defer close(outputEnded)
 
-	output := &recordingReader{Reader: server}
-	err := pump(client, output)
-	if (err == nil || output.failed) && !clientLeft.Load() {
-		outputEnds()
+	output := &recordingReader{conn: server}
+	err := pump(toClient, output)
+	whole := err == nil || output.failed && leftInputUnread(server, err)
+	if (whole || output.failed) && !clientLeft.Load() {
+		outputEnds(!whole)
 	}
-	if err != nil {
-		closeBoth()
+	if !whole {
+		Abort(client, server)
 		return
 	}
+	resetOnClose(client, false)
 	closeWrite(client)
 	_ = client.SetReadDeadline(time.Now().Add(linger))
 	_ = server.SetWriteDeadline(time.Now().Add(linger))
+}
+
+// leftInputUnread reports whether a failed read only means that the server closed without
+// reading all of its input. A unix socket reports that after it has delivered all output.
+func leftInputUnread(server net.Conn, err error) bool {
+	return errors.Is(err, syscall.ECONNRESET) && server.LocalAddr().Network() == "unix"
 }
 
 // pump is io.Copy with a buffer that grows if the stream proves to be a large one.
@@ -106,12 +119,15 @@ func closeWrite(conn net.Conn) {
 
 // recordingReader tells a failed read from a failed write, which a copy does not.
 type recordingReader struct {
-	io.Reader
+	conn   net.Conn
 	failed bool
 }
 
 func (r *recordingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
+	n, err := r.conn.Read(p)
+	if w := wireUnder(r.conn); err == io.EOF && w != nil && w.ended {
+		err = io.ErrUnexpectedEOF // crypto/tls does not insist on the closing alert
+	}
 	r.failed = err != nil && err != io.EOF
 	return n, err
 }

@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"crypto/tls"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -85,6 +86,7 @@ func (b *batched) Write(p []byte) (int, error) {
 type wire struct {
 	net.Conn
 
+	ended       bool // a read met the socket's end, which none does after TLS's closing alert
 	inBulk      bool // the last read found plenty waiting
 	ahead       []byte
 	unread      []byte // the part of ahead that is still to be read
@@ -92,10 +94,19 @@ type wire struct {
 	heldRecords []byte
 }
 
+// wireUnder returns the wire that a TLS connection runs on, or nil.
+func wireUnder(conn net.Conn) (w *wire) {
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		w, _ = secure.NetConn().(*wire)
+	}
+	return w
+}
+
 // NetConn returns the socket.
 func (w *wire) NetConn() net.Conn { return w.Conn }
 
 func (w *wire) Read(p []byte) (n int, err error) {
+	defer func() { w.ended = err == io.EOF }()
 	if w.ahead == nil {
 		if !w.inBulk {
 			n, err = w.Conn.Read(p)
