@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/peers"
 	"github.com/shoal-cluster/shoal/internal/serve"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/tunnel"
 )
 
 // turnedAwayHeader marks the answer of a manager that is not the primary, and has done nothing.
@@ -59,6 +60,9 @@ func (s *server) passOn(w http.ResponseWriter, r *http.Request, id string) error
 	for _, name := range hopHeaders {
 		out.Header.Del(name)
 	}
+	// With either of these, net/http would send a request again after a lost answer.
+	out.Header.Del("Idempotency-Key")
+	out.Header.Del("X-Idempotency-Key")
 	peers.Address(out, id, peers.Origin{Client: client(r), Hops: peers.OriginOf(r).Hops})
 
 	pass := s.passAnswer
@@ -99,12 +103,12 @@ func (s *server) passAnswer(w http.ResponseWriter, r, out *http.Request) error {
 		out.Body = io.NopCloser(r.Body) // a failed dial must leave it open
 		keepUploading(w)
 	}
-	catchUp := func() {}
+	catchUp := func(bool) {}
 	if changed := portChanges.FindStringSubmatch(r.URL.Path); changed != nil && r.Method == http.MethodPost {
 		catchUp = s.cluster.FollowChange(r.Context(), changed[1])
 	}
 	resp, err := s.Peers.RoundTrip(out)
-	catchUp()
+	catchUp(err == nil && resp.StatusCode < http.StatusBadRequest)
 	if err != nil {
 		return err
 	}
@@ -123,7 +127,7 @@ func (s *server) passStream(w http.ResponseWriter, r, out *http.Request) error {
 		return err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(out.Context(), func() { _ = conn.Close() })()
+	defer context.AfterFunc(out.Context(), func() { tunnel.Abort(conn) })()
 
 	body, err := readBody(w, r)
 	if err != nil {

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/peers"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/trail"
 )
 
 const (
@@ -54,7 +57,7 @@ func (s *server) atPrimary(needs need, handle handler) handler {
 			case !self && hops > 0 && isKept(r): // through this one, it would end if this one is stopping
 				return turnAway(w)
 			case self:
-				err = handle(w, r)
+				err = unlessBegun(r, handle(w, r))
 			case needs == view && (id == "" || overdue):
 				return handle(w, r)
 			case id == "":
@@ -75,6 +78,20 @@ func (s *server) atPrimary(needs need, handle handler) handler {
 			}
 		}
 	}
+}
+
+// repeatable matches the changes that can be sent again after a hand-over has stopped them
+// half-way. A create first removes the container that it made, and a tag comes out the same.
+var repeatable = regexp.MustCompile(`^/containers/create$|^/images/.+/tag$`)
+
+// unlessBegun returns a handler's error. It takes away the mark by which the request would be
+// sent to the next primary, if the request may have changed something already: a second try
+// would be refused because of the first one's work, or would do that work twice.
+func unlessBegun(r *http.Request, err error) error {
+	if !errors.Is(err, store.ErrNotPrimary) || !trail.MayHaveChanged(r.Context()) || r.Method == post && repeatable.MatchString(r.URL.Path) {
+		return err
+	}
+	return fault.Unavailable("the primary manager changed meanwhile, so this may have been done, in whole or in part: check before you try again (%v)", err)
 }
 
 // isKept reports whether a request can be sent again after it has been read.

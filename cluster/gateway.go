@@ -88,23 +88,26 @@ func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
 
 // FollowChange is for a replica that has the primary start or stop a container. It leaves
 // the container's ports to this machine's engine, if it is there, and returns a function
-// after which this manager's gateway shows the outcome.
-func (c *Cluster) FollowChange(ctx context.Context, ref string) (catchUp func()) {
+// after which this manager's gateway shows the outcome. That function waits to hear of an
+// unknown container only if the primary has accepted the call, since then it exists.
+func (c *Cluster) FollowChange(ctx context.Context, ref string) (catchUp func(accepted bool)) {
 	if c.gateway == nil {
-		return func() {}
+		return func(bool) {}
 	}
+	release := func() {}
 	container, err := c.find(ref)
-	for began := time.Now(); err != nil && time.Since(began) < viewLag && pace.Pause(ctx, primaryPoll); {
-		container, err = c.find(ref)
+	if err == nil {
+		release = c.gateway.Yield(container)
 	}
-	if err != nil || len(container.HostPorts) == 0 {
-		return func() {}
-	}
-	release := c.gateway.Yield(container)
-	return func() {
+	return func(accepted bool) {
 		defer release()
 		ctx, cancel := context.WithTimeout(ctx, viewLag)
 		defer cancel()
-		_ = container.Engine.Refresh(ctx, container.ID) // or else its event shows it
+		for accepted && err != nil && pace.Pause(ctx, primaryPoll) {
+			container, err = c.find(ref)
+		}
+		if err == nil && len(container.HostPorts) > 0 {
+			_ = container.Engine.Refresh(ctx, container.ID) // or else its event shows it
+		}
 	}
 }

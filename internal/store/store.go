@@ -20,6 +20,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/trail"
 )
 
 // ErrNotWritten marks a write that surely was not made. After any other error a write may
@@ -194,7 +195,10 @@ func (s *Store) commit(ctx context.Context, cmd command) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(flowing, cancel)()
-	switch err = s.callRaft(ctx, func() error { return s.replica.append(entry) }); {
+	if err = s.callRaft(ctx, func() error { return s.replica.append(entry) }); !errors.Is(err, ErrNotWritten) {
+		trail.Store(ctx)
+	}
+	switch {
 	case err == nil, errors.Is(err, ErrNotWritten), errors.Is(err, errPrimaryChanged):
 		return err
 	case flowing.Err() != nil:

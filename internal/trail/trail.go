@@ -1,5 +1,6 @@
-// Package trail notes what one request has touched, for the audit log. It travels in the
-// request's context, so the code that does the work need not know who listens.
+// Package trail notes what one request has touched, for the audit log and to tell whether the
+// request can be repeated. It travels in the request's context, so the code that does the work
+// need not know who listens.
 package trail
 
 import (
@@ -13,6 +14,7 @@ type Trail struct {
 	mu      sync.Mutex
 	nodes   []string
 	subject string
+	stored  bool
 }
 
 type key struct{}
@@ -26,6 +28,17 @@ func Begin(ctx context.Context) (context.Context, *Trail) {
 // Visit notes that a node was asked to change something.
 func Visit(ctx context.Context, node string) {
 	note(ctx, func(t *Trail) { t.nodes = append(t.nodes, node) })
+}
+
+// Store notes a write to the store that may have taken effect.
+func Store(ctx context.Context) {
+	note(ctx, func(t *Trail) { t.stored = true })
+}
+
+// MayHaveChanged reports whether a Visit or a Store has been noted so far.
+func MayHaveChanged(ctx context.Context) (changed bool) {
+	note(ctx, func(t *Trail) { changed = t.stored || len(t.nodes) > 0 })
+	return changed
 }
 
 // Name notes the name of what is being made, which no URL tells.
