@@ -9,6 +9,7 @@ import (
 
 // forReaders is the routes that a read-only context may use: they list, inspect, or read
 // logs, stats and events. A route that is not here is closed to it, whatever its method.
+// One whose answer has environment variables or options must be in secretsOf too.
 var forReaders = setOf(
 	"HEAD /_ping", "GET /_ping", "GET /version", "GET /info", "GET /events",
 	"GET /containers/json", "GET /containers/ps", "GET /containers/{name}/json", "GET /containers/{name}/logs", "GET /containers/{name}/stats",
@@ -19,15 +20,19 @@ var forReaders = setOf(
 	"GET /shoal/v1/containers", "GET /shoal/v1/containers/{name}", "GET /shoal/v1/containers/{name}/explain",
 )
 
-// authorized keeps read-only contexts off a route that is not for them. The manager that
-// a client calls decides this, before any other sees the request.
+// authorized keeps read-only contexts off a route that is not for them, and keeps secrets from
+// them on one that is. The manager that a client calls does this, whichever manager answers.
 func authorized(r route, handle handler) handler {
-	if forReaders[r.String()] {
-		return handle
-	}
+	open, conceal, isLogs := forReaders[r.String()], secretsOf[r.String()], r.String() == "GET /containers/{name}/logs"
 	return func(w http.ResponseWriter, request *http.Request) error {
-		if grant, _ := access.GrantOf(request); grant.ReadOnly {
+		switch grant, _ := access.GrantOf(request); {
+		case !grant.ReadOnly:
+		case !open:
 			return fault.Forbidden("context %s is read-only: it can list, inspect, and read logs, stats and events", grant.Name)
+		case isLogs && flag(request, "details"):
+			return fault.Forbidden("context %s is read-only, and a log's details can hold the values of environment variables: leave out --details", grant.Name)
+		case conceal != nil:
+			return serveConcealed(w, request, handle, conceal)
 		}
 		return handle(w, request)
 	}
