@@ -8,9 +8,12 @@ package builders
 import (
 	"cmp"
 	"context"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/roster"
@@ -21,31 +24,42 @@ import (
 // buildx and Compose take for granted.
 const currentBuildKit = "1.44"
 
+// maxClients bounds the table of builders. Short-lived clients, such as CI runners with a new
+// address each, would otherwise fill it for ever.
+const maxClients = 4096
+
 // Assigner is safe for concurrent use.
 type Assigner struct {
 	engines *roster.Roster
 	store   *store.Store
-	mu      sync.Mutex // one assignment at a time, so that they spread and agree
+	recent  *lru.Cache[string, struct{}] // the clients that this manager has served last
+	mu      sync.Mutex                   // one assignment at a time, so that they spread and agree
 }
 
 // NewAssigner returns an assigner that chooses among engines.
 func NewAssigner(engines *roster.Roster, store *store.Store) *Assigner {
-	return &Assigner{engines: engines, store: store}
+	// Half of a full table can always be forgotten, so that seldom has to be done.
+	recent, _ := lru.New[string, struct{}](maxClients / 2) // fails only for a size below 1
+	return &Assigner{engines: engines, store: store, recent: recent}
 }
 
 // For returns the builder of a client.
 func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, error) {
-	if e := a.current(client); e != nil {
+	a.recent.Add(client, struct{}{})
+	if e := a.Current(client); e != nil {
 		return e, nil
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if e := a.current(client); e != nil {
+	if e := a.Current(client); e != nil {
 		return e, nil
 	}
 	candidates := a.engines.Working()
 	if len(candidates) == 0 {
 		return nil, roster.ErrNoneHealthy
+	}
+	if err := a.makeRoom(ctx); err != nil {
+		return nil, err
 	}
 	clients := map[string]int{}
 	for _, nodeID := range a.store.Builders() {
@@ -57,7 +71,19 @@ func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, erro
 	return chosen, a.store.PutBuilder(ctx, client, chosen.ID)
 }
 
-func (a *Assigner) current(client string) *engine.Engine {
+// makeRoom forgets half of a full table, from among the clients that have not been served
+// of late. Such a client loses nothing but its warm cache.
+func (a *Assigner) makeRoom(ctx context.Context) error {
+	builders := a.store.Builders()
+	if len(builders) < maxClients || a.store.Format() < 2 {
+		return nil
+	}
+	idle := slices.DeleteFunc(slices.Collect(maps.Keys(builders)), a.recent.Contains)
+	return a.store.ForgetBuilders(ctx, idle[:maxClients/2])
+}
+
+// Current returns the builder that a client has, or nil if its next build would get a new one.
+func (a *Assigner) Current(client string) *engine.Engine {
 	if e := a.engines.ByID(a.store.Builder(client)); e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
 		return e
 	}

@@ -30,3 +30,11 @@ func (s *Store) PutBuilder(ctx context.Context, client, nodeID string) error {
 	}
 	return nil
 }
+
+// ForgetBuilders takes their builders from some clients. It needs format 2.
+func (s *Store) ForgetBuilders(ctx context.Context, clients []string) error {
+	if err := s.commit(ctx, command{ForgetBuilders: &clients}); err != nil {
+		return fmt.Errorf("forget the builders of idle clients: %w", err)
+	}
+	return nil
+}

@@ -74,6 +74,8 @@ type command struct {
 	PutGrant     *Grant       `json:"putGrant,omitempty"`
 	RevokeGrant  *string      `json:"revokeGrant,omitempty"`
 	PutRotation  *string      `json:"putRotation,omitempty"`
+
+	ForgetBuilders *[]string `json:"forgetBuilders,omitempty" format:"2"` // by client
 }
 
 // isAboutNodes reports whether a command may change who belongs, or on what terms.
@@ -99,6 +101,10 @@ func (s state) apply(cmd command) error {
 		s.Homes.put(*cmd.PutHome)
 	case cmd.PutBuilder != nil:
 		s.Builders[cmd.PutBuilder.Client] = cmd.PutBuilder.NodeID
+	case cmd.ForgetBuilders != nil:
+		for _, client := range *cmd.ForgetBuilders {
+			delete(s.Builders, client)
+		}
 	case cmd.NameManager != nil:
 		s.Managers[cmd.NameManager.ID] = cmd.NameManager.Name
 	case cmd.PutSettings != nil:
