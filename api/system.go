@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,7 +51,7 @@ func (s *server) version(w http.ResponseWriter, _ *http.Request) error {
 	return writeJSON(w, http.StatusOK, rawjson.Encode(version))
 }
 
-func (s *server) info(w http.ResponseWriter, _ *http.Request) error {
+func (s *server) info(w http.ResponseWriter, r *http.Request) error {
 	nodes := s.cluster.Nodes()
 	hostname, _ := os.Hostname() // a manager without one is still a manager
 	info := system.Info{
@@ -70,6 +71,9 @@ func (s *server) info(w http.ResponseWriter, _ *http.Request) error {
 		CPUShares: true, CPUSet: true, PidsLimit: true, IPv4Forwarding: true,
 	}
 	addUp(&info, nodes)
+	if s.buildsIntoContainerd(r) {
+		info.DriverStatus = [][2]string{engine.ContainerdDriver}
+	}
 
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, 32<<10)
@@ -78,6 +82,17 @@ func (s *server) info(w http.ResponseWriter, _ *http.Request) error {
 	_, _ = out.WriteString("]}\n")
 	_ = out.Flush() // a client that has gone cannot be told
 	return nil
+}
+
+// buildsIntoContainerd reports whether a client's next build or load is sure to reach the
+// containerd image store. buildx asks that before it loads several platforms.
+func (s *server) buildsIntoContainerd(r *http.Request) bool {
+	builders := s.cluster.Engines()
+	if own := s.cluster.Builders().Current(client(r)); own != nil {
+		builders = []*engine.Engine{own}
+	}
+	builders = slices.DeleteFunc(builders, func(e *engine.Engine) bool { return !e.TakesWork() })
+	return len(builders) > 0 && !slices.ContainsFunc(builders, func(e *engine.Engine) bool { return !e.Status().ContainerdStore })
 }
 
 func addUp(info *system.Info, nodes []cluster.Node) {

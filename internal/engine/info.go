@@ -30,6 +30,9 @@ const (
 	maxMemory = 1 << 47
 )
 
+// ContainerdDriver is the row of DriverStatus by which an engine says that it has the containerd image store.
+var ContainerdDriver = [2]string{"driver-type", "io.containerd.snapshotter.v1"}
+
 // ErrTooOld marks an engine whose API ends before Shoal's begins.
 var ErrTooOld = errors.New("the engine is too old")
 
@@ -58,6 +61,9 @@ type Info struct {
 
 	// Swarm is the engine's own account of the swarm that it is in.
 	Swarm swarm.Info
+
+	// ContainerdStore is set if its images are in the containerd store, and not in the classic one.
+	ContainerdStore bool
 
 	// EngineID is the engine's own, which cloned machines share.
 	EngineID string
@@ -145,6 +151,7 @@ func (e *Engine) readInfo(ctx context.Context, vet func(ctx context.Context, eng
 		OwnLabels: nodeLabels(&reported, extraLabels),
 		Platforms: []Platform{normalPlatform(reported.OSType, reported.Architecture)},
 	}
+	info.ContainerdStore = slices.Contains(reported.DriverStatus, ContainerdDriver)
 	if lag := time.Since(clock); lag.Abs() > clockTolerance+time.Since(asked) {
 		info.ClockLag = lag
 	}
