@@ -45,7 +45,9 @@ func (s *server) build(w http.ResponseWriter, r *http.Request, builder *engine.E
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
-		return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
+		return buildWithout(s.cluster.Images().LackingOn(e), r, call, progress, func(call engine.Call, progress images.Progress) error {
+			return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
+		})
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/buildkit"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/images"
 	"github.com/shoal-cluster/shoal/internal/spec"
 )
 
@@ -41,9 +42,13 @@ func (s *server) serveBuildKit(w http.ResponseWriter, r *http.Request, builder *
 		return err
 	}
 	_, _ = io.WriteString(client, switchToHTTP2) // the proxy notices a client that has gone
-	proxy := buildkit.Proxy{Node: builder.Name(), Begin: func(ctx context.Context, args, tags []string) (buildkit.Write, error) {
-		return s.beginBuild(ctx, builder, args, tags)
-	}}
+	proxy := buildkit.Proxy{
+		Node: builder.Name(),
+		Begin: func(ctx context.Context, args, tags []string) (buildkit.Write, error) {
+			return s.beginBuild(ctx, builder, args, tags)
+		},
+		Lacking: func() images.Lacking { return s.cluster.Images().LackingOn(builder) },
+	}
 	proxy.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
 	return nil
 }

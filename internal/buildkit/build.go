@@ -3,7 +3,10 @@ package buildkit
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/images"
 )
 
 // solveLag is how far a Solve may trail the calls that were made along with it.
@@ -13,7 +16,10 @@ const solveLag = time.Second
 type build struct {
 	request
 	start  func() (Write, error)
-	cancel context.CancelFunc
+	cancel context.CancelFunc      // ends start
+	refuse context.CancelCauseFunc // ends the Solve
+
+	lacking atomic.Pointer[images.Lacking] // set by start
 
 	started sync.Once // sets write and err
 	write   Write
@@ -21,11 +27,31 @@ type build struct {
 	ended   sync.Once
 }
 
-// newBuild returns a build that has not begun. Ctx is that of its Solve.
-func newBuild(ctx context.Context, p Proxy, req request) *build {
+// newBuild returns a build that has not begun. Ctx is that of its Solve, which refuse ends.
+func newBuild(ctx context.Context, refuse context.CancelCauseFunc, p Proxy, req request) *build {
 	ctx, cancel := context.WithCancel(ctx)
-	start := func() (Write, error) { return p.Begin(ctx, req.args, req.tags()) }
-	return &build{request: req, start: start, cancel: cancel}
+	b := &build{request: req, cancel: cancel, refuse: refuse}
+	b.start = func() (Write, error) {
+		write, err := p.Begin(ctx, req.args, req.tags())
+		if err == nil && !req.pulls {
+			b.lacking.Store(new(p.Lacking()))
+		}
+		return write, err
+	}
+	return b
+}
+
+// allow ends the build if it names an image that its engine lacks.
+func (b *build) allow(refs []string) error {
+	lacking := b.lacking.Load()
+	if lacking == nil {
+		return nil
+	}
+	err := lacking.Check(refs...)
+	if err != nil {
+		b.refuse(err)
+	}
+	return err
 }
 
 // begin returns once the engine may read images for the build.

@@ -38,6 +38,8 @@ type Proxy struct {
 	// image, with its build arguments as key=value and the tags that the client
 	// asks for. An error fails the build.
 	Begin func(ctx context.Context, args, tags []string) (Write, error)
+	// Lacking is called after Begin. A build that names one of these images fails.
+	Lacking func() images.Lacking
 }
 
 // Write is a build's hold on its tags. Both methods have returned by the time

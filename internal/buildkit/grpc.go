@@ -55,6 +55,23 @@ func readAll(stream io.ReadCloser) ([]byte, error) {
 	return io.ReadAll(http.MaxBytesReader(nil, stream, prefixSize+maxMessageSize))
 }
 
+// readNext reads one message of a stream, with its prefix. It returns io.EOF if there is none.
+func readNext(stream io.Reader) ([]byte, error) {
+	data := make([]byte, prefixSize)
+	if _, err := io.ReadFull(stream, data); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(data[1:])
+	if size > maxMessageSize {
+		return nil, fmt.Errorf("a message of %d bytes is too large", size)
+	}
+	data = append(data, make([]byte, size)...)
+	if _, err := io.ReadFull(stream, data[prefixSize:]); err != nil {
+		return nil, fmt.Errorf("a message was cut short: %w", err)
+	}
+	return data, nil
+}
+
 // decode returns the only message of a stream.
 func decode(stream []byte) (message, error) {
 	switch {

@@ -36,6 +36,7 @@ type rig struct {
 
 	onBegin  func(context.Context) error
 	onRecord error
+	lacking  images.Lacking
 
 	mu  sync.Mutex
 	log []string
@@ -51,7 +52,7 @@ func newRig(t *testing.T, engine http.HandlerFunc) *rig {
 	_ = (&http.Server{Handler: engine, Protocols: onlyHTTP2()}).Serve(&soleListener{conn: engineConn})
 	go func() {
 		defer close(r.served)
-		Proxy{Node: "n1", Begin: r.begin}.Serve(ctx, front, back)
+		Proxy{Node: "n1", Begin: r.begin, Lacking: func() images.Lacking { return r.lacking }}.Serve(ctx, front, back)
 	}()
 	var err error
 	r.client, err = connect(t.Context(), clientConn)

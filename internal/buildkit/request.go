@@ -29,14 +29,20 @@ type request struct {
 	ref string
 	// direct is false for a build that waits to be driven through the gateway.
 	direct bool
-	args   []string
-	images []Exporter // those that put an image in the engine's store
+	// pulls is set if the client wants its images from their registries.
+	pulls bool
+	args  []string
+	// sources are the images that the request itself names, if it has the build's steps.
+	sources []string
+	images  []Exporter // those that put an image in the engine's store
 }
 
 func requestOf(solve message) request {
 	req := request{
-		ref:    solve.text(solveRef),
-		direct: solve.text(solveFrontend) != "" || len(solve[solveDefinition]) > 0,
+		ref:     solve.text(solveRef),
+		direct:  solve.text(solveFrontend) != "" || len(solve[solveDefinition]) > 0,
+		pulls:   solve.dictionary(solveFrontendAttrs)["image-resolve-mode"] == "pull",
+		sources: imagesInDefinitions(solve.list(solveDefinition)),
 	}
 	for key, value := range solve.dictionary(solveFrontendAttrs) {
 		if name, isArg := strings.CutPrefix(key, "build-arg:"); isArg {

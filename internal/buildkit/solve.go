@@ -20,11 +20,17 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	b := newBuild(r.Context(), l.Proxy, requestOf(solve))
+	ctx, refuse := context.WithCancelCause(r.Context())
+	defer refuse(nil)
+	r = r.WithContext(ctx)
+	b := newBuild(ctx, refuse, l.Proxy, requestOf(solve))
 	defer b.end()
 	defer l.builds.enter(b)()
 	if b.direct {
 		if err := b.begin(); err != nil {
+			return err
+		}
+		if err := b.allow(b.sources); err != nil {
 			return err
 		}
 	}
@@ -75,20 +81,25 @@ func (l *link) gateway(w http.ResponseWriter, r *http.Request) error {
 		if err := b.begin(); err != nil {
 			return err
 		}
+		if r.URL.Path == gatewayService+"Solve" {
+			return l.passScreened(w, r, b, imagesInResult)
+		}
 	}
 	return l.pass(w, r)
 }
 
-// status passes on a call for a build's progress, once its Solve can go too.
+// status passes on a call for a build's progress, once its Solve can go too. Only progress
+// tells which images a frontend looks up, if the client does not drive the build itself.
 func (l *link) status(w http.ResponseWriter, r *http.Request) error {
 	status, err := peek(r)
 	if err != nil {
 		return err
 	}
-	if b := l.builds.await(r.Context(), status.text(statusRef)); b != nil && b.direct {
+	b := l.builds.await(r.Context(), status.text(statusRef))
+	if b != nil && b.direct {
 		if err := b.begin(); err != nil {
 			return err
 		}
 	}
-	return l.pass(w, r)
+	return l.passScreened(w, r, b, imagesInStatus)
 }

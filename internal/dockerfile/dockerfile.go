@@ -1,0 +1,139 @@
+// Package dockerfile finds the images that a build with the legacy builder starts from. That
+// builder cannot be told to leave a name alone, so its Dockerfile is read beforehand.
+package dockerfile
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+)
+
+const maxSize = 16 << 20
+
+// Find reads a build context up to the file of the given name, and returns that file.
+func Find(context io.Reader, name string) (string, error) {
+	buffered := bufio.NewReader(context)
+	context = buffered
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" { // An error comes again with the next read.
+		var err error
+		if context, err = gzip.NewReader(buffered); err != nil {
+			return "", err
+		}
+	}
+	for archive := tar.NewReader(context); ; {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return "", fmt.Errorf("its context has no %s", name)
+		case err != nil:
+			return "", fmt.Errorf("its context is not a plain or gzipped tar archive: %w", err)
+		case path.Join("/", header.Name) != path.Join("/", name):
+		case header.Typeflag != tar.TypeReg || header.Size > maxSize:
+			return "", fmt.Errorf("%s is a link, or too large", name)
+		default:
+			text, err := io.ReadAll(archive)
+			return string(text), err
+		}
+	}
+}
+
+// Images returns what a Dockerfile's FROM and COPY --from name, other than its own stages.
+// Args are the build arguments.
+func Images(text string, args map[string]*string) (refs []string, err error) {
+	globals, stages := variables{}, map[string]bool{}
+	add := func(ref string) {
+		if !stages[strings.ToLower(ref)] {
+			refs = append(refs, ref)
+		}
+	}
+	for _, words := range instructions(text) {
+		switch keyword, operands := strings.ToUpper(words[0]), words[1:]; {
+		case keyword == "ARG" && len(stages) == 0: // FROM sees only the arguments before the first stage.
+			globals.declare(operands, args)
+		case keyword == "FROM":
+			for len(operands) > 1 && strings.HasPrefix(operands[0], "--") {
+				operands = operands[1:]
+			}
+			ref := globals.expand(operands[0])
+			if strings.ContainsAny(ref, unexpanded) {
+				return nil, fmt.Errorf("FROM %s is too intricate", operands[0])
+			}
+			add(ref)
+			stages[""] = true // Not every stage has a name.
+			if len(operands) == 3 {
+				stages[strings.ToLower(operands[2])] = true
+			}
+		case keyword == "COPY":
+			for _, operand := range operands {
+				if ref, ok := strings.CutPrefix(operand, "--from="); ok {
+					add(unquote.Replace(ref))
+				}
+			}
+		}
+	}
+	return refs, nil
+}
+
+var (
+	escapesWithBacktick = regexp.MustCompile("(?i)^(?:#.*=.*\n)*#\\s*escape\\s*=\\s*`")
+	unquote             = strings.NewReplacer(`"`, "", `'`, "")
+)
+
+// instructions returns the words of each instruction that has an operand.
+func instructions(text string) (all [][]string) {
+	text, escape := strings.TrimPrefix(text, "\uFEFF"), `\`
+	if escapesWithBacktick.MatchString(text) {
+		escape = "`"
+	}
+	var joined strings.Builder
+	for line := range strings.Lines(text) {
+		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
+			continue
+		}
+		line, continues := strings.CutSuffix(strings.TrimRight(line, " \t\r\n"), escape)
+		if joined.WriteString(line); continues {
+			continue
+		}
+		if words := strings.Fields(joined.String()); len(words) > 1 {
+			all = append(all, words)
+		}
+		joined.Reset()
+	}
+	return all
+}
+
+// unexpanded has the characters that are left of a substitution which expand does not know.
+const unexpanded = "${}\\"
+
+type variables map[string]string
+
+func (v variables) declare(operands []string, args map[string]*string) {
+	for _, operand := range operands {
+		name, value, hasDefault := strings.Cut(operand, "=")
+		if given := args[name]; given != nil {
+			v[name] = *given
+		} else if hasDefault {
+			v[name] = v.expand(value)
+		}
+	}
+}
+
+func (v variables) expand(word string) string {
+	return os.Expand(unquote.Replace(word), func(expression string) string {
+		if name, fallback, ok := strings.Cut(expression, ":-"); ok {
+			return cmp.Or(v[name], fallback)
+		}
+		if strings.ContainsAny(expression, ":+-?#%/") {
+			return "${" + expression + "}"
+		}
+		return v[expression]
+	})
+}

@@ -1,0 +1,65 @@
+package images
+
+import (
+	"strings"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+// Lacking has the tags that a build must not start from, each with the reason. They mean an
+// image that is in no registry and not on the builder, which would pull a stranger of that name.
+type Lacking map[string]error
+
+// Check fails if one of the references is such a tag. A digest beside a tag is ignored, since
+// BuildKit adds the one that it found.
+func (l Lacking) Check(refs ...string) error {
+	for _, ref := range refs {
+		ref, _, _ = strings.Cut(ref, "@")
+		if parsed, err := parseName(ref); err == nil && l[parsed.text] != nil {
+			return l[parsed.text]
+		}
+	}
+	return nil
+}
+
+// LackingOn returns what PrepareBuilder has not been able to bring to e.
+func (s *Service) LackingOn(e *engine.Engine) Lacking {
+	tags := s.tagsThatMayBeLocal()
+	for _, held := range e.Images() {
+		for _, tag := range held.Tags {
+			delete(tags, tag)
+		}
+	}
+	lacking := Lacking{}
+	for tag := range tags {
+		choice := s.chooseTag(tag)
+		if err := choice.Missing(); !errdefs.IsNotFound(err) {
+			lacking[tag] = err
+		} else if len(choice.Candidates()) > 0 && !choice.InRegistry() {
+			lacking[tag] = fault.Unavailable("image %s could not be brought to node %s, where this build runs: `shoal image warm %[1]s` says why",
+				tag, e.Name())
+		}
+	}
+	return lacking
+}
+
+// tagsThatMayBeLocal returns the recorded tags, and those on any node that were not pulled.
+func (s *Service) tagsThatMayBeLocal() map[string]bool {
+	tags := map[string]bool{}
+	for _, tag := range s.store.Tags() {
+		tags[tag.Name] = true
+	}
+	for _, e := range s.engines.All() {
+		for _, held := range e.Images() {
+			for _, tag := range held.Tags {
+				if !hasDigestFor(tag, held.Digests) {
+					tags[tag] = true
+				}
+			}
+		}
+	}
+	return tags
+}
