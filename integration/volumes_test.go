@@ -294,7 +294,9 @@ func TestVolumeNamedLikeAnIDIsNotMadeAnewWhileItsNodeIsAway(t *testing.T) {
 	c.Call(`POST /volumes/create {"Name":%q}`, named).Is(201)
 	c.Remove(c.Run("-v %s:/d -e constraint:node==n2", named))
 	c.Engines[1].StopListening()
-	restartWith(c, 1)
+	c.Stop()
+	loseViews(t, c.Manager)
+	c.Start()
 
 	c.Call(`POST /volumes/create {"Name":%q}`, named).Is(201) // as for any that exists
 	c.TryCreate("-v %s:/d", named).Refuses(503, "n2")

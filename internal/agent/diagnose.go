@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"time"
 )
@@ -13,13 +12,7 @@ const dialPatience = 30 * time.Second
 // AwaitManager returns once a manager has used the engine or ctx has ended,
 // or else after one warning that a manager is in sight and does not dial.
 // Gossip can work while the advertised TLS address is wrong or firewalled.
-// It first logs an engine that the managers are going to turn away.
 func (s *Server) AwaitManager(ctx context.Context, inSight func() bool, advertised netip.AddrPort) {
-	if s.config.Engine != nil {
-		if err := s.ReachEngine(ctx); errors.Is(err, ErrNotDocker) {
-			s.config.Log.WithError(err).Errorf("The managers will not use %s", s.config.Engine)
-		}
-	}
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for since := time.Now(); time.Since(since) < dialPatience; {
@@ -29,6 +22,7 @@ func (s *Server) AwaitManager(ctx context.Context, inSight func() bool, advertis
 		case <-ticker.C:
 		}
 		if s.WasUsed() {
+			s.logIfNotDocker(ctx)
 			return
 		}
 		if !inSight() {

@@ -51,6 +51,16 @@ func ReadVersion(resp *http.Response) (version types.Version, err error) {
 	return version, nil
 }
 
+// logIfNotDocker says on the node's own machine why the managers turn its engine away.
+func (s *Server) logIfNotDocker(ctx context.Context) {
+	if s.config.Engine == nil {
+		return
+	}
+	if err := s.ReachEngine(ctx); errors.Is(err, ErrNotDocker) {
+		s.config.Log.WithError(err).Errorf("The managers will not use %s", s.config.Engine)
+	}
+}
+
 // ReachEngine fails unless a Docker engine answers at the agent's socket.
 func (s *Server) ReachEngine(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
