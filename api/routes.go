@@ -92,6 +92,7 @@ func (s *server) systemRoutes() []route {
 		{get, "/info", s.info},
 		{get, "/events", s.atPrimary(view, s.events)},
 		{get, "/shoal/v1/store", s.atPrimary(quorum, s.dumpStore)},
+		{get, "/shoal/v1/sightings/{id}", s.whenReady(s.sighting)},
 		{get, "/shoal/v1/doctor", s.atPrimary(view, s.diagnose)},
 		{http.MethodOptions, "/{path:.*}", s.preflight},
 	}

@@ -4,15 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
-	"github.com/shoal-cluster/shoal/internal/spec"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // Effect is what a call that succeeds leaves of a container.
@@ -34,8 +31,8 @@ func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Contain
 		return nil, err
 	}
 	defer visit.End()
-	if effect == Removes && visit == nil && c.warden() == nil && c.mayBeWard(container) {
-		return nil, fmt.Errorf("container %s would be rescheduled unless its removal is recorded: %w", container.Name, c.NoQuorum())
+	if err := c.readyEnd(container, effect, visit); err != nil {
+		return nil, err
 	}
 	if effect == Starts {
 		release, err := c.readyStart(ctx, container, visit)
@@ -57,27 +54,20 @@ func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Contain
 	done := response.StatusCode < http.StatusBadRequest
 	c.Changed(ctx, container, done && effect == Removes) // even a failed start leaves its mark
 
-	// Without a quorum there is no record to be made, and the next primary goes by the engine.
 	switch {
-	case !done || effect == Keeps:
+	case !done:
 	case effect == Removes:
 		if err := visit.Removed(); err != nil {
 			_ = response.Body.Close()
 			return nil, fault.Unavailable("container %s is removed, but that could not be recorded, and it may come back if its node fails now: %v", container.Name, err)
 		}
-	default:
-		_ = visit.Record(func(ward *store.Ward) { ward.Running, ward.Starting = effect == Starts, false })
+	case effect == Starts:
+		_ = visit.Started(container) // or else the next primary goes by the engine
 	}
 	if done && effect == Starts {
 		c.networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
 	}
 	return response, nil
-}
-
-// mayBeWard goes by the label too, as a manager without a quorum may not have read its store.
-func (c *Cluster) mayBeWard(container *engine.Container) bool {
-	_, covered := c.config.Store.WardIn(container.ID)
-	return covered || strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
 }
 
 func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, visit *reschedule.Visit) (release func(), err error) {

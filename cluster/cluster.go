@@ -40,6 +40,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/networks"
 	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/tie"
@@ -127,6 +128,7 @@ type Cluster struct {
 	ties       tie.Board
 	builders   *builders.Assigner
 	execs      *execs.Index
+	witness    *reschedule.Witness
 	events     eventlog.Log
 	metrics    *metrics.Metrics
 	loadRounds loadRounds
@@ -189,6 +191,7 @@ func New(config Config) *Cluster {
 	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Ties: &c.ties, NodeNames: config.Classic}
 	c.binds = &binds.Finder{Engines: &c.engines, Containers: c.containers, Agents: config.Agents}
 	c.execs = execs.NewIndex(&c.engines)
+	c.witness = reschedule.NewWitness(config.Store, &c.engines)
 	return c
 }
 

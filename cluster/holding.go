@@ -17,6 +17,9 @@ const nanoCPUsPerCPU = 1e9
 
 // holdingOf returns what an existing container takes from its node.
 func holdingOf(c *engine.Container, rules spec.Rules) *node.Container {
+	if c.Superseded() && !c.State.Running() {
+		return &node.Container{ID: c.ID, Name: c.Name, Released: true, Superseded: true}
+	}
 	return &node.Container{
 		ID:        c.ID,
 		Name:      c.Name,

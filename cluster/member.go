@@ -166,6 +166,9 @@ func (m *member) ResourcesChanged(kind engine.Kind, was, is []*engine.Resource) 
 }
 
 func (m *member) Event(event *engine.Event) {
+	if m.cluster.witness.Hear(m.engine, event) {
+		m.cluster.wakeWarden()
+	}
 	if m.cluster.networks.Absorb(event) {
 		return
 	}

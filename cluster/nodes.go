@@ -64,12 +64,14 @@ func checkSettings(settings store.Settings) error {
 	return nil
 }
 
-// RemoveNode takes a node or a manager out of the cluster for good. Without force it must be down.
+// RemoveNode takes a node or a manager out of the cluster for good. Without force it must be
+// down, and have nothing that would be lost.
 func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	c.settingsMu.Lock()
 	defer c.settingsMu.Unlock()
 	name, up := id, false
-	if e := c.engines.ByID(id); e != nil {
+	e := c.engines.ByID(id)
+	if e != nil {
 		name, up = e.Name(), e.Healthy()
 	}
 	if !hasAgent(id) {
@@ -86,6 +88,11 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	}
 	if up && !force {
 		return fault.Conflict("node %s is not down and can't be removed: drain it and stop its shoal process first, or use --force", name)
+	}
+	if e != nil && !force {
+		if err := c.checkRetirement(ctx, e); err != nil {
+			return err
+		}
 	}
 
 	ctx = context.WithoutCancel(ctx)

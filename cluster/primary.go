@@ -79,6 +79,7 @@ func (c *Cluster) rule(ctx, term context.Context) {
 	r.warden = reschedule.New(ctx, reschedule.Config{
 		Cluster: successions{c}, Store: c.config.Store, Engines: &c.engines, Containers: c.containers, Images: c.images,
 		Homes: c.homes, Agents: c.config.Agents, Grace: c.config.RescheduleGrace, Metrics: c.metrics, Log: c.config.Log,
+		Witness: c.witness,
 	})
 	c.reign.Store(r)
 	c.tasks.Go(func() { r.warden.Run(r.caughtUp) })
@@ -205,7 +206,7 @@ func (c *Cluster) NoQuorum() error {
 		return fault.Unavailable("this manager has not joined the others yet: its log says why")
 	}
 	return fault.Unavailable("the managers have no quorum: this one cannot reach a primary, and electing one takes %d of the %d. "+
-		"Containers keep running, and can be listed, read and stopped. Start the other managers or, if they are gone for good, see `shoal recover --help`",
+		"Containers keep running, and can be listed, read and, unless reschedulable, stopped. Start the other managers or, if they are gone for good, see `shoal recover --help`",
 		voters/2+1, voters)
 }
 

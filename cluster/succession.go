@@ -34,7 +34,9 @@ func (c successions) Recreate(ctx context.Context, ward store.Ward, target *engi
 		s.require("were not the planned node", func(n *node.Node) bool { return n.ID == target.ID })
 		return c.replace(ctx, ward, options)
 	}
-	s.require("had the original", func(n *node.Node) bool { return n.ID != ward.NodeID })
+	e := c.engines.ByID(ward.NodeID)
+	emptied := e != nil && e.Healthy() && e.Container(ward.ContainerID) == nil // its engine was replaced
+	s.require("had the original", func(n *node.Node) bool { return emptied || n.ID != ward.NodeID })
 	s.require("failed to start it", func(n *node.Node) bool { return !slices.Contains(shunned, n.ID) })
 	needs, err := c.needsOfFollowers(ward)
 	if err != nil {
@@ -45,8 +47,7 @@ func (c successions) Recreate(ctx context.Context, ward store.Ward, target *engi
 	made, err := c.replace(ctx, ward, options)
 
 	// A drain can wait for a node that suits them all. What is down already is better off alone.
-	e := c.engines.ByID(ward.NodeID)
-	down := e == nil || !e.Healthy() || ward.Starting
+	down := e == nil || !e.Healthy() || emptied || ward.Starting
 	if _, refused := errors.AsType[*scheduler.FitError](err); refused && down && len(needs) > 0 {
 		s.requirements = alone
 		return c.replace(ctx, ward, options)

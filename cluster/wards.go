@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/images"
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
@@ -107,14 +108,17 @@ func (c *Cluster) awayWard(name string) (store.Ward, bool) {
 		return ward, false
 	}
 	e := c.engines.ByID(ward.NodeID)
-	return ward, e == nil || !e.Healthy()
+	return ward, e == nil || !e.Healthy() || reschedule.EngineReplaced(ward, e)
 }
 
-// RemoveStranded removes the ward of a name if its node has left the cluster, and reports
+// RemoveStranded removes the ward of a name if it was lost with its node or its engine, and reports
 // whether there is one. No engine has it, and it would hold the name until it could be placed.
 func (c *Cluster) RemoveStranded(ctx context.Context, name string) (found bool, err error) {
 	ward, covered := c.config.Store.WardNamed(strings.TrimPrefix(name, "/"))
-	if !covered || c.engines.ByID(ward.NodeID) != nil {
+	if !covered {
+		return false, nil
+	}
+	if e := c.engines.ByID(ward.NodeID); e != nil && (!e.Healthy() || !reschedule.EngineReplaced(ward, e) || e.Container(ward.ContainerID) != nil) {
 		return false, nil
 	}
 	warden := c.warden()
@@ -124,7 +128,23 @@ func (c *Cluster) RemoveStranded(ctx context.Context, name string) (found bool, 
 	return true, warden.Abandon(ctx, ward)
 }
 
+// readyEnd must succeed before a container is stopped or removed. Unless a primary records that,
+// a reschedulable one would come back when its node is lost.
+func (c *Cluster) readyEnd(container *engine.Container, effect Effect, visit *reschedule.Visit) error {
+	_, covered := c.config.Store.WardIn(container.ID)
+	// The label counts too, as a manager without a quorum may not have read its store.
+	asks := strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
+	switch {
+	case effect != Stops && effect != Removes:
+	case visit == nil && (covered || asks && c.warden() == nil):
+		return fmt.Errorf("container %s would be rescheduled unless its end is recorded: %w", container.Name, c.NoQuorum())
+	case effect == Stops:
+		return visit.ReadyStop()
+	}
+	return nil
+}
+
 // whyNotMoved adds to the error for a container that is out of reach why it is still there.
 func (c *Cluster) whyNotMoved(ward store.Ward, err error) error {
-	return fmt.Errorf("%w; it has not been rescheduled: %s", err, cmp.Or(ward.Anchor, c.warden().Trouble(ward), "it is about to be"))
+	return fmt.Errorf("%w; it has not been rescheduled: %s", err, cmp.Or(c.warden().Trouble(ward), ward.Anchor, "it is about to be"))
 }

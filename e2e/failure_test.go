@@ -92,6 +92,8 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 		return []string{d.inspect("solo", settings+swarmID), d.inspect("single", settings+swarmID), d.inspect("direct", settings)}
 	}
 	before := identities()
+	job := d.idle("--name=job", reschedulable, preferring(old))
+	onOld.run("stop", "--timeout=0", job)
 	allRunOn := func(h *lab.Host) {
 		t.Helper()
 		for _, name := range []string{"solo", "linked", "sidecar", "single", "direct"} {
@@ -102,12 +104,14 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 		equal(t, "the sidecar's page", d.run("exec", "sidecar", "wget", "-qO-", "127.0.0.1"), "built")
 	}
 
+	await.Equal(t, "what has exited", "job", func() string { return d.run("ps", "--filter=status=exited", "--format={{.Names}}") })
 	check(t, old.Cut(t.Context()))
 	replacement := d.awaitRunning("solo", recent)
 	_, port, err := net.SplitHostPort(lines(d.run("port", "solo", "80"))[0])
 	check(t, err)
 	equal(t, "the page", fetch(t, c.Hub, "http://"+net.JoinHostPort(recent.Addr().String(), port)), "built")
 	allRunOn(recent)
+	d.awaitInspect("job", "{{.State.Status}}", "created")
 	equal(t, "the fenced original", onOld.inspect(single, "{{.State.Status}}"), "exited")
 	if gap := onRecent.timeOf("single", "StartedAt").Sub(onOld.timeOf(single, "FinishedAt")); gap <= 0 {
 		t.Errorf("two copies of a fenced container ran for %s", -gap)
@@ -122,11 +126,14 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 	equal(t, "its data", onOld.run("run", "--rm", "--network=none", "--volume=cache:/cache", busybox, "cat", "/cache/file"), "kept")
 	await.Equal(t, "containers running on the node that is back", "", func() string { return onOld.run("ps", "--quiet") })
 
-	// A drain takes them back, to the older engine.
+	// A drain takes them back, to the older engine, and keeps what they wrote.
+	d.run("exec", "solo", "touch", "/result")
 	d.idle("--name=db", reschedulable, preferring(recent), "--volume=data:/data")
 	d.run("node", "update", "--availability=drain", recent.Name)
 	allRunOn(old)
-	await.Equal(t, "what is left", "db", func() string { return onRecent.run("ps", "--all", "--format={{.Names}}") })
+	await.Equal(t, "what still runs", "db", func() string { return onRecent.run("ps", "--format={{.Names}}") })
+	d.awaitInspect(replacement, "{{.Name}}", "/solo-superseded-"+replacement[:12])
+	contains(t, d.run("diff", replacement), "/result")
 	d.awaitHeld("volume data")
 }
 

@@ -140,7 +140,8 @@ func TestRebalanceCommand(t *testing.T) {
 	progress := commandOn(t, c.Manager, "rebalance", "--apply").Output()
 	t.Log("\n" + plan + "\n" + progress)
 	wantPrinted(t, progress, `^\[2/2\] Moving cache from n1 to n2: done`, `^Moved 2 of 2\.`)
-	await.Equal(t, "holdings", [2]int{2, 2}, func() [2]int { return [2]int(c.Holdings()) })
+	await.Equal(t, "the originals that are kept", 2, func() int { return len(c.List("name=superseded")) })
+	equal(t, "holdings", c.Holdings(), []int{4, 2})
 	wantPrinted(t, commandOn(t, c.Manager, "rebalance", "--apply").Output(), `\ANo move would improve`)
 }
 
@@ -179,8 +180,8 @@ func TestInterruptedRebalanceCommandLeavesNoMoveHalfDone(t *testing.T) {
 	equal(t, "exit status", status, 1)
 	wantPrinted(t, stderr.String(), "the manager finishes moving api")
 
-	await.Equal(t, "holdings", [2]int{3, 1}, func() [2]int { return [2]int(c.Holdings()) })
-	equal(t, "where api runs", enginesRunning(c.Engines, "api"), "n2")
+	await.Equal(t, "where api runs", "n2", func() string { return enginesRunning(c.Engines, "api") })
+	equal(t, "holdings, with the original", c.Holdings(), []int{4, 1})
 }
 
 // enginesRunning names the engines that run a container of that name, by their own account.

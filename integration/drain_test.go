@@ -14,8 +14,8 @@ func TestDrainMovesWhatItCanAndListsTheRest(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
-	c.Run(movableOnN1 + "--name web")
-	c.Run(movable + "--name sidecar --network container:web")
+	web := c.Run(movableOnN1 + "--name web")
+	sidecar := c.Run(movable + "--name sidecar --network container:web")
 	c.Create(movableOnN1 + "--name idle")
 	c.Run(movableOnN1 + "--name db -v data:/d")
 	c.Run(movableOnN1 + "--name watched")
@@ -31,7 +31,8 @@ func TestDrainMovesWhatItCanAndListsTheRest(t *testing.T) {
 		c.awaitHeld(name, reason)
 	}
 	c.awaitContents(n2, "web:running", "sidecar:running", "idle:created")
-	c.awaitContents(n1, "db:running", "watched:running", "watcher:running", "cache:running", "plain:running", "pinned:running")
+	c.awaitContents(n1, "db:running", "watched:running", "watcher:running", "cache:running", "plain:running", "pinned:running",
+		putAway("web", web), putAway("sidecar", sidecar))
 	equal(t, "held", c.held(), "cache db pinned plain watched watcher")
 	equal(t, "the node of a new container", c.NodeOf(c.Run("-e constraint:node==~n1")), "n2")
 
@@ -49,14 +50,15 @@ func TestDependentsHoldADrainButNotAForcedMove(t *testing.T) {
 	c.Run(movable + "--name pinned --pid container:app -e constraint:node==n1")
 	c.Run(movableOnN1 + "--name cache -m 768m")
 	c.Run(movable + "--name big --network container:cache -m 768m")
-	c.Run(movableOnN1 + "--name web -e constraint:node!=~n3")
-	c.Run(movable + "--name sidecar --network container:web -e constraint:node!=n2")
+	web := c.Run(movableOnN1 + "--name web -e constraint:node!=~n3")
+	sidecar := c.Run(movable + "--name sidecar --network container:web -e constraint:node!=n2")
 
 	c.setAvailability("n1", "drain")
 	c.awaitHeld("db", "constraints of its dependent pinned")
 	c.awaitHeld("cache", "no room for its dependents")
 	c.awaitOn("sidecar", "n3", "running")
-	c.awaitContents(c.Engines[0], "db:running", "app:running", "pinned:running", "cache:running", "big:running")
+	c.awaitContents(c.Engines[0], "db:running", "app:running", "pinned:running", "cache:running", "big:running",
+		putAway("web", web), putAway("sidecar", sidecar))
 
 	c.TakeDown(c.Engines[0])
 	await.Equal(t, "running replacements", 5, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
@@ -81,7 +83,7 @@ func TestDrainStopsBeforeItStarts(t *testing.T) {
 	equal(t, "starts on n2", n2.Requests(simengine.ContainerStart), 0)
 	n1.Resume()
 	c.awaitContents(n2, "web:running")
-	c.awaitContents(n1)
+	c.awaitContents(n1, putAway("web", id))
 	equal(t, "volumes", volumesHeld(c.Cluster), []string{"cache", "cache"})
 }
 
@@ -89,12 +91,12 @@ func TestPruneDuringADrainLosesNothing(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
-	c.Run(movableOnN1 + "--name web")
+	id := c.Run(movableOnN1 + "--name web")
 	c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
 	c.Call("POST /containers/prune").Is(200).Has("ContainersDeleted.#", "1")
 	n1.Resume()
 	c.awaitContents(n2, "web:running")
-	c.awaitContents(n1)
+	c.awaitContents(n1, putAway("web", id))
 }
 
 func TestDrainGoesBackIfTheReplacementWillNotStart(t *testing.T) {
@@ -132,11 +134,11 @@ func TestNodeFailsWhileItIsDrained(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
 	n1 := c.Engines[0]
-	c.Run(movableOnN1 + "--name web")
+	id := c.Run(movableOnN1 + "--name web")
 	c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
 	c.TakeDown(n1)
 	c.awaitOn("web", "n2", "running")
 	n1.Resume()
 	c.BringBack(n1)
-	c.awaitContents(n1)
+	c.awaitContents(n1, putAway("web", id))
 }

@@ -32,31 +32,44 @@ func TestFencedContainerStopsWithoutAPrimaryAndResumes(t *testing.T) {
 	equal(t, "what n1 has", contents(n1), "fenced:running stopped:exited unfenced:running")
 }
 
-func TestFencedContainerMovesOnlyOnceItsAgentIsSilent(t *testing.T) {
+func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(fencedOnN1 + "--name fenced")
 	c.Run(movableOnN1 + "--name unfenced")
 
-	// An agent that cannot reach its engine cannot stop anything.
+	// An agent that cannot reach its engine cannot stop anything, and neither can one that is stopped.
 	c.TakeDown(n1)
 	c.awaitContents(n2, "unfenced:running")
 	c.awaitHeld("fenced", "it is fenced")
 	c.Agents[0].Stop()
+	c.awaitHeld("fenced", "no manager has seen it stop")
+	c.Call("DELETE /nodes/n1").Refuses(409, "may still run", "fenced", "--force")
+	equal(t, "what n2 has", contents(n2), "unfenced:running")
+
+	n1.Listen()
+	c.Agents[0].Start()
+	c.awaitOn("fenced", "n1", "running").Has("Id", id)
+
+	// A drain needs no silence, as the original is stopped first.
+	c.setAvailability("n1", "drain")
+	c.awaitOn("fenced", "n2", "running")
+	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string { return c.Call("GET /containers/%s/json", id).Get("Name") })
+	c.Call("POST /containers/%s/start", id).Refuses(409, "must not run again")
+}
+
+func TestFencedContainerMovesOnceItsKillIsSeen(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	c.Run(fencedOnN1 + "--name fenced")
+	c.Engines[0].Direct().Call("POST /containers/fenced/kill").Is(204) // as its agent would
+	await.Equal(t, "exited containers", "fenced", func() string { return c.Names("status=exited") })
+	c.Agents[0].Stop()
 	silent := time.Now()
+
 	replacement := c.awaitOn("fenced", "n2", "running")
 	if waited := timeAt(t, replacement, "State.StartedAt").Sub(silent); waited < fence.Lease {
 		t.Errorf("the replacement started %s after the agent's last word", waited)
 	}
-
-	n1.Listen()
-	c.Agents[0].Start()
-	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string { return c.Call("GET /containers/%s/json", id).Get("Name") })
-	c.Call("POST /containers/%s/start", id).Refuses(409, "must not run again")
-
-	// A drain needs no silence, as the original is stopped first.
-	c.setAvailability("n2", "drain")
-	c.awaitOn("fenced", "n1", "running")
-	c.awaitContents(n2)
 }

@@ -193,7 +193,7 @@ func TestRemovingADeadNode(t *testing.T) {
 	c.awaitHeld("web", "1h0m0s to recover")
 	c.Call("DELETE /containers/pinned?force=1").Refuses(503, "n1")
 
-	c.Call("DELETE /nodes/n1").Is(200)
+	c.Call("DELETE /nodes/n1?force=1").Is(200)
 	c.awaitOn("web", "n2", "running")
 	c.awaitHeld("pinned", "node==n1")
 	await.Equal(t, "creating another db", 201, func() int { return c.TryCreate("--name db").Status })
@@ -267,7 +267,7 @@ func TestWardFollowsANewKeyOnlyOnceTheOldNodeIsLost(t *testing.T) {
 	c.awaitHeld("web", "not given up yet")
 	equal(t, "wards", storedState(c.Manager, "wards"), before)
 
-	c.Call("DELETE /nodes/n1").Is(200)
+	c.Call("DELETE /nodes/n1?force=1").Is(200)
 	c.awaitHeld("db", "shoal adopt")
 	await.Equal(t, "held", "db", c.held)
 	equal(t, "containers per engine", c.Holdings(), []int{2, 0})

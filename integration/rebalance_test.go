@@ -3,7 +3,6 @@ package integration
 import (
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +48,9 @@ func TestRebalanceOntoANewNode(t *testing.T) {
 		equal(t, "containers on n3", len(n3.Containers()), i+1)
 		equal(t, "running containers", len(c.List("status=running")), 13)
 	}
-	await.Equal(t, "the originals' being gone", true, func() bool { return slices.Equal(sortedHoldings(c.Cluster), []int{4, 4, 5}) })
+	await.Equal(t, "the originals that are kept", 4, func() int { return len(c.List("name=superseded")) })
+	c.Call("POST /containers/prune").Is(200)
+	equal(t, "containers per engine", sortedHoldings(c.Cluster), []int{4, 4, 5})
 	c.Inspect("db").Has("Id", db)
 	equal(t, "the plan afterwards", len(c.plan()), 0)
 	c.move(plan[0]).Refuses(409, "no longer on node "+plan[0].From)

@@ -113,8 +113,8 @@ func TestCheck(t *testing.T) {
 			"a removal before any start makes room": well().at(2, web, die).at(3, db, create).at(4, db, destroy).at(5, db, create),
 			"a restart overbooks":                   well().at(2, web, die).at(3, db, create).at(4, web, start),
 			"a crash ends the original":             newStory().fault(KillEngine, "a", 5, 50).moved(99),
-			"copies overlap with no agent":          newStory().fault(KillAgent, "a", 5, 30).moved(41),
-			"copies overlap through two faults":     newStory().fault(PauseAgent, "a", 5, 25).fault(PauseEngine, "a", 24, 30).moved(31),
+			"copies overlap with no agent":          newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(41),
+			"copies overlap through two faults":     newStory().fault(PauseAgent, "a", 5, 25).fault(CutNode, "a", 6, 26).fault(PauseEngine, "a", 24, 30).moved(31),
 		},
 		ExactlyOnce: {
 			"it vanishes":                         newStory().ends(),
@@ -142,8 +142,9 @@ func TestCheck(t *testing.T) {
 		NoOverlap: {
 			"in a cut":                      newStory().fault(CutNode, "a", 5, 30).moved(21),
 			"with no agent on the new node": newStory().fault(KillAgent, "b", 5, 30).moved(21),
-			"beyond a new agent's lease":    newStory().fault(KillAgent, "a", 5, 30).moved(44),
-			"before its agent is paused":    newStory().fault(PauseAgent, "a", 21, 30).moved(30),
+			"beyond a new agent's lease":    newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(44),
+			"before its agent is paused":    newStory().fault(CutNode, "a", 6, 25).fault(PauseAgent, "a", 21, 30).moved(30),
+			"while its host answers":        newStory().fault(KillAgent, "a", 5, 30).moved(41),
 		},
 		Released: {
 			"a manager holds on to memory":  well().replica(func(v *View) { v.Nodes["b"] = NodeView{"Healthy", 0, "1 GiB"} }),

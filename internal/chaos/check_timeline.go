@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -70,7 +71,8 @@ func checkPlacements(h History, capacity map[string]int64) (violations []Violati
 	return violations
 }
 
-// checkFences finds copies that ran together while the agent of the older could have stopped it.
+// checkFences finds copies that ran together, unless the older one's host was cut off while its
+// agent could not stop it.
 func checkFences(h History) (violations []Violation) {
 	born := map[string]time.Duration{}
 	for _, e := range h.Events {
@@ -99,11 +101,18 @@ func (h History) nextGuarded(node string, at time.Duration) time.Duration {
 		if f.Host != node || f.Began > at {
 			continue
 		}
+		until := f.Ended + killMargin
 		switch f.Kind {
 		case KillAgent: // the next one gives what it finds running a lease
-			at = max(at, f.Ended+fence.Lease+killMargin)
+			until += fence.Lease
 		case PauseAgent, PauseEngine:
-			at = max(at, f.Ended+killMargin)
+		default:
+			continue
+		}
+		if slices.ContainsFunc(h.Faults, func(cut Fault) bool {
+			return cut.Kind == CutNode && cut.Host == node && cut.Began < until && cut.Ended > f.Began
+		}) {
+			at = max(at, until)
 		}
 	}
 	return at

@@ -29,7 +29,8 @@ elsewhere, as after a node was added or has come back.
 
 With --apply, move them. Each is stopped and made anew on its next node, and must
 run, and pass its health check if it has one, before the next is touched. The
-first failure ends the run. After Ctrl-C, the manager finishes the move under way.
+first failure ends the run. Each original is kept, with its files and logs, as
+NAME-superseded-ID. After Ctrl-C, the manager finishes the move under way.
 With --format json, --apply prints the moves that were made.`,
 		Example: `  shoal rebalance
   shoal rebalance --apply`,

@@ -26,6 +26,9 @@ type step struct {
 	exclusive bool
 	// lane, if set, admits one step at a time.
 	lane string
+	// after is how long the step must have been the next one before it begins. It takes no
+	// place among the running steps meanwhile.
+	after time.Duration
 	// held says why nothing can be done, where something should.
 	held string
 }
@@ -49,6 +52,7 @@ type jobState struct {
 	trouble string // why it is held, or how it last failed
 	pause   time.Duration
 	retryAt time.Time
+	dueAt   time.Time // of a step that must wait; zero if the next one need not
 }
 
 func newJobs(done func()) *jobs {
@@ -74,9 +78,16 @@ func (j *jobs) offer(key string, next func() step) {
 	if state.ended != nil {
 		return
 	}
-	switch s := next(); {
+	s := next()
+	if s.after == 0 {
+		state.dueAt = time.Time{}
+	} else if state.dueAt.IsZero() {
+		state.dueAt = time.Now().Add(s.after)
+	}
+	switch {
 	case s.do == nil:
 		state.trouble, state.pause, state.retryAt = s.held, 0, time.Time{}
+	case time.Now().Before(state.dueAt):
 	case s.lane != "" && time.Now().Before(state.retryAt): // only a planned move waits out a long pause
 	case time.Now().Before(state.retryAt.Add(min(lastRetry-state.pause, 0))):
 	case s.exclusive && state.users > 0, j.lanes[s.lane], j.running >= concurrentJobs:
@@ -109,6 +120,7 @@ func (j *jobs) run(ctx context.Context, key string, do func() error) error {
 // begin marks a step as running. The caller holds j.mu.
 func (j *jobs) begin(state *jobState, s step) (finish func(error)) {
 	state.ended, state.exclusive = make(chan struct{}), s.exclusive
+	state.dueAt = time.Time{}
 	j.running++
 	if s.lane != "" {
 		j.lanes[s.lane] = true

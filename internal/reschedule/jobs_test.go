@@ -69,6 +69,20 @@ func TestOneStepForEachKeyAndLane(t *testing.T) {
 	})
 }
 
+func TestWaitingStepTakesNoSlot(t *testing.T) {
+	onBench(t, func(b *bench) {
+		patient := step{after: time.Second}
+		for i := range concurrentJobs {
+			b.expect("a step that must wait", b.starts(fmt.Sprint(i), patient, time.Minute, nil), false)
+		}
+		b.expect("a move meanwhile", b.starts("move", step{}, 0, nil), true)
+		b.offer("1", func() step { return step{} })
+		time.Sleep(time.Second)
+		b.expect("one that has waited", b.starts("0", patient, 0, nil), true)
+		b.expect("one whose reason went and came again", b.starts("1", patient, 0, nil), false)
+	})
+}
+
 func TestFailuresBackOff(t *testing.T) {
 	onBench(t, func(b *bench) {
 		var pauses []time.Duration

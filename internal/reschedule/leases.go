@@ -17,6 +17,12 @@ const (
 	renewTimeout  = 4 * time.Second
 )
 
+var (
+	errLeased      = errors.New("it is fenced, and may be running until its node's agent has been silent for longer than a lease")
+	errUnconfirmed = errors.New("it is fenced, its host answers, and no manager has seen it stop: start the node's agent, " +
+		"or stop the container there and remove the node")
+)
+
 // lessor is the warden as leases see it.
 type lessor struct{ *Warden }
 
@@ -81,6 +87,14 @@ func (w *Warden) leaseForStart(ctx context.Context, ward store.Ward) error {
 		return fault.Unavailable("container %s is fenced, and cannot be given a lease: %v", ward.Name, err)
 	}
 	return nil
+}
+
+// mayStillRun reports whether a fenced ward's container on a node that is away may have outlived
+// its lease. A host that answers may have no agent to kill it.
+func (w *Warden) mayStillRun(ward store.Ward, nodeID string, seen Sighting) bool {
+	stopped := seen.Ended.After(ward.Since) || !ward.Running && (seen.Started.IsZero() || !seen.Ended.IsZero())
+	verdict := w.vigil.Verdict(nodeID)
+	return ward.Fenced && !stopped && (verdict.HostAnswers || !verdict.Lost)
 }
 
 // revokeLease keeps a fenced ward from running on its node until restore, or fails if it may be.

@@ -3,8 +3,10 @@ package reschedule
 import (
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
@@ -42,17 +44,14 @@ func (w *Warden) holderOf(leftover store.Leftover) *engine.Engine {
 	return nil
 }
 
-// putAway removes the leftover of a planned move. Any other has run unwatched, and is kept
-// for its logs and files: stopped, under another name, and with no restart policy.
+// putAway keeps a leftover for its logs, files and anonymous volumes: stopped, under another
+// name, and with no restart policy. It removes one that has none of those.
 func (w *Warden) putAway(leftover store.Leftover, e *engine.Engine) error {
-	id := leftover.ContainerID
-	if leftover.Planned {
-		if err := stop(w.term, e, id, nil); err != nil {
-			return err
-		}
-		return remove(w.term, e, id)
+	id, grace := leftover.ContainerID, url.Values{}
+	if !leftover.Planned { // it has run unwatched, beside its replacement
+		grace.Set("t", "1")
 	}
-	if err := stop(w.term, e, id, url.Values{"t": {"1"}}); err != nil {
+	if _, err := stop(w.term, e, id, grace); err != nil {
 		return err
 	}
 	if err := e.Refresh(w.term, id); err != nil {
@@ -62,7 +61,7 @@ func (w *Warden) putAway(leftover store.Leftover, e *engine.Engine) error {
 	switch {
 	case c == nil || c.Superseded():
 		return nil
-	case c.State.StartedAt.IsZero() && c.Inspected(): // it has nothing to keep, and would hold its room
+	case w.isBlank(c, leftover):
 		return remove(w.term, e, id)
 	}
 	update := engine.Call{Method: http.MethodPost, Path: "/containers/" + id + "/update"}
@@ -73,6 +72,19 @@ func (w *Warden) putAway(leftover store.Leftover, e *engine.Engine) error {
 	if _, err := e.Fetch(w.term, engine.Call{Method: http.MethodPost, Path: "/containers/" + id + "/rename", Query: url.Values{"name": {name}}}); err != nil {
 		return err
 	}
-	w.Log.Infof("Node %s is back, and its copy of container %s is stopped and renamed to %s", e.Name(), leftover.Name, name)
+	w.Log.Infof("The original of container %s is kept on node %s, stopped and renamed to %s", leftover.Name, e.Name(), name)
 	return e.Refresh(w.term, id)
+}
+
+// isBlank reports whether a leftover is sure to hold nothing. One that has never run may still
+// have been given files by docker cp, unless it was made for a move that was undone.
+func (w *Warden) isBlank(c *engine.Container, leftover store.Leftover) bool {
+	if !c.Inspected() || !c.State.StartedAt.IsZero() {
+		return false
+	}
+	if ward, covered := w.Store.Ward(leftover.SwarmID); covered && c.Labels[label.Replaces] == ward.ContainerID {
+		return true
+	}
+	changes, err := c.Engine.FetchJSON(w.term, engine.Call{Path: "/containers/" + c.ID + "/changes"})
+	return err == nil && len(changes.Array()) == 0 && !slices.ContainsFunc(c.Volumes, engine.IsID)
 }

@@ -2,7 +2,6 @@ package reschedule
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -21,8 +20,6 @@ const (
 	planned moveKind = true
 	forced  moveKind = false
 )
-
-var errLeased = errors.New("it is fenced, and may be running until its node's agent has been silent for longer than a lease")
 
 // Move takes a container from a node that is well to target, and returns the replacement
 // once that runs. A move that has begun is finished, whether or not ctx lasts.
@@ -50,14 +47,32 @@ func (w *Warden) Movable(ward store.Ward) bool {
 	return c != nil && c.State.Running() == ward.Running && len(w.dependentsOf(c)) == 0
 }
 
-func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) error {
-	if kind == forced {
+// rescue replaces a ward that was lost with its node or its engine. Another manager may have
+// heard what this one has not, so all are asked what became of the container.
+func (w *Warden) rescue(ward store.Ward) error {
+	seen, err := w.askAround(ward)
+	switch {
+	case err != nil:
+		return err
+	case seen.Removed && !ward.Starting:
+		return w.drop(ward)
+	case w.isDone(ward, seen):
+		return w.recordEnd(ward) // the next round replaces it
+	}
+	if e := w.healthy(ward.NodeID); e == nil || !EngineReplaced(ward, e) {
+		if w.mayStillRun(ward, ward.NodeID, seen) {
+			return errUnconfirmed
+		}
 		restore, err := w.revokeLease(ward)
 		if err != nil {
 			return err
 		}
 		defer restore()
 	}
+	return w.move(ward, forced, nil)
+}
+
+func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) error {
 	replacement, err := w.Cluster.Recreate(w.term, ward, target)
 	if err != nil {
 		w.Metrics.Rescheduled(err)
@@ -65,34 +80,32 @@ func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) err
 		return err
 	}
 	// A node that is back keeps its container, and the next round removes the replacement.
-	if wasWell := kind == planned; wasWell != (w.healthy(ward.NodeID) != nil) {
+	e := w.healthy(ward.NodeID)
+	if isThere := e != nil && e.Container(ward.ContainerID) != nil; isThere != (kind == planned) {
 		return nil
 	}
 	moved, err := w.succeed(ward, replacement, kind)
-	if err != nil || !moved.Starting || w.startHeld(moved) != "" {
+	if err != nil || !moved.Starting {
 		return err
 	}
-	return w.start(moved)
-}
-
-// remake replaces a replacement that has gone before its first start, as it does when a
-// prune meets a move. Its user asked for a running container, and never removed that.
-func (w *Warden) remake(ward store.Ward, e *engine.Engine) error {
-	if gone, err := w.isGone(ward, e); !gone {
-		return err
+	if kind == forced {
+		return w.start(moved)
 	}
-	again, err := w.Cluster.Recreate(w.term, ward, e)
-	if err != nil {
+	switch wasRunning, err := stop(w.term, e, ward.ContainerID, nil); {
+	case err != nil:
 		return err
+	case !wasRunning: // it finished while its replacement was being made
+		return w.recordEnd(moved)
 	}
-	return w.update(ward, func(ward *store.Ward) { ward.ContainerID = again.ID })
+	return w.launch(moved)
 }
 
 // succeed makes the replacement the ward, and returns that.
 func (w *Warden) succeed(ward store.Ward, replacement *engine.Container, kind moveKind) (moved store.Ward, err error) {
 	written, err := w.change(ward, func(was store.Ward) *store.WardChange {
-		moved = w.observed(was, replacement)
-		moved.ContainerID, moved.Starting = replacement.ID, was.Running && replacement.State.StartedAt.IsZero()
+		was.Running = was.Running && !was.Doubted // it may have been stopped since the backup
+		moved = w.embodied(was, replacement)
+		moved.Starting = was.Running && replacement.State.StartedAt.IsZero()
 		return &store.WardChange{Put: &moved, PutLeftover: leftoverOf(was, kind)}
 	})
 	if written {

@@ -1,6 +1,7 @@
 package reschedule
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -19,19 +20,23 @@ func (w *Warden) next(ward store.Ward) step {
 		return w.nextWhileAway(ward)
 	}
 	switch c := e.Container(ward.ContainerID); {
-	case c == nil && ward.Starting:
-		return step{do: func() error { return w.remake(ward, e) }, exclusive: true}
-	case c == nil:
-		return step{do: func() error { return w.confirmGone(ward, e) }}
-	case ward.Starting:
+	case c == nil || c.Superseded():
+		return w.nextWhenGone(ward, e, c)
+	case w.isDone(ward, w.Witness.Sight(ward)):
+		return step{do: func() error { return w.recordEnd(ward) }, exclusive: true}
+	case !w.hasRun(ward, c.State.StartedAt):
 		if reason := w.startHeld(ward); reason != "" {
 			return step{held: reason}
 		}
 		return step{do: func() error { return w.start(ward) }, exclusive: true}
+	case ward.Starting:
+		return step{do: func() error { return w.recordStart(ward) }, exclusive: true}
 	case ward.Running && !c.State.Running():
-		return step{do: func() error { return w.confirmEnded(ward, e) }}
+		return step{do: func() error { return w.confirmEnded(ward, e) }, exclusive: true, after: endPatience}
+	case ward.Doubted, w.Store.KeepsWardHistory() && ward.Installation != installationOf(e):
+		return step{do: func() error { return w.confirmPresent(ward, e) }}
 	case !same(ward, w.observed(ward, c)):
-		return step{do: func() error { return w.follow(ward, e) }}
+		return step{do: func() error { return w.follow(ward, e) }, exclusive: c.State.Running() != ward.Running}
 	case w.Store.Settings(e.ID).Availability == store.Drained:
 		if reason := w.plannedMoveHeld(ward, c); reason != "" {
 			return step{held: reason}
@@ -43,6 +48,8 @@ func (w *Warden) next(ward store.Ward) step {
 
 func (w *Warden) nextWhileAway(ward store.Ward) step {
 	switch {
+	case w.isDone(ward, w.Witness.Sight(ward)):
+		return step{do: func() error { return w.recordEnd(ward) }, exclusive: true}
 	case ward.Anchor != "" && w.Store.Removed(ward.NodeID):
 		return step{do: func() error { return w.drop(ward) }}
 	case ward.Anchor != "": // no other node's word may lift it
@@ -56,10 +63,22 @@ func (w *Warden) nextWhileAway(ward store.Ward) step {
 			return step{do: func() error { return w.follow(ward, c.Engine) }}
 		}
 	}
-	if reason := w.awaitedNeed(ward); reason != "" {
+	if reason := cmp.Or(w.doubtHeld(ward), w.awaitedNeed(ward)); reason != "" {
 		return step{held: reason}
 	}
-	return step{do: func() error { return w.move(ward, forced, nil) }, exclusive: true}
+	return step{do: func() error { return w.rescue(ward) }, exclusive: true}
+}
+
+// doubtHeld says why a ward that only a backup tells of cannot be replaced.
+func (w *Warden) doubtHeld(ward store.Ward) string {
+	if !ward.Doubted {
+		return ""
+	}
+	if _, belongs := w.Store.Node(ward.NodeID); belongs {
+		return fmt.Sprintf("it may have been stopped or removed since the backup, which only node %s can tell: "+
+			"bring that back, or remove it to have the container made again, without a start", w.nodeName(ward.NodeID))
+	}
+	return w.searchHeld()
 }
 
 // lossHeld says why a ward cannot be taken from its node, which is away.
@@ -76,7 +95,8 @@ func (w *Warden) lossHeld(ward store.Ward) string {
 // awaitedNeed says which container must move, and run, before this one can.
 func (w *Warden) awaitedNeed(ward store.Ward) string {
 	for _, swarmID := range ward.Needs {
-		if needed, covered := w.Store.Ward(swarmID); covered && (needed.NodeID == ward.NodeID || needed.Starting) {
+		needed, covered := w.Store.Ward(swarmID)
+		if beside := needed.NodeID == ward.NodeID && needed.Installation == ward.Installation; covered && (beside || needed.Starting) {
 			return fmt.Sprintf("it depends on %s, which has not moved", needed.Name)
 		}
 	}

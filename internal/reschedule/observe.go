@@ -2,12 +2,9 @@ package reschedule
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/homes"
@@ -15,17 +12,21 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// endPatience is how long an engine must outlive a container for the end to be the
-// container's own. A host that shuts down stops its containers too, and those should move.
-const endPatience = 3 * time.Second
-
 // observed returns ward with what the engine may say of it: where it is, what it is called,
 // what holds it there, and that it runs.
 func (w *Warden) observed(ward store.Ward, c *engine.Container) store.Ward {
 	ward.NodeID, ward.Name = c.Engine.ID, c.Name
 	ward.Anchor, ward.Paths = w.anchorOf(c), readOnlyPaths(c)
-	ward.Running = ward.Running || c.State.Running()
+	if c.State.Running() && !ward.Running {
+		ward.Running, ward.Since = true, c.State.StartedAt
+	}
 	return ward
+}
+
+// embodied returns the record of a ward that c is to be from now on.
+func (w *Warden) embodied(ward store.Ward, c *engine.Container) store.Ward {
+	ward.ContainerID, ward.Installation, ward.Since, ward.Doubted = c.ID, installationOf(c.Engine), time.Time{}, false
+	return w.observed(ward, c)
 }
 
 func same(a, b store.Ward) bool {
@@ -97,56 +98,15 @@ func (w *Warden) dependentsOf(c *engine.Container) []*engine.Container {
 
 // follow records what e shows of a ward now.
 func (w *Warden) follow(ward store.Ward, e *engine.Engine) error {
+	// The view may be from before a stop, and must not undo the record of that.
+	if c := e.Container(ward.ContainerID); c != nil && c.State.Running() && !ward.Running {
+		if err := e.Refresh(w.term, c.ID); err != nil {
+			return err
+		}
+	}
 	return w.update(ward, func(ward *store.Ward) {
 		if c := e.Container(ward.ContainerID); c != nil {
 			*ward = w.observed(*ward, c)
 		}
 	})
-}
-
-// confirmGone forgets a ward that was removed behind the manager's back.
-func (w *Warden) confirmGone(ward store.Ward, e *engine.Engine) error {
-	if gone, err := w.isGone(ward, e); !gone {
-		return err
-	}
-	return w.drop(ward)
-}
-
-// isGone asks the engine about a container that the view lacks, and corrects the view.
-func (w *Warden) isGone(ward store.Ward, e *engine.Engine) (bool, error) {
-	_, err := e.Fetch(w.term, engine.Call{Method: http.MethodGet, Path: "/containers/" + ward.ContainerID + "/json"})
-	switch {
-	case err == nil:
-		return false, e.Refresh(w.term, ward.ContainerID)
-	case errdefs.IsNotFound(err):
-		return true, nil
-	}
-	return false, err
-}
-
-// confirmEnded records that a container has stopped. If it was the fence that stopped it,
-// its user left it running, and it is started again.
-func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
-	if !w.sleep(endPatience) {
-		return w.term.Err()
-	}
-	if err := e.Refresh(w.term, ward.ContainerID); err != nil {
-		return err
-	}
-	if ward.Fenced {
-		if err := w.leases.Renew(w.term, e.ID); err != nil {
-			return err
-		}
-	}
-	fencedOff := ward.Fenced && w.leases.Stopped(e.ID, ward.ContainerID)
-	ended := false
-	err := w.update(ward, func(ward *store.Ward) {
-		if c := e.Container(ward.ContainerID); c != nil && !c.State.Running() && ward.Running {
-			ward.Running, ward.Starting, ended = fencedOff, fencedOff, !fencedOff
-		}
-	})
-	if ended && err == nil {
-		w.Log.Infof("Container %s has ended, so a replacement would not be started", ward.Name)
-	}
-	return err
 }

@@ -23,7 +23,11 @@ func (w *Warden) forerunners(ward store.Ward) []store.Leftover {
 // startHeld says why a ward cannot start yet: its forerunner's node failed during the move.
 func (w *Warden) startHeld(ward store.Ward) string {
 	for _, l := range w.forerunners(ward) {
-		if w.healthy(l.NodeID) == nil && (!w.vigil.Verdict(l.NodeID).Lost || ward.Fenced && !w.leases.Expired(l.NodeID)) {
+		if w.healthy(l.NodeID) != nil {
+			continue
+		}
+		seen := w.Witness.Sight(store.Ward{NodeID: l.NodeID, ContainerID: l.ContainerID})
+		if !w.vigil.Verdict(l.NodeID).Lost || ward.Fenced && !w.leases.Expired(l.NodeID) || w.mayStillRun(ward, l.NodeID, seen) {
 			return fmt.Sprintf("it may still be running on node %s", w.nodeName(l.NodeID))
 		}
 	}
@@ -34,11 +38,16 @@ func (w *Warden) startHeld(ward store.Ward) string {
 func (w *Warden) start(ward store.Ward) error {
 	for _, l := range w.forerunners(ward) {
 		if e := w.healthy(l.NodeID); e != nil {
-			if err := stop(w.term, e, l.ContainerID, nil); err != nil {
+			if _, err := stop(w.term, e, l.ContainerID, nil); err != nil {
 				return err
 			}
 		}
 	}
+	return w.launch(ward)
+}
+
+// launch starts a ward whose forerunners have been stopped.
+func (w *Warden) launch(ward store.Ward) error {
 	e := w.healthy(ward.NodeID)
 	if e == nil || e.Container(ward.ContainerID) == nil || w.startHeld(ward) != "" {
 		return fault.Unavailable("a node changed while it was being started")
@@ -53,6 +62,10 @@ func (w *Warden) start(ward store.Ward) error {
 	} else if err != nil {
 		return err
 	}
+	return w.recordStart(ward)
+}
+
+func (w *Warden) recordStart(ward store.Ward) error {
 	w.refusedStart.Delete(ward.SwarmID)
 	return w.update(ward, func(ward *store.Ward) { ward.Starting = false })
 }
@@ -83,11 +96,15 @@ func (w *Warden) startOn(e *engine.Engine, ward store.Ward) error {
 func (w *Warden) retreat(ward store.Ward, e *engine.Engine, cause error) error {
 	replacement := e.Container(ward.ContainerID)
 	for _, original := range w.forerunners(ward) {
-		if replacement == nil || original.ContainerID != replacement.Labels[label.Replaces] || w.healthy(original.NodeID) == nil {
+		home := w.healthy(original.NodeID)
+		if replacement == nil || original.ContainerID != replacement.Labels[label.Replaces] || home == nil {
 			continue
 		}
 		back := ward
-		back.ContainerID, back.NodeID = original.ContainerID, original.NodeID
+		back.ContainerID, back.NodeID, back.Installation = original.ContainerID, original.NodeID, installationOf(home)
+		if stopped := home.Container(original.ContainerID); stopped != nil {
+			back.Since = endOf(stopped)
+		}
 		_, err := w.change(ward, func(store.Ward) *store.WardChange {
 			return &store.WardChange{Put: &back, DropLeftover: original.ContainerID, PutLeftover: leftoverOf(ward, planned)}
 		})
@@ -119,14 +136,14 @@ func (w *Warden) passOn(ward store.Ward, e *engine.Engine) {
 }
 
 // stop lets a container take as long as it was told it may, unless the query says otherwise.
-func stop(ctx context.Context, e *engine.Engine, id string, query url.Values) error {
+func stop(ctx context.Context, e *engine.Engine, id string, query url.Values) (wasRunning bool, err error) {
 	response, err := e.Open(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + id + "/stop", Query: query})
 	if errdefs.IsNotFound(err) {
-		return nil
+		return false, nil
 	}
 	if err != nil {
-		return fmt.Errorf("stop container %.12s: %w", id, err)
+		return false, fmt.Errorf("stop container %.12s: %w", id, err)
 	}
 	_ = response.Body.Close()
-	return e.Refresh(ctx, id)
+	return response.StatusCode != http.StatusNotModified, e.Refresh(ctx, id)
 }

@@ -29,16 +29,21 @@ func (w *Warden) settleTwin(ward store.Ward, twin *engine.Container) func() erro
 	e := w.healthy(ward.NodeID)
 	if e == nil {
 		switch {
+		case !allowed && ward.Doubted: // the node's labels may be newer than the backup
+			return nil
 		case !allowed:
 			return discard
 		case w.lossHeld(ward) != "":
 			return nil
-		case ward.Anchor != "" || twin.State.StartedAt.IsZero(): // it may be half made
+		case ward.Anchor != "" || twin.State.StartedAt.IsZero() && !ward.Doubted: // it may be half made
 			return discard
 		}
 		return func() error { return w.succeedLost(ward, twin) }
 	}
 	switch own := e.Container(ward.ContainerID); {
+	case ward.Doubted && allowed && ward.Anchor == "" && twin.Labels[label.Replaces] != "" && own != nil &&
+		twin.Created.After(own.Created) && !twin.State.StartedAt.IsZero(): // it took over since the backup
+		return func() error { return w.yieldTo(ward, twin) }
 	case own != nil && own.Name == ward.Name, !allowed && ward.Starting:
 		return discard
 	case own != nil && !own.Superseded(), !allowed: // the ward gives up the name, and the twin may be all that is left
@@ -46,12 +51,7 @@ func (w *Warden) settleTwin(ward store.Ward, twin *engine.Container) func() erro
 	case own != nil:
 		return func() error { return w.yieldTo(ward, twin) }
 	}
-	return func() error {
-		if gone, err := w.isGone(ward, e); !gone {
-			return err
-		}
-		return w.yieldTo(ward, twin)
-	}
+	return w.ifGone(ward, e, func() error { return w.yieldTo(ward, twin) })
 }
 
 func (w *Warden) succeedLost(ward store.Ward, twin *engine.Container) error {

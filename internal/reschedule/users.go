@@ -12,8 +12,7 @@ import (
 
 // Enrol makes a container a ward, and returns what its user should be warned of.
 func (w *Warden) Enrol(ctx context.Context, ward store.Ward, c *engine.Container) (warnings []string, err error) {
-	ward.ContainerID = c.ID
-	ward = w.observed(ward, c)
+	ward = w.embodied(ward, c)
 	if err := w.Store.ChangeWards(w.term, store.WardChange{Put: &ward}); err != nil {
 		return nil, err
 	}
@@ -81,6 +80,26 @@ func (v *Visit) ReadyStart(ctx context.Context) error {
 	return v.warden.leaseForStart(ctx, v.ward)
 }
 
+// ReadyStop must succeed before the container is stopped. The record comes first, so that no
+// failure afterwards can have a replacement undo the stop. If the stop fails, the warden finds
+// the container running and records that.
+func (v *Visit) ReadyStop() error {
+	return v.Record(func(ward *store.Ward) { ward.Running, ward.Starting = false, false })
+}
+
+// Started notes that the user has started the container, which was as before until then.
+func (v *Visit) Started(before *engine.Container) error {
+	return v.Record(func(ward *store.Ward) {
+		ward.Running, ward.Starting = true, false
+		if before.State.Ended() { // the view may not show the start yet
+			ward.Since = endOf(before)
+		}
+		if c := before.Engine.Container(before.ID); c != nil {
+			ward.Since = later(ward.Since, c.State.StartedAt)
+		}
+	})
+}
+
 // Record notes what the user has made of the container.
 func (v *Visit) Record(edit func(*store.Ward)) error {
 	if v == nil {
@@ -104,7 +123,7 @@ func (v *Visit) Removed() error {
 	return v.warden.drop(v.ward)
 }
 
-// Abandon forgets a ward whose node has left the cluster, once any try to move it has ended.
+// Abandon forgets a ward that no engine has, once any try to move it has ended.
 func (w *Warden) Abandon(ctx context.Context, ward store.Ward) error {
 	return w.jobs.run(ctx, ward.SwarmID, func() error {
 		if now, covered := w.Store.Ward(ward.SwarmID); covered && now.ContainerID != ward.ContainerID {

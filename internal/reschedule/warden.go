@@ -10,7 +10,11 @@
 //  2. One write makes it the ward, and the original a leftover.
 //  3. If the original's node is well, the original is stopped.
 //  4. The replacement is started.
-//  5. The leftover is put out of the way, as soon as its node answers.
+//  5. The leftover is put out of the way, as soon as its node answers. It keeps its files.
+//
+// A replacement is started only if the original was left running. A user's stop is recorded
+// before it is made, and any other end as soon as it is heard of. In case the primary was not
+// the one to hear, it asks every manager's [Witness] before it replaces a lost container.
 package reschedule
 
 import (
@@ -53,6 +57,8 @@ type Cluster interface {
 	HoldForStart(*engine.Container) (release func(), err error)
 	// Start starts a container. An engine's refusal is an *engine.RefusalError.
 	Start(context.Context, *engine.Container) error
+	// OtherSightings returns what the other managers know of a ward's container.
+	OtherSightings(ctx context.Context, ward store.Ward) ([]Sighting, error)
 	// LeftoversChanged returns once clients see no container that the store has as a leftover.
 	LeftoversChanged()
 }
@@ -64,6 +70,7 @@ type Config struct {
 	Engines    *roster.Roster
 	Containers *inventory.Inventory
 	Images     *images.Service
+	Witness    *Witness
 	Homes      map[engine.Kind]*homes.Register
 	Agents     *agent.Client // nil in a cluster without agents
 	// Grace is how long a node whose host answers may be unhealthy before it is lost.

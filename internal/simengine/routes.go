@@ -55,6 +55,7 @@ var handlers = map[Route]handler{
 	"POST /containers/{name}/update":  onContainer((*Engine).updateContainer),
 	"POST /containers/{name}/resize":  onContainer((*Engine).resizeContainer),
 	"GET /containers/{name}/top":      onContainer((*Engine).top),
+	"GET /containers/{name}/changes":  onContainer((*Engine).changes),
 	"DELETE /containers/{name}":       onContainer((*Engine).deleteContainer),
 	ArchiveGet:                        onContainer((*Engine).getArchive),
 	ArchivePut:                        onContainer((*Engine).putArchive),

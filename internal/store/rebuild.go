@@ -14,6 +14,7 @@ import (
 func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldLogger) error {
 	m, err := dump.load(serverID)
 	if err == nil {
+		m.state.Wards.doubt()
 		err = rebuild(dir, raftConfig(serverID, log), rewound{m, true, taken})
 	}
 	if err != nil {

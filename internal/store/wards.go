@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 )
 
 // Ward is a container that is to be made again elsewhere if its node is lost. Its slices
@@ -33,6 +34,15 @@ type Ward struct {
 	// Running is how its user left it, and Starting that it has yet to be started so.
 	Running  bool `json:"running,omitempty"`
 	Starting bool `json:"starting,omitempty"`
+
+	// The rest is kept only while the store KeepsWardHistory.
+
+	// Since is when it was last meant to run, on its engine's clock. An earlier end is no news.
+	Since time.Time `json:"since,omitzero" format:"2"`
+	// Installation names the engine that was last known to have it. Its node may get another.
+	Installation string `json:"installation,omitempty" format:"2"`
+	// Doubted is set if the record is from a backup, and its engine has not confirmed it yet.
+	Doubted bool `json:"doubted,omitempty" format:"2"`
 }
 
 // Leftover is a container that has been replaced, and has yet to be put out of the way.
@@ -42,7 +52,7 @@ type Leftover struct {
 	SwarmID     string `json:"swarmId"`
 	Name        string `json:"name"`
 	// Planned is set if its node was well when it was replaced. It is then stopped before
-	// its replacement starts, and removed afterwards.
+	// its replacement starts.
 	Planned bool `json:"planned,omitempty"`
 }
 
@@ -100,8 +110,15 @@ func (s *Store) IsLeftover(containerID string) (is bool) {
 	return is
 }
 
+// KeepsWardHistory reports whether every manager can read the fields that format 2 gave wards.
+func (s *Store) KeepsWardHistory() bool { return s.Format() >= 2 }
+
 // ChangeWards makes all of a change, or none of it.
 func (s *Store) ChangeWards(ctx context.Context, change WardChange) error {
+	if change.Put != nil && !s.KeepsWardHistory() {
+		change.Put = new(*change.Put)
+		change.Put.Since, change.Put.Installation, change.Put.Doubted = time.Time{}, "", false
+	}
 	if err := s.commit(ctx, command{ChangeWards: &change}); err != nil {
 		return fmt.Errorf("record what to reschedule: %w", err)
 	}
@@ -154,6 +171,14 @@ func (t *wardTable) drop(swarmID string) {
 	}
 }
 
+// doubt marks every ward as coming from a backup.
+func (t *wardTable) doubt() {
+	for swarmID, w := range t.bySwarmID {
+		w.Doubted = true
+		t.bySwarmID[swarmID] = w
+	}
+}
+
 func (t *wardTable) forgetLeftoversOn(nodeID string) {
 	maps.DeleteFunc(t.leftovers, func(_ string, l Leftover) bool { return l.NodeID == nodeID })
 }
@@ -169,7 +194,7 @@ func (t *wardTable) MarshalJSON() ([]byte, error) {
 
 func (t *wardTable) UnmarshalJSON(data []byte) error {
 	var stored storedWards
-	if err := json.Unmarshal(data, &stored); err != nil {
+	if err := decodeStrictly(data, &stored); err != nil {
 		return err
 	}
 	for _, w := range stored.Wards {

@@ -63,6 +63,8 @@ type watch struct {
 // Verdict is what is thought of a node that is not healthy.
 type Verdict struct {
 	Lost bool
+	// HostAnswers is set for a node that is lost although its host is still there.
+	HostAnswers bool
 	// Reason says why it is lost, or why not yet.
 	Reason string
 }
@@ -146,7 +148,7 @@ func (v *Vigil) judge(ctx context.Context, outage time.Time, silent bool, unwell
 	if silent {
 		return Verdict{Lost: true, Reason: errSilent.Error()}
 	}
-	return Verdict{Lost: true, Reason: fmt.Sprintf("it has been unhealthy for over %s", v.Grace)}
+	return Verdict{Lost: true, HostAnswers: true, Reason: fmt.Sprintf("it has been unhealthy for over %s", v.Grace)}
 }
 
 func (v *Vigil) pronounce(w *watch, outage time.Time, verdict Verdict) {

@@ -29,6 +29,7 @@ type Node struct {
 	ids, names               index            // one entry a container, even an empty one
 	labels                   map[string]index // the containers' label values, by key
 	images                   index
+	superseded               int
 }
 
 // A Platform is an operating system and an architecture, spelled as GOOS and
@@ -55,6 +56,9 @@ type Container struct {
 	// Group is shared by the containers that are to be spread out together.
 	Group string
 
+	// Superseded marks a container that is kept only for its files. It can be
+	// referred to, but does not count among the node's containers.
+	Superseded bool
 	// Released marks a container that has exited. It holds no resources, and
 	// its ports and GPUs are avoided but not refused.
 	Released bool
@@ -67,6 +71,9 @@ type Container struct {
 func (n *Node) Add(c *Container) {
 	n.ids = n.ids.with(c.ID)
 	n.names = n.names.with(c.Name)
+	if c.Superseded {
+		n.superseded++
+	}
 	if n.labels == nil {
 		n.labels = make(map[string]index)
 	}
@@ -88,6 +95,9 @@ func (n *Node) Add(c *Container) {
 func (n *Node) Remove(c *Container) {
 	n.ids = n.ids.without(c.ID)
 	n.names = n.names.without(c.Name)
+	if c.Superseded {
+		n.superseded--
+	}
 	for key, value := range c.Labels {
 		if rest := n.labels[key].without(value); len(rest) > 0 {
 			n.labels[key] = rest
@@ -152,7 +162,7 @@ func (n *Node) Members(group string) int { return n.groups.count(group) }
 
 // Containers returns how many containers the node has, released and in-flight
 // ones included.
-func (n *Node) Containers() int { return len(n.ids) }
+func (n *Node) Containers() int { return len(n.ids) - n.superseded }
 
 // Holds reports whether the container that d refers to is on the node.
 func (n *Node) Holds(d Dependency) bool {

@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+const sightingTimeout = 2 * time.Second
+
+// Sighting returns what this manager alone knows of a reschedulable container's latest run.
+func (c *Cluster) Sighting(containerID string) reschedule.Sighting {
+	ward, _ := c.config.Store.WardIn(containerID)
+	return c.witness.Sight(ward)
+}
+
+// OtherSightings asks each manager that follows this one. It fails rather than leave one out.
+func (c successions) OtherSightings(ctx context.Context, ward store.Ward) ([]reschedule.Sighting, error) {
+	ctx, cancel := context.WithTimeout(ctx, sightingTimeout)
+	defer cancel()
+	others := slices.DeleteFunc(c.Managers(), func(m Manager) bool { return m.Self || m.Silent })
+	return fanout.Map(others, max(len(others), 1), func(m Manager) (reschedule.Sighting, error) {
+		seen, err := c.sightingOf(ctx, m.ID, ward.ContainerID)
+		if err != nil {
+			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)
+		}
+		return seen, err
+	})
+}
+
+func (c *Cluster) sightingOf(ctx context.Context, managerID, containerID string) (seen reschedule.Sighting, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "/shoal/v1/sightings/"+containerID, nil)
+	if err != nil {
+		return seen, err
+	}
+	peers.Address(request, managerID, peers.Origin{})
+	response, err := c.config.Managers.RoundTrip(request)
+	if err != nil {
+		return seen, err
+	}
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusOK:
+		err = json.NewDecoder(io.LimitReader(response.Body, limit.BodyBytes)).Decode(&seen)
+	case http.StatusNotFound: // a manager of an older release keeps no sightings
+	default:
+		err = fmt.Errorf("status %d", response.StatusCode)
+	}
+	return seen, err
+}

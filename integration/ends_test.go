@@ -1,0 +1,179 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/integration/internal/rig"
+	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/simengine"
+)
+
+// awaitSighting waits until a manager says something of a container, such as that its end is "final".
+func awaitSighting(t *testing.T, m *rig.Manager, id, field string) {
+	t.Helper()
+	await.Equal(t, "the sighting's "+field, "true", func() string { return m.Call("GET /shoal/v1/sightings/%s", id).Get(field) })
+}
+
+func TestEndJustBeforeANodesLossIsFinal(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	n1 := c.Engines[0]
+	for _, name := range []string{"finished", "failed", "stopped", "removed", "again"} {
+		c.Run(movableOnN1+"--name %s", name)
+	}
+	rig.Check(t, n1.Exit("again", 0))
+	await.Equal(t, "exited containers", "again", func() string { return c.Names("status=exited") })
+	c.Call("POST /containers/again/start").Is(204)
+
+	rig.Check(t, n1.Exit("finished", 0))
+	rig.Check(t, n1.Exit("failed", 1))
+	n1.Direct().Remove("removed")
+	n1.Direct().Call("POST /containers/stopped/stop").Is(204)
+	await.Equal(t, "exited containers", 3, func() int { return len(c.List("status=exited")) })
+	c.TakeDown(n1)
+	c.awaitContents(c.Engines[1], "finished:created", "failed:created", "stopped:created", "again:running")
+	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 1)
+}
+
+// An engine that shuts down closes its API first, and only its open stream of events tells of the ends.
+func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	n1 := c.Engines[0]
+	job := c.Run(movableOnN1 + "--name job")
+	c.Run(movableOnN1 + "--name server")
+	c.Run(movableOnN1 + "--name restarting")
+	c.Call(`POST /containers/restarting/update {"RestartPolicy":{"Name":"always"}}`).Is(200)
+
+	n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "/json") {
+			http.Error(w, `{"message":"shutting down"}`, http.StatusServiceUnavailable)
+		}
+		return strings.HasSuffix(r.URL.Path, "/json")
+	})
+	n1.Direct().Call("POST /containers/server/kill?signal=HUP").Is(204)
+	for _, name := range []string{"server", "restarting", "job"} {
+		rig.Check(t, n1.Exit(name, 0))
+	}
+	awaitSighting(t, c.Manager, job, "final")
+	c.TakeDown(n1)
+	c.awaitContents(c.Engines[1], "job:created", "server:running", "restarting:running")
+}
+
+func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	n1 := c.Engines[0]
+	c.Run(movableOnN1 + "--name web")
+	var answer func() rig.Answer
+	c.stall(n1, stopRoute, func() { answer = rig.InBackground(t, func() rig.Answer { return c.Call("POST /containers/web/stop") }) })
+	c.TakeDown(n1)
+	answer().Is(503)
+	c.awaitOn("web", "n2", "created")
+	await.Equal(t, "held", "", c.held)
+	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
+}
+
+func TestEndThatOnlyAReplicaHeard(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
+	n1 := c.Engines[0]
+	c.Run(movableOnN1 + "--name service")
+	job, removed := c.Run(movableOnN1+"--name job"), c.Run(movableOnN1+"--name removed")
+
+	// Only the manager with the longer log can win the next election, and that is the one that is away.
+	primary, replicas := c.Roles()
+	witness := replicas[0]
+	witness.Stop()
+	primary.Call(`POST /nodes/n2/update?version=1 {"Availability":"active"}`).Is(503)
+	primary.Stop()
+	witness.Start()
+	witness.AwaitHealthy(2)
+	for _, call := range []string{"POST /containers/service/stop", "POST /containers/service/kill", "DELETE /containers/service?force=1"} {
+		witness.Call("%s", call).Refuses(503, "would be rescheduled", "no quorum")
+	}
+	equal(t, "where the service runs", enginesRunning(c.Engines, "service"), "n1")
+
+	rig.Check(t, n1.Exit(job, 0))
+	n1.Direct().Remove(removed)
+	awaitSighting(t, witness, job, "final")
+	awaitSighting(t, witness, removed, "removed")
+	n1.StopListening()
+	primary.Start()
+	c.awaitContents(c.Engines[1], "service:running", "job:created")
+	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 1)
+}
+
+func TestEndOutlastsARestartOfTheManagerThatHeardIt(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
+	c.Run(movableOnN1 + "--name service")
+	job := c.Run(movableOnN1 + "--name job")
+	witness, others := c.Roles()
+	others[0].Stop()
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return witness.Status("Primary") })
+	rig.Check(t, c.Engines[0].Exit(job, 0))
+	awaitSighting(t, witness, job, "final")
+
+	witness.Stop()
+	c.Engines[0].StopListening()
+	witness.Start()
+	others[0].Start()
+	c.awaitContents(c.Engines[1], "service:running", "job:created")
+	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 1)
+}
+
+func TestReplacementThatFinishesUnwatchedIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	n2 := c.Engines[1]
+	c.Run(movableOnN1 + "--name job")
+	n2.Intercept(refuseStarts)
+	c.TakeDown(c.Engines[0])
+	c.awaitHeld("job", "no such device")
+	c.Stop()
+	n2.Intercept(nil)
+	n2.Direct().Call("POST /containers/job/start").Is(204) // as if the manager had not lived to record its start
+	rig.Check(t, n2.Exit("job", 0))
+
+	c.Start()
+	c.AwaitLog("Container job has ended")
+	equal(t, "starts on n2", n2.Requests(simengine.ContainerStart), 1)
+}
+
+func TestJobThatFinishesDuringADrainIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2))
+	n1, n2 := c.Engines[0], c.Engines[1]
+	id := c.Run(movableOnN1 + "--name job")
+	c.stall(n2, simengine.ContainerCreate, func() { c.setAvailability("n1", "drain") })
+	rig.Check(t, n1.Exit(id, 0))
+	n2.Resume()
+	c.awaitContents(n1, putAway("job", id))
+	equal(t, "what n2 has", contents(n2), "job:created")
+}
+
+func TestDrainKeepsWhatAContainerHolds(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2))
+	n1 := c.Engines[0]
+	ran := c.Run(movableOnN1 + "--name ran busybox sh -c 'echo step-9; sleep infinity'")
+	copiedTo := c.Create(movableOnN1 + "--name copied-to -m 1g")
+	c.Create(movableOnN1 + "--name blank")
+	n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		asked := strings.HasSuffix(r.URL.Path, copiedTo+"/changes")
+		if asked {
+			fmt.Fprint(w, `[{"Path":"/input","Kind":1}]`)
+		}
+		return asked
+	})
+
+	c.setAvailability("n1", "drain")
+	c.awaitContents(n1, putAway("ran", ran), "copied-to-superseded-"+copiedTo[:12]+":created")
+	await.Equal(t, "the originals in the list", 2, func() int { return len(c.List("name=superseded")) })
+	mentions(t, "the original's log", c.Call("GET /containers/%s/logs?stdout=1", ran).Is(200).Stdout(), "step-9")
+	equal(t, "reserved on n1", c.ReservedMemory("n1"), "0 B")
+}
