@@ -45,9 +45,7 @@ func (s *server) build(w http.ResponseWriter, r *http.Request, builder *engine.E
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
-		return buildWithout(s.cluster.Images().LackingOn(e), r, call, progress, func(call engine.Call, progress images.Progress) error {
-			return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
-		})
+		return s.runBuild(r, e, call, tags, progress)
 	})
 }
 

@@ -48,6 +48,7 @@ func (s *server) serveBuildKit(w http.ResponseWriter, r *http.Request, builder *
 			return s.beginBuild(ctx, builder, args, tags)
 		},
 		Lacking: func() images.Lacking { return s.cluster.Images().LackingOn(builder) },
+		Bring:   func(ctx context.Context, refs []string) bool { return s.bringPulled(ctx, builder, refs) },
 	}
 	proxy.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
 	return nil
@@ -66,6 +67,7 @@ func (s *server) beginBuild(ctx context.Context, builder *engine.Engine, args, t
 	if err := s.cluster.Images().PrepareBuilder(ctx, builder); err != nil {
 		return nil, err
 	}
+	s.bringPulled(ctx, builder, tags)
 	return s.cluster.Images().BeginWrite(builder, tags...), nil
 }
 

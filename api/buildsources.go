@@ -1,14 +1,19 @@
 package api
 
 import (
+	"bufio"
 	"cmp"
+	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
+	"math"
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -19,50 +24,85 @@ import (
 	"github.com/shoal-cluster/shoal/internal/images"
 )
 
-// buildWithout runs a POST /build, and fails it if it names an image that its node lacks.
-func buildWithout(lacking images.Lacking, r *http.Request, call engine.Call, progress images.Progress, run func(engine.Call, images.Progress) error) error {
-	switch {
-	case len(lacking) == 0 || flag(r, "pull"): // With pull, one engine asks the registry too.
-		return run(call, progress)
-	case usesBuildKit(call.Query) && flag(r, "q"):
-		return cannotTell(lacking, errors.New("it is quiet"))
+// runBuild makes a POST /build on e, so that its FROM means what it does in the cluster.
+func (s *server) runBuild(r *http.Request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress) error {
+	switch lacking := s.cluster.Images().LackingOn(e); {
+	case flag(r, "pull"): // One engine would ask the registry too.
 	case usesBuildKit(call.Query):
-		return run(call, screenProgress(lacking, progress))
-	case call.Body == nil || query(r, "remote") != "":
-		return cannotTell(lacking, errors.New("its context is remote"))
+		if len(lacking) > 0 && flag(r, "q") {
+			return cannotTell(lacking, errors.New("it is quiet"))
+		}
+		progress = screenProgress(lacking, progress)
+	default:
+		refs, release, err := imagesOfLegacyBuild(&call)
+		defer release()
+		if errors.Is(err, errContextLost) {
+			return err
+		}
+		if err != nil && len(lacking) > 0 {
+			return cannotTell(lacking, err)
+		}
+		if err := lacking.Check(refs...); err != nil {
+			return err
+		}
+		s.bringPulled(r.Context(), e, refs)
 	}
-
-	// What is read of the context in search of the Dockerfile is kept for the engine.
-	kept, err := os.CreateTemp("", "shoal-context-")
-	if err != nil {
-		return cannotTell(lacking, err)
-	}
-	defer kept.Close()
-	_ = os.Remove(kept.Name()) // at once, so that a crash leaves nothing behind
-	if err := checkDockerfile(lacking, call, io.TeeReader(call.Body, kept)); err != nil {
-		return err
-	}
-	if _, err := kept.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	call.Body = io.MultiReader(kept, call.Body)
-	return run(call, progress)
+	return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
 }
 
-func checkDockerfile(lacking images.Lacking, call engine.Call, context io.Reader) error {
+// bringPulled gives a builder the cluster's images among refs, and reports whether it got any.
+// Left to pull one, it would get whatever the registry has under that tag by now. It is still
+// left to if the image cannot be copied, as a container's node is.
+func (s *server) bringPulled(ctx context.Context, builder *engine.Engine, refs []string) (brought bool) {
+	for _, ref := range refs {
+		choice, err := s.cluster.Images().Choose(ref)
+		if err != nil || strings.Contains(ref, "@") || choice.HeldBy(builder) || !choice.RunsOn(builder) {
+			continue
+		}
+		if _, err := choice.Provide(ctx, builder); err != nil && ctx.Err() == nil {
+			s.Log.WithError(err).Warnf("A build on %s will pull image %s, which could not be copied there", builder.Name(), ref)
+		}
+		brought = brought || choice.HeldBy(builder)
+	}
+	return brought
+}
+
+// maxKeptContext bounds the disk space that one build takes on the manager.
+const maxKeptContext = 1 << 30
+
+var errContextLost = errors.New("the build context could not be kept in the manager's temporary folder")
+
+// imagesOfLegacyBuild reads a build's context up to its Dockerfile, and puts back what it has
+// read until release. The build can still be made after any error but errContextLost.
+func imagesOfLegacyBuild(call *engine.Call) (refs []string, release func(), err error) {
+	release = func() {}
+	if call.Body == nil || call.Query.Get("remote") != "" {
+		return nil, release, errors.New("its context is remote")
+	}
+	_ = os.MkdirAll(os.TempDir(), 0o700) // Shoal's image has none. A failure shows in the next call.
+	file, err := os.CreateTemp("", "shoal-context-")
+	if err != nil {
+		return nil, release, err
+	}
+	release = func() { _ = file.Close() }
+	_ = os.Remove(file.Name()) // at once, so that a crash leaves nothing behind
+
+	kept := bufio.NewWriter(file)
+	beginning := &io.LimitedReader{R: call.Body, N: maxKeptContext}
+	text, err := dockerfile.Find(io.TeeReader(beginning, kept), cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
+	if err != nil && beginning.N == 0 {
+		err = errors.New("its Dockerfile is not in the first GiB of its context")
+	}
+	if err := kept.Flush(); err != nil { // which is also that of any earlier write
+		return nil, release, fmt.Errorf("%w: %w", errContextLost, err)
+	}
+	call.Body = io.MultiReader(io.NewSectionReader(file, 0, math.MaxInt64), call.Body)
+
 	var args map[string]*string
-	if err := decodeParameter(call.Query, "buildargs", &args); err != nil {
-		return err
+	if err = cmp.Or(err, decodeParameter(call.Query, "buildargs", &args)); err == nil {
+		refs, err = dockerfile.Images(text, args)
 	}
-	text, err := dockerfile.Find(context, cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
-	if err != nil {
-		return cannotTell(lacking, err)
-	}
-	refs, err := dockerfile.Images(text, args)
-	if err != nil {
-		return cannotTell(lacking, err)
-	}
-	return lacking.Check(refs...)
+	return refs, release, err
 }
 
 // screenProgress ends a build when BuildKit begins to look up a lacking image. Its Dockerfile

@@ -36,3 +36,32 @@ func TestBuildsWhileTheirBaseIsOnADownNode(t *testing.T) {
 	// The builder that is left has the containerd store.
 	d.run("buildx", "build", "--quiet", "--load", "--platform=linux/amd64,linux/arm64", "--tag=both", dockerfile(t, "FROM scratch", "COPY Dockerfile /"))
 }
+
+func TestBuildUsesThePulledImageThoughItsRegistryHasMovedOn(t *testing.T) {
+	for _, builds := range []lab.Engine{lab.Classic, lab.Containerd} {
+		t.Run(string(builds), func(t *testing.T) {
+			c := privateCluster(t, lab.HostSpec{Engine: builds}, lab.HostSpec{Engine: lab.Old})
+			d, registry, builder, other := c.client(t), c.startRegistry(t), c.Hosts[0], c.Hosts[1]
+			bases := []string{registry + "/buildkit", registry + "/legacy"}
+			for _, base := range bases {
+				d.commitOn(other, base, "pulled")
+				d.run("push", base)
+			}
+			stop(t, c.agents[builder]) // so that the cluster does not see who moves the registry's tags
+			for _, base := range bases {
+				d.direct(builder).commitOn(builder, base, "newer")
+				d.direct(builder).run("push", base)
+				d.direct(builder).run("rmi", base)
+			}
+			c.awaitHealthy(t, 1)
+			c.startAgent(t, builder)
+			c.awaitHealthy(t, 2)
+			equal(t, "builder", d.builder(c).Name, builder.Name)
+
+			d.run("build", "--quiet", "--tag=child", dockerfile(t, "FROM "+bases[0]))
+			equal(t, "BuildKit's base", d.valueOn(builder, "child"), "pulled")
+			d.legacyBuild("--tag=child", dockerfile(t, "FROM "+bases[1])).succeed()
+			equal(t, "the legacy builder's base", d.valueOn(builder, "child"), "pulled")
+		})
+	}
+}

@@ -40,6 +40,9 @@ type Proxy struct {
 	Begin func(ctx context.Context, args, tags []string) (Write, error)
 	// Lacking is called after Begin. A build that names one of these images fails.
 	Lacking func() images.Lacking
+	// Bring is called with the images that a build is about to use, if the client drives it
+	// through the gateway. It reports whether the engine has been given any of them.
+	Bring func(ctx context.Context, refs []string) bool
 }
 
 // Write is a build's hold on its tags. Both methods have returned by the time

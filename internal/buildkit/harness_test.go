@@ -37,6 +37,7 @@ type rig struct {
 	onBegin  func(context.Context) error
 	onRecord error
 	lacking  images.Lacking
+	brings   bool
 
 	mu  sync.Mutex
 	log []string
@@ -52,7 +53,7 @@ func newRig(t *testing.T, engine http.HandlerFunc) *rig {
 	_ = (&http.Server{Handler: engine, Protocols: onlyHTTP2()}).Serve(&soleListener{conn: engineConn})
 	go func() {
 		defer close(r.served)
-		Proxy{Node: "n1", Begin: r.begin, Lacking: func() images.Lacking { return r.lacking }}.Serve(ctx, front, back)
+		Proxy{Node: "n1", Begin: r.begin, Lacking: func() images.Lacking { return r.lacking }, Bring: r.bring}.Serve(ctx, front, back)
 	}()
 	var err error
 	r.client, err = connect(t.Context(), clientConn)
@@ -75,6 +76,13 @@ func (r *rig) begin(ctx context.Context, args, tags []string) (Write, error) {
 func (r *rig) Record(_ context.Context, origin images.Origin, tags ...string) error {
 	r.note("record %s %v", map[images.Origin]string{images.Local: "local", images.Registry: "pushed"}[origin], tags)
 	return r.onRecord
+}
+
+func (r *rig) bring(_ context.Context, refs []string) bool {
+	if r.brings {
+		r.note("bring %v", refs)
+	}
+	return r.brings
 }
 
 func (r *rig) End() { r.note("end") }

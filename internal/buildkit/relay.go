@@ -13,11 +13,11 @@ import (
 // pass relays a call in both directions at once. Like every handler here, it
 // returns an error only if it has written nothing.
 func (l *link) pass(w http.ResponseWriter, r *http.Request) error {
-	return l.passScreened(w, r, nil, nil)
+	return l.passProgress(w, r, nil)
 }
 
-// passScreened is pass that checks the images in each answer, if the build is known.
-func (l *link) passScreened(w http.ResponseWriter, r *http.Request, b *build, imagesIn func(message) []string) error {
+// passProgress is pass for a call whose answers are the progress of b, unless that is nil.
+func (l *link) passProgress(w http.ResponseWriter, r *http.Request, b *build) error {
 	// The transport does not heed the context while it waits for the client's next message.
 	defer context.AfterFunc(r.Context(), func() { _ = r.Body.Close() })()
 	resp, err := l.call(r)
@@ -27,7 +27,7 @@ func (l *link) passScreened(w http.ResponseWriter, r *http.Request, b *build, im
 	defer resp.Body.Close()
 	var body io.Reader = resp.Body
 	if b != nil {
-		body = &screened{stream: body, build: b, imagesIn: imagesIn}
+		body = &screenedProgress{stream: body, build: b}
 	}
 	l.relay(w, resp, body)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/shoal-cluster/shoal/internal/images"
@@ -35,14 +36,9 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 
-	resp, err := l.call(r)
+	resp, answer, err := l.fetch(r)
 	if err != nil {
 		return err
-	}
-	defer resp.Body.Close()
-	answer, err := readAll(resp.Body)
-	if err != nil {
-		return l.broken(r.Context(), err)
 	}
 	if write := b.settle(); write != nil && succeeded(resp) {
 		if err := record(r.Context(), write, b.images, answer); err != nil {
@@ -81,11 +77,48 @@ func (l *link) gateway(w http.ResponseWriter, r *http.Request) error {
 		if err := b.begin(); err != nil {
 			return err
 		}
-		if r.URL.Path == gatewayService+"Solve" {
-			return l.passScreened(w, r, b, imagesInResult)
+		if r.URL.Path == gatewayService+"Solve" && !b.pulls {
+			return l.plan(w, r, b)
 		}
 	}
 	return l.pass(w, r)
+}
+
+// plan serves the gateway's Solve, which turns a Dockerfile into steps that are run later. If
+// the engine has to be given an image that they name, it is asked again, and then uses that one.
+func (l *link) plan(w http.ResponseWriter, r *http.Request, b *build) error {
+	request, err := readAll(r.Body)
+	if err != nil {
+		return unreadable(err)
+	}
+	for again := false; ; again = true {
+		r.Body = io.NopCloser(bytes.NewReader(request))
+		resp, answer, err := l.fetch(r)
+		if err != nil {
+			return err
+		}
+		solved, _ := decode(answer) // what cannot be read names nothing
+		refs := imagesInResult(solved)
+		if err := b.allow(refs); err != nil {
+			return err
+		}
+		if again || !l.Bring(r.Context(), refs) {
+			l.relay(w, resp, bytes.NewReader(answer))
+			return nil
+		}
+	}
+}
+
+// fetch makes a call that has one answer at most, and reads that.
+func (l *link) fetch(r *http.Request) (resp *http.Response, answer []byte, err error) {
+	if resp, err = l.call(r); err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	if answer, err = readAll(resp.Body); err != nil {
+		return nil, nil, l.broken(r.Context(), err)
+	}
+	return resp, answer, nil
 }
 
 // status passes on a call for a build's progress, once its Solve can go too. Only progress
@@ -101,5 +134,5 @@ func (l *link) status(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	return l.passScreened(w, r, b, imagesInStatus)
+	return l.passProgress(w, r, b)
 }

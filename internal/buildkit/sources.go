@@ -27,6 +27,9 @@ const (
 // lookUpStep matches the name of a step that looks up an image for a Dockerfile, or for its frontend.
 var lookUpStep = regexp.MustCompile(`^(?:\[[^]]*\] load metadata for|resolve image config for) (?:docker-image://)?(\S+)$`)
 
+// resolvedTag matches a tag with the digest that a frontend has found for it.
+var resolvedTag = regexp.MustCompile(`(:[^/@]+)@.*`)
+
 // ImagesInProgress returns the images that an encoded report of progress says are being looked up.
 func ImagesInProgress(report []byte) []string {
 	status, _ := parseMessage(report) // what cannot be read names nothing
@@ -64,7 +67,7 @@ func imagesInDefinitions(definitions []message) (refs []string) {
 		for _, op := range definition.list(definitionOps) {
 			for _, source := range op.list(opSource) {
 				if ref, isImage := strings.CutPrefix(source.text(sourceIdentifier), "docker-image://"); isImage {
-					refs = append(refs, ref)
+					refs = append(refs, resolvedTag.ReplaceAllString(ref, "$1"))
 				}
 			}
 		}
@@ -72,22 +75,21 @@ func imagesInDefinitions(definitions []message) (refs []string) {
 	return refs
 }
 
-// screened is a stream of messages that fails at one which names an image that the build must not use.
-type screened struct {
-	stream   io.Reader
-	build    *build
-	imagesIn func(message) []string
-	passed   bytes.Reader // the rest of the last message
+// screenedProgress fails at a message that names an image which the build must not use.
+type screenedProgress struct {
+	stream io.Reader
+	build  *build
+	passed bytes.Reader // the rest of the last message
 }
 
-func (s *screened) Read(p []byte) (int, error) {
+func (s *screenedProgress) Read(p []byte) (int, error) {
 	if s.passed.Len() == 0 {
 		data, err := readNext(s.stream)
 		if err != nil {
 			return 0, err
 		}
 		m, _ := decode(data) // what cannot be read names nothing
-		if err := s.build.allow(s.imagesIn(m)); err != nil {
+		if err := s.build.allow(imagesInStatus(m)); err != nil {
 			return 0, err
 		}
 		s.passed.Reset(data)

@@ -2,8 +2,10 @@ package buildkit
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/images"
@@ -58,9 +60,30 @@ func TestBuildThatNamesALackingImageFails(t *testing.T) {
 				equal(t, "the build", (<-solved).Code, ok)
 				return
 			}
-			equal(t, "the call", got, outcome{Code: unavailable, Message: "node n1: " + reason})
+			equal(t, "the call's message", strings.TrimPrefix(got.Message, "node n1: "), reason)
 			equal(t, "the build", <-solved, outcome{Code: unavailable, Message: reason})
 			r.wantLog("begin [] [app]", "end")
 		})
 	}
+}
+
+func TestStepsArePlannedAgainOnceTheirImageIsBrought(t *testing.T) {
+	result := func(ref string) []byte {
+		source := field(opSource, text(sourceIdentifier, "docker-image://"+ref))
+		return frame(field(solvedResult, field(resultRef, field(refDefinition, field(definitionOps, source)))))
+	}
+	var plans atomic.Int32
+	r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == solveMethod {
+			<-req.Context().Done()
+			return
+		}
+		received, _ := io.ReadAll(req.Body)
+		equal(t, "the request", received, frame(text(1, "plan")))
+		answer(w, ok, result([]string{"r:5000/base:1@sha256:0", "r:5000/base:1"}[plans.Add(1)-1]))
+	})
+	r.brings = true
+	r.start(solveMethod, gatewayBuild)
+	equal(t, "the answer", r.call(gatewayService+"Solve", text(1, "plan")), outcome{Code: ok, Body: string(result("r:5000/base:1"))})
+	r.wantLog("begin [] []", "bring [r:5000/base:1]")
 }

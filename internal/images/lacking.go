@@ -1,8 +1,6 @@
 package images
 
 import (
-	"strings"
-
 	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -13,11 +11,9 @@ import (
 // image that is in no registry and not on the builder, which would pull a stranger of that name.
 type Lacking map[string]error
 
-// Check fails if one of the references is such a tag. A digest beside a tag is ignored, since
-// BuildKit adds the one that it found.
+// Check fails if one of the references is such a tag.
 func (l Lacking) Check(refs ...string) error {
 	for _, ref := range refs {
-		ref, _, _ = strings.Cut(ref, "@")
 		if parsed, err := parseName(ref); err == nil && l[parsed.text] != nil {
 			return l[parsed.text]
 		}
