@@ -114,6 +114,7 @@ func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answ
 	}
 	call := engine.Call{Method: http.MethodPost, Path: "/containers/create", Version: job.APIVersion, Query: query}
 	later := job.deferNetworks(e)
+	c.adaptNetworkMode(job, e)
 	job.spec.UseGPUs(claim.holding.GPUs.IDs)
 	expected := e.ExpectCreate(claim.name)
 	defer expected.Done()

@@ -37,3 +37,10 @@ func (c *Cluster) connectDeferred(ctx context.Context, claim *claim, id string, 
 	}
 	return nil
 }
+
+// adaptNetworkMode keeps the container's starts on e from racing with its overlay networks.
+func (c *Cluster) adaptNetworkMode(job *creation, e *engine.Engine) {
+	if mode := c.networks.StandInMode(e, string(job.spec.Host.NetworkMode)); mode != "" {
+		job.spec.UseNetworkMode(mode)
+	}
+}

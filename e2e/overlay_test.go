@@ -22,6 +22,8 @@ func TestOverlay(t *testing.T) {
 	c := overlayCluster{cluster: privateLab(t,
 		lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Containerd}, lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Old})}
 	c.worker = c.Hosts[3]
+	_, err := c.Hosts[2].Output(t.Context(), "ip", "link", "set", "eth0", "mtu", smallLink)
+	check(t, err)
 	c.startManager(t, c.Hub, "--overlay")
 	for i, h := range c.Hosts { // one by one, so that the last is the least senior
 		c.startAgent(t, h)
@@ -30,6 +32,7 @@ func TestOverlay(t *testing.T) {
 	c.client(t).awaitParts("manager manager manager member")
 
 	t.Run("networks", c.testNetworks)
+	t.Run("starts", c.testStarts)
 	t.Run("compose", c.testCompose)
 	t.Run("handover", c.testHandover)
 	t.Run("roles", c.testRoles)

@@ -50,6 +50,7 @@ func presentSummary(summary gjson.Result, labels map[string]string, ip netip.Add
 	entry := rawjson.From(summary)
 	entry.Delete("Names", "ImageID", "State", "Status")
 	restoreImageName(&entry, labels[label.Image])
+	RestoreNetworkMode(&entry, labels[label.NetworkMode])
 	entry.Set("Labels", rawjson.Strings(labels))
 	if ports := entry.Get("Ports").Array(); len(ports) > 0 {
 		entry.Set("Ports", reachable(ports, "IP", ip))
@@ -81,6 +82,7 @@ func (c *Container) PresentInspect(answer gjson.Result, view View) (string, erro
 		Labels             map[string]string
 	}{e.ID, status.IP.String(), status.Addr, status.Name, status.CPUs, status.Memory, status.Labels}))
 	document.Set("Image", rawjson.Encode(view.ImageID(c)))
+	RestoreNetworkMode(&document, c.Labels[label.NetworkMode])
 	document.Edit("Config", func(config *rawjson.Object) {
 		restoreImageName(config, c.Labels[label.Image])
 		config.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.Node, rawjson.Encode(status.Name)) })

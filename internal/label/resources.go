@@ -8,3 +8,6 @@ const MTU = "shoal.mtu"
 
 // UsualMTU is that of a node without the label, and what the overlay driver assumes.
 const UsualMTU = 1500
+
+// NetworkMode, on a container, holds the network mode that was asked for, where the engine had to be given another.
+const NetworkMode = "shoal.network-mode"

@@ -20,11 +20,15 @@ const (
 	attachPatience = 30 * time.Second
 	attachPause    = 100 * time.Millisecond
 	maxRefusalSize = 64 << 10
+
+	randomJoinsSince = "1.44"
 )
 
 // passingRefusal matches what an engine says if it dropped an overlay network just as a
-// container was joining, or if its swarm was between leaders.
+// container was joining, if it joined another network first (see StandInMode), or if its swarm
+// was between leaders.
 var passingRefusal = regexp.MustCompile(`(?:^|: )network [a-z0-9]{25} not found|could not find network \S+ after successful attachment|` +
+	`could not find a network matching network mode |` +
 	`Could not attach to network \S+ (?:rpc error: code = (?:Unavailable|Canceled|DeadlineExceeded|Unknown) |context deadline exceeded)`)
 
 // Join makes a call that starts a container, once its networks are on its node. It gets that
@@ -91,4 +95,26 @@ func (s *Service) overlaysOf(c *engine.Container) (overlays []*engine.Resource) 
 		}
 	}
 	return overlays
+}
+
+// StandInMode returns the network mode to give e for a container whose mode is an overlay
+// network, or nothing if the mode can stay.
+//
+// From version 25 an engine joins a container's networks in random order, and fails if the one
+// that is its mode is not on the node yet, as an overlay is not before its first container. The
+// ID of the network "none" is always found, and counts as a user's network in every other way.
+// The mode itself is not joined if the request lists its networks.
+func (s *Service) StandInMode(e *engine.Engine, mode string) string {
+	if s.Fabric == nil || mode == "" || engine.IsPredefinedNetwork(mode) || !e.Status().API.Has(randomJoinsSince) {
+		return ""
+	}
+	if found := s.matching(mode); len(found) != 1 || !isOverlay(found[0][0]) {
+		return ""
+	}
+	for _, n := range e.Resources(engine.Network) {
+		if n.Name == "none" {
+			return n.LocalID
+		}
+	}
+	return ""
 }

@@ -72,6 +72,7 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 	delete(c.Labels, label.Node)
 	delete(c.Labels, label.Image)
 	delete(c.Labels, label.Replaces)
+	delete(c.Labels, label.NetworkMode)
 	if c.Labels[label.SwarmID] == "" {
 		c.Labels[label.SwarmID] = NewSwarmID()
 	}

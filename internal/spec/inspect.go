@@ -18,8 +18,10 @@ import (
 // engine has described, on any node. It leaves out what the engine chose for that one.
 // CPUs is what its shares stand for, or zero.
 func FromInspect(inspected gjson.Result, cpus int64) []byte {
-	body, host := rawjson.From(inspected.Get("Config")), rawjson.From(inspected.Get("HostConfig"))
 	shortID, labels := fmt.Sprintf("%.12s", inspected.Get("Id").Str), inspected.Get("Config.Labels").Map()
+	description := rawjson.From(inspected)
+	engine.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
+	body, host := rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
 	if asked := labels[label.Image]; asked.Str != "" {
 		body.Set("Image", asked.Raw)
 	}
