@@ -78,6 +78,9 @@ func checkJoin(container *engine.Container, t tie.Located) error {
 // DisconnectNetwork takes the container that body names off a network.
 func (c *Cluster) DisconnectNetwork(ctx context.Context, ref string, body []byte, apiVersion string) error {
 	container, request, err := c.containerIn(body)
+	if errdefs.IsNotFound(err) && request.Get("Force").Bool() {
+		return c.networks.DropEndpoint(ctx, ref, request.String())
+	}
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,7 @@ func testNetworkRoutes(t *testing.T, c *cluster) {
 		{`POST /networks/@a/disconnect ` + user, ""},
 		{`DELETE /containers/@user?force=1`, ""},
 
+		{`POST /networks/@a/disconnect {"Container":"@gone","Force":true}`, ""},
 		{`POST /networks/prune<"colour":["red"]>`, ""},
 		{`POST /networks/prune<"label":["@l"],"until":["1h"]>`, "NetworksDeleted"},
 		{`POST /networks/prune<"label":["@l"]>`, "NetworksDeleted"},

@@ -263,13 +263,13 @@ func TestOrdinaryCreateDoesNotWriteToTheStore(t *testing.T) {
 	c := rig.NewCluster(t, 3)
 	c.Call(`POST /networks/create {"Name":"net"}`).Is(201)
 	c.Run("-v data:/d --network net")
-	settled := lastWrite(t, c.Dir)
+	settled := lastWrite(t, filepath.Join(c.Dir, "store"))
 	for range 3 {
 		c.Remove(c.Run("-v data:/d -v /srv:/srv --network net -l com.docker.compose.project=p"))
 		id := c.Call(`POST /containers/create {"Image":"busybox","Volumes":{"/anonymous":{}}}`).Is(201).Get("Id")
 		c.Call("DELETE /containers/%s?v=1", id).Is(204)
 	}
-	equal(t, "the last write", lastWrite(t, c.Dir), settled)
+	equal(t, "the last write", lastWrite(t, filepath.Join(c.Dir, "store")), settled)
 }
 
 func TestSharedVolumeIsNotMadeLocallyWhileItsDriversNodesAreAway(t *testing.T) {

@@ -118,9 +118,14 @@ func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
 	return engines
 }
 
-// Unread returns the nodes that have belonged before, and that this manager has
-// yet to read. They may have what the store does not record.
-func (r *Register) Unread() []*engine.Engine { return r.engines.Unread(r.store) }
+// Unread returns the nodes that have belonged before, and that this manager has yet to read.
+// They may have what the store does not record, and a saved view is too old to show.
+func (r *Register) Unread() []*engine.Engine {
+	return slices.DeleteFunc(r.engines.All(), func(e *engine.Engine) bool {
+		_, belongs := r.store.Node(e.ID)
+		return !belongs || e.WasRead()
+	})
+}
 
 // seen returns what the engines show under a record's name, less what its move hides.
 func (r *Register) seen(home store.Home) []*engine.Resource {

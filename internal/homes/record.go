@@ -149,6 +149,7 @@ func (r *Register) SkipSync() {
 
 // Sync records what was made or removed directly on the engines.
 func (r *Register) Sync(ctx context.Context) {
+	read := r.newlyRead() // first, so that all that they have is among the names
 	err := fanout.Each(r.takeUnsure(), roster.Concurrency, func(name string) error {
 		unlock, err := r.Lock(ctx, name)
 		if err != nil {
@@ -158,6 +159,9 @@ func (r *Register) Sync(ctx context.Context) {
 		defer unlock()
 		return r.Record(ctx, name)
 	})
+	if err == nil {
+		err = r.markRecorded(ctx, read)
+	}
 	if err != nil && ctx.Err() == nil {
 		r.log.WithError(err).Errorf("Cannot record where %ss live", r.kind)
 	}

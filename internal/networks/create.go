@@ -47,6 +47,9 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	case options.Driver == overlayDriver && !slices.ContainsFunc(s.Engines.Healthy(), managesSwarm):
 		return "", fault.Unavailable("an overlay network needs a manager that was started with --overlay")
 	}
+	if err := s.Homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
+		return "", err
+	}
 	e, err := s.nodeFor(named, name, &options)
 	if err != nil {
 		return "", err

@@ -8,6 +8,7 @@
 package networks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -210,6 +211,9 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
 	n, err := s.find(ref)
+	if errdefs.IsNotFound(err) && !strings.Contains(ref, "/") {
+		return cmp.Or(s.Homes.CheckAbsent(ref), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -239,6 +243,29 @@ func (s *Service) removeCopy(ctx context.Context, c *engine.Resource) error {
 		}
 		return err
 	})
+}
+
+// DropEndpoint passes on a forced disconnect for a container that no longer exists, and may have
+// left its endpoint behind. One engine has that at most, and the others refuse.
+func (s *Service) DropEndpoint(ctx context.Context, ref, request string) error {
+	n, err := s.find(ref)
+	if err != nil {
+		return err
+	}
+	dropped, err := fanout.Map(n, roster.Concurrency, func(c *engine.Resource) (bool, error) {
+		err := roster.Reachable(c.Engine, "network "+c.Name)
+		if err == nil {
+			_, err = c.Engine.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/networks/" + c.LocalID + "/disconnect"}.WithJSON(request))
+		}
+		if len(n) > 1 && engine.Refused(err) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+	if slices.Contains(dropped, true) {
+		return nil
+	}
+	return cmp.Or(err, fault.NotFound("endpoint %s not found", gjson.Get(request, "Container").Str))
 }
 
 func removeCall(c *engine.Resource) engine.Call {

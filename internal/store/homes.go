@@ -79,6 +79,13 @@ func (s *Store) PutHome(ctx context.Context, home Home) error {
 	return nil
 }
 
+// unrecordedKind is the kind of the records that Unrecorded returns. Their names are the other kinds.
+const unrecordedKind = "unrecorded"
+
+// Unrecorded returns a record of the nodes that may have volumes, or networks, of which a restore
+// has lost the records. A node is taken out of it with PutHome.
+func (s *Store) Unrecorded(kind string) Home { return s.Home(unrecordedKind, kind) }
+
 // homeTable is by kind, and then by name.
 type homeTable map[string]map[string]Home
 
@@ -91,6 +98,16 @@ func (t homeTable) put(home Home) {
 		t[home.Kind] = map[string]Home{}
 	}
 	t[home.Kind][home.Name] = home
+}
+
+func (t homeTable) markUnrecorded(nodes []Node) {
+	var ids []string
+	for _, node := range nodes {
+		ids = append(ids, node.ID)
+	}
+	for _, kind := range []string{"volume", "network"} {
+		t.put(Home{Kind: unrecordedKind, Name: kind, Nodes: ids})
+	}
 }
 
 func (t homeTable) doubtMoves() {

@@ -26,6 +26,7 @@ func (s *Store) Restored() (restoration Restoration, ok bool) {
 // markRestored puts in doubt whatever a write after asOf may have taken away.
 func (s state) markRestored(asOf time.Time) {
 	*s.Restoration = Restoration{AsOf: asOf.UTC(), At: time.Now().UTC(), Rotation: s.Access.Rotation}
+	s.Homes.markUnrecorded(s.Nodes.list())
 	s.Access.Rotation = rand.Text()
 	for serial, grant := range s.Access.Grants {
 		grant.Suspended = true

@@ -60,6 +60,9 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	if unread := s.Homes.Unread(); engine.IsID(options.Name) && len(unread) > 0 {
 		return "", fault.Unavailable("volume %s may be an anonymous one on %s: wait for that, or choose another name", name, roster.Names(unread))
 	}
+	if err := s.Homes.CheckAbsent(name); err != nil && options.Name != "" {
+		return "", err
+	}
 	if driver := cmp.Or(options.Driver, localDriver); driver != localDriver || !validName.MatchString(name) {
 		// Only the driver can tell whether it spans nodes, and what names it takes.
 		e, err := s.Homes.Emptiest(hasDriver(driver))

@@ -99,6 +99,10 @@ func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.C
 	case sole && slices.ContainsFunc(copies, isLocal):
 		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again", implied.Name, roster.Names(homes.Engines(copies)))
 		return fault.Also(err, tie.ErrNotHere)
+	case sole && len(copies) == 0:
+		if err := s.Homes.CheckAbsent(implied.Name); err != nil {
+			return err
+		}
 	}
 	_, err = s.createOn(ctx, e, implied.Name, rawjson.Encode(implied))
 	return err

@@ -36,7 +36,7 @@ const (
 	localDriver = "local"
 
 	// createPatience is how long a removal waits to see whether a create will use the volume.
-	createPatience = 10 * time.Second
+	createPatience = 2 * time.Second
 	createPoll     = 10 * time.Millisecond
 )
 
@@ -78,6 +78,11 @@ func (s *Service) copies(name string) []*engine.Resource {
 func (s *Service) find(ref string) ([]*engine.Resource, error) {
 	e, name := s.Homes.Split(ref)
 	copies := slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool { return e != nil && c.Engine != e })
+	if e == nil && (len(copies) == 0 || copies[0].Engine == nil) {
+		if err := s.Homes.CheckAbsent(name); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case len(copies) == 0:
 		return nil, fault.NotFound("get %s: no such volume", ref)

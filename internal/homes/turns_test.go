@@ -1,0 +1,24 @@
+package homes
+
+import (
+	"context"
+	"errors"
+	"testing"
+)
+
+func TestWaitForATurnEndsWithItsContext(t *testing.T) {
+	var names turns
+	release, err := names.take(t.Context(), "data")
+	if err != nil {
+		t.Fatal(err)
+	}
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := names.take(impatient, "data"); !errors.Is(err, context.Canceled) {
+		t.Errorf("the wait ended with %v", err)
+	}
+	release()
+	if len(names.byName) > 0 {
+		t.Errorf("names that nobody wants are kept: %v", names.byName)
+	}
+}
