@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -24,6 +25,9 @@ func gpusOf(labels map[string]string) ([]node.GPU, error) {
 // and leaves the runtime to the engine, that depends on the node.
 func (c *Cluster) requireGPUs(job *creation) {
 	host, env := &job.spec.Host, job.spec.Env
+	if candidates := job.image.Candidates(); len(candidates) > 0 {
+		env = slices.Concat(candidates[0].Env, env) // of two values, the later one counts
+	}
 	under := func(runtime string) node.GPUs {
 		return node.GPUs(engine.GPUsUsed(host.DeviceRequests, host.Devices, runtime, env))
 	}

@@ -113,7 +113,7 @@ func (l *ledger) close(e *engine.Engine) {
 func (l *ledger) describe(e *engine.Engine, status *engine.Status, overcommit float64) {
 	platforms := make([]node.Platform, len(status.Platforms))
 	for i, platform := range status.Platforms {
-		platforms[i] = platformOf(platform)
+		platforms[i] = node.Platform(platform)
 	}
 	physical := node.Resources{NanoCPUs: int64(status.CPUs) * nanoCPUsPerCPU, Memory: status.Memory}
 	gpus, _ := gpusOf(status.Labels) // the member has warned of it

@@ -61,7 +61,7 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 	if job.request, err = c.newRequest(job.spec, job.image); err != nil {
 		return nil, err
 	}
-	job.request.Platform, job.request.Requirements = platformOf(platform), slices.Clip(learnt.requirements)
+	job.request.Platform, job.request.Requirements = node.Platform(platform), slices.Clip(learnt.requirements)
 	c.require(job.request, engine.NeedsOf(&job.spec.Host))
 	c.requireGPUs(job)
 	if options.Name != "" {

@@ -126,10 +126,3 @@ func imageOf(ref string, choice *images.Choice) node.Image {
 	}
 	return image
 }
-
-func platformOf(p engine.Platform) (same node.Platform) {
-	os, rest, _ := strings.Cut(p.String(), "/")
-	same.OS = os
-	same.Architecture, same.Variant, _ = strings.Cut(rest, "/")
-	return same
-}

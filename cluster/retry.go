@@ -60,10 +60,10 @@ func (c *Cluster) learn(ctx context.Context, h *hindsight, job *creation, e *eng
 		e.Failed(engine.Create, err)
 		h.requirements = append(h.requirements, elsewhere)
 	case errors.Is(err, errStaleView):
-	case errors.Is(err, images.ErrNotCopied):
+	case errors.Is(err, images.ErrNotCopied) && !e.Status().Trouble.PassedOver:
 		holders := job.image.Holders()
 		h.requirements = append(h.requirements, node.Requirement{Unmet: "lacked the image", Met: func(n *node.Node) bool { return holders[n.ID] }})
-	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, tie.ErrNotHere), blame == engine.BlameMismatch:
+	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, tie.ErrNotHere), errors.Is(err, images.ErrNotCopied), blame == engine.BlameMismatch:
 		h.requirements = append(h.requirements, elsewhere)
 	case engine.Refused(err) && errdefs.IsInternal(err):
 		h.requirements, left = append(h.requirements, elsewhere), &h.retries

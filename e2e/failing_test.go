@@ -1,37 +1,72 @@
 package e2e
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
+	"github.com/containerd/errdefs/pkg/errhttp"
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/lab"
 )
 
+// badRequests are members of a create's body. STOPPED stands for the name of a container that does
+// not run, which also serves as that of a new volume.
+var badRequests = []string{
+	`"Cmd":["nonesuch"]`, `"Cmd":["/etc"]`, `"Cmd":["/` + strings.Repeat("x", 300) + `"]`,
+	`"User":"nonesuch"`, `"User":"99999999999"`, `"WorkingDir":"/bin/sh/x"`,
+	`"HostConfig":{"GroupAdd":["nonesuch"]}`,
+	`"HostConfig":{"Sysctls":{"net.nonesuch":"1"}}`,
+	`"HostConfig":{"Sysctls":{"kernel.nonesuch":"1"}}`,
+	`"HostConfig":{"Ulimits":[{"Name":"nofile","Soft":9999999999,"Hard":9999999999}]}`,
+	`"HostConfig":{"CapAdd":["NONESUCH"]}`,
+	`"HostConfig":{"SecurityOpt":["nonesuch"]}`,
+	`"HostConfig":{"SecurityOpt":["seccomp={"]}`,
+	`"HostConfig":{"CpuRealtimeRuntime":999999999}`,
+	`"HostConfig":{"CpusetCpus":"999"}`,
+	`"HostConfig":{"Devices":[{"PathOnHost":"/etc/passwd","PathInContainer":"/x","CgroupPermissions":"r"}]}`,
+	`"HostConfig":{"DeviceRequests":[{"Driver":"cdi","DeviceIDs":["example.com/none=such"]}]}`,
+	`"HostConfig":{"Runtime":"nonesuch"}`,
+	`"HostConfig":{"Runtime":"io.containerd.nonesuch.v1"}`,
+	`"ExposedPorts":{"80/tcp":{}},"HostConfig":{"PortBindings":{"80/tcp":[{"HostIp":"192.0.2.1","HostPort":"80"}]}}`,
+	`"HostConfig":{"NetworkMode":"nonesuch"}`,
+	`"HostConfig":{"NetworkMode":"container:STOPPED"}`,
+	`"HostConfig":{"PidMode":"container:STOPPED"}`,
+	`"HostConfig":{"IpcMode":"container:STOPPED"}`,
+	`"HostConfig":{"Links":["STOPPED:x"]}`,
+	`"HostConfig":{"Binds":["/etc/passwd:/etc"]}`,
+	`"HostConfig":{"Binds":["/proc/nonesuch:/x"]}`,
+	`"HostConfig":{"Tmpfs":{"/x":"size=nonsense"}}`,
+	`"HostConfig":{"Mounts":[{"Type":"volume","Source":"STOPPED","Target":"/x","VolumeOptions":{"DriverConfig":{"Options":{"type":"nonesuch","device":"/x"}}}}]}`,
+	`"HostConfig":{"LogConfig":{"Type":"json-file","Config":{"max-size":"nonsense"}}}`,
+}
+
 // Whose fault a failure is goes by the engines' words, so each engine has to be heard.
-func TestBadRequestsDoNotCountAgainstANode(t *testing.T) {
-	c := privateCluster(t, mixedEngines...)
-	c.onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
-		d.run("create", "--name", d.name("stopped"), on(h), busybox)
-		// Two in a row would make the node a failing one, and nothing succeeds between these.
-		for _, flags := range []string{
-			"--entrypoint=nonesuch", "--entrypoint=/etc", "--entrypoint=/" + strings.Repeat("x", 300),
-			"--user=nonesuch", "--group-add=nonesuch", "--user=99999999999", "--workdir=/bin/sh/x",
-			"--sysctl=net.nonesuch=1", "--sysctl=kernel.nonesuch=1", "--ulimit=nofile=9999999999", "--ulimit=nofile=1", "--cap-add=NONESUCH",
-			"--device=/etc/passwd", "--device=example.com/none=such", "--runtime=nonesuch", "--runtime=io.containerd.nonesuch.v1",
-			"--publish=192.0.2.1:80:80", "--network=nonesuch", "--network=container:" + d.name("stopped"),
-			"--pid=container:" + d.name("stopped"), "--ipc=container:" + d.name("stopped"), "--link=" + d.name("stopped") + ":x",
-			"--volume=/etc/passwd:/etc", "--volume=/etc:/bin/sh", "--volume=/proc/nonesuch:/x", "--tmpfs=/x:size=nonsense",
-			"--mount=dst=/x,volume-opt=type=nonesuch,volume-opt=device=none", "--log-opt=max-size=nonsense", "--log-driver=nonesuch",
-			"--cpu-rt-runtime=999999999", "--cpuset-cpus=999", "--storage-opt=size=1",
-		} {
-			for range 2 {
-				said := d.try("run", "--rm", on(h), flags, busybox, "true")
-				if got := c.node(t, h).Status; got != "Healthy" {
-					t.Errorf("the node is %s after %s: %v", got, flags, said)
-					d.run("run", "--rm", on(h), busybox, "true")
-				}
+func TestBadRequestsAreNotBlamedOnTheNode(t *testing.T) {
+	sharedCluster(t).onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
+		t.Parallel()
+		api, err := h.Client()
+		check(t, err)
+		defer api.Close()
+		stopped := d.name("stopped")
+		d.run("create", "--name", stopped, on(h), busybox)
+		for _, members := range badRequests {
+			request := container.CreateRequest{Config: &container.Config{Image: busybox, Cmd: []string{"true"}}}
+			check(t, json.Unmarshal([]byte("{"+strings.ReplaceAll(members, "STOPPED", stopped)+"}"), &request))
+			created, err := api.ContainerCreate(t.Context(), request.Config, request.HostConfig, nil, nil, "")
+			if err == nil {
+				err = api.ContainerStart(t.Context(), created.ID, container.StartOptions{})
+				check(t, api.ContainerRemove(t.Context(), created.ID, container.RemoveOptions{Force: true, RemoveVolumes: true}))
+			}
+			if err == nil {
+				t.Errorf("%s has run", members)
+			} else if engine.BlameFor(&engine.RefusalError{Status: errhttp.ToHTTP(err), Message: err.Error()}) >= engine.BlameUnclear {
+				t.Errorf("%s counts against the node: %v", members, err)
 			}
 		}
+		check(t, api.VolumeRemove(t.Context(), stopped, true))
 	})
 }
 

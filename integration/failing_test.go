@@ -141,3 +141,10 @@ func TestLateCreateThatOverbooksIsRemoved(t *testing.T) {
 	direct.Create("--name own -m 6g")
 	await.Equal(t, "the list", "own fits rival", func() string { return direct.Names() })
 }
+
+func TestNodeWithNoSpaceForAnImageIsPassedOver(t *testing.T) {
+	c := newImageCluster(t, []string{"app"}, nil, nil)
+	refuseCalls("/images/load", 500, diskFull, c.Engines[1])
+	equal(t, "the node", c.NodeOf(c.Create("-e constraint:node==~n2 -e constraint:node!=n1 app")), "n3")
+	equal(t, "n2", c.Node("n2").Rows["Status"], "Failing")
+}

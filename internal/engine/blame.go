@@ -32,6 +32,7 @@ var (
 	// hostFailure has the faults of a node that would otherwise pass for the request's.
 	hostFailure = anyPhrase(
 		`unable to retrieve OCI runtime error`, `"io\.containerd\.runc\.v2" binary not installed`, `address pools: bridge `,
+		`session key`, `cgroup configuration: (mkdir|unable to start unit)`, `final child's PID`,
 		`nvidia-container-cli: initialization error`, `device driver "(nvidia)?" with capabilities: \[\[gpu\]\]`,
 	)
 
@@ -44,16 +45,16 @@ var (
 	)
 
 	badRequest = anyPhrase(
-		// The command, the user, and the limits and settings of the process.
-		`container init`, `container process( caused)?: (exec|chdir)`, `no command specified`, `cannot mkdir`,
+		// A runtime that gets as far as the process fails on its command, its limits or its mounts.
+		`container init`, `start(ing)? container process`, `no command specified`, `not a directory`,
 		`unable to find (user|group)`, `uids and gids must be in range`,
-		`setting cgroup config`, `cgroup.parent`, `rlimit`, `sysctl`, `capabilit`, `seccomp profile`, `security.opt`,
+		`cgroup.parent`, `rlimit`, `sysctl`, `capabilit`, `seccomp profile`, `security.opt`,
 		// Ports, addresses and networks.
 		`port is already allocated`, `all ports are allocated`, `address already in use`, `cannot assign requested address`,
 		`network \S+ not found`, `could not (find|attach to) network`, `no configured subnet`, `user specified IP`,
 		`no available IPv\d addresses`, `already exists in network`, `invalid IP address`, `host-gateway`,
 		// Other containers.
-		`non running container`, `cannot join`, `no such container`, `non-shareable IPC`,
+		`non running container`, `container \S+ is (not running|restarting)`, `no such container`, `non-shareable IPC`,
 		// Mounts and logs.
 		`mount source path`, `while mounting volume`, `failed to mount local volume`, `failed to populate volume`,
 		`not a shared`, `invalid (volume|mount|mode|tmpfs)`, `cannot mount volume`, logFailure,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 	"time"
 )
@@ -160,5 +161,13 @@ func (c *Container) JudgeStart(began time.Time, err error) {
 		c.Engine.Succeeded(Start, began)
 	} else if BlameFor(err) >= BlameUnclear || c.lacksItsLogServer(err) {
 		c.Engine.Failed(Start, err)
+	}
+}
+
+// JudgeImageWrite counts a failed pull or load against the node if its disk is to blame.
+// A node that cannot take an image never gets as far as failing a create.
+func (e *Engine) JudgeImageWrite(err error) {
+	if err != nil && diskFailure.MatchString(err.Error()) {
+		e.Failed(Create, &RefusalError{Status: http.StatusInternalServerError, Message: err.Error()})
 	}
 }

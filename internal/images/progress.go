@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -34,7 +35,10 @@ func (e *ReportedError) Error() string {
 }
 
 // follow makes a call that answers with a stream of messages.
-func follow(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) error {
+func follow(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) (err error) {
+	if !strings.HasSuffix(call.Path, "/push") { // there, a full disk would be the registry's
+		defer func() { e.JudgeImageWrite(err) }()
+	}
 	ctx, cancel := e.WhileHealthy(ctx)
 	defer cancel()
 	resp, err := e.Open(ctx, call)

@@ -56,7 +56,9 @@ func (s *Service) Tie(ref string) (tie.Tie, string, error) {
 		var options apinetwork.CreateRequest
 		_ = json.Unmarshal([]byte(s.Homes.Home(name).Request), &options) // it was decoded before it was stored
 		t.Nodes = func() []*engine.Engine { return s.pinnedTo(name, first.ID) }
-		t.Suits = func(e *engine.Engine) bool { return understands(e, &options) }
+		t.Suits = func(e *engine.Engine) bool {
+			return understands(e, &options) && (e == first.Engine || slices.Contains(e.Status().Drivers[engine.Network], first.Driver))
+		}
 		t.Settle = func(ctx context.Context, e *engine.Engine) error { return s.move(ctx, name, e) }
 	default:
 		t.Nodes = func() []*engine.Engine { return homes.Engines(slices.Concat(found...)) }

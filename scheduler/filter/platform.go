@@ -16,8 +16,10 @@ func platform(req *node.Request) []Rule {
 	}
 	suits := func(p node.Platform) bool { return p.Runs(want) }
 	return []Rule{{
-		Key:     want.OS + "/" + want.Architecture + "/" + want.Variant,
-		Met:     func(n *node.Node) bool { return slices.ContainsFunc(n.Platforms, suits) },
-		Explain: func([]*node.Node) string { return "cannot run platform " + path.Join(want.OS, want.Architecture, want.Variant) },
+		Key: want.OS + "/" + want.Architecture + "/" + want.Variant,
+		Met: func(n *node.Node) bool { return slices.ContainsFunc(n.Platforms, suits) },
+		Explain: func([]*node.Node) string {
+			return "cannot run platform " + path.Join(want.OS, want.Architecture, want.Variant)
+		},
 	}}
 }
