@@ -44,7 +44,9 @@ func (s *server) createContainer(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	answer, err := s.cluster.CreateContainer(r.Context(), body, createOptions(r))
+	options := createOptions(r)
+	options.ClientMachine = s.clientMachine(r)
+	answer, err := s.cluster.CreateContainer(r.Context(), body, options)
 	if err != nil {
 		return err
 	}

@@ -64,6 +64,7 @@ func (s *server) passOn(w http.ResponseWriter, r *http.Request, id string) error
 	out.Header.Del("Idempotency-Key")
 	out.Header.Del("X-Idempotency-Key")
 	peers.Address(out, id, peers.Origin{Client: client(r), Hops: peers.OriginOf(r).Hops})
+	out.Header.Set(clientMachineHeader, s.clientMachine(r))
 
 	pass := s.passAnswer
 	if raw {

@@ -95,7 +95,11 @@ func (c *Cluster) HoldForStart(container *engine.Container) (release func(), err
 	if err != nil {
 		return nil, err
 	}
-	releasePorts := c.gateway.Yield(container)
+	releasePorts, err := c.gateway.Yield(container)
+	if err != nil {
+		releaseGPUs()
+		return nil, err
+	}
 	return func() {
 		releasePorts()
 		releaseGPUs()

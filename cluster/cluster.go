@@ -98,6 +98,8 @@ type Config struct {
 
 	// GroupBy has the labels whose values keep containers together.
 	GroupBy []string
+	// PerNodePaths are the host paths at and below which each node has files of its own.
+	PerNodePaths []string
 	// Classic makes the cluster behave as Classic Swarm did, where the two differ.
 	Classic bool
 
@@ -189,7 +191,7 @@ func New(config Config) *Cluster {
 	}
 	c.gateway = newGateway(config)
 	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Ties: &c.ties, NodeNames: config.Classic}
-	c.binds = &binds.Finder{Engines: &c.engines, Containers: c.containers, Agents: config.Agents}
+	c.binds = c.newPathFinder()
 	c.execs = execs.NewIndex(&c.engines)
 	c.witness = reschedule.NewWitness(config.Store, &c.engines)
 	return c
@@ -211,7 +213,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	c.expectKnownNodes(ctx)
 	c.tasks.Go(func() { c.awaitEngines(ctx, discovered) })
 	c.tasks.Go(func() { c.sight.saved.Run(ctx) })
-	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.takeReadings} {
+	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.followAgentLabels, c.takeReadings} {
 		c.tasks.Go(func() { task(ctx) })
 	}
 	for _, chore := range []func(context.Context){c.settleDoubts, c.dropGhosts, c.fetchViews, c.leaveToPrimary, c.retryGateway, c.networks.ForgetRemoved} {

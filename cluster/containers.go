@@ -73,6 +73,9 @@ func (c *Cluster) Changed(ctx context.Context, container *engine.Container, remo
 	} else {
 		_ = e.Refresh(ctx, container.ID)
 	}
+	if len(container.HostPorts) > 0 {
+		c.gateway.Settle()
+	}
 	if len(c.containers.WithID(container.ID)) > 0 {
 		return
 	}

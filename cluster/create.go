@@ -33,6 +33,8 @@ type CreateOptions struct {
 	APIVersion string
 	// RegistryAuth is the client's X-Registry-Auth, for a Classic cluster's pull.
 	RegistryAuth string
+	// ClientMachine is where the client runs, as label.Client holds it.
+	ClientMachine string
 
 	succession *succession
 	dryRun     bool
@@ -58,8 +60,14 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 			learnt.ticket = c.ledger.issue(job.spec.Placement.Wait)
 		}
 		job.bid.ticket, job.bid.term = learnt.ticket, job.reign.term
+		if err := c.tiePaths(ctx, job, learnt); err != nil {
+			return "", err
+		}
 		claim, release, err := c.place(ctx, job)
 		if err != nil {
+			if job.paths.Reconsider() {
+				continue
+			}
 			if err := c.awaitRoom(ctx, job, err); err != nil {
 				c.recordRefusal(err)
 				return "", learnt.explain(job, err)
@@ -71,7 +79,7 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 		if err == nil {
 			learnt.succeeded()
 		}
-		if err == nil || !c.learn(ctx, learnt, job, claim.engine(), err) {
+		if err == nil || !c.learn(learnt, job, claim.engine(), err) {
 			return answer, err
 		}
 	}

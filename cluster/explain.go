@@ -52,10 +52,6 @@ func (c *Cluster) dryRun(ctx context.Context, body []byte, options CreateOptions
 	learnt := &hindsight{}
 	options.dryRun = true
 	job, err := c.prepare(body, options, learnt)
-	if err == nil && len(job.hostPaths) > 0 { // a create asks only once its first choice has failed
-		learnt.survey = c.binds.Survey(ctx, job.hostPaths)
-		job, err = c.prepare(body, options, learnt)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -63,12 +59,15 @@ func (c *Cluster) dryRun(ctx context.Context, body []byte, options CreateOptions
 	job.bid.ticket = c.ledger.issue(job.spec.Placement.Wait) // it joins no line, but yields to all who have
 
 	var chosen *engine.Engine
-	refusal := c.decide(ctx, job.bid, func() error {
-		return c.ties.Look(job.ties, func(located []tie.Located) (err error) {
-			chosen, err = c.chooseAmong(job, located, c.considerWithImage)
-			return err
+	refusal := c.tiePaths(ctx, job, learnt)
+	if refusal == nil {
+		refusal = c.decide(ctx, job.bid, func() error {
+			return c.ties.Look(job.ties, func(located []tie.Located) (err error) {
+				chosen, err = c.chooseAmong(job, located, c.considerWithImage)
+				return err
+			})
 		})
-	})
+	}
 	if refusal == nil {
 		refusal = awaitedImage(job)
 	}

@@ -11,7 +11,10 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/gateway"
+	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
 const (
@@ -28,7 +31,7 @@ func newGateway(config Config) *gateway.Gateway {
 		return nil
 	}
 	ownIPs := append(gateway.LocalAddrs(), config.Gateway)
-	return gateway.New(gateway.Config{Addr: config.Gateway, Agents: config.Agents, Log: config.Log, IsOwn: func(e *engine.Engine) bool {
+	return gateway.New(gateway.Config{Addr: config.Gateway, ManagerID: config.Store.ID(), Agents: config.Agents, Log: config.Log, IsOwn: func(e *engine.Engine) bool {
 		// To forward to an address at which the gateway listens would never end.
 		ip := addressOf(e)
 		return e.ID == config.Store.ID() || slices.Contains(ownIPs, ip) || ip.IsLoopback() && config.Gateway.IsUnspecified()
@@ -71,9 +74,25 @@ func (c *Cluster) tellGateway(e *engine.Engine) {
 
 func (c *Cluster) retryGateway(context.Context) { c.gateway.Review() }
 
-// choosePorts gives a container host ports that no other has, on any node.
+// ManagerID returns this manager's own ID.
+func (c *Cluster) ManagerID() string { return c.config.Store.ID() }
+
+// choosePorts gives a container host ports that no other has, on any node, and notes for
+// every manager's gateway who may reach those that are bound to loopback.
 func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
-	if c.gateway == nil || job.dryRun || job.succession != nil {
+	if job.succession == nil {
+		delete(job.spec.Labels, label.Client)
+		if gateway.BindsLoopback(job.spec.Host.PortBindings) {
+			job.spec.Labels[label.Client] = job.ClientMachine
+		}
+	}
+	if c.gateway == nil {
+		return
+	}
+	if c.gateway.Forwards(job.spec.Host.PortBindings) {
+		job.ties = append(job.ties, tie.Tie{Subject: "forwarded ports", Strength: tie.Preferred, Nodes: c.enginesWithoutGateway})
+	}
+	if job.dryRun || job.succession != nil {
 		return
 	}
 	var exposed nat.PortSet
@@ -86,6 +105,14 @@ func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
 	learnt.ports = job.spec.ChoosePorts(exposed, c.gateway.Allocate)
 }
 
+// enginesWithoutGateway returns the engines on whose machines no manager holds forwarded ports.
+func (c *Cluster) enginesWithoutGateway() []*engine.Engine {
+	managers := c.config.Store.Managers()
+	return slices.DeleteFunc(c.engines.All(), func(e *engine.Engine) bool {
+		return c.gateway.IsOwn(e) || slices.ContainsFunc(managers, func(m store.Manager) bool { return m.ID == e.ID })
+	})
+}
+
 // FollowChange is for a replica that has the primary start or stop a container. It leaves
 // the container's ports to this machine's engine, if it is there, and returns a function
 // after which this manager's gateway shows the outcome. That function waits to hear of an
@@ -94,10 +121,13 @@ func (c *Cluster) FollowChange(ctx context.Context, ref string) (catchUp func(ac
 	if c.gateway == nil {
 		return func(bool) {}
 	}
-	release := func() {}
+	release := c.gateway.Settle
 	container, err := c.find(ref)
 	if err == nil {
-		release = c.gateway.Yield(container)
+		// If the gateway keeps a port for another service, the engine refuses the start.
+		if yielded, err := c.gateway.Yield(container); err == nil {
+			release = yielded
+		}
 	}
 	return func(accepted bool) {
 		defer release()

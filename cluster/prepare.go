@@ -31,11 +31,11 @@ type creation struct {
 	// checks are settled on the chosen node before anything is brought there.
 	checks    []tie.Tie
 	hostPaths []string
-	survey    *binds.Survey
+	paths     *binds.Search // nil without host paths
 }
 
 func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight) (job *creation, err error) {
-	job = &creation{CreateOptions: options, survey: learnt.survey, bid: c.newBid(), reign: c.currentReign()}
+	job = &creation{CreateOptions: options, bid: c.newBid(), reign: c.currentReign()}
 	if job.spec, err = spec.Parse(body, c.rules()); err != nil {
 		return nil, err
 	}
@@ -103,26 +103,13 @@ func (c *Cluster) findTies(job *creation) (err error) {
 		}
 		return name
 	})
-
-	switch {
-	case job.succession != nil: // it has its own rule for paths
-	case job.survey != nil:
-		job.ties = append(job.ties, job.survey.Ties...)
-	case len(job.hostPaths) > 0:
-		job.checks = append(job.checks, c.binds.Assume(job.hostPaths))
-	}
 	job.ties = append(job.ties, c.groupTies(job)...)
 	return err
 }
 
 // warningsOn returns what the client should know of a container placed on e.
 func (job *creation) warningsOn(e *engine.Engine) []string {
-	var warnings []string
-	if job.survey != nil {
-		if warning := job.survey.Warning(e); warning != "" {
-			warnings = append(warnings, warning)
-		}
-	}
+	warnings := job.paths.Warnings(e)
 	for _, key := range job.spec.Placement.Spread {
 		if key != "node" && e.Status().Labels[key] == "" {
 			warnings = append(warnings, fmt.Sprintf("%s: the container is on %s, which has no label %q to spread over", label.Spread, e.Name(), key))

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 
 	"github.com/containerd/errdefs"
@@ -29,7 +28,7 @@ type hindsight struct {
 	ticket       *queue.Ticket // nil unless the create may wait
 	ports        []uint16      // held at the gateway
 	requirements []node.Requirement
-	survey       *binds.Survey // nil while the first choice may have the host paths
+	paths        *binds.Search // nil without host paths
 	failure      error         // the last one
 	failedOn     *engine.Engine
 	// suspects have failed the create for a cause that may lie in the request.
@@ -44,9 +43,8 @@ func (h *hindsight) succeeded() {
 }
 
 // learn notes a failure on e, and reports whether the create is worth another try.
-func (c *Cluster) learn(ctx context.Context, h *hindsight, job *creation, e *engine.Engine, err error) bool {
+func (c *Cluster) learn(h *hindsight, job *creation, e *engine.Engine, err error) bool {
 	if errors.Is(err, binds.ErrNotThere) {
-		h.survey = c.binds.Survey(ctx, job.hostPaths)
 		return true
 	}
 	if errors.Is(err, store.ErrNotPrimary) {

@@ -104,6 +104,11 @@ func (c *Cluster) bindSuccessor(job *creation) {
 }
 
 func (c successions) Start(ctx context.Context, container *engine.Container) error {
+	release, err := c.gateway.Yield(container)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return c.start(ctx, container)
 }
 

@@ -41,7 +41,8 @@ func TestChosenPortsAnswerAtTheGateway(t *testing.T) {
 func TestPublicGatewayBesideAnEngine(t *testing.T) {
 	c := privateLab(t, lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Containerd})
 	own, other := c.Hosts[0], c.Hosts[1]
-	c.startManager(t, own.Machine, "--gateway", "0.0.0.0")
+	tls, tcp := tlsFlags(t, own.Addr()), "tcp://"+netip.AddrPortFrom(own.Addr(), 2376).String()
+	c.startManager(t, own.Machine, append([]string{"--gateway", "0.0.0.0", "-H", tcp}, tls...)...)
 	c.startAgent(t, other)
 	c.awaitHealthy(t, 2)
 	d := c.client(t)
@@ -57,12 +58,19 @@ func TestPublicGatewayBesideAnEngine(t *testing.T) {
 	d.serve("bridge", on(other), "-p", bridge+":8082:80")
 	equal(t, "a refusal of a port on the node's bridge", refuses(t, c.Hub, public+":8082"), true)
 
-	far := d.serve("far", on(other), "-p", "8080:80")
+	remote := d.via(tcp, tls...)
+	remote.from = c.Hub
+	remote.serve("remote", on(other), "-p", "127.0.0.1:8083:80")
+	equal(t, "a refusal of a remote client's loopback port", refuses(t, own.Machine, "127.0.0.1:8083"), true)
+
+	far := d.serve("far", on(other), "-p", "8080:80", "--label=shoal.group=site")
 	equal(t, "the page", page(), "far")
-	near := d.serve("near", on(own), "-p", "8080:80")
-	equal(t, "the page once the own engine has the port", page(), "near")
+	contains(t, d.refused("run", "--detach", on(own), "-p", "8080:80", busybox, "true"), "port 8080 is already allocated")
+	equal(t, "the page after another service has asked for the port", page(), "far")
+	near := d.serve("near", on(own), "-p", "8080:80", "--label=shoal.group=site")
+	equal(t, "the page once a replica on the own engine has the port", page(), "near")
 	d.run("stop", near)
-	equal(t, "a refusal while it is stopped", refuses(t, c.Hub, public+":8080"), true)
+	equal(t, "the page while that is stopped", page(), "far")
 	d.run("restart", near)
 	equal(t, "the page once it has it again", page(), "near")
 

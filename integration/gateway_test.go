@@ -207,11 +207,11 @@ func TestGatewayLeavesPortsToItsOwnEngine(t *testing.T) {
 	m.Run(site + "--name far -e constraint:node==other")
 	equal(t, "at first", gate.answer(), "other")
 
-	m.Run(site + "--name near -e constraint:node==own")
+	m.Run(site + "--name near -e constraint:node==own") // a replica, so the port stays with the service
 	for _, call := range []string{"start", "restart"} {
 		equal(t, "while the own engine has the port", gate.answer(), "refused")
 		m.Call("POST /containers/near/stop").Is(204)
-		equal(t, "while it may be started unasked", gate.answer(), "refused")
+		equal(t, "while that replica is stopped", gate.answer(), "other")
 		m.Call("POST /containers/near/%s", call).Is(204)
 	}
 	m.Remove("far")

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/shoal-cluster/shoal/internal/hostpath"
 )
 
 func TestLookUpPaths(t *testing.T) {
@@ -19,11 +21,11 @@ func TestLookUpPaths(t *testing.T) {
 	paths := []string{file, dir + "/no/such", file + "/below", "relative"}
 	agent := startAgent(t, Config{Token: authority.Token(), Engine: startEngine(t, "unix", func(net.Conn) {})})
 
-	for engineRoot, want := range map[string][]Presence{
-		dir:             {{true, 0}, {true, 2}, {true, 1}, {}},
-		dir + "/unseen": make([]Presence, len(paths)), // as from inside a container
+	for engineRoot, want := range map[string][]hostpath.State{
+		dir:             {{Known: true}, {Known: true, Missing: 2}, {Known: true, Missing: 1}, {}},
+		dir + "/unseen": make([]hostpath.State, len(paths)), // as from inside a container
 	} {
-		got := must(client.LookUpPaths(t.Context(), agent.id, agent.addr, engineRoot, paths))
+		got := must(client.LookUpPaths(t.Context(), agent.id, agent.addr, PathsQuestion{EngineRoot: engineRoot, Paths: paths}))
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("with the engine's data in %s (-want +got):\n%s", engineRoot, diff)
 		}

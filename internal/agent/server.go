@@ -43,6 +43,7 @@ type Server struct {
 	guard  *fence.Guard // nil without an engine
 	peers  Peers        // nil on a member that is no manager
 
+	labels     atomic.Pointer[map[string]string]
 	contacts   contacts
 	unanswered atomic.Int64 // calls to the engine
 
@@ -64,11 +65,15 @@ func NewServer(config Config) (*Server, error) {
 		refusalWarning: rate.Sometimes{Interval: time.Minute},
 		engineWarning:  rate.Sometimes{Interval: time.Minute},
 	}
+	s.SetLabels(config.Labels)
 	if config.Engine != nil {
 		s.guard = fence.NewGuard(config.Engine.dial, config.FenceFile, config.Log)
 	}
 	return s, nil
 }
+
+// SetLabels replaces the agent's labels. Managers learn of that when they next ask.
+func (s *Server) SetLabels(labels map[string]string) { s.labels.Store(&labels) }
 
 // Serve answers managers on a TCP listener until ctx ends. It then closes the
 // listener and every connection, and waits for them.
@@ -139,7 +144,7 @@ func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
 func (s *Server) introduce(w http.ResponseWriter, _ *http.Request) {
 	s.contacts.introduce()
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(introductionBody{Labels: s.config.Labels, Proof: s.config.Token.Proof(s.id), Version: s.config.Version})
+	_ = json.NewEncoder(w).Encode(introductionBody{Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version})
 }
 
 // answerQuestion serves a route that takes JSON and gives JSON.

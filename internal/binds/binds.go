@@ -1,137 +1,146 @@
-// Package binds finds the nodes that have the host paths which a container mounts.
+// Package binds decides which nodes may have a container that mounts paths of its host, so
+// that identical containers see the same files.
+//
+// The agents are surveyed for what they have at a path. The store remembers whose files the
+// path's containers have been given, and the two together decide where the next may go.
+// Surveys are kept for a while, so the chosen node is asked again before it gets the container.
 package binds
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
+	"path"
 	"slices"
-	"strings"
-	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/moby/locker"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/hostpath"
 	"github.com/shoal-cluster/shoal/internal/inventory"
 	"github.com/shoal-cluster/shoal/internal/roster"
-	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-const askTimeout = 3 * time.Second
+// keptSurveys is small because each survey has an entry for every node.
+const keptSurveys = 256
 
-// ErrNotThere says that a node is not known to have all the paths, so that the
-// others must be surveyed.
-var ErrNotThere = errors.New("the node may lack a bind mount's path")
+// These paths describe a host. Whoever mounts one wants that of the container's own node.
+var (
+	// What lies below these is judged like any other path.
+	hostFolders = []string{"/", "/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var", "/var/lib", "/var/log"}
+	hostTrees   = []string{
+		"/boot", "/dev", "/proc", "/run", "/sys", "/var/run", "/tmp/.X11-unix",
+		"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id", "/etc/os-release", "/etc/lsb-release",
+		"/etc/localtime", "/etc/timezone", "/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf", "/etc/mtab",
+		"/etc/docker", "/etc/pki", "/etc/ssl/certs", "/usr/share/ca-certificates", "/usr/share/zoneinfo",
+		"/lib/modules", "/usr/lib/modules", "/usr/lib/os-release", "/usr/bin/docker",
+		"/var/lib/containerd", "/var/lib/dbus", "/var/lib/docker", "/var/log/journal",
+	}
+)
+
+// Agents answers for the nodes' hosts.
+type Agents interface {
+	LookUpPaths(ctx context.Context, id, addr string, question agent.PathsQuestion) ([]hostpath.State, error)
+}
+
+// Records is the part of the store that remembers paths.
+type Records interface {
+	Format() int
+	HostPath(path string) (record store.HostPath, fading bool)
+	PutHostPath(ctx context.Context, record store.HostPath) error
+}
+
+// Config describes a finder.
+type Config struct {
+	Engines    *roster.Roster
+	Containers *inventory.Inventory
+	Agents     Agents // nil in a cluster without agents
+	Records    Records
+	// PerNode has the paths at and below which each node is meant to have files of its own.
+	PerNode []string
+}
 
 // Finder is safe for concurrent use.
 type Finder struct {
-	Engines    *roster.Roster
-	Containers *inventory.Inventory
-	Agents     *agent.Client // nil in a cluster without agents
+	Config
+	surveys   *lru.Cache[Use, *survey]
+	surveying singleflight.Group
+	recording locker.Locker // by path
+	// unsaved has the records that the store cannot take until every manager is upgraded.
+	unsaved *lru.Cache[string, store.HostPath]
 }
 
-// Assume returns a tie that costs one question, to the chosen node, and fails
-// with ErrNotThere unless that has the paths. Most paths are on every node.
-func (f *Finder) Assume(paths []string) tie.Tie {
-	return tie.Tie{Subject: "paths", Settle: func(ctx context.Context, e *engine.Engine) error {
-		if slices.ContainsFunc(f.ask(ctx, e, paths), func(p agent.Presence) bool { return !has(p) }) {
-			return ErrNotThere
-		}
-		return nil
-	}}
+// NewFinder returns a finder that has asked nobody yet.
+func NewFinder(config Config) *Finder {
+	f := &Finder{Config: config}
+	f.surveys, _ = lru.New[Use, *survey](keptSurveys) // fails only for a size below 1
+	f.unsaved, _ = lru.New[string, store.HostPath](store.MaxHostPaths)
+	return f
+}
+
+// Access is what a container wants of a path.
+type Access int
+
+const (
+	// Own is for a container that takes whatever its node has there, so the path need only exist.
+	Own Access = iota
+	// Read needs the files that the path's other containers have, or a copy of them.
+	Read
+	// Write needs those very files, since a copy would no longer be one.
+	Write
+)
+
+// Use is one path of one container.
+type Use struct {
+	Path   string
+	Access Access
+}
+
+// detail returns how much an agent must tell for the use to be judged.
+func (u Use) detail() hostpath.Detail {
+	switch u.Access {
+	case Read:
+		return hostpath.Contents
+	case Write:
+		return hostpath.Identity
+	}
+	return hostpath.Existence
+}
+
+func (f *Finder) isPerNode(name string) bool {
+	contains := func(dir string) bool { return hostpath.Within(name, dir) }
+	return slices.Contains(hostFolders, name) || slices.ContainsFunc(hostTrees, contains) || slices.ContainsFunc(f.PerNode, contains) ||
+		path.Base(name) == "docker.sock"
 }
 
 // Having returns the IDs of the healthy nodes that have all the paths. Without agents to
 // ask, every node is taken to.
 func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
-	engines := f.Engines.Healthy()
-	answers, _ := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) ([]agent.Presence, error) {
-		return f.ask(ctx, e, paths), nil
-	})
+	var uses []Use
+	for _, name := range paths {
+		uses = append(uses, Use{name, Own})
+	}
+	surveys := f.survey(ctx, uses)
 	having := map[string]bool{}
-	for i, e := range engines {
-		having[e.ID] = f.Agents == nil || !slices.ContainsFunc(answers[i], func(p agent.Presence) bool { return !has(p) })
+	for _, e := range f.Engines.Healthy() {
+		having[e.ID] = f.Agents == nil || !slices.ContainsFunc(surveys, func(s *survey) bool { return !s.states[e].Exists() })
 	}
 	return having
 }
 
-// Survey is where some paths are.
-type Survey struct {
-	Ties []tie.Tie
-	// unsure has the paths that no node is known to have, though one may.
-	unsure []string
-}
+// users returns the nodes whose containers mount a path.
+func (f *Finder) users(name string) []*engine.Engine { return roster.Of(f.Containers.UsingPath(name)) }
 
-// Survey asks every node about the paths.
-func (f *Finder) Survey(ctx context.Context, paths []string) *Survey {
-	engines := f.Engines.All()
-	answers, _ := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) ([]agent.Presence, error) {
-		return f.ask(ctx, e, paths), nil
-	})
-	var survey Survey
-	for i, path := range paths {
-		// The nodes by how much of the path they lack. Those that cannot tell are apart.
-		byMissing, unknown := map[int][]*engine.Engine{}, []*engine.Engine(nil)
-		for j, e := range engines {
-			if presence := answers[j][i]; presence.Known {
-				byMissing[presence.Missing] = append(byMissing[presence.Missing], e)
-			} else {
-				unknown = append(unknown, e)
+// writers returns the containers that may write to a path.
+func (f *Finder) writers(name string) []*engine.Container {
+	return slices.DeleteFunc(f.Containers.UsingPath(name), func(c *engine.Container) bool {
+		for _, mount := range c.Listed("Mounts").Array() {
+			if mount.Get("Source").Str == name && mount.Get("RW").Bool() {
+				return false
 			}
 		}
-		survey.Ties = append(survey.Ties, f.tiesFor(path, byMissing, unknown)...)
-		if len(byMissing[0]) == 0 && len(unknown) > 0 && len(engines) > 1 {
-			survey.unsure = append(survey.unsure, path)
-		}
-	}
-	return &survey
+		return true
+	})
 }
-
-func (f *Finder) tiesFor(path string, byMissing map[int][]*engine.Engine, unknown []*engine.Engine) []tie.Tie {
-	t := tie.Tie{Subject: "path " + path, Strength: tie.Alike, WayOut: "make the path on the node where you need it"}
-	switch {
-	case len(byMissing[0]) > 0:
-		t.Nodes = func() []*engine.Engine { return byMissing[0] }
-		return []tie.Tie{t}
-	case slices.ContainsFunc(unknown, (*engine.Engine).Healthy):
-		// It may be everywhere, as a socket is. Following its other users would
-		// then heap them all on one node, so only those that lack it are ruled out.
-		if !slices.ContainsFunc(f.Containers.UsingPath(path), func(user *engine.Container) bool { return slices.Contains(unknown, user.Engine) }) {
-			return nil
-		}
-		t.Nodes = func() []*engine.Engine { return unknown }
-		return []tie.Tie{t}
-	}
-	// The engine will make it when the container starts, so later users follow
-	// that container. The first goes where the most of the path exists.
-	t.Nodes = func() []*engine.Engine { return roster.Of(f.Containers.UsingPath(path)) }
-	if len(byMissing) < 2 {
-		return []tie.Tie{t}
-	}
-	nearest := byMissing[slices.Min(slices.Collect(maps.Keys(byMissing)))]
-	return []tie.Tie{t, {Subject: "parent of " + path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return nearest }}}
-}
-
-// Warning returns what the client should know of a container placed on e, if anything.
-func (s *Survey) Warning(e *engine.Engine) string {
-	if len(s.unsure) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("it is not known which node has %s: this container is on %s, and mounts what is there (choose with -e constraint:node==NAME)",
-		strings.Join(s.unsure, ", "), e.Name())
-}
-
-// ask returns an unknown presence for each path if there is no agent to answer.
-func (f *Finder) ask(ctx context.Context, e *engine.Engine, paths []string) []agent.Presence {
-	if status := e.Status(); f.Agents != nil && status.State == engine.Healthy {
-		ctx, cancel := context.WithTimeout(ctx, askTimeout)
-		defer cancel()
-		if answer, err := f.Agents.LookUpPaths(ctx, e.ID, status.Addr, status.RootDir, paths); err == nil {
-			return answer
-		}
-	}
-	return make([]agent.Presence, len(paths))
-}
-
-func has(p agent.Presence) bool { return p.Known && p.Missing == 0 }

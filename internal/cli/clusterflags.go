@@ -28,7 +28,7 @@ type clusterFlags struct {
 	failureLimit, maxWaiting int
 	rescheduleGrace          time.Duration
 	refreshMin, refreshMax   time.Duration
-	groupBy                  []string
+	groupBy, perNodePaths    []string
 	gateway                  string
 	overlay                  bool
 	given                    func(flag string) bool
@@ -42,6 +42,7 @@ func (f *clusterFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.options, "cluster-opt", nil, "`key=value` (repeatable; default swarm.overcommit=0.05, swarm.createretry=0)")
 	flags.StringSliceVar(&f.groupBy, "group-by", []string{label.TestcontainersRun, label.ComposeProject},
 		"`label` whose value keeps containers together (repeatable; \"\" for none)")
+	flags.StringArrayVar(&f.perNodePaths, "per-node-path", nil, "host `path`, such as /scratch, whose files are meant to differ from node to node (repeatable)")
 	flags.IntVar(&f.maxWaiting, "max-waiting", 1000, "how many creates may wait for room (shoal.wait) at one time")
 	flags.DurationVar(&f.rescheduleGrace, "reschedule-grace", 30*time.Second,
 		"how long a node whose host still answers may be unhealthy before its containers are rescheduled")
@@ -81,6 +82,9 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 	}
 	if config.Overlay = f.overlay; f.overlay && !f.given("group-by") { // a project needs one node no longer
 		config.GroupBy = []string{label.TestcontainersRun}
+	}
+	if config.PerNodePaths, err = parsePerNodePaths(f.perNodePaths); err != nil {
+		return config, err
 	}
 	if f.gateway != "off" {
 		if config.Gateway, err = netip.ParseAddr(f.gateway); err != nil || config.Gateway.IsMulticast() {

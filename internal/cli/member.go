@@ -97,7 +97,7 @@ func (m *member) abandon() {
 func (m *member) parts() []part {
 	parts := []part{m.serveTLS, m.gossip.Run, m.refuseToBeTwin}
 	if m.offer.engine != nil {
-		parts = append(parts, m.offerEngine, m.agent.Guard, m.finishCalls)
+		parts = append(parts, m.offerEngine, m.followGPUs, m.agent.Guard, m.finishCalls)
 	}
 	return parts
 }

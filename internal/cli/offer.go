@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/sirupsen/logrus"
@@ -37,6 +38,8 @@ func (f *offerFlags) register(flags *pflag.FlagSet, engineUsage string) {
 type offer struct {
 	engine *agent.Engine
 	labels map[string]string
+	// gpus is nil unless the GPUs are found by asking nvidia-smi.
+	gpus *gpu.Watcher
 }
 
 func (f *offerFlags) parse(ctx context.Context, defaultEngine string, log logrus.FieldLogger) (offer, error) {
@@ -59,12 +62,13 @@ func (f *offerFlags) parse(ctx context.Context, defaultEngine string, log logrus
 		}
 		labels[key] = value
 	}
-	offered := offer{engine, labels}
-	return offered, offered.addGPUs(ctx, f.gpus, log)
+	offered := offer{engine: engine, labels: labels}
+	err = offered.addGPUs(ctx, f.gpus, log)
+	return offered, err
 }
 
 // addGPUs labels the node with the GPUs that were stated, or else those that are found.
-func (o offer) addGPUs(ctx context.Context, stated string, log logrus.FieldLogger) error {
+func (o *offer) addGPUs(ctx context.Context, stated string, log logrus.FieldLogger) error {
 	source := "--gpus"
 	if stated == "" {
 		source, stated = "--label "+label.GPUs, o.labels[label.GPUs]
@@ -74,12 +78,26 @@ func (o offer) addGPUs(ctx context.Context, stated string, log logrus.FieldLogge
 		return fmt.Errorf("%s: %w", source, err)
 	}
 	if stated == "" && o.engine.IsOnThisHost() {
-		if devices, err = gpu.Find(ctx); err != nil {
-			log.WithError(err).Warn("Offering no GPU: mend the driver and restart, or state them with --gpus")
-		}
+		o.gpus = &gpu.Watcher{Log: log}
+		devices = o.gpus.Look(ctx)
 	}
 	if stated != "" || len(devices) > 0 {
 		o.labels[label.GPUs] = gpu.Format(devices)
 	}
+	return nil
+}
+
+// followGPUs gives the agent new labels each time that the GPUs change, until ctx ends.
+func (m *member) followGPUs(ctx context.Context) error {
+	if m.offer.gpus != nil {
+		m.offer.gpus.Watch(ctx, func(devices []gpu.Device) {
+			labels := maps.Clone(m.offer.labels)
+			if labels[label.GPUs] = gpu.Format(devices); len(devices) == 0 {
+				delete(labels, label.GPUs)
+			}
+			m.agent.SetLabels(labels)
+		})
+	}
+	<-ctx.Done()
 	return nil
 }

@@ -31,20 +31,28 @@ func (g *Gateway) Allocate(first, last uint16) (port uint16, ok bool) {
 	if g == nil {
 		return 0, false
 	}
+	var refused []uint16 // held meanwhile, so that the search passes them
+	defer func() { g.Release(refused) }()
+	for len(refused) < maxProbes {
+		if port, ok = g.reserve(first, last); !ok || probe(netip.AddrPortFrom(g.Addr, port)) == nil {
+			return port, ok
+		}
+		refused = append(refused, port)
+	}
+	return 0, false
+}
+
+// reserve holds the next port of a range that no container has.
+func (g *Gateway) reserve(first, last uint16) (port uint16, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	a, offset, anyPort := &g.allocator, 0, last == 0
 	if anyPort {
 		first, last, offset = firstPort, lastPort, a.next
 	}
-
-	size, probes := int(last)-int(first)+1, 0
-	for i := 0; i < size && probes < maxProbes; i++ {
-		port = first + uint16((offset+i)%size)
-		if a.used[port] > 0 {
-			continue
-		}
-		if probes++; probe(netip.AddrPortFrom(g.Addr, port)) == nil {
+	size := int(last) - int(first) + 1
+	for i := range size {
+		if port = first + uint16((offset+i)%size); a.used[port] == 0 {
 			if a.used[port]++; anyPort {
 				a.next = (offset + i + 1) % size
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/label"
 )
 
 // dialTimeout allows for one lost packet, and then another container is tried.
@@ -23,6 +24,7 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 // backend is one published port of one container.
 type backend struct {
 	container *engine.Container
+	service   string
 	at        netip.AddrPort // on this machine
 	loopback  netip.Addr     // where its agent finds it; zero if it answers at its node's address
 }
@@ -61,6 +63,8 @@ func (g *Gateway) backendsOf(c *engine.Container) (backends []*backend, unreache
 	for ip, port := range eachFixedPort(c.HostPorts) {
 		b := &backend{container: c, at: netip.AddrPortFrom(g.Addr, port)}
 		switch {
+		case ip.IsLoopback() && !g.isPublishedFromHere(c):
+			continue
 		case ip.IsLoopback() && g.Agents != nil:
 			b.loopback = ip
 		case ip.IsValid() && !ip.IsUnspecified() && ip != c.Engine.Status().IP:
@@ -75,6 +79,27 @@ func (g *Gateway) backendsOf(c *engine.Container) (backends []*backend, unreache
 		}
 	}
 	return backends, slices.DeleteFunc(unreached, func(bound netip.AddrPort) bool { return reached[bound.Port()] })
+}
+
+// isPublishedFromHere reports whether the container's client was on this machine. Anyone else
+// who binds a port to loopback does not mean it for this machine's users.
+func (g *Gateway) isPublishedFromHere(c *engine.Container) bool {
+	if client := c.Labels[label.Client]; client != "" {
+		return client == g.ManagerID
+	}
+	return c.Labels[label.SwarmID] != "" // it came through a manager of the first release, which did not note that
+}
+
+// BindsLoopback reports whether any of the bindings is to a loopback address.
+func BindsLoopback(bindings nat.PortMap) bool {
+	for _, published := range bindings {
+		for _, binding := range published {
+			if ip, _ := netip.ParseAddr(binding.HostIP); ip.Unmap().IsLoopback() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func cannotReach(bound netip.AddrPort) string {

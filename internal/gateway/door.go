@@ -19,11 +19,15 @@ const (
 	acceptPause = 100 * time.Millisecond
 )
 
-// door is one address of this machine, and the containers behind it. Gateway.mu guards it.
+// door is one address of this machine, and the containers that would answer there.
 type door struct {
-	at       netip.AddrPort
+	at netip.AddrPort
+
+	// Gateway.opening guards these.
 	listener *net.TCPListener // nil while it is not open
 	warned   bool
+
+	// Gateway.mu guards these.
 	backends []*backend // in the order of their containers' IDs
 	turn     int
 }
@@ -37,14 +41,15 @@ func (d *door) enter(b *backend, present bool) {
 	d.backends = slices.Insert(d.backends, i, b)
 }
 
-// candidates returns the backends for one connection: the fittest, starting with the one
-// whose turn it is.
+// candidates returns the backends for one connection: the fittest of the service that has
+// the port, starting with the one whose turn it is.
 func (g *Gateway) candidates(d *door) (fittest []*backend) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	best := 0
 	for _, b := range d.backends {
 		switch fitness := b.fitness(); {
+		case b.service != g.claims[d.at.Port()].service:
 		case fitness > best:
 			best, fittest = fitness, []*backend{b}
 		case fitness == best:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -12,25 +13,42 @@ import (
 // findTimeout allows for a driver that has to wake each card.
 const findTimeout = 30 * time.Second
 
+// migField is unknown to drivers from before cards could be partitioned.
+const migField = "mig.mode.current"
+
+// These match the lines of `nvidia-smi -L`, which lists each card's MIG instances under it.
+var (
+	cardLine     = regexp.MustCompile(`^GPU (\d+):`)
+	instanceLine = regexp.MustCompile(`^\s+MIG .*Device\s+(\d+): \(UUID: (\S+)\)`)
+)
+
 // Find asks nvidia-smi for this machine's GPUs. A machine without that program has none.
+// A card in MIG mode cannot be used whole, so its instances take its place.
 func Find(ctx context.Context) ([]Device, error) {
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,uuid", "--format=csv,noheader")
-	var stderr strings.Builder
-	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
-	out, err := cmd.Output()
+	cards, err := run(ctx, "--query-gpu=index,uuid,"+migField, "--format=csv,noheader")
+	if err != nil && strings.Contains(err.Error(), migField) {
+		cards, err = run(ctx, "--query-gpu=index,uuid", "--format=csv,noheader")
+	}
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, nil
 	}
-	if err != nil {
-		complaint, _, _ := strings.Cut(strings.TrimSpace(string(out)+stderr.String()), "\n") // as a rule on stdout
-		return nil, fmt.Errorf("nvidia-smi: %w: %q", err, complaint)
+	var listing string
+	if err == nil && strings.Contains(cards, "Enabled") {
+		listing, err = run(ctx, "-L")
 	}
+	if err != nil {
+		return nil, err
+	}
+
 	var pairs []string
-	for line := range strings.Lines(string(out)) {
-		if line = strings.TrimSpace(line); line != "" {
-			pairs = append(pairs, strings.Replace(line, ",", "=", 1))
+	for line := range strings.Lines(cards) {
+		index, rest, _ := strings.Cut(strings.TrimSpace(line), ",")
+		if uuid, mode, _ := strings.Cut(rest, ","); strings.TrimSpace(mode) == "Enabled" {
+			pairs = append(pairs, instancesOf(index, listing)...)
+		} else if index != "" {
+			pairs = append(pairs, index+"="+uuid)
 		}
 	}
 	devices, err := Parse(strings.Join(pairs, ","))
@@ -38,4 +56,29 @@ func Find(ctx context.Context) ([]Device, error) {
 		return nil, fmt.Errorf("read the output of nvidia-smi: %w", err)
 	}
 	return devices, nil
+}
+
+// instancesOf returns a card's MIG instances as [Parse] reads them.
+func instancesOf(index, listing string) (pairs []string) {
+	var under string
+	for line := range strings.Lines(listing) {
+		if card := cardLine.FindStringSubmatch(line); card != nil {
+			under = card[1]
+		} else if instance := instanceLine.FindStringSubmatch(line); instance != nil && under == index {
+			pairs = append(pairs, index+":"+instance[1]+"="+instance[2])
+		}
+	}
+	return pairs
+}
+
+func run(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "nvidia-smi", args...)
+	var stderr strings.Builder
+	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		complaint, _, _ := strings.Cut(strings.TrimSpace(string(out)+stderr.String()), "\n") // as a rule on stdout
+		return "", fmt.Errorf("nvidia-smi: %w: %q", err, complaint)
+	}
+	return string(out), nil
 }

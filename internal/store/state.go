@@ -15,6 +15,8 @@ type state struct {
 	Format      *int         `json:"format" format:"2"`
 	Restoration *Restoration `json:"restoration" format:"2"`
 
+	HostPaths *hostPathTable `json:"hostPaths" format:"2"`
+
 	Nodes     *nodeTable          `json:"nodes"`
 	Tags      *tagTable           `json:"tags"`
 	Homes     homeTable           `json:"homes"`
@@ -30,7 +32,7 @@ type state struct {
 
 func newState() state {
 	return state{
-		Format: new(1), Restoration: &Restoration{},
+		Format: new(1), Restoration: &Restoration{}, HostPaths: &hostPathTable{},
 		Nodes: newNodeTable(), Tags: newTagTable(), Homes: homeTable{}, Builders: map[string]string{},
 		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Wards: newWardTable(),
 		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessTable{Grants: map[string]Grant{}},
@@ -74,6 +76,7 @@ type command struct {
 	PutGrant     *Grant       `json:"putGrant,omitempty"`
 	RevokeGrant  *string      `json:"revokeGrant,omitempty"`
 	PutRotation  *string      `json:"putRotation,omitempty"`
+	PutHostPath  *HostPath    `json:"putHostPath,omitempty" format:"2"`
 
 	ForgetBuilders *[]string `json:"forgetBuilders,omitempty" format:"2"` // by client
 }
@@ -119,6 +122,8 @@ func (s state) apply(cmd command) error {
 		s.Access.Grants[cmd.PutGrant.Serial] = *cmd.PutGrant
 	case cmd.RevokeGrant != nil:
 		delete(s.Access.Grants, *cmd.RevokeGrant)
+	case cmd.PutHostPath != nil:
+		s.HostPaths.put(*cmd.PutHostPath)
 	case cmd.PutRotation != nil:
 		s.Access.Rotation = *cmd.PutRotation
 	default:

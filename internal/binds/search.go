@@ -1,0 +1,230 @@
+package binds
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/hostpath"
+	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/tie"
+)
+
+// maxMisses is how often one create may find its node's paths to be other than surveyed.
+const maxMisses = 5
+
+// ErrNotThere says that the chosen node does not have the paths as was thought, and that
+// the create should be planned again.
+var ErrNotThere = errors.New("the node may lack a bind mount's files")
+
+// Search finds the nodes for the paths of one create, over all its tries.
+type Search struct {
+	finder *Finder
+	// thorough has the next plan rest on no cached survey, and assume nothing.
+	thorough     bool
+	reconsidered bool
+	misses       int
+
+	parts []part // of the last plan
+}
+
+// part is one use in a plan.
+type part struct {
+	Use
+	verdict
+	// survey is nil while a path that need only exist is assumed to, as most do on every node.
+	survey *survey
+	cached bool
+}
+
+// NewSearch begins a create's search. For a dry run, which asks no chosen node, it assumes nothing.
+func (f *Finder) NewSearch(dryRun bool) *Search { return &Search{finder: f, thorough: dryRun} }
+
+// Plan returns the ties that keep a container to the right nodes, and the check that the
+// chosen node must pass. The check fails with ErrNotThere if the create should be planned again.
+func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check tie.Tie, err error) {
+	f := s.finder
+	s.parts = nil
+	var unsurveyed []Use
+	for _, use := range f.normalize(uses) {
+		p := f.fromCache(use)
+		if s.thorough || p.survey == nil && use.Access != Own {
+			unsurveyed = append(unsurveyed, use)
+		} else {
+			s.parts = append(s.parts, p)
+		}
+	}
+	if len(unsurveyed) > 0 {
+		for i, found := range f.survey(ctx, unsurveyed) {
+			p := part{Use: unsurveyed[i], survey: found}
+			if p.verdict, err = f.judge(p.Use, found, f.record(p.Path)); err != nil {
+				return nil, check, err
+			}
+			s.parts = append(s.parts, p)
+		}
+	}
+	// Creates that race for the same paths record them in the same order, so one wins them all.
+	slices.SortFunc(s.parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
+	for _, p := range s.parts {
+		ties = append(ties, p.ties()...)
+	}
+	return ties, tie.Tie{Subject: "paths", Settle: s.check}, nil
+}
+
+// normalize returns each use once, with the access that its path allows.
+func (f *Finder) normalize(uses []Use) (normal []Use) {
+	for _, use := range uses {
+		if use.Path = path.Clean(use.Path); f.Agents == nil || f.isPerNode(use.Path) {
+			use.Access = Own
+		}
+		if !slices.Contains(normal, use) {
+			normal = append(normal, use)
+		}
+	}
+	return normal
+}
+
+// fromCache returns a part without a survey if no cached one will do.
+func (f *Finder) fromCache(use Use) part {
+	if cached := f.cached(use); cached != nil {
+		if v, err := f.judge(use, cached, f.record(use.Path)); err == nil && !v.vacant {
+			return part{Use: use, verdict: v, survey: cached, cached: true}
+		}
+	}
+	return part{Use: use}
+}
+
+func (p part) ties() []tie.Tie {
+	if p.survey == nil {
+		return nil
+	}
+	t := tie.Tie{Subject: "path " + p.Path, Strength: tie.Alike, WayOut: "make the path on the node where you need it"}
+	if !p.unsure || len(p.nodes) > 0 {
+		t.Nodes = func() []*engine.Engine { return p.nodes }
+	}
+	if others := p.otherCopies(); len(others) > 0 {
+		t.WayOut = fmt.Sprintf("its containers keep to the same files, which are not those on %s: make the copies alike and mount them read-only, "+
+			"choose with -e constraint:node==NAME, or give the manager --per-node-path", roster.Names(others))
+	}
+	if p.nearest == nil {
+		return []tie.Tie{t}
+	}
+	return []tie.Tie{t, {Subject: "parent of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return p.nearest }}}
+}
+
+// otherCopies returns the nodes that are ruled out though they have files at the path.
+func (p part) otherCopies() []*engine.Engine {
+	holders := p.survey.where(mayHoldFiles)
+	if len(common(p.nodes, holders)) == len(holders) {
+		return nil
+	}
+	return slices.DeleteFunc(holders, p.allows)
+}
+
+// Reconsider reports whether a refusal may be due to a cached survey, as when a user has just
+// made the path on another node. If so, the next plan asks every node. A nil Search has no paths.
+func (s *Search) Reconsider() bool {
+	if s == nil || s.reconsidered {
+		return false
+	}
+	s.reconsidered = slices.ContainsFunc(s.parts, func(p part) bool {
+		return p.cached && (len(p.nodes) < len(p.survey.states) || len(p.survey.silent) > 0)
+	})
+	s.thorough = s.thorough || s.reconsidered
+	return s.reconsidered
+}
+
+// check asks the chosen node again, and records that its files are the ones in use.
+func (s *Search) check(ctx context.Context, e *engine.Engine) error {
+	var uses []Use
+	for _, p := range s.parts {
+		uses = append(uses, p.Use)
+	}
+	states := s.finder.ask(ctx, e, uses)
+	answered := states != nil
+	if !answered {
+		states = make([]hostpath.State, len(uses))
+	}
+	for i, p := range s.parts {
+		if p.survey == nil && !states[i].Exists() {
+			return s.miss(p, e)
+		}
+	}
+	for i, p := range s.parts {
+		if p.Access == Own {
+			continue
+		}
+		switch err := s.finder.settle(ctx, p, p.survey.with(e, states[i], answered), e); {
+		case errors.Is(err, ErrNotThere):
+			return s.miss(p, e)
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Search) miss(p part, e *engine.Engine) error {
+	s.thorough = true
+	if s.misses++; s.misses > maxMisses {
+		return fault.Unavailable("path %s keeps changing on %s, so it cannot be compared with other nodes': "+
+			"try again, or choose with -e constraint:node==NAME", p.Path, e.Name())
+	}
+	return ErrNotThere
+}
+
+// settle judges a use again by the chosen node's latest answer, and records it.
+func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine) error {
+	use := p.Use
+	record := f.record(use.Path)
+	if home := f.Engines.ByID(record.NodeID); record.Written && home != nil && home != e && !alike(s.states[home], s.states[e], false) {
+		// Containers may have changed the original since this copy was compared with it.
+		states := f.ask(ctx, home, []Use{use})
+		s = s.with(home, append(states, hostpath.State{})[0], states != nil)
+	}
+
+	// Of the first users of a path, one decides for all.
+	f.recording.Lock(use.Path)
+	defer func() { _ = f.recording.Unlock(use.Path) }() // fails only for a lock that is not held
+	record = f.record(use.Path)
+	switch v, err := f.judge(use, s, record); {
+	case err != nil || !v.allows(e) || v.vacant && p.cached:
+		return ErrNotThere
+	case !s.states[e].Known:
+		return nil
+	}
+	return f.remember(ctx, f.afterUse(record, use, s, e))
+}
+
+// Warnings returns what the client should know of a container placed on e.
+func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
+	if s == nil {
+		return nil
+	}
+	var unsure []string
+	for _, p := range s.parts {
+		if p.unsure {
+			unsure = append(unsure, p.Path)
+		}
+		if p.Access == Own {
+			continue
+		}
+		here := p.survey.states[e]
+		others := p.survey.where(func(state hostpath.State) bool { return mayHoldFiles(state) && !alike(state, here, true) })
+		if others = slices.DeleteFunc(others, func(other *engine.Engine) bool { return other == e }); len(others) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, and do not use those on %s",
+				p.Path, e.Name(), roster.Names(others)))
+		}
+	}
+	if len(unsure) > 0 {
+		warnings = append(warnings, fmt.Sprintf("it is not known which node has %s: this container is on %s, and mounts what is there "+
+			"(choose with -e constraint:node==NAME)", strings.Join(unsure, ", "), e.Name()))
+	}
+	return warnings
+}

@@ -1,0 +1,135 @@
+package binds
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/hostpath"
+	"github.com/shoal-cluster/shoal/internal/roster"
+)
+
+const (
+	askTimeout = 3 * time.Second
+	// surveyLife is how soon containers spread to a node that has been given a copy.
+	surveyLife = time.Minute
+)
+
+// survey is what the nodes had at one path. It never changes.
+type survey struct {
+	states map[*engine.Engine]hostpath.State
+	// silent has the nodes that gave no answer, and down those of them that were not healthy.
+	silent, down []*engine.Engine
+	taken        time.Time
+}
+
+// survey asks every node, and returns a survey for each use. Identical creates that arrive
+// together share one round of questions.
+func (f *Finder) survey(ctx context.Context, uses []Use) []*survey {
+	shared, _, _ := f.surveying.Do(fmt.Sprintf("%#v", uses), func() (any, error) {
+		ctx := context.WithoutCancel(ctx) // others may be waiting, and each question has a deadline
+		engines := f.Engines.All()
+		down := slices.DeleteFunc(slices.Clone(engines), (*engine.Engine).Healthy)
+		answers, _ := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) ([]hostpath.State, error) {
+			return f.ask(ctx, e, uses), nil
+		})
+		surveys := make([]*survey, len(uses))
+		for i, use := range uses {
+			s := &survey{states: make(map[*engine.Engine]hostpath.State, len(engines)), down: down, taken: time.Now()}
+			for j, e := range engines {
+				if answers[j] == nil {
+					s.silent = append(s.silent, e)
+				} else {
+					s.states[e] = answers[j][i]
+				}
+			}
+			surveys[i] = s
+			if use.Access != Own {
+				f.surveys.Add(use, s)
+			}
+		}
+		return surveys, nil
+	})
+	return shared.([]*survey)
+}
+
+// cached returns a recent survey, or nil if there is none or nodes have come since.
+func (f *Finder) cached(use Use) *survey {
+	s, ok := f.surveys.Get(use)
+	if !ok || time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) ||
+		len(s.states)+len(s.silent) != len(f.Engines.All()) {
+		return nil
+	}
+	return s
+}
+
+// ask returns nil if the node gives no answer. One that has no agent knows of no path.
+func (f *Finder) ask(ctx context.Context, e *engine.Engine, uses []Use) []hostpath.State {
+	status := e.Status()
+	if status.State != engine.Healthy {
+		return nil
+	}
+	if f.Agents == nil {
+		return make([]hostpath.State, len(uses))
+	}
+	question := agent.PathsQuestion{EngineRoot: status.RootDir, Details: map[string]hostpath.Detail{}}
+	for _, use := range uses {
+		question.Paths = append(question.Paths, use.Path)
+		question.Details[use.Path] = max(question.Details[use.Path], use.detail())
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	answer, _ := f.Agents.LookUpPaths(ctx, e.ID, status.Addr, question)
+	return answer
+}
+
+// with returns the survey as it is with a node's later answer.
+func (s *survey) with(e *engine.Engine, state hostpath.State, answered bool) *survey {
+	if was, had := s.states[e]; was == state && had == answered {
+		return s
+	}
+	later := &survey{states: maps.Clone(s.states), down: s.down, taken: s.taken}
+	later.silent = slices.DeleteFunc(slices.Clone(s.silent), func(other *engine.Engine) bool { return other == e })
+	if later.states[e] = state; !answered {
+		delete(later.states, e)
+		later.silent = append(later.silent, e)
+	}
+	return later
+}
+
+// where returns the nodes whose answers match.
+func (s *survey) where(matches func(hostpath.State) bool) (nodes []*engine.Engine) {
+	for e, state := range s.states {
+		if matches(state) {
+			nodes = append(nodes, e)
+		}
+	}
+	return nodes
+}
+
+// isShared reports whether a node's files are not its alone.
+func (s *survey) isShared(state hostpath.State) bool {
+	return state.Network || state.ID != 0 && len(s.where(func(other hostpath.State) bool { return other.ID == state.ID })) > 1
+}
+
+// hasCopies reports whether another node has a copy of a node's files.
+func (s *survey) hasCopies(state hostpath.State) bool {
+	return state.Digest != 0 && len(s.where(func(other hostpath.State) bool { return other.Digest == state.Digest })) > 1
+}
+
+// mayHoldFiles is also true of any path that an agent of the first release has.
+func mayHoldFiles(state hostpath.State) bool { return state.Exists() && !state.Empty }
+
+func holdsFiles(state hostpath.State) bool { return mayHoldFiles(state) && state.ID != 0 }
+
+func isUnknown(state hostpath.State) bool { return !state.Known }
+
+// alike reports whether two nodes would give a container the same files.
+func alike(a, b hostpath.State, copies bool) bool {
+	return a.ID != 0 && a.ID == b.ID || copies && a.Digest != 0 && a.Digest == b.Digest
+}

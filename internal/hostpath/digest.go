@@ -1,0 +1,159 @@
+package hostpath
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A path is described again for each container that mounts it, so the work is bounded.
+const (
+	// A tree within these two limits is small, and is read in full.
+	smallEntries = 2000
+	smallBytes   = 64 << 20
+	// Of a large tree, only the names and sizes in the top levels are read.
+	outlineLevels  = 2
+	outlineEntries = 200_000
+	// leftoverEntries is more folders than engines would make below one path.
+	leftoverEntries = 64
+)
+
+var (
+	errTooLarge = errors.New("too large to read")
+	errSpecial  = errors.New("neither a file, a folder nor a link")
+)
+
+// walker visits a tree in the order of its names, without following links.
+type walker struct {
+	entries int // how many more it may visit
+	visit   func(name string, info fs.FileInfo) error
+}
+
+// walk visits what is in dir, down to the given number of levels.
+func (w *walker) walk(dir string, levels int) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	entries, err := folder.ReadDir(w.entries + 1)
+	_ = folder.Close()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if w.entries -= len(entries); w.entries < 0 {
+		return errTooLarge
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	for _, entry := range entries {
+		name := filepath.Join(dir, entry.Name())
+		info, err := entry.Info()
+		if err == nil {
+			err = w.visit(name, info)
+		}
+		if err == nil && info.IsDir() && levels > 1 {
+			err = w.walk(name, levels-1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func holdsOnlyFolders(dir string) bool {
+	w := walker{entries: leftoverEntries, visit: func(_ string, info fs.FileInfo) error {
+		if !info.IsDir() {
+			return fs.SkipAll
+		}
+		return nil
+	}}
+	return w.walk(dir, leftoverEntries) == nil
+}
+
+// digest returns zero for what cannot be compared, such as a socket or a large file.
+func digest(ctx context.Context, root string, info fs.FileInfo) uint64 {
+	sum := sha256.New()
+	err := hashContents(ctx, sum, root, info)
+	if errors.Is(err, errTooLarge) && info.IsDir() {
+		err = hashOutline(ctx, sum, root)
+	}
+	if err != nil {
+		return 0
+	}
+	return shortSum(sum.Sum(nil))
+}
+
+// hashContents lists the tree first, so that it reads and hashes nothing of one that is too large.
+func hashContents(ctx context.Context, sum hash.Hash, root string, info fs.FileInfo) error {
+	type file struct {
+		name string
+		info fs.FileInfo
+	}
+	var files []file
+	var size int64
+	w := walker{entries: smallEntries, visit: func(name string, info fs.FileInfo) error {
+		files = append(files, file{name, info})
+		if size += sizeOf(info); size > smallBytes {
+			return errTooLarge
+		}
+		return ctx.Err()
+	}}
+	err := w.visit(root, info)
+	if err == nil && info.IsDir() {
+		err = w.walk(root, smallEntries)
+	}
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := errors.Join(ctx.Err(), hashFile(sum, strings.TrimPrefix(f.name, root), f.name, f.info)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hashFile(sum hash.Hash, relative, name string, info fs.FileInfo) error {
+	_, _ = fmt.Fprintf(sum, "%q %v %d\n", relative, info.Mode(), sizeOf(info))
+	switch info.Mode().Type() {
+	case fs.ModeDir:
+		return nil
+	case fs.ModeSymlink:
+		target, err := os.Readlink(name)
+		_, _ = io.WriteString(sum, target)
+		return err
+	case 0:
+		file, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = io.CopyN(sum, file, info.Size())
+		return err
+	}
+	return errSpecial
+}
+
+func hashOutline(ctx context.Context, sum hash.Hash, root string) error {
+	w := walker{entries: outlineEntries, visit: func(name string, info fs.FileInfo) error {
+		_, _ = fmt.Fprintf(sum, "%q %v %d\n", strings.TrimPrefix(name, root), info.Mode().Type(), sizeOf(info))
+		return ctx.Err()
+	}}
+	return w.walk(root, outlineLevels)
+}
+
+// sizeOf leaves out a folder's own size, which depends on its file system and its past.
+func sizeOf(info fs.FileInfo) int64 {
+	if info.IsDir() {
+		return 0
+	}
+	return info.Size()
+}

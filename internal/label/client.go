@@ -1,0 +1,8 @@
+package label
+
+// Client is on a container that binds a port to loopback. It holds the ID of the manager on
+// whose machine the container's client ran, or else Remote.
+const Client = "shoal.client"
+
+// Remote stands for any machine that has no manager.
+const Remote = "remote"

@@ -1,0 +1,29 @@
+package store
+
+import (
+	"fmt"
+	"testing"
+)
+
+func TestHostPathsOutliveARestart(t *testing.T) {
+	dir, want := t.TempDir(), HostPath{Path: "/srv/data", NodeID: "a", Filled: true, Digest: 1<<63 + 1}
+	s := mustOpen(t, dir)
+	must(t, s.PutHostPath(t.Context(), want))
+	must(t, s.replica.raft.Snapshot().Error())
+	must(t, s.Close())
+	if got, fading := mustOpen(t, dir).HostPath(want.Path); got != want || fading {
+		t.Errorf("got %+v, fading: %t", got, fading)
+	}
+}
+
+func TestHostPathTableDropsWhatWasWrittenLongestAgo(t *testing.T) {
+	var table hostPathTable
+	for i := range MaxHostPaths {
+		table.put(HostPath{Path: fmt.Sprint("/", i)})
+	}
+	table.put(HostPath{Path: "/0"})
+	table.put(HostPath{Path: "/new"})
+	if len(table.Records) != MaxHostPaths || table.Records["/0"].Serial == 0 || table.Records["/1"].Serial != 0 {
+		t.Errorf("it has %d records, among them %v and %v", len(table.Records), table.Records["/0"], table.Records["/1"])
+	}
+}
