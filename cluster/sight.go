@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// firstFetchTimeout keeps a manager that has gone silent from holding up one that starts.
-	firstFetchTimeout = 2 * time.Second
+	// These keep a manager that has gone silent from holding up the others' views, or a manager that starts.
+	fetchTimeout, firstFetchTimeout = 10 * time.Second, 2 * time.Second
 	// shortIDLength is that of the IDs which docker prints. No name is mistaken for so long a prefix.
 	shortIDLength = 12
 )
@@ -85,6 +85,8 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	if len(away) == 0 {
 		return
 	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
 	others := slices.DeleteFunc(shared.Managers(), func(m store.Manager) bool { return m.ID == shared.ID() })
 	_ = fanout.Each(others, roster.Concurrency, func(other store.Manager) error { // what fails is tried in the next round
 		return views.Fetch(ctx, c.config.Managers, other.ID, away)
