@@ -22,7 +22,7 @@ import (
 
 // Image is an image as one engine holds it. It never changes.
 type Image struct {
-	Engine *Engine
+	Engine *Engine `json:"-"`
 	// ID is this engine's. The classic and containerd stores give one image
 	// different IDs.
 	ID string

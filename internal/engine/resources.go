@@ -23,7 +23,7 @@ const (
 
 // Resource is a volume or a network as one engine has it. It never changes.
 type Resource struct {
-	Engine *Engine
+	Engine *Engine `json:"-"`
 	Kind   Kind
 	Name   string
 	// ID is the one that clients know a network by, and LocalID the engine's.
