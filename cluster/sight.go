@@ -81,7 +81,7 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	if c.config.Managers == nil || !c.sight.restored.Load() || !shared.Accompanied() || shared.Format() < 2 {
 		return
 	}
-	away := slices.DeleteFunc(c.engines.All(), (*engine.Engine).Healthy)
+	away := slices.DeleteFunc(c.engines.All(), func(e *engine.Engine) bool { return e.Healthy() || e.Loading() })
 	if len(away) == 0 {
 		return
 	}

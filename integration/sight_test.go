@@ -148,3 +148,22 @@ func TestManagerLearnsFromTheOthersWhatItMissed(t *testing.T) {
 	c.Primary().Stop()
 	c.Primary().TryCreate("--name db").Refuses(409, "already in use", "n1")
 }
+
+func TestManagersDoNotInterruptEachOthersReadingOfASlowNode(t *testing.T) {
+	t.Parallel()
+	c := rig.NewManagedCluster(t, 3, 1)
+	n1 := c.Engines[0]
+	c.Run("--name db")
+	c.Agents[0].Stop()
+	for _, m := range c.Managers() {
+		m.AwaitState("n1", rig.Unhealthy)
+	}
+	n1.Hang("GET /images/json")
+	listings, pings := n1.Requests("GET /images/json"), n1.Requests("GET /_ping")
+	c.Agents[0].Start()
+	// The managers exchange views about as often as each pings.
+	await.Equal(t, "several rounds of pings", true, func() bool { return n1.Requests("GET /_ping") > pings+12 })
+	if begun := n1.Requests("GET /images/json") - listings; begun > len(c.Managers()) {
+		t.Errorf("%d managers began %d readings", len(c.Managers()), begun)
+	}
+}

@@ -53,6 +53,7 @@ type Engine struct {
 	status  atomic.Pointer[Status]
 	route   atomic.Pointer[route]
 	wasRead atomic.Bool
+	loading atomic.Bool
 	// admittedWith has the node's labels besides the engine's own.
 	admittedWith atomic.Pointer[map[string]string]
 

@@ -118,6 +118,8 @@ func (s *session) load(ctx context.Context) error {
 	if err := s.greet(ctx); err != nil {
 		return err
 	}
+	s.loading.Store(true)
+	defer s.loading.Store(false)
 	s.tasks.Go(func() { s.probe(ctx) })
 	s.tasks.Go(func() { s.end(s.readEvents(ctx)) })
 

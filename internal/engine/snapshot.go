@@ -77,6 +77,9 @@ func (e *Engine) noteLoad() {
 // empty, incomplete or restored.
 func (e *Engine) WasRead() bool { return e.wasRead.Load() }
 
+// Loading reports whether the engine has answered, and is being read in full just now.
+func (e *Engine) Loading() bool { return e.loading.Load() }
+
 // Restore makes an engine that is not Healthy an Unhealthy one that holds what a decoded
 // snapshot says. The engine takes the snapshot's contents for its own.
 func (e *Engine) Restore(snapshot Snapshot) error {

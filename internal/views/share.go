@@ -75,7 +75,8 @@ func Fetch(ctx context.Context, via http.RoundTripper, managerID string, engines
 		return fmt.Errorf("%s: %w", resp.Status, err)
 	}
 	for _, e := range engines {
-		if view := newer[e.ID]; view.Time.After(e.ChangedAt()) {
+		// Restore starts a reading over. Two managers that read a slow node could do that to each other for ever.
+		if view := newer[e.ID]; view.Time.After(e.ChangedAt()) && !e.Loading() {
 			if err := e.Restore(view); err != nil {
 				return err
 			}
