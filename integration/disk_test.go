@@ -88,6 +88,8 @@ func TestManagerServesThroughAFullDisk(t *testing.T) {
 	for range 2 {
 		m.TryCreate("%s", ward).Refuses(http.StatusServiceUnavailable, "cannot write to its data folder", "no space left on device")
 	}
+	wantPrinted(t, m.Call("GET /readyz").Is(http.StatusServiceUnavailable).Body, "no space left on device")
+	awaitFinding(t, m, "manager-disk", "no space left on device")
 	m.Run("--name ordinary")
 	m.Call("POST /containers/ordinary/stop").Is(http.StatusNoContent)
 	equal(t, "the list", m.Names(), "ordinary before")
@@ -162,4 +164,20 @@ func TestEmptiedFileIsNamed(t *testing.T) {
 		rig.Check(t, os.WriteFile(path, content, 0o600))
 	}
 	m.Start()
+}
+
+func TestFullDiskIsNoticedBeforeAnyWriteFails(t *testing.T) {
+	t.Parallel()
+	c, disk := rig.NewGossipCluster(t, 0), newSmallDisk(t)
+	replica := c.AddManagers(1, "--data-dir", disk.dir)[0]
+	replica.Call("GET /readyz").Is(http.StatusOK)
+
+	disk.fill()
+	wantPrinted(t, replica.Call("GET /readyz").Is(http.StatusServiceUnavailable).Body, "no space left on device")
+	c.Call("GET /readyz").Is(http.StatusOK)
+	awaitFinding(t, c.Manager, "manager-disk", "no space left on device")
+
+	disk.free()
+	await.Equal(t, "its readiness", http.StatusOK, func() int { return replica.StatusOf("GET /readyz") })
+	await.Equal(t, "the findings", "", func() string { return c.Call("GET /shoal/v1/doctor").Get(`#(check=="manager-disk").problem`) })
 }

@@ -206,3 +206,27 @@ func TestOnlyManagerCannotBeRemoved(t *testing.T) {
 	m.Call("DELETE /nodes/own?force=1").Refuses(409, "only manager")
 	m.Run("--name web")
 }
+
+func TestManagerThatLostItsStoreCannotElectOneThatLags(t *testing.T) {
+	t.Parallel()
+	c := rig.NewManagedCluster(t, 3, 1)
+	primary, replicas := c.Roles()
+	lagging, wiped := replicas[0], replicas[1]
+	lagging.Stop()
+	updateNode(primary.Client, "n1", "active", `{"zone":"eu"}`).Is(200)
+	wiped.Stop()
+	primary.Stop()
+	rig.Check(t, os.RemoveAll(filepath.Join(wiped.Dir, "store")))
+
+	wiped.Start()
+	lagging.Start()
+	wiped.AwaitLog("no vote until a primary has added it") // which is time enough for several elections
+	lagging.TryCreate("").Refuses(503, "no quorum")
+
+	primary.Start()
+	await.Equal(t, "the number of its voters", "3", func() string { return wiped.Call("GET /shoal/v1/status").Get(`managers.#(role!="joining")#|#`) })
+	c.Primary()
+	primary.Stop()
+	c.Primary().AwaitHealthy(1)
+	wiped.Run("-e constraint:zone==eu")
+}

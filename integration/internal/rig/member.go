@@ -15,6 +15,7 @@ type Member struct {
 	Dir      string
 	Gossip   netip.AddrPort
 	Args     []string // further arguments
+	Release  *Release // nil to run the present code
 
 	t *testing.T
 }
@@ -26,7 +27,11 @@ func newMember(t *testing.T, args []string) Member {
 
 func (m *Member) start(command ...string) {
 	place := []string{"--data-dir", m.Dir, "--bind", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort(), "--tls-port", "0"}
-	m.Process = Shoal(m.t, slices.Concat(command, place, m.Args)...)
+	shoal := Shoal
+	if m.Release != nil {
+		shoal = m.Release.Shoal
+	}
+	m.Process = shoal(m.t, slices.Concat(command, place, m.Args)...)
 }
 
 var tlsAddr = regexp.MustCompile(`tls="(\S+)"`)

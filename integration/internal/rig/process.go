@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -23,13 +24,18 @@ type Process struct {
 }
 
 // Shoal starts a command.
-func Shoal(t *testing.T, args ...string) *Process {
+func Shoal(t *testing.T, args ...string) *Process { return startProcess(t, cli.Run, args) }
+
+// A program runs until it is done or ctx ends, and returns its exit status.
+type program func(ctx context.Context, args []string, stdout, stderr io.Writer) int
+
+func startProcess(t *testing.T, run program, args []string) *Process {
 	// Not the test's context: clean-up ends processes one by one, the last first.
 	ctx, interrupt := context.WithCancel(context.WithoutCancel(t.Context()))
 	p := &Process{t: t, interrupt: interrupt, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
-		p.status = cli.Run(ctx, args, &p.stdout, &p.stderr)
+		p.status = run(ctx, args, &p.stdout, &p.stderr)
 	}()
 	t.Cleanup(func() {
 		if t.Failed() {
