@@ -6,7 +6,9 @@
 //	go test ./compat -run Promises -add
 //
 // Each folder in testdata/formats has what one release has stored, and every later one must
-// open it. When a format changes, add a folder, and leave the others as they are:
+// open it. Before a release with a new format, add its tables and fields to facts_test.go.
+// Then make its folder, leave the others as they are, and record its keys:
 //
-//	go test ./compat -run MakeFixture -fixture NAME
+//	go test ./compat -run MakeFixture -fixture FORMAT
+//	go test ./internal/store -run ReleasedKeys -release
 package compat

@@ -24,9 +24,9 @@ type facts struct {
 	Grant    store.Grant
 }
 
-func factsOf(name string) facts {
+func factsOf(name string, format int) facts {
 	node, moment := name+"-node", time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
-	return facts{
+	f := facts{
 		Node:     store.Node{ID: node, Name: name, Addr: "127.0.0.1:0"},
 		Settings: store.Settings{NodeID: node, Availability: store.Drained, Labels: map[string]string{"zone": "eu"}, Promoted: true, Version: 2},
 		Tag: store.Tag{
@@ -45,6 +45,10 @@ func factsOf(name string) facts {
 		Leftover: store.Leftover{ContainerID: name + "-old", NodeID: node, SwarmID: name, Name: name, Planned: true},
 		Grant:    store.Grant{Name: name, Serial: name, ReadOnly: true, Address: "127.0.0.1:0", Issued: moment, Expires: moment.Add(time.Hour)},
 	}
+	if format >= 2 {
+		f.Ward.Since, f.Ward.Installation = moment, "e1"
+	}
+	return f
 }
 
 func fabricOf(name string) store.Fabric {
@@ -53,7 +57,7 @@ func fabricOf(name string) store.Fabric {
 
 // writeFacts uses every kind of command.
 func writeFacts(t *testing.T, s *store.Store, name string) {
-	ctx, f := t.Context(), factsOf(name)
+	ctx, f := t.Context(), factsOf(name, store.NewestFormat)
 	for _, node := range []store.Node{f.Node, {ID: name + "-removed"}, {ID: name + "-banned"}} {
 		_, err := s.RegisterNode(ctx, node)
 		must(t, err)
@@ -66,16 +70,17 @@ func writeFacts(t *testing.T, s *store.Store, name string) {
 		s.ChangeWards(ctx, dropped),
 		s.ChangeWards(ctx, store.WardChange{Put: &f.Ward, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}),
 		s.PutGrant(ctx, f.Grant), s.PutGrant(ctx, revoked), s.RevokeGrant(ctx, revoked),
+		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}),
 		// These three replace what an earlier set has written.
 		s.NameManager(ctx, s.ID(), name+"-manager"), s.PutFabric(ctx, fabricOf(name)), s.PutRotation(ctx, name),
 	))
 }
 
 // checkFacts expects the given sets, written in that order.
-func checkFacts(t *testing.T, s *store.Store, names ...string) {
+func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 	t.Helper()
 	for i, name := range names {
-		want := factsOf(name)
+		want := factsOf(name, format)
 		got := facts{Settings: s.Settings(want.Node.ID), Tag: s.Tag(want.Tag.Name), Home: s.Home("volume", name), Builder: s.Builder(name)}
 		got.Node, _ = s.Node(want.Node.ID)
 		got.Ward, _ = s.Ward(name)
@@ -88,6 +93,7 @@ func checkFacts(t *testing.T, s *store.Store, names ...string) {
 		equal(t, "the facts from the "+name, got, want)
 		equal(t, "the node's seniority", s.Seniority(want.Node.ID), 2+3*i) // after the agent, three nodes a set
 
+		equal(t, "the forgotten builder", s.Builder(name+"-idle"), "")
 		_, registered := s.Node(name + "-removed")
 		_, granted := s.Grant(name + "-revoked")
 		equal(t, "removed, revoked and banned", []bool{!registered, !granted, s.Removed(name + "-banned")}, []bool{true, true, true})

@@ -22,6 +22,7 @@ import (
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/access"
 	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 const (
@@ -37,8 +38,12 @@ const (
 	agentName, contextName = "fixture-engine", "ada"
 )
 
-// cast is what was drawn at random when a fixture was made.
-type cast struct{ ManagerID, AgentID, JoinURL, ManagerURL string }
+// cast is what cannot be known of a fixture beforehand, such as what was drawn at random.
+type cast struct {
+	ManagerID, AgentID, JoinURL, ManagerURL string
+	// Format is that of the store. The first fixture does not state it.
+	Format int
+}
 
 type fixture struct {
 	cast
@@ -66,7 +71,7 @@ func (f fixture) checkManager(t *testing.T, path string, sets ...string) {
 	agent, _ := s.Node(f.AgentID)
 	equal(t, "the manager's ID", s.ID(), f.ManagerID)
 	equal(t, "the agent's name", agent.Name, agentName)
-	checkFacts(t, s, sets...)
+	checkFacts(t, s, f.Format, sets...)
 	must(t, s.PutBuilder(t.Context(), "today", f.AgentID))
 }
 
@@ -94,7 +99,7 @@ func TestBackupIsRestored(t *testing.T) {
 	})
 }
 
-// reinstate brings back the contexts and the join token that a restore has held back.
+// reinstate takes back the doubts that a restore casts on the contexts, the wards and the join token.
 func reinstate(t *testing.T, path string) {
 	t.Helper()
 	dir, _ := openNode(t, path)
@@ -104,6 +109,10 @@ func reinstate(t *testing.T, path string) {
 		equal(t, "whether a restored context is suspended", grant.Suspended, true)
 		grant.Suspended = false
 		must(t, s.PutGrant(t.Context(), grant))
+	}
+	for _, ward := range s.Wards() {
+		ward.Doubted = false
+		must(t, s.ChangeWards(t.Context(), store.WardChange{Put: &ward}))
 	}
 	must(t, errors.Join(s.PutRotation(t.Context(), restoration.Rotation), dir.KeepRotation(restoration.Rotation), s.Close()))
 }

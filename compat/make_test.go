@@ -50,7 +50,7 @@ func TestMakeFixture(t *testing.T) {
 	must(t, s.Close())
 
 	known, err := json.MarshalIndent(cast{
-		ManagerID: managerID, AgentID: agentID,
+		ManagerID: managerID, AgentID: agentID, Format: store.NewestFormat,
 		JoinURL: shoal(t, "token", "--data-dir", manager), ManagerURL: shoal(t, "token", "--manager", "--data-dir", manager),
 	}, "", "\t")
 	must(t, err)

@@ -17,6 +17,7 @@ jobs:
       options: --privileged --cgroupns host --volume /tmp
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0} # the upgrade test builds the last release
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/cache@v4
         with:

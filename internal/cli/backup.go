@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,7 @@ func (c *backupCommand) take(ctx context.Context) (*backup.Backup, error) {
 	defer unlock()
 	if b.Store, err = readStore(dir, id); err == nil && len(b.Store.Managers) > 1 {
 		c.log.Warn("This manager is stopped, so the backup lacks whatever the other managers have done without it")
+		b.Taken = cmp.Or(b.Store.AsOf, b.Taken).UTC()
 	}
 	return b, err
 }

@@ -66,8 +66,8 @@ func TestBackupThroughStdoutChangesNothing(t *testing.T) {
 
 	restored := newDir(t)
 	succeed(t, "restore", file, "--data-dir", restored)
-	if got, want := succeed(t, "token", "--data-dir", restored), succeed(t, "token", "--data-dir", dir); got != want {
-		t.Errorf("the join URL is %s, want %s", got, want)
+	if got, old := succeed(t, "token", "--data-dir", restored), succeed(t, "token", "--data-dir", dir); got == old {
+		t.Errorf("the join URL is still %s, which may have been rotated away since the backup", got)
 	}
 	if got, old := generationIn(t, restored), generationIn(t, dir); got <= old {
 		t.Errorf("the generation is %d, want more than %d", got, old)

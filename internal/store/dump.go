@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -16,6 +17,9 @@ type Dump struct {
 	// Managers has the IDs of those that shared the store.
 	Managers []string        `json:"managers"`
 	State    json.RawMessage `json:"state"`
+	// AsOf is set if the dump is of a stopped manager that the others may have gone on without.
+	// It is the time of that manager's last write.
+	AsOf time.Time `json:"-"`
 }
 
 // Dump returns all that has been written. Only the primary can be sure to have that.

@@ -2,9 +2,12 @@ package store
 
 import (
 	"encoding/json"
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	logtest "github.com/sirupsen/logrus/hooks/test"
 )
 
 func TestEmptyTableIsNotStoredAsNull(t *testing.T) {
@@ -41,14 +44,40 @@ func TestDumpSuitsOnlyItsOwnManagers(t *testing.T) {
 		dump Dump
 		fits bool
 	}{
-		{Dump{NewestFormat, []string{"m1"}, []byte(`{}`)}, true},
-		{Dump{NewestFormat, []string{"m2"}, []byte(`{}`)}, false},
-		{Dump{NewestFormat, []string{"m1"}, []byte(`{"removed":{"m1":true}}`)}, false},
-		{Dump{NewestFormat, []string{"m1"}, nil}, false},
-		{Dump{NewestFormat + 1, []string{"m1"}, []byte(`{}`)}, false},
+		{Dump{Format: NewestFormat, Managers: []string{"m1"}, State: []byte(`{}`)}, true},
+		{Dump{Format: NewestFormat, Managers: []string{"m2"}, State: []byte(`{}`)}, false},
+		{Dump{Format: NewestFormat, Managers: []string{"m1"}, State: []byte(`{"removed":{"m1":true}}`)}, false},
+		{Dump{Format: NewestFormat, Managers: []string{"m1"}, State: nil}, false},
+		{Dump{Format: NewestFormat + 1, Managers: []string{"m1"}, State: []byte(`{}`)}, false},
 	} {
 		if err := test.dump.Check("m1"); (err == nil) != test.fits {
 			t.Errorf("format %d, managers %s, state %s: error %v", test.dump.Format, test.dump.Managers, test.dump.State, err)
+		}
+	}
+}
+
+func TestRebuiltStoreKnowsHowFarItsStateGoes(t *testing.T) {
+	replica, _ := openOnLoopback(t, true)
+	primary, _ := openOnLoopback(t, false)
+	enlist(t, primary, replica)
+	if _, restored := primary.Restored(); restored {
+		t.Error("a new store counts as restored")
+	}
+	before := time.Now()
+	must(t, primary.PutBuilder(t.Context(), "ada", "a"))
+	after := time.Now()
+	must(t, errors.Join(primary.Close(), replica.Close()))
+
+	log, _ := logtest.NewNullLogger()
+	id, recovered, restored := primary.ID(), primary.replica.dir, t.TempDir()
+	dump, err := ReadOffline(recovered)
+	must(t, err)
+	must(t, errors.Join(Restore(restored, id, dump, dump.AsOf, log), Recover(recovered, id, log), Recover(recovered, id, log)))
+	for _, dir := range []string{restored, recovered} {
+		s, err := tryOpen(t, dir, id)
+		must(t, err)
+		if r, ok := s.Restored(); !ok || r.AsOf.Before(before) || r.AsOf.After(after) || r.At.Before(after) {
+			t.Errorf("the last write was between %v and %v, and the restoration is %+v", before, after, r)
 		}
 	}
 }

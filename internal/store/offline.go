@@ -15,7 +15,11 @@ func ReadOffline(dir string) (Dump, error) {
 	if err != nil {
 		return Dump{}, fmt.Errorf("read the store in %s: %w", dir, err)
 	}
-	return found.machine.dump(found.servers)
+	dump, err := found.machine.dump(found.servers)
+	if len(found.servers) > 1 {
+		dump.AsOf = found.written
+	}
+	return dump, err
 }
 
 // readJoined reads the store in dir, and fails unless its manager has founded or joined a cluster.
