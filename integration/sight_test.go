@@ -159,6 +159,7 @@ func TestManagersDoNotInterruptEachOthersReadingOfASlowNode(t *testing.T) {
 		m.AwaitState("n1", rig.Unhealthy)
 	}
 	n1.Hang("GET /images/json")
+	defer n1.Resume() // or else the agent waits for these calls when it stops
 	listings, pings := n1.Requests("GET /images/json"), n1.Requests("GET /_ping")
 	c.Agents[0].Start()
 	// The managers exchange views about as often as each pings.
