@@ -75,6 +75,7 @@ func TestThreeManagers(t *testing.T) {
 	equal(t, "the status of docker exec -it", term.wait(), 5)
 	d.run("build", "--tag", "built", folderOf(t, "Dockerfile", fromBusybox+"\nCOPY v /v", "v", "value"))
 	equal(t, "the built image", d.valueOn(primary, "built"), "value")
+	d.run("rmi", "built") // or else the node that is removed below may have its only copy
 
 	d.run("node", "update", "--availability=pause", "--label-add=rack=7", primary.Name)
 	contains(t, d.run("node", "inspect", "--pretty", primary.Name), primary.Name, "rack=7", "Pause", "Ready", "Raft Status")

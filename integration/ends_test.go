@@ -63,6 +63,20 @@ func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
 	c.awaitContents(c.Engines[1], "job:created", "server:running", "restarting:running")
 }
 
+// An old engine still shows its containers while its shutdown stops them.
+func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.Manage(t, rig.NewEngines(t, 2, simengine.Options{Version: "20.10.24", APIVersion: "1.41"}), shortGrace...))
+	n1 := c.Engines[0]
+	c.Run(movableOnN1 + "--name server")
+	job := c.Run(movableOnN1 + "--name job")
+	n1.Direct().Call("POST /containers/server/stop").Is(204)
+	rig.Check(t, n1.Exit(job, 0))
+	awaitSighting(t, c.Manager, job, "final")
+	c.TakeDown(n1)
+	c.awaitContents(c.Engines[1], "job:created", "server:running")
+}
+
 func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewCluster(t, 2, shortGrace...))

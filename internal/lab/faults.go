@@ -29,6 +29,10 @@ func (h *Host) PauseEngine(ctx context.Context) error { return h.signalDaemon(ct
 // ResumeEngine undoes PauseEngine.
 func (h *Host) ResumeEngine(ctx context.Context) error { return h.signalDaemon(ctx, resumeSignal) }
 
+// ShutDownEngine has the engine's daemon stop its containers and exit, as when its host shuts
+// down. It does not wait for that. Crash must follow before Boot.
+func (h *Host) ShutDownEngine(ctx context.Context) error { return h.signalDaemon(ctx, os.Interrupt) }
+
 // signalDaemon goes round the engine's init, which cannot pass on a signal that it cannot catch.
 func (h *Host) signalDaemon(ctx context.Context, sig os.Signal) error {
 	if h.engine == nil {

@@ -1,14 +1,15 @@
 package reschedule
 
 import (
+	"context"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// endPatience is how long an engine must outlive a container that a signal from elsewhere has
-// killed. A host that goes down kills its containers too, and those should move.
+// endPatience is how long an engine must outlive a container whose end is not known to be
+// final. A host that goes down kills its containers too, and those should move.
 const endPatience = 3 * time.Second
 
 // hasRun reports whether a ward's container has had the start that its record asks for. A primary
@@ -37,6 +38,9 @@ func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
 	if err := e.Refresh(w.term, ward.ContainerID); err != nil {
 		return err
 	}
+	if err := w.checkStaysUp(e); err != nil {
+		return err
+	}
 	if ward.Fenced {
 		if err := w.leases.Renew(w.term, e.ID); err != nil {
 			return err
@@ -49,6 +53,17 @@ func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
 		return w.update(ward, func(ward *store.Ward) { ward.Starting, ward.Since = true, endOf(c) })
 	}
 	return w.recordEnd(ward)
+}
+
+// checkStaysUp fails for an engine that is shutting down, since that takes no new connection.
+func (w *Warden) checkStaysUp(e *engine.Engine) error {
+	ctx, cancel := context.WithTimeout(w.term, endPatience)
+	defer cancel()
+	answer, err := e.Hijack(ctx, engine.Call{Path: "/_ping"})
+	if err == nil {
+		answer.Close()
+	}
+	return err
 }
 
 // askAround returns what the managers know, all together, of a ward's container.

@@ -14,8 +14,13 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// rememberedEnds is for ends that no primary has recorded yet, which takes it milliseconds.
-const rememberedEnds = 16384
+const (
+	// rememberedEnds need only cover the ends that no primary has recorded yet.
+	rememberedEnds = 16384
+	// closesAPIFirst is the API of Engine 25. An older one may go on answering on the connections
+	// that it has while it shuts down.
+	closesAPIFirst = "1.44"
+)
 
 // A Sighting is what a manager knows of a container's latest run. Managers send it to each other.
 type Sighting struct {
@@ -115,10 +120,11 @@ func (w *Witness) Sight(ward store.Ward) Sighting {
 	}
 	viewed := Sighting{Started: c.State.StartedAt}
 	timed := c.Inspected() || c.State.FinishedAt.After(c.State.StartedAt) // or else only the status is new
-	// An engine closes its API before it stops its containers, so an end that could be read
-	// from it was not part of a shutdown. Only a signal from elsewhere leaves a doubt.
 	if c.State.Ended() && timed {
-		viewed.Ended, viewed.Final = endOf(c), h.explained || !bySignal(c.State.ExitCode)
+		// A recent engine closes its API before it stops its containers, so an end that could be
+		// read from it was not part of a shutdown. Only a signal from elsewhere leaves a doubt.
+		viewed.Ended = endOf(c)
+		viewed.Final = c.Engine.Status().API.Has(closesAPIFirst) && (h.explained || !bySignal(c.State.ExitCode))
 	}
 	return merge(viewed, h.Sighting)
 }
