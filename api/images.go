@@ -76,15 +76,7 @@ func (s *server) createImage(w http.ResponseWriter, r *http.Request) error {
 		if s.cluster.Classic() {
 			return service.PullEverywhere(r.Context(), call, ref, progress)
 		}
-		platform, err := engine.ParsePlatform(query(r, "platform"))
-		if err != nil {
-			return err
-		}
-		e, err := service.Puller(ref, platform, builder)
-		if err != nil {
-			return err
-		}
-		return service.Pull(r.Context(), e, call, ref, progress)
+		return service.Pull(r.Context(), call, ref, builder, progress)
 	})
 }
 
@@ -109,21 +101,7 @@ func (s *server) saveImages(w http.ResponseWriter, r *http.Request) error {
 	if err := limit.Check("images", len(refs), limit.SavedImages); err != nil {
 		return err
 	}
-	e, names, err := s.cluster.Images().Gather(r.Context(), refs, query(r, "platform"))
-	if err != nil {
-		return err
-	}
-	ctx, cancel := e.WhileHealthy(r.Context())
-	defer cancel()
-	call := callFor(r, "/images/get")
-	call.Query["names"] = names
-	resp, err := e.Do(ctx, call)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	relay(w, resp)
-	return nil
+	return s.cluster.Images().Save(r.Context(), refs, callFor(r, "/images/get"), func(answer *http.Response) { relay(w, answer) })
 }
 
 func (s *server) pushImage(w http.ResponseWriter, r *http.Request) error {

@@ -44,7 +44,9 @@ type CreateOptions struct {
 // returns the answer as an engine words it.
 func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options CreateOptions) (string, error) {
 	learnt := &hindsight{retries: unclearRetries + c.config.CreateRetries, harmless: harmlessRetries, suspects: map[*engine.Engine]error{}}
+	learnt.images = c.images.NewKeeper()
 	defer func() {
+		learnt.images.Release()
 		c.ledger.dequeue(learnt.ticket)
 		c.gateway.Release(learnt.ports)
 	}()

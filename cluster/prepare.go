@@ -32,6 +32,8 @@ type creation struct {
 	checks    []tie.Tie
 	hostPaths []string
 	paths     *binds.Search // nil without host paths
+	// choose resolves the name of an image, to what it meant when the request arrived.
+	choose func(ref string) (*images.Choice, error)
 }
 
 func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight) (job *creation, err error) {
@@ -42,9 +44,16 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 	if err := job.spec.CheckSize(); err != nil && job.succession == nil { // a replacement has a few more labels
 		return nil, err
 	}
+	if job.choose = c.images.Choose; learnt.images != nil {
+		job.choose = learnt.images.Choose
+	}
 	if job.image, err = c.chooseImage(job); err != nil {
 		return nil, err
 	}
+	job.spec.ResolveMountedImages(func(ref string) string {
+		_, _ = job.choose(ref) // fixes its meaning; an error comes again when it is provided
+		return ref
+	})
 	platform, err := engine.ParsePlatform(options.Platform)
 	if err != nil {
 		return nil, err

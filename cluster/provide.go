@@ -17,7 +17,11 @@ func (c *Cluster) provide(ctx context.Context, e *engine.Engine, job *creation) 
 	if err := c.provideImages(ctx, e, job); err != nil {
 		return err
 	}
-	return tie.Settle(ctx, job.ties, e)
+	if err := tie.Settle(ctx, job.ties, e); err != nil || len(job.ties) == 0 {
+		return err
+	}
+	// Settling can take long, and a build on e may have moved a tag meanwhile.
+	return c.provideImages(ctx, e, job)
 }
 
 // provideImages brings the container's image to e, and those that it mounts.
@@ -36,7 +40,7 @@ func (c *Cluster) provideImages(ctx context.Context, e *engine.Engine, job *crea
 	}
 	job.spec.ResolveMountedImages(func(ref string) string {
 		if err == nil {
-			ref, err = c.provideMounted(ctx, e, ref)
+			ref, err = job.provideMounted(ctx, e, ref)
 		}
 		return ref
 	})
@@ -44,8 +48,8 @@ func (c *Cluster) provideImages(ctx context.Context, e *engine.Engine, job *crea
 }
 
 // provideMounted brings an image to e, and returns what e knows it by.
-func (c *Cluster) provideMounted(ctx context.Context, e *engine.Engine, ref string) (string, error) {
-	image, err := c.images.Choose(ref)
+func (job *creation) provideMounted(ctx context.Context, e *engine.Engine, ref string) (string, error) {
+	image, err := job.choose(ref)
 	if err != nil {
 		return ref, err
 	}

@@ -55,7 +55,7 @@ func (c *Cluster) onlyVolumes(e *engine.Engine) []string {
 // onlyImages returns the images of a node that neither a healthy node nor a registry is known to have.
 func (c *Cluster) onlyImages(e *engine.Engine) (names []string) {
 	for _, image := range e.Images() {
-		if c.images.HasSpare(image.Fingerprint, e.ID) {
+		if c.images.HasSpare(c.images.Key(image), e.ID) {
 			continue
 		}
 		tags := c.config.Store.TagsOf(image.Fingerprint)

@@ -25,8 +25,9 @@ const (
 type hindsight struct {
 	retries, harmless int // how many are left
 
-	ticket       *queue.Ticket // nil unless the create may wait
-	ports        []uint16      // held at the gateway
+	images       *images.Keeper // nil for a dry run
+	ticket       *queue.Ticket  // nil unless the create may wait
+	ports        []uint16       // held at the gateway
 	requirements []node.Requirement
 	paths        *binds.Search // nil without host paths
 	failure      error         // the last one

@@ -83,7 +83,7 @@ func (s *succession) require(unmet string, met func(*node.Node) bool) {
 // the original had, whatever has become of its tag.
 func (c *Cluster) chooseImage(job *creation) (*images.Choice, error) {
 	if job.succession == nil {
-		return c.images.Choose(job.spec.Image)
+		return job.choose(job.spec.Image)
 	}
 	choice, id, err := c.images.ChooseContent(job.succession.ward.Image)
 	if err == nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/images"
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/limit"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
@@ -91,7 +90,7 @@ func (c *Cluster) Adopt(ctx context.Context, ref string) (warnings []string, err
 	if err != nil {
 		return nil, err
 	}
-	if ward.Image = images.FingerprintOf(container); ward.Image == "" {
+	if ward.Image = c.images.KeyOf(container); ward.Image == "" {
 		return nil, fault.Conflict("cannot adopt container %s: its node no longer has its image", container.Name)
 	}
 	return warden.Enrol(ctx, *ward, container)

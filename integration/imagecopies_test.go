@@ -140,20 +140,32 @@ func TestTargetThatHangsOnLoadHoldsUpNoOther(t *testing.T) {
 	equal(t, "statuses on n2", statuses(waiting()), map[int]int{201: len(refs)})
 }
 
-func TestDigestThatNodesDisagreeOnIsNotCopied(t *testing.T) {
-	c := newImageCluster(t, nil, []string{"other"}, nil)
-	honest, liar, target := c.Engines[0], c.Engines[1], c.Engines[2]
-	id := c.release("app")
-	digest := c.Call("GET /images/app/json").Get("RepoDigests.0")
-	liar.Distort(simengine.ImageList, func(list string) string {
-		return strings.ReplaceAll(list, `"RepoDigests":[],"RepoTags":["other`, `"RepoDigests":["`+digest+`"],"RepoTags":["other`)
-	})
-	c.restartManager(3)
-	c.Call("GET /images/other/json").Has("RepoDigests.0", digest)
+func TestDigestThatANodeOnlyClaimsIsNotCopied(t *testing.T) {
+	for _, pulled := range []string{"through the manager", "directly"} {
+		t.Run(pulled, func(t *testing.T) {
+			c := newImageCluster(t, nil, []string{"other"}, nil)
+			honest, liar, target := c.Engines[0], c.Engines[1], c.Engines[2]
+			c.hub.Publish("app")
+			puller := c.Client
+			if pulled == "directly" {
+				puller = honest.Direct()
+			}
+			puller.Call("POST /images/create?fromImage=app&tag=latest").Is(200)
+			app := puller.Call("GET /images/app/json").Is(200)
+			id, digest := app.Get("Id"), app.Get("RepoDigests.0")
+			liar.Distort(simengine.ImageList, func(list string) string {
+				return strings.ReplaceAll(list, `"RepoDigests":[],"RepoTags":["other`, `"RepoDigests":["`+digest+`"],"RepoTags":["other`)
+			})
+			if pulled == "directly" {
+				honest.Direct().Call("DELETE /images/%s?force=1", id).Is(200)
+			}
+			c.restartManager(3)
+			await.Equal(t, "the claim", digest, func() string { return c.Call("GET /images/other/json").Get("RepoDigests.0") })
 
-	c.createOn(target, digest).Refuses(404, "No such image")
-	equal(t, "copies", loads(target), 0)
-	equal(t, "the image on the honest node", c.imageRunOn(honest, digest), id)
+			equal(t, "the image on n3", c.imageRunOn(target, digest), id)
+			equal(t, "copies from the liar", liar.Requests(simengine.ImageSave), 0)
+		})
+	}
 }
 
 func TestDigestOutlivesTheNodeThatPulledIt(t *testing.T) {

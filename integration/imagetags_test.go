@@ -47,7 +47,7 @@ func TestNodeThatWasDownBringsBackNoOldTag(t *testing.T) {
 	await.Equal(t, "the tags on the node that was down", 2, func() int { return len(away.Images()) })
 }
 
-func TestUnrecordedTagIsNeverOverwritten(t *testing.T) {
+func TestUnrecordedTagMeansTheNewestAndIsNotOverwritten(t *testing.T) {
 	c := newImageCluster(t, []string{"app"}, nil, nil)
 	older := c.imageID("app")
 	c.hub.Publish("app")
@@ -56,9 +56,13 @@ func TestUnrecordedTagIsNeverOverwritten(t *testing.T) {
 	newer := c.Engines[1].Images()["app:latest"]
 	await.Equal(t, "the ID of app", newer, func() string { return c.imageID("app") })
 
-	for i, want := range []string{older, newer, newer} {
-		equal(t, "the image on "+c.Engines[i].Name(), c.imageRunOn(c.Engines[i], "app"), want)
-	}
+	c.runsEverywhere("app", newer)
+	equal(t, "tags", c.tags(), []string{"app:latest", "busybox:latest"})
+	c.Call("POST /images/prune").Is(200)
+	equal(t, "the first node's own tag", c.Engines[0].Images()["app:latest"], older)
+
+	c.TakeDown(c.Engines[1])
+	equal(t, "the image on n1 while n2 is down", c.imageRunOn(c.Engines[0], "app"), newer)
 }
 
 func TestEngineCannotMoveARecordedTag(t *testing.T) {

@@ -105,7 +105,7 @@ func TestImageThatWillNotLoadIsNotSentBeforeEveryBuild(t *testing.T) {
 	c.appearOn(other, "unrelated")
 	spoilArchives(other)
 	for range 3 {
-		c.Call("POST /build").Is(200)
+		c.Call("POST /build %s", contextOf(t, "FROM busybox")).Is(200)
 	}
 	equal(t, "loads", loads(builder), 1)
 }
@@ -146,8 +146,11 @@ func TestPruneSparesWhatAnUnreadNodeMayUse(t *testing.T) {
 	c.tag("base", "app")
 	c.createOn(c.Engines[1], "app").Is(201)
 	c.TakeDown(c.Engines[1])
-	c.restartManager(1)
-	c.Call("POST /images/prune%s", filtered("dangling=false")).Is(200)
+	c.Stop()
+	loseViews(t, c.Manager)
+	c.Start()
+	c.AwaitHealthy(1)
+	c.Call("POST /images/prune%s", filtered("dangling=false")).Refuses(503, "nothing was pruned", "n2")
 	c.BringBack(c.Engines[1])
 	c.createOn(c.Engines[1], "app").Is(201)
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,13 +19,15 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
 )
 
-// Image is an image as one engine holds it. It never changes.
+// Image is an image for one platform, as one engine holds it. It never changes. In the
+// containerd store several can have one ID.
 type Image struct {
 	Engine *Engine `json:"-"`
-	// ID is this engine's. The classic and containerd stores give one image
-	// different IDs.
+	// ID is a digest, which no upgrade of the engine changes: in the classic store that of the
+	// image's configuration, and in the containerd store that of its index or manifest.
 	ID string
 	// Tags and Digests are its names, in their short form.
 	Tags, Digests []string
@@ -36,10 +39,19 @@ type Image struct {
 	*Content
 }
 
-// Content is what stays the same when an image is copied between engines.
+// Content is what an engine says of an image, besides its names.
 type Content struct {
-	// Fingerprint is equal for images with equal layers and settings.
-	Fingerprint  string
+	// Fingerprint hashes the layers and settings. It is all that the two stores have in common,
+	// but engines of different versions can describe one image differently.
+	Fingerprint string
+	// Containerd says which store it is in, and Manifest is the digest of this platform's
+	// manifest there, if the engine tells it.
+	Containerd bool
+	Manifest   string
+	// Partial says that the engine can run it but not save it. The containerd store does not
+	// download a layer that it has unpacked already.
+	Partial bool
+
 	Platform     Platform
 	Created      time.Time
 	Size         int64 // as one engine counts it
@@ -60,59 +72,102 @@ func (e *Engine) listImages(ctx context.Context, was []*Image) ([]*Image, error)
 	if err != nil {
 		return nil, err
 	}
-	known := make(map[string]*Image, len(was))
+	known := make(map[string][]*Image, len(was))
 	for _, image := range was {
-		known[image.ID] = image
+		known[image.ID] = append(known[image.ID], image)
 	}
-	is, err := fanout.Map(slices.Sorted(maps.Keys(listed)), concurrentInspects, func(id string) (*Image, error) {
+	is, err := fanout.Map(slices.Sorted(maps.Keys(listed)), concurrentInspects, func(id string) ([]*Image, error) {
 		return e.readImage(ctx, listed[id], known[id])
 	})
 	if err != nil {
 		return nil, firstOf(err)
 	}
-	return slices.DeleteFunc(is, func(image *Image) bool { return image == nil }), nil
+	return slices.Concat(is...), nil
 }
 
-// readImage returns was if nothing has changed, and nil for an image that has
-// gone since it was listed or that the engine cannot read.
-func (e *Engine) readImage(ctx context.Context, summary gjson.Result, was *Image) (*Image, error) {
-	if was != nil && was.Summary == summary.Raw {
+// readImage returns an Image for each platform of a list entry. That is was if nothing has
+// changed, and none if the entry has gone since it was listed or the engine cannot read it.
+func (e *Engine) readImage(ctx context.Context, summary gjson.Result, was []*Image) ([]*Image, error) {
+	if len(was) > 0 && was[0].Summary == summary.Raw {
 		return was, nil
 	}
 	summary = gjson.Parse(strings.Clone(decodable[apiimage.Summary](summary).Raw))
-	image := &Image{
+	listed := Image{
 		Engine:  e,
 		ID:      summary.Get("Id").Str,
 		Tags:    shortNames[reference.NamedTagged](summary.Get("RepoTags")),
 		Digests: shortNames[reference.Canonical](summary.Get("RepoDigests")),
 		Summary: summary.Raw,
 	}
+	var contents []*Content
 	// In the containerd store an ID can gain a platform, and with it size.
-	if was != nil && gjson.Get(was.Summary, "Size").Raw == summary.Get("Size").Raw {
-		image.Content, image.Arrived = was.Content, was.Arrived
-		return image, nil
+	if len(was) > 0 && gjson.Get(was[0].Summary, "Size").Raw == summary.Get("Size").Raw {
+		listed.Arrived = was[0].Arrived
+		for _, image := range was {
+			contents = append(contents, image.Content)
+		}
+	} else {
+		details, err := e.inspectImage(ctx, listed.ID, url.Values{"manifests": {"1"}})
+		if err == nil {
+			contents, err = e.readPlatforms(ctx, details)
+		}
+		if Refused(err) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		listed.Arrived = details.Metadata.LastTagTime
 	}
-	inspected, err := e.inspectImage(ctx, image.ID)
-	if Refused(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	images := make([]*Image, len(contents))
+	for i, content := range contents {
+		image := listed
+		image.Content = content
+		images[i] = &image
 	}
-	image.Content, image.Arrived = inspected.content(), inspected.Metadata.LastTagTime
-	return image, nil
+	return images, nil
+}
+
+// readPlatforms returns the platforms of an image that the engine can run, the one that it
+// describes by default first.
+func (e *Engine) readPlatforms(ctx context.Context, usual imageDetails) ([]*Content, error) {
+	var contents []*Content
+	for _, manifest := range usual.Manifests {
+		if manifest.ImageData == nil || !manifest.Available && manifest.ImageData.Size.Unpacked == 0 {
+			continue
+		}
+		stated := manifest.ImageData.Platform
+		platform := normalVariant(stated.OS, stated.Architecture, stated.Variant)
+		details, position := usual, 0
+		if platform != usual.platform() {
+			var err error
+			if details, err = e.inspectImage(ctx, usual.ID, url.Values{"platform": {rawjson.Encode(stated)}}); err != nil {
+				return nil, err
+			}
+			position = len(contents)
+		}
+		// Before API 1.49 an engine describes its usual platform whichever is asked for.
+		if content := details.content(); content.Platform.Architecture == platform.Architecture {
+			content.Platform, content.Manifest, content.Partial = platform, manifest.ID, !manifest.Available
+			contents = slices.Insert(contents, position, content)
+		}
+	}
+	if len(contents) == 0 {
+		return []*Content{usual.content()}, nil
+	}
+	return contents, nil
 }
 
 // InspectImage asks the engine what an image holds.
 func (e *Engine) InspectImage(ctx context.Context, ref string) (*Content, error) {
-	inspected, err := e.inspectImage(ctx, ref)
+	inspected, err := e.inspectImage(ctx, ref, nil)
 	if err != nil {
 		return nil, err
 	}
 	return inspected.content(), nil
 }
 
-func (e *Engine) inspectImage(ctx context.Context, ref string) (imageDetails, error) {
-	details, err := Decode[imageDetails](ctx, e, Call{Path: "/images/" + ref + "/json"})
+func (e *Engine) inspectImage(ctx context.Context, ref string, query url.Values) (imageDetails, error) {
+	details, err := Decode[imageDetails](ctx, e, Call{Path: "/images/" + ref + "/json", Query: query})
 	if err == nil && details.ID == "" { // it would be kept as the image's content for good
 		err = e.noAnswer(fmt.Errorf("the description of image %s is empty", ref))
 	}
@@ -145,6 +200,9 @@ type imageDetails struct {
 	Config               dockerspec.DockerOCIImageConfig
 	RootFS               struct{ Layers []string }
 	Metadata             struct{ LastTagTime time.Time }
+	GraphDriver          struct{ Name string }
+	Descriptor           struct{ Digest string }
+	Manifests            []apiimage.ManifestSummary
 }
 
 func (d imageDetails) platform() Platform {
@@ -153,12 +211,14 @@ func (d imageDetails) platform() Platform {
 }
 
 // content hashes the details through the OCI image types, which drop the empty
-// and the container-only fields that some engines report and others do not.
+// and the container-only fields that some engines report and others do not. Stores hold
+// fingerprints, so what goes into the hash must not change.
 func (d imageDetails) content() *Content {
 	created, _ := time.Parse(time.RFC3339Nano, d.Created) // reproducible builds may leave it out
 	content := &Content{
 		Platform:     d.platform(),
 		Env:          d.Config.Env,
+		Containerd:   d.Descriptor.Digest != "" || d.GraphDriver.Name == "overlayfs",
 		Created:      created,
 		Size:         d.Size,
 		Labels:       d.Config.Labels,

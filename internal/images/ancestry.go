@@ -23,7 +23,7 @@ func (s *Service) Descends(ctx context.Context, refs []string) func(*engine.Cont
 	for _, ref := range refs {
 		if choice, err := s.Choose(ref); err == nil {
 			for _, image := range choice.candidates {
-				copies = append(copies, s.catalog.copiesOf(image.Fingerprint)...)
+				copies = append(copies, s.catalog.copiesOf(image.identity)...)
 			}
 		}
 	}
@@ -50,4 +50,6 @@ func (s *Service) Descends(ctx context.Context, refs []string) func(*engine.Cont
 	return func(c *engine.Container) bool { return imageIDs[c.ImageID] || containerIDs[c.ID] }
 }
 
-func hasParent(image *engine.Image) bool { return gjson.Get(image.Summary, "ParentId").Str != "" }
+func hasParent(image *engine.Image) bool { return parentOf(image) != "" }
+
+func parentOf(image *engine.Image) string { return gjson.Get(image.Summary, "ParentId").Str }

@@ -19,8 +19,8 @@ const (
 )
 
 // withoutNames copies an image archive, leaving out the names in it. A node
-// could otherwise move any tag on another by what it chose to send.
-func withoutNames(dst io.Writer, src io.Reader) error {
+// could otherwise move any tag on another by what it chose to send. It notes what passes in seen.
+func withoutNames(dst io.Writer, src io.Reader, seen *contents) error {
 	buffered := bufio.NewWriterSize(dst, archiveBuffer)
 	in, out := tar.NewReader(src), tar.NewWriter(buffered)
 	chunk := make([]byte, archiveBuffer)
@@ -31,10 +31,15 @@ func withoutNames(dst io.Writer, src io.Reader) error {
 		} else if err != nil {
 			return err
 		}
+		if err := seen.noteFile(header.Name); err != nil {
+			return err
+		}
 		switch path.Base(path.Clean("/" + header.Name)) { // as an engine would read the name
 		case "repositories":
 		case "manifest.json":
-			err = rewriteEntry(out, in, header, func(manifest gjson.Result) string { return withoutKey(manifest, "RepoTags") })
+			err = rewriteEntry(out, in, header, func(manifest gjson.Result) string {
+				return withoutKey(seen.noteManifest(header.Name, manifest), "RepoTags")
+			})
 		case "index.json":
 			err = rewriteEntry(out, in, header, func(index gjson.Result) string {
 				document := rawjson.From(index)
@@ -42,9 +47,7 @@ func withoutNames(dst io.Writer, src io.Reader) error {
 				return document.String()
 			})
 		default:
-			if err = out.WriteHeader(header); err == nil {
-				_, err = io.CopyBuffer(out, in, chunk)
-			}
+			err = copyEntry(out, in, header, chunk, seen)
 		}
 		if err != nil {
 			return err
@@ -54,6 +57,23 @@ func withoutNames(dst io.Writer, src io.Reader) error {
 		return err
 	}
 	return buffered.Flush()
+}
+
+func copyEntry(out *tar.Writer, in io.Reader, header *tar.Header, chunk []byte, seen *contents) error {
+	if err := out.WriteHeader(header); err != nil {
+		return err
+	}
+	if header.Size > maxIndexSize {
+		_, err := io.CopyBuffer(out, in, chunk)
+		return err
+	}
+	small, err := io.ReadAll(in)
+	if err != nil {
+		return err
+	}
+	seen.noteDocument(header.Name, small)
+	_, err = out.Write(small)
+	return err
 }
 
 func rewriteEntry(out *tar.Writer, in io.Reader, header *tar.Header, rewrite func(gjson.Result) string) error {

@@ -57,7 +57,7 @@ func TestArchiveLosesItsNamesHoweverItsEntriesAreSpelled(t *testing.T) {
 			file{spell("manifest.json"), `[{"Config":"c","RepoTags":["app:1"]}]`},
 			file{spell("index.json"), `{"manifests":[{"digest":"d","annotations":{"io.containerd.image.name":"app:1"}}]}`},
 			file{spell("repositories"), `{"app":{"1":"1"}}`},
-		)))
+		), newContents()))
 		want := []file{layer, {spell("manifest.json"), `[{"Config":"c"}]`}, {spell("index.json"), `{"manifests":[{"digest":"d"}]}`}}
 		if diff := cmp.Diff(want, unpack(t, &stripped)); diff != "" {
 			t.Errorf("entries spelled as %s (-want +got):\n%s", spelling, diff)
@@ -72,7 +72,7 @@ func TestUnsoundArchiveIsAnError(t *testing.T) {
 		"cut manifest":  pack(t, file{"manifest.json", `[{"RepoTags":["a:1"]`}),
 		"not a tar":     strings.NewReader(strings.Repeat(`{"message":"no space left on device"}`, 20)),
 	} {
-		if err := withoutNames(io.Discard, archive); err == nil {
+		if err := withoutNames(io.Discard, archive, newContents()); err == nil {
 			t.Errorf("%s: no error", name)
 		}
 	}

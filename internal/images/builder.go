@@ -7,7 +7,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 const (
@@ -42,14 +41,41 @@ func (s *Service) offer(ctx context.Context, e *engine.Engine, tag string) {
 	if image == nil {
 		return
 	}
-	key := transferKey{e.ID, image.Fingerprint}
-	if failedAt, _ := s.failedOffers.Get(key); time.Since(failedAt) < offerPause && copyOn(e, image.Fingerprint) == nil {
+	key := transferOf(image.identity, e)
+	if failedAt, _ := s.failedOffers.Get(key); time.Since(failedAt) < offerPause && s.copyOn(e, image.identity) == nil {
 		return
 	}
-	if _, err := choice.Provide(ctx, e); err != nil && ctx.Err() == nil {
+	if err := choice.provideToBuilder(ctx, e); err != nil && ctx.Err() == nil {
 		s.failedOffers.Add(key, time.Now())
 		s.log.WithError(err).Warnf("Builds on %s will not find image %s", e.Name(), tag)
 	}
+}
+
+// provideToBuilder gives e the chosen tag, with every platform that a build there may ask for.
+func (c *Choice) provideToBuilder(ctx context.Context, e *engine.Engine) error {
+	for _, image := range c.platformsLackingOn(e) {
+		held, err := c.service.bring(ctx, c.name, image.identity, e, true)
+		if err == nil {
+			_, err = c.service.correctTag(ctx, held, c.name.text, always)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := c.provide(ctx, e, always)
+	return err
+}
+
+// platformsLackingOn returns the platforms of a local index that e could have under its tag, and has not.
+func (c *Choice) platformsLackingOn(e *engine.Engine) []candidate {
+	own := c.runnableOn(e)
+	if own == nil || len(c.candidates) == 1 || !e.Status().ContainerdStore || c.InRegistry() {
+		return nil
+	}
+	tagged := platformsHeld(e, c.name.text)
+	return slices.DeleteFunc(slices.Clone(c.candidates), func(image candidate) bool {
+		return image.original != own.original || slices.ContainsFunc(tagged, func(held *engine.Image) bool { return c.service.catalog.is(held, image.identity) })
+	})
 }
 
 // behindOn returns the tags that are stale on e, and the local ones that it lacks.
@@ -58,28 +84,18 @@ func (s *Service) behindOn(e *engine.Engine) []string {
 	has := map[string]bool{}
 	for _, held := range e.Images() {
 		for _, tag := range held.Tags {
-			if has[tag] = true; !s.counts(held, tag) {
+			choice := s.chooseTag(tag)
+			if has[tag] = true; !slices.Contains(behind, tag) && (!choice.includes(held) || len(choice.platformsLackingOn(e)) > 0) {
 				behind = append(behind, tag)
 			}
 		}
 	}
 	for _, image := range s.entries() {
 		for _, tag := range image.tags {
-			if !has[tag] && s.isLocal(image, tag) {
+			if !has[tag] && !s.chooseTag(tag).InRegistry() {
 				has[tag], behind = true, append(behind, tag)
 			}
 		}
 	}
 	return behind
-}
-
-// isLocal reports whether no registry is known to have an image under a tag. Of
-// an unrecorded tag only the classic store tells, by having no digest for it.
-func (s *Service) isLocal(image *entry, tag string) bool {
-	if record := s.store.Tag(tag); len(record.Images) > 0 {
-		return slices.ContainsFunc(record.Images, func(i store.TaggedImage) bool {
-			return i.Fingerprint == image.Fingerprint && !i.InRegistry
-		})
-	}
-	return !hasDigestFor(tag, image.digests)
 }

@@ -1,7 +1,7 @@
 package images
 
 import (
-	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -10,165 +10,316 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-// catalog indexes the copies of images that the engines hold.
+// catalog indexes the copies of images that the engines hold, on nodes healthy or not. The
+// tests that its methods take must not call it.
 type catalog struct {
-	mu     sync.RWMutex
-	all    shelf
-	byName map[string]shelf // by tag, digest and ID
-	// keptIDs has, by fingerprint, the ID that an image went by before it was copied.
-	keptIDs map[string]string
-	// originals has the first copy of the images that have been asked about, by fingerprint.
-	originals map[string]*engine.Image
+	mu            sync.RWMutex
+	byName        map[string]shelf // by tag, digest and ID
+	byFingerprint map[string]shelf
+	// links has, both ways, the pairs of IDs that a transfer has shown to be one image.
+	links map[string][]string
+	// sources has the IDs that images went by when they were copied.
+	sources map[string]bool
+	// earliest has the first copy of the IDs that have been asked about.
+	earliest map[string]*engine.Image
 }
 
-// shelf groups copies by their fingerprint.
-type shelf map[string]map[*engine.Image]struct{}
+// shelf groups copies by their form, so that a look-up need not visit every node's.
+type shelf map[form]copySet
+
+type copySet map[*engine.Image]struct{}
 
 func newCatalog() *catalog {
-	return &catalog{all: shelf{}, byName: map[string]shelf{}, keptIDs: map[string]string{}, originals: map[string]*engine.Image{}}
+	return &catalog{
+		byName: map[string]shelf{}, byFingerprint: map[string]shelf{},
+		links: map[string][]string{}, sources: map[string]bool{}, earliest: map[string]*engine.Image{},
+	}
 }
 
 func (c *catalog) replace(was, is []*engine.Image) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, image := range was {
-		c.all.remove(image)
-		if c.originals[image.Fingerprint] == image {
-			delete(c.originals, image.Fingerprint)
-		}
+		unshelve(c.byFingerprint, image.Fingerprint, image)
 		for _, name := range image.Names() {
-			if c.byName[name].remove(image); len(c.byName[name]) == 0 {
-				delete(c.byName, name)
-			}
+			unshelve(c.byName, name, image)
+		}
+		if c.earliest[image.ID] == image {
+			delete(c.earliest, image.ID)
 		}
 	}
 	for _, image := range is {
-		c.all.add(image)
-		if original := c.originals[image.Fingerprint]; original != nil && originalFirst(image, original) < 0 {
-			c.originals[image.Fingerprint] = image
-		}
+		shelve(c.byFingerprint, image.Fingerprint, image)
 		for _, name := range image.Names() {
-			if c.byName[name] == nil {
-				c.byName[name] = shelf{}
-			}
-			c.byName[name].add(image)
+			shelve(c.byName, name, image)
+		}
+		if earliest := c.earliest[image.ID]; earliest != nil && originalFirst(image, earliest) < 0 {
+			c.earliest[image.ID] = image
 		}
 	}
 	for _, image := range was {
-		if c.byName[c.keptIDs[image.Fingerprint]] == nil {
-			delete(c.keptIDs, image.Fingerprint)
+		if c.byName[image.ID] == nil {
+			c.forget(image.ID)
 		}
 	}
 }
 
-// keepID has an image go by an ID for as long as any copy has that ID.
-func (c *catalog) keepID(fingerprint, id string) {
+func shelve(index map[string]shelf, key string, image *engine.Image) {
+	f := formOf(image)
+	if index[key] == nil {
+		index[key] = shelf{}
+	}
+	if index[key][f] == nil {
+		index[key][f] = copySet{}
+	}
+	index[key][f][image] = struct{}{}
+}
+
+func unshelve(index map[string]shelf, key string, image *engine.Image) {
+	f := formOf(image)
+	if delete(index[key][f], image); len(index[key][f]) == 0 {
+		delete(index[key], f)
+	}
+	if len(index[key]) == 0 {
+		delete(index, key)
+	}
+}
+
+// forget drops what is known of an ID that no node has any more.
+func (c *catalog) forget(id string) {
+	for _, other := range c.links[id] {
+		if c.links[other] = slices.DeleteFunc(c.links[other], func(linked string) bool { return linked == id }); len(c.links[other]) == 0 {
+			delete(c.links, other)
+		}
+	}
+	delete(c.links, id)
+	delete(c.sources, id)
+}
+
+// keepID has an image go by an ID, and not by that of the copy which is about to be made.
+func (c *catalog) keepID(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byName[id] != nil {
-		c.keptIDs[fingerprint] = id
+		c.sources[id] = true
 	}
 }
 
-func (c *catalog) keptID(fingerprint string) string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.keptIDs[fingerprint]
-}
-
-// originalID returns the ID of the first copy of the image that held is a copy of.
-func (c *catalog) originalID(held *engine.Image) string {
+// link notes that a copy has got another ID than its original.
+func (c *catalog) link(original, copied string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if copies := c.all[held.Fingerprint]; c.originals[held.Fingerprint] == nil && len(copies) > 0 {
-		c.originals[held.Fingerprint] = slices.MinFunc(slices.Collect(maps.Keys(copies)), originalFirst)
-	}
-	return cmp.Or(c.originals[held.Fingerprint], held).ID
-}
-
-func (s shelf) add(image *engine.Image) {
-	if s[image.Fingerprint] == nil {
-		s[image.Fingerprint] = map[*engine.Image]struct{}{}
-	}
-	s[image.Fingerprint][image] = struct{}{}
-}
-
-func (s shelf) remove(image *engine.Image) {
-	if delete(s[image.Fingerprint], image); len(s[image.Fingerprint]) == 0 {
-		delete(s, image.Fingerprint)
+	if original != copied && c.byName[copied] != nil && !slices.Contains(c.links[original], copied) {
+		c.links[original], c.links[copied] = append(c.links[original], copied), append(c.links[copied], original)
 	}
 }
 
-func (c *catalog) count() int {
+// copyIDs returns the IDs that an image is known to have besides its original's, in order.
+func (c *catalog) copyIDs(image identity) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return len(c.all)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(image.copies, c.links[image.original]))))
 }
 
-// named returns the different images that go by name in a copy that is accepted.
-func (c *catalog) named(name string, accept func(*engine.Image) bool) []*engine.Content {
+// is reports whether a copy is the image that is meant.
+func (c *catalog) is(held *engine.Image, image identity) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	var contents []*engine.Content
-	for _, copies := range c.byName[name] {
-		if content := firstAccepted(copies, accept); content != nil {
-			contents = append(contents, content)
+	return c.fits(formOf(held), image) && (image.claim == "" || slices.Contains(held.Digests, image.claim))
+}
+
+func (c *catalog) fits(f form, image identity) bool {
+	switch {
+	case !image.isFor(f):
+		return false
+	case f.id == image.original || slices.Contains(image.copies, f.id) || slices.Contains(c.links[image.original], f.id):
+		return true
+	case f.fingerprint != image.fingerprint:
+		return false
+	}
+	// Two IDs of the classic store are two configurations, however alike an engine describes them.
+	for original := range c.byName[image.original] {
+		return original.containerd || f.containerd
+	}
+	return true
+}
+
+// shelved yields the copies of an image by their form. The caller holds mu.
+func (c *catalog) shelved(image identity) iter.Seq2[form, copySet] {
+	shelves := []shelf{c.byName[image.claim]}
+	if image.claim == "" {
+		shelves = []shelf{c.byName[image.original], c.byFingerprint[image.fingerprint]}
+		for _, id := range slices.Concat(image.copies, c.links[image.original]) {
+			shelves = append(shelves, c.byName[id])
 		}
 	}
-	return contents
+	return func(yield func(form, copySet) bool) {
+		var seen []form
+		for _, forms := range shelves {
+			for f, copies := range forms {
+				if slices.Contains(seen, f) || !c.fits(f, image) {
+					continue
+				}
+				if seen = append(seen, f); !yield(f, copies) {
+					return
+				}
+			}
+		}
+	}
 }
 
-// available returns the image with the fingerprint, if a healthy node has it.
-func (c *catalog) available(fingerprint string) *engine.Content {
+// find returns an accepted copy of an image, its original if that will do, or nil.
+func (c *catalog) find(image identity, accept func(*engine.Image) bool) *engine.Image {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return firstAccepted(c.all[fingerprint], onHealthyNode)
-}
-
-func firstAccepted(copies map[*engine.Image]struct{}, accept func(*engine.Image) bool) *engine.Content {
-	for image := range copies {
-		if accept(image) {
-			return image.Content
+	for _, copies := range c.shelved(image) {
+		if held := copies.first(accept); held != nil {
+			return held
 		}
 	}
 	return nil
 }
 
-func onHealthyNode(image *engine.Image) bool { return image.Engine.Healthy() }
-
-// holdersOf returns the copies that go by name, on nodes healthy or not.
-func (c *catalog) holdersOf(name string) []*engine.Image {
+// copiesOf returns every copy of an image.
+func (c *catalog) copiesOf(image identity) (all []*engine.Image) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	var holders []*engine.Image
+	for _, copies := range c.shelved(image) {
+		all = slices.AppendSeq(all, maps.Keys(copies))
+	}
+	return all
+}
+
+// named returns one accepted copy for each form that goes by a name.
+func (c *catalog) named(name string, accept func(*engine.Image) bool) (samples []*engine.Image) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.byName[name].samples(accept)
+}
+
+// withFingerprint returns one copy for each form that has a fingerprint.
+func (c *catalog) withFingerprint(fingerprint string) []*engine.Image {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.byFingerprint[fingerprint].samples(anyCopy)
+}
+
+func (s shelf) samples(accept func(*engine.Image) bool) (samples []*engine.Image) {
+	for _, copies := range s {
+		if held := copies.first(accept); held != nil {
+			samples = append(samples, held)
+		}
+	}
+	return samples
+}
+
+func (s copySet) first(accept func(*engine.Image) bool) *engine.Image {
+	for image := range s {
+		if accept(image) {
+			return image
+		}
+	}
+	return nil
+}
+
+func anyCopy(*engine.Image) bool { return true }
+
+func onHealthyNode(image *engine.Image) bool { return image.Engine.Healthy() }
+
+// has reports whether any node has an image by a name.
+func (c *catalog) has(name string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.byName[name] != nil
+}
+
+// holdersOf returns every copy that goes by a name.
+func (c *catalog) holdersOf(name string) (holders []*engine.Image) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
 	for _, copies := range c.byName[name] {
 		holders = slices.AppendSeq(holders, maps.Keys(copies))
 	}
 	return holders
 }
 
-// copiesOf returns an image's copies on all nodes, healthy or not.
-func (c *catalog) copiesOf(fingerprint string) []*engine.Image {
+// relatives returns the other IDs that have an image in common with id, for some platform.
+func (c *catalog) relatives(id string) (ids []string) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.Collect(maps.Keys(c.all[fingerprint]))
-}
-
-func (c *catalog) fingerprints() []string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Keys(c.all))
-}
-
-// namesWithPrefix serves the rare look-up by part of an ID.
-func (c *catalog) namesWithPrefix(prefix string) []string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	var names []string
-	for name := range c.byName {
-		if strings.HasPrefix(name, prefix) {
-			names = append(names, name)
+	for own := range c.byName[id] {
+		for f := range c.shelved(identity{original: id, platform: own.platform, fingerprint: own.fingerprint}) {
+			if f.id != id && !slices.Contains(ids, f.id) {
+				ids = append(ids, f.id)
+			}
 		}
 	}
-	return names
+	slices.Sort(ids)
+	return ids
+}
+
+// covers reports whether the image with the ID whole has all that the one with the ID part has.
+// Within the containerd store that takes equal manifests, which also hold the annotations.
+func (c *catalog) covers(whole, part string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	linked := slices.Contains(c.links[whole], part)
+	for own := range c.byName[part] {
+		image, covered := identity{original: part, platform: own.platform, fingerprint: own.fingerprint}, false
+		for f := range c.byName[whole] {
+			covered = covered || c.fits(f, image) && (linked || f.containerd != own.containerd || f.manifest == own.manifest)
+		}
+		if !covered {
+			return false
+		}
+	}
+	return true
+}
+
+// older orders two IDs, the one that the cluster had first before the other.
+func (c *catalog) older(a, b string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	first, second := c.earliestOf(a), c.earliestOf(b)
+	if c.sources[a] != c.sources[b] {
+		return compareBool(c.sources[b], c.sources[a])
+	} else if first == nil || second == nil {
+		return compareBool(first == nil, second == nil)
+	}
+	return originalFirst(first, second)
+}
+
+func (c *catalog) earliestOf(id string) *engine.Image {
+	if c.earliest[id] == nil {
+		for _, copies := range c.byName[id] {
+			for held := range copies {
+				if c.earliest[id] == nil || originalFirst(held, c.earliest[id]) < 0 {
+					c.earliest[id] = held
+				}
+			}
+		}
+	}
+	return c.earliest[id]
+}
+
+// ids returns the IDs that begin with a prefix.
+func (c *catalog) ids(prefix string) (ids []string) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, forms := range c.byFingerprint {
+		for f := range forms {
+			if strings.HasPrefix(f.id, prefix) {
+				ids = append(ids, f.id)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// names returns every tag, digest and ID.
+func (c *catalog) names() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Keys(c.byName))
 }

@@ -6,19 +6,28 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // Choice is what a reference to an image means at one moment.
 type Choice struct {
 	service *Service
 	name    name
-	// candidates are the images of that name that healthy nodes have, best first.
-	candidates []*engine.Content
-	// recorded is what the store says of the name, whether or not nodes have it.
-	recorded []store.TaggedImage
+	// meant has an image for each platform, best first, whether or not a healthy node has it.
+	meant []identity
+	// candidates are those of them that healthy nodes have.
+	candidates []candidate
+	// recorded says that the store, and not the engines, gave the name its meaning.
+	recorded bool
+	// refusal is why the name has no meaning for now, if it has none.
+	refusal error
 	// platform is the one asked for, if any was.
 	platform engine.Platform
+}
+
+// candidate is an image together with one of its copies.
+type candidate struct {
+	identity
+	held *engine.Image
 }
 
 // Choose resolves a tag, a digest, an ID or the beginning of an ID. It is no
@@ -36,83 +45,126 @@ func (s *Service) Choose(ref string) (*Choice, error) {
 }
 
 func (s *Service) choose(n name) *Choice {
-	choice := &Choice{service: s, name: n, recorded: s.store.Tag(n.text).Images}
-	for _, image := range choice.recorded {
-		if content := s.catalog.available(image.Fingerprint); content != nil {
-			choice.candidates = append(choice.candidates, content)
-		}
+	record, doubt := s.record(n.text)
+	choice := Choice{service: s, name: n, recorded: len(record.Images) > 0, refusal: doubt}
+	switch {
+	case doubt != nil:
+	case choice.recorded:
+		choice.meant = s.meantBy(record)
+	default:
+		choice.meant = s.meantByEngines(n, record.LeftOn)
 	}
-	if len(choice.recorded) == 0 {
-		// A digest or an ID cannot move, so even a node that is away may say what it means.
-		named := s.catalog.named(n.text, func(image *engine.Image) bool {
-			return !n.isTag || image.Engine.Healthy() && s.counts(image, n.text)
-		})
-		choice.candidates = slices.DeleteFunc(named, func(image *engine.Content) bool { return s.catalog.available(image.Fingerprint) == nil })
-		slices.SortFunc(choice.candidates, newestFirst)
-	}
-	return choice
+	return choice.located()
 }
 
 func (s *Service) chooseTag(tag string) *Choice { return s.choose(name{text: tag, isTag: true}) }
+
+// located returns the choice with the candidates that there are now.
+func (c Choice) located() *Choice {
+	c.candidates = nil
+	for _, image := range c.meant {
+		if held := c.service.catalog.find(image, c.service.isUsable); held != nil {
+			c.candidates = append(c.candidates, candidate{image, held})
+		}
+	}
+	return &c
+}
+
+// meantByEngines returns what a name without a record means. If nodes disagree it is the newest
+// image. Nodes that are away have their say too, or the meaning would change with their health.
+func (s *Service) meantByEngines(n name, leftOn []string) (meant []identity) {
+	named := s.catalog.named(n.text, func(held *engine.Image) bool { return !slices.Contains(leftOn, held.Engine.ID) })
+	slices.SortFunc(named, func(a, b *engine.Image) int {
+		// The containerd store has all that the classic one has, and more.
+		if order := cmp.Or(b.Created.Compare(a.Created), compareBool(b.Containerd, a.Containerd)); order != 0 || a.ID == b.ID {
+			return cmp.Or(order, cmp.Compare(a.Platform.String(), b.Platform.String()), cmp.Compare(a.Fingerprint, b.Fingerprint))
+		}
+		return s.catalog.older(b.ID, a.ID)
+	})
+	// A transfer can check a digest that is the image's ID. Any other is only a node's claim.
+	checkable := func(held *engine.Image) bool { return strings.HasSuffix(n.text, held.ID) }
+	claimed := n.isDigest() && !slices.ContainsFunc(named, checkable)
+	for _, held := range named {
+		image := identityOf(held)
+		if claimed {
+			image.claim = n.text
+		} else if n.isDigest() && !checkable(held) || slices.ContainsFunc(meant, func(newer identity) bool { return newer.platform == held.Platform }) {
+			continue
+		}
+		meant = append(meant, image)
+	}
+	return meant
+}
+
+// pulledAs reports whether a copy is known to be in the repository of a tag. The containerd
+// store does not tell, since it makes up a digest for every tag.
+func pulledAs(held *engine.Image, tag string) bool {
+	return !held.Containerd && hasDigestFor(tag, held.Digests)
+}
 
 // chooseByID finds an image by any ID that a client may have been shown, even
 // if the nodes that knew it by that ID are gone. As on an engine, a prefix of
 // several IDs finds nothing: it may be a name, such as "db", that is yet to be pulled.
 func (s *Service) chooseByID(prefix string) *Choice {
-	fingerprints := map[string]string{} // by ID
-	for _, id := range s.catalog.namesWithPrefix(prefix) {
-		for _, image := range s.catalog.holdersOf(id) {
-			fingerprints[id] = image.Fingerprint
-		}
+	meanings := map[string][]identity{}
+	for _, id := range s.catalog.ids(prefix) {
+		meanings[id] = s.meantByEngines(name{text: id}, s.store.Tag(id).LeftOn)
 	}
-	for _, tag := range s.store.Tags() {
-		for _, image := range tag.Images {
-			if strings.HasPrefix(image.ID, prefix) {
-				fingerprints[image.ID] = image.Fingerprint
+	for _, record := range s.store.Tags() {
+		for _, image := range record.Images {
+			for _, id := range []string{image.ID, image.Digest} {
+				if strings.HasPrefix(id, prefix) {
+					meanings[id] = append(meanings[id], s.recordedAs(record.Name, image))
+				}
 			}
 		}
 	}
-	for id, fingerprint := range fingerprints {
-		if content := s.catalog.available(fingerprint); content != nil && len(fingerprints) == 1 {
-			return &Choice{service: s, name: name{text: id}, candidates: []*engine.Content{content}}
+	for id, meant := range meanings {
+		if choice := (Choice{service: s, name: name{text: id}, meant: meant}).located(); len(meanings) == 1 && !choice.unknown() {
+			return choice
 		}
 	}
 	return nil
 }
 
 // unknown reports whether neither the store nor a healthy node knows the name.
-func (c *Choice) unknown() bool { return len(c.candidates)+len(c.recorded) == 0 }
+func (c *Choice) unknown() bool { return len(c.candidates) == 0 && !c.recorded }
 
-// includes reports whether the reference may stand for an image.
-func (c *Choice) includes(image *engine.Content) bool {
-	return slices.ContainsFunc(c.candidates, func(other *engine.Content) bool { return other.Fingerprint == image.Fingerprint })
+// includes reports whether a copy is of an image that the reference means.
+func (c *Choice) includes(held *engine.Image) bool {
+	return slices.ContainsFunc(c.meant, func(image identity) bool { return c.service.catalog.is(held, image) })
 }
 
-// counts reports whether a name that a node gives an image is the cluster's too,
-// and not a tag that has since moved or been removed.
-func (s *Service) counts(image *engine.Image, name string) bool {
-	record := s.store.Tag(name)
-	if len(record.Images) == 0 {
-		return !slices.Contains(record.LeftOn, image.Engine.ID)
+// counts reports whether a tag that a node gives an image is still the node's to keep, and
+// not one that has since moved or been removed.
+func (s *Service) counts(held *engine.Image, tag string) bool {
+	record, doubt := s.record(tag)
+	if doubt != nil || len(record.Images) == 0 {
+		return !slices.Contains(record.LeftOn, held.Engine.ID)
 	}
-	return slices.ContainsFunc(record.Images, func(meant store.TaggedImage) bool { return meant.Fingerprint == image.Fingerprint })
+	return (&Choice{service: s, meant: s.meantBy(record)}).includes(held)
 }
 
-func newestFirst(a, b *engine.Content) int {
-	return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.Fingerprint, b.Fingerprint))
-}
-
-// For narrows the choice to one platform, unless that is the zero one.
+// For narrows the choice to what a platform can run, unless that is the zero one.
 func (c *Choice) For(platform engine.Platform) {
 	if platform == (engine.Platform{}) {
 		return
 	}
 	c.platform = platform
-	c.candidates = slices.DeleteFunc(c.candidates, func(image *engine.Content) bool { return !platform.Runs(image.Platform) })
+	exact := slices.ContainsFunc(c.candidates, func(image candidate) bool { return image.held.Platform == platform })
+	c.candidates = slices.DeleteFunc(c.candidates, func(image candidate) bool {
+		return !platform.Runs(image.held.Platform) || exact && image.held.Platform != platform
+	})
 }
 
 // Candidates returns the images that the reference may stand for, best first.
-func (c *Choice) Candidates() []*engine.Content { return c.candidates }
+func (c *Choice) Candidates() []*engine.Content {
+	contents := make([]*engine.Content, len(c.candidates))
+	for i, image := range c.candidates {
+		contents[i] = image.held.Content
+	}
+	return contents
+}
 
 // RunsOn reports whether the image exists for a platform that e can run.
 func (c *Choice) RunsOn(e *engine.Engine) bool { return c.runnableOn(e) != nil }
@@ -123,38 +175,61 @@ func (c *Choice) HeldBy(e *engine.Engine) bool { return heldBy(e, c.name.text) !
 // Holders returns the IDs of the nodes that need no transfer.
 func (c *Choice) Holders() map[string]bool {
 	holders := map[string]bool{}
-	for _, candidate := range c.candidates {
-		for _, image := range c.service.catalog.copiesOf(candidate.Fingerprint) {
-			holders[image.Engine.ID] = true
+	for _, image := range c.candidates {
+		for _, held := range c.service.catalog.copiesOf(image.identity) {
+			holders[held.Engine.ID] = true
 		}
 	}
 	return holders
 }
 
-// runnableOn returns the candidate that suits e best, or nil.
-func (c *Choice) runnableOn(e *engine.Engine) *engine.Content {
+// runnableOn returns the candidate that suits e best, or nil. Of several variants that is the
+// latest which e can run, or the first if e does not say which it has.
+func (c *Choice) runnableOn(e *engine.Engine) (best *candidate) {
 	for _, platform := range e.Status().Platforms {
-		if i := slices.IndexFunc(c.candidates, func(image *engine.Content) bool { return platform.Runs(image.Platform) }); i >= 0 {
-			return c.candidates[i]
+		for i, image := range c.candidates {
+			if !platform.Runs(image.held.Platform) {
+				continue
+			}
+			if variant := image.held.Platform.Variant; best == nil ||
+				variant != best.held.Platform.Variant && (variant > best.held.Platform.Variant) == (platform.Variant != "") {
+				best = &c.candidates[i]
+			}
+		}
+		if best != nil {
+			break
 		}
 	}
-	return nil
+	return best
 }
 
-func (s *Service) healthyCopies(image *engine.Content) []*engine.Image {
-	return slices.DeleteFunc(s.catalog.copiesOf(image.Fingerprint), func(held *engine.Image) bool { return !held.Engine.Healthy() })
-}
-
-// heldBy returns the image that e knows by name, or nil.
+// heldBy returns the image that e knows by name, for its usual platform, or nil.
 func heldBy(e *engine.Engine, name string) *engine.Image {
-	return first(e.Images(), func(image *engine.Image) bool {
-		return image.ID == name || slices.Contains(image.Tags, name) || slices.Contains(image.Digests, name)
-	})
+	return first(e.Images(), func(held *engine.Image) bool { return goesBy(held, name) })
 }
 
-// copyOn returns e's copy of an image, or nil.
-func copyOn(e *engine.Engine, fingerprint string) *engine.Image {
-	return first(e.Images(), func(image *engine.Image) bool { return image.Fingerprint == fingerprint })
+// platformsHeld returns what e has under a name, for every platform.
+func platformsHeld(e *engine.Engine, name string) (all []*engine.Image) {
+	for _, held := range e.Images() {
+		if goesBy(held, name) {
+			all = append(all, held)
+		}
+	}
+	return all
+}
+
+func goesBy(held *engine.Image, name string) bool {
+	return held.ID == name || slices.Contains(held.Tags, name) || slices.Contains(held.Digests, name)
+}
+
+// copyOn returns e's copy of an image, the original if it has that, or nil.
+func (s *Service) copyOn(e *engine.Engine, image identity) (found *engine.Image) {
+	for _, held := range e.Images() {
+		if (found == nil || held.ID == image.original) && s.catalog.is(held, image) {
+			found = held
+		}
+	}
+	return found
 }
 
 func first(images []*engine.Image, matches func(*engine.Image) bool) *engine.Image {

@@ -2,79 +2,204 @@ package images
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // entry is one image as clients see it, whichever nodes have copies.
 type entry struct {
 	*engine.Image // the copy that speaks for it
+	// id is the one that clients see, and ids are all that it has on nodes, healthy or not.
+	id  string
+	ids []string
+	// copies has those on healthy nodes, one for each node and ID.
 	copies        []*engine.Image
-	id            string
 	tags, digests []string
+	// outvoted says that a node gives it a tag which means another image in the cluster,
+	// although nobody has moved that tag through a manager.
+	outvoted bool
 }
 
 // entries returns the images that healthy nodes have, newest first.
 func (s *Service) entries() []*entry {
 	var entries []*entry
-	for _, fingerprint := range s.catalog.fingerprints() {
-		if e := s.entry(fingerprint); e != nil {
+	for id, ids := range s.idsByPublicID() {
+		if e := s.newEntry(id, ids); e != nil {
 			entries = append(entries, e)
 		}
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return newestFirst(a.Content, b.Content) })
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.id, b.id)) })
 	return entries
 }
 
-// entry returns nil for an image that no healthy node has.
-func (s *Service) entry(fingerprint string) *entry {
-	copies := slices.DeleteFunc(s.catalog.copiesOf(fingerprint), func(image *engine.Image) bool { return !image.Engine.Healthy() })
-	if len(copies) == 0 {
-		return nil
+func (s *Service) idsByPublicID() map[string][]string {
+	groups := map[string][]string{}
+	for _, id := range s.catalog.ids("") {
+		public := s.publicID(id)
+		groups[public] = append(groups[public], id)
 	}
-	e := &entry{copies: copies, id: s.publicID(copies[0]), tags: []string{}, digests: []string{}}
-	e.Image = slices.MinFunc(copies, func(a, b *engine.Image) int {
-		return cmp.Or(cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health),
-			compareBool(b.ID == e.id, a.ID == e.id), originalFirst(a, b))
-	})
-	for _, tag := range s.store.TagsOf(fingerprint) {
-		e.tags = append(e.tags, tag.Name)
+	return groups
+}
+
+// entryOf returns the image that has an ID on some node, or nil if no healthy node has it.
+func (s *Service) entryOf(id string) *entry {
+	public := s.publicID(id)
+	related := []string{id, public}
+	for _, record := range s.store.TagsOf(public) {
+		for _, image := range record.Images {
+			related = append(append(related, image.Digest), image.Copies...)
+		}
 	}
-	for _, image := range copies {
-		for _, tag := range image.Tags {
-			if !slices.Contains(e.tags, tag) && s.counts(image, tag) {
-				e.tags = append(e.tags, tag)
+	for _, known := range related {
+		related = append(related, s.catalog.relatives(known)...)
+	}
+	slices.Sort(related)
+	return s.newEntry(public, slices.DeleteFunc(slices.Compact(related), func(other string) bool {
+		return !s.catalog.has(other) || s.publicID(other) != public
+	}))
+}
+
+// entries returns the different images among the candidates, best first.
+func (c *Choice) entries() (entries []*entry) {
+	for _, image := range c.candidates {
+		e := c.service.entryOf(image.held.ID)
+		if e != nil && !slices.ContainsFunc(entries, func(other *entry) bool { return other.id == e.id }) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func (c *Choice) best() (*entry, error) {
+	if entries := c.entries(); len(entries) > 0 {
+		return entries[0], nil
+	}
+	return nil, c.Missing()
+}
+
+func (s *Service) newEntry(public string, ids []string) *entry {
+	e := &entry{id: public, ids: ids, tags: []string{}, digests: []string{}}
+	for _, id := range ids {
+		seen := map[*engine.Engine]bool{}
+		for _, held := range s.catalog.holdersOf(id) {
+			if !seen[held.Engine] && s.isUsable(held) {
+				seen[held.Engine], e.copies = true, append(e.copies, held)
 			}
 		}
-		for _, digest := range image.Digests {
+	}
+	if len(e.copies) == 0 {
+		return nil
+	}
+	originals := s.findTags(e)
+	e.Image = slices.MinFunc(e.copies, func(a, b *engine.Image) int {
+		return cmp.Or(cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health),
+			compareBool(slices.Contains(originals, b.ID), slices.Contains(originals, a.ID)), originalFirst(a, b))
+	})
+	e.Image = cmp.Or(heldBy(e.Engine, e.ID), e.Image)
+	for _, held := range e.copies {
+		for _, digest := range held.Digests {
 			// The containerd store makes up a digest for a copy that it loads.
-			if madeUp := image.ID != e.id && strings.HasSuffix(digest, image.ID); !madeUp {
+			if slices.Contains(originals, held.ID) || !strings.HasSuffix(digest, held.ID) {
 				e.digests = append(e.digests, digest)
 			}
 		}
 	}
-	slices.Sort(e.tags)
 	slices.Sort(e.digests)
 	e.digests = slices.Compact(e.digests)
 	return e
 }
 
-// publicID returns the one ID under which clients see an image. Compose
-// recreates containers when it changes, so it must not as copies are made.
-func (s *Service) publicID(held *engine.Image) string {
-	return cmp.Or(s.recordedID(held.Fingerprint), s.catalog.keptID(held.Fingerprint), s.catalog.originalID(held))
+// findTags gives an entry its tags, and returns the IDs under which those were written.
+func (s *Service) findTags(e *entry) (originals []string) {
+	var samples []*engine.Image
+	keys, onNodes := append([]string{e.id}, e.ids...), map[string]*engine.Image{}
+	for _, id := range e.ids {
+		for _, held := range s.catalog.named(id, anyCopy) {
+			samples, keys = append(samples, held), append(keys, held.Fingerprint)
+		}
+	}
+	names := map[string]bool{}
+	for _, held := range e.copies {
+		for _, tag := range held.Tags {
+			if names[tag] = true; onNodes[tag] == nil && s.counts(held, tag) {
+				onNodes[tag] = held
+			}
+		}
+	}
+	for _, key := range keys {
+		for _, record := range s.store.TagsOf(key) {
+			names[record.Name] = !(name{text: record.Name}).isDigest()
+		}
+	}
+	for tag, isTag := range names {
+		if !isTag {
+			continue
+		}
+		record, doubt := s.record(tag)
+		i := slices.IndexFunc(record.Images, func(image store.TaggedImage) bool { return s.isListedAs(e, tag, image) })
+		switch {
+		case i >= 0:
+			e.tags, originals = append(e.tags, tag), append(originals, s.recordedAs(tag, record.Images[i]).original)
+		case onNodes[tag] == nil || len(record.Images) > 0 && doubt == nil:
+		case slices.ContainsFunc(samples, s.chooseTag(tag).includes):
+			e.tags = append(e.tags, tag)
+		default:
+			e.outvoted = true
+		}
+	}
+	slices.Sort(e.tags)
+	if len(originals) == 0 {
+		return []string{e.id}
+	}
+	return originals
 }
 
-func (s *Service) recordedID(fingerprint string) string {
-	for _, tag := range s.store.TagsOf(fingerprint) {
-		for _, image := range tag.Images {
-			if image.Fingerprint == fingerprint {
+// isListedAs reports whether an entry is where clients find a recorded image: under its own ID
+// or, while no healthy node has the original, under that of a copy.
+func (s *Service) isListedAs(e *entry, tag string, recorded store.TaggedImage) bool {
+	image := s.recordedAs(tag, recorded)
+	if recorded.ID == e.id || slices.Contains(e.ids, image.original) {
+		return true
+	}
+	return len(s.catalog.named(image.original, onHealthyNode)) == 0 &&
+		s.catalog.find(image, func(held *engine.Image) bool { return slices.Contains(e.ids, held.ID) }) != nil
+}
+
+// publicID returns the one ID under which clients see the image that has an ID on some node.
+// Compose recreates containers when it changes, so it must not as copies are made.
+func (s *Service) publicID(id string) string {
+	if recorded := s.recordedID(id); recorded != "" {
+		return recorded
+	}
+	wholes := slices.DeleteFunc(s.catalog.relatives(id), func(other string) bool { return !s.catalog.covers(other, id) })
+	for _, whole := range wholes {
+		if recorded := s.recordedID(whole); recorded != "" {
+			return recorded
+		}
+	}
+	for _, held := range s.catalog.named(id, anyCopy) {
+		for _, key := range []string{id, held.Fingerprint} {
+			for _, record := range s.store.TagsOf(key) {
+				for _, recorded := range record.Images {
+					image := s.recordedAs(record.Name, recorded)
+					if s.catalog.is(held, image) && (slices.Contains(image.copies, id) || image.original == id || !s.catalog.has(image.original)) {
+						return recorded.ID
+					}
+				}
+			}
+		}
+	}
+	return slices.MinFunc(append(wholes, id), s.catalog.older)
+}
+
+// recordedID returns the ID that clients see for an image that was written with the given one.
+func (s *Service) recordedID(id string) string {
+	for _, record := range s.store.TagsOf(id) {
+		for _, image := range record.Images {
+			if image.Digest == id || image.ID == id {
 				return image.ID
 			}
 		}
@@ -98,111 +223,17 @@ func (s *Service) PublicIDs() func(*engine.Container) string {
 	known := map[string]string{}
 	return func(c *engine.Container) string {
 		if known[c.ImageID] == "" {
-			known[c.ImageID] = c.ImageID
-			if held := heldBy(c.Engine, c.ImageID); held != nil {
-				known[c.ImageID] = s.publicID(held)
-			}
+			known[c.ImageID] = s.publicID(c.ImageID)
 		}
 		return known[c.ImageID]
 	}
 }
 
-// find returns the image that ref means.
-func (s *Service) find(ref string) (*entry, error) {
-	choice, err := s.Choose(ref)
-	if err != nil {
-		return nil, err
-	}
-	return choice.best()
-}
-
-func (c *Choice) best() (*entry, error) {
-	if len(c.candidates) > 0 {
-		if e := c.service.entry(c.candidates[0].Fingerprint); e != nil {
-			return e, nil
-		}
-	}
-	return nil, c.Missing()
-}
-
-// present gives a node's description of the image the cluster's ID and names.
-// It drops what only the containerd store reports: Compose would take the
-// image's identity from there, which would then depend on the node.
-func (e *entry) present(description string) *rawjson.Object {
-	document := rawjson.From(gjson.Parse(description))
-	document.Set("Id", rawjson.Encode(e.id))
-	document.Set("RepoTags", rawjson.Encode(e.tags))
-	document.Set("RepoDigests", rawjson.Encode(e.digests))
-	document.Delete("Manifests")
-	document.Delete("Descriptor")
-	return &document
-}
-
-// summary returns the image's list entry.
-func (s *Service) summary(e *entry) *rawjson.Object {
-	summary := e.present(e.Summary)
-	summary.Set("Containers", rawjson.Encode(len(s.users(e))))
-	return summary
-}
-
 // users returns the containers of an image on all nodes, healthy or not.
 func (s *Service) users(e *entry) []*engine.Container {
 	var users []*engine.Container
-	seen := map[string]bool{}
-	for _, image := range s.catalog.copiesOf(e.Fingerprint) {
-		if !seen[image.ID] {
-			seen[image.ID] = true
-			users = append(users, s.containers.UsingImage(image.ID)...)
-		}
+	for _, id := range e.ids {
+		users = append(users, s.containers.UsingImage(id)...)
 	}
 	return users
-}
-
-// Inspect describes the image that ref means. Call is the client's.
-func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
-	e, answer, err := s.ask(ctx, ref, "/json", call)
-	if err != nil {
-		return "", err
-	}
-	return e.present(answer.Raw).String(), nil
-}
-
-// History lists the layers of the image that ref means. Call is the client's.
-func (s *Service) History(ctx context.Context, ref string, call engine.Call) (string, error) {
-	e, answer, err := s.ask(ctx, ref, "/history", call)
-	if err != nil {
-		return "", err
-	}
-	var steps []string
-	for _, step := range answer.Array() {
-		document := rawjson.From(step)
-		if document.Get("Id").Str == e.ID {
-			document.Set("Id", rawjson.Encode(e.id))
-			document.Set("Tags", rawjson.Encode(e.tags))
-		}
-		steps = append(steps, document.String())
-	}
-	return rawjson.Array(steps), nil
-}
-
-func (s *Service) ask(ctx context.Context, ref, route string, call engine.Call) (*entry, gjson.Result, error) {
-	choice, err := s.Choose(ref)
-	if err != nil {
-		return nil, gjson.Result{}, err
-	}
-	choice.prefer(call.Query.Get("platform"))
-	e, err := choice.best()
-	if err != nil {
-		return nil, gjson.Result{}, err
-	}
-	call.Path = "/images/" + e.ID + route
-	answer, err := e.Engine.FetchJSON(ctx, call)
-	return e, answer, err
-}
-
-// prefer puts first the candidate for a platform, which is given in JSON. If
-// there is none the engine is left to judge: one copy may hold several platforms.
-func (c *Choice) prefer(platformJSON string) {
-	wanted := engine.Platform{OS: gjson.Get(platformJSON, "os").Str, Architecture: gjson.Get(platformJSON, "architecture").Str}
-	slices.SortStableFunc(c.candidates, func(a, b *engine.Content) int { return compareBool(b.Platform == wanted, a.Platform == wanted) })
 }

@@ -1,8 +1,8 @@
 // Package images makes the engines' images look like one store, and brings an
 // image to the node that needs it.
 //
-// Images are told apart by their content, not by their IDs, which differ
-// between the classic and the containerd image store.
+// Images are told apart by digests of their content. The classic and the containerd
+// image store digest different things, and identity.go says how the two are joined.
 //
 // A tag that was written through a manager is recorded in the store, and from
 // then on means the recorded image whatever an engine says: a node's own tag is
@@ -34,29 +34,32 @@ type Service struct {
 	metrics    *metrics.Metrics
 	catalog    *catalog
 
-	// recordLocks orders changes to a tag's record, and tagLocks those to a tag
-	// on one node.
-	recordLocks, tagLocks locker.Locker
+	started time.Time
+
+	// turns orders the changes to a name or an image, and tagLocks those to a tag on one node.
+	turns    turns
+	tagLocks locker.Locker
 
 	transfers singleflight.Group
-	// wanted holds, by image name, the ID of the node that a create found
-	// without it. The pull that follows goes there.
-	wanted *lru.Cache[string, string]
+	// wanted holds the ID of the node that a create found without an image. The pull
+	// that follows goes there.
+	wanted *lru.Cache[want, string]
 	// failedOffers holds when an image last failed to reach a builder.
 	failedOffers *lru.Cache[transferKey, time.Time]
 
-	mu     sync.Mutex
-	writes map[nodeTag]int            // the writes under way
-	copied map[transferKey]*meter     // the transfers under way
-	slots  map[nodePair]chan struct{} // their bounds
-	// corrections is, by node ID, read-locked while one of the node's tags is corrected.
-	corrections map[string]*sync.RWMutex
+	mu          sync.Mutex
+	writes      map[nodeTag]int        // the writes under way
+	copied      map[transferKey]*meter // the transfers under way
+	slots       map[nodePair]*slots    // their bounds
+	corrections map[string]int         // the corrections of tags under way, by node ID
+	keepers     map[*Keeper]bool       // those of the requests under way
+	doomed      map[string]bool        // the IDs that are being deleted
 }
 
 // New returns the service for the images on engines.
 func New(engines *roster.Roster, containers *inventory.Inventory, store *store.Store, figures *metrics.Metrics, log logrus.FieldLogger) *Service {
 	const remembered = 1024
-	wanted, _ := lru.New[string, string](remembered) // fails only for a size below 1
+	wanted, _ := lru.New[want, string](remembered) // fails only for a size below 1
 	failedOffers, _ := lru.New[transferKey, time.Time](remembered)
 	return &Service{
 		engines:      engines,
@@ -65,10 +68,13 @@ func New(engines *roster.Roster, containers *inventory.Inventory, store *store.S
 		log:          log,
 		metrics:      figures,
 		catalog:      newCatalog(),
-		slots:        map[nodePair]chan struct{}{},
+		slots:        map[nodePair]*slots{},
 		wanted:       wanted,
 		failedOffers: failedOffers,
-		corrections:  map[string]*sync.RWMutex{},
+		corrections:  map[string]int{},
+		keepers:      map[*Keeper]bool{},
+		doomed:       map[string]bool{},
+		started:      time.Now(),
 		writes:       map[nodeTag]int{},
 		copied:       map[transferKey]*meter{},
 	}
@@ -78,4 +84,4 @@ func New(engines *roster.Roster, containers *inventory.Inventory, store *store.S
 func (s *Service) Replace(was, is []*engine.Image) { s.catalog.replace(was, is) }
 
 // Count returns the number of different images.
-func (s *Service) Count() int { return s.catalog.count() }
+func (s *Service) Count() int { return len(s.idsByPublicID()) }

@@ -26,7 +26,9 @@ func (s *Service) LackingOn(e *engine.Engine) Lacking {
 	tags := s.tagsThatMayBeLocal()
 	for _, held := range e.Images() {
 		for _, tag := range held.Tags {
-			delete(tags, tag)
+			if s.isWriting(e, tag) || s.chooseTag(tag).includes(held) {
+				delete(tags, tag)
+			}
 		}
 	}
 	lacking := Lacking{}
@@ -45,13 +47,15 @@ func (s *Service) LackingOn(e *engine.Engine) Lacking {
 // tagsThatMayBeLocal returns the recorded tags, and those on any node that were not pulled.
 func (s *Service) tagsThatMayBeLocal() map[string]bool {
 	tags := map[string]bool{}
-	for _, tag := range s.store.Tags() {
-		tags[tag.Name] = true
+	for _, record := range s.store.Tags() {
+		if len(record.Images) > 0 && !(name{text: record.Name}).isDigest() {
+			tags[record.Name] = true
+		}
 	}
 	for _, e := range s.engines.All() {
 		for _, held := range e.Images() {
 			for _, tag := range held.Tags {
-				if !hasDigestFor(tag, held.Digests) {
+				if !pulledAs(held, tag) {
 					tags[tag] = true
 				}
 			}

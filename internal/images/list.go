@@ -77,7 +77,11 @@ func (s *Service) createdBetween(args filters.Args) (after, before time.Time, er
 }
 
 func (s *Service) createdAt(ref string) (time.Time, error) {
-	found, err := s.find(ref)
+	choice, err := s.Choose(ref)
+	if err != nil {
+		return time.Time{}, err
+	}
+	found, err := choice.best()
 	if err != nil {
 		return time.Time{}, err
 	}

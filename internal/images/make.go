@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,9 @@ import (
 
 // Make runs a client's build or import on e, and records the tags among refs.
 func (s *Service) Make(ctx context.Context, e *engine.Engine, call engine.Call, refs []string, progress Progress) error {
+	if err := s.store.Writable(); err != nil {
+		return err
+	}
 	write := s.BeginWrite(e, refs...)
 	defer write.End()
 	if err := follow(ctx, e, call, progress); err != nil {
@@ -28,6 +32,9 @@ func (s *Service) Make(ctx context.Context, e *engine.Engine, call engine.Call, 
 // Load runs a client's load on e, and records the tags that were loaded, even if
 // a later image of the archive fails.
 func (s *Service) Load(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) error {
+	if err := s.store.Writable(); err != nil {
+		return err
+	}
 	// A build waits for this write, and may be what the archive is piped from. So
 	// the write begins only with the archive.
 	if call.Body != nil {
@@ -55,6 +62,9 @@ func (s *Service) Load(ctx context.Context, e *engine.Engine, call engine.Call, 
 // Commit runs a client's commit on e, records ref if that is a tag, and returns
 // the engine's answer.
 func (s *Service) Commit(ctx context.Context, e *engine.Engine, call engine.Call, ref string) (string, error) {
+	if err := s.store.Writable(); err != nil {
+		return "", err
+	}
 	const timeout = time.Hour // for a container that has written gigabytes
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
@@ -76,27 +86,41 @@ func (s *Service) Tag(ctx context.Context, source, target string) error {
 	if !name.isTag {
 		return fault.Invalid("refusing to create a tag with a digest reference")
 	}
-	choice, err := s.Choose(source)
+	choice, end, err := s.chooseInTurn(ctx, source, name.text)
 	if err != nil {
 		return err
 	}
-	ctx = context.WithoutCancel(ctx)
-	var images []store.TaggedImage
-	for _, candidate := range choice.candidates {
-		e := s.entry(candidate.Fingerprint)
-		if e == nil || slices.ContainsFunc(images, func(i store.TaggedImage) bool { return i.Platform == e.Platform.String() }) {
-			continue
-		}
-		// One node gets the tag now, which keeps the image from looking unused there.
-		write := s.BeginWrite(e.Engine, name.text)
-		defer write.End()
-		if err := tagOn(ctx, e.Engine, e.ID, name.text); err != nil {
-			return err
-		}
-		images = append(images, s.tagged(e.Image, e.id))
-	}
-	if len(images) == 0 {
+	defer end()
+	if len(choice.candidates) == 0 {
 		return choice.Missing()
 	}
-	return s.updateRecord(ctx, name.text, func(record *store.Tag) { record.Images, record.LeftOn = images, nil })
+	ctx = context.WithoutCancel(ctx)
+	was, record := s.store.Tag(name.text), store.Tag{Name: name.text}
+	for _, image := range choice.meant {
+		if len(s.mayHold(image)) == 0 {
+			continue
+		}
+		if held := s.catalog.find(image, anyCopy); held != nil && held.ID != image.original {
+			image = identityOf(held) // the copy that is left becomes the original
+		}
+		image.inRegistry = slices.ContainsFunc(s.meantBy(was), func(i identity) bool { return i.inRegistry && i.original == image.original })
+		tagged := s.tagged(image, s.publicID(image.original))
+		if !slices.ContainsFunc(record.Images, func(other store.TaggedImage) bool { return other.Platform == tagged.Platform }) {
+			record.Images = append(record.Images, tagged)
+		}
+	}
+	// The record comes first, so that nothing has happened if it cannot be written.
+	if err := s.put(ctx, record); err != nil {
+		return err
+	}
+	// One node gets the tag now, which keeps the image from looking unused there.
+	for _, e := range choice.entries() {
+		if _, err := s.correctTag(ctx, e.Image, name.text, always); err != nil {
+			if s.store.PutTag(ctx, was) != nil || engine.OutcomeUnknown(err) {
+				return fmt.Errorf("%w; the tag may have been made all the same", err)
+			}
+			return err
+		}
+	}
+	return nil
 }

@@ -11,7 +11,14 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-type transferKey struct{ nodeID, fingerprint string }
+type transferKey struct {
+	nodeID, original string
+	platform         engine.Platform
+}
+
+func transferOf(image identity, target *engine.Engine) transferKey {
+	return transferKey{target.ID, image.original, image.platform}
+}
 
 // meter counts the bytes of a transfer as they are read.
 type meter struct {

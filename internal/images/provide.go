@@ -12,6 +12,10 @@ import (
 // Provide makes sure that e has the chosen image. It returns the ID under which
 // e has it, or nothing if e knows it by the reference that was chosen.
 func (c *Choice) Provide(ctx context.Context, e *engine.Engine) (localID string, err error) {
+	return c.provide(ctx, e, ifStale)
+}
+
+func (c *Choice) provide(ctx context.Context, e *engine.Engine, when correction) (localID string, err error) {
 	if c.satisfiedOn(e) {
 		return "", nil
 	}
@@ -20,61 +24,70 @@ func (c *Choice) Provide(ctx context.Context, e *engine.Engine) (localID string,
 		return "", err
 	}
 	image := c.runnableOn(e)
-	if image == nil || c.disputed(image) {
+	if image == nil {
 		return "", c.MissingOn(e)
 	}
-	if localID, err = c.service.bring(ctx, c.name, image, e); err != nil || !c.name.isTag {
-		return localID, err
-	}
-	if tagged, err := c.service.correctTag(ctx, e, c.name.text, localID, image); err != nil || tagged {
+	held, err := c.service.bring(ctx, c.name, image.identity, e, false)
+	if err != nil {
 		return "", err
 	}
-	return localID, nil
-}
-
-// disputed reports whether nodes disagree on what a digest or an ID stands for.
-// One of them is lying then, and only a pull can settle it.
-func (c *Choice) disputed(image *engine.Content) bool {
-	return !c.name.isTag && slices.ContainsFunc(c.candidates, func(other *engine.Content) bool {
-		return other.Platform == image.Platform && other.Fingerprint != image.Fingerprint
-	})
-}
-
-// satisfiedOn reports whether e's own image of the chosen name will do.
-func (c *Choice) satisfiedOn(e *engine.Engine) bool {
-	switch own := heldBy(e, c.name.text); {
-	case own == nil || !c.service.counts(own, c.name.text):
-		return false
-	case c.platform != engine.Platform{}:
-		return c.platform.Runs(own.Platform)
-	default: // a pull or a load may have left e with another platform's image
-		return slices.ContainsFunc(e.Status().Platforms, func(p engine.Platform) bool { return p.Runs(own.Platform) }) || !c.RunsOn(e)
+	if c.name.isTag {
+		if _, err := c.service.correctTag(ctx, held, c.name.text, when); err != nil || c.satisfiedOn(e) {
+			return "", err
+		}
 	}
+	return held.ID, nil
 }
 
-// correctTag points e's tag at its copy of an image, and reports whether it now
-// does. It does not if the tag has moved or gone since the image was chosen, if it
-// is being written, or if it rightly means something else there.
-func (s *Service) correctTag(ctx context.Context, e *engine.Engine, tag, localID string, image *engine.Content) (bool, error) {
+// satisfiedOn reports whether e's own image of the chosen name is the one for it to run.
+func (c *Choice) satisfiedOn(e *engine.Engine) bool {
+	own := platformsHeld(e, c.name.text)
+	if len(own) == 0 || slices.ContainsFunc(own, func(held *engine.Image) bool { return !c.includes(held) }) {
+		return false
+	}
+	// A pull or a load may have left e with another platform's image.
+	image := c.runnableOn(e)
+	return image == nil || slices.ContainsFunc(own, func(held *engine.Image) bool { return image.isFor(formOf(held)) })
+}
+
+// correction says when a node's tag may be overwritten.
+type correction bool
+
+const (
+	// ifStale leaves a tag that is right for another platform, or that somebody made on the engine.
+	ifStale correction = false
+	// always is for work that an engine can only do by the tag.
+	always correction = true
+)
+
+// correctTag points a node's tag at one of its images, and reports whether it now does. It does
+// not if the tag has moved or gone since the image was chosen, or if it is being written.
+func (s *Service) correctTag(ctx context.Context, held *engine.Image, tag string, when correction) (bool, error) {
+	e := held.Engine
 	defer s.lockTag(e, tag)()
 	switch own := heldBy(e, tag); {
 	case s.isWriting(e, tag):
 		return false, nil
-	case own != nil && s.counts(own, tag):
-		return own.Fingerprint == image.Fingerprint, nil
-	case s.isWriting(e, anyTag), !s.chooseTag(tag).includes(image):
+	case own != nil && own.ID == held.ID:
+		return s.counts(held, tag), nil
+	case own != nil && when == ifStale && !s.isStale(e, tag), s.isWriting(e, anyTag), !s.chooseTag(tag).includes(held):
 		return false, nil
 	}
-	err := tagOn(context.WithoutCancel(ctx), e, localID, tag) // the lock must outlast the call
+	err := tagOn(context.WithoutCancel(ctx), e, held.ID, tag) // the lock must outlast the call
 	return err == nil, err
 }
 
+// isStale reports whether e has a tag that has since moved or been removed, for any platform.
+func (s *Service) isStale(e *engine.Engine, tag string) bool {
+	return slices.ContainsFunc(platformsHeld(e, tag), func(held *engine.Image) bool { return !s.counts(held, tag) })
+}
+
 func (s *Service) lockTag(e *engine.Engine, tag string) (unlock func()) {
-	key, corrections := e.ID+" "+tag, s.correctionsOn(e)
+	key := e.ID + " " + tag
 	s.tagLocks.Lock(key)
-	corrections.RLock()
+	count(s, s.corrections, e.ID, +1)
 	return func() {
-		corrections.RUnlock()
+		count(s, s.corrections, e.ID, -1)
 		_ = s.tagLocks.Unlock(key) // fails only for a key that is not locked
 	}
 }

@@ -16,58 +16,110 @@ import (
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
 
-// Puller returns the one node that is to download ref. Equal pulls go to the
-// same node, whose engine then downloads once. If nothing speaks for another, it
-// is usual, where the client's builds will find the image.
-func (s *Service) Puller(ref string, platform engine.Platform, usual *engine.Engine) (*engine.Engine, error) {
+// want is an image that a create has missed on a node of some platform.
+type want struct {
+	name     string
+	platform engine.Platform
+}
+
+// Pull runs a client's pull of ref on one node. Usual is the client's builder.
+//
+// A pull does not say which create it follows. So if creates have missed the image on nodes of
+// other platforms too, it also fetches those.
+func (s *Service) Pull(ctx context.Context, call engine.Call, ref string, usual *engine.Engine, progress Progress) error {
 	parsed, err := parseName(ref)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	wantedOn, _ := s.wanted.Get(parsed.text)
+	platform, err := engine.ParsePlatform(call.Query.Get("platform"))
+	if err != nil {
+		return err
+	}
+	wantedOn := slices.DeleteFunc(s.engines.Working(), func(e *engine.Engine) bool {
+		nodeID, _ := s.wanted.Peek(want{parsed.text, e.Status().Platforms[0]})
+		return nodeID != e.ID
+	})
+	puller := s.puller(parsed, platform, usual, wantedOn)
+	if err := s.pullOn(ctx, puller, call, ref, progress); err != nil || platform != (engine.Platform{}) {
+		return err
+	}
+	for _, e := range wantedOn {
+		if e.Status().Platforms[0] != puller.Status().Platforms[0] && s.pullOn(ctx, e, call, ref, unwatched) != nil {
+			s.wanted.Remove(want{parsed.text, e.Status().Platforms[0]}) // its create will say what is missing
+		}
+	}
+	return nil
+}
+
+// puller returns the node that is to download an image. Equal pulls go to the
+// same node, whose engine then downloads once. If nothing speaks for another, it
+// is usual, where the client's builds will find the image.
+func (s *Service) puller(n name, platform engine.Platform, usual *engine.Engine, wantedOn []*engine.Engine) *engine.Engine {
 	merits := func(e *engine.Engine) []bool {
 		status := e.Status()
 		return []bool{
-			slices.Contains(status.Platforms, platform),
+			runs(e, platform),
 			status.Health == 100,
-			e.ID == wantedOn,
+			slices.Contains(wantedOn, e),
 			status.Platforms[0] == usual.Status().Platforms[0],
-			heldBy(e, parsed.text) != nil, // it has most of the layers
+			heldBy(e, n.text) != nil, // it has most of the layers
 			e == usual,
 		}
 	}
 	return slices.MaxFunc(append(s.engines.Working(), usual), func(a, b *engine.Engine) int {
 		return slices.CompareFunc(merits(a), merits(b), compareBool)
-	}), nil
+	})
 }
 
-// Pull runs a pull of ref on e, and records what it fetched.
-func (s *Service) Pull(ctx context.Context, e *engine.Engine, call engine.Call, ref string, progress Progress) error {
+func runs(e *engine.Engine, image engine.Platform) bool {
+	return slices.ContainsFunc(e.Status().Platforms, func(p engine.Platform) bool { return p.Runs(image) })
+}
+
+// pullOn runs a pull of ref on e, and records what it fetched.
+func (s *Service) pullOn(ctx context.Context, e *engine.Engine, call engine.Call, ref string, progress Progress) error {
 	repository, everyTag := wholeRepository(ref)
-	var pulled toldTags
+	pulled := toldTags(tagsAmong([]string{ref}))
+	if err := s.store.Writable(); err != nil && len(pulled) > 0 {
+		return err
+	}
 	var write *Write
 	if everyTag {
-		write = s.beginBlindWrite(e)
+		write, pulled = s.beginBlindWrite(e), nil
 	} else {
-		write, pulled = s.BeginWrite(e, ref), []string{ref}
+		write = s.BeginWrite(e, ref)
 	}
 	defer write.End()
 
+	digests := map[string]string{} // by tag
 	err := follow(ctx, e, call, func(message string) error {
-		if everyTag && strings.HasPrefix(gjson.Get(message, "status").Str, "Pulling from ") {
+		status := gjson.Get(message, "status").Str
+		if everyTag && strings.HasPrefix(status, "Pulling from ") {
 			if err := pulled.add(e, Join(repository, gjson.Get(message, "id").Str)); err != nil {
 				return err
 			}
+		}
+		if digest, told := strings.CutPrefix(status, "Digest: "); told && len(pulled) > 0 {
+			tag := pulled[len(pulled)-1]
+			digests[tag] = Repository(tag) + "@" + digest
 		}
 		return progress(message)
 	})
 	if err != nil {
 		return err
 	}
-	if parsed, err := parseName(ref); err == nil {
-		s.wanted.Remove(parsed.text)
+	if err := write.record(ctx, Registry, pulled, digests); err != nil {
+		return err
 	}
-	return write.Record(ctx, Registry, pulled...)
+	if parsed, err := parseName(ref); err == nil {
+		s.wanted.Remove(want{parsed.text, e.Status().Platforms[0]})
+		if parsed.isDigest() {
+			digests[parsed.text] = parsed.text
+		}
+	}
+	for name, digest := range digests {
+		s.recordDigest(context.WithoutCancel(ctx), digest, platformsHeld(e, name))
+	}
+	return nil
 }
 
 // PullOn has e pull the chosen image without a client watching, and chooses
@@ -82,7 +134,7 @@ func (c *Choice) PullOn(ctx context.Context, e *engine.Engine, auth string) erro
 	if c.platform != (engine.Platform{}) {
 		call.Query.Set("platform", c.platform.String())
 	}
-	if err := c.service.Pull(ctx, e, call, c.name.text, unwatched); err != nil {
+	if err := c.service.pullOn(ctx, e, call, c.name.text, unwatched); err != nil {
 		return err
 	}
 	pulled := c.service.choose(c.name)
@@ -106,7 +158,7 @@ func (s *Service) PullEverywhere(ctx context.Context, call engine.Call, ref stri
 			return err
 		}
 		outcome := "downloaded"
-		err := s.Pull(ctx, e, call, ref, unwatched)
+		err := s.pullOn(ctx, e, call, ref, unwatched)
 		if err != nil {
 			outcome = err.Error()
 			err = fmt.Errorf("%s: %s", e.Name(), outcome)

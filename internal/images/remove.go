@@ -2,6 +2,7 @@ package images
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -22,13 +23,25 @@ import (
 // RemoveOptions are those of `docker rmi`.
 type RemoveOptions struct{ Force, NoPrune bool }
 
+// removal is one change that takes away names, and perhaps images.
+type removal struct {
+	RemoveOptions
+	// records are those of the names, as they are to be afterwards.
+	records []store.Tag
+	tags    []string
+	images  []*entry
+	// byID says that the images themselves were asked for, and must go whatever they are called.
+	byID bool
+}
+
 // Remove removes a name, and the image with its last one, by an engine's rules
 // applied to the cluster as a whole.
 func (s *Service) Remove(ctx context.Context, ref string, options RemoveOptions) ([]image.DeleteResponse, error) {
-	choice, err := s.Choose(ref)
+	choice, end, err := s.chooseInTurn(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
+	defer end()
 	ctx = context.WithoutCancel(ctx)
 	if choice.name.isTag {
 		return s.removeTag(ctx, choice, ref, options)
@@ -40,43 +53,49 @@ func (s *Service) Remove(ctx context.Context, ref string, options RemoveOptions)
 	if choice.name.isDigest() && len(e.tags) > 0 {
 		return s.removeDigest(ctx, e, choice.name.text, options)
 	}
-	if err := s.checkDeletable(e, options.Force); err != nil {
+	needed, pardon := s.doom(e)
+	defer pardon()
+	if err := s.checkDeletable(e, options.Force, needed); err != nil {
 		return nil, err
 	}
-	return s.removeWhole(ctx, e, options)
+	return s.remove(ctx, removal{RemoveOptions: options, records: s.withoutImage(e), tags: e.tags, images: []*entry{e}, byID: true})
 }
 
 func (s *Service) removeTag(ctx context.Context, choice *Choice, ref string, options RemoveOptions) ([]image.DeleteResponse, error) {
-	if choice.unknown() {
+	if choice.unknown() || choice.refusal != nil {
 		return nil, choice.Missing()
 	}
-	var nameless []*entry
-	for _, candidate := range choice.candidates {
-		e := s.entry(candidate.Fingerprint)
-		if e == nil || len(e.tags) > 1 {
+	change := removal{RemoveOptions: options, records: []store.Tag{s.retired(choice.name.text)}, tags: []string{choice.name.text}}
+	for _, e := range choice.entries() {
+		if len(e.tags) > 1 || e.outvoted {
 			continue
 		}
+		needed, pardon := s.doom(e)
+		defer pardon()
 		users := s.users(e)
-		if len(users) > 0 && !options.Force {
+		switch {
+		case options.Force:
+		case len(users) > 0:
 			return nil, fault.Conflict("conflict: unable to remove repository reference %q (must force) - container %s is using its referenced image %s",
 				ref, stringid.TruncateID(users[0].ID), stringid.TruncateID(e.id))
+		case needed:
+			return nil, fault.Conflict("conflict: unable to remove repository reference %q (must force) - %s is using its referenced image %s",
+				ref, pendingUser, stringid.TruncateID(e.id))
 		}
 		if running(users) == nil {
-			nameless = append(nameless, e)
+			change.images = append(change.images, e)
 		}
 	}
-	report := []image.DeleteResponse{{Untagged: choice.name.text}}
-	for _, e := range nameless {
-		// As on an engine, an image that others were made from only loses its tag.
-		if s.deleteCopies(ctx, e, options) == nil {
-			report = append(report, e.deleted()...)
-		}
-	}
-	return report, s.retire(ctx, choice.name.text)
+	return s.remove(ctx, change)
 }
+
+const pendingUser = "a request that is waiting or under way"
 
 // removeDigest removes a digest of an image that has tags.
 func (s *Service) removeDigest(ctx context.Context, e *entry, digest string, options RemoveOptions) ([]image.DeleteResponse, error) {
+	if err := s.put(ctx, store.Tag{Name: digest}); err != nil {
+		return nil, err
+	}
 	holders := slices.DeleteFunc(s.catalog.holdersOf(digest), func(held *engine.Image) bool { return !held.Engine.Healthy() })
 	var report []image.DeleteResponse
 	// In the containerd store a digest stands for the repository's tags, and takes them with it.
@@ -92,11 +111,18 @@ func (s *Service) removeDigest(ctx context.Context, e *entry, digest string, opt
 	if untagged := (image.DeleteResponse{Untagged: digest}); !slices.Contains(report, untagged) {
 		report = append(report, untagged)
 	}
-	return report, fanout.Each(holders, roster.Concurrency, func(held *engine.Image) error { return deleteOn(ctx, held.Engine, digest, nil) })
+	return report, fanout.Each(holders, roster.Concurrency, func(held *engine.Image) error {
+		if now := heldBy(held.Engine, digest); now != nil && len(now.Tags) == 0 { // the image would go with its last name
+			if _, err := s.anchor(ctx, now); err != nil {
+				return err
+			}
+		}
+		return deleteOn(ctx, held.Engine, digest, nil)
+	})
 }
 
 // checkDeletable refuses in an engine's words.
-func (s *Service) checkDeletable(e *entry, force bool) error {
+func (s *Service) checkDeletable(e *entry, force, needed bool) error {
 	id, users := stringid.TruncateID(e.id), s.users(e)
 	switch user := running(users); {
 	case user != nil:
@@ -107,6 +133,8 @@ func (s *Service) checkDeletable(e *entry, force bool) error {
 		return fault.Conflict("conflict: unable to delete %s (must be forced) - image is referenced in multiple repositories", id)
 	case len(users) > 0:
 		return fault.Conflict("conflict: unable to delete %s (must be forced) - image is being used by stopped container %s", id, stringid.TruncateID(users[0].ID))
+	case needed:
+		return fault.Conflict("conflict: unable to delete %s (must be forced) - image is being used by %s", id, pendingUser)
 	}
 	return nil
 }
@@ -118,35 +146,97 @@ func running(containers []*engine.Container) *engine.Container {
 	return nil
 }
 
-// removeWhole deletes an image with all its names. The copies go first, so that
-// an engine's refusal leaves the names as they were.
-func (s *Service) removeWhole(ctx context.Context, e *entry, options RemoveOptions) ([]image.DeleteResponse, error) {
-	if err := s.deleteCopies(ctx, e, options); err != nil {
-		return nil, err
+// retired returns the record of a tag that counts on no node. Every node is named, since one
+// that seems to lack the tag may be away, or be getting it at this moment.
+func (s *Service) retired(tag string) store.Tag {
+	record := store.Tag{Name: tag}
+	for _, node := range s.store.Nodes() {
+		record.LeftOn = append(record.LeftOn, node.ID)
 	}
-	report, err := s.untagAll(ctx, e)
-	return append(report, e.deleted()...), err
+	return record
 }
 
-// untagAll takes its tags from an image, and leaves them to any other image
-// that they mean, as on another platform.
-func (s *Service) untagAll(ctx context.Context, e *entry) (report []image.DeleteResponse, err error) {
+// withoutImage returns the records that take its tags from an image, and leave them to any
+// other image that they mean, as on another platform.
+func (s *Service) withoutImage(e *entry) (records []store.Tag) {
 	for _, tag := range e.tags {
-		choice := s.chooseTag(tag)
-		isOther := func(other *engine.Content) bool { return other.Fingerprint != e.Fingerprint }
-		if len(choice.recorded) > 1 || slices.ContainsFunc(choice.candidates, isOther) {
-			err = s.updateRecord(ctx, tag, func(record *store.Tag) {
-				record.Images = slices.DeleteFunc(record.Images, func(i store.TaggedImage) bool { return i.Fingerprint == e.Fingerprint })
-			})
-		} else {
-			err = s.retire(ctx, tag)
+		record, _ := s.record(tag) // one in doubt goes like any other
+		record.Images = slices.DeleteFunc(slices.Clone(record.Images), func(i store.TaggedImage) bool { return s.isListedAs(e, tag, i) })
+		if choice := s.chooseTag(tag); len(record.Images) == 0 && (choice.recorded || len(choice.entries()) <= 1) {
+			record = s.retired(tag)
 		}
-		if err != nil {
-			return report, err
+		records = append(records, record)
+	}
+	return records
+}
+
+// leftBehind returns the records by which the nodes that are away lose an image when they return.
+func (s *Service) leftBehind(e *entry) (records []store.Tag) {
+	for _, id := range e.ids {
+		record := store.Tag{Name: id}
+		for _, node := range append(holdingNodes(s.catalog.holdersOf(id)), s.engines.Unread(s.store)...) {
+			if !node.Healthy() && !slices.Contains(record.LeftOn, node.ID) {
+				record.LeftOn = append(record.LeftOn, node.ID)
+			}
 		}
+		if len(record.LeftOn) > 0 && s.store.Format() >= 2 {
+			records = append(records, record)
+		}
+	}
+	return records
+}
+
+// remove carries out a removal. The records come first, so that nothing has happened if the
+// store refuses them, and are put back if an engine fails. The caller has the turn.
+func (s *Service) remove(ctx context.Context, change removal) (report []image.DeleteResponse, err error) {
+	for _, e := range change.images {
+		change.records = append(change.records, s.leftBehind(e)...)
+	}
+	var before []store.Tag
+	undo := func(err error, certain bool) error {
+		for _, record := range before {
+			certain = s.store.PutTag(ctx, record) == nil && certain
+		}
+		if certain {
+			return err
+		}
+		return fmt.Errorf("%w; the removal may have been done in part", err)
+	}
+	for _, record := range change.records {
+		was := s.store.Tag(record.Name)
+		if err := s.put(ctx, record); err != nil {
+			return nil, undo(err, true)
+		}
+		before = append(before, was)
+	}
+
+	for _, tag := range change.tags {
 		report = append(report, image.DeleteResponse{Untagged: tag})
 	}
+	for _, e := range change.images {
+		if err := fanout.Each(e.copies, roster.Concurrency, func(held *engine.Image) error { return s.deleteCopy(ctx, held, change) }); err != nil {
+			return nil, undo(err, errdefs.IsConflict(err) && len(e.copies) == 1)
+		}
+		if !slices.ContainsFunc(e.copies, func(held *engine.Image) bool { return heldBy(held.Engine, held.ID) != nil }) && !s.hasChildren(e) {
+			report = append(report, e.deleted()...)
+		}
+	}
+	for _, record := range change.records {
+		remaining, err := s.clear(ctx, record)
+		if err != nil {
+			return nil, undo(err, false)
+		}
+		_ = s.put(ctx, remaining) // Sweep finishes what is left
+	}
 	return report, nil
+}
+
+// hasChildren reports whether an image was the parent of another. An engine keeps such an
+// image when it loses its last tag, and no longer lists it.
+func (s *Service) hasChildren(e *entry) bool {
+	return slices.ContainsFunc(e.copies, func(held *engine.Image) bool {
+		return slices.ContainsFunc(held.Engine.Images(), func(other *engine.Image) bool { return parentOf(other) == held.ID })
+	})
 }
 
 func (e *entry) deleted() []image.DeleteResponse {
@@ -157,20 +247,48 @@ func (e *entry) deleted() []image.DeleteResponse {
 	return append(report, image.DeleteResponse{Deleted: e.id})
 }
 
-func (s *Service) deleteCopies(ctx context.Context, e *entry, options RemoveOptions) error {
-	return fanout.Each(s.healthyCopies(e.Content), roster.Concurrency, func(held *engine.Image) error {
-		return deleteOn(ctx, held.Engine, held.ID, url.Values{
-			// A node may have names for its copy that no longer count.
-			"force":   {strconv.FormatBool(options.Force || len(held.Tags)+len(held.Digests) > 1)},
-			"noprune": {strconv.FormatBool(options.NoPrune)},
-		})
-	})
+// deleteCopy deletes one node's copy of an image. Unless it was asked for by its ID, it goes
+// with the last of the names that it is known to have. So it stays if it has just got another,
+// as from a build that was answered from the cache.
+func (s *Service) deleteCopy(ctx context.Context, held *engine.Image, change removal) error {
+	e := held.Engine
+	query := func(force bool) url.Values {
+		return url.Values{"force": {strconv.FormatBool(force)}, "noprune": {strconv.FormatBool(change.NoPrune)}}
+	}
+	if !change.byID {
+		for _, tag := range held.Tags {
+			if err := s.untag(ctx, held, tag, query(change.Force)); err != nil {
+				return err
+			}
+		}
+		if held = heldBy(e, held.ID); held == nil || len(held.Tags) > 0 {
+			return nil
+		}
+	}
+	// A node may have names for its copy that no longer count.
+	err := deleteOn(ctx, e, held.ID, query(change.Force || len(held.Tags)+len(held.Digests) > 1))
+	if errdefs.IsConflict(err) && !change.byID { // as on an engine, an image that others were made from only loses its tags
+		return nil
+	}
+	return err
+}
+
+// untag takes a tag from a copy, unless the tag is being written or has left it.
+func (s *Service) untag(ctx context.Context, held *engine.Image, tag string, query url.Values) error {
+	defer s.lockTag(held.Engine, tag)()
+	if own := heldBy(held.Engine, tag); own == nil || own.ID != held.ID || s.beingWritten(held.Engine, tag) {
+		return nil
+	}
+	return deleteOn(ctx, held.Engine, tag, query)
 }
 
 // deleteOn removes a name or an image from one node, if it is still there.
 func deleteOn(ctx context.Context, e *engine.Engine, ref string, query url.Values) error {
 	_, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/images/" + ref, Query: query})
 	if err != nil && !errdefs.IsNotFound(err) {
+		if engine.Refused(err) && !errdefs.IsConflict(err) {
+			return fmt.Errorf("node %s: %w", e.Name(), err)
+		}
 		return err
 	}
 	return e.RefreshImages(ctx)

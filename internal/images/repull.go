@@ -16,9 +16,9 @@ import (
 const pullPatience = time.Minute
 
 // repull has target fetch the very same image by a digest, without credentials, and returns
-// its ID there. That cannot be left to the client: Compose does not pull an image that it
+// its copy. That cannot be left to the client: Compose does not pull an image that it
 // has been shown, and a container that is rescheduled has no client.
-func (s *Service) repull(ctx context.Context, wanted name, image *engine.Content, target *engine.Engine) (id string, ok bool) {
+func (s *Service) repull(ctx context.Context, wanted name, image identity, target *engine.Engine) *engine.Image {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	stalled := time.AfterFunc(pullPatience, func() { giveUp(fmt.Errorf("nothing moved for %s", pullPatience)) })
@@ -28,40 +28,39 @@ func (s *Service) repull(ctx context.Context, wanted name, image *engine.Content
 		return nil
 	}
 	for _, digest := range s.registryDigests(wanted, image) {
-		query := url.Values{"fromImage": {digest}, "platform": {image.Platform.String()}}
-		err := s.Pull(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, digest, moved)
+		query := url.Values{"fromImage": {digest}, "platform": {image.platform.String()}}
+		err := s.pullOn(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, digest, moved)
 		if err == nil {
-			if pulled := copyOn(target, image.Fingerprint); pulled != nil {
-				return pulled.ID, true
+			if image.claim != "" { // the registry has the last word
+				return first(platformsHeld(target, digest), func(held *engine.Image) bool { return image.isFor(formOf(held)) })
+			}
+			if pulled := s.copyOn(target, image); pulled != nil {
+				return pulled
 			}
 			err = errors.New("the registry has another image by that digest")
 		}
 		s.log.WithError(err).Warnf("Cannot copy %s to node %s, nor pull it there", digest, target.Name())
 	}
-	return "", false
+	return nil
 }
 
 // registryDigests returns a few digests by which an image may be pulled. A node can claim any,
 // so they are kept to the repositories that clients have named.
-func (s *Service) registryDigests(wanted name, image *engine.Content) []string {
+func (s *Service) registryDigests(wanted name, image identity) []string {
 	if wanted.isDigest() {
 		return []string{wanted.text}
 	}
-	listed := s.entry(image.Fingerprint)
-	if listed == nil {
-		return nil
-	}
 	named := map[string]bool{}
-	for _, tag := range s.store.TagsOf(image.Fingerprint) {
-		for _, recorded := range tag.Images {
-			if recorded.InRegistry && recorded.Fingerprint == image.Fingerprint {
-				named[Repository(tag.Name)] = true
+	for _, record := range s.store.TagsOf(image.fingerprint) {
+		for _, recorded := range record.Images {
+			if recorded.InRegistry && recorded.Fingerprint == image.fingerprint {
+				named[Repository(record.Name)] = true
 			}
 		}
 	}
-	// The entry leaves out those that the containerd store may have made up. Some are real.
-	claimed := listed.digests
-	for _, held := range listed.copies {
+	// The containerd store makes up digests for a copy that it loads, so the original's go first.
+	var claimed []string
+	for _, held := range s.sourcesOf(image) {
 		claimed = append(claimed, held.Digests...)
 	}
 	var digests []string

@@ -6,86 +6,150 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/containerd/errdefs"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-var errAway = errors.New("the node is away")
-
-// retire removes a tag. It first records that the tag counts on no node, whether
-// or not that can be told today. Every node is named, since one that seems to
-// lack the tag may be away, or be getting it at this moment.
-func (s *Service) retire(ctx context.Context, tag string) error {
-	err := s.updateRecord(ctx, tag, func(record *store.Tag) {
-		record.Images, record.LeftOn = nil, nil
-		for _, node := range s.store.Nodes() {
-			record.LeftOn = append(record.LeftOn, node.ID)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return s.sweep(ctx, s.store.Tag(tag))
-}
-
-// Sweep takes removed tags from the nodes that were away at the time.
+// Sweep takes removed tags and images from the nodes that were away at the time, and brings
+// the other records up to date.
 func (s *Service) Sweep(ctx context.Context) {
-	for _, record := range s.store.RemovedTags() {
-		if err := s.sweep(ctx, record); err != nil && ctx.Err() == nil {
-			s.log.WithError(err).Error("Cannot record that a removed tag is gone")
+	allRead := len(s.engines.Unread(s.store)) == 0
+	for _, record := range s.store.Tags() {
+		if err := s.sweep(ctx, record, allRead); err != nil {
+			if ctx.Err() == nil {
+				s.log.WithError(err).Errorf("Cannot update the record of %s", record.Name)
+			}
+			return
 		}
 	}
 }
 
-// sweep leaves on the record the nodes that it could not clear, for the next try.
-func (s *Service) sweep(ctx context.Context, record store.Tag) error {
-	cleared, _ := fanout.Map(record.LeftOn, roster.Concurrency, func(nodeID string) (string, error) {
-		if _, belongs := s.store.Node(nodeID); belongs {
-			e := s.engines.ByID(nodeID)
-			if e == nil || !e.Healthy() {
-				return "", errAway
-			}
-			if err := s.dropStaleTag(ctx, e, record.Name); err != nil {
-				return "", err
-			}
+func (s *Service) sweep(ctx context.Context, record store.Tag, allRead bool) error {
+	if _, changed := s.upToDate(record, allRead); !changed && len(record.LeftOn) == 0 {
+		return nil
+	}
+	end, busy := s.turns.try([]string{record.Name})
+	if busy != nil {
+		return nil
+	}
+	defer end()
+	record, changed := s.upToDate(s.store.Tag(record.Name), allRead)
+	if _, restored := s.fromBackup(record); restored && !changed {
+		return nil
+	}
+	record, _ = s.clear(ctx, record) // a node that fails stays on the record, for the next try
+	return s.put(ctx, record)
+}
+
+// clear takes a removed tag or image from the healthy nodes, and returns the record with the
+// nodes that may still have it.
+func (s *Service) clear(ctx context.Context, record store.Tag) (store.Tag, error) {
+	cleared, err := fanout.Map(record.LeftOn, roster.Concurrency, func(nodeID string) (string, error) {
+		if _, belongs := s.store.Node(nodeID); !belongs {
+			return nodeID, nil
+		}
+		e, drop := s.engines.ByID(nodeID), s.dropStaleTag
+		if e == nil || !e.Healthy() {
+			return "", nil
+		}
+		if fullID.MatchString(record.Name) {
+			drop = s.dropRemovedImage
+		}
+		if err := drop(ctx, e, record.Name); errors.Is(err, errNotNow) {
+			return "", nil
+		} else if err != nil {
+			return "", err
 		}
 		return nodeID, nil
 	})
-	return s.updateRecord(ctx, record.Name, func(record *store.Tag) {
-		record.LeftOn = slices.DeleteFunc(record.LeftOn, func(nodeID string) bool { return slices.Contains(cleared, nodeID) })
-	})
+	record.LeftOn = slices.DeleteFunc(slices.Clone(record.LeftOn), func(nodeID string) bool { return slices.Contains(cleared, nodeID) })
+	return record, err
 }
+
+// isUsable reports whether a copy is on a healthy node, and not about to be swept from it.
+func (s *Service) isUsable(held *engine.Image) bool {
+	return held.Engine.Healthy() && !s.isRemoved(held)
+}
+
+// isRemoved reports whether a copy's image was removed while its node was away, and has had no
+// name since. The catalog calls it, so it takes no lock but the store's.
+func (s *Service) isRemoved(held *engine.Image) bool {
+	record := s.store.Tag(held.ID)
+	if !slices.Contains(record.LeftOn, held.Engine.ID) {
+		return false
+	}
+	_, restored := s.fromBackup(record)
+	isTag := func(record store.Tag) bool { return !(name{text: record.Name}).isDigest() }
+	return !restored && !slices.ContainsFunc(slices.Concat(s.store.TagsOf(held.ID), s.store.TagsOf(held.Fingerprint)), isTag) &&
+		!slices.ContainsFunc(held.Tags, func(tag string) bool {
+			record := s.store.Tag(tag)
+			return len(record.Images) == 0 && !slices.Contains(record.LeftOn, held.Engine.ID)
+		})
+}
+
+// dropRemovedImage deletes e's copy of an image that was removed, unless it has found a use there.
+func (s *Service) dropRemovedImage(ctx context.Context, e *engine.Engine, id string) error {
+	held := heldBy(e, id)
+	if held == nil || !s.isRemoved(held) {
+		return nil
+	}
+	if err := s.deleteCopy(ctx, held, removal{}); !errdefs.IsConflict(err) {
+		return err
+	}
+	return nil
+}
+
+// errNotNow marks a stale tag that a write on its node keeps from being dropped.
+var errNotNow = errors.New("the tag is busy")
 
 // dropStaleTag removes e's tag, unless that counts.
 func (s *Service) dropStaleTag(ctx context.Context, e *engine.Engine, tag string) error {
-	if held := heldBy(e, tag); held != nil && !s.counts(held, tag) {
-		if err := s.anchor(ctx, held); err != nil {
+	safe := true
+	if held := heldBy(e, tag); held != nil && s.isStale(e, tag) {
+		var err error
+		if safe, err = s.anchor(ctx, held); err != nil {
 			return err
 		}
 	}
 	defer s.lockTag(e, tag)()
-	switch held := heldBy(e, tag); {
-	case held == nil || s.counts(held, tag):
+	switch {
+	case !s.isStale(e, tag):
 		return nil
-	case s.beingWritten(e, tag):
-		return errTagBusy(tag)
+	case !safe || s.beingWritten(e, tag):
+		return fault.Also(errTagBusy(tag), errNotNow)
 	}
 	return deleteOn(ctx, e, tag, url.Values{"force": {"1"}})
 }
 
-// anchor gives a copy one of the tags that its image has in the cluster, if any.
-// An engine deletes an image with its last tag, and this copy may be the only one.
-func (s *Service) anchor(ctx context.Context, held *engine.Image) error {
-	image := s.entry(held.Fingerprint)
+// anchor gives a copy one of the tags that its image has in the cluster, if any. An engine
+// deletes an image with its last tag, and this copy may be the only one. It reports whether
+// the copy can now lose a name without the cluster losing an image.
+func (s *Service) anchor(ctx context.Context, held *engine.Image) (safe bool, err error) {
+	image := s.entryOf(held.ID)
 	if image == nil {
-		return nil
+		return true, nil
 	}
+	shared := slices.ContainsFunc(image.copies, func(other *engine.Image) bool { return other.ID == held.ID && other.Engine != held.Engine })
+	when := always
+	if shared {
+		when = ifStale
+	}
+	safe = true
 	for _, tag := range image.tags {
-		if tagged, err := s.correctTag(ctx, held.Engine, tag, held.ID, held.Content); tagged || err != nil {
-			return err
+		choice := s.chooseTag(tag)
+		isOriginal := slices.ContainsFunc(choice.meant, func(meant identity) bool { return meant.original == held.ID })
+		if own := heldBy(held.Engine, tag); own != nil && own.ID != held.ID && !isOriginal && s.counts(own, tag) {
+			continue // the node has another copy under that tag
 		}
+		if tagged, err := s.correctTag(ctx, held, tag, when); tagged || err != nil {
+			return true, err
+		}
+		safe = shared
 	}
-	return nil
+	return safe, nil
 }

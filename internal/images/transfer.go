@@ -36,82 +36,113 @@ const (
 // ErrNotCopied marks the failure to bring an image to a node.
 var ErrNotCopied = errors.New("the image could not be copied")
 
-// bring copies an image to target unless it is there, or else has it pulled, and returns its ID there.
-// Callers that want the same thing share one transfer, which outlives them: the
-// next caller will want it too.
-func (s *Service) bring(ctx context.Context, wanted name, image *engine.Content, target *engine.Engine) (string, error) {
-	shared := s.transfers.DoChan(target.ID+" "+image.Fingerprint, func() (any, error) {
-		if held := copyOn(target, image.Fingerprint); held != nil {
-			return held.ID, nil
+// bring copies an image to target unless it is there, or else has it pulled, and returns target's
+// copy. If exact is set, only the original will do. Callers that want the same thing share one
+// transfer, which outlives them: the next caller will want it too.
+func (s *Service) bring(ctx context.Context, wanted name, image identity, target *engine.Engine, exact bool) (*engine.Image, error) {
+	suits := func(held *engine.Image) bool { return held != nil && (!exact || held.ID == image.original) }
+	shared := s.transfers.DoChan(fmt.Sprint(transferOf(image, target), image.claim, exact), func() (any, error) {
+		if held := s.copyOn(target, image); suits(held) {
+			return held, nil
 		}
-		if e := s.entry(image.Fingerprint); e != nil {
-			s.catalog.keepID(image.Fingerprint, e.id)
-		}
+		s.catalog.keepID(s.publicID(image.original))
 		ctx, cancel := target.WhileHealthy(context.WithoutCancel(ctx))
 		defer cancel()
-		id, err := s.copyFromAny(ctx, image, target)
+		held, err := s.copyFromAny(ctx, image, slices.DeleteFunc(s.sourcesOf(image), func(held *engine.Image) bool { return !suits(held) }), target)
 		if err != nil && ctx.Err() == nil {
-			if pulled, ok := s.repull(ctx, wanted, image, target); ok {
-				return pulled, nil
+			if pulled := s.repull(ctx, wanted, image, target); pulled != nil {
+				held, err = pulled, nil
 			}
 		}
-		return id, err
+		if err == nil && !suits(held) {
+			err = errors.New("its image store cannot hold all of it")
+		}
+		return held, err
 	})
 	select {
 	case <-ctx.Done():
-		return "", context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	case result := <-shared:
 		if result.Err != nil {
-			return "", fault.Also(fault.Unavailable("copy image %s to node %s: %v", wanted.text, target.Name(), result.Err), ErrNotCopied)
+			return nil, fault.Also(fault.Unavailable("copy image %s to node %s: %v", wanted.text, target.Name(), result.Err), ErrNotCopied)
 		}
-		id, _ := result.Val.(string)
-		return id, nil
+		held, _ := result.Val.(*engine.Image)
+		return held, nil
 	}
 }
 
-func (s *Service) copyFromAny(ctx context.Context, image *engine.Content, target *engine.Engine) (string, error) {
-	sources := s.healthyCopies(image)
+// sourcesOf returns an image's copies on healthy nodes, those best copied from first.
+func (s *Service) sourcesOf(image identity) []*engine.Image {
+	sources := slices.DeleteFunc(s.catalog.copiesOf(image), func(held *engine.Image) bool { return !held.Engine.Healthy() })
 	rand.Shuffle(len(sources), func(i, j int) { sources[i], sources[j] = sources[j], sources[i] })
 	slices.SortStableFunc(sources, func(a, b *engine.Image) int {
-		return cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health)
+		return cmp.Or(compareBool(a.Partial, b.Partial), cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health),
+			compareBool(b.ID == image.original, a.ID == image.original))
 	})
+	return sources
+}
+
+func (s *Service) copyFromAny(ctx context.Context, image identity, sources []*engine.Image, target *engine.Engine) (*engine.Image, error) {
+	if image.claim != "" {
+		return nil, errors.New("only a pull can show what that digest stands for")
+	}
 	err := errors.New("no healthy node has it")
 	for _, source := range sources[:min(len(sources), maxSources)] {
-		var id string
-		id, err = s.transfer(ctx, source, target)
+		var held *engine.Image
+		held, err = s.transfer(ctx, image, source, target)
 		s.metrics.Transferred(err)
 		if err == nil {
-			return id, target.RefreshImages(ctx)
+			return held, nil
 		}
 		err = fmt.Errorf("from node %s: %w", source.Engine.Name(), err)
 		if ctx.Err() != nil {
 			break
 		}
 	}
-	return "", err
+	return nil, err
 }
 
 type nodePair struct{ sourceID, targetID string }
 
-func (s *Service) slotsOf(pair nodePair) chan struct{} {
+// slots bounds the transfers between two nodes, and lasts while any runs or waits.
+type slots struct {
+	taken chan struct{}
+	users int // guarded by Service.mu
+}
+
+func (s *Service) takeSlot(ctx context.Context, pair nodePair) (release func(), err error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.slots[pair] == nil {
-		s.slots[pair] = make(chan struct{}, transfersPerPair)
+	shared := cmp.Or(s.slots[pair], &slots{taken: make(chan struct{}, transfersPerPair)})
+	s.slots[pair] = shared
+	shared.users++
+	s.mu.Unlock()
+	leave := func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if shared.users--; shared.users == 0 {
+			delete(s.slots, pair)
+		}
 	}
-	return s.slots[pair]
+	select {
+	case shared.taken <- struct{}{}:
+		return func() {
+			<-shared.taken
+			leave()
+		}, nil
+	case <-ctx.Done():
+		leave()
+		return nil, context.Cause(ctx)
+	}
 }
 
 // transfer streams an image from one engine to another and verifies it. It
 // arrives without names, so a failure at any point leaves no tag changed.
-func (s *Service) transfer(ctx context.Context, source *engine.Image, target *engine.Engine) (string, error) {
-	slots := s.slotsOf(nodePair{source.Engine.ID, target.ID})
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
-	case <-ctx.Done():
-		return "", context.Cause(ctx)
+func (s *Service) transfer(ctx context.Context, image identity, source *engine.Image, target *engine.Engine) (*engine.Image, error) {
+	release, err := s.takeSlot(ctx, nodePair{source.Engine.ID, target.ID})
+	if err != nil {
+		return nil, err
 	}
+	defer release()
 	watched, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	stalled := time.AfterFunc(transferPatience, func() { giveUp(fmt.Errorf("nothing moved for %s", transferPatience)) })
@@ -120,19 +151,22 @@ func (s *Service) transfer(ctx context.Context, source *engine.Image, target *en
 	defer cancel()
 	saved, err := source.Engine.Open(streaming, engine.Call{Path: "/images/" + source.ID + "/get"})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer saved.Body.Close()
-	metered := s.startMeter(transferKey{target.ID, source.Fingerprint}, saved.Body, source, stalled)
+	metered := s.startMeter(transferOf(image, target), saved.Body, source, stalled)
 	defer metered.stop()
 
 	archive, archiver := io.Pipe()
 	var saving errgroup.Group
+	sent := newContents()
+	sent.chosen = source.Manifest
 	saving.Go(func() error {
-		err := withoutNames(archiver, metered)
+		err := withoutNames(archiver, metered, sent)
 		archiver.CloseWithError(err)
 		return cmp.Or(context.Cause(streaming), err)
 	})
+	before := target.Images()
 	id, err := load(streaming, target, archive)
 	if err != nil {
 		cancel()
@@ -143,28 +177,32 @@ func (s *Service) transfer(ctx context.Context, source *engine.Image, target *en
 		if errors.Is(saveErr, context.Canceled) || errors.Is(saveErr, io.ErrClosedPipe) {
 			saveErr = nil
 		}
-		discard(ctx, target, id)
-		return "", cmp.Or(saveErr, err)
+		discard(ctx, target, id, before)
+		return nil, cmp.Or(saveErr, err)
 	}
 
-	loaded, err := target.InspectImage(ctx, id)
-	if err != nil {
-		return "", err
+	if err := target.RefreshImages(ctx); err != nil {
+		return nil, err
 	}
-	if loaded.Fingerprint != source.Fingerprint {
-		discard(ctx, target, id)
-		return "", errors.New("the image that arrived is not the one that was sent")
+	// The archive's own digests prove most copies. A copy that was itself only recognized by its
+	// fingerprint must have that fingerprint on the target too.
+	loaded := first(platformsHeld(target, id), func(held *engine.Image) bool { return image.isFor(formOf(held)) })
+	proven := slices.ContainsFunc(append(s.catalog.copyIDs(image), image.original), func(known string) bool { return sent.derives(id, known) })
+	if loaded == nil || !proven && (source.ID == image.original || loaded.Fingerprint != image.fingerprint) {
+		discard(ctx, target, id, before)
+		return nil, errors.New("the image that arrived is not the one that was sent")
 	}
-	return id, nil
+	s.catalog.link(image.original, id)
+	return loaded, nil
 }
 
 // discard deletes what a failed transfer left on target, lest it be taken for a
-// copy. An image that has a name there is not ours to delete.
-func discard(ctx context.Context, target *engine.Engine, id string) {
+// copy. An image that has a name there, or was there before, is not ours to delete.
+func discard(ctx context.Context, target *engine.Engine, id string, before []*engine.Image) {
 	if id == "" || target.RefreshImages(ctx) != nil {
 		return
 	}
-	if left := heldBy(target, id); left != nil && len(left.Tags) == 0 {
+	if left := heldBy(target, id); left != nil && len(left.Tags) == 0 && !slices.ContainsFunc(before, func(held *engine.Image) bool { return held.ID == id }) {
 		_ = deleteOn(ctx, target, id, nil) // the transfer's error is the one to report
 	}
 }

@@ -6,12 +6,13 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/match"
 	"github.com/shoal-cluster/shoal/internal/prune"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
@@ -21,7 +22,7 @@ import (
 // Prune removes the images that the cluster as a whole does not use. An engine
 // cannot judge that: its tags may be stale, and its image in use elsewhere.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	prunable, err := s.pruneTest(args)
+	prunable, err := s.pruneTest(prune.Without(args, "node!"))
 	if err != nil {
 		return prune.Report{}, err
 	}
@@ -30,25 +31,40 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	sizes := s.ownSizes(ctx, unused)
 	var report prune.Report
 	for _, e := range unused { // newest first, and so children before their parents
-		if e = s.entry(e.Fingerprint); e == nil || !prunable(e) { // it has found a use meanwhile
-			continue
-		}
-		removed, err := s.removeWhole(ctx, e, RemoveOptions{})
-		if errdefs.IsConflict(err) { // the parent of an image that stays
-			removed, err = s.untagAll(ctx, e)
-		} else if err == nil {
-			for _, held := range e.copies {
-				report.SpaceReclaimed += sizes[held.Engine][held.ID]
-			}
-		}
+		removed, err := s.pruneImage(ctx, e, prunable)
 		if err != nil {
 			return report, err
 		}
 		for _, item := range removed {
 			report.Deleted = append(report.Deleted, json.RawMessage(rawjson.Encode(item)))
 		}
+		for _, held := range e.copies {
+			if len(removed) > 0 && heldBy(held.Engine, held.ID) == nil {
+				report.SpaceReclaimed += sizes[held.Engine][held.ID]
+			}
+		}
 	}
-	return report, nil
+	return report, prune.PassedOver(s.engines.All(), args)
+}
+
+// pruneImage removes an image, unless it has found a use since it was listed.
+func (s *Service) pruneImage(ctx context.Context, listed *entry, prunable func(*entry) bool) ([]image.DeleteResponse, error) {
+	choice, end, err := s.chooseInTurn(ctx, listed.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	entries := choice.entries()
+	if len(entries) == 0 || !prunable(entries[0]) {
+		return nil, nil
+	}
+	e := entries[0]
+	needed, pardon := s.doom(e)
+	defer pardon()
+	if needed || len(s.users(e)) > 0 { // a create may have ended since the last look
+		return nil, nil
+	}
+	return s.remove(ctx, removal{records: s.withoutImage(e), images: entries[:1], tags: e.tags})
 }
 
 // pruneTest returns a test for the images that a prune with these filters removes.
@@ -62,8 +78,8 @@ func (s *Service) pruneTest(args filters.Args) (func(*entry) bool, error) {
 	}
 	// The containers of an unread node are unknown, and it would lose a pruned tag too.
 	if unread := s.engines.Unread(s.store); len(unread) > 0 && !danglingOnly {
-		s.log.Warnf("Pruning only untagged images, since containers on %s may use the others", roster.Names(unread))
-		danglingOnly = true
+		return nil, fault.Unavailable("nothing was pruned, since containers on %s may use any image: "+
+			"wait for it, remove it with docker node rm, or prune without --all", roster.Names(unread))
 	}
 	passes, err := s.compileFilters(prune.Without(args, "dangling"))
 	if err != nil {
@@ -74,7 +90,7 @@ func (s *Service) pruneTest(args filters.Args) (func(*entry) bool, error) {
 		return slices.ContainsFunc(held.Tags, func(tag string) bool { return s.beingWritten(held.Engine, tag) })
 	}
 	return func(e *entry) bool {
-		return (!danglingOnly || len(e.tags) == 0) && passes(e) && len(s.users(e)) == 0 && !slices.ContainsFunc(e.copies, fresh)
+		return (!danglingOnly || len(e.tags) == 0 && !e.outvoted) && passes(e) && len(s.users(e)) == 0 && !slices.ContainsFunc(e.copies, fresh)
 	}, nil
 }
 
@@ -110,8 +126,8 @@ func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
 	}
 	measured := map[copyKey]gjson.Result{}
 	for e, report := range reports {
-		for _, image := range report.Get("Images").Array() {
-			measured[copyKey{e, image.Get("Id").Str}] = image
+		for _, listed := range report.Get("Images").Array() {
+			measured[copyKey{e, listed.Get("Id").Str}] = listed
 		}
 	}
 	var summaries []string

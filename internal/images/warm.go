@@ -20,7 +20,9 @@ const (
 // Warm puts an image on engines, with one line of progress for each. It passes
 // over those that are away or could not run it.
 func (s *Service) Warm(ctx context.Context, ref string, engines []*engine.Engine, progress Progress) error {
-	choice, err := s.Choose(ref)
+	keeper := s.NewKeeper()
+	defer keeper.Release()
+	choice, err := keeper.Choose(ref)
 	if err != nil {
 		return err
 	}
@@ -48,11 +50,11 @@ func (s *Service) Warm(ctx context.Context, ref string, engines []*engine.Engine
 	})
 }
 
-func (s *Service) warm(ctx context.Context, choice *Choice, image *engine.Content, e *engine.Engine, progress Progress) error {
+func (s *Service) warm(ctx context.Context, choice *Choice, image *candidate, e *engine.Engine, progress Progress) error {
 	if err := progress(nodeStatus(e, "Waiting")); err != nil {
 		return err
 	}
-	key := transferKey{e.ID, image.Fingerprint}
+	key := transferOf(image.identity, e)
 	done := make(chan error, 1)
 	go func() {
 		_, err := choice.Provide(ctx, e)

@@ -1,10 +1,9 @@
 package images
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -53,19 +52,13 @@ func (s *Service) BeginWrite(e *engine.Engine, refs ...string) *Write {
 func (s *Service) beginBlindWrite(e *engine.Engine) *Write {
 	w := &Write{service: s, engine: e, tags: []string{anyTag}}
 	w.count(+1)
-	corrections := s.correctionsOn(e)
-	corrections.Lock() // waits for those that are under way
-	defer corrections.Unlock()
+	// The corrections that are under way end by their own deadlines.
+	pace.Until(context.Background(), blindWritePoll, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.corrections[e.ID] == 0
+	})
 	return w
-}
-
-func (s *Service) correctionsOn(e *engine.Engine) *sync.RWMutex {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.corrections[e.ID] == nil {
-		s.corrections[e.ID] = new(sync.RWMutex)
-	}
-	return s.corrections[e.ID]
 }
 
 // awaitBlindWrites returns once e's tags can be corrected.
@@ -80,14 +73,17 @@ func (s *Service) awaitBlindWrites(ctx context.Context, e *engine.Engine) error 
 func (w *Write) End() { w.count(-1) }
 
 func (w *Write) count(change int) {
-	s := w.service
+	for _, tag := range w.tags {
+		count(w.service, w.service.writes, nodeTag{w.engine.ID, tag}, change)
+	}
+}
+
+// count changes one of the service's counters, and keeps none that is zero.
+func count[Key comparable](s *Service, counters map[Key]int, key Key, change int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, tag := range w.tags {
-		key := nodeTag{w.engine.ID, tag}
-		if s.writes[key] += change; s.writes[key] == 0 {
-			delete(s.writes, key)
-		}
+	if counters[key] += change; counters[key] == 0 {
+		delete(counters, key)
 	}
 }
 
@@ -105,55 +101,93 @@ func (s *Service) isWriting(e *engine.Engine, tag string) bool {
 // Record makes the tags among refs mean, on every node, what they now mean on
 // the written one. It must return before the client hears of success.
 func (w *Write) Record(ctx context.Context, origin Origin, refs ...string) error {
+	return w.record(ctx, origin, tagsAmong(refs), nil)
+}
+
+// record is Record for tags that may have been pulled, and so have a registry's digest.
+func (w *Write) record(ctx context.Context, origin Origin, tags []string, digests map[string]string) error {
 	ctx = context.WithoutCancel(ctx) // the engine has done it, whether or not the client waits
-	if err := w.engine.RefreshImages(ctx); err != nil {
+	end, err := w.service.turns.take(ctx, tags...)
+	if err != nil {
 		return err
 	}
-	for _, tag := range tagsAmong(refs) {
-		written := heldBy(w.engine, tag)
-		if written == nil {
+	defer end()
+	if err := w.engine.RefreshImages(ctx); err != nil {
+		return w.unrecorded(err)
+	}
+	for _, tag := range tags {
+		written := platformsHeld(w.engine, tag)
+		if len(written) == 0 {
 			// Left unrecorded, a tag that is there would be corrected back to its old image.
 			if _, err := w.engine.InspectImage(ctx, tag); errdefs.IsNotFound(err) {
 				continue
 			}
 			return fault.Unavailable("node %s cannot describe the new %s, so the tag has not moved: try again", w.engine.Name(), tag)
 		}
-		err := w.service.updateRecord(ctx, tag, func(record *store.Tag) {
-			image := w.service.tagged(written, written.ID)
-			image.InRegistry = bool(origin) || slices.Contains(record.Images, withRegistry(image))
-			others := slices.DeleteFunc(record.Images, func(other store.TaggedImage) bool { return other.Platform == image.Platform })
-			record.Images, record.LeftOn = append([]store.TaggedImage{image}, others...), nil
-		})
-		if err != nil {
-			return err
+		if err := w.service.put(ctx, w.service.recordOf(tag, written, origin, digests[tag])); err != nil {
+			return w.unrecorded(err)
 		}
 	}
 	return nil
 }
 
-// tagged describes an image for the store. One that is recorded already keeps its
-// ID: the containerd store gives a new one to each rebuild, changed or not.
-func (s *Service) tagged(image *engine.Image, id string) store.TaggedImage {
-	return store.TaggedImage{
-		Platform:    image.Platform.String(),
-		Fingerprint: image.Fingerprint,
-		ID:          cmp.Or(s.recordedID(image.Fingerprint), id),
+func (w *Write) unrecorded(err error) error {
+	return fmt.Errorf("the image is on node %s, and its tags may or may not have moved: %w", w.engine.Name(), err)
+}
+
+// recordOf returns the record of a name that has just been written on a node. As on one engine,
+// that replaces the image for every platform. Only the other platforms of the very same release
+// stay: those under the same index, or pulled under the same digest.
+func (s *Service) recordOf(name string, written []*engine.Image, origin Origin, digest string) store.Tag {
+	was, _ := s.record(name) // one in doubt is replaced like any other
+	record, publicID := store.Tag{Name: name}, s.idForWritten(written[0].ID)
+	for _, held := range written {
+		image := identityOf(held)
+		image.inRegistry = bool(origin)
+		for _, earlier := range s.meantBy(was) {
+			if earlier.original == held.ID {
+				image.inRegistry, image.copies = image.inRegistry || earlier.inRegistry, earlier.copies
+			}
+		}
+		record.Images = append(record.Images, s.tagged(image, publicID))
 	}
+	for _, earlier := range was.Images {
+		image := s.recordedAs(name, earlier)
+		replaced := slices.ContainsFunc(written, func(held *engine.Image) bool { return image.isFor(formOf(held)) })
+		sameRelease := image.original == written[0].ID || name == digest ||
+			s.catalog.find(image, func(held *engine.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
+		if sameRelease && !replaced {
+			record.Images = append(record.Images, earlier)
+		}
+	}
+	return record
 }
 
-func withRegistry(image store.TaggedImage) store.TaggedImage {
-	image.InRegistry = true
-	return image
+// idForWritten returns the ID that clients are to see for a new image. One that is recorded
+// already keeps its ID: the containerd store gives a new one to each rebuild, changed or not.
+func (s *Service) idForWritten(id string) string {
+	for _, other := range append([]string{id}, s.catalog.relatives(id)...) {
+		if recorded := s.recordedID(other); recorded != "" && s.catalog.covers(other, id) && s.catalog.covers(id, other) {
+			return recorded
+		}
+	}
+	return id
 }
 
-// updateRecord lets change edit a copy of a tag's record, and stores that.
-func (s *Service) updateRecord(ctx context.Context, tag string, change func(*store.Tag)) error {
-	s.recordLocks.Lock(tag)
-	defer func() { _ = s.recordLocks.Unlock(tag) }() // fails only for a key that is not locked
-	record := s.store.Tag(tag)
-	record.Images, record.LeftOn = slices.Clone(record.Images), slices.Clone(record.LeftOn)
-	change(&record)
-	return s.store.PutTag(ctx, record)
+// recordDigest notes what a registry's digest has proved to be in a pull or a push. Without
+// the note other nodes pull for themselves, so a failure is only logged.
+func (s *Service) recordDigest(ctx context.Context, digest string, images []*engine.Image) {
+	if s.store.Format() < 2 || len(images) == 0 {
+		return
+	}
+	end, err := s.turns.take(ctx, digest)
+	if err == nil {
+		defer end()
+		err = s.put(ctx, s.recordOf(digest, images, Registry, digest))
+	}
+	if err != nil {
+		s.log.WithError(err).Warnf("Cannot record %s, so each node that needs it will pull it", digest)
+	}
 }
 
 // tagsAmong leaves out digests, which cannot move, and what the engine will refuse.

@@ -8,9 +8,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
-// Tag says what an image tag means. One with neither Images nor LeftOn is no
+// Tag says what a name of an image means. From format 2 the name can also be a registry's
+// digest, or the ID of an image that was removed. One with neither Images nor LeftOn is no
 // record at all. Its slices are shared: replace them, never edit them.
 type Tag struct {
 	Name string `json:"name"`
@@ -19,6 +21,8 @@ type Tag struct {
 	// LeftOn has the IDs of the nodes that may still have the tag although it
 	// was removed.
 	LeftOn []string `json:"leftOn,omitempty"`
+	// Restored is the At of the last Restoration before the record was written.
+	Restored time.Time `json:"restored,omitzero" format:"2"`
 }
 
 // TaggedImage is the image that a tag means on one platform.
@@ -29,6 +33,20 @@ type TaggedImage struct {
 	ID string `json:"id"`
 	// InRegistry says that it was pulled or pushed under this tag.
 	InRegistry bool `json:"inRegistry,omitempty"`
+	// Digest is its ID on the node where it was written, which tells it from any other build.
+	Digest string `json:"digest,omitempty" format:"2"`
+	// Copies has the other IDs that it got when it was copied between the two image stores.
+	Copies []string `json:"copies,omitempty" format:"2"`
+}
+
+// Equal reports whether two records of an image say the same.
+func (i TaggedImage) Equal(other TaggedImage) bool {
+	return i.Platform == other.Platform && i.InRegistry == other.InRegistry && i.Digest == other.Digest && slices.Equal(i.keys(), other.keys())
+}
+
+// keys returns what the image can be looked up by.
+func (i TaggedImage) keys() []string {
+	return slices.DeleteFunc(append([]string{i.Fingerprint, i.ID, i.Digest}, i.Copies...), func(key string) bool { return key == "" })
 }
 
 // Tag returns the record of a tag, which is empty but for its name if there is none.
@@ -44,20 +62,17 @@ func (s *Store) Tags() (tags []Tag) {
 	return tags
 }
 
-// RemovedTags returns the records of removed tags that nodes may still have.
-func (s *Store) RemovedTags() (tags []Tag) {
-	return slices.DeleteFunc(s.Tags(), func(tag Tag) bool { return len(tag.LeftOn) == 0 })
-}
-
-// TagsOf returns the tags that mean the image with the fingerprint, ordered by name.
-func (s *Store) TagsOf(fingerprint string) (tags []Tag) {
-	s.machine.read(func(st state) { tags = st.Tags.list(maps.Keys(st.Tags.byFingerprint[fingerprint])) })
+// TagsOf returns the records of the images with a fingerprint or an ID, ordered by name.
+func (s *Store) TagsOf(key string) (tags []Tag) {
+	s.machine.read(func(st state) { tags = st.Tags.list(maps.Keys(st.Tags.byKey[key])) })
 	return tags
 }
 
 // PutTag replaces the record of a tag.
 func (s *Store) PutTag(ctx context.Context, tag Tag) error {
-	if was := s.Tag(tag.Name); slices.Equal(was.Images, tag.Images) && slices.Equal(was.LeftOn, tag.LeftOn) {
+	was := s.Tag(tag.Name)
+	if slices.EqualFunc(was.Images, tag.Images, TaggedImage.Equal) && slices.Equal(was.LeftOn, tag.LeftOn) &&
+		(was.Restored.Equal(tag.Restored) || len(tag.Images)+len(tag.LeftOn) == 0) {
 		return nil
 	}
 	if err := s.commit(ctx, command{PutTag: &tag}); err != nil {
@@ -67,18 +82,20 @@ func (s *Store) PutTag(ctx context.Context, tag Tag) error {
 }
 
 type tagTable struct {
-	byName        map[string]Tag
-	byFingerprint map[string]map[string]bool // sets of names
+	byName map[string]Tag
+	byKey  map[string]map[string]bool // sets of names, by fingerprint and by ID
 }
 
 func newTagTable() *tagTable {
-	return &tagTable{byName: map[string]Tag{}, byFingerprint: map[string]map[string]bool{}}
+	return &tagTable{byName: map[string]Tag{}, byKey: map[string]map[string]bool{}}
 }
 
 func (t *tagTable) put(tag Tag) {
 	for _, image := range t.byName[tag.Name].Images {
-		if delete(t.byFingerprint[image.Fingerprint], tag.Name); len(t.byFingerprint[image.Fingerprint]) == 0 {
-			delete(t.byFingerprint, image.Fingerprint)
+		for _, key := range image.keys() {
+			if delete(t.byKey[key], tag.Name); len(t.byKey[key]) == 0 {
+				delete(t.byKey, key)
+			}
 		}
 	}
 	if len(tag.Images)+len(tag.LeftOn) == 0 {
@@ -87,10 +104,12 @@ func (t *tagTable) put(tag Tag) {
 	}
 	t.byName[tag.Name] = tag
 	for _, image := range tag.Images {
-		if t.byFingerprint[image.Fingerprint] == nil {
-			t.byFingerprint[image.Fingerprint] = map[string]bool{}
+		for _, key := range image.keys() {
+			if t.byKey[key] == nil {
+				t.byKey[key] = map[string]bool{}
+			}
+			t.byKey[key][tag.Name] = true
 		}
-		t.byFingerprint[image.Fingerprint][tag.Name] = true
 	}
 }
 
@@ -109,7 +128,7 @@ func (t *tagTable) MarshalJSON() ([]byte, error) {
 
 func (t *tagTable) UnmarshalJSON(data []byte) error {
 	var tags []Tag
-	if err := json.Unmarshal(data, &tags); err != nil {
+	if err := decodeStrictly(data, &tags); err != nil {
 		return err
 	}
 	for _, tag := range tags {

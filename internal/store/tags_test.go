@@ -34,7 +34,7 @@ func TestTagIndexFollowsMovesAndSurvivesASnapshot(t *testing.T) {
 		if diff := cmp.Diff([]Tag{meaning("kept:1", "new"), meaning("moved:1", "new"), removed}, got.list(maps.Keys(got.byName))); diff != "" {
 			t.Errorf("the %s records (-want +got):\n%s", name, diff)
 		}
-		if diff := cmp.Diff(map[string]map[string]bool{"new": {"kept:1": true, "moved:1": true}}, got.byFingerprint); diff != "" {
+		if diff := cmp.Diff(map[string]map[string]bool{"new": {"kept:1": true, "moved:1": true}}, got.byKey); diff != "" {
 			t.Errorf("the %s index (-want +got):\n%s", name, diff)
 		}
 	}

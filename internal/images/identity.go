@@ -1,0 +1,111 @@
+package images
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// identity says which image is meant, for one platform.
+//
+// An engine's ID for an image is a digest, but the two image stores digest different things,
+// and neither tells the other's. So an image is known by the ID of its original, and by those
+// of the copies that a manager has made and checked. A copy that reached a node in another way,
+// such as a pull into the other store, is recognized by its fingerprint.
+type identity struct {
+	original    string
+	copies      []string
+	platform    engine.Platform
+	fingerprint string
+	// inRegistry says that its record has it in the registry of the name that was asked for.
+	inRegistry bool
+	// claim is set for a registry's digest for which there is only the word of some nodes.
+	// Only their own copies are then the image.
+	claim string
+}
+
+// form is what the equal copies of an image have in common.
+type form struct {
+	id, fingerprint, manifest string
+	platform                  engine.Platform
+	containerd                bool
+}
+
+func formOf(image *engine.Image) form {
+	return form{image.ID, image.Fingerprint, image.Manifest, image.Platform, image.Containerd}
+}
+
+func identityOf(image *engine.Image) identity {
+	return identity{original: image.ID, platform: image.Platform, fingerprint: image.Fingerprint}
+}
+
+// isFor reports whether a form is for the identity's platform. Old records and old engines
+// leave out the variant.
+func (i identity) isFor(f form) bool {
+	unstated := i.platform.Variant == "" || f.platform.Variant == ""
+	return i.platform == f.platform || unstated && i.platform.OS == f.platform.OS && i.platform.Architecture == f.platform.Architecture &&
+		(f.platform.Architecture == "arm" || i.fingerprint == f.fingerprint)
+}
+
+// recordedAs returns the identity that a tag's record gives an image.
+func (s *Service) recordedAs(tag string, image store.TaggedImage) identity {
+	return identity{
+		original: s.originalOf(tag, image), copies: image.Copies,
+		platform: parsePlatform(image.Platform), fingerprint: image.Fingerprint, inRegistry: image.InRegistry,
+	}
+}
+
+// originalOf returns the ID under which a recorded image was written. A record of format 1 has
+// only the ID that clients see, which can be that of an earlier build with the same fingerprint.
+// The node that made both has then moved the tag to the later.
+func (s *Service) originalOf(tag string, image store.TaggedImage) string {
+	if image.Digest != "" {
+		return image.Digest
+	}
+	known := s.catalog.has(image.ID)
+	later := s.catalog.named(tag, func(held *engine.Image) bool {
+		return held.Fingerprint == image.Fingerprint && held.ID != image.ID && (!known || held.Containerd && heldBy(held.Engine, image.ID) != nil)
+	})
+	if len(later) == 0 || !known && len(s.engines.Unread(s.store)) > 0 {
+		return image.ID
+	}
+	return slices.MaxFunc(later, originalFirst).ID
+}
+
+// meantBy returns the images of a record. An index in the containerd store is one image, so
+// they include whatever other platforms of it the nodes have.
+func (s *Service) meantBy(record store.Tag) []identity {
+	var meant []identity
+	for _, image := range record.Images {
+		meant = append(meant, s.recordedAs(record.Name, image))
+	}
+	for _, recorded := range meant {
+		for _, other := range s.catalog.named(recorded.original, anyCopy) {
+			if !slices.ContainsFunc(meant, func(i identity) bool { return i.isFor(formOf(other)) }) {
+				sibling := identityOf(other)
+				sibling.inRegistry = recorded.inRegistry
+				meant = append(meant, sibling)
+			}
+		}
+	}
+	return meant
+}
+
+// tagged describes an image for the store, with the ID that clients are to see. Format 1 has
+// room for one ID, and the original's matters more.
+func (s *Service) tagged(image identity, publicID string) store.TaggedImage {
+	tagged := store.TaggedImage{Platform: image.platform.String(), Fingerprint: image.fingerprint, ID: image.original, InRegistry: image.inRegistry}
+	if s.store.Format() >= 2 {
+		tagged.ID, tagged.Digest, tagged.Copies = publicID, image.original, s.catalog.copyIDs(image)
+	}
+	return tagged
+}
+
+// parsePlatform reads what Platform.String wrote.
+func parsePlatform(text string) (p engine.Platform) {
+	p.OS, text, _ = strings.Cut(text, "/")
+	p.Architecture, p.Variant, _ = strings.Cut(text, "/")
+	return p
+}

@@ -1,0 +1,84 @@
+package images
+
+import (
+	"slices"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
+
+// Keeper fixes what names mean for one request, however long that waits and wherever their
+// tags move meanwhile. Until Release its images count as being in use. It is for one goroutine.
+type Keeper struct {
+	service *Service
+	chosen  map[string]*Choice // by reference; changed under Service.mu
+}
+
+// NewKeeper returns a Keeper that keeps nothing yet.
+func (s *Service) NewKeeper() *Keeper { return &Keeper{service: s, chosen: map[string]*Choice{}} }
+
+// Choose is Service.Choose, but gives the images that it first found for ref.
+func (k *Keeper) Choose(ref string) (*Choice, error) {
+	kept := k.chosen[ref]
+	if kept != nil {
+		if choice := kept.located(); len(choice.candidates) > 0 {
+			return choice, nil
+		}
+	}
+	choice, err := k.service.Choose(ref)
+	switch {
+	case err != nil || len(choice.candidates) == 0:
+		return choice, err
+	case kept != nil && !kept.includes(choice.candidates[0].held):
+		return nil, fault.Conflict("the image that %s meant when this request arrived is on no healthy node any more: "+
+			"send the request again to use the present one", ref)
+	}
+	return k.keep(ref, choice), nil
+}
+
+// keep returns the choice without the images that are being deleted.
+func (k *Keeper) keep(ref string, choice *Choice) *Choice {
+	s := k.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	choice.candidates = slices.DeleteFunc(choice.candidates, func(image candidate) bool { return s.doomed[image.held.ID] })
+	if len(choice.candidates) > 0 {
+		k.chosen[ref], s.keepers[k] = new(*choice), true
+	}
+	return choice
+}
+
+// Release ends the request's hold on its images.
+func (k *Keeper) Release() {
+	k.service.mu.Lock()
+	defer k.service.mu.Unlock()
+	delete(k.service.keepers, k)
+}
+
+// doom reports whether a request that is under way needs an image. Unless one does, no new
+// request can choose it until pardon is called. The caller has the image's turn.
+func (s *Service) doom(e *entry) (needed bool, pardon func()) {
+	var samples []*engine.Image
+	for _, id := range e.ids {
+		samples = append(samples, s.catalog.named(id, anyCopy)...)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for k := range s.keepers {
+		for _, choice := range k.chosen {
+			if slices.ContainsFunc(samples, choice.includes) {
+				return true, func() {}
+			}
+		}
+	}
+	for _, id := range e.ids {
+		s.doomed[id] = true
+	}
+	return false, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, id := range e.ids {
+			delete(s.doomed, id)
+		}
+	}
+}
