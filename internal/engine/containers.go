@@ -87,13 +87,17 @@ func (e *Engine) Refresh(ctx context.Context, ids ...string) error {
 	return e.refresh(ctx, ids, inspectPatience)
 }
 
-func (e *Engine) refresh(ctx context.Context, ids []string, patience time.Duration) error {
+func (e *Engine) refresh(ctx context.Context, ids []string, patience time.Duration) (err error) {
 	if len(ids) == 0 {
 		return nil
 	}
 	read := e.beginRead(ids)
 	found := map[string]*Container{}
-	defer e.finishRead(read, found)
+	defer func() {
+		if again := e.finishRead(read, found); err == nil {
+			err = e.refresh(ctx, again, patience)
+		}
+	}()
 
 	// Inspect waits for a change in progress and the list does not, so in this
 	// order both show its outcome.
@@ -125,7 +129,10 @@ func (e *Engine) relistContainers(ctx context.Context, mode relistMode) (err err
 	read := e.beginRead(nil)
 	found := map[string]*Container{}
 	defer func() {
-		if e.finishRead(read, found); err == nil {
+		if again := e.finishRead(read, found); err == nil {
+			err = e.Refresh(ctx, again...)
+		}
+		if err == nil {
 			e.noteListing(read.began)
 		}
 	}()
@@ -278,13 +285,19 @@ func (e *Engine) beginRead(ids []string) *read {
 }
 
 // finishRead applies what was found, where nil stands for a removed container.
-func (e *Engine) finishRead(finished *read, found map[string]*Container) {
+// It returns the containers that must be read again instead.
+func (e *Engine) finishRead(finished *read, found map[string]*Container) (again []string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for id, container := range found {
-		e.apply(finished, id, container)
+		if finished.mayBeOlder(id, e.containers[id], container) {
+			again = append(again, id)
+		} else {
+			e.apply(finished, id, container)
+		}
 	}
 	e.reads.finish(finished)
+	return again
 }
 
 // apply changes the mirror. The caller holds e.mu.
@@ -297,6 +310,9 @@ func (e *Engine) apply(by *read, id string, is *Container) {
 		delete(e.containers, id)
 	} else {
 		e.containers[is.ID] = is
+	}
+	if differ(was, is) {
+		e.reads.noteNews(by, id)
 	}
 	e.counts.add(was, -1)
 	e.counts.add(is, +1)

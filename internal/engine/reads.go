@@ -23,7 +23,9 @@ type read struct {
 	creates string
 	// overtaken holds the containers that a later read has already reported.
 	overtaken map[string]bool
-	done      chan struct{}
+	// crossed holds those that an earlier read has changed since this one began.
+	crossed map[string]bool
+	done    chan struct{}
 }
 
 func (r *reads) now() ticket { return ticket(r.clock.Add(1)) }
