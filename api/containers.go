@@ -24,19 +24,19 @@ func (s *server) onContainer(handle containerHandler) handler {
 		if err != nil {
 			return err
 		}
-		return handle(w, r, container)
+		return restoreNameInError(handle(w, r, container), r, container)
 	}
 }
 
-// pathOn returns the request's path for the container's engine, which knows it
-// by no reference but its name and ID. The name is kept, since errors quote it.
+// pathOn returns the request's path for the container's engine, which gets its ID in
+// place of the client's reference.
 func pathOn(r *http.Request, c *engine.Container) string {
 	const prefix = "/containers/"
-	ref := mux.Vars(r)["name"]
+	ref, id := mux.Vars(r)["name"], c.ID
 	if ref == c.Name {
-		return r.URL.Path
+		id = standInForName(c)
 	}
-	return prefix + c.ID + r.URL.Path[len(prefix)+len(ref):]
+	return prefix + id + r.URL.Path[len(prefix)+len(ref):]
 }
 
 func (s *server) createContainer(w http.ResponseWriter, r *http.Request) error {

@@ -47,7 +47,11 @@ func send(w http.ResponseWriter, r *http.Request, e *engine.Engine, call engine.
 	if call.Body != nil {
 		keepUploading(w)
 	}
-	return e.Do(r.Context(), call)
+	resp, err := e.Do(r.Context(), call)
+	if err == nil {
+		restoreNameInAnswer(resp, r, call.Path)
+	}
+	return resp, err
 }
 
 // keepUploading is for an engine that answers before an upload has ended. The

@@ -179,3 +179,22 @@ func TestAfterARestoreNoNameIsTakenForFreeWhileANodeIsAway(t *testing.T) {
 	c.TakeDown(c.Engines[1])
 	c.Create("-v new:/d")
 }
+
+func TestCallByNameReachesTheContainerThatWasLookedUp(t *testing.T) {
+	t.Parallel()
+	const remove = "DELETE /containers/{name}"
+	c := rig.NewCluster(t, 1)
+	n1 := c.Engines[0]
+	c.Create("--name web")
+	n1.Hang(remove)
+	removed := rig.InBackground(t, func() rig.Answer { return c.Call("DELETE /containers/web") })
+	await.Equal(t, "removals at n1", 1, func() int { return n1.Requests(remove) })
+	c.Call("POST /containers/web/rename?name=old").Is(204)
+	next := c.Run("--name web")
+	n1.Resume()
+
+	removed().Is(204)
+	equal(t, "containers", c.Holdings(), []int{1})
+	c.Inspect("web").Has("Id", next)
+	c.Call("DELETE /containers/web").Refuses(409, `web"`)
+}
