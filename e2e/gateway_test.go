@@ -65,8 +65,9 @@ func TestPublicGatewayBesideAnEngine(t *testing.T) {
 
 	far := d.serve("far", on(other), "-p", "8080:80", "--label=shoal.group=site")
 	equal(t, "the page", page(), "far")
-	contains(t, d.refused("run", "--detach", on(own), "-p", "8080:80", busybox, "true"), "port 8080 is already allocated")
+	contains(t, d.refused("run", "--name=rival", on(own), "-p", "8080:80", busybox, "true"), "port 8080 is already allocated")
 	equal(t, "the page after another service has asked for the port", page(), "far")
+	d.run("rm", "rival")
 	near := d.serve("near", on(own), "-p", "8080:80", "--label=shoal.group=site")
 	equal(t, "the page once a replica on the own engine has the port", page(), "near")
 	d.run("stop", near)

@@ -4,25 +4,30 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/shoal-cluster/shoal/internal/lab"
 )
 
 func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {
 	c := sharedCluster(t)
 	d := c.client(t)
-	parent, err := c.Hub.PrivateDir(d.label) // so no host has it
-	check(t, err)
+	var parent string
 	for i, h := range c.Hosts {
+		var err error
+		parent, err = h.PrivateDir(d.label)
+		check(t, err)
 		script := "echo same >/d/alike; echo " + h.Name + " >/d/differs; mkdir /d/late"
 		if i == 1 {
 			script += "; echo real >/d/late/f; mknod /d/device c 1 3"
 		}
 		d.run("run", "--rm", on(h), "--volume="+parent+":/d", busybox, "sh", "-c", script)
 	}
-	// see returns what three runs read, and on how many nodes. They are kept, so that the nodes take turns.
+	preferring := func(h *lab.Host) string { return "--env=constraint:node==~" + h.Name }
+	// see returns what runs read that each prefer another node, and on how many nodes they ran.
 	see := func(name, file string) (seen []string, nodes int) {
 		var ran []string
-		for range 3 {
-			id := d.run("create", "--volume="+filepath.Join(parent, name)+":/m:ro", busybox, "cat", file)
+		for _, h := range c.Hosts {
+			id := d.run("create", preferring(h), "--volume="+filepath.Join(parent, name)+":/m:ro", busybox, "cat", file)
 			seen, ran = append(seen, d.run("start", "--attach", id)), append(ran, d.nodeOf(id))
 		}
 		return slices.Compact(seen), len(slices.Compact(sorted(ran)))
@@ -33,7 +38,19 @@ func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {
 	seen, _ = see("late", "/m/f")
 	equal(t, "what is in a folder that is empty elsewhere", seen, []string{"real"})
 	_, nodes := see("alike", "/m")
-	equal(t, "spreading over copies", nodes > 1, true)
+	equal(t, "the copies that readers are given", nodes, len(c.Hosts))
+
+	var writers []*session
+	for _, h := range c.Hosts {
+		writers = append(writers, d.start("create", preferring(h), "--volume="+parent+"/alike:/m", busybox, "true"))
+	}
+	var written []string
+	for _, writer := range writers {
+		equal(t, "the status of a writer's create", writer.wait(), 0)
+		written = append(written, d.nodeOf(lines(writer.output())[0]))
+	}
+	equal(t, "the copies that writers are given at once", len(slices.Compact(written)), 1)
+
 	for _, h := range c.Hosts {
 		equal(t, "the file on a named node", d.run("run", "--rm", on(h), "--volume="+parent+"/differs:/m", busybox, "cat", "/m"), h.Name)
 	}

@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
+	"github.com/shoal-cluster/shoal/internal/simengine"
 )
 
 func TestBindMountWithoutAgentsWarnsOfItsNode(t *testing.T) {
@@ -23,4 +26,30 @@ func TestBindMountWithoutAgentsWarnsOfItsNode(t *testing.T) {
 func TestBindMountOnTheOnlyNodeNeedsNoWarning(t *testing.T) {
 	t.Parallel()
 	rig.NewCluster(t, 1).TryCreate("-v /srv/data:/d").Is(201).Has("Warnings", "[]")
+}
+
+func TestBindMountWaitsForTheNodeOfItsFiles(t *testing.T) {
+	t.Parallel()
+	data, scratch := t.TempDir(), t.TempDir()
+	c := rig.NewGossipCluster(t, 0, "--per-node-path", scratch+"/")
+	join := func(name string) *rig.Agent {
+		e := rig.NewEngine(t, simengine.Options{Name: name})
+		// An agent answers for paths only if it sees its engine's folder.
+		e.Distort(simengine.Info, func(info string) string { return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1) })
+		agent := rig.Join(t, c.JoinURL(), e)
+		c.AwaitState(name, "Healthy")
+		return agent
+	}
+	first := join("n1")
+	rig.Check(t, os.WriteFile(filepath.Join(data, "ledger"), nil, 0o600))
+	c.Remove(c.Create("-v %s:/d", data))
+	first.Stop()
+	c.Stop()
+	c.Start()
+	join("n2") // it sees the same folder, but was never compared with n1
+
+	c.TryCreate("-v %s:/d", data).Refuses(503, "path "+data+" is on unhealthy node n1")
+	c.TryCreate("-v %s/new:/d", t.TempDir()).Refuses(503, "may have on n1")
+	c.TryCreate("-v %s:/d -e constraint:node==n2", data).Is(201)
+	c.TryCreate("-v %s/new:/d", scratch).Is(201)
 }

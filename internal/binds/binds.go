@@ -88,7 +88,7 @@ const (
 	Own Access = iota
 	// Read needs the files that the path's other containers have, or a copy of them.
 	Read
-	// Write needs those very files, since a copy would no longer be one.
+	// Write needs them too. If it is given a copy, that copy is the one that counts from then on.
 	Write
 )
 
@@ -102,9 +102,9 @@ type Use struct {
 func (u Use) detail() hostpath.Detail {
 	switch u.Access {
 	case Read:
-		return hostpath.Contents
+		return hostpath.Outline
 	case Write:
-		return hostpath.Identity
+		return hostpath.Contents
 	}
 	return hostpath.Existence
 }
@@ -143,4 +143,9 @@ func (f *Finder) writers(name string) []*engine.Container {
 		}
 		return true
 	})
+}
+
+// unfinished returns the nodes of those containers that run, or have yet to.
+func unfinished(containers []*engine.Container) []*engine.Engine {
+	return roster.Of(slices.DeleteFunc(containers, func(c *engine.Container) bool { return c.State.Ended() }))
 }

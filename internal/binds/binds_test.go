@@ -198,13 +198,14 @@ func TestCopyThatChangesIsLeftOutUntilAllHave(t *testing.T) {
 	f.expect(reader, "cab", "cab")
 }
 
-func TestWritersKeepToOneCopyAndReadersSeeWhatTheyWrote(t *testing.T) {
+func TestWhatAWriterLeavesIsSeenByAllWhoFollow(t *testing.T) {
 	f := newFleet(t)
 	f.write("abc", "/data/sub/f", "seed")
-	f.expect(writer, "bac", "bbb")
+	f.expect(writer, "cab", "cab")
 	f.expect(reader, "ac", "ac")
 	f.write("b", "/data/sub/f", "more")
 	f.expect(reader, "ac", "bb")
+	f.expect(writer, "ac", "bb")
 	f.expect(binds.Use{Path: "/data/sub", Access: binds.Read}, "a", "b")
 }
 
@@ -284,7 +285,9 @@ func TestDuringAnUpgradeAPathKeepsToOneNodeAndIsRecordedAfter(t *testing.T) {
 
 func TestFirstUsersAgreeOnOneNode(t *testing.T) {
 	f := newFleet(t)
-	f.write("abc", "/data/f", "seed")
+	for _, node := range []string{"a", "b", "c"} {
+		f.write(node, "/data/f", node)
+	}
 	got := make([]string, 30)
 	var creates sync.WaitGroup
 	for i := range got {

@@ -5,6 +5,7 @@ import (
 	"path"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/hostpath"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
@@ -47,8 +48,11 @@ func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *engine.E
 	home := f.Engines.ByID(record.NodeID)
 	atHome := s.states[home]
 	differs := atHome.Known && !alike(atHome, state, true)
-	if !record.Filled && !record.Written { // the home was empty, so only files or a writer are worth a new record
-		differs = mayHoldFiles(state) || use.Access == Write
+	switch {
+	case use.Access == Write:
+		differs = !alike(state, atHome, false) && !alike(state, hostpath.State{ID: record.ID}, false)
+	case !record.Filled && !record.Written: // the home was empty, so only files are worth a new record
+		differs = mayHoldFiles(state)
 	}
 	if home == nil || atHome.Missing > 0 || home != e && differs {
 		record = store.HostPath{Path: use.Path, NodeID: e.ID, Digest: state.Digest}

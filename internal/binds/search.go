@@ -72,7 +72,7 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check ti
 	// Creates that race for the same paths record them in the same order, so one wins them all.
 	slices.SortFunc(s.parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
 	for _, p := range s.parts {
-		ties = append(ties, p.ties()...)
+		ties = slices.Concat(ties, p.ties(), f.writerTies(p))
 	}
 	return ties, tie.Tie{Subject: "paths", Settle: s.check}, nil
 }
@@ -116,6 +116,22 @@ func (p part) ties() []tie.Tie {
 		return []tie.Tie{t}
 	}
 	return []tie.Tie{t, {Subject: "parent of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return p.nearest }}}
+}
+
+// writerTies keep a path's writers together where there are several copies to choose from.
+// They prefer the copy that is recorded, since taking another is a write to the store.
+func (f *Finder) writerTies(p part) []tie.Tie {
+	if p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes) {
+		return nil
+	}
+	home := common(p.nodes, []*engine.Engine{f.Engines.ByID(f.record(p.Path).NodeID)})
+	return []tie.Tie{
+		{
+			Subject: "the copy of " + p.Path + " that is being written to", Strength: tie.Alike, WayOut: "mount it read-only",
+			Nodes: func() []*engine.Engine { return common(p.nodes, unfinished(f.writers(p.Path))) },
+		},
+		{Subject: "the recorded copy of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return home }},
+	}
 }
 
 // otherCopies returns the nodes that are ruled out though they have files at the path.

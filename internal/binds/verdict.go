@@ -34,17 +34,18 @@ func (f *Finder) judge(use Use, s *survey, record store.HostPath) (verdict, erro
 	if use.Access == Own {
 		return f.byExistence(use.Path, s), nil
 	}
-	// A copy is as good as the original only while nobody can write to either.
-	copies := use.Access == Read && !slices.ContainsFunc(f.writers(use.Path), func(c *engine.Container) bool { return !c.State.Ended() })
+	home := f.Engines.ByID(record.NodeID)
+	// A copy is as good as the original only if no write would be missed by a container that has yet to finish.
+	copies := len(unfinished(f.writers(use.Path))) == 0 &&
+		(use.Access == Read || !slices.Contains(unfinished(f.Containers.UsingPath(use.Path)), home))
 	recorded := hostpath.State{ID: record.ID, Digest: record.Digest}
 	if nodes := s.where(func(state hostpath.State) bool { return alike(state, recorded, copies) }); len(nodes) > 0 {
 		return verdict{nodes: nodes}, nil
 	}
 
-	home := f.Engines.ByID(record.NodeID)
 	atHome := s.states[home]
 	// For readers that were last given an empty folder, any empty folder is a copy.
-	readsEmpty := home != nil && copies && !record.Filled && !record.Written
+	readsEmpty := home != nil && use.Access == Read && copies && !record.Filled && !record.Written
 	if home != nil && (mayHoldFiles(atHome) || !atHome.Known && !readsEmpty) {
 		return verdict{nodes: s.withAlike([]*engine.Engine{home}, copies)}, nil
 	}

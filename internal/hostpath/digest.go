@@ -79,10 +79,10 @@ func holdsOnlyFolders(dir string) bool {
 }
 
 // digest returns zero for what cannot be compared, such as a socket or a large file.
-func digest(ctx context.Context, root string, info fs.FileInfo) uint64 {
+func digest(ctx context.Context, root string, info fs.FileInfo, detail Detail) uint64 {
 	sum := sha256.New()
 	err := hashContents(ctx, sum, root, info)
-	if errors.Is(err, errTooLarge) && info.IsDir() {
+	if errors.Is(err, errTooLarge) && info.IsDir() && detail == Outline {
 		err = hashOutline(ctx, sum, root)
 	}
 	if err != nil {

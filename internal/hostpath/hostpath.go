@@ -20,8 +20,8 @@ type Detail int
 // The levels of detail.
 const (
 	Existence Detail = iota // fills Known and Missing
-	Identity                // fills all but Digest
-	Contents
+	Contents                // fills the rest, but gives a large tree no digest
+	Outline                 // gives a large tree a digest of the names and sizes in its top levels
 )
 
 // State is what is at a path. Agents of the first release give only Known and Missing.
@@ -61,8 +61,8 @@ func Describe(ctx context.Context, name string, detail Detail) State {
 	}
 	state.ID, state.Network = identify(name, info)
 	state.Empty = info.IsDir() && holdsOnlyFolders(name)
-	if detail == Contents && !state.Empty && !state.Network {
-		state.Digest = digest(ctx, name, info)
+	if !state.Empty && !state.Network {
+		state.Digest = digest(ctx, name, info, detail)
 	}
 	return state
 }

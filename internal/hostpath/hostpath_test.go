@@ -45,7 +45,7 @@ func TestDigestsTellTreesApart(t *testing.T) {
 		for size, want := range map[int64]bool{10: tc.smallAlike, smallBytes + 1: tc.largeAlike} {
 			original, changed := tree(t, size), tree(t, size)
 			must(t, tc.change(changed))
-			a, b := Describe(t.Context(), original, Contents), Describe(t.Context(), changed, Contents)
+			a, b := Describe(t.Context(), original, Outline), Describe(t.Context(), changed, Outline)
 			if a.Digest == 0 || (a.Digest == b.Digest) != want {
 				t.Errorf("with %s beside a file of %d bytes the digests are %x and %x, want alike: %t", name, size, a.Digest, b.Digest, want)
 			}
@@ -58,9 +58,10 @@ func TestWhatCannotBeReadHasNoDigest(t *testing.T) {
 	late, cancel := context.WithCancel(t.Context())
 	cancel()
 	for name, state := range map[string]State{
-		"a large file":       Describe(t.Context(), filepath.Join(root, "bulk"), Contents),
-		"a device":           Describe(t.Context(), os.DevNull, Contents),
-		"a tree, if delayed": Describe(late, root, Contents),
+		"a large file":       Describe(t.Context(), filepath.Join(root, "bulk"), Outline),
+		"a large tree":       Describe(t.Context(), root, Contents),
+		"a device":           Describe(t.Context(), os.DevNull, Outline),
+		"a tree, if delayed": Describe(late, root, Outline),
 	} {
 		if !state.Exists() || state.Empty || state.Digest != 0 {
 			t.Errorf("%s is %+v", name, state)
