@@ -22,6 +22,7 @@ type facts struct {
 	Ward     store.Ward
 	Leftover store.Leftover
 	Grant    store.Grant
+	HostPath store.HostPath
 }
 
 func factsOf(name string, format int) facts {
@@ -47,6 +48,8 @@ func factsOf(name string, format int) facts {
 	}
 	if format >= 2 {
 		f.Ward.Since, f.Ward.Installation = moment, "e1"
+		f.Tag.Restored, f.Tag.Images[0].Digest, f.Tag.Images[0].Copies = moment, "sha256:02", []string{"sha256:03"}
+		f.HostPath = store.HostPath{Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, ID: 1<<63 + 1, Digest: 2}
 	}
 	return f
 }
@@ -70,7 +73,7 @@ func writeFacts(t *testing.T, s *store.Store, name string) {
 		s.ChangeWards(ctx, dropped),
 		s.ChangeWards(ctx, store.WardChange{Put: &f.Ward, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}),
 		s.PutGrant(ctx, f.Grant), s.PutGrant(ctx, revoked), s.RevokeGrant(ctx, revoked),
-		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}),
+		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}), s.PutHostPath(ctx, f.HostPath),
 		// These three replace what an earlier set has written.
 		s.NameManager(ctx, s.ID(), name+"-manager"), s.PutFabric(ctx, fabricOf(name)), s.PutRotation(ctx, name),
 	))
@@ -85,6 +88,7 @@ func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 		got.Node, _ = s.Node(want.Node.ID)
 		got.Ward, _ = s.Ward(name)
 		got.Grant, _ = s.Grant(name)
+		got.HostPath, _ = s.HostPath("/srv/" + name)
 		for _, leftover := range s.Leftovers() {
 			if leftover.SwarmID == name {
 				got.Leftover = leftover
