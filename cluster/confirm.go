@@ -14,7 +14,9 @@ import (
 // room, it removes the container instead.
 func (c *Cluster) confirm(ctx context.Context, claim *claim, job *creation, id string) (warnings []string, err error) {
 	e := claim.engine()
-	if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.ward != nil {
+	if made := e.Container(id); made != nil && job.image.Missed(ctx, made) {
+		err = fault.Also(fault.Conflict("image %s was changed on node %s while the container was being made: try again", job.spec.Image, e.Name()), errStaleView)
+	} else if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.ward != nil {
 		job.ward.Image = job.image.UsedOn(e)
 		if made := e.Container(id); made == nil {
 			err = fault.Unavailable("node %s stopped answering, so container %s could not be recorded for rescheduling", e.Name(), claim.name)

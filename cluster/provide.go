@@ -17,11 +17,7 @@ func (c *Cluster) provide(ctx context.Context, e *engine.Engine, job *creation) 
 	if err := c.provideImages(ctx, e, job); err != nil {
 		return err
 	}
-	if err := tie.Settle(ctx, job.ties, e); err != nil || len(job.ties) == 0 {
-		return err
-	}
-	// Settling can take long, and a build on e may have moved a tag meanwhile.
-	return c.provideImages(ctx, e, job)
+	return tie.Settle(ctx, job.ties, e)
 }
 
 // provideImages brings the container's image to e, and those that it mounts.

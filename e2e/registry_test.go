@@ -100,6 +100,7 @@ func TestImagePulledIntoTheContainerdStore(t *testing.T) {
 	// It shares a layer with the busybox that was loaded there, which can spoil its archive.
 	equal(t, "the mark where it is pulled", d.run("run", "--rm", "--network=none", on(containerd), image), d.label)
 	id := d.imageID(image)
+	contains(t, d.direct(classic).pipe(strings.NewReader(d.try("save", image).Stdout), "load").Stdout, "Loaded image: "+image)
 	equal(t, "the mark by digest", d.run("run", "--rm", "--network=none", on(c.Hosts[0]), pinned), d.label)
 	equal(t, "the mark by tag", d.run("run", "--rm", "--network=none", on(classic), image), d.label)
 	equal(t, "the IDs listed", d.run("images", "--quiet", "--no-trunc", image), id)

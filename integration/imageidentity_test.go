@@ -138,6 +138,16 @@ func TestWaitingCreateKeepsItsImage(t *testing.T) {
 	c.Call("POST /images/prune").Is(200).Has("ImagesDeleted.#.Deleted", `["`+first+`"]`)
 }
 
+func TestTagMovedOnTheNodeDuringACreateDoesNotChangeItsImage(t *testing.T) {
+	c := newImageCluster(t, []string{"other"})
+	e, id := c.Engines[0], c.release("app")
+	created := c.stalledCreate(e, "POST /containers/create", e, "app")
+	e.Direct().Call("POST /images/other/tag?repo=app").Is(201)
+	e.Resume()
+	e.Direct().Inspect(created().Is(201).Get("Id")).Has("Image", id)
+	equal(t, "containers", c.Holdings(), []int{1})
+}
+
 func TestEngineThatFailsLeavesTheTagsAsTheyWere(t *testing.T) {
 	c := newImageCluster(t, []string{"base"})
 	c.tag("base", "second")

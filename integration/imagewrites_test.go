@@ -20,6 +20,7 @@ func (c *imageCluster) buildsFrom(tag string) {
 		e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 			isBuild := strings.HasSuffix(r.URL.Path, "/build")
 			if isBuild {
+				_, _ = io.Copy(io.Discard, r.Body)
 				_, _ = fmt.Fprintf(w, `{"node":%q,"from":%q}`+"\n", e.Name(), e.Images()[tag])
 			}
 			return isBuild

@@ -123,9 +123,12 @@ func (c *catalog) copyIDs(image identity) []string {
 
 // is reports whether a copy is the image that is meant.
 func (c *catalog) is(held *engine.Image, image identity) bool {
+	if image.claim != "" {
+		return image.isFor(formOf(held)) && slices.Contains(held.Digests, image.claim)
+	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.fits(formOf(held), image) && (image.claim == "" || slices.Contains(held.Digests, image.claim))
+	return c.fits(formOf(held), image)
 }
 
 func (c *catalog) fits(f form, image identity) bool {

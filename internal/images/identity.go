@@ -22,7 +22,7 @@ type identity struct {
 	// inRegistry says that its record has it in the registry of the name that was asked for.
 	inRegistry bool
 	// claim is set for a registry's digest for which there is only the word of some nodes.
-	// Only their own copies are then the image.
+	// On each node the image is then whatever that node has pulled by the digest.
 	claim string
 }
 

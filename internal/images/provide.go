@@ -50,6 +50,17 @@ func (c *Choice) satisfiedOn(e *engine.Engine) bool {
 	return image == nil || slices.ContainsFunc(own, func(held *engine.Image) bool { return image.isFor(formOf(held)) })
 }
 
+// Missed reports whether a new container has got another image than the chosen one. Its node
+// can move a tag at any moment before it makes the container.
+func (c *Choice) Missed(ctx context.Context, made *engine.Container) bool {
+	e := made.Engine
+	if slices.ContainsFunc(platformsHeld(e, made.ImageID), c.includes) {
+		return false
+	}
+	_ = e.RefreshImages(ctx) // the mirror is all that there is to go by
+	return !slices.ContainsFunc(platformsHeld(e, made.ImageID), c.includes)
+}
+
 // correction says when a node's tag may be overwritten.
 type correction bool
 

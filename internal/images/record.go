@@ -26,7 +26,12 @@ func (s *Service) record(name string) (store.Tag, error) {
 	if len(record.Images) == 0 { // it was removed then, and may have been made again since
 		return store.Tag{Name: name}, nil
 	}
-	if unread := s.engines.Unread(s.store); len(unread) > 0 {
+	// A saved view of a node can be as old as the backup.
+	unread := slices.DeleteFunc(s.engines.All(), func(e *engine.Engine) bool {
+		_, belongs := s.store.Node(e.ID)
+		return !belongs || e.WasRead()
+	})
+	if len(unread) > 0 {
 		return record, fault.Unavailable("the cluster was restored from a backup, and %s may have a newer %s: "+
 			"wait for it, remove it with docker node rm, or pull, build or tag the image again", roster.Names(unread), name)
 	}

@@ -31,9 +31,6 @@ func (s *Service) repull(ctx context.Context, wanted name, image identity, targe
 		query := url.Values{"fromImage": {digest}, "platform": {image.platform.String()}}
 		err := s.pullOn(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, digest, moved)
 		if err == nil {
-			if image.claim != "" { // the registry has the last word
-				return first(platformsHeld(target, digest), func(held *engine.Image) bool { return image.isFor(formOf(held)) })
-			}
 			if pulled := s.copyOn(target, image); pulled != nil {
 				return pulled
 			}

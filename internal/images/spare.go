@@ -27,6 +27,9 @@ func (c *Choice) UsedOn(e *engine.Engine) string {
 	if image == nil {
 		return ""
 	}
+	if own := c.service.copyOn(e, image.identity); own != nil && image.claim != "" {
+		return c.service.Key(own)
+	}
 	return c.service.Key(image.held)
 }
 
