@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -43,6 +44,7 @@ type Store struct {
 	replica    *replica
 	leadership *leadership
 	reports    reports
+	logged     atomic.Pointer[nodeTable] // see unappliedNodes
 	enlisting  sync.Mutex // orders the adding of managers with a rise of the format
 
 	mu     sync.Mutex // guards closed, and orders it with additions to calls
@@ -72,11 +74,16 @@ func open(ctx context.Context, dir, serverID string, peering Peering, log logrus
 	if peering.Join {
 		founder = nil
 	}
-	db, _, err := openFolder(dir, founder)
+	db, found, err := openFolder(dir, founder)
 	if err != nil {
 		return nil, err
 	}
-	return start(ctx, dir, db, config, peering, log)
+	s, err := start(ctx, dir, db, config, peering, log)
+	if err != nil {
+		return nil, err
+	}
+	s.logged.Store(found.machine.state.Nodes)
+	return s, nil
 }
 
 // start runs a store on db, which it takes over.
