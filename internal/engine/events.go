@@ -39,6 +39,9 @@ type Event struct {
 	Raw string
 	// Received is when it arrived, on our clock.
 	Received time.Time
+	// MadeUp is set if it stands in for an event that was lost. It repeats what the mirror
+	// shows, and says nothing of when or why that came about.
+	MadeUp bool
 
 	arrival ticket
 }

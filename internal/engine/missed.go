@@ -61,8 +61,10 @@ func (o outline) after(event *Event) (outline, bool) {
 		o.name = name
 	case events.ActionStart, events.ActionDie:
 		o.running, o.paused, o.health, o.run = action == events.ActionStart, false, "", max(o.run, event.TimeNano)
-	case events.ActionPause, events.ActionUnPause:
-		o.paused = action == events.ActionPause
+	case events.ActionPause:
+		o.paused, o.health = true, container.Unhealthy // an engine sends no event for that
+	case events.ActionUnPause:
+		o.paused = false
 	default:
 		health, isHealth := strings.CutPrefix(string(action), healthPrefix)
 		if o.health = health; !isHealth {
@@ -89,6 +91,7 @@ func (o outline) stepsTo(is outline) (steps []events.Action) {
 		steps = append(steps, events.ActionDie)
 	case is.paused && !o.paused:
 		steps = append(steps, events.ActionPause)
+		o.health = container.Unhealthy
 	case is.running && !is.paused && o.paused:
 		steps = append(steps, events.ActionUnPause)
 	}
@@ -124,8 +127,10 @@ func (e *Engine) discrepancyOf(id string, shown *Container) discrepancy {
 	return discrepancy{told: outlineOf(shown), last: shown}
 }
 
+// keepIfUntold also keeps what was told of a container that could not be inspected, as the
+// mirror lacks the start of its latest run.
 func (e *Engine) keepIfUntold(id string, d discrepancy) {
-	if len(d.told.stepsTo(outlineOf(e.containers[id]))) == 0 {
+	if c := e.containers[id]; len(d.told.stepsTo(outlineOf(c))) == 0 && (c == nil || c.Inspected()) {
 		delete(e.untold, id)
 	} else {
 		e.untold[id] = d
@@ -221,7 +226,7 @@ func (e *Engine) madeUpEvent(id string, action events.Action, d discrepancy) *Ev
 	if now.Before(e.eventsSince) {
 		now = e.eventsSince
 	}
-	event := &Event{Received: time.Now(), Message: events.Message{
+	event := &Event{Received: time.Now(), MadeUp: true, Message: events.Message{
 		Type: events.ContainerEventType, Action: action, Actor: events.Actor{ID: id, Attributes: attributes},
 		Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano(),
 	}}

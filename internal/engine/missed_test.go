@@ -110,3 +110,33 @@ func TestNoEventIsMadeUpFromAMirrorThatIsBehind(t *testing.T) {
 		expect(t, "events", r.owner.eventNames(), []string{"create web", "start web", "die web", "create other"})
 	})
 }
+
+func TestNoEventIsMadeUpForTheHealthOfAPausedContainer(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.create("web")
+		r.act("web", "start")
+		must(t, r.sim.SetHealth("web", "healthy"))
+		for _, action := range []string{"pause", "unpause"} {
+			settle()
+			r.act("web", action)
+			advance(2 * relistEvery)
+		}
+		expect(t, "events", r.owner.eventNames(), []string{"create web", "start web", "health_status: healthy web", "pause web", "unpause web"})
+	})
+}
+
+func TestStartIsNotToldAgainAfterASlowInspect(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.create("web")
+		settle()
+		release := r.wire.holdNext(inspectPath)
+		r.act("web", "start")
+		advance(time.Second)
+		releaseRetry := r.wire.holdNext(inspectPath)
+		advance(5 * time.Second)
+		release()
+		releaseRetry()
+		advance(2 * relistEvery)
+		expect(t, "events", r.owner.eventNames(), []string{"create web", "start web"})
+	})
+}

@@ -138,6 +138,9 @@ func (e *Engine) pauseContainer(c *call, b *box) error {
 		return refuse(http.StatusConflict, "Container %s is already paused", b.id)
 	}
 	b.state = container.StatePaused
+	if b.health != "" { // as a real engine does, with no event
+		b.health = container.Unhealthy
+	}
 	e.emitContainer(b, events.ActionPause, nil)
 	return c.replyEmpty(http.StatusNoContent)
 }
