@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,8 +12,10 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/spec"
 )
 
@@ -80,10 +83,11 @@ func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
 	if original != nil {
 		return errDuplicate(original)
 	}
-	for _, other := range alike {
-		if !other.engine.Present() || !isSameEngine(ctx, m.engine, other.engine) {
-			continue
-		}
+	same, err := sameEngine(ctx, m.engine, slices.DeleteFunc(alike, func(other *member) bool { return !other.engine.Present() }))
+	if err != nil {
+		return err
+	}
+	for _, other := range same {
 		if !precedes(m.engine.Name(), other.engine.Name()) {
 			table.turnAway(m, other)
 			return errDuplicate(other)
@@ -107,20 +111,33 @@ func errDuplicate(original *member) error {
 		cmp.Or(status.Name, status.Addr)), engine.ErrDuplicate)
 }
 
-// isSameEngine makes an empty volume through one engine, and looks for it through the other.
-// Nothing that can only be read tells one engine from a clone of its running machine.
-func isSameEngine(ctx context.Context, a, b *engine.Engine) bool {
+// sameEngine returns those of the others that lead to e's engine. It makes an empty volume through
+// e, and looks for it through each of them: nothing that can only be read tells one engine from a
+// clone of its running machine. If e does not answer, it fails, so that e is tried again.
+func sameEngine(ctx context.Context, e *engine.Engine, others []*member) ([]*member, error) {
+	if len(others) == 0 {
+		return nil, nil
+	}
 	name, secret := spec.RandomID(), rand.Text() // a name like an anonymous volume's is not recorded in the store
-	call := func(e *engine.Engine, call engine.Call) (seen bool) {
+	call := func(e *engine.Engine, call engine.Call) (seen bool, err error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 		defer cancel()
 		volume, err := engine.Decode[struct{ Labels map[string]string }](ctx, e, call)
-		return err == nil && volume.Labels[probeLabel] == secret
+		return err == nil && volume.Labels[probeLabel] == secret, err
 	}
 	request := rawjson.Encode(struct {
 		Name   string
 		Labels map[string]string
 	}{name, map[string]string{probeLabel: secret}})
-	defer call(a, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name})
-	return call(a, engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)) && call(b, engine.Call{Path: "/volumes/" + name})
+	defer func() { _, _ = call(e, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name}) }() // or else a prune takes it
+	if _, err := call(e, engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)); err != nil && !engine.Refused(err) {
+		return nil, errors.New("cannot check that it has not joined twice, as it does not answer when asked to make a volume")
+	}
+	same, _ := fanout.Map(others, roster.Concurrency, func(other *member) (*member, error) {
+		if seen, _ := call(other.engine, engine.Call{Path: "/volumes/" + name}); seen {
+			return other, nil
+		}
+		return nil, nil // one that is down is identified again when it returns
+	})
+	return slices.DeleteFunc(same, func(other *member) bool { return other == nil }), nil
 }

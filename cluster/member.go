@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/discovery"
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/eventlog"
 	"github.com/shoal-cluster/shoal/internal/label"
@@ -34,6 +35,8 @@ type member struct {
 	warnedOfTwin bool
 	// returning is set for a node that has belonged before its present connection.
 	returning atomic.Bool
+	// newcomer is set for a node that this process has admitted.
+	newcomer atomic.Bool
 	// guessedName is set while its name is not from the store.
 	guessedName atomic.Bool
 
@@ -45,7 +48,8 @@ func (m *member) Name(ctx context.Context, hostname string) (string, error) {
 	wish := cmp.Or(unfitForName.ReplaceAllString(hostname[:min(len(hostname), maxNameLength)], "-"), "node")
 	status := m.engine.Status()
 	if _, known := m.cluster.config.Store.Node(m.engine.ID); !known && m.cluster.config.Store.Term() != nil {
-		m.cluster.sight.setBlank(m.engine, false) // a node that joins just now has none of the cluster's names
+		m.newcomer.Store(true)
+		m.cluster.sight.setBlank(m.engine, false) // it has none of the cluster's names
 	}
 	recorded, err := m.cluster.config.Store.RegisterNode(ctx, store.Node{ID: m.engine.ID, Name: wish, Addr: status.Addr})
 	if errors.Is(err, store.ErrNotPrimary) {
@@ -127,10 +131,15 @@ func (m *member) saveStatus(was, is *engine.Status) {
 	switch {
 	case errors.Is(is.Err, engine.ErrStopped):
 		m.view.Close()
-	case was.State == engine.Pending && is.State != engine.Pending:
+	case was.State != engine.Pending:
+	// A newcomer that cannot be read has none of the cluster's names, after a restart as before.
+	case is.State != engine.Pending, is.Err != nil && m.newcomer.Load():
 		m.cluster.sight.setBlank(m.engine, false)
 		m.view.Begin()
-	case was.State != is.State || !reflect.DeepEqual(was.Info, is.Info):
+	case errors.Is(is.Err, agent.ErrNotDocker): // an earlier release may have admitted it
+		m.cluster.sight.setBlank(m.engine, false)
+	}
+	if was.State != is.State || !reflect.DeepEqual(was.Info, is.Info) {
 		m.view.Record(engine.Snapshot{Info: &is.Info})
 	}
 }
@@ -166,7 +175,8 @@ func (m *member) ResourcesChanged(kind engine.Kind, was, is []*engine.Resource) 
 }
 
 func (m *member) Event(event *engine.Event) {
-	if m.cluster.witness.Hear(m.engine, event) {
+	// The witness would take a container that was lost with its engine for one that a user has removed.
+	if !event.MadeUp && m.cluster.witness.Hear(m.engine, event) {
 		m.cluster.wakeWarden()
 	}
 	if m.cluster.networks.Absorb(event) {

@@ -64,7 +64,7 @@ func (c *Cluster) restoreViews(ctx context.Context) {
 	}
 	c.sight.saved.KeepOnly(belonging)
 	for _, m := range c.members {
-		if m.engine.Status().State == engine.Pending {
+		if m.engine.Status().State == engine.Pending && !m.newcomer.Load() {
 			m.view.Restore()
 		}
 	}
@@ -81,7 +81,9 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	if c.config.Managers == nil || !c.sight.restored.Load() || !shared.Accompanied() || shared.Format() < 2 {
 		return
 	}
-	away := slices.DeleteFunc(c.engines.All(), func(e *engine.Engine) bool { return e.Healthy() || e.Loading() })
+	away := slices.DeleteFunc(c.engines.All(), func(e *engine.Engine) bool {
+		return e.Healthy() || e.Loading() || e.Status().Err == nil // one that has not failed is about to be read
+	})
 	if len(away) == 0 {
 		return
 	}

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
 	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/simengine"
 )
 
 const neverSeen = "has never seen what is on node n1"
@@ -167,4 +169,74 @@ func TestManagersDoNotInterruptEachOthersReadingOfASlowNode(t *testing.T) {
 	if begun := n1.Requests("GET /images/json") - listings; begun > len(c.Managers()) {
 		t.Errorf("%d managers began %d readings", len(c.Managers()), begun)
 	}
+}
+
+func TestManagerThatStartsWithoutAQuorumKnowsItsDownNodes(t *testing.T) {
+	t.Parallel()
+	c := rig.NewManagedCluster(t, 3, 2)
+	first, others := c.Roles()
+	first.Run("--name db -e constraint:node==n1")
+	c.Agents[0].Stop()
+	for _, m := range append(others, first) {
+		m.Stop()
+	}
+	// A power cut leaves no snapshot, and the log is applied only once there is a primary.
+	rig.Check(t, os.RemoveAll(filepath.Join(first.Dir, "store", "snapshots")))
+	loseViews(t, others[0])
+	first.Start()
+
+	equal(t, "the containers", first.Names(), "db")
+	first.Call("DELETE /containers/db?force=1").Refuses(503, "n1")
+	others[0].Start()
+	await.Equal(t, "the containers that the second counts", "1", func() string { return others[0].Call("GET /info").Get("Containers") })
+	c.Primary().TryCreate("--name db").Refuses(409, "already in use", "n1")
+}
+
+func TestManagerThatCannotReachANodeHasItsViewFromTheOthers(t *testing.T) {
+	t.Parallel()
+	c := rig.NewManagedCluster(t, 3, 1)
+	primary, replicas := c.Roles()
+	cutOff := replicas[0]
+	cutOff.Stop()
+	primary.Run("--name db")
+	c.Engines[0].Hang("GET /version") // only a new connection asks that
+	defer c.Engines[0].Resume()
+	cutOff.Start()
+	await.Equal(t, "the containers that it counts", "1", func() string { return cutOff.Call("GET /info").Get("Containers") })
+}
+
+func TestNodeThatWasNeverReadHoldsUpNoName(t *testing.T) {
+	t.Parallel()
+	engines := rig.NewEngines(t, 3, simengine.Options{})
+	engines[1].StopListening()
+	engines[2].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		broken := strings.HasSuffix(r.URL.Path, "/volumes")
+		if broken {
+			http.Error(w, "the volume store is broken", http.StatusInternalServerError)
+		}
+		return broken
+	})
+	m := rig.NewManager(t, rig.NodesURL(engines...))
+	for _, name := range []string{"before", "after"} {
+		m.Start()
+		m.Create("--name %s", name)
+		m.Call("GET /containers/unknown/json").Is(404)
+		equal(t, "a search", m.Names("name="+name), name)
+		m.Stop()
+	}
+}
+
+func TestContainerLostWithItsEngineIsNotTakenForRemoved(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2, "--reschedule-grace", "1h"))
+	c.Run(movable + "--name web -m 6g -e constraint:node==~n1")
+	c.Run("--name filler -m 6g -e constraint:node==n2")
+	updateNode(c.Client, "n1", "pause", "{}").Is(200)
+	destroyed := c.Events("event=destroy")
+	c.Engines[0].StopListening()
+	reinstall(t, c.Engines[0])
+
+	equal(t, "what was destroyed", destroyed.Next().Actor.Attributes["name"], "web")
+	c.Remove("filler")
+	c.awaitOn("web", "n2", "running")
 }

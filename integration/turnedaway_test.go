@@ -59,6 +59,20 @@ func TestWhatIsNoDockerEngineIsTurnedAway(t *testing.T) {
 	c.Create("--name web")
 }
 
+func TestKnownNodeThatIsTurnedAwayHoldsUpNoName(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 2)
+	c.Stop()
+	loseViews(t, c.Manager) // as after an upgrade
+	c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		w.Header().Set("Libpod-Api-Version", "5.4.2")
+		return false
+	})
+	c.Start()
+	awaitTurnedAway(t, c.Manager, "it is Podman")
+	c.Create("--name web")
+}
+
 // secondAddress returns another way to the engine.
 func secondAddress(t *testing.T, e *rig.Engine) *rig.Engine {
 	t.Helper()
@@ -92,6 +106,18 @@ func TestEngineListedTwiceIsCountedOnce(t *testing.T) {
 	wantCountedOnce(t, m)
 }
 
+func TestEngineListedTwiceIsCountedOnceThoughItIsSlowAtFirst(t *testing.T) {
+	t.Parallel()
+	e := rig.NewEngines(t, 1, simengine.Options{})[0]
+	e.Direct().Run("--name db -m 6g -v data:/d")
+	e.Hang("POST /volumes/create")
+	m := rig.NewManager(t, rig.NodesURL(e, secondAddress(t, e)))
+	m.Start()
+	m.AwaitLog("check that it has not joined twice")
+	e.Resume()
+	awaitTurnedAway(t, m, joinedTwice)
+}
+
 func TestEngineWithTwoAgentsIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 1)
@@ -107,10 +133,12 @@ func TestEngineWithTwoAgentsIsCountedOnce(t *testing.T) {
 	wantCountedOnce(t, c.Manager)
 }
 
-func TestClonesWithoutABridgeAreTwoNodes(t *testing.T) {
+func TestClonesWithoutABridgeAreSeparateNodes(t *testing.T) {
 	t.Parallel()
-	clones := rig.NewEngines(t, 2, simengine.Options{ID: "cloned"})
-	for _, e := range clones {
+	var clones []*rig.Engine
+	for range 3 {
+		e := rig.NewEngine(t, simengine.Options{ID: "cloned", Name: "cloned"})
+		clones = append(clones, e)
 		e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 			missing := strings.HasSuffix(r.URL.Path, "/networks/bridge")
 			if missing {
@@ -120,5 +148,10 @@ func TestClonesWithoutABridgeAreTwoNodes(t *testing.T) {
 		})
 	}
 	c := rig.Manage(t, clones)
+	for _, e := range clones {
+		if probes := e.Requests("POST /volumes/create"); probes > 1 {
+			t.Errorf("%d volumes were made on one clone", probes)
+		}
+	}
 	await.Equal(t, "volumes", "0", func() string { return c.Call("GET /volumes").Get("Volumes.#") })
 }

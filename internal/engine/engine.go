@@ -53,7 +53,8 @@ type Engine struct {
 	status  atomic.Pointer[Status]
 	route   atomic.Pointer[route]
 	wasRead atomic.Bool
-	loading atomic.Bool
+	// connected is set from the engine's first answer until the session has ended.
+	connected atomic.Bool
 	// admittedWith has the node's labels besides the engine's own.
 	admittedWith atomic.Pointer[map[string]string]
 

@@ -39,9 +39,9 @@ var ErrTooOld = errors.New("the engine is too old")
 // ErrDuplicate marks an engine that is in the cluster as another node. Its mirror is emptied.
 var ErrDuplicate = errors.New("the engine has joined twice")
 
-// Identity is the same by whichever way an engine is reached. Clones of a machine may share
-// the engine's ID, but as a rule each start of an engine makes its bridge network anew.
-type Identity struct{ EngineID, BridgeID string }
+// Identity is the same by whichever way an engine is reached. Clones of a machine may share the
+// engine's ID and the host name, but as a rule each start of an engine makes its bridge network anew.
+type Identity struct{ EngineID, Hostname, BridgeID string }
 
 // Info describes an engine and its host.
 type Info struct {
@@ -104,21 +104,21 @@ func (e *Engine) negotiate(ctx context.Context) error {
 
 // RefreshInfo reads what the engine says of itself again.
 func (e *Engine) RefreshInfo(ctx context.Context) error {
-	_, err := e.readInfo(ctx, func(context.Context, string) error { return nil })
+	_, err := e.readInfo(ctx, func(context.Context, *system.Info) error { return nil })
 	return err
 }
 
 // identify has the owner check that the engine is not in the cluster already.
-func (e *Engine) identify(ctx context.Context, engineID string) error {
+func (e *Engine) identify(ctx context.Context, reported *system.Info) error {
 	bridge, err := Decode[struct{ ID string }](ctx, e, Call{Path: "/networks/bridge", Query: url.Values{"scope": {"local"}}})
 	if err != nil && !Refused(err) { // an engine may run without a bridge
 		return err
 	}
-	return e.owner.Identify(ctx, Identity{EngineID: engineID, BridgeID: bridge.ID})
+	return e.owner.Identify(ctx, Identity{EngineID: reported.ID, Hostname: reported.Name, BridgeID: bridge.ID})
 }
 
-// readInfo updates the status from the engine if vet accepts its ID, and returns the engine's time.
-func (e *Engine) readInfo(ctx context.Context, vet func(ctx context.Context, engineID string) error) (time.Time, error) {
+// readInfo updates the status from the engine if vet accepts its answer, and returns the engine's time.
+func (e *Engine) readInfo(ctx context.Context, vet func(context.Context, *system.Info) error) (time.Time, error) {
 	var extraLabels map[string]string
 	if admitted := e.admittedWith.Load(); admitted != nil {
 		extraLabels = *admitted
@@ -158,7 +158,7 @@ func (e *Engine) readInfo(ctx context.Context, vet func(ctx context.Context, eng
 	if info.IP, err = resolve(ctx, e.Status().Addr); err != nil {
 		return time.Time{}, err
 	}
-	if err := vet(ctx, reported.ID); err != nil {
+	if err := vet(ctx, &reported); err != nil {
 		return time.Time{}, err
 	}
 	if info.Name, err = e.owner.Name(ctx, reported.Name); err != nil {

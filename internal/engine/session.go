@@ -68,6 +68,7 @@ type session struct {
 func (e *Engine) runSession(ctx context.Context) error {
 	ctx, end := context.WithCancelCause(ctx)
 	s := &session{Engine: e, end: end, events: make(chan *Event, eventQueueSize)}
+	defer e.connected.Store(false)
 	defer s.tasks.Wait()
 	defer end(nil)
 
@@ -118,8 +119,6 @@ func (s *session) load(ctx context.Context) error {
 	if err := s.greet(ctx); err != nil {
 		return err
 	}
-	s.loading.Store(true)
-	defer s.loading.Store(false)
 	s.tasks.Go(func() { s.probe(ctx) })
 	s.tasks.Go(func() { s.end(s.readEvents(ctx)) })
 
@@ -146,6 +145,7 @@ func (s *session) greet(ctx context.Context) error {
 	if err := s.negotiate(ctx); err != nil {
 		return err
 	}
+	s.connected.Store(true)
 	clock, err := s.readInfo(ctx, s.identify)
 	if err != nil {
 		return err

@@ -62,14 +62,19 @@ func (e *Engine) ChangedAt() time.Time {
 	return e.changedAt
 }
 
-// noteChange is called for each change to the mirror. The caller holds e.mu.
-func (e *Engine) noteChange() { e.changedAt = e.Status().theirNow() }
+// noteChange is called for each change to the mirror. A reading that is half done does not make
+// it newer, or else an old view could replace another manager's better one. The caller holds e.mu.
+func (e *Engine) noteChange() {
+	if s := e.Status(); s.State == Healthy {
+		e.changedAt = s.theirNow()
+	}
+}
 
 // noteLoad is called when the engine has been read in full.
 func (e *Engine) noteLoad() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.noteChange()
+	e.changedAt = e.Status().theirNow()
 	e.wasRead.Store(true)
 }
 
@@ -78,7 +83,7 @@ func (e *Engine) noteLoad() {
 func (e *Engine) WasRead() bool { return e.wasRead.Load() }
 
 // Loading reports whether the engine has answered, and is being read in full just now.
-func (e *Engine) Loading() bool { return e.loading.Load() }
+func (e *Engine) Loading() bool { return e.connected.Load() && !e.Healthy() }
 
 // Restore makes an engine that is not Healthy an Unhealthy one that holds what a decoded
 // snapshot says. The engine takes the snapshot's contents for its own.
@@ -91,9 +96,10 @@ func (e *Engine) Restore(snapshot Snapshot) error {
 	if e.Healthy() || e.cleared() {
 		return nil
 	}
-	// A reading that is half done would not notice which of these containers are gone.
-	e.endSession(errMoved)
-	signal(e.moved)
+	if e.Loading() { // a reading that is half done would not notice which of these containers are gone
+		e.endSession(errMoved)
+		signal(e.moved)
+	}
 	e.replaceMirror(snapshot)
 	return nil
 }

@@ -48,12 +48,15 @@ func (f *File) Restore() {
 	}
 }
 
-// Begin saves the engine's whole mirror, and has Record take effect. It does not block.
+// Begin saves the engine's whole mirror, and has Record take effect. It does not block, and
+// does nothing a second time.
 func (f *File) Begin() {
 	f.mu.Lock()
-	f.open = true
-	f.mu.Unlock()
-	f.Record(engine.Snapshot{})
+	defer f.mu.Unlock()
+	if !f.open {
+		f.open = true
+		f.queue(engine.Snapshot{})
+	}
 }
 
 // Record saves a change that the engine's mirror shows. It does not block. F may be nil.
@@ -63,9 +66,13 @@ func (f *File) Record(change engine.Snapshot) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.open {
-		return
+	if f.open {
+		f.queue(change)
 	}
+}
+
+// queue is called with f.mu held.
+func (f *File) queue(change engine.Snapshot) {
 	if f.pending == nil {
 		f.pending = new(engine.Snapshot)
 	}

@@ -2,8 +2,10 @@
 // ones from the other managers, so that what is on a node that is down stays known.
 //
 // A node's file has a line with the whole view, and then a line for each batch of changes.
-// So a change costs about its own size, however large the node or the cluster is. Lines
-// are written in the background but at once, which is enough to survive the process, and
+// So a container's change costs about its own size, however large the node or the cluster is.
+// Images, volumes and networks are written in whole lists, as they are read.
+//
+// Lines are written in the background but at once, which is enough to survive the process, and
 // are flushed a second later, to survive the machine. A view that is damaged, or cannot be
 // kept up to date, counts as none: not to know is better than to be wrong.
 package views

@@ -38,8 +38,7 @@ func Share(lookup func(nodeID string) *engine.Engine, next http.Handler) http.Ha
 		}
 		newer := map[string]engine.Snapshot{}
 		for id, theirs := range asked {
-			// The view of a healthy node keeps changing, and the other manager is about to read it itself.
-			if e := lookup(id); e != nil && !e.Healthy() && len(newer) < viewsPerAnswer && e.ChangedAt().After(theirs) {
+			if e := lookup(id); e != nil && len(newer) < viewsPerAnswer && e.ChangedAt().After(theirs) {
 				if view, ok := e.Snapshot(); ok {
 					newer[id] = view
 				}
@@ -50,7 +49,8 @@ func Share(lookup func(nodeID string) *engine.Engine, next http.Handler) http.Ha
 }
 
 // Fetch gives engines that are not healthy the views that another manager has of them,
-// where those are newer. That one may have seen a node while this one was down or cut off.
+// where those are newer. That one may have seen a node while this one was down, or may reach a
+// node that this one cannot.
 func Fetch(ctx context.Context, via http.RoundTripper, managerID string, engines []*engine.Engine) error {
 	ours := question{}
 	for _, e := range engines {
