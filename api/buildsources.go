@@ -1,53 +1,61 @@
 package api
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"math"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/buildkit"
 	"github.com/shoal-cluster/shoal/internal/dockerfile"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/images"
+	"github.com/shoal-cluster/shoal/internal/rawjson"
 )
 
 // runBuild makes a POST /build on e, so that its FROM means what it does in the cluster.
 func (s *server) runBuild(r *http.Request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress) error {
-	switch lacking := s.cluster.Images().LackingOn(e); {
-	case flag(r, "pull"): // One engine would ask the registry too.
-	case usesBuildKit(call.Query):
-		if len(lacking) > 0 && flag(r, "q") {
-			return cannotTell(lacking, errors.New("it is quiet"))
-		}
-		progress = screenProgress(lacking, progress)
-	default:
-		refs, release, err := imagesOfLegacyBuild(&call)
+	build := func(progress images.Progress) error {
+		return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
+	}
+	if flag(r, "pull") { // One engine would ask the registry too.
+		return build(progress)
+	}
+	lacking := s.cluster.Images().LackingOn(e)
+	if !usesBuildKit(call.Query) {
+		refs, release := imagesOfLegacyBuild(&call)
 		defer release()
-		if errors.Is(err, errContextLost) {
-			return err
-		}
-		if err != nil && len(lacking) > 0 {
-			return cannotTell(lacking, err)
-		}
 		if err := lacking.Check(refs...); err != nil {
 			return err
 		}
 		s.bringPulled(r.Context(), e, refs)
 	}
-	return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
+	if len(lacking) == 0 {
+		return build(progress)
+	}
+
+	// Not every Dockerfile can be read beforehand, but progress tells of each image that is fetched.
+	screened := func(progress images.Progress) error {
+		return build(func(message string) error {
+			if err := lacking.Check(imagesFetched(message, lacking)...); err != nil {
+				return err
+			}
+			return progress(message)
+		})
+	}
+	if flag(r, "q") {
+		call.Query.Del("q")
+		return quietly(screened, progress)
+	}
+	return screened(progress)
 }
 
 // bringPulled gives a builder the cluster's images among refs, and reports whether it got any.
@@ -67,59 +75,84 @@ func (s *server) bringPulled(ctx context.Context, builder *engine.Engine, refs [
 	return brought
 }
 
+// imagesFetched returns the images that a message of a build says are being looked up or pulled.
+// A pull does not name its registry, so that is guessed from the lacking images.
+func imagesFetched(message string, lacking images.Lacking) (refs []string) {
+	id := gjson.Get(message, "id").Str
+	if id == "moby.buildkit.trace" {
+		report, _ := base64.StdEncoding.DecodeString(gjson.Get(message, "aux").Str) // what cannot be read names nothing
+		return buildkit.ImagesInProgress(report)
+	}
+	if repository, isPull := strings.CutPrefix(gjson.Get(message, "status").Str, "Pulling from "); isPull {
+		for tag := range lacking {
+			if named, err := reference.ParseNormalizedNamed(tag); err == nil && named.String() == reference.Domain(named)+"/"+repository+":"+id {
+				refs = append(refs, tag)
+			}
+		}
+	}
+	return refs
+}
+
+// maxQuietOutput is how much of the end of its output a quiet build shows when it fails.
+const maxQuietOutput = 4 << 20
+
+// quietly answers as an engine does for a quiet build: with the image's ID if it succeeds,
+// and else with its output.
+func quietly(build func(images.Progress) error, progress images.Progress) error {
+	var output []string
+	var size int
+	var imageID string
+	err := build(func(message string) error {
+		imageID = cmp.Or(gjson.Get(message, "aux.ID").Str, imageID)
+		output, size = append(output, message), size+len(message)
+		for size > maxQuietOutput {
+			output, size = output[1:], size-len(output[0])
+		}
+		return nil
+	})
+	if err == nil {
+		return progress(rawjson.Strings(map[string]string{"stream": imageID + "\n"}))
+	}
+	for _, message := range output {
+		_ = progress(message) // a client that has gone cannot be told
+	}
+	return err
+}
+
 // maxKeptContext bounds the disk space that one build takes on the manager.
 const maxKeptContext = 1 << 30
 
-var errContextLost = errors.New("the build context could not be kept in the manager's temporary folder")
-
 // imagesOfLegacyBuild reads a build's context up to its Dockerfile, and puts back what it has
-// read until release. The build can still be made after any error but errContextLost.
-func imagesOfLegacyBuild(call *engine.Call) (refs []string, release func(), err error) {
-	release = func() {}
-	if call.Body == nil || call.Query.Get("remote") != "" {
-		return nil, release, errors.New("its context is remote")
+// read until release. It returns no images if it does not get that far.
+func imagesOfLegacyBuild(call *engine.Call) (refs []string, release func()) {
+	var args map[string]*string
+	if call.Body == nil || decodeParameter(call.Query, "buildargs", &args) != nil {
+		return nil, func() {}
 	}
 	_ = os.MkdirAll(os.TempDir(), 0o700) // Shoal's image has none. A failure shows in the next call.
 	file, err := os.CreateTemp("", "shoal-context-")
 	if err != nil {
-		return nil, release, err
+		return nil, func() {}
 	}
-	release = func() { _ = file.Close() }
 	_ = os.Remove(file.Name()) // at once, so that a crash leaves nothing behind
 
-	kept := bufio.NewWriter(file)
-	beginning := &io.LimitedReader{R: call.Body, N: maxKeptContext}
-	text, err := dockerfile.Find(io.TeeReader(beginning, kept), cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
-	if err != nil && beginning.N == 0 {
-		err = errors.New("its Dockerfile is not in the first GiB of its context")
-	}
-	if err := kept.Flush(); err != nil { // which is also that of any earlier write
-		return nil, release, fmt.Errorf("%w: %w", errContextLost, err)
-	}
-	call.Body = io.MultiReader(io.NewSectionReader(file, 0, math.MaxInt64), call.Body)
-
-	var args map[string]*string
-	if err = cmp.Or(err, decodeParameter(call.Query, "buildargs", &args)); err == nil {
-		refs, err = dockerfile.Images(text, args)
-	}
-	return refs, release, err
+	kept := &spool{file: file}
+	text := dockerfile.Find(io.TeeReader(io.LimitReader(call.Body, maxKeptContext), kept), cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
+	call.Body = io.MultiReader(io.NewSectionReader(file, 0, math.MaxInt64), &kept.unwritten, call.Body)
+	return dockerfile.Images(text, args), func() { _ = file.Close() }
 }
 
-// screenProgress ends a build when BuildKit begins to look up a lacking image. Its Dockerfile
-// cannot be read, since it travels in the client's session.
-func screenProgress(lacking images.Lacking, progress images.Progress) images.Progress {
-	return func(message string) error {
-		if gjson.Get(message, "id").Str == "moby.buildkit.trace" {
-			report, _ := base64.StdEncoding.DecodeString(gjson.Get(message, "aux").Str) // what cannot be read names nothing
-			if err := lacking.Check(buildkit.ImagesInProgress(report)...); err != nil {
-				return err
-			}
-		}
-		return progress(message)
-	}
+// A spool loses nothing when its disk fills up: it fails, and keeps the rest in memory.
+type spool struct {
+	file      io.Writer
+	unwritten bytes.Buffer
+	err       error
 }
 
-func cannotTell(lacking images.Lacking, cause error) error {
-	tag := slices.Min(slices.Collect(maps.Keys(lacking)))
-	return fault.Unavailable("%v. Shoal cannot see whether this build names that image, because %v: docker buildx build has no such limit", lacking[tag], cause)
+func (s *spool) Write(p []byte) (n int, _ error) {
+	if s.err == nil {
+		n, s.err = s.file.Write(p)
+	}
+	s.unwritten.Write(p[n:])
+	return len(p), s.err
 }

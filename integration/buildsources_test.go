@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -41,5 +42,18 @@ func TestBuildFromTheImageOfADownNodeIsRefused(t *testing.T) {
 	c.Call("POST /build?buildargs=%s %s", args, from).Refuses(503, "base:1", "n1")
 	c.Call("POST /build?buildargs=%s&pull=1 %s", args, from).Is(200)
 	c.Call("POST /build %s", from).Is(200).Has("digest", fmt.Sprintf("%x", sha256.Sum256([]byte(from))))
-	c.Call("POST /build?remote=elsewhere").Refuses(503, "n1", "its context is remote")
+
+	// Of a remote context, only the progress tells.
+	const built = `{"stream":"Step 1"}` + "\n" + `{"aux":{"ID":"sha256:built"}}` + "\n"
+	c.Engines[1].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		base := r.URL.Query().Get("remote")
+		if base != "" && !r.URL.Query().Has("q") {
+			_, _ = fmt.Fprintf(w, `{"status":"Pulling from library/%s","id":"1"}`+"\n%s", base, built)
+		}
+		return base != ""
+	})
+	c.Call("POST /build?remote=base").Refuses(503, "base:1", "n1")
+	c.Call("POST /build?remote=base&q=1").Refuses(503, "base:1", "n1")
+	mentions(t, "the output", c.Call("POST /build?remote=other").Is(200).Body, "Step 1")
+	c.Call("POST /build?remote=other&q=1").Is(200).Has("stream", "sha256:built\n")
 }

@@ -7,8 +7,6 @@ import (
 	"bufio"
 	"cmp"
 	"compress/gzip"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path"
@@ -18,36 +16,32 @@ import (
 
 const maxSize = 16 << 20
 
-// Find reads a build context up to the file of the given name, and returns that file.
-func Find(context io.Reader, name string) (string, error) {
-	buffered := bufio.NewReader(context)
+// Find reads a plain or gzipped build context up to the file of the given name, and returns that
+// file. It returns nothing for a link, or if the context cannot be read: the engine judges that.
+func Find(context io.Reader, name string) string {
+	buffered := bufio.NewReaderSize(context, 64<<10)
 	context = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" { // An error comes again with the next read.
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
 		var err error
 		if context, err = gzip.NewReader(buffered); err != nil {
-			return "", err
+			return ""
 		}
 	}
 	for archive := tar.NewReader(context); ; {
 		header, err := archive.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return "", fmt.Errorf("its context has no %s", name)
-		case err != nil:
-			return "", fmt.Errorf("its context is not a plain or gzipped tar archive: %w", err)
-		case path.Join("/", header.Name) != path.Join("/", name):
-		case header.Typeflag != tar.TypeReg || header.Size > maxSize:
-			return "", fmt.Errorf("%s is a link, or too large", name)
-		default:
-			text, err := io.ReadAll(archive)
-			return string(text), err
+		if err != nil {
+			return ""
+		}
+		if path.Join("/", header.Name) == path.Join("/", name) {
+			text, _ := io.ReadAll(io.LimitReader(archive, maxSize))
+			return string(text)
 		}
 	}
 }
 
 // Images returns what a Dockerfile's FROM and COPY --from name, other than its own stages.
-// Args are the build arguments.
-func Images(text string, args map[string]*string) (refs []string, err error) {
+// Args are the build arguments. Substitutions other than $A, ${A} and ${A:-B} stay as they are.
+func Images(text string, args map[string]*string) (refs []string) {
 	globals, stages := variables{}, map[string]bool{}
 	add := func(ref string) {
 		if !stages[strings.ToLower(ref)] {
@@ -62,11 +56,7 @@ func Images(text string, args map[string]*string) (refs []string, err error) {
 			for len(operands) > 1 && strings.HasPrefix(operands[0], "--") {
 				operands = operands[1:]
 			}
-			ref := globals.expand(operands[0])
-			if strings.ContainsAny(ref, unexpanded) {
-				return nil, fmt.Errorf("FROM %s is too intricate", operands[0])
-			}
-			add(ref)
+			add(globals.expand(operands[0]))
 			stages[""] = true // Not every stage has a name.
 			if len(operands) == 3 {
 				stages[strings.ToLower(operands[2])] = true
@@ -79,7 +69,7 @@ func Images(text string, args map[string]*string) (refs []string, err error) {
 			}
 		}
 	}
-	return refs, nil
+	return refs
 }
 
 var (
@@ -109,9 +99,6 @@ func instructions(text string) (all [][]string) {
 	}
 	return all
 }
-
-// unexpanded has the characters that are left of a substitution which expand does not know.
-const unexpanded = "${}\\"
 
 type variables map[string]string
 

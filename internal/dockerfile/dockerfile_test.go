@@ -21,13 +21,9 @@ func TestImages(t *testing.T) {
 		"FROM ${GIVEN:-undeclared}\nARG GIVEN\nFROM a$GIVEN":                "undeclared a",
 		"FROM a\nRUN echo \\\n FROM b":                                      "a",
 		"FROM\nFROM --platform=x":                                           "--platform=x",
-		"FROM a${B:+c}":                                                     "FROM a${B:+c} is too intricate",
+		"FROM a${B:+c}":                                                     "a${B:+c}",
 	} {
-		refs, err := Images(text, args)
-		if err != nil {
-			refs = []string{err.Error()}
-		}
-		if got := strings.Join(refs, " "); got != want {
+		if got := strings.Join(Images(text, args), " "); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -44,8 +40,8 @@ func TestFindInACompressedContext(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"sub/Dockerfile": "FROM a", "link": "", "absent": ""} {
-		if got, err := Find(bytes.NewReader(context.Bytes()), name); got != want || (err != nil) != (want == "") {
-			t.Errorf("%s: got %q, %v; want %q", name, got, err, want)
+		if got := Find(bytes.NewReader(context.Bytes()), name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
 }
