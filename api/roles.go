@@ -22,19 +22,18 @@ var forReaders = setOf(
 
 // authorized keeps read-only contexts off a route that is not for them, and keeps secrets from
 // them on one that is. The manager that a client calls does this, whichever manager answers.
-func authorized(r route, handle handler) handler {
+func (s *server) authorized(r route, handle handler) handler {
 	open, conceal, isLogs := forReaders[r.String()], secretsOf[r.String()], r.String() == "GET /containers/{name}/logs"
 	return func(w http.ResponseWriter, request *http.Request) error {
 		switch grant, _ := access.GrantOf(request); {
 		case !grant.ReadOnly:
+			return handle(w, request)
 		case !open:
 			return fault.Forbidden("context %s is read-only: it can list, inspect, and read logs, stats and events", grant.Name)
 		case isLogs && flag(request, "details"):
 			return fault.Forbidden("context %s is read-only, and a log's details can hold the values of environment variables: leave out --details", grant.Name)
-		case conceal != nil:
-			return serveConcealed(w, request, handle, conceal)
 		}
-		return handle(w, request)
+		return s.serveConcealed(w, request, handle, conceal)
 	}
 }
 

@@ -58,7 +58,7 @@ func (s *server) routes() *mux.Router {
 	router.MethodNotAllowedHandler = router.NotFoundHandler
 
 	for _, r := range s.servedRoutes() {
-		router.Methods(r.method).Path(r.path).Handler(s.cutShort(r, s.recorded(r, s.serve(authorized(r, r.handle)))))
+		router.Methods(r.method).Path(r.path).Handler(s.cutShort(r, s.recorded(r, s.serve(s.authorized(r, r.handle)))))
 	}
 	for _, r := range refusedRoutes() {
 		router.Methods(strings.Fields(r.method)...).Path(r.path).Handler(s.recorded(unserved, s.serve(r.handle)))

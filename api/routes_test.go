@@ -14,6 +14,7 @@ func TestTablesNameOnlyRoutesThatExist(t *testing.T) {
 	}
 	for _, name := range slices.Concat(
 		slices.Collect(maps.Keys(forReaders)), slices.Collect(maps.Keys(changeNothing)), slices.Collect(maps.Keys(endless)),
+		slices.Collect(maps.Keys(secretsOf)),
 	) {
 		if !exists[name] {
 			t.Errorf("there is no route %s", name)

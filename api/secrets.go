@@ -3,7 +3,9 @@ package api
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -29,6 +31,11 @@ var secretsOf = map[string]edit{
 	}.edit,
 	"GET /volumes":        fields{"Volumes": each(volumeSecrets)}.edit,
 	"GET /volumes/{name}": volumeSecrets,
+
+	// These say why a node fails or a container stays, and may quote an engine.
+	"GET /info": withoutQuotedOptions, "GET /nodes": withoutQuotedOptions, "GET /nodes/{id}": withoutQuotedOptions,
+	"GET /shoal/v1/status": withoutQuotedOptions, "GET /shoal/v1/queue": withoutQuotedOptions,
+	"GET /shoal/v1/containers/{name}/explain": withoutQuotedOptions,
 }
 
 var (
@@ -86,29 +93,63 @@ func withoutCause(message gjson.Result) string {
 	return rawjson.Encode("the container failed, and a read-only context is not shown why")
 }
 
-// serveConcealed serves a request, and edits the answer if that is a success.
-func serveConcealed(w http.ResponseWriter, r *http.Request, handle handler, conceal edit) error {
-	answer := &heldAnswer{header: http.Header{}, status: http.StatusOK}
-	switch err := handle(answer, r); {
-	case err != nil:
-		return err
-	case answer.status != http.StatusOK:
-		return writeJSON(w, answer.status, answer.String())
-	case !rawjson.Valid(answer.Bytes()):
+// quotesOptions matches an engine's error, within a JSON string, from where it may go on to quote
+// the options of a volume or a log driver, or an environment variable.
+var quotesOptions = regexp.MustCompile(`(mounting volume|mount local volume|VolumeDriver\.\w+|logging driver|invalid environment variable)(?:[^"\\]|\\.)*`)
+
+func withoutQuotedOptions(document gjson.Result) string {
+	return quotesOptions.ReplaceAllString(document.Raw, "$1 (a read-only context is not shown the rest)")
+}
+
+// serveConcealed serves a read-only context. It edits a success with conceal, unless that is
+// nil, and any error with withoutQuotedOptions.
+func (s *server) serveConcealed(w http.ResponseWriter, r *http.Request, handle handler, conceal edit) error {
+	answer := &heldAnswer{ResponseWriter: w, held: conceal != nil, status: http.StatusOK}
+	if err := handle(answer, r); err != nil {
+		s.writeError(answer, r, err)
+	}
+	if !answer.held {
+		return nil
+	}
+	if answer.status != http.StatusOK {
+		conceal = withoutQuotedOptions
+	} else if !rawjson.Valid(answer.body.Bytes()) {
 		return fmt.Errorf("the answer to %s is malformed, so its secrets cannot be hidden", r.URL.Path)
 	}
-	return writeJSON(w, http.StatusOK, conceal(gjson.Parse(answer.String())))
+	w.Header().Del("Content-Length")
+	w.WriteHeader(answer.status)
+	_, _ = io.WriteString(w, conceal(gjson.Result{Type: gjson.JSON, Raw: answer.body.String()})) // a client that has gone cannot be told
+	return nil
 }
 
-// heldAnswer is a ResponseWriter that sends nothing.
+// heldAnswer keeps an answer back if held is set, which an error's status also does.
 type heldAnswer struct {
-	bytes.Buffer
-	header http.Header
+	http.ResponseWriter
+	held   bool
 	status int
+	body   bytes.Buffer
 }
 
-func (a *heldAnswer) Header() http.Header    { return a.header }
-func (a *heldAnswer) WriteHeader(status int) { a.status = status }
+func (a *heldAnswer) WriteHeader(status int) {
+	if a.status, a.held = status, a.held || status >= http.StatusBadRequest; !a.held {
+		a.ResponseWriter.WriteHeader(status)
+	}
+}
 
-// Flush lets an answer be relayed that comes as a stream.
-func (*heldAnswer) Flush() {}
+func (a *heldAnswer) Write(p []byte) (int, error) {
+	if a.held {
+		return a.body.Write(p)
+	}
+	return a.ResponseWriter.Write(p)
+}
+
+// FlushError is how a ResponseController flushes.
+func (a *heldAnswer) FlushError() error {
+	if a.held {
+		return nil
+	}
+	return http.NewResponseController(a.ResponseWriter).Flush()
+}
+
+// Unwrap lets a stream set its deadlines.
+func (a *heldAnswer) Unwrap() http.ResponseWriter { return a.ResponseWriter }

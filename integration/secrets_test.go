@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
@@ -44,6 +45,30 @@ func TestReadOnlyContextSeesNamesAndNoValues(t *testing.T) {
 	} {
 		if body := board.Call("GET %s", path).Body; strings.Contains(body, secret) {
 			t.Errorf("%s shows the secret: %s", path, body)
+		}
+	}
+}
+
+func TestReadOnlyContextSeesNoOptionsInWhyANodeFails(t *testing.T) {
+	t.Parallel()
+	c := rig.NewGossipCluster(t, 1)
+	board := c.NewContext("board", "--read-only")
+	c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		fails := strings.HasSuffix(r.URL.Path, "/start") || strings.HasSuffix(r.URL.Path, "/logs")
+		if fails {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusInternalServerError)
+			_, _ = w.Write([]byte(`{"message":"failed to mount local volume: mount \"//nas\", data: pass=swordfish: input/output error"}`))
+		}
+		return fails
+	})
+	c.Call("POST /containers/%s/start", c.Create("--name db")).Is(500)
+
+	for _, path := range []string{"/info", "/shoal/v1/status", "/containers/db/logs?stdout=1"} {
+		mentions(t, "what the operator sees", c.Call("GET %s", path).Body, "swordfish")
+		body := board.Call("GET %s", path).Body
+		if strings.Contains(body, "swordfish") || !strings.Contains(body, "failed to mount") || !json.Valid([]byte(body)) {
+			t.Errorf("%s shows %s", path, body)
 		}
 	}
 }
