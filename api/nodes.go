@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -60,8 +61,11 @@ func (s *server) onNode(handle nodeHandler) handler {
 		} {
 			switch found := slices.DeleteFunc(slices.Clone(nodes), func(n swarm.Node) bool { return !matches(n) }); {
 			case len(found) == 1:
-				trail.Visit(r.Context(), found[0].Description.Hostname)
-				return handle(w, r, found[0])
+				err := handle(w, r, found[0])
+				if !errors.Is(err, store.ErrNotPrimary) { // A visit would keep the request from the next primary.
+					trail.Visit(r.Context(), found[0].Description.Hostname)
+				}
+				return err
 			case len(found) > 1:
 				return fault.Invalid("node %s is ambiguous (%d matches found): use its ID", ref, len(found))
 			}

@@ -60,9 +60,6 @@ func (s *server) passOn(w http.ResponseWriter, r *http.Request, id string) error
 	for _, name := range hopHeaders {
 		out.Header.Del(name)
 	}
-	// With either of these, net/http would send a request again after a lost answer.
-	out.Header.Del("Idempotency-Key")
-	out.Header.Del("X-Idempotency-Key")
 	peers.Address(out, id, peers.Origin{Client: client(r), Hops: peers.OriginOf(r).Hops})
 	out.Header.Set(clientMachineHeader, s.clientMachine(r))
 

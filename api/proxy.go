@@ -8,8 +8,12 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-// hopHeaders are about one connection, and do not cross a proxy.
-var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade", "Expect"}
+// hopHeaders do not cross a proxy. Most are about one connection. With either of the last
+// two, net/http would send a request again after a lost answer.
+var hopHeaders = []string{
+	"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade", "Expect",
+	"Idempotency-Key", "X-Idempotency-Key",
+}
 
 // ownHeaders describe the manager, whichever engine answered.
 var ownHeaders = map[string]bool{"Api-Version": true, "Docker-Experimental": true, "Ostype": true, "Server": true}
