@@ -122,7 +122,7 @@ func (c *Cluster) FollowChange(ctx context.Context, ref string) (catchUp func(ac
 		return func(bool) {}
 	}
 	release := c.gateway.Settle
-	container, err := c.find(ref)
+	container, err := c.findForGateway(ctx, ref)
 	if err == nil {
 		// If the gateway keeps a port for another service, the engine refuses the start.
 		if yielded, err := c.gateway.Yield(container); err == nil {
