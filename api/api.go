@@ -21,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/access"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/execs"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/peers"
 )
@@ -37,6 +38,8 @@ type Options struct {
 	Peers *peers.Link
 	// Gate issues and revokes contexts.
 	Gate *access.Gate
+	// ExecDir is the folder in which execs with open outputs are noted, to outlast a restart.
+	ExecDir string
 	// StreamsEnd, if set, cuts off the answers that have no end of their own, such as events.
 	StreamsEnd context.Context
 	Log        logrus.FieldLogger
@@ -46,6 +49,7 @@ type server struct {
 	Options
 	cluster *cluster.Cluster
 	router  *mux.Router
+	outputs *execs.Outputs
 
 	measuring locker.Locker // by node ID
 }
@@ -54,7 +58,7 @@ type server struct {
 // and exec need, and must set no read or write timeout, which would cut streams.
 // Whoever reaches it is root on every node, so the listener must authenticate.
 func NewHandler(c *cluster.Cluster, options Options) http.Handler {
-	s := &server{Options: options, cluster: c}
+	s := &server{Options: options, cluster: c, outputs: execs.OpenOutputs(options.ExecDir)}
 	s.router = s.routes()
 	return s
 }

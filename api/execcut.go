@@ -7,7 +7,9 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/execs"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/peers"
 )
 
 // docker takes the end of an exec's output for the end of its command, and then inspects the
@@ -20,23 +22,27 @@ var errExecCut = fault.Unavailable("the command may still be running, or may hav
 // outputEndedHeader tells whichever manager serves an inspect that its client's output has ended.
 const outputEndedHeader = "Shoal-Output-Ended"
 
-type outputEndKey struct{}
+type beginOutputKey struct{}
 
 // noticingCuts acts at the manager that the client calls, the only one that sees both requests.
 func (s *server) noticingCuts(r route) handler {
 	switch r.String() {
 	case "POST /exec/{id}/start":
 		return func(w http.ResponseWriter, request *http.Request) error {
-			note := func(cut bool) { s.cluster.Execs().NoteOutputEnded(mux.Vars(request)["id"], client(request), cut) }
-			return r.handle(w, request.WithContext(context.WithValue(request.Context(), outputEndKey{}, note)))
+			if peers.OriginOf(request).Hops == 0 {
+				begin := func() func(execs.Ending) { return s.outputs.Begin(mux.Vars(request)["id"], client(request)) }
+				request = request.WithContext(context.WithValue(request.Context(), beginOutputKey{}, begin))
+			}
+			return r.handle(w, request)
 		}
 	case "GET /exec/{id}/json":
 		return func(w http.ResponseWriter, request *http.Request) error {
-			switch ended, cut := s.cluster.Execs().TakeOutputEnded(mux.Vars(request)["id"], client(request)); {
-			case cut:
+			switch s.outputs.Take(mux.Vars(request)["id"], client(request)) {
+			case execs.Cut:
 				return errExecCut
-			case ended:
+			case execs.Whole:
 				request.Header.Set(outputEndedHeader, "1")
+			case execs.Unseen:
 			}
 			return r.handle(w, request)
 		}
@@ -44,11 +50,12 @@ func (s *server) noticingCuts(r route) handler {
 	return r.handle
 }
 
-// noteOutputEnded is called just before the client of a raw stream finds it ended.
-func noteOutputEnded(r *http.Request, cut bool) {
-	if note, ok := r.Context().Value(outputEndKey{}).(func(bool)); ok {
-		note(cut)
+// beginOutput is called when a raw stream begins, and end before its client can find it ended.
+func beginOutput(r *http.Request) (end func(execs.Ending)) {
+	if begin, ok := r.Context().Value(beginOutputKey{}).(func() func(execs.Ending)); ok {
+		return begin()
 	}
+	return func(execs.Ending) {}
 }
 
 // checkNotCut finds, in an exec's inspect, a cut that looked like an end, as when the engine

@@ -11,7 +11,9 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/execs"
 	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/serve"
 	"github.com/shoal-cluster/shoal/internal/tunnel"
 )
 
@@ -61,13 +63,23 @@ func relayStream(w http.ResponseWriter, r *http.Request, answer *http.Response, 
 	// Only the manager that the client called has to tell it of a cut within the stream.
 	isStdio := strings.HasPrefix(answer.Header.Get("Content-Type"), "application/vnd.docker.")
 	output := &frameWriter{client: client, unframed: !isStdio || peers.OriginOf(r).Hops > 0}
+	ending, end := execs.Unseen, beginOutput(r)
 	if writeHead(buffered.Writer, answer) == nil && drain(output, reader) == nil {
 		// Input is held until now, because the engine discards what comes before its answer.
 		_ = drain(server, buffered.Reader) // If the server has failed, its output will show that.
 		tunnel.JoinThrough(client, server, output, func(cut bool) {
-			noteOutputEnded(r, cut)
+			if ending = execs.Whole; cut {
+				ending = execs.Cut
+			}
+			end(ending)
 			output.end(cut)
 		})
+	}
+	if ending == execs.Unseen { // The client has left, or this manager has hung up on it.
+		if serve.IsCutOff(r) {
+			ending = execs.Cut
+		}
+		end(ending)
 	}
 	return nil
 }

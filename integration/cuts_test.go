@@ -3,6 +3,9 @@ package integration
 import (
 	"io"
 	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -90,6 +93,26 @@ func TestCutStreamIsNoSuccess(t *testing.T) {
 	}
 }
 
+func TestCutExecIsRememberedAcrossARestart(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 1, "--shutdown-timeout", "1ms")
+	c.Run("--name db")
+	whole := c.Call(`POST /containers/db/exec {"Cmd":["true"],"AttachStdout":true}`).Is(201).Get("Id")
+	c.Hijack(true, "POST /exec/%s/start {}", whole).Converse("")
+	cut, rest := beginExec(t, c.Docker, false)
+
+	c.Stop()
+	c.Start()
+	c.AwaitHealthy(1)
+	_ = rest() // On a unix socket, this looks like an end.
+	c.Call("GET /exec/%s/json", cut).Refuses(503, "cut off")
+	c.Call("GET /exec/%s/json", cut).Is(200)
+	c.Call("GET /exec/%s/json", whole).Is(200).Has("ExitCode", "0")
+	marks, err := os.ReadDir(filepath.Join(c.Dir, "execs"))
+	rig.Check(t, err)
+	equal(t, "marks left", len(marks), 0)
+}
+
 func TestCallThatAHandOverInterruptsIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	c := rig.NewManagedCluster(t, 3, 1, "--shutdown-timeout", "10m")
@@ -127,4 +150,25 @@ func TestReplicaDoesNotWaitForAnUnknownName(t *testing.T) {
 		replica.Call("POST /containers/absent/stop").Refuses(404, "No such container")
 		return time.Since(began) < time.Second/2
 	})
+}
+
+func TestReplicaMakesWayForAContainerItHasNotHeardOf(t *testing.T) {
+	t.Parallel()
+	c, own := rig.NewGossipCluster(t, 1), rig.NewEngine(t, simengine.Options{Name: "own"})
+	c.Engines = append(c.Engines, own)
+	gate, flags := newGateway(t, "--engine", own.URL())
+	replica := c.AddManagers(1, flags...)[0]
+	c.AwaitHealthy(2)
+	siteAt(t, c.Agents[0].Gossip.Addr()).serve("n1")
+	replica.Run(site + "-e constraint:node==n1")
+	equal(t, "at first", gate.answer(), "n1")
+
+	own.DropEvents(true)
+	own.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "start") {
+			equal(t, "the port as the engine comes to open it", gate.answer(), "refused")
+		}
+		return false
+	})
+	replica.Run(site + "-e constraint:node==own")
 }

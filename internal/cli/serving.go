@@ -38,7 +38,7 @@ func (m *manager) serve(ctx context.Context, config cluster.Config) (err error) 
 	var peering store.Peering
 	streamsEnd, endStreams := context.WithCancel(context.WithoutCancel(ctx))
 	defer endStreams()
-	options := api.Options{Version: version, CORS: m.cors, Debug: m.debug, StreamsEnd: streamsEnd, Log: m.log}
+	options := api.Options{Version: version, CORS: m.cors, Debug: m.debug, ExecDir: m.home.Execs(), StreamsEnd: streamsEnd, Log: m.log}
 	if g := m.gossip; g != nil {
 		config.Discovery, config.Agents, config.ManagerAddr = g.gossip, g.agents, g.link.Addr
 		peering, options.Peers, config.Managers = g.peering(), g.link, g.link

@@ -1,5 +1,6 @@
 // Package execs knows which engine runs an exec. The routes that use one do
-// not name its container, and no route lists them.
+// not name its container, and no route lists them. It also knows how each
+// exec's output ended.
 package execs
 
 import (
@@ -24,31 +25,16 @@ const (
 type Index struct {
 	engines *roster.Roster
 	nodeIDs *lru.Cache[string, string]
-	ended   *lru.Cache[stream, bool] // whether it was cut
 }
-
-// stream is the output of an exec to one client.
-type stream struct{ execID, client string }
 
 // NewIndex returns an index of the execs on engines.
 func NewIndex(engines *roster.Roster) *Index {
 	nodeIDs, _ := lru.New[string, string](remembered) // fails only for a size below 1
-	ended, _ := lru.New[stream, bool](remembered)
-	return &Index{engines: engines, nodeIDs: nodeIDs, ended: ended}
+	return &Index{engines: engines, nodeIDs: nodeIDs}
 }
 
 // Add records an exec's engine.
 func (x *Index) Add(id string, e *engine.Engine) { x.nodeIDs.Add(id, e.ID) }
-
-// NoteOutputEnded records that a client has come to the end of an exec's output, and
-// whether that was a cut.
-func (x *Index) NoteOutputEnded(id, client string, cut bool) { x.ended.Add(stream{id, client}, cut) }
-
-// TakeOutputEnded reports what has been noted, and forgets it.
-func (x *Index) TakeOutputEnded(id, client string) (ended, cut bool) {
-	cut, _ = x.ended.Peek(stream{id, client})
-	return x.ended.Remove(stream{id, client}), cut
-}
 
 // Find returns an exec's engine. One that was made before this manager started,
 // or directly on an engine, is searched for.

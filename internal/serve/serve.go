@@ -63,7 +63,17 @@ func HTTP(ctx context.Context, server *http.Server, grace time.Duration, log log
 	return err
 }
 
-type connKey struct{}
+type (
+	connKey   struct{}
+	cutOffKey struct{}
+)
+
+// IsCutOff reports whether the server has stopped, and has cut off the request's connection.
+// The request's own context does not tell, since a client can end that too.
+func IsCutOff(r *http.Request) bool {
+	cutOff, ok := r.Context().Value(cutOffKey{}).(func() error)
+	return ok && cutOff() != nil
+}
 
 // track ties the server's requests to ctx, and counts its connections and
 // handlers. Both are needed, since net/http forgets a connection once it is hijacked.
@@ -73,7 +83,7 @@ func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 	var mu sync.Mutex
 	spare := map[net.Conn]func() bool{}
 	abortAtEnd := func(conn net.Conn) func() bool { return context.AfterFunc(ctx, func() { tunnel.Abort(conn) }) }
-	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.BaseContext = func(net.Listener) context.Context { return context.WithValue(ctx, cutOffKey{}, ctx.Err) }
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, connKey{}, conn)
 	}
