@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 )
 
 const (
@@ -65,7 +66,7 @@ func readNext(stream io.Reader) ([]byte, error) {
 	if size > maxMessageSize {
 		return nil, fmt.Errorf("a message of %d bytes is too large", size)
 	}
-	data = append(data, make([]byte, size)...)
+	data = slices.Concat(data, make([]byte, size))
 	if _, err := io.ReadFull(stream, data[prefixSize:]); err != nil {
 		return nil, fmt.Errorf("a message was cut short: %w", err)
 	}

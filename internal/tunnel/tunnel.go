@@ -125,9 +125,9 @@ type recordingReader struct {
 
 func (r *recordingReader) Read(p []byte) (int, error) {
 	n, err := r.conn.Read(p)
-	if w := wireUnder(r.conn); err == io.EOF && w != nil && w.ended {
+	if w := wireUnder(r.conn); errors.Is(err, io.EOF) && w != nil && w.ended {
 		err = io.ErrUnexpectedEOF // crypto/tls does not insist on the closing alert
 	}
-	r.failed = err != nil && err != io.EOF
+	r.failed = err != nil && !errors.Is(err, io.EOF)
 	return n, err
 }

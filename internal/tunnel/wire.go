@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -106,7 +107,7 @@ func wireUnder(conn net.Conn) (w *wire) {
 func (w *wire) NetConn() net.Conn { return w.Conn }
 
 func (w *wire) Read(p []byte) (n int, err error) {
-	defer func() { w.ended = err == io.EOF }()
+	defer func() { w.ended = errors.Is(err, io.EOF) }()
 	if w.ahead == nil {
 		if !w.inBulk {
 			n, err = w.Conn.Read(p)
