@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
 
 // Grant lets the holder of one certificate use the API. A certificate without one opens nothing.
@@ -37,7 +34,7 @@ type accessTable struct {
 // Grant returns the grant of the certificate with the given serial number.
 func (s *Store) Grant(serial string) (grant Grant, ok bool) {
 	s.machine.read(func(st state) { grant, ok = st.Access.Grants[serial] })
-	return grant, ok && !s.replica.revoked[serial]
+	return grant, ok
 }
 
 // Grants returns all grants, expired ones too, ordered by name.
@@ -75,29 +72,6 @@ func (s *Store) PutRotation(ctx context.Context, rotation string) error {
 		return fmt.Errorf("record the new token: %w", err)
 	}
 	return nil
-}
-
-// revocationsIn returns the serial numbers that a log revokes. A manager that has just started
-// applies its log anew, and must not admit meanwhile whom it had shut out before. An entry that
-// was never committed counts too, which errs the way that the operator asked for.
-func revocationsIn(log raft.LogStore) (map[string]bool, error) {
-	first, errFirst := log.FirstIndex()
-	last, errLast := log.LastIndex()
-	if err := errors.Join(errFirst, errLast); err != nil {
-		return nil, err
-	}
-	revoked := map[string]bool{}
-	for index := max(first, 1); index <= last; index++ {
-		var entry raft.Log
-		if err := log.GetLog(index, &entry); err != nil && !errors.Is(err, raft.ErrLogNotFound) { // a snapshot leaves a gap
-			return nil, err
-		}
-		var cmd struct{ RevokeGrant string }
-		if entry.Type == raft.LogCommand && json.Unmarshal(entry.Data, &cmd) == nil && cmd.RevokeGrant != "" {
-			revoked[cmd.RevokeGrant] = true
-		}
-	}
-	return revoked, nil
 }
 
 // Rotation returns the name of the join token in a dump that has passed its check.

@@ -49,7 +49,7 @@ func onFillableDisk(t *testing.T) (*fillable, func() (*Store, error)) {
 	must(t, err)
 	disk := &fillable{database: db}
 	return disk, func() (*Store, error) {
-		s, err := start(t.Context(), dir, disk, config, Peering{Network: &lossyNetwork{Listener: listener}}, log)
+		s, err := start(t.Context(), dir, disk, nil, config, Peering{Network: &lossyNetwork{Listener: listener}}, log)
 		if err == nil {
 			t.Cleanup(func() { must(t, s.Close()) })
 		}

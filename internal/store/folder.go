@@ -65,7 +65,8 @@ func readFolder(dir string) (*replay, error) {
 // replay rebuilds the state as Raft does at a start, but with nobody to ask what is committed.
 type replay struct {
 	machine     *machine
-	index, term uint64 // of the last entry that it holds
+	index, term uint64   // of the last entry that it holds
+	lastCommand raft.Log // zero if the snapshot has them all
 	servers     []raft.Server
 	written     time.Time // when the primary made the last entry, if the log still has that
 	newcomer    bool
@@ -129,6 +130,7 @@ func (r *replay) apply(entry *raft.Log) {
 	switch entry.Type {
 	case raft.LogCommand:
 		r.machine.Apply(entry) // it remembers a failure
+		r.lastCommand = *entry
 	case raft.LogConfiguration:
 		r.servers = raft.DecodeConfiguration(entry.Data).Servers
 	}

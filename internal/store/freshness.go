@@ -62,6 +62,7 @@ func (r *replica) relayCalls(from <-chan raft.RPC, to chan<- raft.RPC) {
 		if ok && request.LeaderCommitIndex > 0 && request.Term >= r.raft.CurrentTerm() &&
 			r.freshness.advance(request.LeaderCommitIndex, r.raft.AppliedIndex()) {
 			r.disk.noteCaughtUp()
+			r.endOverwrittenPreview()
 		}
 		select {
 		case to <- call:

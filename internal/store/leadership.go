@@ -130,6 +130,7 @@ func (s *Store) followTerms(ctx context.Context) {
 		number := s.replica.raft.CurrentTerm()
 		// Winning an election proves nothing of what has been applied.
 		if leading && s.callRaft(ctx, func() error { return s.replica.raft.Barrier(0).Error() }) == nil && s.Err() == nil {
+			s.machine.endPreview()
 			s.setTerm(term, number)
 		}
 		select {

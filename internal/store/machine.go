@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 )
@@ -17,6 +18,8 @@ type machine struct {
 	state state
 	err   error // from the first entry that could not be applied
 
+	preview atomic.Pointer[preview] // stands in for state while that has yet to catch up with it
+
 	changes, nodeChanges broadcast
 	// formatRose is called before anything of a newer format is applied.
 	formatRose func(format int)
@@ -25,6 +28,10 @@ type machine struct {
 func newMachine() *machine { return &machine{state: newState(), formatRose: func(int) {}} }
 
 func (m *machine) read(look func(state)) {
+	if p := m.preview.Load(); p != nil {
+		look(p.state)
+		return
+	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	look(m.state)
@@ -47,6 +54,9 @@ func (m *machine) Apply(entry *raft.Log) any {
 	defer m.changes.announce()
 	if cmd.isAboutNodes() {
 		defer m.nodeChanges.announce()
+	}
+	if p := m.preview.Load(); p != nil && entry.Index >= p.index {
+		defer m.endPreview()
 	}
 
 	m.mu.Lock()
@@ -84,6 +94,7 @@ func (m *machine) Restore(from io.ReadCloser) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = restored
+	m.preview.Store(nil)
 	return nil
 }
 

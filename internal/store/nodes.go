@@ -20,29 +20,8 @@ type Node struct {
 
 // Nodes returns every registered node, ordered by ID.
 func (s *Store) Nodes() (nodes []Node) {
-	all := nodeTable{byID: map[string]Node{}}
-	maps.Copy(all.byID, s.unappliedNodes())
-	s.machine.read(func(st state) {
-		maps.DeleteFunc(all.byID, func(id string, _ Node) bool { return st.Removed[id] })
-		maps.Copy(all.byID, st.Nodes.byID)
-	})
-	return all.list()
-}
-
-// unappliedNodes returns the nodes that the log had when the store was opened, or nil once the
-// store has caught up. One of several managers applies its log only when it hears from a primary,
-// and after a power cut there may be none for long. It serves from its view meanwhile, and must
-// know which nodes are missing.
-func (s *Store) unappliedNodes() map[string]Node {
-	logged := s.logged.Load()
-	if logged == nil {
-		return nil
-	}
-	if s.Term() != nil || !s.CurrentAsOf().IsZero() {
-		s.logged.Store(nil)
-		return nil
-	}
-	return logged.byID
+	s.machine.read(func(st state) { nodes = st.Nodes.list() })
+	return nodes
 }
 
 // NodesChanged returns a channel that closes when a node or its settings next change.
@@ -50,12 +29,7 @@ func (s *Store) NodesChanged() <-chan struct{} { return s.machine.nodeChanges.ne
 
 // Node returns the node with the given ID.
 func (s *Store) Node(id string) (node Node, ok bool) {
-	unapplied := s.unappliedNodes()
-	s.machine.read(func(st state) {
-		if node, ok = st.Nodes.byID[id]; !ok && !st.Removed[id] {
-			node, ok = unapplied[id]
-		}
-	})
+	s.machine.read(func(st state) { node, ok = st.Nodes.byID[id] })
 	return node, ok
 }
 

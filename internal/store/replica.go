@@ -35,10 +35,10 @@ type replica struct {
 	id      raft.ServerID
 	dir     string
 	raft    *raft.Raft
+	machine *machine
 	disk    *disk
 	network raft.StreamLayer // may be nil
 
-	revoked   map[string]bool // the grants that the log revoked at the start
 	contacts  contacts
 	freshness freshness
 	admitted  atomic.Bool   // unset while a newcomer must not answer the others
@@ -61,18 +61,15 @@ func alone(id raft.ServerID) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: id, Address: raft.ServerAddress(id)}}}
 }
 
-func startReplica(dir string, db database, config *raft.Config, peering Peering, fsm raft.FSM, log logrus.FieldLogger) (*replica, error) {
-	r := &replica{id: config.LocalID, dir: dir, network: peering.Network, started: make(chan struct{}), stopping: make(chan struct{})}
+func startReplica(dir string, db database, known *preview, config *raft.Config, peering Peering, m *machine, log logrus.FieldLogger) (*replica, error) {
+	r := &replica{id: config.LocalID, dir: dir, machine: m, network: peering.Network, started: make(chan struct{}), stopping: make(chan struct{})}
 	defer close(r.started)
 	r.disk = newDisk(db, func() bool { <-r.started; return r.isSoleVoter() }, log)
 	newcomer, err := isNewcomer(db)
 	r.disk.newcomer.Store(newcomer)
 	r.admitted.Store(!newcomer)
 	if err == nil {
-		r.revoked, err = revocationsIn(db)
-	}
-	if err == nil {
-		err = r.startRaft(config, fsm)
+		err = r.startRaft(config, known)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -80,14 +77,14 @@ func startReplica(dir string, db database, config *raft.Config, peering Peering,
 	return r, nil
 }
 
-func (r *replica) startRaft(config *raft.Config, fsm raft.FSM) error {
+func (r *replica) startRaft(config *raft.Config, known *preview) error {
 	snapshots, err := openSnapshots(r.dir, config.Logger)
 	if err != nil {
 		return err
 	}
 	if r.network == nil {
 		_, transport := raft.NewInmemTransport(raft.ServerAddress(config.LocalID))
-		r.raft, err = raft.NewRaft(config, fsm, r.disk, r.disk, snapshots, transport)
+		r.raft, err = raft.NewRaft(config, r.machine, r.disk, r.disk, snapshots, transport)
 		return err
 	}
 	network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
@@ -96,9 +93,10 @@ func (r *replica) startRaft(config *raft.Config, fsm raft.FSM) error {
 		MaxRPCsInFlight: 1,
 	})
 	calls := make(chan raft.RPC)
-	if r.raft, err = raft.NewRaft(config, fsm, r.disk, r.disk, snapshots, watchedTransport{network, calls, &r.contacts, r.leads, r.stopping}); err != nil {
+	if r.raft, err = raft.NewRaft(config, r.machine, r.disk, r.disk, snapshots, watchedTransport{network, calls, &r.contacts, r.leads, r.stopping}); err != nil {
 		return err
 	}
+	r.machine.preview.Store(known) // after Raft has restored its snapshot, and before it hears from anyone
 	r.relaying.Go(func() { r.relayCalls(network.Consumer(), calls) })
 	return nil
 }
@@ -186,10 +184,6 @@ func (r *replica) append(entry []byte) error {
 }
 
 func (r *replica) stop() error {
-	if !r.isSoleVoter() {
-		// If it starts again without a quorum, a snapshot is all of the log that it may trust.
-		_ = r.raft.Snapshot().Error()
-	}
 	stopped := r.raft.Shutdown()
 	close(r.stopping)
 	r.relaying.Wait()

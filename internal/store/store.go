@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -44,7 +43,6 @@ type Store struct {
 	replica    *replica
 	leadership *leadership
 	reports    reports
-	logged     atomic.Pointer[nodeTable] // see unappliedNodes
 	enlisting  sync.Mutex // orders the adding of managers with a rise of the format
 
 	mu     sync.Mutex // guards closed, and orders it with additions to calls
@@ -59,7 +57,7 @@ func Open(ctx context.Context, dir, serverID string, log logrus.FieldLogger) (*S
 
 // OpenShared opens the store in dir, or creates it there. The serverID must be the same
 // every time. For the only manager, it returns once all that was ever written can be
-// read; one of several catches up when it hears from the primary.
+// read; one of several goes by its own log until it hears from the primary.
 func OpenShared(ctx context.Context, dir, serverID string, peering Peering, log logrus.FieldLogger) (*Store, error) {
 	s, err := open(ctx, dir, serverID, peering, log)
 	if err != nil {
@@ -78,23 +76,18 @@ func open(ctx context.Context, dir, serverID string, peering Peering, log logrus
 	if err != nil {
 		return nil, err
 	}
-	s, err := start(ctx, dir, db, config, peering, log)
-	if err != nil {
-		return nil, err
-	}
-	s.logged.Store(found.machine.state.Nodes)
-	return s, nil
+	return start(ctx, dir, db, found.preview(), config, peering, log)
 }
 
 // start runs a store on db, which it takes over.
-func start(ctx context.Context, dir string, db database, config *raft.Config, peering Peering, log logrus.FieldLogger) (*Store, error) {
+func start(ctx context.Context, dir string, db database, known *preview, config *raft.Config, peering Peering, log logrus.FieldLogger) (*Store, error) {
 	m := newMachine()
 	m.formatRose = func(format int) {
 		if err := markFormat(dir, format); err != nil { // the next start tries again
 			log.WithError(err).Error("Cannot mark the store's folder with its new format")
 		}
 	}
-	r, err := startReplica(dir, db, config, peering, m, log)
+	r, err := startReplica(dir, db, known, config, peering, m, log)
 	if err != nil {
 		return nil, err
 	}
