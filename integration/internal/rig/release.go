@@ -2,8 +2,10 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,26 +13,25 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
 )
 
 // A Release is the shoal command as it was at an earlier commit.
 type Release struct{ binary string }
 
 // BuildRelease builds a commit from the repository's history, unless the tool cache has it
-// already. A copy of the sources without that history cannot run the test.
+// already. It skips the test in a copy of the sources that does not come with the history.
 func BuildRelease(t *testing.T, commit string) *Release {
 	t.Helper()
 	release := &Release{lab.Tool("releases/shoal-" + commit)}
 	if _, err := os.Stat(release.binary); err == nil {
 		return release
 	}
-	root, err := runIn(t, ".", "git", "rev-parse", "--show-toplevel")
-	if err == nil {
-		_, err = runIn(t, root, "git", "cat-file", "-e", commit+"^{commit}")
+	root := filepath.Dir(runIn(t, ".", "go", "env", "GOMOD"))
+	if _, err := os.Stat(filepath.Join(root, ".git")); errors.Is(err, fs.ErrNotExist) {
+		t.Skipf("it needs commit %s, and these sources are not a git clone", commit)
 	}
-	if err != nil {
-		labtest.CannotRun(t, fmt.Errorf("it needs commit %s, so use a full clone, or `git fetch --unshallow`: %w", commit, err))
+	if runIn(t, root, "git", "rev-parse", "--is-shallow-repository") == "true" {
+		t.Skipf("it needs commit %s, and this clone is shallow: run `git fetch --unshallow`", commit)
 	}
 
 	// The binary is built beside its place, so that it appears there whole.
@@ -38,27 +39,23 @@ func BuildRelease(t *testing.T, commit string) *Release {
 	work, err := os.MkdirTemp(filepath.Dir(release.binary), "building") //nolint:usetesting // see above
 	Check(t, err)
 	defer os.RemoveAll(work)
-	for _, step := range [][]string{
-		{"git", "-C", root, "archive", "--output", filepath.Join(work, "sources.tar"), commit},
-		{"tar", "-xf", "sources.tar"},
-		{"go", "build", "-buildvcs=false", "-o", "shoal", "."},
-	} {
-		_, err := runIn(t, work, step[0], step[1:]...)
-		Check(t, err)
-	}
+	runIn(t, root, "git", "archive", "--output", filepath.Join(work, "sources.tar"), commit)
+	runIn(t, work, "tar", "-xf", "sources.tar")
+	runIn(t, work, "go", "build", "-buildvcs=false", "-o", "shoal", ".")
 	Check(t, os.Rename(filepath.Join(work, "shoal"), release.binary))
 	return release
 }
 
-func runIn(t *testing.T, dir, name string, args ...string) (string, error) {
+func runIn(t *testing.T, dir, name string, args ...string) string {
+	t.Helper()
 	var complaint strings.Builder
 	cmd := exec.CommandContext(t.Context(), name, args...)
 	cmd.Dir, cmd.Stderr = dir, &complaint
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", cmd, err, &complaint)
+		t.Fatalf("%s: %v: %s", cmd, err, &complaint)
 	}
-	return strings.TrimSpace(string(out)), nil
+	return strings.TrimSpace(string(out))
 }
 
 // Shoal starts a command of the release, in a process of its own.
