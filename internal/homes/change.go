@@ -15,6 +15,18 @@ import (
 // landingTime is how long a healthy engine is given to finish a call whose answer was lost.
 const landingTime = 3 * time.Second
 
+// Lock keeps others from creating, moving or removing what has the name. When it returns, the
+// view of the healthy nodes shows how every earlier change to the name has ended.
+func (r *Register) Lock(ctx context.Context, name string) (unlock func(), err error) {
+	if unlock, err = r.turns.Take(ctx, name); err == nil {
+		if err = r.resolveDoubts(ctx, name); err == nil {
+			return unlock, nil
+		}
+		unlock()
+	}
+	return nil, fmt.Errorf("wait for an earlier change to %s %s: %w", r.kind, name, err)
+}
+
 // Create makes a call that creates, on e, what home describes. The store has that before the
 // engine does, so that a manager which dies meanwhile, or cannot write, leaves nothing behind
 // that the next one does not know. The caller holds the name's lock.

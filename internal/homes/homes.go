@@ -15,6 +15,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
@@ -27,7 +28,7 @@ type Register struct {
 	engines *roster.Roster
 	store   *store.Store
 	log     logrus.FieldLogger
-	turns   turns
+	turns   pace.Turns
 
 	mu      sync.RWMutex
 	byName  map[string]map[*engine.Resource]struct{}
@@ -116,15 +117,6 @@ func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
 		}
 	}
 	return engines
-}
-
-// Unread returns the nodes that have belonged before, and that this manager has yet to read.
-// They may have what the store does not record, and a saved view is too old to show.
-func (r *Register) Unread() []*engine.Engine {
-	return slices.DeleteFunc(r.engines.All(), func(e *engine.Engine) bool {
-		_, belongs := r.store.Node(e.ID)
-		return !belongs || e.WasRead()
-	})
 }
 
 // seen returns what the engines show under a record's name, less what its move hides.

@@ -57,7 +57,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		}
 		return summaryOf(existing[0], name).String(), nil
 	}
-	if unread := s.Homes.Unread(); engine.IsID(options.Name) && len(unread) > 0 {
+	if unread := s.Engines.Unread(s.Store); engine.IsID(options.Name) && len(unread) > 0 {
 		return "", fault.Unavailable("volume %s may be an anonymous one on %s: wait for that, or choose another name", name, roster.Names(unread))
 	}
 	if err := s.Homes.CheckAbsent(name); err != nil && options.Name != "" {

@@ -40,7 +40,7 @@ func (s *Service) Tie(implied volume.CreateOptions) (tie.Tie, string) {
 		t.Subject = sharedSubject(name, implied.Driver)
 	case engine.IsID(name) && len(s.copies(name)) == 0:
 		// The store does not record anonymous volumes, so it may be on a node that is away.
-		if unread := s.Homes.Unread(); len(unread) > 0 {
+		if unread := s.Engines.Unread(s.Store); len(unread) > 0 {
 			t.Nodes = func() []*engine.Engine { return unread }
 		}
 	case len(copies) == 0 && slices.ContainsFunc(s.Engines.Healthy(), hasDriver(cmp.Or(implied.Driver, localDriver))):

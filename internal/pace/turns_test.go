@@ -1,4 +1,4 @@
-package homes
+package pace
 
 import (
 	"context"
@@ -7,18 +7,18 @@ import (
 )
 
 func TestWaitForATurnEndsWithItsContext(t *testing.T) {
-	var names turns
-	release, err := names.take(t.Context(), "data")
+	var names Turns
+	release, err := names.Take(t.Context(), "data")
 	if err != nil {
 		t.Fatal(err)
 	}
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := names.take(impatient, "data"); !errors.Is(err, context.Canceled) {
+	if _, err := names.Take(impatient, "data"); !errors.Is(err, context.Canceled) {
 		t.Errorf("the wait ended with %v", err)
 	}
 	release()
-	if len(names.byName) > 0 {
-		t.Errorf("names that nobody wants are kept: %v", names.byName)
+	if len(names.taken) > 0 {
+		t.Errorf("names that nobody wants are kept: %v", names.taken)
 	}
 }
