@@ -69,6 +69,8 @@ type Config struct {
 	Managers http.RoundTripper
 	// ViewDir is the folder for the last view of each node.
 	ViewDir string
+	// EndsFile is for the ends of reschedulable containers that no primary has recorded yet.
+	EndsFile string
 	// EngineTLS, if set, is used to reach engines that run no agent.
 	EngineTLS *tls.Config
 	// Certificates are those that the operator gave, by the flag that named each.
@@ -193,7 +195,7 @@ func New(config Config) *Cluster {
 	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Ties: &c.ties, NodeNames: config.Classic}
 	c.binds = c.newPathFinder()
 	c.execs = execs.NewIndex(&c.engines)
-	c.witness = reschedule.NewWitness(config.Store, &c.engines)
+	c.witness = reschedule.NewWitness(config.Store, &c.engines, config.EndsFile, config.Log)
 	return c
 }
 
@@ -213,6 +215,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	c.expectKnownNodes(ctx)
 	c.tasks.Go(func() { c.awaitEngines(ctx, discovered) })
 	c.tasks.Go(func() { c.sight.saved.Run(ctx) })
+	c.tasks.Go(func() { c.witness.Run(ctx) })
 	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.followAgentLabels, c.takeReadings} {
 		c.tasks.Go(func() { task(ctx) })
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -19,9 +20,8 @@ import (
 const sightingTimeout = 2 * time.Second
 
 // Sighting returns what this manager alone knows of a reschedulable container's latest run.
-func (c *Cluster) Sighting(containerID string) reschedule.Sighting {
-	ward, _ := c.config.Store.WardIn(containerID)
-	return c.witness.Sight(ward)
+func (c *Cluster) Sighting(nodeID, containerID string) reschedule.Sighting {
+	return c.witness.Sight(nodeID, containerID)
 }
 
 // OtherSightings asks each manager that follows this one. It fails rather than leave one out.
@@ -30,7 +30,7 @@ func (c successions) OtherSightings(ctx context.Context, ward store.Ward) ([]res
 	defer cancel()
 	others := slices.DeleteFunc(c.Managers(), func(m Manager) bool { return m.Self || m.Silent })
 	return fanout.Map(others, max(len(others), 1), func(m Manager) (reschedule.Sighting, error) {
-		seen, err := c.sightingOf(ctx, m.ID, ward.ContainerID)
+		seen, err := c.sightingOf(ctx, m.ID, ward)
 		if err != nil {
 			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)
 		}
@@ -38,8 +38,10 @@ func (c successions) OtherSightings(ctx context.Context, ward store.Ward) ([]res
 	})
 }
 
-func (c *Cluster) sightingOf(ctx context.Context, managerID, containerID string) (seen reschedule.Sighting, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "/shoal/v1/sightings/"+containerID, nil)
+func (c *Cluster) sightingOf(ctx context.Context, managerID string, ward store.Ward) (seen reschedule.Sighting, err error) {
+	// The node is named because a manager that has just started may not have the ward's record yet.
+	path := "/shoal/v1/sightings/" + ward.ContainerID + "?node=" + url.QueryEscape(ward.NodeID)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return seen, err
 	}

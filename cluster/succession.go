@@ -147,4 +147,9 @@ func (c successions) Refuges(ward store.Ward) []*engine.Engine {
 	return slices.Concat(refuges[first:], refuges[:first])
 }
 
+func (c successions) Revised(request string, container *engine.Container, inspected gjson.Result) string {
+	updated := spec.WithUpdate(request, []byte(gjson.GetBytes(c.requestLike(container, inspected), "HostConfig").Raw))
+	return spec.WithNetworksOf(updated, inspected)
+}
+
 func (c successions) LeftoversChanged() { c.syncLeftovers() }

@@ -3,6 +3,8 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,10 +13,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/simengine"
 )
 
-// awaitSighting waits until a manager says something of a container, such as that its end is "final".
+// awaitSighting waits until a manager says something of a container on n1, such as that its end is "final".
 func awaitSighting(t *testing.T, m *rig.Manager, id, field string) {
 	t.Helper()
-	await.Equal(t, "the sighting's "+field, "true", func() string { return m.Call("GET /shoal/v1/sightings/%s", id).Get(field) })
+	node := m.Call("GET /nodes/n1").Is(200).Get("ID")
+	await.Equal(t, "the sighting's "+field, "true", func() string { return m.Call("GET /shoal/v1/sightings/%s?node=%s", id, node).Get(field) })
 }
 
 func TestEndJustBeforeANodesLossIsFinal(t *testing.T) {
@@ -70,11 +73,21 @@ func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name server")
 	job := c.Run(movableOnN1 + "--name job")
+	stopped := c.Run(movableOnN1 + "--name stopped")
+	n1.Direct().Call("POST /containers/stopped/stop").Is(204)
+	awaitSighting(t, c.Manager, stopped, "final")
+
+	n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Close { // only the check for a shutdown asks for a connection of its own
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		return r.Close
+	})
 	n1.Direct().Call("POST /containers/server/stop").Is(204)
 	rig.Check(t, n1.Exit(job, 0))
 	awaitSighting(t, c.Manager, job, "final")
 	c.TakeDown(n1)
-	c.awaitContents(c.Engines[1], "job:created", "server:running")
+	c.awaitContents(c.Engines[1], "job:created", "stopped:created", "server:running")
 }
 
 func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
@@ -125,19 +138,49 @@ func TestEndOutlastsARestartOfTheManagerThatHeardIt(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name service")
-	job := c.Run(movableOnN1 + "--name job")
+	job, stopped, removed := c.Run(movableOnN1+"--name job"), c.Run(movableOnN1+"--name stopped"), c.Run(movableOnN1+"--name removed")
+	killed := c.Run(movableOnN1 + "--name killed")
+	witness, others := c.Roles()
+	others[0].Stop()
+
+	// It starts without a quorum, and with no snapshot of the store, as after a crash.
+	witness.Stop()
+	rig.Check(t, os.RemoveAll(filepath.Join(witness.Dir, "store", "snapshots")))
+	witness.Start()
+	witness.AwaitHealthy(2)
+	n1 := c.Engines[0]
+	rig.Check(t, n1.Exit(job, 0))
+	rig.Check(t, n1.Exit(killed, 137))
+	n1.Direct().Call("POST /containers/stopped/kill").Is(204)
+	n1.Direct().Remove(removed)
+	for id, field := range map[string]string{job: "final", stopped: "final", killed: "final", removed: "removed"} {
+		awaitSighting(t, witness, id, field)
+	}
+
+	witness.Stop()
+	n1.StopListening()
+	witness.Start()
+	others[0].Start()
+	c.awaitContents(c.Engines[1], "service:running", "job:created", "stopped:created", "killed:created")
+	await.Equal(t, "held", "", c.held)
+	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 1)
+}
+
+func TestStartWithoutAQuorumCarriesOver(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
+	for _, name := range []string{"started", "stopped"} {
+		c.Run(movableOnN1+"--name %s", name)
+		c.Call("POST /containers/%s/stop", name).Is(204)
+	}
 	witness, others := c.Roles()
 	others[0].Stop()
 	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return witness.Status("Primary") })
-	rig.Check(t, c.Engines[0].Exit(job, 0))
-	awaitSighting(t, witness, job, "final")
+	witness.Call("POST /containers/started/start").Is(204)
 
-	witness.Stop()
-	c.Engines[0].StopListening()
-	witness.Start()
+	witness.TakeDown(c.Engines[0])
 	others[0].Start()
-	c.awaitContents(c.Engines[1], "service:running", "job:created")
-	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 1)
+	c.awaitContents(c.Engines[1], "started:running", "stopped:created")
 }
 
 func TestReplacementThatFinishesUnwatchedIsNotStartedAgain(t *testing.T) {

@@ -83,6 +83,7 @@ func TestRestoreGoesByTheEngines(t *testing.T) {
 	}
 	file := takeBackup(t, c.Manager)
 	c.Remove("removed")
+	c.Call(`POST /containers/kept/update {"Memory":536870912,"MemorySwap":-1,"RestartPolicy":{"Name":"always"}}`).Is(200)
 	c.Call("POST /containers/stopped/stop").Is(204)
 	c.Stop()
 
@@ -98,6 +99,7 @@ func TestRestoreGoesByTheEngines(t *testing.T) {
 	await.Equal(t, "those in doubt", "[]", func() string { return storedState(c.Manager, "wards.wards.@values.#.doubted") })
 	c.TakeDown(n1)
 	c.awaitContents(n2, "stopped:created", "kept:running")
+	c.awaitOn("kept", "n2", "running").Has("HostConfig.Memory", "536870912").Has("HostConfig.RestartPolicy.Name", "always")
 }
 
 func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {

@@ -43,7 +43,7 @@ func (m *manager) serve(ctx context.Context, config cluster.Config) (err error) 
 		config.Discovery, config.Agents, config.ManagerAddr = g.gossip, g.agents, g.link.Addr
 		peering, options.Peers, config.Managers = g.peering(), g.link, g.link
 	}
-	config.ViewDir = m.home.Views()
+	config.ViewDir, config.EndsFile = m.home.Views(), m.home.Ends()
 	if config.Store, err = store.OpenShared(ctx, m.home.Store(), identity.KeyID(m.home.key), peering, m.log); err != nil {
 		m.gossip.abandon()
 		return dataDirError(err)

@@ -1,16 +1,11 @@
 package reschedule
 
 import (
-	"context"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
-
-// endPatience is how long an engine must outlive a container whose end is not known to be
-// final. A host that goes down kills its containers too, and those should move.
-const endPatience = 3 * time.Second
 
 // hasRun reports whether a ward's container has had the start that its record asks for. A primary
 // may have been lost between that start and the record of it.
@@ -23,9 +18,24 @@ func (w *Warden) isDone(ward store.Ward, seen Sighting) bool {
 	return ward.Running && seen.Final && seen.Ended.After(ward.Since) && w.hasRun(ward, seen.Started)
 }
 
+// wasStarted reports whether a ward that is on record as stopped has been started since, and was
+// last seen running. A start needs no quorum, so there may have been no primary to record it.
+func (w *Warden) wasStarted(ward store.Ward, seen Sighting) bool {
+	return !ward.Running && w.Store.KeepsWardHistory() && seen.Started.After(ward.Since) && seen.Ended.IsZero()
+}
+
+// markStopped edits a record to say that the present run is over, and that no other is due.
+func (w *Warden) markStopped(ward *store.Ward) {
+	if ward.Running {
+		// Another manager may date the same start a little later, and an engine's clock may be ahead.
+		ward.Since = later(time.Now(), w.Witness.Sight(ward.NodeID, ward.ContainerID).Started)
+	}
+	ward.Running, ward.Starting = false, false
+}
+
 // recordEnd notes that a ward is not to run again unless a user starts it.
 func (w *Warden) recordEnd(ward store.Ward) error {
-	err := w.update(ward, func(ward *store.Ward) { ward.Running, ward.Starting = false, false })
+	err := w.update(ward, w.markStopped)
 	if err == nil {
 		w.Log.Infof("Container %s has ended, so a replacement would not be started", ward.Name)
 	}
@@ -38,7 +48,7 @@ func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
 	if err := e.Refresh(w.term, ward.ContainerID); err != nil {
 		return err
 	}
-	if err := w.checkStaysUp(e); err != nil {
+	if err := checkStaysUp(w.term, e); err != nil {
 		return err
 	}
 	if ward.Fenced {
@@ -55,19 +65,8 @@ func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
 	return w.recordEnd(ward)
 }
 
-// checkStaysUp fails for an engine that is shutting down, since that takes no new connection.
-func (w *Warden) checkStaysUp(e *engine.Engine) error {
-	ctx, cancel := context.WithTimeout(w.term, endPatience)
-	defer cancel()
-	answer, err := e.Hijack(ctx, engine.Call{Path: "/_ping"})
-	if err == nil {
-		answer.Close()
-	}
-	return err
-}
-
 // askAround returns what the managers know, all together, of a ward's container.
 func (w *Warden) askAround(ward store.Ward) (Sighting, error) {
 	others, err := w.Cluster.OtherSightings(w.term, ward)
-	return merge(append(others, w.Witness.Sight(ward))...), err
+	return merge(append(others, w.Witness.Sight(ward.NodeID, ward.ContainerID))...), err
 }

@@ -95,13 +95,20 @@ func (w *Warden) dropUnlessReplaced(ward store.Ward, e *engine.Engine) error {
 	return w.drop(ward)
 }
 
-// confirmPresent records that the node's present engine has a ward's container.
-func (w *Warden) confirmPresent(ward store.Ward, e *engine.Engine) error {
-	installation := installationOf(e)
-	if gone, err := w.isGone(ward, e); gone || err != nil {
+// confirmPresent records that the node's present engine has a ward's container. A record from
+// a backup also takes the changes that users have made since.
+func (w *Warden) confirmPresent(ward store.Ward, c *engine.Container) error {
+	installation := installationOf(c.Engine)
+	inspected, err := c.Engine.FetchJSON(w.term, engine.Call{Path: "/containers/" + c.ID + "/json"})
+	if err != nil {
 		return err
 	}
-	return w.update(ward, func(ward *store.Ward) { ward.Installation, ward.Doubted = installation, false })
+	return w.update(ward, func(ward *store.Ward) {
+		if ward.Doubted {
+			ward.Request = w.Cluster.Revised(ward.Request, c, inspected)
+		}
+		ward.Installation, ward.Doubted = installation, false
+	})
 }
 
 // remake replaces a replacement that has gone before its first start, as it does when a

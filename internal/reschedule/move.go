@@ -58,6 +58,8 @@ func (w *Warden) rescue(ward store.Ward) error {
 		return w.drop(ward)
 	case w.isDone(ward, seen):
 		return w.recordEnd(ward) // the next round replaces it
+	case w.wasStarted(ward, seen):
+		return w.update(ward, func(ward *store.Ward) { ward.Running, ward.Since = true, seen.Started })
 	}
 	if e := w.healthy(ward.NodeID); e == nil || !EngineReplaced(ward, e) {
 		if w.mayStillRun(ward, ward.NodeID, seen) {

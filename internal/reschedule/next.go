@@ -22,7 +22,7 @@ func (w *Warden) next(ward store.Ward) step {
 	switch c := e.Container(ward.ContainerID); {
 	case c == nil || c.Superseded():
 		return w.nextWhenGone(ward, e, c)
-	case w.isDone(ward, w.Witness.Sight(ward)):
+	case w.isDone(ward, w.Witness.Sight(ward.NodeID, ward.ContainerID)):
 		return step{do: func() error { return w.recordEnd(ward) }, exclusive: true}
 	case !w.hasRun(ward, c.State.StartedAt):
 		if reason := w.startHeld(ward); reason != "" {
@@ -34,7 +34,7 @@ func (w *Warden) next(ward store.Ward) step {
 	case ward.Running && !c.State.Running():
 		return step{do: func() error { return w.confirmEnded(ward, e) }, exclusive: true, after: endPatience}
 	case ward.Doubted, w.Store.KeepsWardHistory() && ward.Installation != installationOf(e):
-		return step{do: func() error { return w.confirmPresent(ward, e) }}
+		return step{do: func() error { return w.confirmPresent(ward, c) }, exclusive: ward.Doubted}
 	case !same(ward, w.observed(ward, c)):
 		return step{do: func() error { return w.follow(ward, e) }, exclusive: c.State.Running() != ward.Running}
 	case w.Store.Settings(e.ID).Availability == store.Drained:
@@ -48,7 +48,7 @@ func (w *Warden) next(ward store.Ward) step {
 
 func (w *Warden) nextWhileAway(ward store.Ward) step {
 	switch {
-	case w.isDone(ward, w.Witness.Sight(ward)):
+	case w.isDone(ward, w.Witness.Sight(ward.NodeID, ward.ContainerID)):
 		return step{do: func() error { return w.recordEnd(ward) }, exclusive: true}
 	case ward.Anchor != "" && w.Store.Removed(ward.NodeID):
 		return step{do: func() error { return w.drop(ward) }}

@@ -26,7 +26,7 @@ func (w *Warden) startHeld(ward store.Ward) string {
 		if w.healthy(l.NodeID) != nil {
 			continue
 		}
-		seen := w.Witness.Sight(store.Ward{NodeID: l.NodeID, ContainerID: l.ContainerID})
+		seen := w.Witness.Sight(l.NodeID, l.ContainerID)
 		if !w.vigil.Verdict(l.NodeID).Lost || ward.Fenced && !w.leases.Expired(l.NodeID) || w.mayStillRun(ward, l.NodeID, seen) {
 			return fmt.Sprintf("it may still be running on node %s", w.nodeName(l.NodeID))
 		}

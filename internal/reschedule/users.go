@@ -84,7 +84,7 @@ func (v *Visit) ReadyStart(ctx context.Context) error {
 // failure afterwards can have a replacement undo the stop. If the stop fails, the warden finds
 // the container running and records that.
 func (v *Visit) ReadyStop() error {
-	return v.Record(func(ward *store.Ward) { ward.Running, ward.Starting = false, false })
+	return v.Record(func(ward *store.Ward) { v.warden.markStopped(ward) })
 }
 
 // Started notes that the user has started the container, which was as before until then.

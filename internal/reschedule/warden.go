@@ -24,6 +24,7 @@ import (
 
 	"github.com/moby/locker"
 	"github.com/sirupsen/logrus"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -53,6 +54,8 @@ type Cluster interface {
 	Refuges(ward store.Ward) []*engine.Engine
 	// Allows reports whether a ward's constraints allow a node.
 	Allows(ward store.Ward, e *engine.Engine) bool
+	// Revised returns a request with the limits, restart policy and networks that its container has now.
+	Revised(request string, c *engine.Container, inspected gjson.Result) string
 	// HoldForStart keeps what a container needs to start, until release.
 	HoldForStart(*engine.Container) (release func(), err error)
 	// Start starts a container. An engine's refusal is an *engine.RefusalError.

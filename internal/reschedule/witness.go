@@ -1,15 +1,23 @@
 package reschedule
 
 import (
+	"context"
+	"errors"
+	"net/http"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/sirupsen/logrus"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
@@ -17,9 +25,12 @@ import (
 const (
 	// rememberedEnds need only cover the ends that no primary has recorded yet.
 	rememberedEnds = 16384
-	// closesAPIFirst is the API of Engine 25. An older one may go on answering on the connections
+	// closesAPIFirst is the API of Engine 24. An older one goes on answering on the connections
 	// that it has while it shuts down.
-	closesAPIFirst = "1.44"
+	closesAPIFirst = "1.43"
+	// endPatience is how long an engine must outlive a container that has ended for no known
+	// cause. A host that goes down kills its containers too, and those should move.
+	endPatience = 3 * time.Second
 )
 
 // A Sighting is what a manager knows of a container's latest run. Managers send it to each other.
@@ -53,14 +64,25 @@ func later(a, b time.Time) time.Time {
 }
 
 // A Witness knows how wards have ended. Every manager has one, since the primary may be the
-// one that did not hear, or there may be none at the time.
+// one that did not hear, or there may be none at the time. It is safe for concurrent use.
 type Witness struct {
 	store   *store.Store
 	engines *roster.Roster
-	heard   *lru.Cache[string, heard] // by container ID
+	file    string
+	log     logrus.FieldLogger
+	unsaved atomic.Bool
+
+	mu    sync.Mutex
+	heard *simplelru.LRU[subject, heard]
 }
 
-// heard is what events have said of a container since its last start.
+// subject includes the node, so that one node cannot speak for another's container.
+type subject struct {
+	NodeID      string `json:"node"`
+	ContainerID string `json:"container"`
+}
+
+// heard is what a manager has learnt of a container since its last start.
 type heard struct {
 	Sighting
 	// explained is set if the engine has given a cause for an end: a signal that it was
@@ -68,65 +90,134 @@ type heard struct {
 	explained bool
 }
 
-// NewWitness returns a witness that has heard nothing yet.
-func NewWitness(store *store.Store, engines *roster.Roster) *Witness {
-	cache, _ := lru.New[string, heard](rememberedEnds) // fails only for a size below 1
-	return &Witness{store: store, engines: engines, heard: cache}
+// NewWitness returns a witness that knows what an earlier one has saved in file.
+func NewWitness(store *store.Store, engines *roster.Roster, file string, log logrus.FieldLogger) *Witness {
+	cache, _ := simplelru.NewLRU[subject, heard](rememberedEnds, nil) // fails only for a size below 1
+	w := &Witness{store: store, engines: engines, file: file, log: log, heard: cache}
+	if err := w.load(); err != nil {
+		log.WithError(err).Warnf("Ignoring %s, so only the saved views tell which containers ended before this start", file)
+	}
+	return w
 }
 
-// Hear takes an engine's event, and reports whether it tells of a ward's end. The events of one
-// engine must come one at a time.
+// storeMayLag reports whether any container may be a ward. A manager without a quorum lacks
+// what was written while it was away.
+func (w *Witness) storeMayLag() bool {
+	primary, _ := w.store.Primary()
+	return primary == ""
+}
+
+// Hear takes an engine's event, and reports whether it tells of a ward's end. It does not block.
 func (w *Witness) Hear(e *engine.Engine, event *engine.Event) (ended bool) {
 	if event.Type != events.ContainerEventType {
 		return false
 	}
 	ward, covered := w.store.WardIn(event.Actor.ID)
-	if !covered || ward.NodeID != e.ID {
+	if !covered && !w.storeMayLag() {
 		return false
 	}
-	h, _ := w.heard.Get(ward.ContainerID)
+	about, fenced := subject{e.ID, event.Actor.ID}, event.Actor.Attributes[label.Fence] == "true"
 	switch event.Action {
 	case events.ActionStart:
-		h = heard{}
+		w.note(about, func(h *heard) { *h = heard{} })
 	case events.ActionKill: // a fence sends SIGKILL and nothing else
-		h.explained = !ward.Fenced || event.Actor.Attributes["signal"] != "9"
-	case events.ActionStop, events.ActionOOM:
-		h.explained = true
+		w.note(about, func(h *heard) { h.explained = !fenced || event.Actor.Attributes["signal"] != "9" })
+	case events.ActionOOM:
+		w.note(about, func(h *heard) { h.explained = true })
+	case events.ActionStop: // it follows the end, for which it may have sent SIGKILL like a fence
+		w.note(about, func(h *heard) {
+			if !h.explained {
+				h.explained = true
+				go w.confirm(e, about)
+			}
+		})
 	case events.ActionDie:
-		// An engine that shuts down signals its containers, and a server may answer that with 0.
 		code, err := strconv.Atoi(event.Actor.Attributes["exitCode"])
-		if err == nil && !h.explained && !bySignal(code) && !restarts(ward, code) {
-			h.Ended, h.Final = time.Unix(0, event.TimeNano).Add(e.Status().ClockLag), true
-		}
+		w.note(about, func(h *heard) {
+			switch {
+			case h.explained: // an engine that shuts down signals its containers, and a server may answer with 0
+				go w.confirm(e, about)
+			case covered && err == nil && !bySignal(code) && !restarts(ward, code):
+				h.Ended, h.Final = time.Unix(0, event.TimeNano).Add(e.Status().ClockLag), true
+			case !fenced: // only the primary can ask whether it was the fence
+				time.AfterFunc(endPatience, func() { w.confirm(e, about) })
+			}
+		})
+		return true
 	case events.ActionDestroy:
-		h.Removed = true
-	default:
-		return false
+		w.note(about, func(h *heard) { h.Removed = true })
+		return true
 	}
-	w.heard.Add(ward.ContainerID, h)
-	return event.Action == events.ActionDie || h.Removed
+	return false
 }
 
-// Sight returns what this manager knows of a ward's container, from its events and from the
-// last view of its node.
-func (w *Witness) Sight(ward store.Ward) Sighting {
-	h, _ := w.heard.Peek(ward.ContainerID)
+// note edits what is known of a container, and has that saved if it matters.
+func (w *Witness) note(about subject, edit func(*heard)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	h, _ := w.heard.Get(about)
+	was := h.Sighting
+	edit(&h)
+	w.heard.Add(about, h)
+	if h.Sighting != was {
+		w.unsaved.Store(true)
+	}
+}
+
+// confirm takes a container's end as final if its engine has outlived it.
+func (w *Witness) confirm(e *engine.Engine, about subject) {
+	c := e.Container(about.ContainerID)
+	if c == nil || !hasTimedEnd(c) || checkStaysUp(context.Background(), e) != nil {
+		return
+	}
+	w.note(about, func(h *heard) { h.Ended, h.Final = later(h.Ended, endOf(c)), true })
+}
+
+// checkStaysUp fails for an engine that is shutting down, since that takes no new connection.
+func checkStaysUp(ctx context.Context, e *engine.Engine) error {
+	ctx, cancel := context.WithTimeout(ctx, endPatience)
+	defer cancel()
+	answer, err := e.Hijack(ctx, engine.Call{Path: "/_ping", Header: http.Header{"Connection": {"close"}}})
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	if answer.Response.StatusCode != http.StatusOK {
+		return errors.New("its engine answers a ping with " + answer.Response.Status)
+	}
+	return nil
+}
+
+// Sight returns what this manager knows of a container, from its events and from the last view
+// of its node.
+func (w *Witness) Sight(nodeID, containerID string) Sighting {
+	w.mu.Lock()
+	h, _ := w.heard.Peek(subject{nodeID, containerID})
+	w.mu.Unlock()
 	var c *engine.Container
-	if e := w.engines.ByID(ward.NodeID); e != nil {
-		c = e.Container(ward.ContainerID)
+	if e := w.engines.ByID(nodeID); e != nil {
+		c = e.Container(containerID)
 	}
 	if c == nil {
 		return h.Sighting
 	}
 	viewed := Sighting{Started: c.State.StartedAt}
-	timed := c.Inspected() || c.State.FinishedAt.After(c.State.StartedAt) // or else only the status is new
-	if c.State.Ended() && timed {
+	switch {
+	case c.State.Status == container.StateRestarting: // by a policy that the record may lack
+		return viewed
+	case hasTimedEnd(c):
 		// A recent engine closes its API before it stops its containers, so an end that could be
 		// read from it was not part of a shutdown. Only a signal from elsewhere leaves a doubt.
 		viewed.Ended = endOf(c)
 		viewed.Final = c.Engine.Status().API.Has(closesAPIFirst) && (h.explained || !bySignal(c.State.ExitCode))
 	}
 	return merge(viewed, h.Sighting)
+}
+
+// hasTimedEnd reports whether a container has ended, and the view says when. After a failed
+// inspect only the status is new.
+func hasTimedEnd(c *engine.Container) bool {
+	return c.State.Ended() && (c.Inspected() || c.State.FinishedAt.After(c.State.StartedAt))
 }
 
 // endOf returns when a container's last run ended. Engines may date a very short run's end

@@ -37,7 +37,7 @@ type Ward struct {
 
 	// The rest is kept only while the store KeepsWardHistory.
 
-	// Since is when it was last meant to run, on its engine's clock. An earlier end is no news.
+	// Since is when Running was last decided. A start or an end from before that is no news.
 	Since time.Time `json:"since,omitzero" format:"2"`
 	// Installation names the engine that was last known to have it. Its node may get another.
 	Installation string `json:"installation,omitempty" format:"2"`
