@@ -16,7 +16,7 @@ func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {
 		var err error
 		parent, err = h.PrivateDir(d.label)
 		check(t, err)
-		script := "echo same >/d/alike; echo " + h.Name + " >/d/differs; mkdir /d/late"
+		script := "echo same | tee /d/shared >/d/alike; echo " + h.Name + " >/d/differs; mkdir /d/late"
 		if i == 1 {
 			script += "; echo real >/d/late/f; mknod /d/device c 1 3"
 		}
@@ -50,6 +50,14 @@ func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {
 		written = append(written, d.nodeOf(lines(writer.output())[0]))
 	}
 	equal(t, "the copies that writers are given at once", len(slices.Compact(written)), 1)
+
+	// A writer must join the containers that would otherwise miss its writes, and cannot if they are apart.
+	shared := "--volume=" + parent + "/shared:/m"
+	first := d.run("create", preferring(c.Hosts[0]), shared+":ro", busybox, "true")
+	d.run("create", preferring(c.Hosts[1]), shared+":ro", busybox, "true")
+	contains(t, d.refused("create", shared, busybox, "true"), c.Hosts[0].Name, c.Hosts[1].Name)
+	d.run("rm", first)
+	equal(t, "the node of a writer", d.nodeOf(d.run("create", shared, busybox, "true")), c.Hosts[1].Name)
 
 	for _, h := range c.Hosts {
 		equal(t, "the file on a named node", d.run("run", "--rm", on(h), "--volume="+parent+"/differs:/m", busybox, "cat", "/m"), h.Name)

@@ -13,6 +13,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/moby/locker"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
@@ -29,13 +30,16 @@ const keptSurveys = 256
 // These paths describe a host. Whoever mounts one wants that of the container's own node.
 var (
 	// What lies below these is judged like any other path.
-	hostFolders = []string{"/", "/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var", "/var/lib", "/var/log"}
-	hostTrees   = []string{
+	hostFolders = []string{
+		"/", "/bin", "/etc", "/etc/ssl", "/lib", "/lib64", "/sbin", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/usr/src",
+		"/var", "/var/lib", "/var/log", "/var/tmp",
+	}
+	hostTrees = []string{
 		"/boot", "/dev", "/proc", "/run", "/sys", "/var/run", "/tmp/.X11-unix",
 		"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id", "/etc/os-release", "/etc/lsb-release",
 		"/etc/localtime", "/etc/timezone", "/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf", "/etc/mtab",
-		"/etc/docker", "/etc/pki", "/etc/ssl/certs", "/usr/share/ca-certificates", "/usr/share/zoneinfo",
-		"/lib/modules", "/usr/lib/modules", "/usr/lib/os-release", "/usr/bin/docker",
+		"/etc/docker", "/etc/pki", "/etc/ca-certificates", "/etc/ssl/certs", "/usr/share/ca-certificates", "/usr/share/zoneinfo",
+		"/lib/modules", "/usr/lib/modules", "/usr/lib/os-release", "/usr/bin/docker", "/usr/local/bin/docker", "/usr/libexec/docker",
 		"/var/lib/containerd", "/var/lib/dbus", "/var/lib/docker", "/var/log/journal",
 	}
 )
@@ -133,19 +137,20 @@ func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
 // users returns the nodes whose containers mount a path.
 func (f *Finder) users(name string) []*engine.Engine { return roster.Of(f.Containers.UsingPath(name)) }
 
-// writers returns the containers that may write to a path.
-func (f *Finder) writers(name string) []*engine.Container {
-	return slices.DeleteFunc(f.Containers.UsingPath(name), func(c *engine.Container) bool {
-		for _, mount := range c.Listed("Mounts").Array() {
-			if mount.Get("Source").Str == name && mount.Get("RW").Bool() {
-				return false
-			}
+// activeUsers returns the nodes whose containers mount a path, and run or have yet to.
+func (f *Finder) activeUsers(name string) (readers, writers []*engine.Engine) {
+	byWriting := map[bool][]*engine.Container{}
+	for _, c := range f.Containers.UsingPath(name) {
+		if !c.State.Ended() {
+			writes := mayWrite(c, name)
+			byWriting[writes] = append(byWriting[writes], c)
 		}
-		return true
-	})
+	}
+	return roster.Of(byWriting[false]), roster.Of(byWriting[true])
 }
 
-// unfinished returns the nodes of those containers that run, or have yet to.
-func unfinished(containers []*engine.Container) []*engine.Engine {
-	return roster.Of(slices.DeleteFunc(containers, func(c *engine.Container) bool { return c.State.Ended() }))
+func mayWrite(c *engine.Container, name string) bool {
+	return slices.ContainsFunc(c.Listed("Mounts").Array(), func(mount gjson.Result) bool {
+		return mount.Get("Source").Str == name && mount.Get("RW").Bool()
+	})
 }

@@ -3,6 +3,7 @@ package binds_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/binds"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/enginetest"
@@ -18,6 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/inventory"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
 // fleet has the nodes a, b and c, each with a folder for its file system. It stands in for
@@ -27,6 +30,7 @@ type fleet struct {
 	dir     string
 	engines roster.Roster
 	finder  *binds.Finder
+	fits    bool // whether preferred nodes have room
 
 	mu                sync.Mutex
 	silent, old       map[string]bool // by node name
@@ -35,10 +39,13 @@ type fleet struct {
 	questions, writes int
 }
 
-func newFleet(t *testing.T) *fleet {
+func newFleet(t *testing.T) *fleet { return newFleetOf(t, "abc") }
+
+// newFleetOf has a node for each letter.
+func newFleetOf(t *testing.T, nodes string) *fleet {
 	t.Parallel()
 	f := &fleet{t: t, dir: t.TempDir(), silent: map[string]bool{}, old: map[string]bool{}, format: 2, records: map[string]store.HostPath{}}
-	for _, name := range []string{"a", "b", "c"} {
+	for name := range strings.SplitSeq(nodes, "") {
 		f.engines.Add(enginetest.New(t, name).Watch().Engine)
 		f.mkdir(name, "/")
 	}
@@ -113,8 +120,11 @@ func (f *fleet) place(use binds.Use, wish string) (string, error) {
 			return "", err
 		}
 		chosen := f.engines.Named(wish)
-		if len(ties) > 0 && ties[0].Nodes != nil {
-			if nodes := ties[0].Nodes(); len(nodes) > 0 && !slices.Contains(nodes, chosen) {
+		for _, t := range ties {
+			if t.Nodes == nil || t.Strength == tie.Preferred && !f.fits {
+				continue
+			}
+			if nodes := t.Nodes(); len(nodes) > 0 && !slices.Contains(nodes, chosen) {
 				chosen = slices.MinFunc(nodes, func(a, b *engine.Engine) int { return strings.Compare(a.ID, b.ID) })
 			}
 		}
@@ -259,7 +269,7 @@ func TestNoEmptyFolderWhileANodeCannotBeAsked(t *testing.T) {
 
 func TestPerNodePathsNeedOnlyExist(t *testing.T) {
 	f := newFleet(t)
-	for _, name := range []string{"/scratch/job", "/etc/hostname"} {
+	for _, name := range []string{"/scratch/job", "/etc/hostname", "/tmp", "/dev/shm", "/var/run/docker.sock"} {
 		f.write("a", name, "a")
 		f.write("b", name, "b")
 		f.expect(binds.Use{Path: name, Access: binds.Write}, "abc", "aba")
@@ -271,7 +281,7 @@ func TestPerNodePathsNeedOnlyExist(t *testing.T) {
 
 func TestDuringAnUpgradeAPathKeepsToOneNodeAndIsRecordedAfter(t *testing.T) {
 	f := newFleet(t)
-	f.format, f.old = 1, map[string]bool{"a": true, "b": true}
+	f.fits, f.format, f.old = true, 1, map[string]bool{"a": true, "b": true}
 	f.write("ab", "/data/f", "same")
 	f.expect(reader, "bac", "bbb")
 	if f.writes > 0 {
@@ -297,4 +307,66 @@ func TestFirstUsersAgreeOnOneNode(t *testing.T) {
 	if nodes := slices.Compact(got); len(nodes) != 1 || nodes[0] == "" {
 		t.Errorf("they went to %q", nodes)
 	}
+}
+
+func TestReadersCanLeaveANodeWhileAgentsAreOld(t *testing.T) {
+	for _, old := range []map[string]bool{{"a": true}, {"b": true}, {"a": true, "b": true}} {
+		t.Run(fmt.Sprint(old), func(t *testing.T) {
+			f := newFleet(t)
+			f.old = old
+			f.write("ab", "/data/f", "same")
+			f.write("ab", "/other/f", "same")
+			first, err := f.place(reader, "a")
+			f.check(err)
+			second := map[string]string{"a": "b", "b": "a"}[first]
+			f.expect(reader, second, second) // as in a drain
+
+			other := binds.Use{Path: "/other", Access: binds.Read}
+			f.expect(other, first, first)
+			f.silent[first] = true
+			f.restart()
+			f.expect(other, second+second, second+second)
+		})
+	}
+}
+
+func TestCopiesThatHaveAllChangedDoNotWaitForALostNode(t *testing.T) {
+	f := newFleet(t)
+	f.write("ab", "/data", "old")
+	f.expect(reader, "a", "a")
+	f.write("ab", "/data", "new")
+	f.silent["a"] = true
+	f.expect(reader, "bbc", "bbb")
+}
+
+const twentyNodes = "abcdefghijklmnopqrst"
+
+func TestLargeClusterMakesANewFolderThoughANodeIsDown(t *testing.T) {
+	f := newFleetOf(t, twentyNodes)
+	f.silent["t"] = true
+	f.expectRefusal(reader, "may have on t")
+	f.expect(writer, "b", "b")
+	f.mkdir("b", "/data")
+	f.restart()
+	f.expect(writer, "a", "b")
+	f.questions = 0
+	f.expect(writer, "cde", "bbb")
+	if f.questions != 3 {
+		t.Errorf("%d questions for three uses of an empty folder, want one each", f.questions)
+	}
+
+	f.silent["s"] = true
+	f.expectRefusal(binds.Use{Path: "/other", Access: binds.Write}, "may have on s, t")
+}
+
+func TestLargeClusterSurveysAgainInTheBackground(t *testing.T) {
+	f := newFleetOf(t, twentyNodes)
+	f.write("au", "/data", "same")
+	f.expect(reader, "a", "a")
+	f.engines.Add(enginetest.New(t, "u").Watch().Engine)
+	f.expect(reader, "u", "a")
+	await.Equal(t, "the node, once the new one has been asked", "u", func() string {
+		node, _ := f.place(reader, "u")
+		return node
+	})
 }

@@ -47,10 +47,11 @@ func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *engine.E
 	state := s.states[e]
 	home := f.Engines.ByID(record.NodeID)
 	atHome := s.states[home]
-	differs := atHome.Known && !alike(atHome, state, true)
+	recorded := hostpath.State{ID: record.ID, Digest: record.Digest}
+	differs := !alike(state, atHome, true) && (atHome.Known || !alike(state, recorded, true))
 	switch {
 	case use.Access == Write:
-		differs = !alike(state, atHome, false) && !alike(state, hostpath.State{ID: record.ID}, false)
+		differs = !alike(state, atHome, false) && !alike(state, recorded, false)
 	case !record.Filled && !record.Written: // the home was empty, so only files are worth a new record
 		differs = mayHoldFiles(state)
 	}
@@ -59,6 +60,9 @@ func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *engine.E
 	}
 	record.Filled = record.Filled || mayHoldFiles(state)
 	record.Written = record.Written || use.Access == Write
+	if isUncompared(state) || len(s.where(mayHoldFiles)) > 1 {
+		record.Uniform = !record.Written && (isUncompared(state) || len(s.otherThan(e)) == 0)
+	}
 
 	if s.isShared(state) {
 		record.ID = state.ID

@@ -53,13 +53,14 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check ti
 	s.parts = nil
 	var unsurveyed []Use
 	for _, use := range f.normalize(uses) {
-		p := f.fromCache(use)
-		if s.thorough || p.survey == nil && use.Access != Own {
+		p := f.fromCache(ctx, use)
+		if s.thorough || p.survey == nil && (use.Access != Own || s.misses > 0) {
 			unsurveyed = append(unsurveyed, use)
 		} else {
 			s.parts = append(s.parts, p)
 		}
 	}
+	s.thorough = false // a create that waits for room is planned many times
 	if len(unsurveyed) > 0 {
 		for i, found := range f.survey(ctx, unsurveyed) {
 			p := part{Use: unsurveyed[i], survey: found}
@@ -90,14 +91,23 @@ func (f *Finder) normalize(uses []Use) (normal []Use) {
 	return normal
 }
 
-// fromCache returns a part without a survey if no cached one will do.
-func (f *Finder) fromCache(use Use) part {
-	if cached := f.cached(use); cached != nil {
-		if v, err := f.judge(use, cached, f.record(use.Path)); err == nil && !v.vacant {
-			return part{Use: use, verdict: v, survey: cached, cached: true}
-		}
+// fromCache returns a part without a survey if no cached one will do. A large cluster makes
+// do with more, since it is slow to survey and the chosen node is asked again in any case.
+func (f *Finder) fromCache(ctx context.Context, use Use) part {
+	cached, found := f.surveys.Get(use)
+	if !found {
+		return part{Use: use}
 	}
-	return part{Use: use}
+	nodes := len(f.Engines.All())
+	outdated := cached.isOutdated(nodes)
+	v, err := f.judge(use, cached, f.record(use.Path))
+	if err != nil || v.vacant && outdated || nodes <= smallCluster && (v.vacant || outdated) {
+		return part{Use: use}
+	}
+	if outdated {
+		f.beginSurvey(ctx, []Use{use})
+	}
+	return part{Use: use, verdict: v, survey: cached, cached: true}
 }
 
 func (p part) ties() []tie.Tie {
@@ -112,13 +122,13 @@ func (p part) ties() []tie.Tie {
 		t.WayOut = fmt.Sprintf("its containers keep to the same files, which are not those on %s: make the copies alike and mount them read-only, "+
 			"choose with -e constraint:node==NAME, or give the manager --per-node-path", roster.Names(others))
 	}
-	if p.nearest == nil {
+	if p.preferred == nil {
 		return []tie.Tie{t}
 	}
-	return []tie.Tie{t, {Subject: "parent of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return p.nearest }}}
+	return []tie.Tie{t, {Subject: "the best place for " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return p.preferred }}}
 }
 
-// writerTies keep a path's writers together where there are several copies to choose from.
+// writerTies keep a writer with the path's other containers where there are several copies to choose from.
 // They prefer the copy that is recorded, since taking another is a write to the store.
 func (f *Finder) writerTies(p part) []tie.Tie {
 	if p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes) {
@@ -127,8 +137,11 @@ func (f *Finder) writerTies(p part) []tie.Tie {
 	home := common(p.nodes, []*engine.Engine{f.Engines.ByID(f.record(p.Path).NodeID)})
 	return []tie.Tie{
 		{
-			Subject: "the copy of " + p.Path + " that is being written to", Strength: tie.Alike, WayOut: "mount it read-only",
-			Nodes: func() []*engine.Engine { return common(p.nodes, unfinished(f.writers(p.Path))) },
+			Subject: "the copy of " + p.Path + " that is in use", Strength: tie.Alike, WayOut: "mount it read-only",
+			Nodes: func() []*engine.Engine {
+				readers, writers := f.activeUsers(p.Path)
+				return common(p.nodes, slices.Concat(readers, writers))
+			},
 		},
 		{Subject: "the recorded copy of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return home }},
 	}
@@ -149,10 +162,8 @@ func (s *Search) Reconsider() bool {
 	if s == nil || s.reconsidered {
 		return false
 	}
-	s.reconsidered = slices.ContainsFunc(s.parts, func(p part) bool {
-		return p.cached && (len(p.nodes) < len(p.survey.states) || len(p.survey.silent) > 0)
-	})
-	s.thorough = s.thorough || s.reconsidered
+	s.reconsidered = slices.ContainsFunc(s.parts, func(p part) bool { return p.cached && len(p.nodes) < len(s.finder.Engines.All()) })
+	s.thorough = s.reconsidered
 	return s.reconsidered
 }
 
@@ -210,7 +221,7 @@ func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine
 	defer func() { _ = f.recording.Unlock(use.Path) }() // fails only for a lock that is not held
 	record = f.record(use.Path)
 	switch v, err := f.judge(use, s, record); {
-	case err != nil || !v.allows(e) || v.vacant && p.cached:
+	case err != nil || !v.allows(e) || v.vacant && !p.vacant:
 		return ErrNotThere
 	case !s.states[e].Known:
 		return nil
@@ -231,9 +242,11 @@ func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
 		if p.Access == Own {
 			continue
 		}
-		here := p.survey.states[e]
-		others := p.survey.where(func(state hostpath.State) bool { return mayHoldFiles(state) && !alike(state, here, true) })
-		if others = slices.DeleteFunc(others, func(other *engine.Engine) bool { return other == e }); len(others) > 0 {
+		if len(p.unasked) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s is taken for a new folder, on %s: no container is known to have used it, but %s could not be asked",
+				p.Path, e.Name(), roster.Names(p.unasked)))
+		}
+		if others := p.survey.otherThan(e); len(others) > 0 {
 			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, and do not use those on %s",
 				p.Path, e.Name(), roster.Names(others)))
 		}

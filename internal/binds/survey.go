@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
@@ -18,6 +20,8 @@ const (
 	askTimeout = 3 * time.Second
 	// surveyLife is how soon containers spread to a node that has been given a copy.
 	surveyLife = time.Minute
+	// smallCluster is how many nodes a create may wait for, where an older survey would nearly always do.
+	smallCluster = 16
 )
 
 // survey is what the nodes had at one path. It never changes.
@@ -28,10 +32,14 @@ type survey struct {
 	taken        time.Time
 }
 
-// survey asks every node, and returns a survey for each use. Identical creates that arrive
-// together share one round of questions.
+// survey asks every node, and returns a survey for each use.
 func (f *Finder) survey(ctx context.Context, uses []Use) []*survey {
-	shared, _, _ := f.surveying.Do(fmt.Sprintf("%#v", uses), func() (any, error) {
+	return (<-f.beginSurvey(ctx, uses)).Val.([]*survey)
+}
+
+// beginSurvey lets identical creates that arrive together share one round of questions.
+func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singleflight.Result {
+	return f.surveying.DoChan(fmt.Sprintf("%#v", uses), func() (any, error) {
 		ctx := context.WithoutCancel(ctx) // others may be waiting, and each question has a deadline
 		engines := f.Engines.All()
 		down := slices.DeleteFunc(slices.Clone(engines), (*engine.Engine).Healthy)
@@ -55,18 +63,14 @@ func (f *Finder) survey(ctx context.Context, uses []Use) []*survey {
 		}
 		return surveys, nil
 	})
-	return shared.([]*survey)
 }
 
-// cached returns a recent survey, or nil if there is none or nodes have come since.
-func (f *Finder) cached(use Use) *survey {
-	s, ok := f.surveys.Get(use)
-	if !ok || time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) ||
-		len(s.states)+len(s.silent) != len(f.Engines.All()) {
-		return nil
-	}
-	return s
+// isOutdated reports whether a survey is old, or nodes have come since.
+func (s *survey) isOutdated(nodes int) bool {
+	return time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) || s.size() != nodes
 }
+
+func (s *survey) size() int { return len(s.states) + len(s.silent) }
 
 // ask returns nil if the node gives no answer. One that has no agent knows of no path.
 func (f *Finder) ask(ctx context.Context, e *engine.Engine, uses []Use) []hostpath.State {
@@ -122,10 +126,19 @@ func (s *survey) hasCopies(state hostpath.State) bool {
 	return state.Digest != 0 && len(s.where(func(other hostpath.State) bool { return other.Digest == state.Digest })) > 1
 }
 
+// otherThan returns the nodes that have files, but not those which e has.
+func (s *survey) otherThan(e *engine.Engine) []*engine.Engine {
+	others := s.where(func(state hostpath.State) bool { return holdsFiles(state) && !alike(state, s.states[e], true) })
+	return slices.DeleteFunc(others, func(other *engine.Engine) bool { return other == e })
+}
+
 // mayHoldFiles is also true of any path that an agent of the first release has.
 func mayHoldFiles(state hostpath.State) bool { return state.Exists() && !state.Empty }
 
 func holdsFiles(state hostpath.State) bool { return mayHoldFiles(state) && state.ID != 0 }
+
+// isUncompared reports whether a node has the path, and an agent that cannot tell what is there.
+func isUncompared(state hostpath.State) bool { return state == hostpath.State{Known: true} }
 
 func isUnknown(state hostpath.State) bool { return !state.Known }
 

@@ -11,15 +11,21 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
+// fewSilent says that a cluster does not wait for one node in so many, on the chance that it has
+// a path which no container is known to have used. In a large cluster some node is always down.
+const fewSilent = 20
+
 // verdict is where one use of a path may be placed.
 type verdict struct {
 	// nodes are those that it may go to. None means any.
 	nodes []*engine.Engine
-	// nearest are preferred for a path that no node has: they have the most of it.
-	nearest []*engine.Engine
+	// preferred are chosen if they fit.
+	preferred []*engine.Engine
 	// vacant is set if no files were found. They may arrive on any node at any time, which
-	// asking the chosen node would not show, so such a verdict needs a new survey each time.
+	// asking the chosen node would not show, so such a verdict is soon out of date.
 	vacant bool
+	// unasked are the silent nodes that are taken to have no files there either.
+	unasked []*engine.Engine
 	// unsure is set if some node that cannot tell may have the path.
 	unsure bool
 }
@@ -35,19 +41,31 @@ func (f *Finder) judge(use Use, s *survey, record store.HostPath) (verdict, erro
 		return f.byExistence(use.Path, s), nil
 	}
 	home := f.Engines.ByID(record.NodeID)
-	// A copy is as good as the original only if no write would be missed by a container that has yet to finish.
-	copies := len(unfinished(f.writers(use.Path))) == 0 &&
-		(use.Access == Read || !slices.Contains(unfinished(f.Containers.UsingPath(use.Path)), home))
-	recorded := hostpath.State{ID: record.ID, Digest: record.Digest}
-	if nodes := s.where(func(state hostpath.State) bool { return alike(state, recorded, copies) }); len(nodes) > 0 {
-		return verdict{nodes: nodes}, nil
+	var readers, writers []*engine.Engine
+	if use.Access == Write || record.Written || home == nil { // else it has no writer, and may have thousands of readers
+		readers, writers = f.activeUsers(use.Path)
 	}
+	if use.Access == Write && s.areApart(readers) {
+		return verdict{}, fault.Conflict("path %s has copies on %s whose containers would not all see what this one writes: "+
+			"mount it read-only, stop those containers first, or choose with -e constraint:node==NAME", use.Path, roster.Names(readers))
+	}
+	// A copy is as good as the original only if no write would be missed by a container that has yet to finish.
+	copies := len(writers) == 0 && (use.Access == Read || !slices.Contains(readers, home))
+	neverWritten := home != nil && use.Access == Read && !record.Written
+	// For readers that were last given an empty folder, any empty folder is a copy.
+	readsEmpty := neverWritten && !record.Filled
 
 	atHome := s.states[home]
-	// For readers that were last given an empty folder, any empty folder is a copy.
-	readsEmpty := home != nil && use.Access == Read && copies && !record.Filled && !record.Written
-	if home != nil && (mayHoldFiles(atHome) || !atHome.Known && !readsEmpty) {
-		return verdict{nodes: s.withAlike([]*engine.Engine{home}, copies)}, nil
+	recorded := hostpath.State{ID: record.ID, Digest: record.Digest}
+	same := s.where(func(state hostpath.State) bool { return alike(state, recorded, copies) })
+	// Copies that agreed, and have all changed since, need not wait for a home that is away.
+	if len(same) == 0 && home != nil && (mayHoldFiles(atHome) || !atHome.Known && !readsEmpty && (!neverWritten || !record.Uniform)) {
+		same = s.withAlike([]*engine.Engine{home}, copies)
+	}
+	if len(same) > 0 && neverWritten {
+		return s.orUncompared(same, atHome), nil
+	} else if len(same) > 0 {
+		return verdict{nodes: same}, nil
 	}
 
 	holders := s.where(holdsFiles)
@@ -58,34 +76,67 @@ func (f *Finder) judge(use Use, s *survey, record store.HostPath) (verdict, erro
 	case len(holders) == 0 && readsEmpty && len(s.where(hostpath.State.Exists)) > 0:
 		return verdict{nodes: s.where(hostpath.State.Exists), vacant: true}, nil
 	case len(holders) == 0:
-		return f.withoutFiles(use.Path, s, home)
+		return f.withoutFiles(use, s, home)
 	case record.Filled && atHome.Empty:
 		return verdict{}, fault.Conflict("path %s is now empty on %s, whose files its containers were given, and has files on %s: "+
 			"remove it where it is not wanted, or choose with -e constraint:node==NAME", use.Path, home.Name(), roster.Names(holders))
 	}
 	// Without a record, the containers that exist show which files are in use.
-	inUse := slices.Concat(common(f.users(use.Path), holders), common(roster.Of(f.writers(use.Path)), s.silent))
+	users := f.Containers.UsingPath(use.Path)
+	inUse := common(roster.Of(users), holders)
+	inUse = append(inUse, roster.Of(slices.DeleteFunc(users, func(c *engine.Container) bool {
+		return !slices.Contains(s.silent, c.Engine) || !mayWrite(c, use.Path)
+	}))...)
 	if len(inUse) > 0 {
 		return verdict{nodes: s.withAlike(inUse, copies)}, nil
 	}
 	return verdict{nodes: holders}, nil
 }
 
+// orUncompared prefers the nodes that have the same files. It also allows those that cannot be
+// compared because an agent is of the first release, so that readers can move during an upgrade.
+func (s *survey) orUncompared(same []*engine.Engine, atHome hostpath.State) verdict {
+	others := s.where(func(state hostpath.State) bool {
+		return isUncompared(state) || isUncompared(atHome) && mayHoldFiles(state)
+	})
+	if len(others) == 0 {
+		return verdict{nodes: same}
+	}
+	return verdict{nodes: s.withAlike(slices.Concat(same, others), false), preferred: same}
+}
+
+// areApart reports whether some of the nodes are known not to see each other's writes.
+func (s *survey) areApart(nodes []*engine.Engine) bool {
+	ids := map[uint64]bool{}
+	for _, e := range nodes {
+		ids[s.states[e].ID] = true
+	}
+	delete(ids, 0)
+	return len(ids) > 1
+}
+
 // withoutFiles judges a path that is empty or missing on every node that has answered.
-func (f *Finder) withoutFiles(name string, s *survey, home *engine.Engine) (verdict, error) {
-	v := f.byExistence(name, s)
-	v.vacant = true
-	existing := s.where(hostpath.State.Exists)
-	switch users := f.users(name); {
-	case home != nil && (s.states[home].Exists() || slices.Contains(users, home)):
-		v.nodes = s.withAlike([]*engine.Engine{home}, false)
+func (f *Finder) withoutFiles(use Use, s *survey, home *engine.Engine) (verdict, error) {
+	users, existing := f.users(use.Path), s.where(hostpath.State.Exists)
+	if home != nil && (s.states[home].Exists() || slices.Contains(users, home)) {
+		return verdict{nodes: s.withAlike([]*engine.Engine{home}, false), vacant: true}, nil
+	}
+	var unasked []*engine.Engine
+	switch {
 	case len(existing) > 0 && s.isShared(s.states[existing[0]]) && len(s.withAlike(existing[:1], false)) == len(existing):
 		// Every node that has it has the same folder, so one that is silent has no other.
-	case len(s.silent) > 0 && len(s.where(isUnknown)) < len(s.states):
-		return v, fault.Unavailable("path %s has no files on the nodes that answer, and may have on %s, which cannot be asked: "+
-			"wait, remove a node that will not return with docker node rm, or choose with -e constraint:node==NAME", name, roster.Names(s.silent))
-	case len(common(users, existing)) > 0:
-		v.nodes = s.withAlike(common(users, existing), false)
+	case len(s.silent) == 0 || len(s.where(isUnknown)) == len(s.states):
+	case use.Access == Write && len(s.silent)*fewSilent <= s.size() && len(common(users, s.silent)) == 0:
+		unasked, s = s.silent, &survey{states: s.states}
+	default:
+		return verdict{}, fault.Unavailable("path %s has no files on the nodes that answer, and may have on %s, which cannot be asked: wait, "+
+			"remove a node that will not return with docker node rm, choose with -e constraint:node==NAME, or give the manager --per-node-path",
+			use.Path, roster.Names(s.silent))
+	}
+	v := f.byExistence(use.Path, s)
+	v.vacant, v.unasked = true, unasked
+	if inUse := common(users, existing); len(inUse) > 0 {
+		v.nodes = s.withAlike(inUse, false)
 	}
 	return v, nil
 }
@@ -96,7 +147,7 @@ func (f *Finder) byExistence(name string, s *survey) verdict {
 		return verdict{nodes: existing}
 	}
 	unknown := slices.Concat(s.where(isUnknown), s.silent)
-	v := verdict{unsure: len(unknown) > 0 && len(s.states)+len(s.silent) > 1}
+	v := verdict{unsure: len(unknown) > 0 && s.size() > 1}
 	if slices.ContainsFunc(unknown, (*engine.Engine).Healthy) {
 		// It may be everywhere, as a socket is. Following its other users would
 		// then heap them all on one node, so only those that lack it are ruled out.
@@ -113,7 +164,7 @@ func (f *Finder) byExistence(name string, s *survey) verdict {
 		byMissing[state.Missing] = append(byMissing[state.Missing], e)
 	}
 	if len(byMissing) > 1 {
-		v.nearest = byMissing[slices.Min(slices.Collect(maps.Keys(byMissing)))]
+		v.preferred = byMissing[slices.Min(slices.Collect(maps.Keys(byMissing)))]
 	}
 	return v
 }

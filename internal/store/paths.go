@@ -17,6 +17,8 @@ type HostPath struct {
 	Filled bool `json:"filled,omitempty"`
 	// Written is set once a container has been allowed to change it.
 	Written bool `json:"written,omitempty"`
+	// Uniform is set if no other node's files were known to differ when they were last compared.
+	Uniform bool `json:"uniform,omitempty"`
 	// ID and Digest, where they are not zero, tell which other nodes have the same files.
 	ID     uint64 `json:"id,omitempty"`
 	Digest uint64 `json:"digest,omitempty"`
