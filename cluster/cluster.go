@@ -71,6 +71,8 @@ type Config struct {
 	ViewDir string
 	// EndsFile is for the ends of reschedulable containers that no primary has recorded yet.
 	EndsFile string
+	// GatewayFile is where the gateway keeps what must outlast a restart.
+	GatewayFile string
 	// EngineTLS, if set, is used to reach engines that run no agent.
 	EngineTLS *tls.Config
 	// Certificates are those that the operator gave, by the flag that named each.

@@ -31,11 +31,14 @@ func newGateway(config Config) *gateway.Gateway {
 		return nil
 	}
 	ownIPs := append(gateway.LocalAddrs(), config.Gateway)
-	return gateway.New(gateway.Config{Addr: config.Gateway, ManagerID: config.Store.ID(), Agents: config.Agents, Log: config.Log, IsOwn: func(e *engine.Engine) bool {
+	isOwn := func(e *engine.Engine) bool {
 		// To forward to an address at which the gateway listens would never end.
 		ip := addressOf(e)
 		return e.ID == config.Store.ID() || slices.Contains(ownIPs, ip) || ip.IsLoopback() && config.Gateway.IsUnspecified()
-	}})
+	}
+	return gateway.New(gateway.Config{
+		Addr: config.Gateway, ManagerID: config.Store.ID(), File: config.GatewayFile, Agents: config.Agents, IsOwn: isOwn, Log: config.Log,
+	})
 }
 
 // addressOf returns an engine's IP address, if that is known or plain to see before it is read.
@@ -72,7 +75,10 @@ func (c *Cluster) tellGateway(e *engine.Engine) {
 	c.gateway.Review()
 }
 
-func (c *Cluster) retryGateway(context.Context) { c.gateway.Review() }
+func (c *Cluster) retryGateway(ctx context.Context) {
+	c.gateway.Review()
+	c.gateway.Save(ctx)
+}
 
 // ManagerID returns this manager's own ID.
 func (c *Cluster) ManagerID() string { return c.config.Store.ID() }
@@ -80,17 +86,21 @@ func (c *Cluster) ManagerID() string { return c.config.Store.ID() }
 // choosePorts gives a container host ports that no other has, on any node, and notes for
 // every manager's gateway who may reach those that are bound to loopback.
 func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
+	host := &job.spec.Host
+	loopback := gateway.BindsLoopback(host.PortBindings)
 	if job.succession == nil {
 		delete(job.spec.Labels, label.Client)
-		if gateway.BindsLoopback(job.spec.Host.PortBindings) {
+		// An engine or a network may be set to bind to loopback where the request names no address.
+		if loopback || job.ClientMachine == label.Remote && (len(host.PortBindings) > 0 || host.PublishAllPorts) {
 			job.spec.Labels[label.Client] = job.ClientMachine
 		}
 	}
 	if c.gateway == nil {
 		return
 	}
-	if c.gateway.Forwards(job.spec.Host.PortBindings) {
-		job.ties = append(job.ties, tie.Tie{Subject: "forwarded ports", Strength: tie.Preferred, Nodes: c.enginesWithoutGateway})
+	// A manager's own engine would open the ports on that manager's machine.
+	if c.gateway.Forwards(host.PortBindings) || loopback && job.spec.Labels[label.Client] == label.Remote {
+		job.ties = append(job.ties, tie.Tie{Subject: "ports", Strength: tie.Preferred, Nodes: c.enginesWithoutGateway})
 	}
 	if job.dryRun || job.succession != nil {
 		return

@@ -60,7 +60,7 @@ func TestPublicGatewayBesideAnEngine(t *testing.T) {
 
 	remote := d.via(tcp, tls...)
 	remote.from = c.Hub
-	remote.serve("remote", on(other), "-p", "127.0.0.1:8083:80")
+	remote.serve("remote", "-p", "127.0.0.1:8083:80") // though the manager's engine is the emptier
 	equal(t, "a refusal of a remote client's loopback port", refuses(t, own.Machine, "127.0.0.1:8083"), true)
 
 	far := d.serve("far", on(other), "-p", "8080:80", "--label=shoal.group=site")

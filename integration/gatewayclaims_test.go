@@ -3,6 +3,9 @@ package integration
 import (
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
@@ -23,10 +26,17 @@ func TestGatewayPortStaysWithItsService(t *testing.T) {
 	c.Call("POST /containers/second/start").Is(204)
 	equal(t, "answers", gate.answers(), map[string]int{"n2": 6})
 
-	c.Stop()
-	c.Start()
-	c.AwaitHealthy(2)
-	await.Equal(t, "the answers after the manager's restart", 6, func() int { return gate.answers()["n2"] })
+	c.Call("POST /containers/first/restart").Is(204) // so that the other has run for longer
+	await.Equal(t, "whether the port's service is recorded", true, func() bool {
+		data, _ := os.ReadFile(filepath.Join(c.Manager.Dir, "gateway.json"))
+		return strings.Contains(string(data), "18080")
+	})
+	for range 2 {
+		c.Stop()
+		c.Start()
+		c.AwaitHealthy(2)
+		await.Equal(t, "the answers after the manager's restart", 6, func() int { return gate.answers()["n2"] })
+	}
 
 	for _, step := range [][2]string{
 		{"first/stop", "refused"}, {"first/start", "n2"}, {"second/restart", "n2"},
@@ -37,6 +47,21 @@ func TestGatewayPortStaysWithItsService(t *testing.T) {
 	}
 	c.Remove("second")
 	equal(t, "once the other is removed", gate.answer(), "n2")
+}
+
+// Each is given an anonymous volume, as the image of a database would ask for.
+func TestDatabasesOfOneImageDoNotShareAPort(t *testing.T) {
+	t.Parallel()
+	gate, flags := newGateway(t, shortGrace...)
+	c := wards(t, rig.NewCluster(t, 3, flags...))
+	serveNames(t, c.Engines)
+	c.Run(movableOnN1 + site + "--name first -v :/data -l shoal.volumes=disposable")
+	c.Run(site + "-v :/data -e constraint:node==n2")
+	equal(t, "answers", gate.answers(), map[string]int{"n1": 6})
+
+	c.TakeDown(c.Engines[0])
+	c.awaitOn("first", "n3", "running")
+	await.Equal(t, "the answers of the replacement", 6, func() int { return gate.answers()["n3"] })
 }
 
 func TestOwnEngineDoesNotTakeAnotherServicesPort(t *testing.T) {

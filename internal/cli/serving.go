@@ -44,6 +44,7 @@ func (m *manager) serve(ctx context.Context, config cluster.Config) (err error) 
 		peering, options.Peers, config.Managers = g.peering(), g.link, g.link
 	}
 	config.ViewDir, config.EndsFile = m.home.Views(), m.home.Ends()
+	config.GatewayFile = m.home.GatewayFile()
 	if config.Store, err = store.OpenShared(ctx, m.home.Store(), identity.KeyID(m.home.key), peering, m.log); err != nil {
 		m.gossip.abandon()
 		return dataDirError(err)

@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,7 +23,16 @@ func serviceOf(c *engine.Container) string {
 	case labels[label.ComposeService] != "":
 		return "service " + labels[label.ComposeProject] + "/" + labels[label.ComposeService]
 	}
-	return "command " + c.Image + " " + c.Listed("Command").Str
+	// Containers with different data are no replicas, though they run the same program.
+	mounts := slices.Concat(c.Volumes, c.Binds)
+	for i, mount := range mounts {
+		if engine.IsID(mount) { // a rescheduled container gets new anonymous volumes, and is still the same
+			mounts[i] = cmp.Or(c.Labels[label.SwarmID], mount)
+		}
+	}
+	slices.Sort(mounts)
+	// A command may hold a secret, and the result is written to a file.
+	return fmt.Sprintf("program %x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", c.Image, c.Listed("Command").Str, mounts)))
 }
 
 // claim says which service has a port of this machine. Gateway.mu guards it.
@@ -37,7 +49,7 @@ type claim struct {
 func (c *claim) elect(was, is *use) {
 	if is.isRunning() && !was.isRunning() && is.service != c.service && slices.Contains(c.uses, is) {
 		// A container that is first seen running may be the older one, as when a manager starts.
-		if started := is.container.State.StartedAt; c.holder() == nil || was == nil && started.Before(c.since) {
+		if started := is.container.State.StartedAt; was != nil && c.holder() == nil || was == nil && started.Before(c.since) {
 			c.service, c.since = is.service, started
 		}
 	}
@@ -68,6 +80,14 @@ func (c *claim) holder() *use {
 		return c.uses[i]
 	}
 	return nil
+}
+
+// winner returns the service that has the port, if a container of another one runs and wants it.
+func (c *claim) winner() string {
+	if c != nil && slices.ContainsFunc(c.uses, func(u *use) bool { return u.service != c.service && u.isRunning() }) {
+		return c.service
+	}
+	return ""
 }
 
 // isLeftToOwnEngine reports whether this machine's engine has the port open, or is about to

@@ -1,7 +1,7 @@
 // Package gateway makes published TCP ports answer on a manager's machine too, which is
 // where clients look for them: they take the host from DOCKER_HOST.
 //
-// Every manager runs one, from its own view of the containers. It stores nothing.
+// Every manager runs one, from its own view of the containers.
 package gateway
 
 import (
@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/docker/go-connections/nat"
 	"github.com/sirupsen/logrus"
@@ -29,6 +30,8 @@ type Config struct {
 	Addr netip.Addr
 	// ManagerID is that of this machine's manager.
 	ManagerID string
+	// File keeps across a restart who has the ports that several services publish.
+	File string
 	// Agents reach the ports that are bound to a node's loopback. It may be nil.
 	Agents *agent.Client
 	// IsOwn reports whether an engine runs on this machine, and so opens its own ports here.
@@ -54,6 +57,7 @@ type Gateway struct {
 	containers map[containerKey]*use
 	doors      map[uint16]map[netip.Addr]*door
 	claims     map[uint16]*claim
+	contests   contests
 	// unsettled has the ports that may have to be opened or closed.
 	unsettled map[uint16]bool
 	// yielded counts, by port, the starts on this machine's engine that are under way.
@@ -82,7 +86,7 @@ type use struct {
 func New(config Config) *Gateway {
 	open, closeAll := context.WithCancel(context.Background())
 	return &Gateway{
-		Config: config, open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(),
+		Config: config, open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(), contests: loadContests(config),
 		containers: map[containerKey]*use{}, doors: map[uint16]map[netip.Addr]*door{}, claims: map[uint16]*claim{},
 		unsettled: map[uint16]bool{}, yielded: map[uint16]int{},
 	}
@@ -147,10 +151,14 @@ func (g *Gateway) Set(e *engine.Engine, id string, c *engine.Container) {
 		}
 		for _, port := range u.claimed {
 			if claim := g.claims[port]; claim != nil && len(claim.uses) > 0 {
+				if was == nil && g.contests.hadBeforeRestart(port, is) {
+					claim.service, claim.since = is.service, time.Time{}
+				}
 				claim.elect(was, is)
 			} else {
 				delete(g.claims, port)
 			}
+			g.contests.note(port, g.claims[port].winner())
 		}
 		g.unsettle(u.claimed)
 	}
@@ -352,16 +360,19 @@ func (g *Gateway) rivalOf(c *engine.Container, ports []uint16) (uint16, *use) {
 // has no way to say so.
 func (g *Gateway) Warnings(c *engine.Container) (warnings []string) {
 	const most = 3
-	if g == nil || c == nil || len(c.HostPorts) == 0 || g.IsOwn(c.Engine) {
+	if g == nil || c == nil || len(c.HostPorts) == 0 {
 		return nil
+	}
+	if c.Labels[label.Client] == label.Remote && BindsLoopback(c.HostPorts) {
+		warnings = append(warnings, fmt.Sprintf("A port that is bound to loopback answers to the users of the container's node, %s, "+
+			"and not on this client's machine", c.Engine.Name()))
+	}
+	if g.IsOwn(c.Engine) {
+		return warnings
 	}
 	backends, unreached := g.backendsOf(c)
 	for _, bound := range unreached {
 		warnings = append(warnings, cannotReach(bound))
-	}
-	if c.Labels[label.Client] == label.Remote {
-		warnings = append(warnings, fmt.Sprintf("A port that is bound to loopback answers only on the container's node, %s, "+
-			"and not on this client's machine", c.Engine.Name()))
 	}
 	for _, b := range backends {
 		if len(warnings) >= most {

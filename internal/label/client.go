@@ -1,6 +1,6 @@
 package label
 
-// Client is on a container that binds a port to loopback. It holds the ID of the manager on
+// Client is on a container that may bind a port to loopback. It holds the ID of the manager on
 // whose machine the container's client ran, or else Remote.
 const Client = "shoal.client"
 
