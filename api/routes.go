@@ -70,7 +70,7 @@ func (s *server) routes() *mux.Router {
 func (s *server) servedRoutes() []route {
 	onCluster := s.clusterRoutes()
 	for i, r := range onCluster {
-		onCluster[i].handle = s.atPrimary(r.needs(), s.whenReady(r.handle))
+		onCluster[i].handle = s.atPrimary(r.needs(), s.whenJoined(s.whenReady(r.handle)))
 		onCluster[i].handle = s.noticingCuts(onCluster[i])
 	}
 	return slices.Concat(s.systemRoutes(), onCluster, s.accessRoutes(), s.monitorRoutes(), s.debugRoutes())

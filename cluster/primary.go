@@ -22,6 +22,8 @@ const (
 	catchUpTimeout = 1500 * time.Millisecond
 )
 
+var errNotJoined = fault.Unavailable("this manager has not joined the others yet: its log says why")
+
 // reign is one term of this manager as the primary.
 type reign struct {
 	term     context.Context // the store's, by which it is known
@@ -194,6 +196,15 @@ func (c *Cluster) AwaitDeposed(ctx context.Context, id string) error {
 	})
 }
 
+// CheckJoined fails while this manager has yet to copy the store. It knows none of the nodes
+// then, and would answer that their containers do not exist.
+func (c *Cluster) CheckJoined() error {
+	if c.config.Store.Copying() {
+		return errNotJoined
+	}
+	return nil
+}
+
 // NoQuorum returns the error for a request that needs a primary when there is none.
 func (c *Cluster) NoQuorum() error {
 	voters := 0
@@ -203,7 +214,7 @@ func (c *Cluster) NoQuorum() error {
 		}
 	}
 	if voters == 0 {
-		return fault.Unavailable("this manager has not joined the others yet: its log says why")
+		return errNotJoined
 	}
 	return fault.Unavailable("the managers have no quorum: this one cannot reach a primary, and electing one takes %d of the %d. "+
 		"Containers keep running, and can be listed, read and, unless reschedulable, stopped. Start the other managers or, if they are gone for good, see `shoal recover --help`",

@@ -210,6 +210,7 @@ func TestOnlyManagerCannotBeRemoved(t *testing.T) {
 func TestManagerThatLostItsStoreCannotElectOneThatLags(t *testing.T) {
 	t.Parallel()
 	c := rig.NewManagedCluster(t, 3, 1)
+	c.Run("--name web")
 	primary, replicas := c.Roles()
 	lagging, wiped := replicas[0], replicas[1]
 	lagging.Stop()
@@ -222,6 +223,7 @@ func TestManagerThatLostItsStoreCannotElectOneThatLags(t *testing.T) {
 	lagging.Start()
 	wiped.AwaitLog("no vote until a primary has added it") // which is time enough for several elections
 	lagging.TryCreate("").Refuses(503, "no quorum")
+	wiped.Call("DELETE /containers/web?force=1").Refuses(503, "has not joined") // docker takes a 404 for success
 
 	primary.Start()
 	await.Equal(t, "the number of its voters", "3", func() string { return wiped.Call("GET /shoal/v1/status").Get(`managers.#(role!="joining")#|#`) })

@@ -56,7 +56,7 @@ func (s *Store) Accompanied() bool { return !s.replica.isSoleVoter() }
 // Progress returns how much of the log this manager has applied, and whether it has a vote.
 // A newcomer has neither until it has caught up.
 func (s *Store) Progress() (applied uint64, voter bool) {
-	if s.replica.disk.newcomer.Load() {
+	if s.Copying() {
 		return 0, false
 	}
 	server, known := s.replica.server(s.ID())

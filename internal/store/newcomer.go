@@ -31,6 +31,10 @@ func isNewcomer(db raft.StableStore) (bool, error) {
 	return value == 1, err
 }
 
+// Copying reports whether this manager has yet to catch up with the log for the first time.
+// Until then its state may lack anything.
+func (s *Store) Copying() bool { return s.replica.disk.newcomer.Load() }
+
 // Blank reports whether this manager has yet to be admitted, and so takes no part in the log.
 func (s *Store) Blank() bool { return !s.replica.admitted.Load() }
 
