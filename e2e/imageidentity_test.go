@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/lab"
 )
 
 // savedDigest returns the digest of the first image in an archive of docker save.
@@ -58,4 +61,28 @@ func TestIndexKeepsItsPlatformsAndItsDigest(t *testing.T) {
 	build("linux/amd64", "third")
 	contains(t, d.refused("run", "--pull=never", "--platform=linux/386", image), "No such image")
 	d.run("rmi", image)
+}
+
+// The containerd store drops an image when BuildKit moves its tag, and gives each build a new ID.
+func TestRebuildInTheContainerdStore(t *testing.T) {
+	c := privateCluster(t, lab.HostSpec{Engine: lab.Containerd})
+	d, host := c.client(t), c.Hosts[0]
+	build := func(value string) (id string) {
+		d.run("build", "--quiet", "--network=none", "--tag=app", dockerfile(t, fromBusybox, "ENV VALUE="+value))
+		return d.imageID("app")
+	}
+	first := build("first")
+	equal(t, "the ID after an unchanged build", build("first"), first)
+
+	holder := d.idle("--publish=8080:80")
+	job := d.start("run", "--rm", "--publish=8080:80", "--label=shoal.wait=5m", "app", "env")
+	await.Equal(t, "the waiting jobs", 1, func() int {
+		return len(gjson.Parse(d.call("GET", "/shoal/v1/queue", "", nil).finish().Body).Array())
+	})
+	build("second")
+	equal(t, "the hidden tags that are listed", d.tagsOf("shoal-kept"), nil)
+	d.run("rm", "--force", holder)
+	job.succeed()
+	contains(t, job.output(), "VALUE=first")
+	await.Equal(t, "the hidden tags on the engine", 0, func() int { return len(d.direct(host).tagsOf("shoal-kept")) })
 }

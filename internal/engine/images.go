@@ -22,6 +22,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/rawjson"
 )
 
+// KeptRepository holds the tags by which a manager keeps an engine from dropping an image.
+const KeptRepository = "shoal-kept"
+
 // Image is an image for one platform, as one engine holds it. It never changes. In the
 // containerd store several can have one ID.
 type Image struct {
@@ -31,6 +34,8 @@ type Image struct {
 	ID string
 	// Tags and Digests are its names, in their short form.
 	Tags, Digests []string
+	// Kept says that it has a tag in KeptRepository, which is not among its names.
+	Kept bool
 	// Arrived is when the engine last tagged it, as of its first reading. An
 	// original has an earlier time than the copies that were made of it.
 	Arrived time.Time
@@ -99,6 +104,11 @@ func (e *Engine) readImage(ctx context.Context, summary gjson.Result, was []*Ima
 		Digests: shortNames[reference.Canonical](summary.Get("RepoDigests")),
 		Summary: summary.Raw,
 	}
+	isKept := func(name string) bool {
+		return strings.HasPrefix(name, KeptRepository+":") || strings.HasPrefix(name, KeptRepository+"@")
+	}
+	listed.Kept = slices.ContainsFunc(listed.Tags, isKept)
+	listed.Tags, listed.Digests = slices.DeleteFunc(listed.Tags, isKept), slices.DeleteFunc(listed.Digests, isKept)
 	var contents []*Content
 	// In the containerd store an ID can gain a platform, and with it size.
 	if len(was) > 0 && gjson.Get(was[0].Summary, "Size").Raw == summary.Get("Size").Raw {

@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ type identity struct {
 	copies      []string
 	platform    engine.Platform
 	fingerprint string
+	// manifest is the original's for this platform, if that is known.
+	manifest string
 	// inRegistry says that its record has it in the registry of the name that was asked for.
 	inRegistry bool
 	// claim is set for a registry's digest for which there is only the word of some nodes.
@@ -38,7 +41,7 @@ func formOf(image *engine.Image) form {
 }
 
 func identityOf(image *engine.Image) identity {
-	return identity{original: image.ID, platform: image.Platform, fingerprint: image.Fingerprint}
+	return identity{original: image.ID, platform: image.Platform, fingerprint: image.Fingerprint, manifest: image.Manifest}
 }
 
 // isFor reports whether a form is for the identity's platform. Old records and old engines
@@ -53,25 +56,32 @@ func (i identity) isFor(f form) bool {
 func (s *Service) recordedAs(tag string, image store.TaggedImage) identity {
 	return identity{
 		original: s.originalOf(tag, image), copies: image.Copies,
-		platform: parsePlatform(image.Platform), fingerprint: image.Fingerprint, inRegistry: image.InRegistry,
+		platform: parsePlatform(image.Platform), fingerprint: image.Fingerprint, manifest: image.Manifest, inRegistry: image.InRegistry,
 	}
 }
 
 // originalOf returns the ID under which a recorded image was written. A record of format 1 has
 // only the ID that clients see, which can be that of an earlier build with the same fingerprint.
-// The node that made both has then moved the tag to the later.
+// Then it is the last such build to have got the tag on any node.
 func (s *Service) originalOf(tag string, image store.TaggedImage) string {
 	if image.Digest != "" {
 		return image.Digest
 	}
-	known := s.catalog.has(image.ID)
-	later := s.catalog.named(tag, func(held *engine.Image) bool {
-		return held.Fingerprint == image.Fingerprint && held.ID != image.ID && (!known || held.Containerd && heldBy(held.Engine, image.ID) != nil)
-	})
-	if len(later) == 0 || !known && len(s.engines.Unread(s.store)) > 0 {
+	recorded := s.catalog.named(image.ID, anyCopy)
+	isIndex := func(held *engine.Image) bool { return held.Manifest != held.ID }
+	if len(recorded) == 0 && len(s.engines.Unread(s.store)) > 0 || len(recorded) > 0 && !recorded[0].Containerd {
 		return image.ID
 	}
-	return slices.MaxFunc(later, originalFirst).ID
+	builds := s.catalog.named(tag, func(held *engine.Image) bool {
+		// A copy that has come back from the classic store is a bare manifest.
+		return held.Fingerprint == image.Fingerprint && (len(recorded) == 0 || held.Containerd && (isIndex(held) || !isIndex(recorded[0])))
+	})
+	if len(builds) == 0 {
+		return image.ID
+	}
+	return slices.MaxFunc(append(builds, recorded...), func(a, b *engine.Image) int {
+		return cmp.Or(compareBool(a.Containerd, b.Containerd), s.catalog.older(a.ID, b.ID))
+	}).ID
 }
 
 // meantBy returns the images of a record. An index in the containerd store is one image, so
@@ -98,7 +108,7 @@ func (s *Service) meantBy(record store.Tag) []identity {
 func (s *Service) tagged(image identity, publicID string) store.TaggedImage {
 	tagged := store.TaggedImage{Platform: image.platform.String(), Fingerprint: image.fingerprint, ID: image.original, InRegistry: image.inRegistry}
 	if s.store.Format() >= 2 {
-		tagged.ID, tagged.Digest, tagged.Copies = publicID, image.original, s.catalog.copyIDs(image)
+		tagged.ID, tagged.Digest, tagged.Manifest, tagged.Copies = publicID, image.original, image.manifest, s.catalog.copyIDs(image)
 	}
 	return tagged
 }

@@ -53,6 +53,7 @@ type Service struct {
 	slots       map[nodePair]*slots    // their bounds
 	corrections map[string]int         // the corrections of tags under way, by node ID
 	keepers     map[*Keeper]bool       // those of the requests under way
+	builds      map[*Write]bool        // those under way in the containerd store
 	doomed      map[string]bool        // the IDs that are being deleted
 }
 
@@ -74,6 +75,7 @@ func New(engines *roster.Roster, containers *inventory.Inventory, store *store.S
 		corrections:  map[string]int{},
 		keepers:      map[*Keeper]bool{},
 		doomed:       map[string]bool{},
+		builds:       map[*Write]bool{},
 		started:      time.Now(),
 		writes:       map[nodeTag]int{},
 		copied:       map[transferKey]*meter{},

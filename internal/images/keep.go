@@ -1,7 +1,10 @@
 package images
 
 import (
+	"context"
+	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
@@ -44,6 +47,11 @@ func (k *Keeper) keep(ref string, choice *Choice) *Choice {
 	choice.candidates = slices.DeleteFunc(choice.candidates, func(image candidate) bool { return s.doomed[image.held.ID] })
 	if len(choice.candidates) > 0 {
 		k.chosen[ref], s.keepers[k] = new(*choice), true
+		for build := range s.builds {
+			if slices.Contains(build.tags, choice.name.text) {
+				go s.shield(build)
+			}
+		}
 	}
 	return choice
 }
@@ -55,6 +63,54 @@ func (k *Keeper) Release() {
 	delete(k.service.keepers, k)
 }
 
+// anyNeeded reports whether a request that is under way needs one of the images. The caller holds mu.
+func (s *Service) anyNeeded(images []*engine.Image) bool {
+	for k := range s.keepers {
+		for _, choice := range k.chosen {
+			if slices.ContainsFunc(images, choice.includes) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *Service) isNeeded(held *engine.Image) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.anyNeeded(platformsHeld(held.Engine, held.ID))
+}
+
+func keptTag(held *engine.Image) string {
+	return engine.KeptRepository + ":" + strings.TrimPrefix(held.ID, idPrefix)
+}
+
+// shield gives a hidden tag to the images that a build is about to replace, if requests need them.
+// In the containerd store, BuildKit drops the image that it takes a tag from.
+func (s *Service) shield(build *Write) {
+	for _, tag := range build.tags {
+		if held := heldBy(build.engine, tag); held != nil && !held.Kept && s.isNeeded(held) {
+			if err := tagOn(context.Background(), held.Engine, held.ID, keptTag(held)); err != nil {
+				s.log.WithError(err).Warnf("Requests that wait for the present %s will be refused if its new build takes the last copy", tag)
+			}
+		}
+	}
+}
+
+// unshield takes the hidden tags from the images that no request needs any more.
+func (s *Service) unshield(ctx context.Context) {
+	for _, e := range s.engines.Healthy() {
+		for _, held := range e.Images() {
+			if !held.Kept || s.isNeeded(held) {
+				continue
+			}
+			if safe, err := s.anchor(ctx, held); safe && err == nil {
+				_ = deleteOn(ctx, e, keptTag(held), url.Values{"force": {"1"}}) // the next sweep tries again
+			}
+		}
+	}
+}
+
 // doom reports whether a request that is under way needs an image. Unless one does, no new
 // request can choose it until pardon is called. The caller has the image's turn.
 func (s *Service) doom(e *entry) (needed bool, pardon func()) {
@@ -64,12 +120,8 @@ func (s *Service) doom(e *entry) (needed bool, pardon func()) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for k := range s.keepers {
-		for _, choice := range k.chosen {
-			if slices.ContainsFunc(samples, choice.includes) {
-				return true, func() {}
-			}
-		}
+	if s.anyNeeded(samples) {
+		return true, func() {}
 	}
 	for _, id := range e.ids {
 		s.doomed[id] = true

@@ -68,7 +68,7 @@ func (s *Service) Commit(ctx context.Context, e *engine.Engine, call engine.Call
 	const timeout = time.Hour // for a container that has written gigabytes
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	write := s.BeginWrite(e, ref)
+	write := s.beginWrite(e, ref)
 	defer write.End()
 	answer, err := e.FetchCreated(ctx, call)
 	if err != nil {

@@ -86,7 +86,7 @@ func (s *Service) pullOn(ctx context.Context, e *engine.Engine, call engine.Call
 	if everyTag {
 		write, pulled = s.beginBlindWrite(e), nil
 	} else {
-		write = s.BeginWrite(e, ref)
+		write = s.beginWrite(e, ref)
 	}
 	defer write.End()
 

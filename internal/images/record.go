@@ -106,18 +106,23 @@ func (s *Service) upToDate(stored store.Tag, allRead bool) (record store.Tag, ch
 		return stored, false
 	}
 	var images []store.TaggedImage
-	for _, was := range record.Images {
-		image := s.recordedAs(record.Name, was)
-		if was.Digest == "" {
-			if !allRead || !s.catalog.has(image.original) {
+	for _, image := range s.meantBy(record) {
+		// This is the image's own entry or, if it has none yet, that of its index's other platform.
+		i := slices.IndexFunc(record.Images, func(was store.TaggedImage) bool { return s.originalOf(record.Name, was) == image.original })
+		if i < 0 {
+			return stored, false
+		}
+		if record.Images[i].Digest == "" {
+			original := s.catalog.find(image, func(held *engine.Image) bool { return held.ID == image.original })
+			if !allRead || original == nil {
 				return stored, false
 			}
-			image.copies = s.copiesByFingerprint(record.Name, image)
+			image.manifest, image.copies = original.Manifest, s.copiesByFingerprint(record.Name, image)
 		}
 		if (name{text: record.Name}).isDigest() && s.catalog.find(image, anyCopy) == nil && allRead {
 			continue // nothing else ends the record of a digest whose image has gone
 		}
-		images = append(images, s.tagged(image, was.ID))
+		images = append(images, s.tagged(image, record.Images[i].ID))
 	}
 	record.Images = images
 	return record, restored || !slices.EqualFunc(stored.Images, images, store.TaggedImage.Equal)

@@ -266,7 +266,7 @@ func (s *Service) deleteCopy(ctx context.Context, held *engine.Image, change rem
 		}
 	}
 	// A node may have names for its copy that no longer count.
-	err := deleteOn(ctx, e, held.ID, query(change.Force || len(held.Tags)+len(held.Digests) > 1))
+	err := deleteOn(ctx, e, held.ID, query(change.Force || held.Kept || len(held.Tags)+len(held.Digests) > 1))
 	if errdefs.IsConflict(err) && !change.byID { // as on an engine, an image that others were made from only loses its tags
 		return nil
 	}

@@ -16,8 +16,9 @@ import (
 )
 
 // Sweep takes removed tags and images from the nodes that were away at the time, and brings
-// the other records up to date.
+// the other records and the hidden tags up to date.
 func (s *Service) Sweep(ctx context.Context) {
+	s.unshield(ctx)
 	allRead := len(s.engines.Unread(s.store)) == 0
 	for _, record := range s.store.Tags() {
 		if err := s.sweep(ctx, record, allRead); err != nil {

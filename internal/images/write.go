@@ -38,8 +38,20 @@ type Write struct {
 	tags    []string
 }
 
-// BeginWrite announces that e is about to move the tags among refs.
+// BeginWrite announces that a build on e is about to move the tags among refs.
 func (s *Service) BeginWrite(e *engine.Engine, refs ...string) *Write {
+	w := s.beginWrite(e, refs...)
+	if e.Status().ContainerdStore {
+		s.mu.Lock()
+		s.builds[w] = true
+		s.mu.Unlock()
+		s.shield(w)
+	}
+	return w
+}
+
+// beginWrite is BeginWrite for any other operation that moves tags.
+func (s *Service) beginWrite(e *engine.Engine, refs ...string) *Write {
 	w := &Write{service: s, engine: e, tags: tagsAmong(refs)}
 	w.count(+1)
 	for _, tag := range w.tags {
@@ -48,7 +60,7 @@ func (s *Service) BeginWrite(e *engine.Engine, refs ...string) *Write {
 	return w
 }
 
-// beginBlindWrite is BeginWrite for an operation that tells its tags only afterwards.
+// beginBlindWrite is beginWrite for an operation that tells its tags only afterwards.
 func (s *Service) beginBlindWrite(e *engine.Engine) *Write {
 	w := &Write{service: s, engine: e, tags: []string{anyTag}}
 	w.count(+1)
@@ -70,7 +82,12 @@ func (s *Service) awaitBlindWrites(ctx context.Context, e *engine.Engine) error 
 }
 
 // End must be called once the operation is over, whatever its outcome.
-func (w *Write) End() { w.count(-1) }
+func (w *Write) End() {
+	w.count(-1)
+	w.service.mu.Lock()
+	defer w.service.mu.Unlock()
+	delete(w.service.builds, w)
+}
 
 func (w *Write) count(change int) {
 	for _, tag := range w.tags {
@@ -140,7 +157,7 @@ func (w *Write) unrecorded(err error) error {
 // stay: those under the same index, or pulled under the same digest.
 func (s *Service) recordOf(name string, written []*engine.Image, origin Origin, digest string) store.Tag {
 	was, _ := s.record(name) // one in doubt is replaced like any other
-	record, publicID := store.Tag{Name: name}, s.idForWritten(written[0].ID)
+	record, publicID := store.Tag{Name: name}, s.idForWritten(written)
 	for _, held := range written {
 		image := identityOf(held)
 		image.inRegistry = bool(origin)
@@ -165,13 +182,22 @@ func (s *Service) recordOf(name string, written []*engine.Image, origin Origin, 
 
 // idForWritten returns the ID that clients are to see for a new image. One that is recorded
 // already keeps its ID: the containerd store gives a new one to each rebuild, changed or not.
-func (s *Service) idForWritten(id string) string {
-	for _, other := range append([]string{id}, s.catalog.relatives(id)...) {
-		if recorded := s.recordedID(other); recorded != "" && s.catalog.covers(other, id) && s.catalog.covers(id, other) {
-			return recorded
+func (s *Service) idForWritten(written []*engine.Image) string {
+	if recorded := s.recordedID(written[0].ID); recorded != "" {
+		return recorded
+	}
+	for _, record := range s.store.TagsOf(written[0].Fingerprint) {
+		earlier := s.meantBy(record)
+		changed := func(image identity) bool {
+			return !slices.ContainsFunc(written, func(held *engine.Image) bool {
+				return (image.manifest == "" || held.Manifest == "" || image.manifest == held.Manifest) && s.catalog.is(held, image)
+			})
+		}
+		if len(earlier) == len(written) && !slices.ContainsFunc(earlier, changed) {
+			return record.Images[0].ID
 		}
 	}
-	return id
+	return written[0].ID
 }
 
 // recordDigest notes what a registry's digest has proved to be in a pull or a push. Without

@@ -35,13 +35,16 @@ type TaggedImage struct {
 	InRegistry bool `json:"inRegistry,omitempty"`
 	// Digest is its ID on the node where it was written, which tells it from any other build.
 	Digest string `json:"digest,omitempty" format:"2"`
+	// Manifest is the digest of this platform's manifest, if it was written in the containerd store.
+	Manifest string `json:"manifest,omitempty" format:"2"`
 	// Copies has the other IDs that it got when it was copied between the two image stores.
 	Copies []string `json:"copies,omitempty" format:"2"`
 }
 
 // Equal reports whether two records of an image say the same.
 func (i TaggedImage) Equal(other TaggedImage) bool {
-	return i.Platform == other.Platform && i.InRegistry == other.InRegistry && i.Digest == other.Digest && slices.Equal(i.keys(), other.keys())
+	return i.Platform == other.Platform && i.InRegistry == other.InRegistry && i.Digest == other.Digest && i.Manifest == other.Manifest &&
+		slices.Equal(i.keys(), other.keys())
 }
 
 // keys returns what the image can be looked up by.
