@@ -22,5 +22,6 @@ contents:
   - {src: "${COMPLETIONS}/shoal.fish", dst: /usr/share/fish/vendor_completions.d/shoal.fish, expand: true}
   - {src: LICENSE, dst: /usr/share/doc/shoal/copyright}
   - {src: README.md, dst: /usr/share/doc/shoal/README.md}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/shoal/CHANGELOG.md}
   - {src: docs, dst: /usr/share/doc/shoal/docs, type: tree}
   - {src: examples/alerts.yaml, dst: /usr/share/doc/shoal/examples/alerts.yaml}
