@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -12,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/human"
 	"github.com/shoal-cluster/shoal/internal/inventory"
 	"github.com/shoal-cluster/shoal/internal/prune"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
@@ -35,9 +37,14 @@ func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	wanted := func(kind string) bool { return len(types) == 0 || slices.Contains(types, kind) }
-	reports, err := s.measureEngines(r)
+	healthy, away := prune.Split(s.cluster.AllEngines())
+	reports, err := s.measureEngines(r, healthy)
 	if err != nil {
 		return err
+	}
+	if len(away) > 0 {
+		return fault.Unavailable("the disk usage of %s cannot be measured, since only healthy nodes answer. The others hold %s",
+			roster.Names(away), describeUsage(reports, wanted))
 	}
 
 	var usage rawjson.Object
@@ -46,11 +53,7 @@ func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 		usage.Set(key, "null")
 	}
 	if wanted("image") {
-		var size int64
-		for _, report := range reports {
-			size += report.Get("LayersSize").Int()
-		}
-		usage.Set("LayersSize", rawjson.Encode(size))
+		usage.Set("LayersSize", rawjson.Encode(sumOf(reports, "LayersSize")))
 		usage.Set("Images", imageList(s.cluster.Images().Usage(reports), apiVersion(r)))
 	}
 	if wanted("container") {
@@ -73,14 +76,9 @@ func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, usage.String())
 }
 
-func (s *server) measureEngines(r *http.Request) (map[*engine.Engine]gjson.Result, error) {
+func (s *server) measureEngines(r *http.Request, engines []*engine.Engine) (map[*engine.Engine]gjson.Result, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), measureTimeout)
 	defer cancel()
-	if away := prune.Away(s.cluster.AllEngines()); len(away) > 0 {
-		return nil, fault.Unavailable("the disk usage of %s cannot be measured, since only healthy nodes answer: "+
-			"ask again when all are back, or remove those that are gone for good with docker node rm", roster.Names(away))
-	}
-	engines := s.cluster.Engines()
 	answers, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (gjson.Result, error) {
 		if !e.Status().API.Has(sharedMeasuringSince) {
 			s.measuring.Lock(e.ID)
@@ -111,6 +109,30 @@ func (s *server) containerUsage(ctx context.Context, reports map[*engine.Engine]
 		summaries[i] = string(appendSizes(c.AppendSummary(nil, view), measured[c.ID]))
 	}
 	return summaries, err
+}
+
+// describeUsage puts the totals into words, for an error, which is all that clients show of a partial answer.
+func describeUsage(reports map[*engine.Engine]gjson.Result, wanted func(kind string) bool) string {
+	var parts []string
+	for _, part := range []struct{ kind, name, sizes string }{
+		{"image", "images", "LayersSize"},
+		{"container", "containers", "Containers.#.SizeRw"},
+		{"volume", "volumes", "Volumes.#.UsageData.Size"},
+		{"build-cache", "build cache", "BuildCache.#.Size"},
+	} {
+		if wanted(part.kind) {
+			parts = append(parts, human.Bytes(sumOf(reports, part.sizes))+" of "+part.name)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// sumOf adds up the sizes at a path in the reports, less those that an engine gives as unknown.
+func sumOf(reports map[*engine.Engine]gjson.Result, path string) (sum int64) {
+	for _, size := range allOf(reports, path) {
+		sum += max(size.Int(), 0)
+	}
+	return sum
 }
 
 // allOf joins the reports' lists of one key.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 
+	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/human"
 	"github.com/shoal-cluster/shoal/internal/prune"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
@@ -18,6 +19,11 @@ func pruning(key string, run func(context.Context, filters.Args) (prune.Report, 
 		args, err := filtersOf(r)
 		if err != nil {
 			return err
+		}
+		for _, value := range args.Get(prune.Scope) {
+			if value != prune.Available {
+				return fault.Invalid("invalid filter '%s=%s': its only value is %s", prune.Scope, value, prune.Available)
+			}
 		}
 		report, err := run(r.Context(), args)
 		if err != nil && len(report.Deleted) > 0 {

@@ -16,11 +16,15 @@ func TestPrunesAndDiskUsageNameANodeThatIsDown(t *testing.T) {
 	}
 	c.TakeDown(c.Engines[1])
 
-	c.Call("GET /system/df").Refuses(503, "n2", "docker node rm")
+	c.Call("GET /system/df").Refuses(503, "n2", "The others hold", "KiB of volumes")
 	for _, kind := range []string{"containers", "volumes", "networks"} {
-		c.Call("POST /%s/prune", kind).Refuses(503, "not n2", "node!=n2", "deleted so far: 1")
-		c.Call("POST /%s/prune%s", kind, filtered("node!=n2")).Is(200)
+		c.Call("POST /%s/prune", kind).Refuses(503, "not n2", "nodes=available", "deleted so far: 1")
 		c.Call("POST /%s/prune%s", kind, filtered("node=n1")).Is(200)
+	}
+	for _, kind := range []string{"containers", "volumes", "networks", "images"} {
+		c.Call("POST /%s/prune", kind).Refuses(503, "not n2")
+		c.Call("POST /%s/prune%s", kind, filtered("nodes=available")).Is(200)
+		c.Call("POST /%s/prune%s", kind, filtered("nodes=n1")).Refuses(400, "its only value")
 	}
 	equal(t, "containers", c.Holdings(), []int{0, 1})
 }

@@ -180,6 +180,7 @@ func TestVolumeMoveHidesItsCopyAndUndoesItselfOnCtrlC(t *testing.T) {
 	r.Call("DELETE /volumes/data").Refuses(409, "is being moved")
 	r.move("data", "n2").Refuses(409, "another move")
 	r.Call("POST /volumes/prune%s", filtered("all=true")).Refuses(409, "node n2 was not pruned")
+	r.Call("POST /volumes/prune%s", filtered("all=true", "nodes=available")).Is(200)
 	equal(t, "volumes after a prune", volumesHeld(r.Cluster), []string{"data", "data"})
 
 	stream.Close()

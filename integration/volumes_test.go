@@ -91,7 +91,7 @@ func TestVolumeOnADownNodeIsNeverMadeAnew(t *testing.T) {
 		c.Call("GET /volumes/data").Refuses(503, "node n2")
 		c.Call("DELETE /volumes/data?force=1").Refuses(503, "node n2")
 		c.Call(`POST /volumes/create {"Name":"data"}`).Is(201)
-		c.Call("POST /volumes/prune%s", filtered("all=true", "node!=n2")).Is(200).Has("VolumesDeleted.#", "0")
+		c.Call("POST /volumes/prune%s", filtered("all=true", "nodes=available")).Is(200).Has("VolumesDeleted.#", "0")
 		equal(t, "the list", volumeList(c, "name=^data$"), "data")
 		equal(t, "volumes on n1", c.Engines[0].Volumes(), nil)
 	}

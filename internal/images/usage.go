@@ -22,7 +22,7 @@ import (
 // Prune removes the images that the cluster as a whole does not use. An engine
 // cannot judge that: its tags may be stale, and its image in use elsewhere.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	prunable, err := s.pruneTest(prune.Without(args, "node!"))
+	prunable, err := s.pruneTest(prune.Without(args, prune.Scope))
 	if err != nil {
 		return prune.Report{}, err
 	}
@@ -44,7 +44,8 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 			}
 		}
 	}
-	return report, prune.PassedOver(s.engines.All(), args)
+	_, away := prune.Split(s.engines.All())
+	return report, prune.PassedOver(away, args)
 }
 
 // pruneImage removes an image, unless it has found a use since it was listed.

@@ -16,7 +16,7 @@ import (
 
 // Prune removes the unused networks.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("until", "label", "label!", "node", "node!")); err != nil {
+	if err := args.Validate(match.Keys("until", "label", "label!", "node", prune.Scope)); err != nil {
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)

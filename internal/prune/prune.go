@@ -40,20 +40,20 @@ func (r Report) Strings() []string {
 	return entries
 }
 
-// Across calls prune for each healthy engine that the filters "node" and "node!" select, with
-// the other filters. What one engine deleted stays deleted if another fails or is away, and the
+// Scope is the filter by which a client accepts, with the value Available, that a prune passes
+// over the nodes that cannot be pruned just now.
+const (
+	Scope     = "nodes"
+	Available = "available"
+)
+
+// Across calls prune for each healthy engine that the filter "node" selects, with the filters
+// that engines know. What one engine deleted stays deleted if another fails or is away, and the
 // error then says so.
 func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error)) (Report, error) {
-	var healthy, away []*engine.Engine
-	for _, e := range selected(engines, args) {
-		if e.Healthy() {
-			healthy = append(healthy, e)
-		} else if isMember(e) {
-			away = append(away, e)
-		}
-	}
+	healthy, away := Split(slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return !roster.Selected(args, e) }))
 	reports, err := fanout.Map(healthy, roster.Concurrency, func(e *engine.Engine) (Report, error) {
-		report, err := prune(e, Without(Without(args, "node"), "node!"))
+		report, err := prune(e, Without(Without(args, "node"), Scope))
 		switch {
 		case engine.Refused(err) && !errdefs.IsInvalidArgument(err):
 			err = fmt.Errorf("node %s: %w", e.Name(), err)
@@ -70,36 +70,30 @@ func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engi
 		total.Deleted = append(total.Deleted, report.Deleted...)
 		total.SpaceReclaimed += report.SpaceReclaimed
 	}
-	return total, errors.Join(err, notPruned(away))
+	return total, errors.Join(err, PassedOver(away, args))
 }
 
-// PassedOver returns the error that ends a prune which could not reach one of the engines that
-// its filters select. A prune's answer has no field that could tell the client.
-func PassedOver(engines []*engine.Engine, args filters.Args) error {
-	return notPruned(Away(selected(engines, args)))
-}
-
-func notPruned(away []*engine.Engine) error {
-	if len(away) == 0 {
+// PassedOver returns the error that ends a prune which could not reach some engines, unless its
+// filters accept that. A prune's answer has no field that could tell the client.
+func PassedOver(away []*engine.Engine, args filters.Args) error {
+	if len(away) == 0 || args.Contains(Scope) {
 		return nil
 	}
 	return fault.Unavailable("only the healthy nodes were pruned, and not %s: prune again when they are all back, "+
-		"leave each out with --filter 'node!=%s', or remove it with docker node rm", roster.Names(away), away[0].Name())
+		"or pass over them with --filter %s=%s", roster.Names(away), Scope, Available)
 }
 
-// Away returns the engines that cannot be asked what they hold.
-func Away(engines []*engine.Engine) []*engine.Engine {
-	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return e.Healthy() || !isMember(e) })
-}
-
-// isMember is false for an engine that has never been admitted, and so holds nothing of the cluster's.
-func isMember(e *engine.Engine) bool { return e.Name() != "" }
-
-func selected(engines []*engine.Engine, args filters.Args) []*engine.Engine {
-	leftOut := args.Get("node!")
-	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool {
-		return !roster.Selected(args, e) || slices.Contains(leftOut, e.Name()) || slices.Contains(leftOut, e.ID)
-	})
+// Split parts the engines that can be asked what they hold from those that cannot. One without a
+// name is in neither list: it has never been admitted, and so holds nothing of the cluster's.
+func Split(engines []*engine.Engine) (healthy, away []*engine.Engine) {
+	for _, e := range engines {
+		if e.Healthy() {
+			healthy = append(healthy, e)
+		} else if e.Name() != "" {
+			away = append(away, e)
+		}
+	}
+	return healthy, away
 }
 
 // On prunes one engine. Key names the list in the route's answer.

@@ -23,7 +23,7 @@ const AllFilterSince = "1.42"
 
 // Prune removes the unused local volumes: the anonymous ones, or with the filter "all" every one.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("all", "label", "label!", "node", "node!")); err != nil {
+	if err := args.Validate(match.Keys("all", "label", "label!", "node", prune.Scope)); err != nil {
 		return prune.Report{}, err
 	}
 	all, err := args.GetBoolOrDefault("all", false)
@@ -31,10 +31,14 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
+	mayPassOver := args.Contains(prune.Scope)
 	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
 		if s.Homes.HidesOn(e) { // an engine cannot be told to spare one volume
+			if mayPassOver {
+				return prune.Report{}, nil
+			}
 			return prune.Report{}, fault.Conflict("node %s was not pruned, since a volume is being moved to or from it: "+
-				"prune again when that has been cleared up, or leave it out with --filter 'node!=%[1]s'", e.Name())
+				"prune again when that has been cleared up, or pass over it with --filter %s=%s", e.Name(), prune.Scope, prune.Available)
 		}
 		if !e.Status().API.Has(AllFilterSince) {
 			if args = prune.Without(args, "all"); !all {
