@@ -30,6 +30,11 @@ func (c *Cluster) checkRetirement(ctx context.Context, e *engine.Engine) error {
 			"or `shoal image warm`, or use --force to lose them", e.Name(), strings.Join(only, "; and of these "))
 	}
 
+	if lost := c.networks.LostWith(e); len(lost) > 0 {
+		return fault.Conflict("node %s is the last manager of the overlay fabric, and these networks would end with it: %s. "+
+			"Bring it back, or use --force and then make them and their containers again", e.Name(), abridged(lost))
+	}
+
 	var fenced []string
 	for _, ward := range c.config.Store.WardsOn(e.ID) {
 		if ward.Fenced && ward.Running {

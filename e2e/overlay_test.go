@@ -33,6 +33,8 @@ func TestOverlay(t *testing.T) {
 
 	t.Run("networks", c.testNetworks)
 	t.Run("starts", c.testStarts)
+	t.Run("small link", c.testSmallLink)
+	t.Run("one subnet at once", c.testOneSubnetAtOnce)
 	t.Run("compose", c.testCompose)
 	t.Run("handover", c.testHandover)
 	t.Run("roles", c.testRoles)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -15,6 +16,8 @@ func (c overlayCluster) testStarts(t *testing.T) {
 	d := c.client(t)
 	d.run("network", "create", "--subnet=10.60.0.0/24", "left")
 	d.run("network", "create", "right")
+	equal(t, "the range and labels shown", d.run("network", "inspect", "--format={{json .IPAM.Config}} {{len .Labels}}", "left"),
+		`[{"Subnet":"10.60.0.0/24","Gateway":"10.60.0.1"}] 0`)
 	const report = "cat /sys/class/net/eth[01]/mtu; ip -o -4 address | grep -c ' 10\\.'"
 	for _, h := range c.Hosts[:2] {
 		for _, order := range [][]string{{"left", "right"}, {"right", "left"}} {
@@ -38,4 +41,25 @@ func (c overlayCluster) testStarts(t *testing.T) {
 	for _, h := range c.Hosts {
 		equal(t, "copies left on "+h.Name, strings.Count(d.direct(h).run("network", "ls"), "left"), 0)
 	}
+}
+
+func (c overlayCluster) testSmallLink(t *testing.T) {
+	d := c.client(t)
+	d.run("network", "create", "--opt=com.docker.network.driver.mtu=1500", "wide")
+	contains(t, d.refused("create", on(c.Hosts[2]), "--network=wide", busybox), "too small a link")
+	d.run("run", "--rm", on(c.Hosts[0]), "--network=wide", busybox, "true")
+	d.run("network", "rm", "wide")
+}
+
+func (c overlayCluster) testOneSubnetAtOnce(t *testing.T) {
+	d := c.client(t)
+	var creates sync.WaitGroup
+	for i := range 4 {
+		request := fmt.Sprintf(`{"Name":"rival%d","IPAM":{"Config":[{"Subnet":"10.61.0.0/24"}]}}`, i)
+		creates.Go(func() { d.call(http.MethodPost, "/networks/create", request, nil).finish() })
+	}
+	creates.Wait()
+	made := lines(d.run("network", "ls", "--quiet", "--filter=name=rival"))
+	equal(t, "networks with the subnet", len(made), 1)
+	d.run(append([]string{"network", "rm"}, made...)...)
 }

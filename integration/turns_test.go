@@ -167,6 +167,7 @@ func TestAfterARestoreNoNameIsTakenForFreeWhileANodeIsAway(t *testing.T) {
 	for _, answer := range []rig.Answer{
 		c.TryCreate("-v planned:/d"), c.TryCreate("-v later:/d"), c.Call("GET /volumes/later"), c.Call("DELETE /volumes/later?force=1"),
 		c.Call(`POST /volumes/create {"Name":"later"}`), c.Call(`POST /networks/create {"Name":"net"}`),
+		c.Call("GET /networks/net"), c.Call("DELETE /networks/net"), c.TryCreate("--network net"),
 	} {
 		answer.Refuses(503, "may be on n2", "restored")
 	}

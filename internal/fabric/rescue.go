@@ -42,6 +42,17 @@ func (f *Fabric) rescue(ctx context.Context, record store.Fabric) (changed bool,
 	return err == nil, err
 }
 
+// EndsWith reports whether a node is the swarm's last manager, without which it is abandoned.
+func (f *Fabric) EndsWith(nodeID string) bool {
+	managers := f.store.Fabric().Managers
+	for id := range managers {
+		if _, belongs := f.store.Node(id); belongs && id != nodeID {
+			return false
+		}
+	}
+	return managers[nodeID]
+}
+
 // rebuild makes e the only manager of the swarm in which it has that ID, and of no other.
 func (f *Fabric) rebuild(ctx context.Context, e *engine.Engine, swarmID string) error {
 	if err := e.RefreshInfo(ctx); err != nil {

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/docker/docker/api/types/swarm"
@@ -73,4 +74,15 @@ func TestWorkerIsNoManagerOnItsOwnWord(t *testing.T) {
 	for range 2 { // the first reads what it says
 		r.expectStalled("most of its managers are down")
 	}
+}
+
+func TestSwarmEndsOnlyWithItsLastManager(t *testing.T) {
+	r := formed(t, "a", "b", "c", "d")
+	last := func() []string {
+		return slices.DeleteFunc([]string{"a", "d"}, func(name string) bool { return !r.EndsWith(r.engine(name).ID) })
+	}
+	expect(t, "with three managers", last())
+	r.remove("b")
+	r.remove("c")
+	expect(t, "with one", last(), "a")
 }

@@ -11,3 +11,6 @@ const UsualMTU = 1500
 
 // NetworkMode, on a container, holds the network mode that was asked for, where the engine had to be given another.
 const NetworkMode = "shoal.network-mode"
+
+// AddedRanges, on an overlay network, lists the IP ranges that its request did not have, with commas between them.
+const AddedRanges = "shoal.added-ranges"

@@ -38,6 +38,9 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	if taken := len(copies) > 0 && (named == nil || homes.On(copies, named) != nil); taken && !engine.IsPredefinedNetwork(name) {
 		return "", fault.Conflict("network with name %s already exists", name)
 	}
+	if err := s.Homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
+		return "", err
+	}
 	spans, obstacle := s.spans(name, &options)
 	switch {
 	case named != nil:
@@ -46,9 +49,6 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		return s.createOverlay(ctx, name, request, &options)
 	case options.Driver == overlayDriver && !slices.ContainsFunc(s.Engines.Healthy(), managesSwarm):
 		return "", fault.Unavailable("an overlay network needs a manager that was started with --overlay")
-	}
-	if err := s.Homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
-		return "", err
 	}
 	e, err := s.nodeFor(named, name, &options)
 	if err != nil {

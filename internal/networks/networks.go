@@ -49,6 +49,8 @@ type Service struct {
 	removed sync.Map
 	told    toldEvents
 	batches batches
+	// subnets is held while an overlay network with given subnets is checked and made.
+	subnets sync.Mutex
 }
 
 // network is one network as clients see it. It has several copies if it is
@@ -112,6 +114,9 @@ func (s *Service) matching(ref string) []network {
 func (s *Service) find(ref string) (network, error) {
 	switch found := s.matching(ref); {
 	case len(found) == 0:
+		if err := s.Homes.CheckAbsent(ref); err != nil && !strings.Contains(ref, "/") {
+			return nil, err
+		}
 		return nil, fault.NotFound("network %s not found", ref)
 	case len(found) == 1:
 		return found[0], roster.Reachable(found[0][0].Engine, "network "+found[0][0].Name)
@@ -192,13 +197,14 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 	return document.String(), nil
 }
 
-// present hides that a network has been moved.
+// present shows a network as it was asked for, and hides that it has been moved.
 func present(c *engine.Resource, description string) *rawjson.Object {
 	document := rawjson.From(gjson.Parse(description))
 	if c.ID != c.LocalID {
 		document.Set("Id", rawjson.Encode(c.ID))
 		document.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.NetworkID) })
 	}
+	hideRanges(&document)
 	return &document
 }
 
@@ -211,9 +217,6 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
 	n, err := s.find(ref)
-	if errdefs.IsNotFound(err) && !strings.Contains(ref, "/") {
-		return cmp.Or(s.Homes.CheckAbsent(ref), err)
-	}
 	if err != nil {
 		return err
 	}

@@ -67,16 +67,18 @@ func (s *Service) createOverlay(ctx context.Context, name string, request rawjso
 	if err != nil {
 		return "", err
 	}
+	// A swarm lets subnets overlap if they have ranges, so the check must see every earlier network.
+	if options.IPAM != nil && len(options.IPAM.Config) > 0 {
+		s.subnets.Lock()
+		defer s.subnets.Unlock()
+	}
 	if err := s.checkSubnets(options.IPAM); err != nil {
 		return "", err
 	}
 	request.Set("Driver", rawjson.Encode(overlayDriver))
 	request.Set("Attachable", "true") // or only services could join it
 	s.fitLinks(&request, options.Options)
-	if options.IPAM != nil && len(options.IPAM.Config) > 0 {
-		leaveRoomBelow(options.IPAM)
-		request.Edit("IPAM", func(ipam *rawjson.Object) { ipam.Set("Config", rawjson.Encode(options.IPAM.Config)) })
-	}
+	addRanges(&request, options.IPAM)
 	var answer gjson.Result
 	err = s.Homes.Change(ctx, control, name, "created", func() (err error) {
 		if answer, err = control.FetchCreated(ctx, createCall(request)); err != nil {
@@ -154,6 +156,14 @@ func (s *Service) awaitGone(ctx context.Context, n *engine.Resource) error {
 		}
 		return nil
 	})
+}
+
+// LostWith returns the names of the overlay networks that the removal of a node would end.
+func (s *Service) LostWith(e *engine.Engine) []string {
+	if s.Fabric == nil || !s.Fabric.EndsWith(e.ID) {
+		return nil
+	}
+	return slices.DeleteFunc(s.Homes.Names(), func(name string) bool { return !slices.ContainsFunc(s.copies(name), isOverlay) })
 }
 
 func (s *Service) runningOn(name string) []*engine.Container {

@@ -5,6 +5,9 @@ import (
 
 	apinetwork "github.com/docker/docker/api/types/network"
 	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/rawjson"
 )
 
 func TestAutomaticAddressesComeFromTheUpperHalf(t *testing.T) {
@@ -23,5 +26,23 @@ func TestAutomaticAddressesComeFromTheUpperHalf(t *testing.T) {
 		if diff := cmp.Diff(c.want, ipam.Config[0]); diff != "" {
 			t.Errorf("%+v (-want +got):\n%s", c.given, diff)
 		}
+	}
+}
+
+func TestAddedRangesAreHiddenAgain(t *testing.T) {
+	asked := func() apinetwork.CreateOptions {
+		return apinetwork.CreateOptions{Labels: map[string]string{"app": "shop"}, IPAM: &apinetwork.IPAM{Config: []apinetwork.IPAMConfig{
+			{Subnet: "10.5.0.0/24", Gateway: "10.5.0.1"},
+			{Subnet: "10.6.0.0/24", IPRange: "10.6.0.128/25"},
+		}}}
+	}
+	network := rawjson.From(gjson.Parse(rawjson.Encode(asked())))
+	addRanges(&network, asked().IPAM)
+	if got := network.Get("IPAM").Get("Config.0.IPRange").Str; got != "10.5.0.128/25" {
+		t.Errorf("the engine is given the range %q", got)
+	}
+	hideRanges(&network)
+	if diff := cmp.Diff(gjson.Parse(rawjson.Encode(asked())).Value(), gjson.Parse(network.String()).Value()); diff != "" {
+		t.Errorf("(-asked +shown):\n%s", diff)
 	}
 }

@@ -107,7 +107,7 @@ func (c *Container) UseImageID(id string) {
 func (c *Container) Disown(imageLabels map[string]string) {
 	for _, key := range []string{
 		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,
-		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces, label.Client,
+		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces, label.Client, label.NetworkMode,
 	} {
 		if _, own := c.Labels[key]; !own && imageLabels[key] != "" {
 			c.Labels[key] = ""
