@@ -137,13 +137,13 @@ func (f *fleet) place(use binds.Use, wish string) (string, error) {
 // expect places a container for each wish, and compares the nodes that they get.
 func (f *fleet) expect(use binds.Use, wishes, want string) {
 	f.t.Helper()
-	var got string
+	var nodes []string
 	for wish := range strings.SplitSeq(wishes, "") {
 		node, err := f.place(use, wish)
 		f.check(err)
-		got += node
+		nodes = append(nodes, node)
 	}
-	if got != want {
+	if got := strings.Join(nodes, ""); got != want {
 		f.t.Errorf("containers with %+v that would go to %q went to %q, want %q", use, wishes, got, want)
 	}
 }

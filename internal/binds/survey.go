@@ -20,7 +20,7 @@ const (
 	askTimeout = 3 * time.Second
 	// surveyLife is how soon containers spread to a node that has been given a copy.
 	surveyLife = time.Minute
-	// smallCluster is how many nodes a create may wait for, where an older survey would nearly always do.
+	// smallCluster is the most nodes that a create waits for just to bring a survey up to date.
 	smallCluster = 16
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// fewSilent says that a cluster does not wait for one node in so many, on the chance that it has
-// a path which no container is known to have used. In a large cluster some node is always down.
+// A writer is given a new folder if at most one node in fewSilent cannot be asked about it.
+// In a large cluster some node is always down, and each job may mount a folder of its own.
 const fewSilent = 20
 
 // verdict is where one use of a path may be placed.
