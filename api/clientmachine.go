@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/gateway"
 	"github.com/shoal-cluster/shoal/internal/peers"
 )
 
@@ -13,7 +13,7 @@ import (
 const clientMachineHeader = "Shoal-Client-Machine"
 
 // clientMachine returns the ID of the manager on whose machine a request's client runs, or else
-// label.Remote. It is empty for a request that a manager of the first release has passed on.
+// gateway.RemoteClient. It is empty for a request that a manager of the first release has passed on.
 func (s *server) clientMachine(r *http.Request) string {
 	if peers.OriginOf(r).Hops > 0 {
 		return r.Header.Get(clientMachineHeader)
@@ -21,7 +21,7 @@ func (s *server) clientMachine(r *http.Request) string {
 	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
 	if ip := from.Addr().Unmap(); isTCP && !ip.IsLoopback() && ip != local.AddrPort().Addr().Unmap() {
-		return label.Remote
+		return gateway.RemoteClient
 	}
 	return s.cluster.ManagerID()
 }

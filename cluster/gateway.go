@@ -91,7 +91,7 @@ func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
 	if job.succession == nil {
 		delete(job.spec.Labels, label.Client)
 		// An engine or a network may be set to bind to loopback where the request names no address.
-		if loopback || job.ClientMachine == label.Remote && (len(host.PortBindings) > 0 || host.PublishAllPorts) {
+		if loopback || job.ClientMachine == gateway.RemoteClient && (len(host.PortBindings) > 0 || host.PublishAllPorts) {
 			job.spec.Labels[label.Client] = job.ClientMachine
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
 		return
 	}
 	// A manager's own engine would open the ports on that manager's machine.
-	if c.gateway.Forwards(host.PortBindings) || loopback && job.spec.Labels[label.Client] == label.Remote {
+	if c.gateway.Forwards(host.PortBindings) || loopback && job.spec.Labels[label.Client] == gateway.RemoteClient {
 		job.ties = append(job.ties, tie.Tie{Subject: "ports", Strength: tie.Preferred, Nodes: c.enginesWithoutGateway})
 	}
 	if job.dryRun || job.succession != nil {

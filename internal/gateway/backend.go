@@ -16,6 +16,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/label"
 )
 
+// RemoteClient is what label.Client holds for a client on a machine without a manager.
+const RemoteClient = "remote"
+
 // dialTimeout allows for one lost packet, and then another container is tried.
 const dialTimeout = 2500 * time.Millisecond
 

@@ -363,7 +363,7 @@ func (g *Gateway) Warnings(c *engine.Container) (warnings []string) {
 	if g == nil || c == nil || len(c.HostPorts) == 0 {
 		return nil
 	}
-	if c.Labels[label.Client] == label.Remote && BindsLoopback(c.HostPorts) {
+	if c.Labels[label.Client] == RemoteClient && BindsLoopback(c.HostPorts) {
 		warnings = append(warnings, fmt.Sprintf("A port that is bound to loopback answers to the users of the container's node, %s, "+
 			"and not on this client's machine", c.Engine.Name()))
 	}
