@@ -88,7 +88,7 @@ func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, v
 // HoldForStart keeps a container's GPUs for it, and the gateway off its ports, until release.
 // That is for after the view shows the outcome of a start or restart.
 func (c *Cluster) HoldForStart(container *engine.Container) (release func(), err error) {
-	if err := c.ledger.checkNotLate(container); err != nil {
+	if err := c.ledger.admitLate(container); err != nil {
 		return nil, err
 	}
 	releaseGPUs, err := c.ledger.holdGPUs(container)

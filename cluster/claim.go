@@ -22,6 +22,9 @@ type claim struct {
 	holding *node.Container // nil for a rename
 	// owner is the ID that a conflict over the name is blamed on.
 	owner string
+	// unclaimed is what account.unclaimed was when the claim was made.
+	unclaimed int
+	permit    *permit // for a create
 
 	dropped bool
 	// doubted is set when the call got no answer. From then on, answering
@@ -54,7 +57,6 @@ func (l *ledger) place(b *bid, req node.Request) (*claim, error) {
 		return nil, err
 	}
 	l.lastTried.Remove(req.Name)
-	chosen.placedIn = b.term
 	holding := new(b.decision.Container)
 	if b.impliedGPUs != nil {
 		holding.GPUs = b.impliedGPUs(chosen.engine)
@@ -164,6 +166,7 @@ func (l *ledger) unusedName() string {
 }
 
 func (l *ledger) open(c *claim) *claim {
+	c.unclaimed = c.account.unclaimed
 	if c.name != "" {
 		l.claims[c.name] = c
 	}

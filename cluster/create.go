@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
@@ -61,7 +63,7 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 		if learnt.ticket == nil {
 			learnt.ticket = c.ledger.issue(job.spec.Placement.Wait)
 		}
-		job.bid.ticket, job.bid.term = learnt.ticket, job.reign.term
+		job.bid.ticket = learnt.ticket
 		if err := c.tiePaths(ctx, job, learnt); err != nil {
 			return "", err
 		}
@@ -92,6 +94,9 @@ func (c *Cluster) createOn(ctx context.Context, claim *claim, job *creation) (st
 	e := claim.engine()
 	e.Chosen()
 	trail.Name(ctx, claim.name)
+	if err := c.clearWay(claim, job.reign.term); err != nil {
+		return "", cmp.Or(c.config.Store.Verify(ctx, job.reign.term), err) // or it failed because the term ended
+	}
 	if err := c.provide(ctx, e, job); err != nil {
 		return "", err
 	}
@@ -121,6 +126,9 @@ func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answ
 	query := url.Values{"name": {claim.name}}
 	if job.Platform != "" {
 		query.Set("platform", job.Platform)
+	}
+	if token, _ := claim.permit.token(); token != "" {
+		query.Set(agent.PermitParameter, token)
 	}
 	call := engine.Call{Method: http.MethodPost, Path: "/containers/create", Version: job.APIVersion, Query: query}
 	later := job.deferNetworks(e)
@@ -180,7 +188,10 @@ func showCreated(ctx context.Context, e *engine.Engine, expected *engine.Creatio
 // createFailed decides what a failure means for the claim and for a retry.
 func (c *Cluster) createFailed(ctx context.Context, claim *claim, job *creation, err error) error {
 	e := claim.engine()
-	switch {
+	switch refusal, refused := errors.AsType[*engine.RefusalError](err); {
+	case refused && refusal.Status == agent.StatusRevoked:
+		c.ledger.dropPermit(claim)
+		return fault.Also(fault.Unavailable("node %s: %v", e.Name(), err), errOvertaken)
 	case engine.OutcomeUnknown(err):
 		c.ledger.doubt(claim)
 		return fault.Unavailable("%v; container %s may have been created, and its name is held until the node has been asked", err, claim.name)

@@ -31,8 +31,6 @@ type bid struct {
 	instead *engine.Container
 	// heir is set for the replacement of a ward.
 	heir *store.Ward
-	// term is the primary's, for a bid that ends in a claim.
-	term context.Context
 	// impliedGPUs, if set, returns the GPUs that an engine would give the container unasked.
 	impliedGPUs func(*engine.Engine) node.GPUs
 

@@ -43,7 +43,6 @@ func (l *ledger) settle(c *claim) {
 // settleDoubts asks engines about the calls that they left unanswered. A
 // container that was made after all takes over its claim when it is listed.
 func (c *Cluster) settleDoubts(ctx context.Context) {
-	c.removeLateCreates(ctx)
 	_ = fanout.Each(c.ledger.dueDoubts(), roster.Concurrency, func(doubted *claim) error { // what fails stays in doubt
 		err := doubted.engine().Relist(ctx)
 		if err == nil {

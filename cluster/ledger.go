@@ -33,9 +33,8 @@ type ledger struct {
 
 	mu       sync.Mutex // never held across I/O
 	fleet    scheduler.Fleet
-	accounts map[string]*account   // by node ID
-	claims   map[string]*claim     // by the name that they hold
-	late     map[string]lateCreate // by container ID
+	accounts map[string]*account // by node ID
+	claims   map[string]*claim   // by the name that they hold
 	queue    queue.Queue
 }
 
@@ -51,6 +50,11 @@ type account struct {
 	withheld int
 	// placedIn is the last term in which this manager has placed a container here.
 	placedIn context.Context
+	permit   *permit
+	// unclaimed counts the containers that have turned up without a claim.
+	unclaimed int
+	// setAside has the IDs of those that came too late for their room.
+	setAside map[string]bool
 	// used is what the node's host was last measured to use.
 	used   node.Resources
 	usedAt time.Time
@@ -75,7 +79,7 @@ func newLedger(containers *inventory.Inventory, rules spec.Rules, maxWaiting int
 	lastTried, _ := lru.New[string, string](rememberedDoubts) // fails only for a size below 1
 	return &ledger{
 		containers: containers, rules: rules, lastTried: lastTried, queue: queue.Queue{Limit: maxWaiting},
-		accounts: map[string]*account{}, claims: map[string]*claim{}, late: map[string]lateCreate{},
+		accounts: map[string]*account{}, claims: map[string]*claim{},
 	}
 }
 
@@ -85,7 +89,7 @@ func (l *ledger) account(e *engine.Engine) *account {
 	if a == nil {
 		a = &account{
 			engine: e, node: &node.Node{ID: e.ID, Name: e.Name()}, fleet: &l.fleet,
-			held: map[string]*node.Container{}, starting: map[string]int{},
+			held: map[string]*node.Container{}, starting: map[string]int{}, setAside: map[string]bool{},
 		}
 		l.accounts[e.ID] = a
 		l.fleet.Add(a.node)
@@ -162,14 +166,16 @@ func (l *ledger) replace(e *engine.Engine, was, is *engine.Container) {
 		delete(a.held, was.ID)
 	}
 	if is == nil {
+		delete(a.setAside, was.ID)
 		return
 	}
 	if fulfilled := l.claims[is.Name]; fulfilled != nil && fulfilled.account == a {
 		before = cmp.Or(before, fulfilled.holding)
 		l.drop(fulfilled)
 	} else if was == nil {
-		l.noteIfLate(a, is, holding)
+		a.noteUnclaimed(is, holding)
 	}
+	a.keepAside(is, holding)
 	if !is.Inspected() && before != nil { // what it holds is unknown, and no less for that
 		holding.Resources, holding.Ports, holding.GPUs = before.Resources, before.Ports, before.GPUs
 	}

@@ -51,6 +51,10 @@ func (c *Cluster) learn(h *hindsight, job *creation, e *engine.Engine, err error
 	if errors.Is(err, store.ErrNotPrimary) {
 		return false
 	}
+	if errors.Is(err, errOvertaken) {
+		h.harmless--
+		return h.harmless >= 0
+	}
 	h.failure, h.failedOn = err, e
 	elsewhere := node.Requirement{Unmet: "failed this create", Met: func(n *node.Node) bool { return n.ID != e.ID }}
 	left := &h.harmless

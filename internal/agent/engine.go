@@ -37,14 +37,16 @@ func (e *Engine) dial(ctx context.Context) (net.Conn, error) {
 }
 
 // splice joins a manager's connection to the engine until either is done or ctx ends.
-func (e *Engine) splice(ctx context.Context, manager *tls.Conn, unanswered *atomic.Int64) error {
+func (e *Engine) splice(ctx context.Context, manager *tls.Conn, unanswered *atomic.Int64, permits *permits) error {
 	engine, err := e.dial(ctx)
 	if err != nil {
 		answerUnreachable(manager, fmt.Errorf("the agent cannot reach its engine: %w", err))
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = engine.Close() })()
-	counted := &engineConn{Conn: engine, unanswered: unanswered}
+	checked := &permitConn{Conn: engine, permits: permits, manager: manager}
+	defer checked.end()
+	counted := &engineConn{Conn: checked, unanswered: unanswered}
 	defer counted.settle()
 	tunnel.Join(tunnel.Batch(manager), counted)
 	return nil

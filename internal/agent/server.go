@@ -45,6 +45,7 @@ type Server struct {
 
 	labels     atomic.Pointer[map[string]string]
 	contacts   contacts
+	permits    permits
 	unanswered atomic.Int64 // calls to the engine
 
 	// Managers retry and strangers can knock, so neither may fill the log.
@@ -83,6 +84,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	control.HandleFunc("POST "+pathsPath, s.lookUpPaths)
 	control.HandleFunc("GET "+loadPath, s.reportLoad)
 	control.HandleFunc("POST "+knockPath, knockFor)
+	control.HandleFunc("POST "+permitPath, s.permits.issue)
 	if s.guard != nil {
 		control.HandleFunc("POST "+leasePath, s.renewLease)
 	}
@@ -134,7 +136,7 @@ func (s *Server) verifyManager(state tls.ConnectionState) error {
 
 func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
 	defer s.contacts.use()()
-	if err := s.config.Engine.splice(ctx, manager, &s.unanswered); err != nil && ctx.Err() == nil {
+	if err := s.config.Engine.splice(ctx, manager, &s.unanswered, &s.permits); err != nil && ctx.Err() == nil {
 		s.engineWarning.Do(func() {
 			s.config.Log.WithError(err).Warn("Cannot reach the engine: check that it runs, and --engine")
 		})
