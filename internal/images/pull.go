@@ -16,6 +16,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
 
+// pullRetries is how many more nodes are given a pull after one has had no space for it.
+const pullRetries = 2
+
 // want is an image that a create has missed on a node of some platform.
 type want struct {
 	name     string
@@ -40,7 +43,17 @@ func (s *Service) Pull(ctx context.Context, call engine.Call, ref string, usual 
 		return nodeID != e.ID
 	})
 	puller := s.puller(parsed, platform, usual, wantedOn)
-	if err := s.pullOn(ctx, puller, call, ref, progress); err != nil || platform != (engine.Platform{}) {
+	err = s.pullOn(ctx, puller, call, ref, progress)
+	for range pullRetries { // a node whose disk has failed the pull is passed over by now
+		if err == nil || puller.TakesWork() || !puller.Healthy() {
+			break
+		}
+		if puller = s.puller(parsed, platform, usual, wantedOn); !puller.TakesWork() {
+			break
+		}
+		err = s.pullOn(ctx, puller, call, ref, progress)
+	}
+	if err != nil || platform != (engine.Platform{}) {
 		return err
 	}
 	for _, e := range wantedOn {
@@ -59,6 +72,7 @@ func (s *Service) puller(n name, platform engine.Platform, usual *engine.Engine,
 		status := e.Status()
 		return []bool{
 			runs(e, platform),
+			!status.Trouble.PassedOver,
 			status.Health == 100,
 			slices.Contains(wantedOn, e),
 			status.Platforms[0] == usual.Status().Platforms[0],
