@@ -2,6 +2,9 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
 
@@ -59,6 +62,15 @@ func TestCreateLooksFurtherForAPluginThatEnginesDoNotList(t *testing.T) {
 	c.AwaitHealthy(3)
 }
 
+func TestNetworkMovesOnlyToANodeWithItsDriver(t *testing.T) {
+	t.Parallel()
+	engines := rig.NewEngines(t, 2, simengine.Options{})
+	reporting(engines[1], "Plugins", `{"Network":["host","null"],"Volume":["local"]}`)
+	c := rig.Manage(t, engines)
+	c.Call(`POST /networks/create {"Name":"back","Driver":"bridge"}`).Is(201)
+	equal(t, "the node", c.NodeOf(c.Create("--network back -e constraint:node==~n2")), "n1")
+}
+
 func TestEveryWayToAGPUIsCounted(t *testing.T) {
 	t.Parallel()
 	e := rig.NewEngine(t, simengine.Options{Name: "n1", Labels: map[string]string{"shoal.gpus": "1"}})
@@ -72,6 +84,8 @@ func TestEveryWayToAGPUIsCounted(t *testing.T) {
 		`"DeviceRequests":[{"Driver":"cdi","DeviceIDs":["amd.com/gpu=all"]}]`,
 		`"Devices":[{"PathOnHost":"/dev/nvidia0"}]`,
 		`"Runtime":"nvidia"`,
+		`"DeviceRequests":[{"Driver":"nvidia"}]`,
+		`"DeviceRequests":[{"Driver":"nvidia","Count":1}],"Devices":[{"PathOnHost":"/dev/nvidia0"}]`,
 	} {
 		const visible = "NVIDIA_VISIBLE_DEVICES=0"
 		id := createWithHost(c, host, visible).Is(201).Get("Id")
@@ -91,6 +105,34 @@ func TestDefaultRuntimeDoesNotHandOutATakenGPU(t *testing.T) {
 	}
 	c.TryCreate("-e NVIDIA_VISIBLE_DEVICES=all -e constraint:node==n1").Refuses(503, "GPU that the environment names")
 	c.Create("-e NVIDIA_VISIBLE_DEVICES=all -e constraint:node==n2")
+}
+
+func TestGPUsOfAnImageCountUnlessTheRequestNamesItsOwn(t *testing.T) {
+	t.Parallel()
+	e := rig.NewEngine(t, simengine.Options{Name: "n1", Labels: map[string]string{"shoal.gpus": "0=GPU-a,1=GPU-b"}})
+	reporting(e, "DefaultRuntime", `"nvidia"`)
+	e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if inspect, _ := path.Match("/*/images/*/json", r.URL.Path); !inspect {
+			return false
+		}
+		answer := httptest.NewRecorder()
+		e.ServeHTTP(answer, r)
+		fmt.Fprint(w, strings.Replace(answer.Body.String(), `"Config":{`, `"Config":{"Env":["NVIDIA_VISIBLE_DEVICES=all"],`, 1))
+		return true
+	})
+	c := rig.Manage(t, []*rig.Engine{e})
+	first := c.Run("--gpus 1")
+	equal(t, "reserved by --gpus 1", reservedGPUs(c, "n1"), "1 / 2")
+	c.TryCreate("").Refuses(503, "GPU that the environment names")
+	c.Run("-e NVIDIA_VISIBLE_DEVICES=void")
+	c.Remove(first)
+
+	const withFile = `"DeviceRequests":[{"Driver":"nvidia","DeviceIDs":["GPU-a"]}],"Devices":[{"PathOnHost":"/dev/nvidia%d"}]`
+	for index, want := range []string{"1 / 2", "2 / 2"} {
+		id := createWithHost(c, fmt.Sprintf(withFile, index)).Is(201).Get("Id")
+		equal(t, "reserved by a request and a device file", reservedGPUs(c, "n1"), want)
+		c.Remove(id)
+	}
 }
 
 func TestContainerThatItsEngineWillRestartKeepsItsRoom(t *testing.T) {

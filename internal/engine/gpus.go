@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,14 +82,15 @@ func IsGPURequest(r container.DeviceRequest) bool {
 	})
 }
 
-// GPUsUsed returns the GPUs that a container gets by its device requests. Without any, it
-// gets those that its environment names to a vendor's runtime, and those whose files it is given.
+// GPUsUsed returns the GPUs that a container gets by its device requests and device files. If
+// the requests name none, it gets those that its environment names to a vendor's runtime.
 func GPUsUsed(requests []container.DeviceRequest, files []container.DeviceMapping, runtime string, env []string) GPUs {
 	used := GPUsOf(requests)
-	if !used.isZero() {
-		return used
+	variable := gpuVariable(runtime)
+	if slices.ContainsFunc(requests, IsGPURequest) { // an older engine runs NVIDIA's hook even for a request of none
+		variable = cmp.Or(variable, gpuVariable("nvidia"))
 	}
-	if variable := gpuVariable(runtime); variable != "" {
+	if used.isZero() && variable != "" {
 		for _, entry := range slices.Backward(env) {
 			if name, list, _ := strings.Cut(entry, "="); name == variable {
 				used.name(list)
@@ -99,6 +101,7 @@ func GPUsUsed(requests []container.DeviceRequest, files []container.DeviceMappin
 	for _, file := range files {
 		if match := gpuFile.FindStringSubmatch(file.PathOnHost); match != nil {
 			used.name(match[1])
+			used.Count = max(used.Count-1, 0) // it serves as one of those that were asked for by number
 		}
 	}
 	return used.canonical()
