@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,7 +41,33 @@ var badRequests = []string{
 	`"HostConfig":{"Binds":["/proc/nonesuch:/x"]}`,
 	`"HostConfig":{"Tmpfs":{"/x":"size=nonsense"}}`,
 	`"HostConfig":{"Mounts":[{"Type":"volume","Source":"STOPPED","Target":"/x","VolumeOptions":{"DriverConfig":{"Options":{"type":"nonesuch","device":"/x"}}}}]}`,
+	`"Hostname":"` + strings.Repeat("x", 300) + `"`, `"Env":["A=\u0000"]`, `"Env":["=x"]`, `"StopSignal":"nonesuch"`,
+	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"IPAMConfig":{"LinkLocalIPs":["10.0.0.1"]}}}}`,
+	`"HostConfig":{"CpuShares":1}`,
+	`"HostConfig":{"CpuShares":99999999}`,
+	`"HostConfig":{"CpusetMems":"99"}`,
+	`"HostConfig":{"BlkioDeviceReadBps":[{"Path":"/dev/nonesuch","Rate":1}]}`,
+	`"HostConfig":{"BlkioDeviceReadBps":[{"Path":"/dev/null","Rate":1}]}`,
+	`"HostConfig":{"DeviceCgroupRules":["nonsense"]}`,
+	`"HostConfig":{"ExtraHosts":["a:nonsense"]}`,
+	`"HostConfig":{"Ulimits":[{"Name":"nonesuch","Soft":1,"Hard":1}]}`,
+	`"HostConfig":{"SecurityOpt":["no-new-privileges=nonsense"]}`,
+	`"HostConfig":{"VolumesFrom":["nonesuch"]}`,
+	`"HostConfig":{"Tmpfs":{"/x":"nonsense"}}`,
+	`"HostConfig":{"Tmpfs":{"/proc":""}}`,
+	`"HostConfig":{"Binds":["/etc/passwd:/x/y","/etc/passwd:/x"]}`,
+	`"HostConfig":{"Mounts":[{"Type":"volume","Target":"/bin/sh"}]}`,
+	`"ExposedPorts":{"80/xyz":{}},"HostConfig":{"PortBindings":{"80/xyz":[{"HostPort":"80"}]}}`,
+	`"ExposedPorts":{"80/tcp":{}},"HostConfig":{"PortBindings":{"80/tcp":[{"HostIp":"nonsense","HostPort":"99999"}]}}`,
 	`"HostConfig":{"LogConfig":{"Type":"json-file","Config":{"max-size":"nonsense"}}}`,
+}
+
+// badForSome are refused by some engine versions, and run by others.
+var badForSome = []string{
+	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"DriverOpts":{"com.docker.network.endpoint.sysctls":"net.ipv4.conf.IFNAME.nonesuch=1"}}}}`,
+	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"DriverOpts":{"com.docker.network.endpoint.ifname":"lo"}}}}`,
+	`"HostConfig":{"Dns":["nonsense"]}`,
+	`"HostConfig":{"Mounts":[{"Type":"volume","Target":"/x","VolumeOptions":{"Subpath":"nonesuch"}}]}`,
 }
 
 // Whose fault a failure is goes by the engines' words, so each engine has to be heard.
@@ -52,17 +79,17 @@ func TestBadRequestsAreNotBlamedOnTheNode(t *testing.T) {
 		defer api.Close()
 		stopped := d.name("stopped")
 		d.run("create", "--name", stopped, on(h), busybox)
-		for _, members := range badRequests {
+		for _, members := range slices.Concat(badRequests, badForSome) {
 			request := container.CreateRequest{Config: &container.Config{Image: busybox, Cmd: []string{"true"}}}
 			check(t, json.Unmarshal([]byte("{"+strings.ReplaceAll(members, "STOPPED", stopped)+"}"), &request))
-			created, err := api.ContainerCreate(t.Context(), request.Config, request.HostConfig, nil, nil, "")
+			created, err := api.ContainerCreate(t.Context(), request.Config, request.HostConfig, request.NetworkingConfig, nil, "")
 			if err == nil {
 				err = api.ContainerStart(t.Context(), created.ID, container.StartOptions{})
 				check(t, api.ContainerRemove(t.Context(), created.ID, container.RemoveOptions{Force: true, RemoveVolumes: true}))
 			}
-			if err == nil {
+			if err == nil && !slices.Contains(badForSome, members) {
 				t.Errorf("%s has run", members)
-			} else if engine.BlameFor(&engine.RefusalError{Status: errhttp.ToHTTP(err), Message: err.Error()}) >= engine.BlameUnclear {
+			} else if err != nil && engine.BlameFor(&engine.RefusalError{Status: errhttp.ToHTTP(err), Message: err.Error()}) >= engine.BlameUnclear {
 				t.Errorf("%s counts against the node: %v", members, err)
 			}
 		}

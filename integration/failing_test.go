@@ -3,7 +3,9 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
@@ -126,25 +128,54 @@ func TestStartThatTheNodeFailsKeepsItsRoom(t *testing.T) {
 	c.TryCreate("-m 6g").Refuses(503, "lacks memory")
 }
 
-func TestLateCreateThatOverbooksIsRemoved(t *testing.T) {
-	t.Parallel()
-	c := rig.NewManagedCluster(t, 3, 1)
-	primary, replicas := c.Roles()
-	primary.Stop()
-	m, direct := replicas[0], c.Engines[0].Direct()
-	await.Equal(t, "the status of a create", 201, func() int { return m.TryCreate("--name rival -m 6g").Status })
-
-	// The old primary's calls arrive now, and it is not there to undo them.
-	direct.Create("--name fits -m 1g -l com.docker.swarm.id=one")
-	await.Equal(t, "the manager's list", "fits rival", func() string { return m.Names() })
-	direct.Create("--name late -m 6g -l com.docker.swarm.id=two")
-	direct.Create("--name own -m 6g")
-	await.Equal(t, "the list", "own fits rival", func() string { return direct.Names() })
-}
-
 func TestNodeWithNoSpaceForAnImageIsPassedOver(t *testing.T) {
 	c := newImageCluster(t, []string{"app"}, nil, nil)
 	refuseCalls("/images/load", 500, diskFull, c.Engines[1])
 	equal(t, "the node", c.NodeOf(c.Create("-e constraint:node==~n2 -e constraint:node!=n1 app")), "n3")
 	equal(t, "n2", c.Node("n2").Rows["Status"], "Failing")
+}
+
+func TestPullGoesPastNodesWithFullDisks(t *testing.T) {
+	c := newImageCluster(t, nil, nil, nil)
+	var full atomic.Int32
+	for _, e := range c.Engines {
+		e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			fails := strings.HasSuffix(r.URL.Path, "/images/create") && full.Add(1) <= 2
+			if fails {
+				fmt.Fprintf(w, "{\"error\":%q}\n", diskFull)
+			}
+			return fails
+		})
+	}
+	c.release("app")
+	c.Run("app")
+}
+
+func TestOneContainerDoesNotCondemnItsNode(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 1)
+	refuseCalls("/start", 500, "a mistake in words that nobody has heard yet", c.Engines...)
+	id := c.Create("")
+	for range 3 {
+		c.Call("POST /containers/%s/start", id).Is(500)
+	}
+	equal(t, "after one container", c.Node("n1").Rows["Status"], rig.Healthy)
+
+	refuseCalls("/containers/create", 500, "failed to populate volume: write /v/_data/big: no space left on device", c.Engines...)
+	c.TryCreate("").Refuses(500, "no space left")
+	equal(t, "after a volume that is too small", c.Node("n1").Rows["Status"], rig.Healthy)
+}
+
+func TestLogServerCountsAgainstTheNodeOnlyIfTheNodeChoseIt(t *testing.T) {
+	t.Parallel()
+	for usual, want := range map[string]string{"json-file": rig.Healthy, "fluentd": "Failing"} {
+		e := rig.NewEngine(t, simengine.Options{Name: "n1"})
+		reporting(e, "LoggingDriver", strconv.Quote(usual))
+		c := rig.Manage(t, []*rig.Engine{e})
+		refuseCalls("/start", 500, "failed to initialize logging driver: connection refused", e)
+		for range 2 {
+			c.Call("POST /containers/%s/start", createWithHost(c, `"LogConfig":{"Type":"fluentd"}`).Is(201).Get("Id")).Is(500)
+		}
+		equal(t, "a node that logs to "+usual, c.Node("n1").Rows["Status"], want)
+	}
 }

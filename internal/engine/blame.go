@@ -32,7 +32,7 @@ var (
 	// hostFailure has the faults of a node that would otherwise pass for the request's.
 	hostFailure = anyPhrase(
 		`unable to retrieve OCI runtime error`, `"io\.containerd\.runc\.v2" binary not installed`, `address pools: bridge `,
-		`session key`, `cgroup configuration: (mkdir|unable to start unit)`, `final child's PID`,
+		`session key`, `invalid (character|tar header|output path)`, `cgroup configuration: (mkdir|unable to start unit)`, `final child's PID`,
 		`nvidia-container-cli: initialization error`, `device driver "(nvidia)?" with capabilities: \[\[gpu\]\]`,
 	)
 
@@ -41,23 +41,25 @@ var (
 		`no log driver named`, `error looking up \w+ plugin`, `plugin "\S+" not found`,
 		`device driver`, `CDI device`, `error gathering device information`, `nvidia-container-cli`,
 		`requested (CPUs|memory nodes) are not available`, `range of CPUs is from`, `your kernel does not support`,
-		`user namespaces`, `storage-opt`,
+		`user namespaces`, `storage-opt`, `stat /dev/`,
 	)
 
 	badRequest = anyPhrase(
+		// An engine's words for any value that it cannot read. "Invalid argument" is the kernel's, and says less.
+		`invalid ([^a]|a[^r])`, `unable to parse`, `unknown protocol`,
 		// A runtime that gets as far as the process fails on its command, its limits or its mounts.
-		`container init`, `start(ing)? container process`, `no command specified`, `not a directory`,
+		`container init`, `start(ing)? container process`, `no command specified`, `not (a )?directory`,
 		`unable to find (user|group)`, `uids and gids must be in range`,
 		`cgroup.parent`, `rlimit`, `sysctl`, `capabilit`, `seccomp profile`, `security.opt`,
 		// Ports, addresses and networks.
 		`port is already allocated`, `all ports are allocated`, `address already in use`, `cannot assign requested address`,
 		`network \S+ not found`, `could not (find|attach to) network`, `no configured subnet`, `user specified IP`,
-		`no available IPv\d addresses`, `already exists in network`, `invalid IP address`, `host-gateway`,
+		`no available IPv\d addresses`, `already exists in network`, `host-gateway`, `renaming interface .*: file exists`,
 		// Other containers.
 		`non running container`, `container \S+ is (not running|restarting)`, `no such container`, `non-shareable IPC`,
 		// Mounts and logs.
 		`mount source path`, `while mounting volume`, `failed to mount local volume`, `failed to populate volume`,
-		`not a shared`, `invalid (volume|mount|mode|tmpfs)`, `cannot mount volume`, logFailure,
+		`not a shared`, `cannot mount volume`, logFailure,
 	)
 
 	// interrupted is the engine's word for a call whose client went away.
@@ -75,6 +77,9 @@ func BlameFor(err error) Blame {
 	case !refused:
 		return BlameRequest
 	case refusal.Status == http.StatusInternalServerError && diskFailure.MatchString(refusal.Message):
+		if badRequest.MatchString(refusal.Message) { // the disk may be one that the request names, such as a small tmpfs
+			return BlameUnclear
+		}
 		return BlameNode
 	case hostFailure.MatchString(refusal.Message):
 		return BlameUnclear

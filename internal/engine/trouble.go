@@ -40,7 +40,8 @@ type Trouble struct {
 	// PassedOver is set while new work should go elsewhere. After that the node is on trial.
 	PassedOver bool
 
-	failures int // in a row
+	failures int    // in a row
+	culprit  string // the ID of the last container that failed to start
 	step     Step
 	failedAt time.Time
 	pause    time.Duration
@@ -59,9 +60,15 @@ func (s *Status) Condition() string {
 func (s *Status) Problem() error { return cmp.Or(s.Err, s.Trouble.Err) }
 
 // Failed counts a failure against the node.
-func (e *Engine) Failed(step Step, cause error) {
+func (e *Engine) Failed(step Step, cause error) { e.failed(step, cause, "") }
+
+// failed counts one container once, however often it is tried: the fault may well be its own.
+func (e *Engine) failed(step Step, cause error, containerID string) {
 	e.editTrouble(func(t *Trouble) {
-		t.failures, t.failedAt = t.failures+1, time.Now()
+		if containerID == "" || containerID != t.culprit {
+			t.failures++
+		}
+		t.culprit, t.failedAt = containerID, time.Now()
 		if t.step != Start {
 			t.step = step
 		}
@@ -160,7 +167,7 @@ func (c *Container) JudgeStart(began time.Time, err error) {
 	if err == nil {
 		c.Engine.Succeeded(Start, began)
 	} else if BlameFor(err) >= BlameUnclear || c.lacksItsLogServer(err) {
-		c.Engine.Failed(Start, err)
+		c.Engine.failed(Start, err, c.ID)
 	}
 }
 
