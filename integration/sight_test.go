@@ -62,6 +62,7 @@ func TestAnswersAboutADownNodeSurviveARestart(t *testing.T) {
 		equal(t, "answers", answers(), before)
 	}
 	c.Create("--name gone")
+	c.Call(`POST /volumes/create {"Name":%q}`, strings.Repeat("ab", 32)).Is(201) // the view shows that n1 has no such anonymous one
 
 	c.BringBack(n1)
 	c.Inspect("db").Has("Id", db)

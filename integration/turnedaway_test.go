@@ -64,7 +64,7 @@ func TestKnownNodeThatIsTurnedAwayHoldsUpNoName(t *testing.T) {
 	c := rig.NewCluster(t, 2)
 	c.Stop()
 	loseViews(t, c.Manager) // as after an upgrade
-	c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+	c.Engines[0].Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.Header().Set("Libpod-Api-Version", "5.4.2")
 		return false
 	})
@@ -129,8 +129,12 @@ func TestEngineWithTwoAgentsIsCountedOnce(t *testing.T) {
 	c.Agents[0].Stop()
 	c.AwaitState("n1", rig.Unhealthy)
 	c.AwaitHealthy(1)
+	c.Call(`POST /volumes/create {"Name":"meanwhile"}`).Is(201) // which the store records for the second
 	c.Agents[0].Start()
+	c.AwaitState("n1", rig.Healthy)
+	c.Call("DELETE /volumes/meanwhile").Is(204)
 	wantCountedOnce(t, c.Manager)
+	c.Call("GET /system/df").Is(200)
 }
 
 func TestClonesWithoutABridgeAreSeparateNodes(t *testing.T) {

@@ -67,6 +67,8 @@ type Info struct {
 
 	// EngineID is the engine's own, which cloned machines share.
 	EngineID string
+	// Duplicate is set, alone, if the engine counts as another node. This one then holds nothing.
+	Duplicate bool
 	// RootDir is where the engine keeps its data on its host.
 	RootDir string
 	// Drivers are the engine's volume and network drivers.

@@ -154,8 +154,8 @@ func (e *Engine) replaceMirror(with Snapshot) {
 func (e *Engine) vacate() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if s := e.Status(); s.State == Pending || s.CPUs > 0 {
-		e.replaceMirror(Snapshot{Time: s.theirNow(), Info: &Info{}})
+	if s := e.Status(); !s.Duplicate {
+		e.replaceMirror(Snapshot{Time: s.theirNow(), Info: &Info{Duplicate: true}})
 	}
 	clear(e.untold)
 }

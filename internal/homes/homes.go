@@ -112,7 +112,7 @@ func (r *Register) Copies(name string) []*engine.Resource {
 
 func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
 	for _, id := range nodeIDs {
-		if e := r.engines.ByID(id); e != nil && !e.Healthy() {
+		if e := r.engines.ByID(id); e != nil && !r.canDisprove(id) {
 			engines = append(engines, e)
 		}
 	}

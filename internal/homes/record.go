@@ -92,7 +92,7 @@ func MadeFrom(home store.Home, network *engine.Resource) bool {
 // canDisprove reports whether a node's not showing a resource means that it has none.
 func (r *Register) canDisprove(nodeID string) bool {
 	if e := r.engines.ByID(nodeID); e != nil {
-		return e.Healthy()
+		return e.Healthy() || e.Status().Duplicate
 	}
 	_, belongs := r.store.Node(nodeID)
 	return !belongs

@@ -83,13 +83,13 @@ func PassedOver(away []*engine.Engine, args filters.Args) error {
 		"or pass over them with --filter %s=%s", roster.Names(away), Scope, Available)
 }
 
-// Split parts the engines that can be asked what they hold from those that cannot. One without a
-// name is in neither list: it has never been admitted, and so holds nothing of the cluster's.
+// Split parts the engines that can be asked what they hold from those that cannot. One that has never
+// been admitted, or counts as another node, is in neither list: it holds nothing of the cluster's.
 func Split(engines []*engine.Engine) (healthy, away []*engine.Engine) {
 	for _, e := range engines {
 		if e.Healthy() {
 			healthy = append(healthy, e)
-		} else if e.Name() != "" {
+		} else if e.Name() != "" && !e.Status().Duplicate {
 			away = append(away, e)
 		}
 	}

@@ -85,12 +85,15 @@ func (r *Roster) Working() []*engine.Engine {
 	return slices.DeleteFunc(r.Healthy(), func(e *engine.Engine) bool { return e.Status().Cordoned })
 }
 
-// Unread returns the engines that belong to the cluster by the store's account,
-// and that this manager has yet to read. What they hold is unknown.
+// Unread returns the engines that belong to the cluster by the store's account, and of which
+// this manager has no view, read or saved. What they hold is unknown.
 func (r *Roster) Unread(known *store.Store) []*engine.Engine {
 	return slices.DeleteFunc(r.All(), func(e *engine.Engine) bool {
+		if e.Status().State != engine.Pending {
+			return true
+		}
 		_, belongs := known.Node(e.ID)
-		return !belongs || e.Status().State != engine.Pending
+		return !belongs
 	})
 }
 
