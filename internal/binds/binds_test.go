@@ -341,10 +341,12 @@ func TestCopiesThatHaveAllChangedDoNotWaitForALostNode(t *testing.T) {
 
 const twentyNodes = "abcdefghijklmnopqrst"
 
-func TestLargeClusterMakesANewFolderThoughANodeIsDown(t *testing.T) {
+func TestLargeClusterMakesNoNewFolderWhileANodeIsDown(t *testing.T) {
 	f := newFleetOf(t, twentyNodes)
 	f.silent["t"] = true
 	f.expectRefusal(reader, "may have on t")
+	f.expectRefusal(writer, "may have on t")
+	delete(f.silent, "t")
 	f.expect(writer, "b", "b")
 	f.mkdir("b", "/data")
 	f.restart()
@@ -354,9 +356,6 @@ func TestLargeClusterMakesANewFolderThoughANodeIsDown(t *testing.T) {
 	if f.questions != 3 {
 		t.Errorf("%d questions for three uses of an empty folder, want one each", f.questions)
 	}
-
-	f.silent["s"] = true
-	f.expectRefusal(binds.Use{Path: "/other", Access: binds.Write}, "may have on s, t")
 }
 
 func TestLargeClusterSurveysAgainInTheBackground(t *testing.T) {

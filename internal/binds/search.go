@@ -242,10 +242,6 @@ func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
 		if p.Access == Own {
 			continue
 		}
-		if len(p.unasked) > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s is taken for a new folder, on %s: no container is known to have used it, but %s could not be asked",
-				p.Path, e.Name(), roster.Names(p.unasked)))
-		}
 		if others := p.survey.otherThan(e); len(others) > 0 {
 			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, and do not use those on %s",
 				p.Path, e.Name(), roster.Names(others)))

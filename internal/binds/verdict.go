@@ -11,10 +11,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// A writer is given a new folder if at most one node in fewSilent cannot be asked about it.
-// In a large cluster some node is always down, and each job may mount a folder of its own.
-const fewSilent = 20
-
 // verdict is where one use of a path may be placed.
 type verdict struct {
 	// nodes are those that it may go to. None means any.
@@ -24,8 +20,6 @@ type verdict struct {
 	// vacant is set if no files were found. They may arrive on any node at any time, which
 	// asking the chosen node would not show, so such a verdict is soon out of date.
 	vacant bool
-	// unasked are the silent nodes that are taken to have no files there either.
-	unasked []*engine.Engine
 	// unsure is set if some node that cannot tell may have the path.
 	unsure bool
 }
@@ -121,20 +115,17 @@ func (f *Finder) withoutFiles(use Use, s *survey, home *engine.Engine) (verdict,
 	if home != nil && (s.states[home].Exists() || slices.Contains(users, home)) {
 		return verdict{nodes: s.withAlike([]*engine.Engine{home}, false), vacant: true}, nil
 	}
-	var unasked []*engine.Engine
 	switch {
 	case len(existing) > 0 && s.isShared(s.states[existing[0]]) && len(s.withAlike(existing[:1], false)) == len(existing):
 		// Every node that has it has the same folder, so one that is silent has no other.
 	case len(s.silent) == 0 || len(s.where(isUnknown)) == len(s.states):
-	case use.Access == Write && len(s.silent)*fewSilent <= s.size() && len(common(users, s.silent)) == 0:
-		unasked, s = s.silent, &survey{states: s.states}
 	default:
 		return verdict{}, fault.Unavailable("path %s has no files on the nodes that answer, and may have on %s, which cannot be asked: wait, "+
 			"remove a node that will not return with docker node rm, choose with -e constraint:node==NAME, or give the manager --per-node-path",
 			use.Path, roster.Names(s.silent))
 	}
 	v := f.byExistence(use.Path, s)
-	v.vacant, v.unasked = true, unasked
+	v.vacant = true
 	if inUse := common(users, existing); len(inUse) > 0 {
 		v.nodes = s.withAlike(inUse, false)
 	}
