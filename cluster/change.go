@@ -25,7 +25,7 @@ const (
 
 // ChangeContainer makes a call that changes a container. It returns the engine's answer once
 // the client's next call would see the change, and a replacement would be made to match.
-func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error)) (*http.Response, error) {
+func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error)) (_ *http.Response, failure error) {
 	visit, err := c.warden().Visit(ctx, container)
 	if err != nil {
 		return nil, err
@@ -35,6 +35,7 @@ func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Contain
 		return nil, err
 	}
 	if effect == Starts {
+		defer func() { c.autoRemove(ctx, container, failure) }()
 		release, err := c.readyStart(ctx, container, visit)
 		if err != nil {
 			return nil, err

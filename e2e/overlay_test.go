@@ -35,6 +35,7 @@ func TestOverlay(t *testing.T) {
 	t.Run("starts", c.testStarts)
 	t.Run("small link", c.testSmallLink)
 	t.Run("one subnet at once", c.testOneSubnetAtOnce)
+	t.Run("no address", c.testNoAddress)
 	t.Run("compose", c.testCompose)
 	t.Run("handover", c.testHandover)
 	t.Run("roles", c.testRoles)

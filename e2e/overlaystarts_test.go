@@ -46,7 +46,7 @@ func (c overlayCluster) testStarts(t *testing.T) {
 func (c overlayCluster) testSmallLink(t *testing.T) {
 	d := c.client(t)
 	d.run("network", "create", "--opt=com.docker.network.driver.mtu=1500", "wide")
-	contains(t, d.refused("create", on(c.Hosts[2]), "--network=wide", busybox), "too small a link")
+	contains(t, d.refused("create", on(c.Hosts[2]), "--network=wide", busybox), "needs a link with an MTU of 1500")
 	d.run("run", "--rm", on(c.Hosts[0]), "--network=wide", busybox, "true")
 	d.run("network", "rm", "wide")
 }
@@ -62,4 +62,18 @@ func (c overlayCluster) testOneSubnetAtOnce(t *testing.T) {
 	made := lines(d.run("network", "ls", "--quiet", "--filter=name=rival"))
 	equal(t, "networks with the subnet", len(made), 1)
 	d.run(append([]string{"network", "rm"}, made...)...)
+}
+
+// testNoAddress uses --rm, with which the CLI waits for the container's removal after a failed start.
+func (c overlayCluster) testNoAddress(t *testing.T) {
+	d, h := c.client(t), c.Hosts[0]
+	d.run("network", "create", "--subnet=10.62.0.0/24", "--ip-range=10.62.0.252/30", "--gateway=10.62.0.1", "tiny")
+	containers := []string{d.idle(on(h), "--network=tiny"), d.idle(on(h), "--network=tiny"), d.idle(on(h), "--network=tiny", "--ip=10.62.0.2")}
+	contains(t, d.refused("run", "--rm", on(h), "--network=tiny", busybox, "true"), "no available IPv4 addresses")
+	contains(t, d.refused("run", "--rm", on(h), "--network=tiny", "--ip=10.62.0.2", busybox, "true"), "Address already in use")
+	d.run("restart", "--timeout=0", containers[2])
+	d.run("rm", "--force", containers[0])
+	d.run("run", "--rm", on(h), "--network=tiny", busybox, "true")
+	d.run("rm", "--force", containers[1], containers[2])
+	d.run("network", "rm", "tiny")
 }

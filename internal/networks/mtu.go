@@ -1,6 +1,7 @@
 package networks
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -39,13 +40,15 @@ func (s *Service) fitLinks(request *rawjson.Object, options map[string]string) {
 	}
 }
 
-// carriers returns a test for the nodes that can join an overlay network. A node that came later
-// with a smaller link would lose its large packets. If no link fits, none is worse than another.
-func (s *Service) carriers(n *engine.Resource) func(*engine.Engine) bool {
+// carriers returns a test for the nodes that can join an overlay network, and the network's name
+// for a refusal. A node that came later with a smaller link would lose its large packets. If no
+// link fits, none is worse than another.
+func (s *Service) carriers(n *engine.Resource) (suits func(*engine.Engine) bool, subject string) {
 	needed := parseMTU(engine.StringMap(gjson.Get(n.Summary, "Options"))[mtuOption])
-	fits := func(e *engine.Engine) bool { return linkMTU(e) >= needed && s.Fabric.Carries(e) }
-	if slices.ContainsFunc(s.Engines.All(), fits) {
-		return fits
+	tooSmall := func(e *engine.Engine) bool { return linkMTU(e) < needed }
+	fits := func(e *engine.Engine) bool { return !tooSmall(e) && s.Fabric.Carries(e) }
+	if all := s.Engines.All(); slices.ContainsFunc(all, tooSmall) && slices.ContainsFunc(all, fits) {
+		return fits, fmt.Sprintf("overlay network %s (which needs a link with an MTU of %d)", n.Name, needed)
 	}
-	return s.Fabric.Carries
+	return s.Fabric.Carries, "overlay network " + n.Name
 }

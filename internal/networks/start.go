@@ -44,6 +44,9 @@ func (s *Service) Join(ctx context.Context, c *engine.Container, start func() er
 	if err := s.Fabric.AwaitLeader(ctx); err != nil {
 		return err
 	}
+	if err := s.awaitAddresses(ctx, c, overlays); err != nil {
+		return err
+	}
 	inspected, err := c.Engine.FetchJSON(ctx, engine.Call{Path: "/containers/" + c.ID + "/json"})
 	if err == nil && inspected.Get("HostConfig.AutoRemove").Bool() && !inspected.Get("State.Running").Bool() {
 		defer s.awaitCalm(ctx, c.Engine, overlays)()

@@ -46,7 +46,7 @@ func (s *Service) Tie(ref string) (tie.Tie, string, error) {
 	case only != nil && ref != name:
 		t.Nodes = func() []*engine.Engine { return []*engine.Engine{only} }
 	case isOverlay(first):
-		t.Subject, t.Suits = "overlay network "+name, s.carriers(first)
+		t.Suits, t.Subject = s.carriers(first)
 		t.Unsuited = "which is not in the overlay fabric (docker info says why) or has too small a link, and so cannot have"
 		if s.beginsAnID(name) {
 			name = first.ID
