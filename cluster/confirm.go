@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/containerd/errdefs"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
 )
@@ -14,9 +16,7 @@ import (
 // room, it removes the container instead.
 func (c *Cluster) confirm(ctx context.Context, claim *claim, job *creation, id string) (warnings []string, err error) {
 	e := claim.engine()
-	if made := e.Container(id); made != nil && job.image.Missed(ctx, made) {
-		err = fault.Also(fault.Conflict("image %s was changed on node %s while the container was being made: try again", job.spec.Image, e.Name()), errStaleView)
-	} else if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.ward != nil {
+	if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.ward != nil {
 		job.ward.Image = job.image.UsedOn(e)
 		if made := e.Container(id); made == nil {
 			err = fault.Unavailable("node %s stopped answering, so container %s could not be recorded for rescheduling", e.Name(), claim.name)
@@ -25,17 +25,24 @@ func (c *Cluster) confirm(ctx context.Context, claim *claim, job *creation, id s
 		}
 	}
 	if err != nil {
-		if undoErr := c.undoCreate(ctx, claim, id); undoErr != nil {
-			return nil, fault.Unavailable("%v; container %s may be left on node %s, and should be removed", err, claim.name, e.Name())
-		}
+		return nil, c.undoFor(ctx, claim, id, err)
 	}
-	return warnings, err
+	return warnings, nil
+}
+
+// undoFor removes a new container because of an error, and returns what to tell the client.
+func (c *Cluster) undoFor(ctx context.Context, claim *claim, id string, cause error) error {
+	if c.undoCreate(ctx, claim, id) != nil {
+		return fault.Unavailable("%v; container %s may be left on node %s, and should be removed", cause, claim.name, claim.engine().Name())
+	}
+	return cause
 }
 
 // undoCreate removes a container that no client has been told of.
 func (c *Cluster) undoCreate(ctx context.Context, claim *claim, id string) error {
 	e := claim.engine()
-	if _, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + id, Query: url.Values{"v": {"1"}}}); err != nil {
+	_, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + id, Query: url.Values{"v": {"1"}}})
+	if err != nil && !errdefs.IsNotFound(err) {
 		c.ledger.doubt(claim)
 		return err
 	}

@@ -144,11 +144,17 @@ func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answ
 	}
 	e.Succeeded(engine.Create, began)
 	id := answer.Get("Id").Str
+	// This comes before the view has it, so that no client sees or starts what is to be undone.
+	made, unread := expected.Peek(ctx, id)
+	if made != nil && job.image.Missed(ctx, made) {
+		changed := fault.Conflict("image %s was changed on node %s while the container was being made: try again", job.spec.Image, e.Name())
+		return answer, c.undoFor(ctx, claim, id, fault.Also(changed, errStaleView))
+	}
 	if err := c.connectDeferred(ctx, claim, id, later); err != nil {
 		return answer, err
 	}
 	c.decisions.Add(strings.Clone(id), job.explanation())
-	if showCreated(ctx, e, expected, answer, job, len(later) > 0) != nil {
+	if unread != nil || showCreated(ctx, e, expected, answer, job, len(later) > 0) != nil {
 		c.ledger.doubt(claim)
 	}
 	return answer, nil

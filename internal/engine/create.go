@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/tidwall/gjson"
 )
 
 // A Creation is a container that is being made, and will be read by its maker. Until it
@@ -16,6 +17,8 @@ type Creation struct {
 	// read began before the container was there, so that any other reading of it counts for more.
 	read *read
 	done sync.Once
+	// listed is what Peek has seen, which spares Read a call.
+	listed map[string]gjson.Result
 }
 
 // ExpectCreate says that a container of this name is about to be made.
@@ -34,6 +37,18 @@ func (c *Creation) finish(found map[string]*Container) {
 	c.done.Do(func() { c.engine.finishRead(c.read, found) })
 }
 
+// Peek returns the container's ID, engine and image, without showing it in the mirror. It
+// returns nil if the container has gone.
+func (c *Creation) Peek(ctx context.Context, id string) (made *Container, err error) {
+	if c.listed == nil {
+		c.listed, err = c.engine.list(ctx, []string{id})
+	}
+	if summary, found := c.listed[id]; found {
+		made = &Container{Engine: c.engine, ID: id, ImageID: summary.Get("ImageID").Str}
+	}
+	return made, err
+}
+
 // Read is Refresh for the container, which has been made as config and host say.
 // It saves the inspect, which would only repeat them.
 func (c *Creation) Read(ctx context.Context, id string, config *container.Config, host *container.HostConfig) error {
@@ -42,11 +57,10 @@ func (c *Creation) Read(ctx context.Context, id string, config *container.Config
 	if host.NetworkMode.IsHost() || mayHaveGPUs { // the request does not say which ports or devices it got
 		return e.Refresh(ctx, id)
 	}
-	listed, err := e.list(ctx, []string{id})
-	if err != nil {
+	if _, err := c.Peek(ctx, id); err != nil {
 		return err
 	}
-	if summary := listed[id]; summary.Get("State").Str == container.StateCreated {
+	if summary := c.listed[id]; summary.Get("State").Str == container.StateCreated {
 		// The list has the time in whole seconds only, and ps is ordered by it.
 		second := time.Unix(summary.Get("Created").Int(), 0)
 		fraction := min(max(made.Sub(e.Status().ourTime(second)), 0), time.Second-1)

@@ -61,6 +61,23 @@ func TestCreateTakesANewPermitFromAnAgentThatHasRestarted(t *testing.T) {
 	equal(t, "the containers", c.Holdings(), []int{2})
 }
 
+func TestContainerOfTheWrongImageIsUndoneBeforeAClientSeesIt(t *testing.T) {
+	c := newImageCluster(t, []string{"app", "other"})
+	e := c.Engines[0]
+	var moved atomic.Bool
+	var seen atomic.Int64
+	e.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "/containers/create") && !moved.Swap(true) {
+			e.Direct().StatusOf("POST /images/other/tag?repo=app")
+		} else if r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/containers/") {
+			seen.Store(int64(c.StatusOf("POST /containers/web/start")))
+		}
+		return false
+	})
+	c.Create("--name web app")
+	equal(t, "the status of a start before the undoing", seen.Load(), 404)
+}
+
 func TestLateCreateWithoutAnAgentIsSetAsideAndNeverRemoved(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
