@@ -310,8 +310,7 @@ func TestAnswersThatAreEndlessOrNotHTTP(t *testing.T) {
 		{"POST /containers/web/attach", ok + "Endless: ", "x", 503},
 		{"POST /containers/web/attach", "HTTP/1.1 099 Odd\r\nContent-Length: 0\r\n\r\n", "", 503},
 	} {
-		_, path, _ := strings.Cut(tc.call, " ")
-		rawAnswer(c.faulty, path, tc.head, tc.filler)
+		rawAnswer(c.faulty, tc.call[strings.LastIndex(tc.call, "/"):], tc.head, tc.filler)
 		c.Call("%s", tc.call).Refuses(tc.status)
 	}
 	c.stillServes()
