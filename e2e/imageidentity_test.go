@@ -84,5 +84,15 @@ func TestRebuildInTheContainerdStore(t *testing.T) {
 	d.run("rm", "--force", holder)
 	job.succeed()
 	contains(t, job.output(), "VALUE=first")
+
+	// The two builds are listed as one image, and the engine gives the new tag to the earlier.
+	d.run("tag", "app", "app:1")
+	build("second")
+	d.run("tag", "app", "app:2")
+	digest := d.direct(host).imageID("app")
+	build("second")
+	equal(t, "the digest saved", d.savedDigest("app:2"), digest)
+
+	d.run("image", "prune", "--force")
 	await.Equal(t, "the hidden tags on the engine", 0, func() int { return len(d.direct(host).tagsOf("shoal-kept")) })
 }

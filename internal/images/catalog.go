@@ -123,12 +123,12 @@ func (c *catalog) copyIDs(image identity) []string {
 
 // is reports whether a copy is the image that is meant.
 func (c *catalog) is(held *engine.Image, image identity) bool {
-	if image.claim != "" {
-		return image.isFor(formOf(held)) && slices.Contains(held.Digests, image.claim)
+	if image.claim != "" && slices.Contains(held.Digests, image.claim) {
+		return image.isFor(formOf(held))
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.fits(formOf(held), image)
+	return image.checkable() && c.fits(formOf(held), image)
 }
 
 func (c *catalog) fits(f form, image identity) bool {
@@ -137,7 +137,7 @@ func (c *catalog) fits(f form, image identity) bool {
 		return false
 	case f.id == image.original || slices.Contains(image.copies, f.id) || slices.Contains(c.links[image.original], f.id):
 		return true
-	case f.fingerprint != image.fingerprint:
+	case f.fingerprint != image.fingerprint || image.claim != "":
 		return false
 	}
 	// Two IDs of the classic store are two configurations, however alike an engine describes them.
@@ -150,7 +150,7 @@ func (c *catalog) fits(f form, image identity) bool {
 // shelved yields the copies of an image by their form. The caller holds mu.
 func (c *catalog) shelved(image identity) iter.Seq2[form, copySet] {
 	shelves := []shelf{c.byName[image.claim]}
-	if image.claim == "" {
+	if image.checkable() {
 		shelves = []shelf{c.byName[image.original], c.byFingerprint[image.fingerprint]}
 		for _, id := range slices.Concat(image.copies, c.links[image.original]) {
 			shelves = append(shelves, c.byName[id])

@@ -2,6 +2,7 @@ package images
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -44,6 +45,30 @@ func (s *Service) Choose(ref string) (*Choice, error) {
 	return choice, nil
 }
 
+// chooseInTurn resolves a reference, and holds off other changes to it, to its images and their
+// tags, and to the further tags given, until end is called.
+func (s *Service) chooseInTurn(ctx context.Context, ref string, further ...string) (choice *Choice, end func(), err error) {
+	var held []string
+	for end = func() {}; ; {
+		if choice, err = s.Choose(ref); err != nil {
+			end()
+			return nil, nil, err
+		}
+		needed := append([]string{choice.name.text}, further...)
+		for _, e := range choice.entries() {
+			needed = slices.Concat(needed, e.ids, e.tags)
+		}
+		if !slices.ContainsFunc(needed, func(key string) bool { return !slices.Contains(held, key) }) {
+			return choice, end, nil
+		}
+		end()
+		held = append(held, needed...)
+		if end, err = s.turns.Take(ctx, held...); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
 func (s *Service) choose(n name) *Choice {
 	record, doubt := s.record(n.text)
 	choice := Choice{service: s, name: n, recorded: len(record.Images) > 0, refusal: doubt}
@@ -81,14 +106,11 @@ func (s *Service) meantByEngines(n name, leftOn []string) (meant []identity) {
 		}
 		return s.catalog.older(b.ID, a.ID)
 	})
-	// A transfer can check a digest that is the image's ID. Any other is only a node's claim.
-	checkable := func(held *engine.Image) bool { return strings.HasSuffix(n.text, held.ID) }
-	claimed := n.isDigest() && !slices.ContainsFunc(named, checkable)
 	for _, held := range named {
 		image := identityOf(held)
-		if claimed {
+		if n.isDigest() {
 			image.claim = n.text
-		} else if n.isDigest() && !checkable(held) || slices.ContainsFunc(meant, func(newer identity) bool { return newer.platform == held.Platform }) {
+		} else if slices.ContainsFunc(meant, func(newer identity) bool { return newer.platform == held.Platform }) {
 			continue
 		}
 		meant = append(meant, image)

@@ -18,8 +18,8 @@ type entry struct {
 	// copies has those on healthy nodes, one for each node and ID.
 	copies        []*engine.Image
 	tags, digests []string
-	// outvoted says that a node gives it a tag which means another image in the cluster,
-	// although nobody has moved that tag through a manager.
+	// outvoted says that a node gives it a tag which means another image in the cluster, although
+	// nobody has moved that tag through a manager, or no node has the image that it was moved to.
 	outvoted bool
 }
 
@@ -143,7 +143,9 @@ func (s *Service) findTags(e *entry) (originals []string) {
 		switch {
 		case i >= 0:
 			e.tags, originals = append(e.tags, tag), append(originals, s.recordedAs(tag, record.Images[i]).original)
-		case onNodes[tag] == nil || len(record.Images) > 0 && doubt == nil:
+		case len(record.Images) > 0 && doubt == nil:
+			e.outvoted = e.outvoted || !slices.ContainsFunc(s.meantBy(record), func(image identity) bool { return s.catalog.find(image, anyCopy) != nil })
+		case onNodes[tag] == nil:
 		case slices.ContainsFunc(samples, s.chooseTag(tag).includes):
 			e.tags = append(e.tags, tag)
 		default:

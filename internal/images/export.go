@@ -194,7 +194,7 @@ func (s *Service) push(ctx context.Context, choice *Choice, call engine.Call, pr
 
 // recordPush notes that a tag's image is in its registry, unless the tag has moved on.
 func (s *Service) recordPush(ctx context.Context, tag, original string) error {
-	end, err := s.turns.take(ctx, tag)
+	end, err := s.turns.Take(ctx, tag)
 	if err != nil {
 		return err
 	}

@@ -25,9 +25,14 @@ type identity struct {
 	// inRegistry says that its record has it in the registry of the name that was asked for.
 	inRegistry bool
 	// claim is set for a registry's digest for which there is only the word of some nodes.
-	// On each node the image is then whatever that node has pulled by the digest.
+	// On each node the image is then what that node has pulled by the digest, or a checked copy.
+	// Its fingerprint is that node's word too, and so identifies nothing.
 	claim string
 }
+
+// checkable reports whether a transfer can prove a copy to be the image. It cannot prove a
+// claim, unless the digest is the image's ID.
+func (i identity) checkable() bool { return i.claim == "" || strings.HasSuffix(i.claim, i.original) }
 
 // form is what the equal copies of an image have in common.
 type form struct {
@@ -82,6 +87,12 @@ func (s *Service) originalOf(tag string, image store.TaggedImage) string {
 	return slices.MaxFunc(append(builds, recorded...), func(a, b *engine.Image) int {
 		return cmp.Or(compareBool(a.Containerd, b.Containerd), s.catalog.older(a.ID, b.ID))
 	}).ID
+}
+
+// isOriginalOf reports whether a copy is the very one that a tag's record was written for.
+func (s *Service) isOriginalOf(tag string, held *engine.Image) bool {
+	record, _ := s.record(tag) // one in doubt may turn out to be right
+	return slices.ContainsFunc(record.Images, func(image store.TaggedImage) bool { return s.originalOf(tag, image) == held.ID })
 }
 
 // meantBy returns the images of a record. An index in the containerd store is one image, so

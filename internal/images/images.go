@@ -21,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/inventory"
 	"github.com/shoal-cluster/shoal/internal/metrics"
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
@@ -37,7 +38,7 @@ type Service struct {
 	started time.Time
 
 	// turns orders the changes to a name or an image, and tagLocks those to a tag on one node.
-	turns    turns
+	turns    pace.Turns
 	tagLocks locker.Locker
 
 	transfers singleflight.Group

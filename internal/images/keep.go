@@ -2,12 +2,12 @@ package images
 
 import (
 	"context"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // Keeper fixes what names mean for one request, however long that waits and wherever their
@@ -85,28 +85,50 @@ func keptTag(held *engine.Image) string {
 	return engine.KeptRepository + ":" + strings.TrimPrefix(held.ID, idPrefix)
 }
 
-// shield gives a hidden tag to the images that a build is about to replace, if requests need them.
-// In the containerd store, BuildKit drops the image that it takes a tag from.
+// retain gives a copy a hidden tag, so that its engine does not delete it with its last visible
+// one. To clients it is then an untagged image, which a prune removes.
+func (s *Service) retain(ctx context.Context, held *engine.Image) error {
+	defer s.lockTag(held.Engine, keptTag(held))() // unshield may be removing that very tag
+	if held = heldBy(held.Engine, held.ID); held == nil || held.Kept {
+		return nil
+	}
+	return tagOn(ctx, held.Engine, held.ID, keptTag(held))
+}
+
+// shield retains the images that a build is about to replace, if requests need them or other tags
+// mean them. In the containerd store, BuildKit drops the image that it takes a tag from.
 func (s *Service) shield(build *Write) {
 	for _, tag := range build.tags {
-		if held := heldBy(build.engine, tag); held != nil && !held.Kept && s.isNeeded(held) {
-			if err := tagOn(context.Background(), held.Engine, held.ID, keptTag(held)); err != nil {
-				s.log.WithError(err).Warnf("Requests that wait for the present %s will be refused if its new build takes the last copy", tag)
-			}
+		held := heldBy(build.engine, tag)
+		if held == nil {
+			continue
+		}
+		taggedElsewhere := slices.ContainsFunc(s.store.TagsOf(held.ID), func(record store.Tag) bool {
+			return !(name{text: record.Name}).isDigest() && !slices.Contains(build.tags, record.Name) &&
+				!slices.Contains(held.Tags, record.Name) && s.isOriginalOf(record.Name, held)
+		})
+		if !taggedElsewhere && !s.isNeeded(held) {
+			continue
+		}
+		if err := s.retain(context.Background(), held); err != nil {
+			s.log.WithError(err).Warnf("Cannot keep the present %s, of which its new build may take the last copy", tag)
 		}
 	}
 }
 
-// unshield takes the hidden tags from the images that no request needs any more.
+// unshield takes the hidden tags from the images that have a lasting tag of their own.
 func (s *Service) unshield(ctx context.Context) {
 	for _, e := range s.engines.Healthy() {
 		for _, held := range e.Images() {
-			if !held.Kept || s.isNeeded(held) {
+			if !held.Kept {
 				continue
 			}
-			if safe, err := s.anchor(ctx, held); safe && err == nil {
-				_ = deleteOn(ctx, e, keptTag(held), url.Values{"force": {"1"}}) // the next sweep tries again
+			unlock := s.lockTag(e, keptTag(held))
+			lasting := func(tag string) bool { return !s.beingWritten(e, tag) && s.counts(held, tag) }
+			if now := heldBy(e, held.ID); now != nil && slices.ContainsFunc(now.Tags, lasting) {
+				_ = deleteOn(ctx, e, keptTag(held), nil) // the next sweep tries again
 			}
+			unlock()
 		}
 	}
 }

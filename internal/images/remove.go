@@ -113,7 +113,7 @@ func (s *Service) removeDigest(ctx context.Context, e *entry, digest string, opt
 	}
 	return report, fanout.Each(holders, roster.Concurrency, func(held *engine.Image) error {
 		if now := heldBy(held.Engine, digest); now != nil && len(now.Tags) == 0 { // the image would go with its last name
-			if _, err := s.anchor(ctx, now); err != nil {
+			if err := s.anchor(ctx, now, false); err != nil {
 				return err
 			}
 		}
@@ -273,10 +273,10 @@ func (s *Service) deleteCopy(ctx context.Context, held *engine.Image, change rem
 	return err
 }
 
-// untag takes a tag from a copy, unless the tag is being written or has left it.
+// untag takes a tag from a copy, unless the tag is being written, has just been, or has left it.
 func (s *Service) untag(ctx context.Context, held *engine.Image, tag string, query url.Values) error {
 	defer s.lockTag(held.Engine, tag)()
-	if own := heldBy(held.Engine, tag); own == nil || own.ID != held.ID || s.beingWritten(held.Engine, tag) {
+	if own := heldBy(held.Engine, tag); own == nil || own.ID != held.ID || s.beingWritten(held.Engine, tag) || s.isOriginalOf(tag, held) {
 		return nil
 	}
 	return deleteOn(ctx, held.Engine, tag, query)

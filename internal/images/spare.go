@@ -102,7 +102,7 @@ func (s *Service) MakeSpare(ctx context.Context, key string, engines []*engine.E
 	}
 	held, err := s.bring(ctx, choice.name, choice.meant[0], engines[i], false)
 	if err == nil {
-		_, err = s.anchor(ctx, held) // an image without a tag goes with the next prune
+		err = s.anchor(ctx, held, false) // an image without a tag goes with the next prune
 	}
 	return err
 }

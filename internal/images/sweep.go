@@ -34,7 +34,7 @@ func (s *Service) sweep(ctx context.Context, record store.Tag, allRead bool) err
 	if _, changed := s.upToDate(record, allRead); !changed && len(record.LeftOn) == 0 {
 		return nil
 	}
-	end, busy := s.turns.try([]string{record.Name})
+	end, busy := s.turns.Try(record.Name)
 	if busy != nil {
 		return nil
 	}
@@ -108,12 +108,12 @@ func (s *Service) dropRemovedImage(ctx context.Context, e *engine.Engine, id str
 // errNotNow marks a stale tag that a write on its node keeps from being dropped.
 var errNotNow = errors.New("the tag is busy")
 
-// dropStaleTag removes e's tag, unless that counts.
+// dropStaleTag removes e's tag, unless that counts. An engine deletes an image with its last tag,
+// which is right only if the tag was removed and nothing else has a use for the image.
 func (s *Service) dropStaleTag(ctx context.Context, e *engine.Engine, tag string) error {
-	safe := true
 	if held := heldBy(e, tag); held != nil && s.isStale(e, tag) {
-		var err error
-		if safe, err = s.anchor(ctx, held); err != nil {
+		moved := len(s.store.Tag(tag).Images) > 0
+		if err := s.anchor(ctx, held, moved || s.isNeeded(held)); err != nil {
 			return err
 		}
 	}
@@ -121,36 +121,30 @@ func (s *Service) dropStaleTag(ctx context.Context, e *engine.Engine, tag string
 	switch {
 	case !s.isStale(e, tag):
 		return nil
-	case !safe || s.beingWritten(e, tag):
+	case s.beingWritten(e, tag):
 		return fault.Also(errTagBusy(tag), errNotNow)
 	}
 	return deleteOn(ctx, e, tag, url.Values{"force": {"1"}})
 }
 
-// anchor gives a copy one of the tags that its image has in the cluster, if any. An engine
-// deletes an image with its last tag, and this copy may be the only one. It reports whether
-// the copy can now lose a name without the cluster losing an image.
-func (s *Service) anchor(ctx context.Context, held *engine.Image) (safe bool, err error) {
+// anchor makes sure that a copy outlasts the loss of a name, if its image has tags in the cluster
+// or wanted is set. It gives the copy one of those tags, or else retains it.
+func (s *Service) anchor(ctx context.Context, held *engine.Image, wanted bool) error {
 	image := s.entryOf(held.ID)
 	if image == nil {
-		return true, nil
+		return nil
 	}
-	shared := slices.ContainsFunc(image.copies, func(other *engine.Image) bool { return other.ID == held.ID && other.Engine != held.Engine })
-	when := always
-	if shared {
-		when = ifStale
-	}
-	safe = true
 	for _, tag := range image.tags {
-		choice := s.chooseTag(tag)
-		isOriginal := slices.ContainsFunc(choice.meant, func(meant identity) bool { return meant.original == held.ID })
-		if own := heldBy(held.Engine, tag); own != nil && own.ID != held.ID && !isOriginal && s.counts(own, tag) {
-			continue // the node has another copy under that tag
+		if own := heldBy(held.Engine, tag); own != nil && slices.Contains(image.ids, own.ID) && own.ID != held.ID && !s.isOriginalOf(tag, held) {
+			continue // the node has another build of the image under that tag
 		}
-		if tagged, err := s.correctTag(ctx, held, tag, when); tagged || err != nil {
-			return true, err
+		if tagged, err := s.correctTag(ctx, held, tag, ifStale); tagged || err != nil {
+			return err
 		}
-		safe = shared
+		wanted = true
 	}
-	return safe, nil
+	if !wanted {
+		return nil
+	}
+	return s.retain(ctx, held)
 }

@@ -83,7 +83,7 @@ func (s *Service) sourcesOf(image identity) []*engine.Image {
 }
 
 func (s *Service) copyFromAny(ctx context.Context, image identity, sources []*engine.Image, target *engine.Engine) (*engine.Image, error) {
-	if image.claim != "" {
+	if !image.checkable() {
 		return nil, errors.New("only a pull can show what that digest stands for")
 	}
 	err := errors.New("no healthy node has it")
@@ -188,11 +188,13 @@ func (s *Service) transfer(ctx context.Context, image identity, source *engine.I
 	// fingerprint must have that fingerprint on the target too.
 	loaded := first(platformsHeld(target, id), func(held *engine.Image) bool { return image.isFor(formOf(held)) })
 	proven := slices.ContainsFunc(append(s.catalog.copyIDs(image), image.original), func(known string) bool { return sent.derives(id, known) })
-	if loaded == nil || !proven && (source.ID == image.original || loaded.Fingerprint != image.fingerprint) {
+	if loaded == nil || !proven && (source.ID == image.original || image.claim != "" || loaded.Fingerprint != image.fingerprint) {
 		discard(ctx, target, id, before)
 		return nil, errors.New("the image that arrived is not the one that was sent")
 	}
-	s.catalog.link(image.original, id)
+	if proven {
+		s.catalog.link(image.original, id)
+	}
 	return loaded, nil
 }
 

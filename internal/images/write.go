@@ -124,7 +124,7 @@ func (w *Write) Record(ctx context.Context, origin Origin, refs ...string) error
 // record is Record for tags that may have been pulled, and so have a registry's digest.
 func (w *Write) record(ctx context.Context, origin Origin, tags []string, digests map[string]string) error {
 	ctx = context.WithoutCancel(ctx) // the engine has done it, whether or not the client waits
-	end, err := w.service.turns.take(ctx, tags...)
+	end, err := w.service.turns.Take(ctx, tags...)
 	if err != nil {
 		return err
 	}
@@ -206,7 +206,7 @@ func (s *Service) recordDigest(ctx context.Context, digest string, images []*eng
 	if s.store.Format() < 2 || len(images) == 0 {
 		return
 	}
-	end, err := s.turns.take(ctx, digest)
+	end, err := s.turns.Take(ctx, digest)
 	if err == nil {
 		defer end()
 		err = s.put(ctx, s.recordOf(digest, images, Registry, digest))
