@@ -47,7 +47,7 @@ func TestNodeThatWasDownBringsBackNoOldTag(t *testing.T) {
 	await.Equal(t, "the tags on the node that was down", 2, func() int { return len(away.Images()) })
 }
 
-func TestUnrecordedTagMeansTheNewestAndIsNotOverwritten(t *testing.T) {
+func TestUnrecordedTagOnWhichNodesDifferIsRefusedUntilOneIsChosen(t *testing.T) {
 	c := newImageCluster(t, []string{"app"}, nil, nil)
 	older := c.imageID("app")
 	c.hub.Publish("app")
@@ -56,13 +56,25 @@ func TestUnrecordedTagMeansTheNewestAndIsNotOverwritten(t *testing.T) {
 	newer := c.Engines[1].Images()["app:latest"]
 	await.Equal(t, "the ID of app", newer, func() string { return c.imageID("app") })
 
-	c.runsEverywhere("app", newer)
+	for _, call := range []string{"GET /images/app/get", "POST /images/app/tag?repo=other"} {
+		c.Call("%s", call).Refuses(409, older[7:19]+" on n1", newer[7:19]+" on n2")
+	}
+	for _, e := range c.Engines {
+		c.createOn(e, "app").Refuses(409, "different images", "docker tag ID app:latest")
+	}
 	equal(t, "tags", c.tags(), []string{"app:latest", "busybox:latest"})
+	c.buildsFrom("app:latest")
+	c.Call("POST /build %s", contextOf(t, "FROM busybox")).Is(200)
 	c.Call("POST /images/prune").Is(200)
-	equal(t, "the first node's own tag", c.Engines[0].Images()["app:latest"], older)
+	for i, own := range []string{older, newer, ""} {
+		equal(t, "the own tag of "+c.Engines[i].Name(), c.Engines[i].Images()["app:latest"], own)
+	}
 
 	c.TakeDown(c.Engines[1])
-	equal(t, "the image on n1 while n2 is down", c.imageRunOn(c.Engines[0], "app"), newer)
+	c.createOn(c.Engines[0], "app").Refuses(409, "n2")
+	c.BringBack(c.Engines[1])
+	c.tag(older, "app")
+	c.runsEverywhere("app", older)
 }
 
 func TestEngineCannotMoveARecordedTag(t *testing.T) {

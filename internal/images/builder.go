@@ -38,7 +38,7 @@ func (s *Service) PrepareBuilder(ctx context.Context, e *engine.Engine) error {
 func (s *Service) offer(ctx context.Context, e *engine.Engine, tag string) {
 	choice := s.chooseTag(tag)
 	image := choice.runnableOn(e)
-	if image == nil {
+	if image == nil || choice.disputed {
 		return
 	}
 	key := transferOf(image.identity, e)

@@ -19,6 +19,9 @@ type Choice struct {
 	candidates []candidate
 	// recorded says that the store, and not the engines, gave the name its meaning.
 	recorded bool
+	// disputed says that nodes have different images under a tag that has no record. The newest is
+	// then listed under it, but none may be used by it: see dispute.
+	disputed bool
 	// refusal is why the name has no meaning for now, if it has none.
 	refusal error
 	// platform is the one asked for, if any was.
@@ -77,7 +80,9 @@ func (s *Service) choose(n name) *Choice {
 	case choice.recorded:
 		choice.meant = s.meantBy(record)
 	default:
-		choice.meant = s.meantByEngines(n, record.LeftOn)
+		named := s.namedOnEngines(n.text, record.LeftOn)
+		choice.meant = s.meantByEngines(n, named)
+		choice.disputed = n.isTag && slices.ContainsFunc(named, func(held *engine.Image) bool { return !choice.includes(held) })
 	}
 	return choice.located()
 }
@@ -95,10 +100,14 @@ func (c Choice) located() *Choice {
 	return &c
 }
 
-// meantByEngines returns what a name without a record means. If nodes disagree it is the newest
-// image. Nodes that are away have their say too, or the meaning would change with their health.
-func (s *Service) meantByEngines(n name, leftOn []string) (meant []identity) {
-	named := s.catalog.named(n.text, func(held *engine.Image) bool { return !slices.Contains(leftOn, held.Engine.ID) })
+// namedOnEngines returns a copy of each image that has a name on some node, other than those where it
+// was removed. Nodes that are away have their say too, or a meaning would change with their health.
+func (s *Service) namedOnEngines(name string, leftOn []string) []*engine.Image {
+	return s.catalog.named(name, func(held *engine.Image) bool { return !slices.Contains(leftOn, held.Engine.ID) })
+}
+
+// meantByEngines returns what a name without a record means: the newest of its images for each platform.
+func (s *Service) meantByEngines(n name, named []*engine.Image) (meant []identity) {
 	slices.SortFunc(named, func(a, b *engine.Image) int {
 		// The containerd store has all that the classic one has, and more.
 		if order := cmp.Or(b.Created.Compare(a.Created), compareBool(b.Containerd, a.Containerd)); order != 0 || a.ID == b.ID {
@@ -130,7 +139,7 @@ func pulledAs(held *engine.Image, tag string) bool {
 func (s *Service) chooseByID(prefix string) *Choice {
 	meanings := map[string][]identity{}
 	for _, id := range s.catalog.ids(prefix) {
-		meanings[id] = s.meantByEngines(name{text: id}, s.store.Tag(id).LeftOn)
+		meanings[id] = s.meantByEngines(name{text: id}, s.namedOnEngines(id, s.store.Tag(id).LeftOn))
 	}
 	for _, record := range s.store.Tags() {
 		for _, image := range record.Images {

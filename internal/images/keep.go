@@ -20,7 +20,8 @@ type Keeper struct {
 // NewKeeper returns a Keeper that keeps nothing yet.
 func (s *Service) NewKeeper() *Keeper { return &Keeper{service: s, chosen: map[string]*Choice{}} }
 
-// Choose is Service.Choose, but gives the images that it first found for ref.
+// Choose is Service.Choose, but gives the images that it first found for ref, and refuses a tag
+// on which nodes disagree.
 func (k *Keeper) Choose(ref string) (*Choice, error) {
 	kept := k.chosen[ref]
 	if kept != nil {
@@ -29,13 +30,19 @@ func (k *Keeper) Choose(ref string) (*Choice, error) {
 		}
 	}
 	choice, err := k.service.Choose(ref)
+	if err == nil {
+		err = choice.dispute()
+	}
 	switch {
-	case err != nil || len(choice.candidates) == 0:
-		return choice, err
+	case err != nil:
+		return nil, err
+	case len(choice.candidates) == 0:
+		return choice, nil
 	case kept != nil && !kept.includes(choice.candidates[0].held):
 		return nil, fault.Conflict("the image that %s meant when this request arrived is on no healthy node any more: "+
 			"send the request again to use the present one", ref)
 	}
+	choice.disputed = false
 	return k.keep(ref, choice), nil
 }
 

@@ -1,6 +1,8 @@
 package images
 
 import (
+	"cmp"
+
 	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -26,7 +28,7 @@ func (s *Service) LackingOn(e *engine.Engine) Lacking {
 	tags := s.tagsThatMayBeLocal()
 	for _, held := range e.Images() {
 		for _, tag := range held.Tags {
-			if s.isWriting(e, tag) || s.chooseTag(tag).includes(held) {
+			if choice := s.chooseTag(tag); s.isWriting(e, tag) || choice.includes(held) || choice.disputed && s.counts(held, tag) {
 				delete(tags, tag)
 			}
 		}
@@ -34,7 +36,7 @@ func (s *Service) LackingOn(e *engine.Engine) Lacking {
 	lacking := Lacking{}
 	for tag := range tags {
 		choice := s.chooseTag(tag)
-		if err := choice.Missing(); !errdefs.IsNotFound(err) {
+		if err := cmp.Or(choice.dispute(), choice.Missing()); !errdefs.IsNotFound(err) {
 			lacking[tag] = err
 		} else if len(choice.Candidates()) > 0 && !choice.InRegistry() {
 			lacking[tag] = fault.Unavailable("image %s could not be brought to node %s, where this build runs: `shoal image warm %[1]s` says why",

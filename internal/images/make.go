@@ -91,7 +91,9 @@ func (s *Service) Tag(ctx context.Context, source, target string) error {
 		return err
 	}
 	defer end()
-	if len(choice.candidates) == 0 {
+	if err := choice.dispute(); err != nil {
+		return err
+	} else if len(choice.candidates) == 0 {
 		return choice.Missing()
 	}
 	ctx = context.WithoutCancel(ctx)

@@ -16,8 +16,8 @@ func (c *Choice) Provide(ctx context.Context, e *engine.Engine) (localID string,
 }
 
 func (c *Choice) provide(ctx context.Context, e *engine.Engine, when correction) (localID string, err error) {
-	if c.satisfiedOn(e) {
-		return "", nil
+	if err := c.dispute(); err != nil || c.satisfiedOn(e) {
+		return "", err
 	}
 	// The tag may have been made on the node a moment ago, and must not be overwritten.
 	if err := e.RefreshImages(ctx); err != nil || c.satisfiedOn(e) {
@@ -72,16 +72,16 @@ const (
 )
 
 // correctTag points a node's tag at one of its images, and reports whether it now does. It does
-// not if the tag has moved or gone since the image was chosen, or if it is being written.
+// not if the tag has moved or gone since the image was chosen, or is being written or in dispute.
 func (s *Service) correctTag(ctx context.Context, held *engine.Image, tag string, when correction) (bool, error) {
 	e := held.Engine
 	defer s.lockTag(e, tag)()
-	switch own := heldBy(e, tag); {
+	switch own, choice := heldBy(e, tag), s.chooseTag(tag); {
 	case s.isWriting(e, tag):
 		return false, nil
 	case own != nil && own.ID == held.ID:
 		return s.counts(held, tag), nil
-	case own != nil && when == ifStale && !s.isStale(e, tag), s.isWriting(e, anyTag), !s.chooseTag(tag).includes(held):
+	case own != nil && (when == ifStale || choice.disputed) && !s.isStale(e, tag), s.isWriting(e, anyTag), !choice.includes(held):
 		return false, nil
 	}
 	err := tagOn(context.WithoutCancel(ctx), e, held.ID, tag) // the lock must outlast the call
