@@ -181,3 +181,17 @@ func TestFullDiskIsNoticedBeforeAnyWriteFails(t *testing.T) {
 	await.Equal(t, "its readiness", http.StatusOK, func() int { return replica.StatusOf("GET /readyz") })
 	await.Equal(t, "the findings", "", func() string { return c.Call("GET /shoal/v1/doctor").Get(`#(check=="manager-disk").problem`) })
 }
+
+func TestPrimaryWithAFullDiskHandsOver(t *testing.T) {
+	t.Parallel()
+	disk := newSmallDisk(t)
+	c := &rig.Cluster{Manager: rig.NewManager(t)}
+	rig.Check(t, os.Symlink(disk.dir, filepath.Join(c.Dir, "store")))
+	c.Start()
+	c.AddManagers(2)
+	equal(t, "the founder's role", c.Status("Role"), "primary")
+
+	disk.fill()
+	await.Equal(t, "its role", "replica", func() string { return c.Status("Role") })
+	c.Primary().NewContext("ada")
+}

@@ -26,7 +26,7 @@ const (
 	enlistTimeout  = 3 * time.Second
 	// enlistPatience is how long a manager goes without a primary before it asks, and says, why.
 	enlistPatience = 5 * time.Second
-	// diskCheckInterval is how often a replica tries its disk.
+	// diskCheckInterval is how often one of several managers tries its disk.
 	diskCheckInterval = 5 * time.Second
 )
 
@@ -52,8 +52,8 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 		if err := h.Store.Err(); err != nil {
 			return fmt.Errorf("the store has a change that this manager cannot make, so upgrade it: %w", err)
 		}
-		if h.Store.Term() == nil {
-			diskCheck.Do(func() { diskErr = h.Store.DiskError() })
+		if h.Store.Accompanied() {
+			diskCheck.Do(func() { diskErr = h.checkDisk(ctx) })
 		}
 		_, heard := h.Store.Primary()
 		_, voter := h.Store.Progress()
@@ -78,6 +78,17 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 		case <-tick:
 		}
 	}
+}
+
+// checkDisk returns why this manager cannot write, if it cannot. A primary then gives way.
+func (h *Host) checkDisk(ctx context.Context) error {
+	err := h.Store.DiskError()
+	if err != nil && h.Store.Term() != nil {
+		ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
+		defer cancel()
+		_ = h.Store.GiveWay(ctx) // or else at the next check
+	}
+	return err
 }
 
 // apply asks the managers in turn, since only the primary can say yes.

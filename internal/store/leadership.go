@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -95,10 +96,25 @@ func (s *Store) StepDown(ctx context.Context) error {
 	if s.Term() == nil || s.replica.isSoleVoter() {
 		return nil
 	}
+	return s.handOver(ctx, s.replica.votersBut(s.replica.id), 1)
+}
+
+// GiveWay is StepDown for a primary whose disk fails. It stays unless the others can store
+// writes without it. Raft resigns over a write that fails, but then elects the same manager
+// again, for as long as its database has room for a vote.
+func (s *Store) GiveWay(ctx context.Context) error {
+	others := s.replica.votersBut(s.replica.id)
+	quorum := (len(others)+1)/2 + 1
+	sound := slices.DeleteFunc(others, func(other raft.Server) bool { return s.Report(string(other.ID)).DiskError != "" })
+	return s.handOver(ctx, sound, quorum)
+}
+
+// handOver makes one of the candidates the primary, if enough of them answer.
+func (s *Store) handOver(ctx context.Context, candidates []raft.Server, enough int) error {
 	// Left to itself, Raft may well choose a manager that is down.
-	heirs := s.replica.contacts.answering(ctx, s.replica.votersBut(s.replica.id), 1)
-	if len(heirs) == 0 {
-		return errors.New("no other manager answers")
+	heirs := s.replica.contacts.answering(ctx, candidates, enough)
+	if len(heirs) < enough {
+		return errors.New("too few other managers can take over")
 	}
 	if err := s.callRaft(ctx, func() error { return s.replica.raft.LeadershipTransferToServer(heirs[0].ID, heirs[0].Address).Error() }); err != nil {
 		return err

@@ -104,3 +104,16 @@ func TestReplicaWithAFullDiskIsNotCurrent(t *testing.T) {
 	disk.full.Store(false)
 	await.Equal(t, "its being current again", true, func() bool { return first.CurrentAsOf().After(written) })
 }
+
+func TestPrimaryGivesWayOnlyToAQuorumThatCanWrite(t *testing.T) {
+	second, _ := openOnLoopback(t, true)
+	third, _ := openOnLoopback(t, true)
+	primary, _ := openOnLoopback(t, false)
+	enlist(t, primary, second)
+	enlist(t, primary, third)
+
+	must(t, primary.Enlist(t.Context(), third.ID(), Report{Format: NewestFormat, DiskError: "full"}))
+	wantError(t, primary.GiveWay(t.Context()), "too few")
+	must(t, primary.Enlist(t.Context(), third.ID(), Report{Format: NewestFormat}))
+	must(t, primary.GiveWay(t.Context()))
+}
