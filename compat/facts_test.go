@@ -49,7 +49,8 @@ func factsOf(name string, format int) facts {
 	if format >= 2 {
 		f.Ward.Since, f.Ward.Installation = moment, "e1"
 		f.Tag.Restored, f.Tag.Images[0].Digest, f.Tag.Images[0].Copies = moment, "sha256:02", []string{"sha256:03"}
-		f.HostPath = store.HostPath{Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, ID: 1<<63 + 1, Digest: 2}
+		f.Tag.Images[0].Manifest = "sha256:04"
+		f.HostPath = store.HostPath{Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, Uniform: true, ID: 1<<63 + 1, Digest: 2}
 	}
 	return f
 }
