@@ -41,6 +41,9 @@ func (c *claim) engine() *engine.Engine { return c.account.engine }
 func (l *ledger) place(b *bid, req node.Request) (*claim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if b.keptName != nil {
+		l.drop(b.keptName)
+	}
 	if req.Name == "" {
 		if b.madeUpName == "" || l.checkFree(b.madeUpName) != nil { // else extenders know it by this one
 			b.madeUpName = l.unusedName()
@@ -64,6 +67,20 @@ func (l *ledger) place(b *bid, req node.Request) (*claim, error) {
 	held := l.open(&claim{account: chosen, name: req.Name, holding: holding, owner: req.Labels[label.SwarmID]})
 	l.queue.Leave(b.ticket, l.fleet.Nodes())
 	return held, nil
+}
+
+// keepName ends a failed create's claim on all but its name, which others have been refused
+// and must not get before the next try. It returns nil if the name is no longer the create's.
+func (l *ledger) keepName(c *claim) *claim {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !c.doubted {
+		l.withdraw(c)
+	}
+	if l.checkFree(c.name) != nil {
+		return nil
+	}
+	return l.open(&claim{account: c.account, name: c.name, owner: c.owner})
 }
 
 // claimName holds a new name for an existing container.
@@ -187,8 +204,11 @@ func (l *ledger) drop(c *claim) {
 	}
 }
 
-// release gives back what a claim holds, unless it is in doubt.
+// release gives back what a claim holds, unless it is in doubt or nil.
 func (l *ledger) release(c *claim) {
+	if c == nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !c.doubted {

@@ -50,6 +50,7 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 	defer func() {
 		learnt.images.Release()
 		c.ledger.dequeue(learnt.ticket)
+		c.ledger.release(learnt.name)
 		c.gateway.Release(learnt.ports)
 	}()
 	for {
@@ -63,11 +64,12 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 		if learnt.ticket == nil {
 			learnt.ticket = c.ledger.issue(job.spec.Placement.Wait)
 		}
-		job.bid.ticket = learnt.ticket
+		job.bid.ticket, job.bid.keptName = learnt.ticket, learnt.name
 		if err := c.tiePaths(ctx, job, learnt); err != nil {
 			return "", err
 		}
 		claim, release, err := c.place(ctx, job)
+		c.ledger.release(learnt.name) // a create that waits holds no name
 		if err != nil {
 			if job.paths.Reconsider() {
 				continue
@@ -79,13 +81,15 @@ func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options Crea
 			continue
 		}
 		answer, err := c.createOn(ctx, claim, job)
-		release()
 		if err == nil {
 			learnt.succeeded()
 		}
 		if err == nil || !c.learn(learnt, job, claim.engine(), err) {
+			release()
 			return answer, err
 		}
+		learnt.name = c.ledger.keepName(claim)
+		release()
 	}
 }
 
@@ -94,7 +98,7 @@ func (c *Cluster) createOn(ctx context.Context, claim *claim, job *creation) (st
 	e := claim.engine()
 	e.Chosen()
 	trail.Name(ctx, claim.name)
-	if err := c.clearWay(claim, job.reign.term); err != nil {
+	if err := c.clearWay(job.reign.term, claim); err != nil {
 		return "", cmp.Or(c.config.Store.Verify(ctx, job.reign.term), err) // or it failed because the term ended
 	}
 	if err := c.provide(ctx, e, job); err != nil {

@@ -34,6 +34,9 @@ type bid struct {
 	// impliedGPUs, if set, returns the GPUs that an engine would give the container unasked.
 	impliedGPUs func(*engine.Engine) node.GPUs
 
+	// keptName, if set, is the claim by which the last try has kept the name for this one.
+	keptName *claim
+
 	madeUpName string
 	// request and decision are those of the last decision.
 	request  *node.Request

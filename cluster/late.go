@@ -42,7 +42,7 @@ type permit struct {
 }
 
 // clearWay gets the claim its node's permit, and checks that the claim still stands.
-func (c *Cluster) clearWay(claim *claim, term context.Context) error {
+func (c *Cluster) clearWay(term context.Context, claim *claim) error {
 	l, a := c.ledger, claim.account
 	l.mu.Lock()
 	if a.permit == nil || a.permit.term != term {
@@ -127,7 +127,7 @@ func (l *ledger) admitLate(c *engine.Container) error {
 	defer l.mu.Unlock()
 	a, err := l.accountOf(c)
 	if err != nil || !a.setAside[c.ID] {
-		return nil //nolint:nilerr // the engine answers for one that has gone
+		return nil // the engine answers for one that has gone
 	}
 	holding := *a.held[c.ID]
 	holding.Released = false

@@ -27,6 +27,7 @@ type hindsight struct {
 
 	images       *images.Keeper // nil for a dry run
 	ticket       *queue.Ticket  // nil unless the create may wait
+	name         *claim         // holds the name from one try to the next
 	ports        []uint16       // held at the gateway
 	requirements []node.Requirement
 	paths        *binds.Search // nil without host paths

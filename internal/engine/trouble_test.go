@@ -16,8 +16,8 @@ func TestFailingNodeIsTriedAgainAfterLongerAndLongerPauses(t *testing.T) {
 		r.Failed(engine.Start, odd)
 		expect(t, "after one failure", r.Status().Condition(), "Healthy")
 		r.Failed(engine.Start, odd)
-		for _, seconds := range []time.Duration{30, 60, 120, 240, 240} {
-			advance((seconds - 1) * time.Second)
+		for _, seconds := range []int{30, 60, 120, 240, 240} {
+			advance(time.Duration(seconds-1) * time.Second)
 			expect(t, "in the pause", r.Status().Condition(), "Failing")
 			advance(time.Second)
 			expect(t, "on trial", r.Status().Condition(), "Healthy")
