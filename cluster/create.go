@@ -205,8 +205,11 @@ func (c *Cluster) createFailed(ctx context.Context, claim *claim, job *creation,
 	case engine.OutcomeUnknown(err):
 		c.ledger.doubt(claim)
 		return fault.Unavailable("%v; container %s may have been created, and its name is held until the node has been asked", err, claim.name)
-	case errdefs.IsNotFound(err) && e.RefreshImages(ctx) == nil && !job.image.HeldBy(e):
-		return fault.Also(err, errStaleView)
+	case errdefs.IsNotFound(err) && e.RefreshImages(ctx) == nil:
+		// Another create may have brought the image back since the engine missed it.
+		if !job.image.HeldBy(e) || strings.HasPrefix(err.Error(), "No such image") {
+			return fault.Also(err, errStaleView)
+		}
 	}
 	return err
 }

@@ -78,6 +78,20 @@ func TestContainerOfTheWrongImageIsUndoneBeforeAClientSeesIt(t *testing.T) {
 	equal(t, "the status of a start before the undoing", seen.Load(), 404)
 }
 
+func TestCreateIsRepeatedIfItsImageWasAwayForAMoment(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 1)
+	var missed atomic.Bool
+	c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		misses := strings.HasSuffix(r.URL.Path, "/containers/create") && !missed.Swap(true)
+		if misses {
+			http.Error(w, `{"message":"No such image: busybox:latest"}`, http.StatusNotFound)
+		}
+		return misses
+	})
+	c.Create("--name web")
+}
+
 func TestLateCreateWithoutAnAgentIsSetAsideAndNeverRemoved(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
