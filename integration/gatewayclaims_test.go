@@ -39,8 +39,13 @@ func TestGatewayPortStaysWithItsService(t *testing.T) {
 	}
 
 	for _, step := range [][2]string{
-		{"first/stop", "refused"}, {"first/start", "n2"}, {"second/restart", "n2"},
-		{"first/stop", "refused"}, {"second/stop", "refused"}, {"second/start", "n1"}, {"first/start", "n1"},
+		{"first/stop", "refused"},
+		{"first/start", "n2"},
+		{"second/restart", "n2"},
+		{"first/stop", "refused"},
+		{"second/stop", "refused"},
+		{"second/start", "n1"},
+		{"first/start", "n1"},
 	} {
 		c.Call("POST /containers/%s", step[0]).Is(204)
 		equal(t, "after "+step[0], gate.answers(), map[string]int{step[1]: 6})

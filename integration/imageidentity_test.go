@@ -28,12 +28,12 @@ func describeAnew(e *rig.Engine) {
 }
 
 // restartWithoutViews restarts the manager, which then reads every image anew.
-func (c *imageCluster) restartWithoutViews(healthy int) {
+func (c *imageCluster) restartWithoutViews() {
 	c.t.Helper()
 	c.Stop()
 	loseViews(c.t, c.Manager)
 	c.Start()
-	c.AwaitHealthy(healthy)
+	c.AwaitHealthy(len(c.Engines))
 }
 
 func TestTagOutlivesAnUpgradeOfItsEngine(t *testing.T) {
@@ -41,7 +41,7 @@ func TestTagOutlivesAnUpgradeOfItsEngine(t *testing.T) {
 	id := c.appearOn(c.Engines[0], "app")
 	c.Call("DELETE /images/source0").Is(200)
 	describeAnew(c.Engines[0])
-	c.restartWithoutViews(2)
+	c.restartWithoutViews()
 
 	c.Call("POST /images/prune").Is(200).Has("ImagesDeleted", "")
 	c.runsEverywhere("app", id) // the second engine describes it as before
@@ -67,7 +67,7 @@ func TestTagOfTheFirstFormatIsMigrated(t *testing.T) {
 	rig.Check(t, s.Close())
 
 	describeAnew(c.Engines[0])
-	c.restartWithoutViews(2)
+	c.restartWithoutViews()
 	c.runsEverywhere("app", id)
 	await.Equal(t, "the recorded digest", id, func() string { return storedState(c.Manager, "tags.0.images.0.digest") })
 }
@@ -78,7 +78,7 @@ func TestImagesThatAnEngineDescribesAlikeStayApart(t *testing.T) {
 	for _, e := range c.Engines {
 		e.Distort(inspectImageRoute, func(details string) string { return layers.ReplaceAllString(details, `"Layers":[]`) })
 	}
-	c.restartWithoutViews(2)
+	c.restartWithoutViews()
 	own := c.Engines[0].Images()
 
 	c.runsEverywhere("one", own["one:latest"])

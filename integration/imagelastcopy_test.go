@@ -82,7 +82,7 @@ func TestDigestThatANodeReportsAsAnIDIsNotTakenForALikeImage(t *testing.T) {
 		}
 		return asked
 	})
-	c.restartWithoutViews(2)
+	c.restartWithoutViews()
 	c.Call("GET /images/%s/json", digest).Is(200)
 
 	c.createOn(target, digest).Refuses(404, "No such image")
