@@ -62,7 +62,9 @@ func TestReadOnlyContextSeesNoOptionsInWhyANodeFails(t *testing.T) {
 		}
 		return fails
 	})
-	c.Call("POST /containers/%s/start", c.Create("--name db")).Is(500)
+	for _, name := range []string{"db", "cache"} { // one failure may be the container's own
+		c.Call("POST /containers/%s/start", c.Create("--name %s", name)).Is(500)
+	}
 
 	for _, path := range []string{"/info", "/shoal/v1/status", "/containers/db/logs?stdout=1"} {
 		mentions(t, "what the operator sees", c.Call("GET %s", path).Body, "swordfish")
