@@ -34,6 +34,19 @@ func (m *member) noteLatecomer(arrived *engine.Container) {
 	}
 }
 
+// noteLateRename is noteLatecomer for a container that a returning node has under a new name. The
+// rename may have reached the engine just as the node was cut off, so that no manager saw it.
+func (m *member) noteLateRename(renamed *engine.Container) {
+	if !m.returning.Load() || m.engine.Healthy() {
+		return
+	}
+	for _, holder := range m.cluster.containers.AllNamed(renamed.Name) {
+		if id := holder.Labels[label.SwarmID]; holder.Engine != m.engine && id != "" && id != renamed.Labels[label.SwarmID] {
+			m.cluster.latecomers.Store(renamed.ID, m.engine)
+		}
+	}
+}
+
 // clashingLatecomers forgets those whose name is no longer in dispute, and returns the rest.
 func (c *Cluster) clashingLatecomers() (clashing []*engine.Container) {
 	for id, on := range c.latecomers.Range {
@@ -53,7 +66,10 @@ func (c *Cluster) clashingLatecomers() (clashing []*engine.Container) {
 func (c *Cluster) renameLatecomers(ctx context.Context) {
 	for _, latecomer := range c.clashingLatecomers() {
 		e, name := latecomer.Engine, latecomer.Name+"-displaced-"+latecomer.ID[:12]
-		if !e.Healthy() {
+		// The view of a node that is down may be too old to show who has the name.
+		if !e.Healthy() || !slices.ContainsFunc(c.containers.AllNamed(latecomer.Name), func(other *engine.Container) bool {
+			return other.ID != latecomer.ID && other.Engine.Healthy()
+		}) {
 			continue
 		}
 		_, err := e.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + latecomer.ID + "/rename", Query: url.Values{"name": {name}}})

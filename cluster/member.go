@@ -154,6 +154,8 @@ func (m *member) ContainerChanged(was, is *engine.Container) {
 	} else if was == nil && !m.cluster.config.Store.IsLeftover(is.ID) {
 		m.warnOfTwin(is)
 		m.noteLatecomer(is)
+	} else if was != nil && is != nil && was.Name != is.Name {
+		m.noteLateRename(is)
 	}
 	if is == nil {
 		m.cluster.decisions.Remove(was.ID)

@@ -71,6 +71,20 @@ func TestNewNodeKeepsItsClashingNames(t *testing.T) {
 	c.Call("GET /containers/web/json").Refuses(400, "n1/web or n3/web")
 }
 
+func TestRenameThatNoManagerSawGivesWay(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	away := c.Run("--name old -e constraint:node==n2")
+	c.Agents[1].Stop()
+	c.AwaitHealthy(1)
+	c.Engines[1].Direct().Call("POST /containers/old/rename?name=db").Is(204)
+	c.Run("--name db")
+
+	c.Agents[1].Start()
+	c.awaitContents(c.Engines[1], "db-displaced-"+away[:12]+":running")
+	equal(t, "what n1 has", contents(c.Engines[0]), "db:running")
+}
+
 func TestManagerStopsInTheMiddleOfAMove(t *testing.T) {
 	t.Parallel()
 	for name, route := range map[string]simengine.Route{
