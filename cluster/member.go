@@ -149,16 +149,16 @@ func (m *member) saveStatus(was, is *engine.Status) {
 func (m *member) ContainerChanged(was, is *engine.Container) {
 	m.view.Record(engine.Snapshot{Containers: map[string]*engine.Container{cmp.Or(is, was).ID: is}})
 	listed := is
-	if is != nil && m.cluster.hidden.all()[is.ID] {
+	switch {
+	case is == nil:
+		m.cluster.decisions.Remove(was.ID)
+	case m.cluster.hidden.all()[is.ID]:
 		listed = nil
-	} else if was == nil && !m.cluster.config.Store.IsLeftover(is.ID) {
+	case was == nil && !m.cluster.config.Store.IsLeftover(is.ID):
 		m.warnOfTwin(is)
 		m.noteLatecomer(is)
-	} else if was != nil && is != nil && was.Name != is.Name {
+	case was != nil && was.Name != is.Name:
 		m.noteLateRename(is)
-	}
-	if is == nil {
-		m.cluster.decisions.Remove(was.ID)
 	}
 	m.cluster.containers.Replace(was, listed)
 	m.cluster.gateway.Set(m.engine, cmp.Or(is, was).ID, listed)
