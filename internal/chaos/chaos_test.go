@@ -83,24 +83,33 @@ func clearOut(t *testing.T, r *Run) {
 	failOn(t, r, violations)
 }
 
-// plantDuplicate goes behind the managers' backs, to copy a container to another engine.
+// plantDuplicate goes behind the managers' backs, to copy a container to another engine. They
+// are paused meanwhile, or the primary might rename or remove the copy before the checker sees it.
 func plantDuplicate(t *testing.T, r *Run) {
 	state, err := r.cluster.observe(t.Context())
 	check(t, err)
 	original := state.current()[0]
 	other := r.cluster.nodes[slices.IndexFunc(r.cluster.nodes, func(n *node) bool { return n.Name != original.Node })]
+	for _, m := range r.cluster.managers {
+		check(t, m.pause(t.Context()))
+	}
 	config := &container.Config{Image: lab.Image, Labels: map[string]string{label.SwarmID: original.SwarmID}}
 	planted, err := other.api.ContainerCreate(t.Context(), config, nil, nil, nil, original.Name)
 	check(t, err)
 
-	violations, err := r.Check(t.Context())
+	found, err := other.containers(t.Context())
 	check(t, err)
+	state.Containers = append(state.Containers, slices.DeleteFunc(found, func(f Found) bool { return f.ID != planted.ID })...)
+	violations := Check(r.record.snapshot(), state)
 	for _, want := range []Invariant{ExactlyOnce, UniqueNames} {
 		if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Invariant == want && slices.Contains(v.Suspects, original) }) {
 			t.Errorf("%v has a duplicate, and %q is not among %v", original, want, violations)
 		}
 	}
 	check(t, other.api.ContainerRemove(t.Context(), planted.ID, container.RemoveOptions{}))
+	for _, m := range r.cluster.managers {
+		check(t, m.resume(t.Context()))
+	}
 	violations, err = r.settle(t.Context(), 0)
 	check(t, err)
 	failOn(t, r, violations)
