@@ -83,7 +83,19 @@ func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, v
 	if err := visit.ReadyStart(ctx); err != nil {
 		return nil, err
 	}
-	return c.HoldForStart(container)
+	releasePaths, err := c.admitPaths(ctx, container)
+	if err != nil {
+		return nil, err
+	}
+	releaseRest, err := c.HoldForStart(container)
+	if err != nil {
+		releasePaths()
+		return nil, err
+	}
+	return func() {
+		releaseRest()
+		releasePaths()
+	}, nil
 }
 
 // HoldForStart keeps a container's GPUs for it, and the gateway off its ports, until release.

@@ -2,9 +2,13 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/binds"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/spec"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -53,6 +57,24 @@ func (c *Cluster) pathUses(job *creation) (uses []binds.Use) {
 		uses = append(uses, binds.Use{Path: path, Access: access})
 	}
 	return uses
+}
+
+// admitPaths refuses a start that would give a container an outdated copy of a host path. It
+// passes those whose node was not chosen for its files: a container that was made directly on
+// an engine, one that names its node, and a replacement that can do without its data.
+func (c *Cluster) admitPaths(ctx context.Context, container *engine.Container) (release func(), err error) {
+	labels := container.Labels
+	disposed := labels[label.Replaces] != "" && labels[label.Volumes] == label.Disposable
+	if len(container.Binds) == 0 || container.State.Running() || labels[label.SwarmID] == "" || disposed {
+		return func() {}, nil
+	}
+	var directives spec.Directives
+	_ = json.Unmarshal([]byte(labels[label.Constraints]), &directives.Constraints) // most have neither label
+	_ = json.Unmarshal([]byte(labels[label.Whitelists]), &directives.Whitelists)
+	if req, err := requestWith(directives); err == nil && c.namesOneNode(req) {
+		return func() {}, nil
+	}
+	return c.binds.AdmitStart(ctx, container)
 }
 
 // namesOneNode reports whether a request's constraints leave it a single node. Its user

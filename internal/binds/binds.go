@@ -10,10 +10,10 @@ import (
 	"context"
 	"path"
 	"slices"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/moby/locker"
-	"github.com/tidwall/gjson"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
@@ -53,6 +53,7 @@ type Agents interface {
 type Records interface {
 	Format() int
 	HostPath(path string) (record store.HostPath, fading bool)
+	HostPathsBelow(dir string) []store.HostPath
 	PutHostPath(ctx context.Context, record store.HostPath) error
 }
 
@@ -72,6 +73,7 @@ type Finder struct {
 	surveys   *lru.Cache[Use, *survey]
 	surveying singleflight.Group
 	recording locker.Locker // by path
+	admitted  sync.Map      // the IDs of the containers that are being started
 	// unsaved has the records that the store cannot take until every manager is upgraded.
 	unsaved *lru.Cache[string, store.HostPath]
 }
@@ -136,21 +138,3 @@ func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
 
 // users returns the nodes whose containers mount a path.
 func (f *Finder) users(name string) []*engine.Engine { return roster.Of(f.Containers.UsingPath(name)) }
-
-// activeUsers returns the nodes whose containers mount a path, and run or have yet to.
-func (f *Finder) activeUsers(name string) (readers, writers []*engine.Engine) {
-	byWriting := map[bool][]*engine.Container{}
-	for _, c := range f.Containers.UsingPath(name) {
-		if !c.State.Ended() {
-			writes := mayWrite(c, name)
-			byWriting[writes] = append(byWriting[writes], c)
-		}
-	}
-	return roster.Of(byWriting[false]), roster.Of(byWriting[true])
-}
-
-func mayWrite(c *engine.Container, name string) bool {
-	return slices.ContainsFunc(c.Listed("Mounts").Array(), func(mount gjson.Result) bool {
-		return mount.Get("Source").Str == name && mount.Get("RW").Bool()
-	})
-}

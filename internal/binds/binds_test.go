@@ -26,11 +26,12 @@ import (
 // fleet has the nodes a, b and c, each with a folder for its file system. It stands in for
 // their agents and for the store.
 type fleet struct {
-	t       *testing.T
-	dir     string
-	engines roster.Roster
-	finder  *binds.Finder
-	fits    bool // whether preferred nodes have room
+	t          *testing.T
+	dir        string
+	engines    roster.Roster
+	finder     *binds.Finder
+	containers *inventory.Inventory
+	fits       bool // whether preferred nodes have room
 
 	mu                sync.Mutex
 	silent, old       map[string]bool // by node name
@@ -49,12 +50,13 @@ func newFleetOf(t *testing.T, nodes string) *fleet {
 		f.engines.Add(enginetest.New(t, name).Watch().Engine)
 		f.mkdir(name, "/")
 	}
+	f.containers = inventory.New()
 	f.restart()
 	return f
 }
 
 func (f *fleet) restart() {
-	f.finder = binds.NewFinder(binds.Config{Engines: &f.engines, Containers: inventory.New(), Agents: f, Records: f, PerNode: []string{"/scratch"}})
+	f.finder = binds.NewFinder(binds.Config{Engines: &f.engines, Containers: f.containers, Agents: f, Records: f, PerNode: []string{"/scratch"}})
 }
 
 func (f *fleet) LookUpPaths(ctx context.Context, id, _ string, question agent.PathsQuestion) (states []hostpath.State, err error) {
@@ -81,6 +83,17 @@ func (f *fleet) HostPath(name string) (store.HostPath, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.records[name], false
+}
+
+func (f *fleet) HostPathsBelow(dir string) (records []store.HostPath) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, record := range f.records {
+		if strings.HasPrefix(name, dir+"/") {
+			records = append(records, record)
+		}
+	}
+	return records
 }
 
 func (f *fleet) PutHostPath(_ context.Context, record store.HostPath) error {
@@ -341,7 +354,7 @@ func TestCopiesThatHaveAllChangedDoNotWaitForALostNode(t *testing.T) {
 
 const twentyNodes = "abcdefghijklmnopqrst"
 
-func TestLargeClusterMakesNoNewFolderWhileANodeIsDown(t *testing.T) {
+func TestLargeClusterGivesNoEmptyFolderInPlaceOfFiles(t *testing.T) {
 	f := newFleetOf(t, twentyNodes)
 	f.silent["t"] = true
 	f.expectRefusal(reader, "may have on t")
@@ -351,15 +364,17 @@ func TestLargeClusterMakesNoNewFolderWhileANodeIsDown(t *testing.T) {
 	f.mkdir("b", "/data")
 	f.restart()
 	f.expect(writer, "a", "b")
+	f.write("s", "/data/f", "real")
+	f.expect(writer, "b", "s")
 	f.questions = 0
-	f.expect(writer, "cde", "bbb")
+	f.expect(writer, "cde", "sss")
 	if f.questions != 3 {
-		t.Errorf("%d questions for three uses of an empty folder, want one each", f.questions)
+		t.Errorf("%d questions for three uses of a folder with files, want one each", f.questions)
 	}
 }
 
-func TestLargeClusterSurveysAgainInTheBackground(t *testing.T) {
-	f := newFleetOf(t, twentyNodes)
+func TestOldSurveyIsRenewedInTheBackground(t *testing.T) {
+	f := newFleet(t)
 	f.write("au", "/data", "same")
 	f.expect(reader, "a", "a")
 	f.engines.Add(enginetest.New(t, "u").Watch().Engine)

@@ -2,32 +2,34 @@ package binds
 
 import (
 	"context"
-	"path"
+	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/hostpath"
+	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // recordsFormat is the first format of the store that has a table of paths.
 const recordsFormat = 2
 
-// record returns what is remembered of a path. One that has no record of its own belongs
-// with the nearest folder above it that containers have written to.
-func (f *Finder) record(name string) store.HostPath {
-	for dir := name; dir != path.Dir(dir); dir = path.Dir(dir) {
-		record, _ := f.Records.HostPath(dir)
-		if record.Path == "" {
-			record, _ = f.unsaved.Get(dir)
-		}
-		switch {
-		case record.Path == name:
-			return record
-		case record.Written && record.ID == 0:
-			return store.HostPath{Path: name, NodeID: record.NodeID, Written: true}
+func (f *Finder) lookUp(name string) store.HostPath {
+	record, _ := f.Records.HostPath(name)
+	if record.Path == "" {
+		record, _ = f.unsaved.Get(name)
+	}
+	return record
+}
+
+func (f *Finder) lookBelow(dir string) []store.HostPath {
+	records := f.Records.HostPathsBelow(dir)
+	for _, record := range f.unsaved.Values() {
+		if record.Path != dir && hostpath.Within(record.Path, dir) {
+			records = append(records, record)
 		}
 	}
-	return store.HostPath{}
+	return records
 }
 
 // remember writes to the store only if the record is new, has changed or is about to be dropped.
@@ -39,7 +41,35 @@ func (f *Finder) remember(ctx context.Context, record store.HostPath) error {
 	if stored, fading := f.Records.HostPath(record.Path); stored == record && !fading {
 		return nil
 	}
+	f.unsaved.Remove(record.Path)
 	return f.Records.PutHostPath(ctx, record)
+}
+
+// takeOver has the paths that overlap a writer's follow it to e, before it writes.
+func (h history) takeOver(ctx context.Context, e *engine.Engine) error {
+	// The writer was given a node that has the files of all the paths below.
+	changed := slices.DeleteFunc(slices.Clone(h.below), func(r store.HostPath) bool { return r.Written && r.NodeID == e.ID })
+	for i, record := range changed {
+		changed[i] = store.HostPath{Path: record.Path, NodeID: e.ID, Filled: record.Filled, Written: true}
+	}
+	// A folder above follows only to a copy of itself. It can be one only if the writers are new there.
+	for _, record := range h.above {
+		home := h.Engines.ByID(record.NodeID)
+		if home == e || h.record.Written && h.record.NodeID == e.ID {
+			continue
+		}
+		use := Use{record.Path, Read}
+		here := h.stateOn(ctx, e, use)
+		counted := hostpath.State{Digest: record.Digest}
+		if home != nil && !alike(here, counted, true) {
+			counted = h.stateOn(ctx, home, use)
+		}
+		if alike(here, counted, true) {
+			record.NodeID = e.ID
+			changed = append(changed, record)
+		}
+	}
+	return fanout.Each(changed, roster.Concurrency, func(record store.HostPath) error { return h.remember(ctx, record) })
 }
 
 // afterUse returns what a path's record becomes when a container on e is given it.

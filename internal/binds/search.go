@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/hostpath"
 	"github.com/shoal-cluster/shoal/internal/roster"
@@ -25,7 +26,8 @@ var ErrNotThere = errors.New("the node may lack a bind mount's files")
 
 // Search finds the nodes for the paths of one create, over all its tries.
 type Search struct {
-	finder *Finder
+	finder   *Finder
+	starting *engine.Container // nil for a create
 	// thorough has the next plan rest on no cached survey, and assume nothing.
 	thorough     bool
 	reconsidered bool
@@ -37,6 +39,7 @@ type Search struct {
 // part is one use in a plan.
 type part struct {
 	Use
+	history history
 	verdict
 	// survey is nil while a path that need only exist is assumed to, as most do on every node.
 	survey *survey
@@ -53,7 +56,7 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check ti
 	s.parts = nil
 	var unsurveyed []Use
 	for _, use := range f.normalize(uses) {
-		p := f.fromCache(ctx, use)
+		p := f.fromCache(ctx, f.recall(use, s.starting))
 		if s.thorough || p.survey == nil && (use.Access != Own || s.misses > 0) {
 			unsurveyed = append(unsurveyed, use)
 		} else {
@@ -63,8 +66,8 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check ti
 	s.thorough = false // a create that waits for room is planned many times
 	if len(unsurveyed) > 0 {
 		for i, found := range f.survey(ctx, unsurveyed) {
-			p := part{Use: unsurveyed[i], survey: found}
-			if p.verdict, err = f.judge(p.Use, found, f.record(p.Path)); err != nil {
+			p := part{Use: unsurveyed[i], history: f.recall(unsurveyed[i], s.starting), survey: found}
+			if p.verdict, err = p.history.judge(found); err != nil {
 				return nil, check, err
 			}
 			s.parts = append(s.parts, p)
@@ -73,7 +76,7 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check ti
 	// Creates that race for the same paths record them in the same order, so one wins them all.
 	slices.SortFunc(s.parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
 	for _, p := range s.parts {
-		ties = slices.Concat(ties, p.ties(), f.writerTies(p))
+		ties = slices.Concat(ties, p.ties(), p.joiningTies())
 	}
 	return ties, tie.Tie{Subject: "paths", Settle: s.check}, nil
 }
@@ -91,23 +94,21 @@ func (f *Finder) normalize(uses []Use) (normal []Use) {
 	return normal
 }
 
-// fromCache returns a part without a survey if no cached one will do. A large cluster makes
-// do with more, since it is slow to survey and the chosen node is asked again in any case.
-func (f *Finder) fromCache(ctx context.Context, use Use) part {
-	cached, found := f.surveys.Get(use)
+// fromCache returns a part without a survey if no cached one will do. An old one does for a
+// path that has files, since the chosen node is asked again in any case.
+func (f *Finder) fromCache(ctx context.Context, h history) part {
+	cached, found := f.surveys.Get(h.use)
 	if !found {
-		return part{Use: use}
+		return part{Use: h.use}
 	}
-	nodes := len(f.Engines.All())
-	outdated := cached.isOutdated(nodes)
-	v, err := f.judge(use, cached, f.record(use.Path))
-	if err != nil || v.vacant && outdated || nodes <= smallCluster && (v.vacant || outdated) {
-		return part{Use: use}
+	v, err := h.judge(cached)
+	if err != nil || v.vacant {
+		return part{Use: h.use}
 	}
-	if outdated {
-		f.beginSurvey(ctx, []Use{use})
+	if cached.isOutdated(len(f.Engines.All())) {
+		f.beginSurvey(ctx, []Use{h.use})
 	}
-	return part{Use: use, verdict: v, survey: cached, cached: true}
+	return part{Use: h.use, history: h, verdict: v, survey: cached, cached: true}
 }
 
 func (p part) ties() []tie.Tie {
@@ -128,22 +129,30 @@ func (p part) ties() []tie.Tie {
 	return []tie.Tie{t, {Subject: "the best place for " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return p.preferred }}}
 }
 
-// writerTies keep a writer with the path's other containers where there are several copies to choose from.
-// They prefer the copy that is recorded, since taking another is a write to the store.
-func (f *Finder) writerTies(p part) []tie.Tie {
-	if p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes) {
+// joiningTies are for a container that will decide which node counts: a writer with several copies
+// to choose from, or the first user of a path that no node has. They keep it with the containers
+// that it shares files with. They also prefer the node that is recorded for the path or a folder
+// above it, since taking another is a write to the store, and may split that folder.
+func (p part) joiningTies() []tie.Tie {
+	anywhere := p.vacant && !p.unsure && len(p.nodes) == 0
+	if !anywhere && (p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes)) {
 		return nil
 	}
-	home := common(p.nodes, []*engine.Engine{f.Engines.ByID(f.record(p.Path).NodeID)})
+	h := p.history
+	allowed := func(nodes []*engine.Engine) []*engine.Engine {
+		return slices.DeleteFunc(nodes, func(e *engine.Engine) bool { return e == nil || !p.allows(e) })
+	}
+	recorded := h.homes()
+	if len(recorded) == 0 && len(h.above) > 0 {
+		recorded = append(recorded, h.Engines.ByID(h.above[0].NodeID))
+	}
+	recorded = allowed(recorded)
 	return []tie.Tie{
 		{
 			Subject: "the copy of " + p.Path + " that is in use", Strength: tie.Alike, WayOut: "mount it read-only",
-			Nodes: func() []*engine.Engine {
-				readers, writers := f.activeUsers(p.Path)
-				return common(p.nodes, slices.Concat(readers, writers))
-			},
+			Nodes: func() []*engine.Engine { return allowed(h.mustJoin()) },
 		},
-		{Subject: "the recorded copy of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return home }},
+		{Subject: "the recorded copy of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return recorded }},
 	}
 }
 
@@ -208,25 +217,38 @@ func (s *Search) miss(p part, e *engine.Engine) error {
 
 // settle judges a use again by the chosen node's latest answer, and records it.
 func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine) error {
-	use := p.Use
-	record := f.record(use.Path)
-	if home := f.Engines.ByID(record.NodeID); record.Written && home != nil && home != e && !alike(s.states[home], s.states[e], false) {
-		// Containers may have changed the original since this copy was compared with it.
-		states := f.ask(ctx, home, []Use{use})
-		s = s.with(home, append(states, hostpath.State{})[0], states != nil)
+	h := f.recall(p.Use, p.history.starting)
+	if h.record.Written || len(h.sources()) > 0 {
+		// Containers may have changed the originals since this copy was compared with them.
+		others := slices.DeleteFunc(h.homes(), func(home *engine.Engine) bool { return home == e || alike(s.states[home], s.states[e], false) })
+		answers, _ := fanout.Map(others, roster.Concurrency, func(home *engine.Engine) ([]hostpath.State, error) {
+			return f.ask(ctx, home, []Use{p.Use}), nil
+		})
+		for i, home := range others {
+			s = s.with(home, append(answers[i], hostpath.State{})[0], answers[i] != nil)
+		}
 	}
 
 	// Of the first users of a path, one decides for all.
-	f.recording.Lock(use.Path)
-	defer func() { _ = f.recording.Unlock(use.Path) }() // fails only for a lock that is not held
-	record = f.record(use.Path)
-	switch v, err := f.judge(use, s, record); {
+	f.recording.Lock(p.Path)
+	defer func() { _ = f.recording.Unlock(p.Path) }() // fails only for a lock that is not held
+	h = f.recall(p.Use, h.starting)
+	switch v, err := h.judge(s); {
 	case err != nil || !v.allows(e) || v.vacant && !p.vacant:
 		return ErrNotThere
 	case !s.states[e].Known:
 		return nil
 	}
-	return f.remember(ctx, f.afterUse(record, use, s, e))
+	record, _ := h.merged(s) // the judgment has passed
+	record = f.afterUse(record, p.Use, s, e)
+	// Writes below a folder are looked up each time, so that its other contents do not inherit them.
+	record.Written = record.Written && (h.record.Written || p.Access == Write)
+	if p.Access == Write && record.ID == 0 {
+		if err := h.takeOver(ctx, e); err != nil {
+			return err
+		}
+	}
+	return f.remember(ctx, record)
 }
 
 // Warnings returns what the client should know of a container placed on e.

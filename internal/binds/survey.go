@@ -20,8 +20,6 @@ const (
 	askTimeout = 3 * time.Second
 	// surveyLife is how soon containers spread to a node that has been given a copy.
 	surveyLife = time.Minute
-	// smallCluster is the most nodes that a create waits for just to bring a survey up to date.
-	smallCluster = 16
 )
 
 // survey is what the nodes had at one path. It never changes.
@@ -29,26 +27,32 @@ type survey struct {
 	states map[*engine.Engine]hostpath.State
 	// silent has the nodes that gave no answer, and down those of them that were not healthy.
 	silent, down []*engine.Engine
-	taken        time.Time
+	taken        time.Time // when the first node was asked
 }
 
-// survey asks every node, and returns a survey for each use.
+// survey asks every node, and returns a survey for each use. A round of questions that was
+// already under way may have missed what the user did just before, so it waits for the next.
 func (f *Finder) survey(ctx context.Context, uses []Use) []*survey {
-	return (<-f.beginSurvey(ctx, uses)).Val.([]*survey)
+	for wanted := time.Now(); ; {
+		surveys := (<-f.beginSurvey(ctx, uses)).Val.([]*survey)
+		if len(surveys) == 0 || !surveys[0].taken.Before(wanted) {
+			return surveys
+		}
+	}
 }
 
 // beginSurvey lets identical creates that arrive together share one round of questions.
 func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singleflight.Result {
 	return f.surveying.DoChan(fmt.Sprintf("%#v", uses), func() (any, error) {
 		ctx := context.WithoutCancel(ctx) // others may be waiting, and each question has a deadline
-		engines := f.Engines.All()
+		began, engines := time.Now(), f.Engines.All()
 		down := slices.DeleteFunc(slices.Clone(engines), (*engine.Engine).Healthy)
 		answers, _ := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) ([]hostpath.State, error) {
 			return f.ask(ctx, e, uses), nil
 		})
 		surveys := make([]*survey, len(uses))
 		for i, use := range uses {
-			s := &survey{states: make(map[*engine.Engine]hostpath.State, len(engines)), down: down, taken: time.Now()}
+			s := &survey{states: make(map[*engine.Engine]hostpath.State, len(engines)), down: down, taken: began}
 			for j, e := range engines {
 				if answers[j] == nil {
 					s.silent = append(s.silent, e)
@@ -92,6 +96,11 @@ func (f *Finder) ask(ctx context.Context, e *engine.Engine, uses []Use) []hostpa
 	return answer
 }
 
+// stateOn returns an unknown state if the node gives no answer.
+func (f *Finder) stateOn(ctx context.Context, e *engine.Engine, use Use) hostpath.State {
+	return append(f.ask(ctx, e, []Use{use}), hostpath.State{})[0]
+}
+
 // with returns the survey as it is with a node's later answer.
 func (s *survey) with(e *engine.Engine, state hostpath.State, answered bool) *survey {
 	if was, had := s.states[e]; was == state && had == answered {
@@ -119,6 +128,12 @@ func (s *survey) where(matches func(hostpath.State) bool) (nodes []*engine.Engin
 // isShared reports whether a node's files are not its alone.
 func (s *survey) isShared(state hostpath.State) bool {
 	return state.Network || state.ID != 0 && len(s.where(func(other hostpath.State) bool { return other.ID == state.ID })) > 1
+}
+
+// isOneFolder reports whether the nodes that have the path all share it, so that one that is silent has no other.
+func (s *survey) isOneFolder() bool {
+	existing := s.where(hostpath.State.Exists)
+	return len(existing) > 0 && s.isShared(s.states[existing[0]]) && len(s.withAlike(existing[:1], false)) == len(existing)
 }
 
 // hasCopies reports whether another node has a copy of a node's files.

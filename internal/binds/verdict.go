@@ -8,7 +8,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/hostpath"
 	"github.com/shoal-cluster/shoal/internal/roster"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // verdict is where one use of a path may be placed.
@@ -18,7 +17,7 @@ type verdict struct {
 	// preferred are chosen if they fit.
 	preferred []*engine.Engine
 	// vacant is set if no files were found. They may arrive on any node at any time, which
-	// asking the chosen node would not show, so such a verdict is soon out of date.
+	// asking the chosen node would not show, so such a verdict serves only one create.
 	vacant bool
 	// unsure is set if some node that cannot tell may have the path.
 	unsure bool
@@ -30,14 +29,24 @@ func (v verdict) allows(e *engine.Engine) bool {
 
 // judge returns the nodes that would give a container the files that the path's earlier
 // containers were given. The node that the record names is called the home.
-func (f *Finder) judge(use Use, s *survey, record store.HostPath) (verdict, error) {
+func (h history) judge(s *survey) (verdict, error) {
+	use := h.use
 	if use.Access == Own {
-		return f.byExistence(use.Path, s), nil
+		return h.byExistence(use.Path, s), nil
 	}
-	home := f.Engines.ByID(record.NodeID)
+	record, err := h.merged(s)
+	if err != nil {
+		return verdict{}, err
+	}
+	home := h.Engines.ByID(record.NodeID)
+	atHome := s.states[home]
 	var readers, writers []*engine.Engine
 	if use.Access == Write || record.Written || home == nil { // else it has no writer, and may have thousands of readers
-		readers, writers = f.activeUsers(use.Path)
+		readers, writers = h.activeUsers()
+	}
+	if h.starting != nil && holdsFiles(atHome) {
+		// Readers that were sent to other files, as by a constraint, must not keep a service from coming back.
+		readers = slices.DeleteFunc(readers, func(e *engine.Engine) bool { return !mayHoldFiles(s.states[e]) || s.states[e].Digest != atHome.Digest })
 	}
 	if use.Access == Write && s.areApart(readers) {
 		return verdict{}, fault.Conflict("path %s has copies on %s whose containers would not all see what this one writes: "+
@@ -49,7 +58,6 @@ func (f *Finder) judge(use Use, s *survey, record store.HostPath) (verdict, erro
 	// For readers that were last given an empty folder, any empty folder is a copy.
 	readsEmpty := neverWritten && !record.Filled
 
-	atHome := s.states[home]
 	recorded := hostpath.State{ID: record.ID, Digest: record.Digest}
 	same := s.where(func(state hostpath.State) bool { return alike(state, recorded, copies) })
 	// Copies that agreed, and have all changed since, need not wait for a home that is away.
@@ -70,13 +78,13 @@ func (f *Finder) judge(use Use, s *survey, record store.HostPath) (verdict, erro
 	case len(holders) == 0 && readsEmpty && len(s.where(hostpath.State.Exists)) > 0:
 		return verdict{nodes: s.where(hostpath.State.Exists), vacant: true}, nil
 	case len(holders) == 0:
-		return f.withoutFiles(use, s, home)
+		return h.withoutFiles(s, home, slices.Contains(writers, home))
 	case record.Filled && atHome.Empty:
 		return verdict{}, fault.Conflict("path %s is now empty on %s, whose files its containers were given, and has files on %s: "+
 			"remove it where it is not wanted, or choose with -e constraint:node==NAME", use.Path, home.Name(), roster.Names(holders))
 	}
 	// Without a record, the containers that exist show which files are in use.
-	users := f.Containers.UsingPath(use.Path)
+	users := h.Containers.UsingPath(use.Path)
 	inUse := common(roster.Of(users), holders)
 	inUse = append(inUse, roster.Of(slices.DeleteFunc(users, func(c *engine.Container) bool {
 		return !slices.Contains(s.silent, c.Engine) || !mayWrite(c, use.Path)
@@ -101,30 +109,29 @@ func (s *survey) orUncompared(same []*engine.Engine, atHome hostpath.State) verd
 
 // areApart reports whether some of the nodes are known not to see each other's writes.
 func (s *survey) areApart(nodes []*engine.Engine) bool {
-	ids := map[uint64]bool{}
+	ids, lacking := map[uint64]bool{}, 0
 	for _, e := range nodes {
-		ids[s.states[e].ID] = true
+		if ids[s.states[e].ID] = true; s.states[e].Missing > 0 {
+			lacking++
+		}
 	}
 	delete(ids, 0)
-	return len(ids) > 1
+	return len(ids)+lacking > 1
 }
 
 // withoutFiles judges a path that is empty or missing on every node that has answered.
-func (f *Finder) withoutFiles(use Use, s *survey, home *engine.Engine) (verdict, error) {
-	users, existing := f.users(use.Path), s.where(hostpath.State.Exists)
-	if home != nil && (s.states[home].Exists() || slices.Contains(users, home)) {
+func (h history) withoutFiles(s *survey, home *engine.Engine, beingWritten bool) (verdict, error) {
+	use := h.use
+	users, existing := h.users(use.Path), s.where(hostpath.State.Exists)
+	if home != nil && (s.states[home].Exists() || slices.Contains(users, home) || beingWritten) {
 		return verdict{nodes: s.withAlike([]*engine.Engine{home}, false), vacant: true}, nil
 	}
-	switch {
-	case len(existing) > 0 && s.isShared(s.states[existing[0]]) && len(s.withAlike(existing[:1], false)) == len(existing):
-		// Every node that has it has the same folder, so one that is silent has no other.
-	case len(s.silent) == 0 || len(s.where(isUnknown)) == len(s.states):
-	default:
+	if len(s.silent) > 0 && len(s.where(isUnknown)) < len(s.states) && !s.isOneFolder() {
 		return verdict{}, fault.Unavailable("path %s has no files on the nodes that answer, and may have on %s, which cannot be asked: wait, "+
 			"remove a node that will not return with docker node rm, choose with -e constraint:node==NAME, or give the manager --per-node-path",
 			use.Path, roster.Names(s.silent))
 	}
-	v := f.byExistence(use.Path, s)
+	v := h.byExistence(use.Path, s)
 	v.vacant = true
 	if inUse := common(users, existing); len(inUse) > 0 {
 		v.nodes = s.withAlike(inUse, false)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 )
 
 // MaxHostPaths bounds the table of host paths. The record that was written longest ago makes room.
@@ -43,6 +44,19 @@ func (s *Store) HostPath(path string) (record HostPath, fading bool) {
 		record, fading = row.HostPath, found && st.HostPaths.Writes-row.Serial > MaxHostPaths/2
 	})
 	return record, fading
+}
+
+// HostPathsBelow returns the records of the paths in a folder, at any depth and in no order.
+func (s *Store) HostPathsBelow(dir string) (records []HostPath) {
+	prefix := dir + "/"
+	s.machine.read(func(st state) {
+		for path := range st.HostPaths.Records {
+			if strings.HasPrefix(path, prefix) {
+				records = append(records, st.HostPaths.Records[path].HostPath)
+			}
+		}
+	})
+	return records
 }
 
 // PutHostPath replaces a record.

@@ -16,6 +16,16 @@ func TestHostPathsOutliveARestart(t *testing.T) {
 	}
 }
 
+func TestHostPathsBelowAFolder(t *testing.T) {
+	s := mustOpen(t, t.TempDir())
+	for _, path := range []string{"/data", "/data/a/b", "/database"} {
+		must(t, s.PutHostPath(t.Context(), HostPath{Path: path}))
+	}
+	if got := s.HostPathsBelow("/data"); len(got) != 1 || got[0].Path != "/data/a/b" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestHostPathTableDropsWhatWasWrittenLongestAgo(t *testing.T) {
 	var table hostPathTable
 	for i := range MaxHostPaths {

@@ -1,0 +1,122 @@
+package binds
+
+import (
+	"path"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+// history is what is remembered of a path, and of the paths that overlap it.
+type history struct {
+	*Finder
+	use Use
+	// starting is the container whose start is being judged, or nil for a create.
+	starting *engine.Container
+
+	// record is the path's own. One that has none belongs with the nearest folder above it
+	// that containers have written to.
+	record store.HostPath
+	// above has the nearest folder first. Neither list has paths that nodes share, which tie nobody to a node.
+	above, below []store.HostPath
+}
+
+func (f *Finder) recall(use Use, starting *engine.Container) history {
+	h := history{Finder: f, use: use, starting: starting}
+	if use.Access == Own {
+		return h
+	}
+	h.record = f.lookUp(use.Path)
+	for dir := path.Dir(use.Path); dir != path.Dir(dir); dir = path.Dir(dir) {
+		if record := f.lookUp(dir); record.Path != "" && record.ID == 0 {
+			h.above = append(h.above, record)
+			if record.Written && h.record.Path == "" {
+				h.record = store.HostPath{Path: use.Path, NodeID: record.NodeID, Written: true}
+			}
+		}
+	}
+	h.below = slices.DeleteFunc(f.lookBelow(use.Path), func(record store.HostPath) bool { return record.ID != 0 })
+	return h
+}
+
+// sources returns the nodes whose files below the path a container must see: those that were
+// written to, and for a writer also those that readers keep to for want of copies.
+func (h history) sources() []*engine.Engine {
+	var nodes []*engine.Engine
+	seen := map[*engine.Engine]bool{nil: true}
+	for _, record := range h.below {
+		if e := h.Engines.ByID(record.NodeID); !seen[e] && (record.Written || h.use.Access == Write && !record.Uniform) {
+			seen[e], nodes = true, append(nodes, e)
+		}
+	}
+	return nodes
+}
+
+// homes returns the nodes whose files at the path count: its own first, and then its sources.
+func (h history) homes() []*engine.Engine {
+	home, sources := h.Engines.ByID(h.record.NodeID), h.sources()
+	if home == nil {
+		return sources
+	}
+	return slices.Insert(slices.DeleteFunc(sources, func(e *engine.Engine) bool { return e == home }), 0, home)
+}
+
+// merged returns the record to judge by. A write below a folder is a write to the folder, so
+// a container needs one node that has all of them.
+func (h history) merged(s *survey) (store.HostPath, error) {
+	record := h.record
+	if len(h.sources()) == 0 || s.isOneFolder() {
+		return record, nil
+	}
+	record.Path, record.Written, record.Digest = h.use.Path, true, 0
+
+	homes := h.homes()
+	busy := common(homes, h.mustJoin())
+	homes = slices.DeleteFunc(homes, func(e *engine.Engine) bool { return s.states[e].Known && !mayHoldFiles(s.states[e]) })
+	if homes = slices.Concat(busy, homes); len(homes) == 0 {
+		return record, nil
+	}
+	if s.areApart(busy) || len(common(s.withAlike(homes[:1], true), homes)) < len(homes) {
+		return record, fault.Conflict("path %s has parts that containers use on %s, and no node is known to have them all: "+
+			"make the folder alike on those nodes, choose with -e constraint:node==NAME, or give the manager --per-node-path",
+			h.use.Path, roster.Names(homes))
+	}
+	record.NodeID = homes[0].ID
+	return record, nil
+}
+
+// activeUsers returns the nodes whose containers mount the path or one that overlaps it, and run or are about to.
+func (h history) activeUsers() (readers, writers []*engine.Engine) {
+	byWriting := map[bool][]*engine.Container{}
+	for _, record := range slices.Concat([]store.HostPath{{Path: h.use.Path}}, h.above, h.below) {
+		for _, c := range h.Containers.UsingPath(record.Path) {
+			_, admitted := h.admitted.Load(c.ID)
+			if (admitted || !c.State.Ended() || c.State.AwaitsRestart()) && (h.starting == nil || c.ID != h.starting.ID) {
+				writes := mayWrite(c, record.Path)
+				byWriting[writes] = append(byWriting[writes], c)
+			}
+		}
+	}
+	return roster.Of(byWriting[false]), roster.Of(byWriting[true])
+}
+
+// mustJoin returns the nodes of the active containers that would miss this one's writes, or
+// whose writes it would miss, if it had another copy.
+func (h history) mustJoin() []*engine.Engine {
+	readers, writers := h.activeUsers()
+	if h.use.Access == Write {
+		return slices.Concat(readers, writers)
+	}
+	return writers
+}
+
+func mayWrite(c *engine.Container, name string) bool {
+	return slices.ContainsFunc(c.Listed("Mounts").Array(), func(mount gjson.Result) bool {
+		return mount.Get("Source").Str == name && mount.Get("RW").Bool()
+	})
+}
