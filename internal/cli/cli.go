@@ -24,6 +24,7 @@ const exitRemoved = 78
 // Main runs the process's command line and returns its exit status. A first
 // SIGINT or SIGTERM shuts down in order, and a second one kills.
 func Main() int {
+	hideTokens(os.Args)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
