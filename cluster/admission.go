@@ -3,10 +3,12 @@ package cluster
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/limit"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
@@ -21,8 +23,12 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 	}
 	// A manager's own agent has only the first token, and needs none.
 	isManager := func(manager store.Manager) bool { return manager.ID == id }
-	if _, known := config.Store.Node(id); !known && !introduction.Invited && !slices.ContainsFunc(config.Store.Managers(), isManager) {
+	switch _, known := config.Store.Node(id); {
+	case known || slices.ContainsFunc(config.Store.Managers(), isManager):
+	case !introduction.Invited:
 		return nil, agent.ErrUninvited
+	case len(config.Store.Nodes()) >= limit.GossipMembers:
+		return nil, fmt.Errorf("the cluster has %d nodes, which is the limit: remove those that are gone with docker node rm", limit.GossipMembers)
 	}
 	m.cluster.agentVersions.Store(id, introduction.Version)
 	return introduction.Labels, nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/memberlist"
 )
@@ -24,14 +25,19 @@ type roster struct {
 	frozen  bool
 
 	departures []departure // oldest first
+
+	// heard has every member that memberlist may be holding, with the time of the last word of it.
+	heard map[peer]time.Time
+	swept time.Time
 }
 
 // newRoster starts with the peers of an earlier run as lost.
 func newRoster(remembered []peer) *roster {
-	return &roster{live: map[string][]member{}, lost: remembered, changed: make(chan struct{})}
+	return &roster{live: map[string][]member{}, lost: remembered, changed: make(chan struct{}), heard: map[peer]time.Time{}}
 }
 
-// admit accepts only a node that signed its own card for the address it is at.
+// admit accepts only a node that signed its own card for the address it is at, and
+// for which there is room.
 func (r *roster) admit(node *memberlist.Node) error {
 	m, err := readMember(node)
 	switch {
@@ -39,12 +45,11 @@ func (r *roster) admit(node *memberlist.Node) error {
 		return err
 	case node.Name != m.name():
 		return errors.New("its name does not match its key and address")
-	case slices.Contains(r.withID(m.id), m):
-		return nil // verified before; every exchange of state repeats every member
+	case slices.Contains(r.withID(m.id), m): // verified before; every exchange of state repeats every member
 	case !m.signatureValid():
 		return errors.New("its signature is wrong")
 	}
-	return nil
+	return r.count(m.peer())
 }
 
 func (r *roster) NotifyJoin(node *memberlist.Node) {

@@ -39,6 +39,10 @@ const (
 	SavedImages = 1000
 )
 
+// GossipMembers bounds the members that each member keeps track of, and the nodes that a
+// gossip cluster admits.
+const GossipMembers = 1 << 14
+
 // FilterValues bounds the filters of a list, a prune or a stream of events.
 const FilterValues = 1000
 
