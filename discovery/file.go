@@ -36,7 +36,11 @@ func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
 	report := onlyChanges(update)
 	var logged string // the fault that the log already has
 	for {
+		before, first := f.lastEntries, f.lastData == nil
 		switch entries, err := f.read(); {
+		case err == nil && !first && !slices.Equal(entries, before):
+			// The file may be half written, and a node that it lacks would be forgotten with all
+			// that it holds. So a change counts once two readings agree on it.
 		case err == nil:
 			logged = ""
 			report(entries)

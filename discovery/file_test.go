@@ -71,3 +71,23 @@ func TestFileIsFollowed(t *testing.T) {
 		}
 	})
 }
+
+func TestHalfWrittenFileRemovesNoEngine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "engines")
+		must(t, os.WriteFile(path, []byte("a:1\nb:1\n"), 0o600))
+		source, err := Parse("file://"+path, time.Second, newLogbook())
+		must(t, err)
+		w := watch(t, source)
+		advance(time.Second / 2)
+
+		for _, text := range []string{"", "a:1\n", "a:1\nb:1\nc:1\n"} { // each is read once
+			must(t, os.WriteFile(path, []byte(text), 0o600))
+			advance(time.Second)
+		}
+		advance(time.Second)
+		if diff := cmp.Diff([]string{"a:1 b:1", "a:1 b:1 c:1"}, addrs(w.updates())); diff != "" {
+			t.Errorf("updates (-want +got):\n%s", diff)
+		}
+	})
+}
