@@ -9,12 +9,15 @@ import (
 	"github.com/docker/docker/api/types/container"
 )
 
-// cdiName is VENDOR/CLASS=NAME. Any other --device is a path, which every node is taken to have.
+// cdiName is VENDOR/CLASS=NAME. Any other --device is a path, with or without a target and permissions.
 var cdiName = regexp.MustCompile(`^[A-Za-z][\w.-]*/[A-Za-z][\w.-]*=[A-Za-z0-9][\w.:-]*$`)
 
 func (f *Flags) addDevice(device string) error {
 	if cdiName.MatchString(device) {
 		f.cdiDevices = append(f.cdiDevices, device)
+	} else {
+		path, _, _ := strings.Cut(device, ":")
+		f.host.Devices = append(f.host.Devices, container.DeviceMapping{PathOnHost: path})
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/mount"
@@ -43,7 +44,11 @@ func (f *Flags) addMount(text string) error {
 			volume.DriverConfig.Name = x.value
 		case "volume-opt":
 			put(&volume.DriverConfig.Options, x.value)
-		case "readonly", "ro", "consistency", "bind-propagation", "bind-nonrecursive", "volume-nocopy", "image-subpath", "tmpfs-size", "tmpfs-mode":
+		case "readonly", "ro":
+			if m.ReadOnly = true; !x.bare {
+				m.ReadOnly, err = strconv.ParseBool(x.value)
+			}
+		case "consistency", "bind-propagation", "bind-nonrecursive", "volume-nocopy", "image-subpath", "tmpfs-size", "tmpfs-mode":
 		default:
 			err = fmt.Errorf("unknown key %q", x.key)
 		}

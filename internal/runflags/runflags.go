@@ -55,7 +55,7 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.Int64Var(&f.host.CPUQuota, "cpu-quota", 0, "CPU time in each period, in microseconds")
 	flags.Int64Var(&f.host.CPUPeriod, "cpu-period", 0, "length of that period, in microseconds")
 	flags.Func("gpus", "`GPUs`: all, a count, or '\"device=0,1\"'", f.addGPUs)
-	flags.Func("device", "a CDI `device` such as nvidia.com/gpu=0", f.addDevice)
+	flags.Func("device", "a `device` such as /dev/fuse or nvidia.com/gpu=0", f.addDevice)
 	flags.StringVar(&f.host.Runtime, "runtime", "", "the `runtime` to use")
 	flags.StringVar(&f.host.LogConfig.Type, "log-driver", "", "the log `driver`")
 	flags.StringVar(&f.host.CpusetCpus, "cpuset-cpus", "", "the `CPUs` to run on, such as 0-3")

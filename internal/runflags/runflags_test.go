@@ -48,6 +48,7 @@ func TestRequest(t *testing.T) {
 		{"--gpus driver=nvidia", gpus, `[["nvidia",1,null]]`},
 		{"--gpus all,capabilities=utility", "HostConfig.DeviceRequests.0.Capabilities", `[["utility","gpu"]]`},
 		{"--device nvidia.com/gpu=0 --device /dev/fuse --device nvidia.com/gpu=1", gpus, `[["cdi",0,["nvidia.com/gpu=0","nvidia.com/gpu=1"]]]`},
+		{"--device /dev/fuse --device nvidia.com/gpu=0 --device /dev/nvidia1:/dev/card:rw", "HostConfig.Devices.#.PathOnHost", `["/dev/fuse","/dev/nvidia1"]`},
 
 		{"-e KEY=secret -e HOME -e constraint:a==b,c --env reschedule:off", "Env", `["constraint:a==b,c","reschedule:off"]`},
 		{"-e whitelist:node==n1 --env-file env", "Env", `["constraint:a==b","affinity:e==f","whitelist:node==n1"]`},
@@ -62,6 +63,7 @@ func TestRequest(t *testing.T) {
 
 		{"-v data:/d:ro -v /anonymous -v ./here:/h", "HostConfig.Binds", `["data:/d:ro","` + filepath.Join(dir, "here") + `:/h"]`},
 		{"--mount type=bind,src=.,dst=/h,ro", "HostConfig.Mounts.0.[Type,Source,Target]", `["bind","` + dir + `","/h"]`},
+		{"--mount dst=/a,ro --mount dst=/b,readonly=false --mount dst=/c,readonly=1", "HostConfig.Mounts.#.[Target,ReadOnly]", `[["/a",true],["/b"],["/c",true]]`},
 		{`--mount source=v,target=/v,volume-driver=nfs,"volume-opt=o=a,b"`, "HostConfig.Mounts.0.[Type,VolumeOptions.DriverConfig]", `["volume",{"Name":"nfs","Options":{"o":"a,b"}}]`},
 		{"--link a:b --volumes-from c --pid container:d --ipc host", "HostConfig.[Links,VolumesFrom,PidMode,IpcMode]", `[["a:b"],["c"],"container:d","host"]`},
 		{"--annotation a=b --health-start-interval 1s", "[HostConfig.Annotations,Healthcheck]", `[{"a":"b"},{"StartInterval":1000000000}]`},
