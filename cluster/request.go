@@ -19,7 +19,7 @@ import (
 
 // newRequest tells the scheduler what a container needs of a node.
 func (c *Cluster) newRequest(container *spec.Container, image *images.Choice) (*node.Request, error) {
-	req, err := requestWith(container.Directives)
+	req, err := c.readDirectives(container.Directives)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +47,17 @@ func (c *Cluster) newRequest(container *spec.Container, image *images.Choice) (*
 	req.APIVersion, req.APIFeature = feature.Since, feature.Name
 	req.Dependencies, err = c.resolveDependencies(container)
 	return req, err
+}
+
+// readDirectives is requestWith for what a client asks. A whitelist's operator has no effect, as
+// in Classic Swarm, so node!=NAME would choose the very node that it was meant to avoid.
+func (c *Cluster) readDirectives(directives spec.Directives) (*node.Request, error) {
+	for _, text := range directives.Whitelists {
+		if key, _, _ := strings.Cut(text, "="); strings.HasSuffix(key, "!") && !c.config.Classic {
+			return nil, fault.Invalid(`whitelist: "%.200s" cannot exclude nodes: use constraint:node!=NAME for each`, text)
+		}
+	}
+	return requestWith(directives)
 }
 
 // requestWith returns a request with the directives' expressions.

@@ -16,7 +16,7 @@ import (
 // Select returns the engines that meet the directives' hard expressions, healthy
 // or not, and however full. It fails if there is none.
 func (c *Cluster) Select(directives spec.Directives) ([]*engine.Engine, error) {
-	req, err := requestWith(directives)
+	req, err := c.readDirectives(directives)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (c *Cluster) Select(directives spec.Directives) ([]*engine.Engine, error) {
 // a network would be placed on: usual, if that will do as well as any. It readies
 // the network there, and returns the name that the engine knows it by.
 func (c *Cluster) Choose(ctx context.Context, directives spec.Directives, network string, usual *engine.Engine) (*engine.Engine, string, error) {
-	req, err := requestWith(directives)
+	req, err := c.readDirectives(directives)
 	if err != nil {
 		return nil, "", err
 	}
