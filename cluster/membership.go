@@ -55,7 +55,7 @@ func (c *Cluster) reconcile(ctx context.Context, entries []discovery.Entry) {
 			c.expel(m)
 		case m.entry != discovery.Entry{}:
 			m.entry = discovery.Entry{}
-			m.engine.Lost(errGone)
+			m.engine.Missed(errGone) // any member can report another as gone
 		}
 	}
 	c.releaseUnlistedNames(ctx, present)

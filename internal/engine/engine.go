@@ -76,6 +76,7 @@ type Engine struct {
 
 	mu         sync.Mutex // guards the rest and orders calls to owner; never held across I/O
 	endpoint   *Endpoint  // nil while the node is absent
+	missed     error      // set while the node is reported to be gone, and yet answers
 	endSession context.CancelCauseFunc
 	containers map[string]*Container
 	counts     Counts
@@ -98,7 +99,7 @@ func (e *Engine) Healthy() bool { return e.Status().State == Healthy }
 func (e *Engine) Found(endpoint Endpoint) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.endpoint = &endpoint
+	e.endpoint, e.missed = &endpoint, nil
 	e.endSession(errMoved)
 	e.updateStatus(func(s *Status) {
 		s.Addr = endpoint.Addr
@@ -120,7 +121,25 @@ func (e *Engine) Present() bool {
 func (e *Engine) Lost(reason error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.endpoint = nil
+	e.lose(reason)
+}
+
+// Missed is Lost for a report that may be false. An engine that answers stays in use, and
+// is lost at its first failure, unless it is Found before.
+func (e *Engine) Missed(reason error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s := e.Status(); s.State != Healthy || s.failures > 0 {
+		e.lose(reason)
+		return
+	}
+	e.missed = reason
+	signal(e.suspect)
+}
+
+// lose is called with e.mu held.
+func (e *Engine) lose(reason error) {
+	e.endpoint, e.missed = nil, nil
 	e.endSession(errMoved)
 	e.recordFailures(e.pool.policy.FailureLimit, reason)
 }

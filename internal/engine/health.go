@@ -87,7 +87,11 @@ func (e *Engine) recordSuccess(session context.Context) {
 func (e *Engine) recordFailure(ctx context.Context, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if ctx.Err() == nil {
+	switch {
+	case ctx.Err() != nil:
+	case e.missed != nil:
+		e.lose(e.missed)
+	default:
 		e.recordFailures(1, err)
 	}
 }
