@@ -158,7 +158,13 @@ func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answ
 		return answer, err
 	}
 	c.decisions.Add(strings.Clone(id), job.explanation())
-	if unread != nil || showCreated(ctx, e, expected, answer, job, len(later) > 0) != nil {
+	if unread == nil {
+		unread = showCreated(ctx, e, expected, answer, job, len(later) > 0)
+	}
+	if unread != nil {
+		if e.Container(id) == nil { // The client would get an ID, and then be told that there is no such container.
+			return answer, c.undoFor(ctx, claim, id, fault.Unavailable("the new container could not be read back: %v", unread))
+		}
 		c.ledger.doubt(claim)
 	}
 	return answer, nil

@@ -141,12 +141,12 @@ func (c *Cluster) checkFound(ref string, found *engine.Container, err error) (*e
 	return found, err
 }
 
-// checkListIsKnowable refuses a search among all containers that an unseen node may add to.
-// Compose would take an empty answer to mean that its project is down. A list without
-// filters is for people, who need it most while a node is missing.
+// checkListIsKnowable refuses a list of all containers that an unseen node may add to. Compose
+// would take an empty answer to mean that its project is down, and a script that removes what
+// is listed would report success.
 func (c *Cluster) checkListIsKnowable(query inventory.Query, found []*engine.Container) error {
 	ids := query.Filters.Get("id")
-	if !query.ListsAll() || query.Filters.Len() == 0 || len(ids) > 0 && len(ids) == len(found) {
+	if !query.ListsAll() || len(ids) > 0 && len(ids) == len(found) {
 		return nil
 	}
 	unseen := c.unseen()
@@ -154,7 +154,10 @@ func (c *Cluster) checkListIsKnowable(query inventory.Query, found []*engine.Con
 		selects := match.Pattern(query.Filters, "node")
 		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return !selects(e.Name()) })
 	}
-	return cannotTell("which containers match the filters", unseen)
+	if err := cannotTell("which containers there are", unseen); err != nil {
+		return fmt.Errorf("%w. Meanwhile, docker ps lists those that run, and docker ps -a --filter node=NAME all of another node's", err)
+	}
+	return nil
 }
 
 // nameHeldBy is the conflict over a name that a container has. If that is out of reach, the

@@ -70,18 +70,38 @@ func TestAnswersAboutADownNodeSurviveARestart(t *testing.T) {
 	c.Create("--name job")
 }
 
-func TestViewIsOnDiskWhileTheManagerRuns(t *testing.T) {
+func TestChangeIsInTheSavedViewBeforeItIsAcknowledged(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
-	id := c.Create("--name db")
-	await.Equal(t, "the container's being saved", true, func() bool {
-		for _, file := range viewFiles(t, c.Manager) {
-			if content, _ := os.ReadFile(file); strings.Contains(string(content), id) {
-				return true
-			}
+	checkSaved := func(text string) {
+		content, err := os.ReadFile(viewFiles(t, c.Manager)[0])
+		rig.Check(t, err)
+		if !strings.Contains(string(content), text) {
+			t.Fatalf("a kill would lose %s", text)
+		}
+	}
+	for i := range scaled(200) {
+		id := c.Create("")
+		checkSaved(id)
+		c.Call("POST /containers/%s/rename?name=renamed-%d", id, i).Is(204)
+		checkSaved(fmt.Sprint("renamed-", i))
+	}
+}
+
+func TestCreateThatCannotBeReadBackIsNotAcknowledged(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 1, noRelist...)
+	n1 := c.Engines[0]
+	n1.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if isList(r) {
+			panic(http.ErrAbortHandler)
 		}
 		return false
 	})
+	c.TryCreate("--name db").Refuses(503, "could not be read back", "n1")
+	n1.Intercept(nil)
+	equal(t, "what the engine holds", n1.Direct().Names(), "")
+	c.Inspect(c.Create("--name db"))
 }
 
 func TestWhatDependsOnAnUnseenNodeIsRefused(t *testing.T) {
@@ -107,11 +127,12 @@ func TestWhatDependsOnAnUnseenNodeIsRefused(t *testing.T) {
 			c.Call("DELETE /containers/db?force=1").Refuses(503, neverSeen)
 			c.Call("GET /containers/%s/json", web[:2]).Refuses(503, neverSeen)
 			c.Call("GET /containers/json%s&all=1", filtered("label=app=shop")).Refuses(503, neverSeen)
+			c.Call("GET /containers/json?all=1").Refuses(503, neverSeen, "--filter node=")
 
 			c.TryCreate("--name web").Refuses(409, "already in use")
 			c.Remove(c.Run(""))
 			c.Inspect(web[:12])
-			equal(t, "all that is known", c.Names(), "web")
+			c.Call("GET /containers/json").Has("#.Names.0", `["/web"]`)
 			equal(t, "a search by ID", c.Names("id="+web), "web")
 			equal(t, "a search on the other node", c.Names("label=app=shop", "node=n2"), "web")
 

@@ -23,7 +23,7 @@ type Container struct {
 	ID     string
 	Name   string
 	// LinkNames are the further names, such as "web/db", that --link gives it.
-	LinkNames []string
+	LinkNames []string `json:",omitzero"`
 	ImageID   string
 	LogDriver string
 	// Image is the reference that it was made from.
@@ -31,15 +31,15 @@ type Container struct {
 	Labels map[string]string
 	// Volumes and Networks are the names of those that it uses, and Binds the
 	// paths on its host.
-	Volumes, Networks, Binds []string
+	Volumes, Networks, Binds []string `json:",omitzero"`
 	Created                  time.Time
 	State                    ContainerState
-	Limits                   Limits
-	GPUs                     GPUs
+	Limits                   Limits `json:",omitzero"`
+	GPUs                     GPUs   `json:",omitzero"`
 	// HostPorts are the node's ports that it has, or will take when it starts.
-	HostPorts nat.PortMap
+	HostPorts nat.PortMap `json:",omitzero"`
 	// RunStamp tells its runs apart. It is when the latest began, in nanoseconds on the engine's clock.
-	RunStamp int64
+	RunStamp int64 `json:",omitzero"`
 	// Summary is its list entry for clients, less the fields that AppendSummary adds.
 	Summary string
 

@@ -1,10 +1,12 @@
 package views
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
@@ -24,8 +26,9 @@ type File struct {
 	mu      sync.Mutex
 	open    bool             // between Begin and Close
 	pending *engine.Snapshot // the changes that are yet to be written
+	written chan struct{}    // closed once they have been
 	writing bool             // one goroutine at a time writes, for as long as there are any
-	failed  bool
+	failed  bool             // the file is removed, and the next flush tries to write it whole
 	writers sync.WaitGroup
 
 	// room is how much may be appended before the file is written anew. Only the writer touches it.
@@ -66,7 +69,7 @@ func (f *File) Record(change engine.Snapshot) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.open {
+	if f.open && !f.failed {
 		f.queue(change)
 	}
 }
@@ -74,11 +77,15 @@ func (f *File) Record(change engine.Snapshot) {
 // queue is called with f.mu held.
 func (f *File) queue(change engine.Snapshot) {
 	if f.pending == nil {
-		f.pending = new(engine.Snapshot)
+		f.pending, f.written = new(engine.Snapshot), f.folder.expectWrite(f)
 	}
 	f.pending.Merge(change)
-	if !f.failed { // else the next flush tries, since each try encodes the whole view
-		f.startWriter()
+	if !f.writing {
+		f.writing = true
+		f.writers.Go(func() {
+			for f.writeNext() {
+			}
+		})
 	}
 }
 
@@ -95,25 +102,16 @@ func (f *File) Wait() { f.writers.Wait() }
 // Remove deletes the view of a node that has left the cluster. Wait must have returned.
 func (f *File) Remove() { _ = os.Remove(f.path) } // or else the next start does
 
-// startWriter is called with f.mu held.
-func (f *File) startWriter() {
-	if f.writing {
-		return
-	}
-	f.writing = true
-	f.writers.Go(func() {
-		for f.writeNext() {
-		}
-	})
-}
-
 // writeNext reports whether there was anything to write.
 func (f *File) writeNext() bool {
 	f.folder.turns <- struct{}{}
 	defer func() { <-f.folder.turns }()
 	f.mu.Lock()
-	change := f.pending
+	change, written := f.pending, f.written
 	f.pending, f.writing = nil, change != nil
+	if change != nil {
+		f.failed = false // so that no change is dropped which the view that is read next lacks
+	}
 	f.mu.Unlock()
 	if change == nil {
 		return false
@@ -122,63 +120,72 @@ func (f *File) writeNext() bool {
 	if err != nil {
 		f.room = 0
 		f.Remove()
+		f.mu.Lock()
+		f.failed = true
+		f.mu.Unlock()
 	}
-	f.mu.Lock()
-	f.failed = err != nil
-	f.mu.Unlock()
-	f.folder.noteWrite(f, err)
+	f.folder.noteWrite(f, written, err)
 	return true
 }
 
 func (f *File) write(change engine.Snapshot) error {
+	out, _ := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(out)
+	out.Reset()
 	if f.room <= 0 {
 		if whole, ok := f.engine.Snapshot(); ok { // or else the manager is stopping, and the change is all there is
-			return f.rewrite(whole)
+			return f.rewrite(out, whole)
 		}
 	}
 	change.Time = f.engine.ChangedAt()
-	line, err := encode(change)
+	if err := encode(out, change); err != nil {
+		return err
+	}
+	file, err := f.openToAppend()
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(line)
-	f.room -= len(line)
+	_, err = file.Write(out.Bytes())
+	f.room -= out.Len()
 	return errors.Join(err, file.Close())
+}
+
+// openToAppend is called for each write, since a descriptor for each of 3,000 nodes would be too
+// many. O_NONBLOCK means nothing to a file, but saves Go the four system calls that set and clear it.
+func (f *File) openToAppend() (*os.File, error) {
+	return os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 }
 
 // rewrite does not wait for the disk, as the changes that follow would wait with it. Labels,
 // commands and volume options may hold secrets, so only the owner can read the file.
-func (f *File) rewrite(whole engine.Snapshot) error {
-	line, err := encode(whole)
-	if err != nil {
+func (f *File) rewrite(out *bytes.Buffer, whole engine.Snapshot) error {
+	out.WriteString(header)
+	if err := encode(out, whole); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(f.folder.path, 0o700); err != nil {
 		return err
 	}
 	draft := f.path + draftSuffix
-	if err := os.WriteFile(draft, append([]byte(header), line...), 0o600); err != nil {
+	if err := os.WriteFile(draft, out.Bytes(), 0o600); err != nil {
 		_ = os.Remove(draft) // it would keep a full disk full
 		return err
 	}
-	f.room = len(line) + minGrowth
+	f.room = out.Len() + minGrowth
 	return os.Rename(draft, f.path)
 }
 
-// flush takes the file to the disk, or tries again to write it.
-func (f *File) flush() {
+// flush takes the file to the disk. If its last write has failed, it begins another and returns false.
+func (f *File) flush() bool {
 	f.mu.Lock()
-	if f.failed && f.open {
-		f.pending = new(engine.Snapshot)
-		f.startWriter()
+	failed := f.failed
+	if failed && f.open {
+		f.queue(engine.Snapshot{})
 	}
 	f.mu.Unlock()
-	if file, err := os.OpenFile(f.path, os.O_WRONLY, 0); err == nil {
+	if file, err := f.openToAppend(); err == nil {
 		_ = file.Sync() // what a power cut tears is found by its checksum
 		_ = file.Close()
 	}
+	return !failed
 }

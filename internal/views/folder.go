@@ -5,9 +5,10 @@
 // So a container's change costs about its own size, however large the node or the cluster is.
 // Images, volumes and networks are written in whole lists, as they are read.
 //
-// Lines are written in the background but at once, which is enough to survive the process, and
-// are flushed a second later, to survive the machine. A view that is damaged, or cannot be
-// kept up to date, counts as none: not to know is better than to be wrong.
+// A line is written in the background but at once, which is enough to survive the process. It is
+// flushed soon after, to survive the machine. A crash can tear the last line, and the view is then
+// what it was before that line. A view that is damaged elsewhere, or cannot be kept up to date,
+// counts as none: not to know is better than to be wrong.
 package views
 
 import (
@@ -22,6 +23,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -36,7 +38,12 @@ const (
 	header = "shoal view 1\n"
 
 	concurrentWrites = 8
-	flushInterval    = time.Second
+	// writePatience is how long a write may take before the disk counts as stalled.
+	writePatience = time.Second
+	// A round of flushes is followed by a pause that is pauseFactor times as long, within these
+	// bounds. So a quiet cluster's changes reach the disk at once, and a busy one's in batches.
+	minFlushPause, maxFlushPause = 100 * time.Millisecond, 2 * time.Second
+	pauseFactor                  = 10
 )
 
 // Folder holds the files of all nodes. It is safe for concurrent use.
@@ -44,17 +51,22 @@ type Folder struct {
 	path    string
 	log     logrus.FieldLogger
 	turns   chan struct{} // bounds the writes under way
+	due     chan struct{} // has a value if there is something to flush
 	warning rate.Sometimes
+	// stalled is set from when a wait for a write has run out until a write ends.
+	stalled atomic.Bool
 
-	mu      sync.Mutex
-	written map[*File]bool // since the last flush, well or not
+	mu sync.Mutex
+	// unwritten has, for each engine with changes on their way, the channel that the last of them closes.
+	unwritten map[*engine.Engine]chan struct{}
+	unflushed map[*File]bool // those whose write has failed too
 }
 
 // NewFolder returns the folder at path, which is made when it is first written to.
 func NewFolder(path string, log logrus.FieldLogger) *Folder {
 	return &Folder{
-		path: path, log: log, turns: make(chan struct{}, concurrentWrites),
-		warning: rate.Sometimes{Interval: time.Minute}, written: map[*File]bool{},
+		path: path, log: log, turns: make(chan struct{}, concurrentWrites), due: make(chan struct{}, 1),
+		warning: rate.Sometimes{Interval: time.Minute}, unwritten: map[*engine.Engine]chan struct{}{}, unflushed: map[*File]bool{},
 	}
 }
 
@@ -74,25 +86,70 @@ func (d *Folder) KeepOnly(nodeIDs []string) {
 	}
 }
 
+// AwaitWritten returns once what an engine's mirror shows would survive a kill of this process.
+// That takes a write and no flush. If the disk stalls, callers wait for it no longer.
+func (d *Folder) AwaitWritten(e *engine.Engine) {
+	d.mu.Lock()
+	written := d.unwritten[e]
+	d.mu.Unlock()
+	if written == nil || d.stalled.Load() {
+		return
+	}
+	select {
+	case <-written:
+	case <-time.After(writePatience):
+		d.stalled.Store(true)
+	}
+}
+
 // Run flushes what has been written, and has what has failed tried again, until ctx ends.
 func (d *Folder) Run(ctx context.Context) {
-	for pace.Pause(ctx, flushInterval) {
-		d.mu.Lock()
-		written := d.written
-		d.written = map[*File]bool{}
-		d.mu.Unlock()
-		for file := range written {
-			if ctx.Err() == nil {
-				file.flush()
-			}
+	for {
+		select {
+		case <-d.due:
+			pace.Pause(ctx, d.flush(ctx))
+		case <-ctx.Done():
+			return
 		}
 	}
 }
 
-func (d *Folder) noteWrite(file *File, err error) {
+// flush makes one round, and returns the pause before the next.
+func (d *Folder) flush(ctx context.Context) time.Duration {
 	d.mu.Lock()
-	d.written[file] = true
+	files := d.unflushed
+	d.unflushed = map[*File]bool{}
 	d.mu.Unlock()
+	began, pause := time.Now(), minFlushPause
+	for file := range files {
+		if ctx.Err() == nil && !file.flush() {
+			pause = maxFlushPause
+		}
+	}
+	return min(max(pauseFactor*time.Since(began), pause), maxFlushPause)
+}
+
+// expectWrite returns the channel that noteWrite is to be given.
+func (d *Folder) expectWrite(file *File) chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.unwritten[file.engine] = make(chan struct{})
+	return d.unwritten[file.engine]
+}
+
+func (d *Folder) noteWrite(file *File, written chan struct{}, err error) {
+	close(written)
+	d.stalled.Store(false)
+	d.mu.Lock()
+	if d.unwritten[file.engine] == written {
+		delete(d.unwritten, file.engine)
+	}
+	d.unflushed[file] = true
+	d.mu.Unlock()
+	select {
+	case d.due <- struct{}{}:
+	default:
+	}
 	if err != nil {
 		d.warning.Do(func() {
 			d.log.WithError(err).Warn("Cannot save the view of a node, and will keep trying: " +
@@ -101,10 +158,19 @@ func (d *Folder) noteWrite(file *File, err error) {
 	}
 }
 
-// encode returns a line that has the snapshot after its checksum.
-func encode(snapshot engine.Snapshot) ([]byte, error) {
-	document, err := json.Marshal(snapshot)
-	return fmt.Appendf(nil, "%s%s\n", checksum(document), document), err
+// buffers spares each change the allocations of its line.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// encode adds a line to out that has the snapshot after its checksum.
+func encode(out *bytes.Buffer, snapshot engine.Snapshot) error {
+	start := out.Len()
+	out.WriteString("00000000 ")
+	documentStart := out.Len()
+	if err := json.NewEncoder(out).Encode(snapshot); err != nil {
+		return err
+	}
+	copy(out.Bytes()[start:], checksum(out.Bytes()[documentStart:out.Len()-len("\n")]))
+	return nil
 }
 
 func checksum(document []byte) []byte { return fmt.Appendf(nil, "%08x ", crc32.ChecksumIEEE(document)) }
@@ -121,13 +187,18 @@ func read(path string) (view engine.Snapshot, found bool, err error) {
 	if !known {
 		return view, false, errors.New("it is damaged, or from another release")
 	}
+	torn := false
 	for line := range bytes.Lines(data) {
 		_, document, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
 		var change engine.Snapshot
-		if !bytes.HasPrefix(line, checksum(document)) || json.Unmarshal(document, &change) != nil {
+		switch {
+		case !bytes.HasPrefix(line, checksum(document)):
+			torn = true
+		case torn || json.Unmarshal(document, &change) != nil:
 			return view, false, errors.New("it is damaged")
+		default:
+			view.Merge(change)
 		}
-		view.Merge(change)
 	}
 	return view, true, nil
 }

@@ -96,18 +96,51 @@ func TestDamagedViewCountsAsNone(t *testing.T) {
 	whole := string(must(os.ReadFile(file.path)))
 	nonsense := `{"Info":{},"Images":[null]}`
 	for name, content := range map[string]string{
-		"empty":        "",
-		"only a head":  header,
-		"cut short":    whole[:len(whole)/2],
-		"torn at last": whole + whole[len(header):len(header)+50],
-		"changed":      strings.Replace(whole, `"db"`, `"dc"`, 1),
-		"newer":        strings.Replace(whole, "view 1", "view 2", 1),
-		"nonsense":     fmt.Sprintf("%s%s%s\n", header, checksum([]byte(nonsense)), nonsense),
+		"empty":       "",
+		"only a head": header,
+		"cut short":   whole[:len(whole)/2],
+		"torn within": whole + whole[len(header):len(header)+50] + "\n" + whole[len(header):],
+		"changed":     strings.Replace(whole, `"db"`, `"dc"`, 1),
+		"newer":       strings.Replace(whole, "view 1", "view 2", 1),
+		"nonsense":    fmt.Sprintf("%s%s%s\n", header, checksum([]byte(nonsense)), nonsense),
 	} {
 		must(0, os.WriteFile(file.path, []byte(content), 0o600))
 		if view, _ := restored(t, file); len(view.Containers)+len(view.Images) > 0 {
 			t.Errorf("a file that is %s was used", name)
 		}
+	}
+}
+
+func TestTornLastLineLosesOnlyItsOwnChange(t *testing.T) {
+	n, file := saved(t)
+	whole := must(os.ReadFile(file.path))
+	file.Record(engine.Snapshot{Containers: map[string]*engine.Container{n.Engine.Containers()[0].ID: nil}})
+	file.Wait()
+	removal := must(os.ReadFile(file.path))[len(whole):]
+	// A kill leaves the beginning of a line. A power cut can also leave zeros in place of either end.
+	half := len(removal) / 2
+	for _, tail := range [][]byte{removal[:1], removal[:half], make([]byte, 4096), append(make([]byte, half), removal[half:]...)} {
+		must(0, os.WriteFile(file.path, append(bytes.Clone(whole), tail...), 0o600))
+		if view, _ := restored(t, file); len(view.Containers) != 1 {
+			t.Errorf("with %q at its end, the view has %d containers, want 1", tail, len(view.Containers))
+		}
+	}
+}
+
+func TestStalledDiskIsWaitedForOnce(t *testing.T) {
+	n, file := saved(t)
+	for range concurrentWrites {
+		file.folder.turns <- struct{}{}
+	}
+	file.Record(engine.Snapshot{})
+	file.folder.AwaitWritten(n.Engine)
+	if !file.folder.stalled.Load() {
+		t.Error("the wait has ended with the change unwritten, and the disk does not count as stalled")
+	}
+	<-file.folder.turns
+	file.Wait()
+	if file.folder.stalled.Load() || len(file.folder.unwritten) > 0 {
+		t.Error("the write has ended, and is still waited for")
 	}
 }
 
