@@ -57,9 +57,9 @@ func (s *server) atPrimary(needs need, handle handler) handler {
 			case !self && hops > 0 && isKept(r): // through this one, it would end if this one is stopping
 				return turnAway(w)
 			case self:
-				err = unlessBegun(r, handle(w, r))
+				err = unlessBegun(r, s.serveAsPrimary(w, r, handle))
 			case needs == view && (id == "" || overdue):
-				return handle(w, r)
+				return s.serveWithoutPrimary(w, r, handle)
 			case id == "":
 				return s.cluster.NoQuorum()
 			case overdue:

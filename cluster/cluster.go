@@ -217,6 +217,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	c.expectKnownNodes(ctx)
 	c.tasks.Go(func() { c.awaitEngines(ctx, discovered) })
 	c.tasks.Go(func() { c.sight.saved.Run(ctx) })
+	c.tasks.Go(func() { c.sight.awake.Run(ctx) })
 	c.tasks.Go(func() { c.witness.Run(ctx) })
 	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.followAgentLabels, c.takeReadings} {
 		c.tasks.Go(func() { task(ctx) })

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -135,10 +137,22 @@ func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
 	}
 	// A manager that has just joined may be elected before it has read every engine.
 	c.awaitUnread(ctx, catchUpTimeout, false)
+	var away sync.WaitGroup
+	defer away.Wait()
+	away.Go(func() { c.catchUpWithAway(ctx) })
 	_ = fanout.Each(c.engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
 		c.catchUpWith(ctx, e)
 		return nil
 	})
+}
+
+// catchUpWithAway is for a manager that is elected just after it was cut off. Its views are
+// old, and the nodes are still unhealthy to it, or are being read again.
+func (c *Cluster) catchUpWithAway(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	c.fetchViews(ctx)
+	pace.Until(ctx, primaryPoll, func() bool { return !slices.ContainsFunc(c.engines.All(), (*engine.Engine).Loading) })
 }
 
 // catchUpWith leaves a slow engine to be read in the background. Nothing is placed on it
@@ -172,17 +186,18 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 }
 
 // AwaitPrimary returns the ID of the primary, and whether that is this manager. It waits
-// for one until patience after the last word from any, and then returns none.
+// for one until patience after the last word from any, and then returns none. A manager that
+// wakes from a pause has missed both words and events, so its patience begins anew.
 func (c *Cluster) AwaitPrimary(ctx context.Context, patience time.Duration) (id string, self bool) {
 	for shared := c.config.Store; ; {
-		if shared.Term() != nil {
+		if shared.Leads(ctx, staleWord) {
 			return shared.ID(), true
 		}
 		id, heard := shared.Primary()
 		if id != "" && id != shared.ID() && time.Since(heard) < staleWord {
 			return id, false
 		}
-		if time.Since(heard) > patience || !pace.Pause(ctx, primaryPoll) {
+		if min(time.Since(heard), time.Since(c.sight.awake.Since())) > patience || !pace.Pause(ctx, primaryPoll) {
 			return "", false
 		}
 	}

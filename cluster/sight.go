@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/inventory"
 	"github.com/shoal-cluster/shoal/internal/match"
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/views"
@@ -34,6 +35,8 @@ type sight struct {
 	saved *views.Folder
 	// restored is set once the nodes that did not answer at the start get their saved views.
 	restored atomic.Bool
+	awake    pace.Wakefulness
+	census   census
 
 	mu sync.Mutex
 	// blank has the engines of which there is no view yet, so that a create need not look at all.

@@ -21,6 +21,7 @@ var noRelist = []string{"--engine-refresh-min-interval", "1h", "--engine-refresh
 const noFit = "no resources available to schedule container: "
 
 func TestMain(m *testing.M) {
+	rig.RunAsShoal()
 	// The tests mostly wait, for probes and gossip, so one per CPU is too few. -parallel still overrides this.
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)

@@ -11,7 +11,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
@@ -42,7 +41,10 @@ func (x *Index) Find(ctx context.Context, id string) (*engine.Engine, error) {
 	nodeID, _ := x.nodeIDs.Get(id)
 	e := x.engines.ByID(nodeID)
 	if e == nil && engine.IsID(id) {
-		e = x.search(ctx, id)
+		var silent []*engine.Engine
+		if e, silent = x.search(ctx, id); e == nil && len(silent) > 0 {
+			return nil, fault.Unavailable("cannot tell whether there is an exec %s: node %s does not answer", id, roster.Names(silent))
+		}
 	}
 	if e == nil {
 		return nil, fault.NotFound("No such exec instance: %s", id)
@@ -50,19 +52,19 @@ func (x *Index) Find(ctx context.Context, id string) (*engine.Engine, error) {
 	return e, roster.Reachable(e, "exec "+id)
 }
 
-func (x *Index) search(ctx context.Context, id string) *engine.Engine {
+// search returns the engine that has an exec, or else those that did not say whether they do.
+func (x *Index) search(ctx context.Context, id string) (_ *engine.Engine, silent []*engine.Engine) {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
 	var found atomic.Pointer[engine.Engine]
-	// All engines but one are expected to fail.
-	_ = fanout.Each(x.engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
+	silent = x.engines.Ask(func(e *engine.Engine) bool {
 		_, err := e.Fetch(ctx, engine.Call{Path: "/exec/" + id + "/json"})
 		if err == nil {
 			found.Store(e)
 			x.Add(id, e)
 			cancel()
 		}
-		return err
+		return err == nil || engine.Refused(err)
 	})
-	return found.Load()
+	return found.Load(), silent
 }

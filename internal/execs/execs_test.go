@@ -70,6 +70,14 @@ func TestOnlyWellFormedIDsAreSearchedFor(t *testing.T) {
 	}
 }
 
+func TestUnrecordedExecMayBeOnANodeThatIsDown(t *testing.T) {
+	f := newFixture(t)
+	f.beta.Engine.Lost(errors.New("host is gone"))
+	if _, err := f.Find(t.Context(), f.id); !errdefs.IsUnavailable(err) || !strings.Contains(err.Error(), "node beta") {
+		t.Errorf("got %v, want a refusal that names the node", err)
+	}
+}
+
 func TestExecIsUnavailableWhileItsNodeIsDownAndGoneOnceItIsRemoved(t *testing.T) {
 	f := newFixture(t)
 	f.Add(f.id, f.beta.Engine)

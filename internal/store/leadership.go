@@ -64,6 +64,13 @@ func (s *Store) Verify(ctx, term context.Context) error {
 	return nil
 }
 
+// Leads reports whether this manager is the primary. It is Verify, but costs no round trip if a
+// quorum has accepted a heartbeat that is at most maxAge old, since an election takes longer.
+func (s *Store) Leads(ctx context.Context, maxAge time.Duration) bool {
+	term, number := s.leadership.current()
+	return term != nil && (time.Since(s.replica.confirmedAt(number)) < maxAge || s.Verify(ctx, term) == nil)
+}
+
 func (s *Store) awaitConfirmation(ctx context.Context) error {
 	r, asked := s.replica, time.Now()
 	term, number := s.leadership.current()

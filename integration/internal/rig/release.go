@@ -10,19 +10,43 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/internal/cli"
 	"github.com/shoal-cluster/shoal/internal/lab"
 )
 
 // A Release is the shoal command as it was at an earlier commit.
-type Release struct{ binary string }
+type Release struct {
+	binary string
+	latest atomic.Pointer[os.Process]
+}
+
+// OwnProcess returns the present code as a Release, for a member that is to be sent signals.
+// TestMain must call RunAsShoal.
+func OwnProcess(t *testing.T) *Release {
+	t.Helper()
+	binary, err := os.Executable()
+	Check(t, err)
+	return &Release{binary: binary}
+}
+
+// RunAsShoal does not return if the test binary was started as a manager.
+func RunAsShoal() {
+	if len(os.Args) > 1 && os.Args[1] == "manage" {
+		os.Exit(cli.Main())
+	}
+}
+
+// Signal sends a signal to the process that was started last.
+func (r *Release) Signal(signal os.Signal) error { return r.latest.Load().Signal(signal) }
 
 // BuildRelease builds a commit from the repository's history, unless the tool cache has it
 // already. It skips the test in a copy of the sources that does not come with the history.
 func BuildRelease(t *testing.T, commit string) *Release {
 	t.Helper()
-	release := &Release{lab.Tool("releases/shoal-" + commit)}
+	release := &Release{binary: lab.Tool("releases/shoal-" + commit)}
 	if _, err := os.Stat(release.binary); err == nil {
 		return release
 	}
@@ -64,9 +88,12 @@ func (r *Release) Shoal(t *testing.T, args ...string) *Process {
 		cmd := exec.CommandContext(ctx, r.binary, args...)
 		cmd.Stdout, cmd.Stderr = stdout, stderr
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-		if err := cmd.Run(); cmd.ProcessState == nil {
+		if err := cmd.Start(); err != nil {
 			fmt.Fprintln(stderr, err)
+			return -1
 		}
+		r.latest.Store(cmd.Process)
+		_ = cmd.Wait() // the exit code tells
 		return cmd.ProcessState.ExitCode()
 	}, args)
 }
