@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -47,14 +48,14 @@ func TestManagerThatWakesFromAPauseDeniesNothing(t *testing.T) {
 			answers := rig.InBackground(t, func() []string {
 				return rig.AtOnce(clients, func(i int) string {
 					if i%2 == 0 {
-						return sleeper.Names()
+						return sleeper.Call("GET /containers/json?all=1").Get("0.Names.0")
 					}
 					return fmt.Sprint(sleeper.Call("GET /containers/db/json").Status)
 				})
 			})
 			other.Inspect("db")
 			rig.Check(t, sleeper.Release.Signal(syscall.SIGCONT))
-			equal(t, "the answers", answers(), []string{"db", "200", "db", "200", "db", "200", "db", "200"})
+			equal(t, "the answers", answers(), slices.Repeat([]string{"/db", "200"}, clients/2))
 		})
 	}
 }
