@@ -22,6 +22,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/keepalive"
 	"github.com/shoal-cluster/shoal/internal/trail"
+	"github.com/shoal-cluster/shoal/internal/tunnel"
 )
 
 const (
@@ -156,7 +157,8 @@ func (e *Engine) Hijack(ctx context.Context, call Call) (*Hijacked, error) {
 		return nil, err
 	}
 	h.Response = resp
-	h.release = context.AfterFunc(e.pool.open, func() { _ = h.Conn.Close() })
+	// An orderly close would end the input, and the command could answer that with an orderly end.
+	h.release = context.AfterFunc(e.pool.open, func() { tunnel.Abort(h.Conn) })
 	return &h, nil
 }
 
