@@ -68,7 +68,7 @@ func (s *server) beginBuild(ctx context.Context, builder *engine.Engine, args, t
 		return nil, err
 	}
 	s.bringPulled(ctx, builder, tags)
-	return s.cluster.Images().BeginWrite(builder, tags...), nil
+	return s.cluster.Images().BeginWrite(builder, tags...)
 }
 
 // checkBuilder refuses directives that ask for another node. BuildKit cannot

@@ -65,6 +65,7 @@ func TestUnrecordedTagOnWhichNodesDifferIsRefusedUntilOneIsChosen(t *testing.T) 
 	equal(t, "tags", c.tags(), []string{"app:latest", "busybox:latest"})
 	c.buildsFrom("app:latest")
 	c.Call("POST /build %s", contextOf(t, "FROM busybox")).Is(200)
+	c.Call("POST /build %s", contextOf(t, "FROM app")).Refuses(409, "different images")
 	c.Call("POST /images/prune").Is(200)
 	for i, own := range []string{older, newer, ""} {
 		equal(t, "the own tag of "+c.Engines[i].Name(), c.Engines[i].Images()["app:latest"], own)

@@ -70,6 +70,7 @@ func TestUnsoundArchiveIsAnError(t *testing.T) {
 		"cut short":     io.LimitReader(pack(t, file{"layer", strings.Repeat("x", 2000)}), 1500),
 		"huge manifest": pack(t, file{"manifest.json", strings.Repeat(" ", maxIndexSize+1)}),
 		"cut manifest":  pack(t, file{"manifest.json", `[{"RepoTags":["a:1"]`}),
+		"a file twice":  pack(t, file{"config", "{}"}, file{"./config", "[]"}),
 		"not a tar":     strings.NewReader(strings.Repeat(`{"message":"no space left on device"}`, 20)),
 	} {
 		if err := withoutNames(io.Discard, archive, newContents()); err == nil {

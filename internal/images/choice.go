@@ -117,7 +117,7 @@ func (s *Service) meantByEngines(n name, named []*engine.Image) (meant []identit
 	})
 	for _, held := range named {
 		image := identityOf(held)
-		if n.isDigest() {
+		if image.unrecorded = true; n.isDigest() {
 			image.claim = n.text
 		} else if slices.ContainsFunc(meant, func(newer identity) bool { return newer.platform == held.Platform }) {
 			continue
@@ -208,7 +208,10 @@ func (c *Choice) Holders() map[string]bool {
 	holders := map[string]bool{}
 	for _, image := range c.candidates {
 		for _, held := range c.service.catalog.copiesOf(image.identity) {
-			holders[held.Engine.ID] = true
+			// A node that has the image without its unrecorded tag may be refused the tag.
+			if !c.name.isTag || c.recorded || goesBy(held, c.name.text) {
+				holders[held.Engine.ID] = true
+			}
 		}
 	}
 	return holders

@@ -2,6 +2,7 @@ package images
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -39,6 +40,9 @@ func newContents() *contents {
 func archivePath(name string) string { return path.Clean("/" + name) }
 
 func (c *contents) noteFile(name string) error {
+	if _, repeated := c.files[archivePath(name)]; repeated { // engines differ in which one they read
+		return fmt.Errorf("the archive has %s twice", name)
+	}
 	c.files[archivePath(name)] = ""
 	if c.items += 1 + len(name)/256; c.items > maxArchiveItems {
 		return errors.New("the archive has too many files")
@@ -59,13 +63,21 @@ func (c *contents) noteManifest(name string, manifest gjson.Result) gjson.Result
 }
 
 func (c *contents) noteDocument(name string, data []byte) {
-	if !rawjson.Valid(data) {
+	// It is decoded as engines do, which ignore the case of keys and take the last of equal ones.
+	type descriptor struct{ Digest string }
+	var document struct {
+		Manifests []descriptor
+		Config    descriptor
+	}
+	if json.Unmarshal(data, &document) != nil {
 		return
 	}
 	var references []string
-	for _, reference := range append(gjson.GetBytes(data, "manifests.#.digest").Array(), gjson.GetBytes(data, "config.digest")) {
-		if fullID.MatchString(reference.Str) {
-			references = append(references, strings.Clone(reference.Str))
+	for _, reference := range append(document.Manifests, document.Config) {
+		if fullID.MatchString(reference.Digest) {
+			references = append(references, reference.Digest)
+		} else if reference.Digest != "" {
+			references = append(references, "unknown")
 		}
 	}
 	digest := fmt.Sprintf("%s%x", idPrefix, sha256.Sum256(data))
@@ -85,12 +97,13 @@ func (c *contents) noteDocument(name string, data []byte) {
 
 func blobPath(digest gjson.Result) string { return "blobs/" + strings.Replace(digest.Str, ":", "/", 1) }
 
-// configurations returns the digests of those in the archive that an ID leads to.
-func (c *contents) configurations(id string) (found []string) {
+// ends returns the digests at which the references from an ID end: those of configurations, and
+// of documents that the archive lacks.
+func (c *contents) ends(id string) (found []string) {
 	visited := map[string]bool{}
 	for pending := []string{id}; len(pending) > 0; pending = pending[1:] {
-		references, present := c.references[pending[0]]
-		if !present || visited[pending[0]] {
+		references := c.references[pending[0]]
+		if visited[pending[0]] {
 			continue
 		}
 		if visited[pending[0]] = true; len(references) == 0 {
@@ -102,16 +115,19 @@ func (c *contents) configurations(id string) (found []string) {
 }
 
 // derives reports whether an engine that loaded the archive as one ID has got the image with
-// another. A configuration names every layer by its digest, which engines check.
-func (c *contents) derives(loaded, original string) bool {
-	got := c.configurations(loaded)
-	if _, indexed := c.files["/index.json"]; len(got) == 0 && !indexed {
+// another. A configuration names every layer by its digest, which engines check. A document that
+// the archive lacks counts too, since the engine may have it from an earlier load.
+func (c *contents) derives(loaded, original string, containerd bool) bool {
+	got := c.ends(loaded)
+	if _, indexed := c.files["/index.json"]; containerd && !indexed {
 		// The containerd store makes up a manifest for the archive of an old engine.
-		for _, config := range c.manifest.Get("#.Config").Array() {
-			got = append(got, c.files[archivePath(config.Str)])
+		got = nil
+		for _, entry := range c.manifest.Array() {
+			image := rawjson.From(entry)
+			got = append(got, c.files[archivePath(image.Get("Config").Str)])
 		}
 	}
-	wanted := c.configurations(original)
+	wanted := c.ends(original)
 	return loaded == original || len(got) > 0 && !slices.ContainsFunc(got, func(config string) bool { return !slices.Contains(wanted, config) })
 }
 

@@ -20,9 +20,11 @@ func TestArchiveProvesOnlyWhatItsDigestsLeadTo(t *testing.T) {
 	manifest, manifestID := blob(`{"config":{"digest":%q},"layers":[]}`, configID)
 	index, indexID := blob(`{"manifests":[{"digest":%q}]}`, manifestID)
 	mixed, mixedID := blob(`{"manifests":[{"digest":%q},{"digest":%q}]}`, manifestID, strangerID)
+	partial, partialID := blob(`{"manifests":[{"digest":"sha256:%064d"},{"digest":%q}]}`, 0, manifestID)
+	twofold, twofoldID := blob(`{"config":{"digest":%q},"Config":{"digest":%q}}`, configID, strangerID)
 	seen := newContents()
 	seen.chosen = manifestID
-	check(t, withoutNames(io.Discard, pack(t, config, stranger, manifest, index, mixed,
+	check(t, withoutNames(io.Discard, pack(t, config, stranger, manifest, index, mixed, partial, twofold,
 		file{"index.json", `{"manifests":[]}`}, file{"manifest.json", `[{"Config":"` + stranger.Name + `"}]`}), seen))
 
 	for _, tc := range []struct {
@@ -33,9 +35,11 @@ func TestArchiveProvesOnlyWhatItsDigestsLeadTo(t *testing.T) {
 		{"a configuration into the containerd store", manifestID, configID, true},
 		{"another configuration", strangerID, indexID, false},
 		{"an index that has another besides", mixedID, configID, false},
+		{"an index that has another, which was not sent", partialID, configID, false},
+		{"a manifest that engines read differently", twofoldID, configID, false},
 		{"an ID that is not in the archive", idPrefix + "0", configID, false},
 	} {
-		if got := seen.derives(tc.loaded, tc.original); got != tc.want {
+		if got := seen.derives(tc.loaded, tc.original, true); got != tc.want {
 			t.Errorf("%s: proven is %t, want %t", tc.name, got, tc.want)
 		}
 	}

@@ -24,7 +24,9 @@ type identity struct {
 	manifest string
 	// inRegistry says that its record has it in the registry of the name that was asked for.
 	inRegistry bool
-	// claim is set for a registry's digest for which there is only the word of some nodes.
+	// unrecorded says that the nodes, and no record, have given the name this meaning.
+	unrecorded bool
+	// claim is set for a registry's digest, or an ID, for which there is only the word of some nodes.
 	// On each node the image is then what that node has pulled by the digest, or a checked copy.
 	// Its fingerprint is that node's word too, and so identifies nothing.
 	claim string
@@ -33,6 +35,12 @@ type identity struct {
 // checkable reports whether a transfer can prove a copy to be the image. It cannot prove a
 // claim, unless the digest is the image's ID.
 func (i identity) checkable() bool { return i.claim == "" || strings.HasSuffix(i.claim, i.original) }
+
+// byDigestOnly returns an identity that only the original and its checked copies have.
+func (i identity) byDigestOnly() identity {
+	i.claim = i.original
+	return i
+}
 
 // form is what the equal copies of an image have in common.
 type form struct {
@@ -96,7 +104,8 @@ func (s *Service) isOriginalOf(tag string, held *engine.Image) bool {
 }
 
 // meantBy returns the images of a record. An index in the containerd store is one image, so
-// they include whatever other platforms of it the nodes have.
+// they include whatever other platforms of it the nodes have. Those are claims, which the index's
+// digest has to prove in each transfer, and are never recorded.
 func (s *Service) meantBy(record store.Tag) []identity {
 	var meant []identity
 	for _, image := range record.Images {
@@ -105,7 +114,7 @@ func (s *Service) meantBy(record store.Tag) []identity {
 	for _, recorded := range meant {
 		for _, other := range s.catalog.named(recorded.original, anyCopy) {
 			if !slices.ContainsFunc(meant, func(i identity) bool { return i.isFor(formOf(other)) }) {
-				sibling := identityOf(other)
+				sibling := identityOf(other).byDigestOnly()
 				sibling.inRegistry = recorded.inRegistry
 				meant = append(meant, sibling)
 			}

@@ -2,6 +2,7 @@ package images
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -56,7 +57,7 @@ func (k *Keeper) keep(ref string, choice *Choice) *Choice {
 		k.chosen[ref], s.keepers[k] = new(*choice), true
 		for build := range s.builds {
 			if slices.Contains(build.tags, choice.name.text) {
-				go s.shield(build)
+				go func() { _ = s.shield(build) }() // the request is refused if its image is lost
 			}
 		}
 	}
@@ -104,7 +105,7 @@ func (s *Service) retain(ctx context.Context, held *engine.Image) error {
 
 // shield retains the images that a build is about to replace, if requests need them or other tags
 // mean them. In the containerd store, BuildKit drops the image that it takes a tag from.
-func (s *Service) shield(build *Write) {
+func (s *Service) shield(build *Write) error {
 	for _, tag := range build.tags {
 		held := heldBy(build.engine, tag)
 		if held == nil {
@@ -118,9 +119,10 @@ func (s *Service) shield(build *Write) {
 			continue
 		}
 		if err := s.retain(context.Background(), held); err != nil {
-			s.log.WithError(err).Warnf("Cannot keep the present %s, of which its new build may take the last copy", tag)
+			return fmt.Errorf("keep the present %s on node %s, which is still needed and which the build would delete: %w", tag, build.engine.Name(), err)
 		}
 	}
+	return nil
 }
 
 // unshield takes the hidden tags from the images that have a lasting tag of their own.

@@ -9,8 +9,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/fault"
 )
 
-// Lacking has the tags that a build must not start from, each with the reason. They mean an
-// image that is in no registry and not on the builder, which would pull a stranger of that name.
+// Lacking has the tags that a build must not start from, each with the reason. They are in dispute,
+// or mean an image that is in no registry and not on the builder, which would pull a stranger of that name.
 type Lacking map[string]error
 
 // Check fails if one of the references is such a tag.
@@ -25,10 +25,11 @@ func (l Lacking) Check(refs ...string) error {
 
 // LackingOn returns what PrepareBuilder has not been able to bring to e.
 func (s *Service) LackingOn(e *engine.Engine) Lacking {
-	tags := s.tagsThatMayBeLocal()
+	tags := s.knownTags()
 	for _, held := range e.Images() {
 		for _, tag := range held.Tags {
-			if choice := s.chooseTag(tag); s.isWriting(e, tag) || choice.includes(held) || choice.disputed && s.counts(held, tag) {
+			choice := s.chooseTag(tag)
+			if s.isWriting(e, tag) || choice.dispute() == nil && (choice.includes(held) || choice.disputed && s.counts(held, tag)) {
 				delete(tags, tag)
 			}
 		}
@@ -46,8 +47,8 @@ func (s *Service) LackingOn(e *engine.Engine) Lacking {
 	return lacking
 }
 
-// tagsThatMayBeLocal returns the recorded tags, and those on any node that were not pulled.
-func (s *Service) tagsThatMayBeLocal() map[string]bool {
+// knownTags returns the recorded tags, and those on any node.
+func (s *Service) knownTags() map[string]bool {
 	tags := map[string]bool{}
 	for _, record := range s.store.Tags() {
 		if len(record.Images) > 0 && !(name{text: record.Name}).isDigest() {
@@ -57,9 +58,7 @@ func (s *Service) tagsThatMayBeLocal() map[string]bool {
 	for _, e := range s.engines.All() {
 		for _, held := range e.Images() {
 			for _, tag := range held.Tags {
-				if !pulledAs(held, tag) {
-					tags[tag] = true
-				}
+				tags[tag] = true
 			}
 		}
 	}

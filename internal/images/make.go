@@ -21,7 +21,10 @@ func (s *Service) Make(ctx context.Context, e *engine.Engine, call engine.Call, 
 	if err := s.store.Writable(); err != nil {
 		return err
 	}
-	write := s.BeginWrite(e, refs...)
+	write, err := s.BeginWrite(e, refs...)
+	if err != nil {
+		return err
+	}
 	defer write.End()
 	if err := follow(ctx, e, call, progress); err != nil {
 		return err
@@ -99,7 +102,7 @@ func (s *Service) Tag(ctx context.Context, source, target string) error {
 	ctx = context.WithoutCancel(ctx)
 	was, record := s.store.Tag(name.text), store.Tag{Name: name.text}
 	for _, image := range choice.meant {
-		if len(s.mayHold(image)) == 0 {
+		if len(s.mayHold(image)) == 0 || choice.recorded && image.claim != "" {
 			continue
 		}
 		if held := s.catalog.find(image, anyCopy); held != nil && held.ID != image.original {

@@ -106,13 +106,9 @@ func (s *Service) upToDate(stored store.Tag, allRead bool) (record store.Tag, ch
 		return stored, false
 	}
 	var images []store.TaggedImage
-	for _, image := range s.meantBy(record) {
-		// This is the image's own entry or, if it has none yet, that of its index's other platform.
-		i := slices.IndexFunc(record.Images, func(was store.TaggedImage) bool { return s.originalOf(record.Name, was) == image.original })
-		if i < 0 {
-			return stored, false
-		}
-		if record.Images[i].Digest == "" {
+	for _, was := range record.Images {
+		image := s.recordedAs(record.Name, was)
+		if was.Digest == "" {
 			original := s.catalog.find(image, func(held *engine.Image) bool { return held.ID == image.original })
 			if !allRead || original == nil {
 				return stored, false
@@ -122,7 +118,7 @@ func (s *Service) upToDate(stored store.Tag, allRead bool) (record store.Tag, ch
 		if (name{text: record.Name}).isDigest() && s.catalog.find(image, anyCopy) == nil && allRead {
 			continue // nothing else ends the record of a digest whose image has gone
 		}
-		images = append(images, s.tagged(image, record.Images[i].ID))
+		images = append(images, s.tagged(image, was.ID))
 	}
 	record.Images = images
 	return record, restored || !slices.EqualFunc(stored.Images, images, store.TaggedImage.Equal)

@@ -41,6 +41,15 @@ var ErrNotCopied = errors.New("the image could not be copied")
 // transfer, which outlives them: the next caller will want it too.
 func (s *Service) bring(ctx context.Context, wanted name, image identity, target *engine.Engine, exact bool) (*engine.Image, error) {
 	suits := func(held *engine.Image) bool { return held != nil && (!exact || held.ID == image.original) }
+	notCopied := func(err error) error {
+		return fault.Also(fault.Unavailable("copy image %s to node %s: %v", wanted.text, target.Name(), err), ErrNotCopied)
+	}
+	if err := s.vet(ctx, wanted, image, target); err != nil {
+		return nil, cmp.Or(context.Cause(ctx), notCopied(err))
+	}
+	if fullID.MatchString(wanted.text) {
+		image = s.askedByID(image)
+	}
 	shared := s.transfers.DoChan(fmt.Sprint(transferOf(image, target), image.claim, exact), func() (any, error) {
 		if held := s.copyOn(target, image); suits(held) {
 			return held, nil
@@ -50,7 +59,7 @@ func (s *Service) bring(ctx context.Context, wanted name, image identity, target
 		defer cancel()
 		held, err := s.copyFromAny(ctx, image, slices.DeleteFunc(s.sourcesOf(image), func(held *engine.Image) bool { return !suits(held) }), target)
 		if err != nil && ctx.Err() == nil {
-			if pulled := s.repull(ctx, wanted, image, target); pulled != nil {
+			if pulled := s.repull(ctx, s.registryDigests(wanted, image), image, target); pulled != nil {
 				held, err = pulled, nil
 			}
 		}
@@ -64,7 +73,7 @@ func (s *Service) bring(ctx context.Context, wanted name, image identity, target
 		return nil, context.Cause(ctx)
 	case result := <-shared:
 		if result.Err != nil {
-			return nil, fault.Also(fault.Unavailable("copy image %s to node %s: %v", wanted.text, target.Name(), result.Err), ErrNotCopied)
+			return nil, notCopied(result.Err)
 		}
 		held, _ := result.Val.(*engine.Image)
 		return held, nil
@@ -187,7 +196,9 @@ func (s *Service) transfer(ctx context.Context, image identity, source *engine.I
 	// The archive's own digests prove most copies. A copy that was itself only recognized by its
 	// fingerprint must have that fingerprint on the target too.
 	loaded := first(platformsHeld(target, id), func(held *engine.Image) bool { return image.isFor(formOf(held)) })
-	proven := slices.ContainsFunc(append(s.catalog.copyIDs(image), image.original), func(known string) bool { return sent.derives(id, known) })
+	proven := slices.ContainsFunc(append(s.catalog.copyIDs(image), image.original), func(known string) bool {
+		return sent.derives(id, known, loaded != nil && loaded.Containerd)
+	})
 	if loaded == nil || !proven && (source.ID == image.original || image.claim != "" || loaded.Fingerprint != image.fingerprint) {
 		discard(ctx, target, id, before)
 		return nil, errors.New("the image that arrived is not the one that was sent")

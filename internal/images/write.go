@@ -38,16 +38,20 @@ type Write struct {
 	tags    []string
 }
 
-// BeginWrite announces that a build on e is about to move the tags among refs.
-func (s *Service) BeginWrite(e *engine.Engine, refs ...string) *Write {
+// BeginWrite announces that a build on e is about to move the tags among refs. It fails if the
+// build could take the last copy of an image that is still wanted.
+func (s *Service) BeginWrite(e *engine.Engine, refs ...string) (*Write, error) {
 	w := s.beginWrite(e, refs...)
 	if e.Status().ContainerdStore {
 		s.mu.Lock()
 		s.builds[w] = true
 		s.mu.Unlock()
-		s.shield(w)
+		if err := s.shield(w); err != nil {
+			w.End()
+			return nil, err
+		}
 	}
-	return w
+	return w, nil
 }
 
 // beginWrite is BeginWrite for any other operation that moves tags.
@@ -171,13 +175,23 @@ func (s *Service) recordOf(name string, written []*engine.Image, origin Origin, 
 	for _, earlier := range was.Images {
 		image := s.recordedAs(name, earlier)
 		replaced := slices.ContainsFunc(written, func(held *engine.Image) bool { return image.isFor(formOf(held)) })
-		sameRelease := image.original == written[0].ID || name == digest ||
-			s.catalog.find(image, func(held *engine.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
+		sameRelease := image.original == written[0].ID || name == digest || s.pulledUnder(digest, image)
 		if sameRelease && !replaced {
 			record.Images = append(record.Images, earlier)
 		}
 	}
 	return record
+}
+
+// pulledUnder reports whether an image is part of the release with a registry's digest. Format 1
+// has no records of digests, and so there is only the nodes' word.
+func (s *Service) pulledUnder(digest string, image identity) bool {
+	if s.store.Format() < 2 {
+		return s.catalog.find(image, func(held *engine.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
+	}
+	return slices.ContainsFunc(s.store.Tag(digest).Images, func(part store.TaggedImage) bool {
+		return part.Digest == image.original || part.Fingerprint == image.fingerprint
+	})
 }
 
 // idForWritten returns the ID that clients are to see for a new image. One that is recorded
