@@ -29,9 +29,16 @@ func (s *Service) repull(ctx context.Context, digests []string, image identity, 
 	}
 	for _, digest := range digests {
 		query := url.Values{"fromImage": {digest}, "platform": {image.platform.String()}}
-		err := s.pullOn(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, digest, moved)
+		err := follow(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, moved)
+		if err == nil {
+			err = target.RefreshImages(ctx)
+		}
 		if err == nil {
 			if pulled := first(platformsHeld(target, digest), func(held *engine.Image) bool { return s.catalog.is(held, image) }); pulled != nil {
+				// A record for a node's own image would change the ID that clients see.
+				if !image.unrecorded || image.claim == digest {
+					s.recordDigest(ctx, digest, platformsHeld(target, digest))
+				}
 				return pulled
 			}
 			err = errors.New("the registry has another image by that digest")
