@@ -181,7 +181,7 @@ func TestRecoverFromOneOfThree(t *testing.T) {
 
 	survivor.Start() // with the URL of old, if it had one
 	survivor.AwaitHealthy(2)
-	equal(t, "wards", storedState(survivor, "wards"), wards)
+	await.Equal(t, "wards, once their engine has confirmed them", wards, func() string { return storedState(survivor, "wards") })
 	equal(t, "the node that is not paused", survivor.NodeOf(survivor.Run("")), "n1")
 
 	old := others[0]

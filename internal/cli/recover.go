@@ -32,6 +32,9 @@ node, if it is started with what "shoal token --manager" prints afterwards.
 A revocation may be among the lost changes, so contexts and the join token do not
 work until "shoal context reinstate" and "shoal token --reinstate" say that they may.
 
+So may a stop, so the reschedulable containers of a node that is down wait for it.
+After "docker node rm" they are made elsewhere, and left for you to start.
+
 Containers keep running, and agents need no change. A copy of the old store is
 kept in the data folder. If this is interrupted, run it again.`,
 		Example: "  shoal recover && shoal manage",

@@ -24,6 +24,8 @@ func (w *Warden) next(ward store.Ward) step {
 		return w.nextWhenGone(ward, e, c)
 	case w.isDone(ward, w.Witness.Sight(ward.NodeID, ward.ContainerID)):
 		return step{do: func() error { return w.recordEnd(ward) }, exclusive: true}
+	case ward.Doubted && ward.Starting && c.State.StartedAt.IsZero(): // its start may have been called off since
+		return step{do: func() error { return w.update(ward, w.markStopped) }, exclusive: true}
 	case !w.hasRun(ward, c.State.StartedAt):
 		if reason := w.startHeld(ward); reason != "" {
 			return step{held: reason}
@@ -69,13 +71,13 @@ func (w *Warden) nextWhileAway(ward store.Ward) step {
 	return step{do: func() error { return w.rescue(ward) }, exclusive: true}
 }
 
-// doubtHeld says why a ward that only a backup tells of cannot be replaced.
+// doubtHeld says why a ward whose record may be out of date cannot be replaced.
 func (w *Warden) doubtHeld(ward store.Ward) string {
 	if !ward.Doubted {
 		return ""
 	}
 	if _, belongs := w.Store.Node(ward.NodeID); belongs {
-		return fmt.Sprintf("it may have been stopped or removed since the backup, which only node %s can tell: "+
+		return fmt.Sprintf("it may have been stopped or removed since the backup or the recovered store was written, which only node %s can tell: "+
 			"bring that back, or remove it to have the container made again, without a start", w.nodeName(ward.NodeID))
 	}
 	return w.searchHeld()

@@ -14,9 +14,6 @@ import (
 func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldLogger) error {
 	m, err := dump.load(serverID)
 	if err == nil {
-		// A recovery does not do this: its store is usually current, and the lost managers' own
-		// nodes could never confirm the containers that most need to be started elsewhere.
-		m.state.Wards.doubt()
 		err = rebuild(dir, raftConfig(serverID, log), rewound{m, true, taken})
 	}
 	if err != nil {
@@ -74,6 +71,7 @@ func (r rewound) Snapshot() (raft.FSMSnapshot, error) {
 	r.state.Homes.doubtMoves()
 	if r.behind {
 		r.state.markRestored(r.asOf)
+		r.state.Wards.doubt()
 	}
 	return r.machine.Snapshot()
 }
