@@ -36,13 +36,14 @@ func (c *Cluster) checkRetirement(ctx context.Context, e *engine.Engine) error {
 	}
 
 	var fenced []string
+	unguarded := false
 	for _, ward := range c.config.Store.WardsOn(e.ID) {
 		if ward.Fenced && ward.Running {
-			fenced = append(fenced, ward.Name)
+			fenced, unguarded = append(fenced, ward.Name), unguarded || ward.Unguarded
 		}
 	}
-	if len(fenced) > 0 && knock.Answers(ctx, e.Status().Addr, agent.WitnessKnocks) {
-		return fault.Conflict("the host of node %s answers, and may still run these fenced containers: %s. "+
+	if unguarded || len(fenced) > 0 && knock.Answers(ctx, e.Status().Addr, agent.WitnessKnocks) {
+		return fault.Conflict("the host of node %s may still run these fenced containers: %s. "+
 			"Start its agent and drain it, or stop them there and use --force", e.Name(), abridged(fenced))
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/fanout"
@@ -24,18 +23,27 @@ func (c *Cluster) Sighting(nodeID, containerID string) reschedule.Sighting {
 	return c.witness.Sight(nodeID, containerID)
 }
 
-// OtherSightings asks each manager that follows this one. It fails rather than leave one out.
-func (c successions) OtherSightings(ctx context.Context, ward store.Ward) ([]reschedule.Sighting, error) {
+// OtherSightings asks each manager that follows this one. It fails rather than leave one out,
+// and names those that are down.
+func (c successions) OtherSightings(ctx context.Context, ward store.Ward) (sightings []reschedule.Sighting, down []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, sightingTimeout)
 	defer cancel()
-	others := slices.DeleteFunc(c.Managers(), func(m Manager) bool { return m.Self || m.Silent })
-	return fanout.Map(others, max(len(others), 1), func(m Manager) (reschedule.Sighting, error) {
+	var others []Manager
+	for _, m := range c.Managers() {
+		if m.Silent {
+			down = append(down, m.Name)
+		} else if !m.Self {
+			others = append(others, m)
+		}
+	}
+	sightings, err = fanout.Map(others, max(len(others), 1), func(m Manager) (reschedule.Sighting, error) {
 		seen, err := c.sightingOf(ctx, m.ID, ward)
 		if err != nil {
 			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)
 		}
 		return seen, err
 	})
+	return sightings, down, err
 }
 
 func (c *Cluster) sightingOf(ctx context.Context, managerID string, ward store.Ward) (seen reschedule.Sighting, err error) {

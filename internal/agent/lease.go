@@ -19,6 +19,10 @@ func (s *Server) renewLease(w http.ResponseWriter, r *http.Request) {
 	answerQuestion(w, r, s.guard.Accept)
 }
 
+// LeaveLeases returns once the agent can exit without leaving a fenced container to run twice.
+// Guard and Serve must go on until then.
+func (s *Server) LeaveLeases() { s.guard.Leave() }
+
 // Guard stops the engine's fenced containers when their leases run out, until ctx ends.
 func (s *Server) Guard(ctx context.Context) error {
 	s.guard.Run(ctx)

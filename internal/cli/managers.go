@@ -104,6 +104,7 @@ func (g *gossipManager) peering() store.Peering {
 func (g *gossipManager) parts(shared *store.Store, api http.Handler) []part {
 	g.host = &peers.Host{Link: g.link, Store: shared, Generation: g.authority.Generation(), API: api}
 	g.agent.Host(g.host)
+	g.neededForQuorum = func() bool { return len(shared.Managers()) <= 2 }
 	hostname, _ := os.Hostname() // without one, it goes by its ID
 	return append(g.member.parts(),
 		func(ctx context.Context) error { return g.host.Belong(ctx, hostname, g.log) },

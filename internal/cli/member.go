@@ -35,6 +35,8 @@ type member struct {
 	listener net.Listener
 	agent    *agent.Server
 	gossip   *discovery.Gossip
+	// neededForQuorum, if set, reports whether the managers can have no quorum without this member.
+	neededForQuorum func() bool
 }
 
 // openMember binds the member's ports, which running its parts or abandon releases.
@@ -97,13 +99,22 @@ func (m *member) abandon() {
 func (m *member) parts() []part {
 	parts := []part{m.serveTLS, m.gossip.Run, m.refuseToBeTwin}
 	if m.offer.engine != nil {
-		parts = append(parts, m.offerEngine, m.followGPUs, m.agent.Guard, m.finishCalls)
+		parts = append(parts, m.offerEngine, m.followGPUs, m.agent.Guard, m.leaveLeases, m.finishCalls)
 	}
 	return parts
 }
 
 func (m *member) serveTLS(ctx context.Context) error {
 	return m.agent.Serve(ctx, m.listener)
+}
+
+// leaveLeases does not wait where nothing can be replaced until this member is back.
+func (m *member) leaveLeases(ctx context.Context) error {
+	<-ctx.Done()
+	if m.neededForQuorum == nil || !m.neededForQuorum() {
+		m.agent.LeaveLeases()
+	}
+	return nil
 }
 
 func (m *member) finishCalls(ctx context.Context) error {

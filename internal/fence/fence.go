@@ -6,6 +6,9 @@
 // No clocks are compared. A grant counts from a reading of the agent's own clock, which the
 // primary had received before it proved that it still was the primary. So a grant that is
 // late in coming gives no more time, and none outlasts its giver's term by more than Lease.
+//
+// Silence proves a kill only if an agent was there to make it. So the primary records which
+// containers are unguarded: those of an agent that says so, or that is gone while its host answers.
 package fence
 
 import "time"
@@ -36,4 +39,8 @@ type Receipt struct {
 	Now Reading `json:"now"`
 	// Stopped has the containers that the agent has killed.
 	Stopped []string `json:"stopped,omitempty"`
+	// Unguarded has the granted containers that the agent may be unable to kill when their leases end.
+	Unguarded []string `json:"unguarded,omitempty"`
+	// HostStops is set if the agent is leaving because its host shuts down, which ends every container.
+	HostStops bool `json:"hostStops,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 	"testing/synctest"
 	"time"
 
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 
 const (
 	nodeID = "n1"
-	box    = "c1"
+	box    = "c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1c1"
 )
 
 var errCut = errors.New("cut off")
@@ -38,6 +39,7 @@ type world struct {
 
 	mu                             sync.Mutex
 	running, refusing, cut, ousted bool
+	hanging, agentGone, unguarded  bool
 	guard                          *Guard
 	stopAgent                      func()
 }
@@ -59,7 +61,7 @@ func (w *world) startAgent() {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
 	guard := NewGuard(nil, w.file, log)
-	guard.engine.Transport = w
+	guard.engine.Transport, guard.proc, guard.hostStops = w, fstest.MapFS{}, func() bool { return false }
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var agent sync.WaitGroup
 	agent.Go(func() { guard.Run(ctx) })
@@ -74,14 +76,25 @@ func (w *world) set(field *bool, value bool) {
 	*field = value
 }
 
+func (w *world) get(field *bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return *field
+}
+
 // RoundTrip is the engine.
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	if w.get(&w.hanging) {
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	answer := httptest.NewRecorder()
 	switch list := strings.HasSuffix(r.URL.Path, "/json"); {
 	case w.refusing:
 		return nil, errCut
+	case r.URL.Path == "/_ping":
 	case list && w.running:
 		_, _ = answer.WriteString(`[{"Id":"` + box + `"}]`)
 	case list:
@@ -105,11 +118,18 @@ func (w *world) Verify(context.Context) error {
 func (w *world) Fenced(string) []string { return []string{box} }
 
 func (w *world) Send(_ context.Context, _ string, grant Grant) (Receipt, error) {
-	if w.cut {
+	if w.cut || w.agentGone {
 		return Receipt{}, errCut
 	}
 	time.Sleep(time.Millisecond)
 	return w.guard.Accept(grant), nil
+}
+
+func (w *world) HostAnswers(string) bool { return !w.cut }
+
+func (w *world) RecordUnguarded(_ string, ids []string) error {
+	w.unguarded = slices.Contains(ids, box)
+	return nil
 }
 
 func (w *world) renew(leases *Leases) {

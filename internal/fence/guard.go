@@ -5,15 +5,18 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/rawjson"
@@ -32,6 +35,9 @@ type Guard struct {
 	log     logrus.FieldLogger
 	boot    string
 	started time.Time
+	// proc is the host's /proc, and hostStops tells whether that host is shutting down.
+	proc      fs.FS
+	hostStops func() bool
 
 	file   string
 	fileMu sync.Mutex // orders its writes
@@ -39,6 +45,8 @@ type Guard struct {
 	mu      sync.Mutex
 	charges map[string]*charge // by container ID
 	stopped map[string]bool    // the IDs of those killed, until the primary has noted them
+	// leaving is set once the agent is about to exit, and withHost if its host is too.
+	leaving, withHost bool
 }
 
 // charge is a container that runs on a lease.
@@ -49,6 +57,8 @@ type charge struct {
 	doomed bool
 	// idle is set once it is found not to run, so that watching it costs no writes.
 	idle bool
+	// search spaces the searches for its processes, while the engine fails to kill it.
+	search rate.Sometimes
 }
 
 // NewGuard returns the guard of the engine that dial reaches. It keeps the IDs of the containers
@@ -60,6 +70,7 @@ func NewGuard(dial func(context.Context) (net.Conn, error), file string, log log
 	}
 	g := &Guard{
 		engine: http.Client{Transport: transport, Timeout: callTimeout}, log: log, boot: rand.Text(), started: time.Now(),
+		proc: os.DirFS("/proc"), hostStops: systemStops,
 		file: file, charges: map[string]*charge{}, stopped: map[string]bool{},
 	}
 	g.load()
@@ -75,8 +86,14 @@ func (g *Guard) Accept(grant Grant) (receipt Receipt) {
 		}
 		forgot := g.forget(grant.Noted)
 		receipt.Stopped = slices.Collect(maps.Keys(g.stopped))
+		if receipt.HostStops = g.withHost; g.leaving && !g.withHost {
+			receipt.Unguarded = grant.Containers
+		}
 		return forgot
 	})
+	if receipt.Unguarded == nil && len(grant.Containers) > 0 && !g.engineAnswers() {
+		receipt.Unguarded = slices.DeleteFunc(slices.Clone(grant.Containers), func(id string) bool { return g.signal(id, 0) })
+	}
 	return receipt
 }
 
@@ -93,7 +110,7 @@ func (g *Guard) forget(ids []string) bool {
 func (g *Guard) extend(ids []string, until time.Time) {
 	for _, id := range ids {
 		if c := g.charges[id]; c == nil {
-			g.charges[id] = &charge{expires: until}
+			g.charges[id] = &charge{expires: until, search: rate.Sometimes{Interval: margin}}
 		} else if until.After(c.expires) {
 			c.expires, c.idle = until, false
 		}
@@ -174,9 +191,15 @@ func (g *Guard) kill(ctx context.Context, id string) {
 		return first
 	})
 	var status int
+	directly := func() { c.search.Do(func() { g.killDirectly(id) }) }
+	overdue := time.AfterFunc(enginePatience, directly)
 	if response, err := g.call(ctx, http.MethodPost, "/containers/"+url.PathEscape(id)+"/kill"); err == nil {
 		status = response.StatusCode
 		_ = response.Body.Close()
+	}
+	overdue.Stop()
+	if status == 0 || status >= http.StatusInternalServerError {
+		directly()
 	}
 
 	g.edit(func() (changed bool) {

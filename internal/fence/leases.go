@@ -16,6 +16,10 @@ type Cluster interface {
 	Fenced(nodeID string) []string
 	// Send hands a grant to a node's agent.
 	Send(ctx context.Context, nodeID string, grant Grant) (Receipt, error)
+	// HostAnswers reports whether a node's host is there, with or without its agent.
+	HostAnswers(nodeID string) bool
+	// RecordUnguarded notes, for later primaries too, which of a node's containers nobody would kill.
+	RecordUnguarded(nodeID string, ids []string) error
 }
 
 // Leases is the primary's part, for one term. It is safe for concurrent use.
@@ -64,6 +68,7 @@ func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err erro
 	h := l.holder(nodeID)
 	grant := Grant{From: h.last.Now, Noted: slices.Clone(h.noted)}
 	grant.Containers = slices.DeleteFunc(l.cluster.Fenced(nodeID), func(id string) bool { return l.revoked[id] })
+	hostStops := h.last.HostStops
 	l.mu.Unlock()
 
 	if err := l.cluster.Verify(ctx); err != nil {
@@ -71,6 +76,13 @@ func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err erro
 	}
 	receipt, err := l.cluster.Send(ctx, nodeID, grant)
 	if err != nil {
+		if !hostStops && l.cluster.HostAnswers(nodeID) {
+			err = errors.Join(err, l.cluster.RecordUnguarded(nodeID, grant.Containers))
+		}
+		return false, err
+	}
+	// An agent takes a grant from this reading as proof that its warning is on record.
+	if err := l.cluster.RecordUnguarded(nodeID, receipt.Unguarded); err != nil && len(receipt.Unguarded) > 0 {
 		return false, err
 	}
 

@@ -1,11 +1,17 @@
 package reschedule
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
+
+const concurrentQuestions = 4
 
 // hasRun reports whether a ward's container has had the start that its record asks for. A primary
 // may have been lost between that start and the record of it.
@@ -65,8 +71,38 @@ func (w *Warden) confirmEnded(ward store.Ward, e *engine.Engine) error {
 	return w.recordEnd(ward)
 }
 
-// askAround returns what the managers know, all together, of a ward's container.
-func (w *Warden) askAround(ward store.Ward) (Sighting, error) {
-	others, err := w.Cluster.OtherSightings(w.term, ward)
-	return merge(append(others, w.Witness.Sight(ward.NodeID, ward.ContainerID))...), err
+// askAround asks every manager that is up about a ward's container, and records any news. If it
+// returns neither news nor an error, the record is as good as the managers can make it.
+func (w *Warden) askAround(ward store.Ward) (seen Sighting, news bool, err error) {
+	others, down, err := w.Cluster.OtherSightings(w.term, ward)
+	seen = merge(append(others, w.Witness.Sight(ward.NodeID, ward.ContainerID))...)
+	switch {
+	case err != nil:
+		return seen, false, err
+	case seen.Removed && !ward.Starting:
+		return seen, true, w.drop(ward)
+	case w.isDone(ward, seen):
+		return seen, true, w.recordEnd(ward)
+	case w.wasStarted(ward, seen):
+		return seen, true, w.update(ward, func(ward *store.Ward) { ward.Running, ward.Since = true, seen.Started })
+	case !seen.Watched && len(down) > 0 && !w.Store.Removed(ward.NodeID):
+		// A manager that is down can be passed over only if another has watched the node to the last.
+		err = fmt.Errorf("node %s was gone before any running manager started, so only manager %s, which is down, may know whether it has ended: "+
+			"bring either back, or remove either with docker node rm", w.nodeName(ward.NodeID), strings.Join(down, " or "))
+	}
+	return seen, false, err
+}
+
+// keepAsking collects what the other managers hear from nodes that this one cannot reach. It
+// may be long until such a node is given up, and the manager that knows may fail meanwhile.
+func (w *Warden) keepAsking() {
+	for w.sleep(roundInterval) {
+		away := slices.DeleteFunc(w.Store.Wards(), func(ward store.Ward) bool {
+			return !ward.Running || ward.Anchor != "" || w.healthy(ward.NodeID) != nil || w.vigil.Verdict(ward.NodeID).Lost
+		})
+		_ = fanout.Each(away, concurrentQuestions, func(ward store.Ward) error { // what fails is asked again
+			_, _, err := w.askAround(ward)
+			return err
+		})
+	}
 }

@@ -3,11 +3,14 @@ package reschedule
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/fence"
+	"github.com/shoal-cluster/shoal/internal/knock"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
@@ -21,6 +24,8 @@ var (
 	errLeased      = errors.New("it is fenced, and may be running until its node's agent has been silent for longer than a lease")
 	errUnconfirmed = errors.New("it is fenced, its host answers, and no manager has seen it stop: start the node's agent, " +
 		"or stop the container there and remove the node")
+	errUnguarded = errors.New("it is fenced, and its host went silent while no agent there could stop it: bring the host back, " +
+		"or make sure that it is off and remove the node with --force")
 )
 
 // lessor is the warden as leases see it.
@@ -43,6 +48,20 @@ func (l lessor) Send(ctx context.Context, nodeID string, grant fence.Grant) (fen
 		return fence.Receipt{}, errors.New("the node has no agent")
 	}
 	return l.Agents.RenewLease(ctx, nodeID, e.Status().Addr, grant)
+}
+
+func (l lessor) HostAnswers(nodeID string) bool {
+	e := l.Engines.ByID(nodeID)
+	return e != nil && knock.Answers(l.term, e.Status().Addr, agent.WitnessKnocks)
+}
+
+func (l lessor) RecordUnguarded(nodeID string, ids []string) (err error) {
+	for _, ward := range l.Store.WardsOn(nodeID) {
+		if unguarded := slices.Contains(ids, ward.ContainerID); unguarded != ward.Unguarded && l.Store.KeepsWardHistory() {
+			err = errors.Join(err, l.update(ward, func(ward *store.Ward) { ward.Unguarded = unguarded }))
+		}
+	}
+	return err
 }
 
 func (w *Warden) keepLeases() {
@@ -89,12 +108,18 @@ func (w *Warden) leaseForStart(ctx context.Context, ward store.Ward) error {
 	return nil
 }
 
-// mayStillRun reports whether a fenced ward's container on a node that is away may have outlived
-// its lease. A host that answers may have no agent to kill it.
-func (w *Warden) mayStillRun(ward store.Ward, nodeID string, seen Sighting) bool {
+// checkStopped fails if a fenced ward's container on a node that is away may have outlived its
+// lease, because its host may have no agent to kill it.
+func (w *Warden) checkStopped(ward store.Ward, nodeID string, seen Sighting) error {
 	stopped := seen.Ended.After(ward.Since) || !ward.Running && (seen.Started.IsZero() || !seen.Ended.IsZero())
-	verdict := w.vigil.Verdict(nodeID)
-	return ward.Fenced && !stopped && (verdict.HostAnswers || !verdict.Lost)
+	switch verdict := w.vigil.Verdict(nodeID); {
+	case !ward.Fenced || stopped:
+	case verdict.HostAnswers || !verdict.Lost:
+		return errUnconfirmed
+	case ward.Unguarded && nodeID == ward.NodeID && !w.Store.Removed(nodeID):
+		return errUnguarded
+	}
+	return nil
 }
 
 // revokeLease keeps a fenced ward from running on its node until restore, or fails if it may be.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/containerd/errdefs"
 
@@ -50,20 +51,13 @@ func (w *Warden) Movable(ward store.Ward) bool {
 // rescue replaces a ward that was lost with its node or its engine. Another manager may have
 // heard what this one has not, so all are asked what became of the container.
 func (w *Warden) rescue(ward store.Ward) error {
-	seen, err := w.askAround(ward)
-	switch {
-	case err != nil:
+	seen, news, err := w.askAround(ward)
+	if news || err != nil { // the next round goes by the new record
 		return err
-	case seen.Removed && !ward.Starting:
-		return w.drop(ward)
-	case w.isDone(ward, seen):
-		return w.recordEnd(ward) // the next round replaces it
-	case w.wasStarted(ward, seen):
-		return w.update(ward, func(ward *store.Ward) { ward.Running, ward.Since = true, seen.Started })
 	}
 	if e := w.healthy(ward.NodeID); e == nil || !EngineReplaced(ward, e) {
-		if w.mayStillRun(ward, ward.NodeID, seen) {
-			return errUnconfirmed
+		if err := w.checkStopped(ward, ward.NodeID, seen); err != nil {
+			return err
 		}
 		restore, err := w.revokeLease(ward)
 		if err != nil {
@@ -93,10 +87,11 @@ func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) err
 	if kind == forced {
 		return w.start(moved)
 	}
+	finished := func(original store.Leftover) bool { return w.hasFinished(moved, original, true) }
 	switch wasRunning, err := stop(w.term, e, ward.ContainerID, nil); {
 	case err != nil:
 		return err
-	case !wasRunning: // it finished while its replacement was being made
+	case !wasRunning || slices.ContainsFunc(w.forerunners(moved), finished):
 		return w.recordEnd(moved)
 	}
 	return w.launch(moved)
@@ -104,11 +99,14 @@ func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) err
 
 // succeed makes the replacement the ward, and returns that.
 func (w *Warden) succeed(ward store.Ward, replacement *engine.Container, kind moveKind) (moved store.Ward, err error) {
+	leftover := leftoverOf(ward, kind)
+	leftover.IgnoresStop = kind == planned && ward.Running && w.ignoresStop(ward)
 	written, err := w.change(ward, func(was store.Ward) *store.WardChange {
-		was.Running = was.Running && !was.Doubted // it may have been stopped since the backup
+		// It may have been stopped since the backup, or have ended while its replacement was being made.
+		was.Running = was.Running && !was.Doubted && !w.isDone(was, w.Witness.Sight(was.NodeID, was.ContainerID))
 		moved = w.embodied(was, replacement)
 		moved.Starting = was.Running && replacement.State.StartedAt.IsZero()
-		return &store.WardChange{Put: &moved, PutLeftover: leftoverOf(was, kind)}
+		return &store.WardChange{Put: &moved, PutLeftover: leftover}
 	})
 	if written {
 		w.Metrics.Rescheduled(nil)

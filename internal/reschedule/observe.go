@@ -25,7 +25,7 @@ func (w *Warden) observed(ward store.Ward, c *engine.Container) store.Ward {
 
 // embodied returns the record of a ward that c is to be from now on.
 func (w *Warden) embodied(ward store.Ward, c *engine.Container) store.Ward {
-	ward.ContainerID, ward.Installation, ward.Since = c.ID, installationOf(c.Engine), time.Time{}
+	ward.ContainerID, ward.Installation, ward.Since, ward.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
 	return w.observed(ward, c)
 }
 

@@ -27,20 +27,25 @@ func (w *Warden) startHeld(ward store.Ward) string {
 			continue
 		}
 		seen := w.Witness.Sight(l.NodeID, l.ContainerID)
-		if !w.vigil.Verdict(l.NodeID).Lost || ward.Fenced && !w.leases.Expired(l.NodeID) || w.mayStillRun(ward, l.NodeID, seen) {
+		if !w.vigil.Verdict(l.NodeID).Lost || ward.Fenced && !w.leases.Expired(l.NodeID) || w.checkStopped(ward, l.NodeID, seen) != nil {
 			return fmt.Sprintf("it may still be running on node %s", w.nodeName(l.NodeID))
 		}
 	}
 	return ""
 }
 
-// start stops a ward's forerunners, and starts it.
+// start stops a ward's forerunners, and starts it unless its original turns out to have finished.
 func (w *Warden) start(ward store.Ward) error {
 	for _, l := range w.forerunners(ward) {
+		var signalled bool
 		if e := w.healthy(l.NodeID); e != nil {
-			if _, err := stop(w.term, e, l.ContainerID, nil); err != nil {
+			var err error
+			if signalled, err = stop(w.term, e, l.ContainerID, nil); err != nil {
 				return err
 			}
+		}
+		if w.hasFinished(ward, l, signalled) {
+			return w.recordEnd(ward)
 		}
 	}
 	return w.launch(ward)

@@ -15,6 +15,7 @@
 // A replacement is started only if the original was left running. A user's stop is recorded
 // before it is made, and any other end as soon as it is heard of. In case the primary was not
 // the one to hear, it asks every manager's [Witness] before it replaces a lost container.
+// It waits for a manager that is down only if none of the others has watched the node.
 package reschedule
 
 import (
@@ -60,8 +61,9 @@ type Cluster interface {
 	HoldForStart(*engine.Container) (release func(), err error)
 	// Start starts a container. An engine's refusal is an *engine.RefusalError.
 	Start(context.Context, *engine.Container) error
-	// OtherSightings returns what the other managers know of a ward's container.
-	OtherSightings(ctx context.Context, ward store.Ward) ([]Sighting, error)
+	// OtherSightings returns what the other managers know of a ward's container, and the names
+	// of those that are down.
+	OtherSightings(ctx context.Context, ward store.Ward) (seen []Sighting, down []string, err error)
 	// LeftoversChanged returns once clients see no container that the store has as a leftover.
 	LeftoversChanged()
 }
@@ -121,6 +123,7 @@ func (w *Warden) Run(caughtUp <-chan struct{}) {
 		return
 	}
 	tasks.Go(w.keepSpares)
+	tasks.Go(w.keepAsking)
 	for w.sleep(roundPause) {
 		w.round()
 		select {

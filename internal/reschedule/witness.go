@@ -42,13 +42,16 @@ type Sighting struct {
 	// doing of its fence or of a failing host, and then the container should run again.
 	Final   bool `json:"final,omitempty"`
 	Removed bool `json:"removed,omitempty"`
+	// Watched is set if the manager has reached the node since it last started. Otherwise it
+	// cannot know what happened there last.
+	Watched bool `json:"watched,omitempty"`
 }
 
 // merge combines sightings, of which some may be of earlier runs.
 func merge(sightings ...Sighting) Sighting {
 	latest := Sighting{Started: slices.MaxFunc(sightings, func(a, b Sighting) int { return a.Started.Compare(b.Started) }).Started}
 	for _, s := range sightings {
-		latest.Removed = latest.Removed || s.Removed
+		latest.Removed, latest.Watched = latest.Removed || s.Removed, latest.Watched || s.Watched
 		if s.Ended.After(latest.Started) {
 			latest.Ended, latest.Final = later(latest.Ended, s.Ended), latest.Final || s.Final
 		}
@@ -196,12 +199,12 @@ func (w *Witness) Sight(nodeID, containerID string) Sighting {
 	w.mu.Unlock()
 	var c *engine.Container
 	if e := w.engines.ByID(nodeID); e != nil {
-		c = e.Container(containerID)
+		c, h.Watched = e.Container(containerID), e.WasRead()
 	}
 	if c == nil {
 		return h.Sighting
 	}
-	viewed := Sighting{Started: c.State.StartedAt}
+	viewed := Sighting{Started: c.State.StartedAt, Watched: h.Watched}
 	switch {
 	case c.State.Status == container.StateRestarting: // by a policy that the record may lack
 		return viewed

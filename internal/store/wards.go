@@ -41,8 +41,10 @@ type Ward struct {
 	Since time.Time `json:"since,omitzero" format:"2"`
 	// Installation names the engine that was last known to have it. Its node may get another.
 	Installation string `json:"installation,omitempty" format:"2"`
-	// Doubted is set if the record is from a backup, and its engine has not confirmed it yet.
+	// Doubted is set after a restore or a recovery, until its engine has confirmed the record.
 	Doubted bool `json:"doubted,omitempty" format:"2"`
+	// Unguarded is set if it is fenced, and nothing on its host was last known to be able to kill it.
+	Unguarded bool `json:"unguarded,omitempty" format:"2"`
 }
 
 // Leftover is a container that has been replaced, and has yet to be put out of the way.
@@ -54,6 +56,9 @@ type Leftover struct {
 	// Planned is set if its node was well when it was replaced. It is then stopped before
 	// its replacement starts.
 	Planned bool `json:"planned,omitempty"`
+	// IgnoresStop is set if only the SIGKILL of that stop can end it, so that any other end is
+	// its own. It is kept only while the store KeepsWardHistory.
+	IgnoresStop bool `json:"ignoresStop,omitempty" format:"2"`
 }
 
 // WardChange is one atomic change to wards and leftovers. Any of its fields may be set.
@@ -117,7 +122,11 @@ func (s *Store) KeepsWardHistory() bool { return s.Format() >= 2 }
 func (s *Store) ChangeWards(ctx context.Context, change WardChange) error {
 	if change.Put != nil && !s.KeepsWardHistory() {
 		change.Put = new(*change.Put)
-		change.Put.Since, change.Put.Installation, change.Put.Doubted = time.Time{}, "", false
+		change.Put.Since, change.Put.Installation, change.Put.Doubted, change.Put.Unguarded = time.Time{}, "", false, false
+	}
+	if change.PutLeftover != nil && !s.KeepsWardHistory() {
+		change.PutLeftover = new(*change.PutLeftover)
+		change.PutLeftover.IgnoresStop = false
 	}
 	if err := s.commit(ctx, command{ChangeWards: &change}); err != nil {
 		return fmt.Errorf("record what to reschedule: %w", err)
@@ -171,7 +180,7 @@ func (t *wardTable) drop(swarmID string) {
 	}
 }
 
-// doubt marks every ward as coming from a backup.
+// doubt marks every ward as one whose stop, removal or move the store may have lost.
 func (t *wardTable) doubt() {
 	for swarmID, w := range t.bySwarmID {
 		w.Doubted = true

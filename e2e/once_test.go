@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/await"
+)
+
+func TestNothingRunsTwice(t *testing.T) {
+	c := privateCluster(t, twoEngines...)
+	d, old, recent := c.client(t), c.Hosts[0], c.Hosts[1]
+	onOld, onRecent := d.direct(old), d.direct(recent)
+
+	// All three exit with 0 during a drain's stop, but only the job does so of its own accord.
+	const server = "trap 'exit 0' TERM; while sleep 0.1; do :; done"
+	d.detach(server, "--name=server", "--stop-timeout=30", reschedulable, preferring(old))
+	d.detach(server, "--name=wrapped", "--stop-timeout=30", "--init", reschedulable, preferring(old))
+	job := d.detach("until [ -e /done ]; do sleep 0.1; done", "--name=job", "--stop-timeout=30", reschedulable, preferring(old))
+	d.run("node", "update", "--availability=drain", old.Name)
+	await.NoError(t, func() error {
+		now := strconv.FormatInt(time.Now().Unix(), 10)
+		if onOld.run("events", "--since=1", "--until="+now, "--filter=event=kill", "--filter=container="+job) == "" {
+			return errors.New("the job has had no signal")
+		}
+		return nil
+	})
+	onOld.try("exec", job, "touch", "/done") // the job's end may cut this short
+	d.awaitInspect(job, "{{.Name}} {{.State.ExitCode}}", "/job-superseded-"+job[:12]+" 0")
+	d.awaitRunning("server", recent)
+	d.awaitRunning("wrapped", recent)
+	equal(t, "the job's replacement", onRecent.inspect("job", "{{.State.Status}}"), "created")
+	d.run("node", "update", "--availability=active", old.Name)
+
+	// The silence of a host without an agent is no kill.
+	single := d.idle("--name=single", reschedulable, fenced, preferring(old))
+	stop(t, c.agents[old])
+	check(t, old.Cut(t.Context()))
+	d.awaitHeld("no agent there could stop it")
+	check(t, old.Heal(t.Context()))
+	c.startAgent(t, old)
+	equal(t, "the fenced container", d.awaitRunning("single", old), single)
+	await.Equal(t, "whether it is unguarded", false, func() bool {
+		return strings.Contains(d.call("GET", "/shoal/v1/store", "", nil).finish().Body, "unguarded")
+	})
+
+	// An agent needs no engine to kill.
+	check(t, old.PauseEngine(t.Context()))
+	check(t, old.Cut(t.Context()))
+	d.awaitRunning("single", recent)
+	check(t, old.ResumeEngine(t.Context()))
+	onOld.awaitInspect(single, "{{.State.Status}}", "exited")
+	if gap := onRecent.timeOf("single", "StartedAt").Sub(onOld.timeOf(single, "FinishedAt")); gap <= 0 {
+		t.Errorf("two copies of a fenced container ran for %s", -gap)
+	}
+}
