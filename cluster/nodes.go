@@ -96,6 +96,7 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	}
 
 	ctx = context.WithoutCancel(ctx)
+	defer c.warden().Evict(id)()
 	if err := c.config.Store.BanNode(ctx, id); err != nil {
 		return err
 	}

@@ -1,0 +1,199 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/integration/internal/rig"
+	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/simengine"
+)
+
+func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	n1, n2 := c.Engines[0], c.Engines[1]
+	c.Run(movableOnN1 + "--name service")
+	job := c.Run(movableOnN1 + "--name job")
+	witness, others := c.Roles()
+	for _, m := range others {
+		m.Stop()
+	}
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return witness.Status("Primary") })
+	rig.Check(t, n1.Exit(job, 0))
+	awaitSighting(t, witness, job, "final")
+	witness.Stop()
+	n1.StopListening()
+
+	for _, m := range others {
+		m.Start()
+	}
+	rest := wards(t, &rig.Cluster{Manager: others[0], Engines: c.Engines})
+	rest.awaitHeld("job", "may know whether it has ended")
+	equal(t, "what n2 has", contents(n2), "")
+	witness.Start()
+	c.awaitContents(n2, "service:running", "job:created")
+	equal(t, "starts on n2", n2.Requests(simengine.ContainerStart), 1)
+}
+
+func TestManagerThatIsDownHoldsNothingBackFromThoseThatWatched(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c.Run(movableOnN1 + "--name service")
+	primary, replicas := c.Roles()
+	for _, m := range replicas {
+		m.AwaitHealthy(2)
+	}
+	primary.Stop()
+	c.Engines[0].StopListening()
+	c.awaitContents(c.Engines[1], "service:running")
+}
+
+func TestPrimaryLearnsOfAnEndBeforeTheNodeIsGivenUp(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 2, 2, "--reschedule-grace", "1h"))
+	job := c.Run(movableOnN1 + "--name job")
+
+	// Only the manager with the longer log can win the next election, and that is the one that is away.
+	primary, replicas := c.Roles()
+	witness := replicas[0]
+	witness.Stop()
+	primary.Call(`POST /nodes/n2/update?version=1 {"Availability":"active"}`).Is(503)
+	primary.Stop()
+	witness.Start()
+	witness.AwaitHealthy(2)
+	c.Engines[0].Direct().Remove(job) // which no view can tell from a loss
+	awaitSighting(t, witness, job, "removed")
+	c.Engines[0].StopListening()
+	primary.Start()
+	await.Equal(t, "the records", "{}", func() string { return primary.Call("GET /shoal/v1/store").Get("state.wards.wards") })
+}
+
+func TestJobThatFinishesBetweenTwoPrimariesIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		signalled bool
+		want      string
+	}{"by itself": {false, "job:created"}, "on a signal": {true, "job:running"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := wards(t, rig.NewCluster(t, 2))
+			n1 := c.Engines[0]
+			id := c.Run(movableOnN1 + "--name job")
+			c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
+			c.Stop()
+			if tc.signalled {
+				n1.Direct().Call("POST /containers/job/kill?signal=HUP").Is(204)
+			}
+			rig.Check(t, n1.Exit(id, 0))
+			n1.Resume()
+			c.Start()
+			c.awaitContents(n1, putAway("job", id))
+			equal(t, "what n2 has", contents(c.Engines[1]), tc.want)
+		})
+	}
+}
+
+func TestJobThatOutlastsTheSignalOfADrainIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		caught string
+		code   int
+		want   string
+	}{
+		"it finishes":     {"0000", 0, "job:created"},
+		"it is killed":    {"0000", 137, "job:running"},
+		"it is a handler": {"4000", 0, "job:running"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := wards(t, rig.NewCluster(t, 2))
+			n1 := c.Engines[0]
+			id := c.Run(movableOnN1 + "--name job")
+			pid := c.Inspect(id).Get("State.Pid")
+			n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				switch {
+				case strings.HasSuffix(r.URL.Path, "/top"):
+					fmt.Fprintf(w, `{"Processes":[[%q,%q,"0000","do_wait"]]}`, pid, tc.caught)
+				case strings.HasSuffix(r.URL.Path, "/stop") && contents(n1) == "job:running":
+					_ = n1.Exit(id, tc.code) // or else the move never ends
+					w.WriteHeader(http.StatusNoContent)
+				default:
+					return false
+				}
+				return true
+			})
+			c.setAvailability("n1", "drain")
+			c.awaitContents(n1, putAway("job", id))
+			equal(t, "what n2 has", contents(c.Engines[1]), tc.want)
+		})
+	}
+}
+
+func TestRecoveryDoesNotUndoAStopThatItMissed(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c.Run(movableOnN1 + "--name web")
+	primary, replicas := c.Roles()
+	survivor := replicas[0]
+	await.Equal(t, "the survivor's view", "true", func() string {
+		return survivor.Call("GET /shoal/v1/sightings/%s?node=%s", c.Inspect("web").Get("Id"), c.Call("GET /nodes/n1").Get("ID")).Get("watched")
+	})
+	awaitRemembered(t, survivor, c.Agents)
+	survivor.Stop()
+	primary.Call("POST /containers/web/stop").Is(204)
+	replicas[1].Stop()
+	primary.Stop()
+	c.Agents[0].Stop()
+
+	rig.Shoal(t, "recover", "--data-dir", survivor.Dir).Output()
+	survivor.Start()
+	c.Manager = survivor
+	c.awaitHeld("web", "it may have been stopped")
+	c.Call("DELETE /nodes/n1").Is(200)
+	c.awaitOn("web", "n2", "created")
+	await.Equal(t, "held", "", c.held)
+	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
+}
+
+func TestRestoreDoesNotMakeAStartThatWasCalledOff(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	n2 := c.Engines[1]
+	c.Run(movableOnN1 + "--name web")
+	n2.Intercept(refuseStarts)
+	c.TakeDown(c.Engines[0])
+	c.awaitHeld("web", "no such device")
+	file := takeBackup(t, c.Manager)
+	c.Call("POST /containers/web/stop").Is(304)
+	c.Stop()
+	n2.Intercept(nil)
+
+	m := restoreElsewhere(t, file, rig.NodesURL(c.Engines...))
+	await.Equal(t, "the doubts", "[]", func() string { return storedState(m, "wards.wards.@values.#.doubted") })
+	equal(t, "what n2 has", contents(n2), "web:created")
+}
+
+func TestRemovalOfALiveNodeLeavesOneCopy(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewGossipCluster(t, 2))
+	c.Run(movableOnN1 + "--name web")
+	c.Run("--name plain -e constraint:node==n1")
+	c.Call("DELETE /nodes/n1?force=1").Is(200)
+	equal(t, "what n1 has", contents(c.Engines[0]), "plain:running web:exited")
+	c.awaitContents(c.Engines[1], "web:running")
+}
+
+func TestStoppedAgentLeavesItsFencedContainersOnRecordAsUnguarded(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewGossipCluster(t, 2))
+	c.Run(fencedOnN1 + "--name fenced")
+	unguarded := func() string { return storedState(c.Manager, "wards.wards.@values.#.unguarded") }
+	c.Agents[0].Stop()
+	equal(t, "the record", unguarded(), "[true]")
+	c.Agents[0].Start()
+	await.Equal(t, "the record", "[]", unguarded)
+	equal(t, "what n1 has", contents(c.Engines[0]), "fenced:running")
+}

@@ -1,0 +1,64 @@
+package reschedule
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/store"
+)
+
+const (
+	// evictPatience keeps a node that misbehaves from holding up its own removal.
+	evictPatience       = 10 * time.Second
+	concurrentEvictions = 32
+)
+
+// Evict stops the containers that will be replaced once a node which is still up has been removed.
+// Nobody could stop them afterwards. If the node is still there at release, they are started
+// again. The warden may be nil.
+func (w *Warden) Evict(nodeID string) (release func()) {
+	if w == nil || w.healthy(nodeID) == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithTimeout(w.term, evictPatience)
+	defer cancel()
+	wards := w.Store.WardsOn(nodeID)
+	leaves, err := fanout.Map(wards, concurrentEvictions, func(ward store.Ward) (func(), error) {
+		leave, err := w.jobs.use(ctx, ward.SwarmID)
+		if err != nil {
+			return nil, err
+		}
+		return leave, w.evict(ctx, ward)
+	})
+	if err != nil {
+		w.Log.WithError(err).Warnf("Node %s has not stopped all of its reschedulable containers: stop them on its host", w.nodeName(nodeID))
+	}
+	return func() {
+		for _, leave := range leaves {
+			if leave != nil {
+				leave()
+			}
+		}
+	}
+}
+
+func (w *Warden) evict(ctx context.Context, ward store.Ward) error {
+	c := w.viewOf(ward.NodeID, ward.ContainerID)
+	if c == nil || !c.State.Running() || ward.Anchor != "" {
+		return nil
+	}
+	// The record asks for a new start, so that no manager takes this end for a user's stop.
+	err := w.update(ward, func(ward *store.Ward) {
+		ward.Running, ward.Starting, ward.Since = true, true, later(time.Now(), c.State.StartedAt)
+	})
+	if err != nil {
+		return err
+	}
+	wasRunning, err := stop(ctx, c.Engine, c.ID, url.Values{"t": {"1"}})
+	if err == nil && !wasRunning {
+		return w.recordEnd(ward)
+	}
+	return err
+}
