@@ -20,6 +20,7 @@ func (s *server) accessRoutes() []route {
 		{post, "/shoal/v1/contexts/{name}/reinstate", s.atPrimary(quorum, s.reinstateContext)},
 		{post, "/shoal/v1/token/rotate", s.atPrimary(quorum, changeToken(s.cluster.RotateToken))},
 		{post, "/shoal/v1/token/reinstate", s.atPrimary(quorum, changeToken(s.cluster.ReinstateToken))},
+		{post, "/shoal/v1/secrets/replace", s.atPrimary(quorum, s.replaceSecrets)},
 	}
 }
 
@@ -64,4 +65,12 @@ func changeToken(change func(ctx context.Context, ca string) (rotation string, e
 		}
 		return writeJSON(w, http.StatusOK, rawjson.Encode(report.Rotation{Name: rotation}))
 	}
+}
+
+func (s *server) replaceSecrets(w http.ResponseWriter, r *http.Request) error {
+	replaced, err := s.cluster.ReplaceSecrets(r.Context(), query(r, "ca"))
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, rawjson.Encode(replaced))
 }

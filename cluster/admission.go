@@ -4,12 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/limit"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 func (m *member) Admit(ctx context.Context) (map[string]string, error) {
@@ -21,10 +19,10 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.cluster.noteRemovals(introduction.Removed)
 	// A manager's own agent has only the first token, and needs none.
-	isManager := func(manager store.Manager) bool { return manager.ID == id }
 	switch _, known := config.Store.Node(id); {
-	case known || slices.ContainsFunc(config.Store.Managers(), isManager):
+	case known || config.Store.IsManager(id):
 	case !introduction.Invited:
 		return nil, agent.ErrUninvited
 	case len(config.Store.Nodes()) >= limit.GossipMembers:
@@ -50,11 +48,19 @@ func (c *Cluster) ReinstateToken(ctx context.Context, ca string) (string, error)
 }
 
 func (c *Cluster) changeToken(ctx context.Context, ca, rotation string) (string, error) {
-	switch {
-	case c.config.Agents == nil:
-		return "", fault.Invalid("a manager of a list or a file has no join token")
-	case ca != c.config.Agents.CA().String():
-		return "", fault.Invalid("this manager is of another cluster than the data folder: name the right one with -H")
+	if err := c.checkCA(ca); err != nil {
+		return "", err
 	}
 	return rotation, c.config.Store.PutRotation(ctx, rotation)
+}
+
+// checkCA fails unless the fingerprint is that of the cluster's present CA.
+func (c *Cluster) checkCA(ca string) error {
+	switch {
+	case c.config.Agents == nil:
+		return fault.Invalid("a manager of a list or a file has no join token")
+	case ca != c.config.Agents.Authority().Token().CA.String():
+		return fault.Invalid("this manager is of another cluster than the data folder: name the right one with -H")
+	}
+	return nil
 }

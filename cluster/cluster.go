@@ -144,6 +144,7 @@ type Cluster struct {
 	latecomers sync.Map              // the engines of containers that are to be renamed, by container ID
 
 	agentVersions sync.Map // by node ID
+	lostRemovals  sync.Map // a set of node IDs
 
 	hidden     hiddenSet
 	sight      sight

@@ -97,17 +97,14 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 
 	ctx = context.WithoutCancel(ctx)
 	defer c.warden().Evict(id)()
+	keepers := c.keepersOfRemoval()
 	if err := c.config.Store.BanNode(ctx, id); err != nil {
 		return err
 	}
 	c.applyAllSettings()
 	c.wakeWarden()
+	c.announceRemoval(ctx, keepers, id)
 	return c.config.Store.DismissRemoved(ctx)
-}
-
-// dismissRemoved finishes a removal that an earlier primary began.
-func (c *Cluster) dismissRemoved(ctx context.Context) {
-	_ = c.config.Store.DismissRemoved(ctx) // or else in the next round
 }
 
 func (c *Cluster) wakeWarden() {

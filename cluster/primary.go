@@ -97,7 +97,7 @@ func (c *Cluster) rule(ctx, term context.Context) {
 	}
 	c.tasks.Go(func() { c.volumes.FinishMoves(ctx, term) })
 	for _, chore := range []func(context.Context){
-		c.measureForScheduler, c.renameLatecomers, c.dismissRemoved, c.images.Sweep, c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
+		c.measureForScheduler, c.renameLatecomers, c.finishRemovals, c.images.Sweep, c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
 	} {
 		c.tasks.Go(func() { repeat(ctx, chore) })
 	}
@@ -127,6 +127,7 @@ func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
 	case <-ctx.Done():
 		return
 	}
+	c.finishRemovals(ctx)
 	c.syncLeftovers()
 	c.applyAllSettings()
 	for _, register := range c.homes {

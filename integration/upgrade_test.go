@@ -171,6 +171,8 @@ func TestReleaseIsUpgradedOneMachineAtATime(t *testing.T) {
 		t.Parallel()
 		u := startRelease(t, release)
 		u.upgradeManagers()
+		_, stderr := failingCommand(t, "token", "--manager", "--rotate", "--data-dir", u.Dir)
+		wantPrinted(t, stderr, "upgrade Shoal on them first: n1, n2")
 		u.upgradeAgents()
 	})
 	t.Run("agents first", func(t *testing.T) {

@@ -57,6 +57,7 @@ type Gate struct {
 	listener net.Listener
 	shown    *tls.Certificate
 	shownFor []string // the hosts in shown
+	shownBy  identity.Fingerprint
 	shownAt  time.Time
 }
 
@@ -101,33 +102,39 @@ func (g *Gate) open() (port int, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.listener == nil {
-		authority, err := g.config.Authority()
-		if err != nil {
+		if _, err := g.config.Authority(); err != nil {
 			return 0, err
 		}
 		socket, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(g.config.Bind, g.config.Port)))
 		if err != nil {
 			return 0, fmt.Errorf("--context-port: %w", err)
 		}
-		g.listener = tls.NewListener(socket, g.tlsConfig(authority))
+		g.listener = tls.NewListener(socket, &tls.Config{GetConfigForClient: g.tlsConfig})
 		g.config.Log.Infof("Serving the Docker API to contexts on tcp://%s", socket.Addr())
 		close(g.opened)
 	}
 	return g.listener.Addr().(*net.TCPAddr).Port, nil
 }
 
-func (g *Gate) tlsConfig(authority *identity.Authority) *tls.Config {
+// tlsConfig is made for each client, since the CA can be replaced.
+func (g *Gate) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	authority, err := g.config.Authority()
+	if err != nil {
+		return nil, err
+	}
+	shown, err := g.certificate(authority, hello.Conn.LocalAddr())
+	if err != nil {
+		return nil, err
+	}
 	cas := x509.NewCertPool()
 	cas.AddCert(authority.Certificate())
 	return &tls.Config{
-		MinVersion: tls.VersionTLS12,
-		NextProtos: []string{"http/1.1"}, // HTTP/2 cannot be hijacked
-		ClientAuth: tls.RequireAndVerifyClientCert,
-		ClientCAs:  cas,
-		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return g.certificate(authority, hello.Conn.LocalAddr())
-		},
-	}
+		MinVersion:   tls.VersionTLS12,
+		NextProtos:   []string{"http/1.1"}, // HTTP/2 cannot be hijacked
+		ClientAuth:   tls.RequireAndVerifyClientCert,
+		ClientCAs:    cas,
+		Certificates: []tls.Certificate{*shown},
+	}, nil
 }
 
 // certificate is valid for each host that a context was told to dial, such as a load
@@ -144,9 +151,9 @@ func (g *Gate) certificate(authority *identity.Authority, dialled net.Addr) (_ *
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now().Round(0) // clients judge by the wall clock, which can be set back
-	if g.shown == nil || !slices.Equal(hosts, g.shownFor) || now.Sub(g.shownAt).Abs() > renewAfter {
+	if g.shown == nil || g.shownBy != authority.Token().CA || !slices.Equal(hosts, g.shownFor) || now.Sub(g.shownAt).Abs() > renewAfter {
 		g.shown, err = authority.IssueServer(hosts, now)
-		g.shownFor, g.shownAt = hosts, now
+		g.shownFor, g.shownBy, g.shownAt = hosts, authority.Token().CA, now
 	}
 	return g.shown, err
 }

@@ -191,7 +191,7 @@ func TestIntroduce(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(Introduction{Labels: labels, Invited: invited}, got); diff != "" {
+		if diff := cmp.Diff(Introduction{Labels: labels, Invited: invited, CA: token.CA}, got); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 		if agent.Standing() != Unadmitted {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -26,19 +27,31 @@ const rememberedAnswers = 256
 
 // Client is a manager's end. It is safe for concurrent use.
 type Client struct {
-	manager   *identity.Manager
-	authority *identity.Authority
-	answered  *lru.Cache[string, struct{}] // addresses
+	key      ed25519.PrivateKey
+	manager  atomic.Pointer[identity.Manager]
+	answered *lru.Cache[string, struct{}] // addresses
 }
 
 // NewClient returns the client of the manager that holds key.
 func NewClient(authority *identity.Authority, key ed25519.PrivateKey) *Client {
 	answered, _ := lru.New[string, struct{}](rememberedAnswers) // fails only for a size below 1
-	return &Client{manager: authority.Manager(key), authority: authority, answered: answered}
+	c := &Client{key: key, answered: answered}
+	c.manager.Store(authority.Manager(key))
+	return c
 }
 
-// CA returns the fingerprint by which agents know the cluster.
-func (c *Client) CA() identity.Fingerprint { return c.authority.Token().CA }
+// Authority returns the cluster's present secrets.
+func (c *Client) Authority() *identity.Authority { return c.manager.Load().Authority() }
+
+// Advance moves to the secrets that a succession leads to, if it starts from the present ones.
+// It returns those that are present afterwards.
+func (c *Client) Advance(succession identity.Succession) *identity.Authority {
+	was := c.manager.Load()
+	if next := was.Authority().After(succession); next != was.Authority() {
+		c.manager.CompareAndSwap(was, next.Manager(c.key)) // or another caller has just done so
+	}
+	return c.Authority()
+}
 
 // DialEngine connects to the engine of the node with the given ID through its
 // agent at addr. The connection has a CloseWrite method, and outlives ctx.
@@ -54,6 +67,10 @@ type Introduction struct {
 	Invited bool
 	// Version is that of its Shoal.
 	Version string
+	// CA is the one whose managers it obeys. It is zero if the agent is too old to follow a succession.
+	CA identity.Fingerprint
+	// Removed has the IDs of nodes whose removal it can prove.
+	Removed []string
 }
 
 // Introduce asks the agent of the node with the given ID, at addr, about itself. Rotation
@@ -64,7 +81,14 @@ func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Intr
 		return Introduction{}, explain(addr, err)
 	}
 	c.answered.Add(addr, struct{}{})
-	return Introduction{Labels: body.Labels, Invited: c.authority.RotatedToken(rotation).Admits(id, body.Proof), Version: body.Version}, nil
+	authority := c.Authority()
+	introduction := Introduction{Labels: body.Labels, Invited: authority.RotatedToken(rotation).Admits(id, body.Proof), Version: body.Version, CA: body.CA}
+	for _, removal := range body.Removals {
+		if authority.HasSealed(removal) {
+			introduction.Removed = append(introduction.Removed, removal.NodeID)
+		}
+	}
+	return introduction, nil
 }
 
 // HasAnswered reports whether the agent at addr is among the last to have introduced themselves.
@@ -108,7 +132,7 @@ func (c *Client) ask(ctx context.Context, id, addr, method, path string, questio
 }
 
 func (c *Client) dial(ctx context.Context, id, addr, protocol string) (*tls.Conn, error) {
-	cert, err := c.manager.Certificate()
+	cert, err := c.manager.Load().Certificate()
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ var (
 	// ErrUninvited marks a new node whose token is not the present one.
 	ErrUninvited = errors.New("its join token does not admit new nodes: give it the one that `shoal token` prints")
 
-	errRefused = errors.New("it refused this manager's certificate: check that it joined with this cluster's token, and both clocks")
+	errRefused = errors.New("it refused this manager's certificate: check that it joined with this cluster's token, that the secrets here are the latest, and both clocks")
 	errNotTLS  = errors.New("something other than a Shoal agent listens there")
 )
 

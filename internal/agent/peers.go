@@ -14,6 +14,8 @@ const PeerHeader = "Shoal-Peer"
 
 // Peers is the part of a manager that answers other managers on its member's port.
 type Peers interface {
+	// IsManager reports whether the node with the given ID shares the store.
+	IsManager(id string) bool
 	// ServeStore returns when it is done with conn.
 	ServeStore(ctx context.Context, peer identity.Peer, conn net.Conn)
 	ServePeer(w http.ResponseWriter, r *http.Request, peer identity.Peer)

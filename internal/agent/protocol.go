@@ -3,8 +3,10 @@
 //
 // A [Server] runs beside the engine and a [Client] in each manager. They speak
 // TLS 1.3: the manager pins the agent's key by its node ID, and the agent
-// demands a manager's certificate from the CA that its join token names. ALPN
-// then chooses what a connection carries: the engine's own bytes, of which the agent
+// demands a manager's certificate from the CA that its join token names, or from
+// the latest that it has seen replace that one.
+//
+// ALPN chooses what a connection carries: the engine's own bytes, of which the agent
 // reads only a create's permit, HTTP to the agent itself or, between managers, the store's log.
 package agent
 
@@ -37,4 +39,5 @@ type introductionBody struct {
 	Labels  map[string]string `json:"labels"`
 	Proof   []byte            `json:"proof"`
 	Version string            `json:"version"`
+	facts
 }

@@ -32,6 +32,8 @@ type Config struct {
 	Log     logrus.FieldLogger
 	// FenceFile, if set, keeps which fenced containers the agent has killed.
 	FenceFile string
+	// MemoryFile, if set, keeps what the managers have said of their CA and of removed nodes.
+	MemoryFile string
 }
 
 // Server is the agent's end: a node's TLS port.
@@ -40,6 +42,7 @@ type Server struct {
 	id     string
 	cert   tls.Certificate
 	meter  load.Meter
+	memory *memory
 	guard  *fence.Guard // nil without an engine
 	peers  Peers        // nil on a member that is no manager
 
@@ -58,7 +61,12 @@ func NewServer(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	memory, err := openMemory(config.MemoryFile, config.Token.CA, config.Log)
+	if err != nil {
+		return nil, err
+	}
 	s := &Server{
+		memory:         memory,
 		config:         config,
 		id:             identity.KeyID(config.Key),
 		cert:           cert,
@@ -85,6 +93,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	control.HandleFunc("GET "+loadPath, s.reportLoad)
 	control.HandleFunc("POST "+knockPath, knockFor)
 	control.HandleFunc("POST "+permitPath, s.permits.issue)
+	control.HandleFunc("POST "+removalsPath, s.rememberRemoval)
 	if s.guard != nil {
 		control.HandleFunc("POST "+leasePath, s.renewLease)
 	}
@@ -127,11 +136,16 @@ func (s *Server) tlsConfig() *tls.Config {
 }
 
 func (s *Server) verifyManager(state tls.ConnectionState) error {
-	err := identity.VerifyManager(state.PeerCertificates, s.config.Token.CA)
-	if err != nil {
-		s.refusalWarning.Do(func() { s.config.Log.WithError(err).Warn("Refused a client") })
+	chain := state.PeerCertificates
+	// A manager that has yet to read of a succession must still reach the others, or it could not catch up.
+	if s.peers != nil && s.peers.IsManager(identity.PeerOf(chain[0]).ID) {
+		return nil
 	}
-	return err
+	if err := identity.VerifyManager(chain, s.memory.recall().CA); err != nil {
+		s.refusalWarning.Do(func() { s.config.Log.WithError(err).Warn("Refused a client") })
+		return err
+	}
+	return nil
 }
 
 func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
@@ -143,10 +157,13 @@ func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
 	}
 }
 
-func (s *Server) introduce(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
 	s.contacts.introduce()
+	s.Follow(r.TLS.PeerCertificates[len(r.TLS.PeerCertificates)-1])
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(introductionBody{Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version})
+	_ = json.NewEncoder(w).Encode(introductionBody{
+		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version, facts: s.memory.recall(),
+	})
 }
 
 // answerQuestion serves a route that takes JSON and gives JSON.

@@ -30,7 +30,7 @@ func TestOnlyManagersGetThrough(t *testing.T) {
 	authority, client := newCluster()
 	_, foreign := newCluster()
 	ca, caKey := caOf(authority)
-	manager := must(client.manager.Certificate())
+	manager := must(client.manager.Load().Certificate())
 
 	key := identity.NewKey()
 	chain := func(key crypto.PrivateKey, certs ...[]byte) []tls.Certificate {
@@ -55,7 +55,7 @@ func TestOnlyManagersGetThrough(t *testing.T) {
 		"no certificate":               nil,
 		"self-made":                    chain(key, issue(likeManager, likeManager, key, key)),
 		"another node":                 {must(identity.NodeCertificate(key))},
-		"another cluster's manager":    {*must(foreign.manager.Certificate())},
+		"another cluster's manager":    {*must(foreign.manager.Load().Certificate())},
 		"the same, beside our CA":      chain(key, must(must(identity.NewAuthority()).Manager(key).Certificate()).Certificate[0], ca.Raw),
 		"a user of our CA":             chain(key, user, ca.Raw),
 		"signed by a user of our CA":   chain(key, issue(likeManager, must(x509.ParseCertificate(user)), key, key), user, ca.Raw),

@@ -53,7 +53,6 @@ func TestErrorsNameWhatIsAtFault(t *testing.T) {
 		{join(dir, "--join-file", dir+"/absent"), "--join-file"},
 		{join(dir, "--join-file", "/dev/null"), "--join-file: /dev/null does not hold"},
 		{join(dir, url, "--join-file", "url"), "give only one"},
-		{[]string{"token", "--rotate", "--manager"}, "--rotate"},
 		{[]string{"doctor", "--data-dir", dir, "-H", absentEngine(dir)}, "no agent runs in " + dir},
 		{manage(dir, "--gateway", "localhost"), `--gateway: "localhost" is neither`},
 		{manage(dir, "--gateway", "127.0.0.1:80"), "--gateway"},

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/moby/sys/atomicwriter"
 
+	"github.com/shoal-cluster/shoal/internal/identity"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
@@ -29,28 +31,43 @@ func (g *gossipManager) publishToken(rotation, joinFile string) error {
 	if err := g.home.KeepRotation(rotation); err != nil || joinFile == "" {
 		return dataDirError(err)
 	}
-	url := joinURL(g.authority.RotatedToken(rotation), g.endpoint.Address)
-	if err := atomicwriter.WriteFile(joinFile, []byte(url+"\n"), 0o600); err != nil {
+	if err := atomicwriter.WriteFile(joinFile, []byte(g.joinURL(rotation)+"\n"), 0o600); err != nil {
 		return fmt.Errorf("--join-file: %w", err)
 	}
 	return nil
 }
 
-// followRotations is the part that publishes each token after the one with the given rotation.
+func (g *gossipManager) joinURL(rotation string) string {
+	return joinURL(g.agents.Authority().RotatedToken(rotation), g.endpoint.Address)
+}
+
+// followRotations is the part that takes up new secrets, and publishes each token after the
+// one with the given rotation.
 func (g *gossipManager) followRotations(shared *store.Store, rotation, joinFile string) part {
 	return func(ctx context.Context) error {
+		var successions []store.Succession
 		changed := func() bool {
 			primary, _ := shared.Primary() // until there is one, the store may be behind the folder
-			return primary != "" && shared.Rotation() != rotation
+			return primary != "" && (shared.Rotation() != rotation || len(shared.Successions()) > len(successions))
 		}
 		for shared.Await(ctx, changed) == nil {
-			rotation = shared.Rotation()
-			if err := g.publishToken(rotation, joinFile); err != nil {
-				g.log.WithError(err).Error("Cannot keep the new join token, so this machine goes on giving out the void one")
+			rotation, successions = shared.Rotation(), shared.Successions()
+			if err := errors.Join(g.advance(successions), g.publishToken(rotation, joinFile)); err != nil {
+				g.log.WithError(err).Error("Cannot keep the new token, so this machine gives out the void one until its manager restarts")
 			}
 		}
 		return nil
 	}
+}
+
+// advance has the manager use and keep the secrets that the successions lead to.
+func (g *gossipManager) advance(successions []store.Succession) error {
+	for _, succession := range successions {
+		g.agents.Advance(identity.Succession(succession))
+	}
+	authority := g.agents.Authority()
+	g.agent.Follow(authority.Certificate())
+	return dataDirError(g.home.Keep(authority))
 }
 
 // invite publishes the join token, and returns its rotation. It shows the join line to a
@@ -64,7 +81,7 @@ func (m *manager) invite(ctx context.Context, shared *store.Store) (rotation str
 	}
 	m.log.Infof("To add a machine, run `shoal token --data-dir %s` here, and `shoal join` there with what it prints", shellQuote(m.home.Path()))
 	if isTerminal(m.stdout) {
-		_ = m.println("shoal join " + shellQuote(joinURL(m.gossip.authority.RotatedToken(rotation), m.gossip.endpoint.Address)))
+		_ = m.println("shoal join " + shellQuote(m.gossip.joinURL(rotation)))
 	}
 	return rotation, nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/access"
 	"github.com/shoal-cluster/shoal/internal/headroom"
 	"github.com/shoal-cluster/shoal/internal/listen"
+	"github.com/shoal-cluster/shoal/internal/peers"
 )
 
 const defaultHeartbeat = 3 * time.Second
@@ -159,6 +160,16 @@ func (c *manageCommand) run(ctx context.Context, url string) error {
 		return err
 	}
 	defer home.release()
+	if err = peers.ErrRemoved; !home.Removed() {
+		err = c.runIn(ctx, home, plan)
+	}
+	if errors.Is(err, peers.ErrRemoved) {
+		return errors.Join(err, dataDirError(home.Erase()))
+	}
+	return err
+}
+
+func (c *manageCommand) runIn(ctx context.Context, home *home, plan managerPlan) error {
 	headroom.Keep()
 
 	front, err := c.listen(ctx, home, plan)

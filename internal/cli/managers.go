@@ -39,10 +39,9 @@ func parseManagerURL(url string) (i invitation, err error) {
 // gossipManager is a manager's part in a gossip cluster.
 type gossipManager struct {
 	*member
-	authority *identity.Authority
-	agents    *agent.Client
-	link      *peers.Link
-	host      *peers.Host // set by parts
+	agents *agent.Client
+	link   *peers.Link
+	host   *peers.Host // set by parts
 }
 
 // openGossip founds or resumes the gossip cluster in the data folder, or joins the one
@@ -66,7 +65,7 @@ func (c *manageCommand) openGossip(home *home, plan managerPlan) (*gossipManager
 		return nil, dataDirError(err)
 	}
 	member, err := openMember(memberConfig{
-		home: home, token: authority.Token(), seeds: plan.invitation.seeds, endpoint: endpoint, offer: plan.offer, manager: true,
+		home: home, token: authority.Token(), seeds: plan.invitation.seeds, endpoint: endpoint, offer: plan.offer, authority: authority,
 		shutdownTimeout: c.shutdownTimeout, log: c.log,
 	})
 	if err != nil {
@@ -76,7 +75,7 @@ func (c *manageCommand) openGossip(home *home, plan managerPlan) (*gossipManager
 		member.abandon()
 		return nil, dataDirError(err)
 	}
-	g := &gossipManager{member: member, authority: authority, agents: agent.NewClient(authority, home.key)}
+	g := &gossipManager{member: member, agents: agent.NewClient(authority, home.key)}
 	g.link = peers.NewLink(identity.KeyID(home.key), g.agents, g.managersInGossip)
 	return g, nil
 }

@@ -23,7 +23,8 @@ type memberConfig struct {
 	seeds    []string
 	endpoint endpoint
 	offer    offer
-	manager  bool
+	// authority is nil on an agent.
+	authority *identity.Authority
 	// shutdownTimeout is how long calls to the engine may take to finish.
 	shutdownTimeout time.Duration
 	log             logrus.FieldLogger
@@ -44,14 +45,19 @@ type member struct {
 func openMember(config memberConfig) (m *member, err error) {
 	m = &member{memberConfig: config}
 	m.offer.addLink(m.endpoint.IP)
+	peersFile, memoryFile := m.home.Peers(m.token.CA), m.home.Memory(m.token.CA)
+	if m.authority != nil { // a manager has the latest secrets themselves
+		peersFile, memoryFile = m.home.Peers(m.authority.Cluster()), ""
+	}
 	m.agent, err = agent.NewServer(agent.Config{
-		Key:       m.home.key,
-		Token:     m.token,
-		Engine:    m.offer.engine,
-		Labels:    m.offer.labels,
-		Version:   version,
-		Log:       m.log,
-		FenceFile: m.home.Fenced(),
+		Key:        m.home.key,
+		Token:      m.token,
+		Engine:     m.offer.engine,
+		Labels:     m.offer.labels,
+		Version:    version,
+		Log:        m.log,
+		FenceFile:  m.home.Fenced(),
+		MemoryFile: memoryFile,
 	})
 	if err != nil {
 		return nil, err
@@ -71,10 +77,10 @@ func openMember(config memberConfig) (m *member, err error) {
 		Bind:      at.bind,
 		Port:      int(at.GossipPort),
 		TLSPort:   int(at.TLSPort),
-		Manager:   m.manager,
+		Manager:   m.authority != nil,
 		Engine:    m.offer.engine != nil,
 		Seeds:     m.seeds,
-		PeersFile: m.home.Peers(m.token.CA),
+		PeersFile: peersFile,
 		Log:       m.log,
 	})
 	if err != nil {

@@ -16,8 +16,7 @@ import (
 // accessAdvice follows a restore or a recovery.
 const accessAdvice = `The store may lack the latest revocations, so access is held back:
   - Contexts are suspended. See "shoal context ls", and run "shoal context reinstate NAME" for those that you still trust.
-  - The join token is new. Known nodes need no change. Give others what "shoal token" prints, or run "shoal token --reinstate".
-  - A node that was removed meanwhile is a member again: remove it again.`
+  - The join token is new. Known nodes need no change. Give others what "shoal token" prints, or run "shoal token --reinstate".`
 
 type restoreCommand struct {
 	*console

@@ -113,6 +113,9 @@ func (m *manager) serveClients(ctx context.Context, handler http.Handler, gate *
 func (m *manager) newGate(shared *store.Store) *access.Gate {
 	bind, _ := parseBind(m.address.bind) // the plan has checked it
 	config := access.Config{Store: shared, Authority: m.home.Found, Bind: bind, Port: m.contextPort, Log: m.log}
+	if m.gossip != nil {
+		config.Authority = func() (*identity.Authority, error) { return m.gossip.agents.Authority(), nil }
+	}
 	config.Advertise = func() (netip.Addr, error) {
 		if m.gossip != nil {
 			return m.gossip.endpoint.IP, nil

@@ -3,9 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,8 +14,12 @@ import (
 	"github.com/shoal-cluster/shoal/internal/advertise"
 	"github.com/shoal-cluster/shoal/internal/datadir"
 	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/pace"
 	"github.com/shoal-cluster/shoal/internal/report"
 )
+
+// secretsPatience is how long a replica may take to hear of new secrets.
+const secretsPatience = 10 * time.Second
 
 type tokenCommand struct {
 	*console
@@ -39,11 +44,17 @@ for "shoal manage". Agents can so be set up before the manager has ever run.
 --rotate voids the URL and prints a new one. Nodes that have joined stay, and may
 keep the old URL. It needs a running manager with a quorum.
 
+--rotate with --manager replaces the cluster's secrets, for when a manager's disk,
+a backup or the URL for managers may be in the wrong hands. First remove that
+manager, or the one that took the backup. Nodes need no change, but both URLs,
+every context and every earlier backup stop working.
+
 A restore or a recovery voids the URL too, since it may have been rotated in the
 part of the history that was lost. If it was not, --reinstate brings it back.`,
 		Example: `  shoal token
   shoal token --manager
   shoal token --rotate
+  shoal token --manager --rotate
   shoal create --advertise 10.0.0.1`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), cmd.CalledAs() != "token") },
@@ -52,7 +63,7 @@ part of the history that was lost. If it was not, --reinstate brings it back.`,
 	cmd.Flags().StringVar(&c.advertise, "advertise", "", "the manager's `IP` (default: the one it last had)")
 	cmd.Flags().Uint16Var(&c.gossipPort, "gossip-port", 0, "the manager's gossip `port` (default: the one it last had)")
 	cmd.Flags().BoolVar(&c.manager, "manager", false, "print the URL for further managers, which holds all of the cluster's secrets")
-	cmd.Flags().BoolVar(&c.rotate, "rotate", false, "void the URL for agents, and print a new one")
+	cmd.Flags().BoolVar(&c.rotate, "rotate", false, "void the URL, and print a new one")
 	cmd.Flags().BoolVar(&c.reinstate, "reinstate", false, "go back to the URL for agents that a restore or a recovery has voided")
 	cmd.Flags().StringVarP(&c.host, "host", "H", "", "for --rotate and --reinstate, the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
 	denyVariable(cmd.Flags().Lookup("rotate"))
@@ -63,9 +74,6 @@ part of the history that was lost. If it was not, --reinstate brings it back.`,
 }
 
 func (c *tokenCommand) run(ctx context.Context, create bool) error {
-	if c.rotate && c.manager {
-		return errors.New("--rotate changes only the URL for agents: that for managers holds the cluster's own keys, which cannot be changed")
-	}
 	open := c.dataDir.readCluster
 	if create {
 		open = c.dataDir.foundCluster
@@ -94,11 +102,45 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 		}
 		return c.println(joinURL(authority.RotatedToken(rotation), address))
 	}
+	if c.rotate {
+		if authority, err = c.replaceSecrets(ctx, dir, authority); err != nil {
+			return fmt.Errorf("--rotate: %w", err)
+		}
+	}
 	token, err := authority.ManagerToken()
 	if err != nil {
 		return err
 	}
 	return c.println(discovery.GossipURL(token, []string{address.Gossip().String()}))
+}
+
+// replaceSecrets returns the new secrets, once the folder's manager has them.
+func (c *tokenCommand) replaceSecrets(ctx context.Context, dir *datadir.Dir, authority *identity.Authority) (*identity.Authority, error) {
+	var replaced report.Replacement
+	manager, err := managerOf(ctx, dir, c.host)
+	if err == nil {
+		err = manager.PostJSON(ctx, "/shoal/v1/secrets/replace", url.Values{"ca": {authority.Token().CA.String()}}, struct{}{}, &replaced)
+	}
+	if err != nil {
+		return nil, printableError(err)
+	}
+	c.log.Info("The secrets are replaced. Take a new backup now: the nodes refuse a manager that is restored from an earlier one")
+	if len(replaced.Revoked) > 0 {
+		c.log.Warnf("Issue these contexts again: %s", strings.Join(replaced.Revoked, ", "))
+	}
+	if len(replaced.Unreached) > 0 {
+		c.log.Warnf("These nodes did not answer, and obey the old secrets until a manager reaches them or they get the new `shoal token`: %s",
+			strings.Join(replaced.Unreached, ", "))
+	}
+	ctx, cancel := context.WithTimeout(ctx, secretsPatience)
+	defer cancel()
+	if !pace.Until(ctx, 10*time.Millisecond, func() bool {
+		authority, err = dir.Authority()
+		return err == nil && authority.Token().CA.String() == replaced.CA
+	}) {
+		return nil, fmt.Errorf("the manager in %s does not have the new secrets yet: once it does, `shoal token --manager` prints the URL", dir.Path())
+	}
+	return authority, nil
 }
 
 // rotation returns the name of the present token, after any change that the flags ask for.

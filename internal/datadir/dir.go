@@ -164,6 +164,9 @@ func (d *Dir) Peers(cluster identity.Fingerprint) string {
 	return d.file(fmt.Sprintf("peers-%x", cluster[:6]))
 }
 
+// Memory is the file in which an agent keeps what it was told by the managers of its token's CA.
+func (d *Dir) Memory(ca identity.Fingerprint) string { return d.file(fmt.Sprintf("memory-%x", ca[:6])) }
+
 func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 
 // write returns once the file is on the disk. It leaves alone one that has the content

@@ -38,7 +38,7 @@ func (d *Dir) Keys() (keys Keys, err error) {
 		return keys, fmt.Errorf("%s: %w", d.path, err)
 	}
 	if authority != nil {
-		keys.Peers, err = readIfAny(d.Peers(authority.Token().CA))
+		keys.Peers, err = readIfAny(d.Peers(authority.Cluster()))
 	}
 	return keys, err
 }

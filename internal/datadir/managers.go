@@ -30,7 +30,7 @@ func (d *Dir) Join(given *identity.Authority) (*identity.Authority, error) {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return nil, err
-	case own.Token().CA != given.Token().CA:
+	case own.Cluster() != given.Cluster():
 		return nil, fmt.Errorf("%s holds another cluster: name an empty folder", d.path)
 	case own.Generation() >= given.Generation():
 		return own, nil
@@ -41,7 +41,7 @@ func (d *Dir) Join(given *identity.Authority) (*identity.Authority, error) {
 	if err := d.Share(); err != nil {
 		return nil, err
 	}
-	return given, d.keep(given)
+	return given, d.Keep(given)
 }
 
 // storeBefore is where the store is kept that an authority's generation has replaced.
@@ -49,7 +49,8 @@ func (d *Dir) storeBefore(authority *identity.Authority) string {
 	return fmt.Sprintf("%s.before-%d", d.Store(), authority.Generation())
 }
 
-func (d *Dir) keep(authority *identity.Authority) error {
+// Keep replaces the cluster's secrets.
+func (d *Dir) Keep(authority *identity.Authority) error {
 	data, err := authority.Marshal()
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func (d *Dir) Recover(rewrite func(store string) error) (copied string, err erro
 		return "", err
 	}
 	// The generation rises first, so that the old managers never meet the rewritten log.
-	if err := d.keep(authority); err != nil {
+	if err := d.Keep(authority); err != nil {
 		return "", err
 	}
 	if err := rewrite(d.Store()); err != nil {

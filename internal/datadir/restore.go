@@ -61,7 +61,7 @@ func (d *Dir) restoredFiles(keys Keys) (map[string][]byte, error) {
 	files := map[string][]byte{keyFile: keys.Node, addressFile: keys.Address}
 	_, authority, err := keys.Parse()
 	if authority != nil {
-		files[filepath.Base(d.Peers(authority.Token().CA))] = keys.Peers
+		files[filepath.Base(d.Peers(authority.Cluster()))] = keys.Peers
 		files[authorityFile], err = authority.NextGeneration(time.Now()).Marshal()
 	}
 	return files, err

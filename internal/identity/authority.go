@@ -41,6 +41,17 @@ func NewAuthority() (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the CA's key: %w", err)
 	}
+	cert, err := selfSignCA(key)
+	if err != nil {
+		return nil, err
+	}
+	token := Token{CA: sha256.Sum256(cert.Raw)}
+	rand.Read(token.GossipKey[:])
+	rand.Read(token.Admission[:])
+	return &Authority{cert: cert, key: key, token: token}, nil
+}
+
+func selfSignCA(key *ecdsa.PrivateKey, extensions ...pkix.Extension) (*x509.Certificate, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "Shoal cluster CA"},
 		NotBefore:             always,
@@ -49,15 +60,9 @@ func NewAuthority() (*Authority, error) {
 		BasicConstraintsValid: true,
 		IsCA:                  true,
 		MaxPathLenZero:        true,
+		ExtraExtensions:       extensions,
 	}
-	cert, err := sign(template, key.Public(), template, key)
-	if err != nil {
-		return nil, err
-	}
-	token := Token{CA: sha256.Sum256(cert.Raw)}
-	rand.Read(token.GossipKey[:])
-	rand.Read(token.Admission[:])
-	return &Authority{cert: cert, key: key, token: token}, nil
+	return sign(template, key.Public(), template, key)
 }
 
 // Token is the cluster's first join token.

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"crypto/ed25519"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -41,6 +40,9 @@ func (a *Authority) Manager(key ed25519.PrivateKey) *Manager {
 	return &Manager{authority: a, key: key}
 }
 
+// Authority returns the secrets that the credential is made from.
+func (m *Manager) Authority() *Authority { return m.authority }
+
 // Certificate returns a certificate that is valid now, with the CA's after it.
 func (m *Manager) Certificate() (*tls.Certificate, error) {
 	m.mu.Lock()
@@ -68,9 +70,9 @@ func (m *Manager) Certificate() (*tls.Certificate, error) {
 }
 
 // VerifyManager checks that a peer's chain is a manager's certificate followed
-// by that of the CA with the given fingerprint.
+// by that of the CA with the given fingerprint, or of one that has replaced it.
 func VerifyManager(chain []*x509.Certificate, ca Fingerprint) error {
-	if len(chain) != 2 || sha256.Sum256(chain[1].Raw) != ca {
+	if len(chain) != 2 || !slices.Contains(Lineage(chain[1]), ca) {
 		return errors.New("the certificate is not from this cluster")
 	}
 	leaf, roots := chain[0], x509.NewCertPool()
@@ -94,8 +96,10 @@ type Peer struct {
 	Generation int64
 }
 
-// PeerOf reads a certificate that VerifyManager has passed.
+// PeerOf reads the certificate of a peer. The ID is that of the key which the handshake has
+// proved, so not even the CA can give it to another.
 func PeerOf(leaf *x509.Certificate) Peer {
 	generation, _ := strconv.ParseInt(leaf.Subject.SerialNumber, 10, 64) // none is the first
-	return Peer{ID: leaf.Subject.CommonName, Generation: generation}
+	key, _ := leaf.PublicKey.(ed25519.PublicKey)
+	return Peer{ID: ID(key), Generation: generation}
 }

@@ -11,10 +11,15 @@ import (
 func (a *Authority) RotatedToken(rotation string) Token {
 	token := a.token
 	if rotation != "" {
-		key, _ := a.key.Bytes() // fails only for a curve that is not NIST's
-		mac := hmac.New(sha256.New, key)
-		mac.Write([]byte("shoal rotation " + rotation))
-		copy(token.Admission[:], mac.Sum(nil))
+		copy(token.Admission[:], a.mac("shoal rotation "+rotation))
 	}
 	return token
+}
+
+// mac returns a value for the message that only a holder of the CA's key can work out.
+func (a *Authority) mac(message string) []byte {
+	key, _ := a.key.Bytes() // fails only for a curve that is not NIST's
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(message))
+	return mac.Sum(nil)
 }

@@ -38,6 +38,18 @@ type Fingerprint [sha256.Size]byte
 
 func (f Fingerprint) String() string { return hex.EncodeToString(f[:]) }
 
+// MarshalText gives a fingerprint in JSON as String does.
+func (f Fingerprint) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
+
+// UnmarshalText reverses MarshalText.
+func (f *Fingerprint) UnmarshalText(text []byte) error {
+	if hex.DecodedLen(len(text)) != len(f) {
+		return errors.New("a fingerprint has 64 hex digits")
+	}
+	_, err := hex.Decode(f[:], text)
+	return err
+}
+
 // Encode gives the token in the form that people copy. It is a secret.
 func (t Token) Encode() string {
 	fields := slices.Concat(t.GossipKey[:], t.CA[:], t.Admission[:])

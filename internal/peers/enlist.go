@@ -135,7 +135,8 @@ func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusGone {
+	// Any member can call itself a manager in gossip, and must not so end one.
+	if response.StatusCode == http.StatusGone && h.Store.IsManager(id) {
 		return ErrRemoved
 	}
 	if response.StatusCode != http.StatusOK {

@@ -46,6 +46,9 @@ func (h *Host) admit(peer identity.Peer) error {
 	return nil
 }
 
+// IsManager reports whether the node with the given ID shares the store.
+func (h *Host) IsManager(id string) bool { return h.Store.IsManager(id) }
+
 // ServeStore carries the log between the two managers' stores.
 func (h *Host) ServeStore(ctx context.Context, peer identity.Peer, conn net.Conn) {
 	if h.admit(peer) == nil {

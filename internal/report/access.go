@@ -38,3 +38,12 @@ type IssuedContext struct {
 type Rotation struct {
 	Name string `json:"name"`
 }
+
+// Replacement answers a request for new secrets.
+type Replacement struct {
+	// CA is the fingerprint of the new one.
+	CA string `json:"ca"`
+	// Revoked has the names of the contexts, and Unreached those of the nodes that have yet to hear.
+	Revoked   []string `json:"revoked"`
+	Unreached []string `json:"unreached"`
+}

@@ -44,11 +44,14 @@ func (s *Store) isSilent(id raft.ServerID) bool {
 	return s.Term() != nil && !beat.sent.IsZero() && !beat.answered
 }
 
-// Dismissed reports whether a manager was removed, and is no longer needed for a quorum.
-func (s *Store) Dismissed(id string) bool {
-	_, counts := s.replica.server(id)
-	return s.Removed(id) && !counts
+// IsManager reports whether the node with the given ID shares the store.
+func (s *Store) IsManager(id string) bool {
+	_, shares := s.replica.server(id)
+	return shares
 }
+
+// Dismissed reports whether a manager was removed, and is no longer needed for a quorum.
+func (s *Store) Dismissed(id string) bool { return s.Removed(id) && !s.IsManager(id) }
 
 // Accompanied reports whether a term as the primary takes the votes of other managers.
 func (s *Store) Accompanied() bool { return !s.replica.isSoleVoter() }

@@ -78,7 +78,8 @@ type command struct {
 	PutRotation  *string      `json:"putRotation,omitempty"`
 	PutHostPath  *HostPath    `json:"putHostPath,omitempty" format:"2"`
 
-	ForgetBuilders *[]string `json:"forgetBuilders,omitempty" format:"2"` // by client
+	ForgetBuilders *[]string   `json:"forgetBuilders,omitempty" format:"2"` // by client
+	AddSuccession  *Succession `json:"addSuccession,omitempty" format:"2"`
 }
 
 // isAboutNodes reports whether a command may change who belongs, or on what terms.
@@ -126,6 +127,8 @@ func (s state) apply(cmd command) error {
 		s.HostPaths.put(*cmd.PutHostPath)
 	case cmd.PutRotation != nil:
 		s.Access.Rotation = *cmd.PutRotation
+	case cmd.AddSuccession != nil:
+		s.Access.addSuccession(*cmd.AddSuccession)
 	default:
 		return errors.New("unknown command")
 	}
