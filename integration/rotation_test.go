@@ -28,6 +28,9 @@ func TestRotationVoidsTheOldTokenAndLosesNoNode(t *testing.T) {
 	for _, m := range c.Managers() {
 		await.Equal(t, "each manager's token", tokenOf(rotated), func() string { return tokenOf(m.JoinURL()) })
 	}
+	// The command writes that replica's token itself. Only a later write shows that the replica has heard.
+	c.NewContext("ada")
+	replicas[0].AwaitLog("Serving the Docker API to contexts")
 
 	late := rig.Join(t, old, rig.NewEngine(t, simengine.Options{Name: "late"}))
 	awaitFinding(t, c.Manager, "token", "rotated")
