@@ -22,10 +22,12 @@ func TestWhatHappensOutOfSightIsNeitherMissedNorForgotten(t *testing.T) {
 	check(t, h.Boot(t.Context()))
 	events.expect("die db\n")
 
-	h.Crash()
+	c.awaitStatus(t, h, "Healthy")
+	d.run("create", "--name=last", busybox)
 	c.manager.Kill()
+	h.Crash()
 	c.startManager(t, c.Hub)
-	equal(t, "containers", sorted(d.ps("{{.Names}}", "--all")), []string{"db", "marker"})
+	equal(t, "containers", sorted(d.ps("{{.Names}}", "--all")), []string{"db", "last", "marker"})
 	contains(t, d.refused("rm", "--force", "db"), h.Name)
 }
 
