@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -26,8 +28,9 @@ type HostPath struct {
 }
 
 type hostPathTable struct {
-	Writes  int64                  `json:"writes"`
-	Records map[string]hostPathRow `json:"records,omitempty"`
+	Writes int64 `json:"writes"`
+	// Records is sorted by path, so the paths in a folder follow each other.
+	Records []hostPathRow `json:"records,omitempty"`
 }
 
 type hostPathRow struct {
@@ -40,20 +43,21 @@ type hostPathRow struct {
 // fading will be dropped before long, unless it is written again.
 func (s *Store) HostPath(path string) (record HostPath, fading bool) {
 	s.machine.read(func(st state) {
-		row, found := st.HostPaths.Records[path]
-		record, fading = row.HostPath, found && st.HostPaths.Writes-row.Serial > MaxHostPaths/2
+		if i, found := st.HostPaths.find(path); found {
+			row := st.HostPaths.Records[i]
+			record, fading = row.HostPath, st.HostPaths.Writes-row.Serial > MaxHostPaths/2
+		}
 	})
 	return record, fading
 }
 
-// HostPathsBelow returns the records of the paths in a folder, at any depth and in no order.
+// HostPathsBelow returns the records of the paths in a folder, at any depth.
 func (s *Store) HostPathsBelow(dir string) (records []HostPath) {
-	prefix := dir + "/"
 	s.machine.read(func(st state) {
-		for path := range st.HostPaths.Records {
-			if strings.HasPrefix(path, prefix) {
-				records = append(records, st.HostPaths.Records[path].HostPath)
-			}
+		first, _ := st.HostPaths.find(dir + "/")
+		end, _ := st.HostPaths.find(dir + "0") // the character after the slash
+		for _, row := range st.HostPaths.Records[first:end] {
+			records = append(records, row.HostPath)
 		}
 	})
 	return records
@@ -67,19 +71,22 @@ func (s *Store) PutHostPath(ctx context.Context, record HostPath) error {
 	return nil
 }
 
+// find returns where a path's row is, or would be.
+func (t *hostPathTable) find(path string) (i int, found bool) {
+	return slices.BinarySearchFunc(t.Records, path, func(row hostPathRow, path string) int { return strings.Compare(row.HostPath.Path, path) })
+}
+
 func (t *hostPathTable) put(record HostPath) {
-	if t.Records == nil {
-		t.Records = map[string]hostPathRow{}
-	}
 	t.Writes++
-	t.Records[record.Path] = hostPathRow{HostPath: record, Serial: t.Writes}
+	row := hostPathRow{HostPath: record, Serial: t.Writes}
+	if i, found := t.find(record.Path); found {
+		t.Records[i] = row
+	} else {
+		t.Records = slices.Insert(t.Records, i, row)
+	}
 	if len(t.Records) > MaxHostPaths {
-		oldest := t.Records[record.Path]
-		for _, row := range t.Records {
-			if row.Serial < oldest.Serial {
-				oldest = row
-			}
-		}
-		delete(t.Records, oldest.HostPath.Path)
+		oldest := slices.MinFunc(t.Records, func(a, b hostPathRow) int { return cmp.Compare(a.Serial, b.Serial) })
+		i, _ := t.find(oldest.HostPath.Path)
+		t.Records = slices.Delete(t.Records, i, i+1)
 	}
 }

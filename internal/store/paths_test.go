@@ -18,7 +18,7 @@ func TestHostPathsOutliveARestart(t *testing.T) {
 
 func TestHostPathsBelowAFolder(t *testing.T) {
 	s := mustOpen(t, t.TempDir())
-	for _, path := range []string{"/data", "/data/a/b", "/database"} {
+	for _, path := range []string{"/database", "/data0", "/data/a/b", "/data.old/a", "/data", "/data/a/b"} {
 		must(t, s.PutHostPath(t.Context(), HostPath{Path: path}))
 	}
 	if got := s.HostPathsBelow("/data"); len(got) != 1 || got[0].Path != "/data/a/b" {
@@ -33,7 +33,9 @@ func TestHostPathTableDropsWhatWasWrittenLongestAgo(t *testing.T) {
 	}
 	table.put(HostPath{Path: "/0"})
 	table.put(HostPath{Path: "/new"})
-	if len(table.Records) != MaxHostPaths || table.Records["/0"].Serial == 0 || table.Records["/1"].Serial != 0 {
-		t.Errorf("it has %d records, among them %v and %v", len(table.Records), table.Records["/0"], table.Records["/1"])
+	_, hasRenewed := table.find("/0")
+	_, hasOldest := table.find("/1")
+	if len(table.Records) != MaxHostPaths || !hasRenewed || hasOldest {
+		t.Errorf("it has %d records; the renewed one: %t; the oldest: %t", len(table.Records), hasRenewed, hasOldest)
 	}
 }
