@@ -224,7 +224,8 @@ func TestCopyThatChangesIsLeftOutUntilAllHave(t *testing.T) {
 func TestWhatAWriterLeavesIsSeenByAllWhoFollow(t *testing.T) {
 	f := newFleet(t)
 	f.write("abc", "/data/sub/f", "seed")
-	f.expect(writer, "cab", "cab")
+	f.expect(writer, "ca", "ca")
+	f.ran(writer, "b")
 	f.expect(reader, "ac", "ac")
 	f.write("b", "/data/sub/f", "more")
 	f.expect(reader, "ac", "bb")

@@ -3,11 +3,14 @@ package binds
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/hostpath"
+	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
 )
@@ -40,8 +43,15 @@ func (f *Finder) recall(use Use, starting *engine.Container) history {
 			}
 		}
 	}
-	h.below = slices.DeleteFunc(f.lookBelow(use.Path), func(record store.HostPath) bool { return record.ID != 0 })
+	h.below = slices.DeleteFunc(f.lookBelow(use.Path), func(record store.HostPath) bool { return record.ID != 0 || h.isForeign(record) })
 	return h
+}
+
+// isForeign reports whether a path below belongs to another node's folder of the same name. Where
+// each node has a folder of its own, as with /home, what is done in one does not affect the others.
+func (h history) isForeign(below store.HostPath) bool {
+	own := h.record
+	return own.Filled && !own.Uniform && !below.Uniform && below.NodeID != own.NodeID && h.Engines.ByID(own.NodeID) != nil
 }
 
 // sources returns the nodes whose files below the path a container must see: those that were
@@ -90,19 +100,70 @@ func (h history) merged(s *survey) (store.HostPath, error) {
 	return record, nil
 }
 
-// activeUsers returns the nodes whose containers mount the path or one that overlaps it, and run or are about to.
-func (h history) activeUsers() (readers, writers []*engine.Engine) {
-	byWriting := map[bool][]*engine.Container{}
+// mounts yields the containers that mount the path or one that overlaps it, each with the path that it mounts.
+func (h history) mounts(yield func(*engine.Container, string) bool) {
 	for _, record := range slices.Concat([]store.HostPath{{Path: h.use.Path}}, h.above, h.below) {
 		for _, c := range h.Containers.UsingPath(record.Path) {
-			_, admitted := h.admitted.Load(c.ID)
-			if (admitted || !c.State.Ended() || c.State.AwaitsRestart()) && (h.starting == nil || c.ID != h.starting.ID) {
-				writes := mayWrite(c, record.Path)
-				byWriting[writes] = append(byWriting[writes], c)
+			if !yield(c, record.Path) {
+				return
 			}
 		}
 	}
-	return roster.Of(byWriting[false]), roster.Of(byWriting[true])
+}
+
+// hasWriters reports whether any container, running or not, or a volume on the remembered node could write to the path.
+func (h history) hasWriters() bool {
+	for c, name := range h.mounts {
+		if mayWrite(c, name) {
+			return true
+		}
+	}
+	home := h.Engines.ByID(h.record.NodeID)
+	return home != nil && slices.ContainsFunc(home.Resources(engine.Volume), func(v *engine.Resource) bool {
+		device := path.Clean(gjson.Get(v.Summary, "Options.device").Str)
+		return hostpath.Within(device, h.use.Path) || hostpath.Within(h.use.Path, device)
+	})
+}
+
+// activeUsers returns the nodes whose containers mount the path or one that overlaps it, and run or are about to.
+func (h history) activeUsers() (readers, writers []*engine.Engine) {
+	// Each map says, by node, whether one of those containers writes.
+	placed, pinned := map[*engine.Engine]bool{}, map[*engine.Engine]bool{}
+	for c, name := range h.mounts {
+		if !h.isActive(c) || h.starting != nil && c.ID == h.starting.ID {
+			continue
+		}
+		nodes := placed
+		if isPinned(c) {
+			nodes = pinned
+		}
+		nodes[c.Engine] = nodes[c.Engine] || mayWrite(c, name)
+	}
+	// Containers that were put on several nodes by name, as monitors are, are meant to see different files.
+	if len(pinned) == 1 {
+		for e, writes := range pinned {
+			placed[e] = placed[e] || writes
+		}
+	}
+	for e, writes := range placed {
+		if writes {
+			writers = append(writers, e)
+		} else {
+			readers = append(readers, e)
+		}
+	}
+	return readers, writers
+}
+
+func (f *Finder) isActive(c *engine.Container) bool {
+	_, admitted := f.admitted.Load(c.ID)
+	return admitted || !c.State.Ended() || c.State.AwaitsRestart()
+}
+
+// isPinned reports whether a container was made directly on its engine, or has a constraint that names its node.
+func isPinned(c *engine.Container) bool {
+	names := func(node string) bool { return strings.Contains(c.Labels[label.Constraints], `"node==`+node+`"`) }
+	return c.Labels[label.SwarmID] == "" || names(c.Engine.ID) || names(c.Engine.Name())
 }
 
 // mustJoin returns the nodes of the active containers that would miss this one's writes, or

@@ -10,8 +10,11 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/binds"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/enginetest"
+	"github.com/shoal-cluster/shoal/internal/label"
 )
 
 var (
@@ -24,9 +27,18 @@ func (f *fleet) add(use binds.Use, node string, status container.ContainerState)
 	c := &engine.Container{
 		Engine: f.engines.Named(node), ID: rand.Text(), Name: "job", Binds: []string{use.Path}, State: engine.ContainerState{Status: status},
 		Summary: fmt.Sprintf(`{"Mounts":[{"Source":%q,"RW":%t}]}`, use.Path, use.Access == binds.Write),
+		Labels:  map[string]string{label.SwarmID: rand.Text()},
 	}
 	f.containers.Replace(nil, c)
 	return c
+}
+
+// pin puts a running container in the view, with a constraint that names its node.
+func (f *fleet) pin(use binds.Use, node string) {
+	was := f.add(use, node, container.StateRunning)
+	is := *was
+	is.Labels = map[string]string{label.SwarmID: rand.Text(), label.Constraints: `["node==` + node + `"]`}
+	f.containers.Replace(was, &is)
 }
 
 // ran places a container on a node, and leaves it stopped.
@@ -109,13 +121,119 @@ func TestNewPathPrefersTheNodeOfItsFolder(t *testing.T) {
 	f.expect(subWriter, "a", "b")
 }
 
-func TestFolderDoesNotFollowAWriterToOtherFiles(t *testing.T) {
+func TestFolderKeepsItsNodeWhileOtherNodesFoldersAreUsed(t *testing.T) {
+	for _, use := range []binds.Use{reader, writer} {
+		t.Run(fmt.Sprint(use), func(t *testing.T) {
+			f := newFleet(t)
+			f.write("a", "/data/f", "real")
+			stopped := f.ran(use, "a")
+			f.write("b", "/data/sub/f", "stray")
+			f.expect(subWriter, "a", "b")
+			f.add(subWriter, "b", container.StateRunning)
+			f.write("c", "/data/conf", "own")
+			f.expect(binds.Use{Path: "/data/conf", Access: binds.Read}, "a", "c")
+			f.expectStart(stopped)
+			f.expect(use, "bc", "aa")
+			f.add(use, "a", container.StateRunning)
+			f.add(subReader, "b", container.StateRunning)
+			f.expect(subWriter, "a", "b")
+		})
+	}
+}
+
+func TestWriterPrefersTheCopyInItsFolder(t *testing.T) {
+	f := newFleet(t)
+	f.fits = true
+	f.write("ab", "/data/sub/f", "seed")
+	f.write("a", "/data/f", "more")
+	f.expect(subReader, "b", "b")
+	f.expect(reader, "a", "a")
+	f.expect(subWriter, "b", "a")
+}
+
+func TestMonitorsOnEveryNodeHoldUpNoWriter(t *testing.T) {
+	f := newFleet(t)
+	f.write("abc", "/data/sub/f", "seed")
+	f.expect(reader, "a", "a")
+	for _, node := range []string{"a", "b", "c"} {
+		f.pin(reader, node)
+	}
+	f.expectStart(f.ran(subWriter, "b"))
+	f.expectStart(f.ran(binds.Use{Path: "/data/new", Access: binds.Write}, "c"))
+}
+
+func TestWriterJoinsAReaderThatNamesItsNode(t *testing.T) {
+	f := newFleet(t)
+	f.write("abc", "/data/f", "seed")
+	f.expect(reader, "a", "a")
+	f.pin(reader, "b")
+	f.expect(writer, "c", "b")
+}
+
+func TestCopiesThatAgreeOutliveTheirNodeOnceTheWriterIsGone(t *testing.T) {
+	for _, use := range []binds.Use{writer, subWriter} {
+		t.Run(use.Path, func(t *testing.T) {
+			f := newFleet(t)
+			f.write("ab", "/data/sub/f", "seed")
+			withoutA := func(want string) {
+				t.Helper()
+				f.expect(subReader, "a", "a")
+				f.silent["a"] = true
+				f.restart()
+				f.expect(subReader, "b", want)
+				f.silent["a"] = false
+				f.restart()
+			}
+			stopped := f.ran(use, "a")
+			withoutA("a")
+			f.containers.Replace(stopped, nil)
+			withoutA("b")
+
+			// A writer that was being created meanwhile is noticed at its start.
+			f.expectStart(f.add(use, "a", container.StateCreated))
+			f.write("a", "/data/sub/f", "more")
+			f.expect(subReader, "b", "a")
+		})
+	}
+}
+
+func TestVolumeThatBindsAPathCountsAsItsWriter(t *testing.T) {
+	f := newFleetOf(t, "b")
+	node := enginetest.New(t, "a")
+	node.Post("/volumes/create", `{"Name":"bound","DriverOpts":{"type":"none","o":"bind","device":"/data"}}`)
+	f.engines.Add(node.Watch().Engine)
+	f.write("ab", "/data/f", "seed")
+	f.expect(writer, "a", "a")
+	f.expect(reader, "a", "a")
+	f.write("a", "/data/f", "more")
+	f.expect(reader, "b", "a")
+}
+
+func TestReaderOfAFolderThatLacksThePathHoldsUpNoWriter(t *testing.T) {
 	f := newFleet(t)
 	f.write("a", "/data/f", "real")
+	f.write("b", "/data/sub/f", "own")
 	f.expect(reader, "a", "a")
-	f.write("b", "/data/sub/f", "stray")
-	f.expect(subWriter, "a", "b")
-	f.expectRefusal(reader, "on a, b")
+	f.add(reader, "a", container.StateRunning)
+	f.add(subReader, "b", container.StateRunning)
+	f.expect(subWriter, "c", "b")
+}
+
+func TestBurstOnAnEmptyFolderAsksOnlyItsNode(t *testing.T) {
+	f := newFleetOf(t, twentyNodes)
+	f.mkdir("b", "/data")
+	f.expect(writer, "b", "b")
+	f.add(writer, "b", container.StateRunning)
+	await.Equal(t, "the questions for one more container", 1, func() int {
+		f.questions = 0
+		f.expect(writer, "a", "b")
+		return f.questions
+	})
+	f.write("s", "/data/f", "real")
+	await.Equal(t, "the node once another has files", "s", func() string {
+		node, _ := f.place(writer, "b")
+		return node
+	})
 }
 
 func TestRunningContainersOfOverlappingPathsStayTogether(t *testing.T) {

@@ -95,14 +95,16 @@ func (f *Finder) normalize(uses []Use) (normal []Use) {
 }
 
 // fromCache returns a part without a survey if no cached one will do. An old one does for a
-// path that has files, since the chosen node is asked again in any case.
+// path that has files, since the chosen node is asked again in any case. That would not show
+// files arriving on another node, so a survey that found none serves only a burst of containers
+// that join each other.
 func (f *Finder) fromCache(ctx context.Context, h history) part {
 	cached, found := f.surveys.Get(h.use)
 	if !found {
 		return part{Use: h.use}
 	}
 	v, err := h.judge(cached)
-	if err != nil || v.vacant {
+	if err != nil || v.vacant && (!cached.isRecent() || !slices.ContainsFunc(f.Containers.UsingPath(h.use.Path), f.isActive)) {
 		return part{Use: h.use}
 	}
 	if cached.isOutdated(len(f.Engines.All())) {
@@ -131,8 +133,8 @@ func (p part) ties() []tie.Tie {
 
 // joiningTies are for a container that will decide which node counts: a writer with several copies
 // to choose from, or the first user of a path that no node has. They keep it with the containers
-// that it shares files with. They also prefer the node that is recorded for the path or a folder
-// above it, since taking another is a write to the store, and may split that folder.
+// that it shares files with. They also prefer the node of the folder above, which another choice
+// would split, or else the path's own, which saves a write to the store.
 func (p part) joiningTies() []tie.Tie {
 	anywhere := p.vacant && !p.unsure && len(p.nodes) == 0
 	if !anywhere && (p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes)) {
@@ -142,15 +144,18 @@ func (p part) joiningTies() []tie.Tie {
 	allowed := func(nodes []*engine.Engine) []*engine.Engine {
 		return slices.DeleteFunc(nodes, func(e *engine.Engine) bool { return e == nil || !p.allows(e) })
 	}
-	recorded := h.homes()
-	if len(recorded) == 0 && len(h.above) > 0 {
-		recorded = append(recorded, h.Engines.ByID(h.above[0].NodeID))
+	var recorded []*engine.Engine
+	if len(h.above) > 0 {
+		recorded = allowed([]*engine.Engine{h.Engines.ByID(h.above[0].NodeID)})
 	}
-	recorded = allowed(recorded)
+	if len(recorded) == 0 {
+		recorded = allowed(h.homes())
+	}
 	return []tie.Tie{
 		{
-			Subject: "the copy of " + p.Path + " that is in use", Strength: tie.Alike, WayOut: "mount it read-only",
-			Nodes: func() []*engine.Engine { return allowed(h.mustJoin()) },
+			Subject: "the copy of " + p.Path + " that is in use", Strength: tie.Alike,
+			WayOut: "stop the containers that mount it or a folder above it, choose with -e constraint:node==NAME, or give the manager --per-node-path",
+			Nodes:  func() []*engine.Engine { return allowed(h.mustJoin()) },
 		},
 		{Subject: "the recorded copy of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return recorded }},
 	}
@@ -240,6 +245,10 @@ func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine
 		return nil
 	}
 	record, _ := h.merged(s) // the judgment has passed
+	// Copies that agree after the last writer has gone can again stand in for a node that is down.
+	if p.Access == Read && record.Written && s.hasCopies(s.states[e]) && len(s.otherThan(e)) == 0 && !h.hasWriters() {
+		record.Written = false
+	}
 	record = f.afterUse(record, p.Use, s, e)
 	// Writes below a folder are looked up each time, so that its other contents do not inherit them.
 	record.Written = record.Written && (h.record.Written || p.Access == Write)

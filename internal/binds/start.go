@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/tie"
 )
 
@@ -43,12 +44,17 @@ func (h history) mayBeStale() bool {
 		return false
 	case record.ID != 0 && !h.starting.State.Ended(): // its create has seen the shared folder there
 		return false
+	case h.use.Access == Write && (isOnlyRead(record) || slices.ContainsFunc(h.below, isOnlyRead)):
+		return true // the store must hear of the writer, or readers would keep to the unchanged copies
 	case h.use.Access == Read && !record.Written && len(h.sources()) == 0 && (record.Digest != 0 || !record.Filled):
 		// Copies that are only read are changed by hand, one node after another, with restarts in between.
 		return false
 	}
 	return slices.ContainsFunc(slices.Concat(h.homes(), h.mustJoin()), func(e *engine.Engine) bool { return e != h.starting.Engine })
 }
+
+// isOnlyRead reports whether a record lets readers go to any copy with its digest.
+func isOnlyRead(record store.HostPath) bool { return record.Digest != 0 }
 
 // admit goes the way of a create that can have only the starting container's node.
 func (s *Search) admit(ctx context.Context, uses []Use) error {

@@ -20,6 +20,8 @@ const (
 	askTimeout = 3 * time.Second
 	// surveyLife is how soon containers spread to a node that has been given a copy.
 	surveyLife = time.Minute
+	// questionGap limits a burst of creates to 100 questions a second about one path, in a cluster of any size.
+	questionGap = 10 * time.Millisecond
 )
 
 // survey is what the nodes had at one path. It never changes.
@@ -73,6 +75,9 @@ func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singlefligh
 func (s *survey) isOutdated(nodes int) bool {
 	return time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) || s.size() != nodes
 }
+
+// isRecent reports whether another survey now would come too soon after this one.
+func (s *survey) isRecent() bool { return time.Since(s.taken) < time.Duration(s.size())*questionGap }
 
 func (s *survey) size() int { return len(s.states) + len(s.silent) }
 

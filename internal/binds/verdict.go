@@ -16,8 +16,7 @@ type verdict struct {
 	nodes []*engine.Engine
 	// preferred are chosen if they fit.
 	preferred []*engine.Engine
-	// vacant is set if no files were found. They may arrive on any node at any time, which
-	// asking the chosen node would not show, so such a verdict serves only one create.
+	// vacant is set if no files were found.
 	vacant bool
 	// unsure is set if some node that cannot tell may have the path.
 	unsure bool
@@ -41,12 +40,15 @@ func (h history) judge(s *survey) (verdict, error) {
 	home := h.Engines.ByID(record.NodeID)
 	atHome := s.states[home]
 	var readers, writers []*engine.Engine
-	if use.Access == Write || record.Written || home == nil { // else it has no writer, and may have thousands of readers
+	// There may be thousands of them, so they are looked at only if they could miss each other's writes.
+	if (use.Access == Write || record.Written || home == nil) && !s.isOneFolder() {
 		readers, writers = h.activeUsers()
 	}
-	if h.starting != nil && holdsFiles(atHome) {
-		// Readers that were sent to other files, as by a constraint, must not keep a service from coming back.
-		readers = slices.DeleteFunc(readers, func(e *engine.Engine) bool { return !mayHoldFiles(s.states[e]) || s.states[e].Digest != atHome.Digest })
+	// Readers that have other files, or none, are apart from this container whatever it does.
+	if len(s.where(holdsFiles)) > 0 {
+		readers = slices.DeleteFunc(readers, func(e *engine.Engine) bool {
+			return !mayHoldFiles(s.states[e]) || holdsFiles(atHome) && s.states[e].Digest != atHome.Digest
+		})
 	}
 	if use.Access == Write && s.areApart(readers) {
 		return verdict{}, fault.Conflict("path %s has copies on %s whose containers would not all see what this one writes: "+
