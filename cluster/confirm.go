@@ -27,7 +27,6 @@ func (c *Cluster) confirm(ctx context.Context, claim *claim, job *creation, id s
 	if err != nil {
 		return nil, c.undoFor(ctx, claim, id, err)
 	}
-	c.sight.saved.AwaitWritten(e)
 	return warnings, nil
 }
 

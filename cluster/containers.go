@@ -73,7 +73,6 @@ func (c *Cluster) Changed(ctx context.Context, container *engine.Container, remo
 	} else {
 		_ = e.Refresh(ctx, container.ID)
 	}
-	c.sight.saved.AwaitWritten(e)
 	if len(container.HostPorts) > 0 {
 		c.gateway.Settle()
 	}
@@ -131,7 +130,6 @@ func (c *Cluster) RenameContainer(ctx context.Context, container *engine.Contain
 	if err != nil {
 		return err
 	}
-	c.sight.saved.AwaitWritten(container.Engine)
 	_ = visit.Record(func(ward *store.Ward) { ward.Name = name }) // or else the next primary sees it
 	return nil
 }

@@ -22,12 +22,10 @@ func TestWhatHappensOutOfSightIsNeitherMissedNorForgotten(t *testing.T) {
 	check(t, h.Boot(t.Context()))
 	events.expect("die db\n")
 
-	c.awaitStatus(t, h, "Healthy")
-	d.run("create", "--name=last", busybox)
-	c.manager.Kill()
 	h.Crash()
+	c.manager.Kill()
 	c.startManager(t, c.Hub)
-	equal(t, "containers", sorted(d.ps("{{.Names}}", "--all")), []string{"db", "last", "marker"})
+	equal(t, "containers", sorted(d.ps("{{.Names}}", "--all")), []string{"db", "marker"})
 	contains(t, d.refused("rm", "--force", "db"), h.Name)
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,22 +71,16 @@ func TestAnswersAboutADownNodeSurviveARestart(t *testing.T) {
 	c.Create("--name job")
 }
 
-func TestChangeIsInTheSavedViewBeforeItIsAcknowledged(t *testing.T) {
+func TestViewIsOnDiskWhileTheManagerRuns(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
-	checkSaved := func(text string) {
-		content, err := os.ReadFile(viewFiles(t, c.Manager)[0])
-		rig.Check(t, err)
-		if !strings.Contains(string(content), text) {
-			t.Fatalf("a kill would lose %s", text)
-		}
-	}
-	for i := range scaled(200) {
-		id := c.Create("")
-		checkSaved(id)
-		c.Call("POST /containers/%s/rename?name=renamed-%d", id, i).Is(204)
-		checkSaved(fmt.Sprint("renamed-", i))
-	}
+	c.Call("POST /containers/%s/rename?name=renamed", c.Create("")).Is(204)
+	await.Equal(t, "the new name's being saved", true, func() bool {
+		return slices.ContainsFunc(viewFiles(t, c.Manager), func(file string) bool {
+			content, _ := os.ReadFile(file)
+			return strings.Contains(string(content), "renamed")
+		})
+	})
 }
 
 func TestCreateThatCannotBeReadBackIsNotAcknowledged(t *testing.T) {

@@ -26,7 +26,6 @@ type File struct {
 	mu      sync.Mutex
 	open    bool             // between Begin and Close
 	pending *engine.Snapshot // the changes that are yet to be written
-	written chan struct{}    // closed once they have been
 	writing bool             // one goroutine at a time writes, for as long as there are any
 	failed  bool             // the file is removed, and the next flush tries to write it whole
 	writers sync.WaitGroup
@@ -77,7 +76,7 @@ func (f *File) Record(change engine.Snapshot) {
 // queue is called with f.mu held.
 func (f *File) queue(change engine.Snapshot) {
 	if f.pending == nil {
-		f.pending, f.written = new(engine.Snapshot), f.folder.expectWrite(f)
+		f.pending = new(engine.Snapshot)
 	}
 	f.pending.Merge(change)
 	if !f.writing {
@@ -107,7 +106,7 @@ func (f *File) writeNext() bool {
 	f.folder.turns <- struct{}{}
 	defer func() { <-f.folder.turns }()
 	f.mu.Lock()
-	change, written := f.pending, f.written
+	change := f.pending
 	f.pending, f.writing = nil, change != nil
 	if change != nil {
 		f.failed = false // so that no change is dropped which the view that is read next lacks
@@ -124,7 +123,7 @@ func (f *File) writeNext() bool {
 		f.failed = true
 		f.mu.Unlock()
 	}
-	f.folder.noteWrite(f, written, err)
+	f.folder.noteWrite(f, err)
 	return true
 }
 

@@ -5,10 +5,11 @@
 // So a container's change costs about its own size, however large the node or the cluster is.
 // Images, volumes and networks are written in whole lists, as they are read.
 //
-// A line is written in the background but at once, which is enough to survive the process. It is
-// flushed soon after, to survive the machine. A crash can tear the last line, and the view is then
-// what it was before that line. A view that is damaged elsewhere, or cannot be kept up to date,
-// counts as none: not to know is better than to be wrong.
+// A line is written at once, which is enough to survive the process, and is flushed soon after, to
+// survive the machine. No request waits for either, since a busy disk holds up even a plain write.
+// A crash can tear the last line, and the view is then what it was before that line. A view that
+// is damaged elsewhere, or cannot be kept up to date, counts as none: not to know is better than
+// to be wrong.
 package views
 
 import (
@@ -23,7 +24,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -38,8 +38,6 @@ const (
 	header = "shoal view 1\n"
 
 	concurrentWrites = 8
-	// writePatience is how long a write may take before the disk counts as stalled.
-	writePatience = time.Second
 	// A round of flushes is followed by a pause that is pauseFactor times as long, within these
 	// bounds. So a quiet cluster's changes reach the disk at once, and a busy one's in batches.
 	minFlushPause, maxFlushPause = 100 * time.Millisecond, 2 * time.Second
@@ -53,12 +51,8 @@ type Folder struct {
 	turns   chan struct{} // bounds the writes under way
 	due     chan struct{} // has a value if there is something to flush
 	warning rate.Sometimes
-	// stalled is set from when a wait for a write has run out until a write ends.
-	stalled atomic.Bool
 
-	mu sync.Mutex
-	// unwritten has, for each engine with changes on their way, the channel that the last of them closes.
-	unwritten map[*engine.Engine]chan struct{}
+	mu        sync.Mutex
 	unflushed map[*File]bool // those whose write has failed too
 }
 
@@ -66,7 +60,7 @@ type Folder struct {
 func NewFolder(path string, log logrus.FieldLogger) *Folder {
 	return &Folder{
 		path: path, log: log, turns: make(chan struct{}, concurrentWrites), due: make(chan struct{}, 1),
-		warning: rate.Sometimes{Interval: time.Minute}, unwritten: map[*engine.Engine]chan struct{}{}, unflushed: map[*File]bool{},
+		warning: rate.Sometimes{Interval: time.Minute}, unflushed: map[*File]bool{},
 	}
 }
 
@@ -83,22 +77,6 @@ func (d *Folder) KeepOnly(nodeIDs []string) {
 		if !kept[entry.Name()] {
 			_ = os.Remove(filepath.Join(d.path, entry.Name()))
 		}
-	}
-}
-
-// AwaitWritten returns once what an engine's mirror shows would survive a kill of this process.
-// That takes a write and no flush. If the disk stalls, callers wait for it no longer.
-func (d *Folder) AwaitWritten(e *engine.Engine) {
-	d.mu.Lock()
-	written := d.unwritten[e]
-	d.mu.Unlock()
-	if written == nil || d.stalled.Load() {
-		return
-	}
-	select {
-	case <-written:
-	case <-time.After(writePatience):
-		d.stalled.Store(true)
 	}
 }
 
@@ -129,21 +107,8 @@ func (d *Folder) flush(ctx context.Context) time.Duration {
 	return min(max(pauseFactor*time.Since(began), pause), maxFlushPause)
 }
 
-// expectWrite returns the channel that noteWrite is to be given.
-func (d *Folder) expectWrite(file *File) chan struct{} {
+func (d *Folder) noteWrite(file *File, err error) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.unwritten[file.engine] = make(chan struct{})
-	return d.unwritten[file.engine]
-}
-
-func (d *Folder) noteWrite(file *File, written chan struct{}, err error) {
-	close(written)
-	d.stalled.Store(false)
-	d.mu.Lock()
-	if d.unwritten[file.engine] == written {
-		delete(d.unwritten, file.engine)
-	}
 	d.unflushed[file] = true
 	d.mu.Unlock()
 	select {

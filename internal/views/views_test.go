@@ -127,23 +127,6 @@ func TestTornLastLineLosesOnlyItsOwnChange(t *testing.T) {
 	}
 }
 
-func TestStalledDiskIsWaitedForOnce(t *testing.T) {
-	n, file := saved(t)
-	for range concurrentWrites {
-		file.folder.turns <- struct{}{}
-	}
-	file.Record(engine.Snapshot{})
-	file.folder.AwaitWritten(n.Engine)
-	if !file.folder.stalled.Load() {
-		t.Error("the wait has ended with the change unwritten, and the disk does not count as stalled")
-	}
-	<-file.folder.turns
-	file.Wait()
-	if file.folder.stalled.Load() || len(file.folder.unwritten) > 0 {
-		t.Error("the write has ended, and is still waited for")
-	}
-}
-
 func TestViewThatCannotBeWrittenIsDroppedUntilItCan(t *testing.T) {
 	_, file := saved(t)
 	obstacle := filepath.Join(file.path+draftSuffix, "obstacle")
