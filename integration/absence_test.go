@@ -78,3 +78,26 @@ func TestManagerWithoutAPrimarySaysNotFoundOnlyWhenItIsTrue(t *testing.T) {
 	alone.Call("DELETE /containers/absent?force=1").Refuses(503, "cannot tell", "n2")
 	alone.Inspect("db")
 }
+
+// docker inspect tries a container, an image, a network and a volume, and stops at any error but a 404.
+func TestPlainInspectWorksWithoutAPrimary(t *testing.T) {
+	t.Parallel()
+	c := rig.NewManagedCluster(t, 3, 2)
+	primary, replicas := c.Roles()
+	alone := replicas[0]
+	for _, gone := range []*rig.Manager{replicas[1], primary} {
+		gone.Stop()
+	}
+	c.Agents[1].Stop()
+	c.Engines[0].Direct().Call(`POST /networks/create {"Name":"back"}`).Is(201)
+	c.Engines[0].Direct().Call(`POST /volumes/create {"Name":"data"}`).Is(201)
+
+	paths := []string{"/containers/%s/json", "/images/%s/json", "/networks/%s", "/volumes/%s"}
+	for misses, name := range map[int]string{1: "busybox", 2: "back", 3: "data"} {
+		await.Equal(t, "the status for "+name, 200, func() int { return alone.Call("GET "+paths[misses], name).Status })
+		for _, path := range paths[:misses] {
+			alone.Call("GET "+path, name).Is(404)
+		}
+	}
+	alone.Call("DELETE /containers/data?force=1").Refuses(503, "cannot tell", "n2")
+}
