@@ -157,6 +157,9 @@ func (c *Cluster) checkListIsKnowable(query inventory.Query, found []*engine.Con
 		selects := match.Pattern(query.Filters, "node")
 		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return !selects(e.Name()) })
 	}
+	if query.Limit > 0 && len(found) == query.Limit { // A node has got no container since it went out of reach.
+		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return e.Status().Since.Before(found[len(found)-1].Created) })
+	}
 	if err := cannotTell("which containers there are", unseen); err != nil {
 		return fmt.Errorf("%w. Meanwhile, docker ps lists those that run, and docker ps -a --filter node=NAME all of another node's", err)
 	}

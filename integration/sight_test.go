@@ -125,7 +125,11 @@ func TestWhatDependsOnAnUnseenNodeIsRefused(t *testing.T) {
 			c.Call("GET /containers/json?all=1").Refuses(503, neverSeen, "--filter node=")
 
 			c.TryCreate("--name web").Refuses(409, "already in use")
-			c.Remove(c.Run(""))
+			c.Call("GET /containers/json?limit=1").Refuses(503, neverSeen)
+			latest := c.Run("")
+			c.Call("GET /containers/json?limit=1").Has("0.Id", latest)
+			c.Call("GET /containers/json?limit=2").Refuses(503, neverSeen)
+			c.Remove(latest)
 			c.Inspect(web[:12])
 			c.Call("GET /containers/json").Has("#.Names.0", `["/web"]`)
 			equal(t, "a search by ID", c.Names("id="+web), "web")
@@ -238,9 +242,19 @@ func TestNodeThatWasNeverReadHoldsUpNoName(t *testing.T) {
 		m.Start()
 		m.Create("--name %s", name)
 		m.Call("GET /containers/unknown/json").Is(404)
+		m.Call("GET /containers/json?all=1").Has("0.Names.0", "/"+name)
 		equal(t, "a search", m.Names("name="+name), name)
 		m.Stop()
 	}
+}
+
+func TestAgentWhoseEngineNeverCameUpHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	c, down := rig.NewGossipCluster(t, 1), rig.NewEngine(t, simengine.Options{Name: "n2"})
+	down.StopListening()
+	rig.Join(t, c.JoinURL(), down).AwaitLog("Cannot reach the engine")
+	c.Create("--name db")
+	equal(t, "all containers", c.Names(), "db")
 }
 
 func TestContainerLostWithItsEngineIsNotTakenForRemoved(t *testing.T) {
