@@ -27,11 +27,6 @@ func (c *Cluster) provideImages(ctx context.Context, e *engine.Engine, job *crea
 			return err
 		}
 	}
-	if job.ward != nil {
-		if err := job.image.VetForMoves(ctx, e); err != nil {
-			return err
-		}
-	}
 	localID, err := job.image.Provide(ctx, e)
 	if err != nil {
 		return err

@@ -117,7 +117,8 @@ func (s *Service) meantByEngines(n name, named []*engine.Image) (meant []identit
 	})
 	for _, held := range named {
 		image := identityOf(held)
-		if image.unrecorded = true; n.isDigest() {
+		image.unrecorded = true
+		if n.isDigest() {
 			image.claim = n.text
 		} else if slices.ContainsFunc(meant, func(newer identity) bool { return newer.platform == held.Platform }) {
 			continue
@@ -208,10 +209,7 @@ func (c *Choice) Holders() map[string]bool {
 	holders := map[string]bool{}
 	for _, image := range c.candidates {
 		for _, held := range c.service.catalog.copiesOf(image.identity) {
-			// A node that has the image without its unrecorded tag may be refused the tag.
-			if !c.name.isTag || c.recorded || goesBy(held, c.name.text) {
-				holders[held.Engine.ID] = true
-			}
+			holders[held.Engine.ID] = true
 		}
 	}
 	return holders

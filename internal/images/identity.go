@@ -123,6 +123,23 @@ func (s *Service) meantBy(record store.Tag) []identity {
 	return meant
 }
 
+// askedByID returns the identity by which to copy an image whose ID a client has named. Unless a
+// record confirms it, the fingerprint is only a node's word, and could be that of any other image.
+func (s *Service) askedByID(image identity) identity {
+	if !image.unrecorded {
+		return image
+	}
+	for _, record := range s.store.TagsOf(image.original) {
+		for _, recorded := range record.Images {
+			hasID := recorded.ID == image.original || recorded.Digest == image.original || slices.Contains(recorded.Copies, image.original)
+			if hasID && recorded.Fingerprint == image.fingerprint {
+				return image
+			}
+		}
+	}
+	return image.byDigestOnly()
+}
+
 // tagged describes an image for the store, with the ID that clients are to see. Format 1 has
 // room for one ID, and the original's matters more.
 func (s *Service) tagged(image identity, publicID string) store.TaggedImage {

@@ -47,9 +47,6 @@ type Service struct {
 	wanted *lru.Cache[want, string]
 	// failedOffers holds when an image last failed to reach a builder.
 	failedOffers *lru.Cache[transferKey, time.Time]
-	// verdicts and lookUps hold what registries have shown of the tags that only engines have.
-	verdicts *lru.Cache[release, verdict]
-	lookUps  *lru.Cache[nodeTag, lookUpResult]
 
 	mu          sync.Mutex
 	writes      map[nodeTag]int        // the writes under way
@@ -66,11 +63,7 @@ func New(engines *roster.Roster, containers *inventory.Inventory, store *store.S
 	const remembered = 1024
 	wanted, _ := lru.New[want, string](remembered) // fails only for a size below 1
 	failedOffers, _ := lru.New[transferKey, time.Time](remembered)
-	verdicts, _ := lru.New[release, verdict](remembered)
-	lookUps, _ := lru.New[nodeTag, lookUpResult](remembered)
 	return &Service{
-		verdicts:     verdicts,
-		lookUps:      lookUps,
 		engines:      engines,
 		containers:   containers,
 		store:        store,

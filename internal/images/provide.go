@@ -72,22 +72,17 @@ const (
 )
 
 // correctTag points a node's tag at one of its images, and reports whether it now does. It does
-// not if the tag has moved or gone since the image was chosen, or is being written, in dispute or not vetted.
+// not if the tag has moved or gone since the image was chosen, or is being written or in dispute.
 func (s *Service) correctTag(ctx context.Context, held *engine.Image, tag string, when correction) (bool, error) {
 	e := held.Engine
 	defer s.lockTag(e, tag)()
-	own, choice := heldBy(e, tag), s.chooseTag(tag)
-	meant := slices.IndexFunc(choice.meant, func(image identity) bool { return s.catalog.is(held, image) })
-	switch {
+	switch own, choice := heldBy(e, tag), s.chooseTag(tag); {
 	case s.isWriting(e, tag):
 		return false, nil
 	case own != nil && own.ID == held.ID:
 		return s.counts(held, tag), nil
-	case own != nil && (when == ifStale || choice.disputed) && !s.isStale(e, tag), s.isWriting(e, anyTag), meant < 0:
+	case own != nil && (when == ifStale || choice.disputed) && !s.isStale(e, tag), s.isWriting(e, anyTag), !choice.includes(held):
 		return false, nil
-	}
-	if unproven, err := s.needsProof(ctx, tag, choice.meant[meant], e); err != nil || unproven {
-		return false, err
 	}
 	err := tagOn(context.WithoutCancel(ctx), e, held.ID, tag) // the lock must outlast the call
 	return err == nil, err

@@ -15,10 +15,10 @@ import (
 // pullPatience is how long a pull that no client watches may report nothing.
 const pullPatience = time.Minute
 
-// repull has target fetch the very same image by one of digests, without credentials, and returns
+// repull has target fetch the very same image by a digest, without credentials, and returns
 // its copy. That cannot be left to the client: Compose does not pull an image that it
 // has been shown, and a container that is rescheduled has no client.
-func (s *Service) repull(ctx context.Context, digests []string, image identity, target *engine.Engine) *engine.Image {
+func (s *Service) repull(ctx context.Context, wanted name, image identity, target *engine.Engine) *engine.Image {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	stalled := time.AfterFunc(pullPatience, func() { giveUp(fmt.Errorf("nothing moved for %s", pullPatience)) })
@@ -27,23 +27,16 @@ func (s *Service) repull(ctx context.Context, digests []string, image identity, 
 		stalled.Reset(pullPatience)
 		return nil
 	}
-	for _, digest := range digests {
+	for _, digest := range s.registryDigests(wanted, image) {
 		query := url.Values{"fromImage": {digest}, "platform": {image.platform.String()}}
-		err := follow(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, moved)
+		err := s.pullOn(ctx, target, engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}, digest, moved)
 		if err == nil {
-			err = target.RefreshImages(ctx)
-		}
-		if err == nil {
-			if pulled := first(platformsHeld(target, digest), func(held *engine.Image) bool { return s.catalog.is(held, image) }); pulled != nil {
-				// A record for a node's own image would change the ID that clients see.
-				if !image.unrecorded || image.claim == digest {
-					s.recordDigest(ctx, digest, platformsHeld(target, digest))
-				}
+			if pulled := s.copyOn(target, image); pulled != nil {
 				return pulled
 			}
 			err = errors.New("the registry has another image by that digest")
 		}
-		s.log.WithError(err).Warnf("Cannot pull %s on node %s in place of a copy", digest, target.Name())
+		s.log.WithError(err).Warnf("Cannot copy %s to node %s, nor pull it there", digest, target.Name())
 	}
 	return nil
 }
@@ -62,11 +55,6 @@ func (s *Service) registryDigests(wanted name, image identity) []string {
 			}
 		}
 	}
-	return s.claimedDigests(image, named)
-}
-
-// claimedDigests returns a few of the digests that nodes give an image in some repositories.
-func (s *Service) claimedDigests(image identity, repositories map[string]bool) []string {
 	// The containerd store makes up digests for a copy that it loads, so the original's go first.
 	var claimed []string
 	for _, held := range s.sourcesOf(image) {
@@ -74,7 +62,7 @@ func (s *Service) claimedDigests(image identity, repositories map[string]bool) [
 	}
 	var digests []string
 	for _, digest := range claimed {
-		if repositories[Repository(digest)] && !slices.Contains(digests, digest) {
+		if named[Repository(digest)] && !slices.Contains(digests, digest) {
 			digests = append(digests, digest)
 		}
 	}

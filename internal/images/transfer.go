@@ -41,12 +41,6 @@ var ErrNotCopied = errors.New("the image could not be copied")
 // transfer, which outlives them: the next caller will want it too.
 func (s *Service) bring(ctx context.Context, wanted name, image identity, target *engine.Engine, exact bool) (*engine.Image, error) {
 	suits := func(held *engine.Image) bool { return held != nil && (!exact || held.ID == image.original) }
-	notCopied := func(err error) error {
-		return fault.Also(fault.Unavailable("copy image %s to node %s: %v", wanted.text, target.Name(), err), ErrNotCopied)
-	}
-	if err := s.vet(ctx, wanted, image, target); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), notCopied(err))
-	}
 	if fullID.MatchString(wanted.text) {
 		image = s.askedByID(image)
 	}
@@ -59,7 +53,7 @@ func (s *Service) bring(ctx context.Context, wanted name, image identity, target
 		defer cancel()
 		held, err := s.copyFromAny(ctx, image, slices.DeleteFunc(s.sourcesOf(image), func(held *engine.Image) bool { return !suits(held) }), target)
 		if err != nil && ctx.Err() == nil {
-			if pulled := s.repull(ctx, s.registryDigests(wanted, image), image, target); pulled != nil {
+			if pulled := s.repull(ctx, wanted, image, target); pulled != nil {
 				held, err = pulled, nil
 			}
 		}
@@ -73,7 +67,7 @@ func (s *Service) bring(ctx context.Context, wanted name, image identity, target
 		return nil, context.Cause(ctx)
 	case result := <-shared:
 		if result.Err != nil {
-			return nil, notCopied(result.Err)
+			return nil, fault.Also(fault.Unavailable("copy image %s to node %s: %v", wanted.text, target.Name(), result.Err), ErrNotCopied)
 		}
 		held, _ := result.Val.(*engine.Image)
 		return held, nil

@@ -76,20 +76,6 @@ func (e *Engine) pull(c *call) error {
 	return nil
 }
 
-// inspectDistribution says which digest a name has in the registry.
-func (e *Engine) inspectDistribution(c *call) error {
-	ref, err := canonical(c.name)
-	if err != nil {
-		return err
-	}
-	auth, _ := registry.DecodeAuthConfig(c.r.Header.Get(registry.AuthHeader))
-	tag, source, err := e.opts.Registry.resolve(ref, auth)
-	if err != nil {
-		return err
-	}
-	return c.reply(http.StatusOK, map[string]map[string]string{"Descriptor": {"digest": indexDigest(tag, source.revision)}})
-}
-
 // download reports whether the client stayed to the end.
 func (e *Engine) download(c *call, config imageConfig, source published) bool {
 	e.opts.Registry.countDownload()

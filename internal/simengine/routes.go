@@ -26,7 +26,6 @@ const (
 	ArchiveGet       Route = "GET /containers/{name}/archive"
 	ArchivePut       Route = "PUT /containers/{name}/archive"
 	ImagePull        Route = "POST /images/create"
-	Distribution     Route = "GET /distribution/{name}/json"
 	ImageLoad        Route = "POST /images/load"
 	ImageList        Route = "GET /images/json"
 	ImageSave        Route = "GET /images/{name}/get"
@@ -70,7 +69,6 @@ var handlers = map[Route]handler{
 	"POST /exec/{name}/resize":     atomically((*Engine).resizeExec),
 	"GET /exec/{name}/json":        atomically((*Engine).inspectExec),
 
-	Distribution:              (*Engine).inspectDistribution,
 	ImageList:                 atomically((*Engine).listImages),
 	"GET /images/{name}/json": atomically((*Engine).inspectImage),
 	ImageTag:                  atomically((*Engine).tagImage),
