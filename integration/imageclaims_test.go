@@ -3,6 +3,7 @@ package integration
 import (
 	"io"
 	"net/http"
+	"path"
 	"strings"
 	"testing"
 
@@ -52,6 +53,21 @@ func TestIDIsNotTakenForTheImageThatANodeDescribesUnderIt(t *testing.T) {
 	}
 }
 
+func TestIDFromTheContainerdStoreNamesWhatAClassicNodeHasPulled(t *testing.T) {
+	c := newImageCluster(t, nil, nil)
+	c.hub.Publish("nginx")
+	for _, e := range c.Engines {
+		e.Direct().Call("POST /images/create?fromImage=nginx&tag=latest").Is(200)
+	}
+	classic := c.Engines[1]
+	_, id, _ := strings.Cut(classic.Direct().Call("GET /images/nginx/json").Get("RepoDigests.0"), "@")
+	misreport(c.Engines[0], "nginx:latest", id, asContainerd...)
+	c.restartWithoutViews()
+
+	equal(t, "the image", c.imageRunOn(classic, id), classic.Images()["nginx:latest"])
+	equal(t, "loads", loads(classic), 0)
+}
+
 func TestNodeCannotAddAPlatformToARecordedTag(t *testing.T) {
 	c := newImageCluster(t, nil, nil, nil)
 	wrong, target := c.Engines[1], c.Engines[2]
@@ -75,7 +91,7 @@ func TestNodeCannotAddAPlatformToARecordedTag(t *testing.T) {
 	}
 }
 
-func TestBuildThatWouldDeleteANeededImageFails(t *testing.T) {
+func TestBuildFailsOnlyIfItWouldDeleteANeededImage(t *testing.T) {
 	c := newImageCluster(t, []string{"app"})
 	e := c.Engines[0]
 	e.Distort(simengine.Info, func(info string) string {
@@ -83,14 +99,22 @@ func TestBuildThatWouldDeleteANeededImageFails(t *testing.T) {
 	})
 	c.restartWithoutViews()
 	created := c.stalledCreate(e, simengine.ContainerCreate, e, "app")
-	e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		tags := strings.HasSuffix(r.URL.Path, "/tag")
-		if tags {
-			http.Error(w, "no space left on device", http.StatusInternalServerError)
-		}
-		return tags
-	})
-	c.Call("POST /build?t=app %s", contextOf(t, "FROM busybox")).Refuses(500, "keep the present app:latest", "no space left")
+	buildWhileTagsFail := func(status int, message string) rig.Answer {
+		e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			switch path.Base(r.URL.Path) {
+			case "tag":
+				http.Error(w, message, status)
+			case "build":
+				_, _ = io.Copy(io.Discard, r.Body)
+			default:
+				return false
+			}
+			return true
+		})
+		return c.Call("POST /build?t=app %s", contextOf(t, "FROM busybox"))
+	}
+	buildWhileTagsFail(500, "no space left on device").Refuses(500, "keep the present app:latest", "no space left")
+	buildWhileTagsFail(404, "No such image").Is(200)
 	e.Resume()
 	created().Is(201)
 }

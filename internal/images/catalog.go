@@ -18,6 +18,9 @@ type catalog struct {
 	byFingerprint map[string]shelf
 	// links has, both ways, the pairs of IDs that a transfer has shown to be one image.
 	links map[string][]string
+	// indexes has the linked IDs that hold more than their copies. An index can list a stranger
+	// beside the image that was copied from it, so it never stands in for that image.
+	indexes map[string]bool
 	// sources has the IDs that images went by when they were copied.
 	sources map[string]bool
 	// earliest has the first copy of the IDs that have been asked about.
@@ -32,7 +35,7 @@ type copySet map[*engine.Image]struct{}
 func newCatalog() *catalog {
 	return &catalog{
 		byName: map[string]shelf{}, byFingerprint: map[string]shelf{},
-		links: map[string][]string{}, sources: map[string]bool{}, earliest: map[string]*engine.Image{},
+		links: map[string][]string{}, indexes: map[string]bool{}, sources: map[string]bool{}, earliest: map[string]*engine.Image{},
 	}
 }
 
@@ -93,6 +96,7 @@ func (c *catalog) forget(id string) {
 		}
 	}
 	delete(c.links, id)
+	delete(c.indexes, id)
 	delete(c.sources, id)
 }
 
@@ -105,25 +109,35 @@ func (c *catalog) keepID(id string) {
 	}
 }
 
-// link notes that a copy has got another ID than its original.
-func (c *catalog) link(original, copied string) {
+// link notes that a copy has got another ID than its original, which may be an index of several images.
+func (c *catalog) link(original, copied string, ofIndex bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if original != copied && c.byName[copied] != nil && !slices.Contains(c.links[original], copied) {
 		c.links[original], c.links[copied] = append(c.links[original], copied), append(c.links[copied], original)
+		if ofIndex {
+			c.indexes[original] = true
+		}
 	}
+}
+
+// standIns returns the IDs that transfers have shown to hold nothing but the image with an ID.
+// The caller holds mu.
+func (c *catalog) standIns(id string) []string {
+	return slices.DeleteFunc(slices.Clone(c.links[id]), func(other string) bool { return c.indexes[other] })
 }
 
 // copyIDs returns the IDs that an image is known to have besides its original's, in order.
 func (c *catalog) copyIDs(image identity) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(image.copies, c.links[image.original]))))
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(image.copies, c.standIns(image.original)))))
 }
 
 // is reports whether a copy is the image that is meant.
 func (c *catalog) is(held *engine.Image, image identity) bool {
-	if image.claim != "" && slices.Contains(held.Digests, image.claim) {
+	// The ID of an image that the containerd store has pulled is its digest, in whichever repository.
+	if image.claim != "" && slices.ContainsFunc(held.Digests, func(digest string) bool { return strings.HasSuffix(digest, image.claim) }) {
 		return image.isFor(formOf(held))
 	}
 	c.mu.RLock()
@@ -135,7 +149,7 @@ func (c *catalog) fits(f form, image identity) bool {
 	switch {
 	case !image.isFor(f):
 		return false
-	case f.id == image.original || slices.Contains(image.copies, f.id) || slices.Contains(c.links[image.original], f.id):
+	case f.id == image.original || slices.Contains(image.copies, f.id) || slices.Contains(c.standIns(image.original), f.id):
 		return true
 	case f.fingerprint != image.fingerprint || image.claim != "":
 		return false
@@ -250,6 +264,7 @@ func (c *catalog) holdersOf(name string) (holders []*engine.Image) {
 func (c *catalog) relatives(id string) (ids []string) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
+	ids = slices.Clone(c.links[id])
 	for own := range c.byName[id] {
 		for f := range c.shelved(identity{original: id, platform: own.platform, fingerprint: own.fingerprint}) {
 			if f.id != id && !slices.Contains(ids, f.id) {
@@ -270,7 +285,7 @@ func (c *catalog) covers(whole, part string) bool {
 	for own := range c.byName[part] {
 		image, covered := identity{original: part, platform: own.platform, fingerprint: own.fingerprint}, false
 		for f := range c.byName[whole] {
-			covered = covered || c.fits(f, image) && (linked || f.containerd != own.containerd || f.manifest == own.manifest)
+			covered = covered || linked && image.isFor(f) || c.fits(f, image) && (f.containerd != own.containerd || f.manifest == own.manifest)
 		}
 		if !covered {
 			return false

@@ -104,8 +104,8 @@ func (s *Service) isOriginalOf(tag string, held *engine.Image) bool {
 }
 
 // meantBy returns the images of a record. An index in the containerd store is one image, so
-// they include whatever other platforms of it the nodes have. Those are claims, which the index's
-// digest has to prove in each transfer, and are never recorded.
+// they include whatever other platforms of it the nodes have. Those are claims, which are never
+// recorded: only a copy that the index's digest has proved, or a pull by that digest, is such a platform.
 func (s *Service) meantBy(record store.Tag) []identity {
 	var meant []identity
 	for _, image := range record.Images {
@@ -115,7 +115,7 @@ func (s *Service) meantBy(record store.Tag) []identity {
 		for _, other := range s.catalog.named(recorded.original, anyCopy) {
 			if !slices.ContainsFunc(meant, func(i identity) bool { return i.isFor(formOf(other)) }) {
 				sibling := identityOf(other).byDigestOnly()
-				sibling.inRegistry = recorded.inRegistry
+				sibling.inRegistry, sibling.copies = recorded.inRegistry, recorded.copies
 				meant = append(meant, sibling)
 			}
 		}

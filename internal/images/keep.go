@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/errdefs"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -118,7 +120,8 @@ func (s *Service) shield(build *Write) error {
 		if !taggedElsewhere && !s.isNeeded(held) {
 			continue
 		}
-		if err := s.retain(context.Background(), held); err != nil {
+		// The build has nothing to delete if another one has just replaced the image.
+		if err := s.retain(context.Background(), held); err != nil && !errdefs.IsNotFound(err) {
 			return fmt.Errorf("keep the present %s on node %s, which is still needed and which the build would delete: %w", tag, build.engine.Name(), err)
 		}
 	}

@@ -198,7 +198,7 @@ func (s *Service) transfer(ctx context.Context, image identity, source *engine.I
 		return nil, errors.New("the image that arrived is not the one that was sent")
 	}
 	if proven {
-		s.catalog.link(image.original, id)
+		s.catalog.link(image.original, id, len(sent.ends(image.original)) > 1)
 	}
 	return loaded, nil
 }
