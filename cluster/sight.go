@@ -157,7 +157,8 @@ func (c *Cluster) checkListIsKnowable(query inventory.Query, found []*engine.Con
 		selects := match.Pattern(query.Filters, "node")
 		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return !selects(e.Name()) })
 	}
-	if query.Limit > 0 && len(found) == query.Limit { // A node has got no container since it went out of reach.
+	// Nothing is placed on an unseen node, so it cannot add to a full list of containers that were made since it went missing.
+	if query.Limit > 0 && len(found) == query.Limit {
 		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return e.Status().Since.Before(found[len(found)-1].Created) })
 	}
 	if err := cannotTell("which containers there are", unseen); err != nil {
