@@ -3,7 +3,9 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -28,9 +30,26 @@ type HostPath struct {
 }
 
 type hostPathTable struct {
-	Writes int64 `json:"writes"`
-	// Records is sorted by path, so the paths in a folder follow each other.
-	Records []hostPathRow `json:"records,omitempty"`
+	Writes  int64        `json:"writes"`
+	Records hostPathRows `json:"records,omitempty"`
+}
+
+// hostPathRows is sorted by path, so the paths in a folder follow each other. It is stored as an object by path.
+type hostPathRows []hostPathRow
+
+func (rows hostPathRows) MarshalJSON() ([]byte, error) {
+	byPath := make(map[string]hostPathRow, len(rows))
+	for _, row := range rows {
+		byPath[row.HostPath.Path] = row
+	}
+	return json.Marshal(byPath)
+}
+
+func (rows *hostPathRows) UnmarshalJSON(data []byte) error {
+	var byPath map[string]hostPathRow
+	err := decodeStrictly(data, &byPath)
+	*rows = slices.SortedFunc(maps.Values(byPath), func(a, b hostPathRow) int { return strings.Compare(a.HostPath.Path, b.HostPath.Path) })
+	return err
 }
 
 type hostPathRow struct {
