@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -41,7 +42,8 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 	if job.spec, err = spec.Parse(body, c.rules()); err != nil {
 		return nil, err
 	}
-	if err := job.spec.CheckSize(); err != nil && job.succession == nil { // a replacement has a few more labels
+	// A replacement has a few more labels, and its original may have been accepted under other rules.
+	if err := cmp.Or(job.spec.CheckSize(), c.checkWhitelists(job.spec.Directives)); err != nil && job.succession == nil {
 		return nil, err
 	}
 	if job.choose = c.images.Choose; learnt.images != nil {

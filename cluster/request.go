@@ -19,7 +19,7 @@ import (
 
 // newRequest tells the scheduler what a container needs of a node.
 func (c *Cluster) newRequest(container *spec.Container, image *images.Choice) (*node.Request, error) {
-	req, err := c.readDirectives(container.Directives)
+	req, err := requestWith(container.Directives)
 	if err != nil {
 		return nil, err
 	}
@@ -49,15 +49,23 @@ func (c *Cluster) newRequest(container *spec.Container, image *images.Choice) (*
 	return req, err
 }
 
-// readDirectives is requestWith for what a client asks. A whitelist's operator has no effect, as
-// in Classic Swarm, so node!=NAME would choose the very node that it was meant to avoid.
+// readDirectives is requestWith for what a client asks.
 func (c *Cluster) readDirectives(directives spec.Directives) (*node.Request, error) {
-	for _, text := range directives.Whitelists {
-		if key, _, _ := strings.Cut(text, "="); strings.HasSuffix(key, "!") && !c.config.Classic {
-			return nil, fault.Invalid(`whitelist: "%.200s" cannot exclude nodes: use constraint:node!=NAME for each`, text)
-		}
+	if err := c.checkWhitelists(directives); err != nil {
+		return nil, err
 	}
 	return requestWith(directives)
+}
+
+// checkWhitelists refuses node!=NAME. A whitelist's operator has no effect, as in Classic Swarm,
+// so that would choose the very node that it was meant to avoid.
+func (c *Cluster) checkWhitelists(directives spec.Directives) error {
+	for _, text := range directives.Whitelists {
+		if key, _, _ := strings.Cut(text, "="); strings.HasSuffix(key, "!") && !c.config.Classic {
+			return fault.Invalid(`whitelist: "%.200s" cannot exclude nodes: use constraint:node!=NAME for each`, text)
+		}
+	}
+	return nil
 }
 
 // requestWith returns a request with the directives' expressions.
