@@ -18,6 +18,10 @@ import (
 // maxFileSize allows 256 bytes for each of maxEngines.
 const maxFileSize = 16 << 20
 
+// maxConfirmation is the longest wait for the reading that confirms a change. With a whole
+// heartbeat between them, no two readings of a file that changes as often would agree.
+const maxConfirmation = 3 * time.Second
+
 // file is a Source that polls a text file.
 type file struct {
 	path   string
@@ -30,17 +34,15 @@ type file struct {
 }
 
 func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
-	ticker := time.NewTicker(f.reload)
-	defer ticker.Stop()
-
 	report := onlyChanges(update)
 	var logged string // the fault that the log already has
 	for {
-		before, first := f.lastEntries, f.lastData == nil
+		before, first, pause := f.lastEntries, f.lastData == nil, f.reload
 		switch entries, err := f.read(); {
 		case err == nil && !first && !slices.Equal(entries, before):
 			// The file may be half written, and a node that it lacks would be forgotten with all
 			// that it holds. So a change counts once two readings agree on it.
+			pause = min(pause, maxConfirmation)
 		case err == nil:
 			logged = ""
 			report(entries)
@@ -49,7 +51,7 @@ func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
 			f.log.WithError(err).Warn("Cannot read the file of engines; the membership stays as it was")
 		}
 		select {
-		case <-ticker.C:
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
 		}

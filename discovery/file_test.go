@@ -91,3 +91,22 @@ func TestHalfWrittenFileRemovesNoEngine(t *testing.T) {
 		}
 	})
 }
+
+func TestFileThatChangesAtEachHeartbeatIsFollowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "engines")
+		must(t, os.WriteFile(path, []byte("a:1\n"), 0o600))
+		source, err := Parse("file://"+path, time.Minute, newLogbook())
+		must(t, err)
+		w := watch(t, source)
+		advance(time.Minute / 2)
+
+		for _, text := range []string{"b:1\n", "c:1\n"} {
+			must(t, os.WriteFile(path, []byte(text), 0o600))
+			advance(time.Minute)
+		}
+		if diff := cmp.Diff([]string{"a:1", "b:1", "c:1"}, addrs(w.updates())); diff != "" {
+			t.Errorf("updates (-want +got):\n%s", diff)
+		}
+	})
+}
