@@ -8,6 +8,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 func (m *member) Admit(ctx context.Context) (map[string]string, error) {
@@ -20,16 +21,22 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 		return nil, err
 	}
 	m.cluster.noteRemovals(introduction.Removed)
-	// A manager's own agent has only the first token, and needs none.
-	switch _, known := config.Store.Node(id); {
-	case known || config.Store.IsManager(id):
-	case !introduction.Invited:
-		return nil, agent.ErrUninvited
-	case len(config.Store.Nodes()) >= limit.GossipMembers:
-		return nil, fmt.Errorf("the cluster has %d nodes, which is the limit: remove those that are gone with docker node rm", limit.GossipMembers)
+	if err := checkAdmission(config.Store, id, introduction.Invited); err != nil {
+		return nil, err
 	}
 	m.cluster.agentVersions.Store(id, introduction.Version)
 	return introduction.Labels, nil
+}
+
+func checkAdmission(shared *store.Store, id string, invited bool) error {
+	switch _, known := shared.Node(id); {
+	case known || shared.IsManager(id): // a manager's own agent has only the first token, and needs none
+	case !invited:
+		return agent.ErrUninvited
+	case shared.NodeCount() >= limit.GossipMembers:
+		return fmt.Errorf("the cluster has %w", limit.ErrMembers)
+	}
+	return nil
 }
 
 // RotateToken has a new join token admit nodes in place of the present one, and returns

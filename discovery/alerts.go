@@ -41,7 +41,7 @@ type alerts struct {
 	warned     map[fault]time.Time
 	tcpOnly    int                    // probes in a row, to anyone, that only TCP answered
 	tcpOnlyTo  map[netip.AddrPort]int // the same, by peer
-	refusal    string                 // the latest
+	refusal    error                  // the latest
 	refusedAt  time.Time
 	dialledYet bool // whether anyone has connected since tcpOnly left zero
 }
@@ -95,15 +95,15 @@ func (a *alerts) refused(addr netip.AddrPort, err error) {
 	a.warn(memberRefused, "Refused the member at %s: %v", addr, err)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.refusal, a.refusedAt = fmt.Sprintf("the member at %s is refused: %v", addr, err), time.Now()
+	a.refusal, a.refusedAt = fmt.Errorf("the member at %s is refused: %w", addr, err), time.Now()
 }
 
-// lastRefusal is empty unless a member has been refused lately. One that is goes on trying.
-func (a *alerts) lastRefusal() string {
+// lastRefusal is nil unless a member has been refused lately. One that is goes on trying.
+func (a *alerts) lastRefusal() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if time.Since(a.refusedAt) > time.Minute {
-		return ""
+		return nil
 	}
 	return a.refusal
 }

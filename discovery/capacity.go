@@ -29,7 +29,7 @@ func (r *roster) count(p peer) error {
 		})
 	}
 	if _, counted := r.heard[p]; !counted && len(r.heard) >= limit.GossipMembers {
-		return fmt.Errorf("gossip has had %d members within the last hour, which is the limit", limit.GossipMembers)
+		return fmt.Errorf("within the last hour gossip has had %w", limit.ErrMembers)
 	}
 	r.heard[p] = now
 	return nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/limit"
 )
 
 const (
@@ -26,6 +27,8 @@ type Diagnosis struct {
 	Join error
 	// Refused says why a member was lately kept out, as for its protocol version, if one was.
 	Refused string
+	// Full is set if that member was kept out by the bound on members.
+	Full bool
 	// Probes has, for a manager, the other members, and for an agent the managers.
 	Probes []Probe
 }
@@ -44,7 +47,10 @@ type Probe struct {
 
 // Diagnose tries the network between this member and others. It takes a few seconds if some do not answer.
 func (g *Gossip) Diagnose(ctx context.Context) Diagnosis {
-	d := Diagnosis{Refused: g.alerts.lastRefusal()}
+	var d Diagnosis
+	if err := g.alerts.lastRefusal(); err != nil {
+		d.Refused, d.Full = err.Error(), errors.Is(err, limit.ErrMembers)
+	}
 	if !g.HasManager() || g.roster.size() == 1 {
 		d.Join = g.trySeeds(ctx)
 	}

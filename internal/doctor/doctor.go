@@ -32,6 +32,7 @@ const (
 	managerDisk  = "manager-disk"
 	storeFormat  = "store-format"
 	suspended    = "suspended"
+	memberLimit  = "member-limit"
 )
 
 const (
@@ -67,7 +68,10 @@ func (f *findings) addGossipPorts(subject string, p discovery.Probe) {
 }
 
 func (f *findings) addRefusal(d discovery.Diagnosis) {
-	if d.Refused != "" {
+	switch {
+	case d.Full:
+		f.add(memberLimit, "", "Stop whatever joins again and again with a new key or address. A place comes free an hour after its member has left.", "%s", d.Refused)
+	case d.Refused != "":
 		f.add(protocol, "", "Run versions of Shoal that share a protocol: `shoal version` shows each one's.", "%s", d.Refused)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/limit"
 	"github.com/shoal-cluster/shoal/internal/roster"
 )
 
@@ -63,6 +64,8 @@ func (c Cluster) explainFailure(found *findings, name string, err error, itsAgen
 		found.add(clone, name, "Stop the second agent and remove its node, or take the second address off the list.", "%v", err)
 	case errors.Is(err, agent.ErrUninvited):
 		found.add(token, name, mendToken, "its join token has been rotated away, so it is not admitted")
+	case errors.Is(err, limit.ErrMembers):
+		found.add(memberLimit, name, "Remove the nodes that are gone with `docker node rm`.", "%v", err)
 	case c.Agents == nil:
 		found.add(engineDown, name, "Start Docker there, and check that it listens at that address, with the TLS that the manager's --tls flags expect.", "%v", err)
 	case itsAgent == answers:

@@ -3,7 +3,11 @@
 // real use. docs/limits.md promises them, so they may rise and never fall.
 package limit
 
-import "github.com/shoal-cluster/shoal/internal/fault"
+import (
+	"fmt"
+
+	"github.com/shoal-cluster/shoal/internal/fault"
+)
 
 // Of a JSON body.
 const (
@@ -42,6 +46,9 @@ const (
 // GossipMembers bounds the members that each member keeps track of, and the nodes that a
 // gossip cluster admits.
 const GossipMembers = 1 << 14
+
+// ErrMembers marks a refusal for either of those bounds.
+var ErrMembers = fmt.Errorf("%d members, which is the limit", GossipMembers)
 
 // FilterValues bounds the filters of a list, a prune or a stream of events.
 const FilterValues = 1000

@@ -24,6 +24,12 @@ func (s *Store) Nodes() (nodes []Node) {
 	return nodes
 }
 
+// NodeCount returns how many nodes are registered.
+func (s *Store) NodeCount() (count int) {
+	s.machine.read(func(st state) { count = len(st.Nodes.byID) })
+	return count
+}
+
 // NodesChanged returns a channel that closes when a node or its settings next change.
 func (s *Store) NodesChanged() <-chan struct{} { return s.machine.nodeChanges.next() }
 
