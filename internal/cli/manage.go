@@ -160,9 +160,7 @@ func (c *manageCommand) run(ctx context.Context, url string) error {
 		return err
 	}
 	defer home.release()
-	if err = peers.ErrRemoved; !home.Removed() {
-		err = c.runIn(ctx, home, plan)
-	}
+	err = c.runIn(ctx, home, plan)
 	if errors.Is(err, peers.ErrRemoved) {
 		return errors.Join(err, dataDirError(home.Erase()))
 	}
@@ -170,6 +168,9 @@ func (c *manageCommand) run(ctx context.Context, url string) error {
 }
 
 func (c *manageCommand) runIn(ctx context.Context, home *home, plan managerPlan) error {
+	if home.Removed() {
+		return peers.ErrRemoved
+	}
 	headroom.Keep()
 
 	front, err := c.listen(ctx, home, plan)

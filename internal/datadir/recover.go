@@ -9,6 +9,9 @@ import (
 	"github.com/moby/sys/atomicwriter"
 )
 
+// copyingSuffix names a copy of a folder until it is whole.
+const copyingSuffix = ".copying"
+
 // Recover makes the folder's manager its cluster's only one, in a new generation. It has
 // rewrite change the store, and returns where a copy of the old one is. The caller holds
 // the folder's lock. If it is interrupted, it can be run again.
@@ -34,7 +37,7 @@ func (d *Dir) Recover(rewrite func(store string) error) (copied string, err erro
 
 // copyFolder makes a private copy, which appears whole or not at all.
 func copyFolder(from, to string) error {
-	partial := from + ".copying"
+	partial := from + copyingSuffix
 	if err := os.RemoveAll(partial); err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (d *Dir) beginRestore() error {
 	if err := d.write(restoringFile, []byte("A restore into this folder has not finished.\n")); err != nil {
 		return err
 	}
-	return d.remove(authorityFile, storeFolder, keyFile, addressFile, sharedFile)
+	return d.remove(authorityFile, storeFolder, keyFile, addressFile, sharedFile, removedFile)
 }
 
 // remove returns once the files or folders are gone from the disk.

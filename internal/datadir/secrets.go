@@ -20,6 +20,9 @@ func (d *Dir) Key() (ed25519.PrivateKey, error) {
 
 // Found returns the secrets of the folder's cluster, which it founds the first time.
 func (d *Dir) Found() (*identity.Authority, error) {
+	if d.Removed() {
+		return nil, fmt.Errorf("%s is the folder of a manager that was removed: name an empty one", d.path)
+	}
 	if exists(d.file(authorityFile)) { // so that reading takes no lock, and works on a read-only disk
 		return d.Authority()
 	}
