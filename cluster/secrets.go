@@ -20,10 +20,11 @@ import (
 func (c *Cluster) ReplaceSecrets(ctx context.Context, ca string) (replaced report.Replacement, err error) {
 	c.settingsMu.Lock()
 	defer c.settingsMu.Unlock()
-	if err := cmp.Or(c.checkCA(ca), c.checkManagersAnswer()); err != nil {
+	agents, shared := c.config.Agents, c.config.Store
+	// A manager whose removal was interrupted still gets the log, and would get the new secrets with it.
+	if err := cmp.Or(c.checkCA(ca), shared.DismissRemoved(ctx), c.checkManagersAnswer()); err != nil {
 		return replaced, err
 	}
-	agents, shared := c.config.Agents, c.config.Store
 	if old := c.nodesWhose(ctx, func(i agent.Introduction, err error) bool { return err == nil && i.CA == identity.Fingerprint{} }); len(old) > 0 {
 		return replaced, fault.Conflict("these nodes would refuse the new secrets, so upgrade Shoal on them first: %s", abridged(old))
 	}
@@ -39,7 +40,11 @@ func (c *Cluster) ReplaceSecrets(ctx context.Context, ca string) (replaced repor
 	if err := shared.AddSuccession(ctx, store.Succession(succession)); err != nil {
 		return replaced, err
 	}
-	replaced.CA = agents.Advance(succession).Token().CA.String()
+	// An earlier attempt that failed may have been recorded after all, and the other managers take the first.
+	for _, recorded := range shared.Successions() {
+		agents.Advance(identity.Succession(recorded))
+	}
+	replaced.CA = agents.Authority().Token().CA.String()
 	replaced.Unreached = c.nodesWhose(ctx, func(i agent.Introduction, _ error) bool { return i.CA.String() != replaced.CA })
 	return replaced, nil
 }

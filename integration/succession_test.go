@@ -166,3 +166,16 @@ func TestRestoreDoesNotBringBackARemovedNode(t *testing.T) {
 	await.Equal(t, "the number of nodes", 1, func() int { return len(m.Nodes()) })
 	equal(t, "whether a container goes to the removed node", m.TryCreate("-e constraint:node==n2").Status == http.StatusCreated, false)
 }
+
+func TestManagerThatWasGivenTheVoidURLJoinsWithTheNewOne(t *testing.T) {
+	t.Parallel()
+	c := rig.NewGossipCluster(t, 1)
+	late := rig.NewManager(t, c.ManagerURL())
+	url := replaceSecrets(t, c.Manager).Output()
+	late.Start()
+	late.Stop()
+
+	late.Args = []string{url}
+	late.Start()
+	await.Equal(t, "the number of managers", "2", func() string { return c.Status("Managers") })
+}

@@ -52,13 +52,16 @@ type runningAgent struct {
 	stop func()
 }
 
-func startAgent(t *testing.T, config Config) runningAgent {
+func startAgent(t *testing.T, config Config, peers ...Peers) runningAgent {
 	t.Helper()
 	if config.Key == nil {
 		config.Key = identity.NewKey()
 	}
 	config.Log, _ = test.NewNullLogger()
 	server, listener := must(NewServer(config)), must(net.Listen("tcp", "127.0.0.1:0"))
+	for _, p := range peers {
+		server.Host(p)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var serving sync.WaitGroup
 	serving.Go(func() {

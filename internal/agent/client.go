@@ -44,13 +44,11 @@ func NewClient(authority *identity.Authority, key ed25519.PrivateKey) *Client {
 func (c *Client) Authority() *identity.Authority { return c.manager.Load().Authority() }
 
 // Advance moves to the secrets that a succession leads to, if it starts from the present ones.
-// It returns those that are present afterwards.
-func (c *Client) Advance(succession identity.Succession) *identity.Authority {
+func (c *Client) Advance(succession identity.Succession) {
 	was := c.manager.Load()
 	if next := was.Authority().After(succession); next != was.Authority() {
 		c.manager.CompareAndSwap(was, next.Manager(c.key)) // or another caller has just done so
 	}
-	return c.Authority()
 }
 
 // DialEngine connects to the engine of the node with the given ID through its

@@ -24,12 +24,19 @@ const (
 	keptRemovals = 1000
 )
 
-// facts is what the managers have told an agent since its token was made.
+// facts is what the managers have told an agent.
 type facts struct {
-	// CA is the one whose managers it obeys: its token's, or the latest to have replaced that.
-	CA identity.Fingerprint `json:"ca"`
+	// Lineage has the CA whose managers it obeys, and then those that this one has replaced.
+	Lineage []identity.Fingerprint `json:"lineage"`
 	// Removals are kept for a manager that is restored from an older backup.
 	Removals []identity.Removal `json:"removals"`
+}
+
+// trust is whose managers an agent obeys, until replaced is closed.
+type trust struct {
+	ca       identity.Fingerprint
+	toldBy   string // the ID of the manager that first showed the CA to this process, if one did
+	replaced <-chan struct{}
 }
 
 // memory keeps an agent's facts across restarts. It is safe for concurrent use.
@@ -37,41 +44,53 @@ type memory struct {
 	file string // empty if they are not to be kept
 	log  logrus.FieldLogger
 
-	mu    sync.Mutex
-	facts facts
+	mu       sync.Mutex // guards all below
+	facts    facts
+	toldBy   string
+	replaced chan struct{}
 }
 
-func openMemory(file string, ca identity.Fingerprint, log logrus.FieldLogger) (*memory, error) {
-	m := &memory{file: file, log: log, facts: facts{CA: ca}}
+// openMemory goes by the token's CA unless the file shows that it has been replaced. So a new
+// token moves an agent to another cluster, or past a replacement that it has missed.
+func openMemory(file string, tokenCA identity.Fingerprint, log logrus.FieldLogger) (*memory, error) {
+	m := &memory{file: file, log: log, replaced: make(chan struct{})}
 	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return m, nil
-	}
 	if err == nil {
 		err = json.Unmarshal(data, &m.facts)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w: remove it, and give the agent the URL that `shoal token` prints now", file, err)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w: remove it, and give an agent the URL that `shoal token` prints now", file, err)
+	}
+	if !slices.Contains(m.facts.Lineage, tokenCA) {
+		m.facts.Lineage = []identity.Fingerprint{tokenCA}
 	}
 	return m, nil
 }
 
-func (m *memory) recall() facts {
+func (m *memory) trust() trust {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.facts
+	return trust{m.facts.Lineage[0], m.toldBy, m.replaced}
 }
 
 // follow moves to a CA that has replaced the present one, and ignores any other.
-func (m *memory) follow(ca *x509.Certificate) {
+func (m *memory) follow(ca *x509.Certificate, toldBy string) {
 	lineage := identity.Lineage(ca)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.Contains(lineage[1:], m.facts.CA) {
-		m.facts.CA = lineage[0]
-		m.log.Info("The cluster's secrets have been replaced: managers that have only the old ones are refused from now on")
-		m.save()
+	if !slices.Contains(lineage[1:], m.facts.Lineage[0]) {
+		return
 	}
+	close(m.replaced)
+	m.facts.Lineage, m.toldBy, m.replaced = lineage, toldBy, make(chan struct{})
+	m.log.Info("The cluster's secrets have been replaced: managers that have only the old ones are refused from now on")
+	m.save()
+}
+
+func (m *memory) removals() []identity.Removal {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.facts.Removals
 }
 
 func (m *memory) addRemoval(removal identity.Removal) {
@@ -92,9 +111,6 @@ func (m *memory) save() {
 		m.log.WithError(err).Warn("Cannot record what a manager has said: free the disk before the agent restarts")
 	}
 }
-
-// Follow has the server obey only the given CA's managers, if that CA has replaced the present one.
-func (s *Server) Follow(ca *x509.Certificate) { s.memory.follow(ca) }
 
 // TellRemoval has the agent of the node with the given ID, at addr, remember that another
 // node, or its own, was removed.

@@ -10,7 +10,11 @@
 // reads only a create's permit, HTTP to the agent itself or, between managers, the store's log.
 package agent
 
-import "time"
+import (
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/identity"
+)
 
 // UnreachableHeader is set, to 1, on the 502 with which an agent answers in
 // place of an engine that it cannot dial. The engine has not seen the request.
@@ -36,8 +40,9 @@ const (
 
 // introductionBody is what an agent answers at introductionPath.
 type introductionBody struct {
-	Labels  map[string]string `json:"labels"`
-	Proof   []byte            `json:"proof"`
-	Version string            `json:"version"`
-	facts
+	Labels   map[string]string    `json:"labels"`
+	Proof    []byte               `json:"proof"`
+	Version  string               `json:"version"`
+	CA       identity.Fingerprint `json:"ca"`
+	Removals []identity.Removal   `json:"removals"`
 }

@@ -66,8 +66,8 @@ func NewServer(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		memory:         memory,
 		config:         config,
+		memory:         memory,
 		id:             identity.KeyID(config.Key),
 		cert:           cert,
 		meter:          load.Meter{Proc: os.DirFS("/proc")},
@@ -100,14 +100,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 
 	// net/http shakes hands off the accept loop, within ReadHeaderTimeout.
 	server := &http.Server{
-		Handler:           s.orPeers(control),
+		Handler:           s.trustedRequests(s.orPeers(control)),
 		ReadHeaderTimeout: exchangeTimeout,
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
-			engineProtocol:   func(_ *http.Server, manager *tls.Conn, _ http.Handler) { s.passToEngine(ctx, manager) },
-			loopbackProtocol: func(_ *http.Server, manager *tls.Conn, _ http.Handler) { passToLoopback(ctx, tunnel.Batch(manager)) },
-			storeProtocol: func(_ *http.Server, manager *tls.Conn, _ http.Handler) {
+			engineProtocol:   s.trustedStream(ctx, s.passToEngine),
+			loopbackProtocol: s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) { passToLoopback(ctx, tunnel.Batch(manager)) }),
+			storeProtocol: s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) {
 				s.peers.ServeStore(ctx, identity.PeerOf(manager.ConnectionState().PeerCertificates[0]), tunnel.Batch(manager))
-			},
+			}),
 		},
 	}
 	return serve.HTTP(ctx, server, 0, s.config.Log, tls.NewListener(tunnel.WireListener{Listener: listener}, s.tlsConfig()))
@@ -135,19 +135,6 @@ func (s *Server) tlsConfig() *tls.Config {
 	}
 }
 
-func (s *Server) verifyManager(state tls.ConnectionState) error {
-	chain := state.PeerCertificates
-	// A manager that has yet to read of a succession must still reach the others, or it could not catch up.
-	if s.peers != nil && s.peers.IsManager(identity.PeerOf(chain[0]).ID) {
-		return nil
-	}
-	if err := identity.VerifyManager(chain, s.memory.recall().CA); err != nil {
-		s.refusalWarning.Do(func() { s.config.Log.WithError(err).Warn("Refused a client") })
-		return err
-	}
-	return nil
-}
-
 func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
 	defer s.contacts.use()()
 	if err := s.config.Engine.splice(ctx, manager, &s.unanswered, &s.permits); err != nil && ctx.Err() == nil {
@@ -159,10 +146,12 @@ func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
 
 func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
 	s.contacts.introduce()
-	s.Follow(r.TLS.PeerCertificates[len(r.TLS.PeerCertificates)-1])
+	chain := r.TLS.PeerCertificates
+	s.memory.follow(chain[len(chain)-1], identity.PeerOf(chain[0]).ID)
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(introductionBody{
-		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version, facts: s.memory.recall(),
+		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version,
+		CA: s.memory.trust().ca, Removals: s.memory.removals(),
 	})
 }
 

@@ -32,7 +32,7 @@ func newJoinCommand(con *console) *cobra.Command {
 		Long: `Run the agent, which offers this machine's engine to a cluster's managers.
 
 DISCOVERY is the URL that "shoal token" prints on a manager. Set
-SHOAL_DISCOVERY or --join-file instead, to keep it out of the process list.`,
+SHOAL_DISCOVERY or --join-file instead, to keep it out of the shell's history.`,
 		Example: "  shoal join --label zone=eu gossip://TOKEN@10.0.0.1:7950",
 		Args:    cobra.MaximumNArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), discoveryURL(args)) },

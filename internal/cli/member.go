@@ -45,9 +45,9 @@ type member struct {
 func openMember(config memberConfig) (m *member, err error) {
 	m = &member{memberConfig: config}
 	m.offer.addLink(m.endpoint.IP)
-	peersFile, memoryFile := m.home.Peers(m.token.CA), m.home.Memory(m.token.CA)
-	if m.authority != nil { // a manager has the latest secrets themselves
-		peersFile, memoryFile = m.home.Peers(m.authority.Cluster()), ""
+	cluster := m.token.CA
+	if m.authority != nil { // whose token changes with the secrets
+		cluster = m.authority.Cluster()
 	}
 	m.agent, err = agent.NewServer(agent.Config{
 		Key:        m.home.key,
@@ -57,7 +57,7 @@ func openMember(config memberConfig) (m *member, err error) {
 		Version:    version,
 		Log:        m.log,
 		FenceFile:  m.home.Fenced(),
-		MemoryFile: memoryFile,
+		MemoryFile: m.home.Memory(),
 	})
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func openMember(config memberConfig) (m *member, err error) {
 		Manager:   m.authority != nil,
 		Engine:    m.offer.engine != nil,
 		Seeds:     m.seeds,
-		PeersFile: peersFile,
+		PeersFile: m.home.Peers(cluster),
 		Log:       m.log,
 	})
 	if err != nil {

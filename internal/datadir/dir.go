@@ -164,8 +164,8 @@ func (d *Dir) Peers(cluster identity.Fingerprint) string {
 	return d.file(fmt.Sprintf("peers-%x", cluster[:6]))
 }
 
-// Memory is the file in which an agent keeps what it was told by the managers of its token's CA.
-func (d *Dir) Memory(ca identity.Fingerprint) string { return d.file(fmt.Sprintf("memory-%x", ca[:6])) }
+// Memory is the file in which a member keeps what the managers have said of their CA and of removed nodes.
+func (d *Dir) Memory() string { return d.file("memory.json") }
 
 func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 

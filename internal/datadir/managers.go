@@ -32,6 +32,8 @@ func (d *Dir) Join(given *identity.Authority) (*identity.Authority, error) {
 		return nil, err
 	case own.Cluster() != given.Cluster():
 		return nil, fmt.Errorf("%s holds another cluster: name an empty folder", d.path)
+	case own.Generation() == given.Generation() && identity.Inherits(given.Certificate(), own.Token().CA):
+		return given, d.Keep(given) // the same secrets, or those that have replaced them
 	case own.Generation() >= given.Generation():
 		return own, nil
 	}

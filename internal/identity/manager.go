@@ -72,7 +72,7 @@ func (m *Manager) Certificate() (*tls.Certificate, error) {
 // VerifyManager checks that a peer's chain is a manager's certificate followed
 // by that of the CA with the given fingerprint, or of one that has replaced it.
 func VerifyManager(chain []*x509.Certificate, ca Fingerprint) error {
-	if len(chain) != 2 || !slices.Contains(Lineage(chain[1]), ca) {
+	if len(chain) != 2 || !Inherits(chain[1], ca) {
 		return errors.New("the certificate is not from this cluster")
 	}
 	leaf, roots := chain[0], x509.NewCertPool()

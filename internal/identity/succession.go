@@ -98,6 +98,14 @@ func Lineage(ca *x509.Certificate) (lineage []Fingerprint) {
 	return lineage
 }
 
+// Inherits reports whether from is in the lineage of ca. It checks no more signatures than it must.
+func Inherits(ca *x509.Certificate, from Fingerprint) bool {
+	for ca != nil && sha256.Sum256(ca.Raw) != from {
+		ca = predecessor(ca)
+	}
+	return ca != nil
+}
+
 // predecessor returns nil unless ca has a valid endorsement.
 func predecessor(ca *x509.Certificate) *x509.Certificate {
 	i := slices.IndexFunc(ca.Extensions, func(e pkix.Extension) bool { return e.Id.Equal(endorsementID) })
