@@ -73,7 +73,7 @@ func (m *Manager) Certificate() (*tls.Certificate, error) {
 // by that of the CA with the given fingerprint, or of one that has replaced it.
 func VerifyManager(chain []*x509.Certificate, ca Fingerprint) error {
 	if len(chain) != 2 || !Inherits(chain[1], ca) {
-		return errors.New("the certificate is not from this cluster")
+		return errors.New("the certificate is not from this cluster, or its secrets have been replaced")
 	}
 	leaf, roots := chain[0], x509.NewCertPool()
 	roots.AddCert(chain[1])

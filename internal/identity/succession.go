@@ -13,6 +13,10 @@ import (
 	"slices"
 )
 
+// maxSuccessions keeps a CA's certificate, which holds all those before it, small enough for a
+// command line. Some hundreds more would not pass a TLS handshake, and so lock out every manager.
+const maxSuccessions = 100
+
 // endorsementID names the extension in which a CA's certificate carries its endorsement.
 // It is in the arc that is open to experiments, and means something to Shoal alone.
 var endorsementID = asn1.ObjectIdentifier{1, 3, 6, 1, 3, 7950, 1}
@@ -33,6 +37,9 @@ type Succession struct {
 
 // NewSuccession makes a CA to replace a's.
 func (a *Authority) NewSuccession() (Succession, error) {
+	if len(Lineage(a.cert)) > maxSuccessions {
+		return Succession{}, fmt.Errorf("the secrets have been replaced %d times, which is the limit: found a new cluster", maxSuccessions)
+	}
 	salt := rand.Text()
 	next, err := a.derive(salt)
 	if err != nil {

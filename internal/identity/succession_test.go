@@ -68,6 +68,20 @@ func TestSuccessionTakesTheOldKeyAndTheSalt(t *testing.T) {
 	}
 }
 
+func TestLastSuccessorStillFitsACommandLine(t *testing.T) {
+	a := newAuthority(t)
+	for range maxSuccessions {
+		_, a = succeed(t, a)
+	}
+	const longestArgument = 128 << 10 // on Linux
+	if token, err := a.ManagerToken(); err != nil || len(token) > longestArgument {
+		t.Errorf("the token has %d bytes: %v", len(token), err)
+	}
+	if _, err := a.NewSuccession(); err == nil {
+		t.Error("there is no limit")
+	}
+}
+
 func TestRemovalCannotBeForged(t *testing.T) {
 	a := newAuthority(t)
 	removal := a.SealRemoval("one")
