@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"errors"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/shoal-cluster/shoal/internal/await"
 )
@@ -15,20 +12,14 @@ func TestNothingRunsTwice(t *testing.T) {
 	d, old, recent := c.client(t), c.Hosts[0], c.Hosts[1]
 	onOld, onRecent := d.direct(old), d.direct(recent)
 
-	// All three exit with 0 during a drain's stop, but only the job does so of its own accord.
+	// All three exit with 0 during a drain, but only the job does so of its own accord.
 	const server = "trap 'exit 0' TERM; while sleep 0.1; do :; done"
 	d.detach(server, "--name=server", "--stop-timeout=30", reschedulable, preferring(old))
 	d.detach(server, "--name=wrapped", "--stop-timeout=30", "--init", reschedulable, preferring(old))
-	job := d.detach("until [ -e /done ]; do sleep 0.1; done", "--name=job", "--stop-timeout=30", reschedulable, preferring(old))
+	job := d.detach("until [ -e /done ]; do sleep 0.1; done; sleep 1", "--name=job", "--stop-timeout=30", reschedulable, preferring(old))
 	d.run("node", "update", "--availability=drain", old.Name)
-	await.NoError(t, func() error {
-		now := strconv.FormatInt(time.Now().Unix(), 10)
-		if onOld.run("events", "--since=1", "--until="+now, "--filter=event=kill", "--filter=container="+job) == "" {
-			return errors.New("the job has had no signal")
-		}
-		return nil
-	})
-	onOld.try("exec", job, "touch", "/done") // the job's end may cut this short
+	await.Equal(t, "whether the job is being moved", true, func() bool { return onRecent.run("ps", "-aq", "--filter=name=^job$") != "" })
+	onOld.run("exec", job, "touch", "/done")
 	d.awaitInspect(job, "{{.Name}} {{.State.ExitCode}}", "/job-superseded-"+job[:12]+" 0")
 	d.awaitRunning("server", recent)
 	d.awaitRunning("wrapped", recent)

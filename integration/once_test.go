@@ -3,7 +3,8 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"strings"
+	"path"
+	"sync/atomic"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
@@ -96,32 +97,41 @@ func TestJobThatFinishesBetweenTwoPrimariesIsNotStartedAgain(t *testing.T) {
 	}
 }
 
-func TestJobThatOutlastsTheSignalOfADrainIsNotStartedAgain(t *testing.T) {
+func TestDrainTellsAJobThatFinishesFromAServerThatObeys(t *testing.T) {
 	t.Parallel()
+	const noHandler, handler = "0000", "4000"
 	for name, tc := range map[string]struct {
-		caught string
+		caught [2]string // at the drain's first look, and later
+		exit   string    // the call at which it exits
 		code   int
-		want   string
+		want   string // of its replacement
+		query  string // of the stop
 	}{
-		"it finishes":     {"0000", 0, "job:created"},
-		"it is killed":    {"0000", 137, "job:running"},
-		"it is a handler": {"4000", 0, "job:running"},
+		"a job finishes":                  {[2]string{noHandler, noHandler}, "/top", 0, "job:created", ""},
+		"a job does not":                  {[2]string{noHandler, noHandler}, "/stop", 137, "job:running", "t=0"},
+		"its host kills it":               {[2]string{noHandler, noHandler}, "/top", 137, "job:running", ""},
+		"a server obeys":                  {[2]string{handler, handler}, "/stop", 0, "job:running", ""},
+		"a server that is still starting": {[2]string{noHandler, handler}, "/stop", 0, "job:running", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := wards(t, rig.NewCluster(t, 2))
 			n1 := c.Engines[0]
-			id := c.Run(movableOnN1 + "--name job")
+			id := c.Run(movableOnN1 + "--name job --stop-timeout 1")
 			pid := c.Inspect(id).Get("State.Pid")
+			var looks atomic.Int32
 			n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-				switch {
-				case strings.HasSuffix(r.URL.Path, "/top"):
-					fmt.Fprintf(w, `{"Processes":[[%q,%q,"0000","do_wait"]]}`, pid, tc.caught)
-				case strings.HasSuffix(r.URL.Path, "/stop") && contents(n1) == "job:running":
-					_ = n1.Exit(id, tc.code) // or else the move never ends
-					w.WriteHeader(http.StatusNoContent)
-				default:
+				call := "/" + path.Base(r.URL.Path)
+				if call != "/top" && call != "/stop" || contents(n1) != "job:running" {
 					return false
+				}
+				if call == tc.exit {
+					_ = n1.Exit(id, tc.code) // or else the move never ends
+				}
+				if call == "/top" {
+					fmt.Fprintf(w, `{"Processes":[[%q,%q,"0000","S","do_wait"]]}`, pid, tc.caught[min(looks.Add(1)-1, 1)])
+				} else if w.WriteHeader(http.StatusNoContent); r.URL.RawQuery != tc.query {
+					t.Errorf("the stop has the query %q, want %q", r.URL.RawQuery, tc.query)
 				}
 				return true
 			})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"github.com/containerd/errdefs"
 
@@ -87,11 +86,10 @@ func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) err
 	if kind == forced {
 		return w.start(moved)
 	}
-	finished := func(original store.Leftover) bool { return w.hasFinished(moved, original, true) }
-	switch wasRunning, err := stop(w.term, e, ward.ContainerID, nil); {
+	switch signalled, err := w.stopOriginal(e, ward.ContainerID); {
 	case err != nil:
 		return err
-	case !wasRunning || slices.ContainsFunc(w.forerunners(moved), finished):
+	case !signalled && !wasCutShort(moved, e.Container(ward.ContainerID)):
 		return w.recordEnd(moved)
 	}
 	return w.launch(moved)
@@ -99,14 +97,12 @@ func (w *Warden) move(ward store.Ward, kind moveKind, target *engine.Engine) err
 
 // succeed makes the replacement the ward, and returns that.
 func (w *Warden) succeed(ward store.Ward, replacement *engine.Container, kind moveKind) (moved store.Ward, err error) {
-	leftover := leftoverOf(ward, kind)
-	leftover.IgnoresStop = kind == planned && ward.Running && w.ignoresStop(ward)
 	written, err := w.change(ward, func(was store.Ward) *store.WardChange {
 		// It may have been stopped since the backup, or have ended while its replacement was being made.
 		was.Running = was.Running && !was.Doubted && !w.isDone(was, w.Witness.Sight(was.NodeID, was.ContainerID))
 		moved = w.embodied(was, replacement)
 		moved.Starting = was.Running && replacement.State.StartedAt.IsZero()
-		return &store.WardChange{Put: &moved, PutLeftover: leftover}
+		return &store.WardChange{Put: &moved, PutLeftover: leftoverOf(was, kind)}
 	})
 	if written {
 		w.Metrics.Rescheduled(nil)

@@ -37,14 +37,13 @@ func (w *Warden) startHeld(ward store.Ward) string {
 // start stops a ward's forerunners, and starts it unless its original turns out to have finished.
 func (w *Warden) start(ward store.Ward) error {
 	for _, l := range w.forerunners(ward) {
-		var signalled bool
-		if e := w.healthy(l.NodeID); e != nil {
-			var err error
-			if signalled, err = stop(w.term, e, l.ContainerID, nil); err != nil {
-				return err
-			}
+		e := w.healthy(l.NodeID)
+		if e == nil {
+			continue
 		}
-		if w.hasFinished(ward, l, signalled) {
+		if signalled, err := w.stopOriginal(e, l.ContainerID); err != nil {
+			return err
+		} else if !signalled && w.hasFinished(ward, e.Container(l.ContainerID)) {
 			return w.recordEnd(ward)
 		}
 	}

@@ -56,9 +56,6 @@ type Leftover struct {
 	// Planned is set if its node was well when it was replaced. It is then stopped before
 	// its replacement starts.
 	Planned bool `json:"planned,omitempty"`
-	// IgnoresStop is set if only the SIGKILL of that stop can end it, so that any other end is
-	// its own. It is kept only while the store KeepsWardHistory.
-	IgnoresStop bool `json:"ignoresStop,omitempty" format:"2"`
 }
 
 // WardChange is one atomic change to wards and leftovers. Any of its fields may be set.
@@ -123,10 +120,6 @@ func (s *Store) ChangeWards(ctx context.Context, change WardChange) error {
 	if change.Put != nil && !s.KeepsWardHistory() {
 		change.Put = new(*change.Put)
 		change.Put.Since, change.Put.Installation, change.Put.Doubted, change.Put.Unguarded = time.Time{}, "", false, false
-	}
-	if change.PutLeftover != nil && !s.KeepsWardHistory() {
-		change.PutLeftover = new(*change.PutLeftover)
-		change.PutLeftover.IgnoresStop = false
 	}
 	if err := s.commit(ctx, command{ChangeWards: &change}); err != nil {
 		return fmt.Errorf("record what to reschedule: %w", err)
