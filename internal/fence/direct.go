@@ -1,23 +1,23 @@
 package fence
 
 import (
-	"bytes"
 	"context"
 	"io/fs"
 	"net/http"
 	"os"
 	"path"
+	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
 )
 
-const (
-	// enginePatience is how long the engine has to answer. It leaves most of the margin for a direct kill.
-	enginePatience = time.Second
-	// idLength is that of a container's full ID. A shorter one could match any cgroup.
-	idLength = 64
-)
+// enginePatience is how long the engine has to answer. It leaves most of the margin for a direct kill.
+const enginePatience = time.Second
+
+// containerCgroup matches what the cgroupfs and systemd drivers name a container's cgroup.
+var containerCgroup = regexp.MustCompile(`(?m)(?:/|:docker:)([0-9a-f]{64})(?:/|$)|/docker-([0-9a-f]{64})\.scope(?:/|$)`)
 
 func (g *Guard) engineAnswers() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), enginePatience)
@@ -30,9 +30,27 @@ func (g *Guard) engineAnswers() bool {
 	return response.StatusCode == http.StatusOK
 }
 
+// beyondReach returns the containers that may be running, and that only the engine could kill.
+func (g *Guard) beyondReach(ids []string) []string {
+	if len(ids) == 0 {
+		return nil
+	}
+	if g.engineAnswers() {
+		if !g.seesContainers.Load() { // it must find out while they run
+			g.look.Do(func() { g.signal(ids, 0) })
+		}
+		return nil
+	}
+	reached := g.signal(ids, 0)
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		all, found := reached[id]
+		return all || !found && g.seesContainers.Load()
+	})
+}
+
 // killDirectly ends a container without the help of its engine, which hangs or is gone.
 func (g *Guard) killDirectly(id string) {
-	if !g.signal(id, syscall.SIGKILL) {
+	if !g.signal([]string{id}, syscall.SIGKILL)[id] {
 		return
 	}
 	g.log.Warnf("Killed the processes of fenced container %.12s, as its lease has run out and the engine has not stopped it", id)
@@ -42,23 +60,38 @@ func (g *Guard) killDirectly(id string) {
 	})
 }
 
-// signal sends a signal to the processes of a container, and reports whether it reached any.
-// Signal 0 only tests that. Every cgroup driver has the container's ID in the cgroup's name.
-func (g *Guard) signal(id string, signal syscall.Signal) (reached bool) {
-	if len(id) != idLength {
-		return false
+// signal sends a signal to the processes of some containers. For each that has any, it reports
+// whether it was allowed to signal them all. Signal 0 only tests that.
+func (g *Guard) signal(ids []string, signal syscall.Signal) (reached map[string]bool) {
+	if self, _ := fs.ReadLink(g.proc, "self"); self != strconv.Itoa(os.Getpid()) {
+		return nil // this /proc is another PID namespace's, so its numbers mean other processes here
 	}
+	reached = map[string]bool{}
 	files, _ := fs.Glob(g.proc, "[0-9]*/cgroup") // fails only for a bad pattern
 	for _, file := range files {
-		cgroups, _ := fs.ReadFile(g.proc, file) // the process may have ended
-		pid, err := strconv.Atoi(path.Dir(file))
-		if err != nil || !bytes.Contains(cgroups, []byte(id)) {
+		pid, _ := strconv.Atoi(path.Dir(file))
+		// The handle comes first. If the PID is reused after that, the signal goes nowhere.
+		process, err := os.FindProcess(pid)
+		if err != nil {
 			continue
 		}
-		if process, err := os.FindProcess(pid); err == nil {
-			reached = process.Signal(signal) == nil || reached
-			_ = process.Release()
+		cgroups, _ := fs.ReadFile(g.proc, file) // the process may have ended
+		if id := containerOf(string(cgroups), ids); id != "" {
+			g.seesContainers.Store(true)
+			all, found := reached[id]
+			reached[id] = !os.IsPermission(process.Signal(signal)) && (all || !found)
 		}
+		_ = process.Release()
 	}
 	return reached
+}
+
+// containerOf returns which of the containers a process with the given cgroups is in, if any.
+func containerOf(cgroups string, ids []string) string {
+	for _, match := range containerCgroup.FindAllStringSubmatch(cgroups, -1) {
+		if id := match[1] + match[2]; slices.Contains(ids, id) {
+			return id
+		}
+	}
+	return ""
 }

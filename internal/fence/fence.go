@@ -41,6 +41,7 @@ type Receipt struct {
 	Stopped []string `json:"stopped,omitempty"`
 	// Unguarded has the granted containers that the agent may be unable to kill when their leases end.
 	Unguarded []string `json:"unguarded,omitempty"`
-	// HostStops is set if the agent is leaving because its host shuts down, which ends every container.
-	HostStops bool `json:"hostStops,omitempty"`
+	// HostStays is unset if the host shuts down, which ends every container. Agents of the first
+	// release cannot tell and never set it, so that their hosts' shutdowns still fail over.
+	HostStays bool `json:"hostStays,omitempty"`
 }

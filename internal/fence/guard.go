@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -38,6 +39,10 @@ type Guard struct {
 	// proc is the host's /proc, and hostStops tells whether that host is shutting down.
 	proc      fs.FS
 	hostStops func() bool
+	// seesContainers is set once proc has shown a container's process, so that one with none has
+	// ended. An agent in a container of its own, or with a remote engine, never sees any.
+	seesContainers atomic.Bool
+	look           rate.Sometimes
 
 	file   string
 	fileMu sync.Mutex // orders its writes
@@ -70,7 +75,7 @@ func NewGuard(dial func(context.Context) (net.Conn, error), file string, log log
 	}
 	g := &Guard{
 		engine: http.Client{Transport: transport, Timeout: callTimeout}, log: log, boot: rand.Text(), started: time.Now(),
-		proc: os.DirFS("/proc"), hostStops: systemStops,
+		proc: os.DirFS("/proc"), hostStops: systemStops, look: rate.Sometimes{First: 3, Interval: Lease},
 		file: file, charges: map[string]*charge{}, stopped: map[string]bool{},
 	}
 	g.load()
@@ -86,13 +91,13 @@ func (g *Guard) Accept(grant Grant) (receipt Receipt) {
 		}
 		forgot := g.forget(grant.Noted)
 		receipt.Stopped = slices.Collect(maps.Keys(g.stopped))
-		if receipt.HostStops = g.withHost; g.leaving && !g.withHost {
+		if receipt.HostStays = !g.withHost; g.leaving && receipt.HostStays {
 			receipt.Unguarded = grant.Containers
 		}
 		return forgot
 	})
-	if receipt.Unguarded == nil && len(grant.Containers) > 0 && !g.engineAnswers() {
-		receipt.Unguarded = slices.DeleteFunc(slices.Clone(grant.Containers), func(id string) bool { return g.signal(id, 0) })
+	if receipt.Unguarded == nil && receipt.HostStays {
+		receipt.Unguarded = g.beyondReach(grant.Containers)
 	}
 	return receipt
 }

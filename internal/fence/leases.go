@@ -47,7 +47,7 @@ func NewLeases(cluster Cluster) *Leases {
 // holder returns a node's record. The caller holds l.mu.
 func (l *Leases) holder(nodeID string) *holder {
 	if l.holders[nodeID] == nil {
-		l.holders[nodeID] = &holder{heard: l.began}
+		l.holders[nodeID] = &holder{last: Receipt{HostStays: true}, heard: l.began}
 	}
 	return l.holders[nodeID]
 }
@@ -68,15 +68,15 @@ func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err erro
 	h := l.holder(nodeID)
 	grant := Grant{From: h.last.Now, Noted: slices.Clone(h.noted)}
 	grant.Containers = slices.DeleteFunc(l.cluster.Fenced(nodeID), func(id string) bool { return l.revoked[id] })
-	hostStops := h.last.HostStops
 	l.mu.Unlock()
 
 	if err := l.cluster.Verify(ctx); err != nil {
 		return false, err
 	}
+	sent := time.Now()
 	receipt, err := l.cluster.Send(ctx, nodeID, grant)
 	if err != nil {
-		if !hostStops && l.cluster.HostAnswers(nodeID) {
+		if l.mayLackAgent(nodeID, sent) && l.cluster.HostAnswers(nodeID) {
 			err = errors.Join(err, l.cluster.RecordUnguarded(nodeID, grant.Containers))
 		}
 		return false, err
@@ -93,6 +93,15 @@ func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err erro
 		h.noted = slices.DeleteFunc(h.noted, func(id string) bool { return slices.Contains(grant.Noted, id) })
 	}
 	return receipt.Now.Boot == grant.From.Boot && receipt.Now.Uptime-grant.From.Uptime < Lease/2, nil
+}
+
+// mayLackAgent reports whether a grant that has failed may mean that a node's containers run on
+// without an agent. That is not so if a later one has got through, and no news once the lease is over.
+func (l *Leases) mayLackAgent(nodeID string, sent time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	h := l.holder(nodeID)
+	return h.last.HostStays && !h.heard.After(sent) && !l.expired(nodeID)
 }
 
 // Stopped reports whether a node's agent says that it killed a container.

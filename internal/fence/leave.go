@@ -39,7 +39,7 @@ func (g *Guard) hasSettled(moment time.Time) bool {
 
 // systemStops reports whether systemd is shutting the host down.
 func systemStops() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), margin)
 	defer cancel()
 	state, _ := exec.CommandContext(ctx, "systemctl", "is-system-running").Output() // it fails for every state but one
 	return strings.TrimSpace(string(state)) == "stopping"

@@ -1,8 +1,11 @@
 package fence
 
 import (
+	"io/fs"
+	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/fstest"
@@ -69,17 +72,80 @@ func TestWhatLeavesAContainerUnguarded(t *testing.T) {
 	})
 }
 
+func TestWhatLeavesAContainerGuarded(t *testing.T) {
+	for name, happen := range map[string]func(*world, *Leases){
+		"its engine is stopped, and then its host": func(w *world, leases *Leases) {
+			w.set(&w.refusing, true)
+			w.guard.hostStops = func() bool { return true }
+			w.leave()
+			w.keepRenewing(leases, 3*time.Second)
+			w.agentGone = true
+		},
+		"it ends with its engine": func(w *world, leases *Leases) {
+			w.guard.proc = procWith(map[int]string{os.Getpid(): "/docker/" + box})
+			w.renew(leases)
+			w.guard.proc = procWith(nil)
+			w.set(&w.refusing, true)
+		},
+		"its host boots after a long silence": func(w *world, leases *Leases) {
+			w.cut = true
+			w.keepRenewing(leases, 2*Lease)
+			w.cut, w.agentGone = false, true
+		},
+		"an agent of the first release exits": func(w *world, leases *Leases) {
+			leases.holders[nodeID].last.HostStays = false
+			w.agentGone = true
+		},
+	} {
+		inWorld(t, func(w *world, leases *Leases) {
+			happen(w, leases)
+			w.keepRenewing(leases, 2*time.Second)
+			w.expect("unguarded when "+name, w.unguarded, false)
+		})
+	}
+}
+
+// procWith returns a /proc of this PID namespace, whose processes are in the given cgroups.
+func procWith(cgroups map[int]string) fstest.MapFS {
+	proc := fstest.MapFS{"self": {Mode: fs.ModeSymlink, Data: []byte(strconv.Itoa(os.Getpid()))}}
+	for pid, cgroup := range cgroups {
+		proc[strconv.Itoa(pid)+"/cgroup"] = &fstest.MapFile{Data: []byte("0::" + cgroup + "\n")}
+	}
+	return proc
+}
+
+func TestWhichProcessesAreAContainers(t *testing.T) {
+	for cgroup, want := range map[string]bool{
+		"/docker/" + box:                                              true,
+		"/docker/" + box + "/init.scope":                              true,
+		"/system.slice/docker-" + box + ".scope":                      true,
+		"/../docker-" + box + ".scope":                                true,
+		"/system.slice/containerd.service/system.slice:docker:" + box: true,
+		"/system.slice/logs@" + box + ".service":                      false,
+		"/system.slice/backup-" + box + ".scope":                      false,
+		"/docker/" + strings.Repeat("d", 64):                          false,
+	} {
+		proc := procWith(map[int]string{os.Getpid(): cgroup})
+		guard := &Guard{proc: proc}
+		if got := guard.signal([]string{box}, 0)[box]; got != want {
+			t.Errorf("%s: %t, want %t", cgroup, got, want)
+		}
+		if delete(proc, "self"); len(guard.signal([]string{box}, 0)) > 0 {
+			t.Errorf("%s: a PID of another namespace was signalled", cgroup)
+		}
+	}
+}
+
 func TestAgentKillsWhatAHungEngineDoesNot(t *testing.T) {
-	proc := fstest.MapFS{}
-	start := func(cgroup string) *exec.Cmd {
+	start := func() *exec.Cmd {
 		process := exec.CommandContext(t.Context(), "sleep", "60")
 		if err := process.Start(); err != nil {
 			t.Fatal(err)
 		}
-		proc[strconv.Itoa(process.Process.Pid)+"/cgroup"] = &fstest.MapFile{Data: []byte("0::" + cgroup + "\n")}
 		return process
 	}
-	inside, outside := start("/system.slice/docker-"+box+".scope"), start("/system.slice/cron.service")
+	inside, outside := start(), start()
+	proc := procWith(map[int]string{inside.Process.Pid: "/system.slice/docker-" + box + ".scope", outside.Process.Pid: "/system.slice/cron.service"})
 
 	inWorld(t, func(w *world, leases *Leases) {
 		w.guard.proc = proc
