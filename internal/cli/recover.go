@@ -32,7 +32,8 @@ node, if it is started with what "shoal token --manager" prints afterwards.
 A revocation may be among the lost changes, so contexts and the join token do not
 work until "shoal context reinstate" and "shoal token --reinstate" say that they may.
 
-So may a stop, so the reschedulable containers of a node that is down wait for it.
+If this manager was not running when the others were lost, it may have missed a
+stop too. The reschedulable containers of a node that is down then wait for it.
 After "docker node rm" they are made elsewhere, and left for you to start.
 
 Containers keep running, and agents need no change. A copy of the old store is

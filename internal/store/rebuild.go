@@ -14,7 +14,7 @@ import (
 func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldLogger) error {
 	m, err := dump.load(serverID)
 	if err == nil {
-		err = rebuild(dir, raftConfig(serverID, log), rewound{m, true, taken})
+		err = rebuild(dir, raftConfig(serverID, log), rewound{machine: m, behind: true, asOf: taken})
 	}
 	if err != nil {
 		return fmt.Errorf("restore the store in %s: %w", dir, err)
@@ -27,7 +27,7 @@ func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldL
 func Recover(dir, serverID string, log logrus.FieldLogger) error {
 	found, err := readJoined(dir) // rebuild would found a store where there is none
 	if err == nil {
-		err = rebuild(dir, raftConfig(serverID, log), rewound{newMachine(), len(found.servers) > 1, found.written})
+		err = rebuild(dir, raftConfig(serverID, log), rewound{machine: newMachine(), behind: len(found.servers) > 1, asOf: found.written})
 	}
 	if err != nil {
 		return fmt.Errorf("recover the store in %s: %w", dir, err)
@@ -50,6 +50,7 @@ func rebuild(dir string, config *raft.Config, m rewound) (err error) {
 	if err := markFormat(dir, NewestFormat); err != nil {
 		return err
 	}
+	m.ranLast = found.index > 0 && outlivedAt(db) == found.index
 	// Between snapshots of one index Raft goes by the clock, which may have been set back.
 	if err := db.StoreLog(&raft.Log{Index: found.index + 1, Term: found.term, Type: raft.LogNoop}); err != nil {
 		return err
@@ -63,6 +64,8 @@ type rewound struct {
 	*machine
 	behind bool      // unset if it is the recovered store of an only manager
 	asOf   time.Time // of the last write that it has
+	// ranLast is set if its manager outlived the others, and so saw what became of their containers.
+	ranLast bool
 }
 
 // Snapshot is called once the log has been applied.
@@ -71,6 +74,8 @@ func (r rewound) Snapshot() (raft.FSMSnapshot, error) {
 	r.state.Homes.doubtMoves()
 	if r.behind {
 		r.state.markRestored(r.asOf)
+	}
+	if r.behind && !r.ranLast {
 		r.state.Wards.doubt()
 	}
 	return r.machine.Snapshot()

@@ -39,6 +39,7 @@ type replica struct {
 	disk    *disk
 	network raft.StreamLayer // may be nil
 
+	outlived  *raft.Observer
 	contacts  contacts
 	freshness freshness
 	admitted  atomic.Bool   // unset while a newcomer must not answer the others
@@ -74,6 +75,8 @@ func startReplica(dir string, db database, known *preview, config *raft.Config, 
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	r.outlived = outlivedNoter(db)
+	r.raft.RegisterObserver(r.outlived)
 	return r, nil
 }
 
@@ -184,6 +187,7 @@ func (r *replica) append(entry []byte) error {
 }
 
 func (r *replica) stop() error {
+	r.raft.DeregisterObserver(r.outlived)
 	stopped := r.raft.Shutdown()
 	close(r.stopping)
 	r.relaying.Wait()
