@@ -140,11 +140,12 @@ func TestCheck(t *testing.T) {
 			"after another node's crash":     well().fault(KillEngine, "b", 2, 3).at(4, db, create),
 		},
 		NoOverlap: {
-			"in a cut":                      newStory().fault(CutNode, "a", 5, 30).moved(21),
-			"with no agent on the new node": newStory().fault(KillAgent, "b", 5, 30).moved(21),
-			"beyond a new agent's lease":    newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(44),
-			"before its agent is paused":    newStory().fault(CutNode, "a", 6, 25).fault(PauseAgent, "a", 21, 30).moved(30),
-			"while its host answers":        newStory().fault(KillAgent, "a", 5, 30).moved(41),
+			"in a cut":                         newStory().fault(CutNode, "a", 5, 30).moved(21),
+			"with no agent on the new node":    newStory().fault(KillAgent, "b", 5, 30).moved(21),
+			"beyond a new agent's lease":       newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(44),
+			"before its agent is paused":       newStory().fault(CutNode, "a", 6, 25).fault(PauseAgent, "a", 21, 30).moved(30),
+			"cut off after its agent has gone": newStory().fault(KillAgent, "a", 2, 30).fault(CutNode, "a", 10, 25).moved(41),
+			"while its host answers":           newStory().fault(KillAgent, "a", 5, 30).moved(41),
 		},
 		Released: {
 			"a manager holds on to memory":  well().replica(func(v *View) { v.Nodes["b"] = NodeView{"Healthy", 0, "1 GiB"} }),

@@ -16,6 +16,8 @@ const (
 	forever = time.Duration(math.MaxInt64)
 	// killMargin is what a fence allows for an agent to notice, and for its engine to kill.
 	killMargin = 3 * time.Second
+	// noticeTime is ample for the primary to record that an agent is gone or hangs.
+	noticeTime = 7 * time.Second
 )
 
 // A span is a stretch of a container's life.
@@ -71,8 +73,8 @@ func checkPlacements(h History, capacity map[string]int64) (violations []Violati
 	return violations
 }
 
-// checkFences finds copies that ran together, unless the older one's host was cut off while its
-// agent could not stop it.
+// checkFences finds copies that ran together, unless the older one's host was cut off before the
+// primary could know that its agent had failed.
 func checkFences(h History) (violations []Violation) {
 	born := map[string]time.Duration{}
 	for _, e := range h.Events {
@@ -105,8 +107,12 @@ func (h History) nextGuarded(node string, at time.Duration) time.Duration {
 		switch f.Kind {
 		case KillAgent: // the next one gives what it finds running a lease
 			until += fence.Lease
-		case PauseAgent, PauseEngine:
+		case PauseAgent:
+		case PauseEngine: // its agent kills, but the engine reports that only when it resumes
 		default:
+			continue
+		}
+		if f.Kind != PauseEngine && h.wasNoticed(f) {
 			continue
 		}
 		if slices.ContainsFunc(h.Faults, func(cut Fault) bool {
@@ -116,4 +122,14 @@ func (h History) nextGuarded(node string, at time.Duration) time.Duration {
 		}
 	}
 	return at
+}
+
+// wasNoticed reports whether an agent's fault lasted long enough for the primary to record it,
+// with nothing else wrong on that host or with any manager.
+func (h History) wasNoticed(f Fault) bool {
+	noticed := f.Struck + noticeTime
+	return f.Ended > noticed && !slices.ContainsFunc(h.Faults, func(other Fault) bool {
+		elsewhere := other.Host != f.Host && slices.Contains([]Kind{KillAgent, PauseAgent, KillEngine, PauseEngine, CutNode}, other.Kind)
+		return other != f && !elsewhere && other.Began < noticed && other.Ended+noticeTime > f.Began
+	})
 }
