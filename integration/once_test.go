@@ -12,11 +12,20 @@ import (
 	"github.com/shoal-cluster/shoal/internal/simengine"
 )
 
+// runWith runs a reschedulable container on n1, with fields that the rig has no flags for.
+func (c *wardCluster) runWith(name, fields string) (id string) {
+	id = c.Call(`POST /containers/create?name=%s {"Image":"busybox","Cmd":["sleep","infinity"],
+		"Env":["reschedule:on-node-failure","constraint:node==~n1"],%s}`, name, fields).Is(201).Get("Id")
+	c.Call("POST /containers/%s/start", id).Is(204)
+	return id
+}
+
 func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	c.Run(movableOnN1 + "--name service")
+	c.runWith("always", `"HostConfig":{"RestartPolicy":{"Name":"always"}}`)
 	job := c.Run(movableOnN1 + "--name job")
 	witness, others := c.Roles()
 	for _, m := range others {
@@ -33,10 +42,10 @@ func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
 	}
 	rest := wards(t, &rig.Cluster{Manager: others[0], Engines: c.Engines})
 	rest.awaitHeld("job", "may know whether it has ended")
-	equal(t, "what n2 has", contents(n2), "")
+	c.awaitContents(n2, "always:running")
 	witness.Start()
-	c.awaitContents(n2, "service:running", "job:created")
-	equal(t, "starts on n2", n2.Requests(simengine.ContainerStart), 1)
+	c.awaitContents(n2, "always:running", "service:running", "job:created")
+	equal(t, "starts on n2", n2.Requests(simengine.ContainerStart), 2)
 }
 
 func TestManagerThatIsDownHoldsNothingBackFromThoseThatWatched(t *testing.T) {
@@ -117,7 +126,7 @@ func TestDrainTellsAJobThatFinishesFromAServerThatObeys(t *testing.T) {
 			t.Parallel()
 			c := wards(t, rig.NewCluster(t, 2))
 			n1 := c.Engines[0]
-			id := c.Run(movableOnN1 + "--name job --stop-timeout 1")
+			id := c.runWith("job", `"StopTimeout":1`)
 			pid := c.Inspect(id).Get("State.Pid")
 			var looks atomic.Int32
 			n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
@@ -168,6 +177,25 @@ func TestRecoveryDoesNotUndoAStopThatItMissed(t *testing.T) {
 	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
 }
 
+func TestRecoveryOfTheLastManagerReplacesWhatWasLostWithTheOthers(t *testing.T) {
+	t.Parallel()
+	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c.Run(movableOnN1 + "--name web")
+	primary, replicas := c.Roles()
+	survivor := replicas[0]
+	awaitRemembered(t, survivor, c.Agents)
+	await.Equal(t, "the survivor's records", "[true]", func() string { return storedState(survivor, "wards.wards.@values.#.running") })
+	replicas[1].Stop()
+	primary.Stop()
+	c.Agents[0].Stop()
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return survivor.Status("Primary") })
+	survivor.Stop()
+
+	rig.Shoal(t, "recover", "--data-dir", survivor.Dir).Output()
+	survivor.Start()
+	c.awaitContents(c.Engines[1], "web:running")
+}
+
 func TestRestoreDoesNotMakeAStartThatWasCalledOff(t *testing.T) {
 	t.Parallel()
 	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
@@ -191,8 +219,9 @@ func TestRemovalOfALiveNodeLeavesOneCopy(t *testing.T) {
 	c := wards(t, rig.NewGossipCluster(t, 2))
 	c.Run(movableOnN1 + "--name web")
 	c.Run("--name plain -e constraint:node==n1")
+	c.Run(movable + "--name pinned -e constraint:node==n1")
 	c.Call("DELETE /nodes/n1?force=1").Is(200)
-	equal(t, "what n1 has", contents(c.Engines[0]), "plain:running web:exited")
+	equal(t, "what n1 has", contents(c.Engines[0]), "pinned:running plain:running web:exited")
 	c.awaitContents(c.Engines[1], "web:running")
 }
 

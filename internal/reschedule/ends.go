@@ -85,8 +85,9 @@ func (w *Warden) askAround(ward store.Ward) (seen Sighting, news bool, err error
 		return seen, true, w.recordEnd(ward)
 	case w.wasStarted(ward, seen):
 		return seen, true, w.update(ward, func(ward *store.Ward) { ward.Running, ward.Since = true, seen.Started })
-	case !seen.Watched && len(down) > 0 && !w.Store.Removed(ward.NodeID):
-		// A manager that is down can be passed over only if another has watched the node to the last.
+	case !seen.Watched && len(down) > 0 && !w.Store.Removed(ward.NodeID) && !restarts(ward, 0):
+		// A manager that is down can be passed over if another has watched the node to the last,
+		// or if the container is a service that never finishes.
 		err = fmt.Errorf("node %s was gone before any running manager started, so only manager %s, which is down, may know whether it has ended: "+
 			"bring either back, or remove either with docker node rm", w.nodeName(ward.NodeID), strings.Join(down, " or "))
 	}

@@ -46,7 +46,7 @@ func (w *Warden) Evict(nodeID string) (release func()) {
 
 func (w *Warden) evict(ctx context.Context, ward store.Ward) error {
 	c := w.viewOf(ward.NodeID, ward.ContainerID)
-	if c == nil || !c.State.Running() || ward.Anchor != "" {
+	if c == nil || !c.State.Running() || ward.Anchor != "" || len(w.Cluster.Refuges(ward)) == 0 {
 		return nil
 	}
 	// The record asks for a new start, so that no manager takes this end for a user's stop.
