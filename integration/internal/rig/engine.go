@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/simengine"
@@ -20,6 +21,7 @@ type Engine struct {
 
 	t         *testing.T
 	server    *http.Server
+	listener  *net.TCPListener
 	intercept atomic.Pointer[Interceptor]
 }
 
@@ -68,15 +70,22 @@ func NodesURL(engines ...*Engine) string {
 }
 
 // StopListening cuts the engine's connections and refuses new ones. Its containers go on.
-func (e *Engine) StopListening() { _ = e.server.Close() }
+func (e *Engine) StopListening() {
+	// A child that another test is starting holds a copy of the socket until its exec, so a close
+	// alone may leave the port listening.
+	if raw, err := e.listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) })
+	}
+	_ = e.server.Close()
+}
 
 // Listen undoes StopListening.
 func (e *Engine) Listen() {
 	e.t.Helper()
-	listener, err := net.Listen("tcp", e.Addr.String())
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(e.Addr))
 	Check(e.t, err)
 	server := &http.Server{Handler: http.HandlerFunc(e.serve)}
-	e.server = server
+	e.server, e.listener = server, listener
 	// Close would miss a listener that Serve has not yet been given.
 	serving := make(chan struct{})
 	server.BaseContext = func(net.Listener) context.Context {
