@@ -47,7 +47,7 @@ func factsOf(name string, format int) facts {
 		Grant:    store.Grant{Name: name, Serial: name, ReadOnly: true, Address: "127.0.0.1:0", Issued: moment, Expires: moment.Add(time.Hour)},
 	}
 	if format >= 2 {
-		f.Ward.Since, f.Ward.Installation = moment, "e1"
+		f.Ward.Since, f.Ward.Installation, f.Ward.Unguarded = moment, "e1", true
 		f.Tag.Restored, f.Tag.Images[0].Digest, f.Tag.Images[0].Copies = moment, "sha256:02", []string{"sha256:03"}
 		f.Tag.Images[0].Manifest = "sha256:04"
 		f.HostPath = store.HostPath{Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, Uniform: true, ID: 1<<63 + 1, Digest: 2}

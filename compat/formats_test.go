@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -41,6 +42,8 @@ const (
 // cast is what cannot be known of a fixture beforehand, such as what was drawn at random.
 type cast struct {
 	ManagerID, AgentID, JoinURL, ManagerURL string
+	// AgentURL is the one that the agent joined by. In the first fixture JoinURL serves as well.
+	AgentURL string
 	// Format is that of the store. The first fixture does not state it.
 	Format int
 }
@@ -72,6 +75,7 @@ func (f fixture) checkManager(t *testing.T, path string, sets ...string) {
 	equal(t, "the manager's ID", s.ID(), f.ManagerID)
 	equal(t, "the agent's name", agent.Name, agentName)
 	checkFacts(t, s, f.Format, sets...)
+	equal(t, "whether the secrets were replaced", len(s.Successions()) == 1, f.Format >= 2)
 	must(t, s.PutBuilder(t.Context(), "today", f.AgentID))
 }
 
@@ -156,7 +160,7 @@ func TestAgentIsTheSameNodeAndSeeksItsPeers(t *testing.T) {
 		peer, seed, path := listen(t), listen(t), peersFiles(t, dir)[0]
 		must(t, os.WriteFile(path, loopbackAddr.ReplaceAll(readFile(t, path), []byte(peer.Addr().String())), 0o600))
 		go hangUpOnAll(seed)
-		startMember(t, "join", loopbackAddr.ReplaceAllString(f.JoinURL, seed.Addr().String()), "--data-dir", dir, "--engine", newEngine(t))
+		startMember(t, "join", loopbackAddr.ReplaceAllString(cmp.Or(f.AgentURL, f.JoinURL), seed.Addr().String()), "--data-dir", dir, "--engine", newEngine(t))
 
 		must(t, peer.(*net.TCPListener).SetDeadline(time.Now().Add(time.Minute)))
 		call, err := peer.Accept()

@@ -30,7 +30,7 @@ func TestMakeFixture(t *testing.T) {
 		t.Skip("only -fixture NAME makes one")
 	}
 	founder, agent, manager := t.TempDir(), t.TempDir(), t.TempDir()
-	runCluster(t, founder, agent)
+	agentURL := runCluster(t, founder, agent)
 
 	// A restore is the way to have a snapshot, short of thousands of writes.
 	s := openStore(t, founder)
@@ -50,7 +50,7 @@ func TestMakeFixture(t *testing.T) {
 	must(t, s.Close())
 
 	known, err := json.MarshalIndent(cast{
-		ManagerID: managerID, AgentID: agentID, Format: store.NewestFormat,
+		ManagerID: managerID, AgentID: agentID, AgentURL: agentURL, Format: store.NewestFormat,
 		JoinURL: shoal(t, "token", "--data-dir", manager), ManagerURL: shoal(t, "token", "--manager", "--data-dir", manager),
 	}, "", "\t")
 	must(t, err)
@@ -75,8 +75,8 @@ func newEngine(t *testing.T) (url string) {
 	return "tcp://" + server.Listener.Addr().String()
 }
 
-// runCluster runs a manager and an agent until they know and remember each other.
-func runCluster(t *testing.T, manager, agent string) {
+// runCluster runs a manager and an agent until they know and remember each other, and then replaces the secrets.
+func runCluster(t *testing.T, manager, agent string) (agentURL string) {
 	awaitHealth := func(dir string) {
 		await.Equal(t, "the status of shoal health", 0, func() int {
 			return cli.Run(t.Context(), []string{"health", "--data-dir", dir}, io.Discard, io.Discard)
@@ -84,14 +84,17 @@ func runCluster(t *testing.T, manager, agent string) {
 	}
 	stopManager := startMember(t, "manage", "--data-dir", manager, "--engine", "none", "--gateway", "off")
 	awaitHealth(manager)
-	stopAgent := startMember(t, "join", shoal(t, "token", "--data-dir", manager), "--data-dir", agent, "--engine", newEngine(t))
+	agentURL = shoal(t, "token", "--data-dir", manager)
+	stopAgent := startMember(t, "join", agentURL, "--data-dir", agent, "--engine", newEngine(t))
 	awaitHealth(agent)
 	await.Equal(t, "whether the agent is admitted", true, func() bool {
 		return strings.Contains(shoal(t, "backup", "--data-dir", manager, "-"), agentName)
 	})
 	await.Equal(t, "the files of peers", 2, func() int { return len(peersFiles(t, manager)) + len(peersFiles(t, agent)) })
+	shoal(t, "token", "--manager", "--rotate", "--data-dir", manager)
 	stopManager()
 	stopAgent()
+	return agentURL
 }
 
 // issueContext does as the gate does, which would not let a context last for more than ten years.
