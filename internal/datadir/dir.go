@@ -155,6 +155,18 @@ func (d *Dir) CheckupSocket() string { return d.file("node.sock") }
 // Store is the folder of a manager's store.
 func (d *Dir) Store() string { return d.file(storeFolder) }
 
+// Views is the folder in which a manager keeps its last view of each node.
+func (d *Dir) Views() string { return d.file("views") }
+
+// Execs is the folder in which a manager notes the execs whose output is open or was cut.
+func (d *Dir) Execs() string { return d.file("execs") }
+
+// Ends is the file in which a manager keeps the ends of containers that no primary has recorded yet.
+func (d *Dir) Ends() string { return d.file("ends.json") }
+
+// GatewayFile is where a manager keeps who has the ports that several services publish.
+func (d *Dir) GatewayFile() string { return d.file("gateway.json") }
+
 // Fenced is the file in which an agent keeps the fenced containers that it has killed.
 func (d *Dir) Fenced() string { return d.file("fenced") }
 
