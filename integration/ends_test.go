@@ -99,9 +99,7 @@ func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
 	c.stall(n1, stopRoute, func() { answer = rig.InBackground(t, func() rig.Answer { return c.Call("POST /containers/web/stop") }) })
 	c.TakeDown(n1)
 	answer().Is(503)
-	c.awaitOn("web", "n2", "created")
-	await.Equal(t, "held", "", c.held)
-	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
+	c.awaitUnstartedOnN2("web")
 }
 
 func TestEndThatOnlyAReplicaHeard(t *testing.T) {

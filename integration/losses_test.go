@@ -133,7 +133,5 @@ func TestRestoreDoesNotStartWhatARemovedNodeHad(t *testing.T) {
 	c.Manager = restoreElsewhere(t, file, shortGrace...)
 	c.awaitHeld("web", "since the backup")
 	c.Call("DELETE /nodes/n1").Is(200)
-	c.awaitOn("web", "n2", "created")
-	await.Equal(t, "held", "", c.held)
-	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
+	c.awaitUnstartedOnN2("web")
 }

@@ -172,9 +172,7 @@ func TestRecoveryDoesNotUndoAStopThatItMissed(t *testing.T) {
 	c.Manager = survivor
 	c.awaitHeld("web", "it may have been stopped")
 	c.Call("DELETE /nodes/n1").Is(200)
-	c.awaitOn("web", "n2", "created")
-	await.Equal(t, "held", "", c.held)
-	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
+	c.awaitUnstartedOnN2("web")
 }
 
 func TestRecoveryOfTheLastManagerReplacesWhatWasLostWithTheOthers(t *testing.T) {

@@ -116,3 +116,11 @@ func timeAt(t *testing.T, inspected rig.Answer, path string) time.Time {
 	rig.Check(t, err)
 	return at
 }
+
+// awaitUnstartedOnN2 waits until a container has been replaced on n2, and checks that nothing was started there.
+func (c *wardCluster) awaitUnstartedOnN2(name string) {
+	c.t.Helper()
+	c.awaitOn(name, "n2", "created")
+	await.Equal(c.t, "held", "", c.held)
+	equal(c.t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
+}
