@@ -12,7 +12,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/identity"
 	"github.com/shoal-cluster/shoal/internal/report"
 	"github.com/shoal-cluster/shoal/internal/roster"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // ReplaceSecrets gives the cluster a new CA, and with it new tokens. It revokes every context,
@@ -37,13 +36,11 @@ func (c *Cluster) ReplaceSecrets(ctx context.Context, ca string) (replaced repor
 	}
 	// A caller that holds a context is cut off by the write, and the nodes must hear all the same.
 	ctx = context.WithoutCancel(ctx)
-	if err := shared.AddSuccession(ctx, store.Succession(succession)); err != nil {
+	if err := shared.AddSuccession(ctx, succession); err != nil {
 		return replaced, err
 	}
 	// An earlier attempt that failed may have been recorded after all, and the other managers take the first.
-	for _, recorded := range shared.Successions() {
-		agents.Advance(identity.Succession(recorded))
-	}
+	agents.Advance(shared.Successions()...)
 	replaced.CA = agents.Authority().Token().CA.String()
 	replaced.Unreached = c.nodesWhose(ctx, func(i agent.Introduction, _ error) bool { return i.CA.String() != replaced.CA })
 	return replaced, nil

@@ -43,11 +43,14 @@ func NewClient(authority *identity.Authority, key ed25519.PrivateKey) *Client {
 // Authority returns the cluster's present secrets.
 func (c *Client) Authority() *identity.Authority { return c.manager.Load().Authority() }
 
-// Advance moves to the secrets that a succession leads to, if it starts from the present ones.
-func (c *Client) Advance(succession identity.Succession) {
-	was := c.manager.Load()
-	if next := was.Authority().After(succession); next != was.Authority() {
-		c.manager.CompareAndSwap(was, next.Manager(c.key)) // or another caller has just done so
+// Advance moves to the secrets that the successions lead to. It skips those that do not start
+// from the secrets of the moment.
+func (c *Client) Advance(successions ...identity.Succession) {
+	for _, succession := range successions {
+		was := c.manager.Load()
+		if next := was.Authority().After(succession); next != was.Authority() {
+			c.manager.CompareAndSwap(was, next.Manager(c.key)) // or another caller has just done so
+		}
 	}
 }
 

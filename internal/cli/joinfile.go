@@ -45,7 +45,7 @@ func (g *gossipManager) joinURL(rotation string) string {
 // one with the given rotation.
 func (g *gossipManager) followRotations(shared *store.Store, rotation, joinFile string) part {
 	return func(ctx context.Context) error {
-		var successions []store.Succession
+		var successions []identity.Succession
 		changed := func() bool {
 			primary, _ := shared.Primary() // until there is one, the store may be behind the folder
 			return primary != "" && (shared.Rotation() != rotation || len(shared.Successions()) > len(successions))
@@ -61,10 +61,8 @@ func (g *gossipManager) followRotations(shared *store.Store, rotation, joinFile 
 }
 
 // advance has the manager use and keep the secrets that the successions lead to.
-func (g *gossipManager) advance(successions []store.Succession) error {
-	for _, succession := range successions {
-		g.agents.Advance(identity.Succession(succession))
-	}
+func (g *gossipManager) advance(successions []identity.Succession) error {
+	g.agents.Advance(successions...)
 	authority := g.agents.Authority()
 	g.agent.Follow(authority.Certificate())
 	return dataDirError(g.home.Keep(authority))

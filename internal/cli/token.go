@@ -116,13 +116,9 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 
 // replaceSecrets returns the new secrets, once the folder's manager has them.
 func (c *tokenCommand) replaceSecrets(ctx context.Context, dir *datadir.Dir, authority *identity.Authority) (*identity.Authority, error) {
-	var replaced report.Replacement
-	manager, err := managerOf(ctx, dir, c.host)
-	if err == nil {
-		err = manager.PostJSON(ctx, "/shoal/v1/secrets/replace", url.Values{"ca": {authority.Token().CA.String()}}, struct{}{}, &replaced)
-	}
+	replaced, err := askToChange[report.Replacement](ctx, dir, c.host, "secrets/replace", authority.Token().CA)
 	if err != nil {
-		return nil, printableError(err)
+		return nil, err
 	}
 	c.log.Info("The secrets are replaced. Take a new backup now: the nodes refuse a manager that is restored from an earlier one")
 	if len(replaced.Revoked) > 0 {
@@ -152,15 +148,23 @@ func (c *tokenCommand) rotation(ctx context.Context, dir *datadir.Dir, ca identi
 		rotation, err := dir.Rotation()
 		return rotation, dataDirError(err)
 	}
-	var rotation report.Rotation
-	manager, err := managerOf(ctx, dir, c.host)
-	if err == nil {
-		err = manager.PostJSON(ctx, "/shoal/v1/token/"+change, url.Values{"ca": {ca.String()}}, struct{}{}, &rotation)
-	}
+	rotation, err := askToChange[report.Rotation](ctx, dir, c.host, "token/"+change, ca)
 	if err != nil {
-		return "", fmt.Errorf("--%s: %w", change, printableError(err))
+		return "", fmt.Errorf("--%s: %w", change, err)
 	}
 	return rotation.Name, dataDirError(dir.KeepRotation(rotation.Name)) // the manager does too, but perhaps a moment later
+}
+
+// askToChange posts to a running manager, which refuses unless ca is that of its own cluster.
+func askToChange[Answer any](ctx context.Context, dir *datadir.Dir, host, path string, ca identity.Fingerprint) (answer Answer, err error) {
+	manager, err := managerOf(ctx, dir, host)
+	if err == nil {
+		err = manager.PostJSON(ctx, "/shoal/v1/"+path, url.Values{"ca": {ca.String()}}, struct{}{}, &answer)
+	}
+	if err != nil {
+		return answer, printableError(err)
+	}
+	return answer, nil
 }
 
 // address is the last one, with what the flags change and what it lacks filled in.

@@ -31,8 +31,8 @@ type endorsement struct {
 // Succession lets a manager work out the secrets that replace its own. That takes both the
 // old CA's key and the salt, and a removed manager has only the first.
 type Succession struct {
-	Salt        string
-	Certificate []byte // the new CA's
+	Salt        string `json:"salt"`
+	Certificate []byte `json:"certificate"` // the new CA's
 }
 
 // NewSuccession makes a CA to replace a's.

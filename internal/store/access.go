@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/identity"
 )
 
 // Grant lets the holder of one certificate use the API. A certificate without one opens nothing.
@@ -30,33 +32,27 @@ type accessTable struct {
 	// Rotation names the present join token. It is empty for the first.
 	Rotation string `json:"rotation,omitempty"`
 	// Successions lead from the cluster's first secrets to its present ones, in order.
-	Successions []Succession `json:"successions,omitempty" format:"2"`
-}
-
-// Succession is one replacement of the cluster's secrets. It is of no use without the old ones.
-type Succession struct {
-	Salt        string `json:"salt"`
-	Certificate []byte `json:"certificate"`
+	Successions []identity.Succession `json:"successions,omitempty" format:"2"`
 }
 
 // Successions returns those that are known to be committed. Unlike other reads it never goes
 // by a preview, because agents that have followed a succession cannot go back.
-func (s *Store) Successions() []Succession {
+func (s *Store) Successions() []identity.Succession {
 	s.machine.mu.RLock()
 	defer s.machine.mu.RUnlock()
 	return s.machine.state.Access.Successions
 }
 
 // AddSuccession replaces the cluster's secrets, and revokes every grant.
-func (s *Store) AddSuccession(ctx context.Context, succession Succession) error {
+func (s *Store) AddSuccession(ctx context.Context, succession identity.Succession) error {
 	if err := s.commit(ctx, command{AddSuccession: &succession}); err != nil {
 		return fmt.Errorf("record the new secrets: %w", err)
 	}
 	return nil
 }
 
-func (t *accessTable) addSuccession(succession Succession) {
-	if !slices.ContainsFunc(t.Successions, func(s Succession) bool { return s.Salt == succession.Salt }) {
+func (t *accessTable) addSuccession(succession identity.Succession) {
+	if !slices.ContainsFunc(t.Successions, func(s identity.Succession) bool { return s.Salt == succession.Salt }) {
 		t.Successions = append(t.Successions, succession)
 		clear(t.Grants)
 	}

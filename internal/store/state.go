@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/shoal-cluster/shoal/internal/identity"
 )
 
 // To add a table, write it in a file like nodes.go, and give it a field in state
@@ -78,8 +80,8 @@ type command struct {
 	PutRotation  *string      `json:"putRotation,omitempty"`
 	PutHostPath  *HostPath    `json:"putHostPath,omitempty" format:"2"`
 
-	ForgetBuilders *[]string   `json:"forgetBuilders,omitempty" format:"2"` // by client
-	AddSuccession  *Succession `json:"addSuccession,omitempty" format:"2"`
+	ForgetBuilders *[]string            `json:"forgetBuilders,omitempty" format:"2"` // by client
+	AddSuccession  *identity.Succession `json:"addSuccession,omitempty" format:"2"`
 }
 
 // isAboutNodes reports whether a command may change who belongs, or on what terms.
