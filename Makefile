@@ -1,4 +1,4 @@
-# Where scripts/setup keeps engines, clients and the linter. internal/lab looks in the same place.
+# Where scripts/setup keeps engines, clients and the linter. internal/testkit/lab looks in the same place.
 SHOAL_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shoal
 export SHOAL_TOOLS
 
@@ -60,13 +60,13 @@ soak:
 chaos: DURATION ?= 10m
 chaos:
 	@scripts/setup test
-	go test -count=1 -timeout 0 -v -run '^TestRealEngines$$' ./internal/chaos -duration $(DURATION) $(if $(SEED),-seed $(SEED))
+	go test -count=1 -timeout 0 -v -run '^TestRealEngines$$' ./internal/testkit/chaos -duration $(DURATION) $(if $(SEED),-seed $(SEED))
 
 # BENCH picks some, as in BENCH=Real. All take a quarter of an hour, on a machine that does nothing else.
 bench: BENCH ?= .
 bench:
 	@scripts/setup test
-	go test -run '^$$' -bench '$(BENCH)' -benchmem ./scheduler ./api ./internal/tunnel -p 1
+	go test -run '^$$' -bench '$(BENCH)' -benchmem ./scheduler ./api ./internal/wire/tunnel -p 1
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./bench
 
 vet:

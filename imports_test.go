@@ -22,15 +22,15 @@ var layers = [][]string{
 	{"internal/cli"},
 	{"api"},
 	{"cluster"},
-	{"internal/doctor", "internal/queue", "internal/schedconfig", "internal/simulate"},
+	{"internal/observe/doctor", "internal/placement/queue", "internal/cli/schedconfig", "internal/cli/simulate"},
 	{"scheduler"},
-	{"scheduler/filter", "scheduler/strategy", "internal/kube"},
+	{"scheduler/filter", "scheduler/strategy", "scheduler/internal/kube"},
 	{"scheduler/node"},
 	{"discovery"},
 }
 
 // support holds the trees that run Shoal, or stand in for engines, for the demo and for tests.
-var support = []string{"bench", "compat", "e2e", "examples", "integration", "internal/await", "internal/browser", "internal/chaos", "internal/demo", "internal/enginetest", "internal/lab", "internal/simengine", "scheduler/internal/nodetest"}
+var support = []string{"bench", "compat", "e2e", "examples", "integration", "internal/testkit/await", "internal/testkit/browser", "internal/testkit/chaos", "internal/testkit/demo", "internal/testkit/enginetest", "internal/testkit/lab", "internal/testkit/simengine", "scheduler/internal/nodetest"}
 
 func within(pkg, tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") }
 
@@ -107,7 +107,7 @@ func TestProductImportsNoTestCode(t *testing.T) {
 	for pkg, imports := range productImports(t) {
 		for _, imported := range imports {
 			target, ours := strings.CutPrefix(imported, module)
-			demoCommand := pkg == "internal/cli" && target == "internal/demo"
+			demoCommand := pkg == "internal/cli" && target == "internal/testkit/demo"
 			if within(imported, "testing") || imported == "net/http/httptest" || ours && isSupport(target) && !demoCommand {
 				t.Errorf("%s imports %s, which is for tests and the demo", pkg, target)
 			}

@@ -19,11 +19,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/access"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/execs"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/view/execs"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // Options configure the API.

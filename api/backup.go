@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // dumpStore serves the state for a backup. The keys are not in the store.

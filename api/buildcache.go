@@ -7,8 +7,8 @@ import (
 	"github.com/docker/docker/api/types/filters"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/prune"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // spaceLimitsVersion renamed keep-storage to reserved-space, and added two more limits.

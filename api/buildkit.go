@@ -11,11 +11,11 @@ import (
 
 	"github.com/containerd/errdefs"
 
-	"github.com/shoal-cluster/shoal/internal/buildkit"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/images"
-	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/resource/buildkit"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 const switchToHTTP2 = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"

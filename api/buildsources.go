@@ -14,11 +14,11 @@ import (
 	"github.com/distribution/reference"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/buildkit"
-	"github.com/shoal-cluster/shoal/internal/dockerfile"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/images"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/resource/buildkit"
+	"github.com/shoal-cluster/shoal/internal/resource/dockerfile"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // runBuild makes a POST /build on e, so that its FROM means what it does in the cluster.

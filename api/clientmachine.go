@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/shoal-cluster/shoal/internal/gateway"
-	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 )
 
 // clientMachineHeader carries clientMachine from a replica to the primary.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/report"
-	"github.com/shoal-cluster/shoal/internal/trail"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 // accessRoutes need only the store, so that access can be taken away while engines hang.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // debugRoutes are where an engine has them. Each manager answers for itself.

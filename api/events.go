@@ -10,8 +10,8 @@ import (
 	timetypes "github.com/docker/docker/api/types/time"
 	"github.com/docker/docker/api/types/versions"
 
-	"github.com/shoal-cluster/shoal/internal/eventlog"
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/view/eventlog"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 func (s *server) events(w http.ResponseWriter, r *http.Request) error {

@@ -6,7 +6,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/trail"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 func (s *server) createExec(w http.ResponseWriter, r *http.Request, c *engine.Container) error {

@@ -7,9 +7,9 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/execs"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/view/execs"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // docker takes the end of an exec's output for the end of its command, and then inspects the

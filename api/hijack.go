@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/execs"
-	"github.com/shoal-cluster/shoal/internal/peers"
-	"github.com/shoal-cluster/shoal/internal/serve"
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/view/execs"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 // hijack passes on a request that the engine may answer by taking over the

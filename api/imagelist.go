@@ -4,7 +4,7 @@ import (
 	"github.com/docker/docker/api/types/versions"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // imageList encodes list entries with what an engine still gives the clients of an old

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 func (s *server) maintenanceRoutes() []route {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 func (s *server) listNetworks(w http.ResponseWriter, r *http.Request) error {

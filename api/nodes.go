@@ -13,11 +13,11 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/match"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/trail"
+	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 // nodeRoutes are Swarm mode's, so that `docker node` administers a cluster.

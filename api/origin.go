@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // checkOrigin keeps out web pages, which can reach a port on loopback or on the

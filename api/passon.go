@@ -10,12 +10,12 @@ import (
 	"net/http"
 	"regexp"
 
-	"github.com/shoal-cluster/shoal/internal/access"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/peers"
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 // turnedAwayHeader marks the answer of a manager that is not the primary, and has done nothing.

@@ -5,9 +5,9 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/images"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // streamProgress answers with the messages of a long operation. As with an

@@ -7,10 +7,10 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/human"
-	"github.com/shoal-cluster/shoal/internal/prune"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // pruning serves a prune route whose answer lists what was deleted under key.

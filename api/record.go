@@ -9,9 +9,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/human"
-	"github.com/shoal-cluster/shoal/internal/peers"
-	"github.com/shoal-cluster/shoal/internal/trail"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 // statusAbandoned is nginx's code for a request whose client left before any answer.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // refusedRoutes are the parts of the Engine API that make no sense on a cluster.

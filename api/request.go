@@ -13,9 +13,9 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/limit"
-	"github.com/shoal-cluster/shoal/internal/match"
+	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
 // readJSON returns a request's body, which must be labelled as JSON.

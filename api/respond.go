@@ -10,8 +10,8 @@ import (
 	"github.com/containerd/errdefs/pkg/errhttp"
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // writeError is the one place where errors become statuses.

@@ -3,8 +3,8 @@ package api
 import (
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/access"
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // forReaders is the routes that a read-only context may use: they list, inspect, or read

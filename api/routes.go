@@ -9,7 +9,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // handler serves a request, or returns an error before it has written anything.

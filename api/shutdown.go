@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // endless tells, by route, the requests that a stopping manager would wait for in vain.

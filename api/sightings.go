@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // sighting tells the primary what this manager has seen, so it is never passed on.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // stall sends the start of a request and then does nothing. It returns the handler's error.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/human"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
 

@@ -6,9 +6,9 @@ import (
 	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/gorilla/mux"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/images"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 func (s *server) moveVolume(w http.ResponseWriter, r *http.Request) error {

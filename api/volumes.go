@@ -9,10 +9,10 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/prune"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/trail"
-	"github.com/shoal-cluster/shoal/internal/volumes"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/resource/volumes"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 func (s *server) listVolumes(w http.ResponseWriter, r *http.Request) error {

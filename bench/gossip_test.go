@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 var gossipAgents = flag.Int("gossip.agents", 500, "agents in BenchmarkGossip")

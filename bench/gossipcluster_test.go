@@ -15,9 +15,9 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/cli"
-	"github.com/shoal-cluster/shoal/internal/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 // gossipCluster is `shoal manage` and its agents.

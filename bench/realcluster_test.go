@@ -12,9 +12,9 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/deploy"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
 // A realCluster is a lab of like engines, and a shoal binary to run on it.

@@ -8,8 +8,8 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shoal-cluster/shoal/internal/limit"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
 func TestNodesAreBounded(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/trail"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 // createTimeout allows for a new volume being filled from a large image.

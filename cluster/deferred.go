@@ -8,8 +8,8 @@ import (
 	"github.com/docker/docker/api/types/versions"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // deferNetworks takes out of the request the networks that e is too old to take

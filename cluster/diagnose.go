@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/doctor"
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/observe/doctor"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 // Diagnose looks for what is wrong with the cluster, as seen from this manager.

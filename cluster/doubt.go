@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 
-	"github.com/shoal-cluster/shoal/internal/fanout"
-	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
 // doubt keeps a claim until its engine has been asked what became of the call.

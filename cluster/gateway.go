@@ -10,11 +10,11 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/gateway"
-	"github.com/shoal-cluster/shoal/internal/label"
-	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/resource/gateway"
+	"github.com/shoal-cluster/shoal/internal/resource/tie"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (

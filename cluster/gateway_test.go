@@ -10,7 +10,7 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/gateway"
+	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 )
 
 func TestGatewayWaitsForItsOwnEngineOnlySoLong(t *testing.T) {

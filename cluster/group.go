@@ -2,8 +2,8 @@ package cluster
 
 import (
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/roster"
-	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // groupTies keep a container with the one that it replaces, and with the others

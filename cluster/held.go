@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/label"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/report"
-	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // Held returns the containers that should have moved and have not, or could not if they had

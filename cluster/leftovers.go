@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // hiddenSet has the IDs of the containers that the inventory leaves out. It follows the store's

@@ -6,9 +6,9 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/enginetest"
-	"github.com/shoal-cluster/shoal/internal/simengine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // A manager that replays its log passes through states of the store that it never looks at.

@@ -13,10 +13,10 @@ import (
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/eventlog"
-	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/views"
+	"github.com/shoal-cluster/shoal/internal/view/eventlog"
+	"github.com/shoal-cluster/shoal/internal/view/views"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 const maxNameLength = 253

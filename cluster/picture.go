@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/human"
-	"github.com/shoal-cluster/shoal/internal/label"
-	"github.com/shoal-cluster/shoal/internal/metrics"
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // mostFound is how many containers a search returns.

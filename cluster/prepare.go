@@ -8,13 +8,13 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/volume"
 
-	"github.com/shoal-cluster/shoal/internal/binds"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/images"
-	"github.com/shoal-cluster/shoal/internal/label"
-	"github.com/shoal-cluster/shoal/internal/spec"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/resource/binds"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/resource/tie"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/tie"
 )
 
 // provide brings all that the container needs to its node. What is cheap to find wrong comes

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
 // A restored store lacks the removals that came after its backup. So some agents keep a

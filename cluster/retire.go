@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/agent/knock"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/homes"
-	"github.com/shoal-cluster/shoal/internal/knock"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // maxNamed bounds each list in the refusal of a node's removal.

@@ -5,12 +5,12 @@ import (
 
 	"github.com/containerd/errdefs"
 
-	"github.com/shoal-cluster/shoal/internal/binds"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/images"
-	"github.com/shoal-cluster/shoal/internal/queue"
+	"github.com/shoal-cluster/shoal/internal/placement/queue"
+	"github.com/shoal-cluster/shoal/internal/resource/binds"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/resource/tie"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/tie"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fanout"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/report"
-	"github.com/shoal-cluster/shoal/internal/roster"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // ReplaceSecrets gives the cluster a new CA, and with it new tokens. It revokes every context,

@@ -13,14 +13,14 @@ import (
 	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fanout"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/inventory"
-	"github.com/shoal-cluster/shoal/internal/match"
-	"github.com/shoal-cluster/shoal/internal/pace"
-	"github.com/shoal-cluster/shoal/internal/roster"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/views"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view/views"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (

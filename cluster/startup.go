@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // slot is one replica of one of a Compose project's services. Compose recreates

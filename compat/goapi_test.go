@@ -42,7 +42,7 @@ func load(t *testing.T, path string) *types.Package {
 }
 
 func labels(t *testing.T) (lines []string) {
-	scope := load(t, module+"internal/label").Scope()
+	scope := load(t, module+"internal/wire/label").Scope()
 	for _, name := range scope.Names() {
 		if c, ok := scope.Lookup(name).(*types.Const); ok && c.Val().Kind() == constant.String {
 			lines = append(lines, "label "+constant.StringVal(c.Val()))

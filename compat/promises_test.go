@@ -20,7 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/api"
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/cli"
-	"github.com/shoal-cluster/shoal/internal/metrics"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 )
 
 const promisedPath = "testdata/promised.txt"

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/backup"
+	"github.com/shoal-cluster/shoal/internal/store/backup"
 )
 
 // addUnknownKey calls try once for each object in a decoded JSON value, while that has one more key.

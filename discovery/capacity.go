@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
 const (

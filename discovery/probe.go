@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/fanout"
-	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
 const (

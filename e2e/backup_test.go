@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 func TestManagerThatLostItsDiskIsRestored(t *testing.T) {

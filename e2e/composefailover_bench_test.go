@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // BenchmarkComposeFailover cuts off the host of a project's reschedulable service, and times how

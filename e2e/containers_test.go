@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 func TestLifecycleShowsAtOnce(t *testing.T) {

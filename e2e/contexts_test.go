@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/browser"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/browser"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 func TestColleagueUsesAnImportedContext(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 const deathFormat = `--format={{.Action}} {{.Actor.Attributes.exitCode}} on {{index .Actor.Attributes "node.name"}}`

@@ -10,8 +10,8 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // BenchmarkGateway times a download from a container to the manager's machine: straight from the

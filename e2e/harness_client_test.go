@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/deploy"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
 // mixedEngines are node-1, node-2 and node-3 of the shared cluster.

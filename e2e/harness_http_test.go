@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // An exchange is an answer whose headers have arrived, and the connection that it came on.

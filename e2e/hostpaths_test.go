@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/deploy"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 func TestCommittedImageRunsEverywhereUnderOneID(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 func TestDebInstallsAWorkingCluster(t *testing.T) {

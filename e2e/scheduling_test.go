@@ -13,8 +13,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // A step is a container's start, +1, or its end, -1.

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 func TestPythonSDKSeesTheClusterAsOneEngine(t *testing.T) {

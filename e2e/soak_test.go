@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 var soak = flag.Duration("soak", 0, "how long TestSoak works; without it there is no soak")

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // With --overlay, since a run must then still be where its reaper can remove it.

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // A probe is a call, as "METHOD /path BODY", and the gjson path of what matters in a successful

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // inOwnProcess restarts a manager as a process that can be paused, and gives it a role.

@@ -11,8 +11,8 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 func takeBackup(t *testing.T, m *rig.Manager) (file string) {

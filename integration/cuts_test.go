@@ -17,8 +17,8 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // beginEcho has cat answer once on a stream, and returns a function that reads the rest.

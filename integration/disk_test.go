@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/lab/labtest"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // smallDisk is a tmpfs in the mount namespace of a shell, which ends with the test.

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // churn makes, starts and removes containers through m until the result is asked for, which

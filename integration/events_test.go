@@ -9,7 +9,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // told is an event in the form "n1 start web".

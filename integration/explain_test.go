@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/cli"
-	"github.com/shoal-cluster/shoal/internal/label"
-	"github.com/shoal-cluster/shoal/internal/report"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // runExplain is shoal explain with arguments that spaces separate.

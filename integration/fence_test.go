@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 const fencedOnN1 = movableOnN1 + "-l shoal.fence=true "

@@ -7,8 +7,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func TestHungEngineStallsOnlyItsOwnCalls(t *testing.T) {

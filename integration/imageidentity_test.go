@@ -11,11 +11,11 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/datadir"
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/simengine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 const inspectImageRoute simengine.Route = "GET /images/{name}/json"

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 func TestNewPrimaryCountsTheCreateThatTheOldOneLeftUnderWay(t *testing.T) {

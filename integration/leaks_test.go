@@ -9,7 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // These tests count what the whole process holds, so they do not run beside others.

@@ -12,7 +12,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 var raceSeeds = flag.Uint64("race-seeds", 4, "how many seeds TestConcurrentCallsAnswerAsOneEngine tries")

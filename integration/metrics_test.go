@@ -10,7 +10,7 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // sample returns the value of one series in a scrape, or nothing.

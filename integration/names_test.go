@@ -6,8 +6,8 @@ import (
 	"github.com/docker/docker/api/types/image"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 const nameInUse = `Conflict. The container name "/one" is already in use`

@@ -7,7 +7,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func TestStrategies(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 func TestHostPortIsGivenOutOncePerNode(t *testing.T) {

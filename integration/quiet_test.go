@@ -8,7 +8,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // Real sockets rule out a fake clock, so here alone time has to pass. The

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func TestEngineListensAgainWhileProcessesStart(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
-	"github.com/shoal-cluster/shoal/internal/await"
-	"github.com/shoal-cluster/shoal/internal/browser"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/browser"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 var screenshots = flag.String("screenshots", "", "`folder` in which TestPageAtEachSize saves what it sees")

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/kube"
 	"github.com/shoal-cluster/shoal/scheduler/filter"
+	"github.com/shoal-cluster/shoal/scheduler/internal/kube"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 

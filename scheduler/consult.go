@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/kube"
+	"github.com/shoal-cluster/shoal/scheduler/internal/kube"
 )
 
 // extenderScale takes an extender's scores, from 0 to 10, to those of a priority.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/kube"
+	"github.com/shoal-cluster/shoal/scheduler/internal/kube"
 )
 
 const defaultExtenderTimeout = 5 * time.Second

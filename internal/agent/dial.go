@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 var (

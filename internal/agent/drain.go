@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // Drain returns when no call waits for the engine's answer, or ctx has ended. New calls are

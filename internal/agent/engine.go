@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 // Engine is where a Docker engine listens.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/knock"
+	"github.com/shoal-cluster/shoal/internal/agent/knock"
 )
 
 // WitnessKnocks is how often an agent knocks for a manager.

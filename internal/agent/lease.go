@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/fence"
 )
 
 // RenewLease hands a grant to the agent of the node with the given ID, at addr.

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/load"
+	"github.com/shoal-cluster/shoal/internal/agent/load"
 )
 
 // Load asks the agent of the node with the given ID, at addr, how busy its host is.

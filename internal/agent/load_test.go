@@ -4,7 +4,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/shoal-cluster/shoal/internal/load"
+	"github.com/shoal-cluster/shoal/internal/agent/load"
 )
 
 func TestLoad(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 // loopbackTarget opens a connection in loopbackProtocol. The agent answers with one byte if

@@ -15,7 +15,7 @@ import (
 	"github.com/moby/sys/atomicwriter"
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/hostpath"
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 )
 
 // digestBudget is how long an agent reads files for one question. It then answers without

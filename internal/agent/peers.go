@@ -5,8 +5,8 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 // PeerHeader marks a request that is for the manager in a member, and not for its agent.

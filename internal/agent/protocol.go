@@ -13,7 +13,7 @@ package agent
 import (
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // UnreachableHeader is set, to 1, on the 502 with which an agent answers in

@@ -14,11 +14,11 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
-	"github.com/shoal-cluster/shoal/internal/fence"
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/load"
-	"github.com/shoal-cluster/shoal/internal/serve"
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/load"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 // Config describes an agent.

@@ -6,8 +6,8 @@ import (
 	"crypto/x509"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // Follow has the server obey only the given CA's managers, if that CA has replaced the present one.

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 func issue(template, issuer *x509.Certificate, issuerKey crypto.PrivateKey, key ed25519.PrivateKey) []byte {

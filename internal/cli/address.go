@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/advertise"
-	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/agent/advertise"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
 const defaultTLSPort = 7951

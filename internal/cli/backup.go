@@ -10,9 +10,9 @@ import (
 	"github.com/moby/sys/atomicwriter"
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/backup"
-	"github.com/shoal-cluster/shoal/internal/datadir"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/backup"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
 // standardStream is the FILE that means stdin or stdout.

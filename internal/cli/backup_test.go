@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/shoal-cluster/shoal/internal/datadir"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
 // stoppedManager returns the folder of a manager that has run, and a backup of it.

@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/datadir"
-	"github.com/shoal-cluster/shoal/internal/doctor"
-	"github.com/shoal-cluster/shoal/internal/listen"
-	"github.com/shoal-cluster/shoal/internal/metrics"
-	"github.com/shoal-cluster/shoal/internal/report"
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/observe/doctor"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
+	"github.com/shoal-cluster/shoal/internal/wire/listen"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 const (

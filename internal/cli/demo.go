@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/demo"
+	"github.com/shoal-cluster/shoal/internal/testkit/demo"
 )
 
 func newDemoCommand(con *console) *cobra.Command {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/datadir"
-	"github.com/shoal-cluster/shoal/internal/remote"
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/cli/remote"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
 // doctorTimeout allows for thousands of nodes, many of which do not answer.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/shoal-cluster/shoal/internal/remote"
-	"github.com/shoal-cluster/shoal/internal/report"
-	"github.com/shoal-cluster/shoal/internal/runflags"
+	"github.com/shoal-cluster/shoal/internal/cli/remote"
+	"github.com/shoal-cluster/shoal/internal/cli/runflags"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 type explainCommand struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 // explainer is a manager with one answer. It passes on the body of the request.

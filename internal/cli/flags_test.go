@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/shoal-cluster/shoal/internal/datadir"
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 func TestEveryCommandHasAnExample(t *testing.T) {

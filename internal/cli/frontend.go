@@ -8,7 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/listen"
+	"github.com/shoal-cluster/shoal/internal/wire/listen"
 )
 
 // headerTimeout is the API's only timeout: any other would cut streams.

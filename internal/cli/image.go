@@ -10,7 +10,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/remote"
+	"github.com/shoal-cluster/shoal/internal/cli/remote"
 )
 
 func newImageCommand(con *console) *cobra.Command {

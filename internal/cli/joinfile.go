@@ -9,8 +9,8 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // readJoinFile returns the URL in an agent's --join-file.

@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"strconv"
 
-	"github.com/shoal-cluster/shoal/internal/advertise"
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/agent/advertise"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // addLink labels a node whose link to the others takes smaller packets than overlay networks assume.

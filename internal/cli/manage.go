@@ -15,10 +15,10 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/access"
-	"github.com/shoal-cluster/shoal/internal/headroom"
-	"github.com/shoal-cluster/shoal/internal/listen"
-	"github.com/shoal-cluster/shoal/internal/peers"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/manager/headroom"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/wire/listen"
 )
 
 const defaultHeartbeat = 3 * time.Second

@@ -11,7 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // twinCheckInterval is how often a member asks gossip whether another has its ID.

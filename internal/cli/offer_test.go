@@ -8,7 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 func TestOfferedGPUs(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/backup"
-	"github.com/shoal-cluster/shoal/internal/datadir"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/backup"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
 // accessAdvice follows a restore or a recovery.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/schedconfig"
+	"github.com/shoal-cluster/shoal/internal/cli/schedconfig"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
 

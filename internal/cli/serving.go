@@ -13,12 +13,12 @@ import (
 
 	"github.com/shoal-cluster/shoal/api"
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/access"
-	"github.com/shoal-cluster/shoal/internal/advertise"
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/metrics"
-	"github.com/shoal-cluster/shoal/internal/serve"
+	"github.com/shoal-cluster/shoal/internal/agent/advertise"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // streamGrace is how long events and followed logs go on once a manager is told to stop.

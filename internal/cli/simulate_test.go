@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/simulate"
+	"github.com/shoal-cluster/shoal/internal/cli/simulate"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/shoal-cluster/shoal/internal/remote"
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/cli/remote"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 const (

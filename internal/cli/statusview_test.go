@@ -10,7 +10,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 func viewOf(status report.Status) string {

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/advertise"
-	"github.com/shoal-cluster/shoal/internal/datadir"
-	"github.com/shoal-cluster/shoal/internal/identity"
-	"github.com/shoal-cluster/shoal/internal/pace"
-	"github.com/shoal-cluster/shoal/internal/report"
+	"github.com/shoal-cluster/shoal/internal/agent/advertise"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // secretsPatience is how long a replica may take to hear of new secrets.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/remote"
-	"github.com/shoal-cluster/shoal/internal/serve"
-	"github.com/shoal-cluster/shoal/internal/ui"
+	"github.com/shoal-cluster/shoal/internal/cli/remote"
+	"github.com/shoal-cluster/shoal/internal/observe/ui"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 type uiCommand struct {

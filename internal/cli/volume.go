@@ -13,7 +13,7 @@ import (
 	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/remote"
+	"github.com/shoal-cluster/shoal/internal/cli/remote"
 )
 
 func newVolumeCommand(con *console) *cobra.Command {

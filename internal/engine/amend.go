@@ -3,7 +3,7 @@ package engine
 import (
 	"maps"
 
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // Amendment is what operators have said of a node, over what it says of itself.

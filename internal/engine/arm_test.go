@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // An engine reports what uname says, and images say "arm".

@@ -20,9 +20,9 @@ import (
 	"github.com/containerd/errdefs/pkg/errhttp"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/keepalive"
-	"github.com/shoal-cluster/shoal/internal/trail"
-	"github.com/shoal-cluster/shoal/internal/tunnel"
+	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
+	"github.com/shoal-cluster/shoal/internal/wire/trail"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 const (

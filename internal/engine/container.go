@@ -13,7 +13,7 @@ import (
 	"github.com/docker/go-connections/nat"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/label"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // Container is a container as it was last read. It never changes: a later read

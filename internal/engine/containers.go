@@ -15,8 +15,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/fanout"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 const (

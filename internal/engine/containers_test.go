@@ -10,7 +10,7 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func (r *rig) runWebOn(hostPort string) {

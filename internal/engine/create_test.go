@@ -11,8 +11,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/rawjson"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 var busybox = &container.Config{Image: "busybox", Cmd: []string{"top"}, ExposedPorts: nat.PortSet{"80/tcp": {}}}

@@ -7,7 +7,7 @@ import (
 	"github.com/docker/docker/api/types/volume"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 var decodableAs = map[Kind]func(gjson.Result) gjson.Result{Volume: decodable[volume.Volume], Network: decodable[network.Summary]}

@@ -15,7 +15,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 const (

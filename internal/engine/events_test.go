@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func TestEventIsPublishedOnlyOnceTheMirrorShowsIt(t *testing.T) {

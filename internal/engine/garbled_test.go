@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/label"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 func TestEventWithEnormousLabelsArrivesWithoutThem(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func (r *rig) expectStatus(state engine.State, complaint string) {

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // A command that sees its input end may exit with 0, and that end could reach the client as a whole output.

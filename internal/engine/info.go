@@ -17,7 +17,7 @@ import (
 	"github.com/docker/docker/api/types/system"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // clockTolerance is the least difference between clocks that is corrected for.

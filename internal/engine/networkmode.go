@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/shoal-cluster/shoal/internal/rawjson"
+import "github.com/shoal-cluster/shoal/internal/wire/rawjson"
 
 // RestoreNetworkMode shows, in a container's description, the network mode that the client asked
 // for, in place of the ID that the engine was given.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/containerd/platforms"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // Platform is an operating system and an architecture, as Go spells them, and a variant

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/keepalive"
+	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 )
 
 const (

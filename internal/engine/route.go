@@ -5,7 +5,7 @@ import (
 
 	"github.com/docker/docker/api/types/versions"
 
-	"github.com/shoal-cluster/shoal/internal/keepalive"
+	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 )
 
 // The Engine API versions that Shoal speaks, to clients and to engines. The

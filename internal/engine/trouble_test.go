@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 func TestFailingNodeIsTriedAgainAfterLongerAndLongerPauses(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/fault"
-	"github.com/shoal-cluster/shoal/internal/fence"
-	"github.com/shoal-cluster/shoal/internal/knock"
+	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/knock"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/fanout"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
 const (

@@ -2,8 +2,8 @@ package reschedule
 
 import (
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/label"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // twinsOf returns the containers on healthy nodes that have a ward's Swarm ID and name, and of

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/fault"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // Enrol makes a container a ward, and returns what its user should be warned of.

@@ -12,7 +12,7 @@ import (
 	"github.com/moby/sys/atomicwriter"
 	"golang.org/x/time/rate"
 
-	"github.com/shoal-cluster/shoal/internal/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const saveInterval = 100 * time.Millisecond

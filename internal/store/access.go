@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // Grant lets the holder of one certificate use the API. A certificate without one opens nothing.

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // fillable is a database on a disk that a test can fill.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 
-	"github.com/shoal-cluster/shoal/internal/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // NewestFormat is the newest format that this Shoal reads and writes. It rises with the

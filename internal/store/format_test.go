@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // keysPath lists every key that a release may have stored, each after its format.

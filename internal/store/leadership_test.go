@@ -8,7 +8,7 @@ import (
 
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 func TestVerifyIsNotPassedByAManagerWithoutAVote(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // reopen starts a manager that has been closed again, on its folder and address.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/shoal-cluster/shoal/internal/identity"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // To add a table, write it in a file like nodes.go, and give it a field in state

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/shoal-cluster/shoal/internal/human"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 

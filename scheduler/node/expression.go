@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/internal/limit"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
 var validKey = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_./-]*$`)

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/simengine"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
 // An Engine is a simulated engine on a TCP port.

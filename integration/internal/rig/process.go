@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/await"
 	"github.com/shoal-cluster/shoal/internal/cli"
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 // logTail is how many of a process's last lines a failed test shows.

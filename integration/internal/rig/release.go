@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/cli"
-	"github.com/shoal-cluster/shoal/internal/lab"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // A Release is the shoal command as it was at an earlier commit.

@@ -1,0 +1,125 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"time"
+
+	"github.com/shoal-cluster/shoal/discovery"
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/resource/fabric"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+)
+
+const (
+	// askTimeout bounds one question to a node.
+	askTimeout = 3 * time.Second
+	// certificateNotice is how long before its end a certificate is reported.
+	certificateNotice = 30 * 24 * time.Hour
+)
+
+// Cluster is a cluster as one manager knows it.
+type Cluster struct {
+	Store   *store.Store
+	Engines *roster.Roster
+	Gossip  *discovery.Gossip // nil for a list or a file, as is Agents
+	Agents  *agent.Client
+	Fabric  *fabric.Fabric // nil without an overlay
+	// Certificates are the operator's own, by the flag that named each.
+	Certificates map[string]*x509.Certificate
+	// Led is whether the manager is the primary or hears from it.
+	Led bool
+}
+
+// Examine tries every node, and returns what it finds.
+func (c Cluster) Examine(ctx context.Context) []report.Finding {
+	var found findings
+	reached := c.examineMembers(ctx, &found)
+	c.examineEngines(ctx, &found, reached)
+	c.examineManagers(&found)
+	c.examineStore(&found)
+	c.examineCertificates(&found, time.Now())
+	c.examineOverlay(ctx, &found)
+	return found.sorted()
+}
+
+// nameOf returns what operators call a member.
+func (c Cluster) nameOf(id, addr string) string {
+	for _, m := range c.Store.Managers() {
+		if m.ID == id && m.Name != id {
+			return m.Name
+		}
+	}
+	known, _ := c.Store.Node(id)
+	return cmp.Or(known.Name, addr)
+}
+
+func (c Cluster) examineManagers(found *findings) {
+	voters := 0
+	for _, m := range c.Store.Managers() {
+		if m.Voter {
+			voters++
+		}
+		if m.Silent {
+			found.add(managers, m.Name, "Start it again or, if it is gone for good, remove it with `docker node rm`.", "this manager does not answer the primary")
+		}
+	}
+	if !c.Led {
+		found.add(managers, "", "Start the other managers or, if they are gone for good, see `shoal recover --help`.",
+			"the manager that was asked hears from no primary, so nothing can be placed")
+	}
+	if voters > 0 && voters%2 == 0 {
+		found.add(managers, "", "Add one with `shoal manage \"$(shoal token --manager)\"`, or remove one with `docker node rm`.",
+			"%d managers is an even number: they survive no more failures than %d would", voters, voters-1)
+	}
+}
+
+// examineStore finds what keeps the store from taking a write, and what a restore has left to do.
+func (c Cluster) examineStore(found *findings) {
+	const mendDisk = "Free or repair the disk that holds its data folder. It needs no restart."
+	format := c.Store.Format()
+	for _, m := range c.Store.Managers() {
+		if m.ID == c.Store.ID() {
+			if err := c.Store.DiskError(); err != nil {
+				found.add(managerDisk, m.Name, mendDisk, "%v", err)
+			}
+			continue
+		}
+		told := c.Store.Report(m.ID)
+		if told.DiskError != "" {
+			found.add(managerDisk, m.Name, mendDisk, "%s", told.DiskError)
+		}
+		if c.Store.Term() != nil && max(format, told.Format) < store.NewestFormat { // only the primary gets reports
+			found.add(storeFormat, m.Name, "Upgrade Shoal there and start it or, if it is gone for good, remove it with `docker node rm`.",
+				"this manager is older or is down, so the store stays in format %d, and what needs format %d is off", format, store.NewestFormat)
+		}
+	}
+	for _, grant := range c.Store.Grants() {
+		if grant.Suspended {
+			found.add(suspended, "context "+grant.Name, "Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
+				"a restore or a recovery has suspended it, since it may have been revoked")
+		}
+	}
+}
+
+func (c Cluster) examineCertificates(found *findings, now time.Time) {
+	check := func(subject, remedy string, end time.Time, notice time.Duration) {
+		switch date := end.UTC().Format("2006-01-02 15:04 MST"); {
+		case now.After(end):
+			found.add(certificate, subject, remedy, "it expired on %s", date)
+		case end.Sub(now) < notice:
+			found.add(certificate, subject, remedy, "it expires on %s", date)
+		}
+	}
+	for flag, own := range c.Certificates {
+		check(flag, "Replace the file, and restart the manager.", own.NotAfter, certificateNotice)
+	}
+	for _, grant := range c.Store.Grants() {
+		// One that was meant to be short-lived is not near its end all along.
+		check("context "+grant.Name, "Run `shoal context revoke`, and `shoal context create` if it is still needed.",
+			grant.Expires, min(certificateNotice, grant.Expires.Sub(grant.Issued)/5))
+	}
+}

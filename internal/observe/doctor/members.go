@@ -1,0 +1,75 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/shoal-cluster/shoal/discovery"
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+)
+
+// reach is what has come of calling a member's agent.
+type reach int
+
+const (
+	absent reach = iota // it is down, or was not called
+	answers
+	explained // it cannot be reached, and a finding says why
+)
+
+// examineMembers tries each member's ports, and returns the outcomes by ID.
+func (c Cluster) examineMembers(ctx context.Context, found *findings) map[string]reach {
+	if c.Gossip == nil {
+		return nil
+	}
+	d := c.Gossip.Diagnose(ctx)
+	found.addRefusal(d)
+	if d.Join != nil {
+		found.add(gossipTCP, "", "Check that the other managers run, and that their gossip port is open for TCP.", "this manager cannot join the others: %v", d.Join)
+	}
+	type call struct{ err error }
+	calls, _ := fanout.Map(d.Probes, roster.Concurrency, func(p discovery.Probe) (call, error) {
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		_, err := c.Agents.Introduce(ctx, p.ID, p.Addr, "")
+		return call{err}, nil
+	})
+	reached := map[string]reach{c.Store.ID(): answers}
+	for i, p := range d.Probes {
+		if !c.Store.Removed(p.ID) {
+			reached[p.ID] = max(reached[p.ID], c.examineMember(found, p, calls[i].err))
+		}
+	}
+	return reached
+}
+
+// examineMember judges a member by its probe, and by the outcome of a call to its TLS port.
+func (c Cluster) examineMember(found *findings, p discovery.Probe, called error) reach {
+	name := c.nameOf(p.ID, p.Addr)
+	silent := called != nil && p.TCP != nil && p.UDP != nil
+	switch {
+	case p.Twin:
+		found.add(clone, name, "Stop the copy, delete its data folder and start it again. Leave the folder out of machine images.",
+			"the member at %s started with this node's key, so its data folder is a copy", p.Gossip.Addr())
+		return absent
+	case silent && p.Departed && (name != p.Addr || c.Agents.HasAnswered(p.Addr)): // a member that is only down
+		return absent
+	case silent:
+		found.add(wrongAddress, name, mendAddress, "it joined gossip with the address %s, where none of its ports answers", p.Gossip.Addr())
+		return explained
+	case errors.Is(called, agent.ErrProtocol):
+		found.add(protocol, name, "Upgrade the older of the two.", "%v", called)
+	case called != nil && (errors.As(called, new(*net.OpError)) || errors.Is(called, context.DeadlineExceeded)):
+		found.add(tlsPort, name, "Open that TCP port (--tls-port) to the managers.", "%v", called)
+	case called != nil:
+		found.add(tlsPort, name, "Read its log, and run `shoal doctor` there.", "%v", called)
+	}
+	found.addGossipPorts(name, p)
+	if called != nil {
+		return explained
+	}
+	return answers
+}

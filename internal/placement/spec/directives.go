@@ -1,0 +1,69 @@
+package spec
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// Directives are what a request tells the scheduler, as unparsed expressions.
+type Directives struct {
+	Constraints, Affinities, Whitelists []string
+	Reschedule                          []string
+}
+
+// directiveKind ties a kind of directive to the two ways of writing it.
+type directiveKind struct {
+	prefix, label string
+	list          *[]string
+}
+
+func (d *Directives) kinds() []directiveKind {
+	return []directiveKind{
+		{"constraint:", label.Constraints, &d.Constraints},
+		{"affinity:", label.Affinities, &d.Affinities},
+		{"whitelist:", label.Whitelists, &d.Whitelists},
+		{"reschedule:", label.Reschedule, &d.Reschedule},
+	}
+}
+
+// Expressions returns the directives that bear on the choice of a node.
+func (d *Directives) Expressions() []string {
+	return slices.Concat(d.Constraints, d.Affinities, d.Whitelists)
+}
+
+// Take records an entry such as "constraint:zone==eu", and reports whether it
+// was a directive.
+func (d *Directives) Take(entry string) bool {
+	for _, kind := range d.kinds() {
+		if expression, ok := strings.CutPrefix(entry, kind.prefix); ok {
+			*kind.list = append(*kind.list, expression)
+			return true
+		}
+	}
+	return false
+}
+
+// readDirectives moves directives out of the environment, where the container
+// has no use for them, and into the labels, where they are kept.
+func (c *Container) readDirectives() error {
+	for _, kind := range c.kinds() {
+		if text := c.Labels[kind.label]; text != "" && json.Unmarshal([]byte(text), kind.list) != nil {
+			return fault.Invalid("label %s must be a JSON array of strings, not %q", kind.label, text)
+		}
+	}
+	if env := slices.DeleteFunc(slices.Clone(c.Env), c.Take); len(env) < len(c.Env) {
+		c.Env = env
+		c.document.Set("Env", rawjson.Encode(env))
+	}
+	for _, kind := range c.kinds() {
+		if len(*kind.list) > 0 {
+			c.Labels[kind.label] = rawjson.Encode(*kind.list)
+		}
+	}
+	return c.checkReschedulePolicy()
+}

@@ -1,0 +1,76 @@
+package spec
+
+import (
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// FromInspect returns the body of a create that makes a container like the one that an
+// engine has described, on any node. It leaves out what the engine chose for that one.
+// CPUs is what its shares stand for, or zero.
+func FromInspect(inspected gjson.Result, cpus int64) []byte {
+	shortID, labels := fmt.Sprintf("%.12s", inspected.Get("Id").Str), inspected.Get("Config.Labels").Map()
+	description := rawjson.From(inspected)
+	engine.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
+	body, host := rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
+	if asked := labels[label.Image]; asked.Str != "" {
+		body.Set("Image", asked.Raw)
+	}
+	if cpus > 0 {
+		host.Set("CpuShares", rawjson.Encode(cpus))
+		body.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.CPUs, rawjson.Encode(strconv.FormatInt(cpus, 10))) })
+	}
+	mode := container.NetworkMode(host.Get("NetworkMode").Str)
+	if body.Get("Hostname").Str == shortID || mode.IsContainer() || mode.IsHost() {
+		body.Delete("Hostname")
+	}
+	if mode.IsContainer() {
+		body.Delete("ExposedPorts") // they are the image's, and a request for them is refused
+	}
+	var links []string
+	for _, link := range host.Get("Links").Array() { // each is /TARGET:/OWNER/ALIAS
+		target, alias, _ := strings.Cut(link.Str, ":")
+		links = append(links, strings.TrimPrefix(target, "/")+":"+path.Base(alias))
+	}
+	host.Set("Links", rawjson.Encode(links))
+	body.Set("HostConfig", host.String())
+
+	request := body.String()
+	for name, endpoint := range inspected.Get("NetworkSettings.Networks").ForEach {
+		if !engine.IsPredefinedNetwork(name.Str) {
+			request = WithEndpoint(request, name.Str, askedOf(endpoint, shortID))
+		}
+	}
+	return []byte(request)
+}
+
+// askedOf returns the settings of an endpoint that its user chose.
+func askedOf(endpoint gjson.Result, shortID string) string {
+	var aliases []string
+	for _, alias := range endpoint.Get("Aliases").Array() {
+		if alias.Str != shortID { // older engines add that one
+			aliases = append(aliases, alias.Str)
+		}
+	}
+	settings := rawjson.From(endpoint.Get("{IPAMConfig,Links,DriverOpts,GwPriority}"))
+	settings.Set("Aliases", rawjson.Encode(aliases))
+	return settings.String()
+}
+
+// Reschedulable returns a request with the policy [OnNodeFailure], whatever it had.
+func Reschedulable(request []byte) []byte {
+	document := rawjson.From(gjson.ParseBytes(request))
+	document.Edit("Labels", func(labels *rawjson.Object) {
+		labels.Set(label.Reschedule, rawjson.Encode(rawjson.Encode([]string{OnNodeFailure})))
+	})
+	return []byte(document.String())
+}

@@ -1,0 +1,140 @@
+// Package binds decides which nodes may have a container that mounts paths of its host, so
+// that identical containers see the same files.
+//
+// The agents are surveyed for what they have at a path. The store remembers whose files the
+// path's containers have been given, and the two together decide where the next may go.
+// Surveys are kept for a while, so the chosen node is asked again before it gets the container.
+package binds
+
+import (
+	"context"
+	"path"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/moby/locker"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+)
+
+// keptSurveys is small because each survey has an entry for every node.
+const keptSurveys = 256
+
+// These paths describe a host. Whoever mounts one wants that of the container's own node.
+var (
+	// What lies below these is judged like any other path.
+	hostFolders = []string{
+		"/", "/bin", "/etc", "/etc/ssl", "/lib", "/lib64", "/sbin", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/usr/src",
+		"/var", "/var/lib", "/var/log", "/var/tmp",
+	}
+	hostTrees = []string{
+		"/boot", "/dev", "/proc", "/run", "/sys", "/var/run", "/tmp/.X11-unix",
+		"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id", "/etc/os-release", "/etc/lsb-release",
+		"/etc/localtime", "/etc/timezone", "/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf", "/etc/mtab",
+		"/etc/docker", "/etc/pki", "/etc/ca-certificates", "/etc/ssl/certs", "/usr/share/ca-certificates", "/usr/share/zoneinfo",
+		"/lib/modules", "/usr/lib/modules", "/usr/lib/os-release", "/usr/bin/docker", "/usr/local/bin/docker", "/usr/libexec/docker",
+		"/var/lib/containerd", "/var/lib/dbus", "/var/lib/docker", "/var/log/journal",
+	}
+)
+
+// Agents answers for the nodes' hosts.
+type Agents interface {
+	LookUpPaths(ctx context.Context, id, addr string, question agent.PathsQuestion) ([]hostpath.State, error)
+}
+
+// Records is the part of the store that remembers paths.
+type Records interface {
+	Format() int
+	HostPath(path string) (record store.HostPath, fading bool)
+	HostPathsBelow(dir string) []store.HostPath
+	PutHostPath(ctx context.Context, record store.HostPath) error
+}
+
+// Config describes a finder.
+type Config struct {
+	Engines    *roster.Roster
+	Containers *inventory.Inventory
+	Agents     Agents // nil in a cluster without agents
+	Records    Records
+	// PerNode has the paths at and below which each node is meant to have files of its own.
+	PerNode []string
+}
+
+// Finder is safe for concurrent use.
+type Finder struct {
+	Config
+	surveys   *lru.Cache[Use, *survey]
+	surveying singleflight.Group
+	recording locker.Locker // by path
+	admitted  sync.Map      // the IDs of the containers that are being started
+	// unsaved has the records that the store cannot take until every manager is upgraded.
+	unsaved *lru.Cache[string, store.HostPath]
+}
+
+// NewFinder returns a finder that has asked nobody yet.
+func NewFinder(config Config) *Finder {
+	f := &Finder{Config: config}
+	f.surveys, _ = lru.New[Use, *survey](keptSurveys) // fails only for a size below 1
+	f.unsaved, _ = lru.New[string, store.HostPath](store.MaxHostPaths)
+	return f
+}
+
+// Access is what a container wants of a path.
+type Access int
+
+const (
+	// Own is for a container that takes whatever its node has there, so the path need only exist.
+	Own Access = iota
+	// Read needs the files that the path's other containers have, or a copy of them.
+	Read
+	// Write needs them too. If it is given a copy, that copy is the one that counts from then on.
+	Write
+)
+
+// Use is one path of one container.
+type Use struct {
+	Path   string
+	Access Access
+}
+
+// detail returns how much an agent must tell for the use to be judged.
+func (u Use) detail() hostpath.Detail {
+	switch u.Access {
+	case Read:
+		return hostpath.Outline
+	case Write:
+		return hostpath.Contents
+	}
+	return hostpath.Existence
+}
+
+func (f *Finder) isPerNode(name string) bool {
+	contains := func(dir string) bool { return hostpath.Within(name, dir) }
+	return slices.Contains(hostFolders, name) || slices.ContainsFunc(hostTrees, contains) || slices.ContainsFunc(f.PerNode, contains) ||
+		path.Base(name) == "docker.sock"
+}
+
+// Having returns the IDs of the healthy nodes that have all the paths. Without agents to
+// ask, every node is taken to.
+func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
+	var uses []Use
+	for _, name := range paths {
+		uses = append(uses, Use{name, Own})
+	}
+	surveys := f.survey(ctx, uses)
+	having := map[string]bool{}
+	for _, e := range f.Engines.Healthy() {
+		having[e.ID] = f.Agents == nil || !slices.ContainsFunc(surveys, func(s *survey) bool { return !s.states[e].Exists() })
+	}
+	return having
+}
+
+// users returns the nodes whose containers mount a path.
+func (f *Finder) users(name string) []*engine.Engine { return roster.Of(f.Containers.UsingPath(name)) }

@@ -1,0 +1,286 @@
+package binds
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+)
+
+// maxMisses is how often one create may find its node's paths to be other than surveyed.
+const maxMisses = 5
+
+// ErrNotThere says that the chosen node does not have the paths as was thought, and that
+// the create should be planned again.
+var ErrNotThere = errors.New("the node may lack a bind mount's files")
+
+// Search finds the nodes for the paths of one create, over all its tries.
+type Search struct {
+	finder   *Finder
+	starting *engine.Container // nil for a create
+	// thorough has the next plan rest on no cached survey, and assume nothing.
+	thorough     bool
+	reconsidered bool
+	misses       int
+
+	parts []part // of the last plan
+}
+
+// part is one use in a plan.
+type part struct {
+	Use
+	history history
+	verdict
+	// survey is nil while a path that need only exist is assumed to, as most do on every node.
+	survey *survey
+	cached bool
+}
+
+// NewSearch begins a create's search. For a dry run, which asks no chosen node, it assumes nothing.
+func (f *Finder) NewSearch(dryRun bool) *Search { return &Search{finder: f, thorough: dryRun} }
+
+// Plan returns the ties that keep a container to the right nodes, and the check that the
+// chosen node must pass. The check fails with ErrNotThere if the create should be planned again.
+func (s *Search) Plan(ctx context.Context, uses []Use) (ties []tie.Tie, check tie.Tie, err error) {
+	f := s.finder
+	s.parts = nil
+	var unsurveyed []Use
+	for _, use := range f.normalize(uses) {
+		p := f.fromCache(ctx, f.recall(use, s.starting))
+		if s.thorough || p.survey == nil && (use.Access != Own || s.misses > 0) {
+			unsurveyed = append(unsurveyed, use)
+		} else {
+			s.parts = append(s.parts, p)
+		}
+	}
+	s.thorough = false // a create that waits for room is planned many times
+	if len(unsurveyed) > 0 {
+		for i, found := range f.survey(ctx, unsurveyed) {
+			p := part{Use: unsurveyed[i], history: f.recall(unsurveyed[i], s.starting), survey: found}
+			if p.verdict, err = p.history.judge(found); err != nil {
+				return nil, check, err
+			}
+			s.parts = append(s.parts, p)
+		}
+	}
+	// Creates that race for the same paths record them in the same order, so one wins them all.
+	slices.SortFunc(s.parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
+	for _, p := range s.parts {
+		ties = slices.Concat(ties, p.ties(), p.joiningTies())
+	}
+	return ties, tie.Tie{Subject: "paths", Settle: s.check}, nil
+}
+
+// normalize returns each use once, with the access that its path allows.
+func (f *Finder) normalize(uses []Use) (normal []Use) {
+	for _, use := range uses {
+		if use.Path = path.Clean(use.Path); f.Agents == nil || f.isPerNode(use.Path) {
+			use.Access = Own
+		}
+		if !slices.Contains(normal, use) {
+			normal = append(normal, use)
+		}
+	}
+	return normal
+}
+
+// fromCache returns a part without a survey if no cached one will do. An old one does for a
+// path that has files, since the chosen node is asked again in any case. That would not show
+// files arriving on another node, so a survey that found none serves only a burst of containers
+// that join each other.
+func (f *Finder) fromCache(ctx context.Context, h history) part {
+	cached, found := f.surveys.Get(h.use)
+	if !found {
+		return part{Use: h.use}
+	}
+	v, err := h.judge(cached)
+	if err != nil || v.vacant && (!cached.isRecent() || !slices.ContainsFunc(f.Containers.UsingPath(h.use.Path), f.isActive)) {
+		return part{Use: h.use}
+	}
+	if cached.isOutdated(len(f.Engines.All())) {
+		f.beginSurvey(ctx, []Use{h.use})
+	}
+	return part{Use: h.use, history: h, verdict: v, survey: cached, cached: true}
+}
+
+func (p part) ties() []tie.Tie {
+	if p.survey == nil {
+		return nil
+	}
+	t := tie.Tie{Subject: "path " + p.Path, Strength: tie.Alike, WayOut: "make the path on the node where you need it"}
+	if !p.unsure || len(p.nodes) > 0 {
+		t.Nodes = func() []*engine.Engine { return p.nodes }
+	}
+	if others := p.otherCopies(); len(others) > 0 {
+		t.WayOut = fmt.Sprintf("its containers keep to the same files, which are not those on %s: make the copies alike and mount them read-only, "+
+			"choose with -e constraint:node==NAME, or give the manager --per-node-path", roster.Names(others))
+	}
+	if p.preferred == nil {
+		return []tie.Tie{t}
+	}
+	return []tie.Tie{t, {Subject: "the best place for " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return p.preferred }}}
+}
+
+// joiningTies are for a container that will decide which node counts: a writer with several copies
+// to choose from, or the first user of a path that no node has. They keep it with the containers
+// that it shares files with. They also prefer the node of the folder above, which another choice
+// would split, or else the path's own, which saves a write to the store.
+func (p part) joiningTies() []tie.Tie {
+	anywhere := p.vacant && !p.unsure && len(p.nodes) == 0
+	if !anywhere && (p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes)) {
+		return nil
+	}
+	h := p.history
+	allowed := func(nodes []*engine.Engine) []*engine.Engine {
+		return slices.DeleteFunc(nodes, func(e *engine.Engine) bool { return e == nil || !p.allows(e) })
+	}
+	var recorded []*engine.Engine
+	if len(h.above) > 0 {
+		recorded = allowed([]*engine.Engine{h.Engines.ByID(h.above[0].NodeID)})
+	}
+	if len(recorded) == 0 {
+		recorded = allowed(h.homes())
+	}
+	return []tie.Tie{
+		{
+			Subject: "the copy of " + p.Path + " that is in use", Strength: tie.Alike,
+			WayOut: "stop the containers that mount it or a folder above it, choose with -e constraint:node==NAME, or give the manager --per-node-path",
+			Nodes:  func() []*engine.Engine { return allowed(h.mustJoin()) },
+		},
+		{Subject: "the recorded copy of " + p.Path, Strength: tie.Preferred, Nodes: func() []*engine.Engine { return recorded }},
+	}
+}
+
+// otherCopies returns the nodes that are ruled out though they have files at the path.
+func (p part) otherCopies() []*engine.Engine {
+	holders := p.survey.where(mayHoldFiles)
+	if len(common(p.nodes, holders)) == len(holders) {
+		return nil
+	}
+	return slices.DeleteFunc(holders, p.allows)
+}
+
+// Reconsider reports whether a refusal may be due to a cached survey, as when a user has just
+// made the path on another node. If so, the next plan asks every node. A nil Search has no paths.
+func (s *Search) Reconsider() bool {
+	if s == nil || s.reconsidered {
+		return false
+	}
+	s.reconsidered = slices.ContainsFunc(s.parts, func(p part) bool { return p.cached && len(p.nodes) < len(s.finder.Engines.All()) })
+	s.thorough = s.reconsidered
+	return s.reconsidered
+}
+
+// check asks the chosen node again, and records that its files are the ones in use.
+func (s *Search) check(ctx context.Context, e *engine.Engine) error {
+	var uses []Use
+	for _, p := range s.parts {
+		uses = append(uses, p.Use)
+	}
+	states := s.finder.ask(ctx, e, uses)
+	answered := states != nil
+	if !answered {
+		states = make([]hostpath.State, len(uses))
+	}
+	for i, p := range s.parts {
+		if p.survey == nil && !states[i].Exists() {
+			return s.miss(p, e)
+		}
+	}
+	for i, p := range s.parts {
+		if p.Access == Own {
+			continue
+		}
+		switch err := s.finder.settle(ctx, p, p.survey.with(e, states[i], answered), e); {
+		case errors.Is(err, ErrNotThere):
+			return s.miss(p, e)
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Search) miss(p part, e *engine.Engine) error {
+	s.thorough = true
+	if s.misses++; s.misses > maxMisses {
+		return fault.Unavailable("path %s keeps changing on %s, so it cannot be compared with other nodes': "+
+			"try again, or choose with -e constraint:node==NAME", p.Path, e.Name())
+	}
+	return ErrNotThere
+}
+
+// settle judges a use again by the chosen node's latest answer, and records it.
+func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine) error {
+	h := f.recall(p.Use, p.history.starting)
+	if h.record.Written || len(h.sources()) > 0 {
+		// Containers may have changed the originals since this copy was compared with them.
+		others := slices.DeleteFunc(h.homes(), func(home *engine.Engine) bool { return home == e || alike(s.states[home], s.states[e], false) })
+		answers, _ := fanout.Map(others, roster.Concurrency, func(home *engine.Engine) ([]hostpath.State, error) {
+			return f.ask(ctx, home, []Use{p.Use}), nil
+		})
+		for i, home := range others {
+			s = s.with(home, append(answers[i], hostpath.State{})[0], answers[i] != nil)
+		}
+	}
+
+	// Of the first users of a path, one decides for all.
+	f.recording.Lock(p.Path)
+	defer func() { _ = f.recording.Unlock(p.Path) }() // fails only for a lock that is not held
+	h = f.recall(p.Use, h.starting)
+	switch v, err := h.judge(s); {
+	case err != nil || !v.allows(e) || v.vacant && !p.vacant:
+		return ErrNotThere
+	case !s.states[e].Known:
+		return nil
+	}
+	record, _ := h.merged(s) // the judgment has passed
+	// Copies that agree after the last writer has gone can again stand in for a node that is down.
+	if p.Access == Read && record.Written && s.hasCopies(s.states[e]) && len(s.otherThan(e)) == 0 && !h.hasWriters() {
+		record.Written = false
+	}
+	record = f.afterUse(record, p.Use, s, e)
+	// Writes below a folder are looked up each time, so that its other contents do not inherit them.
+	record.Written = record.Written && (h.record.Written || p.Access == Write)
+	if p.Access == Write && record.ID == 0 {
+		if err := h.takeOver(ctx, e); err != nil {
+			return err
+		}
+	}
+	return f.remember(ctx, record)
+}
+
+// Warnings returns what the client should know of a container placed on e.
+func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
+	if s == nil {
+		return nil
+	}
+	var unsure []string
+	for _, p := range s.parts {
+		if p.unsure {
+			unsure = append(unsure, p.Path)
+		}
+		if p.Access == Own {
+			continue
+		}
+		if others := p.survey.otherThan(e); len(others) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, and do not use those on %s",
+				p.Path, e.Name(), roster.Names(others)))
+		}
+	}
+	if len(unsure) > 0 {
+		warnings = append(warnings, fmt.Sprintf("it is not known which node has %s: this container is on %s, and mounts what is there "+
+			"(choose with -e constraint:node==NAME)", strings.Join(unsure, ", "), e.Name()))
+	}
+	return warnings
+}

@@ -1,0 +1,107 @@
+// Package builders gives each client one node to build on.
+//
+// Nothing ties the several connections of one build together, so all that a
+// client opens must reach the same engine. It keeps that engine, and so its
+// build cache, for as long as the node is well and not cordoned.
+package builders
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+)
+
+// currentBuildKit is the first API version whose BuildKit has all that today's
+// buildx and Compose take for granted.
+const currentBuildKit = "1.44"
+
+// maxClients bounds the table of builders. Short-lived clients, such as CI runners with a new
+// address each, would otherwise fill it for ever.
+const maxClients = 4096
+
+// Assigner is safe for concurrent use.
+type Assigner struct {
+	engines *roster.Roster
+	store   *store.Store
+	recent  *lru.Cache[string, struct{}] // the clients that this manager has served last
+	mu      sync.Mutex                   // one assignment at a time, so that they spread and agree
+}
+
+// NewAssigner returns an assigner that chooses among engines.
+func NewAssigner(engines *roster.Roster, store *store.Store) *Assigner {
+	// Half of a full table can always be forgotten, so that seldom has to be done.
+	recent, _ := lru.New[string, struct{}](maxClients / 2) // fails only for a size below 1
+	return &Assigner{engines: engines, store: store, recent: recent}
+}
+
+// For returns the builder of a client.
+func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, error) {
+	a.recent.Add(client, struct{}{})
+	if e := a.Current(client); e != nil {
+		return e, nil
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if e := a.Current(client); e != nil {
+		return e, nil
+	}
+	candidates := a.engines.Working()
+	if len(candidates) == 0 {
+		return nil, roster.ErrNoneHealthy
+	}
+	if err := a.makeRoom(ctx); err != nil {
+		return nil, err
+	}
+	clients := map[string]int{}
+	for _, nodeID := range a.store.Builders() {
+		clients[nodeID]++
+	}
+	chosen := slices.MinFunc(candidates, func(x, y *engine.Engine) int {
+		return cmp.Or(cmp.Compare(drawbacks(x), drawbacks(y)), cmp.Compare(clients[x.ID], clients[y.ID]))
+	})
+	return chosen, a.store.PutBuilder(ctx, client, chosen.ID)
+}
+
+// makeRoom forgets half of a full table, from among the clients that have not been served
+// of late. Such a client loses nothing but its warm cache.
+func (a *Assigner) makeRoom(ctx context.Context) error {
+	builders := a.store.Builders()
+	if len(builders) < maxClients || a.store.Format() < 2 {
+		return nil
+	}
+	idle := slices.DeleteFunc(slices.Collect(maps.Keys(builders)), a.recent.Contains)
+	return a.store.ForgetBuilders(ctx, idle[:maxClients/2])
+}
+
+// Current returns the builder that a client has, or nil if its next build would get a new one.
+func (a *Assigner) Current(client string) *engine.Engine {
+	if e := a.engines.ByID(a.store.Builder(client)); e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
+		return e
+	}
+	return nil
+}
+
+// drawbacks weighs what makes a node a worse builder, the gravest highest.
+func drawbacks(e *engine.Engine) (weight int) {
+	status := e.Status()
+	if status.Health < 100 {
+		weight += 4
+	}
+	// Clients take the manager's platform, which /version reports, for the default.
+	if status.Platforms[0] != (engine.Platform{OS: "linux", Architecture: runtime.GOARCH}) {
+		weight += 2
+	}
+	if !status.API.Has(currentBuildKit) {
+		weight++
+	}
+	return weight
+}

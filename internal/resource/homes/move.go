@@ -1,0 +1,53 @@
+package homes
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+)
+
+// BeginMove records a move, and so hides the copy that it is about to make. As for
+// the other steps, the caller holds the name's lock.
+func (r *Register) BeginMove(ctx context.Context, name string, move store.Move) error {
+	home := r.Home(name)
+	home.Nodes, home.Move = with(home.Nodes, move.From), &move
+	return r.Put(ctx, home)
+}
+
+// CommitMove shows the copy and hides the source, in one write.
+func (r *Register) CommitMove(ctx context.Context, name, digest string) error {
+	home := r.Home(name)
+	move := *home.Move
+	move.Digest = digest
+	home.Nodes = slices.DeleteFunc(with(home.Nodes, move.To), func(id string) bool { return id == move.From })
+	home.Move = &move
+	return r.Put(ctx, home)
+}
+
+// EndMove forgets a move. Whatever it still hid comes to light.
+func (r *Register) EndMove(ctx context.Context, name string) error {
+	home := r.Home(name)
+	home.Move = nil
+	if err := r.Put(ctx, home); err != nil {
+		return err
+	}
+	return r.Record(ctx, name)
+}
+
+// HidesOn reports whether a move may be hiding anything on e.
+func (r *Register) HidesOn(e *engine.Engine) bool {
+	return slices.ContainsFunc(r.store.Homes(string(r.kind)), func(home store.Home) bool { return home.Move.Spare() == e.ID })
+}
+
+// hides reports whether a resource is the one that a move is to remove.
+func hides(move *store.Move, resource *engine.Resource) bool {
+	return move.Spare() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
+}
+
+// with returns a new list of node IDs, in order, that has id.
+func with(ids []string, id string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(ids), id))))
+}

@@ -1,0 +1,122 @@
+package networks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	apinetwork "github.com/docker/docker/api/types/network"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// Create creates the network that body describes, and returns the engine's answer.
+func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
+	var options apinetwork.CreateRequest
+	if err := json.Unmarshal(body, &options); err != nil {
+		return "", fault.Invalid("invalid JSON: %v", err)
+	}
+	request := rawjson.From(gjson.ParseBytes(body))
+	named, name := s.Homes.Split(options.Name)
+	request.Set("Name", rawjson.Encode(name))
+
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	ctx = context.WithoutCancel(ctx)
+	copies := s.copies(name)
+	if taken := len(copies) > 0 && (named == nil || homes.On(copies, named) != nil); taken && !engine.IsPredefinedNetwork(name) {
+		return "", fault.Conflict("network with name %s already exists", name)
+	}
+	if err := s.Homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
+		return "", err
+	}
+	spans, obstacle := s.spans(name, &options)
+	switch {
+	case named != nil:
+		obstacle = ""
+	case spans:
+		return s.createOverlay(ctx, name, request, &options)
+	case options.Driver == overlayDriver && !slices.ContainsFunc(s.Engines.Healthy(), managesSwarm):
+		return "", fault.Unavailable("an overlay network needs a manager that was started with --overlay")
+	}
+	e, err := s.nodeFor(named, name, &options)
+	if err != nil {
+		return "", err
+	}
+	home := s.Homes.Home(name)
+	// Other drivers depend on their host's interfaces, and a node that was named is meant.
+	if named == nil && cmp.Or(options.Driver, "bridge") == "bridge" && !options.ConfigOnly && options.ConfigFrom == nil {
+		home.Request, home.ID = request.String(), ""
+	} else if len(copies) == 0 {
+		home.Request, home.ID = "", ""
+	}
+	var answer gjson.Result
+	create := func() (err error) {
+		answer, err = e.FetchCreated(ctx, createCall(request))
+		return err
+	}
+	if engine.IsPredefinedNetwork(name) { // which the engine refuses in its own words
+		err = create()
+	} else {
+		err = s.Homes.Create(ctx, e, home, create)
+	}
+	if err != nil {
+		return "", err
+	}
+	created := rawjson.From(answer)
+	if obstacle != "" {
+		created.Set("Warning", rawjson.Encode("network "+name+" will be on one node, with all its containers: "+obstacle))
+	}
+	return created.String(), nil
+}
+
+func managesSwarm(e *engine.Engine) bool { return e.Status().Swarm.ControlAvailable }
+
+func createCall(request rawjson.Object) engine.Call {
+	return engine.Call{Method: http.MethodPost, Path: "/networks/create"}.WithJSON(request.String())
+}
+
+// nodeFor returns where a new network is made.
+func (s *Service) nodeFor(named *engine.Engine, name string, options *apinetwork.CreateRequest) (*engine.Engine, error) {
+	var needed []*engine.Engine
+	switch {
+	case named != nil:
+		needed = []*engine.Engine{named}
+	case options.ConfigFrom != nil:
+		needed = homes.Engines(s.Homes.Copies(options.ConfigFrom.Network))
+	default: // containers that wait for a network of this name, or else the reaper that is to remove it
+		users := s.Containers.UsingNetwork(name)
+		if run := options.Labels[label.TestcontainersRun]; len(users) == 0 && run != "" && options.Driver != overlayDriver {
+			users = s.Containers.Labelled(label.TestcontainersRun, run)
+		}
+		needed = slices.DeleteFunc(roster.Of(users), func(e *engine.Engine) bool { return !e.Healthy() })
+	}
+	e, err := s.Homes.Emptiest(func(e *engine.Engine) bool {
+		return understands(e, options) && (options.Driver != overlayDriver || managesSwarm(e)) && slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge"))
+	})
+	if len(needed) > 0 {
+		e, err = needed[0], roster.Reachable(needed[0], "network "+name)
+	}
+	if err == nil && !understands(e, options) {
+		err = fault.Invalid("--ipv4=false needs API %s, and node %s has %s", ipv4OptionSince, e.Name(), e.Status().API.Max)
+	}
+	return e, err
+}
+
+const ipv4OptionSince = "1.48"
+
+// understands reports whether e would honour the options, and not drop one.
+func understands(e *engine.Engine, options *apinetwork.CreateRequest) bool {
+	return options.EnableIPv4 == nil || *options.EnableIPv4 || e.Status().API.Has(ipv4OptionSince)
+}

@@ -1,0 +1,49 @@
+package networks
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/fabric"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+)
+
+func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
+	log, _ := test.NewNullLogger()
+	shared, err := store.Open(t.Context(), t.TempDir(), "manager", log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer shared.Close()
+	engines, leader := &roster.Roster{}, enginetest.New(t, "leader").Watch().Engine
+	engines.Add(leader)
+	if err := shared.PutFabric(t.Context(), store.Fabric{ID: "swarm", Leader: leader.ID}); err != nil {
+		t.Fatal(err)
+	}
+	s := &Service{Engines: engines, Fabric: fabric.New(engines, shared, log), Homes: homes.NewRegister(engine.Network, engines, shared, log)}
+	s.Homes.Replace(nil, []*engine.Resource{
+		{Engine: leader, Name: "wide", ID: "wideid", Driver: overlayDriver},
+		{Engine: leader, Name: "near", ID: "nearid", Driver: "bridge", Local: true},
+	})
+	s.Fabric.FollowRecord()
+	leader.Lost(errors.New("cut off"))
+
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	for ref, want := range map[string]bool{"wide": true, "wideid": true, "near": false} {
+		if waits := s.AwaitFabric(impatient, ref) != nil; waits != want {
+			t.Errorf("a connect to %s waits: %t", ref, waits)
+		}
+	}
+	s.Fabric.NoteChange()
+	if err := s.AwaitFabric(impatient, "wide"); err != nil {
+		t.Errorf("a connect waits after the election: %v", err)
+	}
+}

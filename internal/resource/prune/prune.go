@@ -1,0 +1,131 @@
+// Package prune runs one of an engine's prune routes on many engines, and adds
+// up their reports.
+package prune
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+)
+
+// timeout is long because an engine answers only once it has deleted everything.
+const timeout = time.Hour
+
+// Report is what engines deleted.
+type Report struct {
+	Deleted        []json.RawMessage
+	SpaceReclaimed uint64
+}
+
+// Strings returns the entries of a report whose entries are names or IDs.
+func (r Report) Strings() []string {
+	entries := make([]string, len(r.Deleted))
+	for i, entry := range r.Deleted {
+		entries[i] = gjson.ParseBytes(entry).Str
+	}
+	return entries
+}
+
+// Scope is the filter by which a client accepts, with the value Available, that a prune passes
+// over the nodes that cannot be pruned just now.
+const (
+	Scope     = "nodes"
+	Available = "available"
+)
+
+// Across calls prune for each healthy engine that the filter "node" selects, with the filters
+// that engines know. What one engine deleted stays deleted if another fails or is away, and the
+// error then says so.
+func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error)) (Report, error) {
+	healthy, away := Split(slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return !roster.Selected(args, e) }))
+	reports, err := fanout.Map(healthy, roster.Concurrency, func(e *engine.Engine) (Report, error) {
+		report, err := prune(e, Without(Without(args, "node"), Scope))
+		switch {
+		case engine.Refused(err) && !errdefs.IsInvalidArgument(err):
+			err = fmt.Errorf("node %s: %w", e.Name(), err)
+		case errdefs.IsUnavailable(err) && engine.OutcomeUnknown(err):
+			err = fmt.Errorf("%w; it may have been pruned all the same", err)
+		}
+		return report, err
+	})
+	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok && errdefs.IsInvalidArgument(refusal) {
+		return Report{}, refusal // every engine says the same
+	}
+	var total Report
+	for _, report := range reports {
+		total.Deleted = append(total.Deleted, report.Deleted...)
+		total.SpaceReclaimed += report.SpaceReclaimed
+	}
+	return total, errors.Join(err, PassedOver(away, args))
+}
+
+// PassedOver returns the error that ends a prune which could not reach some engines, unless its
+// filters accept that. A prune's answer has no field that could tell the client.
+func PassedOver(away []*engine.Engine, args filters.Args) error {
+	if len(away) == 0 || args.Contains(Scope) {
+		return nil
+	}
+	return fault.Unavailable("only the healthy nodes were pruned, and not %s: prune again when they are all back, "+
+		"or pass over them with --filter %s=%s", roster.Names(away), Scope, Available)
+}
+
+// Split parts the engines that can be asked what they hold from those that cannot. One that has never
+// been admitted, or counts as another node, is in neither list: it holds nothing of the cluster's.
+func Split(engines []*engine.Engine) (healthy, away []*engine.Engine) {
+	for _, e := range engines {
+		if e.Healthy() {
+			healthy = append(healthy, e)
+		} else if e.Name() != "" && !e.Status().Duplicate {
+			away = append(away, e)
+		}
+	}
+	return healthy, away
+}
+
+// On prunes one engine. Key names the list in the route's answer.
+func On(ctx context.Context, e *engine.Engine, path, key string, args filters.Args) (Report, error) {
+	return OnWith(ctx, e, path, key, args, url.Values{})
+}
+
+// OnWith is On for a route that has parameters besides its filters.
+func OnWith(ctx context.Context, e *engine.Engine, path, key string, args filters.Args, params url.Values) (Report, error) {
+	encoded, err := filters.ToJSON(args)
+	if err != nil {
+		return Report{}, err
+	}
+	params.Set("filters", encoded)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := e.FetchObject(ctx, engine.Call{Method: http.MethodPost, Path: path, Query: params})
+	if err != nil {
+		return Report{}, err
+	}
+	report := Report{SpaceReclaimed: answer.Get("SpaceReclaimed").Uint()}
+	for _, entry := range answer.Get(key).Array() {
+		report.Deleted = append(report.Deleted, json.RawMessage(entry.Raw))
+	}
+	return report, nil
+}
+
+// Without returns the filters less those of one key.
+func Without(args filters.Args, key string) filters.Args {
+	rest := args.Clone()
+	for _, value := range args.Get(key) {
+		rest.Del(key, value)
+	}
+	return rest
+}

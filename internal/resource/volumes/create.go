@@ -1,0 +1,137 @@
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/volume"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/eventlog"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`)
+
+// Create creates the volume that body describes, unless it exists, and describes it.
+func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
+	var options volume.CreateOptions
+	if err := json.Unmarshal(body, &options); err != nil {
+		return "", fault.Invalid("invalid JSON: %v", err)
+	}
+	request := rawjson.From(gjson.ParseBytes(body))
+	e, name := s.Homes.Split(options.Name)
+	if name == "" {
+		name = spec.RandomID()
+		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.AnonymousVolume, `""`) })
+	}
+	request.Set("Name", rawjson.Encode(name))
+
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	ctx = context.WithoutCancel(ctx)
+	if e != nil {
+		if err := roster.Reachable(e, "volume "+name); err != nil {
+			return "", err
+		}
+		return s.createOn(ctx, e, name, request.String())
+	}
+	if existing := s.listed(name); len(existing) > 0 {
+		if found := existing[0]; options.Driver != "" && options.Driver != cmp.Or(found.Driver, options.Driver) {
+			return "", fault.Conflict("create %s: volume name must be unique: it exists with driver %s", name, found.Driver)
+		}
+		return summaryOf(existing[0], name).String(), nil
+	}
+	if unread := s.Engines.Unread(s.Store); engine.IsID(options.Name) && len(unread) > 0 {
+		return "", fault.Unavailable("volume %s may be an anonymous one on %s: wait for that, or choose another name", name, roster.Names(unread))
+	}
+	if err := s.Homes.CheckAbsent(name); err != nil && options.Name != "" {
+		return "", err
+	}
+	if driver := cmp.Or(options.Driver, localDriver); driver != localDriver || !validName.MatchString(name) {
+		// Only the driver can tell whether it spans nodes, and what names it takes.
+		e, err := s.Homes.Emptiest(hasDriver(driver))
+		if err != nil {
+			return "", err
+		}
+		return s.createOn(ctx, e, name, request.String())
+	}
+	if err := s.tryOptions(ctx, name, options.DriverOpts); err != nil {
+		return "", err
+	}
+	home := store.Home{Kind: string(engine.Volume), Name: name, Request: request.String(), Created: time.Now(), Move: s.Homes.Home(name).Move}
+	if err := s.Homes.Put(ctx, home); err != nil {
+		return "", err
+	}
+	s.Events.Append(eventlog.AboutVolume(name, events.ActionCreate))
+	return unsettled(home).Summary, nil
+}
+
+// createOn makes a volume on e. The caller holds its lock. A request that was
+// kept for the name comes before the given one, as an existing volume would.
+func (s *Service) createOn(ctx context.Context, e *engine.Engine, name, request string) (string, error) {
+	home := s.Homes.Home(name)
+	if home.Move.Spare() == e.ID { // the engine would answer with the hidden one
+		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
+	}
+	var answer []byte
+	err := s.Homes.Create(ctx, e, home, func() (err error) {
+		if kept := home.Request; kept != "" {
+			answer, err = s.Homes.Quietly(ctx, e, events.ActionCreate, name, createCall(kept))
+		} else {
+			answer, err = e.Fetch(ctx, createCall(request))
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	if _, err := rawjson.Parse(answer); err != nil {
+		return "", fault.Unavailable("node %s has created volume %s, but its description of that is %v", e.Name(), name, err)
+	}
+	return presented(gjson.ParseBytes(answer)).String(), nil
+}
+
+func createCall(request string) engine.Call {
+	return engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)
+}
+
+func hasDriver(driver string) func(*engine.Engine) bool {
+	return func(e *engine.Engine) bool {
+		drivers := e.Status().Drivers[engine.Volume]
+		return driver == localDriver || slices.Contains(drivers, driver) || slices.Contains(drivers, driver+":latest")
+	}
+}
+
+// unsettled describes a volume that waits for its first container. It has no
+// engine, and no mount point yet.
+func unsettled(home store.Home) *engine.Resource {
+	var options volume.CreateOptions
+	_ = json.Unmarshal([]byte(home.Request), &options) // it was decoded before it was stored
+	return &engine.Resource{
+		Kind: engine.Volume, Name: home.Name, Driver: localDriver, Local: true, Labels: options.Labels,
+		Summary: rawjson.Encode(volume.Volume{
+			Name:      home.Name,
+			Driver:    localDriver,
+			Scope:     "local",
+			CreatedAt: home.Created.Format(time.RFC3339),
+			Labels:    options.Labels,
+			Options:   options.DriverOpts,
+		}),
+	}
+}

@@ -1,0 +1,126 @@
+package volumes
+
+import (
+	"slices"
+
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/volume"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// List returns the list entries of the volumes that pass the filters. Those of
+// nodes that are away are among them: they exist, and must not be made again.
+func (s *Service) List(args filters.Args) ([]string, error) {
+	if err := args.Validate(match.Keys("name", "driver", "dangling", "label", "node")); err != nil {
+		return nil, err
+	}
+	dangling, err := args.GetBoolOrDefault("dangling", false)
+	if err != nil {
+		return nil, err
+	}
+	named := match.Pattern(args, "name")
+	var summaries []string
+	for shown, v := range s.all {
+		onNode := !args.Contains("node") || !v.Local || v.Engine != nil && roster.Selected(args, v.Engine)
+		if onNode && (named(v.Name) || named(shown)) && args.ExactMatch("driver", v.Driver) && args.MatchKVList("label", v.Labels) &&
+			(!args.Contains("dangling") || dangling == s.isDangling(v)) {
+			summaries = append(summaries, summaryOf(v, shown).String())
+		}
+	}
+	return summaries, nil
+}
+
+// isDangling is false for a volume on a node that has not been read, since its
+// users are not known either.
+func (s *Service) isDangling(v *engine.Resource) bool { return v.Summary != "" && len(s.users(v)) == 0 }
+
+// Usage returns the volumes for `docker system df`, given the engines' own reports.
+func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
+	sizes := map[*engine.Engine]map[string]int64{}
+	for e, report := range reports {
+		sizes[e] = map[string]int64{}
+		for _, v := range report.Get("Volumes").Array() {
+			sizes[e][v.Get("Name").Str] = v.Get("UsageData.Size").Int()
+		}
+	}
+	var summaries []string
+	for shown, v := range s.all {
+		if !isPlain(v) {
+			continue
+		}
+		size, measured := sizes[v.Engine][v.Name]
+		if !measured && v.Engine != nil {
+			size = -1 // the API's "not available", for one that is newer than the report
+		}
+		summary := summaryOf(v, shown)
+		summary.Set("UsageData", rawjson.Encode(volume.UsageData{Size: size, RefCount: int64(len(s.users(v)))}))
+		summaries = append(summaries, summary.String())
+	}
+	return summaries
+}
+
+// isPlain reports whether a volume is a mere folder of its engine's. Engines
+// neither measure nor prune others, whose data may be anywhere.
+func isPlain(v *engine.Resource) bool {
+	summary := summaryOf(v, v.Name)
+	return summary.Get("Driver").Str == localDriver && len(summary.Get("Options").Map()) == 0
+}
+
+// all yields each volume once, with the name that it is listed under.
+func (s *Service) all(yield func(string, *engine.Resource) bool) {
+	for _, name := range s.Homes.Names() {
+		listed := s.listed(name)
+		for _, v := range listed {
+			if isTrial(v) {
+				continue
+			}
+			shown := name
+			if v.Local && v.Engine != nil && (len(listed) > 1 || s.NodeNames) {
+				shown = homes.Qualified(v)
+			}
+			if !yield(shown, v) {
+				return
+			}
+		}
+	}
+}
+
+// listed returns the different volumes that have a name.
+func (s *Service) listed(name string) []*engine.Resource {
+	shared := map[string]bool{} // by driver
+	return slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool {
+		again := !c.Local && shared[c.Driver]
+		shared[c.Driver] = shared[c.Driver] || !c.Local
+		return again
+	})
+}
+
+func summaryOf(v *engine.Resource, name string) *rawjson.Object {
+	summary := presented(gjson.Parse(v.Summary))
+	if v.Summary == "" {
+		known := volume.Volume{Driver: localDriver, Scope: "local"}
+		if !v.Local {
+			known = volume.Volume{Driver: v.Driver, Scope: "global"}
+		}
+		summary = presented(gjson.Parse(rawjson.Encode(known)))
+	}
+	summary.Set("Name", rawjson.Encode(name))
+	return summary
+}
+
+// presented returns an engine's description of a volume without the mark of a move.
+func presented(description gjson.Result) *rawjson.Object {
+	object := rawjson.From(description)
+	if labels := engine.StringMap(description.Get("Labels")); labels[label.Move] != "" {
+		delete(labels, label.Move)
+		object.Set("Labels", rawjson.Encode(labels))
+	}
+	return &object
+}

@@ -1,0 +1,90 @@
+package volumes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/filters"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// AllFilterSince is the API version from which a prune spares named volumes
+// unless its filter "all" is set. An older engine takes all that the other
+// filters allow, and does not mark the anonymous volumes of its containers.
+const AllFilterSince = "1.42"
+
+// Prune removes the unused local volumes: the anonymous ones, or with the filter "all" every one.
+func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
+	if err := args.Validate(match.Keys("all", "label", "label!", "node", prune.Scope)); err != nil {
+		return prune.Report{}, err
+	}
+	all, err := args.GetBoolOrDefault("all", false)
+	if err != nil {
+		return prune.Report{}, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	mayPassOver := args.Contains(prune.Scope)
+	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+		if s.Homes.HidesOn(e) { // an engine cannot be told to spare one volume
+			if mayPassOver {
+				return prune.Report{}, nil
+			}
+			return prune.Report{}, fault.Conflict("node %s was not pruned, since a volume is being moved to or from it: "+
+				"prune again when that has been cleared up, or pass over it with --filter %s=%s", e.Name(), prune.Scope, prune.Available)
+		}
+		if !e.Status().API.Has(AllFilterSince) {
+			if args = prune.Without(args, "all"); !all {
+				args.Add("label", label.AnonymousVolume)
+			}
+		}
+		report, err := prune.On(ctx, e, "/volumes/prune", "VolumesDeleted", args)
+		if err != nil {
+			return report, err
+		}
+		return report, e.RefreshResources(ctx, engine.Volume)
+	})
+	if report.Deleted == nil {
+		report.Deleted = []json.RawMessage{} // as an engine has it
+	}
+	if errdefs.IsInvalidArgument(err) || args.Contains("node") {
+		return report, err
+	}
+	for _, name := range s.Homes.Names() {
+		pruned, failure := s.pruneUnsettled(ctx, name, all, args)
+		if failure != nil {
+			return report, errors.Join(err, failure)
+		}
+		if pruned {
+			report.Deleted = append(report.Deleted, json.RawMessage(rawjson.Encode(name)))
+		}
+	}
+	return report, err
+}
+
+func (s *Service) pruneUnsettled(ctx context.Context, name string, all bool, args filters.Args) (bool, error) {
+	if s.Homes.Home(name).Request == "" {
+		return false, nil
+	}
+	unlock, err := s.Homes.Lock(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	listed := s.listed(name)
+	if len(listed) == 0 || listed[0].Engine != nil {
+		return false, nil
+	}
+	v := listed[0]
+	if _, anonymous := v.Labels[label.AnonymousVolume]; !all && !anonymous || !isPlain(v) || !match.Labels(args, v.Labels) {
+		return false, nil
+	}
+	return true, s.forget(ctx, name)
+}

@@ -1,0 +1,63 @@
+package volumes
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/volume"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// tryOptions has an engine judge a local volume's options now, and not at its
+// first use, by making a trial volume with them. Making one mounts nothing.
+func (s *Service) tryOptions(ctx context.Context, name string, options map[string]string) error {
+	if len(options) == 0 || options["size"] != "" { // a quota depends on the node's file system
+		return nil
+	}
+	e, err := s.Homes.Emptiest(hasDriver(localDriver))
+	if err != nil {
+		return err
+	}
+	trial := volume.CreateOptions{Name: spec.RandomID(), DriverOpts: options, Labels: map[string]string{label.AnonymousVolume: "", label.Trial: ""}}
+	release, _ := s.tended.claim(trial.Name)
+	defer release()
+	if _, err := s.Homes.Quietly(ctx, e, events.ActionCreate, trial.Name, createCall(rawjson.Encode(trial))); err != nil {
+		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
+			refusal.Message = strings.ReplaceAll(refusal.Message, trial.Name, name)
+		}
+		return err
+	}
+	s.dropTrial(ctx, e, trial.Name)
+	return nil
+}
+
+func isTrial(v *engine.Resource) bool {
+	_, marked := v.Labels[label.Trial]
+	return marked && engine.IsID(v.Name)
+}
+
+// dropTrial leaves a volume that it fails to remove to sweepTrials.
+func (s *Service) dropTrial(ctx context.Context, e *engine.Engine, name string) {
+	_, _ = s.Homes.Quietly(ctx, e, events.ActionDestroy, name, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name})
+	_ = e.RefreshResources(ctx, engine.Volume)
+}
+
+// sweepTrials removes the trial volumes that an interrupted create has left on e.
+func (s *Service) sweepTrials(ctx context.Context, e *engine.Engine) {
+	for _, v := range e.Resources(engine.Volume) {
+		if !isTrial(v) || !e.Healthy() {
+			continue
+		}
+		if release, ok := s.tended.claim(v.Name); ok {
+			s.dropTrial(ctx, e, v.Name)
+			release()
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/client"
+
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
+)
+
+const (
+	clientCount = 8
+	// So many names, at two to four eighths of a node each, are more than the nodes can hold.
+	nameCount = 24
+
+	callTimeout = 10 * time.Second
+	listTimeout = 4 * time.Second // outlasts a manager's wait for a primary
+
+	// memoryLabel repeats a container's limit, which events leave out.
+	memoryLabel = "chaos.memory"
+	// residentPrefix begins the names of the containers that clients leave alone.
+	residentPrefix = "resident-"
+)
+
+// policy is what a container asks for when its node fails.
+type policy int
+
+const (
+	plain policy = iota
+	rescheduled
+	fenced
+)
+
+// A user is one client. It makes one call at a time, each through any manager.
+type user struct {
+	*cluster
+	record *recorder
+	dice   dice
+}
+
+// work lets the call that is under way when stop ends finish, so that its outcome is known.
+func (u user) work(ctx, stop context.Context) {
+	verbs := []Verb{Create, Create, Create, Create, Create, Start, Stop, Rename, Remove, Remove}
+	for pace.Pause(stop, u.dice.seconds(0.1, 0.9)) {
+		if verb := pick(u.dice, verbs); verb == Create {
+			u.createAny(ctx)
+		} else if c, ok := u.choose(ctx); ok {
+			u.change(ctx, verb, c)
+		}
+	}
+}
+
+func (u user) anyName() string { return fmt.Sprintf("c%02d", u.dice.IntN(nameCount)) }
+
+func (u user) createAny(ctx context.Context) {
+	const mebibyte = 1 << 20
+	name, memory := u.anyName(), u.nodes[0].memory/8/mebibyte*mebibyte*int64(2+u.dice.IntN(3))
+	if u.create(ctx, name, pick(u.dice, []policy{plain, rescheduled, fenced}), memory) && u.dice.IntN(5) > 0 {
+		u.change(ctx, Start, Container{Name: name})
+	}
+}
+
+func (u user) create(ctx context.Context, name string, p policy, memory int64) (acknowledged bool) {
+	config := &container.Config{
+		Image: lab.Image, Cmd: []string{"sleep", "86400"}, StopSignal: "SIGKILL",
+		Labels: map[string]string{memoryLabel: strconv.FormatInt(memory, 10)},
+	}
+	if p != plain {
+		config.Env = []string{"reschedule:on-node-failure"}
+	}
+	if p == fenced {
+		config.Labels[label.Fence] = "true"
+	}
+	host := &container.HostConfig{NetworkMode: network.NetworkNone, Resources: container.Resources{Memory: memory}}
+	return u.call(ctx, Op{Verb: Create, Name: name}, func(ctx context.Context, api *client.Client) (string, error) {
+		created, err := api.ContainerCreate(ctx, config, host, nil, nil, name)
+		return created.ID, err
+	})
+}
+
+// choose returns one of the containers that some manager lists.
+func (u user) choose(ctx context.Context) (c Container, ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	listed, _ := pick(u.dice, u.managers).api.ContainerList(ctx, container.ListOptions{All: true}) // a failure lists nothing
+	var choices []Container
+	for _, summary := range listed {
+		c := Container{SwarmID: summary.Labels[label.SwarmID], Name: path.Base(summary.Names[0])}
+		if !c.superseded() && !strings.HasPrefix(c.Name, residentPrefix) {
+			choices = append(choices, c)
+		}
+	}
+	if len(choices) == 0 {
+		return Container{}, false
+	}
+	return pick(u.dice, choices), true
+}
+
+// change goes by name, as people do. Only a removal goes by Swarm ID, since the checker must
+// know which container it was, and the name may have passed to another by then.
+func (u user) change(ctx context.Context, verb Verb, c Container) (acknowledged bool) {
+	op := Op{Verb: verb, Name: c.Name, SwarmID: c.SwarmID}
+	if verb == Rename {
+		op.NewName = u.anyName()
+	}
+	return u.call(ctx, op, func(ctx context.Context, api *client.Client) (string, error) {
+		switch verb {
+		case Start:
+			return "", api.ContainerStart(ctx, c.Name, container.StartOptions{})
+		case Stop:
+			return "", api.ContainerStop(ctx, c.Name, container.StopOptions{})
+		case Rename:
+			return "", api.ContainerRename(ctx, c.Name, op.NewName)
+		}
+		return "", api.ContainerRemove(ctx, cmp.Or(c.ID, c.SwarmID), container.RemoveOptions{Force: true})
+	})
+}
+
+func (u user) call(ctx context.Context, op Op, do func(context.Context, *client.Client) (id string, err error)) (acknowledged bool) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	m := pick(u.dice, u.managers)
+	op.Manager, op.Began = m.Name, u.record.now()
+	id, err := do(ctx, m.api)
+	op.ID, op.Outcome, op.Ended = id, outcomeOf(err), u.record.now()
+	if err != nil {
+		op.Error = strings.TrimPrefix(err.Error(), "Error response from daemon: ")
+	}
+	u.record.add(func(h *History) { h.Ops = append(h.Ops, op) })
+	return err == nil
+}
+
+// refusals are the words by which a manager that is unavailable says that it did nothing.
+var refusals = []string{"no resources available", "the managers have no quorum", "is on unhealthy node", "is on a node that is away"}
+
+func outcomeOf(err error) Outcome {
+	switch {
+	case err == nil:
+		return Acknowledged
+	case errdefs.IsNotFound(err), errdefs.IsConflict(err), errdefs.IsInvalidArgument(err),
+		slices.ContainsFunc(refusals, func(words string) bool { return strings.Contains(err.Error(), words) }):
+		return Refused
+	}
+	return Unknown
+}
+
+// moveIn has the spread strategy give each node a small container of each kind that moves, so
+// that any long cut has something to move and something to fence.
+func (u user) moveIn(ctx context.Context) error {
+	const memory = 16 << 20
+	for i := range 2 * nodeCount {
+		name := residentPrefix + strconv.Itoa(i+1)
+		if !u.create(ctx, name, []policy{rescheduled, fenced}[i/nodeCount], memory) || !u.change(ctx, Start, Container{Name: name}) {
+			return fmt.Errorf("before any fault: %v", u.record.snapshot().Ops)
+		}
+	}
+	return nil
+}

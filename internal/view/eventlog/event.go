@@ -1,0 +1,97 @@
+package eventlog
+
+import (
+	"sync"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// What happens to nodes, in Classic Swarm's words.
+const (
+	NodeConnected    events.Action = "engine_connect"
+	NodeDisconnected events.Action = "engine_disconnect"
+	NodeReconnected  events.Action = "engine_reconnect"
+)
+
+// Event is an event of the cluster. It never changes.
+type Event struct {
+	message  events.Message // without its attributes
+	raw      string
+	received time.Time
+	node     origin // zero for an event of no node
+
+	// Most events have no reader, so their attributes stay encoded until one asks.
+	describe  sync.Once
+	described *events.Message
+}
+
+type origin struct {
+	Name string
+	ID   string `json:"Id"`
+	Addr string
+	IP   string `json:"Ip"`
+}
+
+// FromEngine makes an engine's event one of the cluster, which names its node.
+func FromEngine(e *engine.Engine, event *engine.Event) *Event {
+	status := e.Status()
+	message := event.Message
+	message.Actor.Attributes = nil
+	node := origin{Name: status.Name, ID: e.ID, Addr: status.Addr, IP: status.IP.String()}
+	return &Event{message: message, raw: event.Raw, received: event.Received, node: node}
+}
+
+// whole returns the message with its attributes, and those that name its node.
+func (e *Event) whole() *events.Message {
+	e.describe.Do(func() {
+		attributes := map[string]string{}
+		for key, value := range gjson.Get(e.raw, "Actor.Attributes").Map() {
+			attributes[key] = value.Str
+		}
+		if node := e.node; node.ID != "" {
+			attributes["node.name"], attributes["node.id"] = node.Name, node.ID
+			attributes["node.addr"], attributes["node.ip"] = node.Addr, node.IP
+		}
+		if e.message.Type == events.ContainerEventType {
+			attributes[label.Node] = e.node.Name
+		}
+		e.described = new(e.message)
+		e.described.Actor.Attributes = attributes
+	})
+	return e.described
+}
+
+// AboutNode returns the event that says what has just happened to a node.
+func AboutNode(e *engine.Engine, action events.Action) *Event {
+	now := time.Now()
+	message := events.Message{Type: "swarm", Action: action, Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano()}
+	document := rawjson.From(gjson.Parse(rawjson.Encode(message)))
+	document.Set("status", rawjson.Encode(action))
+	document.Set("from", `"swarm"`)
+	return FromEngine(e, &engine.Event{Message: message, Raw: document.String(), Received: now})
+}
+
+// Is reports whether the event is of the given type and action.
+func (e *Event) Is(kind events.Type, action events.Action) bool {
+	return e.message.Type == kind && e.message.Action == action
+}
+
+// JSON encodes the event for clients. Most events have none, so it is put off
+// until one asks.
+func (e *Event) JSON() string {
+	document := rawjson.From(gjson.Parse(e.raw))
+	document.Edit("Actor", func(actor *rawjson.Object) {
+		actor.Set("Attributes", rawjson.Encode(e.whole().Actor.Attributes))
+	})
+	if from := document.Get("from"); from.Exists() {
+		document.Set("from", rawjson.Encode(from.Str+" node:"+e.node.Name))
+	}
+	document.Set("node", rawjson.Encode(e.node))
+	return document.String()
+}

@@ -1,0 +1,215 @@
+// Package inventory is the cluster's indexed view of its containers. A lookup
+// costs at most the logarithm of their number, and nothing here does I/O.
+package inventory
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+)
+
+// Inventory is safe for concurrent use.
+type Inventory struct {
+	mu                                      sync.RWMutex
+	ids, swarmIDs, linkNames                tree
+	names, images, volumes, networks, binds lookup
+	labels                                  map[string]lookup // by key
+}
+
+// New returns an empty inventory.
+func New() *Inventory {
+	return &Inventory{
+		ids: newTree(), swarmIDs: newTree(), linkNames: newTree(),
+		names: lookup{}, images: lookup{}, volumes: lookup{}, networks: lookup{}, binds: lookup{},
+		labels: map[string]lookup{},
+	}
+}
+
+// Replace swaps one reading of a container for the next. Either may be nil.
+func (v *Inventory) Replace(was, is *engine.Container) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.forEachEntry(was, index.remove)
+	v.forEachEntry(is, index.add)
+}
+
+func (v *Inventory) forEachEntry(c *engine.Container, do func(index, string, *engine.Container)) {
+	if c == nil {
+		return
+	}
+	each := func(x index, values ...string) {
+		for _, value := range values {
+			do(x, value, c)
+		}
+	}
+	each(v.ids, c.ID)
+	each(v.names, c.Name)
+	each(v.names, c.LinkNames...)
+	each(v.linkNames, c.LinkNames...)
+	each(v.images, c.ImageID)
+	each(v.volumes, c.Volumes...)
+	each(v.networks, c.Networks...)
+	each(v.binds, c.Binds...)
+	if id, has := c.Labels[label.SwarmID]; has {
+		each(v.swarmIDs, id)
+	}
+	for key, value := range c.Labels {
+		if v.labels[key] == nil {
+			v.labels[key] = lookup{}
+		}
+		if each(v.labels[key], value); len(v.labels[key]) == 0 {
+			delete(v.labels, key)
+		}
+	}
+}
+
+// Named returns a container that has the name, or nil.
+func (v *Inventory) Named(name string) *engine.Container {
+	if named := v.AllNamed(name); len(named) > 0 {
+		return named[0]
+	}
+	return nil
+}
+
+// AllNamed returns the containers that have the name, which is seldom more than one.
+func (v *Inventory) AllNamed(name string) []*engine.Container { return v.collect(v.names, name) }
+
+// UsingImage returns the containers whose image has the given ID on their engine. They
+// can be all there are, and so are in no order.
+func (v *Inventory) UsingImage(id string) []*engine.Container {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(v.images[id].all)
+}
+
+// UsingVolume returns the containers that mount a volume of that name.
+func (v *Inventory) UsingVolume(name string) []*engine.Container { return v.collect(v.volumes, name) }
+
+// UsingNetwork returns the containers that refer to a network by ref.
+func (v *Inventory) UsingNetwork(ref string) []*engine.Container { return v.collect(v.networks, ref) }
+
+// UsingPath returns the containers that bind a path of their host.
+func (v *Inventory) UsingPath(path string) []*engine.Container { return v.collect(v.binds, path) }
+
+// Labelled returns the containers that have a label with the value.
+func (v *Inventory) Labelled(key, value string) []*engine.Container {
+	return v.sorted(func() set { return v.labels[key][value] })
+}
+
+// WithID returns the containers that have an ID. There are several only if an
+// engine was cloned, or has joined twice.
+func (v *Inventory) WithID(id string) []*engine.Container {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(v.ids.equal(id))
+}
+
+// LinkedFrom returns the containers that the named one has a --link to.
+func (v *Inventory) LinkedFrom(name string) []*engine.Container {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(v.linkNames.prefixed(name + "/"))
+}
+
+func (v *Inventory) collect(from lookup, value string) []*engine.Container {
+	return v.sorted(func() set { return from[value] })
+}
+
+// sorted holds up no writer while it sorts, since one label or path may be on every container.
+func (v *Inventory) sorted(pick func() set) []*engine.Container {
+	v.mu.RLock()
+	found := slices.Collect(pick().all)
+	v.mu.RUnlock()
+	slices.SortFunc(found, byID)
+	return found
+}
+
+// Find returns the container that a client means by ref: in this order, an ID,
+// a name, a node and a name with a slash between, or the beginning of an ID or
+// of a Swarm ID.
+func (v *Inventory) Find(ref string) (*engine.Container, error) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	name := strings.TrimPrefix(ref, "/")
+	if found := slices.Collect(v.ids.equal(ref)); len(found) > 0 {
+		return oneOf(ref, found)
+	}
+	if found := slices.SortedFunc(v.names[name].all, byID); len(found) > 0 {
+		return oneOf(name, found)
+	}
+	if node, name, qualified := strings.Cut(name, "/"); qualified {
+		for c := range v.names[name].all {
+			if c.Engine.Name() == node || c.Engine.ID == node {
+				return c, nil
+			}
+		}
+	}
+	if ref != "" {
+		for _, matches := range []iter.Seq[*engine.Container]{v.ids.prefixed(ref), current(v.swarmIDs.prefixed(ref))} {
+			if c, ambiguous := only(matches); ambiguous {
+				return nil, fault.Invalid("multiple IDs found with provided prefix: %s", ref)
+			} else if c != nil {
+				return c, nil
+			}
+		}
+	}
+	return nil, fault.NotFound("No such container: %s", ref)
+}
+
+// oneOf settles a name that was given out directly on several engines, or an ID
+// that was cloned with its machine.
+func oneOf(ref string, named []*engine.Container) (*engine.Container, error) {
+	named = slices.Collect(current(slices.Values(named)))
+	reachable := slices.DeleteFunc(slices.Clone(named), func(c *engine.Container) bool { return !c.Engine.Healthy() })
+	switch {
+	case len(named) == 1:
+		return named[0], nil
+	case len(reachable) == 1:
+		return reachable[0], nil
+	}
+	var choices []string
+	for _, c := range named {
+		choices = append(choices, c.Engine.Name()+"/"+c.Name)
+	}
+	slices.Sort(choices)
+	return nil, fault.Invalid("%d nodes have a container named %s: say %s", len(named), ref, strings.Join(choices, " or "))
+}
+
+// current leaves out the containers that only share their identity with another: those that
+// were superseded, and a replacement that has not taken over yet.
+func current(containers iter.Seq[*engine.Container]) iter.Seq[*engine.Container] {
+	const plenty = 256 // so many are ambiguous, whatever is left out
+	var all []*engine.Container
+	for c := range containers {
+		if all = append(all, c); len(all) == plenty {
+			break
+		}
+	}
+	if len(all) < 2 {
+		return slices.Values(all)
+	}
+	ids := map[string]bool{}
+	for _, c := range all {
+		ids[c.ID] = !c.Superseded()
+	}
+	kept := slices.DeleteFunc(slices.Clone(all), func(c *engine.Container) bool { return c.Superseded() || ids[c.Labels[label.Replaces]] })
+	if len(kept) == 0 {
+		return slices.Values(all)
+	}
+	return slices.Values(kept)
+}
+
+func only(containers iter.Seq[*engine.Container]) (first *engine.Container, more bool) {
+	for c := range containers {
+		if first != nil {
+			return nil, true
+		}
+		first = c
+	}
+	return first, false
+}

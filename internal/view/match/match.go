@@ -1,0 +1,59 @@
+// Package match prepares the Docker API's list filters for use on many objects.
+package match
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/filters"
+
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
+)
+
+// Pattern returns a test for a filter whose values are each a string or an
+// unanchored regular expression. As on an engine, a malformed expression is
+// only a string, and with no values everything passes.
+func Pattern(args filters.Args, key string) func(string) bool {
+	values := args.Get(key)
+	var tests []func(string) bool
+	for _, value := range values {
+		if isPlain(value) {
+			tests = append(tests, func(s string) bool { return strings.Contains(s, value) })
+		} else if compiled, err := regexp.Compile(value); err == nil {
+			tests = append(tests, compiled.MatchString)
+		}
+	}
+	return func(s string) bool {
+		return len(values) == 0 || slices.Contains(values, s) || slices.ContainsFunc(tests, func(test func(string) bool) bool { return test(s) })
+	}
+}
+
+func isPlain(value string) bool { return regexp.QuoteMeta(value) == value }
+
+// CheckSize refuses filters that would cost too much to apply to each object.
+func CheckSize(args filters.Args) error {
+	count := 0
+	for _, key := range args.Keys() {
+		count += len(args.Get(key))
+	}
+	if err := limit.Check("filters", count, limit.FilterValues); err != nil {
+		return err
+	}
+	return limit.CheckRegexps(slices.DeleteFunc(slices.Concat(args.Get("name"), args.Get("id"), args.Get("node")), isPlain)...)
+}
+
+// Keys returns a set of filter names for [filters.Args.Validate].
+func Keys(names ...string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+// Labels applies the "label" and "label!" filters. As on an engine, an object is
+// left out only if it has all the labels of "label!".
+func Labels(args filters.Args, labels map[string]string) bool {
+	return args.MatchKVList("label", labels) && (!args.Contains("label!") || !args.MatchKVList("label!", labels))
+}

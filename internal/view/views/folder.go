@@ -1,0 +1,169 @@
+// Package views keeps a manager's last view of every node on its disk, and gets newer
+// ones from the other managers, so that what is on a node that is down stays known.
+//
+// A node's file has a line with the whole view, and then a line for each batch of changes.
+// So a container's change costs about its own size, however large the node or the cluster is.
+// Images, volumes and networks are written in whole lists, as they are read.
+//
+// A line is written at once, which is enough to survive the process, and is flushed soon after, to
+// survive the machine. No request waits for either, since a busy disk holds up even a plain write.
+// A crash can tear the last line, and the view is then what it was before that line. A view that
+// is damaged elsewhere, or cannot be kept up to date, counts as none: not to know is better than
+// to be wrong.
+package views
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
+)
+
+const (
+	// header changes when another release would misread the file.
+	header = "shoal view 1\n"
+
+	concurrentWrites = 8
+	// A round of flushes is followed by a pause that is pauseFactor times as long, within these
+	// bounds. So a quiet cluster's changes reach the disk at once, and a busy one's in batches.
+	minFlushPause, maxFlushPause = 100 * time.Millisecond, 2 * time.Second
+	pauseFactor                  = 10
+)
+
+// Folder holds the files of all nodes. It is safe for concurrent use.
+type Folder struct {
+	path    string
+	log     logrus.FieldLogger
+	turns   chan struct{} // bounds the writes under way
+	due     chan struct{} // has a value if there is something to flush
+	warning rate.Sometimes
+
+	mu        sync.Mutex
+	unflushed map[*File]bool // those whose write has failed too
+}
+
+// NewFolder returns the folder at path, which is made when it is first written to.
+func NewFolder(path string, log logrus.FieldLogger) *Folder {
+	return &Folder{
+		path: path, log: log, turns: make(chan struct{}, concurrentWrites), due: make(chan struct{}, 1),
+		warning: rate.Sometimes{Interval: time.Minute}, unflushed: map[*File]bool{},
+	}
+}
+
+func fileName(nodeID string) string { return url.QueryEscape(nodeID) + ".view" }
+
+// KeepOnly removes the views of all nodes but these.
+func (d *Folder) KeepOnly(nodeIDs []string) {
+	kept := make(map[string]bool, 2*len(nodeIDs))
+	for _, id := range nodeIDs {
+		kept[fileName(id)], kept[fileName(id)+draftSuffix] = true, true
+	}
+	entries, _ := os.ReadDir(d.path) // what cannot be tidied does no harm
+	for _, entry := range entries {
+		if !kept[entry.Name()] {
+			_ = os.Remove(filepath.Join(d.path, entry.Name()))
+		}
+	}
+}
+
+// Run flushes what has been written, and has what has failed tried again, until ctx ends.
+func (d *Folder) Run(ctx context.Context) {
+	for {
+		select {
+		case <-d.due:
+			pace.Pause(ctx, d.flush(ctx))
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// flush makes one round, and returns the pause before the next.
+func (d *Folder) flush(ctx context.Context) time.Duration {
+	d.mu.Lock()
+	files := d.unflushed
+	d.unflushed = map[*File]bool{}
+	d.mu.Unlock()
+	began, pause := time.Now(), minFlushPause
+	for file := range files {
+		if ctx.Err() == nil && !file.flush() {
+			pause = maxFlushPause
+		}
+	}
+	return min(max(pauseFactor*time.Since(began), pause), maxFlushPause)
+}
+
+func (d *Folder) noteWrite(file *File, err error) {
+	d.mu.Lock()
+	d.unflushed[file] = true
+	d.mu.Unlock()
+	select {
+	case d.due <- struct{}{}:
+	default:
+	}
+	if err != nil {
+		d.warning.Do(func() {
+			d.log.WithError(err).Warn("Cannot save the view of a node, and will keep trying: " +
+				"if this manager restarts meanwhile and that node is down, it will refuse what depends on the node")
+		})
+	}
+}
+
+// buffers spares each change the allocations of its line.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// encode adds a line to out that has the snapshot after its checksum.
+func encode(out *bytes.Buffer, snapshot engine.Snapshot) error {
+	start := out.Len()
+	out.WriteString("00000000 ")
+	documentStart := out.Len()
+	if err := json.NewEncoder(out).Encode(snapshot); err != nil {
+		return err
+	}
+	copy(out.Bytes()[start:], checksum(out.Bytes()[documentStart:out.Len()-len("\n")]))
+	return nil
+}
+
+func checksum(document []byte) []byte { return fmt.Appendf(nil, "%08x ", crc32.ChecksumIEEE(document)) }
+
+// read returns the view in a file, and whether there is one.
+func read(path string) (view engine.Snapshot, found bool, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return view, false, nil
+	} else if err != nil {
+		return view, false, err
+	}
+	data, known := bytes.CutPrefix(data, []byte(header))
+	if !known {
+		return view, false, errors.New("it is damaged, or from another release")
+	}
+	torn := false
+	for line := range bytes.Lines(data) {
+		_, document, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
+		var change engine.Snapshot
+		switch {
+		case !bytes.HasPrefix(line, checksum(document)):
+			torn = true
+		case torn || json.Unmarshal(document, &change) != nil:
+			return view, false, errors.New("it is damaged")
+		default:
+			view.Merge(change)
+		}
+	}
+	return view, true, nil
+}

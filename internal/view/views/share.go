@@ -1,0 +1,86 @@
+package views
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/peers"
+)
+
+const (
+	sharePath = "/shoal/v1/managers/views"
+	// viewsPerAnswer bounds an answer. The next question gets the others.
+	viewsPerAnswer  = 64
+	maxQuestionSize = 16 << 20
+)
+
+// A question has, by node ID, the Time of the view that the asking manager has.
+type question map[string]time.Time
+
+// Share answers the questions of Fetch, and leaves other requests to next. It must serve
+// none but other managers. Lookup returns a node's engine, or nil.
+func Share(lookup func(nodeID string) *engine.Engine, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != sharePath {
+			next.ServeHTTP(w, r)
+			return
+		}
+		var asked question
+		if err := json.NewDecoder(io.LimitReader(r.Body, maxQuestionSize)).Decode(&asked); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		newer := map[string]engine.Snapshot{}
+		for id, theirs := range asked {
+			if e := lookup(id); e != nil && len(newer) < viewsPerAnswer && e.ChangedAt().After(theirs) {
+				if view, ok := e.Snapshot(); ok {
+					newer[id] = view
+				}
+			}
+		}
+		_ = json.NewEncoder(w).Encode(newer) // a manager that has gone cannot be told
+	})
+}
+
+// Fetch gives engines that are not healthy the views that another manager has of them,
+// where those are newer. That one may have seen a node while this one was down, or may reach a
+// node that this one cannot.
+func Fetch(ctx context.Context, via http.RoundTripper, managerID string, engines []*engine.Engine) error {
+	ours := question{}
+	for _, e := range engines {
+		ours[e.ID] = e.ChangedAt()
+	}
+	body, err := json.Marshal(ours)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, sharePath, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	peers.Address(req, managerID, peers.Origin{})
+	resp, err := via.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	var newer map[string]engine.Snapshot
+	if err := json.NewDecoder(resp.Body).Decode(&newer); err != nil {
+		return fmt.Errorf("%s: %w", resp.Status, err)
+	}
+	for _, e := range engines {
+		// Restore starts a reading over. Two managers that read a slow node could do that to each other for ever.
+		if view := newer[e.ID]; view.Time.After(e.ChangedAt()) && !e.Loading() {
+			if err := e.Restore(view); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
