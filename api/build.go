@@ -11,7 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/buildkit"
+	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"

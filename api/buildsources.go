@@ -15,8 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/buildkit"
-	"github.com/shoal-cluster/shoal/internal/resource/dockerfile"
+	"github.com/shoal-cluster/shoal/internal/resource/builds"
+	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -137,9 +137,9 @@ func imagesOfLegacyBuild(call *engine.Call) (refs []string, release func()) {
 	_ = os.Remove(file.Name()) // at once, so that a crash leaves nothing behind
 
 	kept := &spool{file: file}
-	text := dockerfile.Find(io.TeeReader(io.LimitReader(call.Body, maxKeptContext), kept), cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
+	text := builds.FindDockerfile(io.TeeReader(io.LimitReader(call.Body, maxKeptContext), kept), cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
 	call.Body = io.MultiReader(io.NewSectionReader(file, 0, math.MaxInt64), &kept.unwritten, call.Body)
-	return dockerfile.Images(text, args), func() { _ = file.Close() }
+	return builds.BaseImages(text, args), func() { _ = file.Close() }
 }
 
 // A spool loses nothing when its disk fills up: it fails, and keeps the rest in memory.

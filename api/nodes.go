@@ -14,7 +14,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
@@ -35,7 +35,7 @@ func (s *server) listNodes(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := args.Validate(match.Keys("id", "name", "label", "node.label", "role", "membership")); err != nil {
+	if err := args.Validate(inventory.FilterKeys("id", "name", "label", "node.label", "role", "membership")); err != nil {
 		return err
 	}
 	nodes := slices.DeleteFunc(s.swarmNodes(), func(n swarm.Node) bool { return !selectsNode(args, n) })

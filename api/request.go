@@ -13,7 +13,7 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
@@ -100,5 +100,5 @@ func filtersOf(r *http.Request) (filters.Args, error) {
 	if err != nil {
 		return args, err
 	}
-	return args, match.CheckSize(args)
+	return args, inventory.CheckFilterSize(args)
 }

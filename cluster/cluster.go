@@ -31,20 +31,20 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
-	"github.com/shoal-cluster/shoal/internal/resource/builders"
+	"github.com/shoal-cluster/shoal/internal/resource/builds"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
-	"github.com/shoal-cluster/shoal/internal/view/views"
+	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
@@ -131,8 +131,8 @@ type Cluster struct {
 	fabric     *fabric.Fabric   // nil without Overlay
 	gateway    *gateway.Gateway // nil without Gateway
 	binds      *binds.Finder
-	ties       tie.Board
-	builders   *builders.Assigner
+	ties       locality.Board
+	builders   *builds.Assigner
 	execs      *execs.Index
 	witness    *reschedule.Witness
 	events     eventlog.Log
@@ -170,7 +170,7 @@ func New(config Config) *Cluster {
 			Electing:     func() bool { return c.fabric.Electing() },
 		}),
 		containers: inventory.New(),
-		sight:      sight{saved: views.NewFolder(config.ViewDir, config.Log), blank: map[*engine.Engine]bool{}},
+		sight:      sight{saved: saved.NewFolder(config.ViewDir, config.Log), blank: map[*engine.Engine]bool{}},
 		duplicates: newDuplicates(),
 		members:    map[string]*member{},
 		loadRounds: loadRounds{wanted: make(chan struct{}, 1)},
@@ -184,7 +184,7 @@ func New(config Config) *Cluster {
 	c.ledger = newLedger(c.containers, c.rules(), config.MaxWaiting)
 	c.ledger.awayWard, c.ledger.checkKnowable = c.awayWard, c.checkNameIsKnowable
 	c.images = images.New(&c.engines, c.containers, config.Store, c.metrics, config.Log)
-	c.builders = builders.NewAssigner(&c.engines, config.Store)
+	c.builders = builds.NewAssigner(&c.engines, config.Store)
 	c.homes = map[engine.Kind]*homes.Register{
 		engine.Volume:  homes.NewRegister(engine.Volume, &c.engines, config.Store, config.Log),
 		engine.Network: homes.NewRegister(engine.Network, &c.engines, config.Store, config.Log),
@@ -242,7 +242,7 @@ func repeat(ctx context.Context, chore func(context.Context)) {
 }
 
 // Builders returns what gives each client a node to build on.
-func (c *Cluster) Builders() *builders.Assigner { return c.builders }
+func (c *Cluster) Builders() *builds.Assigner { return c.builders }
 
 // Images returns the cluster's images.
 func (c *Cluster) Images() *images.Service { return c.images }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -36,15 +36,15 @@ func (c *Cluster) ConnectNetwork(ctx context.Context, ref string, body []byte, a
 	if err != nil && !errdefs.IsNotFound(err) { // an engine minds that only for a running container
 		return err
 	}
-	ties := []tie.Tie{t}
-	release, err := c.ties.Hold(ties, func(located []tie.Located) (*engine.Engine, error) {
+	ties := []locality.Tie{t}
+	release, err := c.ties.Hold(ties, func(located []locality.Located) (*engine.Engine, error) {
 		return container.Engine, checkJoin(container, located[0])
 	})
 	if err != nil {
 		return err
 	}
 	defer release()
-	if err := tie.Settle(ctx, ties, container.Engine); err != nil {
+	if err := locality.Settle(ctx, ties, container.Engine); err != nil {
 		return err
 	}
 	settings := cmp.Or(request.Get("EndpointConfig").Raw, "{}")
@@ -65,7 +65,7 @@ func checkEndpoint(container *engine.Container, encoded string) error {
 }
 
 // checkJoin refuses a network that is not, and cannot come to be, on the container's node.
-func checkJoin(container *engine.Container, t tie.Located) error {
+func checkJoin(container *engine.Container, t locality.Located) error {
 	switch e := container.Engine; {
 	case len(t.On) > 0 && !slices.Contains(t.On, e):
 		return fault.Invalid("container %s is on %s, and cannot join %s: %s", container.Name, e.Name(), whereIs(t), t.WayOut)

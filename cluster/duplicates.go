@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -118,7 +117,7 @@ func sameEngine(ctx context.Context, e *engine.Engine, others []*member) ([]*mem
 	if len(others) == 0 {
 		return nil, nil
 	}
-	name, secret := spec.RandomID(), rand.Text() // a name like an anonymous volume's is not recorded in the store
+	name, secret := engine.RandomID(), rand.Text() // a name like an anonymous volume's is not recorded in the store
 	call := func(e *engine.Engine, call engine.Call) (seen bool, err error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 		defer cancel()

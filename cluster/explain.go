@@ -11,7 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
@@ -62,7 +62,7 @@ func (c *Cluster) dryRun(ctx context.Context, body []byte, options CreateOptions
 	refusal := c.tiePaths(ctx, job, learnt)
 	if refusal == nil {
 		refusal = c.decide(ctx, job.bid, func() error {
-			return c.ties.Look(job.ties, func(located []tie.Located) (err error) {
+			return c.ties.Look(job.ties, func(located []locality.Located) (err error) {
 				chosen, err = c.chooseAmong(job, located, c.considerWithImage)
 				return err
 			})

@@ -11,7 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -100,7 +100,7 @@ func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
 	}
 	// A manager's own engine would open the ports on that manager's machine.
 	if c.gateway.Forwards(host.PortBindings) || loopback && job.spec.Labels[label.Client] == gateway.RemoteClient {
-		job.ties = append(job.ties, tie.Tie{Subject: "ports", Strength: tie.Preferred, Nodes: c.enginesWithoutGateway})
+		job.ties = append(job.ties, locality.Tie{Subject: "ports", Strength: locality.Preferred, Nodes: c.enginesWithoutGateway})
 	}
 	if job.dryRun || job.succession != nil {
 		return

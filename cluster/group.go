@@ -2,16 +2,16 @@ package cluster
 
 import (
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // groupTies keep a container with the one that it replaces, and with the others
 // of its groups.
-func (c *Cluster) groupTies(job *creation) []tie.Tie {
-	var ties []tie.Tie
+func (c *Cluster) groupTies(job *creation) []locality.Tie {
+	var ties []locality.Tie
 	prefer := func(subject string, nodes func() []*engine.Engine) {
-		ties = append(ties, tie.Tie{Subject: subject, Strength: tie.Preferred, Nodes: nodes})
+		ties = append(ties, locality.Tie{Subject: subject, Strength: locality.Preferred, Nodes: nodes})
 	}
 	if old := c.forerunner(job.spec.Labels); old != nil && job.succession == nil {
 		prefer("container "+old.ID, func() []*engine.Engine { return []*engine.Engine{old.Engine} })

@@ -15,7 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
-	"github.com/shoal-cluster/shoal/internal/view/views"
+	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -29,7 +29,7 @@ var unfitForName = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
 type member struct {
 	cluster *Cluster
 	engine  *engine.Engine
-	view    *views.File
+	view    *saved.File
 	entry   discovery.Entry // zero while the node is absent; Cluster.membersMu guards it
 
 	warnedOfTwin bool

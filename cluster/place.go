@@ -8,7 +8,7 @@ import (
 	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
@@ -21,7 +21,7 @@ func (c *Cluster) place(ctx context.Context, job *creation) (held *claim, releas
 		}
 		return held.engine(), nil
 	}
-	unpin, err := c.decideTied(ctx, job.bid, job.ties, func(located []tie.Located) (*engine.Engine, error) {
+	unpin, err := c.decideTied(ctx, job.bid, job.ties, func(located []locality.Located) (*engine.Engine, error) {
 		return c.chooseAmong(job, located, claimWithImage)
 	})
 	if err != nil {
@@ -34,7 +34,7 @@ func (c *Cluster) place(ctx context.Context, job *creation) (held *claim, releas
 }
 
 // decideTied has choose find a node with the ties where they are, and pins them to it.
-func (c *Cluster) decideTied(ctx context.Context, b *bid, ties []tie.Tie, choose func([]tie.Located) (*engine.Engine, error)) (unpin func(), err error) {
+func (c *Cluster) decideTied(ctx context.Context, b *bid, ties []locality.Tie, choose func([]locality.Located) (*engine.Engine, error)) (unpin func(), err error) {
 	err = c.decide(ctx, b, func() (err error) {
 		unpin, err = c.ties.Hold(ties, choose)
 		return err
@@ -45,7 +45,7 @@ func (c *Cluster) decideTied(ctx context.Context, b *bid, ties []tie.Tie, choose
 // chooseAmong binds the job's request by its ties, and has choose find a node for the
 // first reading of it that can be met.
 func (c *Cluster) chooseAmong(
-	job *creation, located []tie.Located, choose func(*creation, node.Request) (*engine.Engine, error),
+	job *creation, located []locality.Located, choose func(*creation, node.Request) (*engine.Engine, error),
 ) (chosen *engine.Engine, err error) {
 	req := *job.request
 	if err := c.honour(&req, located, job.bid.ticket != nil); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -28,9 +28,9 @@ type creation struct {
 	reign   *reign
 	// ward is what to record of the container, if it asks to be rescheduled.
 	ward *store.Ward
-	ties []tie.Tie
+	ties []locality.Tie
 	// checks are settled on the chosen node before anything is brought there.
-	checks    []tie.Tie
+	checks    []locality.Tie
 	hostPaths []string
 	paths     *binds.Search // nil without host paths
 	// choose resolves the name of an image, to what it meant when the request arrived.

@@ -5,19 +5,19 @@ import (
 	"context"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 )
 
 // provide brings all that the container needs to its node. What is cheap to find wrong comes
 // first, and volumes last, since one that has been made there cannot move.
 func (c *Cluster) provide(ctx context.Context, e *engine.Engine, job *creation) error {
-	if err := tie.Settle(ctx, job.checks, e); err != nil {
+	if err := locality.Settle(ctx, job.checks, e); err != nil {
 		return err
 	}
 	if err := c.provideImages(ctx, e, job); err != nil {
 		return err
 	}
-	return tie.Settle(ctx, job.ties, e)
+	return locality.Settle(ctx, job.ties, e)
 }
 
 // provideImages brings the container's image to e, and those that it mounts.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -92,7 +92,7 @@ func (c *Cluster) decideInModel(ctx context.Context, m *model, ward store.Ward) 
 	if req.Strategy == "random" || req.Strategy == "" && job.bid.scheduler.Strategy() == "random" {
 		req.Strategy = "spread" // what random comes to in the long run
 	}
-	if err := c.ties.Look(job.ties, func(located []tie.Located) error { return c.honour(&req, located, false) }); err != nil {
+	if err := c.ties.Look(job.ties, func(located []locality.Located) error { return c.honour(&req, located, false) }); err != nil {
 		return nil, err
 	}
 	job.bid.attempt.DryRun = true

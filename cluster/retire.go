@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/agent/knock"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -42,7 +41,7 @@ func (c *Cluster) checkRetirement(ctx context.Context, e *engine.Engine) error {
 			fenced, unguarded = append(fenced, ward.Name), unguarded || ward.Unguarded
 		}
 	}
-	if unguarded || len(fenced) > 0 && knock.Answers(ctx, e.Status().Addr, agent.WitnessKnocks) {
+	if unguarded || len(fenced) > 0 && agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessKnocks) {
 		return fault.Conflict("the host of node %s may still run these fenced containers: %s. "+
 			"Start its agent and drain it, or stop them there and use --force", e.Name(), abridged(fenced))
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/queue"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
@@ -67,7 +67,7 @@ func (c *Cluster) learn(h *hindsight, job *creation, e *engine.Engine, err error
 	case errors.Is(err, images.ErrNotCopied) && !e.Status().Trouble.PassedOver:
 		holders := job.image.Holders()
 		h.requirements = append(h.requirements, node.Requirement{Unmet: "lacked the image", Met: func(n *node.Node) bool { return holders[n.ID] }})
-	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, tie.ErrNotHere), errors.Is(err, images.ErrNotCopied), blame == engine.BlameMismatch:
+	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, locality.ErrNotHere), errors.Is(err, images.ErrNotCopied), blame == engine.BlameMismatch:
 		h.requirements = append(h.requirements, elsewhere)
 	case engine.Refused(err) && errdefs.IsInternal(err):
 		h.requirements, left = append(h.requirements, elsewhere), &h.retries

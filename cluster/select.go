@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
@@ -35,14 +35,14 @@ func (c *Cluster) Choose(ctx context.Context, directives spec.Directives, networ
 	if err != nil {
 		return nil, "", err
 	}
-	var ties []tie.Tie
+	var ties []locality.Tie
 	if t, name, err := c.networks.Tie(network); err == nil { // any other is for the engine to judge
-		ties, network = []tie.Tie{t}, name
+		ties, network = []locality.Tie{t}, name
 	}
 	req.Preferred = map[string]bool{usual.ID: true}
 	var chosen *engine.Engine
 	b := c.newBid()
-	unpin, err := c.decideTied(ctx, b, ties, func(located []tie.Located) (_ *engine.Engine, err error) {
+	unpin, err := c.decideTied(ctx, b, ties, func(located []locality.Located) (_ *engine.Engine, err error) {
 		tied := *req
 		if err := c.honour(&tied, located, false); err != nil {
 			return nil, err
@@ -54,7 +54,7 @@ func (c *Cluster) Choose(ctx context.Context, directives spec.Directives, networ
 		return nil, "", err
 	}
 	defer unpin()
-	return chosen, network, tie.Settle(ctx, ties, chosen)
+	return chosen, network, locality.Settle(ctx, ties, chosen)
 }
 
 // allowed returns those of the engines that a request's hard expressions and

@@ -15,9 +15,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/match"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
-	"github.com/shoal-cluster/shoal/internal/view/views"
+	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -32,7 +31,7 @@ const (
 
 // sight is what a manager knows of the nodes that it cannot reach.
 type sight struct {
-	saved *views.Folder
+	saved *saved.Folder
 	// restored is set once the nodes that did not answer at the start get their saved views.
 	restored atomic.Bool
 	awake    pace.Wakefulness
@@ -94,13 +93,13 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	defer cancel()
 	others := slices.DeleteFunc(shared.Managers(), func(m store.Manager) bool { return m.ID == shared.ID() })
 	_ = fanout.Each(others, roster.Concurrency, func(other store.Manager) error { // what fails is tried in the next round
-		return views.Fetch(ctx, c.config.Managers, other.ID, away)
+		return saved.Fetch(ctx, c.config.Managers, other.ID, away)
 	})
 }
 
 // ShareViews adds the answers to fetchViews to the handler that serves the other managers.
 func (c *Cluster) ShareViews(next http.Handler) http.Handler {
-	return views.Share(c.engines.ByID, next)
+	return saved.Share(c.engines.ByID, next)
 }
 
 // unseen returns the nodes that belong to the cluster, and of which this manager has no view.
@@ -154,7 +153,7 @@ func (c *Cluster) checkListIsKnowable(query inventory.Query, found []*engine.Con
 	}
 	unseen := c.unseen()
 	if len(query.Filters.Get("node")) > 0 {
-		selects := match.Pattern(query.Filters, "node")
+		selects := inventory.MatchPattern(query.Filters, "node")
 		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return !selects(e.Name()) })
 	}
 	// Nothing is placed on an unseen node, so it cannot add to a full list of containers that were made since it went missing.

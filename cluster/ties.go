@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -15,12 +15,12 @@ import (
 // honour adds a container's ties to its request. It refuses those that no node
 // could meet, now or later, in words that a count of unfit nodes would not give. Unless
 // the request is patient, that includes those to a node that is down.
-func (c *Cluster) honour(req *node.Request, located []tie.Located, patient bool) error {
+func (c *Cluster) honour(req *node.Request, located []locality.Located, patient bool) error {
 	req.Requirements = slices.Clip(req.Requirements)
-	var binding []tie.Located
+	var binding []locality.Located
 	for _, t := range located {
 		switch {
-		case t.Strength == tie.Preferred:
+		case t.Strength == locality.Preferred:
 			req.Preferred = narrow(req.Preferred, t.On)
 		case len(t.On) > 0:
 			binding = append(binding, t)
@@ -40,7 +40,7 @@ func (c *Cluster) honour(req *node.Request, located []tie.Located, patient bool)
 		return err
 	}
 	if len(common) > 1 {
-		if i := slices.IndexFunc(binding, func(t tie.Located) bool { return t.Strength == tie.Unique }); i >= 0 {
+		if i := slices.IndexFunc(binding, func(t locality.Located) bool { return t.Strength == locality.Unique }); i >= 0 {
 			// Load and health must not decide which of two volumes a container gets.
 			if allowed := c.ledger.allowed(req, common); len(allowed) > 1 {
 				return fault.Invalid("%s is ambiguous: %s each have one; name it with its node, as in NODE/NAME, or add a constraint",
@@ -59,7 +59,7 @@ func (c *Cluster) honour(req *node.Request, located []tie.Located, patient bool)
 }
 
 // commonNodes returns the nodes that have all of the things.
-func commonNodes(binding []tie.Located) ([]*engine.Engine, error) {
+func commonNodes(binding []locality.Located) ([]*engine.Engine, error) {
 	common, narrowedBy := slices.Clone(binding[0].On), binding[0]
 	for _, t := range binding[1:] {
 		on, before := idsOf(t.On), len(common)
@@ -73,14 +73,16 @@ func commonNodes(binding []tie.Located) ([]*engine.Engine, error) {
 	return common, nil
 }
 
-func narrowest(binding []tie.Located) tie.Located {
-	return slices.MinFunc(binding, func(a, b tie.Located) int { return len(a.On) - len(b.On) })
+func narrowest(binding []locality.Located) locality.Located {
+	return slices.MinFunc(binding, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
 }
 
-func whereIs(t tie.Located) string { return fmt.Sprintf("%s (on %s)", t.Subject, roster.Names(t.On)) }
+func whereIs(t locality.Located) string {
+	return fmt.Sprintf("%s (on %s)", t.Subject, roster.Names(t.On))
+}
 
 // withWayOut adds to a refusal how to loosen a tie that had a part in it.
-func withWayOut(err error, located []tie.Located) error {
+func withWayOut(err error, located []locality.Located) error {
 	if isRefusal(err) {
 		for _, t := range located {
 			if t.WayOut != "" && len(t.On) > 0 {

@@ -3,8 +3,6 @@ package agent
 import (
 	"context"
 	"net/http"
-
-	"github.com/shoal-cluster/shoal/internal/agent/knock"
 )
 
 // WitnessKnocks is how often an agent knocks for a manager.
@@ -20,5 +18,5 @@ func (c *Client) Knock(ctx context.Context, id, addr, target string) (answers bo
 }
 
 func knockFor(w http.ResponseWriter, r *http.Request) {
-	answerQuestion(w, r, func(target string) bool { return knock.Answers(r.Context(), target, WitnessKnocks) })
+	answerQuestion(w, r, func(target string) bool { return HostAnswers(r.Context(), target, WitnessKnocks) })
 }

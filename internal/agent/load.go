@@ -4,17 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-
-	"github.com/shoal-cluster/shoal/internal/agent/load"
 )
 
 // Load asks the agent of the node with the given ID, at addr, how busy its host is.
-func (c *Client) Load(ctx context.Context, id, addr string) (load.Reading, error) {
-	var r load.Reading
+func (c *Client) Load(ctx context.Context, id, addr string) (Load, error) {
+	var r Load
 	if err := c.ask(ctx, id, addr, http.MethodGet, loadPath, nil, &r); err != nil {
 		return r, explain(addr, err)
 	}
-	return load.Reading{CPU: min(max(r.CPU, 0), 1), Memory: min(max(r.Memory, 0), 1)}, nil
+	return Load{CPU: min(max(r.CPU, 0), 1), Memory: min(max(r.Memory, 0), 1)}, nil
 }
 
 func (s *Server) reportLoad(w http.ResponseWriter, r *http.Request) {

@@ -3,13 +3,11 @@ package agent
 import (
 	"testing"
 	"testing/fstest"
-
-	"github.com/shoal-cluster/shoal/internal/agent/load"
 )
 
 func TestLoad(t *testing.T) {
 	authority, client := newCluster()
-	ask := func(engine *Engine, proc fstest.MapFS) (load.Reading, error) {
+	ask := func(engine *Engine, proc fstest.MapFS) (Load, error) {
 		agent := startAgent(t, Config{Token: authority.Token(), Engine: engine})
 		agent.meter.Proc = proc
 		return client.Load(t.Context(), agent.id, agent.addr)
@@ -21,7 +19,7 @@ func TestLoad(t *testing.T) {
 		"meminfo": {Data: []byte("MemTotal: 4 kB\nMemAvailable: 1 kB\n")},
 	}
 
-	if got, err := ask(local, proc); err != nil || got != (load.Reading{Memory: 0.75}) {
+	if got, err := ask(local, proc); err != nil || got != (Load{Memory: 0.75}) {
 		t.Errorf("got %v, %v; want three quarters of the memory in use", got, err)
 	}
 	_, err := ask(local, fstest.MapFS{})

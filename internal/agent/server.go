@@ -15,7 +15,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
-	"github.com/shoal-cluster/shoal/internal/agent/load"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
@@ -41,7 +40,7 @@ type Server struct {
 	config Config
 	id     string
 	cert   tls.Certificate
-	meter  load.Meter
+	meter  LoadMeter
 	memory *memory
 	guard  *fence.Guard // nil without an engine
 	peers  Peers        // nil on a member that is no manager
@@ -70,7 +69,7 @@ func NewServer(config Config) (*Server, error) {
 		memory:         memory,
 		id:             identity.KeyID(config.Key),
 		cert:           cert,
-		meter:          load.Meter{Proc: os.DirFS("/proc")},
+		meter:          LoadMeter{Proc: os.DirFS("/proc")},
 		refusalWarning: rate.Sometimes{Interval: time.Minute},
 		engineWarning:  rate.Sometimes{Interval: time.Minute},
 	}

@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -129,6 +131,13 @@ func StringMap(object gjson.Result) map[string]string {
 		}
 	}
 	return decoded
+}
+
+// RandomID returns an ID of the kind that engines give out.
+func RandomID() string {
+	var id [32]byte
+	_, _ = rand.Read(id[:]) // documented never to fail
+	return hex.EncodeToString(id[:])
 }
 
 // IsID reports whether text has the form of the IDs that engines give out.

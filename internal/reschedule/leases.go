@@ -9,7 +9,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
-	"github.com/shoal-cluster/shoal/internal/agent/knock"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -52,7 +51,7 @@ func (l lessor) Send(ctx context.Context, nodeID string, grant fence.Grant) (fen
 
 func (l lessor) HostAnswers(nodeID string) bool {
 	e := l.Engines.ByID(nodeID)
-	return e != nil && knock.Answers(l.term, e.Status().Addr, agent.WitnessKnocks)
+	return e != nil && agent.HostAnswers(l.term, e.Status().Addr, agent.WitnessKnocks)
 }
 
 func (l lessor) RecordUnguarded(nodeID string, ids []string) (err error) {

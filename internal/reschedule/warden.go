@@ -31,7 +31,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
-	"github.com/shoal-cluster/shoal/internal/reschedule/vigil"
+	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -88,7 +88,7 @@ type Config struct {
 type Warden struct {
 	Config
 	term   context.Context
-	vigil  *vigil.Vigil
+	vigil  *nodemonitor.Vigil
 	leases *fence.Leases
 	jobs   *jobs
 	woken  chan struct{} // capacity 1
@@ -103,7 +103,7 @@ type Warden struct {
 // New returns the warden of a term.
 func New(term context.Context, config Config) *Warden {
 	w := &Warden{Config: config, term: term, woken: make(chan struct{}, 1)}
-	w.vigil = vigil.New(vigil.Config{Engines: config.Engines, Store: config.Store, Agents: config.Agents, Grace: config.Grace, Lost: w.Wake})
+	w.vigil = nodemonitor.New(nodemonitor.Config{Engines: config.Engines, Store: config.Store, Agents: config.Agents, Grace: config.Grace, Lost: w.Wake})
 	w.leases = fence.NewLeases(lessor{w})
 	w.jobs = newJobs(w.Wake)
 	return w

@@ -5,8 +5,6 @@ package spec
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/hex"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -127,19 +125,12 @@ func CheckName(name string) (string, error) {
 	return strings.TrimPrefix(name, "/"), nil
 }
 
-// RandomID returns an ID of the kind that engines give out.
-func RandomID() string {
-	var id [32]byte
-	_, _ = rand.Read(id[:]) // documented never to fail
-	return hex.EncodeToString(id[:])
-}
-
 // ownMark ends the Swarm IDs that Shoal gives out. Nothing else tells its containers
 // from Classic Swarm's, whose CPU shares stand for CPUs.
 const ownMark = "05ea10a1"
 
 // NewSwarmID returns what identifies a container whichever node it is on.
-func NewSwarmID() string { return RandomID()[len(ownMark):] + ownMark }
+func NewSwarmID() string { return engine.RandomID()[len(ownMark):] + ownMark }
 
 func madeByClassic(labels map[string]string) bool {
 	id := labels[label.SwarmID]

@@ -15,7 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
@@ -134,7 +134,7 @@ func (f *fleet) place(use binds.Use, wish string) (string, error) {
 		}
 		chosen := f.engines.Named(wish)
 		for _, t := range ties {
-			if t.Nodes == nil || t.Strength == tie.Preferred && !f.fits {
+			if t.Nodes == nil || t.Strength == locality.Preferred && !f.fits {
 				continue
 			}
 			if nodes := t.Nodes(); len(nodes) > 0 && !slices.Contains(nodes, chosen) {

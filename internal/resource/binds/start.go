@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -84,9 +84,9 @@ func (p part) hasOldAgent() bool {
 }
 
 // unmet returns the refusal for the first tie that rules out a container's node.
-func unmet(ties []tie.Tie, c *engine.Container) error {
+func unmet(ties []locality.Tie, c *engine.Container) error {
 	for _, t := range ties {
-		if t.Strength == tie.Preferred || t.Nodes == nil {
+		if t.Strength == locality.Preferred || t.Nodes == nil {
 			continue
 		}
 		if nodes := t.Nodes(); len(nodes) > 0 && !slices.Contains(nodes, c.Engine) {

@@ -10,7 +10,7 @@ import (
 	timetypes "github.com/docker/docker/api/types/time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -32,7 +32,7 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 // compileFilters returns a test for entries. Like an engine's, it also trims an
 // entry's names to those that the "reference" filter matches.
 func (s *Service) compileFilters(args filters.Args) (func(*entry) bool, error) {
-	if err := args.Validate(match.Keys("reference", "dangling", "label", "label!", "before", "since", "until", "node")); err != nil {
+	if err := args.Validate(inventory.FilterKeys("reference", "dangling", "label", "label!", "before", "since", "until", "node")); err != nil {
 		return nil, err
 	}
 	dangling, err := args.GetBoolOrDefault("dangling", false)
@@ -46,7 +46,7 @@ func (s *Service) compileFilters(args filters.Args) (func(*entry) bool, error) {
 	onNode := func(image *engine.Image) bool { return roster.Selected(args, image.Engine) }
 	return func(e *entry) bool {
 		return (!args.Contains("dangling") || dangling == (len(e.tags) == 0)) &&
-			match.Labels(args, e.Labels) &&
+			inventory.MatchLabels(args, e.Labels) &&
 			(after.IsZero() || e.Created.After(after)) && (before.IsZero() || e.Created.Before(before)) &&
 			slices.ContainsFunc(e.copies, onNode) &&
 			e.keepMatching(args.Get("reference"))

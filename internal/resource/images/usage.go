@@ -12,7 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -70,7 +70,7 @@ func (s *Service) pruneImage(ctx context.Context, listed *entry, prunable func(*
 
 // pruneTest returns a test for the images that a prune with these filters removes.
 func (s *Service) pruneTest(args filters.Args) (func(*entry) bool, error) {
-	if err := args.Validate(match.Keys("dangling", "label", "label!", "until")); err != nil {
+	if err := args.Validate(inventory.FilterKeys("dangling", "label", "label!", "until")); err != nil {
 		return nil, err
 	}
 	danglingOnly, err := args.GetBoolOrDefault("dangling", true)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -21,7 +21,7 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	named := match.Pattern(args, "name")
+	named := inventory.MatchPattern(args, "name")
 	var summaries []string
 	for _, name := range s.Homes.Names() {
 		networks := s.named(name)
@@ -48,7 +48,7 @@ func summaryOf(c *engine.Resource) string {
 }
 
 func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) {
-	if err := args.Validate(match.Keys("name", "id", "driver", "scope", "type", "dangling", "label", "node")); err != nil {
+	if err := args.Validate(inventory.FilterKeys("name", "id", "driver", "scope", "type", "dangling", "label", "node")); err != nil {
 		return nil, err
 	}
 	for _, kind := range args.Get("type") {
@@ -60,7 +60,7 @@ func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) 
 	if err != nil {
 		return nil, fault.Invalid(`invalid value for filter 'dangling', must be "true" (or "1"), or "false" (or "0")`)
 	}
-	hasID := match.Pattern(args, "id")
+	hasID := inventory.MatchPattern(args, "id")
 	return func(n network) bool {
 		c, kind := n[0], "custom"
 		if engine.IsPredefinedNetwork(c.Name) {

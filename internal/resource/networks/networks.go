@@ -23,7 +23,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -38,7 +38,7 @@ type Service struct {
 	Containers *inventory.Inventory
 	Homes      *homes.Register
 	// Ties tells of the creates that are about to use a network.
-	Ties *tie.Board
+	Ties *locality.Board
 	// NodeNames lists every local network as node/name, and not only those whose
 	// name several nodes have.
 	NodeNames bool

@@ -10,13 +10,13 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // Prune removes the unused networks.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("until", "label", "label!", "node", prune.Scope)); err != nil {
+	if err := args.Validate(inventory.FilterKeys("until", "label", "label!", "node", prune.Scope)); err != nil {
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)

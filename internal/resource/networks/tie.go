@@ -14,7 +14,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -26,15 +26,15 @@ const leaveTimeout = 5 * time.Second
 
 // Tie returns what binds a container to a network that it joins, and the name by
 // which an engine knows that network. It fails if ref means no network.
-func (s *Service) Tie(ref string) (tie.Tie, string, error) {
+func (s *Service) Tie(ref string) (locality.Tie, string, error) {
 	found := s.matching(ref)
 	if len(found) == 0 || len(found) > 1 && found[0][0].Name != ref {
 		_, err := s.find(ref)
-		return tie.Tie{}, ref, err
+		return locality.Tie{}, ref, err
 	}
 	first := found[0][0]
 	name := first.Name
-	t := tie.Tie{
+	t := locality.Tie{
 		Subject: subject(name),
 		WayOut:  "a network is on the node of its containers, so give them all the same constraint, or reach the others by published ports",
 	}
@@ -139,13 +139,13 @@ func (s *Service) move(ctx context.Context, name string, target *engine.Engine) 
 		if held = slices.DeleteFunc(held, func(e *engine.Engine) bool { return e == target }); len(held) > 0 {
 			err := fault.Conflict("network %s cannot come to node %s, since it is held on %s: create the container again, and it goes there",
 				name, target.Name(), roster.Names(held))
-			return fault.Also(err, tie.ErrNotHere)
+			return fault.Also(err, locality.ErrNotHere)
 		}
 		request := rawjson.From(gjson.Parse(s.Homes.Home(name).Request))
 		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.NetworkID, rawjson.Encode(id)) })
 		if _, err := s.Homes.Quietly(ctx, target, events.ActionCreate, name, createCall(request)); err != nil {
 			// Such as that its subnet is taken there, which says nothing of other nodes.
-			return fault.Also(fmt.Errorf("move network %s to node %s: %w", name, target.Name(), err), tie.ErrNotHere)
+			return fault.Also(fmt.Errorf("move network %s to node %s: %w", name, target.Name(), err), locality.ErrNotHere)
 		}
 		if err := s.Homes.Changed(ctx, target, name); err != nil {
 			return err

@@ -14,7 +14,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
@@ -34,7 +33,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	request := rawjson.From(gjson.ParseBytes(body))
 	e, name := s.Homes.Split(options.Name)
 	if name == "" {
-		name = spec.RandomID()
+		name = engine.RandomID()
 		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.AnonymousVolume, `""`) })
 	}
 	request.Set("Name", rawjson.Encode(name))

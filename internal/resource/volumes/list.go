@@ -9,7 +9,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -18,14 +18,14 @@ import (
 // List returns the list entries of the volumes that pass the filters. Those of
 // nodes that are away are among them: they exist, and must not be made again.
 func (s *Service) List(args filters.Args) ([]string, error) {
-	if err := args.Validate(match.Keys("name", "driver", "dangling", "label", "node")); err != nil {
+	if err := args.Validate(inventory.FilterKeys("name", "driver", "dangling", "label", "node")); err != nil {
 		return nil, err
 	}
 	dangling, err := args.GetBoolOrDefault("dangling", false)
 	if err != nil {
 		return nil, err
 	}
-	named := match.Pattern(args, "name")
+	named := inventory.MatchPattern(args, "name")
 	var summaries []string
 	for shown, v := range s.all {
 		onNode := !args.Contains("node") || !v.Local || v.Engine != nil && roster.Selected(args, v.Engine)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -71,7 +70,7 @@ func (s *Service) beginMove(ctx, term context.Context, ref string, target *engin
 		return nil, nil
 	}
 
-	record := store.Move{ID: spec.RandomID()[:moveIDLength], From: source.Engine.ID, To: target.ID}
+	record := store.Move{ID: engine.RandomID()[:moveIDLength], From: source.Engine.ID, To: target.ID}
 	if err := s.Homes.BeginMove(ctx, name, record); err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -23,7 +23,7 @@ const AllFilterSince = "1.42"
 
 // Prune removes the unused local volumes: the anonymous ones, or with the filter "all" every one.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	if err := args.Validate(match.Keys("all", "label", "label!", "node", prune.Scope)); err != nil {
+	if err := args.Validate(inventory.FilterKeys("all", "label", "label!", "node", prune.Scope)); err != nil {
 		return prune.Report{}, err
 	}
 	all, err := args.GetBoolOrDefault("all", false)
@@ -83,7 +83,7 @@ func (s *Service) pruneUnsettled(ctx context.Context, name string, all bool, arg
 		return false, nil
 	}
 	v := listed[0]
-	if _, anonymous := v.Labels[label.AnonymousVolume]; !all && !anonymous || !isPlain(v) || !match.Labels(args, v.Labels) {
+	if _, anonymous := v.Labels[label.AnonymousVolume]; !all && !anonymous || !isPlain(v) || !inventory.MatchLabels(args, v.Labels) {
 		return false, nil
 	}
 	return true, s.forget(ctx, name)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -20,10 +20,10 @@ import (
 
 // Tie returns what binds a container to a volume that it mounts, and the name by
 // which an engine knows that volume. Implied is how to create it if it is missing.
-func (s *Service) Tie(implied volume.CreateOptions) (tie.Tie, string) {
+func (s *Service) Tie(implied volume.CreateOptions) (locality.Tie, string) {
 	only, name := s.Homes.Split(implied.Name)
 	implied.Name = name
-	t := tie.Tie{
+	t := locality.Tie{
 		Subject: subject(name),
 		WayOut:  "a local volume is on one node, so remove its containers and move it with `shoal volume move " + name + " NODE`",
 		Nodes:   func() []*engine.Engine { return s.nodesWith(name) },
@@ -66,7 +66,7 @@ func (s *Service) nodesWith(name string) []*engine.Engine {
 
 // Disposable is Tie for a container that can do without a local volume's data. The volume
 // is made again on whichever node is chosen, like the one that exists.
-func (s *Service) Disposable(implied volume.CreateOptions) (tie.Tie, string) {
+func (s *Service) Disposable(implied volume.CreateOptions) (locality.Tie, string) {
 	t, name := s.Tie(implied)
 	copies := s.Homes.Copies(name)
 	if t.Nodes == nil || len(copies) == 0 {
@@ -98,7 +98,7 @@ func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.C
 		return s.Homes.Record(ctx, implied.Name)
 	case sole && slices.ContainsFunc(copies, isLocal):
 		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again", implied.Name, roster.Names(homes.Engines(copies)))
-		return fault.Also(err, tie.ErrNotHere)
+		return fault.Also(err, locality.ErrNotHere)
 	case sole && len(copies) == 0:
 		if err := s.Homes.CheckAbsent(implied.Name); err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -25,7 +24,7 @@ func (s *Service) tryOptions(ctx context.Context, name string, options map[strin
 	if err != nil {
 		return err
 	}
-	trial := volume.CreateOptions{Name: spec.RandomID(), DriverOpts: options, Labels: map[string]string{label.AnonymousVolume: "", label.Trial: ""}}
+	trial := volume.CreateOptions{Name: engine.RandomID(), DriverOpts: options, Labels: map[string]string{label.AnonymousVolume: "", label.Trial: ""}}
 	release, _ := s.tended.claim(trial.Name)
 	defer release()
 	if _, err := s.Homes.Quietly(ctx, e, events.ActionCreate, trial.Name, createCall(rawjson.Encode(trial))); err != nil {

@@ -22,7 +22,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/resource/tie"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -55,7 +55,7 @@ type Service struct {
 
 	Store *store.Store
 	// Ties tells of the creates that are about to use a volume.
-	Ties *tie.Board
+	Ties *locality.Board
 	Log  logrus.FieldLogger
 
 	tended claims // the volumes whose move or trial some goroutine is working on

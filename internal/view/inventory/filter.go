@@ -13,7 +13,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/match"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -51,10 +50,10 @@ func (v *Inventory) compileFilter(query Query, key string) (test, error) {
 	case "label":
 		return func(c *engine.Container) bool { return args.MatchKVList(key, c.Labels) }, nil
 	case "name":
-		matches := match.Pattern(args, key)
+		matches := MatchPattern(args, key)
 		return func(c *engine.Container) bool { return matches(c.Name) || matches("/"+c.Name) }, nil
 	case "node":
-		matches := match.Pattern(args, key)
+		matches := MatchPattern(args, key)
 		return func(c *engine.Container) bool { return matches(c.Engine.Name()) }, nil
 	case "is-task":
 		want, err := args.GetBoolOrDefault(key, false)

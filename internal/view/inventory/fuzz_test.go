@@ -10,7 +10,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/match"
 )
 
 func FuzzListFilters(f *testing.F) {
@@ -28,7 +27,7 @@ func FuzzListFilters(f *testing.F) {
 	view := holding(all...)
 	f.Fuzz(func(t *testing.T, text string) {
 		args, err := filters.FromJSON(text)
-		if err != nil || match.CheckSize(args) != nil {
+		if err != nil || inventory.CheckFilterSize(args) != nil {
 			return
 		}
 		list, err := view.List(inventory.Query{All: true, Filters: args})

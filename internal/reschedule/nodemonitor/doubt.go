@@ -1,4 +1,4 @@
-package vigil
+package nodemonitor
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/agent/knock"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -16,7 +15,7 @@ import (
 
 const (
 	witnesses       = 3
-	witnessPatience = (agent.WitnessKnocks + 2) * knock.Interval
+	witnessPatience = (agent.WitnessKnocks + 2) * agent.ProbeInterval
 
 	// rollCall is how many healthy nodes are knocked on, to see if they still are.
 	rollCall = 32
@@ -35,7 +34,7 @@ func (v *Vigil) hasWitness(ctx context.Context, e *engine.Engine) bool {
 	}
 	heard, _ := fanout.Map(asked, len(asked), func(witness *engine.Engine) (bool, error) {
 		if witness == e {
-			return pings(ctx, e, agent.WitnessKnocks*knock.Interval), nil
+			return pings(ctx, e, agent.WitnessKnocks*agent.ProbeInterval), nil
 		}
 		answers, _ := v.Agents.Knock(ctx, witness.ID, witness.Status().Addr, e.Status().Addr) // no word is no witness
 		return answers, nil
@@ -74,7 +73,7 @@ func (v *Vigil) isolation(ctx context.Context, outage time.Time) string {
 	// Health is slow to fall, so the healthy are asked afresh.
 	called := sample(healthy, rollCall)
 	answers, _ := fanout.Map(called, rollCall, func(e *engine.Engine) (bool, error) {
-		return knock.Answers(ctx, e.Status().Addr, agent.WitnessKnocks), nil
+		return agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessKnocks), nil
 	})
 	present, accompanied := 0, v.Store.Accompanied()
 	for i, e := range called {

@@ -1,4 +1,4 @@
-package load
+package agent
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 
 // machine has a quarter of its memory in use, and a clock that is simulated.
 type machine struct {
-	Meter
+	LoadMeter
 	t *testing.T
 
 	files sync.Mutex
@@ -58,7 +58,7 @@ func (m *machine) read(cpu float64, takes time.Duration, meanwhile func()) {
 	go func() {
 		defer close(done)
 		got, err := m.Read(m.t.Context())
-		if want := (Reading{CPU: cpu, Memory: 0.25}); err != nil || got != want || time.Since(start) != takes {
+		if want := (Load{CPU: cpu, Memory: 0.25}); err != nil || got != want || time.Since(start) != takes {
 			m.t.Errorf("read %v, %v in %s; want %v in %s", got, err, time.Since(start), want, takes)
 		}
 	}()

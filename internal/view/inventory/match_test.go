@@ -1,11 +1,11 @@
-package match_test
+package inventory_test
 
 import (
 	"testing"
 
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/view/match"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 )
 
 func TestPatternMatchesAsAnEngineDoes(t *testing.T) {
@@ -30,7 +30,7 @@ func TestPatternMatchesAsAnEngineDoes(t *testing.T) {
 			for _, value := range tc.values {
 				args.Add("name", value)
 			}
-			got, onEngine := match.Pattern(args, "name")(tc.subject), args.Match("name", tc.subject)
+			got, onEngine := inventory.MatchPattern(args, "name")(tc.subject), args.Match("name", tc.subject)
 			if got != tc.want || onEngine != tc.want {
 				t.Errorf("%q against %q: got %v, an engine %v, want %v", tc.values, tc.subject, got, onEngine, tc.want)
 			}
@@ -40,7 +40,7 @@ func TestPatternMatchesAsAnEngineDoes(t *testing.T) {
 
 func TestKeysAreTheOnlyValidFilters(t *testing.T) {
 	for key, valid := range map[string]bool{"name": true, "label": true, "label!": false} {
-		err := filters.NewArgs(filters.Arg(key, "x")).Validate(match.Keys("name", "label"))
+		err := filters.NewArgs(filters.Arg(key, "x")).Validate(inventory.FilterKeys("name", "label"))
 		if (err == nil) != valid {
 			t.Errorf("filter %q: got %v, want valid = %v", key, err, valid)
 		}

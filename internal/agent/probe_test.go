@@ -1,4 +1,4 @@
-package knock_test
+package agent_test
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/agent/knock"
+	"github.com/shoal-cluster/shoal/internal/agent"
 )
 
 // plenty is for a host that answers, and so costs no time.
@@ -18,21 +18,21 @@ func TestHostAnswersWhetherOrNotAnythingListens(t *testing.T) {
 		t.Fatal(err)
 	}
 	addr := listener.Addr().String()
-	if !knock.Answers(t.Context(), addr, plenty) {
+	if !agent.HostAnswers(t.Context(), addr, plenty) {
 		t.Error("a listener that accepts nothing is taken for silence")
 	}
 	_ = listener.Close()
-	if !knock.Answers(t.Context(), addr, plenty) {
+	if !agent.HostAnswers(t.Context(), addr, plenty) {
 		t.Error("a refusal is taken for silence")
 	}
 }
 
 func TestFailureOfItsOwnIsNoAnswer(t *testing.T) {
 	start := time.Now()
-	if knock.Answers(t.Context(), "no port", 2) {
+	if agent.HostAnswers(t.Context(), "no port", 2) {
 		t.Error("an address that cannot be dialled answers")
 	}
-	if took := time.Since(start); took < 2*knock.Interval {
+	if took := time.Since(start); took < 2*agent.ProbeInterval {
 		t.Errorf("two knocks took %s", took)
 	}
 }
@@ -41,7 +41,7 @@ func TestKnockingEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	start := time.Now()
-	if knock.Answers(ctx, "no port", plenty) || time.Since(start) >= plenty*knock.Interval {
+	if agent.HostAnswers(ctx, "no port", plenty) || time.Since(start) >= plenty*agent.ProbeInterval {
 		t.Error("it went on knocking")
 	}
 }

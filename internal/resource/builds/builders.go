@@ -1,9 +1,9 @@
-// Package builders gives each client one node to build on.
+// Package builds gives each client one node to build on, and finds the images that a build starts from.
 //
 // Nothing ties the several connections of one build together, so all that a
 // client opens must reach the same engine. It keeps that engine, and so its
 // build cache, for as long as the node is well and not cordoned.
-package builders
+package builds
 
 import (
 	"cmp"

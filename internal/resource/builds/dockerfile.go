@@ -1,6 +1,4 @@
-// Package dockerfile finds the images that a build with the legacy builder starts from. That
-// builder cannot be told to leave a name alone, so its Dockerfile is read beforehand.
-package dockerfile
+package builds
 
 import (
 	"archive/tar"
@@ -16,9 +14,11 @@ import (
 
 const maxSize = 16 << 20
 
-// Find reads a plain or gzipped build context up to the file of the given name, and returns that
+// The legacy builder cannot be told to leave a name alone, so its Dockerfile is read beforehand.
+
+// FindDockerfile reads a plain or gzipped build context up to the file of the given name, and returns that
 // file. It returns nothing for a link, or if the context cannot be read: the engine judges that.
-func Find(context io.Reader, name string) string {
+func FindDockerfile(context io.Reader, name string) string {
 	buffered := bufio.NewReaderSize(context, 64<<10)
 	context = buffered
 	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
@@ -39,9 +39,9 @@ func Find(context io.Reader, name string) string {
 	}
 }
 
-// Images returns what a Dockerfile's FROM and COPY --from name, other than its own stages.
+// BaseImages returns what a Dockerfile's FROM and COPY --from name, other than its own stages.
 // Args are the build arguments. Substitutions other than $A, ${A} and ${A:-B} stay as they are.
-func Images(text string, args map[string]*string) (refs []string) {
+func BaseImages(text string, args map[string]*string) (refs []string) {
 	globals, stages := variables{}, map[string]bool{}
 	add := func(ref string) {
 		if !stages[strings.ToLower(ref)] {

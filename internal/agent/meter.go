@@ -1,5 +1,4 @@
-// Package load measures how much of a Linux machine's CPU and memory is in use.
-package load
+package agent
 
 import (
 	"context"
@@ -19,14 +18,14 @@ const (
 	longestSpan = time.Minute
 )
 
-// Reading is the shares of a machine that are in use, each from 0 to 1.
-type Reading struct {
+// Load is the shares of a machine that are in use, each from 0 to 1.
+type Load struct {
 	CPU    float64 `json:"cpu"`
 	Memory float64 `json:"memory"`
 }
 
-// Meter does nothing between readings. It is safe for concurrent use.
-type Meter struct {
+// LoadMeter does nothing between readings. It is safe for concurrent use.
+type LoadMeter struct {
 	Proc fs.FS // what is mounted on /proc
 
 	mu   sync.Mutex
@@ -40,7 +39,7 @@ type ticks struct {
 }
 
 // Read returns the memory in use now, and the CPU in use since the last reading.
-func (m *Meter) Read(ctx context.Context) (r Reading, err error) {
+func (m *LoadMeter) Read(ctx context.Context) (r Load, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.last.at) > longestSpan {
@@ -65,7 +64,7 @@ func (m *Meter) Read(ctx context.Context) (r Reading, err error) {
 	return r, err
 }
 
-func (m *Meter) readTicks() (ticks, error) {
+func (m *LoadMeter) readTicks() (ticks, error) {
 	stat, err := m.table("stat")
 	if err != nil {
 		return ticks{}, err
@@ -80,7 +79,7 @@ func (m *Meter) readTicks() (ticks, error) {
 }
 
 // readMemory counts as free the caches that the kernel would give up.
-func (m *Meter) readMemory() (float64, error) {
+func (m *LoadMeter) readMemory() (float64, error) {
 	info, err := m.table("meminfo")
 	if err != nil {
 		return 0, err
@@ -93,7 +92,7 @@ func (m *Meter) readMemory() (float64, error) {
 }
 
 // table returns the numbers on each line of a file, by the line's first word.
-func (m *Meter) table(name string) (map[string][]float64, error) {
+func (m *LoadMeter) table(name string) (map[string][]float64, error) {
 	text, err := fs.ReadFile(m.Proc, name)
 	if err != nil {
 		return nil, fmt.Errorf("read /proc: %w", err)

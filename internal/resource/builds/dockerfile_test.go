@@ -1,4 +1,4 @@
-package dockerfile
+package builds
 
 import (
 	"archive/tar"
@@ -23,7 +23,7 @@ func TestImages(t *testing.T) {
 		"FROM\nFROM --platform=x":                                           "--platform=x",
 		"FROM a${B:+c}":                                                     "a${B:+c}",
 	} {
-		if got := strings.Join(Images(text, args), " "); got != want {
+		if got := strings.Join(BaseImages(text, args), " "); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -40,7 +40,7 @@ func TestFindInACompressedContext(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"sub/Dockerfile": "FROM a", "link": "", "absent": ""} {
-		if got := Find(bytes.NewReader(context.Bytes()), name); got != want {
+		if got := FindDockerfile(bytes.NewReader(context.Bytes()), name); got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}

@@ -1,9 +1,9 @@
-// Package vigil decides when a node is lost, so that its containers may be made elsewhere.
+// Package nodemonitor decides when a node is lost, so that its containers may be made elsewhere.
 //
 // That is when its host answers nobody for about five seconds, or when its host answers and
 // its agent or engine has not for a longer grace. Either way the primary must be sure that
 // the fault is not its own. Gossip is too slow for this, and cannot tell the two apart.
-package vigil
+package nodemonitor
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/agent/knock"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
@@ -176,5 +175,5 @@ func pings(ctx context.Context, e *engine.Engine, patience time.Duration) bool {
 
 // isSilent reports whether e's host answers neither this manager nor a few other nodes.
 func (v *Vigil) isSilent(ctx context.Context, e *engine.Engine) bool {
-	return !knock.Answers(ctx, e.Status().Addr, ownKnocks) && !v.hasWitness(ctx, e) && ctx.Err() == nil
+	return !agent.HostAnswers(ctx, e.Status().Addr, ownKnocks) && !v.hasWitness(ctx, e) && ctx.Err() == nil
 }

@@ -1,5 +1,4 @@
-// Package match prepares the Docker API's list filters for use on many objects.
-package match
+package inventory
 
 import (
 	"regexp"
@@ -11,10 +10,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
-// Pattern returns a test for a filter whose values are each a string or an
+// MatchPattern returns a test for a filter whose values are each a string or an
 // unanchored regular expression. As on an engine, a malformed expression is
 // only a string, and with no values everything passes.
-func Pattern(args filters.Args, key string) func(string) bool {
+func MatchPattern(args filters.Args, key string) func(string) bool {
 	values := args.Get(key)
 	var tests []func(string) bool
 	for _, value := range values {
@@ -31,8 +30,8 @@ func Pattern(args filters.Args, key string) func(string) bool {
 
 func isPlain(value string) bool { return regexp.QuoteMeta(value) == value }
 
-// CheckSize refuses filters that would cost too much to apply to each object.
-func CheckSize(args filters.Args) error {
+// CheckFilterSize refuses filters that would cost too much to apply to each object.
+func CheckFilterSize(args filters.Args) error {
 	count := 0
 	for _, key := range args.Keys() {
 		count += len(args.Get(key))
@@ -43,8 +42,8 @@ func CheckSize(args filters.Args) error {
 	return limit.CheckRegexps(slices.DeleteFunc(slices.Concat(args.Get("name"), args.Get("id"), args.Get("node")), isPlain)...)
 }
 
-// Keys returns a set of filter names for [filters.Args.Validate].
-func Keys(names ...string) map[string]bool {
+// FilterKeys returns a set of filter names for [filters.Args.Validate].
+func FilterKeys(names ...string) map[string]bool {
 	set := make(map[string]bool, len(names))
 	for _, name := range names {
 		set[name] = true
@@ -52,8 +51,8 @@ func Keys(names ...string) map[string]bool {
 	return set
 }
 
-// Labels applies the "label" and "label!" filters. As on an engine, an object is
+// MatchLabels applies the "label" and "label!" filters. As on an engine, an object is
 // left out only if it has all the labels of "label!".
-func Labels(args filters.Args, labels map[string]string) bool {
+func MatchLabels(args filters.Args, labels map[string]string) bool {
 	return args.MatchKVList("label", labels) && (!args.Contains("label!") || !args.MatchKVList("label!", labels))
 }

@@ -1,6 +1,6 @@
-// Package tie describes what binds a container to a node: its volumes, its
+// Package locality describes what binds a container to a node: its volumes, its
 // networks, the paths that it mounts, and the group that it belongs to.
-package tie
+package locality
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-// Package views keeps a manager's last view of every node on its disk, and gets newer
+// Package saved keeps a manager's last view of every node on its disk, and gets newer
 // ones from the other managers, so that what is on a node that is down stays known.
 //
 // A node's file has a line with the whole view, and then a line for each batch of changes.
@@ -10,7 +10,7 @@
 // A crash can tear the last line, and the view is then what it was before that line. A view that
 // is damaged elsewhere, or cannot be kept up to date, counts as none: not to know is better than
 // to be wrong.
-package views
+package saved
 
 import (
 	"bytes"
