@@ -26,7 +26,7 @@ const (
 // ChangeContainer makes a call that changes a container. It returns the engine's answer once
 // the client's next call would see the change, and a replacement would be made to match.
 func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error)) (_ *http.Response, failure error) {
-	visit, err := c.warden().Visit(ctx, container)
+	visit, err := c.rescheduler().Visit(ctx, container)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Contain
 
 func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, visit *reschedule.Visit) (release func(), err error) {
 	if visit == nil && container.Labels[label.Fence] == "true" {
-		if c.warden() == nil {
+		if c.rescheduler() == nil {
 			return nil, fmt.Errorf("container %s is fenced, and cannot start: %w", container.Name, c.NoQuorum())
 		}
 		if container.Superseded() {

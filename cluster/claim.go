@@ -135,15 +135,15 @@ func (l *ledger) checkFree(name string) error {
 		owner = claimed.owner
 	} else if existing := l.containers.Named(name); existing != nil {
 		return nameHeldBy(name, existing)
-	} else if ward, away := l.awayWard(name); away {
-		owner = ward.ContainerID
+	} else if task, away := l.awayTask(name); away {
+		owner = task.ContainerID
 	} else {
 		return nil
 	}
 	return nameInUse(name, owner)
 }
 
-// checkFreeFor lets a ward's replacement have the name that the original holds, and that
+// checkFreeFor lets a task's replacement have the name that the original holds, and that
 // earlier tries at a replacement may.
 func (l *ledger) checkFreeFor(b *bid, name string) error {
 	if b.heir == nil {

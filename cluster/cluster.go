@@ -131,7 +131,7 @@ type Cluster struct {
 	fabric     *fabric.Fabric   // nil without Overlay
 	gateway    *gateway.Gateway // nil without Gateway
 	binds      *binds.Finder
-	ties       locality.Board
+	ties       locality.Pins
 	builders   *builds.Assigner
 	execs      *execs.Index
 	witness    *reschedule.Witness
@@ -153,9 +153,9 @@ type Cluster struct {
 	membersMu sync.Mutex
 	members   map[string]*member // by node ID
 
-	stopping chan struct{}  // closed when creates should wait no longer
-	ready    chan struct{}  // closed once the engines have been read
-	tasks    sync.WaitGroup // Run waits for these
+	stopping   chan struct{}  // closed when creates should wait no longer
+	ready      chan struct{}  // closed once the engines have been read
+	goroutines sync.WaitGroup // Run waits for these
 }
 
 // New returns a cluster that has no nodes until it is run.
@@ -182,7 +182,7 @@ func New(config Config) *Cluster {
 	c.decisions, _ = lru.New[string, report.Explanation](rememberedDecisions) // fails only for a size below 1
 	c.extenderWarning.Interval = time.Minute
 	c.ledger = newLedger(c.containers, c.rules(), config.MaxWaiting)
-	c.ledger.awayWard, c.ledger.checkKnowable = c.awayWard, c.checkNameIsKnowable
+	c.ledger.awayTask, c.ledger.checkKnowable = c.awayTask, c.checkNameIsKnowable
 	c.images = images.New(&c.engines, c.containers, config.Store, c.metrics, config.Log)
 	c.builders = builds.NewAssigner(&c.engines, config.Store)
 	c.homes = map[engine.Kind]*homes.Register{
@@ -190,12 +190,12 @@ func New(config Config) *Cluster {
 		engine.Network: homes.NewRegister(engine.Network, &c.engines, config.Store, config.Log),
 	}
 	c.volumes = &volumes.Service{Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Volume], Events: &c.events, NodeNames: config.Classic}
-	c.volumes.Store, c.volumes.Ties, c.volumes.Log = config.Store, &c.ties, config.Log
+	c.volumes.Store, c.volumes.Pins, c.volumes.Log = config.Store, &c.ties, config.Log
 	if config.Overlay {
 		c.fabric = fabric.New(&c.engines, config.Store, config.Log)
 	}
 	c.gateway = newGateway(config)
-	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Ties: &c.ties, NodeNames: config.Classic}
+	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Pins: &c.ties, NodeNames: config.Classic}
 	c.binds = c.newPathFinder()
 	c.execs = execs.NewIndex(&c.engines)
 	c.witness = reschedule.NewWitness(config.Store, &c.engines, config.EndsFile, config.Log)
@@ -206,7 +206,7 @@ func New(config Config) *Cluster {
 func (c *Cluster) Run(ctx context.Context) error {
 	defer c.gateway.Close()
 	defer c.pool.Close()
-	defer c.tasks.Wait()
+	defer c.goroutines.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -216,15 +216,15 @@ func (c *Cluster) Run(ctx context.Context) error {
 		close(discovered)
 	})
 	c.expectKnownNodes(ctx)
-	c.tasks.Go(func() { c.awaitEngines(ctx, discovered) })
-	c.tasks.Go(func() { c.sight.saved.Run(ctx) })
-	c.tasks.Go(func() { c.sight.awake.Run(ctx) })
-	c.tasks.Go(func() { c.witness.Run(ctx) })
+	c.goroutines.Go(func() { c.awaitEngines(ctx, discovered) })
+	c.goroutines.Go(func() { c.sight.saved.Run(ctx) })
+	c.goroutines.Go(func() { c.sight.awake.Run(ctx) })
+	c.goroutines.Go(func() { c.witness.Run(ctx) })
 	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.followAgentLabels, c.takeReadings} {
-		c.tasks.Go(func() { task(ctx) })
+		c.goroutines.Go(func() { task(ctx) })
 	}
 	for _, chore := range []func(context.Context){c.settleDoubts, c.dropGhosts, c.fetchViews, c.leaveToPrimary, c.retryGateway, c.networks.ForgetRemoved} {
-		c.tasks.Go(func() { repeat(ctx, chore) })
+		c.goroutines.Go(func() { repeat(ctx, chore) })
 	}
 	return c.config.Discovery.Watch(ctx, func(entries []discovery.Entry) {
 		c.reconcile(ctx, entries)

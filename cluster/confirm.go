@@ -16,12 +16,12 @@ import (
 // room, it removes the container instead.
 func (c *Cluster) confirm(ctx context.Context, claim *claim, job *creation, id string) (warnings []string, err error) {
 	e := claim.engine()
-	if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.ward != nil {
-		job.ward.Image = job.image.UsedOn(e)
+	if err = c.config.Store.Verify(ctx, job.reign.term); err == nil && job.task != nil {
+		job.task.Image = job.image.UsedOn(e)
 		if made := e.Container(id); made == nil {
 			err = fault.Unavailable("node %s stopped answering, so container %s could not be recorded for rescheduling", e.Name(), claim.name)
 		} else {
-			warnings, err = job.reign.warden.Enrol(ctx, *job.ward, made)
+			warnings, err = job.reign.rescheduler.Register(ctx, *job.task, made)
 		}
 	}
 	if err != nil {

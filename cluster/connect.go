@@ -32,11 +32,11 @@ func (c *Cluster) ConnectNetwork(ctx context.Context, ref string, body []byte, a
 		}
 		request.Edit("EndpointConfig", func(settings *rawjson.Object) { settings.Delete("NetworkID") }) // maybe not the engine's
 	}
-	t, name, err := c.networks.Tie(ref)
+	t, name, err := c.networks.Need(ref)
 	if err != nil && !errdefs.IsNotFound(err) { // an engine minds that only for a running container
 		return err
 	}
-	ties := []locality.Tie{t}
+	ties := []locality.Need{t}
 	release, err := c.ties.Hold(ties, func(located []locality.Located) (*engine.Engine, error) {
 		return container.Engine, checkJoin(container, located[0])
 	})
@@ -44,7 +44,7 @@ func (c *Cluster) ConnectNetwork(ctx context.Context, ref string, body []byte, a
 		return err
 	}
 	defer release()
-	if err := locality.Settle(ctx, ties, container.Engine); err != nil {
+	if err := locality.Provide(ctx, ties, container.Engine); err != nil {
 		return err
 	}
 	settings := cmp.Or(request.Get("EndpointConfig").Raw, "{}")
@@ -85,7 +85,7 @@ func (c *Cluster) DisconnectNetwork(ctx context.Context, ref string, body []byte
 		return err
 	}
 	// An engine can take a stopped container off a network that no longer exists.
-	t, name, _ := c.networks.Tie(ref)
+	t, name, _ := c.networks.Need(ref)
 	if t.Nodes != nil && !slices.Contains(container.Networks, name) && !slices.Contains(t.Nodes(), container.Engine) {
 		return fmt.Errorf("container %s is not connected to network %s", container.ID, name) // an engine says so with a 500
 	}
@@ -112,7 +112,7 @@ func (c *Cluster) changeNetworks(ctx context.Context, container *engine.Containe
 	if err := c.networks.AwaitFabric(ctx, network); err != nil {
 		return err
 	}
-	visit, err := c.warden().Visit(ctx, container)
+	visit, err := c.rescheduler().Visit(ctx, container)
 	if err != nil {
 		return err
 	}
@@ -125,5 +125,5 @@ func (c *Cluster) changeNetworks(ctx context.Context, container *engine.Containe
 	if settings != "" {
 		c.networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
 	}
-	return cmp.Or(visit.Record(func(ward *store.Ward) { ward.Request = spec.WithEndpoint(ward.Request, network, settings) }), err)
+	return cmp.Or(visit.Record(func(task *store.Task) { task.Request = spec.WithEndpoint(task.Request, network, settings) }), err)
 }

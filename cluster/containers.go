@@ -25,8 +25,8 @@ import (
 // has not been read, is still a name: "db" must not pass for the beginning of another's ID.
 func (c *Cluster) find(ref string) (*engine.Container, error) {
 	name := strings.TrimPrefix(ref, "/")
-	if ward, away := c.awayWard(name); away && len(c.containers.AllNamed(name)) == 0 {
-		return nil, c.whyNotMoved(ward, fault.Unavailable("container %s is on a node that is away", name))
+	if task, away := c.awayTask(name); away && len(c.containers.AllNamed(name)) == 0 {
+		return nil, c.whyNotMoved(task, fault.Unavailable("container %s is on a node that is away", name))
 	}
 	found, err := c.containers.Find(ref)
 	return c.checkFound(ref, found, err)
@@ -39,8 +39,8 @@ func (c *Cluster) Container(ref string) (*engine.Container, error) {
 		return nil, err
 	}
 	if err := roster.Reachable(container.Engine, "container "+container.Name); err != nil {
-		if ward, covered := c.config.Store.WardIn(container.ID); covered {
-			err = c.whyNotMoved(ward, err)
+		if task, covered := c.config.Store.TaskIn(container.ID); covered {
+			err = c.whyNotMoved(task, err)
 		}
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (c *Cluster) Changed(ctx context.Context, container *engine.Container, remo
 		_ = e.Refresh(ctx, container.ID)
 	}
 	if len(container.HostPorts) > 0 {
-		c.gateway.Settle()
+		c.gateway.Flush()
 	}
 	if len(c.containers.WithID(container.ID)) > 0 {
 		return
@@ -105,7 +105,7 @@ func (c *Cluster) RenameContainer(ctx context.Context, container *engine.Contain
 		_, err := container.Engine.Fetch(ctx, call) // to be refused in the engine's words
 		return err
 	}
-	visit, err := c.warden().Visit(ctx, container)
+	visit, err := c.rescheduler().Visit(ctx, container)
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (c *Cluster) RenameContainer(ctx context.Context, container *engine.Contain
 	if err != nil {
 		return err
 	}
-	_ = visit.Record(func(ward *store.Ward) { ward.Name = name }) // or else the next primary sees it
+	_ = visit.Record(func(task *store.Task) { task.Name = name }) // or else the next primary sees it
 	return nil
 }
 
@@ -147,7 +147,7 @@ func (c *Cluster) UpdateContainer(ctx context.Context, container *engine.Contain
 	if policy := update.RestartPolicy.Name; policy != "" && policy != "no" && container.Labels[label.Fence] == "true" {
 		return nil, spec.ErrFencedRestart
 	}
-	visit, err := c.warden().Visit(ctx, container)
+	visit, err := c.rescheduler().Visit(ctx, container)
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func (c *Cluster) UpdateContainer(ctx context.Context, container *engine.Contain
 	if err != nil {
 		return nil, err
 	}
-	return answer, visit.Record(func(ward *store.Ward) { ward.Request = spec.WithUpdate(ward.Request, body) })
+	return answer, visit.Record(func(task *store.Task) { task.Request = spec.WithUpdate(task.Request, body) })
 }
 
 // PruneContainers removes the stopped containers.

@@ -29,8 +29,8 @@ type bid struct {
 	ticket    *queue.Ticket // nil unless the create may wait
 	// instead, if set, is a container that the request does not compete with.
 	instead *engine.Container
-	// heir is set for the replacement of a ward.
-	heir *store.Ward
+	// heir is set for the replacement of a task.
+	heir *store.Task
 	// impliedGPUs, if set, returns the GPUs that an engine would give the container unasked.
 	impliedGPUs func(*engine.Engine) node.GPUs
 

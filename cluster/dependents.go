@@ -8,12 +8,12 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// followersOf returns the wards that need a ward beside them, directly or not, and can move.
-func (c *Cluster) followersOf(ward store.Ward) []store.Ward {
-	wards := c.config.Store.Wards()
-	group, seen := []store.Ward{ward}, map[string]bool{ward.SwarmID: true}
+// followersOf returns the tasks that need a task beside them, directly or not, and can move.
+func (c *Cluster) followersOf(task store.Task) []store.Task {
+	tasks := c.config.Store.Tasks()
+	group, seen := []store.Task{task}, map[string]bool{task.SwarmID: true}
 	for i := 0; i < len(group); i++ {
-		for _, other := range wards {
+		for _, other := range tasks {
 			if slices.Contains(other.Needs, group[i].SwarmID) && other.Anchor == "" && !seen[other.SwarmID] {
 				group, seen[other.SwarmID] = append(group, other), true
 			}
@@ -22,13 +22,13 @@ func (c *Cluster) followersOf(ward store.Ward) []store.Ward {
 	return group[1:]
 }
 
-// needsOfFollowers returns what a ward's new node must offer for its dependents to follow it.
-func (c *Cluster) needsOfFollowers(ward store.Ward) (needs []node.Requirement, err error) {
-	followers := c.followersOf(ward)
+// needsOfFollowers returns what a task's new node must offer for its dependents to follow it.
+func (c *Cluster) needsOfFollowers(task store.Task) (needs []node.Requirement, err error) {
+	followers := c.followersOf(task)
 	if len(followers) == 0 {
 		return nil, nil
 	}
-	own, err := c.demandsOf(ward)
+	own, err := c.demandsOf(task)
 	if err != nil {
 		return nil, err
 	}

@@ -100,7 +100,7 @@ func (c *Cluster) choosePorts(job *creation, learnt *hindsight) {
 	}
 	// A manager's own engine would open the ports on that manager's machine.
 	if c.gateway.Forwards(host.PortBindings) || loopback && job.spec.Labels[label.Client] == gateway.RemoteClient {
-		job.ties = append(job.ties, locality.Tie{Subject: "ports", Strength: locality.Preferred, Nodes: c.enginesWithoutGateway})
+		job.ties = append(job.ties, locality.Need{Subject: "ports", Strength: locality.Preferred, Nodes: c.enginesWithoutGateway})
 	}
 	if job.dryRun || job.succession != nil {
 		return
@@ -131,7 +131,7 @@ func (c *Cluster) FollowChange(ctx context.Context, ref string) (catchUp func(ac
 	if c.gateway == nil {
 		return func(bool) {}
 	}
-	release := c.gateway.Settle
+	release := c.gateway.Flush
 	container, err := c.findForGateway(ctx, ref)
 	if err == nil {
 		// If the gateway keeps a port for another service, the engine refuses the start.

@@ -8,10 +8,10 @@ import (
 
 // groupTies keep a container with the one that it replaces, and with the others
 // of its groups.
-func (c *Cluster) groupTies(job *creation) []locality.Tie {
-	var ties []locality.Tie
+func (c *Cluster) groupTies(job *creation) []locality.Need {
+	var ties []locality.Need
 	prefer := func(subject string, nodes func() []*engine.Engine) {
-		ties = append(ties, locality.Tie{Subject: subject, Strength: locality.Preferred, Nodes: nodes})
+		ties = append(ties, locality.Need{Subject: subject, Strength: locality.Preferred, Nodes: nodes})
 	}
 	if old := c.forerunner(job.spec.Labels); old != nil && job.succession == nil {
 		prefer("container "+old.ID, func() []*engine.Engine { return []*engine.Engine{old.Engine} })

@@ -15,16 +15,16 @@ import (
 // Held returns the containers that should have moved and have not, or could not if they had
 // to, each with the reason.
 func (c *Cluster) Held() []report.Held {
-	held, warden := []report.Held{}, c.warden()
-	for _, ward := range c.config.Store.Wards() {
-		e, reason := c.engines.ByID(ward.NodeID), ward.Anchor
+	held, rescheduler := []report.Held{}, c.rescheduler()
+	for _, task := range c.config.Store.Tasks() {
+		e, reason := c.engines.ByID(task.NodeID), task.Anchor
 		due := e == nil || !e.Healthy() || c.Settings(e.ID).Availability == store.Drained
-		if warden != nil || due {
-			reason = cmp.Or(warden.Trouble(ward), reason)
+		if rescheduler != nil || due {
+			reason = cmp.Or(rescheduler.Trouble(task), reason)
 		}
 		if due || reason != "" {
-			known, _ := c.config.Store.Node(ward.NodeID)
-			held = append(held, report.Held{Container: ward.Name, Node: cmp.Or(known.Name, ward.NodeID), Reason: cmp.Or(reason, "it is about to move")})
+			known, _ := c.config.Store.Node(task.NodeID)
+			held = append(held, report.Held{Container: task.Name, Node: cmp.Or(known.Name, task.NodeID), Reason: cmp.Or(reason, "it is about to move")})
 		}
 	}
 	for container, reason := range c.uncovered() {
@@ -36,11 +36,11 @@ func (c *Cluster) Held() []report.Held {
 	return held
 }
 
-// uncovered returns the containers that are no wards, where that matters.
+// uncovered returns the containers that are no tasks, where that matters.
 func (c *Cluster) uncovered() map[*engine.Container]string {
 	reasons := map[*engine.Container]string{}
 	note := func(container *engine.Container, reason string) {
-		if _, covered := c.config.Store.WardIn(container.ID); !covered && !container.Superseded() && !c.config.Store.IsLeftover(container.ID) {
+		if _, covered := c.config.Store.TaskIn(container.ID); !covered && !container.Superseded() && !c.config.Store.IsLeftover(container.ID) {
 			reasons[container] = reason
 		}
 	}

@@ -23,7 +23,7 @@ func (m *member) noteLatecomer(arrived *engine.Container) {
 			older, newer = newer, older
 		}
 		switch returning := m.returning.Load() && !m.engine.Healthy(); {
-		case holder.ID == arrived.ID || holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // the warden's business
+		case holder.ID == arrived.ID || holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // the rescheduler's business
 		case !c.sight.restored.Load(): // the order of arrival says nothing yet
 			if byManager(older) && byManager(newer) {
 				c.latecomers.Store(older.ID, older.Engine)

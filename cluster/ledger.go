@@ -26,8 +26,8 @@ type ledger struct {
 	// lastTried has, by container name, the ID of the node that left a create
 	// unanswered and may be working on it still.
 	lastTried *lru.Cache[string, string]
-	// awayWard returns the ward of a name if its node is away, and so may not have been read.
-	awayWard func(name string) (store.Ward, bool)
+	// awayTask returns the task of a name if its node is away, and so may not have been read.
+	awayTask func(name string) (store.Task, bool)
 	// checkKnowable refuses a name that a node may have of which there is no view.
 	checkKnowable func(name string) error
 

@@ -32,9 +32,9 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 	c.engines.Add(n.Watch().Engine)
 
 	replace := func() {
-		check(shared.ChangeWards(t.Context(), store.WardChange{PutLeftover: &store.Leftover{ContainerID: id}}))
+		check(shared.ChangeTasks(t.Context(), store.TaskChange{PutLeftover: &store.Leftover{ContainerID: id}}))
 	}
-	putAway := func() { check(shared.ChangeWards(t.Context(), store.WardChange{DropLeftover: id})) }
+	putAway := func() { check(shared.ChangeTasks(t.Context(), store.TaskChange{DropLeftover: id})) }
 	for _, step := range []struct {
 		name   string
 		change func()

@@ -107,7 +107,7 @@ func (m *member) StatusChanged(was, is *engine.Status) {
 	if was.State != engine.Healthy && is.State == engine.Healthy {
 		m.returning.Store(true)
 		c.reviewHomes(m.engine.ID)
-		c.wakeWarden()
+		c.wakeRescheduler()
 	}
 	switch {
 	case errors.Is(is.Err, engine.ErrStopped), errors.Is(is.Err, errNotSeen):
@@ -179,7 +179,7 @@ func (m *member) ResourcesChanged(kind engine.Kind, was, is []*engine.Resource) 
 func (m *member) Event(event *engine.Event) {
 	// The witness would take a container that was lost with its engine for one that a user has removed.
 	if !event.MadeUp && m.cluster.witness.Hear(m.engine, event) {
-		m.cluster.wakeWarden()
+		m.cluster.wakeRescheduler()
 	}
 	if m.cluster.networks.Absorb(event) {
 		return

@@ -104,7 +104,7 @@ func (c *Cluster) enrol(ctx context.Context, known store.Node) *member {
 	if c.sight.restored.Load() {
 		m.view.Restore()
 	}
-	c.tasks.Go(func() {
+	c.goroutines.Go(func() {
 		defer close(m.stopped)
 		defer m.view.Wait()
 		m.engine.Run(ctx)

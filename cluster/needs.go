@@ -7,7 +7,7 @@ import (
 
 // require keeps a request to the nodes that have, or may have, what it needs of an engine, and
 // prefers those that are known to. What no node has is left for an engine to complain of.
-func (c *Cluster) require(req *node.Request, needs []engine.Need) {
+func (c *Cluster) require(req *node.Request, needs []engine.Capability) {
 	for _, need := range needs {
 		has := func(e *engine.Engine) bool { return need.Has(&e.Status().Info) }
 		suits := func(e *engine.Engine) bool { return has(e) || need.MayHave != nil && need.MayHave(&e.Status().Info) }

@@ -45,7 +45,7 @@ func (c *Cluster) UpdateNode(ctx context.Context, settings store.Settings) error
 	if settings.Availability != was.Availability {
 		c.config.Log.Infof("Node %s is set to %s", e.Name(), settings.Availability)
 	}
-	c.wakeWarden()
+	c.wakeRescheduler()
 	return nil
 }
 
@@ -96,19 +96,19 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	}
 
 	ctx = context.WithoutCancel(ctx)
-	defer c.warden().Evict(id)()
+	defer c.rescheduler().Evict(id)()
 	keepers := c.keepersOfRemoval()
 	if err := c.config.Store.BanNode(ctx, id); err != nil {
 		return err
 	}
 	c.applyAllSettings()
-	c.wakeWarden()
+	c.wakeRescheduler()
 	c.announceRemoval(ctx, keepers, id)
 	return c.config.Store.DismissRemoved(ctx)
 }
 
-func (c *Cluster) wakeWarden() {
-	if w := c.warden(); w != nil {
+func (c *Cluster) wakeRescheduler() {
+	if w := c.rescheduler(); w != nil {
 		w.Wake()
 	}
 }

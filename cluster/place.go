@@ -34,7 +34,7 @@ func (c *Cluster) place(ctx context.Context, job *creation) (held *claim, releas
 }
 
 // decideTied has choose find a node with the ties where they are, and pins them to it.
-func (c *Cluster) decideTied(ctx context.Context, b *bid, ties []locality.Tie, choose func([]locality.Located) (*engine.Engine, error)) (unpin func(), err error) {
+func (c *Cluster) decideTied(ctx context.Context, b *bid, ties []locality.Need, choose func([]locality.Located) (*engine.Engine, error)) (unpin func(), err error) {
 	err = c.decide(ctx, b, func() (err error) {
 		unpin, err = c.ties.Hold(ties, choose)
 		return err

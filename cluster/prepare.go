@@ -26,11 +26,11 @@ type creation struct {
 	request *node.Request
 	bid     *bid
 	reign   *reign
-	// ward is what to record of the container, if it asks to be rescheduled.
-	ward *store.Ward
-	ties []locality.Tie
+	// task is what to record of the container, if it asks to be rescheduled.
+	task *store.Task
+	ties []locality.Need
 	// checks are settled on the chosen node before anything is brought there.
-	checks    []locality.Tie
+	checks    []locality.Need
 	hostPaths []string
 	paths     *binds.Search // nil without host paths
 	// choose resolves the name of an image, to what it meant when the request arrived.
@@ -65,7 +65,7 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 	c.choosePorts(job, learnt) // first, so that a replacement has the same
 	if job.spec.Reschedulable() && job.succession == nil {
 		c.ensureOwnSwarmID(job.spec)
-		if job.ward, err = c.draftWard(job.spec, options.APIVersion); err != nil {
+		if job.task, err = c.draftTask(job.spec, options.APIVersion); err != nil {
 			return nil, err
 		}
 	}
@@ -73,7 +73,7 @@ func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight)
 		return nil, err
 	}
 	job.request.Platform, job.request.Requirements = node.Platform(platform), slices.Clip(learnt.requirements)
-	c.require(job.request, engine.NeedsOf(&job.spec.Host))
+	c.require(job.request, engine.CapabilitiesFor(&job.spec.Host))
 	c.requireGPUs(job)
 	if options.Name != "" {
 		if job.request.Name, err = spec.CheckName(options.Name); err != nil {
@@ -92,7 +92,7 @@ func (c *Cluster) rules() spec.Rules { return spec.Rules{Classic: c.config.Class
 // that only a cluster understands.
 func (c *Cluster) findTies(job *creation) (err error) {
 	job.hostPaths = job.spec.HostPaths()
-	tieVolume := c.volumes.Tie
+	tieVolume := c.volumes.Need
 	if job.succession != nil && job.spec.Labels[label.Volumes] == label.Disposable {
 		tieVolume = c.volumes.Disposable
 	}
@@ -105,7 +105,7 @@ func (c *Cluster) findTies(job *creation) (err error) {
 		return name
 	})
 	job.spec.ResolveNetworks(func(ref string) string {
-		t, name, tieErr := c.networks.Tie(ref)
+		t, name, tieErr := c.networks.Need(ref)
 		if tieErr == nil {
 			// A move can fail and be tried elsewhere, and a volume, once made, cannot.
 			job.ties = slices.Insert(job.ties, 0, t)

@@ -28,9 +28,9 @@ var errNotJoined = fault.Unavailable("this manager has not joined the others yet
 
 // reign is one term of this manager as the primary.
 type reign struct {
-	term     context.Context // the store's, by which it is known
-	caughtUp chan struct{}   // closed once it may place
-	warden   *reschedule.Warden
+	term        context.Context // the store's, by which it is known
+	caughtUp    chan struct{}   // closed once it may place
+	rescheduler *reschedule.Rescheduler
 }
 
 // currentReign returns nil unless this manager is the primary, and has caught up.
@@ -54,10 +54,10 @@ func (c *Cluster) verifyReign(ctx context.Context) error {
 	return c.config.Store.Verify(ctx, r.term)
 }
 
-// warden returns nil unless this manager is the primary.
-func (c *Cluster) warden() *reschedule.Warden {
+// rescheduler returns nil unless this manager is the primary.
+func (c *Cluster) rescheduler() *reschedule.Rescheduler {
 	if r := c.currentReign(); r != nil {
-		return r.warden
+		return r.rescheduler
 	}
 	return nil
 }
@@ -80,26 +80,26 @@ func (c *Cluster) rule(ctx, term context.Context) {
 	defer context.AfterFunc(term, end)()
 
 	r := &reign{term: term, caughtUp: make(chan struct{})}
-	r.warden = reschedule.New(ctx, reschedule.Config{
+	r.rescheduler = reschedule.New(ctx, reschedule.Config{
 		Cluster: successions{c}, Store: c.config.Store, Engines: &c.engines, Containers: c.containers, Images: c.images,
 		Homes: c.homes, Agents: c.config.Agents, Grace: c.config.RescheduleGrace, Metrics: c.metrics, Log: c.config.Log,
 		Witness: c.witness,
 	})
 	c.reign.Store(r)
-	c.tasks.Go(func() { r.warden.Run(r.caughtUp) })
+	c.goroutines.Go(func() { r.rescheduler.Run(r.caughtUp) })
 	accompanied := c.config.Store.Accompanied()
 	c.catchUp(ctx, accompanied)
 	close(r.caughtUp)
-	c.tasks.Go(func() { c.fabric.Keep(ctx) })
+	c.goroutines.Go(func() { c.fabric.Keep(ctx) })
 
 	if accompanied {
 		c.config.Log.Info("Cluster leadership acquired")
 	}
-	c.tasks.Go(func() { c.volumes.FinishMoves(ctx, term) })
+	c.goroutines.Go(func() { c.volumes.FinishMoves(ctx, term) })
 	for _, chore := range []func(context.Context){
 		c.measureForScheduler, c.renameLatecomers, c.finishRemovals, c.images.Sweep, c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
 	} {
-		c.tasks.Go(func() { repeat(ctx, chore) })
+		c.goroutines.Go(func() { repeat(ctx, chore) })
 	}
 	<-ctx.Done()
 	if term.Err() != nil {
@@ -161,7 +161,7 @@ func (c *Cluster) catchUpWithAway(ctx context.Context) {
 func (c *Cluster) catchUpWith(ctx context.Context, e *engine.Engine) {
 	waiting, done := context.WithTimeout(ctx, catchUpTimeout)
 	restore := c.ledger.withhold(e)
-	c.tasks.Go(func() {
+	c.goroutines.Go(func() {
 		defer done()
 		defer restore()
 		_ = e.Relist(ctx) // an engine that has failed is read in full when it is back

@@ -11,13 +11,13 @@ import (
 // provide brings all that the container needs to its node. What is cheap to find wrong comes
 // first, and volumes last, since one that has been made there cannot move.
 func (c *Cluster) provide(ctx context.Context, e *engine.Engine, job *creation) error {
-	if err := locality.Settle(ctx, job.checks, e); err != nil {
+	if err := locality.Provide(ctx, job.checks, e); err != nil {
 		return err
 	}
 	if err := c.provideImages(ctx, e, job); err != nil {
 		return err
 	}
-	return locality.Settle(ctx, job.ties, e)
+	return locality.Provide(ctx, job.ties, e)
 }
 
 // provideImages brings the container's image to e, and those that it mounts.

@@ -32,16 +32,16 @@ const (
 // reschedulable containers where they are. Each is considered once, those of the fullest
 // node first, and moves only to a node that scores higher than its own.
 func (c *Cluster) PlanRebalance(ctx context.Context) ([]report.Move, error) {
-	warden := c.warden()
-	if warden == nil {
+	rescheduler := c.rescheduler()
+	if rescheduler == nil {
 		return nil, store.ErrNotPrimary
 	}
 	model := c.ledger.model()
-	waiting := map[*node.Node][]store.Ward{}
+	waiting := map[*node.Node][]store.Task{}
 	for _, n := range model.nodes {
-		wards := slices.DeleteFunc(c.config.Store.WardsOn(n.ID), func(w store.Ward) bool { return !w.Running || model.held[w.ContainerID] == nil })
-		if slices.SortFunc(wards, func(a, b store.Ward) int { return strings.Compare(a.Name, b.Name) }); len(wards) > 0 && !n.Cordoned {
-			waiting[n] = wards
+		tasks := slices.DeleteFunc(c.config.Store.TasksOn(n.ID), func(w store.Task) bool { return !w.Running || model.held[w.ContainerID] == nil })
+		if slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) }); len(tasks) > 0 && !n.Cordoned {
+			waiting[n] = tasks
 		}
 	}
 
@@ -53,24 +53,24 @@ func (c *Cluster) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 			}
 			return strings.Compare(b.Name, a.Name)
 		})
-		ward := waiting[from][0]
+		task := waiting[from][0]
 		if waiting[from] = waiting[from][1:]; len(waiting[from]) == 0 {
 			delete(waiting, from)
 		}
-		if !warden.Movable(ward) {
+		if !rescheduler.Movable(task) {
 			continue
 		}
-		if to := c.improve(ctx, model, ward, from); to != from {
-			moves = append(moves, report.Move{Container: ward.Name, SwarmID: ward.SwarmID, From: from.Name, To: to.Name})
+		if to := c.improve(ctx, model, task, from); to != from {
+			moves = append(moves, report.Move{Container: task.Name, SwarmID: task.SwarmID, From: from.Name, To: to.Name})
 		}
 	}
 	return moves, ctx.Err()
 }
 
-// improve moves a ward in the model to the best node for it, and returns that.
-func (c *Cluster) improve(ctx context.Context, m *model, ward store.Ward, from *node.Node) *node.Node {
-	from.Remove(m.held[ward.ContainerID])
-	decision, err := c.decideInModel(ctx, m, ward)
+// improve moves a task in the model to the best node for it, and returns that.
+func (c *Cluster) improve(ctx context.Context, m *model, task store.Task, from *node.Node) *node.Node {
+	from.Remove(m.held[task.ContainerID])
+	decision, err := c.decideInModel(ctx, m, task)
 	if err == nil && decision.Node != from {
 		// A node that refuses its own container may only be overbooked, or hold a container that came later.
 		own := slices.IndexFunc(decision.Verdicts, func(v scheduler.Verdict) bool { return v.Node == from.Name })
@@ -79,12 +79,12 @@ func (c *Cluster) improve(ctx context.Context, m *model, ward store.Ward, from *
 			return decision.Node
 		}
 	}
-	from.Add(m.held[ward.ContainerID])
+	from.Add(m.held[task.ContainerID])
 	return from
 }
 
-func (c *Cluster) decideInModel(ctx context.Context, m *model, ward store.Ward) (*scheduler.Decision, error) {
-	job, err := c.prepare([]byte(ward.Request), c.optionsToReplace(ctx, ward), &hindsight{})
+func (c *Cluster) decideInModel(ctx context.Context, m *model, task store.Task) (*scheduler.Decision, error) {
+	job, err := c.prepare([]byte(task.Request), c.optionsToReplace(ctx, task), &hindsight{})
 	if err != nil {
 		return nil, err
 	}
@@ -133,10 +133,10 @@ func (l *ledger) model() *model {
 // Move carries out one move of a plan, and returns once the replacement runs and has passed
 // its health check, if it has one.
 func (c *Cluster) Move(ctx context.Context, move report.Move) error {
-	warden, target := c.warden(), c.engines.Named(move.To)
-	ward, _ := c.config.Store.Ward(move.SwarmID)
-	switch from := c.engines.ByID(ward.NodeID); {
-	case warden == nil:
+	rescheduler, target := c.rescheduler(), c.engines.Named(move.To)
+	task, _ := c.config.Store.Task(move.SwarmID)
+	switch from := c.engines.ByID(task.NodeID); {
+	case rescheduler == nil:
 		return store.ErrNotPrimary
 	case target == nil:
 		return fault.NotFound("node %s not found", move.To)
@@ -145,7 +145,7 @@ func (c *Cluster) Move(ctx context.Context, move report.Move) error {
 	case from == target:
 		return fault.Invalid("cannot move container %s: it is on node %s already", move.Container, move.To)
 	}
-	moved, err := warden.Move(ctx, move.SwarmID, target)
+	moved, err := rescheduler.Move(ctx, move.SwarmID, target)
 	if err != nil {
 		return fmt.Errorf("cannot move container %s: %w", move.Container, err)
 	}

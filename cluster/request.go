@@ -106,7 +106,7 @@ func (c *Cluster) resolveDependencies(container *spec.Container) (dependencies [
 			}
 			return ref
 		}
-		if ref == other.Labels[label.SwarmID] { // as a ward's record has it, and no user would know it
+		if ref == other.Labels[label.SwarmID] { // as a task's record has it, and no user would know it
 			ref = other.Name
 		}
 		dependencies = append(dependencies, node.Dependency{Name: ref, ID: other.ID})

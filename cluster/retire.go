@@ -36,12 +36,12 @@ func (c *Cluster) checkRetirement(ctx context.Context, e *engine.Engine) error {
 
 	var fenced []string
 	unguarded := false
-	for _, ward := range c.config.Store.WardsOn(e.ID) {
-		if ward.Fenced && ward.Running {
-			fenced, unguarded = append(fenced, ward.Name), unguarded || ward.Unguarded
+	for _, task := range c.config.Store.TasksOn(e.ID) {
+		if task.Fenced && task.Running {
+			fenced, unguarded = append(fenced, task.Name), unguarded || task.Unguarded
 		}
 	}
-	if unguarded || len(fenced) > 0 && agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessKnocks) {
+	if unguarded || len(fenced) > 0 && agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessProbes) {
 		return fault.Conflict("the host of node %s may still run these fenced containers: %s. "+
 			"Start its agent and drain it, or stop them there and use --force", e.Name(), abridged(fenced))
 	}

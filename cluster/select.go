@@ -35,9 +35,9 @@ func (c *Cluster) Choose(ctx context.Context, directives spec.Directives, networ
 	if err != nil {
 		return nil, "", err
 	}
-	var ties []locality.Tie
-	if t, name, err := c.networks.Tie(network); err == nil { // any other is for the engine to judge
-		ties, network = []locality.Tie{t}, name
+	var ties []locality.Need
+	if t, name, err := c.networks.Need(network); err == nil { // any other is for the engine to judge
+		ties, network = []locality.Need{t}, name
 	}
 	req.Preferred = map[string]bool{usual.ID: true}
 	var chosen *engine.Engine
@@ -54,7 +54,7 @@ func (c *Cluster) Choose(ctx context.Context, directives spec.Directives, networ
 		return nil, "", err
 	}
 	defer unpin()
-	return chosen, network, locality.Settle(ctx, ties, chosen)
+	return chosen, network, locality.Provide(ctx, ties, chosen)
 }
 
 // allowed returns those of the engines that a request's hard expressions and

@@ -25,7 +25,7 @@ func (c *Cluster) Sighting(nodeID, containerID string) reschedule.Sighting {
 
 // OtherSightings asks each manager that follows this one. It fails rather than leave one out,
 // and names those that are down.
-func (c successions) OtherSightings(ctx context.Context, ward store.Ward) (sightings []reschedule.Sighting, down []string, err error) {
+func (c successions) OtherSightings(ctx context.Context, task store.Task) (sightings []reschedule.Sighting, down []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, sightingTimeout)
 	defer cancel()
 	var others []Manager
@@ -37,7 +37,7 @@ func (c successions) OtherSightings(ctx context.Context, ward store.Ward) (sight
 		}
 	}
 	sightings, err = fanout.Map(others, max(len(others), 1), func(m Manager) (reschedule.Sighting, error) {
-		seen, err := c.sightingOf(ctx, m.ID, ward)
+		seen, err := c.sightingOf(ctx, m.ID, task)
 		if err != nil {
 			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)
 		}
@@ -46,9 +46,9 @@ func (c successions) OtherSightings(ctx context.Context, ward store.Ward) (sight
 	return sightings, down, err
 }
 
-func (c *Cluster) sightingOf(ctx context.Context, managerID string, ward store.Ward) (seen reschedule.Sighting, err error) {
-	// The node is named because a manager that has just started may not have the ward's record yet.
-	path := "/shoal/v1/sightings/" + ward.ContainerID + "?node=" + url.QueryEscape(ward.NodeID)
+func (c *Cluster) sightingOf(ctx context.Context, managerID string, task store.Task) (seen reschedule.Sighting, err error) {
+	// The node is named because a manager that has just started may not have the task's record yet.
+	path := "/shoal/v1/sightings/" + task.ContainerID + "?node=" + url.QueryEscape(task.NodeID)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return seen, err

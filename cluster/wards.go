@@ -17,13 +17,13 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
-// draftWard returns what to record of a container, from a request that has not yet been
+// draftTask returns what to record of a container, from a request that has not yet been
 // rewritten for any node.
-func (c *Cluster) draftWard(container *spec.Container, apiVersion string) (*store.Ward, error) {
+func (c *Cluster) draftTask(container *spec.Container, apiVersion string) (*store.Task, error) {
 	if container.Fenced() && c.config.Agents == nil {
 		return nil, fault.Invalid("label %s needs an agent beside the engine to stop the container, and the engines of a list or a file have none", label.Fence)
 	}
-	ward := &store.Ward{SwarmID: container.Labels[label.SwarmID], APIVersion: apiVersion, Fenced: container.Fenced()}
+	task := &store.Task{SwarmID: container.Labels[label.SwarmID], APIVersion: apiVersion, Fenced: container.Fenced()}
 	portable, err := spec.Parse([]byte(container.Request()), c.rules())
 	if err != nil {
 		return nil, err
@@ -34,22 +34,22 @@ func (c *Cluster) draftWard(container *spec.Container, apiVersion string) (*stor
 		if err != nil {
 			return ref
 		}
-		needed, _ := c.config.Store.WardIn(other.ID) // an adopted one has no label to go by
+		needed, _ := c.config.Store.TaskIn(other.ID) // an adopted one has no label to go by
 		swarmID := cmp.Or(needed.SwarmID, other.Labels[label.SwarmID])
 		if swarmID == "" {
 			return other.Name
 		}
-		ward.Needs = append(ward.Needs, swarmID)
+		task.Needs = append(task.Needs, swarmID)
 		return swarmID
 	})
-	ward.Request = portable.Request()
-	return ward, limit.Check("bytes to be stored", len(ward.Request), limit.StoredBytes)
+	task.Request = portable.Request()
+	return task, limit.Check("bytes to be stored", len(task.Request), limit.StoredBytes)
 }
 
-// ensureOwnSwarmID gives a new ward an identity of its own if it came with a copy of another's.
+// ensureOwnSwarmID gives a new task an identity of its own if it came with a copy of another's.
 func (c *Cluster) ensureOwnSwarmID(container *spec.Container) {
 	swarmID := container.Labels[label.SwarmID]
-	if _, taken := c.config.Store.Ward(swarmID); taken || len(c.containers.Labelled(label.SwarmID, swarmID)) > 0 {
+	if _, taken := c.config.Store.Task(swarmID); taken || len(c.containers.Labelled(label.SwarmID, swarmID)) > 0 {
 		container.Labels[label.SwarmID] = spec.NewSwarmID()
 	}
 }
@@ -57,15 +57,15 @@ func (c *Cluster) ensureOwnSwarmID(container *spec.Container) {
 // Adopt has a container rescheduled that was not made with that policy through a manager.
 // It takes the engine's word for the container's settings, which is why an operator must ask.
 func (c *Cluster) Adopt(ctx context.Context, ref string) (warnings []string, err error) {
-	warden := c.warden()
-	if warden == nil {
+	rescheduler := c.rescheduler()
+	if rescheduler == nil {
 		return nil, store.ErrNotPrimary
 	}
 	container, err := c.Container(ref)
 	if err != nil {
 		return nil, err
 	}
-	if _, covered := c.config.Store.WardIn(container.ID); covered {
+	if _, covered := c.config.Store.TaskIn(container.ID); covered {
 		return nil, nil
 	}
 	if container.Superseded() {
@@ -83,17 +83,17 @@ func (c *Cluster) Adopt(ctx context.Context, ref string) (warnings []string, err
 	if request.Fenced() && (container.Labels[label.Fence] != "true" || container.Labels[label.SwarmID] == "") {
 		return nil, fault.Invalid("cannot adopt container %s: label %s needs a container that was made through a manager", container.Name, label.Fence)
 	}
-	if _, taken := c.config.Store.Ward(request.Labels[label.SwarmID]); taken {
+	if _, taken := c.config.Store.Task(request.Labels[label.SwarmID]); taken {
 		request.Labels[label.SwarmID] = spec.NewSwarmID()
 	}
-	ward, err := c.draftWard(request, engine.MaxAPIVersion)
+	task, err := c.draftTask(request, engine.MaxAPIVersion)
 	if err != nil {
 		return nil, err
 	}
-	if ward.Image = c.images.KeyOf(container); ward.Image == "" {
+	if task.Image = c.images.KeyOf(container); task.Image == "" {
 		return nil, fault.Conflict("cannot adopt container %s: its node no longer has its image", container.Name)
 	}
-	return warden.Enrol(ctx, *ward, container)
+	return rescheduler.Register(ctx, *task, container)
 }
 
 // requestLike returns the body of a create that would make a container like this one.
@@ -101,41 +101,41 @@ func (c *Cluster) requestLike(container *engine.Container, inspected gjson.Resul
 	return spec.FromInspect(inspected, c.rules().CPUsInShares(container.Limits, container.Labels, container.Engine.Status().CPUs))
 }
 
-func (c *Cluster) awayWard(name string) (store.Ward, bool) {
-	ward, ok := c.config.Store.WardNamed(name)
+func (c *Cluster) awayTask(name string) (store.Task, bool) {
+	task, ok := c.config.Store.TaskNamed(name)
 	if !ok {
-		return ward, false
+		return task, false
 	}
-	e := c.engines.ByID(ward.NodeID)
-	return ward, e == nil || !e.Healthy() || reschedule.EngineReplaced(ward, e)
+	e := c.engines.ByID(task.NodeID)
+	return task, e == nil || !e.Healthy() || reschedule.EngineReplaced(task, e)
 }
 
-// RemoveStranded removes the ward of a name if it was lost with its node or its engine, and reports
+// RemoveStranded removes the task of a name if it was lost with its node or its engine, and reports
 // whether there is one. No engine has it, and it would hold the name until it could be placed.
 func (c *Cluster) RemoveStranded(ctx context.Context, name string) (found bool, err error) {
-	ward, covered := c.config.Store.WardNamed(strings.TrimPrefix(name, "/"))
+	task, covered := c.config.Store.TaskNamed(strings.TrimPrefix(name, "/"))
 	if !covered {
 		return false, nil
 	}
-	if e := c.engines.ByID(ward.NodeID); e != nil && (!e.Healthy() || !reschedule.EngineReplaced(ward, e) || e.Container(ward.ContainerID) != nil) {
+	if e := c.engines.ByID(task.NodeID); e != nil && (!e.Healthy() || !reschedule.EngineReplaced(task, e) || e.Container(task.ContainerID) != nil) {
 		return false, nil
 	}
-	warden := c.warden()
-	if warden == nil {
+	rescheduler := c.rescheduler()
+	if rescheduler == nil {
 		return true, c.NoQuorum()
 	}
-	return true, warden.Abandon(ctx, ward)
+	return true, rescheduler.Abandon(ctx, task)
 }
 
 // readyEnd must succeed before a container is stopped or removed. Unless a primary records that,
 // a reschedulable one would come back when its node is lost.
 func (c *Cluster) readyEnd(container *engine.Container, effect Effect, visit *reschedule.Visit) error {
-	_, covered := c.config.Store.WardIn(container.ID)
+	_, covered := c.config.Store.TaskIn(container.ID)
 	// The label counts too, as a manager without a quorum may not have read its store.
 	asks := strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
 	switch {
 	case effect != Stops && effect != Removes:
-	case visit == nil && (covered || asks && c.warden() == nil):
+	case visit == nil && (covered || asks && c.rescheduler() == nil):
 		return fmt.Errorf("container %s would be rescheduled unless its end is recorded: %w", container.Name, c.NoQuorum())
 	case effect == Stops:
 		return visit.ReadyStop()
@@ -144,6 +144,6 @@ func (c *Cluster) readyEnd(container *engine.Container, effect Effect, visit *re
 }
 
 // whyNotMoved adds to the error for a container that is out of reach why it is still there.
-func (c *Cluster) whyNotMoved(ward store.Ward, err error) error {
-	return fmt.Errorf("%w; it has not been rescheduled: %s", err, cmp.Or(c.warden().Trouble(ward), ward.Anchor, "it is about to be"))
+func (c *Cluster) whyNotMoved(task store.Task, err error) error {
+	return fmt.Errorf("%w; it has not been rescheduled: %s", err, cmp.Or(c.rescheduler().Trouble(task), task.Anchor, "it is about to be"))
 }

@@ -19,7 +19,7 @@ type facts struct {
 	Tag      store.Tag
 	Home     store.Home
 	Builder  string
-	Ward     store.Ward
+	Task     store.Task `json:"Ward"`
 	Leftover store.Leftover
 	Grant    store.Grant
 	HostPath store.HostPath
@@ -39,7 +39,7 @@ func factsOf(name string, format int) facts {
 			Move: &store.Move{ID: "m1", From: node, To: "other", Digest: "d1", Doubted: true},
 		},
 		Builder: node,
-		Ward: store.Ward{
+		Task: store.Task{
 			SwarmID: name, Name: name, ContainerID: name + "-new", NodeID: node, Request: `{"Image":"busybox"}`, APIVersion: "1.51", Image: "f1",
 			Needs: []string{"db"}, Paths: []string{"/etc/app"}, Anchor: "it has a volume", Fenced: true, Running: true, Starting: true,
 		},
@@ -47,7 +47,7 @@ func factsOf(name string, format int) facts {
 		Grant:    store.Grant{Name: name, Serial: name, ReadOnly: true, Address: "127.0.0.1:0", Issued: moment, Expires: moment.Add(time.Hour)},
 	}
 	if format >= 2 {
-		f.Ward.Since, f.Ward.Installation, f.Ward.Unguarded = moment, "e1", true
+		f.Task.Since, f.Task.Installation, f.Task.Unguarded = moment, "e1", true
 		f.Tag.Restored, f.Tag.Images[0].Digest, f.Tag.Images[0].Copies = moment, "sha256:02", []string{"sha256:03"}
 		f.Tag.Images[0].Manifest = "sha256:04"
 		f.HostPath = store.HostPath{Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, Uniform: true, ID: 1<<63 + 1, Digest: 2}
@@ -67,12 +67,12 @@ func writeFacts(t *testing.T, s *store.Store, name string) {
 		must(t, err)
 	}
 	revoked := store.Grant{Serial: name + "-revoked"}
-	dropped := store.WardChange{Put: &store.Ward{SwarmID: "dropped"}, PutLeftover: &store.Leftover{ContainerID: "dropped"}}
+	dropped := store.TaskChange{Put: &store.Task{SwarmID: "dropped"}, PutLeftover: &store.Leftover{ContainerID: "dropped"}}
 	must(t, errors.Join(
 		s.RemoveNode(ctx, name+"-removed"), s.BanNode(ctx, name+"-banned"), s.PutSettings(ctx, f.Settings),
 		s.PutTag(ctx, f.Tag), s.PutHome(ctx, f.Home), s.PutBuilder(ctx, name, f.Builder),
-		s.ChangeWards(ctx, dropped),
-		s.ChangeWards(ctx, store.WardChange{Put: &f.Ward, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}),
+		s.ChangeTasks(ctx, dropped),
+		s.ChangeTasks(ctx, store.TaskChange{Put: &f.Task, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}),
 		s.PutGrant(ctx, f.Grant), s.PutGrant(ctx, revoked), s.RevokeGrant(ctx, revoked),
 		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}), s.PutHostPath(ctx, f.HostPath),
 		// These three replace what an earlier set has written.
@@ -87,7 +87,7 @@ func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 		want := factsOf(name, format)
 		got := facts{Settings: s.Settings(want.Node.ID), Tag: s.Tag(want.Tag.Name), Home: s.Home("volume", name), Builder: s.Builder(name)}
 		got.Node, _ = s.Node(want.Node.ID)
-		got.Ward, _ = s.Ward(name)
+		got.Task, _ = s.Task(name)
 		got.Grant, _ = s.Grant(name)
 		got.HostPath, _ = s.HostPath("/srv/" + name)
 		for _, leftover := range s.Leftovers() {
@@ -104,7 +104,7 @@ func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 		equal(t, "removed, revoked and banned", []bool{!registered, !granted, s.Removed(name + "-banned")}, []bool{true, true, true})
 	}
 	last := names[len(names)-1]
-	equal(t, "wards and leftovers", len(s.Wards())+len(s.Leftovers()), 2*len(names))
+	equal(t, "wards and leftovers", len(s.Tasks())+len(s.Leftovers()), 2*len(names))
 	equal(t, "the managers", s.Managers(), []store.Manager{{ID: s.ID(), Name: last + "-manager", Voter: true, Primary: true}})
 	equal(t, "the fabric", s.Fabric(), fabricOf(last))
 	equal(t, "the rotation", s.Rotation(), last)

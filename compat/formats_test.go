@@ -103,7 +103,7 @@ func TestBackupIsRestored(t *testing.T) {
 	})
 }
 
-// reinstate takes back the doubts that a restore casts on the contexts, the wards and the join token.
+// reinstate takes back the doubts that a restore casts on the contexts, the tasks and the join token.
 func reinstate(t *testing.T, path string) {
 	t.Helper()
 	dir, _ := openNode(t, path)
@@ -114,9 +114,9 @@ func reinstate(t *testing.T, path string) {
 		grant.Suspended = false
 		must(t, s.PutGrant(t.Context(), grant))
 	}
-	for _, ward := range s.Wards() {
-		ward.Doubted = false
-		must(t, s.ChangeWards(t.Context(), store.WardChange{Put: &ward}))
+	for _, task := range s.Tasks() {
+		task.Doubted = false
+		must(t, s.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
 	}
 	must(t, errors.Join(s.PutRotation(t.Context(), restoration.Rotation), dir.KeepRotation(restoration.Rotation), s.Close()))
 }

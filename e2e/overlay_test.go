@@ -139,15 +139,15 @@ func (c overlayCluster) testHandover(t *testing.T) {
 	d, first := c.client(t), c.Hosts[0]
 	network := d.name("net")
 	d.run("network", "create", network)
-	ward := d.run("run", "--detach", on(first), "--network", network, "--env", "reschedule:on-node-failure", busybox, "sh", "-c", serveHostname)
+	task := d.run("run", "--detach", on(first), "--network", network, "--env", "reschedule:on-node-failure", busybox, "sh", "-c", serveHostname)
 	await.Equal(t, "the first node in the swarm", "Reachable", func() string {
 		status := d.direct(first).try("node", "ls", "--filter=name="+first.Name, "--format={{.ManagerStatus}}")
 		return strings.TrimSpace(status.Stdout)
 	})
 	d.awaitParts("manager manager manager")
 	peer := d.idle(on(c.Hosts[1]), "--network", network)
-	d.expectServed(peer, ward[:12], ward)
-	d.run("rm", "--force", ward, peer)
+	d.expectServed(peer, task[:12], task)
+	d.run("rm", "--force", task, peer)
 }
 
 func (c overlayCluster) testRoles(t *testing.T) {

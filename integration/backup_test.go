@@ -108,7 +108,7 @@ func TestBackupOlderThanAMoveLeavesOneCopy(t *testing.T) {
 
 func TestRestoreKeepsAMovedContainerThatNeverRan(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	c.Create(movableOnN1 + "--name web")
 	file := takeBackup(t, c.Manager)
 	c.setAvailability("n1", "drain")
@@ -168,7 +168,7 @@ func TestRecoverFromOneOfThree(t *testing.T) {
 	survivor, others := c.Roles()
 	survivor.Run("--name web %s", withPolicy)
 	setNodeSpec(t, survivor, "n2", swarm.NodeAvailabilityPause, nil)
-	wards := storedState(survivor, "wards")
+	tasks := storedState(survivor, "wards")
 	managers := func() string { return survivor.Call("GET /shoal/v1/status").Get("managers.#.id") }
 	before := managers()
 
@@ -181,7 +181,7 @@ func TestRecoverFromOneOfThree(t *testing.T) {
 
 	survivor.Start() // with the URL of old, if it had one
 	survivor.AwaitHealthy(2)
-	await.Equal(t, "wards, once their engine has confirmed them", wards, func() string { return storedState(survivor, "wards") })
+	await.Equal(t, "wards, once their engine has confirmed them", tasks, func() string { return storedState(survivor, "wards") })
 	equal(t, "the node that is not paused", survivor.NodeOf(survivor.Run("")), "n1")
 
 	old := others[0]
@@ -197,5 +197,5 @@ func TestRecoverFromOneOfThree(t *testing.T) {
 	c.Primary()
 	await.Equal(t, "the managers", before, managers)
 	survivor.Stop()
-	equal(t, "wards, without the survivor", storedState(c.Primary(), "wards"), wards)
+	equal(t, "wards, without the survivor", storedState(c.Primary(), "wards"), tasks)
 }

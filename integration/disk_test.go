@@ -84,9 +84,9 @@ func TestManagerServesThroughAFullDisk(t *testing.T) {
 
 	disk.fill()
 	// It is too large for the room that the database has to spare.
-	ward := "--name ward -e reschedule:on-node-failure -e PAD=" + strings.Repeat("x", 100<<10)
+	task := "--name ward -e reschedule:on-node-failure -e PAD=" + strings.Repeat("x", 100<<10)
 	for range 2 {
-		m.TryCreate("%s", ward).Refuses(http.StatusServiceUnavailable, "cannot write to its data folder", "no space left on device")
+		m.TryCreate("%s", task).Refuses(http.StatusServiceUnavailable, "cannot write to its data folder", "no space left on device")
 	}
 	wantPrinted(t, m.Call("GET /readyz").Is(http.StatusServiceUnavailable).Body, "no space left on device")
 	awaitFinding(t, m, "manager-disk", "no space left on device")
@@ -96,7 +96,7 @@ func TestManagerServesThroughAFullDisk(t *testing.T) {
 
 	disk.free()
 	m.AwaitLog("can be written again")
-	await.Equal(t, "the status of a create", http.StatusCreated, func() int { return m.TryCreate("%s", ward).Status })
+	await.Equal(t, "the status of a create", http.StatusCreated, func() int { return m.TryCreate("%s", task).Status })
 	// The first attempt's record has been written after all, though its container is gone.
 	await.Equal(t, "the number of wards", "2", func() string { return m.Call("GET /shoal/v1/store").Get("state.wards.wards.@keys.#") })
 	m.Stop()

@@ -12,7 +12,7 @@ import (
 
 func TestDrainMovesWhatItCanAndListsTheRest(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	web := c.Run(movableOnN1 + "--name web")
 	sidecar := c.Run(movable + "--name sidecar --network container:web")
@@ -42,7 +42,7 @@ func TestDrainMovesWhatItCanAndListsTheRest(t *testing.T) {
 
 func TestDependentsHoldADrainButNotAForcedMove(t *testing.T) {
 	t.Parallel()
-	c := wards(t, smallCluster(t, 3, shortGrace...))
+	c := tasks(t, smallCluster(t, 3, shortGrace...))
 	c.Run("-m 1g -e constraint:node==n2")
 	c.Run("-m 1g -e constraint:node==n3")
 	c.Run(movableOnN1 + "--name db")
@@ -67,7 +67,7 @@ func TestDependentsHoldADrainButNotAForcedMove(t *testing.T) {
 
 func TestDrainStopsBeforeItStarts(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web -l shoal.volumes=disposable -v cache:/c")
 	c.setAvailability("n1", "pause")
@@ -89,7 +89,7 @@ func TestDrainStopsBeforeItStarts(t *testing.T) {
 
 func TestPruneDuringADrainLosesNothing(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web")
 	c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
@@ -101,7 +101,7 @@ func TestPruneDuringADrainLosesNothing(t *testing.T) {
 
 func TestDrainGoesBackIfTheReplacementWillNotStart(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web")
 	n2.Intercept(refuseStarts)
@@ -132,7 +132,7 @@ func refuseStarts(w http.ResponseWriter, r *http.Request) bool {
 
 func TestNodeFailsWhileItIsDrained(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1 := c.Engines[0]
 	id := c.Run(movableOnN1 + "--name web")
 	c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })

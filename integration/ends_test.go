@@ -22,7 +22,7 @@ func awaitSighting(t *testing.T, m *rig.Manager, id, field string) {
 
 func TestEndJustBeforeANodesLossIsFinal(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1 := c.Engines[0]
 	for _, name := range []string{"finished", "failed", "stopped", "removed", "again"} {
 		c.Run(movableOnN1+"--name %s", name)
@@ -44,7 +44,7 @@ func TestEndJustBeforeANodesLossIsFinal(t *testing.T) {
 // An engine that shuts down closes its API first, and only its open stream of events tells of the ends.
 func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1 := c.Engines[0]
 	job := c.Run(movableOnN1 + "--name job")
 	c.Run(movableOnN1 + "--name server")
@@ -69,7 +69,7 @@ func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
 // An old engine still shows its containers while its shutdown stops them.
 func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.Manage(t, rig.NewEngines(t, 2, simengine.Options{Version: "20.10.24", APIVersion: "1.41"}), shortGrace...))
+	c := tasks(t, rig.Manage(t, rig.NewEngines(t, 2, simengine.Options{Version: "20.10.24", APIVersion: "1.41"}), shortGrace...))
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name server")
 	job := c.Run(movableOnN1 + "--name job")
@@ -92,7 +92,7 @@ func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
 
 func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name web")
 	var answer func() rig.Answer
@@ -104,7 +104,7 @@ func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
 
 func TestEndThatOnlyAReplicaHeard(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name service")
 	job, removed := c.Run(movableOnN1+"--name job"), c.Run(movableOnN1+"--name removed")
@@ -134,7 +134,7 @@ func TestEndThatOnlyAReplicaHeard(t *testing.T) {
 
 func TestEndOutlastsARestartOfTheManagerThatHeardIt(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name service")
 	job, stopped, removed := c.Run(movableOnN1+"--name job"), c.Run(movableOnN1+"--name stopped"), c.Run(movableOnN1+"--name removed")
 	killed := c.Run(movableOnN1 + "--name killed")
@@ -166,7 +166,7 @@ func TestEndOutlastsARestartOfTheManagerThatHeardIt(t *testing.T) {
 
 func TestStartWithoutAQuorumCarriesOver(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
 	for _, name := range []string{"started", "stopped"} {
 		c.Run(movableOnN1+"--name %s", name)
 		c.Call("POST /containers/%s/stop", name).Is(204)
@@ -183,7 +183,7 @@ func TestStartWithoutAQuorumCarriesOver(t *testing.T) {
 
 func TestReplacementThatFinishesUnwatchedIsNotStartedAgain(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n2 := c.Engines[1]
 	c.Run(movableOnN1 + "--name job")
 	n2.Intercept(refuseStarts)
@@ -201,7 +201,7 @@ func TestReplacementThatFinishesUnwatchedIsNotStartedAgain(t *testing.T) {
 
 func TestJobThatFinishesDuringADrainIsNotStartedAgain(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name job")
 	c.stall(n2, simengine.ContainerCreate, func() { c.setAvailability("n1", "drain") })
@@ -213,7 +213,7 @@ func TestJobThatFinishesDuringADrainIsNotStartedAgain(t *testing.T) {
 
 func TestDrainKeepsWhatAContainerHolds(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n1 := c.Engines[0]
 	ran := c.Run(movableOnN1 + "--name ran busybox sh -c 'echo step-9; sleep infinity'")
 	copiedTo := c.Create(movableOnN1 + "--name copied-to -m 1g")

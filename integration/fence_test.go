@@ -13,7 +13,7 @@ const fencedOnN1 = movableOnN1 + "-l shoal.fence=true "
 
 func TestFencedContainerStopsWithoutAPrimaryAndResumes(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2))
+	c := tasks(t, rig.NewGossipCluster(t, 2))
 	n1 := c.Engines[0]
 	id := c.Run(fencedOnN1 + "--name fenced")
 	c.Run(fencedOnN1 + "--name stopped")
@@ -34,7 +34,7 @@ func TestFencedContainerStopsWithoutAPrimaryAndResumes(t *testing.T) {
 
 func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(fencedOnN1 + "--name fenced")
 	c.Run(movableOnN1 + "--name unfenced")
@@ -61,7 +61,7 @@ func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 
 func TestFencedContainerMovesOnceItsKillIsSeen(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	c.Run(fencedOnN1 + "--name fenced")
 	c.Engines[0].Direct().Call("POST /containers/fenced/kill").Is(204) // as its agent would
 	await.Equal(t, "exited containers", "fenced", func() string { return c.Names("status=exited") })

@@ -76,7 +76,7 @@ func TestGatewayOfAReplicaIsNotBehind(t *testing.T) {
 func TestGatewayFollowsARescheduledContainer(t *testing.T) {
 	t.Parallel()
 	gate, flags := newGateway(t, shortGrace...)
-	c := wards(t, rig.NewCluster(t, 2, flags...))
+	c := tasks(t, rig.NewCluster(t, 2, flags...))
 	serveNames(t, c.Engines)
 	n1 := c.Engines[0]
 	const chosen = "NetworkSettings.Ports.81/tcp.0.HostPort"
@@ -166,7 +166,7 @@ func TestGatewayKeepsChosenPortsApart(t *testing.T) {
 func TestGatewayGoesRoundTheHealthy(t *testing.T) {
 	t.Parallel()
 	gate, flags := newGateway(t, shortGrace...)
-	c := wards(t, rig.NewCluster(t, 3, flags...))
+	c := tasks(t, rig.NewCluster(t, 3, flags...))
 	nodes := serveNames(t, c.Engines)
 	for _, e := range c.Engines {
 		c.Run(site+"--name on-%[1]s -e constraint:node==%[1]s", e.Name())
@@ -244,7 +244,7 @@ func TestGatewayWaitsForItsOwnEngine(t *testing.T) {
 func TestGatewayClosesThePortOfALostNode(t *testing.T) {
 	t.Parallel()
 	gate, flags := newGateway(t, shortGrace...)
-	c := wards(t, rig.NewCluster(t, 1, flags...))
+	c := tasks(t, rig.NewCluster(t, 1, flags...))
 	serveNames(t, c.Engines)
 	c.Run(site + "--name web")
 	c.TakeDown(c.Engines[0])

@@ -58,7 +58,7 @@ func TestGatewayPortStaysWithItsService(t *testing.T) {
 func TestDatabasesOfOneImageDoNotShareAPort(t *testing.T) {
 	t.Parallel()
 	gate, flags := newGateway(t, shortGrace...)
-	c := wards(t, rig.NewCluster(t, 3, flags...))
+	c := tasks(t, rig.NewCluster(t, 3, flags...))
 	serveNames(t, c.Engines)
 	c.Run(movableOnN1 + site + "--name first -v :/data -l shoal.volumes=disposable")
 	c.Run(site + "-v :/data -e constraint:node==n2")

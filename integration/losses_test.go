@@ -26,7 +26,7 @@ func TestServiceOutlivesItsEngine(t *testing.T) {
 	for _, manager := range []string{"running", "stopped"} {
 		t.Run(manager, func(t *testing.T) {
 			t.Parallel()
-			c := wards(t, rig.NewCluster(t, 2, "--reschedule-grace", "1h"))
+			c := tasks(t, rig.NewCluster(t, 2, "--reschedule-grace", "1h"))
 			n1 := c.Engines[0]
 			web := c.Run(movable + "--name web -e constraint:node==n1")
 			c.Run(movable + "--name sidecar --network container:web")
@@ -58,7 +58,7 @@ func TestServiceOutlivesItsEngine(t *testing.T) {
 
 func TestRemovalOfANodeNamesItsOnlyCopies(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 3))
+	c := tasks(t, rig.NewGossipCluster(t, 3))
 	c.Engines[1].PreloadImages("billing:1")
 	c.Engines[1].Direct().Call("POST /images/billing:1/tag?repo=billing&tag=2").Is(201)
 	await.Equal(t, "inspecting the image", 200, func() int { return c.Call("GET /images/billing:2/json").Status })
@@ -76,7 +76,7 @@ func TestRemovalOfANodeNamesItsOnlyCopies(t *testing.T) {
 
 func TestRestoreGoesByTheEngines(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	for _, name := range []string{"removed", "stopped", "kept"} {
 		c.Run(movableOnN1+"--name %s", name)
@@ -104,7 +104,7 @@ func TestRestoreGoesByTheEngines(t *testing.T) {
 
 func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web")
 	file := takeBackup(t, c.Manager)
@@ -123,7 +123,7 @@ func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {
 
 func TestRestoreDoesNotStartWhatARemovedNodeHad(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name web")
 	awaitRemembered(t, c.Manager, c.Agents)
 	file := takeBackup(t, c.Manager)

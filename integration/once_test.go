@@ -13,7 +13,7 @@ import (
 )
 
 // runWith runs a reschedulable container on n1, with fields that the rig has no flags for.
-func (c *wardCluster) runWith(name, fields string) (id string) {
+func (c *taskCluster) runWith(name, fields string) (id string) {
 	id = c.Call(`POST /containers/create?name=%s {"Image":"busybox","Cmd":["sleep","infinity"],
 		"Env":["reschedule:on-node-failure","constraint:node==~n1"],%s}`, name, fields).Is(201).Get("Id")
 	c.Call("POST /containers/%s/start", id).Is(204)
@@ -22,7 +22,7 @@ func (c *wardCluster) runWith(name, fields string) (id string) {
 
 func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	c.Run(movableOnN1 + "--name service")
 	c.runWith("always", `"HostConfig":{"RestartPolicy":{"Name":"always"}}`)
@@ -40,7 +40,7 @@ func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
 	for _, m := range others {
 		m.Start()
 	}
-	rest := wards(t, &rig.Cluster{Manager: others[0], Engines: c.Engines})
+	rest := tasks(t, &rig.Cluster{Manager: others[0], Engines: c.Engines})
 	rest.awaitHeld("job", "may know whether it has ended")
 	c.awaitContents(n2, "always:running")
 	witness.Start()
@@ -50,7 +50,7 @@ func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
 
 func TestManagerThatIsDownHoldsNothingBackFromThoseThatWatched(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name service")
 	primary, replicas := c.Roles()
 	for _, m := range replicas {
@@ -63,7 +63,7 @@ func TestManagerThatIsDownHoldsNothingBackFromThoseThatWatched(t *testing.T) {
 
 func TestPrimaryLearnsOfAnEndBeforeTheNodeIsGivenUp(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 2, 2, "--reschedule-grace", "1h"))
+	c := tasks(t, rig.NewManagedCluster(t, 2, 2, "--reschedule-grace", "1h"))
 	job := c.Run(movableOnN1 + "--name job")
 
 	// Only the manager with the longer log can win the next election, and that is the one that is away.
@@ -89,7 +89,7 @@ func TestJobThatFinishesBetweenTwoPrimariesIsNotStartedAgain(t *testing.T) {
 	}{"by itself": {false, "job:created"}, "on a signal": {true, "job:running"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := wards(t, rig.NewCluster(t, 2))
+			c := tasks(t, rig.NewCluster(t, 2))
 			n1 := c.Engines[0]
 			id := c.Run(movableOnN1 + "--name job")
 			c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
@@ -124,7 +124,7 @@ func TestDrainTellsAJobThatFinishesFromAServerThatObeys(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := wards(t, rig.NewCluster(t, 2))
+			c := tasks(t, rig.NewCluster(t, 2))
 			n1 := c.Engines[0]
 			id := c.runWith("job", `"StopTimeout":1`)
 			pid := c.Inspect(id).Get("State.Pid")
@@ -153,7 +153,7 @@ func TestDrainTellsAJobThatFinishesFromAServerThatObeys(t *testing.T) {
 
 func TestRecoveryDoesNotUndoAStopThatItMissed(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name web")
 	primary, replicas := c.Roles()
 	survivor := replicas[0]
@@ -177,7 +177,7 @@ func TestRecoveryDoesNotUndoAStopThatItMissed(t *testing.T) {
 
 func TestRecoveryOfTheLastManagerReplacesWhatWasLostWithTheOthers(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name web")
 	primary, replicas := c.Roles()
 	survivor := replicas[0]
@@ -196,7 +196,7 @@ func TestRecoveryOfTheLastManagerReplacesWhatWasLostWithTheOthers(t *testing.T) 
 
 func TestRestoreDoesNotMakeAStartThatWasCalledOff(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n2 := c.Engines[1]
 	c.Run(movableOnN1 + "--name web")
 	n2.Intercept(refuseStarts)
@@ -214,7 +214,7 @@ func TestRestoreDoesNotMakeAStartThatWasCalledOff(t *testing.T) {
 
 func TestRemovalOfALiveNodeLeavesOneCopy(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2))
+	c := tasks(t, rig.NewGossipCluster(t, 2))
 	c.Run(movableOnN1 + "--name web")
 	c.Run("--name plain -e constraint:node==n1")
 	c.Run(movable + "--name pinned -e constraint:node==n1")
@@ -225,7 +225,7 @@ func TestRemovalOfALiveNodeLeavesOneCopy(t *testing.T) {
 
 func TestStoppedAgentLeavesItsFencedContainersOnRecordAsUnguarded(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2))
+	c := tasks(t, rig.NewGossipCluster(t, 2))
 	c.Run(fencedOnN1 + "--name fenced")
 	unguarded := func() string { return storedState(c.Manager, "wards.wards.@values.#.unguarded") }
 	c.Agents[0].Stop()

@@ -10,7 +10,7 @@ import (
 
 func TestReschedulingAcrossARestartOfTheOnlyManager(t *testing.T) {
 	t.Parallel()
-	c := wards(t, smallCluster(t, 2, shortGrace...))
+	c := tasks(t, smallCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	web := c.Run(movableOnN1 + "--name web -m 2g")
 	c.Run(movableOnN1 + "--name db -v data:/d")
@@ -37,7 +37,7 @@ func TestReschedulingAcrossARestartOfTheOnlyManager(t *testing.T) {
 
 func TestNameOnAnUnreadNodeIsNotTakenForTheBeginningOfAnID(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	name := c.Run("--name bystander -e constraint:node==n2")[:2]
 	c.Run(movableOnN1+"-v data:/d --name %s", name)
 
@@ -53,7 +53,7 @@ func TestNameOnAnUnreadNodeIsNotTakenForTheBeginningOfAnID(t *testing.T) {
 
 func TestNewNodeKeepsItsClashingNames(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	n2, n3 := c.Engines[1], rig.NewEngine(t, simengine.Options{Name: "n3"})
 	n3.Direct().Run("--name web")
 	c.Agents[1].Stop()
@@ -73,7 +73,7 @@ func TestNewNodeKeepsItsClashingNames(t *testing.T) {
 
 func TestRenameThatNoManagerSawGivesWay(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	away := c.Run("--name old -e constraint:node==n2")
 	c.Agents[1].Stop()
 	c.AwaitHealthy(1)
@@ -92,7 +92,7 @@ func TestManagerStopsInTheMiddleOfAMove(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+			c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 			n1, n2 := c.Engines[0], c.Engines[1]
 			id := c.Run(movableOnN1 + "--name web -m 1g")
 			c.stall(n2, route, n1.StopListening)
@@ -110,7 +110,7 @@ func TestManagerStopsInTheMiddleOfAMove(t *testing.T) {
 
 func TestLostAnswerLeavesOneReplacement(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 3, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 3, shortGrace...))
 	c.Run(movableOnN1 + "--name web")
 	c.Engines[1].LoseNextCreateAnswer()
 	c.Engines[2].LoseNextCreateAnswer()
@@ -120,7 +120,7 @@ func TestLostAnswerLeavesOneReplacement(t *testing.T) {
 
 func TestNodeThatReturnsDuringAMoveKeepsItsContainer(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web")
 	c.stall(n2, simengine.ContainerCreate, n1.StopListening)
@@ -134,7 +134,7 @@ func TestNodeThatReturnsDuringAMoveKeepsItsContainer(t *testing.T) {
 
 func TestThreeManagersMakeOneReplacement(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
+	c := tasks(t, rig.NewManagedCluster(t, 3, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	first := c.Run(movableOnN1 + "--name web -p 80 -l tier=front")
 	c.TakeDown(n1)
@@ -153,13 +153,13 @@ func TestThreeManagersMakeOneReplacement(t *testing.T) {
 	n1.Resume()
 	c.awaitContents(n1, putAway("web", first), "web:running")
 	for _, m := range replicas {
-		wards(t, &rig.Cluster{Manager: m}).awaitOn("web", "n1", "running").Has(swarmIDPath, second.Get(swarmIDPath))
+		tasks(t, &rig.Cluster{Manager: m}).awaitOn("web", "n1", "running").Has(swarmIDPath, second.Get(swarmIDPath))
 	}
 }
 
 func TestLossOfMostNodesMovesNothing(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 3, "--reschedule-grace", "3s"))
+	c := tasks(t, rig.NewCluster(t, 3, "--reschedule-grace", "3s"))
 	n1, n2, n3 := c.Engines[0], c.Engines[1], c.Engines[2]
 	c.Run(movableOnN1 + "--name one")
 	two := c.Run(movable + "--name two -e constraint:node==~n2")
@@ -177,7 +177,7 @@ func TestLossOfMostNodesMovesNothing(t *testing.T) {
 
 func TestRestartOfAnAgentOrAnEngineMovesNothing(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2))
+	c := tasks(t, rig.NewGossipCluster(t, 2))
 	n1 := c.Engines[0]
 	id := c.Run(movableOnN1 + "--name web")
 	c.Call(`POST /containers/web/update {"RestartPolicy":{"Name":"always"}}`).Is(200)
@@ -198,7 +198,7 @@ func TestRestartOfAnAgentOrAnEngineMovesNothing(t *testing.T) {
 
 func TestRemovingADeadNode(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, "--reschedule-grace", "1h"))
+	c := tasks(t, rig.NewGossipCluster(t, 2, "--reschedule-grace", "1h"))
 	c.Run(movableOnN1 + "--name web")
 	c.Run(movableOnN1 + "--name db -v data:/d")
 	c.Run(movable + "--name pinned -e constraint:node==n1")
@@ -219,7 +219,7 @@ func TestRemovingADeadNode(t *testing.T) {
 }
 
 // forge runs a container on e that passes for the replacement of another, and returns its ID.
-func (c *wardCluster) forge(e *rig.Engine, name, swarmID string) (id string) {
+func (c *taskCluster) forge(e *rig.Engine, name, swarmID string) (id string) {
 	c.t.Helper()
 	id = e.Direct().Run("--name forging -l com.docker.swarm.id=%s -l shoal.replaces=x", swarmID)
 	e.Direct().Call("POST /containers/%s/rename?name=%s", id, name).Is(204)
@@ -228,7 +228,7 @@ func (c *wardCluster) forge(e *rig.Engine, name, swarmID string) (id string) {
 
 func TestTwinTakesOverOnlyWhatCouldHaveMovedThere(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, "--reschedule-grace", "2s", "--engine-failure-retry", "2"))
+	c := tasks(t, rig.NewCluster(t, 2, "--reschedule-grace", "2s", "--engine-failure-retry", "2"))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	web := c.Inspect(c.Run(movableOnN1 + "--name web")).Get(swarmIDPath)
 	db := c.Inspect(c.Run(movableOnN1 + "--name db -v data:/d")).Get(swarmIDPath)
@@ -252,7 +252,7 @@ func TestNodeReturnsUnderANewKey(t *testing.T) {
 	for _, old := range []string{"kept", "removed"} {
 		t.Run(old, func(t *testing.T) {
 			t.Parallel()
-			c := wards(t, rig.NewGossipCluster(t, 2, shortGrace...))
+			c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 			id := c.Run(movableOnN1 + "--name web")
 			c.Agents[0].Stop()
 			moved := c.awaitOn("web", "n2", "running").Get("Id")
@@ -267,9 +267,9 @@ func TestNodeReturnsUnderANewKey(t *testing.T) {
 	}
 }
 
-func TestWardFollowsANewKeyOnlyOnceTheOldNodeIsLost(t *testing.T) {
+func TestTaskFollowsANewKeyOnlyOnceTheOldNodeIsLost(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2, "--reschedule-grace", "1h"))
+	c := tasks(t, rig.NewGossipCluster(t, 2, "--reschedule-grace", "1h"))
 	c.Run(movableOnN1 + "--name web")
 	c.Run(movableOnN1 + "--name db -v data:/d")
 	before := storedState(c.Manager, "wards")

@@ -14,20 +14,20 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
-func (c *wardCluster) plan() (moves []report.Move) {
+func (c *taskCluster) plan() (moves []report.Move) {
 	c.t.Helper()
 	rig.Check(c.t, json.Unmarshal([]byte(c.Call("GET /shoal/v1/rebalance").Is(200).Body), &moves))
 	return moves
 }
 
-func (c *wardCluster) move(move report.Move) rig.Answer {
+func (c *taskCluster) move(move report.Move) rig.Answer {
 	body, _ := json.Marshal(move) // plain data
 	return c.Call("POST /shoal/v1/moves %s", body)
 }
 
 func TestRebalanceOntoANewNode(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewGossipCluster(t, 2))
+	c := tasks(t, rig.NewGossipCluster(t, 2))
 	db := c.Run(movable + "--name db -v data:/d")
 	for i := range 12 {
 		c.Run(movable+"--name w%02d", i)
@@ -58,7 +58,7 @@ func TestRebalanceOntoANewNode(t *testing.T) {
 
 func TestRebalanceLeavesWhatIsTiedOrAsked(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	c.setAvailability("n2", "pause")
 	c.Run("--name plain")
 	c.Create(movable + "--name idle")
@@ -84,7 +84,7 @@ func TestRebalanceLeavesWhatIsTiedOrAsked(t *testing.T) {
 
 func TestMoveFailsIfTheReplacementIsUnhealthy(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	n2 := c.Engines[1]
 	swarmID := c.Inspect(c.Run(movableOnN1 + "--name web")).Get(swarmIDPath)
 	n2.Intercept(func(w http.ResponseWriter, r *http.Request) bool {

@@ -16,7 +16,7 @@ import (
 
 func TestReplacementIsTheSameContainer(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name web -m 1g -p 8080:80 -e COLOUR=blue -l tier=front -l shoal.volumes=disposable -v cache:/cache busybox sleep 4242")
 	c.Call(`POST /containers/web/update {"Memory":2147483648,"CpuShares":0,"RestartPolicy":{"Name":"always"}}`).Is(200)
@@ -61,7 +61,7 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 
 func TestReplacementRunsOnlyIfLeftRunning(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1 := c.Engines[0]
 	for _, name := range []string{"stopped", "killed", "signalled", "restarted", "removed", "ended", "removed-directly"} {
 		c.Run(movableOnN1+"--name %s", name)
@@ -87,7 +87,7 @@ func TestReplacementRunsOnlyIfLeftRunning(t *testing.T) {
 
 func TestContainerThatStopsWithItsHostIsReplacedRunning(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	rig.Check(t, c.Engines[0].Exit(c.Run(movableOnN1+"--name web"), 143))
 	await.Equal(t, "exited containers", "web", func() string { return c.Names("status=exited") })
 	c.TakeDown(c.Engines[0])
@@ -99,7 +99,7 @@ func TestReplacementHasTheVerySameImage(t *testing.T) {
 	hub := simengine.NewRegistry("app:1")
 	engines := rig.NewEngines(t, 2, simengine.Options{Registry: hub})
 	engines[0].PreloadImages("app:1", "built:here")
-	c := wards(t, rig.Manage(t, engines, shortGrace...))
+	c := tasks(t, rig.Manage(t, engines, shortGrace...))
 	c.TryCreate(movableOnN1+"--name local built:here").Is(201).Has("Warnings", "[]")
 	built := engines[0].Images()["built:here"]
 	engines[1].Direct().Call("GET /images/%s/json", built).Is(200)
@@ -119,7 +119,7 @@ func TestReplacementHasTheVerySameImage(t *testing.T) {
 
 func TestDependenciesMoveFirstAndTogether(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 3, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 3, shortGrace...))
 	db := c.Run(movableOnN1 + "--name db")
 	c.Run(movable + "--name app --link db:store")
 	c.Run(movable+"--name sidecar --network container:%s", db)
@@ -142,7 +142,7 @@ func TestDependenciesMoveFirstAndTogether(t *testing.T) {
 
 func TestReplacementWaitsForRoom(t *testing.T) {
 	t.Parallel()
-	c := wards(t, smallCluster(t, 2, shortGrace...))
+	c := tasks(t, smallCluster(t, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name big -m 2g -l shoal.wait=1h")
 	c.Run(movableOnN1 + "--name small")
 	c.Run("--name holder -m 1g")
@@ -161,7 +161,7 @@ func TestReplacementWaitsForRoom(t *testing.T) {
 
 func TestReplacementThatWillNotStartTriesEachNodeOnce(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 3, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 3, shortGrace...))
 	others := c.Engines[1:]
 	c.Run(movableOnN1 + "--name web")
 	var starts atomic.Int32
@@ -186,7 +186,7 @@ func TestReplacementThatWillNotStartTriesEachNodeOnce(t *testing.T) {
 
 func TestDataHoldsAContainerOnItsNode(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	c.Call(`POST /networks/create {"Name":"back"}`).Is(201)
 	stays := map[string][2]string{
 		"named":   {"-v data:/d", "data in volume data"},
@@ -219,7 +219,7 @@ func TestDataHoldsAContainerOnItsNode(t *testing.T) {
 
 func TestReadOnlyBindNeedsItsPath(t *testing.T) {
 	t.Parallel()
-	c, dir := wards(t, rig.NewGossipCluster(t, 0, shortGrace...)), t.TempDir()
+	c, dir := tasks(t, rig.NewGossipCluster(t, 0, shortGrace...)), t.TempDir()
 	c.Engines = rig.NewEngines(t, 2, simengine.Options{})
 	for _, e := range c.Engines { // an agent answers for paths only if it sees its engine's folder
 		e.Distort(simengine.Info, func(info string) string { return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1) })
@@ -237,7 +237,7 @@ func TestReadOnlyBindNeedsItsPath(t *testing.T) {
 
 func TestReschedulePolicyIsChecked(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2))
+	c := tasks(t, rig.NewCluster(t, 2))
 	for args, complaint := range map[string]string{
 		movable + "--rm":                  "--rm",
 		"-e reschedule:always":            "invalid reschedule policy: always",
@@ -257,7 +257,7 @@ func TestReschedulePolicyIsChecked(t *testing.T) {
 
 func TestReplacementGetsGPUsAfresh(t *testing.T) {
 	t.Parallel()
-	c := wards(t, labelledCluster(t, "shoal.gpus", []string{"1", "", "2"}, shortGrace...))
+	c := tasks(t, labelledCluster(t, "shoal.gpus", []string{"1", "", "2"}, shortGrace...))
 	c.Run("--gpus 1 -e constraint:node==n3")
 	equal(t, "its devices before", devices(c.Cluster, c.Run(movableOnN1+"--name trainer --gpus 1")), "0")
 	c.TakeDown(c.Engines[0])
@@ -268,7 +268,7 @@ func TestReplacementGetsGPUsAfresh(t *testing.T) {
 
 func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1, direct := c.Engines[0], c.Engines[0].Direct()
 	direct.Run(`--name asking -l com.docker.swarm.reschedule-policies=["on-node-failure"] -l com.docker.swarm.id=forged`)
 	direct.Run("--name fleeting --rm")
@@ -299,7 +299,7 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 
 func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, shortGrace...))
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	const flags = movableOnN1 + "-l com.docker.compose.oneoff=False "
 	c.Run(flags+"--name p-web-1 %s", replica("web"))
 
@@ -318,7 +318,7 @@ func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
 
 func TestManyContainersMoveWithoutOverbooking(t *testing.T) {
 	t.Parallel()
-	c := wards(t, smallCluster(t, 3, shortGrace...))
+	c := tasks(t, smallCluster(t, 3, shortGrace...))
 	for i := range 8 {
 		c.Run(movableOnN1+"--name w%d -m 256m", i)
 	}

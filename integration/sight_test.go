@@ -259,7 +259,7 @@ func TestAgentWhoseEngineNeverCameUpHoldsUpNothing(t *testing.T) {
 
 func TestContainerLostWithItsEngineIsNotTakenForRemoved(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, "--reschedule-grace", "1h"))
+	c := tasks(t, rig.NewCluster(t, 2, "--reschedule-grace", "1h"))
 	c.Run(movable + "--name web -m 6g -e constraint:node==~n1")
 	c.Run("--name filler -m 6g -e constraint:node==n2")
 	updateNode(c.Client, "n1", "pause", "{}").Is(200)

@@ -27,17 +27,17 @@ const (
 // shortGrace loses a node soon after its engine fails. On loopback a host is never silent.
 var shortGrace = []string{"--reschedule-grace", "200ms", "--engine-failure-retry", "2"}
 
-// A wardCluster is a cluster whose containers are to be rescheduled.
-type wardCluster struct {
+// A taskCluster is a cluster whose containers are to be rescheduled.
+type taskCluster struct {
 	*rig.Cluster
 	t *testing.T
 }
 
-// wards wraps a cluster.
-func wards(t *testing.T, c *rig.Cluster) *wardCluster { return &wardCluster{c, t} }
+// tasks wraps a cluster.
+func tasks(t *testing.T, c *rig.Cluster) *taskCluster { return &taskCluster{c, t} }
 
 // awaitOn waits until the name means a container in that state on the node, and returns its inspect.
-func (c *wardCluster) awaitOn(name, node, state string) (inspected rig.Answer) {
+func (c *taskCluster) awaitOn(name, node, state string) (inspected rig.Answer) {
 	c.t.Helper()
 	await.NoError(c.t, func() error {
 		inspected = c.Call("GET /containers/%s/json", name)
@@ -52,12 +52,12 @@ func (c *wardCluster) awaitOn(name, node, state string) (inspected rig.Answer) {
 
 // held returns the names of the containers that the status has a reason for, in order.
 // It leaves out those that only lack a spare image, which a periodic check finds sooner or later.
-func (c *wardCluster) held() string {
+func (c *taskCluster) held() string {
 	return words(c.Call("GET /shoal/v1/status").Get(`held.#(reason!%"*no second node*")#.container`))
 }
 
 // awaitHeld waits until the status gives a reason with that text for a container.
-func (c *wardCluster) awaitHeld(name, text string) {
+func (c *taskCluster) awaitHeld(name, text string) {
 	c.t.Helper()
 	await.NoError(c.t, func() error {
 		held := c.Call("GET /shoal/v1/status").Get("held")
@@ -69,7 +69,7 @@ func (c *wardCluster) awaitHeld(name, text string) {
 }
 
 // awaitContents waits until an engine has exactly these containers, each written NAME:STATE.
-func (c *wardCluster) awaitContents(e *rig.Engine, want ...string) {
+func (c *taskCluster) awaitContents(e *rig.Engine, want ...string) {
 	c.t.Helper()
 	slices.Sort(want)
 	await.Equal(c.t, "what "+e.Name()+" has", strings.Join(want, " "), func() string { return contents(e) })
@@ -89,7 +89,7 @@ func contents(e *rig.Engine) string {
 func putAway(name, id string) string { return name + "-superseded-" + id[:12] + ":exited" }
 
 // stall hangs a route of e, does something, and returns once a call is stuck there.
-func (c *wardCluster) stall(e *rig.Engine, route simengine.Route, cause func()) {
+func (c *taskCluster) stall(e *rig.Engine, route simengine.Route, cause func()) {
 	c.t.Helper()
 	before := e.Requests(route)
 	e.Hang(route)
@@ -97,7 +97,7 @@ func (c *wardCluster) stall(e *rig.Engine, route simengine.Route, cause func()) 
 	await.Equal(c.t, "a call of "+string(route), true, func() bool { return e.Requests(route) > before })
 }
 
-func (c *wardCluster) setAvailability(node, availability string) {
+func (c *taskCluster) setAvailability(node, availability string) {
 	c.t.Helper()
 	version := c.Call("GET /nodes/%s", node).Is(200).Get("Version.Index")
 	c.Call(`POST /nodes/%s/update?version=%s {"Availability":%q}`, node, cmp.Or(version, "0"), availability).Is(200)
@@ -118,7 +118,7 @@ func timeAt(t *testing.T, inspected rig.Answer, path string) time.Time {
 }
 
 // awaitUnstartedOnN2 waits until a container has been replaced on n2, and checks that nothing was started there.
-func (c *wardCluster) awaitUnstartedOnN2(name string) {
+func (c *taskCluster) awaitUnstartedOnN2(name string) {
 	c.t.Helper()
 	c.awaitOn(name, "n2", "created")
 	await.Equal(c.t, "held", "", c.held)

@@ -19,7 +19,7 @@ func TestWhitelistCannotExclude(t *testing.T) {
 
 func TestContainerWithAnExcludingWhitelistIsStillReplaced(t *testing.T) {
 	t.Parallel()
-	c := wards(t, rig.NewCluster(t, 2, append([]string{"--classic"}, shortGrace...)...))
+	c := tasks(t, rig.NewCluster(t, 2, append([]string{"--classic"}, shortGrace...)...))
 	c.Run(movableOnN1 + "--name web -e whitelist:node!=n1|n2")
 	c.Stop()
 	c.Args = slices.DeleteFunc(c.Args, func(arg string) bool { return arg == "--classic" })

@@ -29,7 +29,7 @@ const (
 	introductionPath = "/shoal/v1/introduction"
 	pathsPath        = "/shoal/v1/paths"
 	loadPath         = "/shoal/v1/load"
-	knockPath        = "/shoal/v1/knock"
+	probePath        = "/shoal/v1/knock"
 	leasePath        = "/shoal/v1/lease"
 
 	// exchangeTimeout bounds a dial, a handshake, or the wait for a request.

@@ -50,7 +50,7 @@ type Server struct {
 	permits    permits
 	unanswered atomic.Int64 // calls to the engine
 
-	// Managers retry and strangers can knock, so neither may fill the log.
+	// Managers retry and strangers can probe, so neither may fill the log.
 	refusalWarning, engineWarning rate.Sometimes
 }
 
@@ -90,7 +90,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	control.HandleFunc("GET "+introductionPath, s.introduce)
 	control.HandleFunc("POST "+pathsPath, s.lookUpPaths)
 	control.HandleFunc("GET "+loadPath, s.reportLoad)
-	control.HandleFunc("POST "+knockPath, knockFor)
+	control.HandleFunc("POST "+probePath, probeFor)
 	control.HandleFunc("POST "+permitPath, s.permits.issue)
 	control.HandleFunc("POST "+removalsPath, s.rememberRemoval)
 	if s.guard != nil {

@@ -65,8 +65,8 @@ func featuresOf(info *system.Info) Features {
 
 func pluginName(name string) string { return strings.TrimSuffix(name, ":latest") }
 
-// A Need is something that a create names, and that only some engines may have.
-type Need struct {
+// A Capability is something that a create names, and that only some engines may have.
+type Capability struct {
 	Name string
 	// Has reports whether an engine is known to have it.
 	Has func(*Info) bool
@@ -74,12 +74,12 @@ type Need struct {
 	MayHave func(*Info) bool
 }
 
-// NeedsOf returns what a container needs of its engine. Named volumes, networks and host
+// CapabilitiesFor returns what a container needs of its engine. Named volumes, networks and host
 // paths are not among them: those have a place, and tie the container to it.
-func NeedsOf(host *container.HostConfig) (needs []Need) {
+func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 	add := func(used bool, name string, mayHave func(*Info) bool) {
 		if used {
-			needs = append(needs, Need{name, func(i *Info) bool {
+			needs = append(needs, Capability{name, func(i *Info) bool {
 				_, listed := slices.BinarySearch(i.Features.Listed, name)
 				return listed
 			}, mayHave})
@@ -118,7 +118,7 @@ func NeedsOf(host *container.HostConfig) (needs []Need) {
 	}
 
 	if last, named := lastCPU(host.CpusetCpus); named { // an engine counts its CPUs, but does not give their numbers
-		needs = append(needs, Need{"CPU " + strconv.Itoa(last), func(i *Info) bool { return last < i.CPUs }, unlisted})
+		needs = append(needs, Capability{"CPU " + strconv.Itoa(last), func(i *Info) bool { return last < i.CPUs }, unlisted})
 	}
 	return needs
 }

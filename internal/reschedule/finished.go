@@ -31,7 +31,7 @@ const (
 //
 // After a signal, a job that has finished cannot be told from a server that has obeyed: both exit
 // with 0. So a container that would ignore the signal spends its stop timeout without one.
-func (w *Warden) stopOriginal(e *engine.Engine, id string) (signalled bool, err error) {
+func (w *Rescheduler) stopOriginal(e *engine.Engine, id string) (signalled bool, err error) {
 	var query url.Values
 	if timeout, ignores := w.ignoresStop(e, id); ignores {
 		began := time.Now()
@@ -47,22 +47,22 @@ func (w *Warden) stopOriginal(e *engine.Engine, id string) (signalled bool, err 
 }
 
 // wasCutShort reports whether an original that has ended should run again, whatever ended it.
-func wasCutShort(ward store.Ward, c *engine.Container) bool {
-	return c != nil && (bySignal(c.State.ExitCode) || c.State.ExitCode == lostExitCode || restarts(ward, c.State.ExitCode))
+func wasCutShort(task store.Task, c *engine.Container) bool {
+	return c != nil && (bySignal(c.State.ExitCode) || c.State.ExitCode == lostExitCode || restarts(task, c.State.ExitCode))
 }
 
 // hasFinished reports whether the original of a move that was interrupted has ended by itself.
 // In doubt the answer is no, since an earlier try may have stopped it.
-func (w *Warden) hasFinished(ward store.Ward, c *engine.Container) bool {
-	heir := w.viewOf(ward.NodeID, ward.ContainerID)
+func (w *Rescheduler) hasFinished(task store.Task, c *engine.Container) bool {
+	heir := w.viewOf(task.NodeID, task.ContainerID)
 	if c == nil || heir == nil || heir.Labels[label.Replaces] != c.ID || !heir.State.StartedAt.IsZero() {
 		return false
 	}
-	return hasTimedEnd(c) && !wasCutShort(ward, c) && diedUnsignalled(w.term, c)
+	return hasTimedEnd(c) && !wasCutShort(task, c) && diedUnsignalled(w.term, c)
 }
 
 // viewOf returns a container as it was last seen, or nil.
-func (w *Warden) viewOf(nodeID, containerID string) *engine.Container {
+func (w *Rescheduler) viewOf(nodeID, containerID string) *engine.Container {
 	if e := w.Engines.ByID(nodeID); e != nil {
 		return e.Container(containerID)
 	}
@@ -88,7 +88,7 @@ func diedUnsignalled(ctx context.Context, c *engine.Container) bool {
 // ignoresStop reports whether a container is sure to take no notice of a stop's SIGTERM, and how
 // long the stop would wait for it; a negative timeout has no end. That holds for most scripts: the
 // kernel drops a signal that the first process of a PID namespace has not asked for.
-func (w *Warden) ignoresStop(e *engine.Engine, id string) (timeout time.Duration, ignores bool) {
+func (w *Rescheduler) ignoresStop(e *engine.Engine, id string) (timeout time.Duration, ignores bool) {
 	path := "/containers/" + id
 	inspected, err := e.FetchJSON(w.term, engine.Call{Path: path + "/json"})
 	if err != nil || inspected.Get("HostConfig.PidMode").Str != "" || !slices.Contains([]string{"", "SIGTERM"}, inspected.Get("Config.StopSignal").Str) {

@@ -19,7 +19,7 @@ const (
 
 var errDisruptive = errors.New("the move was undone")
 
-// A step is the next thing to do for one ward or leftover. The zero value is nothing.
+// A step is the next thing to do for one task or leftover. The zero value is nothing.
 type step struct {
 	do func() error
 	// exclusive keeps users' changes out while it runs, and waits for those under way.
@@ -35,8 +35,8 @@ type step struct {
 
 // jobs runs steps side by side, one at a time for each key.
 type jobs struct {
-	done  func() // called after each
-	tasks sync.WaitGroup
+	done       func() // called after each
+	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
 	states  map[string]*jobState
@@ -59,7 +59,7 @@ func newJobs(done func()) *jobs {
 	return &jobs{done: done, states: map[string]*jobState{}, lanes: map[string]bool{}}
 }
 
-func (j *jobs) wait() { j.tasks.Wait() }
+func (j *jobs) wait() { j.goroutines.Wait() }
 
 // state returns a key's record. The caller holds j.mu.
 func (j *jobs) state(key string) *jobState {
@@ -93,7 +93,7 @@ func (j *jobs) offer(key string, next func() step) {
 	case s.exclusive && state.users > 0, j.lanes[s.lane], j.running >= concurrentJobs:
 	default:
 		finish := j.begin(state, s)
-		j.tasks.Go(func() { finish(s.do()) })
+		j.goroutines.Go(func() { finish(s.do()) })
 	}
 }
 

@@ -27,15 +27,15 @@ var (
 		"or make sure that it is off and remove the node with --force")
 )
 
-// lessor is the warden as leases see it.
-type lessor struct{ *Warden }
+// lessor is the rescheduler as leases see it.
+type lessor struct{ *Rescheduler }
 
 func (l lessor) Verify(ctx context.Context) error { return l.Store.Verify(ctx, l.term) }
 
 func (l lessor) Fenced(nodeID string) (ids []string) {
-	for _, ward := range l.Store.WardsOn(nodeID) {
-		if ward.Fenced {
-			ids = append(ids, ward.ContainerID)
+	for _, task := range l.Store.TasksOn(nodeID) {
+		if task.Fenced {
+			ids = append(ids, task.ContainerID)
 		}
 	}
 	return ids
@@ -51,19 +51,19 @@ func (l lessor) Send(ctx context.Context, nodeID string, grant fence.Grant) (fen
 
 func (l lessor) HostAnswers(nodeID string) bool {
 	e := l.Engines.ByID(nodeID)
-	return e != nil && agent.HostAnswers(l.term, e.Status().Addr, agent.WitnessKnocks)
+	return e != nil && agent.HostAnswers(l.term, e.Status().Addr, agent.WitnessProbes)
 }
 
 func (l lessor) RecordUnguarded(nodeID string, ids []string) (err error) {
-	for _, ward := range l.Store.WardsOn(nodeID) {
-		if unguarded := slices.Contains(ids, ward.ContainerID); unguarded != ward.Unguarded && l.Store.KeepsWardHistory() {
-			err = errors.Join(err, l.update(ward, func(ward *store.Ward) { ward.Unguarded = unguarded }))
+	for _, task := range l.Store.TasksOn(nodeID) {
+		if unguarded := slices.Contains(ids, task.ContainerID); unguarded != task.Unguarded && l.Store.KeepsTaskHistory() {
+			err = errors.Join(err, l.update(task, func(task *store.Task) { task.Unguarded = unguarded }))
 		}
 	}
 	return err
 }
 
-func (w *Warden) keepLeases() {
+func (w *Rescheduler) keepLeases() {
 	var renewals sync.WaitGroup
 	defer renewals.Wait()
 	for lasts := true; lasts; lasts = w.sleep(renewInterval) {
@@ -77,17 +77,17 @@ func (w *Warden) keepLeases() {
 	}
 }
 
-// leaseholders includes the nodes that a fenced ward is leaving: only silence proves that
+// leaseholders includes the nodes that a fenced task is leaving: only silence proves that
 // a container there has been stopped.
-func (w *Warden) leaseholders() map[string]bool {
+func (w *Rescheduler) leaseholders() map[string]bool {
 	nodeIDs := map[string]bool{}
-	for _, ward := range w.Store.Wards() {
-		if !ward.Fenced {
+	for _, task := range w.Store.Tasks() {
+		if !task.Fenced {
 			continue
 		}
-		nodeIDs[ward.NodeID] = true
-		if ward.Starting {
-			for _, l := range w.forerunners(ward) {
+		nodeIDs[task.NodeID] = true
+		if task.Starting {
+			for _, l := range w.forerunners(task) {
 				nodeIDs[l.NodeID] = true
 			}
 		}
@@ -96,37 +96,37 @@ func (w *Warden) leaseholders() map[string]bool {
 }
 
 // leaseForStart makes sure that the agent guards a fenced container before that runs.
-func (w *Warden) leaseForStart(ctx context.Context, ward store.Ward) error {
-	if !ward.Fenced {
+func (w *Rescheduler) leaseForStart(ctx context.Context, task store.Task) error {
+	if !task.Fenced {
 		return nil
 	}
-	w.leases.Note(ward.NodeID, ward.ContainerID) // its next end is a new one
-	if err := w.leases.Renew(ctx, ward.NodeID); err != nil {
-		return fault.Unavailable("container %s is fenced, and cannot be given a lease: %v", ward.Name, err)
+	w.leases.Note(task.NodeID, task.ContainerID) // its next end is a new one
+	if err := w.leases.Renew(ctx, task.NodeID); err != nil {
+		return fault.Unavailable("container %s is fenced, and cannot be given a lease: %v", task.Name, err)
 	}
 	return nil
 }
 
-// checkStopped fails if a fenced ward's container on a node that is away may have outlived its
+// checkStopped fails if a fenced task's container on a node that is away may have outlived its
 // lease, because its host may have no agent to kill it.
-func (w *Warden) checkStopped(ward store.Ward, nodeID string, seen Sighting) error {
-	stopped := seen.Ended.After(ward.Since) || !ward.Running && (seen.Started.IsZero() || !seen.Ended.IsZero())
-	switch verdict := w.vigil.Verdict(nodeID); {
-	case !ward.Fenced || stopped:
+func (w *Rescheduler) checkStopped(task store.Task, nodeID string, seen Sighting) error {
+	stopped := seen.Ended.After(task.Since) || !task.Running && (seen.Started.IsZero() || !seen.Ended.IsZero())
+	switch verdict := w.monitor.Verdict(nodeID); {
+	case !task.Fenced || stopped:
 	case verdict.HostAnswers || !verdict.Lost:
 		return errUnconfirmed
-	case ward.Unguarded && nodeID == ward.NodeID && !w.Store.Removed(nodeID):
+	case task.Unguarded && nodeID == task.NodeID && !w.Store.Removed(nodeID):
 		return errUnguarded
 	}
 	return nil
 }
 
-// revokeLease keeps a fenced ward from running on its node until restore, or fails if it may be.
-func (w *Warden) revokeLease(ward store.Ward) (restore func(), err error) {
-	if !ward.Fenced {
+// revokeLease keeps a fenced task from running on its node until restore, or fails if it may be.
+func (w *Rescheduler) revokeLease(task store.Task) (restore func(), err error) {
+	if !task.Fenced {
 		return func() {}, nil
 	}
-	restore, expired := w.leases.Revoke(ward.NodeID, ward.ContainerID)
+	restore, expired := w.leases.Revoke(task.NodeID, task.ContainerID)
 	if !expired {
 		return nil, errLeased
 	}

@@ -11,10 +11,10 @@ import (
 )
 
 // nextForLeftover returns what to do about a container that has been replaced.
-func (w *Warden) nextForLeftover(leftover store.Leftover) step {
+func (w *Rescheduler) nextForLeftover(leftover store.Leftover) step {
 	e := w.holderOf(leftover)
 	// It may be needed yet, if its replacement will not start.
-	if ward, _ := w.Store.Ward(leftover.SwarmID); e == nil || leftover.Planned && ward.Starting {
+	if task, _ := w.Store.Task(leftover.SwarmID); e == nil || leftover.Planned && task.Starting {
 		return step{}
 	}
 	return step{do: func() error {
@@ -25,13 +25,13 @@ func (w *Warden) nextForLeftover(leftover store.Leftover) step {
 			return err
 		}
 		defer w.Cluster.LeftoversChanged()
-		return w.Store.ChangeWards(w.term, store.WardChange{DropLeftover: leftover.ContainerID})
+		return w.Store.ChangeTasks(w.term, store.TaskChange{DropLeftover: leftover.ContainerID})
 	}}
 }
 
 // holderOf returns the healthy node that has a leftover, or nil. It is not the one on record
 // if that has come back under a new key.
-func (w *Warden) holderOf(leftover store.Leftover) *engine.Engine {
+func (w *Rescheduler) holderOf(leftover store.Leftover) *engine.Engine {
 	if e := w.healthy(leftover.NodeID); e != nil {
 		return e
 	}
@@ -46,7 +46,7 @@ func (w *Warden) holderOf(leftover store.Leftover) *engine.Engine {
 
 // putAway keeps a leftover for its logs, files and anonymous volumes: stopped, under another
 // name, and with no restart policy. It removes one that has none of those.
-func (w *Warden) putAway(leftover store.Leftover, e *engine.Engine) error {
+func (w *Rescheduler) putAway(leftover store.Leftover, e *engine.Engine) error {
 	id, grace := leftover.ContainerID, url.Values{}
 	if !leftover.Planned { // it has run unwatched, beside its replacement
 		grace.Set("t", "1")
@@ -78,11 +78,11 @@ func (w *Warden) putAway(leftover store.Leftover, e *engine.Engine) error {
 
 // isBlank reports whether a leftover is sure to hold nothing. One that has never run may still
 // have been given files by docker cp, unless it was made for a move that was undone.
-func (w *Warden) isBlank(c *engine.Container, leftover store.Leftover) bool {
+func (w *Rescheduler) isBlank(c *engine.Container, leftover store.Leftover) bool {
 	if !c.Inspected() || !c.State.StartedAt.IsZero() {
 		return false
 	}
-	if ward, covered := w.Store.Ward(leftover.SwarmID); covered && c.Labels[label.Replaces] == ward.ContainerID {
+	if task, covered := w.Store.Task(leftover.SwarmID); covered && c.Labels[label.Replaces] == task.ContainerID {
 		return true
 	}
 	changes, err := c.Engine.FetchJSON(w.term, engine.Call{Path: "/containers/" + c.ID + "/changes"})

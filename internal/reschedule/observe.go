@@ -12,30 +12,30 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// observed returns ward with what the engine may say of it: where it is, what it is called,
+// observed returns task with what the engine may say of it: where it is, what it is called,
 // what holds it there, and that it runs.
-func (w *Warden) observed(ward store.Ward, c *engine.Container) store.Ward {
-	ward.NodeID, ward.Name = c.Engine.ID, c.Name
-	ward.Anchor, ward.Paths = w.anchorOf(c), readOnlyPaths(c)
-	if c.State.Running() && !ward.Running {
-		ward.Running, ward.Since = true, c.State.StartedAt
+func (w *Rescheduler) observed(task store.Task, c *engine.Container) store.Task {
+	task.NodeID, task.Name = c.Engine.ID, c.Name
+	task.Anchor, task.Paths = w.anchorOf(c), readOnlyPaths(c)
+	if c.State.Running() && !task.Running {
+		task.Running, task.Since = true, c.State.StartedAt
 	}
-	return ward
+	return task
 }
 
-// embodied returns the record of a ward that c is to be from now on.
-func (w *Warden) embodied(ward store.Ward, c *engine.Container) store.Ward {
-	ward.ContainerID, ward.Installation, ward.Since, ward.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
-	return w.observed(ward, c)
+// embodied returns the record of a task that c is to be from now on.
+func (w *Rescheduler) embodied(task store.Task, c *engine.Container) store.Task {
+	task.ContainerID, task.Installation, task.Since, task.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
+	return w.observed(task, c)
 }
 
-func same(a, b store.Ward) bool {
+func same(a, b store.Task) bool {
 	return a.NodeID == b.NodeID && a.Name == b.Name && a.Anchor == b.Anchor && slices.Equal(a.Paths, b.Paths) && a.Running == b.Running
 }
 
 // anchorOf says why a container cannot leave its node. What is not known to be shared
 // among nodes is taken to be local.
-func (w *Warden) anchorOf(c *engine.Container) string {
+func (w *Rescheduler) anchorOf(c *engine.Container) string {
 	isLocal := func(kind engine.Kind, name string) bool {
 		copies := w.Homes[kind].Copies(name)
 		resource := homes.On(copies, c.Engine)
@@ -82,12 +82,12 @@ func bindsOf(c *engine.Container, writable bool) (paths []string) {
 	return paths
 }
 
-// dependentsOf returns the containers that link to c or share its network, and the wards
+// dependentsOf returns the containers that link to c or share its network, and the tasks
 // that need it in any other way.
-func (w *Warden) dependentsOf(c *engine.Container) []*engine.Container {
-	own, _ := w.Store.WardIn(c.ID)
+func (w *Rescheduler) dependentsOf(c *engine.Container) []*engine.Container {
+	own, _ := w.Store.TaskIn(c.ID)
 	return slices.DeleteFunc(c.Engine.Containers(), func(other *engine.Container) bool {
-		if ward, _ := w.Store.WardIn(other.ID); slices.Contains(ward.Needs, own.SwarmID) {
+		if task, _ := w.Store.TaskIn(other.ID); slices.Contains(task.Needs, own.SwarmID) {
 			return false
 		}
 		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
@@ -96,17 +96,17 @@ func (w *Warden) dependentsOf(c *engine.Container) []*engine.Container {
 	})
 }
 
-// follow records what e shows of a ward now.
-func (w *Warden) follow(ward store.Ward, e *engine.Engine) error {
+// follow records what e shows of a task now.
+func (w *Rescheduler) follow(task store.Task, e *engine.Engine) error {
 	// The view may be from before a stop, and must not undo the record of that.
-	if c := e.Container(ward.ContainerID); c != nil && c.State.Running() && !ward.Running {
+	if c := e.Container(task.ContainerID); c != nil && c.State.Running() && !task.Running {
 		if err := e.Refresh(w.term, c.ID); err != nil {
 			return err
 		}
 	}
-	return w.update(ward, func(ward *store.Ward) {
-		if c := e.Container(ward.ContainerID); c != nil {
-			*ward = w.observed(*ward, c)
+	return w.update(task, func(task *store.Task) {
+		if c := e.Container(task.ContainerID); c != nil {
+			*task = w.observed(*task, c)
 		}
 	})
 }

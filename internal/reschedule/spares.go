@@ -18,25 +18,25 @@ const (
 
 var errNoRefuge = errors.New("no other healthy node meets its constraints")
 
-// keepSpares sees to it that each ward's image is on a second node, where it outlives the
+// keepSpares sees to it that each task's image is on a second node, where it outlives the
 // first. Copies get pruned, and their nodes fail too.
-func (w *Warden) keepSpares() {
+func (w *Rescheduler) keepSpares() {
 	for w.sleep(spareInterval) {
-		_ = fanout.Each(w.Store.Wards(), concurrentSpares, func(ward store.Ward) error { return w.spare(w.term, ward) })
+		_ = fanout.Each(w.Store.Tasks(), concurrentSpares, func(task store.Task) error { return w.spare(w.term, task) })
 	}
 }
 
-func (w *Warden) spare(ctx context.Context, ward store.Ward) (err error) {
-	if ward.Anchor == "" && w.healthy(ward.NodeID) != nil && !w.Images.HasSpare(ward.Image, ward.NodeID) {
+func (w *Rescheduler) spare(ctx context.Context, task store.Task) (err error) {
+	if task.Anchor == "" && w.healthy(task.NodeID) != nil && !w.Images.HasSpare(task.Image, task.NodeID) {
 		err = errNoRefuge
-		if refuges := w.Cluster.Refuges(ward); len(refuges) > 0 {
-			err = w.Images.MakeSpare(ctx, ward.Image, refuges)
+		if refuges := w.Cluster.Refuges(task); len(refuges) > 0 {
+			err = w.Images.MakeSpare(ctx, task.Image, refuges)
 		}
 	}
 	if err == nil {
-		w.spareTrouble.Delete(ward.SwarmID)
+		w.spareTrouble.Delete(task.SwarmID)
 	} else {
-		w.spareTrouble.Store(ward.SwarmID, "its image is on no second node: "+err.Error())
+		w.spareTrouble.Store(task.SwarmID, "its image is on no second node: "+err.Error())
 	}
 	return err
 }

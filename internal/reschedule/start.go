@@ -15,70 +15,70 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// forerunners returns the containers that must have stopped before a ward starts.
-func (w *Warden) forerunners(ward store.Ward) []store.Leftover {
-	return slices.DeleteFunc(w.Store.Leftovers(), func(l store.Leftover) bool { return l.SwarmID != ward.SwarmID || !l.Planned })
+// forerunners returns the containers that must have stopped before a task starts.
+func (w *Rescheduler) forerunners(task store.Task) []store.Leftover {
+	return slices.DeleteFunc(w.Store.Leftovers(), func(l store.Leftover) bool { return l.SwarmID != task.SwarmID || !l.Planned })
 }
 
-// startHeld says why a ward cannot start yet: its forerunner's node failed during the move.
-func (w *Warden) startHeld(ward store.Ward) string {
-	for _, l := range w.forerunners(ward) {
+// startHeld says why a task cannot start yet: its forerunner's node failed during the move.
+func (w *Rescheduler) startHeld(task store.Task) string {
+	for _, l := range w.forerunners(task) {
 		if w.healthy(l.NodeID) != nil {
 			continue
 		}
 		seen := w.Witness.Sight(l.NodeID, l.ContainerID)
-		if !w.vigil.Verdict(l.NodeID).Lost || ward.Fenced && !w.leases.Expired(l.NodeID) || w.checkStopped(ward, l.NodeID, seen) != nil {
+		if !w.monitor.Verdict(l.NodeID).Lost || task.Fenced && !w.leases.Expired(l.NodeID) || w.checkStopped(task, l.NodeID, seen) != nil {
 			return fmt.Sprintf("it may still be running on node %s", w.nodeName(l.NodeID))
 		}
 	}
 	return ""
 }
 
-// start stops a ward's forerunners, and starts it unless its original turns out to have finished.
-func (w *Warden) start(ward store.Ward) error {
-	for _, l := range w.forerunners(ward) {
+// start stops a task's forerunners, and starts it unless its original turns out to have finished.
+func (w *Rescheduler) start(task store.Task) error {
+	for _, l := range w.forerunners(task) {
 		e := w.healthy(l.NodeID)
 		if e == nil {
 			continue
 		}
 		if signalled, err := w.stopOriginal(e, l.ContainerID); err != nil {
 			return err
-		} else if !signalled && w.hasFinished(ward, e.Container(l.ContainerID)) {
-			return w.recordEnd(ward)
+		} else if !signalled && w.hasFinished(task, e.Container(l.ContainerID)) {
+			return w.recordEnd(task)
 		}
 	}
-	return w.launch(ward)
+	return w.launch(task)
 }
 
-// launch starts a ward whose forerunners have been stopped.
-func (w *Warden) launch(ward store.Ward) error {
-	e := w.healthy(ward.NodeID)
-	if e == nil || e.Container(ward.ContainerID) == nil || w.startHeld(ward) != "" {
+// launch starts a task whose forerunners have been stopped.
+func (w *Rescheduler) launch(task store.Task) error {
+	e := w.healthy(task.NodeID)
+	if e == nil || e.Container(task.ContainerID) == nil || w.startHeld(task) != "" {
 		return fault.Unavailable("a node changed while it was being started")
 	}
-	if err := w.startOn(e, ward); engine.Refused(err) || errdefs.IsConflict(err) {
+	if err := w.startOn(e, task); engine.Refused(err) || errdefs.IsConflict(err) {
 		err = fmt.Errorf("it does not start on node %s: %w", e.Name(), err)
-		if len(w.forerunners(ward)) > 0 {
-			return w.retreat(ward, e, err)
+		if len(w.forerunners(task)) > 0 {
+			return w.retreat(task, e, err)
 		}
-		w.passOn(ward, e)
+		w.passOn(task, e)
 		return err
 	} else if err != nil {
 		return err
 	}
-	return w.recordStart(ward)
+	return w.recordStart(task)
 }
 
-func (w *Warden) recordStart(ward store.Ward) error {
-	w.refusedStart.Delete(ward.SwarmID)
-	return w.update(ward, func(ward *store.Ward) { ward.Starting = false })
+func (w *Rescheduler) recordStart(task store.Task) error {
+	w.refusedStart.Delete(task.SwarmID)
+	return w.update(task, func(task *store.Task) { task.Starting = false })
 }
 
-func (w *Warden) startOn(e *engine.Engine, ward store.Ward) error {
-	if err := w.leaseForStart(w.term, ward); err != nil {
+func (w *Rescheduler) startOn(e *engine.Engine, task store.Task) error {
+	if err := w.leaseForStart(w.term, task); err != nil {
 		return err
 	}
-	c := e.Container(ward.ContainerID)
+	c := e.Container(task.ContainerID)
 	if c == nil {
 		return fault.Unavailable("it was removed while it was being started")
 	}
@@ -93,24 +93,24 @@ func (w *Warden) startOn(e *engine.Engine, ward store.Ward) error {
 	if err := w.Cluster.Start(w.term, c); err != nil {
 		return err
 	}
-	return e.Refresh(w.term, ward.ContainerID)
+	return e.Refresh(w.term, task.ContainerID)
 }
 
 // retreat goes back to the original of a planned move whose replacement will not start.
-func (w *Warden) retreat(ward store.Ward, e *engine.Engine, cause error) error {
-	replacement := e.Container(ward.ContainerID)
-	for _, original := range w.forerunners(ward) {
+func (w *Rescheduler) retreat(task store.Task, e *engine.Engine, cause error) error {
+	replacement := e.Container(task.ContainerID)
+	for _, original := range w.forerunners(task) {
 		home := w.healthy(original.NodeID)
 		if replacement == nil || original.ContainerID != replacement.Labels[label.Replaces] || home == nil {
 			continue
 		}
-		back := ward
+		back := task
 		back.ContainerID, back.NodeID, back.Installation = original.ContainerID, original.NodeID, installationOf(home)
 		if stopped := home.Container(original.ContainerID); stopped != nil {
 			back.Since = endOf(stopped)
 		}
-		_, err := w.change(ward, func(store.Ward) *store.WardChange {
-			return &store.WardChange{Put: &back, DropLeftover: original.ContainerID, PutLeftover: leftoverOf(ward, planned)}
+		_, err := w.change(task, func(store.Task) *store.TaskChange {
+			return &store.TaskChange{Put: &back, DropLeftover: original.ContainerID, PutLeftover: leftoverOf(task, planned)}
 		})
 		if err == nil {
 			err = w.start(back)
@@ -125,18 +125,18 @@ func (w *Warden) retreat(ward store.Ward, e *engine.Engine, cause error) error {
 
 // passOn moves a replacement that e will not start, as for a port or a device that the
 // scheduler cannot see. Each node is tried once, and the last keeps it and keeps trying.
-func (w *Warden) passOn(ward store.Ward, e *engine.Engine) {
-	if c := e.Container(ward.ContainerID); c == nil || !c.Inspected() || !c.State.StartedAt.IsZero() || ward.Anchor != "" {
+func (w *Rescheduler) passOn(task store.Task, e *engine.Engine) {
+	if c := e.Container(task.ContainerID); c == nil || !c.Inspected() || !c.State.StartedAt.IsZero() || task.Anchor != "" {
 		return
 	}
-	stored, _ := w.refusedStart.Load(ward.SwarmID)
+	stored, _ := w.refusedStart.Load(task.SwarmID)
 	refused, _ := stored.([]string)
-	next, err := w.Cluster.Recreate(w.term, ward, nil, refused...)
+	next, err := w.Cluster.Recreate(w.term, task, nil, refused...)
 	if err != nil {
 		return
 	}
-	w.refusedStart.Store(ward.SwarmID, append(refused, e.ID))
-	_, _ = w.succeed(ward, next, forced) // or else the next round removes it
+	w.refusedStart.Store(task.SwarmID, append(refused, e.ID))
+	_, _ = w.succeed(task, next, forced) // or else the next round removes it
 }
 
 // stop lets a container take as long as it was told it may, unless the query says otherwise.

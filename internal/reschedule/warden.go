@@ -1,13 +1,13 @@
 // Package reschedule keeps the containers that asked for it running when their nodes fail
-// or are drained. Each is a ward, recorded in the store as its client asked for it: what an
+// or are drained. Each is a task, recorded in the store as its client asked for it: what an
 // engine says of itself can keep a container where it is, but never defines a new one.
 //
-// The primary's [Warden] compares the wards with the engines, again and again, and takes
+// The primary's [Rescheduler] compares the tasks with the engines, again and again, and takes
 // one step for each. Every step leaves a state that the next round understands, so a new
 // primary carries on wherever the last one stopped:
 //
 //  1. The replacement is created, and not started. If nothing follows, it is removed.
-//  2. One write makes it the ward, and the original a leftover.
+//  2. One write makes it the task, and the original a leftover.
 //  3. If the original's node is well, the original is stopped.
 //  4. The replacement is started.
 //  5. The leftover is put out of the way, as soon as its node answers. It keeps its files.
@@ -46,29 +46,29 @@ const (
 	roundPause = 20 * time.Millisecond
 )
 
-// Cluster is what a warden needs of the placing of containers.
+// Cluster is what a rescheduler needs of the placing of containers.
 type Cluster interface {
-	// Recreate makes a ward's replacement, and does not start it. Without a target it
-	// chooses a node, other than the ward's and those whose IDs are shunned.
-	Recreate(ctx context.Context, ward store.Ward, target *engine.Engine, shunned ...string) (*engine.Container, error)
-	// Refuges returns the other nodes that a ward's constraints allow.
-	Refuges(ward store.Ward) []*engine.Engine
-	// Allows reports whether a ward's constraints allow a node.
-	Allows(ward store.Ward, e *engine.Engine) bool
+	// Recreate makes a task's replacement, and does not start it. Without a target it
+	// chooses a node, other than the task's and those whose IDs are shunned.
+	Recreate(ctx context.Context, task store.Task, target *engine.Engine, shunned ...string) (*engine.Container, error)
+	// Refuges returns the other nodes that a task's constraints allow.
+	Refuges(task store.Task) []*engine.Engine
+	// Allows reports whether a task's constraints allow a node.
+	Allows(task store.Task, e *engine.Engine) bool
 	// Revised returns a request with the limits, restart policy and networks that its container has now.
 	Revised(request string, c *engine.Container, inspected gjson.Result) string
 	// HoldForStart keeps what a container needs to start, until release.
 	HoldForStart(*engine.Container) (release func(), err error)
 	// Start starts a container. An engine's refusal is an *engine.RefusalError.
 	Start(context.Context, *engine.Container) error
-	// OtherSightings returns what the other managers know of a ward's container, and the names
+	// OtherSightings returns what the other managers know of a task's container, and the names
 	// of those that are down.
-	OtherSightings(ctx context.Context, ward store.Ward) (seen []Sighting, down []string, err error)
+	OtherSightings(ctx context.Context, task store.Task) (seen []Sighting, down []string, err error)
 	// LeftoversChanged returns once clients see no container that the store has as a leftover.
 	LeftoversChanged()
 }
 
-// Config is what a warden needs.
+// Config is what a rescheduler needs.
 type Config struct {
 	Cluster    Cluster
 	Store      *store.Store
@@ -84,46 +84,46 @@ type Config struct {
 	Log     logrus.FieldLogger
 }
 
-// Warden looks after the wards for one term of the primary. It is safe for concurrent use.
-type Warden struct {
+// Rescheduler looks after the tasks for one term of the primary. It is safe for concurrent use.
+type Rescheduler struct {
 	Config
-	term   context.Context
-	vigil  *nodemonitor.Vigil
-	leases *fence.Leases
-	jobs   *jobs
-	woken  chan struct{} // capacity 1
+	term    context.Context
+	monitor *nodemonitor.Monitor
+	leases  *fence.Leases
+	jobs    *jobs
+	woken   chan struct{} // capacity 1
 
-	records locker.Locker // by Swarm ID: orders the changes to a ward's record
-	// spareTrouble has, by Swarm ID, why a ward's image is on no second node.
+	records locker.Locker // by Swarm ID: orders the changes to a task's record
+	// spareTrouble has, by Swarm ID, why a task's image is on no second node.
 	spareTrouble sync.Map
 	// refusedStart has, by Swarm ID, the IDs of the nodes that have failed to start a replacement.
 	refusedStart sync.Map
 }
 
-// New returns the warden of a term.
-func New(term context.Context, config Config) *Warden {
-	w := &Warden{Config: config, term: term, woken: make(chan struct{}, 1)}
-	w.vigil = nodemonitor.New(nodemonitor.Config{Engines: config.Engines, Store: config.Store, Agents: config.Agents, Grace: config.Grace, Lost: w.Wake})
+// New returns the rescheduler of a term.
+func New(term context.Context, config Config) *Rescheduler {
+	w := &Rescheduler{Config: config, term: term, woken: make(chan struct{}, 1)}
+	w.monitor = nodemonitor.New(nodemonitor.Config{Engines: config.Engines, Store: config.Store, Agents: config.Agents, Grace: config.Grace, Lost: w.Wake})
 	w.leases = fence.NewLeases(lessor{w})
 	w.jobs = newJobs(w.Wake)
 	return w
 }
 
 // Run works until the term ends. Leases cannot wait, but all else does until caughtUp closes.
-func (w *Warden) Run(caughtUp <-chan struct{}) {
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
-	defer w.vigil.Wait()
+func (w *Rescheduler) Run(caughtUp <-chan struct{}) {
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	defer w.monitor.Wait()
 	defer w.jobs.wait()
-	tasks.Go(w.keepLeases)
-	w.vigil.Watch(w.term, w.watchedNodes(w.Store.Wards()))
+	goroutines.Go(w.keepLeases)
+	w.monitor.Watch(w.term, w.watchedNodes(w.Store.Tasks()))
 	select {
 	case <-caughtUp:
 	case <-w.term.Done():
 		return
 	}
-	tasks.Go(w.keepSpares)
-	tasks.Go(w.keepAsking)
+	goroutines.Go(w.keepSpares)
+	goroutines.Go(w.keepAsking)
 	for w.sleep(roundPause) {
 		w.round()
 		select {
@@ -135,22 +135,22 @@ func (w *Warden) Run(caughtUp <-chan struct{}) {
 }
 
 // Wake asks for a round now. It does not block.
-func (w *Warden) Wake() {
+func (w *Rescheduler) Wake() {
 	select {
 	case w.woken <- struct{}{}:
 	default:
 	}
 }
 
-func (w *Warden) round() {
-	wards := w.Store.Wards()
-	w.vigil.Watch(w.term, w.watchedNodes(wards))
-	current := make(map[string]bool, len(wards))
-	for _, ward := range wards {
-		current[ward.SwarmID] = true
-		w.jobs.offer(ward.SwarmID, func() step {
-			if ward, ok := w.Store.Ward(ward.SwarmID); ok { // a job may have ended since
-				return w.next(ward)
+func (w *Rescheduler) round() {
+	tasks := w.Store.Tasks()
+	w.monitor.Watch(w.term, w.watchedNodes(tasks))
+	current := make(map[string]bool, len(tasks))
+	for _, task := range tasks {
+		current[task.SwarmID] = true
+		w.jobs.offer(task.SwarmID, func() step {
+			if task, ok := w.Store.Task(task.SwarmID); ok { // a job may have ended since
+				return w.next(task)
 			}
 			return step{}
 		})
@@ -163,10 +163,10 @@ func (w *Warden) round() {
 	w.jobs.forgetAllBut(current)
 }
 
-func (w *Warden) watchedNodes(wards []store.Ward) map[string]bool {
+func (w *Rescheduler) watchedNodes(tasks []store.Task) map[string]bool {
 	nodeIDs := map[string]bool{}
-	for _, ward := range wards {
-		nodeIDs[ward.NodeID] = true
+	for _, task := range tasks {
+		nodeIDs[task.NodeID] = true
 	}
 	for _, leftover := range w.Store.Leftovers() {
 		if leftover.Planned {
@@ -177,17 +177,17 @@ func (w *Warden) watchedNodes(wards []store.Ward) map[string]bool {
 }
 
 // sleep reports whether the term has lasted.
-func (w *Warden) sleep(d time.Duration) bool { return pace.Pause(w.term, d) }
+func (w *Rescheduler) sleep(d time.Duration) bool { return pace.Pause(w.term, d) }
 
 // healthy returns a node's engine if that is well, or else nil.
-func (w *Warden) healthy(nodeID string) *engine.Engine {
+func (w *Rescheduler) healthy(nodeID string) *engine.Engine {
 	if e := w.Engines.ByID(nodeID); e != nil && e.Healthy() {
 		return e
 	}
 	return nil
 }
 
-func (w *Warden) nodeName(nodeID string) string {
+func (w *Rescheduler) nodeName(nodeID string) string {
 	if node, known := w.Store.Node(nodeID); known {
 		return node.Name
 	}

@@ -66,7 +66,7 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// A Witness knows how wards have ended. Every manager has one, since the primary may be the
+// A Witness knows how tasks have ended. Every manager has one, since the primary may be the
 // one that did not hear, or there may be none at the time. It is safe for concurrent use.
 type Witness struct {
 	store   *store.Store
@@ -103,19 +103,19 @@ func NewWitness(store *store.Store, engines *roster.Roster, file string, log log
 	return w
 }
 
-// storeMayLag reports whether any container may be a ward. A manager without a quorum lacks
+// storeMayLag reports whether any container may be a task. A manager without a quorum lacks
 // what was written while it was away.
 func (w *Witness) storeMayLag() bool {
 	primary, _ := w.store.Primary()
 	return primary == ""
 }
 
-// Hear takes an engine's event, and reports whether it tells of a ward's end. It does not block.
+// Hear takes an engine's event, and reports whether it tells of a task's end. It does not block.
 func (w *Witness) Hear(e *engine.Engine, event *engine.Event) (ended bool) {
 	if event.Type != events.ContainerEventType {
 		return false
 	}
-	ward, covered := w.store.WardIn(event.Actor.ID)
+	task, covered := w.store.TaskIn(event.Actor.ID)
 	if !covered && !w.storeMayLag() {
 		return false
 	}
@@ -140,7 +140,7 @@ func (w *Witness) Hear(e *engine.Engine, event *engine.Event) (ended bool) {
 			switch {
 			case h.explained: // an engine that shuts down signals its containers, and a server may answer with 0
 				go w.confirm(e, about)
-			case covered && err == nil && !bySignal(code) && !restarts(ward, code):
+			case covered && err == nil && !bySignal(code) && !restarts(task, code):
 				h.Ended, h.Final = time.Unix(0, event.TimeNano).Add(e.Status().ClockLag), true
 			case !fenced: // only the primary can ask whether it was the fence
 				time.AfterFunc(endPatience, func() { w.confirm(e, about) })
@@ -232,8 +232,8 @@ func endOf(c *engine.Container) time.Time {
 // bySignal reports whether an exit code is that of SIGKILL or SIGTERM.
 func bySignal(code int) bool { return code == 137 || code == 143 }
 
-// restarts reports whether a ward's engine starts it again after it has exited by itself.
-func restarts(ward store.Ward, code int) bool {
-	policy := gjson.Get(ward.Request, "HostConfig.RestartPolicy.Name").Str
+// restarts reports whether a task's engine starts it again after it has exited by itself.
+func restarts(task store.Task, code int) bool {
+	policy := gjson.Get(task.Request, "HostConfig.RestartPolicy.Name").Str
 	return policy == "always" || policy == "unless-stopped" || policy == "on-failure" && code != 0
 }

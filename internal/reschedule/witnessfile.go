@@ -50,8 +50,8 @@ func (w *Witness) save() error {
 	w.mu.Unlock()
 	if !w.storeMayLag() {
 		ends = slices.DeleteFunc(ends, func(end savedEnd) bool {
-			ward, covered := w.store.WardIn(end.ContainerID)
-			return !covered || !ward.Running && !end.Removed
+			task, covered := w.store.TaskIn(end.ContainerID)
+			return !covered || !task.Running && !end.Removed
 		})
 	}
 	data, err := json.Marshal(ends)

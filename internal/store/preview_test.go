@@ -31,7 +31,7 @@ func TestRestartWithoutAQuorumForgetsNothing(t *testing.T) {
 	must(t, first.replica.raft.Snapshot().Error())
 	must(t, first.RevokeGrant(t.Context(), bob))
 	register(t, first, Node{ID: "a", Name: "a"})
-	must(t, first.ChangeWards(t.Context(), WardChange{Put: &Ward{SwarmID: "web", NodeID: "a"}}))
+	must(t, first.ChangeTasks(t.Context(), TaskChange{Put: &Task{SwarmID: "web", NodeID: "a"}}))
 	must(t, first.PutHome(t.Context(), Home{Kind: "volume", Name: "data", Nodes: []string{"a"}}))
 	must(t, second.Close())
 	must(t, first.Close())
@@ -39,8 +39,8 @@ func TestRestartWithoutAQuorumForgetsNothing(t *testing.T) {
 	first = reopen(t, first)
 	check := func() {
 		t.Helper()
-		if grants := first.Grants(); len(grants) != 1 || grants[0] != ada || len(first.Nodes()) != 1 || len(first.Wards()) != 1 || len(first.Homes("volume")) != 1 {
-			t.Fatalf("it has grants %v, nodes %v, wards %v and volumes %v", grants, first.Nodes(), first.Wards(), first.Homes("volume"))
+		if grants := first.Grants(); len(grants) != 1 || grants[0] != ada || len(first.Nodes()) != 1 || len(first.Tasks()) != 1 || len(first.Homes("volume")) != 1 {
+			t.Fatalf("it has grants %v, nodes %v, wards %v and volumes %v", grants, first.Nodes(), first.Tasks(), first.Homes("volume"))
 		}
 	}
 	check()

@@ -76,7 +76,7 @@ func (r rewound) Snapshot() (raft.FSMSnapshot, error) {
 		r.state.markRestored(r.asOf)
 	}
 	if r.behind && !r.ranLast {
-		r.state.Wards.doubt()
+		r.state.Tasks.doubt()
 	}
 	return r.machine.Snapshot()
 }

@@ -64,5 +64,5 @@ func (s state) ban(id string) {
 	s.Nodes.remove(id)
 	delete(s.Settings, id)
 	delete(s.Managers, id)
-	s.Wards.forgetLeftoversOn(id)
+	s.Tasks.forgetLeftoversOn(id)
 }

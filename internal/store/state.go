@@ -26,7 +26,7 @@ type state struct {
 	Managers  map[string]string   `json:"managers"` // names by ID
 	Settings  map[string]Settings `json:"settings"` // by node ID
 	Removed   map[string]bool     `json:"removed"`  // a set of node IDs
-	Wards     *wardTable          `json:"wards"`
+	Tasks     *taskTable          `json:"wards"`
 	Seniority map[string]int      `json:"seniority"` // by node ID
 	Fabric    *Fabric             `json:"fabric"`
 	Access    *accessTable        `json:"access"`
@@ -36,7 +36,7 @@ func newState() state {
 	return state{
 		Format: new(1), Restoration: &Restoration{}, HostPaths: &hostPathTable{},
 		Nodes: newNodeTable(), Tags: newTagTable(), Homes: homeTable{}, Builders: map[string]string{},
-		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Wards: newWardTable(),
+		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Tasks: newTaskTable(),
 		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessTable{Grants: map[string]Grant{}},
 	}
 }
@@ -73,7 +73,7 @@ type command struct {
 	NameManager  *managerName `json:"nameManager,omitempty"`
 	PutSettings  *Settings    `json:"putSettings,omitempty"`
 	BanNode      *string      `json:"banNode,omitempty"`
-	ChangeWards  *WardChange  `json:"changeWards,omitempty"`
+	ChangeTasks  *TaskChange  `json:"changeWards,omitempty"`
 	PutFabric    *Fabric      `json:"putFabric,omitempty"`
 	PutGrant     *Grant       `json:"putGrant,omitempty"`
 	RevokeGrant  *string      `json:"revokeGrant,omitempty"`
@@ -117,8 +117,8 @@ func (s state) apply(cmd command) error {
 		s.Settings[cmd.PutSettings.NodeID] = *cmd.PutSettings
 	case cmd.BanNode != nil:
 		s.ban(*cmd.BanNode)
-	case cmd.ChangeWards != nil:
-		s.Wards.apply(*cmd.ChangeWards)
+	case cmd.ChangeTasks != nil:
+		s.Tasks.apply(*cmd.ChangeTasks)
 	case cmd.PutFabric != nil:
 		*s.Fabric = *cmd.PutFabric
 	case cmd.PutGrant != nil:

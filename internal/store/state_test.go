@@ -10,7 +10,7 @@ import (
 )
 
 func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
-	web := Ward{SwarmID: "s1", Name: "web", ContainerID: "c1", NodeID: "a", Request: "{}", Needs: []string{"s2"}, Running: true}
+	web := Task{SwarmID: "s1", Name: "web", ContainerID: "c1", NodeID: "a", Request: "{}", Needs: []string{"s2"}, Running: true}
 	moved := web
 	moved.ContainerID, moved.NodeID = "c2", "b"
 	left := Leftover{ContainerID: "c1", NodeID: "a", SwarmID: "s1", Name: "web"}
@@ -21,14 +21,14 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 		{PutSettings: &paused},
 		{NameManager: &managerName{"m1", "first"}},
 		{PutBuilder: &builder{"uid 0", "b"}},
-		{ChangeWards: &WardChange{Put: &web}},
-		{ChangeWards: &WardChange{Put: &Ward{SwarmID: "s3", Name: "brief", ContainerID: "c3", NodeID: "a"}}},
-		{ChangeWards: &WardChange{Put: &moved, PutLeftover: &left}},
-		{ChangeWards: &WardChange{Drop: "s3", PutLeftover: &Leftover{ContainerID: "c9", NodeID: "gone"}}},
+		{ChangeTasks: &TaskChange{Put: &web}},
+		{ChangeTasks: &TaskChange{Put: &Task{SwarmID: "s3", Name: "brief", ContainerID: "c3", NodeID: "a"}}},
+		{ChangeTasks: &TaskChange{Put: &moved, PutLeftover: &left}},
+		{ChangeTasks: &TaskChange{Drop: "s3", PutLeftover: &Leftover{ContainerID: "c9", NodeID: "gone"}}},
 		{BanNode: new("gone")},
 		{RegisterNode: &Node{ID: "gone", Name: "back"}},
 	}
-	ward := func(w Ward, _ bool) Ward { return w }
+	task := func(w Task, _ bool) Task { return w }
 
 	for name, snapshotAfter := range map[string]int{"replay": -1, "both": 6, "snapshot": len(commands) - 1} {
 		t.Run(name, func(t *testing.T) {
@@ -51,12 +51,12 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 				"a removed node's settings":  {s.Settings("gone"), Settings{NodeID: "gone", Availability: Active, Version: 1}},
 				"the managers":               {s.Managers(), []Manager{{ID: "m1", Name: "first", Voter: true, Primary: true}}},
 				"the builders":               {s.Builders(), map[string]string{"uid 0": "b"}},
-				"the wards":                  {s.Wards(), []Ward{moved}},
-				"the ward by name":           {ward(s.WardNamed("web")), moved},
-				"the ward by container":      {ward(s.WardIn("c2")), moved},
-				"the ward by old container":  {ward(s.WardIn("c1")), Ward{}},
-				"the wards of its new node":  {s.WardsOn("b"), []Ward{moved}},
-				"the wards of its last node": {len(s.WardsOn("a")), 0},
+				"the wards":                  {s.Tasks(), []Task{moved}},
+				"the ward by name":           {task(s.TaskNamed("web")), moved},
+				"the ward by container":      {task(s.TaskIn("c2")), moved},
+				"the ward by old container":  {task(s.TaskIn("c1")), Task{}},
+				"the wards of its new node":  {s.TasksOn("b"), []Task{moved}},
+				"the wards of its last node": {len(s.TasksOn("a")), 0},
 				"the leftovers":              {s.Leftovers(), []Leftover{left}},
 			} {
 				if diff := cmp.Diff(pair[1], pair[0]); diff != "" {

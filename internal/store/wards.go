@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// Ward is a container that is to be made again elsewhere if its node is lost. Its slices
+// Task is a container that is to be made again elsewhere if its node is lost. Its slices
 // are shared: replace them, never edit them.
-type Ward struct {
+type Task struct {
 	// SwarmID stays the same when the container is replaced.
 	SwarmID     string `json:"swarmId"`
 	Name        string `json:"name"`
@@ -35,7 +35,7 @@ type Ward struct {
 	Running  bool `json:"running,omitempty"`
 	Starting bool `json:"starting,omitempty"`
 
-	// The rest is kept only while the store KeepsWardHistory.
+	// The rest is kept only while the store KeepsTaskHistory.
 
 	// Since is when Running was last decided. A start or an end from before that is no news.
 	Since time.Time `json:"since,omitzero" format:"2"`
@@ -58,90 +58,90 @@ type Leftover struct {
 	Planned bool `json:"planned,omitempty"`
 }
 
-// WardChange is one atomic change to wards and leftovers. Any of its fields may be set.
-type WardChange struct {
-	Put          *Ward     `json:"put,omitempty"`
+// TaskChange is one atomic change to tasks and leftovers. Any of its fields may be set.
+type TaskChange struct {
+	Put          *Task     `json:"put,omitempty"`
 	Drop         string    `json:"drop,omitempty"` // a Swarm ID
 	PutLeftover  *Leftover `json:"putLeftover,omitempty"`
 	DropLeftover string    `json:"dropLeftover,omitempty"` // a container ID
 }
 
-// Ward returns the ward with a Swarm ID.
-func (s *Store) Ward(swarmID string) (ward Ward, ok bool) {
-	s.machine.read(func(st state) { ward, ok = st.Wards.bySwarmID[swarmID] })
-	return ward, ok
+// Task returns the task with a Swarm ID.
+func (s *Store) Task(swarmID string) (task Task, ok bool) {
+	s.machine.read(func(st state) { task, ok = st.Tasks.bySwarmID[swarmID] })
+	return task, ok
 }
 
-// WardIn returns the ward that is, at present, the container with the given ID.
-func (s *Store) WardIn(containerID string) (ward Ward, ok bool) {
-	s.machine.read(func(st state) { ward, ok = st.Wards.bySwarmID[st.Wards.byContainer[containerID]] })
-	return ward, ok
+// TaskIn returns the task that is, at present, the container with the given ID.
+func (s *Store) TaskIn(containerID string) (task Task, ok bool) {
+	s.machine.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byContainer[containerID]] })
+	return task, ok
 }
 
-// WardNamed returns a ward that has the name.
-func (s *Store) WardNamed(name string) (ward Ward, ok bool) {
-	s.machine.read(func(st state) { ward, ok = st.Wards.bySwarmID[st.Wards.byName[name]] })
-	return ward, ok
+// TaskNamed returns a task that has the name.
+func (s *Store) TaskNamed(name string) (task Task, ok bool) {
+	s.machine.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byName[name]] })
+	return task, ok
 }
 
-// Wards returns every ward, in no order.
-func (s *Store) Wards() (wards []Ward) {
-	s.machine.read(func(st state) { wards = slices.Collect(maps.Values(st.Wards.bySwarmID)) })
-	return wards
+// Tasks returns every task, in no order.
+func (s *Store) Tasks() (tasks []Task) {
+	s.machine.read(func(st state) { tasks = slices.Collect(maps.Values(st.Tasks.bySwarmID)) })
+	return tasks
 }
 
-// WardsOn returns the wards of one node, in no order.
-func (s *Store) WardsOn(nodeID string) (wards []Ward) {
+// TasksOn returns the tasks of one node, in no order.
+func (s *Store) TasksOn(nodeID string) (tasks []Task) {
 	s.machine.read(func(st state) {
-		for swarmID := range st.Wards.byNode[nodeID] {
-			wards = append(wards, st.Wards.bySwarmID[swarmID])
+		for swarmID := range st.Tasks.byNode[nodeID] {
+			tasks = append(tasks, st.Tasks.bySwarmID[swarmID])
 		}
 	})
-	return wards
+	return tasks
 }
 
 // Leftovers returns every leftover, in no order.
 func (s *Store) Leftovers() (leftovers []Leftover) {
-	s.machine.read(func(st state) { leftovers = slices.Collect(maps.Values(st.Wards.leftovers)) })
+	s.machine.read(func(st state) { leftovers = slices.Collect(maps.Values(st.Tasks.leftovers)) })
 	return leftovers
 }
 
 // IsLeftover reports whether a container has been replaced, and is not yet out of the way.
 func (s *Store) IsLeftover(containerID string) (is bool) {
-	s.machine.read(func(st state) { _, is = st.Wards.leftovers[containerID] })
+	s.machine.read(func(st state) { _, is = st.Tasks.leftovers[containerID] })
 	return is
 }
 
-// KeepsWardHistory reports whether every manager can read the fields that format 2 gave wards.
-func (s *Store) KeepsWardHistory() bool { return s.Format() >= 2 }
+// KeepsTaskHistory reports whether every manager can read the fields that format 2 gave tasks.
+func (s *Store) KeepsTaskHistory() bool { return s.Format() >= 2 }
 
-// ChangeWards makes all of a change, or none of it.
-func (s *Store) ChangeWards(ctx context.Context, change WardChange) error {
-	if change.Put != nil && !s.KeepsWardHistory() {
+// ChangeTasks makes all of a change, or none of it.
+func (s *Store) ChangeTasks(ctx context.Context, change TaskChange) error {
+	if change.Put != nil && !s.KeepsTaskHistory() {
 		change.Put = new(*change.Put)
 		change.Put.Since, change.Put.Installation, change.Put.Doubted, change.Put.Unguarded = time.Time{}, "", false, false
 	}
-	if err := s.commit(ctx, command{ChangeWards: &change}); err != nil {
+	if err := s.commit(ctx, command{ChangeTasks: &change}); err != nil {
 		return fmt.Errorf("record what to reschedule: %w", err)
 	}
 	return nil
 }
 
-type wardTable struct {
-	bySwarmID           map[string]Ward
+type taskTable struct {
+	bySwarmID           map[string]Task
 	byContainer, byName map[string]string          // Swarm IDs
 	byNode              map[string]map[string]bool // sets of Swarm IDs
 	leftovers           map[string]Leftover        // by container ID
 }
 
-func newWardTable() *wardTable {
-	return &wardTable{
-		bySwarmID: map[string]Ward{}, byContainer: map[string]string{}, byName: map[string]string{},
+func newTaskTable() *taskTable {
+	return &taskTable{
+		bySwarmID: map[string]Task{}, byContainer: map[string]string{}, byName: map[string]string{},
 		byNode: map[string]map[string]bool{}, leftovers: map[string]Leftover{},
 	}
 }
 
-func (t *wardTable) apply(change WardChange) {
+func (t *taskTable) apply(change TaskChange) {
 	t.drop(change.Drop)
 	delete(t.leftovers, change.DropLeftover)
 	if change.Put != nil {
@@ -152,7 +152,7 @@ func (t *wardTable) apply(change WardChange) {
 	}
 }
 
-func (t *wardTable) put(w Ward) {
+func (t *taskTable) put(w Task) {
 	t.drop(w.SwarmID)
 	t.bySwarmID[w.SwarmID], t.byContainer[w.ContainerID], t.byName[w.Name] = w, w.SwarmID, w.SwarmID
 	if t.byNode[w.NodeID] == nil {
@@ -161,7 +161,7 @@ func (t *wardTable) put(w Ward) {
 	t.byNode[w.NodeID][w.SwarmID] = true
 }
 
-func (t *wardTable) drop(swarmID string) {
+func (t *taskTable) drop(swarmID string) {
 	w := t.bySwarmID[swarmID]
 	delete(t.bySwarmID, swarmID)
 	delete(t.byContainer, w.ContainerID)
@@ -173,33 +173,33 @@ func (t *wardTable) drop(swarmID string) {
 	}
 }
 
-// doubt marks every ward as one whose stop, removal or move the store may have lost.
-func (t *wardTable) doubt() {
+// doubt marks every task as one whose stop, removal or move the store may have lost.
+func (t *taskTable) doubt() {
 	for swarmID, w := range t.bySwarmID {
 		w.Doubted = true
 		t.bySwarmID[swarmID] = w
 	}
 }
 
-func (t *wardTable) forgetLeftoversOn(nodeID string) {
+func (t *taskTable) forgetLeftoversOn(nodeID string) {
 	maps.DeleteFunc(t.leftovers, func(_ string, l Leftover) bool { return l.NodeID == nodeID })
 }
 
-type storedWards struct {
-	Wards     map[string]Ward     `json:"wards"`
+type storedTasks struct {
+	Tasks     map[string]Task     `json:"wards"`
 	Leftovers map[string]Leftover `json:"leftovers"`
 }
 
-func (t *wardTable) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedWards{t.bySwarmID, t.leftovers})
+func (t *taskTable) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedTasks{t.bySwarmID, t.leftovers})
 }
 
-func (t *wardTable) UnmarshalJSON(data []byte) error {
-	var stored storedWards
+func (t *taskTable) UnmarshalJSON(data []byte) error {
+	var stored storedTasks
 	if err := decodeStrictly(data, &stored); err != nil {
 		return err
 	}
-	for _, w := range stored.Wards {
+	for _, w := range stored.Tasks {
 		t.put(w)
 	}
 	maps.Copy(t.leftovers, stored.Leftovers)

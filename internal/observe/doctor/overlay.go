@@ -50,7 +50,7 @@ func (c Cluster) unheard(ctx context.Context, members []*engine.Engine) (unheard
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		witness := witnesses[e]
-		answers, err := c.Agents.Knock(ctx, witness.ID, witness.Status().Addr, netip.AddrPortFrom(e.Status().IP, overlayGossipPort).String())
+		answers, err := c.Agents.Probe(ctx, witness.ID, witness.Status().Addr, netip.AddrPortFrom(e.Status().IP, overlayGossipPort).String())
 		return err == nil && !answers, nil
 	})
 	for i, e := range members {

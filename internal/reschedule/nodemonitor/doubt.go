@@ -15,7 +15,7 @@ import (
 
 const (
 	witnesses       = 3
-	witnessPatience = (agent.WitnessKnocks + 2) * agent.ProbeInterval
+	witnessPatience = (agent.WitnessProbes + 2) * agent.ProbeInterval
 
 	// rollCall is how many healthy nodes are knocked on, to see if they still are.
 	rollCall = 32
@@ -25,7 +25,7 @@ const (
 
 // hasWitness reports whether another node hears e's host, or a connection to it still
 // works. If only this manager's way there is broken, its containers are of use yet.
-func (v *Vigil) hasWitness(ctx context.Context, e *engine.Engine) bool {
+func (v *Monitor) hasWitness(ctx context.Context, e *engine.Engine) bool {
 	ctx, cancel := context.WithTimeout(ctx, witnessPatience)
 	defer cancel()
 	asked := []*engine.Engine{e}
@@ -34,9 +34,9 @@ func (v *Vigil) hasWitness(ctx context.Context, e *engine.Engine) bool {
 	}
 	heard, _ := fanout.Map(asked, len(asked), func(witness *engine.Engine) (bool, error) {
 		if witness == e {
-			return pings(ctx, e, agent.WitnessKnocks*agent.ProbeInterval), nil
+			return pings(ctx, e, agent.WitnessProbes*agent.ProbeInterval), nil
 		}
-		answers, _ := v.Agents.Knock(ctx, witness.ID, witness.Status().Addr, e.Status().Addr) // no word is no witness
+		answers, _ := v.Agents.Probe(ctx, witness.ID, witness.Status().Addr, e.Status().Addr) // no word is no witness
 		return answers, nil
 	})
 	return slices.Contains(heard, true)
@@ -44,7 +44,7 @@ func (v *Vigil) hasWitness(ctx context.Context, e *engine.Engine) bool {
 
 // doubt returns why this manager should not trust its eyes on an outage, or nothing. Its
 // doubt lasts for a grace longer, since nodes come back one at a time.
-func (v *Vigil) doubt(ctx context.Context, outage time.Time) string {
+func (v *Monitor) doubt(ctx context.Context, outage time.Time) string {
 	reason := v.isolation(ctx, outage)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -57,7 +57,7 @@ func (v *Vigil) doubt(ctx context.Context, outage time.Time) string {
 	return reason
 }
 
-func (v *Vigil) isolation(ctx context.Context, outage time.Time) string {
+func (v *Monitor) isolation(ctx context.Context, outage time.Time) string {
 	var healthy []*engine.Engine
 	lost := 0
 	for _, e := range v.Engines.All() {
@@ -73,7 +73,7 @@ func (v *Vigil) isolation(ctx context.Context, outage time.Time) string {
 	// Health is slow to fall, so the healthy are asked afresh.
 	called := sample(healthy, rollCall)
 	answers, _ := fanout.Map(called, rollCall, func(e *engine.Engine) (bool, error) {
-		return agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessKnocks), nil
+		return agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessProbes), nil
 	})
 	present, accompanied := 0, v.Store.Accompanied()
 	for i, e := range called {

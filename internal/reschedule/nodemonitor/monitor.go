@@ -24,13 +24,13 @@ const (
 	pingSpacing     = 5 * time.Millisecond
 	pingPatience    = 500 * time.Millisecond
 
-	// ownKnocks take three seconds. With a fifth of round trips lost, all fail once in 10¹⁰.
-	ownKnocks = 15
+	// ownProbes take three seconds. With a fifth of round trips lost, all fail once in 10¹⁰.
+	ownProbes = 15
 )
 
 var errSilent = errors.New("its host does not answer")
 
-// Config is what a vigil needs.
+// Config is what a monitor needs.
 type Config struct {
 	Engines *roster.Roster
 	Store   *store.Store
@@ -41,10 +41,10 @@ type Config struct {
 	Lost func()
 }
 
-// Vigil watches some nodes, for one term of the primary. It is safe for concurrent use.
-type Vigil struct {
+// Monitor watches some nodes, for one term of the primary. It is safe for concurrent use.
+type Monitor struct {
 	Config
-	tasks sync.WaitGroup
+	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
 	watches map[string]*watch // by node ID
@@ -68,11 +68,11 @@ type Verdict struct {
 	Reason string
 }
 
-// New returns a vigil that watches no node yet.
-func New(config Config) *Vigil { return &Vigil{Config: config, watches: map[string]*watch{}} }
+// New returns a monitor that watches no node yet.
+func New(config Config) *Monitor { return &Monitor{Config: config, watches: map[string]*watch{}} }
 
 // Watch sets the nodes to be watched while ctx lasts.
-func (v *Vigil) Watch(ctx context.Context, nodeIDs map[string]bool) {
+func (v *Monitor) Watch(ctx context.Context, nodeIDs map[string]bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for id, w := range v.watches {
@@ -86,16 +86,16 @@ func (v *Vigil) Watch(ctx context.Context, nodeIDs map[string]bool) {
 			ctx, stop := context.WithCancel(ctx)
 			w := &watch{stop: stop}
 			v.watches[id] = w
-			v.tasks.Go(func() { v.keep(ctx, id, w) })
+			v.goroutines.Go(func() { v.keep(ctx, id, w) })
 		}
 	}
 }
 
 // Wait returns once the watching has stopped.
-func (v *Vigil) Wait() { v.tasks.Wait() }
+func (v *Monitor) Wait() { v.goroutines.Wait() }
 
 // Verdict judges a watched node.
-func (v *Vigil) Verdict(nodeID string) Verdict {
+func (v *Monitor) Verdict(nodeID string) Verdict {
 	if v.Store.Removed(nodeID) {
 		return Verdict{Lost: true, Reason: "it was removed"}
 	}
@@ -114,7 +114,7 @@ func outageOf(e *engine.Engine) time.Time {
 	return e.Status().Since
 }
 
-func (v *Vigil) keep(ctx context.Context, nodeID string, w *watch) {
+func (v *Monitor) keep(ctx context.Context, nodeID string, w *watch) {
 	graceBegan := time.Now()
 	for ctx.Err() == nil {
 		e := v.Engines.ByID(nodeID) // nil if it was taken off a list
@@ -137,7 +137,7 @@ func (v *Vigil) keep(ctx context.Context, nodeID string, w *watch) {
 	}
 }
 
-func (v *Vigil) judge(ctx context.Context, outage time.Time, silent bool, unwellFor time.Duration) Verdict {
+func (v *Monitor) judge(ctx context.Context, outage time.Time, silent bool, unwellFor time.Duration) Verdict {
 	if !silent && unwellFor < v.Grace {
 		return Verdict{Reason: fmt.Sprintf("its host is not silent, so it has %s to recover", v.Grace)}
 	}
@@ -150,7 +150,7 @@ func (v *Vigil) judge(ctx context.Context, outage time.Time, silent bool, unwell
 	return Verdict{Lost: true, HostAnswers: true, Reason: fmt.Sprintf("it has been unhealthy for over %s", v.Grace)}
 }
 
-func (v *Vigil) pronounce(w *watch, outage time.Time, verdict Verdict) {
+func (v *Monitor) pronounce(w *watch, outage time.Time, verdict Verdict) {
 	v.mu.Lock()
 	known := w.verdict.Lost && w.outage.Equal(outage)
 	w.outage, w.verdict = outage, verdict
@@ -160,7 +160,7 @@ func (v *Vigil) pronounce(w *watch, outage time.Time, verdict Verdict) {
 	}
 }
 
-func (v *Vigil) pingInterval() time.Duration {
+func (v *Monitor) pingInterval() time.Duration {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return max(minPingInterval, time.Duration(len(v.watches))*pingSpacing)
@@ -174,6 +174,6 @@ func pings(ctx context.Context, e *engine.Engine, patience time.Duration) bool {
 }
 
 // isSilent reports whether e's host answers neither this manager nor a few other nodes.
-func (v *Vigil) isSilent(ctx context.Context, e *engine.Engine) bool {
-	return !agent.HostAnswers(ctx, e.Status().Addr, ownKnocks) && !v.hasWitness(ctx, e) && ctx.Err() == nil
+func (v *Monitor) isSilent(ctx context.Context, e *engine.Engine) bool {
+	return !agent.HostAnswers(ctx, e.Status().Addr, ownProbes) && !v.hasWitness(ctx, e) && ctx.Err() == nil
 }

@@ -141,7 +141,7 @@ func (f *fleet) place(use binds.Use, wish string) (string, error) {
 				chosen = slices.MinFunc(nodes, func(a, b *engine.Engine) int { return strings.Compare(a.ID, b.ID) })
 			}
 		}
-		if err := check.Settle(f.t.Context(), chosen); !errors.Is(err, binds.ErrNotThere) {
+		if err := check.Provide(f.t.Context(), chosen); !errors.Is(err, binds.ErrNotThere) {
 			return chosen.Name(), err
 		}
 	}

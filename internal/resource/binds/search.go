@@ -51,7 +51,7 @@ func (f *Finder) NewSearch(dryRun bool) *Search { return &Search{finder: f, thor
 
 // Plan returns the ties that keep a container to the right nodes, and the check that the
 // chosen node must pass. The check fails with ErrNotThere if the create should be planned again.
-func (s *Search) Plan(ctx context.Context, uses []Use) (ties []locality.Tie, check locality.Tie, err error) {
+func (s *Search) Plan(ctx context.Context, uses []Use) (ties []locality.Need, check locality.Need, err error) {
 	f := s.finder
 	s.parts = nil
 	var unsurveyed []Use
@@ -78,7 +78,7 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []locality.Tie, che
 	for _, p := range s.parts {
 		ties = slices.Concat(ties, p.ties(), p.joiningTies())
 	}
-	return ties, locality.Tie{Subject: "paths", Settle: s.check}, nil
+	return ties, locality.Need{Subject: "paths", Provide: s.check}, nil
 }
 
 // normalize returns each use once, with the access that its path allows.
@@ -113,11 +113,11 @@ func (f *Finder) fromCache(ctx context.Context, h history) part {
 	return part{Use: h.use, history: h, verdict: v, survey: cached, cached: true}
 }
 
-func (p part) ties() []locality.Tie {
+func (p part) ties() []locality.Need {
 	if p.survey == nil {
 		return nil
 	}
-	t := locality.Tie{Subject: "path " + p.Path, Strength: locality.Alike, WayOut: "make the path on the node where you need it"}
+	t := locality.Need{Subject: "path " + p.Path, Strength: locality.Alike, WayOut: "make the path on the node where you need it"}
 	if !p.unsure || len(p.nodes) > 0 {
 		t.Nodes = func() []*engine.Engine { return p.nodes }
 	}
@@ -126,16 +126,16 @@ func (p part) ties() []locality.Tie {
 			"choose with -e constraint:node==NAME, or give the manager --per-node-path", roster.Names(others))
 	}
 	if p.preferred == nil {
-		return []locality.Tie{t}
+		return []locality.Need{t}
 	}
-	return []locality.Tie{t, {Subject: "the best place for " + p.Path, Strength: locality.Preferred, Nodes: func() []*engine.Engine { return p.preferred }}}
+	return []locality.Need{t, {Subject: "the best place for " + p.Path, Strength: locality.Preferred, Nodes: func() []*engine.Engine { return p.preferred }}}
 }
 
 // joiningTies are for a container that will decide which node counts: a writer with several copies
 // to choose from, or the first user of a path that no node has. They keep it with the containers
 // that it shares files with. They also prefer the node of the folder above, which another choice
 // would split, or else the path's own, which saves a write to the store.
-func (p part) joiningTies() []locality.Tie {
+func (p part) joiningTies() []locality.Need {
 	anywhere := p.vacant && !p.unsure && len(p.nodes) == 0
 	if !anywhere && (p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes)) {
 		return nil
@@ -151,7 +151,7 @@ func (p part) joiningTies() []locality.Tie {
 	if len(recorded) == 0 {
 		recorded = allowed(h.homes())
 	}
-	return []locality.Tie{
+	return []locality.Need{
 		{
 			Subject: "the copy of " + p.Path + " that is in use", Strength: locality.Alike,
 			WayOut: "stop the containers that mount it or a folder above it, choose with -e constraint:node==NAME, or give the manager --per-node-path",

@@ -84,7 +84,7 @@ func (p part) hasOldAgent() bool {
 }
 
 // unmet returns the refusal for the first tie that rules out a container's node.
-func unmet(ties []locality.Tie, c *engine.Container) error {
+func unmet(ties []locality.Need, c *engine.Container) error {
 	for _, t := range ties {
 		if t.Strength == locality.Preferred || t.Nodes == nil {
 			continue

@@ -53,7 +53,7 @@ type Fabric struct {
 	joins    map[string]*join  // the last of each node
 	// unanswered has, by node ID, since when an engine has held up the founding.
 	unanswered map[string]time.Time
-	tasks      sync.WaitGroup
+	goroutines sync.WaitGroup
 }
 
 // New returns the fabric of a cluster. It changes nothing until Keep is called.

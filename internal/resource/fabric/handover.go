@@ -26,7 +26,7 @@ type handover struct {
 	allowance *rate.Limiter
 
 	// The rest is for Keep's goroutine alone.
-	exposed string    // the leader's node ID, while it has wards
+	exposed string    // the leader's node ID, while it has tasks
 	since   time.Time // when it was found to
 	// relieved is the ID of the node that has been demoted, and is owed its seat.
 	relieved         string
@@ -79,22 +79,22 @@ func (f *Fabric) reseat(ctx context.Context, v *view) (owed bool, err error) {
 
 // hasBetterLeader is false unless all three managers are well.
 func (f *Fabric) hasBetterLeader(v *view) (better bool) {
-	if len(v.record.Managers) != mostManagers || !f.hasWardsOnOverlays(v.record.Leader) {
+	if len(v.record.Managers) != mostManagers || !f.hasTasksOnOverlays(v.record.Leader) {
 		return false
 	}
 	for id := range v.record.Managers {
 		if e := f.engines.ByID(id); e == nil || e.Status().Health < 100 || !votes(v.nodes[v.record.Members[id]]) {
 			return false
 		}
-		better = better || !f.hasWardsOnOverlays(id)
+		better = better || !f.hasTasksOnOverlays(id)
 	}
 	return better
 }
 
-func (f *Fabric) hasWardsOnOverlays(nodeID string) bool {
+func (f *Fabric) hasTasksOnOverlays(nodeID string) bool {
 	e := f.engines.ByID(nodeID)
-	return e != nil && slices.ContainsFunc(f.store.WardsOn(nodeID), func(ward store.Ward) bool {
-		c := e.Container(ward.ContainerID)
-		return ward.Running && ward.Anchor == "" && c != nil && len(c.Networks) > 0 // a local network is an anchor
+	return e != nil && slices.ContainsFunc(f.store.TasksOn(nodeID), func(task store.Task) bool {
+		c := e.Container(task.ContainerID)
+		return task.Running && task.Anchor == "" && c != nil && len(c.Networks) > 0 // a local network is an anchor
 	})
 }

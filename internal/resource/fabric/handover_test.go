@@ -10,45 +10,45 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// runWard records a running container on a network of a node.
-func (r *rig) runWard(name, network string) {
+// runTask records a running container on a network of a node.
+func (r *rig) runTask(name, network string) {
 	r.t.Helper()
 	e, create := r.engine(name), engine.Call{Method: http.MethodPost, Path: "/containers/create"}
 	created, err := e.FetchJSON(r.t.Context(), create.WithJSON(`{"Image":"busybox","HostConfig":{"NetworkMode":"`+network+`"}}`))
 	must(r.t, err)
 	id := created.Get("Id").Str
 	must(r.t, e.Refresh(r.t.Context(), id))
-	must(r.t, r.store.ChangeWards(r.t.Context(), store.WardChange{Put: &store.Ward{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}}))
+	must(r.t, r.store.ChangeTasks(r.t.Context(), store.TaskChange{Put: &store.Task{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}}))
 }
 
-func TestLeadershipMovesAwayFromWards(t *testing.T) {
+func TestLeadershipMovesAwayFromTasks(t *testing.T) {
 	for _, tc := range []struct {
 		name       string
-		wards      map[string]string // their networks, by node
+		tasks      map[string]string // their networks, by node
 		succession map[string]string
 		cut        string
 		want       []string
 	}{
-		{name: "to a manager without any", wards: map[string]string{"a": "app"}, succession: map[string]string{"a": "b"}, want: []string{"worker a", "manager a"}},
+		{name: "to a manager without any", tasks: map[string]string{"a": "app"}, succession: map[string]string{"a": "b"}, want: []string{"worker a", "manager a"}},
 		{
-			name: "again if the heir has one too", wards: map[string]string{"a": "app", "b": "app"}, succession: map[string]string{"a": "b", "b": "c"},
+			name: "again if the heir has one too", tasks: map[string]string{"a": "app", "b": "app"}, succession: map[string]string{"a": "b", "b": "c"},
 			want: []string{"worker a", "manager a", "worker b", "manager b"},
 		},
 		{
-			name: "but not round and round", wards: map[string]string{"a": "app", "b": "app"}, succession: map[string]string{"a": "b", "b": "a"},
+			name: "but not round and round", tasks: map[string]string{"a": "app", "b": "app"}, succession: map[string]string{"a": "b", "b": "a"},
 			want: []string{"worker a", "manager a", "worker b", "manager b"},
 		},
-		{name: "not for one that needs no overlay", wards: map[string]string{"a": "bridge"}},
-		{name: "not for one on another node", wards: map[string]string{"b": "app"}},
-		{name: "not if every manager has one", wards: map[string]string{"a": "app", "b": "app", "c": "app"}},
-		{name: "not while a manager is down", wards: map[string]string{"a": "app"}, cut: "c"},
+		{name: "not for one that needs no overlay", tasks: map[string]string{"a": "bridge"}},
+		{name: "not for one on another node", tasks: map[string]string{"b": "app"}},
+		{name: "not if every manager has one", tasks: map[string]string{"a": "app", "b": "app", "c": "app"}},
+		{name: "not while a manager is down", tasks: map[string]string{"a": "app"}, cut: "c"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			r := formed(t, "a", "b", "c")
 			r.handover.settle, r.handover.rest = 0, 0
 			r.locked(func() { r.succession = tc.succession })
-			for name, network := range tc.wards {
-				r.runWard(name, network)
+			for name, network := range tc.goroutines {
+				r.runTask(name, network)
 			}
 			if tc.cut != "" {
 				r.cut(tc.cut)
@@ -82,7 +82,7 @@ func handingOver(t *testing.T, names ...string) *rig {
 	r := formed(t, names...)
 	r.handover.settle = 0
 	r.locked(func() { r.succession = map[string]string{"a": "b"} })
-	r.runWard("a", "app")
+	r.runTask("a", "app")
 	return r
 }
 

@@ -125,7 +125,7 @@ func (r *rig) settle() []string {
 	r.t.Helper()
 	await.NoError(r.t, func() error {
 		changed, err := r.round(r.t.Context())
-		r.tasks.Wait()
+		r.goroutines.Wait()
 		if changed {
 			return errors.Join(errors.New("the fabric is still changing"), err)
 		}
@@ -159,7 +159,7 @@ func (r *rig) expectStalled(reason string) {
 	if _, err := r.round(r.t.Context()); err == nil || !strings.Contains(err.Error(), reason) {
 		r.t.Errorf("a round should fail for %q, and gave: %v", reason, err)
 	}
-	r.tasks.Wait()
+	r.goroutines.Wait()
 	expect(r.t, "steps", r.takeSteps())
 }
 

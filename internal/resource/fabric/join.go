@@ -76,7 +76,7 @@ func (f *Fabric) startJoin(ctx context.Context, e *engine.Engine, do func() erro
 	}
 	j := &join{}
 	f.joins[e.ID] = j
-	f.tasks.Go(func() {
+	f.goroutines.Go(func() {
 		if err := do(); err != nil && ctx.Err() == nil {
 			f.excuse(e, err.Error())
 		}

@@ -35,7 +35,7 @@ func (f *Fabric) Keep(ctx context.Context) {
 	if f == nil {
 		return
 	}
-	defer f.tasks.Wait()
+	defer f.goroutines.Wait()
 	for {
 		changed, err := f.round(ctx)
 		if ctx.Err() != nil {

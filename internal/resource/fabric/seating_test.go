@@ -39,7 +39,7 @@ func TestPromotionWithoutEffectIsTakenBack(t *testing.T) {
 	await.Equal(t, "the part of c", "manager", func() string {
 		_, err := r.round(t.Context())
 		must(t, err)
-		r.tasks.Wait()
+		r.goroutines.Wait()
 		return r.Describe(r.engine("c"))
 	})
 	r.takeSteps()
@@ -79,7 +79,7 @@ func TestOldWordThatAManagerIsInNoSwarmIsNotBelieved(t *testing.T) {
 			must(t, r.engine("a").RefreshInfo(t.Context()))
 			r.locked(func() { r.in["a"], r.failing = "a", map[string]bool{"a /info": true, "a /swarm": true} })
 			_, _ = r.round(t.Context()) // alone, it leaves nobody to ask
-			r.tasks.Wait()
+			r.goroutines.Wait()
 			expect(t, "steps", r.takeSteps())
 			expect(t, "managers", r.managers(), names[:min(len(names), mostManagers)]...)
 		})

@@ -108,7 +108,7 @@ func (g *Gateway) followChanges() {
 	for {
 		select {
 		case <-g.changed:
-			g.Settle()
+			g.Flush()
 		case <-g.open.Done():
 			return
 		}
@@ -122,7 +122,7 @@ func (g *Gateway) Close() {
 	}
 	g.close()
 	g.Review()
-	g.Settle()
+	g.Flush()
 	g.tasks.Wait()
 }
 
@@ -232,8 +232,8 @@ func (g *Gateway) unsettle(ports []uint16) {
 	}
 }
 
-// Settle returns once the ports are open or closed to match all that was entered before.
-func (g *Gateway) Settle() {
+// Flush returns once the ports are open or closed to match all that was entered before.
+func (g *Gateway) Flush() {
 	if g == nil {
 		return
 	}
@@ -324,7 +324,7 @@ func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 		return func() {}, nil
 	}
 	if !g.IsOwn(c.Engine) {
-		return g.Settle, nil
+		return g.Flush, nil
 	}
 	ports := fixedPorts(c.HostPorts)
 	if port, rival := g.rivalOf(c, ports); rival != nil && !rival.isOwn && !c.State.Running() {
@@ -337,7 +337,7 @@ func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 		tally(g.yielded, ports, change)
 		g.unsettle(ports)
 		g.mu.Unlock()
-		g.Settle()
+		g.Flush()
 	}
 	keep(+1)
 	return func() { keep(-1) }, nil

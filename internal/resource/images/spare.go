@@ -62,9 +62,9 @@ func (s *Service) identify(key string) identity {
 		return identityOf(slices.MinFunc(alike, originalFirst))
 	}
 	// The engines have been upgraded, and only the container that was recorded with the key can tell.
-	for _, ward := range s.store.Wards() {
-		if e := s.engines.ByID(ward.NodeID); e != nil && ward.Image == key {
-			if c := e.Container(ward.ContainerID); c != nil {
+	for _, task := range s.store.Tasks() {
+		if e := s.engines.ByID(task.NodeID); e != nil && task.Image == key {
+			if c := e.Container(task.ContainerID); c != nil {
 				if held := heldBy(e, c.ImageID); held != nil {
 					return identityOf(held)
 				}

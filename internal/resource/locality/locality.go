@@ -28,8 +28,8 @@ const (
 	Preferred
 )
 
-// Tie is one thing that a container needs, or wants, on its node.
-type Tie struct {
+// Need is one thing that a container needs, or wants, on its node.
+type Need struct {
 	// Subject names the thing, as in "volume data". Ties to one thing have equal
 	// subjects.
 	Subject  string
@@ -42,28 +42,28 @@ type Tie struct {
 	Suits func(*engine.Engine) bool
 	// Unsuited, if set, goes between a node that does not suit and the subject.
 	Unsuited string
-	// Settle, if set, makes the thing ready on the chosen node.
-	Settle func(context.Context, *engine.Engine) error
+	// Provide, if set, makes the thing ready on the chosen node.
+	Provide func(context.Context, *engine.Engine) error
 	// WayOut tells a user how to have the thing on another node.
 	WayOut string
 }
 
 // Located is a tie, with where its thing is or is about to be.
 type Located struct {
-	Tie
+	Need
 	On []*engine.Engine
 }
 
-// Board remembers where things are about to be, so that the first containers of
+// Pins remembers where things are about to be, so that the first containers of
 // a new volume or network agree on its node. The zero value is ready for use.
-type Board struct {
+type Pins struct {
 	mu   sync.Mutex
 	pins map[string]map[*engine.Engine]int // by subject
 }
 
 // Hold calls choose, which must be quick, with the ties' nodes. Until release is
 // called, what was nowhere is taken to be on the node that it returned.
-func (b *Board) Hold(ties []Tie, choose func([]Located) (*engine.Engine, error)) (release func(), err error) {
+func (b *Pins) Hold(ties []Need, choose func([]Located) (*engine.Engine, error)) (release func(), err error) {
 	if len(ties) == 0 {
 		_, err := choose(nil)
 		return func() {}, err
@@ -83,7 +83,7 @@ func (b *Board) Hold(ties []Tie, choose func([]Located) (*engine.Engine, error))
 }
 
 // Look is Hold for a dry run: it holds nothing.
-func (b *Board) Look(ties []Tie, look func([]Located) error) error {
+func (b *Pins) Look(ties []Need, look func([]Located) error) error {
 	b.mu.Lock()
 	located := b.locate(ties)
 	b.mu.Unlock()
@@ -91,16 +91,16 @@ func (b *Board) Look(ties []Tie, look func([]Located) error) error {
 }
 
 // Pinned returns the nodes on which a create that is under way needs a thing.
-func (b *Board) Pinned(subject string) []*engine.Engine {
+func (b *Pins) Pinned(subject string) []*engine.Engine {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.Collect(maps.Keys(b.pins[subject]))
 }
 
-func (b *Board) locate(ties []Tie) []Located {
+func (b *Pins) locate(ties []Need) []Located {
 	located := make([]Located, len(ties))
 	for i, t := range ties {
-		located[i].Tie = t
+		located[i].Need = t
 		if t.Nodes == nil {
 			continue
 		}
@@ -112,7 +112,7 @@ func (b *Board) locate(ties []Tie) []Located {
 	return located
 }
 
-func (b *Board) pin(ties []Tie, e *engine.Engine, change int) {
+func (b *Pins) pin(ties []Need, e *engine.Engine, change int) {
 	if b.pins == nil {
 		b.pins = map[string]map[*engine.Engine]int{}
 	}
@@ -130,13 +130,13 @@ func (b *Board) pin(ties []Tie, e *engine.Engine, change int) {
 	}
 }
 
-// Settle makes the ties' things ready on e.
-func Settle(ctx context.Context, ties []Tie, e *engine.Engine) error {
+// Provide makes the ties' things ready on e.
+func Provide(ctx context.Context, ties []Need, e *engine.Engine) error {
 	for _, t := range ties {
-		if t.Settle == nil {
+		if t.Provide == nil {
 			continue
 		}
-		if err := t.Settle(ctx, e); err != nil {
+		if err := t.Provide(ctx, e); err != nil {
 			return err
 		}
 	}

@@ -37,8 +37,8 @@ type Service struct {
 	Engines    *roster.Roster
 	Containers *inventory.Inventory
 	Homes      *homes.Register
-	// Ties tells of the creates that are about to use a network.
-	Ties *locality.Board
+	// Pins tells of the creates that are about to use a network.
+	Pins *locality.Pins
 	// NodeNames lists every local network as node/name, and not only those whose
 	// name several nodes have.
 	NodeNames bool

@@ -24,17 +24,17 @@ import (
 // leaveTimeout bounds how long the node that a network leaves can hold up a create.
 const leaveTimeout = 5 * time.Second
 
-// Tie returns what binds a container to a network that it joins, and the name by
+// Need returns what binds a container to a network that it joins, and the name by
 // which an engine knows that network. It fails if ref means no network.
-func (s *Service) Tie(ref string) (locality.Tie, string, error) {
+func (s *Service) Need(ref string) (locality.Need, string, error) {
 	found := s.matching(ref)
 	if len(found) == 0 || len(found) > 1 && found[0][0].Name != ref {
 		_, err := s.find(ref)
-		return locality.Tie{}, ref, err
+		return locality.Need{}, ref, err
 	}
 	first := found[0][0]
 	name := first.Name
-	t := locality.Tie{
+	t := locality.Need{
 		Subject: subject(name),
 		WayOut:  "a network is on the node of its containers, so give them all the same constraint, or reach the others by published ports",
 	}
@@ -59,7 +59,7 @@ func (s *Service) Tie(ref string) (locality.Tie, string, error) {
 		t.Suits = func(e *engine.Engine) bool {
 			return understands(e, &options) && (e == first.Engine || slices.Contains(e.Status().Drivers[engine.Network], first.Driver))
 		}
-		t.Settle = func(ctx context.Context, e *engine.Engine) error { return s.move(ctx, name, e) }
+		t.Provide = func(ctx context.Context, e *engine.Engine) error { return s.move(ctx, name, e) }
 	default:
 		t.Nodes = func() []*engine.Engine { return homes.Engines(slices.Concat(found...)) }
 	}
@@ -135,7 +135,7 @@ func (s *Service) move(ctx context.Context, name string, target *engine.Engine) 
 	n, id := found[0], found[0][0].ID
 	if homes.On(n, target) == nil {
 		// In this order, a create that ends just now is in one list or both.
-		held := slices.Concat(s.Ties.Pinned(subject(name)), s.pinnedTo(name, id))
+		held := slices.Concat(s.Pins.Pinned(subject(name)), s.pinnedTo(name, id))
 		if held = slices.DeleteFunc(held, func(e *engine.Engine) bool { return e == target }); len(held) > 0 {
 			err := fault.Conflict("network %s cannot come to node %s, since it is held on %s: create the container again, and it goes there",
 				name, target.Name(), roster.Names(held))

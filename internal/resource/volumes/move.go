@@ -107,7 +107,7 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 
 // awaited reports whether a create has been placed with a volume, and is not done yet.
 func (s *Service) awaited(v *engine.Resource) bool {
-	return len(s.Ties.Pinned(subject(v.Name))) > 0 || len(s.Ties.Pinned(sharedSubject(v.Name, v.Driver))) > 0
+	return len(s.Pins.Pinned(subject(v.Name))) > 0 || len(s.Pins.Pinned(sharedSubject(v.Name, v.Driver))) > 0
 }
 
 // checkUnused returns a conflict if a container on e, besides the one named, mounts a

@@ -18,16 +18,16 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// Tie returns what binds a container to a volume that it mounts, and the name by
+// Need returns what binds a container to a volume that it mounts, and the name by
 // which an engine knows that volume. Implied is how to create it if it is missing.
-func (s *Service) Tie(implied volume.CreateOptions) (locality.Tie, string) {
+func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 	only, name := s.Homes.Split(implied.Name)
 	implied.Name = name
-	t := locality.Tie{
+	t := locality.Need{
 		Subject: subject(name),
 		WayOut:  "a local volume is on one node, so remove its containers and move it with `shoal volume move " + name + " NODE`",
 		Nodes:   func() []*engine.Engine { return s.nodesWith(name) },
-		Settle:  func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, only == nil) },
+		Provide: func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, only == nil) },
 	}
 
 	switch copies := s.Homes.Copies(name); {
@@ -66,8 +66,8 @@ func (s *Service) nodesWith(name string) []*engine.Engine {
 
 // Disposable is Tie for a container that can do without a local volume's data. The volume
 // is made again on whichever node is chosen, like the one that exists.
-func (s *Service) Disposable(implied volume.CreateOptions) (locality.Tie, string) {
-	t, name := s.Tie(implied)
+func (s *Service) Disposable(implied volume.CreateOptions) (locality.Need, string) {
+	t, name := s.Need(implied)
 	copies := s.Homes.Copies(name)
 	if t.Nodes == nil || len(copies) == 0 {
 		return t, name
@@ -77,7 +77,7 @@ func (s *Service) Disposable(implied volume.CreateOptions) (locality.Tie, string
 		implied.Driver, implied.Labels = model.Driver, model.Labels
 	}
 	t.Nodes, t.Suits = nil, hasDriver(cmp.Or(implied.Driver, localDriver))
-	t.Settle = func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, false) }
+	t.Provide = func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, false) }
 	return t, name
 }
 

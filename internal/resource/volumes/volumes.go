@@ -54,8 +54,8 @@ type Service struct {
 	NodeNames bool
 
 	Store *store.Store
-	// Ties tells of the creates that are about to use a volume.
-	Ties *locality.Board
+	// Pins tells of the creates that are about to use a volume.
+	Pins *locality.Pins
 	Log  logrus.FieldLogger
 
 	tended claims // the volumes whose move or trial some goroutine is working on
