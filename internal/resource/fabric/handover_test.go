@@ -47,7 +47,7 @@ func TestLeadershipMovesAwayFromTasks(t *testing.T) {
 			r := formed(t, "a", "b", "c")
 			r.handover.settle, r.handover.rest = 0, 0
 			r.locked(func() { r.succession = tc.succession })
-			for name, network := range tc.goroutines {
+			for name, network := range tc.tasks {
 				r.runTask(name, network)
 			}
 			if tc.cut != "" {
