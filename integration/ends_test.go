@@ -69,7 +69,7 @@ func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
 // An old engine still shows its containers while its shutdown stops them.
 func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
 	t.Parallel()
-	c := tasks(t, rig.Manage(t, rig.NewEngines(t, 2, simengine.Options{Version: "20.10.24", APIVersion: "1.41"}), shortGrace...))
+	c := tasks(t, rig.Manage(t, rig.NewEngines(t, 2, simengine.Engine20), shortGrace...))
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name server")
 	job := c.Run(movableOnN1 + "--name job")

@@ -22,7 +22,7 @@ type manifestEntry struct {
 	RepoTags []string
 }
 
-func (e *Engine) saveImages(c *call) error {
+func (s *imageStore) save(c *call) error {
 	refs := c.query["names"]
 	if c.name != "" {
 		refs = []string{c.name}
@@ -33,7 +33,7 @@ func (e *Engine) saveImages(c *call) error {
 	)
 	files := tar.NewWriter(&archive)
 	for _, ref := range refs {
-		img, err := e.findImage(ref)
+		img, err := s.find(ref)
 		if err != nil {
 			return refuse(statusOf(err), "reference does not exist")
 		}
@@ -44,10 +44,10 @@ func (e *Engine) saveImages(c *call) error {
 			if err := addFile(files, file, encode(img.imageConfig)); err != nil {
 				return err
 			}
-			e.emitImage(events.ActionSave, img.id, img.id)
+			s.emit(events.ActionSave, img.id, img.id)
 		}
 		// An image that is saved by its ID travels without tags.
-		if tag, _ := canonical(ref); e.tags[tag] == img {
+		if tag, _ := canonical(ref); s.byTag[tag] == img {
 			manifest[i].RepoTags = append(manifest[i].RepoTags, tag)
 		}
 	}
@@ -65,10 +65,10 @@ func addFile(files *tar.Writer, name string, content []byte) error {
 	return err
 }
 
-func (e *Engine) loadImages(c *call) error {
+func (s *imageStore) load(c *call) error {
 	var progress bytes.Buffer
 	report := func(m jsonmessage.JSONMessage) { progress.Write(append(encode(m), '\r', '\n')) }
-	err := e.load(c.body, func(line string) { report(jsonmessage.JSONMessage{Stream: line + "\n"}) })
+	err := s.loadArchive(c.body, func(line string) { report(jsonmessage.JSONMessage{Stream: line + "\n"}) })
 	if err != nil {
 		// An engine has said 200 before it reads the archive.
 		report(jsonmessage.JSONMessage{Error: &jsonmessage.JSONError{Message: err.Error()}})
@@ -76,7 +76,7 @@ func (e *Engine) loadImages(c *call) error {
 	return c.replyBytes(http.StatusOK, jsonType, progress.Bytes())
 }
 
-func (e *Engine) load(archive []byte, say func(string)) error {
+func (s *imageStore) loadArchive(archive []byte, say func(string)) error {
 	files, err := unpack(archive)
 	if err != nil {
 		return err
@@ -93,19 +93,19 @@ func (e *Engine) load(archive []byte, say func(string)) error {
 		if len(config.Config.Cmd) == 0 {
 			config.Config.Cmd = []string{"sh"}
 		}
-		img := e.storeImage(config)
+		img := s.add(config)
 		for _, ref := range entry.RepoTags {
 			tag, err := canonical(ref)
 			if err != nil {
 				return err
 			}
-			e.setTag(tag, img)
+			s.setTag(tag, img)
 			say("Loaded image: " + tag)
 		}
 		if len(entry.RepoTags) == 0 {
 			say("Loaded image ID: " + img.id)
 		}
-		e.emitImage(events.ActionLoad, img.id, img.id)
+		s.emit(events.ActionLoad, img.id, img.id)
 	}
 	return nil
 }

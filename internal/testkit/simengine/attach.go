@@ -19,15 +19,24 @@ var streamParameter = map[stdcopy.StdType]string{stdcopy.Stdout: "stdout", stdco
 // logTime is RFC 3339 with a fixed width.
 const logTime = "2006-01-02T15:04:05.000000000Z07:00 "
 
-func (e *Engine) logs(c *call) error {
+// A streamer answers the calls that follow a container over time: logs, attach, wait and stats.
+type streamer struct {
+	opts   *Options
+	mu     *lock
+	clock  *clock
+	events *eventLog
+	index  *containerIndex
+}
+
+func (s *streamer) logs(c *call) error {
 	if !c.flag("stdout") && !c.flag("stderr") {
-		return refuse(http.StatusBadRequest, "Bad parameters: you must choose at least one stream")
+		return refuse(http.StatusBadRequest, "%s", c.dialect.noStream)
 	}
-	until := (*box).now
+	until := (*storedContainer).now
 	if c.flag("follow") {
-		until = (*box).notRunning
+		until = (*storedContainer).notRunning
 	}
-	w, err := e.watch(c.name, until)
+	w, err := s.watch(c.name, until)
 	if err != nil {
 		return err
 	}
@@ -36,8 +45,12 @@ func (e *Engine) logs(c *call) error {
 	} else {
 		w.next = 0
 	}
-	tty := w.box.config.Tty
-	c.beginStream(streamType(c, tty))
+	tty := w.ctr.config.Tty
+	if c.dialect.engine20 { // which does not say what type the logs have
+		c.beginStream()
+	} else {
+		c.beginStream(streamType(c, tty))
+	}
 	w.follow(c.ctx, func(out chunk) {
 		if c.flag("timestamps") {
 			out.data = append([]byte(out.at.Format(logTime)), out.data...)
@@ -49,12 +62,12 @@ func (e *Engine) logs(c *call) error {
 	return nil
 }
 
-func (e *Engine) attach(c *call) error {
-	until := (*box).now
+func (s *streamer) attach(c *call) error {
+	until := (*storedContainer).now
 	if c.flag("stream") {
-		until = (*box).nextExit
+		until = (*storedContainer).nextExit
 	}
-	w, err := e.watch(c.name, until)
+	w, err := s.watch(c.name, until)
 	if err != nil {
 		// An engine takes over the connection before it looks for the container.
 		return c.replyBytes(statusOf(err), types.MediaTypeRawStream, []byte(err.Error()+"\r\n"))
@@ -62,9 +75,9 @@ func (e *Engine) attach(c *call) error {
 	if c.flag("logs") {
 		w.next = 0
 	}
-	e.locked(func() { e.emitContainer(w.box, events.ActionAttach, nil) })
+	s.mu.do(func() { s.events.emitContainer(w.ctr, events.ActionAttach, nil) })
 
-	config := w.box.config
+	config := w.ctr.config
 	return hijack(c, config.Tty, func(ctx context.Context, conn net.Conn) {
 		ctx, detach := context.WithCancel(ctx)
 		defer detach()
@@ -90,11 +103,11 @@ func (e *Engine) attach(c *call) error {
 	})
 }
 
-func (e *Engine) resizeContainer(c *call, b *box) error {
-	if !b.running() {
-		return notRunning(b)
+func (r *runner) resize(c *call, ctr *storedContainer) error {
+	if !ctr.running() {
+		return r.dialect.notRunning(ctr)
 	}
-	e.emitContainer(b, events.ActionResize, attributes{"height": c.query.Get("h"), "width": c.query.Get("w")})
+	r.events.emitContainer(ctr, events.ActionResize, attributes{"height": c.query.Get("h"), "width": c.query.Get("w")})
 	return c.replyEmpty(http.StatusOK)
 }
 

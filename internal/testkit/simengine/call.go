@@ -1,6 +1,7 @@
 package simengine
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,8 @@ type call struct {
 	r       *http.Request
 	ctx     context.Context // ends when the client leaves or the daemon goes down
 	boot    context.Context // ends only when the daemon goes down
+	dialect *dialect
+	faults  *faults
 	route   Route
 	version string
 	name    string // the {name} in the path
@@ -31,7 +34,6 @@ type call struct {
 
 	status int // 0 if the handler wrote the answer itself
 	answer []byte
-	lost   bool // the connection is cut instead
 }
 
 func (c *call) before(version string) bool { return versions.LessThan(c.version, version) }
@@ -49,17 +51,23 @@ func (c *call) filters(known ...string) (filters.Args, error) {
 	}
 	for _, key := range args.Keys() {
 		if !slices.Contains(known, key) {
-			return args, refuse(http.StatusBadRequest, "invalid filter '%s'", key)
+			return args, refuse(http.StatusBadRequest, c.dialect.invalidFilter, key)
 		}
 	}
 	return args, nil
 }
 
+// reference joins the parameter that names a repository with the parameter "tag".
+func (c *call) reference(key string) (string, error) {
+	return canonical(strings.TrimSuffix(c.query.Get(key)+":"+c.query.Get("tag"), ":"))
+}
+
 func (c *call) decode(into any) error {
-	if err := json.Unmarshal(c.body, into); err != nil {
-		return refuse(http.StatusBadRequest, "invalid JSON: %v", err)
+	err := json.NewDecoder(bytes.NewReader(c.body)).Decode(into)
+	if err == nil || c.dialect.engine20 { // which takes bad JSON for a fault of its own
+		return err
 	}
-	return nil
+	return refuse(http.StatusBadRequest, "invalid JSON: %v", err)
 }
 
 // reply prepares a JSON answer, which is sent once the handler has returned.
@@ -93,9 +101,9 @@ func (c *call) finish() {
 	}
 }
 
-// beginStream sends the head of a streamed answer at once.
-func (c *call) beginStream(contentType string) {
-	c.w.Header().Set("Content-Type", contentType)
+// beginStream sends the head of a streamed answer at once, with a content type if one is given.
+func (c *call) beginStream(contentType ...string) {
+	c.w.Header()["Content-Type"] = contentType
 	_, _ = c.Write(nil)
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/docker/go-connections/nat"
 )
 
-// A box is a container. (The API's package has the better name.)
-type box struct {
+// A storedContainer is all that the engine knows of one container.
+type storedContainer struct {
 	id, name string
 	image    *storedImage
 
@@ -43,33 +43,38 @@ type box struct {
 	changed chan struct{} // made by whoever waits for output, an exit or removal
 }
 
-func (b *box) running() bool {
-	return b.state == container.StateRunning || b.state == container.StatePaused
+func (ctr *storedContainer) running() bool {
+	return ctr.state == container.StateRunning || ctr.state == container.StatePaused
 }
 
-func (b *box) command() []string { return slices.Concat(b.config.Entrypoint, b.config.Cmd) }
+func (ctr *storedContainer) command() []string {
+	return slices.Concat(ctr.config.Entrypoint, ctr.config.Cmd)
+}
 
 // nextChange returns a channel that the next notify closes.
-func (b *box) nextChange() <-chan struct{} {
-	if b.changed == nil {
-		b.changed = make(chan struct{})
+func (ctr *storedContainer) nextChange() <-chan struct{} {
+	if ctr.changed == nil {
+		ctr.changed = make(chan struct{})
 	}
-	return b.changed
+	return ctr.changed
 }
 
-func (b *box) notify() {
-	if b.changed != nil {
-		close(b.changed)
-		b.changed = nil
+func (ctr *storedContainer) notify() {
+	if ctr.changed != nil {
+		close(ctr.changed)
+		ctr.changed = nil
 	}
 }
 
-// findContainer tries the full ID, then the name, then a prefix of the ID.
-func (e *Engine) findContainer(ref string) (*box, error) {
-	if b := cmp.Or(e.containers[ref], e.names[strings.TrimPrefix(ref, "/")]); b != nil {
-		return b, nil
+// A containerIndex finds the engine's containers. Every part that needs to know of them reads it.
+type containerIndex struct{ byID, byName map[string]*storedContainer }
+
+// find tries the full ID, then the name, then a prefix of the ID.
+func (x *containerIndex) find(ref string) (*storedContainer, error) {
+	if ctr := cmp.Or(x.byID[ref], x.byName[strings.TrimPrefix(ref, "/")]); ctr != nil {
+		return ctr, nil
 	}
-	switch matches := e.withIDPrefix(ref); len(matches) {
+	switch matches := x.withIDPrefix(ref); len(matches) {
 	case 0:
 		return nil, refuse(http.StatusNotFound, "No such container: %s", ref)
 	case 1:
@@ -79,30 +84,30 @@ func (e *Engine) findContainer(ref string) (*box, error) {
 	}
 }
 
-func (e *Engine) withIDPrefix(prefix string) []*box {
-	if b := e.containers[prefix]; b != nil {
-		return []*box{b}
+func (x *containerIndex) withIDPrefix(prefix string) []*storedContainer {
+	if ctr := x.byID[prefix]; ctr != nil {
+		return []*storedContainer{ctr}
 	}
-	var matches []*box
-	for id, b := range e.containers {
+	var matches []*storedContainer
+	for id, ctr := range x.byID {
 		if prefix != "" && strings.HasPrefix(id, prefix) {
-			matches = append(matches, b)
+			matches = append(matches, ctr)
 		}
 	}
 	return matches
 }
 
-func (e *Engine) newestFirst() []*box {
-	return slices.SortedFunc(maps.Values(e.containers), newerFirst)
+func (x *containerIndex) newestFirst() []*storedContainer {
+	return slices.SortedFunc(maps.Values(x.byID), newerFirst)
 }
 
-func newerFirst(a, b *box) int { return b.created.Compare(a.created) }
+func newerFirst(a, b *storedContainer) int { return b.created.Compare(a.created) }
 
-// containersWhere returns the IDs of the containers that match, in order.
-func (e *Engine) containersWhere(match func(*box) bool) []string {
+// where returns the IDs of the containers that match, in order.
+func (x *containerIndex) where(match func(*storedContainer) bool) []string {
 	var ids []string
-	for id, b := range e.containers {
-		if match(b) {
+	for id, ctr := range x.byID {
+		if match(ctr) {
 			ids = append(ids, id)
 		}
 	}

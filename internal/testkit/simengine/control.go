@@ -2,6 +2,8 @@ package simengine
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,11 +28,12 @@ type Container struct {
 func (e *Engine) Preload(containers ...Container) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	defer func(was bool) { e.faults.dropEvents = was }(e.faults.dropEvents)
-	e.faults.dropEvents = true
+	defer func(was bool) { e.events.dropping = was }(e.events.dropping)
+	e.events.dropping = true
+	forever := []string{"sleep", "infinity"}
 	for _, c := range containers {
-		b, err := e.create(c.Name, container.CreateRequest{
-			Config:     &container.Config{Image: cmp.Or(c.Image, Busybox), Labels: c.Labels, Cmd: []string{"sleep", "infinity"}},
+		ctr, err := e.containers.add(c.Name, container.CreateRequest{
+			Config:     &container.Config{Image: cmp.Or(c.Image, Busybox), Labels: c.Labels, Cmd: forever},
 			HostConfig: &container.HostConfig{Resources: container.Resources{Memory: c.Memory}},
 		})
 		if err != nil {
@@ -39,12 +42,12 @@ func (e *Engine) Preload(containers ...Container) error {
 		if c.State == container.StateCreated {
 			continue
 		}
-		if err := e.plugIn(b); err != nil {
+		if err := e.networks.attach(ctr); err != nil {
 			return fmt.Errorf("preload on %s: %w", e.opts.Name, err)
 		}
-		e.markRunning(b)
+		e.runner.markRunning(ctr)
 		if c.State == container.StateExited {
-			e.exit(b, 0)
+			e.runner.exit(ctr, 0)
 		}
 	}
 	return nil
@@ -57,43 +60,75 @@ func (e *Engine) PreloadImages(refs ...string) {
 	defer e.mu.Unlock()
 	for _, ref := range refs {
 		tag := mustCanonical(ref)
-		e.setTag(tag, e.storeImage(e.release(tag, 0)))
+		e.images.setTag(tag, e.images.add(e.images.build(tag, 0)))
 	}
 }
 
 // Exit ends a running container's process with the given code.
 func (e *Engine) Exit(ref string, code int) error {
-	return e.whileRunning(ref, func(b *box) {
-		e.exit(b, code)
-		e.autoRemove(b)
+	return e.whileRunning(ref, func(ctr *storedContainer) {
+		e.runner.exit(ctr, code)
+		e.runner.autoRemove(ctr)
 	})
 }
 
 // Print makes a running container write text to its stdout.
 func (e *Engine) Print(ref, text string) error {
-	return e.whileRunning(ref, func(b *box) { e.record(b, stdcopy.Stdout, []byte(text)) })
+	return e.whileRunning(ref, func(ctr *storedContainer) { e.runner.record(ctr, stdcopy.Stdout, []byte(text)) })
 }
 
 // SetHealth gives a running container the result of a health check.
 func (e *Engine) SetHealth(ref string, health container.HealthStatus) error {
-	return e.whileRunning(ref, func(b *box) {
-		b.health = health
-		e.emitContainer(b, events.ActionHealthStatus+events.Action(": "+health), nil)
+	return e.whileRunning(ref, func(ctr *storedContainer) {
+		ctr.health = health
+		e.events.emitContainer(ctr, events.ActionHealthStatus+events.Action(": "+health), nil)
 	})
 }
 
-func (e *Engine) whileRunning(ref string, act func(*box)) error {
+func (e *Engine) whileRunning(ref string, act func(*storedContainer)) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	b, err := e.findContainer(ref)
+	ctr, err := e.index.find(ref)
 	if err != nil {
 		return err
 	}
-	if !b.running() {
-		return notRunning(b)
+	if !ctr.running() {
+		return e.dialect.notRunning(ctr)
 	}
-	act(b)
+	act(ctr)
 	return nil
+}
+
+// DropEvents sets whether new events vanish, from streams and from the history
+// alike. Streams stay open and give no sign of it.
+func (e *Engine) DropEvents(drop bool) {
+	e.mu.do(func() { e.events.dropping = drop })
+}
+
+// InventField adds a field to every container in inspect and in lists, as an
+// engine newer than its client would.
+func (e *Engine) InventField(name string, value json.RawMessage) {
+	e.mu.do(func() { e.containers.invented = object{name: value}.with(e.containers.invented) })
+}
+
+// Restart is a restart of the daemon: open calls are cut, the event history is
+// lost, and containers stop with no event to say so. Those whose policy is
+// always or unless-stopped start again.
+func (e *Engine) Restart() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	wereRunning := slices.DeleteFunc(e.index.newestFirst(), func(ctr *storedContainer) bool { return !ctr.running() })
+	e.halt()
+	for _, ctr := range wereRunning {
+		e.runner.autoRemove(ctr)
+	}
+	e.events.history = nil
+	e.boot, e.shutDown = context.WithCancel(context.Background())
+	for _, ctr := range wereRunning {
+		if policy := ctr.host.RestartPolicy; policy.IsAlways() || policy.IsUnlessStopped() {
+			_ = e.runner.run(ctr) // a failure shows in the container's state
+		}
+	}
 }
 
 // Containers returns what the engine holds, newest first.
@@ -101,9 +136,10 @@ func (e *Engine) Containers() []Container {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var list []Container
-	for _, b := range e.newestFirst() {
+	for _, ctr := range e.index.newestFirst() {
 		list = append(list, Container{
-			ID: b.id, Name: b.name, Image: b.config.Image, Labels: maps.Clone(b.config.Labels), Memory: b.host.Memory, State: b.state,
+			ID: ctr.id, Name: ctr.name, Image: ctr.config.Image,
+			Labels: maps.Clone(ctr.config.Labels), Memory: ctr.host.Memory, State: ctr.state,
 		})
 	}
 	return list
@@ -114,7 +150,7 @@ func (e *Engine) Images() map[string]string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	ids := map[string]string{}
-	for tag, img := range e.tags {
+	for tag, img := range e.images.byTag {
 		ids[tag] = img.id
 	}
 	return ids
@@ -124,14 +160,18 @@ func (e *Engine) Images() map[string]string {
 func (e *Engine) Volumes() []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.Sorted(maps.Keys(e.volumes))
+	return slices.Sorted(maps.Keys(e.volumes.byName))
 }
 
 // Networks returns the names of the engine's networks, in order.
 func (e *Engine) Networks() []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.Sorted(maps.Keys(e.networks))
+	var names []string
+	for _, n := range e.networks.sorted() {
+		names = append(names, n.Name)
+	}
+	return names
 }
 
 // Requests counts the calls that have arrived for the given routes, or for all

@@ -21,7 +21,20 @@ const (
 
 var validName = regexp.MustCompile(`^` + namePattern + `+$`)
 
-func (e *Engine) createContainer(c *call) error {
+// A containerStore creates containers, changes their settings and describes them. The [runner] does the rest.
+type containerStore struct {
+	opts    *Options
+	dialect *dialect
+	clock   *clock
+	events  *eventLog
+	index   *containerIndex
+	images  *imageStore
+	volumes *volumeStore
+
+	invented object // fields that are added to every description
+}
+
+func (s *containerStore) create(c *call) error {
 	var (
 		request container.CreateRequest
 		whole   object
@@ -30,128 +43,130 @@ func (e *Engine) createContainer(c *call) error {
 	if err := cmp.Or(c.decode(&request), c.decode(&whole), c.decode(&parts)); err != nil {
 		return err
 	}
-	b, err := e.create(c.query.Get("name"), request)
+	ctr, err := s.add(c.query.Get("name"), request)
 	if err != nil {
 		return err
 	}
-	// What the engine has filled in shows instead of what was sent.
+	// Inspect shows these fields as the engine has completed them, and the others as they were sent.
 	for _, key := range []string{"HostConfig", "NetworkingConfig", "Hostname", "Cmd", "Labels"} {
 		delete(whole, key)
 	}
 	delete(parts.HostConfig, "NetworkMode")
-	b.rawConfig, b.rawHost = whole, parts.HostConfig
-
-	c.lost, e.faults.loseCreateAnswer = e.faults.loseCreateAnswer, false
-	return c.reply(http.StatusCreated, container.CreateResponse{ID: b.id, Warnings: []string{}})
+	ctr.rawConfig, ctr.rawHost = whole, parts.HostConfig
+	return c.reply(http.StatusCreated, container.CreateResponse{ID: ctr.id, Warnings: []string{}})
 }
 
-func (e *Engine) create(name string, request container.CreateRequest) (*box, error) {
+func (s *containerStore) add(name string, request container.CreateRequest) (*storedContainer, error) {
 	if request.Config == nil {
-		return nil, refuse(http.StatusBadRequest, "config cannot be empty in order to create a container")
+		return nil, refuse(http.StatusBadRequest, "%s", s.dialect.emptyConfig)
 	}
-	b := &box{
+	ctr := &storedContainer{
 		id:     newID(),
 		config: request.Config,
 		host:   cmp.Or(request.HostConfig, &container.HostConfig{}),
 		state:  container.StateCreated,
 	}
-	name = cmp.Or(name, "sim_"+shortID(b.id))
-	b.name = strings.TrimPrefix(name, "/")
+	name = cmp.Or(name, "sim_"+shortID(ctr.id))
+	ctr.name = strings.TrimPrefix(name, "/")
 
 	var err error
-	if err = e.checkResources(b.host.Resources); err != nil {
+	if err = s.checkResources(ctr.host.Resources); err != nil {
 		return nil, err
 	}
-	if b.image, err = e.findImage(b.config.Image); err != nil {
+	if ctr.image, err = s.images.find(ctr.config.Image); err != nil {
 		return nil, err
 	}
-	if err = cmp.Or(e.checkName(name), e.checkLinks(b.host.Links)); err != nil {
+	if err = cmp.Or(s.checkName(name), s.checkLinks(ctr.host.Links)); err != nil {
 		return nil, err
 	}
-	if b.mounts, err = e.mountsFor(b); err != nil {
+	if ctr.mounts, err = s.volumes.mountsFor(ctr); err != nil {
 		return nil, err
 	}
-	b.fillDefaults()
-	b.endpoints = endpointsFor(b.host.NetworkMode, request.NetworkingConfig)
-	b.resetStdin()
-	b.created = e.tick()
-	e.containers[b.id], e.names[b.name] = b, b
-	e.emitContainer(b, events.ActionCreate, nil)
-	return b, nil
+	ctr.fillDefaults()
+	mode := cmp.Or(ctr.host.NetworkMode, network.NetworkDefault)
+	if ctr.host.NetworkMode = mode; mode.IsDefault() {
+		mode = network.NetworkBridge
+	}
+	if !s.dialect.engine20 { // which goes on showing "default"
+		ctr.host.NetworkMode = mode
+	}
+	ctr.endpoints = endpointsFor(mode, request.NetworkingConfig)
+	ctr.resetStdin()
+	ctr.created = s.clock.tick()
+	s.index.byID[ctr.id], s.index.byName[ctr.name] = ctr, ctr
+	s.events.emitContainer(ctr, events.ActionCreate, nil)
+	return ctr, nil
 }
 
-func (b *box) fillDefaults() {
-	b.config.Hostname = cmp.Or(b.config.Hostname, shortID(b.id))
-	if len(b.command()) == 0 {
-		b.config.Cmd = b.image.Config.Cmd
+func (ctr *storedContainer) fillDefaults() {
+	ctr.config.Hostname = cmp.Or(ctr.config.Hostname, shortID(ctr.id))
+	if len(ctr.command()) == 0 {
+		ctr.config.Cmd = ctr.image.Config.Cmd
 	}
 	labels := map[string]string{}
-	maps.Copy(labels, b.image.Config.Labels)
-	maps.Copy(labels, b.config.Labels)
-	b.config.Labels = labels
-	if b.host.NetworkMode == "" || b.host.NetworkMode.IsDefault() {
-		b.host.NetworkMode = network.NetworkBridge
-	}
+	maps.Copy(labels, ctr.image.Config.Labels)
+	maps.Copy(labels, ctr.config.Labels)
+	ctr.config.Labels = labels
 }
 
-func (e *Engine) checkName(name string) error {
+func (s *containerStore) checkName(name string) error {
 	bare := strings.TrimPrefix(name, "/")
 	if !validName.MatchString(bare) {
 		return refuse(http.StatusBadRequest, "Invalid container name (%s), only %s are allowed", name, namePattern)
 	}
-	if holder := e.names[bare]; holder != nil {
+	if holder := s.index.byName[bare]; holder != nil {
 		return refuse(http.StatusConflict, "Conflict. The container name %q is already in use by container %q. "+
 			"You have to remove (or rename) that container to be able to reuse that name.", "/"+bare, holder.id)
 	}
 	return nil
 }
 
-func (e *Engine) checkResources(r container.Resources) error {
+func (s *containerStore) checkResources(r container.Resources) error {
 	switch {
 	case r.Memory != 0 && r.Memory < leastMemory:
 		return refuse(http.StatusBadRequest, "Minimum memory limit allowed is 6MB")
-	case r.NanoCPUs < 0 || r.NanoCPUs > int64(e.opts.CPUs)*1e9:
+	case r.NanoCPUs < 0 || r.NanoCPUs > int64(s.opts.CPUs)*1e9:
 		return refuse(http.StatusBadRequest,
-			"range of CPUs is from 0.01 to %[1]d.00, as there are only %[1]d CPUs available", e.opts.CPUs)
+			"range of CPUs is from 0.01 to %[1]d.00, as there are only %[1]d CPUs available", s.opts.CPUs)
 	}
 	return nil
 }
 
-func (e *Engine) checkLinks(links []string) error {
+func (s *containerStore) checkLinks(links []string) error {
 	for _, link := range links {
 		name, _, _ := strings.Cut(link, ":")
-		if _, err := e.findContainer(name); err != nil {
+		if _, err := s.index.find(name); err != nil {
 			return refuse(http.StatusBadRequest, "could not get container for %s: %v", name, err)
 		}
 	}
 	return nil
 }
 
-func (e *Engine) renameContainer(c *call, b *box) error {
+func (s *containerStore) rename(c *call, ctr *storedContainer) error {
 	name := c.query.Get("name")
 	switch strings.TrimPrefix(name, "/") {
 	case "":
 		return refuse(http.StatusBadRequest, "Neither old nor new names may be empty")
-	case b.name:
+	case ctr.name:
 		return refuse(http.StatusBadRequest, "Renaming a container with the same name as its current name")
 	}
-	if err := e.checkName(name); err != nil {
+	if err := s.checkName(name); err != nil {
 		return refuse(statusOf(err), "Error when allocating new name: %v", err)
 	}
-	old := b.name
-	delete(e.names, old)
-	b.name = strings.TrimPrefix(name, "/")
-	e.names[b.name] = b
-	e.emitContainer(b, events.ActionRename, attributes{"oldName": "/" + old})
+	old := ctr.name
+	delete(s.index.byName, old)
+	ctr.name = strings.TrimPrefix(name, "/")
+	s.index.byName[ctr.name] = ctr
+	s.events.emitContainer(ctr, events.ActionRename, attributes{"oldName": "/" + old})
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) updateContainer(c *call, b *box) error {
+func (s *containerStore) update(c *call, ctr *storedContainer) error {
 	var (
 		update  container.UpdateConfig
 		changes object
 	)
-	if err := cmp.Or(c.decode(&update), c.decode(&changes), e.checkResources(update.Resources)); err != nil {
+	if err := cmp.Or(c.decode(&update), c.decode(&changes), s.checkResources(update.Resources)); err != nil {
 		return err
 	}
 	// Clients send every field; one at its zero value is to stay as it is.
@@ -160,10 +175,10 @@ func (e *Engine) updateContainer(c *call, b *box) error {
 			delete(changes, key)
 		}
 	}
-	if err := json.Unmarshal(encode(changes), b.host); err != nil {
+	if err := json.Unmarshal(encode(changes), ctr.host); err != nil {
 		return err
 	}
-	b.rawHost = object{}.with(b.rawHost).with(changes)
-	e.emitContainer(b, events.ActionUpdate, nil)
+	ctr.rawHost = object{}.with(ctr.rawHost).with(changes)
+	s.events.emitContainer(ctr, events.ActionUpdate, nil)
 	return c.reply(http.StatusOK, container.UpdateResponse{})
 }

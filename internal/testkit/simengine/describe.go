@@ -22,30 +22,31 @@ const (
 	mainPID      = 4242
 )
 
-func (e *Engine) listContainers(c *call) error {
+func (s *containerStore) list(c *call) error {
 	args, err := c.filters("id", "name", "label", "status")
 	if err != nil {
 		return err
 	}
 	all := c.flag("all") || args.Contains("status")
 	list := []json.RawMessage{}
-	for _, b := range e.candidates(args) {
-		if (all || b.running()) && args.ExactMatch("status", b.state) && args.MatchKVList("label", b.config.Labels) &&
-			(args.Match("name", b.name) || args.Match("name", "/"+b.name)) {
-			list = append(list, e.listEntry(b, c.flag("size")))
+	for _, ctr := range s.candidates(args) {
+		if (all || ctr.running()) && args.ExactMatch("status", ctr.state) &&
+			args.MatchKVList("label", ctr.config.Labels) &&
+			(args.Match("name", ctr.name) || args.Match("name", "/"+ctr.name)) {
+			list = append(list, s.listEntry(ctr, c.flag("size")))
 		}
 	}
 	return c.reply(http.StatusOK, list)
 }
 
 // candidates applies the id filter, in which an ambiguous prefix matches nothing.
-func (e *Engine) candidates(args filters.Args) []*box {
+func (s *containerStore) candidates(args filters.Args) []*storedContainer {
 	if !args.Contains("id") {
-		return e.newestFirst()
+		return s.index.newestFirst()
 	}
-	var found []*box
+	var found []*storedContainer
 	for _, prefix := range args.Get("id") {
-		if matches := e.withIDPrefix(prefix); len(matches) == 1 {
+		if matches := s.index.withIDPrefix(prefix); len(matches) == 1 {
 			found = append(found, matches[0])
 		}
 	}
@@ -53,29 +54,29 @@ func (e *Engine) candidates(args filters.Args) []*box {
 	return slices.Compact(found)
 }
 
-func (e *Engine) listEntry(b *box, withSize bool) json.RawMessage {
+func (s *containerStore) listEntry(ctr *storedContainer, withSize bool) json.RawMessage {
 	entry := container.Summary{
-		ID:              b.id,
-		Names:           []string{"/" + b.name},
-		Image:           b.config.Image,
-		ImageID:         b.image.id,
-		Command:         strings.Join(b.command(), " "),
-		Created:         b.created.Unix(),
-		Ports:           listedPorts(b.ports),
-		Labels:          b.config.Labels,
-		State:           b.state,
-		Status:          b.status(),
-		NetworkSettings: &container.NetworkSettingsSummary{Networks: b.endpoints},
-		Mounts:          orEmpty(b.mounts),
+		ID:              ctr.id,
+		Names:           []string{"/" + ctr.name},
+		Image:           ctr.config.Image,
+		ImageID:         ctr.image.id,
+		Command:         strings.Join(ctr.command(), " "),
+		Created:         ctr.created.Unix(),
+		Ports:           listedPorts(ctr.ports),
+		Labels:          ctr.config.Labels,
+		State:           ctr.state,
+		Status:          ctr.status(),
+		NetworkSettings: &container.NetworkSettingsSummary{Networks: ctr.endpoints},
+		Mounts:          orEmpty(ctr.mounts),
 	}
-	entry.HostConfig.NetworkMode = string(b.host.NetworkMode)
-	if current, _ := e.findImage(entry.Image); current != b.image {
-		entry.Image = b.image.id
+	entry.HostConfig.NetworkMode = string(ctr.host.NetworkMode)
+	if current, _ := s.images.find(entry.Image); current != ctr.image {
+		entry.Image = ctr.image.id
 	}
 	if withSize {
-		entry.SizeRw, entry.SizeRootFs = writableSize, writableSize+e.opts.ImageSize
+		entry.SizeRw, entry.SizeRootFs = writableSize, writableSize+s.opts.ImageSize
 	}
-	return overlay(entry, e.faults.invented)
+	return overlay(entry, s.invented)
 }
 
 func listedPorts(ports nat.PortMap) []container.Port {
@@ -95,70 +96,73 @@ func listedPorts(ports nat.PortMap) []container.Port {
 }
 
 // status is the STATUS column of docker ps.
-func (b *box) status() string {
-	up := "Up " + units.HumanDuration(time.Since(b.started))
+func (ctr *storedContainer) status() string {
+	up := "Up " + units.HumanDuration(time.Since(ctr.started))
 	switch {
-	case b.state == container.StateCreated:
+	case ctr.state == container.StateCreated:
 		return "Created"
-	case b.state == container.StateExited:
-		return fmt.Sprintf("Exited (%d) %s ago", b.exitCode, units.HumanDuration(time.Since(b.finished)))
-	case b.state == container.StatePaused:
+	case ctr.state == container.StateExited:
+		return fmt.Sprintf("Exited (%d) %s ago", ctr.exitCode, units.HumanDuration(time.Since(ctr.finished)))
+	case ctr.state == container.StatePaused:
 		return up + " (Paused)"
-	case b.health == container.Starting:
+	case ctr.health == container.Starting:
 		return up + " (health: starting)"
-	case b.health != "":
-		return up + " (" + b.health + ")"
+	case ctr.health != "":
+		return up + " (" + ctr.health + ")"
 	default:
 		return up
 	}
 }
 
-func (e *Engine) inspectContainer(c *call, b *box) error {
-	command := b.command()
+func (s *containerStore) inspect(c *call, ctr *storedContainer) error {
+	command := ctr.command()
 	base := &container.ContainerJSONBase{
-		ID:       b.id,
-		Name:     "/" + b.name,
-		Created:  b.created.Format(time.RFC3339Nano),
+		ID:       ctr.id,
+		Name:     "/" + ctr.name,
+		Created:  ctr.created.Format(time.RFC3339Nano),
 		Path:     command[0],
 		Args:     command[1:],
-		State:    b.inspectState(),
-		Image:    b.image.id,
+		State:    ctr.inspectState(),
+		Image:    ctr.image.id,
 		Driver:   storageDriver,
-		Platform: e.opts.OS,
+		Platform: s.opts.OS,
 	}
 	if c.flag("size") {
-		base.SizeRw, base.SizeRootFs = new(int64(writableSize)), new(writableSize+e.opts.ImageSize)
+		base.SizeRw, base.SizeRootFs = new(int64(writableSize)), new(writableSize+s.opts.ImageSize)
 	}
-	settings := &container.NetworkSettings{Networks: b.endpoints}
+	settings := &container.NetworkSettings{Networks: ctr.endpoints}
 	settings.Ports = nat.PortMap{}
-	maps.Copy(settings.Ports, b.ports)
+	maps.Copy(settings.Ports, ctr.ports)
 
 	answer := struct {
 		container.InspectResponse
 		Config, HostConfig json.RawMessage
 	}{
-		container.InspectResponse{ContainerJSONBase: base, Mounts: orEmpty(b.mounts), NetworkSettings: settings},
-		overlay(b.config, b.rawConfig),
-		overlay(b.host, b.rawHost),
+		container.InspectResponse{ContainerJSONBase: base, Mounts: orEmpty(ctr.mounts), NetworkSettings: settings},
+		overlay(ctr.config, ctr.rawConfig),
+		overlay(ctr.host, ctr.rawHost),
 	}
-	return c.replyBytes(http.StatusOK, jsonType, overlay(answer, e.faults.invented))
+	return c.replyBytes(http.StatusOK, jsonType, overlay(answer, s.invented))
 }
 
-func (b *box) inspectState() *container.State {
+func (ctr *storedContainer) inspectState() *container.State {
 	state := &container.State{
-		Status:     b.state,
-		Running:    b.running(),
-		Paused:     b.state == container.StatePaused,
-		ExitCode:   b.exitCode,
-		Error:      b.startError,
-		StartedAt:  b.started.Format(time.RFC3339Nano),
-		FinishedAt: b.finished.Format(time.RFC3339Nano),
+		Status:     ctr.state,
+		Running:    ctr.running(),
+		Paused:     ctr.state == container.StatePaused,
+		ExitCode:   ctr.exitCode,
+		Error:      ctr.startError,
+		StartedAt:  ctr.started.Format(time.RFC3339Nano),
+		FinishedAt: ctr.finished.Format(time.RFC3339Nano),
 	}
-	if b.running() {
+	if ctr.running() {
 		state.Pid = mainPID
 	}
-	if b.health != "" {
-		state.Health = &container.Health{Status: b.health}
+	if ctr.health != "" {
+		state.Health = &container.Health{Status: ctr.health}
 	}
 	return state
 }
+
+// changes answers as for a container that has written nothing, since only volumes have files.
+func changes(c *call, _ *storedContainer) error { return c.reply(http.StatusOK, nil) }

@@ -2,10 +2,13 @@
 // API with a real engine's statuses, wording and events, is cheap enough for a
 // thousand in one process, and fails on demand.
 //
-// Containers act out a few commands (echo, cat, sleep, true, false, exit and sh
-// over those); any other runs until it is stopped. Only volumes have files,
-// there is no traffic and no build, and a restart policy counts only when the
-// engine itself restarts. A contract test holds the rest to real engines.
+// Containers act out a few commands (echo, cat, sleep, true, false, exit, and sh scripts of those). Any other
+// command runs until it is stopped. Only volumes have files, there is no network traffic and no build, and a
+// restart policy counts only when the engine itself restarts. TestContract compares the rest with real
+// Engines 20, 28 and 29.
+//
+// An [Engine] has a part for each kind of resource. routes.go says which part answers each call, control.go
+// and faults.go have what tests call, and release.go has the differences between releases of Docker.
 package simengine
 
 import (
@@ -17,7 +20,6 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/events"
-	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/go-units"
 )
@@ -37,7 +39,7 @@ type Options struct {
 
 	Version       string // default "28.5.2"
 	MinAPIVersion string // default "1.24"
-	APIVersion    string // default "1.51"
+	APIVersion    string // default "1.51"; it also chooses which release of Docker is imitated
 
 	Registry *Registry // where pulls go; default an empty one
 	NoImages bool      // start without Busybox
@@ -56,9 +58,9 @@ func (o Options) withDefaults() Options {
 	o.ImageSize = cmp.Or(o.ImageSize, 4*units.MiB)
 	o.OS = cmp.Or(o.OS, "linux")
 	o.Arch = cmp.Or(o.Arch, "amd64")
-	o.Version = cmp.Or(o.Version, "28.5.2")
-	o.MinAPIVersion = cmp.Or(o.MinAPIVersion, "1.24")
-	o.APIVersion = cmp.Or(o.APIVersion, "1.51")
+	o.Version = cmp.Or(o.Version, Engine28.Version)
+	o.MinAPIVersion = cmp.Or(o.MinAPIVersion, Engine28.MinAPIVersion)
+	o.APIVersion = cmp.Or(o.APIVersion, Engine28.APIVersion)
 	if o.Registry == nil {
 		o.Registry = NewRegistry()
 	}
@@ -68,47 +70,55 @@ func (o Options) withDefaults() Options {
 // Engine is a simulated engine and its http.Handler. It is safe for concurrent
 // use, and has goroutines only for open requests and started containers.
 type Engine struct {
-	opts Options
+	faults
+	opts     *Options
+	dialect  *dialect
+	handlers map[Route]handler
 
-	mu       sync.Mutex      // guards all below and all it points to; never held across I/O
-	boot     context.Context // ends with this run of the daemon, and cuts its requests
+	mu       *lock           // guards the fields below, and the state of every part
+	boot     context.Context // ends with this run of the daemon, which cuts its requests
 	shutDown context.CancelFunc
-	lastTick time.Time
-
-	containers map[string]*box // by ID
-	names      map[string]*box
-	execs      map[string]*exec
-	hostPorts  map[hostPort][]string // the addresses at which each is taken
-	images     map[string]*storedImage
-	tags       map[string]*storedImage
-	volumes    map[string]*volume.Volume
-	files      map[string]tree             // by volume
-	networks   map[string]*network.Inspect // by name
-
-	history     []*events.Message
-	subscribers map[chan *events.Message]struct{}
-
-	faults   faults
 	requests map[Route]int
 	streams  int
+
+	clock      *clock
+	index      *containerIndex
+	events     *eventLog
+	images     *imageStore
+	volumes    *volumeStore
+	networks   *networkStore
+	containers *containerStore
+	runner     *runner
 }
 
 // New returns a running engine.
-func New(opts Options) *Engine {
-	e := &Engine{
-		opts:        opts.withDefaults(),
-		containers:  map[string]*box{},
-		names:       map[string]*box{},
-		execs:       map[string]*exec{},
-		hostPorts:   map[hostPort][]string{},
-		images:      map[string]*storedImage{},
-		tags:        map[string]*storedImage{},
-		volumes:     map[string]*volume.Volume{},
-		files:       map[string]tree{},
-		networks:    predefinedNetworks(),
-		subscribers: map[chan *events.Message]struct{}{},
-		requests:    map[Route]int{},
+func New(options Options) *Engine {
+	opts := new(options.withDefaults())
+	mu, clock, dialect := &lock{}, &clock{}, dialectOf(opts.APIVersion)
+	index := &containerIndex{byID: map[string]*storedContainer{}, byName: map[string]*storedContainer{}}
+	log := &eventLog{mu: mu, clock: clock, subscribers: map[chan *events.Message]struct{}{}}
+	images := &imageStore{
+		opts: opts, mu: mu, clock: clock, events: log, index: index,
+		byID: map[string]*storedImage{}, byTag: map[string]*storedImage{},
 	}
+	volumes := &volumeStore{
+		sharedDriver: opts.SharedVolumeDriver, clock: clock, events: log, index: index,
+		byName: map[string]*volume.Volume{}, files: map[string]tree{},
+	}
+	networks := &networkStore{events: log, index: index, byID: predefinedNetworks(), ports: portTable{}}
+	execs := &execStore{mu: mu, events: log, byID: map[string]*exec{}}
+	e := &Engine{
+		opts: opts, dialect: dialect, mu: mu, requests: map[Route]int{},
+		clock: clock, index: index, events: log, images: images, volumes: volumes, networks: networks,
+		containers: &containerStore{
+			opts: opts, dialect: dialect, clock: clock, events: log, index: index, images: images, volumes: volumes,
+		},
+		runner: &runner{
+			dialect: dialect, mu: mu, clock: clock, events: log, index: index,
+			volumes: volumes, networks: networks, execs: execs,
+		},
+	}
+	e.handlers = e.routes(execs, &streamer{opts: opts, mu: mu, clock: clock, events: log, index: index})
 	e.boot, e.shutDown = context.WithCancel(context.Background())
 	if !opts.NoImages {
 		e.PreloadImages(Busybox)
@@ -120,29 +130,37 @@ func New(opts Options) *Engine {
 func (e *Engine) Name() string { return e.opts.Name }
 
 // Close stops every container and cuts every request, present and future.
-func (e *Engine) Close() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.halt()
-}
+func (e *Engine) Close() { e.mu.do(e.halt) }
 
 func (e *Engine) halt() {
 	e.shutDown()
-	clear(e.subscribers)
-	for _, b := range e.containers {
-		if b.running() {
-			e.exit(b, exitKilled)
+	clear(e.events.subscribers)
+	for _, ctr := range e.index.byID {
+		if ctr.running() {
+			e.runner.exit(ctr, exitKilled)
 		}
 	}
 }
 
-// tick reads the clock and never repeats itself, so time orders containers and events.
-func (e *Engine) tick() time.Time {
+// A lock is the one mutex of an engine, so a call that touches several parts is atomic. It is never held across
+// I/O. The methods of a part expect it to be held, except for handlers that stream, which take it themselves.
+type lock struct{ sync.Mutex }
+
+func (l *lock) do(f func()) {
+	l.Lock()
+	defer l.Unlock()
+	f()
+}
+
+// A clock never gives the same time twice, so containers and events can be ordered by their times.
+type clock struct{ last time.Time }
+
+func (c *clock) tick() time.Time {
 	now := time.Now().UTC()
-	if !now.After(e.lastTick) {
-		now = e.lastTick.Add(time.Nanosecond)
+	if !now.After(c.last) {
+		now = c.last.Add(time.Nanosecond)
 	}
-	e.lastTick = now
+	c.last = now
 	return now
 }
 

@@ -3,7 +3,6 @@ package simengine
 import (
 	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,20 +19,30 @@ const (
 
 type attributes = map[string]string
 
-func (e *Engine) emit(kind events.Type, action events.Action, id string, attrs attributes) {
-	if e.faults.dropEvents {
+// An eventLog keeps the latest events, and passes new ones to the open streams.
+type eventLog struct {
+	mu    *lock
+	clock *clock
+
+	history     []*events.Message
+	subscribers map[chan *events.Message]struct{}
+	dropping    bool // see [Engine.DropEvents]
+}
+
+func (l *eventLog) emit(kind events.Type, action events.Action, id string, attrs attributes) {
+	if l.dropping {
 		return
 	}
-	now := e.tick()
+	now := l.clock.tick()
 	event := &events.Message{
 		Type: kind, Action: action, Actor: events.Actor{ID: id, Attributes: attrs},
 		Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano(),
 	}
-	if len(e.history) == historyLength {
-		e.history = e.history[1:]
+	if len(l.history) == historyLength {
+		l.history = l.history[1:]
 	}
-	e.history = append(e.history, event)
-	for subscriber := range e.subscribers {
+	l.history = append(l.history, event)
+	for subscriber := range l.subscribers {
 		select {
 		case subscriber <- event:
 		default:
@@ -41,15 +50,15 @@ func (e *Engine) emit(kind events.Type, action events.Action, id string, attrs a
 	}
 }
 
-func (e *Engine) emitContainer(b *box, action events.Action, extra attributes) {
+func (l *eventLog) emitContainer(ctr *storedContainer, action events.Action, extra attributes) {
 	attrs := attributes{}
-	maps.Copy(attrs, b.config.Labels)
+	maps.Copy(attrs, ctr.config.Labels)
 	maps.Copy(attrs, extra)
-	attrs["name"], attrs["image"] = b.name, b.config.Image
-	e.emit(events.ContainerEventType, action, b.id, attrs)
+	attrs["name"], attrs["image"] = ctr.name, ctr.config.Image
+	l.emit(events.ContainerEventType, action, ctr.id, attrs)
 }
 
-func (e *Engine) streamEvents(c *call) error {
+func (l *eventLog) stream(c *call) error {
 	args, err := filters.FromJSON(c.query.Get("filters"))
 	if err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
@@ -68,19 +77,20 @@ func (e *Engine) streamEvents(c *call) error {
 	}
 
 	live := make(chan *events.Message, listenerBuffer)
-	e.locked(func() {
+	l.mu.do(func() {
 		if !since.IsZero() || !until.IsZero() {
-			for _, event := range e.history {
+			for _, event := range l.history {
 				live <- event
 			}
 		}
-		e.subscribers[live] = struct{}{}
+		l.subscribers[live] = struct{}{}
 	})
-	defer e.locked(func() { delete(e.subscribers, live) })
+	defer l.mu.do(func() { delete(l.subscribers, live) })
 
 	deliver := func(event *events.Message) {
 		at := time.Unix(0, event.TimeNano)
-		if !at.Before(since) && (until.IsZero() || !at.After(until)) && matchesEvent(args, event) && e.awaitResume(c) {
+		inWindow := !at.Before(since) && (until.IsZero() || !at.After(until))
+		if inWindow && matchesEvent(args, event) && c.faults.awaitResume(c) {
 			c.send(forClient(c, event))
 		}
 	}
@@ -125,7 +135,7 @@ func matchesEvent(args filters.Args, event *events.Message) bool {
 	}
 	verb, _, _ := strings.Cut(string(event.Action), ":")
 	return args.ExactMatch("type", string(event.Type)) &&
-		slices.ContainsFunc([]string{verb, string(event.Action)}, func(a string) bool { return args.ExactMatch("event", a) }) &&
+		(args.ExactMatch("event", verb) || args.ExactMatch("event", string(event.Action))) &&
 		args.MatchKVList("label", actor.Attributes)
 }
 

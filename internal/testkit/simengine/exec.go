@@ -17,10 +17,17 @@ import (
 // An exec is a further process in a running container.
 type exec struct {
 	id       string
-	box      *box
+	ctr      *storedContainer
 	options  container.ExecOptions
 	alive    context.Context // the container's run; nil until the exec starts
 	exitCode *int
+}
+
+// An execStore creates and runs execs.
+type execStore struct {
+	mu     *lock
+	events *eventLog
+	byID   map[string]*exec
 }
 
 // execInspect differs from the client's type, which cannot say that there is no exit code yet.
@@ -31,48 +38,48 @@ type execInspect struct {
 	OpenStdin, OpenStdout, OpenStderr bool
 }
 
-func (e *Engine) createExec(c *call, b *box) error {
-	x := &exec{id: newID(), box: b}
+func (s *execStore) create(c *call, ctr *storedContainer) error {
+	x := &exec{id: newID(), ctr: ctr}
 	if err := c.decode(&x.options); err != nil {
 		return err
 	}
 	switch {
 	case len(x.options.Cmd) == 0:
 		return refuse(http.StatusBadRequest, "No exec command specified")
-	case !b.running():
-		return notRunning(b)
-	case b.state == container.StatePaused:
+	case !ctr.running():
+		return c.dialect.notRunning(ctr)
+	case ctr.state == container.StatePaused:
 		return refuse(http.StatusConflict, "Container %s is paused, unpause the container before exec", c.name)
 	}
-	e.execs[x.id] = x
-	e.emitExec(x, events.ActionExecCreate)
+	s.byID[x.id] = x
+	s.emit(x, events.ActionExecCreate)
 	return c.reply(http.StatusCreated, container.ExecCreateResponse{ID: x.id})
 }
 
-func (e *Engine) emitExec(x *exec, action events.Action) {
+func (s *execStore) emit(x *exec, action events.Action) {
 	command := x.options.Cmd[0] + " " + strings.Join(x.options.Cmd[1:], " ")
-	e.emitContainer(x.box, action+events.Action(": "+command), attributes{"execID": x.id})
+	s.events.emitContainer(x.ctr, action+events.Action(": "+command), attributes{"execID": x.id})
 }
 
-func (e *Engine) findExec(id string) (*exec, error) {
-	if x := e.execs[id]; x != nil {
+func (s *execStore) find(id string) (*exec, error) {
+	if x := s.byID[id]; x != nil {
 		return x, nil
 	}
 	return nil, refuse(http.StatusNotFound, "No such exec instance: %s", id)
 }
 
-func (e *Engine) startExec(c *call) error {
+func (s *execStore) start(c *call) error {
 	var options container.ExecStartOptions
 	if err := c.decode(&options); err != nil {
 		return err
 	}
-	x, err := e.claimExec(c.name)
+	x, err := s.markStarted(c)
 	if err != nil {
 		return err
 	}
-	p := process{hostname: x.box.config.Hostname, stdin: strings.NewReader(""), stdout: io.Discard, stderr: io.Discard}
+	p := process{hostname: x.ctr.config.Hostname, stdin: strings.NewReader(""), stdout: io.Discard, stderr: io.Discard}
 	if options.Detach {
-		go e.runExec(x, p)
+		go s.run(x, p)
 		return c.replyEmpty(http.StatusOK)
 	}
 	return hijack(c, options.Tty, func(_ context.Context, conn net.Conn) {
@@ -89,50 +96,50 @@ func (e *Engine) startExec(c *call) error {
 		if x.options.Tty {
 			p = p.onTerminal()
 		}
-		e.runExec(x, p)
+		s.run(x, p)
 	})
 }
 
-func (e *Engine) claimExec(id string) (*exec, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	x, err := e.findExec(id)
+func (s *execStore) markStarted(c *call) (*exec, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	x, err := s.find(c.name)
 	switch {
 	case err != nil:
 		return nil, err
-	case !x.box.running():
-		return nil, notRunning(x.box)
+	case !x.ctr.running():
+		return nil, c.dialect.notRunning(x.ctr)
 	case x.alive != nil:
-		return nil, refuse(http.StatusConflict, "exec command %s has already run", id)
+		return nil, refuse(http.StatusConflict, "exec command %s has already run", x.id)
 	}
-	x.alive = x.box.alive
-	e.emitExec(x, events.ActionExecStart)
+	x.alive = x.ctr.alive
+	s.emit(x, events.ActionExecStart)
 	return x, nil
 }
 
-func (e *Engine) runExec(x *exec, p process) {
+func (s *execStore) run(x *exec, p process) {
 	code := p.execute(x.alive, x.options.Cmd)
-	e.locked(func() {
+	s.mu.do(func() {
 		x.exitCode = &code
-		if !x.box.removed {
-			e.emitContainer(x.box, events.ActionExecDie, attributes{"execID": x.id, "exitCode": strconv.Itoa(code)})
+		if !x.ctr.removed {
+			s.events.emitContainer(x.ctr, events.ActionExecDie, attributes{"execID": x.id, "exitCode": strconv.Itoa(code)})
 		}
 	})
 }
 
-func (e *Engine) inspectExec(c *call) error {
-	x, err := e.findExec(c.name)
+func (s *execStore) inspect(c *call) error {
+	x, err := s.find(c.name)
 	if err != nil {
 		return err
 	}
 	return c.reply(http.StatusOK, execInspect{
-		ID: x.id, ContainerID: x.box.id, Running: x.alive != nil && x.exitCode == nil, ExitCode: x.exitCode,
+		ID: x.id, ContainerID: x.ctr.id, Running: x.alive != nil && x.exitCode == nil, ExitCode: x.exitCode,
 		OpenStdin: x.options.AttachStdin, OpenStdout: x.options.AttachStdout, OpenStderr: x.options.AttachStderr,
 	})
 }
 
-func (e *Engine) resizeExec(c *call) error {
-	if _, err := e.findExec(c.name); err != nil {
+func (s *execStore) resize(c *call) error {
+	if _, err := s.find(c.name); err != nil {
 		return err
 	}
 	return c.replyEmpty(http.StatusOK)

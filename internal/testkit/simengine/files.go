@@ -26,19 +26,19 @@ func newTree(made time.Time) tree {
 }
 
 // locate returns the volume's tree that has a path of a container, and the path within it.
-func (e *Engine) locate(b *box, absolute string) (tree, string) {
-	for _, m := range b.mounts {
+func (s *volumeStore) locate(ctr *storedContainer, absolute string) (tree, string) {
+	for _, m := range ctr.mounts {
 		if rest, under := strings.CutPrefix(absolute, m.Destination); under && (rest == "" || rest[0] == '/') {
-			return e.files[m.Name], rest
+			return s.files[m.Name], rest
 		}
 	}
 	return nil, ""
 }
 
 // getArchive serves only whole volumes.
-func (e *Engine) getArchive(c *call, b *box) error {
+func (s *volumeStore) getArchive(c *call, ctr *storedContainer) error {
 	wanted := c.query.Get("path")
-	files, within := e.locate(b, wanted)
+	files, within := s.locate(ctr, wanted)
 	if files == nil || within != "" {
 		return refuse(http.StatusNotFound, "Could not find the file %s in container %s", wanted, c.name)
 	}
@@ -63,7 +63,7 @@ func (e *Engine) getArchive(c *call, b *box) error {
 }
 
 // putArchive keeps only what lands in a volume.
-func (e *Engine) putArchive(c *call, b *box) error {
+func (s *volumeStore) putArchive(c *call, ctr *storedContainer) error {
 	for r := tar.NewReader(bytes.NewReader(c.body)); ; {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -76,7 +76,7 @@ func (e *Engine) putArchive(c *call, b *box) error {
 		if err != nil {
 			return err
 		}
-		if files, within := e.locate(b, path.Join(c.query.Get("path"), header.Name)); files != nil {
+		if files, within := s.locate(ctr, path.Join(c.query.Get("path"), header.Name)); files != nil {
 			files[within] = file{*header, content}
 		}
 	}

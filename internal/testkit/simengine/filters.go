@@ -30,8 +30,8 @@ func parsePrune(c *call, extraKey string) (pruneFilter, error) {
 }
 
 func (f pruneFilter) matches(created time.Time, labels map[string]string) bool {
-	spared := f.Contains("label!") && f.MatchKVList("label!", labels) || f.Contains("until") && created.After(f.until)
-	return !spared && f.MatchKVList("label", labels)
+	kept := f.Contains("label!") && f.MatchKVList("label!", labels) || f.Contains("until") && created.After(f.until)
+	return !kept && f.MatchKVList("label", labels)
 }
 
 // isTrue reports whether a boolean filter is given as true.

@@ -29,13 +29,13 @@ type imageConfig struct {
 	} `json:"rootfs"`
 }
 
-// firstRelease is when revision 0 of every image was built. Each revision is a day younger.
-var firstRelease = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+// firstBuild is when revision 0 of every image was built. Each revision is a day younger.
+var firstBuild = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// release returns a revision of a tag, which is the same image wherever it is asked for.
-func (e *Engine) release(tag string, revision int) imageConfig {
-	config := imageConfig{Created: firstRelease.AddDate(0, 0, revision), OS: e.opts.OS, Architecture: e.opts.Arch}
-	config.Config.Cmd, config.Config.Labels = []string{"serve"}, e.opts.ImageLabels
+// build makes up the image that is a given revision of a tag. Every engine of a platform makes up the same one.
+func (s *imageStore) build(tag string, revision int) imageConfig {
+	config := imageConfig{Created: firstBuild.AddDate(0, 0, revision), OS: s.opts.OS, Architecture: s.opts.Arch}
+	config.Config.Cmd, config.Config.Labels = []string{"serve"}, s.opts.ImageLabels
 	if strings.HasPrefix(tag, "busybox:") || strings.HasPrefix(tag, "alpine:") {
 		config.Config.Cmd = []string{"sh"}
 	}
@@ -55,26 +55,37 @@ type storedImage struct {
 	digests []string // as name@digest; only a pull gives one
 }
 
-func (e *Engine) storeImage(config imageConfig) *storedImage {
+// An imageStore holds images and their tags, and pulls, loads and saves them.
+type imageStore struct {
+	opts   *Options
+	mu     *lock
+	clock  *clock
+	events *eventLog
+	index  *containerIndex
+
+	byID, byTag map[string]*storedImage
+}
+
+func (s *imageStore) add(config imageConfig) *storedImage {
 	id := digestOf(encode(config))
-	if e.images[id] == nil {
-		e.images[id] = &storedImage{imageConfig: config, id: id}
+	if s.byID[id] == nil {
+		s.byID[id] = &storedImage{imageConfig: config, id: id}
 	}
-	return e.images[id]
+	return s.byID[id]
 }
 
 // setTag moves a canonical tag to the image.
-func (e *Engine) setTag(tag string, img *storedImage) {
-	e.untag(tag)
-	e.tags[tag] = img
+func (s *imageStore) setTag(tag string, img *storedImage) {
+	s.untag(tag)
+	s.byTag[tag] = img
 	img.tags = append(img.tags, tag)
 	slices.Sort(img.tags)
 }
 
-func (e *Engine) untag(tag string) {
-	if img := e.tags[tag]; img != nil {
+func (s *imageStore) untag(tag string) {
+	if img := s.byTag[tag]; img != nil {
 		img.tags = slices.DeleteFunc(img.tags, func(t string) bool { return t == tag })
-		delete(e.tags, tag)
+		delete(s.byTag, tag)
 	}
 }
 
@@ -98,13 +109,13 @@ func mustCanonical(ref string) string {
 // repository strips the tag from a canonical reference.
 func repository(tag string) string { return tag[:strings.LastIndex(tag, ":")] }
 
-// findImage takes a tag, a name@digest, an ID or a prefix of one.
-func (e *Engine) findImage(ref string) (*storedImage, error) {
+// find takes a tag, a name@digest, an ID or a prefix of one.
+func (s *imageStore) find(ref string) (*storedImage, error) {
 	id := digestPrefix + strings.TrimPrefix(ref, digestPrefix)
-	if img := e.tags[ref]; img != nil {
+	if img := s.byTag[ref]; img != nil {
 		return img, nil
 	}
-	if img := e.images[id]; img != nil {
+	if img := s.byID[id]; img != nil {
 		return img, nil
 	}
 	if len(id) == len(digestOf(nil)) && !strings.ContainsAny(id[len(digestPrefix):], ":/") {
@@ -114,10 +125,10 @@ func (e *Engine) findImage(ref string) (*storedImage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if img := e.tags[name]; img != nil {
+	if img := s.byTag[name]; img != nil {
 		return img, nil
 	}
-	for _, img := range e.images {
+	for _, img := range s.byID {
 		if strings.HasPrefix(img.id, id) || slices.Contains(img.digests, name) {
 			return img, nil
 		}

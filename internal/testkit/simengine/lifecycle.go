@@ -20,100 +20,118 @@ const (
 	exitNotStarted = 128
 )
 
-var signals = map[string]int{"HUP": 1, "INT": 2, "QUIT": 3, "KILL": sigKill, "USR1": 10, "USR2": 12, "TERM": sigTerm, "WINCH": 28}
+var signals = map[string]int{
+	"HUP": 1, "INT": 2, "QUIT": 3, "KILL": sigKill, "USR1": 10, "USR2": 12, "TERM": sigTerm, "WINCH": 28,
+}
 
 // fatalSignals end a simulated process. It ignores the others.
 var fatalSignals = map[int]bool{signals["INT"]: true, signals["QUIT"]: true, sigKill: true, sigTerm: true}
 
-func (e *Engine) startContainer(c *call, b *box) error {
-	switch b.state {
+// A runner starts, stops and removes containers.
+type runner struct {
+	dialect  *dialect
+	mu       *lock
+	clock    *clock
+	events   *eventLog
+	index    *containerIndex
+	volumes  *volumeStore
+	networks *networkStore
+	execs    *execStore
+}
+
+func (r *runner) start(c *call, ctr *storedContainer) error {
+	switch ctr.state {
 	case container.StatePaused:
 		return refuse(http.StatusConflict, "cannot start a paused container, try unpause instead")
 	case container.StateRunning:
 		return c.replyEmpty(http.StatusNotModified)
 	}
-	if err := e.start(b); err != nil {
+	if err := r.run(ctr); err != nil {
 		return err
 	}
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) start(b *box) error {
-	if err := e.plugIn(b); err != nil {
-		b.exitCode, b.startError = exitNotStarted, err.Error()
-		e.autoRemove(b)
+func (r *runner) run(ctr *storedContainer) error {
+	if err := r.networks.attach(ctr); err != nil {
+		ctr.exitCode, ctr.startError = exitNotStarted, err.Error()
+		r.autoRemove(ctr)
 		return err
 	}
-	e.markRunning(b)
-	alive, run := b.alive, e.processOf(b)
+	r.markRunning(ctr)
+	alive, run := ctr.alive, r.processOf(ctr)
 	go func() {
-		code := run.execute(alive, b.command())
-		e.locked(func() {
+		code := run.execute(alive, ctr.command())
+		r.mu.do(func() {
 			if alive.Err() == nil {
-				e.exit(b, code)
-				e.autoRemove(b)
+				r.exit(ctr, code)
+				r.autoRemove(ctr)
 			}
 		})
 	}()
 	return nil
 }
 
-func (e *Engine) markRunning(b *box) {
-	b.state, b.started, b.exitCode, b.startError = container.StateRunning, e.tick(), 0, ""
-	b.alive, b.kill = context.WithCancel(context.Background())
-	e.emitContainer(b, events.ActionStart, nil)
+func (r *runner) markRunning(ctr *storedContainer) {
+	ctr.state, ctr.started, ctr.exitCode, ctr.startError = container.StateRunning, r.clock.tick(), 0, ""
+	ctr.alive, ctr.kill = context.WithCancel(context.Background())
+	r.events.emitContainer(ctr, events.ActionStart, nil)
 }
 
-func (e *Engine) exit(b *box, code int) {
-	b.kill()
-	b.resetStdin()
-	e.unplug(b)
-	b.state, b.finished, b.exitCode = container.StateExited, e.tick(), code
-	b.exits = append(b.exits, code)
-	b.notify()
-	e.emitContainer(b, events.ActionDie, attributes{
+func (r *runner) exit(ctr *storedContainer, code int) {
+	ctr.kill()
+	ctr.resetStdin()
+	if r.dialect.engine20 { // which announces the container's end before it leaves its networks
+		defer r.networks.detach(ctr)
+	} else {
+		r.networks.detach(ctr)
+	}
+	ctr.state, ctr.finished, ctr.exitCode = container.StateExited, r.clock.tick(), code
+	ctr.exits = append(ctr.exits, code)
+	ctr.notify()
+	r.events.emitContainer(ctr, events.ActionDie, attributes{
 		"exitCode":     strconv.Itoa(code),
-		"execDuration": strconv.Itoa(int(b.finished.Sub(b.started).Seconds())),
+		"execDuration": strconv.Itoa(int(ctr.finished.Sub(ctr.started).Seconds())),
 	})
 }
 
-func (e *Engine) signal(b *box, signal int) {
-	e.emitContainer(b, events.ActionKill, attributes{"signal": strconv.Itoa(signal)})
+func (r *runner) signal(ctr *storedContainer, signal int) {
+	r.events.emitContainer(ctr, events.ActionKill, attributes{"signal": strconv.Itoa(signal)})
 	if fatalSignals[signal] {
-		e.exit(b, exitSignalled+signal)
+		r.exit(ctr, exitSignalled+signal)
 	}
 }
 
-func (e *Engine) stop(c *call, b *box) {
+func (r *runner) terminate(c *call, ctr *storedContainer) {
 	if c.query.Get("t") == "0" {
-		e.signal(b, sigKill)
+		r.signal(ctr, sigKill)
 	} else {
-		e.signal(b, sigTerm)
+		r.signal(ctr, sigTerm)
 	}
-	e.emitContainer(b, events.ActionStop, nil)
+	r.events.emitContainer(ctr, events.ActionStop, nil)
 }
 
-func (e *Engine) stopContainer(c *call, b *box) error {
-	if !b.running() {
+func (r *runner) stop(c *call, ctr *storedContainer) error {
+	if !ctr.running() {
 		return c.replyEmpty(http.StatusNotModified)
 	}
-	e.stop(c, b)
-	e.autoRemove(b)
+	r.terminate(c, ctr)
+	r.autoRemove(ctr)
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) restartContainer(c *call, b *box) error {
-	if b.running() {
-		e.stop(c, b)
+func (r *runner) restart(c *call, ctr *storedContainer) error {
+	if ctr.running() {
+		r.terminate(c, ctr)
 	}
-	if err := e.start(b); err != nil {
+	if err := r.run(ctr); err != nil {
 		return refuse(statusOf(err), "Cannot restart container %s: %v", c.name, err)
 	}
-	e.emitContainer(b, events.ActionRestart, nil)
+	r.events.emitContainer(ctr, events.ActionRestart, nil)
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) killContainer(c *call, b *box) error {
+func (r *runner) kill(c *call, ctr *storedContainer) error {
 	name := cmp.Or(c.query.Get("signal"), "KILL")
 	signal, err := strconv.Atoi(name)
 	if err != nil {
@@ -121,39 +139,35 @@ func (e *Engine) killContainer(c *call, b *box) error {
 	}
 	switch {
 	case signal <= 0:
-		return refuse(http.StatusBadRequest, "cannot kill container: %s: invalid signal: %s", c.name, name)
-	case !b.running():
-		return refuse(http.StatusConflict, "cannot kill container: %s: %v", c.name, notRunning(b))
+		return refuse(http.StatusBadRequest, r.dialect.invalidSignal, c.name, name)
+	case !ctr.running():
+		return refuse(http.StatusConflict, r.dialect.cannotKill, c.name, r.dialect.notRunning(ctr))
 	}
-	e.signal(b, signal)
-	e.autoRemove(b)
+	r.signal(ctr, signal)
+	r.autoRemove(ctr)
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) pauseContainer(c *call, b *box) error {
+func (r *runner) pause(c *call, ctr *storedContainer) error {
 	switch {
-	case !b.running():
-		return notRunning(b)
-	case b.state == container.StatePaused:
-		return refuse(http.StatusConflict, "Container %s is already paused", b.id)
+	case !ctr.running():
+		return r.dialect.notRunning(ctr)
+	case ctr.state == container.StatePaused:
+		return refuse(http.StatusConflict, r.dialect.paused, ctr.id)
 	}
-	b.state = container.StatePaused
-	if b.health != "" { // as a real engine does, with no event
-		b.health = container.Unhealthy
+	ctr.state = container.StatePaused
+	if ctr.health != "" { // as a real engine does, with no event
+		ctr.health = container.Unhealthy
 	}
-	e.emitContainer(b, events.ActionPause, nil)
+	r.events.emitContainer(ctr, events.ActionPause, nil)
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) unpauseContainer(c *call, b *box) error {
-	if b.state != container.StatePaused {
-		return refuse(http.StatusInternalServerError, "Container %s is not paused", b.id)
+func (r *runner) unpause(c *call, ctr *storedContainer) error {
+	if ctr.state != container.StatePaused {
+		return refuse(http.StatusInternalServerError, "Container %s is not paused", ctr.id)
 	}
-	b.state = container.StateRunning
-	e.emitContainer(b, events.ActionUnPause, nil)
+	ctr.state = container.StateRunning
+	r.events.emitContainer(ctr, events.ActionUnPause, nil)
 	return c.replyEmpty(http.StatusNoContent)
-}
-
-func notRunning(b *box) error {
-	return refuse(http.StatusConflict, "container %s is not running", b.id)
 }

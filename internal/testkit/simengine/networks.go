@@ -13,13 +13,25 @@ import (
 	"github.com/docker/docker/api/types/network"
 )
 
-// predefinedDrivers has the networks that every engine is born with.
-var predefinedDrivers = map[string]string{network.NetworkBridge: "bridge", network.NetworkHost: "host", network.NetworkNone: "null"}
+// predefinedDrivers has the driver of each network that every engine starts with.
+var predefinedDrivers = map[string]string{
+	network.NetworkBridge: "bridge", network.NetworkHost: "host", network.NetworkNone: "null",
+}
+
+// A networkStore holds networks, and gives running containers their endpoints and host ports.
+type networkStore struct {
+	events *eventLog
+	index  *containerIndex
+
+	byID  map[string]*network.Inspect // not by name, because Engine 20 lets networks share one
+	ports portTable
+}
 
 func predefinedNetworks() map[string]*network.Inspect {
 	networks := map[string]*network.Inspect{}
 	for name, driver := range predefinedDrivers {
-		networks[name] = newNetwork(name, network.CreateOptions{Driver: driver})
+		n := newNetwork(name, network.CreateOptions{Driver: driver})
+		networks[n.ID] = n
 	}
 	return networks
 }
@@ -38,28 +50,45 @@ func newNetwork(name string, options network.CreateOptions) *network.Inspect {
 	return n
 }
 
-func (e *Engine) findNetwork(ref string) (*network.Inspect, error) {
-	if n := e.networks[ref]; n != nil {
-		return n, nil
+func (s *networkStore) sorted() []*network.Inspect {
+	return slices.SortedFunc(maps.Values(s.byID), func(a, b *network.Inspect) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Created.Compare(b.Created))
+	})
+}
+
+func (s *networkStore) named(name string) []*network.Inspect {
+	return slices.DeleteFunc(slices.Collect(maps.Values(s.byID)), func(n *network.Inspect) bool { return n.Name != name })
+}
+
+// find tries the name, then a prefix of the ID.
+func (s *networkStore) find(ref string) (*network.Inspect, error) {
+	if named := s.named(ref); len(named) == 1 {
+		return named[0], nil
+	} else if len(named) > 1 {
+		return nil, refuse(http.StatusBadRequest, "network %s is ambiguous (%d matches found based on name)", ref, len(named))
 	}
-	for _, n := range e.networks {
-		if strings.HasPrefix(n.ID, ref) {
+	for id, n := range s.byID {
+		if strings.HasPrefix(id, ref) {
 			return n, nil
 		}
 	}
 	return nil, refuse(http.StatusNotFound, "network %s not found", ref)
 }
 
-func (e *Engine) emitNetwork(n *network.Inspect, action events.Action, b *box) {
+func (s *networkStore) emit(n *network.Inspect, action events.Action, ctr *storedContainer) {
 	attrs := attributes{"name": n.Name, "type": n.Driver}
-	if b != nil {
-		attrs["container"] = b.id
+	if ctr != nil {
+		attrs["container"] = ctr.id
 	}
-	e.emit(events.NetworkEventType, action, n.ID, attrs)
+	s.events.emit(events.NetworkEventType, action, n.ID, attrs)
 }
 
-func (e *Engine) createNetwork(c *call) error {
-	var request network.CreateRequest
+func (s *networkStore) create(c *call) error {
+	var request struct {
+		network.CreateOptions
+		Name           string
+		CheckDuplicate bool // without it, Engine 20 makes a second network of the same name
+	}
 	if err := c.decode(&request); err != nil {
 		return err
 	}
@@ -68,29 +97,29 @@ func (e *Engine) createNetwork(c *call) error {
 		return refuse(http.StatusBadRequest, "invalid name: name is empty")
 	case predefinedDrivers[name] != "":
 		return refuse(http.StatusForbidden, "operation is not permitted on predefined %s network ", name)
-	case e.networks[name] != nil:
+	case len(s.named(name)) > 0 && (request.CheckDuplicate || !c.dialect.engine20):
 		return refuse(http.StatusConflict, "network with name %s already exists", name)
 	}
 	n := newNetwork(request.Name, request.CreateOptions)
-	for _, other := range e.networks {
+	for _, other := range s.byID {
 		if len(n.IPAM.Config) > 0 && len(other.IPAM.Config) > 0 && n.IPAM.Config[0].Subnet == other.IPAM.Config[0].Subnet {
 			return refuse(http.StatusForbidden, "invalid pool request: Pool overlaps with other one on this address space")
 		}
 	}
-	e.networks[n.Name] = n
-	e.emitNetwork(n, events.ActionCreate, nil)
+	s.byID[n.ID] = n
+	s.emit(n, events.ActionCreate, nil)
 	return c.reply(http.StatusCreated, network.CreateResponse{ID: n.ID})
 }
 
-func (e *Engine) listNetworks(c *call) error {
+func (s *networkStore) list(c *call) error {
 	args, err := c.filters("id", "name", "driver", "label", "dangling")
 	if err != nil {
 		return err
 	}
 	list := []network.Summary{}
-	for _, name := range slices.Sorted(maps.Keys(e.networks)) {
-		n := *e.networks[name]
-		if args.Match("id", n.ID) && args.Match("name", name) && args.ExactMatch("driver", n.Driver) &&
+	for _, stored := range s.sorted() {
+		n := *stored
+		if args.Match("id", n.ID) && args.Match("name", n.Name) && args.ExactMatch("driver", n.Driver) &&
 			args.MatchKVList("label", n.Labels) && matchesDangling(args, func() bool { return unusedNetwork(&n) }) {
 			n.Containers = map[string]network.EndpointResource{} // only inspect shows them
 			list = append(list, n)
@@ -103,16 +132,16 @@ func unusedNetwork(n *network.Inspect) bool {
 	return predefinedDrivers[n.Name] == "" && len(n.Containers) == 0
 }
 
-func (e *Engine) inspectNetwork(c *call) error {
-	n, err := e.findNetwork(c.name)
+func (s *networkStore) inspect(c *call) error {
+	n, err := s.find(c.name)
 	if err != nil {
 		return err
 	}
 	return c.reply(http.StatusOK, n)
 }
 
-func (e *Engine) deleteNetwork(c *call) error {
-	n, err := e.findNetwork(c.name)
+func (s *networkStore) delete(c *call) error {
+	n, err := s.find(c.name)
 	switch {
 	case err != nil:
 		return err
@@ -121,28 +150,28 @@ func (e *Engine) deleteNetwork(c *call) error {
 	case len(n.Containers) > 0:
 		return refuse(http.StatusForbidden, "error while removing network: network %s has active endpoints", n.Name)
 	}
-	e.removeNetwork(n)
+	s.remove(n)
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) removeNetwork(n *network.Inspect) {
-	delete(e.networks, n.Name)
-	e.emitNetwork(n, events.ActionDestroy, nil)
+func (s *networkStore) remove(n *network.Inspect) {
+	delete(s.byID, n.ID)
+	s.emit(n, events.ActionDestroy, nil)
 }
 
-func (e *Engine) pruneNetworks(c *call) error {
+func (s *networkStore) prune(c *call) error {
 	selected, err := parsePrune(c, "until")
 	if err != nil {
 		return err
 	}
 	var report network.PruneReport
-	for _, name := range slices.Sorted(maps.Keys(e.networks)) {
-		if n := e.networks[name]; unusedNetwork(n) && selected.matches(n.Created, n.Labels) {
-			e.removeNetwork(n)
-			report.NetworksDeleted = append(report.NetworksDeleted, name)
+	for _, n := range s.sorted() {
+		if unusedNetwork(n) && selected.matches(n.Created, n.Labels) {
+			s.remove(n)
+			report.NetworksDeleted = append(report.NetworksDeleted, n.Name)
 		}
 	}
-	e.emit(events.NetworkEventType, events.ActionPrune, "", attributes{"reclaimed": "0"})
+	s.events.emit(events.NetworkEventType, events.ActionPrune, "", attributes{"reclaimed": "0"})
 	return c.reply(http.StatusOK, report)
 }
 
@@ -163,104 +192,109 @@ func endpointsFor(mode container.NetworkMode, config *network.NetworkingConfig) 
 	return endpoints
 }
 
-// plugIn gives a starting container its networks and host ports: all or none.
-func (e *Engine) plugIn(b *box) error {
+// attach gives a starting container its networks and host ports: all or none.
+func (s *networkStore) attach(ctr *storedContainer) error {
 	const failed = "failed to set up container networking: "
-	mode := b.host.NetworkMode
+	mode := ctr.host.NetworkMode
 	if mode.IsContainer() {
-		if _, err := e.findContainer(mode.ConnectedContainer()); err != nil {
+		if _, err := s.index.find(mode.ConnectedContainer()); err != nil {
 			return refuse(statusOf(err), "joining network namespace of container: %v", err)
 		}
 		return nil
 	}
+	var networks []*network.Inspect
 	joined := map[string]*network.EndpointSettings{}
-	for ref, settings := range b.endpoints {
-		n, err := e.findNetwork(ref)
+	for ref, settings := range ctr.endpoints {
+		n, err := s.find(ref)
 		if err != nil {
 			return refuse(statusOf(err), failed+"%v", err)
+		}
+		if joined[n.Name] == nil { // a request may name a network by its ID too
+			networks = append(networks, n)
 		}
 		joined[n.Name] = settings
 	}
 	if !mode.IsHost() && !mode.IsNone() {
-		if err := e.bindPorts(b); err != nil {
+		if err := s.ports.bindAll(ctr); err != nil {
 			return refuse(statusOf(err), failed+"driver failed programming external connectivity on endpoint %s (%s): %v",
-				b.name, newID(), err)
+				ctr.name, newID(), err)
 		}
 	}
-	b.endpoints = joined
-	for name := range joined {
-		e.join(b, e.networks[name])
+	ctr.endpoints = joined
+	for _, n := range networks {
+		s.join(ctr, n)
 	}
 	return nil
 }
 
-func (e *Engine) unplug(b *box) {
-	e.releasePorts(b)
-	for name := range b.endpoints {
-		e.leave(b, e.networks[name])
+func (s *networkStore) detach(ctr *storedContainer) {
+	s.ports.release(ctr)
+	for _, settings := range ctr.endpoints {
+		s.leave(ctr, s.byID[settings.NetworkID])
 	}
 }
 
-func (e *Engine) join(b *box, n *network.Inspect) {
-	settings := b.endpoints[n.Name]
+func (s *networkStore) join(ctr *storedContainer, n *network.Inspect) {
+	settings := ctr.endpoints[n.Name]
 	settings.NetworkID, settings.EndpointID = n.ID, newID()
-	n.Containers[b.id] = network.EndpointResource{Name: b.name, EndpointID: settings.EndpointID}
-	e.emitNetwork(n, events.ActionConnect, b)
+	n.Containers[ctr.id] = network.EndpointResource{Name: ctr.name, EndpointID: settings.EndpointID}
+	s.emit(n, events.ActionConnect, ctr)
 }
 
-func (e *Engine) leave(b *box, n *network.Inspect) {
-	b.endpoints[n.Name].EndpointID = ""
-	delete(n.Containers, b.id)
-	e.emitNetwork(n, events.ActionDisconnect, b)
+func (s *networkStore) leave(ctr *storedContainer, n *network.Inspect) {
+	ctr.endpoints[n.Name].EndpointID = ""
+	delete(n.Containers, ctr.id)
+	s.emit(n, events.ActionDisconnect, ctr)
 }
 
-func (e *Engine) connectNetwork(c *call) error {
+func (s *networkStore) connect(c *call) error {
 	var request network.ConnectOptions
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	b, err := e.findContainer(request.Container)
+	ctr, err := s.index.find(request.Container)
 	if err != nil {
 		return err
 	}
 	settings := cmp.Or(request.EndpointConfig, &network.EndpointSettings{})
-	n, err := e.findNetwork(c.name)
+	n, err := s.find(c.name)
 	switch {
-	case err != nil && b.running():
+	case err != nil && ctr.running():
 		return err
 	case err != nil: // it may exist by the time that the container starts
-		b.endpoints[c.name] = settings
+		ctr.endpoints[c.name] = settings
 	case n.Name == network.NetworkHost:
-		return refuse(http.StatusForbidden, "cannot connect container to host network - container must be created in host network mode")
-	case b.running() && b.endpoints[n.Name] != nil:
-		return refuse(http.StatusForbidden, "endpoint with name %s already exists in network %s", b.name, n.Name)
+		return refuse(http.StatusForbidden,
+			"cannot connect container to host network - container must be created in host network mode")
+	case ctr.running() && ctr.endpoints[n.Name] != nil:
+		return refuse(http.StatusForbidden, "endpoint with name %s already exists in network %s", ctr.name, n.Name)
 	default:
-		if b.endpoints[n.Name] = settings; b.running() {
-			e.join(b, n)
+		if ctr.endpoints[n.Name] = settings; ctr.running() {
+			s.join(ctr, n)
 		}
 	}
 	return c.replyEmpty(http.StatusOK)
 }
 
-func (e *Engine) disconnectNetwork(c *call) error {
+func (s *networkStore) disconnect(c *call) error {
 	var request network.DisconnectOptions
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	b, err := e.findContainer(request.Container)
+	ctr, err := s.index.find(request.Container)
 	if err != nil {
 		return err
 	}
-	n, err := e.findNetwork(c.name)
+	n, err := s.find(c.name)
 	if err != nil {
 		return err
 	}
-	if b.endpoints[n.Name] == nil {
-		return refuse(http.StatusInternalServerError, "container %s is not connected to network %s", b.id, n.Name)
+	if ctr.endpoints[n.Name] == nil {
+		return refuse(http.StatusInternalServerError, "container %s is not connected to network %s", ctr.id, n.Name)
 	}
-	if b.running() {
-		e.leave(b, n)
+	if ctr.running() {
+		s.leave(ctr, n)
 	}
-	delete(b.endpoints, n.Name)
+	delete(ctr.endpoints, n.Name)
 	return c.replyEmpty(http.StatusOK)
 }

@@ -21,34 +21,37 @@ const (
 
 type hostPort struct{ number, protocol string }
 
-// bindPorts takes the host ports that a starting container publishes: all or none.
-func (e *Engine) bindPorts(b *box) error {
+// A portTable has the addresses at which each host port is taken.
+type portTable map[hostPort][]string
+
+// bindAll takes the host ports that a starting container publishes: all or none.
+func (t portTable) bindAll(ctr *storedContainer) error {
 	wanted := nat.PortMap{}
-	for port := range b.config.ExposedPorts {
+	for port := range ctr.config.ExposedPorts {
 		wanted[port] = nil
-		if b.host.PublishAllPorts {
+		if ctr.host.PublishAllPorts {
 			wanted[port] = []nat.PortBinding{{}}
 		}
 	}
-	maps.Copy(wanted, b.host.PortBindings)
+	maps.Copy(wanted, ctr.host.PortBindings)
 
-	b.ports = nat.PortMap{}
+	ctr.ports = nat.PortMap{}
 	for _, port := range slices.Sorted(maps.Keys(wanted)) {
-		b.ports[port] = nil
+		ctr.ports[port] = nil
 		for _, binding := range wanted[port] {
-			bound, err := e.bind(port.Proto(), binding)
+			bound, err := t.bind(port.Proto(), binding)
 			if err != nil {
-				e.releasePorts(b)
+				t.release(ctr)
 				return err
 			}
-			b.ports[port] = append(b.ports[port], bound)
+			ctr.ports[port] = append(ctr.ports[port], bound)
 		}
 	}
 	return nil
 }
 
 // bind takes the first free port that the binding allows.
-func (e *Engine) bind(protocol string, binding nat.PortBinding) (nat.PortBinding, error) {
+func (t portTable) bind(protocol string, binding nat.PortBinding) (nat.PortBinding, error) {
 	address := cmp.Or(binding.HostIP, anyAddress)
 	first, last, err := nat.ParsePortRangeToInt(binding.HostPort)
 	if err != nil {
@@ -60,8 +63,8 @@ func (e *Engine) bind(protocol string, binding nat.PortBinding) (nat.PortBinding
 	overlaps := func(taken string) bool { return taken == address || taken == anyAddress || address == anyAddress }
 	for number := first; number <= last; number++ {
 		port := hostPort{strconv.Itoa(number), protocol}
-		if !slices.ContainsFunc(e.hostPorts[port], overlaps) {
-			e.hostPorts[port] = append(e.hostPorts[port], address)
+		if !slices.ContainsFunc(t[port], overlaps) {
+			t[port] = append(t[port], address)
 			return nat.PortBinding{HostIP: address, HostPort: port.number}, nil
 		}
 	}
@@ -69,12 +72,12 @@ func (e *Engine) bind(protocol string, binding nat.PortBinding) (nat.PortBinding
 		net.JoinHostPort(address, binding.HostPort))
 }
 
-func (e *Engine) releasePorts(b *box) {
-	for port, bindings := range b.ports {
+func (t portTable) release(ctr *storedContainer) {
+	for port, bindings := range ctr.ports {
 		for _, binding := range bindings {
 			key := hostPort{binding.HostPort, port.Proto()}
-			e.hostPorts[key] = slices.DeleteFunc(e.hostPorts[key], func(taken string) bool { return taken == binding.HostIP })
+			t[key] = slices.DeleteFunc(t[key], func(taken string) bool { return taken == binding.HostIP })
 		}
 	}
-	b.ports = nil
+	ctr.ports = nil
 }

@@ -10,38 +10,31 @@ import (
 	"github.com/docker/docker/pkg/jsonmessage"
 )
 
-func (e *Engine) createImage(c *call) error {
-	if c.query.Has("fromSrc") {
-		return atomically((*Engine).importImage)(e, c)
-	}
-	return streaming((*Engine).pull)(e, c)
-}
-
-func (e *Engine) importImage(c *call) error {
-	tag, err := canonical(strings.TrimSuffix(c.query.Get("repo")+":"+c.query.Get("tag"), ":"))
+func (s *imageStore) importArchive(c *call) error {
+	tag, err := c.reference("repo")
 	if err != nil {
 		return err
 	}
-	config := imageConfig{Created: e.tick(), OS: e.opts.OS, Architecture: e.opts.Arch}
+	config := imageConfig{Created: s.clock.tick(), OS: s.opts.OS, Architecture: s.opts.Arch}
 	config.RootFS.Type, config.RootFS.DiffIDs = "layers", []string{digestOf(c.body)}
-	img := e.storeImage(config)
-	e.setTag(tag, img)
-	e.emitImage(events.ActionImport, img.id, img.id)
+	img := s.add(config)
+	s.setTag(tag, img)
+	s.emit(events.ActionImport, img.id, img.id)
 	return c.reply(http.StatusOK, jsonmessage.JSONMessage{Status: img.id})
 }
 
-func (e *Engine) pull(c *call) error {
-	ref, err := canonical(strings.TrimSuffix(c.query.Get("fromImage")+":"+c.query.Get("tag"), ":"))
+func (s *imageStore) pull(c *call) error {
+	ref, err := c.reference("fromImage")
 	if err != nil {
 		return err
 	}
 	// Like an engine, take malformed credentials for none.
 	auth, _ := registry.DecodeAuthConfig(c.r.Header.Get(registry.AuthHeader))
-	tag, source, err := e.opts.Registry.resolve(ref, auth)
+	tag, source, err := s.opts.Registry.resolve(ref, auth)
 	if err != nil {
 		return err
 	}
-	config := e.release(tag, source.revision)
+	config := s.build(tag, source.revision)
 	if os, rest, ok := strings.Cut(c.query.Get("platform"), "/"); ok {
 		config.OS = os
 		config.Architecture, _, _ = strings.Cut(rest, "/")
@@ -51,25 +44,25 @@ func (e *Engine) pull(c *call) error {
 	c.beginStream(jsonType)
 	c.send(jsonmessage.JSONMessage{Status: "Pulling from " + repo, ID: ref[len(repo)+1:]})
 	var present bool
-	e.locked(func() { present = e.images[digestOf(encode(config))] != nil })
+	s.mu.do(func() { present = s.byID[digestOf(encode(config))] != nil })
 	result := "Image is up to date for "
 	if !present {
-		if !e.download(c, config, source) {
+		if !s.download(c, config, source) {
 			return nil
 		}
 		result = "Downloaded newer image for "
 	}
 
 	digest := indexDigest(tag, source.revision)
-	e.locked(func() {
-		img := e.storeImage(config)
+	s.mu.do(func() {
+		img := s.add(config)
 		if ref == tag {
-			e.setTag(tag, img)
+			s.setTag(tag, img)
 		}
 		if pinned := repo + "@" + digest; !slices.Contains(img.digests, pinned) {
 			img.digests = append(img.digests, pinned)
 		}
-		e.emitImage(events.ActionPull, ref, repo)
+		s.emit(events.ActionPull, ref, repo)
 	})
 	c.send(jsonmessage.JSONMessage{Status: "Digest: " + digest})
 	c.send(jsonmessage.JSONMessage{Status: "Status: " + result + ref})
@@ -77,8 +70,8 @@ func (e *Engine) pull(c *call) error {
 }
 
 // download reports whether the client stayed to the end.
-func (e *Engine) download(c *call, config imageConfig, source published) bool {
-	e.opts.Registry.countDownload()
+func (s *imageStore) download(c *call, config imageConfig, source published) bool {
+	s.opts.Registry.countDownload()
 	layer := shortID(strings.TrimPrefix(config.RootFS.DiffIDs[0], digestPrefix))
 	report := func(status string, progress jsonmessage.JSONProgress) {
 		c.send(jsonmessage.JSONMessage{ID: layer, Status: status, Progress: &progress})
@@ -91,7 +84,7 @@ func (e *Engine) download(c *call, config imageConfig, source published) bool {
 			return false
 		}
 	}
-	report("Downloading", jsonmessage.JSONProgress{Current: e.opts.ImageSize, Total: e.opts.ImageSize})
+	report("Downloading", jsonmessage.JSONProgress{Current: s.opts.ImageSize, Total: s.opts.ImageSize})
 	report("Pull complete", jsonmessage.JSONProgress{})
 	return true
 }

@@ -1,63 +1,59 @@
 package simengine
 
 import (
+	"maps"
 	"net/http"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
 )
 
-func (e *Engine) deleteContainer(c *call, b *box) error {
+func (r *runner) delete(c *call, ctr *storedContainer) error {
 	switch {
-	case !b.running():
+	case !ctr.running():
 	case c.flag("force"):
-		e.signal(b, sigKill)
-	case b.state == container.StatePaused:
-		return refuse(http.StatusConflict, "cannot remove container %q: container is paused and must be unpaused first", c.name)
+		r.signal(ctr, sigKill)
+	case ctr.state == container.StatePaused:
+		return refuse(http.StatusConflict, r.dialect.removePaused, c.name, ctr.id)
 	default:
-		return refuse(http.StatusConflict,
-			"cannot remove container %q: container is running: stop the container before removing or force remove", c.name)
+		return refuse(http.StatusConflict, r.dialect.removeRunning, c.name, ctr.id)
 	}
-	e.remove(b)
-	if c.flag("v") || b.host.AutoRemove {
-		e.removeAnonymousVolumes(b)
+	r.remove(ctr)
+	if c.flag("v") || ctr.host.AutoRemove {
+		r.volumes.removeAnonymous(ctr)
 	}
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) autoRemove(b *box) {
-	if b.host.AutoRemove && !b.running() {
-		e.remove(b)
-		e.removeAnonymousVolumes(b)
+func (r *runner) autoRemove(ctr *storedContainer) {
+	if ctr.host.AutoRemove && !ctr.running() {
+		r.remove(ctr)
+		r.volumes.removeAnonymous(ctr)
 	}
 }
 
-func (e *Engine) remove(b *box) {
-	delete(e.containers, b.id)
-	delete(e.names, b.name)
-	for id, x := range e.execs {
-		if x.box == b {
-			delete(e.execs, id)
-		}
-	}
-	b.resetStdin()
-	b.removed = true
-	b.notify()
-	e.emitContainer(b, events.ActionDestroy, nil)
+func (r *runner) remove(ctr *storedContainer) {
+	delete(r.index.byID, ctr.id)
+	delete(r.index.byName, ctr.name)
+	maps.DeleteFunc(r.execs.byID, func(_ string, x *exec) bool { return x.ctr == ctr })
+	ctr.resetStdin()
+	ctr.removed = true
+	ctr.notify()
+	r.events.emitContainer(ctr, events.ActionDestroy, nil)
 }
 
-func (e *Engine) pruneContainers(c *call) error {
+func (r *runner) prune(c *call) error {
 	selected, err := parsePrune(c, "until")
 	if err != nil {
 		return err
 	}
 	var report container.PruneReport
-	for _, b := range e.newestFirst() {
-		if !b.running() && selected.matches(b.created, b.config.Labels) {
-			e.remove(b)
-			report.ContainersDeleted = append(report.ContainersDeleted, b.id)
+	for _, ctr := range r.index.newestFirst() {
+		if !ctr.running() && selected.matches(ctr.created, ctr.config.Labels) {
+			r.remove(ctr)
+			report.ContainersDeleted = append(report.ContainersDeleted, ctr.id)
 		}
 	}
-	e.emit(events.ContainerEventType, events.ActionPrune, "", attributes{"reclaimed": "0"})
+	r.events.emit(events.ContainerEventType, events.ActionPrune, "", attributes{"reclaimed": "0"})
 	return c.reply(http.StatusOK, report)
 }

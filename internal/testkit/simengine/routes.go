@@ -32,74 +32,85 @@ const (
 	ImageTag         Route = "POST /images/{name}/tag"
 )
 
-type handler func(*Engine, *call) error
+type handler func(*call) error
 
-var handlers = map[Route]handler{
-	"GET /_ping":   (*Engine).ping,
-	"HEAD /_ping":  (*Engine).ping,
-	"GET /version": (*Engine).version,
-	Info:           atomically((*Engine).info),
-	Events:         streaming((*Engine).streamEvents),
+// routes returns the handler of every route.
+func (e *Engine) routes(execs *execStore, streams *streamer) map[Route]handler {
+	return map[Route]handler{
+		"GET /_ping":   ping,
+		"HEAD /_ping":  ping,
+		"GET /version": e.version,
+		Info:           e.atomically(e.info),
+		Events:         e.streaming(e.events.stream),
 
-	ContainerList:                     atomically((*Engine).listContainers),
-	ContainerCreate:                   atomically((*Engine).createContainer),
-	"POST /containers/prune":          atomically((*Engine).pruneContainers),
-	ContainerInspect:                  onContainer((*Engine).inspectContainer),
-	ContainerStart:                    onContainer((*Engine).startContainer),
-	"POST /containers/{name}/stop":    onContainer((*Engine).stopContainer),
-	"POST /containers/{name}/restart": onContainer((*Engine).restartContainer),
-	"POST /containers/{name}/kill":    onContainer((*Engine).killContainer),
-	"POST /containers/{name}/pause":   onContainer((*Engine).pauseContainer),
-	"POST /containers/{name}/unpause": onContainer((*Engine).unpauseContainer),
-	"POST /containers/{name}/rename":  onContainer((*Engine).renameContainer),
-	"POST /containers/{name}/update":  onContainer((*Engine).updateContainer),
-	"POST /containers/{name}/resize":  onContainer((*Engine).resizeContainer),
-	"GET /containers/{name}/top":      onContainer((*Engine).top),
-	"GET /containers/{name}/changes":  onContainer((*Engine).changes),
-	"DELETE /containers/{name}":       onContainer((*Engine).deleteContainer),
-	ArchiveGet:                        onContainer((*Engine).getArchive),
-	ArchivePut:                        onContainer((*Engine).putArchive),
-	ContainerWait:                     streaming((*Engine).wait),
-	"GET /containers/{name}/logs":     streaming((*Engine).logs),
-	"GET /containers/{name}/stats":    streaming((*Engine).stats),
-	"POST /containers/{name}/attach":  streaming((*Engine).attach),
+		ContainerList:                     e.atomically(e.containers.list),
+		ContainerCreate:                   e.atomically(e.containers.create),
+		"POST /containers/prune":          e.atomically(e.runner.prune),
+		ContainerInspect:                  e.onContainer(e.containers.inspect),
+		ContainerStart:                    e.onContainer(e.runner.start),
+		"POST /containers/{name}/stop":    e.onContainer(e.runner.stop),
+		"POST /containers/{name}/restart": e.onContainer(e.runner.restart),
+		"POST /containers/{name}/kill":    e.onContainer(e.runner.kill),
+		"POST /containers/{name}/pause":   e.onContainer(e.runner.pause),
+		"POST /containers/{name}/unpause": e.onContainer(e.runner.unpause),
+		"POST /containers/{name}/rename":  e.onContainer(e.containers.rename),
+		"POST /containers/{name}/update":  e.onContainer(e.containers.update),
+		"POST /containers/{name}/resize":  e.onContainer(e.runner.resize),
+		"GET /containers/{name}/top":      e.onContainer(e.runner.top),
+		"GET /containers/{name}/changes":  e.onContainer(changes),
+		"DELETE /containers/{name}":       e.onContainer(e.runner.delete),
+		ArchiveGet:                        e.onContainer(e.volumes.getArchive),
+		ArchivePut:                        e.onContainer(e.volumes.putArchive),
+		ContainerWait:                     e.streaming(streams.wait),
+		"GET /containers/{name}/logs":     e.streaming(streams.logs),
+		"GET /containers/{name}/stats":    e.streaming(streams.stats),
+		"POST /containers/{name}/attach":  e.streaming(streams.attach),
 
-	"POST /containers/{name}/exec": onContainer((*Engine).createExec),
-	"POST /exec/{name}/start":      streaming((*Engine).startExec),
-	"POST /exec/{name}/resize":     atomically((*Engine).resizeExec),
-	"GET /exec/{name}/json":        atomically((*Engine).inspectExec),
+		"POST /containers/{name}/exec": e.onContainer(execs.create),
+		"POST /exec/{name}/start":      e.streaming(execs.start),
+		"POST /exec/{name}/resize":     e.atomically(execs.resize),
+		"GET /exec/{name}/json":        e.atomically(execs.inspect),
 
-	ImageList:                 atomically((*Engine).listImages),
-	"GET /images/{name}/json": atomically((*Engine).inspectImage),
-	ImageTag:                  atomically((*Engine).tagImage),
-	"DELETE /images/{name}":   atomically((*Engine).deleteImage),
-	"GET /images/get":         atomically((*Engine).saveImages),
-	ImageSave:                 atomically((*Engine).saveImages),
-	ImageLoad:                 atomically((*Engine).loadImages),
-	ImagePull:                 (*Engine).createImage,
+		ImageList:                 e.atomically(e.images.list),
+		"GET /images/{name}/json": e.atomically(e.images.inspect),
+		ImageTag:                  e.atomically(e.images.tag),
+		"DELETE /images/{name}":   e.atomically(e.images.delete),
+		"GET /images/get":         e.atomically(e.images.save),
+		ImageSave:                 e.atomically(e.images.save),
+		ImageLoad:                 e.atomically(e.images.load),
+		ImagePull:                 e.createImage,
 
-	"GET /volumes":           atomically((*Engine).listVolumes),
-	"POST /volumes/create":   atomically((*Engine).createVolume),
-	"POST /volumes/prune":    atomically((*Engine).pruneVolumes),
-	"GET /volumes/{name}":    atomically((*Engine).inspectVolume),
-	"DELETE /volumes/{name}": atomically((*Engine).deleteVolume),
+		"GET /volumes":           e.atomically(e.volumes.list),
+		"POST /volumes/create":   e.atomically(e.volumes.create),
+		"POST /volumes/prune":    e.atomically(e.volumes.prune),
+		"GET /volumes/{name}":    e.atomically(e.volumes.inspect),
+		"DELETE /volumes/{name}": e.atomically(e.volumes.delete),
 
-	"GET /networks":           atomically((*Engine).listNetworks),
-	"POST /networks/create":   atomically((*Engine).createNetwork),
-	"POST /networks/prune":    atomically((*Engine).pruneNetworks),
-	"GET /networks/{name}":    atomically((*Engine).inspectNetwork),
-	"DELETE /networks/{name}": atomically((*Engine).deleteNetwork),
+		"GET /networks":           e.atomically(e.networks.list),
+		"POST /networks/create":   e.atomically(e.networks.create),
+		"POST /networks/prune":    e.atomically(e.networks.prune),
+		"GET /networks/{name}":    e.atomically(e.networks.inspect),
+		"DELETE /networks/{name}": e.atomically(e.networks.delete),
 
-	"POST /networks/{name}/connect":    atomically((*Engine).connectNetwork),
-	"POST /networks/{name}/disconnect": atomically((*Engine).disconnectNetwork),
-	"GET /system/df":                   atomically((*Engine).volumeUsage),
+		"POST /networks/{name}/connect":    e.atomically(e.networks.connect),
+		"POST /networks/{name}/disconnect": e.atomically(e.networks.disconnect),
+		"GET /system/df":                   e.atomically(e.volumes.usage),
+	}
+}
+
+// createImage is an import or a pull, which share a route.
+func (e *Engine) createImage(c *call) error {
+	if c.query.Has("fromSrc") {
+		return e.atomically(e.images.importArchive)(c)
+	}
+	return e.streaming(e.images.pull)(c)
 }
 
 // match returns the route of a request and the name in its path, which may
 // have slashes. No two patterns overlap, so their order does not matter.
-func match(method, path string) (Route, string) {
+func (e *Engine) match(method, path string) (Route, string) {
 	line := method + " " + path
-	for route := range handlers {
+	for route := range e.handlers {
 		prefix, suffix, named := strings.Cut(string(route), "{name}")
 		rest, begins := strings.CutPrefix(line, prefix)
 		if name, ends := strings.CutSuffix(rest, suffix); begins && ends && named == (name != "") {
@@ -113,13 +124,13 @@ var versionPrefix = regexp.MustCompile(`^/v([0-9.]+)(/.*)$`)
 
 // ServeHTTP answers one call of the Engine API.
 func (e *Engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{w: w, r: r, query: r.URL.Query()}
+	c := &call{w: w, r: r, dialect: e.dialect, faults: &e.faults, query: r.URL.Query()}
 	path := r.URL.Path
 	if parts := versionPrefix.FindStringSubmatch(path); parts != nil {
 		c.version, path = parts[1], parts[2]
 	}
 	c.version = cmp.Or(c.version, e.opts.APIVersion)
-	c.route, c.name = match(r.Method, path)
+	c.route, c.name = e.match(r.Method, path)
 
 	e.mu.Lock()
 	e.requests[c.route]++
@@ -139,10 +150,9 @@ func (e *Engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := e.dispatch(c); err != nil {
 		c.fail(err)
 	}
-	if c.lost || c.boot.Err() != nil {
+	if c.boot.Err() != nil || e.tamper(c) {
 		panic(http.ErrAbortHandler)
 	}
-	e.distort(c)
 	c.finish()
 }
 
@@ -163,41 +173,35 @@ func (e *Engine) dispatch(c *call) error {
 		return refuse(http.StatusBadRequest, "client version %s is too new. Maximum supported API version is %s",
 			c.version, e.opts.APIVersion)
 	}
-	return handlers[c.route](e, c)
+	return e.handlers[c.route](c)
 }
 
 // atomically runs a handler under the engine's lock. It must answer with reply,
 // which does no I/O.
-func atomically(h handler) handler {
-	return func(e *Engine, c *call) error {
+func (e *Engine) atomically(h handler) handler {
+	return func(c *call) error {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		return h(e, c)
+		return h(c)
 	}
 }
 
 // onContainer is atomically for the routes that name a container.
-func onContainer(h func(*Engine, *call, *box) error) handler {
-	return atomically(func(e *Engine, c *call) error {
-		b, err := e.findContainer(c.name)
+func (e *Engine) onContainer(h func(*call, *storedContainer) error) handler {
+	return e.atomically(func(c *call) error {
+		ctr, err := e.index.find(c.name)
 		if err != nil {
 			return err
 		}
-		return h(e, c, b)
+		return h(c, ctr)
 	})
 }
 
 // streaming counts a handler that writes as it goes and does its own locking.
-func streaming(h handler) handler {
-	return func(e *Engine, c *call) error {
-		e.locked(func() { e.streams++ })
-		defer e.locked(func() { e.streams-- })
-		return h(e, c)
+func (e *Engine) streaming(h handler) handler {
+	return func(c *call) error {
+		e.mu.do(func() { e.streams++ })
+		defer e.mu.do(func() { e.streams-- })
+		return h(c)
 	}
-}
-
-func (e *Engine) locked(f func()) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	f()
 }

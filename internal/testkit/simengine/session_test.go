@@ -22,8 +22,9 @@ import (
 // A session is one test's conversation with an engine, real or simulated, in
 // plain HTTP. Requests are written as "METHOD /path".
 type session struct {
-	t    *testing.T
-	addr net.Addr
+	t       *testing.T
+	addr    net.Addr
+	release // only in TestContract
 }
 
 func serve(t *testing.T, opts simengine.Options) (*simengine.Engine, session) {
@@ -31,7 +32,7 @@ func serve(t *testing.T, opts simengine.Options) (*simengine.Engine, session) {
 	server := httptest.NewServer(engine)
 	t.Cleanup(server.Close)
 	t.Cleanup(engine.Close)
-	return engine, session{t, server.Listener.Addr()}
+	return engine, session{t: t, addr: server.Listener.Addr()}
 }
 
 func (s session) dial(ctx context.Context, _, _ string) (net.Conn, error) {

@@ -11,18 +11,19 @@ import (
 	"github.com/docker/go-units"
 )
 
-func (e *Engine) top(c *call, b *box) error {
-	if !b.running() {
-		return notRunning(b)
+func (r *runner) top(c *call, ctr *storedContainer) error {
+	if !ctr.running() {
+		return r.dialect.notRunning(ctr)
 	}
+	started, command := ctr.started.Format("15:04"), strings.Join(ctr.command(), " ")
 	return c.reply(http.StatusOK, container.TopResponse{
 		Titles:    []string{"UID", "PID", "PPID", "C", "STIME", "TTY", "TIME", "CMD"},
-		Processes: [][]string{{"root", strconv.Itoa(mainPID), "1", "0", b.started.Format("15:04"), "?", "00:00:00", strings.Join(b.command(), " ")}},
+		Processes: [][]string{{"root", strconv.Itoa(mainPID), "1", "0", started, "?", "00:00:00", command}},
 	})
 }
 
-func (e *Engine) stats(c *call) error {
-	w, err := e.watch(c.name, (*box).removal)
+func (s *streamer) stats(c *call) error {
+	w, err := s.watch(c.name, (*storedContainer).removal)
 	if err != nil {
 		return err
 	}
@@ -30,10 +31,10 @@ func (e *Engine) stats(c *call) error {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
-		e.mu.Lock()
-		sample := e.sample(w.box)
+		s.mu.Lock()
+		sample := s.sample(w.ctr)
 		_, removed := w.until()
-		e.mu.Unlock()
+		s.mu.Unlock()
 		if removed {
 			return nil
 		}
@@ -50,23 +51,23 @@ func (e *Engine) stats(c *call) error {
 }
 
 // sample shows a running container using a megabyte and a hundredth of a CPU.
-func (e *Engine) sample(b *box) container.StatsResponse {
-	sample := container.StatsResponse{ID: b.id, Name: "/" + b.name}
-	if !b.running() {
+func (s *streamer) sample(ctr *storedContainer) container.StatsResponse {
+	sample := container.StatsResponse{ID: ctr.id, Name: "/" + ctr.name}
+	if !ctr.running() {
 		return sample
 	}
 	usage := func(uptime time.Duration) container.CPUStats {
 		return container.CPUStats{
 			CPUUsage:    container.CPUUsage{TotalUsage: uint64(uptime / 100)},
-			SystemUsage: uint64(uptime) * uint64(e.opts.CPUs),
-			OnlineCPUs:  uint32(e.opts.CPUs),
+			SystemUsage: uint64(uptime) * uint64(s.opts.CPUs),
+			OnlineCPUs:  uint32(s.opts.CPUs),
 		}
 	}
-	sample.Read = e.tick()
+	sample.Read = s.clock.tick()
 	sample.PreRead = sample.Read.Add(-time.Second)
-	uptime := sample.Read.Sub(b.started)
+	uptime := sample.Read.Sub(ctr.started)
 	sample.PreCPUStats, sample.CPUStats = usage(uptime), usage(uptime+time.Second)
-	sample.MemoryStats = container.MemoryStats{Usage: units.MiB, Limit: uint64(cmp.Or(b.host.Memory, e.opts.Memory))}
+	sample.MemoryStats = container.MemoryStats{Usage: units.MiB, Limit: uint64(cmp.Or(ctr.host.Memory, s.opts.Memory))}
 	sample.PidsStats.Current = 1
 	return sample
 }

@@ -27,12 +27,12 @@ func newPipe() *pipe {
 }
 
 // resetStdin releases whoever reads or writes the last run's stdin, and prepares the next run's.
-func (b *box) resetStdin() {
-	if b.stdin != nil {
-		_ = b.stdin.r.Close()
+func (ctr *storedContainer) resetStdin() {
+	if ctr.stdin != nil {
+		_ = ctr.stdin.r.Close()
 	}
-	if b.config.OpenStdin {
-		b.stdin = newPipe()
+	if ctr.config.OpenStdin {
+		ctr.stdin = newPipe()
 	}
 }
 
@@ -41,37 +41,37 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // processOf connects a process to the container's current run.
-func (e *Engine) processOf(b *box) process {
-	alive := b.alive
+func (r *runner) processOf(ctr *storedContainer) process {
+	alive := ctr.alive
 	recorder := func(stream stdcopy.StdType) io.Writer {
 		return writerFunc(func(p []byte) (int, error) {
-			e.mu.Lock()
-			defer e.mu.Unlock()
+			r.mu.Lock()
+			defer r.mu.Unlock()
 			if err := alive.Err(); err != nil {
 				return 0, err
 			}
-			e.record(b, stream, p)
+			r.record(ctr, stream, p)
 			return len(p), nil
 		})
 	}
 	p := process{
-		hostname: b.config.Hostname,
+		hostname: ctr.config.Hostname,
 		stdin:    strings.NewReader(""),
 		stdout:   recorder(stdcopy.Stdout),
 		stderr:   recorder(stdcopy.Stderr),
 	}
-	if b.stdin != nil {
-		p.stdin = b.stdin.r
+	if ctr.stdin != nil {
+		p.stdin = ctr.stdin.r
 	}
-	if b.config.Tty {
+	if ctr.config.Tty {
 		return p.onTerminal()
 	}
 	return p
 }
 
-func (e *Engine) record(b *box, stream stdcopy.StdType, data []byte) {
-	b.output = append(b.output, chunk{stream, bytes.Clone(data), e.tick()})
-	b.notify()
+func (r *runner) record(ctr *storedContainer, stream stdcopy.StdType, data []byte) {
+	ctr.output = append(ctr.output, chunk{stream, bytes.Clone(data), r.clock.tick()})
+	ctr.notify()
 }
 
 // onTerminal puts a terminal between the process and its streams.

@@ -21,9 +21,11 @@ const (
 // unameMachine has the names that /info gives to architectures; /version uses Go's.
 var unameMachine = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686"}
 
-func (e *Engine) ping(c *call) error {
+func ping(c *call) error {
 	c.w.Header().Set("Builder-Version", "2")
-	c.w.Header().Set("Swarm", string(swarm.LocalNodeStateInactive))
+	if !c.dialect.engine20 {
+		c.w.Header().Set("Swarm", string(swarm.LocalNodeStateInactive))
+	}
 	return c.replyBytes(http.StatusOK, "text/plain; charset=utf-8", []byte("OK"))
 }
 
@@ -52,23 +54,23 @@ func (e *Engine) info(c *call) error {
 		KernelVersion:   kernelVersion,
 		Driver:          storageDriver,
 		ServerVersion:   e.opts.Version,
-		SystemTime:      e.tick().Format(time.RFC3339Nano),
-		Containers:      len(e.containers),
-		Images:          len(e.images),
-		NEventsListener: len(e.subscribers),
+		SystemTime:      e.clock.tick().Format(time.RFC3339Nano),
+		Containers:      len(e.index.byID),
+		Images:          len(e.images.byID),
+		NEventsListener: len(e.events.subscribers),
 		MemoryLimit:     true,
 		CPUCfsQuota:     true,
 		CPUShares:       true,
 		Labels:          []string{},
 		Swarm:           swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
 	}
-	info.Plugins.Volume, info.Plugins.Network = e.volumeDrivers(), []string{"bridge", "host", "null"}
+	info.Plugins.Volume, info.Plugins.Network = e.volumes.drivers(), []string{"bridge", "host", "null"}
 	for key, value := range e.opts.Labels {
 		info.Labels = append(info.Labels, key+"="+value)
 	}
 	slices.Sort(info.Labels)
-	for _, b := range e.containers {
-		switch b.state {
+	for _, ctr := range e.index.byID {
+		switch ctr.state {
 		case container.StateRunning:
 			info.ContainersRunning++
 		case container.StatePaused:

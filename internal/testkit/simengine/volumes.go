@@ -17,22 +17,32 @@ import (
 
 const anonymousLabel = "com.docker.volume.anonymous"
 
-func (e *Engine) volumeDrivers() []string {
-	return strings.Fields("local " + e.opts.SharedVolumeDriver)
+// A volumeStore holds volumes and their files.
+type volumeStore struct {
+	sharedDriver string
+	clock        *clock
+	events       *eventLog
+	index        *containerIndex
+
+	byName map[string]*volume.Volume
+	files  map[string]tree // by volume name
 }
 
-// ensureVolume returns the volume of that name, which it makes if need be.
-func (e *Engine) ensureVolume(options volume.CreateOptions) (*volume.Volume, error) {
-	if v := e.volumes[options.Name]; v != nil {
+func (s *volumeStore) drivers() []string { return strings.Fields("local " + s.sharedDriver) }
+
+// ensure returns the volume of that name, which it makes if need be.
+func (s *volumeStore) ensure(options volume.CreateOptions) (*volume.Volume, error) {
+	if v := s.byName[options.Name]; v != nil {
 		return v, nil
 	}
 	v := &volume.Volume{
 		Name: options.Name, Driver: cmp.Or(options.Driver, "local"), Scope: "local",
-		Labels: options.Labels, Options: options.DriverOpts, CreatedAt: e.tick().Format(time.RFC3339),
+		Labels: options.Labels, Options: options.DriverOpts, CreatedAt: s.clock.tick().Format(time.RFC3339),
 	}
 	switch {
-	case !slices.Contains(e.volumeDrivers(), v.Driver):
-		return nil, refuse(http.StatusNotFound, "create %s: error looking up volume plugin %s: plugin %[2]q not found", v.Name, v.Driver)
+	case !slices.Contains(s.drivers(), v.Driver):
+		return nil, refuse(http.StatusNotFound,
+			"create %s: error looking up volume plugin %s: plugin %[2]q not found", v.Name, v.Driver)
 	case v.Driver != "local":
 		v.Scope = "global"
 	}
@@ -45,95 +55,96 @@ func (e *Engine) ensureVolume(options volume.CreateOptions) (*volume.Volume, err
 			"only %q are allowed. If you intended to pass a host directory, use absolute path", v.Name, v.Name, namePattern)
 	}
 	v.Mountpoint = path.Join("/var/lib/docker/volumes", v.Name, "_data")
-	e.volumes[v.Name], e.files[v.Name] = v, newTree(e.lastTick)
-	e.emit(events.VolumeEventType, events.ActionCreate, v.Name, attributes{"driver": v.Driver})
+	s.byName[v.Name], s.files[v.Name] = v, newTree(s.clock.last)
+	s.events.emit(events.VolumeEventType, events.ActionCreate, v.Name, attributes{"driver": v.Driver})
 	return v, nil
 }
 
-func (e *Engine) createVolume(c *call) error {
+func (s *volumeStore) create(c *call) error {
 	var options volume.CreateOptions
 	if err := c.decode(&options); err != nil {
 		return err
 	}
-	v, err := e.ensureVolume(options)
+	v, err := s.ensure(options)
 	if err != nil {
 		return err
 	}
 	return c.reply(http.StatusCreated, v)
 }
 
-func (e *Engine) listVolumes(c *call) error {
+func (s *volumeStore) list(c *call) error {
 	args, err := c.filters("name", "driver", "label", "dangling")
 	if err != nil {
 		return err
 	}
 	list := volume.ListResponse{Volumes: []*volume.Volume{}}
-	for _, name := range slices.Sorted(maps.Keys(e.volumes)) {
-		v := e.volumes[name]
+	for _, name := range slices.Sorted(maps.Keys(s.byName)) {
+		v := s.byName[name]
 		if args.Match("name", name) && args.ExactMatch("driver", v.Driver) && args.MatchKVList("label", v.Labels) &&
-			matchesDangling(args, func() bool { return len(e.volumeUsers(v)) == 0 }) {
+			matchesDangling(args, func() bool { return len(s.users(v)) == 0 }) {
 			list.Volumes = append(list.Volumes, v)
 		}
 	}
 	return c.reply(http.StatusOK, list)
 }
 
-// volumeUsage is the volumes' part of `docker system df`. Each is as large as a container.
-func (e *Engine) volumeUsage(c *call) error {
+// usage is the volumes' part of `docker system df`. Each is as large as a container.
+func (s *volumeStore) usage(c *call) error {
 	var usage struct{ Volumes []volume.Volume }
-	for _, v := range e.volumes {
+	for _, v := range s.byName {
 		measured := *v
-		measured.UsageData = &volume.UsageData{Size: writableSize, RefCount: int64(len(e.volumeUsers(v)))}
+		measured.UsageData = &volume.UsageData{Size: writableSize, RefCount: int64(len(s.users(v)))}
 		usage.Volumes = append(usage.Volumes, measured)
 	}
 	return c.reply(http.StatusOK, usage)
 }
 
-func (e *Engine) findVolume(name string) (*volume.Volume, error) {
-	if v := e.volumes[name]; v != nil {
+func (s *volumeStore) find(name string) (*volume.Volume, error) {
+	if v := s.byName[name]; v != nil {
 		return v, nil
 	}
 	return nil, refuse(http.StatusNotFound, "get %s: no such volume", name)
 }
 
-func (e *Engine) inspectVolume(c *call) error {
-	v, err := e.findVolume(c.name)
+func (s *volumeStore) inspect(c *call) error {
+	v, err := s.find(c.name)
 	if err != nil {
 		return err
 	}
 	return c.reply(http.StatusOK, v)
 }
 
-func (e *Engine) deleteVolume(c *call) error {
-	v, err := e.findVolume(c.name)
+func (s *volumeStore) delete(c *call) error {
+	v, err := s.find(c.name)
 	if err != nil {
 		if c.flag("force") {
 			return c.replyEmpty(http.StatusNoContent)
 		}
 		return err
 	}
-	if users := e.volumeUsers(v); len(users) > 0 {
+	if users := s.users(v); len(users) > 0 {
 		return refuse(http.StatusConflict, "remove %s: volume is in use - [%s]", v.Name, strings.Join(users, ", "))
 	}
-	e.removeVolume(v)
+	s.remove(v)
 	return c.replyEmpty(http.StatusNoContent)
 }
 
-func (e *Engine) pruneVolumes(c *call) error {
+func (s *volumeStore) prune(c *call) error {
 	selected, err := parsePrune(c, "all")
 	if err != nil {
 		return err
 	}
 	namedToo := c.before("1.42") || isTrue(selected.Args, "all")
 	report := volume.PruneReport{VolumesDeleted: []string{}}
-	for _, name := range slices.Sorted(maps.Keys(e.volumes)) {
-		v := e.volumes[name]
-		if v.Scope == "local" && (namedToo || anonymous(v)) && selected.matches(time.Time{}, v.Labels) && len(e.volumeUsers(v)) == 0 {
-			e.removeVolume(v)
+	for _, name := range slices.Sorted(maps.Keys(s.byName)) {
+		v := s.byName[name]
+		prunable := v.Scope == "local" && (namedToo || anonymous(v))
+		if prunable && selected.matches(time.Time{}, v.Labels) && len(s.users(v)) == 0 {
+			s.remove(v)
 			report.VolumesDeleted = append(report.VolumesDeleted, name)
 		}
 	}
-	e.emit(events.VolumeEventType, events.ActionPrune, "", attributes{"reclaimed": "0"})
+	s.events.emit(events.VolumeEventType, events.ActionPrune, "", attributes{"reclaimed": "0"})
 	return c.reply(http.StatusOK, report)
 }
 
@@ -142,41 +153,42 @@ func anonymous(v *volume.Volume) bool {
 	return labelled
 }
 
-func (e *Engine) volumeUsers(v *volume.Volume) []string {
-	return e.containersWhere(func(b *box) bool {
-		return slices.ContainsFunc(b.mounts, func(m container.MountPoint) bool { return m.Name == v.Name })
+func (s *volumeStore) users(v *volume.Volume) []string {
+	return s.index.where(func(ctr *storedContainer) bool {
+		return slices.ContainsFunc(ctr.mounts, func(m container.MountPoint) bool { return m.Name == v.Name })
 	})
 }
 
-func (e *Engine) removeVolume(v *volume.Volume) {
-	delete(e.volumes, v.Name)
-	delete(e.files, v.Name)
-	e.emit(events.VolumeEventType, events.ActionDestroy, v.Name, attributes{"driver": v.Driver})
+func (s *volumeStore) remove(v *volume.Volume) {
+	delete(s.byName, v.Name)
+	delete(s.files, v.Name)
+	s.events.emit(events.VolumeEventType, events.ActionDestroy, v.Name, attributes{"driver": v.Driver})
 }
 
-func (e *Engine) removeAnonymousVolumes(removed *box) {
+func (s *volumeStore) removeAnonymous(removed *storedContainer) {
 	for _, m := range removed.mounts {
-		if v := e.volumes[m.Name]; v != nil && anonymous(v) && len(e.volumeUsers(v)) == 0 {
-			e.removeVolume(v)
+		if v := s.byName[m.Name]; v != nil && anonymous(v) && len(s.users(v)) == 0 {
+			s.remove(v)
 		}
 	}
 }
 
 // mountsFor resolves a new container's mounts, and makes the volumes that are missing.
-func (e *Engine) mountsFor(b *box) ([]container.MountPoint, error) {
+func (s *volumeStore) mountsFor(ctr *storedContainer) ([]container.MountPoint, error) {
 	var points []container.MountPoint
-	for _, from := range b.host.VolumesFrom {
+	for _, from := range ctr.host.VolumesFrom {
 		name, _, _ := strings.Cut(from, ":")
-		donor, err := e.findContainer(name)
+		source, err := s.index.find(name)
 		if err != nil {
 			return nil, refuse(http.StatusBadRequest, "%v", err)
 		}
-		points = append(points, donor.mounts...)
+		points = append(points, source.mounts...)
 	}
-	for _, m := range requestedMounts(b) {
+	for _, m := range requestedMounts(ctr) {
 		point := container.MountPoint{Type: m.Type, Source: m.Source, Destination: m.Target, RW: !m.ReadOnly}
 		if m.Type == mount.TypeVolume {
-			v, err := e.ensureVolume(volume.CreateOptions{Name: m.Source, Labels: cmp.Or(m.VolumeOptions, &mount.VolumeOptions{}).Labels})
+			labels := cmp.Or(m.VolumeOptions, &mount.VolumeOptions{}).Labels
+			v, err := s.ensure(volume.CreateOptions{Name: m.Source, Labels: labels})
 			if err != nil {
 				return nil, err
 			}
@@ -188,9 +200,9 @@ func (e *Engine) mountsFor(b *box) ([]container.MountPoint, error) {
 }
 
 // requestedMounts brings the three ways to ask for a mount into one form.
-func requestedMounts(b *box) []mount.Mount {
-	mounts := slices.Clone(b.host.Mounts)
-	for _, bind := range b.host.Binds {
+func requestedMounts(ctr *storedContainer) []mount.Mount {
+	mounts := slices.Clone(ctr.host.Mounts)
+	for _, bind := range ctr.host.Binds {
 		source, rest, _ := strings.Cut(bind, ":")
 		target, mode, _ := strings.Cut(rest, ":")
 		m := mount.Mount{Type: mount.TypeVolume, Source: source, Target: target, ReadOnly: mode == "ro"}
@@ -199,7 +211,7 @@ func requestedMounts(b *box) []mount.Mount {
 		}
 		mounts = append(mounts, m)
 	}
-	for _, target := range slices.Sorted(maps.Keys(b.config.Volumes)) {
+	for _, target := range slices.Sorted(maps.Keys(ctr.config.Volumes)) {
 		if !slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == target }) {
 			mounts = append(mounts, mount.Mount{Type: mount.TypeVolume, Target: target})
 		}

@@ -12,45 +12,47 @@ import (
 type outcome func() (code int, reached bool)
 
 // nextExit is reached when the present or coming run ends, or can no longer come.
-func (b *box) nextExit() outcome {
-	runs := len(b.exits)
+func (ctr *storedContainer) nextExit() outcome {
+	runs := len(ctr.exits)
 	return func() (int, bool) {
-		if len(b.exits) > runs {
-			return b.exits[runs], true
+		if len(ctr.exits) > runs {
+			return ctr.exits[runs], true
 		}
-		return b.exitCode, b.removed
+		return ctr.exitCode, ctr.removed
 	}
 }
 
-func (b *box) notRunning() outcome {
-	if b.running() {
-		return b.nextExit()
+func (ctr *storedContainer) notRunning() outcome {
+	if ctr.running() {
+		return ctr.nextExit()
 	}
-	return b.now()
+	return ctr.now()
 }
 
-func (b *box) now() outcome {
-	code := b.exitCode
+func (ctr *storedContainer) now() outcome {
+	code := ctr.exitCode
 	return func() (int, bool) { return code, true }
 }
 
-func (b *box) removal() outcome {
-	return func() (int, bool) { return b.exitCode, b.removed }
+func (ctr *storedContainer) removal() outcome {
+	return func() (int, bool) { return ctr.exitCode, ctr.removed }
 }
 
-var waitConditions = map[container.WaitCondition]func(*box) outcome{
-	"":                                (*box).notRunning,
-	container.WaitConditionNotRunning: (*box).notRunning,
-	container.WaitConditionNextExit:   (*box).nextExit,
-	container.WaitConditionRemoved:    (*box).removal,
+var waitConditions = map[container.WaitCondition]func(*storedContainer) outcome{
+	"":                                (*storedContainer).notRunning,
+	container.WaitConditionNotRunning: (*storedContainer).notRunning,
+	container.WaitConditionNextExit:   (*storedContainer).nextExit,
+	container.WaitConditionRemoved:    (*storedContainer).removal,
 }
 
-func (e *Engine) wait(c *call) error {
+func (s *streamer) wait(c *call) error {
 	condition := waitConditions[container.WaitCondition(c.query.Get("condition"))]
-	if condition == nil {
+	if condition == nil && c.dialect.engine20 { // which takes an unknown condition for the default
+		condition = waitConditions[""]
+	} else if condition == nil {
 		return refuse(http.StatusBadRequest, "invalid condition: %q", c.query.Get("condition"))
 	}
-	w, err := e.watch(c.name, condition)
+	w, err := s.watch(c.name, condition)
 	if err != nil {
 		return err
 	}
@@ -63,30 +65,30 @@ func (e *Engine) wait(c *call) error {
 
 // A watch follows a container from one moment up to an outcome.
 type watch struct {
-	engine *Engine
-	box    *box
-	until  outcome
-	stdin  *pipe
-	next   int // the first chunk of output not yet delivered
+	mu    *lock
+	ctr   *storedContainer
+	until outcome
+	stdin *pipe
+	next  int // the first chunk of output not yet delivered
 }
 
-func (e *Engine) watch(ref string, condition func(*box) outcome) (*watch, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	b, err := e.findContainer(ref)
+func (s *streamer) watch(ref string, condition func(*storedContainer) outcome) (*watch, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctr, err := s.index.find(ref)
 	if err != nil {
 		return nil, err
 	}
-	return &watch{engine: e, box: b, until: condition(b), stdin: b.stdin, next: len(b.output)}, nil
+	return &watch{mu: s.mu, ctr: ctr, until: condition(ctr), stdin: ctr.stdin, next: len(ctr.output)}, nil
 }
 
 // follow delivers output until the outcome is reached or ctx ends.
 func (w *watch) follow(ctx context.Context, deliver func(chunk)) (code int, reached bool) {
 	for {
-		w.engine.mu.Lock()
-		fresh, changed := w.box.output[w.next:], w.box.nextChange()
+		w.mu.Lock()
+		fresh, changed := w.ctr.output[w.next:], w.ctr.nextChange()
 		code, reached = w.until()
-		w.engine.mu.Unlock()
+		w.mu.Unlock()
 
 		w.next += len(fresh)
 		for _, c := range fresh {
