@@ -28,7 +28,7 @@ const (
 	// gossipGCPercent is high because all the members share one collector, whose every cycle holds them all up.
 	gossipGCPercent = 400
 
-	// gossipWindow is how long the traffic of a settled cluster is counted.
+	// gossipWindow is how long the traffic of a cluster at rest is counted.
 	gossipWindow = 10 * time.Second
 
 	// gossipQuietRate is the packets a second of a member with no rumour to pass on:
@@ -132,7 +132,9 @@ func (c *gossipCluster) measureLoss() {
 // checkVerdicts fails if any member has buried anyone but the rack's agents.
 func (c *gossipCluster) checkVerdicts() {
 	deserved := gossipRackSize * int64(c.members())
-	await.Equal(c.b, "every member's having buried the rack", true, func() bool { return c.meter.deaths.count.Load() >= deserved })
+	await.Equal(c.b, "every member's having buried the rack", true, func() bool {
+		return c.meter.deaths.count.Load() >= deserved
+	})
 	deaths := c.meter.deaths.count.Load() - deserved
 	alarms := strings.Count(c.managerLog.String(), "is unhealthy") - gossipRackSize
 	c.report(float64(deaths), "false-deaths")

@@ -30,7 +30,8 @@ const (
 )
 
 func startGossipRack(b *testing.B, url string) *os.Process {
-	rack := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^$", "-test.bench=^BenchmarkGossip$", "-test.benchtime=1x")
+	rack := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^$",
+		"-test.bench=^BenchmarkGossip$", "-test.benchtime=1x")
 	rack.Env = append(os.Environ(), gossipRackVariable+"="+url, "TMPDIR="+b.TempDir())
 	_, err := rack.StdinPipe() // closes if this process dies
 	if err == nil {

@@ -14,7 +14,7 @@ type gossipMeter struct {
 	metrics.BlackholeSink
 	udp, tcp gossipTally // messages sent, in bytes after encryption and before IP's headers
 	deaths   gossipTally // one for each member that gives another up
-	suspects gossipTally // one for each member that begins to doubt another
+	suspects gossipTally // one for each member that begins to suspect another
 }
 
 type gossipTally struct{ count, sum, largest atomic.Int64 }

@@ -53,7 +53,9 @@ func BenchmarkRealStart60(b *testing.B) {
 		})
 	}}
 	shoalCLI, shoalAPI := throughShoal("shoal-cli", c.startByCLI), throughShoal("shoal-api", startByAPI)
-	contenders := []*contender{direct("direct-cli", c.startByCLI), shoalCLI, swarm, shoalAPI, direct("direct-api", startByAPI)}
+	contenders := []*contender{
+		direct("direct-cli", c.startByCLI), shoalCLI, swarm, shoalAPI, direct("direct-api", startByAPI),
+	}
 
 	compete(b, 2, contenders...)
 	for _, contender := range contenders {

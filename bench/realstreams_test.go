@@ -36,8 +36,10 @@ func BenchmarkRealStreams(b *testing.B) {
 	c.docker(b, shoalURL, "run", "--name=logger", "--pull=never", "--detach", lab.Image,
 		"sh", "-c", fmt.Sprintf("yes %0*d | head -c %d", logLineBytes-1, 0, logBytes))
 	c.docker(b, shoalURL, "wait", "logger")
-	c.docker(b, shoalURL, "run", "--name=shell", "--pull=never", "--detach", "--interactive", "--log-driver=none", lab.Image)
-	c.docker(b, shoalURL, "exec", "shell", "dd", "if=/dev/zero", "of=/bulk", "bs=1M", fmt.Sprint("count=", bulkBytes/units.MiB))
+	c.docker(b, shoalURL, "run", "--name=shell", "--pull=never", "--detach", "--interactive",
+		"--log-driver=none", lab.Image)
+	c.docker(b, shoalURL, "exec", "shell", "dd", "if=/dev/zero", "of=/bulk", "bs=1M",
+		fmt.Sprint("count=", bulkBytes/units.MiB))
 	archive := bulkArchive(b)
 
 	for _, stream := range []struct {
@@ -122,7 +124,9 @@ func writeAttached(ctx context.Context, api *client.Client) error {
 	}
 	defer shell.Close()
 	// The first echo shows that the shell has stopped reading, and the second that dd has had all.
-	if _, err := fmt.Fprintf(shell.Conn, "echo; dd of=/dev/null bs=1M count=%d iflag=fullblock && echo\n", bulkBytes/units.MiB); err != nil {
+	_, err = fmt.Fprintf(shell.Conn, "echo; dd of=/dev/null bs=1M count=%d iflag=fullblock && echo\n",
+		bulkBytes/units.MiB)
+	if err != nil {
 		return err
 	}
 	if err := readStdout(shell.Reader, 1); err != nil {

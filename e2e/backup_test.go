@@ -24,6 +24,7 @@ func TestManagerThatLostItsDiskIsRestored(t *testing.T) {
 
 	c.startManager(t, c.Hub)
 	c.awaitHealthy(t, 1)
-	equal(t, "the node", d.run("node", "inspect", "--format", "{{.Spec.Availability}} {{.Spec.Labels.rack}}", h.Name), "pause 7")
+	equal(t, "the node",
+		d.run("node", "inspect", "--format", "{{.Spec.Availability}} {{.Spec.Labels.rack}}", h.Name), "pause 7")
 	equal(t, "exec", d.run("exec", container, "echo", "here"), "here")
 }

@@ -24,7 +24,8 @@ func TestBindMountFollowsAPrivateFolder(t *testing.T) {
 		equal(t, "complaints about "+mount, created.Stderr, "")
 		equal(t, "the node for "+mount, d.nodeOf(lines(created.Stdout)[0]), holder.Name)
 	}
-	contains(t, d.refused("create", on(c.Hosts[1]), "--volume="+dir+":/d", busybox), "path "+dir+" (on node-3)", "make the path")
+	contains(t, d.refused("create", on(c.Hosts[1]), "--volume="+dir+":/d", busybox),
+		"path "+dir+" (on node-3)", "make the path")
 	contains(t, d.refused("create", "--volume="+dir+":/d", "--volume="+other+":/o", busybox), "(on node-3)", "(on node-1)")
 
 	d.run(append([]string{"rm"}, d.ps("{{.ID}}")...)...)

@@ -33,7 +33,8 @@ func dockerfile(t testing.TB, instructions ...string) string {
 // valueOn returns the words of /v in a container of the image on a host.
 func (d *client) valueOn(h *lab.Host, image string) string {
 	d.t.Helper()
-	return strings.Join(strings.Fields(d.run("run", "--rm", "--network=none", "--pull=never", on(h), image, "cat", "/v")), " ")
+	return strings.Join(strings.Fields(d.run("run", "--rm", "--network=none", "--pull=never", on(h), image, "cat", "/v")),
+		" ")
 }
 
 // commitOn makes an image whose /v holds a value, on one host alone.
@@ -139,7 +140,8 @@ func testFromOtherNode(t *testing.T, d *client, other *lab.Host) {
 	d.commitOn(other, app, "base")
 	d.commitOn(other, part, "part")
 	// The build replaces the tag that it starts from, which is stale on the builder.
-	d.run("build", "--network=none", "--tag", app, dockerfile(t, "FROM "+app, "COPY --from="+part+" /v /w", "RUN cat /w >>/v"))
+	d.run("build", "--network=none",
+		"--tag", app, dockerfile(t, "FROM "+app, "COPY --from="+part+" /v /w", "RUN cat /w >>/v"))
 	equal(t, "value", d.valueOn(other, app), "base part")
 }
 
@@ -152,14 +154,16 @@ func testOutputs(t *testing.T, d *client, builder, other *lab.Host, registry str
 		return string(content)
 	}
 
-	id := d.run("build", "--quiet", "--iidfile", filepath.Join(out, "id"), "--build-arg=constraint:node=="+builder.Name, holding(d.label))
+	id := d.run("build", "--quiet", "--iidfile", filepath.Join(out, "id"),
+		"--build-arg=constraint:node=="+builder.Name, holding(d.label))
 	equal(t, "ID in the file", read("id"), id)
 	equal(t, "untagged image", d.valueOn(other, id), d.label)
 
 	d.run("build", "--push", "--tag", image, holding("pushed"))
 	contains(t, fetch(t, d.from, "http://"+registry+"/v2/"+d.name("app")+"/tags/list"), "latest")
 
-	d.run("build", "--tag", image, "--output=type=local,dest="+out, folderOf(t, "v", "file", "Dockerfile", "FROM scratch\nCOPY v /"))
+	d.run("build", "--tag", image, "--output=type=local,dest="+out,
+		folderOf(t, "v", "file", "Dockerfile", "FROM scratch\nCOPY v /"))
 	equal(t, "exported file", read("v"), "file")
 	contains(t, d.refused("build", "--tag", image, dockerfile(t, fromBusybox, "COPY absent /v")), "absent")
 	equal(t, "tag that neither build moved", d.valueOn(other, image), "pushed")
@@ -169,8 +173,10 @@ func testParallelBuilds(t *testing.T, d *client, other *lab.Host) {
 	builds := map[string]*session{}
 	for n := range 5 {
 		app := d.name(fmt.Sprint("app", n))
-		dir := folderOf(t, "secret", app, "Dockerfile", fromBusybox+"\nRUN --mount=type=secret,id=s cat /run/secrets/s >/v # "+app)
-		builds[app] = d.start("buildx", "build", "--network=none", "--secret=id=s,src="+filepath.Join(dir, "secret"), "--tag", app, dir)
+		dir := folderOf(t, "secret", app, "Dockerfile",
+			fromBusybox+"\nRUN --mount=type=secret,id=s cat /run/secrets/s >/v # "+app)
+		builds[app] = d.start("buildx", "build", "--network=none", "--secret=id=s,src="+filepath.Join(dir, "secret"),
+			"--tag", app, dir)
 	}
 	for app, build := range builds {
 		build.succeed()
@@ -193,7 +199,8 @@ func testComposeBuild(t *testing.T, d *client, other *lab.Host) {
 func testInterruptedBuild(t *testing.T, d *client, other *lab.Host) {
 	app := d.name("app")
 	d.commitOn(other, app, "before")
-	build := d.terminal("build", "--progress=plain", "--network=none", "--tag", app, dockerfile(t, fromBusybox, "RUN echo $((6 * 7))nd; sleep 3000"))
+	build := d.terminal("build", "--progress=plain", "--network=none",
+		"--tag", app, dockerfile(t, fromBusybox, "RUN echo $((6 * 7))nd; sleep 3000"))
 	build.expect("42nd")
 	build.send("\x03")
 	equal(t, "status", build.wait(), 130)
@@ -222,7 +229,8 @@ func TestLegacyBuilder(t *testing.T) {
 
 	wants := []string{"base node-1", "base node-1 node-2"}
 	for i, h := range c.Hosts {
-		build := d.legacyBuild("--network=none", "--tag", app, "--build-arg=constraint:node=="+h.Name, "--build-arg=WORD="+h.Name,
+		build := d.legacyBuild("--network=none", "--tag", app, "--build-arg=constraint:node=="+h.Name,
+			"--build-arg=WORD="+h.Name,
 			dockerfile(t, "FROM "+app, "ARG WORD", "RUN echo $WORD >>/v"))
 		build.succeed()
 		if strings.Contains(build.output(), "not consumed") {

@@ -136,7 +136,8 @@ services:
   first: {<<: *idle, environment: ["constraint:node==node-2"]}
   second: {<<: *idle, environment: ["constraint:node==node-3"], depends_on: [first]}
 `)
-	contains(t, p.refused(p.args("up --detach")...), "network "+p.label+"_default (on node-2)", "give them all the same constraint")
+	contains(t, p.refused(p.args("up --detach")...), "network "+p.label+"_default (on node-2)",
+		"give them all the same constraint")
 	p.downLeavesNothing()
 }
 

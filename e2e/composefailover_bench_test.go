@@ -18,7 +18,7 @@ import (
 func BenchmarkComposeFailover(b *testing.B) {
 	for _, tc := range []struct {
 		name string
-		// The lost host's seat in the swarm when the project starts, and when it is cut off.
+		// The lost host's role in the swarm when the project starts, and when it is cut off.
 		atFirst, atLast string
 		webPolicy       string
 	}{
@@ -51,17 +51,17 @@ func newFailover(b *testing.B) failover {
 	return failover{d.project(""), c.Hosts}
 }
 
-// seat is a host's place in the swarm, as another host sees it.
-func (f failover) seat(h *lab.Host) string {
+// role is a host's role in the swarm, as another host sees it.
+func (f failover) role(h *lab.Host) string {
 	const format = `{{if and .ManagerStatus .ManagerStatus.Leader}}leader` +
 		`{{else if eq .Spec.Role "worker"}}worker{{else if .ManagerStatus}}{{.ManagerStatus.Reachability}}{{end}}`
 	return strings.TrimSpace(f.direct(f.otherThan(h)).try("node", "inspect", "--format", format, h.Name).Stdout)
 }
 
-func (f failover) hostWith(seat string) *lab.Host {
+func (f failover) hostWith(role string) *lab.Host {
 	found := -1
-	await.Equal(f.t, "that some host is "+seat, true, func() bool {
-		found = slices.IndexFunc(f.hosts, func(h *lab.Host) bool { return f.seat(h) == seat })
+	await.Equal(f.t, "that some host is "+role, true, func() bool {
+		found = slices.IndexFunc(f.hosts, func(h *lab.Host) bool { return f.role(h) == role })
 		return found >= 0
 	})
 	return f.hosts[found]
@@ -97,12 +97,12 @@ func (f failover) webOn(h *lab.Host) string {
 	return f.direct(h).run("ps", "--quiet", "--latest", "--filter=label=com.docker.compose.service=web")
 }
 
-// outage cuts off db's host as soon as it has that seat, and returns how long db did not answer.
-func (f failover) outage(lost *lab.Host, seat string) time.Duration {
+// outage cuts off db's host as soon as it has that role, and returns how long db did not answer.
+func (f failover) outage(lost *lab.Host, role string) time.Duration {
 	survivor := f.direct(f.otherThan(lost))
 	peer, original := f.webOn(f.otherThan(lost)), f.awaitRunning(f.label+"-db-1", lost)
 	survivor.expectServed(peer, "db", original)
-	await.Equal(f.t, "the seat of "+lost.Name, seat, func() string { return f.seat(lost) })
+	await.Equal(f.t, "the role of "+lost.Name, role, func() string { return f.role(lost) })
 
 	began := time.Now()
 	check(f.t, lost.Cut(f.t.Context()))

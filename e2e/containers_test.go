@@ -87,14 +87,16 @@ func TestErrorsAreTheEngines(t *testing.T) {
 // With all the containers on one engine, that engine's list is the right answer.
 func TestListMatchesTheEngines(t *testing.T) {
 	sharedCluster(t).onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
-		web := d.idle(on(h), "--name", d.name("web"), "--label=tier=web", "--expose=81", "--health-cmd=true", "--health-interval=500ms")
+		web := d.idle(on(h), "--name", d.name("web"), "--label=tier=web", "--expose=81",
+			"--health-cmd=true", "--health-interval=500ms")
 		d.run("pause", d.idle(on(h), "--name", d.name("paused"), "--network=none"))
 		d.run("wait", d.detach("exit 3", on(h), "--name", d.name("failed"), "-v", "/data"))
 		d.run("create", on(h), "--name", d.name("new"), "--label=tier=db", busybox)
 
 		// Ages tick, and health arrives by event, so the two lists only have to meet.
 		await.NoError(t, func() error {
-			const columns = "{{.ID}} {{.Names}} {{.Image}} {{.Command}} {{.CreatedAt}} {{.State}} {{.Status}} {{.Ports}} {{.Networks}} {{.Mounts}}"
+			const columns = "{{.ID}} {{.Names}} {{.Image}} {{.Command}} {{.CreatedAt}} {{.State}} " +
+				"{{.Status}} {{.Ports}} {{.Networks}} {{.Mounts}}"
 			got, want := d.ps(columns), d.direct(h).ps(columns)
 			if !slices.Equal(got, want) || len(d.ps("{{.ID}}", "--filter=health=healthy")) != 1 {
 				return fmt.Errorf("the manager lists\n%q\nand the engine\n%q", got, want)

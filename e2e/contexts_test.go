@@ -39,8 +39,11 @@ func TestColleagueUsesAnImportedContext(t *testing.T) {
 	use("wallboard", "--read-only")
 	equal(t, "the list", d.ps("{{.Names}}"), []string{"web"})
 	equal(t, "the log", d.run("logs", "web"), "up")
-	contains(t, d.run("stats", "--no-stream")+d.run("inspect", "web", busybox)+d.run("info"), "MEM USAGE", "RootFS", "Healthy")
-	for _, line := range []string{"run busybox true", "exec web true", "attach web", "cp web:/etc/passwd -", "export web", "save busybox", "rm -f web"} {
+	contains(t, d.run("stats", "--no-stream")+d.run("inspect", "web", busybox)+d.run("info"),
+		"MEM USAGE", "RootFS", "Healthy")
+	for _, line := range []string{
+		"run busybox true", "exec web true", "attach web", "cp web:/etc/passwd -", "export web", "save busybox", "rm -f web",
+	} {
 		if complaint := d.refused(strings.Fields(line)...); !regexp.MustCompile("403|read-only").MatchString(complaint) {
 			t.Errorf("docker %s: %s", line, complaint)
 		}

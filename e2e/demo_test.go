@@ -24,7 +24,8 @@ func TestDemoOnRealEngines(t *testing.T) {
 	equal(t, "nodes of the web containers", demo.webNodes(), []string{"node-1", "node-2", "node-3"})
 
 	// This docker runs outside the lab, as the user's does.
-	out, err := exec.CommandContext(t.Context(), lab.Tool("bin/docker"), "--host", demo.host, "exec", "db", "uname").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), lab.Tool("bin/docker"), "--host", demo.host, "exec", "db", "uname").
+		CombinedOutput()
 	if err != nil || string(out) != "Linux\n" {
 		t.Errorf("exec in a real container: %v: %s", err, out)
 	}
@@ -75,7 +76,8 @@ func (d *runningDemo) webNodes() []string {
 	api, err := dockerclient.NewClientWithOpts(dockerclient.WithHost(d.host), dockerclient.WithAPIVersionNegotiation())
 	check(d.t, err)
 	defer api.Close()
-	web, err := api.ContainerList(d.t.Context(), container.ListOptions{Filters: filters.NewArgs(filters.Arg("name", "web"))})
+	web, err := api.ContainerList(d.t.Context(),
+		container.ListOptions{Filters: filters.NewArgs(filters.Arg("name", "web"))})
 	check(d.t, err)
 	equal(d.t, "web containers", len(web), 3)
 	var nodes []string

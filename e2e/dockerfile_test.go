@@ -98,7 +98,8 @@ func (p goPackage) sources(t testing.TB) []string {
 		if p.Module.Main {
 			return nil // the Dockerfile must bring these itself
 		}
-		files = glob(t, p.Module.GoMod, strings.TrimSuffix(p.Module.GoMod, ".mod")+".ziphash", filepath.Join(p.Module.Dir, "go.mod"))
+		files = glob(t, p.Module.GoMod, strings.TrimSuffix(p.Module.GoMod, ".mod")+".ziphash",
+			filepath.Join(p.Module.Dir, "go.mod"))
 	}
 	for _, name := range slices.Concat(p.GoFiles, p.SFiles, p.HFiles, p.EmbedFiles) {
 		files = append(files, filepath.Join(p.Dir, name))

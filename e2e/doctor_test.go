@@ -17,7 +17,8 @@ import (
 func awaitFindings(t *testing.T, on *lab.Machine, args []string, want ...string) {
 	t.Helper()
 	await.Equal(t, "the findings", fmt.Sprintf("%q", want), func() string {
-		out, _ := on.Command(t.Context(), shoal(t), append([]string{"doctor", "--format=json"}, args...)...).Output() // a finding is a failure
+		// The error is ignored, because the command fails whenever it has a finding.
+		out, _ := on.Command(t.Context(), shoal(t), append([]string{"doctor", "--format=json"}, args...)...).Output()
 		if !gjson.GetBytes(out, "examined").Exists() {
 			return string(out)
 		}
@@ -33,7 +34,8 @@ func awaitFindings(t *testing.T, on *lab.Machine, args []string, want ...string)
 func firewall(t *testing.T, on *lab.Machine, protocol, port string) (open func()) {
 	t.Helper()
 	rule := func(action string) {
-		_, err := on.Output(t.Context(), "iptables", slices.Concat([]string{"--wait", action, "INPUT"}, strings.Fields("-j DROP -p "+protocol+" --dport "+port))...)
+		_, err := on.Output(t.Context(), "iptables",
+			slices.Concat([]string{"--wait", action, "INPUT"}, strings.Fields("-j DROP -p "+protocol+" --dport "+port))...)
 		check(t, err)
 	}
 	rule("-I")

@@ -40,7 +40,8 @@ var badRequests = []string{
 	`"HostConfig":{"Binds":["/etc/passwd:/etc"]}`,
 	`"HostConfig":{"Binds":["/proc/nonesuch:/x"]}`,
 	`"HostConfig":{"Tmpfs":{"/x":"size=nonsense"}}`,
-	`"HostConfig":{"Mounts":[{"Type":"volume","Source":"STOPPED","Target":"/x","VolumeOptions":{"DriverConfig":{"Options":{"type":"nonesuch","device":"/x"}}}}]}`,
+	`"HostConfig":{"Mounts":[{"Type":"volume","Source":"STOPPED","Target":"/x",` +
+		`"VolumeOptions":{"DriverConfig":{"Options":{"type":"nonesuch","device":"/x"}}}}]}`,
 	`"Hostname":"` + strings.Repeat("x", 300) + `"`, `"Env":["A=\u0000"]`, `"Env":["=x"]`, `"StopSignal":"nonesuch"`,
 	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"IPAMConfig":{"LinkLocalIPs":["10.0.0.1"]}}}}`,
 	`"HostConfig":{"CpuShares":1}`,
@@ -64,7 +65,8 @@ var badRequests = []string{
 
 // badForSome are refused by some engine versions, and run by others.
 var badForSome = []string{
-	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"DriverOpts":{"com.docker.network.endpoint.sysctls":"net.ipv4.conf.IFNAME.nonesuch=1"}}}}`,
+	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"DriverOpts":` +
+		`{"com.docker.network.endpoint.sysctls":"net.ipv4.conf.IFNAME.nonesuch=1"}}}}`,
 	`"NetworkingConfig":{"EndpointsConfig":{"bridge":{"DriverOpts":{"com.docker.network.endpoint.ifname":"lo"}}}}`,
 	`"HostConfig":{"Dns":["nonsense"]}`,
 	`"HostConfig":{"Mounts":[{"Type":"volume","Target":"/x","VolumeOptions":{"Subpath":"nonesuch"}}]}`,
@@ -82,14 +84,16 @@ func TestBadRequestsAreNotBlamedOnTheNode(t *testing.T) {
 		for _, members := range slices.Concat(badRequests, badForSome) {
 			request := container.CreateRequest{Config: &container.Config{Image: busybox, Cmd: []string{"true"}}}
 			check(t, json.Unmarshal([]byte("{"+strings.ReplaceAll(members, "STOPPED", stopped)+"}"), &request))
-			created, err := api.ContainerCreate(t.Context(), request.Config, request.HostConfig, request.NetworkingConfig, nil, "")
+			created, err := api.ContainerCreate(t.Context(), request.Config, request.HostConfig,
+				request.NetworkingConfig, nil, "")
 			if err == nil {
 				err = api.ContainerStart(t.Context(), created.ID, container.StartOptions{})
 				check(t, api.ContainerRemove(t.Context(), created.ID, container.RemoveOptions{Force: true, RemoveVolumes: true}))
 			}
 			if err == nil && !slices.Contains(badForSome, members) {
 				t.Errorf("%s has run", members)
-			} else if err != nil && engine.BlameFor(&engine.RefusalError{Status: errhttp.ToHTTP(err), Message: err.Error()}) >= engine.BlameUnclear {
+			} else if err != nil &&
+				engine.BlameFor(&engine.RefusalError{Status: errhttp.ToHTTP(err), Message: err.Error()}) >= engine.BlameUnclear {
 				t.Errorf("%s counts against the node: %v", members, err)
 			}
 		}

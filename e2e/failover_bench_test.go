@@ -29,18 +29,20 @@ func BenchmarkLostHost(b *testing.B) {
 	runsOnce(b)
 	c := startLab(b, threeEngines...)
 	c.form(b)
-	d, lost, spare := c.client(b), c.Hosts[0], c.Hosts[1]
+	d, lost, target := c.client(b), c.Hosts[0], c.Hosts[1]
 	original := d.idle("--name=web", reschedulable, preferring(lost), "--env=constraint:node!="+c.Hosts[2].Name)
 	d.awaitRunning("web", lost)
 
 	cut := time.Now()
 	check(b, lost.Cut(b.Context()))
-	replacement := d.awaitRunning("web", spare)
-	b.ReportMetric(d.direct(spare).timeOf(replacement, "StartedAt").Sub(cut).Seconds(), "s-to-replace")
+	replacement := d.awaitRunning("web", target)
+	b.ReportMetric(d.direct(target).timeOf(replacement, "StartedAt").Sub(cut).Seconds(), "s-to-replace")
 
 	healed := time.Now()
 	check(b, lost.Heal(b.Context()))
-	await.Equal(b, "the original", "exited", func() string { return d.direct(lost).inspect(original, "{{.State.Status}}") })
+	await.Equal(b, "the original", "exited", func() string {
+		return d.direct(lost).inspect(original, "{{.State.Status}}")
+	})
 	b.ReportMetric(d.direct(lost).timeOf(original, "FinishedAt").Sub(healed).Seconds(), "s-to-one-copy")
 }
 

@@ -25,7 +25,8 @@ func preferring(h *lab.Host) string { return "--env=constraint:node==~" + h.Name
 func (d *client) awaitRunning(name string, h *lab.Host) (id string) {
 	d.t.Helper()
 	await.NoError(d.t, func() error {
-		r := d.try("container", "inspect", "--format", `{{index .Config.Labels "shoal.node"}} {{.State.Status}} {{.Id}}`, name)
+		r := d.try("container", "inspect",
+			"--format", `{{index .Config.Labels "shoal.node"}} {{.State.Status}} {{.Id}}`, name)
 		var runs bool
 		if id, runs = strings.CutPrefix(strings.TrimSpace(r.Stdout), h.Name+" running "); !runs {
 			return fmt.Errorf("%s does not run on %s: %s%s held: %s", name, h.Name, r.Stdout, r.Stderr, d.held())
@@ -72,7 +73,8 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 	d, old, recent := c.client(t), c.Hosts[0], c.Hosts[1]
 	onOld, onRecent := d.direct(old), d.direct(recent)
 
-	onOld.legacyBuild("--tag=local:1", folderOf(t, "index.html", "built", "Dockerfile", fromBusybox+"\nCOPY index.html /www/")).succeed()
+	onOld.legacyBuild("--tag=local:1",
+		folderOf(t, "index.html", "built", "Dockerfile", fromBusybox+"\nCOPY index.html /www/")).succeed()
 	d.awaitImage("local:1")
 	solo := d.run("run", "--detach", "--name=solo", "--restart=always", "--stop-timeout=0", "--publish-all", "--expose=80",
 		"--label=tier=front", "--label=shoal.volumes=disposable", "--volume=cache:/cache", reschedulable, preferring(old),
@@ -81,15 +83,20 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 	d.idle("--name=linked", reschedulable, "--link=solo:site")
 	d.idle("--name=sidecar", reschedulable, "--network=container:solo")
 	single := d.idle("--name=single", reschedulable, fenced, preferring(old))
-	onOld.idle("--name=direct", "--env=COLOUR=blue", "--memory=64m", "--workdir=/tmp", "--user=65534", "--cap-drop=CHOWN", "--publish=8080:80")
+	onOld.idle("--name=direct", "--env=COLOUR=blue", "--memory=64m", "--workdir=/tmp",
+		"--user=65534", "--cap-drop=CHOWN", "--publish=8080:80")
 	d.awaitRunning("direct", old)
 	equal(t, "the adoption", d.call("POST", "/shoal/v1/containers/direct/adopt", "", nil).finish().Status, 200)
 
-	const settings = `{{.Config.Image}} {{.Config.Cmd}} {{.Config.Env}} {{.Config.WorkingDir}} {{.Config.User}} {{index .Config.Labels "tier"}} ` +
-		`{{.HostConfig.Memory}} {{len .HostConfig.CapDrop}} {{.HostConfig.PortBindings}} {{.HostConfig.PublishAllPorts}} {{.HostConfig.RestartPolicy}}`
+	const settings = `{{.Config.Image}} {{.Config.Cmd}} {{.Config.Env}} {{.Config.WorkingDir}} ` +
+		`{{.Config.User}} {{index .Config.Labels "tier"}} ` +
+		`{{.HostConfig.Memory}} {{len .HostConfig.CapDrop}} {{.HostConfig.PortBindings}} ` +
+		`{{.HostConfig.PublishAllPorts}} {{.HostConfig.RestartPolicy}}`
 	const swarmID = `{{index .Config.Labels "com.docker.swarm.id"}}`
 	identities := func() []string {
-		return []string{d.inspect("solo", settings+swarmID), d.inspect("single", settings+swarmID), d.inspect("direct", settings)}
+		return []string{
+			d.inspect("solo", settings+swarmID), d.inspect("single", settings+swarmID), d.inspect("direct", settings),
+		}
 	}
 	before := identities()
 	job := d.idle("--name=job", reschedulable, preferring(old))
@@ -104,7 +111,9 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 		equal(t, "the sidecar's page", d.run("exec", "sidecar", "wget", "-qO-", "127.0.0.1"), "built")
 	}
 
-	await.Equal(t, "what has exited", "job", func() string { return d.run("ps", "--filter=status=exited", "--format={{.Names}}") })
+	await.Equal(t, "what has exited", "job", func() string {
+		return d.run("ps", "--filter=status=exited", "--format={{.Names}}")
+	})
 	check(t, old.Cut(t.Context()))
 	replacement := d.awaitRunning("solo", recent)
 	_, port, err := net.SplitHostPort(lines(d.run("port", "solo", "80"))[0])
@@ -123,7 +132,8 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 		equal(t, "what the name means", d.inspect("solo", "{{.Id}}"), replacement)
 		return onOld.inspect(solo, "{{.Name}} {{.State.Status}} {{.HostConfig.RestartPolicy.Name}}")
 	})
-	equal(t, "its data", onOld.run("run", "--rm", "--network=none", "--volume=cache:/cache", busybox, "cat", "/cache/file"), "kept")
+	equal(t, "its data", onOld.run("run", "--rm", "--network=none",
+		"--volume=cache:/cache", busybox, "cat", "/cache/file"), "kept")
 	await.Equal(t, "containers running on the node that is back", "", func() string { return onOld.run("ps", "--quiet") })
 
 	// A drain takes them back, to the older engine, and keeps what they wrote.

@@ -23,7 +23,9 @@ func TestChosenPortsAnswerAtTheGateway(t *testing.T) {
 	c := sharedCluster(t)
 	d := c.client(t)
 	pages := map[string]string{}
-	for i, flags := range [][]string{{"-p", "80"}, {"-P", "--expose", "80"}, {"-p", "18100-18109:80", "-p", "127.0.0.1::80"}} {
+	for i, flags := range [][]string{
+		{"-p", "80"}, {"-P", "--expose", "80"}, {"-p", "18100-18109:80", "-p", "127.0.0.1::80"},
+	} {
 		h := c.Hosts[i]
 		id := d.serve(h.Name, append(flags, on(h))...)
 		for _, published := range lines(d.run("port", id, "80")) {
@@ -65,7 +67,8 @@ func TestPublicGatewayBesideAnEngine(t *testing.T) {
 
 	far := d.serve("far", on(other), "-p", "8080:80", "--label=shoal.group=site")
 	equal(t, "the page", page(), "far")
-	contains(t, d.refused("run", "--name=rival", on(own), "-p", "8080:80", busybox, "true"), "port 8080 is already allocated")
+	contains(t, d.refused("run", "--name=rival", on(own), "-p", "8080:80", busybox, "true"),
+		"port 8080 is already allocated")
 	equal(t, "the page after another service has asked for the port", page(), "far")
 	d.run("rm", "rival")
 	near := d.serve("near", on(own), "-p", "8080:80", "--label=shoal.group=site")

@@ -124,7 +124,8 @@ func (d *client) refused(args ...string) string {
 // detach starts a shell script in a container with these flags, and returns the container's ID.
 func (d *client) detach(script string, flags ...string) string {
 	d.t.Helper()
-	return d.run(slices.Concat([]string{"run", "--detach", "--stop-timeout=0"}, flags, []string{busybox, "sh", "-c", script})...)
+	return d.run(slices.Concat([]string{"run", "--detach", "--stop-timeout=0"}, flags,
+		[]string{busybox, "sh", "-c", script})...)
 }
 
 // idle is detach for a container that does nothing.

@@ -42,5 +42,7 @@ func tlsFlags(t *testing.T, addr netip.Addr) []string {
 		return path
 	}
 	cert := write("cert.pem", "CERTIFICATE", certDER)
-	return []string{"--tlsverify", "--tlscacert", cert, "--tlscert", cert, "--tlskey", write("key.pem", "PRIVATE KEY", keyDER)}
+	return []string{
+		"--tlsverify", "--tlscacert", cert, "--tlscert", cert, "--tlskey", write("key.pem", "PRIVATE KEY", keyDER),
+	}
 }

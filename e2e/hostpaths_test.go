@@ -60,7 +60,9 @@ func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {
 	equal(t, "the node of a writer", d.nodeOf(d.run("create", shared, busybox, "true")), c.Hosts[1].Name)
 
 	for _, h := range c.Hosts {
-		equal(t, "the file on a named node", d.run("run", "--rm", on(h), "--volume="+parent+"/differs:/m", busybox, "cat", "/m"), h.Name)
+		equal(t, "the file on a named node",
+			d.run("run", "--rm", on(h), "--volume="+parent+"/differs:/m", busybox, "cat", "/m"), h.Name)
 	}
-	equal(t, "the node of a device", d.nodeOf(d.run("create", "--device="+parent+"/device:/dev/x", busybox, "true")), c.Hosts[1].Name)
+	equal(t, "the node of a device", d.nodeOf(d.run("create", "--device="+parent+"/device:/dev/x", busybox, "true")),
+		c.Hosts[1].Name)
 }

@@ -36,7 +36,8 @@ func TestIndexKeepsItsPlatformsAndItsDigest(t *testing.T) {
 	// The builds differ in nothing that an engine's inspect shows.
 	build := func(platforms, note string) (digest string) {
 		staged := d.name(note)
-		engine.run("buildx", "build", "--quiet", "--tag", staged, "--platform", platforms, "--output=type=image,annotation.note="+note, context)
+		engine.run("buildx", "build", "--quiet", "--tag", staged, "--platform", platforms,
+			"--output=type=image,annotation.note="+note, context)
 		d.awaitImage(staged)
 		d.run("tag", staged, image)
 		d.run("rmi", staged)

@@ -112,7 +112,8 @@ func TestForcedRemovalLeavesARunningContainerItsImage(t *testing.T) {
 	d.run("tag", image, image+":other")
 	container := d.run("run", "--detach", "--network=none", on(c.Hosts[2]), image, "sleep", "3000")
 
-	equal(t, "the report", lines(d.run("rmi", "--force", image+":other", image)), []string{"Untagged: " + image + ":other", "Untagged: " + image + ":latest"})
+	equal(t, "the report", lines(d.run("rmi", "--force", image+":other", image)),
+		[]string{"Untagged: " + image + ":other", "Untagged: " + image + ":latest"})
 	equal(t, "tags", d.tagsOf(image), nil)
 	equal(t, "the container's files", d.run("exec", container, "cat", "/mark"), "kept")
 }
@@ -140,7 +141,8 @@ func TestImportedImageIsMountedCountedAndPruned(t *testing.T) {
 	equal(t, "the ID", d.imageID(image), id)
 	for _, h := range c.Hosts[1:] { // Engine 20.10 mounts no images
 		mount := "--mount=type=image,source=" + image + ",target=/data"
-		equal(t, "the file on "+h.Name, d.run("run", "--rm", "--network=none", on(h), mount, busybox, "cat", "/data/file"), d.label)
+		equal(t, "the file on "+h.Name,
+			d.run("run", "--rm", "--network=none", on(h), mount, busybox, "cat", "/data/file"), d.label)
 	}
 
 	usage := gjson.Get(d.call("GET", "/system/df?type=image", "", nil).finish().Body, `Images.#(Id=="`+id+`")#`).Array()
@@ -220,7 +222,8 @@ func testCutTransfer(t *testing.T, c *cluster) {
 		c.awaitStatus(t, victim, "Unhealthy")
 		check(t, victim.Boot(t.Context()))
 		c.awaitHealthy(t, 2)
-		equal(t, "images on the target", lines(d.direct(target).run("images", "--all", "--format={{.Repository}}")), []string{"busybox"})
+		equal(t, "images on the target", lines(d.direct(target).run("images", "--all", "--format={{.Repository}}")),
+			[]string{"busybox"})
 		equal(t, "containers", d.ps("{{.Names}}"), nil)
 	}
 	onSource("tc qdisc delete dev eth0 root")

@@ -19,7 +19,8 @@ func TestDebInstallsAWorkingCluster(t *testing.T) {
 	sh := func(script string) string {
 		t.Helper()
 		cmd := exec.CommandContext(t.Context(), "bash", "-euc", script)
-		cmd.Env = append(os.Environ(), "dist="+dist, "root="+root, "arch="+runtime.GOARCH, "VERSION=v1.2.3", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
+		cmd.Env = append(os.Environ(), "dist="+dist, "root="+root, "arch="+runtime.GOARCH,
+			"VERSION=v1.2.3", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", script, err, out)
@@ -33,7 +34,9 @@ func TestDebInstallsAWorkingCluster(t *testing.T) {
 	contains(t, sh(`cat "$root/usr/share/bash-completion/completions/shoal"`), "__start_shoal")
 	// The units need the targets and the shell that every machine has.
 	sh(`cp -a /lib/systemd/system/*.target "$root/usr/lib/systemd/system/" && install -D /bin/sh "$root/bin/sh"`)
-	equal(t, "complaints about the units", sh(`systemd-analyze verify --root "$root" --recursive-errors=no --man=no shoal-manager.service shoal-agent.service`), "")
+	equal(t, "complaints about the units",
+		sh(`systemd-analyze verify --root "$root" --recursive-errors=no --man=no shoal-manager.service shoal-agent.service`),
+		"")
 
 	installed := filepath.Join(root, "usr/bin/shoal")
 	contains(t, sh(installed+" version"), "shoal 1.2.3 (commit "+sh("git rev-parse --short=12 HEAD 2>/dev/null || true"))
@@ -64,7 +67,8 @@ func testComposeFile(t *testing.T, h *lab.Host, d *client) {
 	compose := []string{"compose", "--env-file", settings, "--file", filepath.Join(checkout, "compose.yaml")}
 	d.run(append(compose, "up", "--detach", "--wait")...) // which takes the health of the manager and of each agent
 
-	issued := d.try(append(compose, "exec", "-T", "manager", "/shoal", "context", "create", "shoal", "--address", "127.0.0.1", "-o", "-")...)
+	issued := d.try(append(compose, "exec", "-T", "manager", "/shoal", "context", "create", "shoal",
+		"--address", "127.0.0.1", "-o", "-")...)
 	equal(t, "the import", d.pipe(strings.NewReader(issued.Stdout), "context", "import", "shoal", "-").Status, 0)
 	user := &client{t: t, from: h.Machine, flags: []string{"--context", "shoal"}, label: "desktop"}
 	await.Equal(t, "healthy nodes", 3, func() int { return strings.Count(user.run("info"), "Status: Healthy") })
@@ -87,12 +91,16 @@ func importEngine(d *client, image string) {
 		mkdir -p "$0"/{bin,etc/docker,tmp,run,var} && ln -s /run "$0/var/run"
 		cp "$1" "$2"/* "$0/bin"
 		for applet in sh mkdir mount; do ln -s busybox "$0/bin/$applet"; done
-		(ldd "$2"/* || true) 2>/dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u | xargs cp --dereference --parents --target-directory "$0"
-		echo '{"iptables": false, "ip6tables": false, "features": {"containerd-snapshotter": false}}' >"$0/etc/docker/daemon.json"
+		(ldd "$2"/* || true) 2>/dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u |
+			xargs cp --dereference --parents --target-directory "$0"
+		echo '{"iptables": false, "ip6tables": false, "features": {"containerd-snapshotter": false}}' \
+			>"$0/etc/docker/daemon.json"
 		tar -C "$0" -c .`
 	// As docker:dind does, leave the root cgroup, so that cgroup v2 lets it have children with limits.
-	const entrypoint = `ENTRYPOINT ["/bin/sh", "-c", "cd /sys/fs/cgroup; [ ! -f cgroup.procs ] || { mkdir init && echo $$ >init/cgroup.procs; }; exec \"$0\" \"$@\""]`
-	pack := exec.CommandContext(d.t.Context(), "bash", "-c", script, d.t.TempDir(), lab.Tool("bin/busybox"), lab.Tool("engines/classic"))
+	const entrypoint = `ENTRYPOINT ["/bin/sh", "-c", "cd /sys/fs/cgroup; ` +
+		`[ ! -f cgroup.procs ] || { mkdir init && echo $$ >init/cgroup.procs; }; exec \"$0\" \"$@\""]`
+	pack := exec.CommandContext(d.t.Context(), "bash", "-c", script, d.t.TempDir(),
+		lab.Tool("bin/busybox"), lab.Tool("engines/classic"))
 	pack.Stderr = d.t.Output()
 	archive, err := pack.StdoutPipe()
 	check(d.t, err)

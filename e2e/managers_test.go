@@ -26,7 +26,8 @@ func newTrio(t testing.TB, hosts *cluster) *trio {
 	c := &trio{hosts, t, map[*lab.Host]*deploy.Manager{}}
 	founder := c.Hosts[0]
 	c.start(founder)
-	invitation, err := founder.Output(t.Context(), shoal(t), "token", "--manager", "--data-dir", filepath.Join(founder.Dir, "manager"))
+	invitation, err := founder.Output(t.Context(), shoal(t), "token", "--manager",
+		"--data-dir", filepath.Join(founder.Dir, "manager"))
 	check(t, err)
 	for _, h := range c.Hosts[1:] {
 		c.start(h, invitation)
@@ -67,7 +68,8 @@ func TestThreeManagers(t *testing.T) {
 	contains(t, d.run("info"), "Primary: ", "Managers: 3")
 
 	// Streams and builds through a replica.
-	equal(t, "docker run -i", d.pipe(strings.NewReader("input"), "run", "-i", "--rm", "--network=none", busybox, "sh", "-c", "cat; exit 9"),
+	equal(t, "docker run -i",
+		d.pipe(strings.NewReader("input"), "run", "-i", "--rm", "--network=none", busybox, "sh", "-c", "cat; exit 9"),
 		result{Stdout: "input", Status: 9})
 	term := d.terminal("exec", "-it", d.idle("--network=none"), "sh")
 	term.send("echo $((6*7))x; exit 5")
@@ -78,7 +80,8 @@ func TestThreeManagers(t *testing.T) {
 	d.run("rmi", "built") // or else the node that is removed below may have its only copy
 
 	d.run("node", "update", "--availability=pause", "--label-add=rack=7", primary.Name)
-	contains(t, d.run("node", "inspect", "--pretty", primary.Name), primary.Name, "rack=7", "Pause", "Ready", "Raft Status")
+	contains(t, d.run("node", "inspect", "--pretty", primary.Name), primary.Name, "rack=7",
+		"Pause", "Ready", "Raft Status")
 	contains(t, d.refused("run", on(primary), busybox, "true"), "no resources available")
 	d.run("node", "update", "--availability=active", primary.Name)
 	contains(t, d.refused("node", "update", "--role=worker", replica.Name), "docker node rm")
@@ -114,5 +117,6 @@ func (d *client) goesOnWithout(h *lab.Host, fault string) {
 	d.run("ps")
 	read := time.Since(began)
 	d.idle("--network=none", "--env=constraint:node!="+h.Name)
-	d.t.Logf("with the primary %s, docker ps took %s, and docker run was done after %s", fault, read.Round(time.Millisecond), time.Since(began).Round(time.Millisecond))
+	d.t.Logf("with the primary %s, docker ps took %s, and docker run was done after %s",
+		fault, read.Round(time.Millisecond), time.Since(began).Round(time.Millisecond))
 }

@@ -104,7 +104,8 @@ func TestWrongTokenDoesNotJoin(t *testing.T) {
 	c.startManager(t, c.Hub)
 
 	// A token that is well formed, but another cluster's.
-	foreign, err := c.Hub.Output(t.Context(), shoal(t), "create", "--data-dir", t.TempDir(), "--advertise", c.Hub.Addr().String())
+	foreign, err := c.Hub.Output(t.Context(), shoal(t), "create", "--data-dir", t.TempDir(),
+		"--advertise", c.Hub.Addr().String())
 	check(t, err)
 	_, err = deploy.StartAgent(shoal(t), stranger, foreign)
 	check(t, err)

@@ -26,7 +26,10 @@ func testNetworkRoutes(t *testing.T, c *cluster) {
 		{`GET /networks<"colour":["red"]>`, ""},
 		{`GET /networks<"dangling":["maybe"]>`, ""},
 
-		{`POST /containers/create?name=@user {"Image":"busybox","Cmd":["sleep","300"],"Env":["constraint:node==node-2"]}`, "Warnings"},
+		{
+			`POST /containers/create?name=@user {"Image":"busybox","Cmd":["sleep","300"],"Env":["constraint:node==node-2"]}`,
+			"Warnings",
+		},
 		{`POST /networks/@c/connect ` + user, ""},
 		{`POST /containers/@user/start`, ""},
 		{`POST /networks/@c/disconnect {"Container":"@user","Force":true}`, ""},
@@ -54,19 +57,21 @@ func testNetworkRoutes(t *testing.T, c *cluster) {
 
 func TestPredefinedNetworksStay(t *testing.T) {
 	d := sharedCluster(t).client(t)
-	equal(t, "the list", lines(d.run("network", "ls", "--filter=type=builtin", "--format={{.Name}}")), []string{"bridge", "host", "none"})
+	equal(t, "the list", lines(d.run("network", "ls", "--filter=type=builtin", "--format={{.Name}}")),
+		[]string{"bridge", "host", "none"})
 	contains(t, d.refused("network", "rm", "bridge"), "pre-defined network")
 	contains(t, d.refused("network", "create", "host"), "host")
 }
 
-func TestNetworksSettleWithTheirContainer(t *testing.T) {
+func TestNetworksFollowTheirContainer(t *testing.T) {
 	const mac = "02:00:00:00:00:42"
 	sharedCluster(t).onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
 		front, back := d.run("network", "create", d.name("front")), d.run("network", "create", d.name("back"))
 		server := d.idle(on(h), "--network=name="+front+",mac-address="+mac, "--network=name="+d.name("back")+",alias=db")
 
 		contains(t, d.run("exec", server, "ip", "link"), mac)
-		equal(t, "IDs in inspect", d.inspect(server, "{{range .NetworkSettings.Networks}}{{.NetworkID}} {{end}}"), back+" "+front)
+		equal(t, "IDs in inspect", d.inspect(server, "{{range .NetworkSettings.Networks}}{{.NetworkID}} {{end}}"),
+			back+" "+front)
 		equal(t, "users", d.ps("{{.ID}}", "--no-trunc", "--filter=network="+front), []string{server})
 		d.run("run", "--rm", "--network", back, busybox, "ping", "-c1", "db")
 		listed := lines(d.run("network", "ls", "--quiet", "--no-trunc", "--filter=name="+d.label))

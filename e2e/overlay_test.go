@@ -20,7 +20,8 @@ type overlayCluster struct {
 
 func TestOverlay(t *testing.T) {
 	c := overlayCluster{cluster: privateLab(t,
-		lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Containerd}, lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Old})}
+		lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Containerd},
+		lab.HostSpec{Engine: lab.Classic}, lab.HostSpec{Engine: lab.Old})}
 	c.worker = c.Hosts[3]
 	_, err := c.Hosts[2].Output(t.Context(), "ip", "link", "set", "eth0", "mtu", smallLink)
 	check(t, err)
@@ -78,7 +79,8 @@ func (c overlayCluster) testNetworks(t *testing.T) {
 	d.expectServed("web", "db", db)
 	d.expectServed("web", "10.50.0.50", db)
 	d.expectServed("db", "app", web)
-	equal(t, "a passing visitor's answer", d.run("run", "--rm", "--network=front", on(c.Hosts[0]), busybox, "wget", "-qO-", "site/hostname"), web[:12])
+	equal(t, "a passing visitor's answer",
+		d.run("run", "--rm", "--network=front", on(c.Hosts[0]), busybox, "wget", "-qO-", "site/hostname"), web[:12])
 	members := d.run("network", "inspect", "--format={{range .Containers}}{{.Name}} {{end}}", "inner")
 	equal(t, "members", sorted(strings.Fields(members)), []string{"db", "web"})
 
@@ -91,7 +93,8 @@ func (c overlayCluster) testNetworks(t *testing.T) {
 	equal(t, "networks left", networks(), predefined)
 
 	await.Equal(t, "networks whose creation was told", "front inner inner pinned", func() string {
-		told := d.run("events", "--since=1", "--until=0s", "--filter=type=network", "--filter=event=create", "--format={{.Actor.Attributes.name}}")
+		told := d.run("events", "--since=1", "--until=0s", "--filter=type=network",
+			"--filter=event=create", "--format={{.Actor.Attributes.name}}")
 		return strings.Join(sorted(lines(told)), " ")
 	})
 }
@@ -125,7 +128,8 @@ services:
 	for _, name := range []string{"db", "store", db} {
 		await.NoError(t, func() error {
 			answer := d.try("exec", peer, "timeout", "1", "wget", "-qO-", name+"/hostname")
-			if by := strings.TrimSpace(answer.Stdout); by == "" || !strings.HasPrefix(d.inspect(db, "{{.Id}}"), by) || by == original[:12] {
+			by := strings.TrimSpace(answer.Stdout)
+			if by == "" || !strings.HasPrefix(d.inspect(db, "{{.Id}}"), by) || by == original[:12] {
 				return fmt.Errorf("no replacement answers as %s: %+v", name, answer)
 			}
 			return nil
@@ -139,7 +143,8 @@ func (c overlayCluster) testHandover(t *testing.T) {
 	d, first := c.client(t), c.Hosts[0]
 	network := d.name("net")
 	d.run("network", "create", network)
-	task := d.run("run", "--detach", on(first), "--network", network, "--env", "reschedule:on-node-failure", busybox, "sh", "-c", serveHostname)
+	task := d.run("run", "--detach", on(first), "--network", network,
+		"--env", "reschedule:on-node-failure", busybox, "sh", "-c", serveHostname)
 	await.Equal(t, "the first node in the swarm", "Reachable", func() string {
 		status := d.direct(first).try("node", "ls", "--filter=name="+first.Name, "--format={{.ManagerStatus}}")
 		return strings.TrimSpace(status.Stdout)

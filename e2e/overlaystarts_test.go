@@ -16,7 +16,8 @@ func (c overlayCluster) testStarts(t *testing.T) {
 	d := c.client(t)
 	d.run("network", "create", "--subnet=10.60.0.0/24", "left")
 	d.run("network", "create", "right")
-	equal(t, "the range and labels shown", d.run("network", "inspect", "--format={{json .IPAM.Config}} {{len .Labels}}", "left"),
+	equal(t, "the range and labels shown",
+		d.run("network", "inspect", "--format={{json .IPAM.Config}} {{len .Labels}}", "left"),
 		`[{"Subnet":"10.60.0.0/24","Gateway":"10.60.0.1"}] 0`)
 	const report = "cat /sys/class/net/eth[01]/mtu; ip -o -4 address | grep -c ' 10\\.'"
 	for _, h := range c.Hosts[:2] {
@@ -68,9 +69,12 @@ func (c overlayCluster) testOneSubnetAtOnce(t *testing.T) {
 func (c overlayCluster) testNoAddress(t *testing.T) {
 	d, h := c.client(t), c.Hosts[0]
 	d.run("network", "create", "--subnet=10.62.0.0/24", "--ip-range=10.62.0.252/30", "--gateway=10.62.0.1", "tiny")
-	containers := []string{d.idle(on(h), "--network=tiny"), d.idle(on(h), "--network=tiny"), d.idle(on(h), "--network=tiny", "--ip=10.62.0.2")}
+	containers := []string{
+		d.idle(on(h), "--network=tiny"), d.idle(on(h), "--network=tiny"), d.idle(on(h), "--network=tiny", "--ip=10.62.0.2"),
+	}
 	contains(t, d.refused("run", "--rm", on(h), "--network=tiny", busybox, "true"), "no available IPv4 addresses")
-	contains(t, d.refused("run", "--rm", on(h), "--network=tiny", "--ip=10.62.0.2", busybox, "true"), "Address already in use")
+	contains(t, d.refused("run", "--rm", on(h), "--network=tiny", "--ip=10.62.0.2", busybox, "true"),
+		"Address already in use")
 	d.run("restart", "--timeout=0", containers[2])
 	d.run("rm", "--force", containers[0])
 	d.run("run", "--rm", on(h), "--network=tiny", busybox, "true")

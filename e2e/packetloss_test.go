@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-var lossy = flag.Duration("lossy", 0, "how long TestPacketLossMovesNothing drops packets; without it the test is skipped")
+var lossy = flag.Duration("lossy", 0,
+	"how long TestPacketLossMovesNothing drops packets; without it the test is skipped")
 
 // TestPacketLossMovesNothing takes too long for `make test`:
 //

@@ -38,7 +38,8 @@ func TestConstraintsAndAffinities(t *testing.T) {
 
 	equal(t, "node in the zone", d.nodeOf(db), "node-3")
 	equal(t, "node beside db", d.nodeOf(d.idle("-e", "affinity:container=="+db)), "node-3")
-	equal(t, "node apart from db", d.nodeOf(d.idle("-e", "affinity:container!="+db, "-e", "constraint:node!=*-1")), "node-2")
+	equal(t, "node apart from db",
+		d.nodeOf(d.idle("-e", "affinity:container!="+db, "-e", "constraint:node!=*-1")), "node-2")
 }
 
 func TestRefusalsGiveTheirReasons(t *testing.T) {
@@ -54,7 +55,8 @@ func TestDependentsFollowTheirContainer(t *testing.T) {
 	c := sharedCluster(t)
 	d := c.client(t)
 	home, base := c.Hosts[1], d.name("base")
-	d.detach("echo served >/data/index.html; exec httpd -f -h /data", on(home), "--name", base, "-v", "/data", "--ipc=shareable")
+	d.detach("echo served >/data/index.html; exec httpd -f -h /data", on(home), "--name", base,
+		"-v", "/data", "--ipc=shareable")
 
 	for _, tc := range []struct{ flag, script, want string }{
 		{"--link=" + base + ":web", "until wget -qO- http://web/; do sleep 0.1; done", "served"},
@@ -71,9 +73,11 @@ func TestDependentsFollowTheirContainer(t *testing.T) {
 func TestPrivilegesAndDevicesArriveIntact(t *testing.T) {
 	c := sharedCluster(t)
 	d := c.client(t)
-	id := d.idle("--privileged", "--device=/dev/zero:/dev/given", "--cap-add=NET_ADMIN", "--read-only", "-e", "constraint:fuse==yes")
+	id := d.idle("--privileged", "--device=/dev/zero:/dev/given", "--cap-add=NET_ADMIN",
+		"--read-only", "-e", "constraint:fuse==yes")
 
-	const options = "{{with .HostConfig}}{{.Privileged}} {{(index .Devices 0).PathInContainer}} {{.CapAdd}} {{.ReadonlyRootfs}}{{end}}"
+	const options = "{{with .HostConfig}}{{.Privileged}} {{(index .Devices 0).PathInContainer}} " +
+		"{{.CapAdd}} {{.ReadonlyRootfs}}{{end}}"
 	equal(t, "options on the engine", d.direct(c.Hosts[1]).inspect(id, options), "true /dev/given [CAP_NET_ADMIN] true")
 	equal(t, "the device", d.run("exec", id, "stat", "-c", "%F", "/dev/given"), "character special file")
 }

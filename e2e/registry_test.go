@@ -39,7 +39,8 @@ func TestPrivateRegistry(t *testing.T) {
 	}
 	contains(t, stranger.refused("push", tags[0]), "no basic auth credentials")
 	contains(t, d.refused("push", repository+":absent"), "does not exist")
-	contains(t, d.run("push", tags[0]), "The push refers to repository ["+repository+"]", "Pushed", versions[0]+": digest: ")
+	contains(t, d.run("push", tags[0]), "The push refers to repository ["+repository+"]",
+		"Pushed", versions[0]+": digest: ")
 	digests := reportedDigest.FindAllStringSubmatch(d.run("push", "--all-tags", repository), -1)
 	if len(digests) != len(tags) {
 		t.Fatalf("a push of all tags reported %q", digests)
@@ -49,9 +50,12 @@ func TestPrivateRegistry(t *testing.T) {
 
 	// A run pulls with the client's credentials, and after that nobody needs any.
 	contains(t, stranger.refused("run", "--name", d.name("web"), tags[0]), "no basic auth credentials")
-	wrong, err := registry.EncodeAuthConfig(registry.AuthConfig{Username: registryUser, Password: "wrong", ServerAddress: server})
+	wrong, err := registry.EncodeAuthConfig(registry.AuthConfig{
+		Username: registryUser, Password: "wrong", ServerAddress: server,
+	})
 	check(t, err)
-	refused := d.call("POST", "/images/create?fromImage="+tags[0], "", map[string][]string{registry.AuthHeader: {wrong}}).finish()
+	refused := d.call("POST", "/images/create?fromImage="+tags[0], "",
+		map[string][]string{registry.AuthHeader: {wrong}}).finish()
 	contains(t, strings.ToLower(refused.Body), "unauthorized")
 	first := d.try("run", "--name", d.name("web"), "--network=none", on(c.Hosts[1]), tags[0])
 	equal(t, "output", first.Stdout, versions[0]+"\n")
@@ -69,9 +73,12 @@ func TestPrivateRegistry(t *testing.T) {
 	equal(t, "tags pulled", d.tagsOf(repository), versions)
 	d.run(removeAll...)
 
-	auth, err := registry.EncodeAuthConfig(registry.AuthConfig{Username: registryUser, Password: registryPassword, ServerAddress: server})
+	auth, err := registry.EncodeAuthConfig(registry.AuthConfig{
+		Username: registryUser, Password: registryPassword, ServerAddress: server,
+	})
 	check(t, err)
-	described := d.call("GET", "/distribution/"+tags[1]+"/json", "", map[string][]string{registry.AuthHeader: {auth}}).finish()
+	described := d.call("GET", "/distribution/"+tags[1]+"/json", "",
+		map[string][]string{registry.AuthHeader: {auth}}).finish()
 	contains(t, described.Body, digests[1][1])
 	contains(t, d.refused("search", server+"/app"), "404") // this registry has no index, and the engine says so
 
@@ -100,7 +107,8 @@ func TestImagePulledIntoTheContainerdStore(t *testing.T) {
 	// It shares a layer with the busybox that was loaded there, which can spoil its archive.
 	equal(t, "the mark where it is pulled", d.run("run", "--rm", "--network=none", on(containerd), image), d.label)
 	id := d.imageID(image)
-	contains(t, d.direct(classic).pipe(strings.NewReader(d.try("save", image).Stdout), "load").Stdout, "Loaded image: "+image)
+	contains(t, d.direct(classic).pipe(strings.NewReader(d.try("save", image).Stdout), "load").Stdout,
+		"Loaded image: "+image)
 	equal(t, "the mark by digest", d.run("run", "--rm", "--network=none", on(c.Hosts[0]), pinned), d.label)
 	equal(t, "the mark by tag", d.run("run", "--rm", "--network=none", on(classic), image), d.label)
 	equal(t, "the IDs listed", d.run("images", "--quiet", "--no-trunc", image), id)

@@ -10,7 +10,8 @@ import (
 func TestServiceOutlivesAReinstalledEngine(t *testing.T) {
 	c := privateCluster(t, twoEngines...)
 	d, h := c.client(t), c.Hosts[0]
-	web := d.detach(`trap 'exit 0' TERM; sleep 3000 & wait`, "--name=web", "--stop-timeout=5", reschedulable, preferring(h))
+	web := d.detach(`trap 'exit 0' TERM; sleep 3000 & wait`, "--name=web",
+		"--stop-timeout=5", reschedulable, preferring(h))
 	job := d.detach("true", "--name=job", reschedulable, preferring(h))
 	d.run("wait", job)
 

@@ -102,7 +102,8 @@ func TestThirtyJobsShareRoomForSix(t *testing.T) {
 	}
 	equal(t, "starts and ends", len(all), 2*jobs)
 	equal(t, "most at once", mostAtOnce(all), room)
-	t.Logf("full after %s, and drained in %s more", full.Sub(start).Round(time.Millisecond), drained.Sub(full).Round(time.Millisecond))
+	t.Logf("full after %s, and drained in %s more",
+		full.Sub(start).Round(time.Millisecond), drained.Sub(full).Round(time.Millisecond))
 }
 
 func TestLabelsChooseSpreadAndStrategy(t *testing.T) {

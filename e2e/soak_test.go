@@ -68,7 +68,10 @@ func (c *cluster) footprint(t *testing.T) (f footprint) {
 		check(t, err)
 		return int(value)
 	}
-	f = footprint{goroutines: gauge("go_goroutines"), files: gauge("process_open_fds"), heapKiB: gauge("go_memstats_heap_alloc_bytes") >> 10}
+	f = footprint{
+		goroutines: gauge("go_goroutines"), files: gauge("process_open_fds"),
+		heapKiB: gauge("go_memstats_heap_alloc_bytes") >> 10,
+	}
 	for _, agent := range c.agents {
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", agent.PID()))
 		check(t, err)
@@ -96,12 +99,15 @@ func (c *cluster) work(t *testing.T, length time.Duration) {
 
 var chores = map[string]func(d *client, h, next *lab.Host){
 	"jobs": func(d *client, _, _ *lab.Host) {
-		equal(d.t, "the output", d.pipe(strings.NewReader("in"), "run", "--rm", "-i", "-m", "64m", busybox, "cat").Stdout, "in")
+		equal(d.t, "the output",
+			d.pipe(strings.NewReader("in"), "run", "--rm", "-i", "-m", "64m", busybox, "cat").Stdout, "in")
 		d.refused("run", "-m", "999g", busybox, "true")
 	},
 	"service": func(d *client, h, _ *lab.Host) {
 		id := d.detach("echo up; exec sleep 600", on(h), "--tty", "--publish", "80", "--env", "reschedule:on-node-failure")
-		for _, path := range []string{"/events", "/containers/" + id + "/logs?follow=1&stdout=1", "/containers/" + id + "/stats"} {
+		for _, path := range []string{
+			"/events", "/containers/" + id + "/logs?follow=1&stdout=1", "/containers/" + id + "/stats",
+		} {
 			check(d.t, d.call("GET", api+path, "", nil).conn.Close())
 		}
 		for range 200 { // enough events to fill their history within the first third
@@ -109,7 +115,8 @@ var chores = map[string]func(d *client, h, next *lab.Host){
 		}
 		for range 2 {
 			var exec struct{ ID string }
-			check(d.t, json.NewDecoder(d.call("POST", api+"/containers/"+id+"/exec", `{"Cmd":["true"],"AttachStdout":true}`, nil).Body).Decode(&exec))
+			check(d.t, json.NewDecoder(d.call("POST", api+"/containers/"+id+"/exec",
+				`{"Cmd":["true"],"AttachStdout":true}`, nil).Body).Decode(&exec))
 			d.call("POST", api+"/exec/"+exec.ID+"/start", "{}", upgrade).finish()
 		}
 		d.run("cp", id+":/etc/hostname", d.t.TempDir())
@@ -130,7 +137,9 @@ var chores = map[string]func(d *client, h, next *lab.Host){
 		d.run("rmi", "soak")
 	},
 	"lists": func(d *client, _, _ *lab.Host) {
-		for _, path := range []string{"/containers/json?all=1", "/images/json", "/volumes", "/networks", "/info", "/shoal/v1/status?measure=1"} {
+		for _, path := range []string{
+			"/containers/json?all=1", "/images/json", "/volumes", "/networks", "/info", "/shoal/v1/status?measure=1",
+		} {
 			equal(d.t, path, d.call("GET", path, "", nil).finish().Status, http.StatusOK)
 		}
 	},

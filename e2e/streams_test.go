@@ -23,7 +23,8 @@ func stdoutFrame(text string) string {
 func TestExec(t *testing.T) {
 	sharedCluster(t).onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
 		got := d.pipe(strings.NewReader("input"),
-			"exec", "-i", "-w", "/tmp", "-e", "WORD=word", d.idle(on(h)), "sh", "-c", `echo $WORD $(cat) $PWD; echo err >&2; exit 9`)
+			"exec", "-i", "-w", "/tmp", "-e", "WORD=word", d.idle(on(h)), "sh",
+			"-c", `echo $WORD $(cat) $PWD; echo err >&2; exit 9`)
 		equal(t, "docker exec", got, result{Stdout: "word input /tmp\n", Stderr: "err\n", Status: 9})
 	})
 }
@@ -32,7 +33,8 @@ func TestExecThatIsCutOffDoesNotPassForASuccess(t *testing.T) {
 	c := privateCluster(t, lab.HostSpec{Engine: lab.Old})
 	d := c.client(t)
 	var exec struct{ ID string }
-	created := d.call("POST", api+"/containers/"+d.idle()+"/exec", `{"Cmd": ["sh", "-c", "echo hi; sleep 600"], "AttachStdout": true}`, nil)
+	created := d.call("POST", api+"/containers/"+d.idle()+"/exec",
+		`{"Cmd": ["sh", "-c", "echo hi; sleep 600"], "AttachStdout": true}`, nil)
 	check(t, json.NewDecoder(created.Body).Decode(&exec))
 	inspect := func() answer { return d.call("GET", api+"/exec/"+exec.ID+"/json", "", nil).finish() }
 	stream := d.call("POST", api+"/exec/"+exec.ID+"/start", "{}", upgrade)

@@ -54,8 +54,9 @@ func TestTestcontainers(t *testing.T) {
 	nothingIsLeft()
 	var placed []string // each run, once for each node that it used
 	for _, h := range c.Hosts {
-		runs := slices.Compact(sorted(lines(d.direct(h).run("events", "--since=1", "--until=0s", "--filter=event=create", ofAnyRun,
-			"--format", fmt.Sprintf("{{index .Actor.Attributes %q}}", label.TestcontainersRun)))))
+		runs := slices.Compact(
+			sorted(lines(d.direct(h).run("events", "--since=1", "--until=0s", "--filter=event=create", ofAnyRun,
+				"--format", fmt.Sprintf("{{index .Actor.Attributes %q}}", label.TestcontainersRun)))))
 		if placed = append(placed, runs...); len(runs) == 0 {
 			t.Errorf("%s got no run", h.Name)
 		}
@@ -64,7 +65,9 @@ func TestTestcontainers(t *testing.T) {
 
 	// The stand-in comes first, with the labels and the mount of the reaper of a client on the unix socket.
 	const ofRun = label.TestcontainersRun + "=killed"
-	flags := []string{"-l", ofRun, "-l", label.TestcontainersReaper + "=true", "-v", c.manager.Socket + ":/var/run/docker.sock"}
+	flags := []string{
+		"-l", ofRun, "-l", label.TestcontainersReaper + "=true", "-v", c.manager.Socket + ":/var/run/docker.sock",
+	}
 	libraries, _ := filepath.Glob("/lib*") // the CLI is not static
 	for _, dir := range libraries {
 		flags = append(flags, "-v", dir+":"+dir+":ro")
@@ -79,8 +82,10 @@ func TestTestcontainers(t *testing.T) {
 	seen := sorted(lines(asReaper(list...)))
 	equal(t, "what the reaper sees", seen, sorted(lines(d.run(list...))))
 	equal(t, "its count, with itself", len(seen), 4)
-	asReaper(append([]string{"rm", "--force"}, slices.DeleteFunc(seen, func(id string) bool { return id == reaper })...)...)
-	asReaper(append([]string{"network", "rm"}, strings.Fields(asReaper("network", "ls", "-q", "--filter=label="+ofRun))...)...)
+	asReaper(append([]string{"rm", "--force"},
+		slices.DeleteFunc(seen, func(id string) bool { return id == reaper })...)...)
+	asReaper(append([]string{"network", "rm"},
+		strings.Fields(asReaper("network", "ls", "-q", "--filter=label="+ofRun))...)...)
 	d.run("rm", "--force", reaper)
 	nothingIsLeft()
 }

@@ -21,12 +21,15 @@ echo secret >private; chown 70000:3000000 private; chmod 0 private
 echo tool >setuid; chown 12:34 setuid; chmod 6755 setuid; ln setuid deep/hard
 ln -s /etc/passwd absolute; ln -s ../../../nowhere dangling; chown -h 5:6 dangling
 mkfifo -m 640 fifo; ln fifo fifo2; mknod null c 1 3
-for name in 'a b' -rf .wh.gone ..dots 'üñí' "$(printf 'new\nline')" "$(printf 'not\377utf8')" $(printf %0255d 0); do echo odd >"./$name"; done
+for name in 'a b' -rf .wh.gone ..dots 'üñí' "$(printf 'new\nline')" "$(printf 'not\377utf8')" $(printf %0255d 0); do
+	echo odd >"./$name"
+done
 dd if=/dev/urandom of=sparse bs=1k count=1 seek=2048 2>/dev/null; echo >capable
 find . -exec touch -h -d '2001-02-03 04:05:06' {} +
 chown 999:998 .; chmod 2750 .`
 	// describeFiles prints that in a way which does not depend on an engine's archives.
-	describeFiles = `cd /d; { find . -exec stat -c '%N %F %u:%g %a %Y %t:%T' {} +; find . ! -type d -exec stat -c '%n %h' {} +; find . -type f -exec md5sum {} +; } | sort`
+	describeFiles = `cd /d; { find . -exec stat -c '%N %F %u:%g %a %Y %t:%T' {} +; ` +
+		`find . ! -type d -exec stat -c '%n %h' {} +; find . -type f -exec md5sum {} +; } | sort`
 
 	// netRaw is the file capability cap_net_raw=ep, as the kernel stores it.
 	netRaw = "\x01\x00\x00\x02\x00\x20\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
@@ -61,7 +64,8 @@ func (d *client) inVolume(volume, script string) string {
 // holdings returns the volumes, containers and images of a host, by its engine's account.
 func (d *client) holdings(h *lab.Host) string {
 	d = d.direct(h)
-	return fmt.Sprint(lines(d.run("volume", "ls", "-q")), lines(d.run("ps", "-aq")), lines(d.run("images", "--format={{.Repository}}")))
+	return fmt.Sprint(lines(d.run("volume", "ls", "-q")), lines(d.run("ps", "-aq")),
+		lines(d.run("images", "--format={{.Repository}}")))
 }
 
 func TestVolumeMoveKeepsEveryFileOnEveryEngine(t *testing.T) {

@@ -66,7 +66,8 @@ func TestVolumesAndNetworksOnEmptyNodes(t *testing.T) {
 }
 
 func testDiskUsageForSeveralAtOnce(t *testing.T, c *cluster) {
-	api, err := dockerclient.NewClientWithOpts(dockerclient.WithHost(c.manager.URL()), dockerclient.WithAPIVersionNegotiation())
+	api, err := dockerclient.NewClientWithOpts(dockerclient.WithHost(c.manager.URL()),
+		dockerclient.WithAPIVersionNegotiation())
 	check(t, err)
 	defer api.Close()
 	var all errgroup.Group
@@ -88,7 +89,10 @@ func testVolumeRoutes(t *testing.T, c *cluster) {
 		{`POST /volumes/create {"Name":"@c","DriverOpts":{"colour":"red"}}`, ""},
 		{`POST /volumes/create {"Name":"@c!"}`, ""},
 		{`POST /volumes/create {"Labels":{"@anonymous":""}}`, "[Name,Labels.@keys.#]"},
-		{`POST /volumes/create {"Name":"@unpruned","Labels":{"@l":"2"},"DriverOpts":{"type":"tmpfs","device":"tmpfs"}}`, "Name"},
+		{
+			`POST /volumes/create {"Name":"@unpruned","Labels":{"@l":"2"},"DriverOpts":{"type":"tmpfs","device":"tmpfs"}}`,
+			"Name",
+		},
 		{`GET /volumes/@a`, volume},
 		{`GET /volumes/@c`, ""},
 		{`GET /volumes<"name":["@a"]>`, names},
@@ -97,7 +101,10 @@ func testVolumeRoutes(t *testing.T, c *cluster) {
 		{`GET /volumes<"colour":["red"]>`, ""},
 		{`GET /volumes<"dangling":["maybe"]>`, ""},
 
-		{`POST /containers/create?name=@user {"Image":"busybox","Cmd":["true"],"Env":["constraint:node==node-2"],"HostConfig":{"Binds":["@b:/b","@implied:/i"]}}`, "Warnings"},
+		{
+			`POST /containers/create?name=@user {"Image":"busybox","Cmd":["true"],` +
+				`"Env":["constraint:node==node-2"],"HostConfig":{"Binds":["@b:/b","@implied:/i"]}}`, "Warnings",
+		},
 		{`GET /volumes/@b`, volume},
 		{`GET /volumes<"name":["@a","@b"],"dangling":["false"]>`, names},
 		{`GET /system/df?type=volume`, `Volumes.#(Name=="@b")#`},
@@ -120,10 +127,12 @@ func testVolumeRoutes(t *testing.T, c *cluster) {
 
 func TestVolumesOfTwoNodesComeTogetherByACopy(t *testing.T) {
 	d := sharedCluster(t).client(t)
-	here, there, copied := d.run("volume", "create", "node-1/"+d.name("a")), d.run("volume", "create", "node-3/"+d.name("b")), d.name("c")
+	here, there, copied := d.run("volume", "create", "node-1/"+d.name("a")),
+		d.run("volume", "create", "node-3/"+d.name("b")), d.name("c")
 	both := []string{"run", "--rm", "--volume", there + ":/there", "--volume"}
 	d.run("run", "--rm", "--volume", here+":/d", busybox, "touch", "/d/file")
-	contains(t, d.refused(append(both, here+":/d", busybox, "true")...), here+" (on node-1)", there+" (on node-3)", "shoal volume move")
+	contains(t, d.refused(append(both, here+":/d", busybox, "true")...), here+" (on node-1)",
+		there+" (on node-3)", "shoal volume move")
 
 	archive := d.try("run", "--rm", "--volume", here+":/d", busybox, "tar", "-cC", "/d", ".").Stdout
 	unpack := []string{"run", "--rm", "-i", "--volume", "node-3/" + copied + ":/d", busybox, "tar", "-xC", "/d"}

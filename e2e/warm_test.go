@@ -47,7 +47,9 @@ func TestWarmCopiesToTheNodesAskedFor(t *testing.T) {
 		check(t, json.Unmarshal([]byte(line), &message))
 		last[message.ID] = message.Status
 	}
-	equal(t, "last words", last, map[string]string{"node-1": "Already there", "node-2": "Copied", "node-3": "Already there"})
+	equal(t, "last words", last, map[string]string{
+		"node-1": "Already there", "node-2": "Copied", "node-3": "Already there",
+	})
 }
 
 func TestWarmPullsWhatNoNodeHas(t *testing.T) {

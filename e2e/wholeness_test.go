@@ -13,7 +13,8 @@ func TestUnreadInputIsNoCut(t *testing.T) {
 	sharedCluster(t).onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
 		want := result{Stdout: "line\n"}
 		equal(t, "docker exec", d.pipe(strings.NewReader(input), "exec", "-i", d.idle(on(h)), "head", "-1"), want)
-		equal(t, "docker run", d.pipe(strings.NewReader(input), "run", "-i", "--rm", "--network=none", on(h), busybox, "head", "-1"), want)
+		equal(t, "docker run",
+			d.pipe(strings.NewReader(input), "run", "-i", "--rm", "--network=none", on(h), busybox, "head", "-1"), want)
 	})
 }
 
@@ -25,7 +26,8 @@ func TestBuildsWhileTheirBaseIsOnADownNode(t *testing.T) {
 	c.awaitHealthy(t, 1)
 
 	child := dockerfile(t, "ARG BASE", fromBusybox+" AS other", "FROM $BASE")
-	contains(t, d.refused("build", "--quiet", "--build-arg=BASE=base:1", child), "image base:1 is on no healthy node", down.Name)
+	contains(t, d.refused("build", "--quiet", "--build-arg=BASE=base:1", child),
+		"image base:1 is on no healthy node", down.Name)
 	legacy := d.legacyBuild("--build-arg=BASE=base:1", child)
 	legacy.expect("image base:1 is on no healthy node")
 	equal(t, "the legacy build's failing", legacy.wait() != 0, true)
@@ -34,7 +36,8 @@ func TestBuildsWhileTheirBaseIsOnADownNode(t *testing.T) {
 	d.legacyBuild("--build-arg=BASE=other", child).succeed()
 
 	// The builder that is left has the containerd store.
-	d.run("buildx", "build", "--quiet", "--load", "--platform=linux/amd64,linux/arm64", "--tag=both", dockerfile(t, "FROM scratch", "COPY Dockerfile /"))
+	d.run("buildx", "build", "--quiet", "--load", "--platform=linux/amd64,linux/arm64",
+		"--tag=both", dockerfile(t, "FROM scratch", "COPY Dockerfile /"))
 }
 
 func TestBuildUsesThePulledImageThoughItsRegistryHasMovedOn(t *testing.T) {

@@ -40,7 +40,9 @@ func TestManagerThatWakesFromAPauseDeniesNothing(t *testing.T) {
 			rig.Check(t, sleeper.Release.Signal(syscall.SIGSTOP))
 			defer sleeper.Release.Signal(syscall.SIGCONT) //nolint:errcheck // this is for a test that has failed
 			paused := time.Now()
-			await.Equal(t, "a pause beyond the patience for a primary", true, func() bool { return time.Since(paused) > 4*time.Second })
+			await.Equal(t, "a pause beyond the wait for a primary", true, func() bool {
+				return time.Since(paused) > 4*time.Second
+			})
 			await.Equal(t, "the status of a create", 201, func() int { return other.TryCreate("--name db").Status })
 
 			// These requests are in its socket when it wakes.

@@ -21,7 +21,8 @@ func audited(t *testing.T, c *rig.Cluster) (changes []string) {
 			if !gjson.Valid(line) {
 				t.Fatalf("this line of the log is not JSON: %s", line)
 			}
-			if entry := gjson.Parse(line); entry.Get("msg").Str == "Audit" && strings.HasPrefix(entry.Get("client").Str, "context") {
+			entry := gjson.Parse(line)
+			if entry.Get("msg").Str == "Audit" && strings.HasPrefix(entry.Get("client").Str, "context") {
 				var fields []string
 				for _, field := range entry.Get("[client,method,path,name,node,status]").Array() {
 					fields = append(fields, field.String())
@@ -39,7 +40,8 @@ func TestEachChangeIsLoggedOnceWithWhoWhatAndWhere(t *testing.T) {
 	c := rig.NewManagedCluster(t, 2, 2, "--log-format", "json")
 	primary, replicas := c.Roles()
 	atReplica := []string{"--address", replicas[0].Gossip.Addr().String()}
-	reader, ada := primary.NewContext("reader", append(atReplica, "--read-only")...), primary.NewContext("ada", atReplica...)
+	reader, ada := primary.NewContext("reader", append(atReplica, "--read-only")...),
+		primary.NewContext("ada", atReplica...)
 	await.Equal(t, "a ping through the replica", 200, func() int { return ada.StatusOf("GET /_ping") })
 
 	ada.Create("--name web -i -e constraint:node==n2 -e PASSWORD=hunter2 busybox cat")
@@ -82,7 +84,8 @@ func TestCreateWhoseClientLeavesIsNoServerError(t *testing.T) {
 	c.Run("-m 8g")
 	ctx, leave := context.WithCancel(t.Context())
 	go func() {
-		_, _ = c.Docker.ContainerCreate(ctx, &container.Config{Image: "busybox", Labels: map[string]string{"shoal.wait": "1h"}},
+		_, _ = c.Docker.ContainerCreate(ctx,
+			&container.Config{Image: "busybox", Labels: map[string]string{"shoal.wait": "1h"}},
 			&container.HostConfig{Resources: container.Resources{Memory: 4 << 30}}, nil, nil, "") // which is cut short
 	}()
 	await.Equal(t, "waiting creates", "1", func() string { return c.Call("GET /shoal/v1/queue").Get("#") })

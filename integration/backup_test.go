@@ -92,13 +92,17 @@ func TestBackupOlderThanAMoveLeavesOneCopy(t *testing.T) {
 	c.Run("--name web -e constraint:node==~n1 %s", withPolicy)
 	file := takeBackup(t, c.Manager)
 	setNodeSpec(t, c.Manager, "n1", swarm.NodeAvailabilityDrain, nil)
-	await.Equal(t, "the original's being put away", true, func() bool { return strings.Contains(contents(c.Engines[0]), "superseded") })
+	await.Equal(t, "the original's being put away", true, func() bool {
+		return strings.Contains(contents(c.Engines[0]), "superseded")
+	})
 	moved := c.Inspect("web").Get("Id")
 	c.Stop()
 
 	m := restoreElsewhere(t, file, rig.NodesURL(c.Engines...))
 	m.AwaitHealthy(2)
-	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string { return storedState(m, "wards.wards.@values.#.container") })
+	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string {
+		return storedState(m, "wards.wards.@values.#.container")
+	})
 	equal(t, "holdings", c.Holdings(), []int{1, 1})
 	equal(t, "where web runs", enginesRunning(c.Engines, "web"), "n2")
 
@@ -117,7 +121,9 @@ func TestRestoreKeepsAMovedContainerThatNeverRan(t *testing.T) {
 	c.Stop()
 
 	m := restoreElsewhere(t, file, rig.NodesURL(c.Engines...))
-	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string { return storedState(m, "wards.wards.@values.#.container") })
+	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string {
+		return storedState(m, "wards.wards.@values.#.container")
+	})
 	equal(t, "what n2 has", contents(c.Engines[1]), "web:created")
 }
 
@@ -177,11 +183,14 @@ func TestRecoverFromOneOfThree(t *testing.T) {
 	others[0].Stop()
 	others[1].Stop()
 	survivor.Stop()
-	wantPrinted(t, rig.Shoal(t, "recover", "--data-dir", survivor.Dir).Output(), `store\.before-\d+`, "shoal token --manager")
+	wantPrinted(t, rig.Shoal(t, "recover", "--data-dir", survivor.Dir).Output(),
+		`store\.before-\d+`, "shoal token --manager")
 
 	survivor.Start() // with the URL of old, if it had one
 	survivor.AwaitHealthy(2)
-	await.Equal(t, "wards, once their engine has confirmed them", tasks, func() string { return storedState(survivor, "wards") })
+	await.Equal(t, "tasks, once their engine has confirmed them", tasks, func() string {
+		return storedState(survivor, "wards")
+	})
 	equal(t, "the node that is not paused", survivor.NodeOf(survivor.Run("")), "n1")
 
 	old := others[0]
@@ -197,5 +206,5 @@ func TestRecoverFromOneOfThree(t *testing.T) {
 	c.Primary()
 	await.Equal(t, "the managers", before, managers)
 	survivor.Stop()
-	equal(t, "wards, without the survivor", storedState(c.Primary(), "wards"), tasks)
+	equal(t, "tasks, without the survivor", storedState(c.Primary(), "wards"), tasks)
 }

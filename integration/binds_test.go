@@ -35,7 +35,9 @@ func TestBindMountWaitsForTheNodeOfItsFiles(t *testing.T) {
 	join := func(name string) *rig.Agent {
 		e := rig.NewEngine(t, simengine.Options{Name: name})
 		// An agent answers for paths only if it sees its engine's folder.
-		e.Distort(simengine.Info, func(info string) string { return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1) })
+		e.Distort(simengine.Info, func(info string) string {
+			return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1)
+		})
 		agent := rig.Join(t, c.JoinURL(), e)
 		c.AwaitState(name, "Healthy")
 		return agent

@@ -26,7 +26,8 @@ func TestClassicTakesAnySharesForCPUs(t *testing.T) {
 func TestClassicReadsSharesBackAndDoesNotWarn(t *testing.T) {
 	// 512 of 1024 shares are half of the engine's 4 CPUs, and the create asks for one more.
 	bothModes(t, 1, "0 / 4, 0 warnings", "3 / 4, 0 warnings", func(t *testing.T, c *rig.Cluster) string {
-		c.Engines[0].Direct().Call(`POST /containers/create?name=direct {"Image":"busybox","HostConfig":{"CpuShares":512}}`).Is(201)
+		c.Engines[0].Direct().
+			Call(`POST /containers/create?name=direct {"Image":"busybox","HostConfig":{"CpuShares":512}}`).Is(201)
 		await.Equal(t, "containers", 1, func() int { return len(c.List()) })
 		created := c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":1}}`).Is(201)
 		return c.Node("n1").Rows["Reserved CPUs"] + ", " + created.Get("Warnings.#") + " warnings"
@@ -61,7 +62,8 @@ func TestClassicMeetsAllSoftExpressionsOrNone(t *testing.T) {
 func TestClassicListsNamesWithTheirNode(t *testing.T) {
 	bothModes(t, 1, "/web data back", "/n1/web,/web n1/data n1/back", func(_ *testing.T, c *rig.Cluster) string {
 		c.Call(`POST /networks/create {"Name":"back"}`).Is(201)
-		c.Call(`POST /containers/create?name=web {"Image":"busybox","HostConfig":{"Binds":["data:/d"],"NetworkMode":"back"}}`).Is(201)
+		c.Call(`POST /containers/create?name=web {"Image":"busybox","HostConfig":{"Binds":["data:/d"],` +
+			`"NetworkMode":"back"}}`).Is(201)
 		for _, path := range []string{"/containers/n1/web/json", "/volumes/n1/data", "/networks/n1/back"} {
 			c.Call("GET %s", path).Is(200)
 		}

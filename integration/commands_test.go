@@ -46,7 +46,9 @@ func wantPrinted(t *testing.T, text string, patterns ...string) {
 }
 
 // setNodeSpec is docker node update.
-func setNodeSpec(t *testing.T, m *rig.Manager, name string, availability swarm.NodeAvailability, labels map[string]string) {
+func setNodeSpec(
+	t *testing.T, m *rig.Manager, name string, availability swarm.NodeAvailability, labels map[string]string,
+) {
 	t.Helper()
 	node, _, err := m.Docker.NodeInspectWithRaw(t.Context(), name)
 	rig.Check(t, err)
@@ -78,7 +80,8 @@ func TestStatusCommand(t *testing.T) {
 	status = commandOn(t, c.Manager, "status").Output()
 	wantPrinted(t, status, `^n1 +Drained +2 `, `^HELD$`, `^db on n1: .*volume`, `^plain on n1: .*shoal adopt`)
 	wantNarrow(t, status)
-	equal(t, "held", gjson.Get(commandOn(t, c.Manager, "status", "--format", "json").Output(), "held.#.container").Raw, `["db","plain"]`)
+	equal(t, "held", gjson.Get(commandOn(t, c.Manager, "status", "--format", "json").Output(), "held.#.container").Raw,
+		`["db","plain"]`)
 }
 
 func wantNarrow(t *testing.T, text string) {
@@ -116,11 +119,11 @@ func TestAdoptCommandGoesOnAfterAFailure(t *testing.T) {
 	c.Run("--name web")
 	c.Run("--name db -v data:/data")
 
-	stdout, stderr := failingCommand(t, "adopt", "-H", c.Docker.DaemonHost(), "ghost", "n1/web", "db")
+	stdout, stderr := failingCommand(t, "adopt", "-H", c.Docker.DaemonHost(), "absent", "n1/web", "db")
 	equal(t, "stdout", stdout, "Adopted n1/web\nAdopted db\n")
-	wantPrinted(t, stderr, `^Error: ghost: No such container`, `^Warning: db: .*volume`, `could not adopt 1 of 3`)
-	stdout, _ = failingCommand(t, "adopt", "-H", c.Docker.DaemonHost(), "--format", "json", "web", "ghost")
-	equal(t, "those with an error", gjson.Get(stdout, "#(error)#.container").Raw, `["ghost"]`)
+	wantPrinted(t, stderr, `^Error: absent: No such container`, `^Warning: db: .*volume`, `could not adopt 1 of 3`)
+	stdout, _ = failingCommand(t, "adopt", "-H", c.Docker.DaemonHost(), "--format", "json", "web", "absent")
+	equal(t, "those with an error", gjson.Get(stdout, "#(error)#.container").Raw, `["absent"]`)
 
 	setNodeSpec(t, c.Manager, "n2", swarm.NodeAvailabilityActive, nil)
 	setNodeSpec(t, c.Manager, "n1", swarm.NodeAvailabilityDrain, nil)
@@ -188,7 +191,9 @@ func TestInterruptedRebalanceCommandLeavesNoMoveHalfDone(t *testing.T) {
 func enginesRunning(engines []*rig.Engine, name string) string {
 	var names []string
 	for _, e := range engines {
-		if slices.ContainsFunc(e.Containers(), func(c simengine.Container) bool { return c.Name == name && c.State == "running" }) {
+		if slices.ContainsFunc(e.Containers(), func(c simengine.Container) bool {
+			return c.Name == name && c.State == "running"
+		}) {
 			names = append(names, e.Name())
 		}
 	}

@@ -36,11 +36,14 @@ func servedRoutes(t *testing.T) (routes []string) {
 func TestEveryRouteForEachRole(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 1)
-	full, reader, revoked, expired := c.NewContext("full"), c.NewContext("reader", "--read-only"), c.NewContext("gone"), c.NewContext("late", "--ttl", "1s")
+	full, reader, revoked, expired := c.NewContext("full"), c.NewContext("reader", "--read-only"),
+		c.NewContext("gone"), c.NewContext("late", "--ttl", "1s")
 	commandOn(t, c.Manager, "context", "revoke", "gone").Output()
 	await.Equal(t, "the status for an expired context", 0, func() int { return expired.StatusOf("GET /_ping") })
 	anonymous := rig.Dial(t, full.Host, &tls.Config{RootCAs: full.TLS.RootCAs})
-	foreigner := rig.Dial(t, full.Host, &tls.Config{RootCAs: full.TLS.RootCAs, Certificates: rig.NewGossipCluster(t, 0).NewContext("full").TLS.Certificates})
+	foreigner := rig.Dial(t, full.Host, &tls.Config{
+		RootCAs: full.TLS.RootCAs, Certificates: rig.NewGossipCluster(t, 0).NewContext("full").TLS.Certificates,
+	})
 
 	var readable []string
 	for _, route := range servedRoutes(t) {
@@ -50,7 +53,9 @@ func TestEveryRouteForEachRole(t *testing.T) {
 		if reader.StatusOf("%s", route) != http.StatusForbidden {
 			readable = append(readable, route)
 		}
-		for role, client := range map[string]*rig.Client{"revoked": revoked.Client, "expired": expired.Client, "anonymous": anonymous, "foreign": foreigner} {
+		for role, client := range map[string]*rig.Client{
+			"revoked": revoked.Client, "expired": expired.Client, "anonymous": anonymous, "foreign": foreigner,
+		} {
 			if status := client.StatusOf("%s", route); status != 0 && status != http.StatusForbidden {
 				t.Errorf("%s: the %s client gets %d", route, role, status)
 			}
@@ -58,10 +63,13 @@ func TestEveryRouteForEachRole(t *testing.T) {
 	}
 	slices.Sort(readable)
 	equal(t, "what a read-only context may do", slices.Compact(readable), []string{
-		"GET /_ping", "GET /containers/json", "GET /containers/ps", "GET /containers/x/json", "GET /containers/x/logs", "GET /containers/x/stats",
-		"GET /events", "GET /exec/x/json", "GET /healthz", "GET /images/json", "GET /images/x/json", "GET /info", "GET /metrics",
+		"GET /_ping", "GET /containers/json", "GET /containers/ps", "GET /containers/x/json",
+		"GET /containers/x/logs", "GET /containers/x/stats",
+		"GET /events", "GET /exec/x/json", "GET /healthz", "GET /images/json", "GET /images/x/json",
+		"GET /info", "GET /metrics",
 		"GET /networks", "GET /networks/", "GET /networks/x", "GET /nodes", "GET /nodes/x", "GET /readyz",
-		"GET /shoal/v1/containers", "GET /shoal/v1/containers/x", "GET /shoal/v1/containers/x/explain", "GET /shoal/v1/queue", "GET /shoal/v1/status",
+		"GET /shoal/v1/containers", "GET /shoal/v1/containers/x", "GET /shoal/v1/containers/x/explain",
+		"GET /shoal/v1/queue", "GET /shoal/v1/status",
 		"GET /version", "GET /volumes", "GET /volumes/x", "HEAD /_ping",
 	})
 }
@@ -72,7 +80,9 @@ func TestReadOnlyContextCannotDisguiseARoute(t *testing.T) {
 	c.Run("--name web")
 	reader := c.NewContext("reader", "--read-only")
 	reader.Call("GET /containers/web/export").Refuses(403, "context reader is read-only")
-	for _, path := range []string{"web/export%3F/json", "web/export/../json", "web%2Fexport", "n1/web/export", "web/export%23/logs", "web/export/"} {
+	for _, path := range []string{
+		"web/export%3F/json", "web/export/../json", "web%2Fexport", "n1/web/export", "web/export%23/logs", "web/export/",
+	} {
 		if status := reader.StatusOf("GET /v1.44/containers/%s", path); status != 403 && status != 404 {
 			t.Errorf("%s: status %d", path, status)
 		}
@@ -130,7 +140,8 @@ func TestContextsOutliveARestartAndANameIsFreeOnceRevoked(t *testing.T) {
 	c.Start()
 	await.Equal(t, "the second's status", 200, func() int { return second.StatusOf("GET /containers/json") })
 	await.Equal(t, "the first's status", 403, func() int { return first.StatusOf("GET /containers/json") })
-	equal(t, "the list", gjson.Get(commandOn(t, c.Manager, "context", "ls", "--format", "json").Output(), "#.[name,readOnly]").Raw, `[["ada",true]]`)
+	equal(t, "the list", gjson.Get(commandOn(t, c.Manager, "context", "ls", "--format", "json").Output(),
+		"#.[name,readOnly]").Raw, `[["ada",true]]`)
 }
 
 func TestContextForAnotherHostName(t *testing.T) {
@@ -176,7 +187,9 @@ func TestContextOpensNoAgent(t *testing.T) {
 	ada := c.NewContext("ada")
 	certificate := ada.TLS.Certificates[0]
 	certificate.Certificate = append(certificate.Certificate, ada.CA) // as a manager would show it
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, InsecureSkipVerify: true, NextProtos: []string{"shoal-engine/1"}}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{certificate}, InsecureSkipVerify: true, NextProtos: []string{"shoal-engine/1"},
+	}
 	equal(t, "the status", rig.Dial(t, "tcp://"+c.Agents[0].TLSAddr(), config).StatusOf("GET /_ping"), 0)
 	c.Agents[0].AwaitLog("not a manager's")
 }

@@ -41,7 +41,8 @@ func beginEcho(t *testing.T, stream types.HijackedResponse, tty bool) (rest func
 
 func beginExec(t *testing.T, docker *client.Client, tty bool) (id string, rest func() error) {
 	t.Helper()
-	exec, err := docker.ContainerExecCreate(t.Context(), "db", container.ExecOptions{Cmd: []string{"cat"}, AttachStdin: true, AttachStdout: true, Tty: tty})
+	exec, err := docker.ContainerExecCreate(t.Context(), "db",
+		container.ExecOptions{Cmd: []string{"cat"}, AttachStdin: true, AttachStdout: true, Tty: tty})
 	rig.Check(t, err)
 	stream, err := docker.ContainerExecAttach(t.Context(), exec.ID, container.ExecAttachOptions{Tty: tty})
 	rig.Check(t, err)
@@ -65,7 +66,8 @@ func TestCutStreamIsNoSuccess(t *testing.T) {
 
 			piped, pipedRest := beginExec(t, onSocket.Docker, false)
 			terminal, terminalRest := beginExec(t, onSocket.Docker, true)
-			attached, err := onSocket.Docker.ContainerAttach(t.Context(), c.Run("-i busybox cat"), container.AttachOptions{Stream: true, Stdin: true, Stdout: true})
+			attached, err := onSocket.Docker.ContainerAttach(t.Context(), c.Run("-i busybox cat"),
+				container.AttachOptions{Stream: true, Stdin: true, Stdout: true})
 			rig.Check(t, err)
 			attachedRest := beginEcho(t, attached, false)
 			logs := onSocket.Open("GET /containers/db/logs?follow=1&stdout=1")
@@ -86,7 +88,9 @@ func TestCutStreamIsNoSuccess(t *testing.T) {
 			_ = terminalRest() // On a unix socket, only the inspect can tell.
 			equal(t, "the end of the logs", logs.Rest().Status, 0)
 			for _, id := range []string{piped, terminal} {
-				await.Equal(t, "the exit code", "0", func() string { return engine.Direct().Call("GET /exec/%s/json", id).Get("ExitCode") })
+				await.Equal(t, "the exit code", "0", func() string {
+					return engine.Direct().Call("GET /exec/%s/json", id).Get("ExitCode")
+				})
 				onSocket.Call("GET /exec/%s/json", id).Refuses(503, "cut off")
 			}
 		})
@@ -119,7 +123,9 @@ func TestCallThatAHandOverInterruptsIsNotRepeated(t *testing.T) {
 	c.Remove(c.Run("-v old:/old"))
 	primary, replicas := c.Roles()
 	n1 := c.Engines[0]
-	calls := map[simengine.Route]string{"POST /networks/create": `POST /networks/create {"Name":"fresh"}`, "DELETE /volumes/{name}": "DELETE /volumes/old"}
+	calls := map[simengine.Route]string{
+		"POST /networks/create": `POST /networks/create {"Name":"fresh"}`, "DELETE /volumes/{name}": "DELETE /volumes/old",
+	}
 	var answers []func() rig.Answer
 	n1.Hang(slices.Collect(maps.Keys(calls))...)
 	for route, call := range calls {

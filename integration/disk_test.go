@@ -39,7 +39,8 @@ func newSmallDisk(t *testing.T) *smallDisk {
 	answers := bufio.NewScanner(out)
 	d := &smallDisk{t: t, dir: fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, mountPoint)}
 	d.shell = func(command string) error {
-		if _, err := fmt.Fprintf(in, "%s 2>&1 && echo done\n", command); err != nil || !answers.Scan() || answers.Text() != "done" {
+		_, err := fmt.Fprintf(in, "%s 2>&1 && echo done\n", command)
+		if err != nil || !answers.Scan() || answers.Text() != "done" {
 			return fmt.Errorf("%s in a mount namespace has failed: %q", command, answers.Text())
 		}
 		return nil
@@ -64,7 +65,8 @@ func (d *smallDisk) makeReadOnly() { rig.Check(d.t, d.shell(`mount -o remount,ro
 // failsToManage checks that no manager starts on a folder, and what it says.
 func failsToManage(t *testing.T, dir string, texts ...string) {
 	t.Helper()
-	p := rig.Shoal(t, "manage", "--data-dir", dir, "--bind", rig.NewAddress(t).Addr().String(), "--gossip-port", "0", "--tls-port", "0",
+	p := rig.Shoal(t, "manage", "--data-dir", dir, "--bind", rig.NewAddress(t).Addr().String(),
+		"--gossip-port", "0", "--tls-port", "0",
 		"--engine", "none", "--gateway", "off", "-H", "unix://"+filepath.Join(rig.NewDir(t), "api"))
 	equal(t, "the exit status", p.Wait(), 1)
 	for _, text := range append(texts, "shoal: --data-dir") {
@@ -83,10 +85,11 @@ func TestManagerServesThroughAFullDisk(t *testing.T) {
 	m.Run("--name before -e reschedule:on-node-failure")
 
 	disk.fill()
-	// It is too large for the room that the database has to spare.
-	task := "--name ward -e reschedule:on-node-failure -e PAD=" + strings.Repeat("x", 100<<10)
+	// It is too large for the free room in the database.
+	task := "--name task -e reschedule:on-node-failure -e PAD=" + strings.Repeat("x", 100<<10)
 	for range 2 {
-		m.TryCreate("%s", task).Refuses(http.StatusServiceUnavailable, "cannot write to its data folder", "no space left on device")
+		m.TryCreate("%s", task).
+			Refuses(http.StatusServiceUnavailable, "cannot write to its data folder", "no space left on device")
 	}
 	wantPrinted(t, m.Call("GET /readyz").Is(http.StatusServiceUnavailable).Body, "no space left on device")
 	awaitFinding(t, m, "manager-disk", "no space left on device")
@@ -98,10 +101,12 @@ func TestManagerServesThroughAFullDisk(t *testing.T) {
 	m.AwaitLog("can be written again")
 	await.Equal(t, "the status of a create", http.StatusCreated, func() int { return m.TryCreate("%s", task).Status })
 	// The first attempt's record has been written after all, though its container is gone.
-	await.Equal(t, "the number of wards", "2", func() string { return m.Call("GET /shoal/v1/store").Get("state.wards.wards.@keys.#") })
+	await.Equal(t, "the number of tasks", "2", func() string {
+		return m.Call("GET /shoal/v1/store").Get("state.wards.wards.@keys.#")
+	})
 	m.Stop()
 	m.Start()
-	equal(t, "the list after a restart", m.Names(), "ward ordinary before")
+	equal(t, "the list after a restart", m.Names(), "task ordinary before")
 }
 
 func TestManagerIsFoundedOnceThereIsRoom(t *testing.T) {
@@ -133,7 +138,9 @@ func TestReadOnlyFolderStopsAManagerButNotItsBackup(t *testing.T) {
 
 func TestAgentWithItsKeyNeedsNoWrite(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*smallDisk){"full": (*smallDisk).fill, "read-only": (*smallDisk).makeReadOnly} {
+	for name, spoil := range map[string]func(*smallDisk){
+		"full": (*smallDisk).fill, "read-only": (*smallDisk).makeReadOnly,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			disk := newSmallDisk(t)
@@ -179,7 +186,9 @@ func TestFullDiskIsNoticedBeforeAnyWriteFails(t *testing.T) {
 
 	disk.free()
 	await.Equal(t, "its readiness", http.StatusOK, func() int { return replica.StatusOf("GET /readyz") })
-	await.Equal(t, "the findings", "", func() string { return c.Call("GET /shoal/v1/doctor").Get(`#(check=="manager-disk").problem`) })
+	await.Equal(t, "the findings", "", func() string {
+		return c.Call("GET /shoal/v1/doctor").Get(`#(check=="manager-disk").problem`)
+	})
 }
 
 func TestPrimaryWithAFullDiskHandsOver(t *testing.T) {

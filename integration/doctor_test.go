@@ -82,15 +82,18 @@ func TestDoctorFindsAnEngineThatCannotBeReached(t *testing.T) {
 func TestDoctorFindsFaultsOfListedEngines(t *testing.T) {
 	t.Parallel()
 	engines := []*rig.Engine{
-		rig.NewEngine(t, simengine.Options{Name: "n1", ID: "twice"}), rig.NewEngine(t, simengine.Options{Name: "n2", ID: "twice"}),
-		rig.NewEngine(t, simengine.Options{Name: "old", Version: "18.09.9", APIVersion: "1.39"}), rig.NewEngine(t, simengine.Options{Name: "off"}),
+		rig.NewEngine(t, simengine.Options{Name: "n1", ID: "twice"}),
+		rig.NewEngine(t, simengine.Options{Name: "n2", ID: "twice"}),
+		rig.NewEngine(t, simengine.Options{Name: "old", Version: "18.09.9", APIVersion: "1.39"}),
+		rig.NewEngine(t, simengine.Options{Name: "off"}),
 	}
 	engines[3].StopListening()
 	m := rig.NewManager(t, rig.NodesURL(engines...))
 	m.Start()
 	m.AwaitHealthy(2)
 	engines[0].Distort(simengine.Info, func(info string) string {
-		return regexp.MustCompile(`"SystemTime":"[^"]*"`).ReplaceAllString(info, fmt.Sprintf(`"SystemTime":%q`, time.Now().Add(-time.Hour).Format(time.RFC3339Nano)))
+		return regexp.MustCompile(`"SystemTime":"[^"]*"`).
+			ReplaceAllString(info, fmt.Sprintf(`"SystemTime":%q`, time.Now().Add(-time.Hour).Format(time.RFC3339Nano)))
 	})
 	awaitFinding(t, m, "clock", "n1", "1h0m0s behind")
 	awaitFinding(t, m, "clone", "n1, n2", "engine-id")
@@ -110,7 +113,8 @@ func TestDoctorFindsACopiedDataFolder(t *testing.T) {
 func startTwin(t *testing.T, c *rig.Cluster) *rig.Agent {
 	t.Helper()
 	twin := rig.NewAgent(t, c.JoinURL(), rig.NewEngine(t, simengine.Options{Name: "twin"}))
-	rig.Check(t, os.WriteFile(filepath.Join(twin.Dir, "node.key"), []byte(readFile(t, filepath.Join(c.Agents[0].Dir, "node.key"))), 0o600))
+	rig.Check(t, os.WriteFile(filepath.Join(twin.Dir, "node.key"),
+		[]byte(readFile(t, filepath.Join(c.Agents[0].Dir, "node.key"))), 0o600))
 	twin.Start()
 	return twin
 }

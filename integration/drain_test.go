@@ -26,12 +26,14 @@ func TestDrainMovesWhatItCanAndListsTheRest(t *testing.T) {
 
 	c.setAvailability("n1", "drain")
 	for name, reason := range map[string]string{
-		"db": "volume data", "plain": "no reschedule policy", "cache": "plain depends on it", "watched": "watcher depends on it", "pinned": "node==n1",
+		"db": "volume data", "plain": "no reschedule policy", "cache": "plain depends on it",
+		"watched": "watcher depends on it", "pinned": "node==n1",
 	} {
 		c.awaitHeld(name, reason)
 	}
 	c.awaitContents(n2, "web:running", "sidecar:running", "idle:created")
-	c.awaitContents(n1, "db:running", "watched:running", "watcher:running", "cache:running", "plain:running", "pinned:running",
+	c.awaitContents(n1, "db:running", "watched:running", "watcher:running", "cache:running",
+		"plain:running", "pinned:running",
 		putAway("web", web), putAway("sidecar", sidecar))
 	equal(t, "held", c.held(), "cache db pinned plain watched watcher")
 	equal(t, "the node of a new container", c.NodeOf(c.Run("-e constraint:node==~n1")), "n2")

@@ -25,7 +25,8 @@ func churn(t *testing.T, m *rig.Manager) (result func() []string) {
 			for !stop.Load() && t.Context().Err() == nil && len(failed) == 0 {
 				name := fmt.Sprint("churn-", client)
 				for _, a := range []rig.Answer{
-					m.TryCreate("--name %s", name), m.Call("POST /containers/%s/start", name), m.Call("DELETE /containers/%s?force=1", name),
+					m.TryCreate("--name %s", name), m.Call("POST /containers/%s/start", name),
+					m.Call("DELETE /containers/%s?force=1", name),
 				} {
 					if a.Status/100 != 2 {
 						failed = append(failed, fmt.Sprint(a.Status, " ", a.Body))
@@ -88,10 +89,13 @@ func TestWithoutAQuorum(t *testing.T) {
 
 	stillServes := func() {
 		t.Helper()
-		await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return survivor.Status("Primary") })
+		await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string {
+			return survivor.Status("Primary")
+		})
 		refused := rig.InBackground(t, func() rig.Answer { return survivor.TryCreate("--name new") })
 		equal(t, "the list", survivor.Names(), "web")
-		equal(t, "the log", strings.HasPrefix(survivor.Call("GET /containers/web/logs?stdout=1").Is(200).Stdout(), "hello\n"), true)
+		equal(t, "the log",
+			strings.HasPrefix(survivor.Call("GET /containers/web/logs?stdout=1").Is(200).Stdout(), "hello\n"), true)
 		exec := survivor.Call(`POST /containers/web/exec {"Cmd":["echo","hi"],"AttachStdout":true}`).Is(201).Get("Id")
 		equal(t, "exec", survivor.Hijack(rig.WithUpgrade, "POST /exec/%s/start {}", exec).Converse("").Stdout(), "hi\n")
 		survivor.Call("POST /containers/web/stop").Is(204)

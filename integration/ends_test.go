@@ -13,11 +13,13 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
-// awaitSighting waits until a manager says something of a container on n1, such as that its end is "final".
-func awaitSighting(t *testing.T, m *rig.Manager, id, field string) {
+// awaitLastRun waits until a manager says something of a container on n1, such as that its end is "final".
+func awaitLastRun(t *testing.T, m *rig.Manager, id, field string) {
 	t.Helper()
 	node := m.Call("GET /nodes/n1").Is(200).Get("ID")
-	await.Equal(t, "the sighting's "+field, "true", func() string { return m.Call("GET /shoal/v1/sightings/%s?node=%s", id, node).Get(field) })
+	await.Equal(t, "the last run's "+field, "true", func() string {
+		return m.Call("GET /shoal/v1/sightings/%s?node=%s", id, node).Get(field)
+	})
 }
 
 func TestEndJustBeforeANodesLossIsFinal(t *testing.T) {
@@ -61,7 +63,7 @@ func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
 	for _, name := range []string{"server", "restarting", "job"} {
 		rig.Check(t, n1.Exit(name, 0))
 	}
-	awaitSighting(t, c.Manager, job, "final")
+	awaitLastRun(t, c.Manager, job, "final")
 	c.TakeDown(n1)
 	c.awaitContents(c.Engines[1], "job:created", "server:running", "restarting:running")
 }
@@ -75,7 +77,7 @@ func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
 	job := c.Run(movableOnN1 + "--name job")
 	stopped := c.Run(movableOnN1 + "--name stopped")
 	n1.Direct().Call("POST /containers/stopped/stop").Is(204)
-	awaitSighting(t, c.Manager, stopped, "final")
+	awaitLastRun(t, c.Manager, stopped, "final")
 
 	n1.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Close { // only the check for a shutdown asks for a connection of its own
@@ -85,7 +87,7 @@ func TestShutdownOfAnOldEngineIsNoStop(t *testing.T) {
 	})
 	n1.Direct().Call("POST /containers/server/stop").Is(204)
 	rig.Check(t, n1.Exit(job, 0))
-	awaitSighting(t, c.Manager, job, "final")
+	awaitLastRun(t, c.Manager, job, "final")
 	c.TakeDown(n1)
 	c.awaitContents(c.Engines[1], "job:created", "stopped:created", "server:running")
 }
@@ -96,7 +98,9 @@ func TestStopWhoseAnswerIsLostIsNotUndone(t *testing.T) {
 	n1 := c.Engines[0]
 	c.Run(movableOnN1 + "--name web")
 	var answer func() rig.Answer
-	c.stall(n1, stopRoute, func() { answer = rig.InBackground(t, func() rig.Answer { return c.Call("POST /containers/web/stop") }) })
+	c.stall(n1, stopRoute, func() {
+		answer = rig.InBackground(t, func() rig.Answer { return c.Call("POST /containers/web/stop") })
+	})
 	c.TakeDown(n1)
 	answer().Is(503)
 	c.awaitUnstartedOnN2("web")
@@ -117,15 +121,17 @@ func TestEndThatOnlyAReplicaHeard(t *testing.T) {
 	primary.Stop()
 	witness.Start()
 	witness.AwaitHealthy(2)
-	for _, call := range []string{"POST /containers/service/stop", "POST /containers/service/kill", "DELETE /containers/service?force=1"} {
+	for _, call := range []string{
+		"POST /containers/service/stop", "POST /containers/service/kill", "DELETE /containers/service?force=1",
+	} {
 		witness.Call("%s", call).Refuses(503, "would be rescheduled", "no quorum")
 	}
 	equal(t, "where the service runs", enginesRunning(c.Engines, "service"), "n1")
 
 	rig.Check(t, n1.Exit(job, 0))
 	n1.Direct().Remove(removed)
-	awaitSighting(t, witness, job, "final")
-	awaitSighting(t, witness, removed, "removed")
+	awaitLastRun(t, witness, job, "final")
+	awaitLastRun(t, witness, removed, "removed")
 	n1.StopListening()
 	primary.Start()
 	c.awaitContents(c.Engines[1], "service:running", "job:created")
@@ -136,7 +142,8 @@ func TestEndOutlastsARestartOfTheManagerThatHeardIt(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewManagedCluster(t, 2, 2, shortGrace...))
 	c.Run(movableOnN1 + "--name service")
-	job, stopped, removed := c.Run(movableOnN1+"--name job"), c.Run(movableOnN1+"--name stopped"), c.Run(movableOnN1+"--name removed")
+	job, stopped, removed := c.Run(movableOnN1+"--name job"), c.Run(movableOnN1+"--name stopped"),
+		c.Run(movableOnN1+"--name removed")
 	killed := c.Run(movableOnN1 + "--name killed")
 	witness, others := c.Roles()
 	others[0].Stop()
@@ -152,7 +159,7 @@ func TestEndOutlastsARestartOfTheManagerThatHeardIt(t *testing.T) {
 	n1.Direct().Call("POST /containers/stopped/kill").Is(204)
 	n1.Direct().Remove(removed)
 	for id, field := range map[string]string{job: "final", stopped: "final", killed: "final", removed: "removed"} {
-		awaitSighting(t, witness, id, field)
+		awaitLastRun(t, witness, id, field)
 	}
 
 	witness.Stop()
@@ -173,7 +180,9 @@ func TestStartWithoutAQuorumCarriesOver(t *testing.T) {
 	}
 	witness, others := c.Roles()
 	others[0].Stop()
-	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return witness.Status("Primary") })
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string {
+		return witness.Status("Primary")
+	})
 	witness.Call("POST /containers/started/start").Is(204)
 
 	witness.TakeDown(c.Engines[0])

@@ -80,7 +80,8 @@ func TestRoutesThatMakeNoSenseOnAClusterSaySo(t *testing.T) {
 		"POST /plugins/x/enable":   "plugin",
 	} {
 		answer := c.Call("%s", call)
-		if answer.Status != 501 && answer.Status != 503 || !strings.Contains(strings.ToLower(answer.Get("message")), subject) {
+		if answer.Status != 501 && answer.Status != 503 ||
+			!strings.Contains(strings.ToLower(answer.Get("message")), subject) {
 			t.Errorf("%s: got %s, want a 501 or 503 that speaks of %s", call, gist(answer), subject)
 		}
 	}

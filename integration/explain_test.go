@@ -17,7 +17,8 @@ import (
 // runExplain is shoal explain with arguments that spaces separate.
 func runExplain(t *testing.T, c *rig.Cluster, line string) (stdout, stderr string, status int) {
 	var out, errs strings.Builder
-	status = cli.Run(t.Context(), append([]string{"explain", "-H", c.Docker.DaemonHost()}, strings.Fields(line)...), &out, &errs)
+	status = cli.Run(t.Context(), append([]string{"explain", "-H", c.Docker.DaemonHost()}, strings.Fields(line)...),
+		&out, &errs)
 	return out.String(), errs.String(), status
 }
 
@@ -69,8 +70,11 @@ func TestExplainAgreesWithCreate(t *testing.T) {
 		equal(t, "the node for "+flags, c.NodeOf(c.Run("%s busybox sleep infinity", flags)), x.Node)
 		equal(t, "the verdicts for "+flags, len(x.Nodes), 3)
 	}
-	for _, flags := range []string{"-p 80:80", "-m 100g", "-e constraint:zone==us-* --link db", "--platform linux/arm64", "--name db"} {
-		equal(t, "the refusal of "+flags, explained(t, c, flags+" busybox").Refusal, c.TryCreate("%s busybox", flags).Get("message"))
+	for _, flags := range []string{
+		"-p 80:80", "-m 100g", "-e constraint:zone==us-* --link db", "--platform linux/arm64", "--name db",
+	} {
+		equal(t, "the refusal of "+flags, explained(t, c, flags+" busybox").Refusal,
+			c.TryCreate("%s busybox", flags).Get("message"))
 	}
 }
 
@@ -80,11 +84,14 @@ func TestExplainPrintsATable(t *testing.T) {
 	c.Run("-m 1g -e constraint:node==n1")
 	for line, wants := range map[string][]string{
 		"-d --rm --name web -m 2g -e constraint:zone==eu-* -e constraint:disk==~ssd busybox": {
-			"web would go to n1 (strategy spread).\n", " spread ×1 ", "\nn3    fails constraint zone==eu-*\n", "Trace: computing predicates ",
+			"web would go to n1 (strategy spread).\n", " spread ×1 ", "\nn3    fails constraint zone==eu-*\n",
+			"Trace: computing predicates ",
 		},
-		"-m 32g -e constraint:zone!=eu-north busybox": {"busybox would be refused: " + noFit, "NODE  VERDICT\nn1    lacks memory"},
-		"-l shoal.wait=soon busybox":                  {"shoal: label shoal.wait must be a length of time"},
-		"--container absent":                          {"shoal: No such container: absent"},
+		"-m 32g -e constraint:zone!=eu-north busybox": {
+			"busybox would be refused: " + noFit, "NODE  VERDICT\nn1    lacks memory",
+		},
+		"-l shoal.wait=soon busybox": {"shoal: label shoal.wait must be a length of time"},
+		"--container absent":         {"shoal: No such container: absent"},
 	} {
 		stdout, stderr, _ := runExplain(t, c, line)
 		for _, want := range wants {
@@ -118,7 +125,8 @@ func TestExplainGPUs(t *testing.T) {
 	})
 	equal(t, "all GPUs", explained(t, c, "--gpus all busybox").GPUs, []string{"0", "1", "2"})
 	equal(t, "the GPUs of a dry run", explained(t, c, "--gpus 1 busybox").GPUs, []string{"0"})
-	c.Call(`POST /containers/create?name=job {"Image":"busybox","HostConfig":{"DeviceRequests":[{"Count":1,"Capabilities":[["gpu"]]}]}}`).Is(201)
+	c.Call(`POST /containers/create?name=job {"Image":"busybox","HostConfig":{"DeviceRequests":[{"Count":1,` +
+		`"Capabilities":[["gpu"]]}]}}`).Is(201)
 
 	for line, want := range map[string]string{
 		"--container job":                   "n2 [0]",
@@ -139,7 +147,8 @@ func TestExplainWaiting(t *testing.T) {
 	t.Parallel()
 	c := smallCluster(t, 1, "--max-waiting", "1")
 	holder := c.Run("-m 1g")
-	wantNote(t, explained(t, c, "-m 2g -l shoal.wait=5m busybox"), "would wait for room, for up to 5m0s (shoal.wait), as number 1")
+	wantNote(t, explained(t, c, "-m 2g -l shoal.wait=5m busybox"),
+		"would wait for room, for up to 5m0s (shoal.wait), as number 1")
 	wantNote(t, explained(t, c, "-m 9g -l shoal.wait=5m busybox"), "would not wait")
 	equal(t, "the notes without the label", explained(t, c, "-m 2g busybox").Notes, nil)
 	c.Call("GET /shoal/v1/queue").Is(200).Has("#", "0")
@@ -174,9 +183,11 @@ func TestExplainAContainer(t *testing.T) {
 	id := c.Run("--name web " + flags)
 
 	recorded := explained(t, c, "--container "+id[:12])
-	equal(t, "the decision", fmt.Sprint(recorded.Container, " ", recorded.Node, " ", recorded.Recorded), "web "+c.NodeOf(id)+" true")
+	equal(t, "the decision", fmt.Sprint(recorded.Container, " ", recorded.Node, " ", recorded.Recorded),
+		"web "+c.NodeOf(id)+" true")
 	equal(t, "its best verdicts", recorded.Nodes[:5], foreseen.Nodes[:5])
-	if stdout, _, _ := runExplain(t, c, "--container web"); !strings.Contains(stdout, "7 of 8 nodes fit. The record of the decision lists only 6.") {
+	stdout, _, _ := runExplain(t, c, "--container web")
+	if !strings.Contains(stdout, "7 of 8 nodes fit. The record of the decision lists only 6.") {
 		t.Errorf("nothing says that nodes are left out:\n%s", stdout)
 	}
 

@@ -107,7 +107,8 @@ func TestExtenderSeesNoSecrets(t *testing.T) {
 	questions := x.asked()
 	equal(t, "calls", len(questions), 2)
 	for _, question := range questions {
-		const shown = `[Pod.metadata.name,Pod.metadata.labels.tier,Pod.spec.containers.0.resources.requests.memory,Nodes.items.#]`
+		const shown = `[Pod.metadata.name,Pod.metadata.labels.tier,` +
+			`Pod.spec.containers.0.resources.requests.memory,Nodes.items.#]`
 		equal(t, "what it was shown", gjson.Get(question, shown).Raw, `["web","front","1073741824",2]`)
 		for _, secret := range []string{"PASSWORD", "hunter2", "swordfish"} {
 			if strings.Contains(question, secret) {
@@ -122,7 +123,8 @@ func TestExtenderCannotPickAFilteredNode(t *testing.T) {
 	x := newExtender(t, "n3", "n1", "n2", "n3", "n9")
 	c := smallCluster(t, 3, x.flags("weight: 1000", "nodeCacheCapable: true")...)
 	c.Run("-e constraint:node!=n3")
-	equal(t, "the nodes offered", slices.Sorted(strings.FieldsSeq(words(gjson.Get(x.asked()[0], "NodeNames").Raw))), []string{"n1", "n2"})
+	equal(t, "the nodes offered", slices.Sorted(strings.FieldsSeq(words(gjson.Get(x.asked()[0], "NodeNames").Raw))),
+		[]string{"n1", "n2"})
 	x.pass("n3")
 	c.TryCreate("-e constraint:node!=n3").Refuses(503, "0/3 nodes fit", "failed extender")
 	equal(t, "containers on its favourite", c.Holdings()[2], 0)
@@ -157,7 +159,8 @@ func TestExtenderThatDoesNotAnswer(t *testing.T) {
 	lenient := smallCluster(t, 1, x.flags("httpTimeout: 150ms", "ignorable: true")...)
 	lenient.Create("--name slowpoke")
 	for _, text := range []string{
-		"Placing without an extender", "Scheduling was slow", "container=slowpoke", "computing predicates", "prioritizing", "selecting host",
+		"Placing without an extender", "Scheduling was slow", "container=slowpoke",
+		"computing predicates", "prioritizing", "selecting host",
 	} {
 		lenient.AwaitLog(text)
 	}

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	noBridge = "failed to create endpoint web on network bridge: adding interface veth0 to bridge docker0 failed: Device does not exist"
+	noBridge = "failed to create endpoint web on network bridge: " +
+		"adding interface veth0 to bridge docker0 failed: Device does not exist"
 	diskFull = "mkdir /var/lib/docker/overlay2/0123-init: no space left on device"
 )
 
@@ -50,7 +51,8 @@ func TestNodeThatCannotStartIsPassedOverAndShown(t *testing.T) {
 		refuseCalls("/start", 500, noBridge, c.Engines[0])
 		equal(t, "failed starts under "+strategy, failedStarts(c, 10, "-e constraint:node==~n1"), 2)
 
-		equal(t, "docker info", c.Node("n1").Rows["Status"]+": "+c.Node("n1").Rows["Error"], "Failing: it fails to start containers: "+noBridge)
+		equal(t, "docker info", c.Node("n1").Rows["Status"]+": "+c.Node("n1").Rows["Error"],
+			"Failing: it fails to start containers: "+noBridge)
 		c.Call("GET /shoal/v1/status").Has("nodes.0.failing", "true")
 		awaitFinding(t, c.Manager, "failing", "n1", "docker0")
 
@@ -121,7 +123,8 @@ func TestUnclearCreateFailureCountsOnlyIfAnotherNodeSucceeds(t *testing.T) {
 func TestStartThatTheNodeFailsKeepsItsRoom(t *testing.T) {
 	t.Parallel()
 	e := rig.NewEngine(t, simengine.Options{Name: "n1"})
-	e.Distort(simengine.ContainerInspect, strings.NewReplacer(`"ExitCode":0`, `"ExitCode":128`, `"Error":""`, `"Error":"context canceled"`).Replace)
+	e.Distort(simengine.ContainerInspect,
+		strings.NewReplacer(`"ExitCode":0`, `"ExitCode":128`, `"Error":""`, `"Error":"context canceled"`).Replace)
 	c := rig.Manage(t, []*rig.Engine{e})
 	refuseCalls("/start", 500, "context canceled", e)
 	c.Call("POST /containers/%s/start", c.Create("-m 6g")).Is(500)
@@ -161,7 +164,8 @@ func TestOneContainerDoesNotCondemnItsNode(t *testing.T) {
 	}
 	equal(t, "after one container", c.Node("n1").Rows["Status"], rig.Healthy)
 
-	refuseCalls("/containers/create", 500, "failed to populate volume: write /v/_data/big: no space left on device", c.Engines...)
+	refuseCalls("/containers/create", 500, "failed to populate volume: write /v/_data/big: no space left on device",
+		c.Engines...)
 	c.TryCreate("").Refuses(500, "no space left")
 	equal(t, "after a volume that is too small", c.Node("n1").Rows["Status"], rig.Healthy)
 }

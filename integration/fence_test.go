@@ -55,7 +55,9 @@ func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 	// A drain needs no silence, as the original is stopped first.
 	c.setAvailability("n1", "drain")
 	c.awaitOn("fenced", "n2", "running")
-	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string { return c.Call("GET /containers/%s/json", id).Get("Name") })
+	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string {
+		return c.Call("GET /containers/%s/json", id).Get("Name")
+	})
 	c.Call("POST /containers/%s/start", id).Refuses(409, "must not run again")
 }
 

@@ -23,7 +23,8 @@ import (
 
 // garblings returns what a faulty engine might make of an answer.
 func garblings(answer string) []string {
-	return append([]string{"", answer[:len(answer)/2], answer[:len(answer)*9/10], "[null]", "[{}]", "{}"}, variants(gjson.Parse(answer))...)
+	return append([]string{"", answer[:len(answer)/2], answer[:len(answer)*9/10], "[null]", "[{}]", "{}"},
+		variants(gjson.Parse(answer))...)
 }
 
 // variants returns a value with each of its parts in turn null, of another type, or out of range.
@@ -76,7 +77,8 @@ func (c garbledCluster) answersInJSON(call string) {
 			c.t.Fatalf("%s: status %d: %s", call, answer.Status, answer.Body)
 		}
 	}
-	if hasID := !strings.Contains(call, "/volumes/") && answer.Body != ""; hasID && answer.Status == http.StatusCreated && answer.Get("Id") == "" {
+	hasID := !strings.Contains(call, "/volumes/") && answer.Body != ""
+	if hasID && answer.Status == http.StatusCreated && answer.Get("Id") == "" {
 		c.t.Fatalf("%s: it names nothing that it has made: %s", call, answer.Body)
 	}
 }
@@ -164,22 +166,30 @@ func TestGarbledAnswers(t *testing.T) {
 		calls []string // with # for the round
 		then  func(garbledCluster)
 	}{
-		simengine.ContainerList:        {[]string{update, "GET /containers/json?size=1"}, garbledCluster.listsContainers},
-		simengine.ContainerInspect:     {calls: []string{update, "GET /containers/web/json"}},
-		simengine.ContainerCreate:      {[]string{`POST /containers/create {"Image":"busybox",` + onN2 + `}`}, garbledCluster.listsContainers},
+		simengine.ContainerList:    {[]string{update, "GET /containers/json?size=1"}, garbledCluster.listsContainers},
+		simengine.ContainerInspect: {calls: []string{update, "GET /containers/web/json"}},
+		simengine.ContainerCreate: {
+			[]string{`POST /containers/create {"Image":"busybox",` + onN2 + `}`}, garbledCluster.listsContainers,
+		},
 		"POST /containers/{name}/exec": {calls: []string{`POST /containers/web/exec {"Cmd":["true"]}`}},
-		"POST /containers/prune":       {calls: []string{`POST /containers/create {"Image":"busybox",` + onN2 + `}`, "POST /containers/prune"}},
-		simengine.ImageList:            {[]string{"POST /images/app:1/tag?repo=app&tag=2", "POST /images/prune"}, garbledCluster.listsImages},
-		"GET /images/{name}/json":      {[]string{"GET /images/app:1/json", "POST /images/create?fromImage=app&tag=1"}, garbledCluster.listsImages},
-		"GET /volumes":                 {[]string{"POST /volumes/prune", "GET /system/df"}, garbledCluster.listsVolumes},
-		"GET /volumes/{name}":          {calls: []string{"GET /volumes/data"}},
-		"POST /volumes/create":         {calls: []string{`POST /volumes/create {"Name":"n2/v#"}`}},
-		"POST /volumes/prune":          {calls: []string{`POST /volumes/create {"Name":"n2/"}`, "POST /volumes/prune"}},
-		"GET /networks":                {[]string{"POST /networks/prune", "GET /networks/bridge"}, garbledCluster.listsNetworks},
-		"GET /networks/{name}":         {calls: []string{"GET /networks/net"}},
-		"POST /networks/create":        {calls: []string{`POST /networks/create {"Name":"n2/net#"}`}},
-		"POST /networks/prune":         {calls: []string{`POST /networks/create {"Name":"n2/net#"}`, "POST /networks/prune"}},
-		"GET /system/df":               {calls: []string{"GET /system/df"}},
+		"POST /containers/prune": {
+			calls: []string{`POST /containers/create {"Image":"busybox",` + onN2 + `}`, "POST /containers/prune"},
+		},
+		simengine.ImageList: {
+			[]string{"POST /images/app:1/tag?repo=app&tag=2", "POST /images/prune"}, garbledCluster.listsImages,
+		},
+		"GET /images/{name}/json": {
+			[]string{"GET /images/app:1/json", "POST /images/create?fromImage=app&tag=1"}, garbledCluster.listsImages,
+		},
+		"GET /volumes":          {[]string{"POST /volumes/prune", "GET /system/df"}, garbledCluster.listsVolumes},
+		"GET /volumes/{name}":   {calls: []string{"GET /volumes/data"}},
+		"POST /volumes/create":  {calls: []string{`POST /volumes/create {"Name":"n2/v#"}`}},
+		"POST /volumes/prune":   {calls: []string{`POST /volumes/create {"Name":"n2/"}`, "POST /volumes/prune"}},
+		"GET /networks":         {[]string{"POST /networks/prune", "GET /networks/bridge"}, garbledCluster.listsNetworks},
+		"GET /networks/{name}":  {calls: []string{"GET /networks/net"}},
+		"POST /networks/create": {calls: []string{`POST /networks/create {"Name":"n2/net#"}`}},
+		"POST /networks/prune":  {calls: []string{`POST /networks/create {"Name":"n2/net#"}`, "POST /networks/prune"}},
+		"GET /system/df":        {calls: []string{"GET /system/df"}},
 	} {
 		t.Run(string(route), func(t *testing.T) {
 			t.Parallel()
@@ -211,14 +221,17 @@ func TestGarbledInfo(t *testing.T) {
 func TestEnginesThatAreGarbledFromTheStart(t *testing.T) {
 	t.Parallel()
 	engines := rig.NewEngines(t, 1, simengine.Options{})
-	for _, route := range []simengine.Route{"GET /version", simengine.Info, simengine.ContainerList, "GET /images/{name}/json"} {
+	for _, route := range []simengine.Route{
+		"GET /version", simengine.Info, simengine.ContainerList, "GET /images/{name}/json",
+	} {
 		for _, garbled := range []string{"null", "{}", `[{"Id":`} {
 			e := rig.NewEngine(t, simengine.Options{})
 			e.Distort(route, func(string) string { return garbled })
 			engines = append(engines, e)
 		}
 	}
-	engines = append(engines, rig.NewEngine(t, simengine.Options{CPUs: -1}), rig.NewEngine(t, simengine.Options{Memory: 1 << 62}))
+	engines = append(engines, rig.NewEngine(t, simengine.Options{CPUs: -1}),
+		rig.NewEngine(t, simengine.Options{Memory: 1 << 62}))
 	m := rig.NewManager(t, rig.NodesURL(engines...))
 	m.Start()
 	m.AwaitHealthy(1)
@@ -230,10 +243,12 @@ func TestGarbledEvents(t *testing.T) {
 	c := newGarbledCluster(t, noRelist...)
 	id := c.Inspect("web").Get("Id")
 	event := func(action, attribute string) string {
-		return fmt.Sprintf(`{"Type":"container","Action":%q,"from":"app","Actor":{"ID":%q,"Attributes":{"name":"web","a":%q}},"scope":"local","time":1,"timeNano":1}`,
+		return fmt.Sprintf(`{"Type":"container","Action":%q,"from":"app","Actor":{"ID":%q,`+
+			`"Attributes":{"name":"web","a":%q}},"scope":"local","time":1,"timeNano":1}`,
 			action, id, attribute)
 	}
-	lines := append(variants(gjson.Parse(event("update", ""))), "{}", "[null]", event("update", strings.Repeat("x", 1<<20)), event("last", ""))
+	lines := append(variants(gjson.Parse(event("update", ""))), "{}", "[null]",
+		event("update", strings.Repeat("x", 1<<20)), event("last", ""))
 	var streams atomic.Int64
 	live := c.Events()
 	c.faulty.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
@@ -319,7 +334,9 @@ func TestAnswersThatAreEndlessOrNotHTTP(t *testing.T) {
 func TestHungRoutesHoldUpNoCallForAnotherEngine(t *testing.T) {
 	t.Parallel()
 	c := newGarbledCluster(t, noRelist...)
-	hung := []simengine.Route{"GET /system/df", "POST /volumes/prune", "GET /networks/{name}", simengine.ImageSave, simengine.ContainerCreate}
+	hung := []simengine.Route{
+		"GET /system/df", "POST /volumes/prune", "GET /networks/{name}", simengine.ImageSave, simengine.ContainerCreate,
+	}
 	before := c.faulty.Requests(hung...)
 	c.faulty.Hang(hung...)
 	defer c.faulty.Resume()
@@ -336,7 +353,8 @@ func TestHungRoutesHoldUpNoCallForAnotherEngine(t *testing.T) {
 
 func TestGarbledAnswersOfAnExtender(t *testing.T) {
 	t.Parallel()
-	const filtered, scored = `{"Nodes":{"items":[{"metadata":{"name":"n1"}}]},"FailedNodes":{"n2":"no"},"Error":""}`, `[{"Host":"n1","Score":10}]`
+	const filtered = `{"Nodes":{"items":[{"metadata":{"name":"n1"}}]},"FailedNodes":{"n2":"no"},"Error":""}`
+	const scored = `[{"Host":"n1","Score":10}]`
 	var filter, score atomic.Pointer[string]
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, *map[string]*string{"/filter": filter.Load(), "/score": score.Load()}[r.URL.Path])
@@ -362,7 +380,9 @@ func TestNodeChangesItsPlatformWhileItIsWarmed(t *testing.T) {
 	warmed := rig.InBackground(t, func() rig.Answer { return c.Call("POST /shoal/v1/images/warm?image=app:1") })
 	await.Equal(t, "the copies begun", 1, func() int { return c.faulty.Requests(simengine.ImageSave) })
 	c.Engines[0].Distort(simengine.Info, func(info string) string { return strings.ReplaceAll(info, "x86_64", "s390x") })
-	await.Equal(t, "the architecture", "s390x", func() string { return c.Call("GET /nodes/n1").Get("Description.Platform.Architecture") })
+	await.Equal(t, "the architecture", "s390x", func() string {
+		return c.Call("GET /nodes/n1").Get("Description.Platform.Architecture")
+	})
 	c.faulty.Resume()
 	warmed().Is(200)
 }

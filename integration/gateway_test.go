@@ -52,7 +52,7 @@ func TestGatewayOfAReplicaIsNotBehind(t *testing.T) {
 	t.Parallel()
 	gate, flags := newGateway(t)
 	c := rig.NewGossipCluster(t, 1, flags...)
-	gates := map[*rig.Manager]door{c.Manager: gate}
+	gates := map[*rig.Manager]endpoint{c.Manager: gate}
 	for range 2 {
 		gate, flags = newGateway(t)
 		gates[c.AddManagers(1, flags...)[0]] = gate
@@ -156,7 +156,8 @@ func TestGatewayKeepsChosenPortsApart(t *testing.T) {
 	for _, entry := range c.List() {
 		for _, port := range entry.Ports {
 			ports[port.PublicPort] = true
-			equal(t, "a port with no server behind it", door{t, netip.AddrPortFrom(gate.at.Addr(), port.PublicPort)}.answer(), "reset")
+			equal(t, "a port with no server behind it",
+				endpoint{t, netip.AddrPortFrom(gate.at.Addr(), port.PublicPort)}.answer(), "reset")
 			equal(t, "a port's being in the range", port.PublicPort <= 18005, port.PrivatePort == 81)
 		}
 	}
@@ -215,7 +216,8 @@ func TestGatewayLeavesPortsToItsOwnEngine(t *testing.T) {
 		m.Call("POST /containers/near/%s", call).Is(204)
 	}
 	m.Remove("far")
-	mentions(t, "the warning", m.TryCreate(site+"--name far -e constraint:node==other").Is(201).Get("Warnings.0"), "own engine has the port")
+	mentions(t, "the warning", m.TryCreate(site+"--name far -e constraint:node==other").Is(201).Get("Warnings.0"),
+		"own engine has the port")
 	m.Call("POST /containers/far/start").Is(204)
 	m.Remove("near")
 	equal(t, "once it is removed", gate.answer(), "other")
@@ -260,7 +262,8 @@ func TestGatewayDialsOnlyTheNodesOwnAddress(t *testing.T) {
 	serveNames(t, c.Engines)
 	for i, ip := range []string{"192.0.2.1", rig.NewAddress(t).Addr().String()} {
 		warning := fmt.Sprintf("The gateway does not forward to %s:%d", ip, sitePort)
-		mentions(t, "the warning", c.TryCreate("--name web%d -p %s:%d:80", i, ip, sitePort).Is(201).Get("Warnings.0"), warning)
+		mentions(t, "the warning",
+			c.TryCreate("--name web%d -p %s:%d:80", i, ip, sitePort).Is(201).Get("Warnings.0"), warning)
 		c.Call("POST /containers/web%d/start", i).Is(204)
 		c.AwaitLog(warning)
 		rig.Check(t, gate.listen().Close()) // the port is free, which is seen without having anything dialled

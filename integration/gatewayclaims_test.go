@@ -22,7 +22,8 @@ func TestGatewayPortStaysWithItsService(t *testing.T) {
 	c := rig.NewCluster(t, 2, flags...)
 	serveNames(t, c.Engines)
 	c.Run(site + "--name first -e constraint:node==n2")
-	mentions(t, "the warning", c.TryCreate(site+"--name second"+anotherService).Is(201).Get("Warnings.0"), "container first on n2 has the port")
+	mentions(t, "the warning", c.TryCreate(site+"--name second"+anotherService).Is(201).Get("Warnings.0"),
+		"container first on n2 has the port")
 	c.Call("POST /containers/second/start").Is(204)
 	equal(t, "answers", gate.answers(), map[string]int{"n2": 6})
 
@@ -92,7 +93,7 @@ func TestLoopbackPortOpensOnlyWhereItsClientIs(t *testing.T) {
 	t.Parallel()
 	gate, flags := newGateway(t)
 	c := rig.NewGossipCluster(t, 1, flags...)
-	gates := map[*rig.Manager]door{c.Manager: gate}
+	gates := map[*rig.Manager]endpoint{c.Manager: gate}
 	for range 2 {
 		gate, flags = newGateway(t)
 		gates[c.AddManagers(1, flags...)[0]] = gate
@@ -106,7 +107,7 @@ func TestLoopbackPortOpensOnlyWhereItsClientIs(t *testing.T) {
 	c.Engines[0].Direct().Run("-p %d:80", public)
 
 	for manager, gate := range gates {
-		answerAt := func(port uint16) string { return door{t, netip.AddrPortFrom(gate.at.Addr(), port)}.answer() }
+		answerAt := func(port uint16) string { return endpoint{t, netip.AddrPortFrom(gate.at.Addr(), port)}.answer() }
 		await.Equal(t, "the answer of the port that was published last", "reset", func() string { return answerAt(public) })
 		want := map[bool]string{true: "private", false: "refused"}[manager == replicas[0]]
 		equal(t, fmt.Sprint("the answer at ", gate.at), gate.answer(), want)

@@ -18,33 +18,35 @@ const (
 	site     = "-p 18080:80 "
 )
 
-// A door is a port at a gateway, or at a node.
-type door struct {
+// An endpoint is a port at a gateway, or at a node.
+type endpoint struct {
 	t  *testing.T
 	at netip.AddrPort
 }
 
-func siteAt(t *testing.T, ip netip.Addr) door { return door{t, netip.AddrPortFrom(ip, sitePort)} }
+func siteAt(t *testing.T, ip netip.Addr) endpoint {
+	return endpoint{t, netip.AddrPortFrom(ip, sitePort)}
+}
 
 // newGateway returns sitePort at a fresh address, and the flags that put a gateway there.
-func newGateway(t *testing.T, flags ...string) (door, []string) {
+func newGateway(t *testing.T, flags ...string) (endpoint, []string) {
 	t.Helper()
 	ip := rig.NewAddress(t).Addr()
 	return siteAt(t, ip), append([]string{"--gateway", ip.String()}, flags...)
 }
 
-func (d door) listen() *net.TCPListener {
-	d.t.Helper()
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(d.at))
-	rig.Check(d.t, err)
-	d.t.Cleanup(func() { _ = listener.Close() })
+func (e endpoint) listen() *net.TCPListener {
+	e.t.Helper()
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(e.at))
+	rig.Check(e.t, err)
+	e.t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
 
 // serve answers each connection with text.
-func (d door) serve(text string) *net.TCPListener {
-	d.t.Helper()
-	listener := d.listen()
+func (e endpoint) serve(text string) *net.TCPListener {
+	e.t.Helper()
+	listener := e.listen()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			_, _ = io.WriteString(conn, text)
@@ -64,9 +66,9 @@ func serveNames(t *testing.T, engines []*rig.Engine) (listeners []*net.TCPListen
 }
 
 // answer returns all that a connection gives, or else "refused", "reset" or the error.
-func (d door) answer() string {
+func (e endpoint) answer() string {
 	var text []byte
-	conn, err := net.Dial("tcp", d.at.String())
+	conn, err := net.Dial("tcp", e.at.String())
 	if err == nil {
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(time.Minute))
@@ -84,23 +86,23 @@ func (d door) answer() string {
 }
 
 // answers counts what six connections give.
-func (d door) answers() map[string]int {
+func (e endpoint) answers() map[string]int {
 	counts := map[string]int{}
 	for range 6 {
-		counts[d.answer()]++
+		counts[e.answer()]++
 	}
 	return counts
 }
 
-// connect returns both ends of a connection through the door to a listener.
-func (d door) connect(to *net.TCPListener) (client, server *net.TCPConn) {
-	d.t.Helper()
+// connect returns both ends of a connection through the endpoint to a listener.
+func (e endpoint) connect(to *net.TCPListener) (client, server *net.TCPConn) {
+	e.t.Helper()
 	deadline := time.Now().Add(time.Minute)
-	client, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(d.at))
-	rig.Check(d.t, errors.Join(err, to.SetDeadline(deadline)))
+	client, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(e.at))
+	rig.Check(e.t, errors.Join(err, to.SetDeadline(deadline)))
 	server, err = to.AcceptTCP()
-	rig.Check(d.t, err)
-	rig.Check(d.t, errors.Join(client.SetDeadline(deadline), server.SetDeadline(deadline)))
-	d.t.Cleanup(func() { _, _ = client.Close(), server.Close() })
+	rig.Check(e.t, err)
+	rig.Check(e.t, errors.Join(client.SetDeadline(deadline), server.SetDeadline(deadline)))
+	e.t.Cleanup(func() { _, _ = client.Close(), server.Close() })
 	return client, server
 }

@@ -109,7 +109,9 @@ func TestDeviceRequestsKeepWhatShoalDoesNotKnow(t *testing.T) {
 	t.Parallel()
 	c := gpuCluster(t, "1")
 	const other = `{"Driver":"fpga","Count":3,"Novel":1}`
-	id := createWithDevices(c, other+`,{"Count":1,"Capabilities":[["gpu","utility"]],"Options":{"a":"b"},"Novel":{"n":9007199254740993}}`).Is(201).Get("Id")
+	id := createWithDevices(c,
+		other+`,{"Count":1,"Capabilities":[["gpu","utility"]],"Options":{"a":"b"},"Novel":{"n":9007199254740993}}`).
+		Is(201).Get("Id")
 	c.Engines[0].Direct().Inspect(id).
 		Has("HostConfig.DeviceRequests.0", other).
 		Has("HostConfig.DeviceRequests.1.DeviceIDs", `["0"]`).
@@ -122,7 +124,8 @@ func TestAgentStatesItsGPUs(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 0)
 	for name, flags := range map[string][]string{"stated": {"--gpus", "GPU-x,GPU-y"}, "withheld": {"--gpus", "none"}} {
-		rig.Join(t, c.JoinURL(), rig.NewEngine(t, simengine.Options{Name: name, Labels: map[string]string{"shoal.gpus": "8"}}), flags...)
+		rig.Join(t, c.JoinURL(),
+			rig.NewEngine(t, simengine.Options{Name: name, Labels: map[string]string{"shoal.gpus": "8"}}), flags...)
 	}
 	c.AwaitHealthy(2)
 	id := c.Run("--gpus all")
@@ -158,7 +161,7 @@ func TestExitedContainerGivesUpItsGPU(t *testing.T) {
 	rig.Check(t, c.Engines[0].Exit("first", 0))
 	await.Equal(t, "reserved GPUs", "0 / 2", func() string { return reservedGPUs(c, "n1") })
 
-	equal(t, "the device that spares the first's", devices(c, c.Run("--gpus 1")), "1")
+	equal(t, "the device that leaves the first's free", devices(c, c.Run("--gpus 1")), "1")
 	equal(t, "the last device", devices(c, c.Run("--name taker --gpus 1")), "0")
 	for _, verb := range []string{"start", "restart"} {
 		c.Call("POST /containers/first/%s", verb).Refuses(409, "first", "has taken its GPU 0")

@@ -46,7 +46,8 @@ func TestGroupYieldsToConstraintsAndRoom(t *testing.T) {
 
 // replica is the flags with which Compose makes a service's first container.
 func replica(service string) string {
-	const flags = "-l com.docker.compose.project=p -l com.docker.compose.service=%s -l com.docker.compose.container-number=1"
+	const flags = "-l com.docker.compose.project=p -l com.docker.compose.service=%s " +
+		"-l com.docker.compose.container-number=1"
 	return fmt.Sprintf(flags, service)
 }
 
@@ -60,7 +61,7 @@ func TestSuccessorDoesNotCompeteWithItsForerunner(t *testing.T) {
 	const needs = "-p 80:80 -m 2g -e affinity:com.docker.compose.service!=web"
 	old := c.Run("%s %s", replica("web"), needs)
 	node := c.NodeOf(old)
-	for range 2 { // the second time, the forerunner has the successor's label too
+	for range 2 { // the second time, the old container has the successor's label too
 		next := c.Create("%s %s", successor("web"), needs)
 		equal(t, "the node", c.NodeOf(next), node)
 		c.Remove(old)
@@ -76,7 +77,9 @@ func TestServicesThatFillANodeAreRecreatedTogether(t *testing.T) {
 	for _, service := range services {
 		c.Run("%s -m 512m", replica(service))
 	}
-	answers := rig.AtOnce(len(services), func(i int) rig.Answer { return c.TryCreate("%s -m 512m", successor(services[i])) })
+	answers := rig.AtOnce(len(services), func(i int) rig.Answer {
+		return c.TryCreate("%s -m 512m", successor(services[i]))
+	})
 	equal(t, "statuses", statuses(answers), map[int]int{201: 4})
 	c.TryCreate("%s -m 512m", replica("e")).Refuses(503, "memory")
 }

@@ -110,7 +110,8 @@ func TestContainersOfAnUnhealthyNode(t *testing.T) {
 
 func TestInfoAddsTheNodesUp(t *testing.T) {
 	t.Parallel()
-	c := rig.Manage(t, rig.NewEngines(t, 3, simengine.Options{Labels: map[string]string{"zone": "eu"}}), "--cluster-opt", "swarm.overcommit=0")
+	c := rig.Manage(t, rig.NewEngines(t, 3, simengine.Options{Labels: map[string]string{"zone": "eu"}}),
+		"--cluster-opt", "swarm.overcommit=0")
 	c.Run("-m 1g --cpus 1 -e constraint:node==n2")
 	c.Create("-e constraint:node==n2")
 
@@ -121,7 +122,8 @@ func TestInfoAddsTheNodesUp(t *testing.T) {
 	equal(t, "Containers", rows["Containers"], "2 (1 Running, 0 Paused, 1 Stopped)")
 	equal(t, "Reserved CPUs", rows["Reserved CPUs"], "1 / 4")
 	equal(t, "Reserved Memory", rows["Reserved Memory"], "1 GiB / 8 GiB")
-	equal(t, "Labels", rows["Labels"], "kernelversion=6.1.0-simulated, operatingsystem=Simulated, ostype=linux, storagedriver=overlay2, zone=eu")
+	equal(t, "Labels", rows["Labels"],
+		"kernelversion=6.1.0-simulated, operatingsystem=Simulated, ostype=linux, storagedriver=overlay2, zone=eu")
 	equal(t, "ServerVersion", rows["ServerVersion"], "28.5.2")
 }
 

@@ -15,8 +15,11 @@ import (
 // misreport has e list the image of a tag under another ID, and describe it with replacements.
 func misreport(e *rig.Engine, tag, id string, replacements ...string) {
 	own := e.Images()[tag]
-	details := strings.NewReplacer(append(replacements, own, id)...).Replace(e.Direct().Call("GET /images/%s/json", tag).Is(200).Body)
-	e.Distort(simengine.ImageList, func(list string) string { return strings.NewReplacer(own, id, `["`+tag+`"]`, `[]`).Replace(list) })
+	details := strings.NewReplacer(append(replacements, own, id)...).
+		Replace(e.Direct().Call("GET /images/%s/json", tag).Is(200).Body)
+	e.Distort(simengine.ImageList, func(list string) string {
+		return strings.NewReplacer(own, id, `["`+tag+`"]`, `[]`).Replace(list)
+	})
 	e.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		asked := strings.HasSuffix(r.URL.Path, id+"/json")
 		if asked {
@@ -95,7 +98,8 @@ func TestBuildFailsOnlyIfItWouldDeleteANeededImage(t *testing.T) {
 	c := newImageCluster(t, []string{"app"})
 	e := c.Engines[0]
 	e.Distort(simengine.Info, func(info string) string {
-		return strings.Replace(info, `"DriverStatus":null`, `"DriverStatus":[["driver-type","io.containerd.snapshotter.v1"]]`, 1)
+		return strings.Replace(info, `"DriverStatus":null`,
+			`"DriverStatus":[["driver-type","io.containerd.snapshotter.v1"]]`, 1)
 	})
 	c.restartWithoutViews()
 	created := c.stalledCreate(e, simengine.ContainerCreate, e, "app")

@@ -38,7 +38,9 @@ func TestFailedTransferLeavesNothingBehind(t *testing.T) {
 			return cut(c, target, c.stalledCreate(target, simengine.ImageLoad, target, args))
 		},
 		"archive cut short": distortArchive(func(archive string) string { return archive[:600] }),
-		"another image":     distortArchive(func(archive string) string { return strings.ReplaceAll(archive, "serve", "steal") }),
+		"another image": distortArchive(func(archive string) string {
+			return strings.ReplaceAll(archive, "serve", "steal")
+		}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newImageCluster(t, []string{"base"}, nil)
@@ -87,7 +89,7 @@ func TestArchiveThatWillNotLoad(t *testing.T) {
 		spoilArchives(c.Engines[0])
 		equal(t, "the image on n2", c.imageRunOn(c.Engines[1], "--platform linux/386 app"), c.imageID("app"))
 	})
-	t.Run("is pulled as the spare of a reschedulable container", func(t *testing.T) {
+	t.Run("is pulled as the backup copy of a reschedulable container", func(t *testing.T) {
 		c := newImageCluster(t, nil, nil)
 		id := c.release("app")
 		spoilArchives(c.Engines[0])
@@ -109,7 +111,8 @@ func TestArchiveThatWillNotLoad(t *testing.T) {
 		id := c.release("app")
 		c.hub.RequirePassword("app", "ada", "secret")
 		spoilArchives(source)
-		c.createOn(target, source.Direct().Call("GET /images/app/json").Is(200).Get("RepoDigests.0")).Refuses(404, "No such image: app@")
+		c.createOn(target, source.Direct().Call("GET /images/app/json").Is(200).Get("RepoDigests.0")).
+			Refuses(404, "No such image: app@")
 		c.createOn(target, "app").Refuses(404, "No such image: app:latest")
 		auth, err := registry.EncodeAuthConfig(registry.AuthConfig{Username: "ada", Password: "secret"})
 		rig.Check(t, err)
@@ -128,7 +131,9 @@ func TestTargetThatHangsOnLoadHoldsUpNoOther(t *testing.T) {
 	stuck := c.Engines[1]
 	stuck.Hang(simengine.ImageLoad)
 	waiting := rig.InBackground(t, func() []rig.Answer {
-		return rig.AtOnce(len(refs), func(i int) rig.Answer { return c.TryCreate("-m 100m -e constraint:node==n2 %s", refs[i]) })
+		return rig.AtOnce(len(refs), func(i int) rig.Answer {
+			return c.TryCreate("-m 100m -e constraint:node==n2 %s", refs[i])
+		})
 	})
 	await.Equal(t, "the memory reserved on n2", "1000 MiB", func() string { return c.ReservedMemory("n2") })
 	await.Equal(t, "the loads under way on n2", 3, func() int { return loads(stuck) })
@@ -154,7 +159,8 @@ func TestDigestThatANodeOnlyClaimsIsNotCopied(t *testing.T) {
 			app := puller.Call("GET /images/app/json").Is(200)
 			id, digest := app.Get("Id"), app.Get("RepoDigests.0")
 			liar.Distort(simengine.ImageList, func(list string) string {
-				return strings.ReplaceAll(list, `"RepoDigests":[],"RepoTags":["other`, `"RepoDigests":["`+digest+`"],"RepoTags":["other`)
+				return strings.ReplaceAll(list, `"RepoDigests":[],"RepoTags":["other`,
+					`"RepoDigests":["`+digest+`"],"RepoTags":["other`)
 			})
 			if pulled == "directly" {
 				honest.Direct().Call("DELETE /images/%s?force=1", id).Is(200)

@@ -94,7 +94,9 @@ func (c *imageCluster) restartManager(healthy int) {
 }
 
 // stalledCreate starts a create on target, and returns once it waits for a route of holdUp.
-func (c *imageCluster) stalledCreate(holdUp *rig.Engine, route simengine.Route, target *rig.Engine, args string) (answer func() rig.Answer) {
+func (c *imageCluster) stalledCreate(
+	holdUp *rig.Engine, route simengine.Route, target *rig.Engine, args string,
+) (answer func() rig.Answer) {
 	c.t.Helper()
 	before := holdUp.Requests(route)
 	holdUp.Hang(route)
@@ -105,5 +107,7 @@ func (c *imageCluster) stalledCreate(holdUp *rig.Engine, route simengine.Route, 
 
 // spoilArchives makes e save archives that no engine will load.
 func spoilArchives(e *rig.Engine) {
-	e.Distort(simengine.ImageSave, func(archive string) string { return strings.ReplaceAll(archive, `"Config":"blobs`, `"Config":"blubs`) })
+	e.Distort(simengine.ImageSave, func(archive string) string {
+		return strings.ReplaceAll(archive, `"Config":"blobs`, `"Config":"blubs`)
+	})
 }

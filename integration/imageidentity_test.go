@@ -159,7 +159,9 @@ func TestEngineThatFailsLeavesTheTagsAsTheyWere(t *testing.T) {
 		}
 		return fails
 	})
-	for _, call := range []string{"DELETE /images/app", "DELETE /images/" + id, "DELETE /images/second", "POST /images/base/tag?repo=app"} {
+	for _, call := range []string{
+		"DELETE /images/app", "DELETE /images/" + id, "DELETE /images/second", "POST /images/base/tag?repo=app",
+	} {
 		c.Call("%s", call).Refuses(500, "read-only file system")
 	}
 	equal(t, "tags", c.tags(), []string{"app:latest", "base:latest", "busybox:latest", "second:latest"})
@@ -188,13 +190,17 @@ func TestImageRemovedByItsIDLeavesANodeThatWasDown(t *testing.T) {
 	c.BringBack(away)
 
 	c.Call("GET /images/%s/json", id).Is(404)
-	await.Equal(t, "the status of the node's copy", 404, func() int { return away.Direct().Call("GET /images/%s/json", id).Status })
+	await.Equal(t, "the status of the node's copy", 404, func() int {
+		return away.Direct().Call("GET /images/%s/json", id).Status
+	})
 	await.Equal(t, "the records", "[]", func() string { return storedState(c.Manager, "tags") })
 }
 
 func TestArchiveThatWouldNotLoadIsCutShort(t *testing.T) {
 	c := newImageCluster(t, []string{"app"})
-	c.Engines[0].Distort("GET /images/get", func(archive string) string { return strings.ReplaceAll(archive, `"Config":"blobs`, `"Config":"blubs`) })
+	c.Engines[0].Distort("GET /images/get", func(archive string) string {
+		return strings.ReplaceAll(archive, `"Config":"blobs`, `"Config":"blubs`)
+	})
 	archive, err := c.Docker.ImageSave(t.Context(), []string{"app"})
 	rig.Check(t, err)
 	defer archive.Close()

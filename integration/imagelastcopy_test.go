@@ -52,7 +52,7 @@ func TestHiddenTagGoesOnceTheImageHasAnother(t *testing.T) {
 	await.Equal(t, "the image of the hidden tag", "", func() string { return e.Images()[hidden] })
 }
 
-func TestPruneSparesTheOnlyImageThatStillHasATag(t *testing.T) {
+func TestPruneKeepsTheOnlyImageThatStillHasATag(t *testing.T) {
 	c := newImageCluster(t, []string{"other"})
 	e, recorded := c.Engines[0], c.release("app")
 	own := e.Images()["other:latest"]
@@ -73,7 +73,8 @@ func TestDigestThatANodeReportsAsAnIDIsNotTakenForALikeImage(t *testing.T) {
 	digest := "app@" + id
 	details := wrong.Direct().Call("GET /images/other/json").Is(200).Body
 	wrong.Distort(simengine.ImageList, func(list string) string {
-		return strings.NewReplacer(other, id, `"RepoDigests":[],"RepoTags":["other:latest"]`, `"RepoDigests":["`+digest+`"],"RepoTags":[]`).Replace(list)
+		return strings.NewReplacer(other, id, `"RepoDigests":[],"RepoTags":["other:latest"]`,
+			`"RepoDigests":["`+digest+`"],"RepoTags":[]`).Replace(list)
 	})
 	wrong.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		asked := strings.HasSuffix(r.URL.Path, id+"/json")

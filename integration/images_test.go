@@ -23,7 +23,8 @@ func TestImageIsDownloadedOnceAndRunsEverywhere(t *testing.T) {
 
 	progress, err := c.Pull("app:1", image.PullOptions{})
 	rig.Check(t, err)
-	if !strings.Contains(progress, "Pull complete") || !strings.Contains(progress, "Status: Downloaded newer image for app:1") {
+	if !strings.Contains(progress, "Pull complete") ||
+		!strings.Contains(progress, "Status: Downloaded newer image for app:1") {
 		t.Errorf("the progress is not the engine's:\n%s", progress)
 	}
 	id := c.Call("GET /images/app:1/json").Is(200).Get("Id")
@@ -133,7 +134,8 @@ func TestClassicPullsOnEveryNodeAndAtCreate(t *testing.T) {
 
 	c.TryCreate("--name free absent").Refuses(404, "manifest unknown")
 	c.Create("--name free")
-	if _, err := c.Pull("absent", image.PullOptions{}); err == nil || !strings.Contains(err.Error(), "n3: manifest for absent:latest not found") {
+	_, err = c.Pull("absent", image.PullOptions{})
+	if err == nil || !strings.Contains(err.Error(), "n3: manifest for absent:latest not found") {
 		t.Errorf("a pull of an absent image gave %v, want each node's error", err)
 	}
 }
@@ -158,7 +160,9 @@ func TestNameThatCouldBeginSeveralIDsIsLeftToThePull(t *testing.T) {
 func TestImageListPassesOverATagWithoutAVersion(t *testing.T) {
 	c := newImageCluster(t, nil, nil)
 	odd := c.Engines[0]
-	odd.Distort(simengine.ImageList, func(list string) string { return strings.ReplaceAll(list, `"app:1"`, `"bare","app:1"`) })
+	odd.Distort(simengine.ImageList, func(list string) string {
+		return strings.ReplaceAll(list, `"app:1"`, `"bare","app:1"`)
+	})
 	c.hub.Publish("app:1")
 	_, err := odd.Direct().Pull("app:1", image.PullOptions{})
 	rig.Check(t, err)
@@ -181,7 +185,7 @@ func TestPruneJudgesByTheWholeCluster(t *testing.T) {
 	}
 }
 
-func TestPruneSparesAnImageThatIsTaggedMeanwhile(t *testing.T) {
+func TestPruneKeepsAnImageThatIsTaggedMeanwhile(t *testing.T) {
 	c := newImageCluster(t, nil, nil)
 	first, second := c.Engines[0], c.Engines[1]
 	old := c.release("app")
@@ -191,7 +195,9 @@ func TestPruneSparesAnImageThatIsTaggedMeanwhile(t *testing.T) {
 	before := second.Requests(simengine.ImageList)
 	second.Hang(simengine.ImageList)
 	pruned := rig.InBackground(t, func() rig.Answer { return c.Call("POST /images/prune") })
-	await.Equal(t, "the prune's asking for sizes", true, func() bool { return second.Requests(simengine.ImageList) > before })
+	await.Equal(t, "the prune's asking for sizes", true, func() bool {
+		return second.Requests(simengine.ImageList) > before
+	})
 	first.Direct().Call("POST /images/%s/tag?repo=kept", old).Is(201)
 	await.Equal(t, "the status of kept", 200, func() int { return c.Call("GET /images/kept/json").Status })
 	second.Resume()

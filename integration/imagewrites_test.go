@@ -92,7 +92,9 @@ func TestLoadOutlastsATagCorrectionThatBeganBeforeIt(t *testing.T) {
 	create := c.stalledCreate(builder, simengine.ImageTag, builder, "app")
 	load := rig.InBackground(t, func() rig.Answer { return c.Call("POST /images/load %s", archive) })
 	pings := builder.Requests("GET /_ping")
-	await.Equal(t, "the stalled call has been noticed", true, func() bool { return builder.Requests("GET /_ping") > pings })
+	await.Equal(t, "the stalled call has been noticed", true, func() bool {
+		return builder.Requests("GET /_ping") > pings
+	})
 	builder.Resume()
 	create().Is(201)
 	load().Is(200)
@@ -137,12 +139,13 @@ func TestPullThatCannotBeRecordedFails(t *testing.T) {
 		return fails
 	})
 	c.hub.Publish("app")
-	if answer := c.Call("POST /images/create?fromImage=app&tag=latest"); !strings.Contains(answer.Body, "the tag has not moved") {
+	answer := c.Call("POST /images/create?fromImage=app&tag=latest")
+	if !strings.Contains(answer.Body, "the tag has not moved") {
 		t.Errorf("the pull ended well:\n%s", answer.Body)
 	}
 }
 
-func TestPruneSparesWhatAnUnreadNodeMayUse(t *testing.T) {
+func TestPruneKeepsWhatAnUnreadNodeMayUse(t *testing.T) {
 	c := newImageCluster(t, []string{"base"}, nil)
 	c.tag("base", "app")
 	c.createOn(c.Engines[1], "app").Is(201)

@@ -33,7 +33,9 @@ func TestNewPrimaryCountsTheCreateThatTheOldOneLeftUnderWay(t *testing.T) {
 	primary.Interrupt()
 
 	m := replicas[0]
-	await.Equal(t, "a new primary", true, func() bool { return m.Status("Role") == "primary" || replicas[1].Status("Role") == "primary" })
+	await.Equal(t, "a new primary", true, func() bool {
+		return m.Status("Role") == "primary" || replicas[1].Status("Role") == "primary"
+	})
 	if m.Status("Role") != "primary" {
 		m = replicas[1]
 	}
@@ -55,7 +57,9 @@ func TestCreateTakesANewPermitFromAnAgentThatHasRestarted(t *testing.T) {
 	c.Create("")
 	c.Agents[0].Stop()
 	c.Agents[0].Start()
-	await.Equal(t, "a call to the engine", 200, func() int { return c.StatusOf("GET /containers/%s/json", c.List()[0].ID) })
+	await.Equal(t, "a call to the engine", 200, func() int {
+		return c.StatusOf("GET /containers/%s/json", c.List()[0].ID)
+	})
 	c.AwaitHealthy(1)
 	c.Create("")
 	equal(t, "the containers", c.Holdings(), []int{2})

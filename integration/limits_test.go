@@ -33,27 +33,47 @@ var bounded = map[string]struct {
 	most    int
 	request func(n int) string
 }{
-	"nested":      {limit.Depth - 1, func(n int) string { return explain(`"X":` + strings.Repeat("[", n) + strings.Repeat("]", n)) }},
-	"members":     {limit.Members, func(n int) string { return explain(`"Env":[` + repeated(`"#"`, n) + "]") }},
-	"labels":      {limit.Labels - 1, func(n int) string { return explain(`"Labels":{` + repeated(`"#":""`, n) + "}") }},
-	"expressions": {limit.Expressions, func(n int) string { return explain(`"Env":[` + repeated(`"affinity:a#!=~/x+/"`, n) + "]") }},
+	"nested": {
+		limit.Depth - 1, func(n int) string { return explain(`"X":` + strings.Repeat("[", n) + strings.Repeat("]", n)) },
+	},
+	"members": {limit.Members, func(n int) string { return explain(`"Env":[` + repeated(`"#"`, n) + "]") }},
+	"labels":  {limit.Labels - 1, func(n int) string { return explain(`"Labels":{` + repeated(`"#":""`, n) + "}") }},
+	"expressions": {
+		limit.Expressions, func(n int) string { return explain(`"Env":[` + repeated(`"affinity:a#!=~/x+/"`, n) + "]") },
+	},
 	"bytes": {limit.ExpressionBytes, func(n int) string {
 		return explain(`"Env":["constraint:a!=` + strings.Repeat("*", n-len("a!=")) + `"]`)
 	}},
-	"regular expression": {limit.RegexpSize - 1, func(n int) string { return explain(`"Env":["constraint:a!=/` + strings.Repeat(".", n) + `/"]`) }},
-	"spread":             {limit.SpreadKeys, func(n int) string { return explain(`"Labels":{"shoal.spread":"` + repeated("k#", n) + `"}`) }},
+	"regular expression": {
+		limit.RegexpSize - 1, func(n int) string {
+			return explain(`"Env":["constraint:a!=/` + strings.Repeat(".", n) + `/"]`)
+		},
+	},
+	"spread": {
+		limit.SpreadKeys, func(n int) string { return explain(`"Labels":{"shoal.spread":"` + repeated("k#", n) + `"}`) },
+	},
 	"mounts": {limit.Mounts, func(n int) string {
 		return explain(`"HostConfig":{"Mounts":[` + repeated(`{"Type":"volume","Source":"n1/v#","Target":"/#"}`, n) + "]}")
 	}},
 	"networks": {limit.Networks, func(n int) string {
 		return explain(`"NetworkingConfig":{"EndpointsConfig":{` + repeated(`"net#":{}`, n) + "}}")
 	}},
-	"links": {limit.Dependencies, func(n int) string { return explain(`"HostConfig":{"Links":[` + repeated(`"n1/db:db#"`, n) + "]}") }},
+	"links": {
+		limit.Dependencies, func(n int) string {
+			return explain(`"HostConfig":{"Links":[` + repeated(`"n1/db:db#"`, n) + "]}")
+		},
+	},
 	"device": {limit.Devices, func(n int) string {
 		return explain(`"HostConfig":{"DeviceRequests":[` + repeated(`{"Driver":"d#"}`, n) + "]}")
 	}},
-	"range":         {limit.SharedPorts, func(n int) string { return published(repeated(`"#/tcp":[{"HostPort":"2000-3000"}]`, n)) }},
-	"one host port": {limit.SharedPorts, func(n int) string { return published(repeated(`"#/tcp":[{"HostIp":"fd00::#","HostPort":"80"}]`, n)) }},
+	"range": {
+		limit.SharedPorts, func(n int) string { return published(repeated(`"#/tcp":[{"HostPort":"2000-3000"}]`, n)) },
+	},
+	"one host port": {
+		limit.SharedPorts, func(n int) string {
+			return published(repeated(`"#/tcp":[{"HostIp":"fd00::#","HostPort":"80"}]`, n))
+		},
+	},
 	"filters": {limit.FilterValues, func(n int) string {
 		return "GET /containers/json?filters=" + url.QueryEscape(`{"name":[`+repeated(`"^c#$"`, n)+"]}")
 	}},
@@ -71,20 +91,27 @@ func TestOneTooManyIsRefusedWithTheLimit(t *testing.T) {
 		c.Call("%s", b.request(b.most)).Is(http.StatusOK)
 		c.Call("%s", b.request(b.most+1)).Refuses(http.StatusBadRequest, things)
 	}
-	c.Call("%s", explain(`"X":"`+strings.Repeat("x", limit.BodyBytes)+`"`)).Refuses(http.StatusRequestEntityTooLarge, "16 MiB")
-	c.Call("%s", explain(`"Env":["constraint:a==/`+strings.Repeat("a{1000}", 30)+`/"]`)).Refuses(http.StatusBadRequest, "regular expression")
-	c.Call("%s", explain(`"Env":[`+repeated(`"constraint:a!=/#a{1000}/"`, 30)+"]")).Refuses(http.StatusBadRequest, "regular expression")
+	c.Call("%s", explain(`"X":"`+strings.Repeat("x", limit.BodyBytes)+`"`)).
+		Refuses(http.StatusRequestEntityTooLarge, "16 MiB")
+	c.Call("%s", explain(`"Env":["constraint:a==/`+strings.Repeat("a{1000}", 30)+`/"]`)).
+		Refuses(http.StatusBadRequest, "regular expression")
+	c.Call("%s", explain(`"Env":[`+repeated(`"constraint:a!=/#a{1000}/"`, 30)+"]")).
+		Refuses(http.StatusBadRequest, "regular expression")
 	large := `"Labels":{"x":"` + strings.Repeat("x", limit.StoredBytes) + `"}`
 	for _, request := range []string{
-		"POST /volumes/create {" + large + "}", "POST /networks/create {" + large + "}", "POST /nodes/n1/update?version=0 {" + large + "}",
+		"POST /volumes/create {" + large + "}", "POST /networks/create {" + large + "}",
+		"POST /nodes/n1/update?version=0 {" + large + "}",
 		explain(large + `,"Env":["reschedule:on-node-failure"]`),
 	} {
 		c.Call("%s", request).Refuses(http.StatusBadRequest, "stored")
 	}
 	c.TryCreate("--name %s", strings.Repeat("x", limit.NameBytes+1)).Refuses(http.StatusBadRequest, "name")
-	c.Call("GET /images/get?%s", strings.Repeat("names=busybox&", limit.SavedImages+1)).Refuses(http.StatusBadRequest, "images")
-	c.Call("POST /build?buildargs=%s", url.QueryEscape("{"+repeated(`"constraint:a#!":"b"`, 20_000)+"}")).Refuses(http.StatusBadRequest, "expressions")
-	c.Call("GET /volumes?filters=%s", url.QueryEscape(`{"name":[`+repeated(`"#a{1000}"`, 30)+"]}")).Refuses(http.StatusBadRequest, "regular expression")
+	c.Call("GET /images/get?%s", strings.Repeat("names=busybox&", limit.SavedImages+1)).
+		Refuses(http.StatusBadRequest, "images")
+	c.Call("POST /build?buildargs=%s", url.QueryEscape("{"+repeated(`"constraint:a#!":"b"`, 20_000)+"}")).
+		Refuses(http.StatusBadRequest, "expressions")
+	c.Call("GET /volumes?filters=%s", url.QueryEscape(`{"name":[`+repeated(`"#a{1000}"`, 30)+"]}")).
+		Refuses(http.StatusBadRequest, "regular expression")
 }
 
 // It counts what the whole process allocates, so it does not run beside others.
@@ -141,7 +168,8 @@ func withObjects(c *rig.Cluster) {
 func routesWithBodies(t *testing.T) (routes []string) {
 	for _, route := range servedRoutes(t) {
 		// These would take away what the others need, or wait for a container to end.
-		if (strings.HasPrefix(route, "POST") || strings.HasPrefix(route, "PUT")) && !regexp.MustCompile(`/(stop|kill|pause|unpause|prune|wait|attach)$`).MatchString(route) {
+		if (strings.HasPrefix(route, "POST") || strings.HasPrefix(route, "PUT")) &&
+			!regexp.MustCompile(`/(stop|kill|pause|unpause|prune|wait|attach)$`).MatchString(route) {
 			routes = append(routes, strings.Replace(route, "/x/", "/xx/", 1))
 		}
 	}
@@ -153,9 +181,13 @@ func TestBrokenBodiesGetAnAnswerOnEveryRoute(t *testing.T) {
 	c := rig.NewCluster(t, 2)
 	withObjects(c)
 	for _, route := range routesWithBodies(t) {
-		for _, body := range []string{`{"Image":"busybox","Name":"`, "null", "[null]", `"x"`, "{}", `{"Name":1,"Container":[],"Labels":7}`, "\x00"} {
-			takesTar := strings.HasSuffix(route, "/load") || strings.HasSuffix(route, "/archive") // a broken one is an engine's 500
-			if answer := c.Call("%s %s", route, body); answer.Status == 0 || answer.Status == http.StatusInternalServerError && !takesTar {
+		for _, body := range []string{
+			`{"Image":"busybox","Name":"`, "null", "[null]", `"x"`, "{}", `{"Name":1,"Container":[],"Labels":7}`, "\x00",
+		} {
+			// An engine answers a broken archive with 500.
+			takesTar := strings.HasSuffix(route, "/load") || strings.HasSuffix(route, "/archive")
+			answer := c.Call("%s %s", route, body)
+			if answer.Status == 0 || answer.Status == http.StatusInternalServerError && !takesTar {
 				t.Errorf("%s with %q: %s", route, body, answer.Body)
 			}
 		}

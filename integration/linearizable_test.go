@@ -176,7 +176,8 @@ func absent(name int) []step {
 
 func inUse(name int) []step {
 	return observe(func(e *oneEngine) bool {
-		return e.containers[name].id != "" || slices.ContainsFunc(e.calls[:], func(call callInProgress) bool { return call.wants[name] })
+		return e.containers[name].id != "" ||
+			slices.ContainsFunc(e.calls[:], func(call callInProgress) bool { return call.wants[name] })
 	})
 }
 
@@ -198,7 +199,9 @@ func lookUp(name int) step {
 
 // withdraw hides the container that was looked up, under whichever name it has by now.
 func withdraw(e *oneEngine, call *callInProgress) bool {
-	call.oldName = slices.IndexFunc(e.containers[:], func(c modelContainer) bool { return c.id == call.found.id && c.present })
+	call.oldName = slices.IndexFunc(e.containers[:], func(c modelContainer) bool {
+		return c.id == call.found.id && c.present
+	})
 	if call.oldName >= 0 {
 		e.containers[call.oldName].present, e.containers[call.oldName].mounted = false, false
 	}
@@ -238,7 +241,9 @@ func (r *racer) renameContainer() []step {
 		}
 		return wanting(to, lookUp(from), reserve, commit, freeOldName)
 	case 400: // another call has given it that name meanwhile
-		return wanting(to, lookUp(from), func(e *oneEngine, call *callInProgress) bool { return e.containers[to].id == call.found.id })
+		return wanting(to, lookUp(from), func(e *oneEngine, call *callInProgress) bool {
+			return e.containers[to].id == call.found.id
+		})
 	case 409:
 		return inUse(to)
 	case 404: // it may have gone only after it was looked up
@@ -271,7 +276,9 @@ func (r *racer) callOnVolume() []step {
 	number := r.random.IntN(sharedNames)
 	name := func(e *oneEngine) *string { return &e.volumes[number] }
 	usedBy := func(e *oneEngine, counts func(modelContainer) bool) bool {
-		return slices.ContainsFunc(e.containers[:], func(c modelContainer) bool { return c.id != "" && c.volume == number && counts(c) })
+		return slices.ContainsFunc(e.containers[:], func(c modelContainer) bool {
+			return c.id != "" && c.volume == number && counts(c)
+		})
 	}
 	switch r.random.IntN(5) {
 	case 0:
@@ -397,7 +404,9 @@ func explainHistory(history []porcupine.Operation, info porcupine.LinearizationI
 			stuck = min(stuck, op.Return)
 		}
 	}
-	calls := slices.DeleteFunc(slices.Clone(history), func(op porcupine.Operation) bool { return op.Call > stuck || op.Input.(modelStep).index > 0 })
+	calls := slices.DeleteFunc(slices.Clone(history), func(op porcupine.Operation) bool {
+		return op.Call > stuck || op.Input.(modelStep).index > 0
+	})
 	slices.SortFunc(calls, func(a, b porcupine.Operation) int { return int(a.Call - b.Call) })
 	var text strings.Builder
 	for _, op := range calls[max(len(calls)-40, 0):] {
@@ -416,11 +425,14 @@ func TestConcurrentCallsAnswerAsOneEngine(t *testing.T) {
 			engines[0].PreloadImages("base0", "base1")
 			c := rig.Manage(t, engines)
 			baseImages := func() []string {
-				return []string{c.Call("GET /images/base0/json").Is(200).Get("Id"), c.Call("GET /images/base1/json").Is(200).Get("Id")}
+				return []string{
+					c.Call("GET /images/base0/json").Is(200).Get("Id"), c.Call("GET /images/base1/json").Is(200).Get("Id"),
+				}
 			}
 			images, began := baseImages(), time.Now()
 			history := slices.Concat(rig.AtOnce(racingClients, func(client int) []porcupine.Operation {
-				return (&racer{Cluster: c, random: rand.New(rand.NewPCG(seed, uint64(client))), images: images}).race(t, client, began)
+				r := &racer{Cluster: c, random: rand.New(rand.NewPCG(seed, uint64(client))), images: images}
+				return r.race(t, client, began)
 			})...)
 
 			if result, info := porcupine.CheckOperationsVerbose(oneEngineModel, history, time.Minute); result != porcupine.Ok {

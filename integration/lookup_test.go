@@ -14,7 +14,9 @@ func TestWaysToNameAContainer(t *testing.T) {
 	swarmID := c.Inspect(id).Get(`Config.Labels.com\.docker\.swarm\.id`)
 	equal(t, "the length of the Swarm ID", len(swarmID), 64)
 
-	for _, ref := range []string{id, id[:12], id[:4], "web", "/web", "n2/web", c.Node("n2").Rows["ID"] + "/web", swarmID, swarmID[:12]} {
+	for _, ref := range []string{
+		id, id[:12], id[:4], "web", "/web", "n2/web", c.Node("n2").Rows["ID"] + "/web", swarmID, swarmID[:12],
+	} {
 		c.Inspect(ref).Has("Id", id).Has("Name", "/web")
 		c.Call("GET /containers/%s/top", ref).Is(200)
 	}
@@ -57,7 +59,9 @@ func TestNameThatTwoEnginesGaveOutThemselves(t *testing.T) {
 
 func TestContainerShowsItsNode(t *testing.T) {
 	t.Parallel()
-	engine := rig.NewEngine(t, simengine.Options{Name: "n1", CPUs: 2, Memory: 1 << 30, Labels: map[string]string{"zone": "eu"}})
+	engine := rig.NewEngine(t, simengine.Options{
+		Name: "n1", CPUs: 2, Memory: 1 << 30, Labels: map[string]string{"zone": "eu"},
+	})
 	rig.Check(t, engine.Preload(simengine.Container{Name: "adopted"}))
 	c := rig.Manage(t, []*rig.Engine{engine})
 	c.Run("--name placed")

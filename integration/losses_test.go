@@ -95,8 +95,10 @@ func TestRestoreGoesByTheEngines(t *testing.T) {
 	equal(t, "what n2 has", contents(n2), "")
 
 	c.BringBack(n1)
-	await.Equal(t, "the wards", "2", func() string { return storedState(c.Manager, "wards.wards.@values.#") })
-	await.Equal(t, "those in doubt", "[]", func() string { return storedState(c.Manager, "wards.wards.@values.#.doubted") })
+	await.Equal(t, "the tasks", "2", func() string { return storedState(c.Manager, "wards.wards.@values.#") })
+	await.Equal(t, "the unconfirmed tasks", "[]", func() string {
+		return storedState(c.Manager, "wards.wards.@values.#.doubted")
+	})
 	c.TakeDown(n1)
 	c.awaitContents(n2, "stopped:created", "kept:running")
 	c.awaitOn("kept", "n2", "running").Has("HostConfig.Memory", "536870912").Has("HostConfig.RestartPolicy.Name", "always")
@@ -117,7 +119,9 @@ func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {
 	c.Manager = restoreElsewhere(t, file, append([]string{rig.NodesURL(c.Engines...)}, shortGrace...)...)
 	c.awaitHeld("web", "node n2 has not been read")
 	c.BringBack(n2)
-	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string { return storedState(c.Manager, "wards.wards.@values.#.container") })
+	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string {
+		return storedState(c.Manager, "wards.wards.@values.#.container")
+	})
 	equal(t, "where web runs", enginesRunning(c.Engines, "web"), "n2")
 }
 

@@ -32,7 +32,8 @@ func TestMain(m *testing.M) {
 // scaled is a scenario's figure, or a tenth of it under the race detector,
 // which makes everything ten times dearer.
 func scaled(n int) int {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	build, ok := debug.ReadBuildInfo()
+	if ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return n / 10
 	}
 	return n

@@ -26,7 +26,9 @@ func managerID(t *testing.T, asked, m *rig.Manager) (id string) {
 
 func awaitReachability(t *testing.T, asked *rig.Manager, id, want string) {
 	t.Helper()
-	await.Equal(t, "the manager's reachability", want, func() string { return asked.Call("GET /nodes/%s", id).Get("ManagerStatus.Reachability") })
+	await.Equal(t, "the manager's reachability", want, func() string {
+		return asked.Call("GET /nodes/%s", id).Get("ManagerStatus.Reachability")
+	})
 }
 
 func tokenIn(t *testing.T, gossipURL string) string {
@@ -154,7 +156,9 @@ func TestFounderThatLostItsStoreDoesNotFoundAnother(t *testing.T) {
 		m.Start()
 	}
 	c.Primary()
-	await.Equal(t, "its having the labels again", true, func() bool { return strings.Contains(c.Node("n1").Rows["Labels"], "zone=eu") })
+	await.Equal(t, "its having the labels again", true, func() bool {
+		return strings.Contains(c.Node("n1").Rows["Labels"], "zone=eu")
+	})
 	c.AwaitHealthy(1)
 	c.Run("-e constraint:zone==eu")
 }
@@ -226,7 +230,9 @@ func TestManagerThatLostItsStoreCannotElectOneThatLags(t *testing.T) {
 	wiped.Call("DELETE /containers/web?force=1").Refuses(503, "has not joined") // docker takes a 404 for success
 
 	primary.Start()
-	await.Equal(t, "the number of its voters", "3", func() string { return wiped.Call("GET /shoal/v1/status").Get(`managers.#(role!="joining")#|#`) })
+	await.Equal(t, "the number of its voters", "3", func() string {
+		return wiped.Call("GET /shoal/v1/status").Get(`managers.#(role!="joining")#|#`)
+	})
 	c.Primary()
 	primary.Stop()
 	c.Primary().AwaitHealthy(1)

@@ -38,7 +38,9 @@ func TestMetricsFollowTheCluster(t *testing.T) {
 		return sample(monitor.Call("GET /metrics").Body, `shoal_reschedules_total{result="succeeded"}`)
 	})
 	rig.InBackground(t, func() rig.Answer { return c.TryCreate("-m 8g -l shoal.wait=1h") })
-	await.Equal(t, "waiting creates", "1", func() string { return sample(monitor.Call("GET /metrics").Body, "shoal_waiting_creates") })
+	await.Equal(t, "waiting creates", "1", func() string {
+		return sample(monitor.Call("GET /metrics").Body, "shoal_waiting_creates")
+	})
 	c.Call("BREW /secret-path").Is(404)
 
 	for series, want := range map[string]string{
@@ -60,7 +62,10 @@ func TestMetricsFollowTheCluster(t *testing.T) {
 		await.Equal(t, series, want, func() string { return sample(monitor.Call("GET /metrics").Body, series) })
 	}
 	scrape := c.Call("GET /metrics").Is(200).Body
-	for _, series := range []string{`shoal_scheduling_duration_seconds_count{stage="prioritizing"}`, "shoal_image_transfer_bytes_total", "shoal_raft_applied_index"} {
+	for _, series := range []string{
+		`shoal_scheduling_duration_seconds_count{stage="prioritizing"}`, "shoal_image_transfer_bytes_total",
+		"shoal_raft_applied_index",
+	} {
 		if value := sample(scrape, series); value == "" || value == "0" {
 			t.Errorf("%s is %q", series, value)
 		}

@@ -14,16 +14,21 @@ import (
 func TestClassicCommandLineRunsWithOneWarning(t *testing.T) {
 	t.Parallel()
 	api, engines := rig.NewAddress(t), rig.NewEngines(t, 2, simengine.Options{})
-	line := "--experimental -log-level info m -H " + api.String() + " -strategy binpacking -f health -filter=constraint --advertise 10.0.0.1:4000" +
-		" --replication --replication-ttl 30s -c swarm --discovery-opt kv.path=x --discovery-opt kv.certfile=y --cluster-opt swarm.overcommit=0.5" +
-		" --cluster-opt mesos.port=1 --engine-refresh-retry 3 --refresh-on-node-filter --container-name-refresh-filter web --heartbeat 60s -api-enable-cors"
-	manager := rig.Shoal(t, append(strings.Fields(line), rig.NodesURL(engines...), "--data-dir", rig.NewDir(t), "--gateway", "off")...)
+	line := "--experimental -log-level info m -H " + api.String() +
+		" -strategy binpacking -f health -filter=constraint --advertise 10.0.0.1:4000" +
+		" --replication --replication-ttl 30s -c swarm --discovery-opt kv.path=x --discovery-opt " +
+		"kv.certfile=y --cluster-opt swarm.overcommit=0.5" +
+		" --cluster-opt mesos.port=1 --engine-refresh-retry 3 --refresh-on-node-filter " +
+		"--container-name-refresh-filter web --heartbeat 60s -api-enable-cors"
+	manager := rig.Shoal(t,
+		append(strings.Fields(line), rig.NodesURL(engines...), "--data-dir", rig.NewDir(t), "--gateway", "off")...)
 	manager.AwaitLog("Serving the Docker API")
 	client := rig.Dial(t, "tcp://"+api.String(), nil)
 	client.AwaitHealthy(2)
 	equal(t, "the strategy", client.Status("Strategy"), "binpack")
 	equal(t, "warnings", strings.Count(manager.Log(), "level=warning"), 1)
-	wantPrinted(t, manager.Log(), "Ignoring --cluster-driver, .*--experimental, .*--replication-ttl, --cluster-opt mesos.port, --advertise,")
+	wantPrinted(t, manager.Log(),
+		"Ignoring --cluster-driver, .*--experimental, .*--replication-ttl, --cluster-opt mesos.port, --advertise,")
 
 	_, stderr := failingCommand(t, "manage", "-H", ":4000", rig.NodesURL(engines...), "--data-dir", rig.NewDir(t))
 	wantPrinted(t, stderr, "--insecure", "shoal context create")
@@ -54,7 +59,9 @@ func TestClassicsContainersAreAdopted(t *testing.T) {
 
 	commandOn(t, c.Manager, "adopt", "web").Output()
 	setNodeSpec(t, c.Manager, "n1", swarm.NodeAvailabilityDrain, nil)
-	await.Equal(t, "its node, by Swarm ID", "n3", func() string { return c.Call("GET /containers/%s/json", swarmID).Get("Node.Name") })
+	await.Equal(t, "its node, by Swarm ID", "n3", func() string {
+		return c.Call("GET /containers/%s/json", swarmID).Get("Node.Name")
+	})
 	equal(t, "reserved on n3", reserved("n3"), "2 / 8, 1 GiB")
 }
 
@@ -62,7 +69,8 @@ func TestSharesOfShoalsOwnContainersStayAWeight(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
 	c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":512}}`).Is(201)
-	c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":512},"Labels":{"com.docker.swarm.id":"brought-along"}}`).Is(201)
+	c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":512},` +
+		`"Labels":{"com.docker.swarm.id":"brought-along"}}`).Is(201)
 	c.Call(`POST /containers/%s/update {"CpuShares":512}`, c.Run("")).Is(200)
 	equal(t, "reserved", c.Node("n1").Rows["Reserved CPUs"], "0 / 4")
 }

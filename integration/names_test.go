@@ -71,8 +71,12 @@ func TestNameFollowsRenameAndRemoval(t *testing.T) {
 func TestRenamesRaceForOneName(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
-	ids := []string{c.Create("-e constraint:node==n1"), c.Create("-e constraint:node==n2"), c.Create("-e constraint:node==n3")}
-	answers := rig.AtOnce(len(ids), func(i int) rig.Answer { return c.Call("POST /containers/%s/rename?name=one", ids[i]) })
+	ids := []string{
+		c.Create("-e constraint:node==n1"), c.Create("-e constraint:node==n2"), c.Create("-e constraint:node==n3"),
+	}
+	answers := rig.AtOnce(len(ids), func(i int) rig.Answer {
+		return c.Call("POST /containers/%s/rename?name=one", ids[i])
+	})
 	equal(t, "statuses", statuses(answers), map[int]int{204: 1, 409: 2})
 }
 

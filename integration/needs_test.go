@@ -29,14 +29,17 @@ func reporting(e *rig.Engine, fields ...string) {
 
 // createWithHost is a create with these members in its HostConfig, and this environment.
 func createWithHost(c *rig.Cluster, host string, env ...string) rig.Answer {
-	return c.Call(`POST /containers/create {"Image":"busybox","Cmd":["sleep","infinity"],"Env":%s,"HostConfig":{%s}}`, rawjson.Encode(env), host)
+	return c.Call(`POST /containers/create {"Image":"busybox","Cmd":["sleep","infinity"],"Env":%s,"HostConfig":{%s}}`,
+		rawjson.Encode(env), host)
 }
 
 func TestContainerGoesToTheNodeThatHasWhatItNames(t *testing.T) {
 	t.Parallel()
 	engines := append(rig.NewEngines(t, 2, simengine.Options{}), rig.NewEngine(t, simengine.Options{Name: "n3", CPUs: 16}))
-	reporting(engines[2], "Runtimes", `{"sandbox":{}}`, "DiscoveredDevices", `[{"Source":"cdi","ID":"example.com/card=one"}]`,
-		"Plugins", `{"Log":["journald"],"Volume":["local","nas:latest"]}`, "SecurityOptions", `["name=apparmor"]`, "PidsLimit", "true")
+	reporting(engines[2], "Runtimes", `{"sandbox":{}}`,
+		"DiscoveredDevices", `[{"Source":"cdi","ID":"example.com/card=one"}]`,
+		"Plugins", `{"Log":["journald"],"Volume":["local","nas:latest"]}`,
+		"SecurityOptions", `["name=apparmor"]`, "PidsLimit", "true")
 	c := rig.Manage(t, engines)
 	c.Run("-e constraint:node==n3")
 	for _, host := range []string{
@@ -57,7 +60,8 @@ func TestCreateLooksFurtherForAPluginThatEnginesDoNotList(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
 	refuseCalls("/containers/create", 400, "logger: no log driver named 'loki' is registered", c.Engines[:2]...)
-	equal(t, "the node", c.NodeOf(createWithHost(c, `"LogConfig":{"Type":"loki"}`, "constraint:node!=~n3").Is(201).Get("Id")), "n3")
+	equal(t, "the node",
+		c.NodeOf(createWithHost(c, `"LogConfig":{"Type":"loki"}`, "constraint:node!=~n3").Is(201).Get("Id")), "n3")
 	createWithHost(c, `"LogConfig":{"Type":"loki"}`, "constraint:node!=n3").Refuses(400, "no log driver named")
 	c.AwaitHealthy(3)
 }
@@ -117,7 +121,8 @@ func TestGPUsOfAnImageCountUnlessTheRequestNamesItsOwn(t *testing.T) {
 		}
 		answer := httptest.NewRecorder()
 		e.ServeHTTP(answer, r)
-		fmt.Fprint(w, strings.Replace(answer.Body.String(), `"Config":{`, `"Config":{"Env":["NVIDIA_VISIBLE_DEVICES=all"],`, 1))
+		fmt.Fprint(w, strings.Replace(answer.Body.String(), `"Config":{`,
+			`"Config":{"Env":["NVIDIA_VISIBLE_DEVICES=all"],`, 1))
 		return true
 	})
 	c := rig.Manage(t, []*rig.Engine{e})
@@ -127,7 +132,8 @@ func TestGPUsOfAnImageCountUnlessTheRequestNamesItsOwn(t *testing.T) {
 	c.Run("-e NVIDIA_VISIBLE_DEVICES=void")
 	c.Remove(first)
 
-	const withFile = `"DeviceRequests":[{"Driver":"nvidia","DeviceIDs":["GPU-a"]}],"Devices":[{"PathOnHost":"/dev/nvidia%d"}]`
+	const withFile = `"DeviceRequests":[{"Driver":"nvidia","DeviceIDs":["GPU-a"]}],` +
+		`"Devices":[{"PathOnHost":"/dev/nvidia%d"}]`
 	for index, want := range []string{"1 / 2", "2 / 2"} {
 		id := createWithHost(c, fmt.Sprintf(withFile, index)).Is(201).Get("Id")
 		equal(t, "reserved by a request and a device file", reservedGPUs(c, "n1"), want)
@@ -138,8 +144,11 @@ func TestGPUsOfAnImageCountUnlessTheRequestNamesItsOwn(t *testing.T) {
 func TestContainerThatItsEngineWillRestartKeepsItsRoom(t *testing.T) {
 	t.Parallel()
 	c := gpuCluster(t, "1")
-	const needs = `"Memory":1073741824,"PortBindings":{"80/tcp":[{"HostPort":"80"}]},"DeviceRequests":[{"Driver":"nvidia","Count":1}]`
-	for policy, want := range map[string]string{"always": "1 / 1, 1 GiB", "on-failure": "1 / 1, 1 GiB", "unless-stopped": "0 / 1, 0 B"} {
+	const needs = `"Memory":1073741824,"PortBindings":{"80/tcp":[{"HostPort":"80"}]},` +
+		`"DeviceRequests":[{"Driver":"nvidia","Count":1}]`
+	for policy, want := range map[string]string{
+		"always": "1 / 1, 1 GiB", "on-failure": "1 / 1, 1 GiB", "unless-stopped": "0 / 1, 0 B",
+	} {
 		id := createWithHost(c, fmt.Sprintf(`%s,"RestartPolicy":{"Name":%q}`, needs, policy)).Is(201).Get("Id")
 		c.Call("POST /containers/%s/start", id).Is(204)
 		c.Call("POST /containers/%s/stop", id).Is(204)
@@ -165,7 +174,8 @@ func TestHostConfigAtTheTopLevelIsCounted(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
 	const create = `POST /containers/create {"Image":"busybox",%s}`
-	id := c.Call(create, `"memory":6442450944,"PortBindings":{"80/tcp":[{"HostPort":"80"}]},"Cpuset":"1"`).Is(201).Get("Id")
+	id := c.Call(create, `"memory":6442450944,"PortBindings":{"80/tcp":[{"HostPort":"80"}]},"Cpuset":"1"`).
+		Is(201).Get("Id")
 	c.Inspect(id).Has("HostConfig.Memory", "6442450944").Has("HostConfig.CpusetCpus", "1").Has("Config.memory", "")
 	c.TryCreate("-p 80:80").Refuses(503, "port 80")
 	c.Call(create, `"Memory":6442450944,"HostConfig":{"Memory":0}`).Refuses(503, "lacks memory")

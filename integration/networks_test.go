@@ -34,7 +34,7 @@ func newNetwork(c *rig.Cluster, name string) (id, elsewhere string) {
 	return id, "n1"
 }
 
-func TestNetworkKeepsItsIDWhereItSettles(t *testing.T) {
+func TestNetworkKeepsItsIDWhereverItMoves(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
 	id, node := newNetwork(c, "net")
@@ -46,7 +46,8 @@ func TestNetworkKeepsItsIDWhereItSettles(t *testing.T) {
 		equal(t, "the list", networkList(c), "bridge host net none")
 		c.Call("GET /networks%s", filtered("id="+id)).Is(200).Has("#.[Id,Labels]", fmt.Sprintf(`[[%q,{"a":"b"}]]`, id))
 		for _, ref := range []string{"net", node + "/net", id, id[:12]} {
-			c.Call("GET /networks/%s", ref).Is(200).Has("Id", id).Has("Labels", `{"a":"b"}`).Has("Containers.@values.#.Name", `["first"]`)
+			c.Call("GET /networks/%s", ref).Is(200).Has("Id", id).Has("Labels", `{"a":"b"}`).
+				Has("Containers.@values.#.Name", `["first"]`)
 			user := c.Run("--network %s", ref)
 			c.Inspect(user).Has("Node.Name", node).Has("NetworkSettings.Networks.net.NetworkID", id)
 			c.Remove(user)
@@ -55,7 +56,8 @@ func TestNetworkKeepsItsIDWhereItSettles(t *testing.T) {
 		restartWith(c, 3)
 	}
 	c.Call(`POST /networks/create {"Name":"net"}`).Refuses(409, "network with name net already exists")
-	c.TryCreate("--network net -e constraint:node!=%s", node).Refuses(503, "network net (on "+node+")", "the same constraint")
+	c.TryCreate("--network net -e constraint:node!=%s", node).
+		Refuses(503, "network net (on "+node+")", "the same constraint")
 	c.Call("DELETE /networks/%s", id).Refuses(403, "active endpoints")
 	c.Remove("first")
 	c.Call("DELETE /networks/%s", id).Is(204)
@@ -98,7 +100,8 @@ func TestNetworkPassesOverANodeWhereItsSubnetIsTaken(t *testing.T) {
 	const create = `POST /networks/create {"Name":%q,"IPAM":{"Config":[{"Subnet":"10.1.0.0/24"}]}}`
 	c.Call(create, "n1/taken").Is(201)
 	c.Call(create, "net").Is(201)
-	c.TryCreate("--network net -v data:/d -e constraint:node==n1").Refuses(403, "move network net to node n1", "Pool overlaps")
+	c.TryCreate("--network net -v data:/d -e constraint:node==n1").
+		Refuses(403, "move network net to node n1", "Pool overlaps")
 	equal(t, "the node", c.NodeOf(c.Run("--network net -v data:/d -e constraint:node==~n1")), "n2")
 }
 
@@ -111,7 +114,8 @@ func TestNetworkOnADownNodeIsNotMadeAnew(t *testing.T) {
 	restartWith(c, 1)
 
 	for _, answer := range []rig.Answer{
-		c.TryCreate("--network net"), c.TryCreate("--network %s", id), c.Call("GET /networks/net"), c.Call("DELETE /networks/net"),
+		c.TryCreate("--network net"), c.TryCreate("--network %s", id), c.Call("GET /networks/net"),
+		c.Call("DELETE /networks/net"),
 	} {
 		answer.Refuses(503, "network net", "node n2")
 	}
@@ -161,7 +165,9 @@ func TestNetworkNameOnSeveralNodes(t *testing.T) {
 	c.Engines[1].Direct().Call(`POST /networks/create {"Name":"twin"}`).Is(201)
 	await.Equal(t, "the list of n2", "n2/twin", func() string { return networkList(c, "type=custom", "node=n2") })
 
-	for _, answer := range []rig.Answer{c.Call("GET /networks/twin"), c.Call("DELETE /networks/twin"), c.TryCreate("--network twin")} {
+	for _, answer := range []rig.Answer{
+		c.Call("GET /networks/twin"), c.Call("DELETE /networks/twin"), c.TryCreate("--network twin"),
+	} {
 		answer.Refuses(400, "network twin is ambiguous: n1, n2 each have one")
 	}
 	equal(t, "by ID", c.NodeOf(c.Run("--network %s", first)), "n1")
@@ -201,13 +207,15 @@ func TestOldEngineIsNotGivenNetworkOptionsThatItWouldDrop(t *testing.T) {
 	c.TryCreate("--network six -e constraint:node==old").Refuses(503, "could not have network six")
 	c.Call(`POST /networks/six/connect {"Container":"app"}`).Refuses(400, "too old for the options of network six")
 	c.Call(`POST /networks/create {"Name":"net"}`).Is(201)
-	c.Call(`POST /networks/net/connect {"Container":"app","EndpointConfig":{"GwPriority":1}}`).Refuses(400, "gw-priority needs API 1.48")
+	c.Call(`POST /networks/net/connect {"Container":"app","EndpointConfig":{"GwPriority":1}}`).
+		Refuses(400, "gw-priority needs API 1.48")
 }
 
 func TestOldEngineJoinsFurtherNetworksAfterTheCreate(t *testing.T) {
 	t.Parallel()
 	c := mixedCluster(t)
-	const create = `POST /containers/create?name=app {"Image":"busybox","Env":["constraint:node==old"],"Volumes":{"/anonymous":{}},` +
+	const create = `POST /containers/create?name=app {"Image":"busybox",` +
+		`"Env":["constraint:node==old"],"Volumes":{"/anonymous":{}},` +
 		`"HostConfig":{"NetworkMode":%[1]q},"NetworkingConfig":{"EndpointsConfig":{%[1]q:{},%[2]q:{"Aliases":["db"]}}}}`
 	front, _ := newNetwork(c, "front")
 	back, _ := newNetwork(c, "back")
@@ -219,5 +227,6 @@ func TestOldEngineJoinsFurtherNetworksAfterTheCreate(t *testing.T) {
 	c.Call(create, front, back).Is(201)
 	equal(t, "connects, of both tries", c.Engines[0].Requests("POST /networks/{name}/connect"), 2)
 	equal(t, "users", c.Names("network=back"), "app")
-	c.Inspect("app").Has("NetworkSettings.Networks.@keys", `["back","front"]`).Has("NetworkSettings.Networks.back.Aliases", `["db"]`)
+	c.Inspect("app").Has("NetworkSettings.Networks.@keys", `["back","front"]`).
+		Has("NetworkSettings.Networks.back.Aliases", `["db"]`)
 }

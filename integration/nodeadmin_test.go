@@ -41,7 +41,8 @@ func TestNodesAreListedAndInspected(t *testing.T) {
 	id := m.Node("n1").Rows["ID"]
 
 	for filter, want := range map[string]string{
-		"membership=accepted": "boss n1 n2", "role=manager": "boss", "role=worker": "n1 n2", "name=n": "n1 n2", "id=" + id[:12]: "n1",
+		"membership=accepted": "boss n1 n2", "role=manager": "boss", "role=worker": "n1 n2",
+		"name=n": "n1 n2", "id=" + id[:12]: "n1",
 		"label=disk=ssd": "n1", "label=zone": "", "node.label=zone=eu": "n2", "node.label=disk": "",
 	} {
 		equal(t, filter, listedNodes(t, m.Client, filter), want)
@@ -50,7 +51,8 @@ func TestNodesAreListedAndInspected(t *testing.T) {
 
 	for _, ref := range []string{"n1", id, id[:12]} {
 		m.Call("GET /nodes/%s", ref).Is(200).Has("ID", id).Has("Status.State", "ready").Has("Spec.Availability", "active").
-			Has("Description.Resources.NanoCPUs", "4000000000").Has("Description.Engine.Labels.disk", "ssd").Has("ManagerStatus", "")
+			Has("Description.Resources.NanoCPUs", "4000000000").Has("Description.Engine.Labels.disk", "ssd").
+			Has("ManagerStatus", "")
 	}
 	m.Call("GET /nodes/absent").Refuses(404, "node absent not found")
 	n2.Stop()
@@ -60,7 +62,9 @@ func TestNodesAreListedAndInspected(t *testing.T) {
 func TestBadNodeUpdatesChangeNothing(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
-	answers := rig.AtOnce(10, func(int) rig.Answer { return c.Call(`POST /nodes/n1/update?version=1 {"Availability":"pause"}`) })
+	answers := rig.AtOnce(10, func(int) rig.Answer {
+		return c.Call(`POST /nodes/n1/update?version=1 {"Availability":"pause"}`)
+	})
 	equal(t, "updates of one version", statuses(answers), map[int]int{200: 1, 409: 9})
 
 	for request, complaint := range map[string]string{
@@ -162,7 +166,9 @@ func TestRemovedNodeStaysOut(t *testing.T) {
 
 	// Gossip has told of the old keys by the time it tells of a new one that came later.
 	c.Agents[2].Start()
-	await.Equal(t, "agents in gossip", 3, func() int { return len(strings.Fields(rig.Shoal(t, "list", c.JoinURL()).Output())) })
+	await.Equal(t, "agents in gossip", 3, func() int {
+		return len(strings.Fields(rig.Shoal(t, "list", c.JoinURL()).Output()))
+	})
 	rig.Join(t, c.JoinURL(), c.Engines[1])
 	for _, m := range c.Managers() {
 		await.Equal(t, "the nodes", "n1 n2", func() string {

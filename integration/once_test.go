@@ -31,9 +31,11 @@ func TestReplacementWaitsForTheOnlyManagerThatMayHaveHeard(t *testing.T) {
 	for _, m := range others {
 		m.Stop()
 	}
-	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return witness.Status("Primary") })
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string {
+		return witness.Status("Primary")
+	})
 	rig.Check(t, n1.Exit(job, 0))
-	awaitSighting(t, witness, job, "final")
+	awaitLastRun(t, witness, job, "final")
 	witness.Stop()
 	n1.StopListening()
 
@@ -75,10 +77,12 @@ func TestPrimaryLearnsOfAnEndBeforeTheNodeIsGivenUp(t *testing.T) {
 	witness.Start()
 	witness.AwaitHealthy(2)
 	c.Engines[0].Direct().Remove(job) // which no view can tell from a loss
-	awaitSighting(t, witness, job, "removed")
+	awaitLastRun(t, witness, job, "removed")
 	c.Engines[0].StopListening()
 	primary.Start()
-	await.Equal(t, "the records", "{}", func() string { return primary.Call("GET /shoal/v1/store").Get("state.wards.wards") })
+	await.Equal(t, "the records", "{}", func() string {
+		return primary.Call("GET /shoal/v1/store").Get("state.wards.wards")
+	})
 }
 
 func TestJobThatFinishesBetweenTwoPrimariesIsNotStartedAgain(t *testing.T) {
@@ -158,7 +162,8 @@ func TestRecoveryDoesNotUndoAStopThatItMissed(t *testing.T) {
 	primary, replicas := c.Roles()
 	survivor := replicas[0]
 	await.Equal(t, "the survivor's view", "true", func() string {
-		return survivor.Call("GET /shoal/v1/sightings/%s?node=%s", c.Inspect("web").Get("Id"), c.Call("GET /nodes/n1").Get("ID")).Get("watched")
+		return survivor.Call("GET /shoal/v1/sightings/%s?node=%s",
+			c.Inspect("web").Get("Id"), c.Call("GET /nodes/n1").Get("ID")).Get("watched")
 	})
 	awaitRemembered(t, survivor, c.Agents)
 	survivor.Stop()
@@ -182,11 +187,15 @@ func TestRecoveryOfTheLastManagerReplacesWhatWasLostWithTheOthers(t *testing.T) 
 	primary, replicas := c.Roles()
 	survivor := replicas[0]
 	awaitRemembered(t, survivor, c.Agents)
-	await.Equal(t, "the survivor's records", "[true]", func() string { return storedState(survivor, "wards.wards.@values.#.running") })
+	await.Equal(t, "the survivor's records", "[true]", func() string {
+		return storedState(survivor, "wards.wards.@values.#.running")
+	})
 	replicas[1].Stop()
 	primary.Stop()
 	c.Agents[0].Stop()
-	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return survivor.Status("Primary") })
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string {
+		return survivor.Status("Primary")
+	})
 	survivor.Stop()
 
 	rig.Shoal(t, "recover", "--data-dir", survivor.Dir).Output()
@@ -208,7 +217,7 @@ func TestRestoreDoesNotMakeAStartThatWasCalledOff(t *testing.T) {
 	n2.Intercept(nil)
 
 	m := restoreElsewhere(t, file, rig.NodesURL(c.Engines...))
-	await.Equal(t, "the doubts", "[]", func() string { return storedState(m, "wards.wards.@values.#.doubted") })
+	await.Equal(t, "the unconfirmed tasks", "[]", func() string { return storedState(m, "wards.wards.@values.#.doubted") })
 	equal(t, "what n2 has", contents(n2), "web:created")
 }
 

@@ -115,7 +115,9 @@ func TestLostAnswerLeavesOneReplacement(t *testing.T) {
 	c.Engines[1].LoseNextCreateAnswer()
 	c.Engines[2].LoseNextCreateAnswer()
 	c.TakeDown(c.Engines[0])
-	await.Equal(t, "what n2 and n3 have", "web:running", func() string { return contents(c.Engines[1]) + contents(c.Engines[2]) })
+	await.Equal(t, "what n2 and n3 have", "web:running", func() string {
+		return contents(c.Engines[1]) + contents(c.Engines[2])
+	})
 }
 
 func TestNodeThatReturnsDuringAMoveKeepsItsContainer(t *testing.T) {
@@ -240,11 +242,13 @@ func TestTwinTakesOverOnlyWhatCouldHaveMovedThere(t *testing.T) {
 
 	c.Stop()
 	n1.StopListening()
-	heir := c.forge(n2, "web", web)
+	replacement := c.forge(n2, "web", web)
 	anchored, barred := putAway("db", c.forge(n2, "db", db)), putAway("pinned", c.forge(n2, "pinned", pinned))
 	c.Start()
 	c.awaitContents(n2, early, anchored, barred, "web:running")
-	await.Equal(t, "the container on record", heir, func() string { return storedState(c.Manager, "wards.wards."+web+".container") })
+	await.Equal(t, "the container on record", replacement, func() string {
+		return storedState(c.Manager, "wards.wards."+web+".container")
+	})
 }
 
 func TestNodeReturnsUnderANewKey(t *testing.T) {
@@ -279,7 +283,7 @@ func TestTaskFollowsANewKeyOnlyOnceTheOldNodeIsLost(t *testing.T) {
 	c.AwaitHealthy(2)
 	restartWith(c.Cluster, 2) // so that the reason is from a round that saw the new node
 	c.awaitHeld("web", "not given up yet")
-	equal(t, "wards", storedState(c.Manager, "wards"), before)
+	equal(t, "tasks", storedState(c.Manager, "wards"), before)
 
 	c.Call("DELETE /nodes/n1?force=1").Is(200)
 	c.awaitHeld("db", "shoal adopt")

@@ -29,7 +29,9 @@ func variedCluster(t *testing.T) *rig.Cluster {
 	t.Helper()
 	return rig.Manage(t, []*rig.Engine{
 		rig.NewEngine(t, simengine.Options{Name: "n1", Labels: map[string]string{"zone": "eu-west", "disk": "ssd"}}),
-		rig.NewEngine(t, simengine.Options{Name: "n2", Labels: map[string]string{"zone": "eu-north"}, Memory: 64 * units.GiB}),
+		rig.NewEngine(t, simengine.Options{
+			Name: "n2", Labels: map[string]string{"zone": "eu-north"}, Memory: 64 * units.GiB,
+		}),
 		rig.NewEngine(t, simengine.Options{Name: "n3", Labels: map[string]string{"zone": "us-east"}, CPUs: 16}),
 	})
 }

@@ -62,7 +62,8 @@ func TestSpreadWarnsOfANodeWithoutTheLabel(t *testing.T) {
 	c := labelledCluster(t, "zone", []string{"eu", ""})
 	c.TryCreate("-l shoal.spread=zone,node -e constraint:node==n1").Is(201).Has("Warnings", "[]")
 	c.TryCreate("-l shoal.spread=zone,node -e constraint:node==n2").Is(201).
-		Has("Warnings.#", "1").Has("Warnings.0", `shoal.spread: the container is on n2, which has no label "zone" to spread over`)
+		Has("Warnings.#", "1").
+		Has("Warnings.0", `shoal.spread: the container is on n2, which has no label "zone" to spread over`)
 }
 
 func TestSpreadOverZones(t *testing.T) {
@@ -103,7 +104,8 @@ func TestGroupSaysWhatIsSpread(t *testing.T) {
 func TestComposeServiceAsksToBeSpread(t *testing.T) {
 	t.Parallel()
 	c := unevenZones(t)
-	const service = "-l com.docker.compose.project=p -l com.docker.compose.container-number=%d -l com.docker.compose.service="
+	const service = "-l com.docker.compose.project=p -l com.docker.compose.container-number=%d " +
+		"-l com.docker.compose.service="
 	c.Run(service+"db -e constraint:node==n1", 1)
 	c.Run(service+"db", 2)
 	c.Run(service+"db", 3)
@@ -122,7 +124,7 @@ func largeImageCluster(t *testing.T, flags ...string) *rig.Cluster {
 	return rig.Manage(t, engines, flags...)
 }
 
-func TestHavingTheImageOnlySettlesTies(t *testing.T) {
+func TestHavingTheImageOnlyBreaksTies(t *testing.T) {
 	t.Parallel()
 	c := largeImageCluster(t)
 	equal(t, "the node of the first", c.NodeOf(c.Run("large:1")), "n2")

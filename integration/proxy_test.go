@@ -29,7 +29,8 @@ func TestUnknownOptionsPassInBothDirections(t *testing.T) {
 	for _, client := range []*rig.Client{c.Engines[0].Direct(), c.Client} {
 		client.Inspect(id).Has("Future", novel).Has("Config.Novel", novel).Has("HostConfig.Novel", novel).
 			Has("HostConfig.PidsLimit", beyondFloat).Has("HostConfig.Devices", devices).
-			Has("HostConfig.CapAdd", `["SYS_ADMIN"]`).Has("HostConfig.ReadonlyRootfs", "true").Has("HostConfig.Privileged", "true")
+			Has("HostConfig.CapAdd", `["SYS_ADMIN"]`).Has("HostConfig.ReadonlyRootfs", "true").
+			Has("HostConfig.Privileged", "true")
 		client.Call("GET /containers/json?all=1").Has("0.Future", novel)
 	}
 }
@@ -75,7 +76,8 @@ func TestRawStreamsAreTheEngines(t *testing.T) {
 	c := rig.NewGossipCluster(t, 1)
 	c.Run("--name host")
 	exec := func(client *rig.Client, upgrade bool) rig.Answer {
-		id := client.Call(`POST /containers/host/exec {"Cmd":["cat"],"AttachStdin":true,"AttachStdout":true}`).Is(201).Get("Id")
+		id := client.Call(`POST /containers/host/exec {"Cmd":["cat"],"AttachStdin":true,"AttachStdout":true}`).
+			Is(201).Get("Id")
 		return client.Hijack(upgrade, "POST /exec/%s/start {}", id).Converse("hi\n")
 	}
 	attach := func(client *rig.Client, upgrade bool) rig.Answer {
@@ -100,7 +102,8 @@ func TestExecFindsItsNode(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
 	c.Run("--name host -e constraint:node==n3")
-	exec, err := c.Docker.ContainerExecCreate(t.Context(), "host", container.ExecOptions{Cmd: []string{"sh", "-c", "cat; exit 5"}, AttachStdin: true})
+	exec, err := c.Docker.ContainerExecCreate(t.Context(), "host",
+		container.ExecOptions{Cmd: []string{"sh", "-c", "cat; exit 5"}, AttachStdin: true})
 	rig.Check(t, err)
 
 	stream := c.Hijack(rig.WithUpgrade, "POST /exec/%s/start {}", exec.ID)

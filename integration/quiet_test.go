@@ -14,7 +14,8 @@ import (
 // Real sockets rule out a fake clock, so here alone time has to pass. The
 // default outlasts every deadline that is set on a connection (dial, handshake,
 // request head) and two TCP keep-alives.
-var quiet = flag.Duration("quiet", 35*time.Second, "how long streams must bear silence; 11m outlasts every timeout in Shoal")
+var quiet = flag.Duration("quiet", 35*time.Second,
+	"how long streams must bear silence; 11m outlasts every timeout in Shoal")
 
 func TestQuietStreamsStayOpen(t *testing.T) {
 	t.Parallel()

@@ -56,7 +56,7 @@ func TestRebalanceOntoANewNode(t *testing.T) {
 	c.move(plan[0]).Refuses(409, "no longer on node "+plan[0].From)
 }
 
-func TestRebalanceLeavesWhatIsTiedOrAsked(t *testing.T) {
+func TestRebalanceLeavesWhatIsHeldOrAsked(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewCluster(t, 2))
 	c.setAvailability("n2", "pause")
@@ -71,7 +71,8 @@ func TestRebalanceLeavesWhatIsTiedOrAsked(t *testing.T) {
 
 	free := report.Move{Container: "free", SwarmID: c.Inspect("free").Get(swarmIDPath), From: "n1", To: "n2"}
 	equal(t, "the plan", c.plan(), []report.Move{free})
-	c.move(report.Move{Container: "base", SwarmID: c.Inspect("base").Get(swarmIDPath), From: "n1", To: "n2"}).Refuses(409, "cannot move")
+	c.move(report.Move{Container: "base", SwarmID: c.Inspect("base").Get(swarmIDPath), From: "n1", To: "n2"}).
+		Refuses(409, "cannot move")
 	c.move(report.Move{Container: "free", SwarmID: free.SwarmID, From: "n1", To: "n1"}).Refuses(400, "on node n1 already")
 	c.move(report.Move{Container: "free", SwarmID: free.SwarmID, From: "n1", To: "n9"}).Refuses(404, "n9")
 	c.Call("POST /shoal/v1/moves []").Refuses(400, "JSON")

@@ -37,7 +37,8 @@ func TestHangupReloadsTheSchedulerFile(t *testing.T) {
 	equal(t, "holdings after a bad file", runTwo(), []int{1, 5})
 	c.Stop()
 
-	again := rig.Shoal(t, "manage", "--engine", "none", "--gateway", "off", "--data-dir", c.Dir, "--scheduler-config", file, rig.NodesURL(c.Engines...))
+	again := rig.Shoal(t, "manage", "--engine", "none", "--gateway", "off", "--data-dir", c.Dir,
+		"--scheduler-config", file, rig.NodesURL(c.Engines...))
 	equal(t, "status of a start with the bad file", again.Wait(), 1)
 	again.AwaitLog("scheduler.yaml:2: unknown priority")
 }

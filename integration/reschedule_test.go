@@ -18,7 +18,9 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
-	id := c.Run(movableOnN1 + "--name web -m 1g -p 8080:80 -e COLOUR=blue -l tier=front -l shoal.volumes=disposable -v cache:/cache busybox sleep 4242")
+	id := c.Run(movableOnN1 +
+		"--name web -m 1g -p 8080:80 -e COLOUR=blue -l tier=front -l shoal.volumes=disposable " +
+		"-v cache:/cache busybox sleep 4242")
 	c.Call(`POST /containers/web/update {"Memory":2147483648,"CpuShares":0,"RestartPolicy":{"Name":"always"}}`).Is(200)
 	c.Call("POST /containers/web/rename?name=site").Is(204)
 	c.Run("--name plain -e constraint:node==~n1")
@@ -56,7 +58,8 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 
 	// And it moves again, to where its first self lies.
 	c.TakeDown(n2)
-	c.awaitOn("site", "n1", "running").Has(swarmIDPath, before.Get(swarmIDPath)).Has("Config.Image", before.Get("Config.Image"))
+	c.awaitOn("site", "n1", "running").Has(swarmIDPath, before.Get(swarmIDPath)).
+		Has("Config.Image", before.Get("Config.Image"))
 }
 
 func TestReplacementRunsOnlyIfLeftRunning(t *testing.T) {
@@ -68,7 +71,9 @@ func TestReplacementRunsOnlyIfLeftRunning(t *testing.T) {
 	}
 	c.Create(movableOnN1 + "--name created")
 	c.Create(movableOnN1 + "--name started-directly")
-	for _, call := range []string{"stopped/stop", "killed/kill", "signalled/kill?signal=HUP", "restarted/stop", "restarted/start"} {
+	for _, call := range []string{
+		"stopped/stop", "killed/kill", "signalled/kill?signal=HUP", "restarted/stop", "restarted/start",
+	} {
 		c.Call("POST /containers/%s", call).Is(204)
 	}
 	c.Remove("removed")
@@ -130,7 +135,9 @@ func TestDependenciesMoveFirstAndTogether(t *testing.T) {
 	c.TakeDown(c.Engines[0])
 	await.Equal(t, "running containers", 3, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
 	base := c.Inspect("base")
-	for name, uses := range map[string][2]string{"app": {"HostConfig.Links", "base:"}, "sidecar": {"HostConfig.NetworkMode", "container:base"}} {
+	for name, uses := range map[string][2]string{
+		"app": {"HostConfig.Links", "base:"}, "sidecar": {"HostConfig.NetworkMode", "container:base"},
+	} {
 		dependent := c.awaitOn(name, base.Get("Node.Name"), "running")
 		mentions(t, name+"'s "+uses[0], dependent.Get(uses[0]), uses[1])
 		if !timeAt(t, dependent, "State.StartedAt").After(timeAt(t, base, "State.StartedAt")) {
@@ -181,7 +188,9 @@ func TestReplacementThatWillNotStartTriesEachNodeOnce(t *testing.T) {
 		equal(t, "creates on "+e.Name(), e.Requests(simengine.ContainerCreate), 1)
 		e.Intercept(nil)
 	}
-	await.Equal(t, "what n2 and n3 have", "web:running", func() string { return contents(others[0]) + contents(others[1]) })
+	await.Equal(t, "what n2 and n3 have", "web:running", func() string {
+		return contents(others[0]) + contents(others[1])
+	})
 }
 
 func TestDataHoldsAContainerOnItsNode(t *testing.T) {
@@ -199,7 +208,8 @@ func TestDataHoldsAContainerOnItsNode(t *testing.T) {
 		mentions(t, "the warnings", warnings, tc[1])
 	}
 	const anonymous = `{"Image":"busybox","Env":["reschedule:on-node-failure","constraint:node==~n1"],"Volumes":{"/d":{}}}`
-	mentions(t, "the warnings", c.Call("POST /containers/create?name=anonymous %s", anonymous).Is(201).Get("Warnings"), "an anonymous volume")
+	mentions(t, "the warnings", c.Call("POST /containers/create?name=anonymous %s", anonymous).Is(201).Get("Warnings"),
+		"an anonymous volume")
 	c.TryCreate(movableOnN1+"--name scratch -v cache:/c -l shoal.volumes=disposable").Is(201).Has("Warnings", "[]")
 	c.Create(movableOnN1 + "--name joined")
 	c.Call(`POST /networks/back/connect {"Container":"joined"}`).Is(200)
@@ -222,7 +232,9 @@ func TestReadOnlyBindNeedsItsPath(t *testing.T) {
 	c, dir := tasks(t, rig.NewGossipCluster(t, 0, shortGrace...)), t.TempDir()
 	c.Engines = rig.NewEngines(t, 2, simengine.Options{})
 	for _, e := range c.Engines { // an agent answers for paths only if it sees its engine's folder
-		e.Distort(simengine.Info, func(info string) string { return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1) })
+		e.Distort(simengine.Info, func(info string) string {
+			return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1)
+		})
 		rig.Join(t, c.JoinURL(), e)
 	}
 	c.AwaitHealthy(2)
@@ -286,7 +298,10 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 
 	c.TakeDown(n1)
 	after := c.awaitOn("old", "n2", "running")
-	for _, path := range []string{"Image", "Config.Image", "Config.Env", "Config.Cmd", "Config.Labels.tier", "HostConfig.Memory", "HostConfig.PortBindings"} {
+	for _, path := range []string{
+		"Image", "Config.Image", "Config.Env", "Config.Cmd", "Config.Labels.tier",
+		"HostConfig.Memory", "HostConfig.PortBindings",
+	} {
 		after.Has(path, before.Get(path))
 	}
 	after.Has("Config.Hostname", after.Get("Id")[:12])
@@ -294,7 +309,8 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 	c.awaitHeld("asking", "shoal adopt")
 
 	c.BringBack(n1)
-	c.awaitContents(n1, "asking:running", "fleeting:running", "fenced:running", putAway("old", old), putAway("helper", helper))
+	c.awaitContents(n1, "asking:running", "fleeting:running", "fenced:running",
+		putAway("old", old), putAway("helper", helper))
 }
 
 func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
@@ -309,11 +325,13 @@ func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
 	c.Call("POST /containers/tmp_p-web-1/rename?name=p-web-1").Is(204)
 
 	c.TakeDown(c.Engines[0])
-	c.awaitOn("p-web-1", "n2", "running").Has("Config.Env", `["VERSION=2"]`).Has(`Config.Labels.com\.docker\.compose\.service`, "web")
+	c.awaitOn("p-web-1", "n2", "running").Has("Config.Env", `["VERSION=2"]`).
+		Has(`Config.Labels.com\.docker\.compose\.service`, "web")
 	c.BringBack(c.Engines[0])
 	c.awaitContents(c.Engines[0], putAway("p-web-1", id))
 	await.Equal(t, "the project's containers", 2, func() int { return len(c.List("label=com.docker.compose.project=p")) })
-	equal(t, "its replicas", c.Names("label=com.docker.compose.project=p", "label=com.docker.compose.oneoff=False"), "p-web-1")
+	equal(t, "its replicas",
+		c.Names("label=com.docker.compose.project=p", "label=com.docker.compose.oneoff=False"), "p-web-1")
 }
 
 func TestManyContainersMoveWithoutOverbooking(t *testing.T) {

@@ -72,7 +72,8 @@ func TestReservationFollowsItsContainer(t *testing.T) {
 	c.Call("POST /containers/%s/start", id).Is(204)
 	reserved("start", "1 GiB")
 
-	_, err := c.Docker.ContainerUpdate(t.Context(), id, container.UpdateConfig{Resources: container.Resources{Memory: 2 * units.GiB}})
+	_, err := c.Docker.ContainerUpdate(t.Context(), id,
+		container.UpdateConfig{Resources: container.Resources{Memory: 2 * units.GiB}})
 	rig.Check(t, err)
 	reserved("update", "2 GiB")
 	c.TryCreate("-m 1g").Refuses(503, "lacks memory")

@@ -37,7 +37,9 @@ func TestRotationVoidsTheOldTokenAndLosesNoNode(t *testing.T) {
 	awaitOwnFinding(t, late, "token", "rotated")
 	failingCommand(t, "health", "--data-dir", late.Dir)
 	late.Stop()
-	await.Equal(t, "findings once it has stopped", "[]", func() string { return c.Call("GET /shoal/v1/doctor").Get("@ugly") })
+	await.Equal(t, "findings once it has stopped", "[]", func() string {
+		return c.Call("GET /shoal/v1/doctor").Get("@ugly")
+	})
 	rig.Join(t, rotated, rig.NewEngine(t, simengine.Options{Name: "new"}))
 	c.Agents[0].Stop()
 	c.AwaitState("n1", rig.Unhealthy)
@@ -64,7 +66,8 @@ func TestRotationOutlivesARestartAndReachesTheJoinFile(t *testing.T) {
 	})
 	c.Stop()
 	equal(t, "the token of a stopped manager", c.JoinURL(), rotated)
-	_, stderr := failingCommand(t, "token", "--rotate", "--data-dir", c.Dir, "-H", rig.NewGossipCluster(t, 0).Docker.DaemonHost())
+	_, stderr := failingCommand(t, "token", "--rotate", "--data-dir", c.Dir,
+		"-H", rig.NewGossipCluster(t, 0).Docker.DaemonHost())
 	wantPrinted(t, stderr, "another cluster")
 	c.Start()
 

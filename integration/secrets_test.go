@@ -17,11 +17,13 @@ func TestReadOnlyContextSeesNamesAndNoValues(t *testing.T) {
 	c.Call(`POST /volumes/create {"Name":"share","DriverOpts":{"o":"password=%s"}}`, secret).Is(201)
 	c.Call(`POST /containers/create?name=db {"Image":"busybox","Env":["PASSWORD=%[1]s=","EMPTY"],"HostConfig":{`+
 		`"LogConfig":{"Type":"splunk","Config":{"splunk-token":%[1]q}},`+
-		`"Mounts":[{"Type":"volume","Source":"own","Target":"/own","VolumeOptions":{"DriverConfig":{"Name":"local","Options":{"o":%[1]q}}}}]}}`, secret).Is(201)
+		`"Mounts":[{"Type":"volume","Source":"own","Target":"/own",`+
+		`"VolumeOptions":{"DriverConfig":{"Name":"local","Options":{"o":%[1]q}}}}]}}`, secret).Is(201)
 	c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		isInspect := strings.Contains(r.URL.Path, "/images/sha256:") && strings.HasSuffix(r.URL.Path, "/json")
 		if isInspect {
-			_, _ = w.Write([]byte(`{"Config":{"Env":["TOKEN=swordfish"]},"ContainerConfig":{"Env":["TOKEN=swordfish"],"Cmd":["#(nop) ENV TOKEN=swordfish"]}}`))
+			_, _ = w.Write([]byte(`{"Config":{"Env":["TOKEN=swordfish"]},` +
+				`"ContainerConfig":{"Env":["TOKEN=swordfish"],"Cmd":["#(nop) ENV TOKEN=swordfish"]}}`))
 		}
 		return isInspect
 	})
@@ -41,7 +43,8 @@ func TestReadOnlyContextSeesNamesAndNoValues(t *testing.T) {
 	for _, path := range []string{
 		"/containers/db/json", "/containers/json?all=1", "/images/json", "/images/busybox/json", "/images/busybox/history",
 		"/volumes", "/volumes/share", "/volumes/own", "/system/df", "/info", "/metrics", "/events?since=1&until=2",
-		"/shoal/v1/status", "/shoal/v1/store", "/shoal/v1/containers?search=db", "/shoal/v1/containers/db", "/shoal/v1/containers/db/explain",
+		"/shoal/v1/status", "/shoal/v1/store", "/shoal/v1/containers?search=db",
+		"/shoal/v1/containers/db", "/shoal/v1/containers/db/explain",
 	} {
 		if body := board.Call("GET %s", path).Body; strings.Contains(body, secret) {
 			t.Errorf("%s shows the secret: %s", path, body)
@@ -58,7 +61,9 @@ func TestReadOnlyContextSeesNoOptionsInWhyANodeFails(t *testing.T) {
 		if fails {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusInternalServerError)
-			_, _ = w.Write([]byte(`{"message":"failed to mount local volume: mount \"//nas\", data: pass=swordfish: input/output error"}`))
+			const refusal = `{"message":"failed to mount local volume: mount \"//nas\", data: ` +
+				`pass=swordfish: input/output error"}`
+			_, _ = w.Write([]byte(refusal))
 		}
 		return fails
 	})

@@ -49,7 +49,10 @@ func TestAnswersAboutADownNodeSurviveARestart(t *testing.T) {
 		for _, path := range []string{"/containers/json?all=1", "/volumes", "/networks", "/images/json"} {
 			all = append(all, c.Call("GET %s", path).Is(200).Body)
 		}
-		for _, request := range []string{"DELETE /containers/db?force=1", "GET /containers/" + db[:5] + "/json", "GET /containers/gone/json", "DELETE /volumes/data"} {
+		for _, request := range []string{
+			"DELETE /containers/db?force=1", "GET /containers/" + db[:5] + "/json",
+			"GET /containers/gone/json", "DELETE /volumes/data",
+		} {
 			all = append(all, fmt.Sprint(request, c.Call("%s", request).Status))
 		}
 		c.TryCreate("--name db").Refuses(409, "already in use", db, "unhealthy node n1")
@@ -63,7 +66,8 @@ func TestAnswersAboutADownNodeSurviveARestart(t *testing.T) {
 		equal(t, "answers", answers(), before)
 	}
 	c.Create("--name gone")
-	c.Call(`POST /volumes/create {"Name":%q}`, strings.Repeat("ab", 32)).Is(201) // the view shows that n1 has no such anonymous one
+	// The name is that of an anonymous volume, and the saved view of n1 shows that it has no such volume.
+	c.Call(`POST /volumes/create {"Name":%q}`, strings.Repeat("ab", 32)).Is(201)
 
 	c.BringBack(n1)
 	c.Inspect("db").Has("Id", db)
@@ -166,7 +170,9 @@ func TestManagerLearnsFromTheOthersWhatItMissed(t *testing.T) {
 
 	// Each manager answers docker info from its own view.
 	for _, m := range replicas {
-		await.Equal(t, "the containers that a replica counts", "1", func() string { return m.Call("GET /info").Get("Containers") })
+		await.Equal(t, "the containers that a replica counts", "1", func() string {
+			return m.Call("GET /info").Get("Containers")
+		})
 	}
 	c.Primary().Stop()
 	c.Primary().TryCreate("--name db").Refuses(409, "already in use", "n1")
@@ -209,7 +215,9 @@ func TestManagerThatStartsWithoutAQuorumKnowsItsDownNodes(t *testing.T) {
 	equal(t, "the containers", first.Names(), "db")
 	first.Call("DELETE /containers/db?force=1").Refuses(503, "n1")
 	others[0].Start()
-	await.Equal(t, "the containers that the second counts", "1", func() string { return others[0].Call("GET /info").Get("Containers") })
+	await.Equal(t, "the containers that the second counts", "1", func() string {
+		return others[0].Call("GET /info").Get("Containers")
+	})
 	c.Primary().TryCreate("--name db").Refuses(409, "already in use", "n1")
 }
 
@@ -223,7 +231,9 @@ func TestManagerThatCannotReachANodeHasItsViewFromTheOthers(t *testing.T) {
 	c.Engines[0].Hang("GET /version") // only a new connection asks that
 	defer c.Engines[0].Resume()
 	cutOff.Start()
-	await.Equal(t, "the containers that it counts", "1", func() string { return cutOff.Call("GET /info").Get("Containers") })
+	await.Equal(t, "the containers that it counts", "1", func() string {
+		return cutOff.Call("GET /info").Get("Containers")
+	})
 }
 
 func TestNodeThatWasNeverReadHoldsUpNoName(t *testing.T) {

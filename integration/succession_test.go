@@ -26,7 +26,9 @@ func impostor(t *testing.T, m *rig.Manager) (obeyed func(*rig.Member) bool) {
 	rig.Check(t, err)
 	cert, err := authority.Manager(identity.NewKey()).Certificate()
 	rig.Check(t, err)
-	config := &tls.Config{Certificates: []tls.Certificate{*cert}, InsecureSkipVerify: true, NextProtos: []string{"http/1.1"}}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{*cert}, InsecureSkipVerify: true, NextProtos: []string{"http/1.1"},
+	}
 	return func(member *rig.Member) bool {
 		return rig.Dial(t, "tcp://"+member.TLSAddr(), config).StatusOf("GET /shoal/v1/load") != 0
 	}
@@ -164,7 +166,8 @@ func TestRestoreDoesNotBringBackARemovedNode(t *testing.T) {
 	m := restoreElsewhere(t, file)
 	m.AwaitState("n1", rig.Healthy)
 	await.Equal(t, "the number of nodes", 1, func() int { return len(m.Nodes()) })
-	equal(t, "whether a container goes to the removed node", m.TryCreate("-e constraint:node==n2").Status == http.StatusCreated, false)
+	equal(t, "whether a container goes to the removed node",
+		m.TryCreate("-e constraint:node==n2").Status == http.StatusCreated, false)
 }
 
 func TestManagerThatWasGivenTheVoidURLJoinsWithTheNewOne(t *testing.T) {

@@ -34,7 +34,9 @@ func TestReschedulableContainerIsNotRemovedWithoutAQuorum(t *testing.T) {
 	for _, m := range replicas {
 		m.Stop()
 	}
-	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string { return survivor.Status("Primary") })
+	await.Equal(t, "the primary", "(none: the managers have no quorum)", func() string {
+		return survivor.Status("Primary")
+	})
 
 	survivor.Call("DELETE /containers/web").Refuses(503, "no quorum")
 	survivor.Call("DELETE /containers/plain").Is(204)

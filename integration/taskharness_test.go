@@ -42,7 +42,8 @@ func (c *taskCluster) awaitOn(name, node, state string) (inspected rig.Answer) {
 	await.NoError(c.t, func() error {
 		inspected = c.Call("GET /containers/%s/json", name)
 		if inspected.Get("Node.Name") != node || inspected.Get("State.Status") != state {
-			return fmt.Errorf("%s is %q on %q, want %s on %s; %s; held: %s", name, inspected.Get("State.Status"), inspected.Get("Node.Name"),
+			return fmt.Errorf("%s is %q on %q, want %s on %s; %s; held: %s",
+				name, inspected.Get("State.Status"), inspected.Get("Node.Name"),
 				state, node, inspected.Get("message"), c.Call("GET /shoal/v1/status").Get("held"))
 		}
 		return nil
@@ -51,7 +52,7 @@ func (c *taskCluster) awaitOn(name, node, state string) (inspected rig.Answer) {
 }
 
 // held returns the names of the containers that the status has a reason for, in order.
-// It leaves out those that only lack a spare image, which a periodic check finds sooner or later.
+// It leaves out those that only lack a backup copy of their image, which a periodic check finds sooner or later.
 func (c *taskCluster) held() string {
 	return words(c.Call("GET /shoal/v1/status").Get(`held.#(reason!%"*no second node*")#.container`))
 }

@@ -42,7 +42,8 @@ func TestWrongTokenDoesNotJoin(t *testing.T) {
 
 			c.TryCreate("-e constraint:node!=n1").Refuses(503, noFit)
 			equal(t, "the list", c.Names(), "")
-			await.Equal(t, "requests to the stranger's engine", 1, func() int { return stranger.Requests() }) // its own agent's look for fenced containers
+			// The one request comes from the stranger's own agent, which looks for fenced containers.
+			await.Equal(t, "requests to the stranger's engine", 1, func() int { return stranger.Requests() })
 		})
 	}
 }
@@ -58,11 +59,15 @@ func TestJoinTokenOpensNeitherAnEngineNorTheAPI(t *testing.T) {
 
 	own, err := identity.NodeCertificate(identity.NewKey())
 	rig.Check(t, err)
-	ports := map[string]string{"the API": api.String(), "the agent": c.Agents[0].TLSAddr(), "the manager's agent": c.TLSAddr()}
+	ports := map[string]string{
+		"the API": api.String(), "the agent": c.Agents[0].TLSAddr(), "the manager's agent": c.TLSAddr(),
+	}
 	credentials := map[string][]tls.Certificate{"no certificate": nil, "a node's certificate": {own}}
 	for port, addr := range ports {
 		for credential, certificates := range credentials {
-			config := &tls.Config{Certificates: certificates, InsecureSkipVerify: true, NextProtos: []string{"shoal-engine/1", "http/1.1"}}
+			config := &tls.Config{
+				Certificates: certificates, InsecureSkipVerify: true, NextProtos: []string{"shoal-engine/1", "http/1.1"},
+			}
 			if answer := rig.Dial(t, "tcp://"+addr, config).TryCreate(""); answer.Status != 0 {
 				t.Errorf("%s answered %d to %s: %s", port, answer.Status, credential, answer.Body)
 			}

@@ -74,7 +74,9 @@ func TestNetworkComesToAContainerThatWasMadeBeforeIt(t *testing.T) {
 	c := rig.NewCluster(t, 2)
 	n2 := c.Engines[1]
 	n2.Hang(simengine.ContainerCreate)
-	created := rig.InBackground(t, func() rig.Answer { return c.TryCreate("--name early --network net -e constraint:node==n2") })
+	created := rig.InBackground(t, func() rig.Answer {
+		return c.TryCreate("--name early --network net -e constraint:node==n2")
+	})
 	await.Equal(t, "creates at n2", 1, func() int { return n2.Requests(simengine.ContainerCreate) })
 	id, _ := newNetwork(c, "net")
 	n2.Resume()
@@ -165,7 +167,8 @@ func TestAfterARestoreNoNameIsTakenForFreeWhileANodeIsAway(t *testing.T) {
 	c.AwaitHealthy(1)
 
 	for _, answer := range []rig.Answer{
-		c.TryCreate("-v planned:/d"), c.TryCreate("-v later:/d"), c.Call("GET /volumes/later"), c.Call("DELETE /volumes/later?force=1"),
+		c.TryCreate("-v planned:/d"), c.TryCreate("-v later:/d"), c.Call("GET /volumes/later"),
+		c.Call("DELETE /volumes/later?force=1"),
 		c.Call(`POST /volumes/create {"Name":"later"}`), c.Call(`POST /networks/create {"Name":"net"}`),
 		c.Call("GET /networks/net"), c.Call("DELETE /networks/net"), c.TryCreate("--network net"),
 	} {
@@ -176,7 +179,9 @@ func TestAfterARestoreNoNameIsTakenForFreeWhileANodeIsAway(t *testing.T) {
 
 	c.BringBack(c.Engines[1])
 	equal(t, "the node", c.NodeOf(c.Create("-v planned:/p -v later:/l")), "n2")
-	await.Equal(t, "the nodes that are unrecorded", "", func() string { return c.Call("GET /shoal/v1/store").Get("state.homes.unrecorded.volume") })
+	await.Equal(t, "the nodes that are unrecorded", "", func() string {
+		return c.Call("GET /shoal/v1/store").Get("state.homes.unrecorded.volume")
+	})
 	c.TakeDown(c.Engines[1])
 	c.Create("-v new:/d")
 }

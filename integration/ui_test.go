@@ -52,7 +52,10 @@ func TestPageNeedsItsLinkAndOnlyReads(t *testing.T) {
 	with(pageLink.FindAllStringSubmatch(ui.AwaitPrinted("another browser"), -1)[1][2], "POST /session").Is(200)
 
 	with(pass, "GET /api/shoal/v1/status").Is(200).Has("nodes.0.name", "n1")
-	for _, route := range []string{"GET /api/containers/" + id + "/json", "GET /api/shoal/v1/store", "POST /api/containers/" + id + "/stop", "DELETE /api/shoal/v1/containers/" + id} {
+	for _, route := range []string{
+		"GET /api/containers/" + id + "/json", "GET /api/shoal/v1/store",
+		"POST /api/containers/" + id + "/stop", "DELETE /api/shoal/v1/containers/" + id,
+	} {
 		if status := with(pass, route).Status; status != http.StatusNotFound && status != http.StatusMethodNotAllowed {
 			t.Errorf("%s: status %d", route, status)
 		}
@@ -65,7 +68,9 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 	engine := rig.NewEngine(t, simengine.Options{Name: "n1", Labels: map[string]string{"rack": markup}})
 	name := strings.ReplaceAll(markup, "</b>", "") // no engine takes such a name, but a node can report one
 	engine.Distort(simengine.ContainerList, strings.NewReplacer(`"/evil"`, fmt.Sprintf("%q", "/"+name)).Replace)
-	rig.Check(t, engine.Preload(simengine.Container{Name: "evil", Memory: 4 * units.GiB, Labels: map[string]string{markup: markup, "com.docker.compose.project": markup}}))
+	rig.Check(t, engine.Preload(simengine.Container{
+		Name: "evil", Memory: 4 * units.GiB, Labels: map[string]string{markup: markup, "com.docker.compose.project": markup},
+	}))
 	c := rig.Manage(t, []*rig.Engine{engine})
 	_, link := startUI(t, c.Manager)
 	page := browser.Open(t, link)
@@ -80,7 +85,8 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 	page.Type("/<img")
 	page.AwaitText("#found", "1 container found", name)
 	equal(t, "the title, and the images", page.Eval("[document.title, document.images.length]"), "Shoal,1")
-	equal(t, "files from elsewhere", page.Eval("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(origin)).length"), "0")
+	equal(t, "files from elsewhere",
+		page.Eval("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(origin)).length"), "0")
 }
 
 func TestPageFollowsTheClusterAndTheKeyboard(t *testing.T) {
@@ -92,11 +98,14 @@ func TestPageFollowsTheClusterAndTheKeyboard(t *testing.T) {
 	joinInTurn(t, c, simengine.Options{Name: "n1"}, simengine.Options{Name: "n2"})
 	c.Run("--name big -m 4g -e constraint:node==n2")
 	c.Run("--name small -m 1g -e constraint:node==n2")
-	rig.InBackground(t, func() rig.Answer { return c.TryCreate("--name patient -m 6g -e constraint:node==n2 -l shoal.wait=1h") })
+	rig.InBackground(t, func() rig.Answer {
+		return c.TryCreate("--name patient -m 6g -e constraint:node==n2 -l shoal.wait=1h")
+	})
 
 	page.AwaitText("#queue", "patient", "memory")
 	page.AwaitText("#events", "start", "small", "joined")
-	page.Await("4,1", `[...document.querySelectorAll(".block")].map(b => Math.round(parseFloat(b.style.width) * parseFloat(b.style.height) * 8.4 / 1e4))`)
+	page.Await("4,1", `[...document.querySelectorAll(".block")].map(b => `+
+		`Math.round(parseFloat(b.style.width) * parseFloat(b.style.height) * 8.4 / 1e4))`)
 
 	const focused = "document.activeElement.ariaLabel ?? document.activeElement.innerText.split('\\n')[0]"
 	page.Type("/" + kb.Tab + kb.Tab + kb.ArrowRight)
@@ -175,7 +184,9 @@ func saveScreenshots(page *browser.Page, size int) {
 func busyCluster(t *testing.T, size int) *rig.Cluster {
 	random := rand.New(rand.NewPCG(1, uint64(size)))
 	services := []string{"web", "api", "db", "cache", "worker", "ci", "proxy"}
-	engines := rig.NewEngines(t, size, simengine.Options{CPUs: 16, Memory: 32 * units.GiB, Labels: map[string]string{"zone": "eu"}})
+	engines := rig.NewEngines(t, size, simengine.Options{
+		CPUs: 16, Memory: 32 * units.GiB, Labels: map[string]string{"zone": "eu"},
+	})
 	for i, engine := range engines {
 		for j := range 6 + random.IntN(12) {
 			service := services[random.IntN(len(services))]
@@ -189,11 +200,15 @@ func busyCluster(t *testing.T, size int) *rig.Cluster {
 	for i := range 3 {
 		c.Run("--name search-%d -m 6g --cpus 4 -e constraint:node==/^n[123]$/", i+1)
 	}
-	rig.InBackground(t, func() rig.Answer { return c.TryCreate("--name train -m 28g -e constraint:node==n1 -l shoal.wait=1h") })
+	rig.InBackground(t, func() rig.Answer {
+		return c.TryCreate("--name train -m 28g -e constraint:node==n1 -l shoal.wait=1h")
+	})
 	if size > 3 {
 		setNodeSpec(t, c.Manager, "n12", swarm.NodeAvailabilityPause, nil)
 		engines[20].StopListening()
-		await.Equal(t, "the state of n21", rig.Unhealthy, func() string { return c.Call("GET /shoal/v1/status").Get("nodes.20.state") })
+		await.Equal(t, "the state of n21", rig.Unhealthy, func() string {
+			return c.Call("GET /shoal/v1/status").Get("nodes.20.state")
+		})
 	}
 	return c
 }

@@ -77,7 +77,8 @@ func (u *upgrade) checkWorks() {
 	m.Call("POST /images/%s/tag?repo=%s", base, step.name).Is(http.StatusCreated)
 	m.Call(`POST /volumes/create {"Name":%q}`, step.name).Is(http.StatusCreated)
 	m.Call(`POST /networks/create {"Name":%q}`, step.name).Is(http.StatusCreated)
-	step.container = m.Run("--name %[1]s -v %[1]s:/data --network %[1]s -e constraint:node==%s %[1]s sleep infinity", step.name, step.node)
+	step.container = m.Run("--name %[1]s -v %[1]s:/data --network %[1]s -e constraint:node==%s %[1]s sleep infinity",
+		step.name, step.node)
 	m.Run("--name %s-movable %s", step.name, withPolicy)
 	step.context = m.NewContext(step.name)
 	u.steps = append(u.steps, step)

@@ -76,5 +76,6 @@ func TestEventsKeepTheirOldFieldsFromNewEngines(t *testing.T) {
 	live := c.Events("event=create")
 	id := c.Create("-e constraint:node==strict")
 	event := live.Next()
-	equal(t, "status and id", []string{event.Status, event.ID}, []string{"create", id}) //nolint:staticcheck // old clients read them
+	//nolint:staticcheck // old clients read them
+	equal(t, "status and id", []string{event.Status, event.ID}, []string{"create", id})
 }

@@ -93,15 +93,19 @@ func (r moveRig) moveAndLoseSource() {
 // awaitClear waits until the engines have these volumes, and nothing else of a move.
 func (r moveRig) awaitClear(onSource, onTarget string) {
 	r.t.Helper()
-	await.Equal(r.t, "volumes, containers and images", fmt.Sprintf("%q [0 0] 1 1", []string{onSource, onTarget}), func() string {
-		return fmt.Sprintf("%q %v %d %d", volumesHeld(r.Cluster), r.Holdings(), len(r.source.Images()), len(r.target.Images()))
-	})
+	await.Equal(r.t, "volumes, containers and images",
+		fmt.Sprintf("%q [0 0] 1 1", []string{onSource, onTarget}), func() string {
+			return fmt.Sprintf("%q %v %d %d",
+				volumesHeld(r.Cluster), r.Holdings(), len(r.source.Images()), len(r.target.Images()))
+		})
 }
 
 // awaitMove moves the volume as soon as the last move has been cleared up.
 func (r moveRig) awaitMove(node string) {
 	r.t.Helper()
-	await.Equal(r.t, "the end of a move", "Moved volume data to "+node, func() string { return r.move("data", node).Get("..#.status|@reverse|0") })
+	await.Equal(r.t, "the end of a move", "Moved volume data to "+node, func() string {
+		return r.move("data", node).Get("..#.status|@reverse|0")
+	})
 }
 
 func TestVolumeMove(t *testing.T) {
@@ -160,7 +164,8 @@ func TestVolumeMoveRefusals(t *testing.T) {
 
 func TestVolumeMovesOffADrainedNodeButNotOntoOne(t *testing.T) {
 	r := newMoveRig(t)
-	r.Call(`POST /nodes/n1/update?version=%s {"Role":"worker","Availability":"drain"}`, r.Call("GET /nodes/n1").Get("Version.Index")).Is(200)
+	r.Call(`POST /nodes/n1/update?version=%s {"Role":"worker","Availability":"drain"}`,
+		r.Call("GET /nodes/n1").Get("Version.Index")).Is(200)
 	r.says(r.move("data", "n2").Body, "Moved volume data to n2")
 	r.move("data", "n1").Refuses(409, "paused or drained", "--availability active n1")
 }
@@ -367,7 +372,9 @@ func TestVolumeMoveKeepsACopyThatMayBeNeeded(t *testing.T) {
 		p := r.moveUntil(simengine.ArchiveGet)
 		r.target.StopListening()
 		p.AwaitLog("stays on n1")
-		await.Equal(t, "removing the source", 204, func() int { return r.source.Direct().Call("DELETE /volumes/data").Status })
+		await.Equal(t, "removing the source", 204, func() int {
+			return r.source.Direct().Call("DELETE /volumes/data").Status
+		})
 		r.target.Resume()
 		r.target.Listen()
 		r.AwaitLog("the original is gone")

@@ -46,7 +46,7 @@ func restartWith(c *rig.Cluster, healthy int) {
 	c.AwaitHealthy(healthy)
 }
 
-func TestNewVolumeSettlesWithItsFirstContainer(t *testing.T) {
+func TestNewVolumeGoesToItsFirstContainer(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
 	c.Call(`POST /volumes/create {"Name":"data","Labels":{"a":"b"}}`).Is(201).Has("Name", "data")
@@ -129,7 +129,9 @@ func TestVolumeNameOnSeveralNodes(t *testing.T) {
 		return volumeList(c, "node=n1") + " " + volumeList(c, "node=n2")
 	})
 
-	for _, answer := range []rig.Answer{c.Call("GET /volumes/twin"), c.Call("DELETE /volumes/twin"), c.TryCreate("-v twin:/d")} {
+	for _, answer := range []rig.Answer{
+		c.Call("GET /volumes/twin"), c.Call("DELETE /volumes/twin"), c.TryCreate("-v twin:/d"),
+	} {
 		answer.Refuses(400, "volume twin is ambiguous: n1, n2 each have one")
 	}
 	c.Call("GET /volumes/n3/twin").Refuses(404, "no such volume")
@@ -147,7 +149,8 @@ func TestVolumesOnTwoNodesAreRefusedTogether(t *testing.T) {
 	c := rig.NewCluster(t, 3)
 	c.Create("-v left:/d -e constraint:node==n1")
 	c.Create("-v right:/d -e constraint:node==n2")
-	c.TryCreate("-v new:/n -v left:/l -v right:/r").Refuses(400, "volume left (on n1)", "volume right (on n2)", "shoal volume move right NODE")
+	c.TryCreate("-v new:/n -v left:/l -v right:/r").
+		Refuses(400, "volume left (on n1)", "volume right (on n2)", "shoal volume move right NODE")
 	c.Create("-v new:/n -v right:/r")
 	equal(t, "volumes", volumesHeld(c), []string{"left", "new right", ""})
 }
@@ -234,7 +237,8 @@ func TestDiskUsageNamesAnEngineThatHangs(t *testing.T) {
 	c.Create("-v well:/d -e constraint:node==n1")
 	c.Call(`POST /volumes/create {"Name":"n2/sick"}`).Is(201)
 	c.Call(`POST /volumes/create {"Name":"new"}`).Is(201)
-	c.Call("GET /system/df?type=volume").Is(200).Has("Volumes.#.[Name,UsageData.Size,UsageData.RefCount]", `[["new",0,0],["sick",4096,0],["well",4096,1]]`)
+	c.Call("GET /system/df?type=volume").Is(200).
+		Has("Volumes.#.[Name,UsageData.Size,UsageData.RefCount]", `[["new",0,0],["sick",4096,0],["well",4096,1]]`)
 	c.Engines[1].Hang()
 	usage := rig.InBackground(t, func() rig.Answer { return c.Call("GET /system/df?type=volume") })
 	await.Equal(t, "questions to n2", 2, func() int { return c.Engines[1].Requests("GET /system/df") })
@@ -263,13 +267,13 @@ func TestOrdinaryCreateDoesNotWriteToTheStore(t *testing.T) {
 	c := rig.NewCluster(t, 3)
 	c.Call(`POST /networks/create {"Name":"net"}`).Is(201)
 	c.Run("-v data:/d --network net")
-	settled := lastWrite(t, filepath.Join(c.Dir, "store"))
+	before := lastWrite(t, filepath.Join(c.Dir, "store"))
 	for range 3 {
 		c.Remove(c.Run("-v data:/d -v /srv:/srv --network net -l com.docker.compose.project=p"))
 		id := c.Call(`POST /containers/create {"Image":"busybox","Volumes":{"/anonymous":{}}}`).Is(201).Get("Id")
 		c.Call("DELETE /containers/%s?v=1", id).Is(204)
 	}
-	equal(t, "the last write", lastWrite(t, filepath.Join(c.Dir, "store")), settled)
+	equal(t, "the last write", lastWrite(t, filepath.Join(c.Dir, "store")), before)
 }
 
 func TestSharedVolumeIsNotMadeLocallyWhileItsDriversNodesAreAway(t *testing.T) {

@@ -57,7 +57,7 @@ func TestCreateWaitsForRoom(t *testing.T) {
 	equal(t, "the reason names memory", strings.Contains(queue.Get("0.reason"), "lacks memory"), true)
 	since, _ := time.Parse(time.RFC3339Nano, queue.Get("0.since"))
 	until, _ := time.Parse(time.RFC3339Nano, queue.Get("0.until"))
-	equal(t, "its patience", until.Sub(since), time.Hour)
+	equal(t, "its longest wait", until.Sub(since), time.Hour)
 	equal(t, "containers while it waits", c.Holdings(), []int{1})
 
 	rig.Check(t, c.Engines[0].Exit(holder, 0))
@@ -212,7 +212,9 @@ func TestHopelessCreatesDoNotWait(t *testing.T) {
 	c := smallCluster(t, 2)
 	c.Run("--name taken -m 2g")
 	c.Run("-m 2g")
-	for _, args := range []string{"-m 3g", "--cpus 3", "--gpus 1", "-m 1g -e constraint:zone==mars", "-e affinity:container==absent"} {
+	for _, args := range []string{
+		"-m 3g", "--cpus 3", "--gpus 1", "-m 1g -e constraint:zone==mars", "-e affinity:container==absent",
+	} {
 		c.TryCreate("-l shoal.wait=1h %s", args).Refuses(503, noFit, "waiting would not help")
 	}
 	c.TryCreate("-l shoal.wait=1h -m 1g --name taken").Refuses(409, "already in use")
@@ -224,7 +226,8 @@ func TestHopelessCreatesDoNotWait(t *testing.T) {
 
 func TestMissingImageIsPulledBeforeTheWait(t *testing.T) {
 	t.Parallel()
-	c := rig.Manage(t, rig.NewEngines(t, 1, simengine.Options{Memory: 2 * units.GiB, Registry: simengine.NewRegistry("app:1")}))
+	c := rig.Manage(t,
+		rig.NewEngines(t, 1, simengine.Options{Memory: 2 * units.GiB, Registry: simengine.NewRegistry("app:1")}))
 	holder := c.Run("-m 2g")
 	c.TryCreate("-l shoal.wait=1h -m 1g app:1").Refuses(404, "No such image: app:1")
 
@@ -301,7 +304,8 @@ func TestWaiterGoesToANodeThatGainsItsImage(t *testing.T) {
 func TestImageCannotAskToWait(t *testing.T) {
 	t.Parallel()
 	c := rig.Manage(t, rig.NewEngines(t, 1, simengine.Options{
-		Memory: 2 * units.GiB, ImageLabels: map[string]string{"shoal.wait": "1h", "shoal.strategy": "unknown", "maker": "them"},
+		Memory:      2 * units.GiB,
+		ImageLabels: map[string]string{"shoal.wait": "1h", "shoal.strategy": "unknown", "maker": "them"},
 	}))
 	c.Inspect(c.Run("-m 2g")).Has("Config.Labels.maker", "them").Has(`Config.Labels.shoal\.wait`, "")
 	c.TryCreate("-m 1g").Refuses(503, "lacks memory")

@@ -39,7 +39,8 @@ func (a Answer) Refuses(status int, texts ...string) {
 		ok = ok && strings.Contains(a.Get("message"), text)
 	}
 	if !ok {
-		a.t.Errorf("%s: got %d (%s) %s\nwant %d in JSON with %q", a.call(), a.Status, a.Header.Get("Content-Type"), a.Body, status, texts)
+		a.t.Errorf("%s: got %d (%s) %s\nwant %d in JSON with %q",
+			a.call(), a.Status, a.Header.Get("Content-Type"), a.Body, status, texts)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// patience bounds the wait for the head of an answer, so that a hang fails one test and not the run.
-const patience = 90 * time.Second
+// timeout bounds the wait for the head of an answer, so that a hang fails one test and not the run.
+const timeout = 90 * time.Second
 
 // A Client speaks to a manager or an engine. Its requests are written as
 // "METHOD /path" or "METHOD /path BODY", with the verbs of fmt.
@@ -36,7 +36,7 @@ func Dial(t *testing.T, host string, config *tls.Config) *Client {
 		dial = (&tls.Dialer{Config: config}).DialContext
 	}
 	connect := func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, network, address) }
-	transport := &http.Transport{DialContext: connect, ResponseHeaderTimeout: patience}
+	transport := &http.Transport{DialContext: connect, ResponseHeaderTimeout: timeout}
 	docker, err := client.NewClientWithOpts(client.WithHost(host), client.WithAPIVersionNegotiation(),
 		client.WithHTTPClient(&http.Client{Transport: transport}))
 	Check(t, err)
@@ -98,7 +98,7 @@ type Stream struct {
 // Next reads the next n bytes.
 func (s *Stream) Next(n int) string {
 	s.t.Helper()
-	defer time.AfterFunc(patience, s.Close).Stop()
+	defer time.AfterFunc(timeout, s.Close).Stop()
 	data := make([]byte, n)
 	_, err := io.ReadFull(s.response.Body, data)
 	Check(s.t, err)
@@ -108,9 +108,11 @@ func (s *Stream) Next(n int) string {
 // Rest reads to the end. A stream that is cut gives an answer with status 0.
 func (s *Stream) Rest() Answer {
 	defer s.Close()
-	defer time.AfterFunc(patience, s.Close).Stop()
+	defer time.AfterFunc(timeout, s.Close).Stop()
 	body, err := io.ReadAll(s.response.Body)
-	answer := Answer{Status: s.response.StatusCode, Header: s.response.Header, Body: string(body), t: s.t, request: s.response.Request}
+	answer := Answer{
+		Status: s.response.StatusCode, Header: s.response.Header, Body: string(body), t: s.t, request: s.response.Request,
+	}
 	if err != nil {
 		answer.Status, answer.Body = 0, answer.Body+err.Error()
 	}

@@ -63,7 +63,8 @@ func (c *Client) RunAttached(stdin, format string, args ...any) (stdout, exitCod
 	stream := c.Hijack(WithUpgrade, "POST /containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1", id)
 	wait := c.Open("POST /containers/%s/wait?condition=%s", id, condition)
 	Check(c.t, c.Docker.ContainerStart(c.t.Context(), id, container.StartOptions{}))
-	return stream.Converse(stdin).Is(http.StatusSwitchingProtocols).Stdout(), wait.Rest().Is(http.StatusOK).Get("StatusCode")
+	stdout = stream.Converse(stdin).Is(http.StatusSwitchingProtocols).Stdout()
+	return stdout, wait.Rest().Is(http.StatusOK).Get("StatusCode")
 }
 
 // Remove is docker rm -f.

@@ -58,7 +58,7 @@ func (s EventStream) Next() events.Message {
 }
 
 func (s EventStream) read() (event events.Message, err error) {
-	defer time.AfterFunc(patience, s.Close).Stop()
+	defer time.AfterFunc(timeout, s.Close).Stop()
 	err = s.decoder.Decode(&event)
 	return event, err
 }

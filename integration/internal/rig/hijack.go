@@ -32,7 +32,7 @@ func (c *Client) Hijack(upgrade bool, format string, args ...any) *RawStream {
 	conn, err := c.transport.DialContext(r.Context(), "", "")
 	Check(c.t, err)
 	c.t.Cleanup(func() { _ = conn.Close() })
-	Check(c.t, conn.SetDeadline(time.Now().Add(patience)))
+	Check(c.t, conn.SetDeadline(time.Now().Add(timeout)))
 	Check(c.t, r.Write(conn))
 	output := bufio.NewReader(conn)
 	response, err := http.ReadResponse(output, r)
@@ -45,7 +45,7 @@ func (s *RawStream) Converse(stdin string) Answer {
 	t := s.head.t
 	t.Helper()
 	defer s.conn.Close()
-	Check(t, s.conn.SetDeadline(time.Now().Add(patience)))
+	Check(t, s.conn.SetDeadline(time.Now().Add(timeout)))
 	sent := make(chan error, 1)
 	go func() {
 		if _, err := io.WriteString(s.conn, stdin); err != nil && stdin != "" {

@@ -31,7 +31,8 @@ func NewManagedCluster(t *testing.T, managers, engines int, flags ...string) *Cl
 // ManagerURL returns the URL for further managers. The manager need never have run.
 func (m *Manager) ManagerURL() string {
 	m.Member.t.Helper()
-	return Shoal(m.Member.t, "create", "--manager", "--data-dir", m.Dir, "--advertise", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort()).Output()
+	return Shoal(m.Member.t, "create", "--manager", "--data-dir", m.Dir,
+		"--advertise", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort()).Output()
 }
 
 // AddManagers starts n further managers, and returns them once they vote and have read the engines.
@@ -53,7 +54,9 @@ func (c *Cluster) AddManagers(n int, flags ...string) (added []*Manager) {
 
 // Managers returns the managers that are running, the founder first.
 func (c *Cluster) Managers() []*Manager {
-	return slices.DeleteFunc(append([]*Manager{c.Manager}, c.Others...), func(m *Manager) bool { return m.Process == nil || m.exited() })
+	return slices.DeleteFunc(append([]*Manager{c.Manager}, c.Others...), func(m *Manager) bool {
+		return m.Process == nil || m.exited()
+	})
 }
 
 // Primary waits until the running managers all vote and follow one primary, which it returns.

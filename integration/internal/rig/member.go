@@ -26,7 +26,9 @@ func newMember(t *testing.T, args []string) Member {
 }
 
 func (m *Member) start(command ...string) {
-	place := []string{"--data-dir", m.Dir, "--bind", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort(), "--tls-port", "0"}
+	place := []string{
+		"--data-dir", m.Dir, "--bind", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort(), "--tls-port", "0",
+	}
 	shoal := Shoal
 	if m.Release != nil {
 		shoal = m.Release.Shoal
@@ -70,7 +72,8 @@ func (m *Manager) Start() {
 // JoinURL returns the URL for agents. The manager need never have run.
 func (m *Manager) JoinURL() string {
 	m.Member.t.Helper()
-	return Shoal(m.Member.t, "create", "--data-dir", m.Dir, "--advertise", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort()).Output()
+	return Shoal(m.Member.t, "create", "--data-dir", m.Dir, "--advertise", m.Gossip.Addr().String(),
+		"--gossip-port", m.gossipPort()).Output()
 }
 
 func (m *Manager) socket() string { return "unix://" + filepath.Join(m.Dir, "shoal.sock") }

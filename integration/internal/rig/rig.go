@@ -107,7 +107,8 @@ func NewAddress(t *testing.T) netip.AddrPort {
 		t.Skip("only Linux answers at all of 127.0.0.0/8")
 	}
 	n := addressesGiven.Add(1)
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, byte(1 + os.Getpid()%250), byte(100 + n/150), byte(100 + n%150)}), port)
+	ip := netip.AddrFrom4([4]byte{127, byte(1 + os.Getpid()%250), byte(100 + n/150), byte(100 + n%150)})
+	return netip.AddrPortFrom(ip, port)
 }
 
 // NewDir is t.TempDir with a path short enough for a socket.

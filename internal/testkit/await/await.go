@@ -7,21 +7,21 @@ import (
 	"time"
 )
 
-// patience is long enough that only a fault exhausts it, even on a busy machine.
-const patience = 90 * time.Second
+// timeout is long enough that only a fault exhausts it, even on a busy machine.
+const timeout = 90 * time.Second
 
 // NoError calls check until it returns nil, and fails the test with its last
 // error if it never does.
 func NoError(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("gave up after %s: %v", patience, err)
+			t.Fatalf("gave up after %s: %v", timeout, err)
 		}
 		time.Sleep(pause)
 	}

@@ -22,8 +22,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
-// patience is long enough that only a fault exhausts it.
-const patience = 90 * time.Second
+// timeout is long enough that only a fault exhausts it.
+const timeout = 90 * time.Second
 
 // A Page is the one tab of a browser of its own. An uncaught exception in it fails the test.
 type Page struct {
@@ -38,8 +38,10 @@ func Open(t *testing.T, url string) *Page {
 	if err != nil {
 		labtest.CannotRun(t, fmt.Errorf("a browser is needed: %w", err))
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1440, 900),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program),
+		chromedp.DisableGPU, chromedp.WindowSize(1440, 900),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // or else it will not start
 	}
@@ -73,7 +75,7 @@ func Open(t *testing.T, url string) *Page {
 
 func run[T any](p *Page, action chromedp.Action[T]) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.tab, patience)
+	ctx, cancel := context.WithTimeout(p.tab, timeout)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	if err != nil {
@@ -145,7 +147,9 @@ func (p *Page) Resize(width, height int64) {
 // Prefer has the user prefer the light or the dark colour scheme.
 func (p *Page) Prefer(scheme string) {
 	p.t.Helper()
-	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
+	media := emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	}
 	if _, err := chromedp.Call(p.tab, emulation.SetEmulatedMedia, media); err != nil {
 		p.t.Fatal(err)
 	}

@@ -59,15 +59,16 @@ func weather(t *testing.T, config Config) *Run {
 		}
 		if t.Failed() {
 			dir, err := r.Keep()
-			t.Logf("seed %d failed, with these faults:\n%vLogs and history: %s", config.Seed, History{Faults: r.History().Faults}, cmp.Or(dir, fmt.Sprint(err)))
+			t.Logf("seed %d failed, with these faults:\n%vLogs and history: %s",
+				config.Seed, History{Faults: r.History().Faults}, cmp.Or(dir, fmt.Sprint(err)))
 		}
 		check(t, r.Close())
 	})
 
 	check(t, r.Storm(ctx))
-	violations, settleErr := r.Settle(ctx)
+	violations, restErr := r.AwaitRest(ctx)
 	tally, err := r.Tally()
-	check(t, errors.Join(settleErr, err))
+	check(t, errors.Join(restErr, err))
 	t.Logf("the run had:\n%v", tally)
 	failOn(t, r, violations)
 	if tally.Elections == 0 || tally.Moves == 0 {
@@ -78,7 +79,7 @@ func weather(t *testing.T, config Config) *Run {
 
 func clearOut(t *testing.T, r *Run) {
 	check(t, r.Clear(t.Context()))
-	violations, err := r.Settle(t.Context())
+	violations, err := r.AwaitRest(t.Context())
 	check(t, err)
 	failOn(t, r, violations)
 }
@@ -99,10 +100,13 @@ func plantDuplicate(t *testing.T, r *Run) {
 
 	found, err := other.containers(t.Context())
 	check(t, err)
-	state.Containers = append(state.Containers, slices.DeleteFunc(found, func(f Found) bool { return f.ID != planted.ID })...)
+	state.Containers = append(state.Containers,
+		slices.DeleteFunc(found, func(f Found) bool { return f.ID != planted.ID })...)
 	violations := Check(r.record.snapshot(), state)
 	for _, want := range []Invariant{ExactlyOnce, UniqueNames} {
-		if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Invariant == want && slices.Contains(v.Suspects, original) }) {
+		if !slices.ContainsFunc(violations, func(v Violation) bool {
+			return v.Invariant == want && slices.Contains(v.Suspects, original)
+		}) {
 			t.Errorf("%v has a duplicate, and %q is not among %v", original, want, violations)
 		}
 	}
@@ -110,7 +114,7 @@ func plantDuplicate(t *testing.T, r *Run) {
 	for _, m := range r.cluster.managers {
 		check(t, m.resume(t.Context()))
 	}
-	violations, err = r.settle(t.Context(), 0)
+	violations, err = r.awaitRest(t.Context(), 0)
 	check(t, err)
 	failOn(t, r, violations)
 }
@@ -130,7 +134,8 @@ func buildShoal(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "shoal")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if out, err := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-o", path, "../../..").CombinedOutput(); err != nil {
+	out, err := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-o", path, "../../..").CombinedOutput()
+	if err != nil {
 		t.Fatalf("build shoal: %v\n%s", err, out)
 	}
 	return path

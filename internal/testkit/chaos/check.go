@@ -96,7 +96,9 @@ func checkAcknowledged(h History, s State) (violations []Violation) {
 	for _, op := range h.Ops {
 		if op.Verb == Create && op.Outcome == Acknowledged && !accountedFor[swarmIDs[op.ID]] {
 			lost := Container{ID: op.ID, SwarmID: swarmIDs[op.ID], Name: op.Name}
-			violations = append(violations, Violation{ExactlyOnce, fmt.Sprint("no engine has what came of ", op), []Container{lost}})
+			violations = append(violations, Violation{
+				ExactlyOnce, fmt.Sprint("no engine has what came of ", op), []Container{lost},
+			})
 		}
 	}
 	return violations
@@ -149,7 +151,8 @@ func checkAgreement(s State) (violations []Violation) {
 		}
 		for _, node := range slices.Sorted(maps.Keys(s.Capacity)) {
 			if seen := view.Nodes[node]; seen.Status != "Healthy" || seen.Containers != len(held[node]) {
-				disagree("to %s, %s is %q with %d containers, and it has %d", view.Manager, node, seen.Status, seen.Containers, len(held[node]))
+				disagree("to %s, %s is %q with %d containers, and it has %d",
+					view.Manager, node, seen.Status, seen.Containers, len(held[node]))
 			}
 		}
 	}

@@ -23,10 +23,14 @@ type story struct {
 }
 
 var (
-	web      = Container{Node: "a", ID: "web-1", SwarmID: "web", Name: "web", Memory: 3 * gib, Fenced: true}
-	heir     = Container{Node: "b", ID: "web-2", SwarmID: "web", Name: "web", Memory: 3 * gib, Fenced: true, Replacement: true}
-	leftover = Container{Node: "a", ID: "web-1", SwarmID: "web", Name: "web-superseded-web-1", Memory: 3 * gib, Fenced: true}
-	db       = Container{Node: "a", ID: "db-1", SwarmID: "db", Name: "db", Memory: 2 * gib}
+	web         = Container{Node: "a", ID: "web-1", SwarmID: "web", Name: "web", Memory: 3 * gib, Fenced: true}
+	replacement = Container{
+		Node: "b", ID: "web-2", SwarmID: "web", Name: "web", Memory: 3 * gib, Fenced: true, Replacement: true,
+	}
+	leftover = Container{
+		Node: "a", ID: "web-1", SwarmID: "web", Name: "web-superseded-web-1", Memory: 3 * gib, Fenced: true,
+	}
+	db = Container{Node: "a", ID: "db-1", SwarmID: "db", Name: "db", Memory: 2 * gib}
 )
 
 // newStory begins with web acknowledged and started, and leaves what became of it open.
@@ -44,7 +48,9 @@ func (s *story) at(second int, c Container, actions ...events.Action) *story {
 }
 
 func (s *story) fault(kind Kind, host string, from, to int) *story {
-	s.Faults = append(s.Faults, Fault{Kind: kind, Host: host, Began: seconds(from), Struck: seconds(from), Ended: seconds(to)})
+	s.Faults = append(s.Faults, Fault{
+		Kind: kind, Host: host, Began: seconds(from), Struck: seconds(from), Ended: seconds(to),
+	})
 	return s
 }
 
@@ -63,9 +69,9 @@ func (s *story) waiting(outcome Outcome, rivalAt int) *story {
 
 // moved starts web's replacement at 20 s.
 func (s *story) moved(originalDies int) *story {
-	s.at(20, heir, events.ActionCreate, events.ActionStart).at(originalDies, web, events.ActionDie)
+	s.at(20, replacement, events.ActionCreate, events.ActionStart).at(originalDies, web, events.ActionDie)
 	slices.SortStableFunc(s.Events, func(a, b Event) int { return int(a.At - b.At) })
-	return s.ends(running(heir), Found{Container: leftover})
+	return s.ends(running(replacement), Found{Container: leftover})
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
@@ -102,33 +108,37 @@ func TestCheck(t *testing.T) {
 	well := func() *story { return newStory().ends(running(web)) }
 	stories := map[Invariant]map[string]*story{
 		"": {
-			"nothing happens":                       well(),
-			"it moves":                              newStory().moved(15),
-			"it is removed":                         newStory().removal(Acknowledged).ends(),
-			"it is removed, all but its leftover":   newStory().removal(Acknowledged).ends(Found{Container: leftover}),
-			"a removal in doubt took effect":        newStory().removal(Unknown).ends(),
-			"a removal in doubt took none":          well().removal(Unknown),
-			"an exit makes room":                    well().at(2, web, die).at(3, db, create),
-			"a crash makes room":                    well().fault(KillEngine, "a", 2, 3).at(4, db, create),
-			"a removal before any start makes room": well().at(2, web, die).at(3, db, create).at(4, db, destroy).at(5, db, create),
-			"a restart overbooks":                   well().at(2, web, die).at(3, db, create).at(4, web, start),
-			"a crash ends the original":             newStory().fault(KillEngine, "a", 5, 50).moved(99),
-			"copies overlap with no agent":          newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(41),
-			"copies overlap through two faults":     newStory().fault(PauseAgent, "a", 5, 25).fault(CutNode, "a", 6, 26).fault(PauseEngine, "a", 24, 30).moved(31),
+			"nothing happens":                     well(),
+			"it moves":                            newStory().moved(15),
+			"it is removed":                       newStory().removal(Acknowledged).ends(),
+			"it is removed, all but its leftover": newStory().removal(Acknowledged).ends(Found{Container: leftover}),
+			"an unconfirmed removal took effect":  newStory().removal(Unknown).ends(),
+			"an unconfirmed removal took none":    well().removal(Unknown),
+			"an exit makes room":                  well().at(2, web, die).at(3, db, create),
+			"a crash makes room":                  well().fault(KillEngine, "a", 2, 3).at(4, db, create),
+			"a removal before any start makes room": well().at(2, web, die).at(3, db, create).
+				at(4, db, destroy).at(5, db, create),
+			"a restart overbooks":          well().at(2, web, die).at(3, db, create).at(4, web, start),
+			"a crash ends the original":    newStory().fault(KillEngine, "a", 5, 50).moved(99),
+			"copies overlap with no agent": newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(41),
+			"copies overlap through two faults": newStory().fault(PauseAgent, "a", 5, 25).
+				fault(CutNode, "a", 6, 26).fault(PauseEngine, "a", 24, 30).moved(31),
 		},
 		ExactlyOnce: {
 			"it vanishes":                         newStory().ends(),
 			"it vanishes after a refused removal": newStory().removal(Refused).ends(),
 			"only its leftover remains":           newStory().ends(Found{Container: leftover}),
-			"its leftover runs":                   newStory().ends(running(heir), running(leftover)),
-			"a stopped copy has another name":     newStory().ends(running(web), Found{Container: Container{Node: "b", SwarmID: "web", Name: "old"}}),
+			"its leftover runs":                   newStory().ends(running(replacement), running(leftover)),
+			"a stopped copy has another name": newStory().
+				ends(running(web), Found{Container: Container{Node: "b", SwarmID: "web", Name: "old"}}),
 		},
 		StaysRemoved: {
 			"it is still there":  well().removal(Acknowledged),
-			"it is brought back": newStory().removal(Acknowledged).ends(running(heir)),
+			"it is brought back": newStory().removal(Acknowledged).ends(running(replacement)),
 		},
 		UniqueNames: {
-			"a stranger has its name": newStory().ends(running(web), Found{Container: Container{Node: "b", SwarmID: "other", Name: "web"}}),
+			"a stranger has its name": newStory().
+				ends(running(web), Found{Container: Container{Node: "b", SwarmID: "other", Name: "web"}}),
 		},
 		NoOverbooking: {
 			"before a start fails":           well().waiting(Unknown, 3),
@@ -152,12 +162,12 @@ func TestCheck(t *testing.T) {
 			"a manager has let go too soon": well().replica(func(v *View) { v.Nodes["a"] = NodeView{"Healthy", 1, "0 B"} }),
 		},
 		Agreement: {
-			"two primaries":     well().replica(func(v *View) { v.Role = "primary" }),
-			"one has no vote":   well().replica(func(v *View) { v.Role = "joining" }),
-			"another primary":   well().replica(func(v *View) { v.Primary = "10.0.0.2" }),
-			"a ghost container": well().replica(func(v *View) { v.Nodes["b"] = NodeView{"Healthy", 1, "0 B"} }),
-			"a ghost node":      well().replica(func(v *View) { v.Nodes["c"] = NodeView{"Healthy", 0, "0 B"} }),
-			"an unhealthy node": well().replica(func(v *View) { v.Nodes["b"] = NodeView{"Unhealthy", 0, "0 B"} }),
+			"two primaries":                  well().replica(func(v *View) { v.Role = "primary" }),
+			"one has no vote":                well().replica(func(v *View) { v.Role = "joining" }),
+			"another primary":                well().replica(func(v *View) { v.Primary = "10.0.0.2" }),
+			"a container that no engine has": well().replica(func(v *View) { v.Nodes["b"] = NodeView{"Healthy", 1, "0 B"} }),
+			"a node that does not exist":     well().replica(func(v *View) { v.Nodes["c"] = NodeView{"Healthy", 0, "0 B"} }),
+			"an unhealthy node":              well().replica(func(v *View) { v.Nodes["b"] = NodeView{"Unhealthy", 0, "0 B"} }),
 		},
 	}
 	for broken, cases := range stories {

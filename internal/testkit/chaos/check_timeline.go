@@ -84,13 +84,13 @@ func checkFences(h History) (violations []Violation) {
 	}
 	runs := h.spans(events.ActionStart)
 	for _, old := range runs {
-		for _, heir := range runs {
-			if !old.Fenced || heir.SwarmID != old.SwarmID || born[heir.ID] <= born[old.ID] {
+		for _, replacement := range runs {
+			if !old.Fenced || replacement.SwarmID != old.SwarmID || born[replacement.ID] <= born[old.ID] {
 				continue
 			}
-			if at := h.nextGuarded(old.Node, max(old.from, heir.from)); at < min(old.to, heir.to) {
-				detail := fmt.Sprintf("at %s, both %v and %v ran", stamp(at), old.Container, heir.Container)
-				violations = append(violations, Violation{NoOverlap, detail, []Container{old.Container, heir.Container}})
+			if at := h.nextGuarded(old.Node, max(old.from, replacement.from)); at < min(old.to, replacement.to) {
+				detail := fmt.Sprintf("at %s, both %v and %v ran", stamp(at), old.Container, replacement.Container)
+				violations = append(violations, Violation{NoOverlap, detail, []Container{old.Container, replacement.Container}})
 			}
 		}
 	}
@@ -129,7 +129,8 @@ func (h History) nextGuarded(node string, at time.Duration) time.Duration {
 func (h History) wasNoticed(f Fault) bool {
 	noticed := f.Struck + noticeTime
 	return f.Ended > noticed && !slices.ContainsFunc(h.Faults, func(other Fault) bool {
-		elsewhere := other.Host != f.Host && slices.Contains([]Kind{KillAgent, PauseAgent, KillEngine, PauseEngine, CutNode}, other.Kind)
+		elsewhere := other.Host != f.Host &&
+			slices.Contains([]Kind{KillAgent, PauseAgent, KillEngine, PauseEngine, CutNode}, other.Kind)
 		return other != f && !elsewhere && other.Began < noticed && other.Ended+noticeTime > f.Began
 	})
 }

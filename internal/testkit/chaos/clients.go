@@ -94,7 +94,8 @@ func (u user) create(ctx context.Context, name string, p policy, memory int64) (
 func (u user) choose(ctx context.Context) (c Container, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	listed, _ := pick(u.dice, u.managers).api.ContainerList(ctx, container.ListOptions{All: true}) // a failure lists nothing
+	// A failed call leaves the list empty, and the client then skips its turn.
+	listed, _ := pick(u.dice, u.managers).api.ContainerList(ctx, container.ListOptions{All: true})
 	var choices []Container
 	for _, summary := range listed {
 		c := Container{SwarmID: summary.Labels[label.SwarmID], Name: path.Base(summary.Names[0])}
@@ -128,7 +129,9 @@ func (u user) change(ctx context.Context, verb Verb, c Container) (acknowledged 
 	})
 }
 
-func (u user) call(ctx context.Context, op Op, do func(context.Context, *client.Client) (id string, err error)) (acknowledged bool) {
+func (u user) call(
+	ctx context.Context, op Op, do func(context.Context, *client.Client) (id string, err error),
+) (acknowledged bool) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	m := pick(u.dice, u.managers)
@@ -143,7 +146,9 @@ func (u user) call(ctx context.Context, op Op, do func(context.Context, *client.
 }
 
 // refusals are the words by which a manager that is unavailable says that it did nothing.
-var refusals = []string{"no resources available", "the managers have no quorum", "is on unhealthy node", "is on a node that is away"}
+var refusals = []string{
+	"no resources available", "the managers have no quorum", "is on unhealthy node", "is on a node that is away",
+}
 
 func outcomeOf(err error) Outcome {
 	switch {
@@ -162,7 +167,8 @@ func (u user) moveIn(ctx context.Context) error {
 	const memory = 16 << 20
 	for i := range 2 * nodeCount {
 		name := residentPrefix + strconv.Itoa(i+1)
-		if !u.create(ctx, name, []policy{rescheduled, fenced}[i/nodeCount], memory) || !u.change(ctx, Start, Container{Name: name}) {
+		if !u.create(ctx, name, []policy{rescheduled, fenced}[i/nodeCount], memory) ||
+			!u.change(ctx, Start, Container{Name: name}) {
 			return fmt.Errorf("before any fault: %v", u.record.snapshot().Ops)
 		}
 	}

@@ -22,7 +22,9 @@ const (
 )
 
 // RealEngines are the nodes of a run that simulates nothing.
-var RealEngines = [nodeCount]lab.HostSpec{{Engine: lab.Old}, {Engine: lab.Classic}, {Engine: lab.Classic}, {Engine: lab.Containerd}}
+var RealEngines = [nodeCount]lab.HostSpec{
+	{Engine: lab.Old}, {Engine: lab.Classic}, {Engine: lab.Classic}, {Engine: lab.Containerd},
+}
 
 // cluster is Shoal on a lab. Each manager has a host to itself, so that it can be cut off alone.
 type cluster struct {
@@ -101,7 +103,9 @@ func (c *cluster) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	for _, n := range c.nodes {
-		n.agent.launch = func(context.Context) (*lab.Process, error) { return deploy.StartAgent(config.Binary, n.Host, joinURL) }
+		n.agent.launch = func(context.Context) (*lab.Process, error) {
+			return deploy.StartAgent(config.Binary, n.Host, joinURL)
+		}
 		if err := n.agent.start(ctx); err != nil {
 			return err
 		}
@@ -145,7 +149,9 @@ func (c *cluster) addManager(ctx context.Context, binary string, args ...string)
 		}
 		return started.Process, nil
 	}
-	if m.api, err = client.NewClientWithOpts(client.WithHost("unix://"+filepath.Join(host.Dir, "shoal.sock")), client.WithVersion(apiVersion)); err != nil {
+	m.api, err = client.NewClientWithOpts(client.WithHost("unix://"+filepath.Join(host.Dir, "shoal.sock")),
+		client.WithVersion(apiVersion))
+	if err != nil {
 		return err
 	}
 	c.managers, c.closers = append(c.managers, m), append(c.closers, m.api.Close)
@@ -154,7 +160,8 @@ func (c *cluster) addManager(ctx context.Context, binary string, args ...string)
 
 func (c *cluster) token(ctx context.Context, binary string, args ...string) (string, error) {
 	founder := c.managers[0]
-	return founder.Output(ctx, binary, append([]string{"token", "--data-dir", filepath.Join(founder.Dir, "manager")}, args...)...)
+	return founder.Output(ctx, binary,
+		append([]string{"token", "--data-dir", filepath.Join(founder.Dir, "manager")}, args...)...)
 }
 
 func (c *cluster) close() (err error) {

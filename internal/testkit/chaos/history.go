@@ -109,7 +109,9 @@ func (r *recorder) add(edit func(*History)) {
 func (r *recorder) snapshot() History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h := History{Ops: slices.Clone(r.history.Ops), Faults: slices.Clone(r.history.Faults), Events: slices.Clone(r.history.Events)}
+	h := History{
+		Ops: slices.Clone(r.history.Ops), Faults: slices.Clone(r.history.Faults), Events: slices.Clone(r.history.Events),
+	}
 	slices.SortStableFunc(h.Faults, func(a, b Fault) int { return cmp.Compare(a.Began, b.Began) })
 	slices.SortStableFunc(h.Events, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
 	return h

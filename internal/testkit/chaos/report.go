@@ -66,7 +66,8 @@ func (t Tally) String() string {
 	for _, kind := range slices.Sorted(maps.Keys(t.Faults)) {
 		fmt.Fprintf(&text, "%-24s %3d\n", kind, t.Faults[kind])
 	}
-	fmt.Fprintf(&text, "%d elections, %d moves (%d fenced), %d creates found no room", t.Elections, t.Moves, t.FencedMoves, t.Full)
+	fmt.Fprintf(&text, "%d elections, %d moves (%d fenced), %d creates found no room",
+		t.Elections, t.Moves, t.FencedMoves, t.Full)
 	return text.String()
 }
 

@@ -13,8 +13,8 @@ import (
 const (
 	// calm is how long a cluster must stay in order to count as at rest.
 	calm = 3 * time.Second
-	// patience is how long it has to get there. It is as long as between full readings of an engine.
-	patience = time.Minute
+	// timeout is how long it has to get there. It is as long as between full readings of an engine.
+	timeout = time.Minute
 )
 
 // Config describes a run.
@@ -69,7 +69,7 @@ func (r *Run) user(n int) user {
 // Storm waits for the cluster to form, and sets the clients and the nemesis on it. When it
 // returns, every fault has been mended.
 func (r *Run) Storm(ctx context.Context) error {
-	if violations, err := r.settle(ctx, 0); err != nil || len(violations) > 0 {
+	if violations, err := r.awaitRest(ctx, 0); err != nil || len(violations) > 0 {
 		return errors.Join(fmt.Errorf("the cluster did not form: %v", violations), err)
 	}
 	if err := r.user(clientCount).moveIn(ctx); err != nil {
@@ -99,15 +99,15 @@ func (r *Run) Check(ctx context.Context) ([]Violation, error) {
 	return Check(r.record.snapshot(), state), nil
 }
 
-// Settle waits for the cluster to come to rest. If it does not, it returns what is wrong.
-func (r *Run) Settle(ctx context.Context) ([]Violation, error) { return r.settle(ctx, calm) }
+// AwaitRest waits for the cluster to come to rest. If it does not, it returns what is wrong.
+func (r *Run) AwaitRest(ctx context.Context) ([]Violation, error) { return r.awaitRest(ctx, calm) }
 
-func (r *Run) settle(ctx context.Context, calm time.Duration) ([]Violation, error) {
+func (r *Run) awaitRest(ctx context.Context, calm time.Duration) ([]Violation, error) {
 	began := time.Now()
 	for troubled := began; pace.Pause(ctx, 500*time.Millisecond); {
 		violations, err := r.Check(ctx)
 		switch inOrder := err == nil && len(violations) == 0; {
-		case inOrder && time.Since(troubled) > calm, !inOrder && time.Since(began) > patience:
+		case inOrder && time.Since(troubled) > calm, !inOrder && time.Since(began) > timeout:
 			return violations, err
 		case !inOrder:
 			troubled = time.Now()

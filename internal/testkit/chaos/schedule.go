@@ -63,7 +63,9 @@ func pick[T any](d dice, among []T) T { return among[d.IntN(len(among))] }
 // single is a scene of one blow. If that is for a manager, it is for the primary two times in three.
 func single(kind Kind, least, most float64) scene {
 	return func(d dice) []blow {
-		return []blow{{kind: kind, lasts: d.seconds(least, most), manager: pick(d, []int{0, 0, 0, 0, 1, 2}), node: d.IntN(nodeCount)}}
+		return []blow{
+			{kind: kind, lasts: d.seconds(least, most), manager: pick(d, []int{0, 0, 0, 0, 1, 2}), node: d.IntN(nodeCount)},
+		}
 	}
 }
 
@@ -98,10 +100,12 @@ var lanes = []struct {
 		single(KillAgent, 33, 40), single(PauseEngine, 33, 40),
 	}},
 	{10, []scene{
-		single(KillAgent, 1, 8), single(PauseAgent, 2, 14), single(KillEngine, 1, 8), single(PauseEngine, 2, 12), single(SeverNode, 4, 18),
+		single(KillAgent, 1, 8), single(PauseAgent, 2, 14), single(KillEngine, 1, 8),
+		single(PauseEngine, 2, 12), single(SeverNode, 4, 18),
 	}},
 	{16, []scene{
-		single(SeverManagers, 2, 8), single(KillManager, 1, 8), single(PauseManager, 2, 10), single(CutManager, 3, 12), lostQuorum,
+		single(SeverManagers, 2, 8), single(KillManager, 1, 8), single(PauseManager, 2, 10),
+		single(CutManager, 3, 12), lostQuorum,
 	}},
 }
 

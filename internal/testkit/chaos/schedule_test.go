@@ -15,7 +15,8 @@ func TestPlan(t *testing.T) {
 		}
 		kinds := group(blows, func(b blow) string { return string(b.kind) })
 		for _, kind := range []Kind{
-			KillManager, PauseManager, CutManager, SeverManagers, SeverNode, KillAgent, PauseAgent, KillEngine, PauseEngine, CutNode,
+			KillManager, PauseManager, CutManager, SeverManagers, SeverNode, KillAgent, PauseAgent,
+			KillEngine, PauseEngine, CutNode,
 		} {
 			if len(kinds[string(kind)]) == 0 {
 				t.Errorf("seed %d has no %q", seed, kind)

@@ -15,17 +15,22 @@ import (
 // socket, which neither a cut nor the agent can keep it from.
 func (n *node) witness(ctx context.Context, record *recorder) {
 	wanted := filters.NewArgs(filters.Arg("type", string(events.ContainerEventType)))
-	for _, action := range []events.Action{events.ActionCreate, events.ActionStart, events.ActionDie, events.ActionRename, events.ActionDestroy} {
+	for _, action := range []events.Action{
+		events.ActionCreate, events.ActionStart, events.ActionDie, events.ActionRename, events.ActionDestroy,
+	} {
 		wanted.Add("event", string(action))
 	}
 	// An engine that has booted replays what happened before the witness was back.
 	for since := record.began; pace.Pause(ctx, 50*time.Millisecond); {
-		messages, broken := n.api.Events(ctx, events.ListOptions{Filters: wanted, Since: fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())})
+		messages, broken := n.api.Events(ctx,
+			events.ListOptions{Filters: wanted, Since: fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())})
 		for listening := true; listening; {
 			select {
 			case m := <-messages:
 				at := time.Unix(0, m.TimeNano)
-				event := Event{at.Sub(record.began), m.Action, n.describe(m.Actor.ID, m.Actor.Attributes["name"], m.Actor.Attributes)}
+				event := Event{
+					at.Sub(record.began), m.Action, n.describe(m.Actor.ID, m.Actor.Attributes["name"], m.Actor.Attributes),
+				}
 				record.add(func(h *History) { h.Events = append(h.Events, event) })
 				since = at.Add(time.Nanosecond)
 			case <-broken:

@@ -31,7 +31,8 @@ func busyboxArchive() ([]byte, error) {
 	return archive(
 		file("layer.tar", 0o644, layer),
 		file("config.json", 0o644, fmt.Appendf(nil, imageConfig, runtime.GOARCH, sha256.Sum256(layer))),
-		file("manifest.json", 0o644, fmt.Appendf(nil, `[{"RepoTags":[%q],"Config":"config.json","Layers":["layer.tar"]}]`, Image)))
+		file("manifest.json", 0o644,
+			fmt.Appendf(nil, `[{"RepoTags":[%q],"Config":"config.json","Layers":["layer.tar"]}]`, Image)))
 }
 
 func busyboxLayer() ([]byte, error) {

@@ -62,7 +62,8 @@ func (m *Machine) Output(ctx context.Context, name string, args ...string) (stri
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s %s on %s: %w: %s", name, strings.Join(args, " "), m.Name, err, bytes.TrimSpace(stderr.Bytes()))
+		return "", fmt.Errorf("%s %s on %s: %w: %s",
+			name, strings.Join(args, " "), m.Name, err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return string(bytes.TrimSpace(out)), nil
 }

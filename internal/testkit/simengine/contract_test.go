@@ -111,10 +111,14 @@ var contract = []struct {
 			on(s, 20, "Config", "config")+" cannot be empty in order to create a container")
 		s.call("POST /containers/create", `{"Image":`).refuses(on(s, 20, 500, 400),
 			on(s, 20, "", "invalid JSON: ")+"unexpected EOF")
-		s.call("POST /containers/create", busybox(`"HostConfig":{"Memory":1024}`)).refuses(400, "Minimum memory limit allowed is 6MB")
-		s.call("POST /containers/create", busybox(`"HostConfig":{"NanoCpus":9000000000000}`)).refuses(400, "ange of CPUs is from 0.01 to")
-		s.call("POST /containers/create", busybox(`"HostConfig":{"Links":["absent:db"]}`)).refuses(400, "could not get container for absent")
-		s.call("POST /containers/create", busybox(`"HostConfig":{"VolumesFrom":["absent"]}`)).refuses(400, "No such container: absent")
+		s.call("POST /containers/create", busybox(`"HostConfig":{"Memory":1024}`)).
+			refuses(400, "Minimum memory limit allowed is 6MB")
+		s.call("POST /containers/create", busybox(`"HostConfig":{"NanoCpus":9000000000000}`)).
+			refuses(400, "ange of CPUs is from 0.01 to")
+		s.call("POST /containers/create", busybox(`"HostConfig":{"Links":["absent:db"]}`)).
+			refuses(400, "could not get container for absent")
+		s.call("POST /containers/create", busybox(`"HostConfig":{"VolumesFrom":["absent"]}`)).
+			refuses(400, "No such container: absent")
 	}},
 	{"inspect and lookup", func(s session) {
 		id := s.create("web", sleeper, `"Labels":{"tier":"front"}`, `"HostConfig":{"Memory":67108864,"ReadonlyRootfs":true}`)
@@ -176,8 +180,10 @@ var contract = []struct {
 	{"rename and update", func(s session) {
 		id := s.create("before", `"HostConfig":{"CpuShares":512,"Memory":67108864}`)
 		s.create("other")
-		s.call("POST /containers/before/rename?name=other").refuses(409, `Conflict. The container name "/other" is already in use`)
-		s.call("POST /containers/before/rename?name=before").refuses(400, "Renaming a container with the same name as its current name")
+		s.call("POST /containers/before/rename?name=other").
+			refuses(409, `Conflict. The container name "/other" is already in use`)
+		s.call("POST /containers/before/rename?name=before").
+			refuses(400, "Renaming a container with the same name as its current name")
 		s.call("POST /containers/before/rename?name=after").is(204)
 		s.call("POST /containers/after/update", `{"Memory":33554432,"CpuShares":0}`).is(200)
 		s.inspect("after").has("Id", id).has("HostConfig.Memory", "33554432").has("HostConfig.CpuShares", "512")
@@ -191,7 +197,8 @@ var contract = []struct {
 		} else {
 			unknown.refuses(400, `invalid condition: "never"`)
 		}
-		exit, removal := s.open("POST /containers/job/wait?condition=next-exit"), s.open("POST /containers/job/wait?condition=removed")
+		exit, removal := s.open("POST /containers/job/wait?condition=next-exit"),
+			s.open("POST /containers/job/wait?condition=removed")
 		s.call("POST /containers/job/start").is(204)
 		s.read(exit).has("StatusCode", "3")
 		s.call("DELETE /containers/job").is(204)
@@ -207,12 +214,14 @@ var contract = []struct {
 	{"logs", func(s session) {
 		s.run("talker", script("echo one; echo two; echo oops >&2"))
 		s.run("terminal", `"Tty":true`, `"Cmd":["echo","hi"]`)
-		s.call("GET /containers/talker/logs?follow=1&stdout=1&stderr=1").hasHeader("Content-Type", on(s, 20, "", framedType)).prints("one\ntwo\n", "oops\n")
+		s.call("GET /containers/talker/logs?follow=1&stdout=1&stderr=1").
+			hasHeader("Content-Type", on(s, 20, "", framedType)).prints("one\ntwo\n", "oops\n")
 		s.call("GET /containers/talker/logs?stderr=1").prints("", "oops\n")
 		s.call("GET /containers/talker/logs?stdout=1&tail=0").prints("", "")
 		s.call("GET /containers/talker/logs").refuses(400, on(s, 29,
 			"must specify at least one of 'stdout' or 'stderr'", "Bad parameters: you must choose at least one stream"))
-		s.call("GET /containers/terminal/logs?follow=1&stdout=1").hasHeader("Content-Type", on(s, 20, "", rawType)).says("hi\r\n")
+		s.call("GET /containers/terminal/logs?follow=1&stdout=1").hasHeader("Content-Type", on(s, 20, "", rawType)).
+			says("hi\r\n")
 	}},
 	{"attach", func(s session) {
 		for upgrade, want := range map[bool]struct {
@@ -247,11 +256,13 @@ var contract = []struct {
 	}},
 	{"ports", func(s session) {
 		publish := func(port, ip, hostPort string) string {
-			return fmt.Sprintf(`"ExposedPorts":{%[1]q:{}},"HostConfig":{"PortBindings":{%[1]q:[{"HostIp":%q,"HostPort":%q}]}}`, port, ip, hostPort)
+			return fmt.Sprintf(`"ExposedPorts":{%[1]q:{}},"HostConfig":{"PortBindings":{%[1]q:[{"HostIp":%q,"HostPort":%q}]}}`,
+				port, ip, hostPort)
 		}
 		s.run("holder", sleeper, publish("80/tcp", "", "8888"))
 		s.inspect("holder").has("NetworkSettings.Ports.80/tcp.0", `{"HostIp":"0.0.0.0","HostPort":"8888"}`)
-		s.call("GET /containers/json").has(`0.Ports.#(IP=="0.0.0.0")`, `{"IP":"0.0.0.0","PrivatePort":80,"PublicPort":8888,"Type":"tcp"}`)
+		s.call("GET /containers/json").
+			has(`0.Ports.#(IP=="0.0.0.0")`, `{"IP":"0.0.0.0","PrivatePort":80,"PublicPort":8888,"Type":"tcp"}`)
 		s.run("udp", sleeper, publish("80/udp", "", "8888"))
 		s.run("range", sleeper, publish("80/tcp", "", "8888-8889"))
 		s.inspect("range").has("NetworkSettings.Ports.80/tcp.0.HostPort", "8889")
@@ -335,12 +346,14 @@ var contract = []struct {
 	{"volumes", func(s session) {
 		s.call("POST /volumes/create", `{"Name":"data","Labels":{"a":"b"}}`).is(201).has("Driver", "local")
 		s.call("POST /volumes/create", `{"Name":"data"}`).is(201).has("Labels.a", "b")
-		s.call("POST /volumes/create", `{"Name":"a/b"}`).refuses(400, `"a/b" includes invalid characters for a local volume name`)
+		s.call("POST /volumes/create", `{"Name":"a/b"}`).
+			refuses(400, `"a/b" includes invalid characters for a local volume name`)
 		s.call("GET /volumes/absent").refuses(404, "get absent: no such volume")
 		s.call("DELETE /volumes/absent?force=1").is(204)
 
 		id := s.create("user", `"Volumes":{"/scratch":{}}`, `"HostConfig":{"Binds":["data:/data:ro","implied:/more"]}`)
-		s.inspect("user").has("Mounts.#", "3").has(`Mounts.#(Name=="data").Destination`, "/data").has(`Mounts.#(Name=="data").RW`, "false")
+		s.inspect("user").has("Mounts.#", "3").has(`Mounts.#(Name=="data").Destination`, "/data").
+			has(`Mounts.#(Name=="data").RW`, "false")
 		s.call("DELETE /volumes/data").refuses(409, "remove data: volume is in use - ["+id+"]")
 		s.call("GET /volumes?"+filter("dangling", "true")).has("Volumes.#", "0")
 		s.call("DELETE /containers/user").is(204)
@@ -364,10 +377,12 @@ var contract = []struct {
 		}
 		s.call("GET /volumes/files").has("Labels.a", "b")
 		s.call("PUT /containers/writer/archive?path=/", archive.String()).is(200)
-		if got := s.call("GET /containers/reader/archive?path=/d").is(200).body; !strings.HasPrefix(got, "d/\x00") || !strings.Contains(got, "kept") {
+		got := s.call("GET /containers/reader/archive?path=/d").is(200).body
+		if !strings.HasPrefix(got, "d/\x00") || !strings.Contains(got, "kept") {
 			s.t.Errorf("the archive is %q", strings.ReplaceAll(got, "\x00", ""))
 		}
-		s.call("GET /containers/reader/archive?path=/absent").refuses(404, "Could not find the file /absent in container reader")
+		s.call("GET /containers/reader/archive?path=/absent").
+			refuses(404, "Could not find the file /absent in container reader")
 		for _, made := range []string{"containers/writer", "containers/reader", "volumes/files"} {
 			s.call("DELETE /" + made).is(204)
 		}
@@ -384,7 +399,8 @@ var contract = []struct {
 		} else {
 			again.refuses(409, "network with name back already exists")
 		}
-		s.call("POST /networks/create", `{"Name":"host"}`).refuses(403, "operation is not permitted on predefined host network")
+		s.call("POST /networks/create", `{"Name":"host"}`).
+			refuses(403, "operation is not permitted on predefined host network")
 		s.call("DELETE /networks/bridge").refuses(403, "bridge is a pre-defined network and cannot be removed")
 		s.call("GET /networks/absent").refuses(404, "network absent not found")
 

@@ -132,7 +132,10 @@ func TestEngineReportsWhatItHolds(t *testing.T) {
 	id := s.create("web", `"Labels":{"a":"b"}`, `"HostConfig":{"Memory":67108864,"Binds":["data:/data"]}`)
 
 	containers := []simengine.Container{
-		{ID: id, Name: "web", Image: "busybox", Labels: map[string]string{"a": "b"}, Memory: 64 << 20, State: container.StateCreated},
+		{
+			ID: id, Name: "web", Image: "busybox", Labels: map[string]string{"a": "b"},
+			Memory: 64 << 20, State: container.StateCreated,
+		},
 	}
 	diff := cmp.Diff(containers, engine.Containers()) +
 		cmp.Diff([]string{"data"}, engine.Volumes()) +
@@ -146,6 +149,7 @@ func TestEngineReportsWhatItHolds(t *testing.T) {
 func TestShellOnATerminal(t *testing.T) {
 	_, s := serve(t, simengine.Options{})
 	s.run("host", sleeper)
-	exec := s.call("POST /containers/host/exec", `{"Tty":true,"AttachStdin":true,"AttachStdout":true,"Cmd":["sh"]}`).get("Id")
+	exec := s.call("POST /containers/host/exec",
+		`{"Tty":true,"AttachStdin":true,"AttachStdout":true,"Cmd":["sh"]}`).get("Id")
 	s.hijack(true, "POST /exec/"+exec+"/start", `{"Tty":true}`).converse("echo hi\r").says("/ # echo hi\r\nhi\r\n/ # ")
 }
