@@ -3,25 +3,38 @@
 // It answers as one engine would. Where a cluster cannot, it refuses with a
 // message that names the cause and the way out.
 //
-// It is for the shoal command alone, which is all that can build a cluster. Its routes are
+// Every request takes the same way through the package:
+//
+//  1. api.go identifies the caller and finds the request's row in the table of routes.
+//  2. routes.go is that table. Each row has a method, a path, a handler and a policy.
+//  3. policy.go applies the policy: it checks the caller's role, and then either forwards the
+//     request to the primary manager or calls the handler.
+//  4. The handler, in the file of its resource such as containers.go, calls the cluster or an engine.
+//
+// The package is for the shoal command alone, because only that can build a cluster. Its routes are
 // promised to users, but its Go names may change in any release.
 package api
 
 import (
 	"context"
+	"net"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types/versions"
 	"github.com/gorilla/mux"
-	"github.com/moby/locker"
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
+	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -38,80 +51,123 @@ type Options struct {
 	Peers *peers.Link
 	// Gate issues and revokes contexts.
 	Gate *access.Gate
-	// ExecDir is the folder in which execs with open outputs are noted, to outlast a restart.
+	// ExecDir is the folder that lists the execs whose output is open, so that the list survives a restart.
 	ExecDir string
-	// StreamsEnd, if set, cuts off the answers that have no end of their own, such as events.
+	// StreamsEnd, if set, ends when the responses that have no end of their own, such as events, must be cut off.
 	StreamsEnd context.Context
 	Log        logrus.FieldLogger
 }
 
+// server finds each request's route, and applies the route's policy.
 type server struct {
 	Options
-	cluster *cluster.Cluster
-	router  *mux.Router
-	outputs *execs.Outputs
+	router *mux.Router
+	routes map[*mux.Route]*route
 
-	measuring locker.Locker // by node ID
+	leadership leadership
+	forwarder  forwarder
+	absence    absenceChecker
+	metrics    *metrics.Metrics
+	outputs    *execs.Outputs
 }
 
 // NewHandler returns the API of c. Its server must speak HTTP/1.1, which attach
 // and exec need, and must set no read or write timeout, which would cut streams.
-// Whoever reaches it is root on every node, so the listener must authenticate.
+// A caller is root on every node unless [access.WithCaller] says otherwise, so the
+// listener must authenticate.
 func NewHandler(c *cluster.Cluster, options Options) http.Handler {
-	s := &server{Options: options, cluster: c, outputs: execs.OpenOutputs(options.ExecDir)}
-	s.router = s.routes()
+	s := &server{
+		Options: options,
+		// The router is not http.ServeMux, whose wildcards match a slash only at the end of a path.
+		router:     mux.NewRouter(),
+		routes:     map[*mux.Route]*route{},
+		leadership: c,
+		forwarder:  forwarder{peers: options.Peers, awaitDeposed: c.AwaitDeposed, followChange: c.FollowChange},
+		absence: absenceChecker{
+			confirm: c.ConfirmAbsence, lookForContainer: c.LookFor,
+			images: c.Images(), networks: c.Networks(), volumes: c.Volumes(),
+		},
+		metrics: c.Metrics(),
+		outputs: execs.OpenOutputs(options.ExecDir),
+	}
+	for _, row := range routeTable(c, options) {
+		s.routes[s.router.Methods(strings.Fields(row.method)...).Path(row.path)] = &row
+	}
 	return s
 }
 
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// ServeHTTP is where every request enters, from whichever listener.
+func (s *server) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 	header := w.Header()
 	header.Set("Api-Version", engine.MaxAPIVersion)
 	header.Set("Docker-Experimental", "false")
 	header.Set("Ostype", "linux")
 	header.Set("Server", "Shoal/"+s.Version+" ("+runtime.GOOS+")")
 
-	if err := s.checkOrigin(w, r); err != nil {
+	copied := *original // Its URL and body will be replaced, and net/http still needs the original's.
+	r := &request{Request: &copied, caller: s.identify(original), params: original.URL.Query(), route: &notFound}
+	if err := checkOrigin(w, r, s.CORS); err != nil {
 		s.writeError(w, r, err)
 		return
 	}
-	unversioned, err := stripVersion(r)
-	if err != nil {
+	if err := takeVersion(r); err != nil {
 		s.writeError(w, r, err)
 		return
 	}
-	s.router.ServeHTTP(w, unversioned)
+	var match mux.RouteMatch
+	if s.router.Match(r.Request, &match) {
+		r.route, r.vars = s.routes[match.Route], match.Vars
+	}
+	s.serve(w, r)
+}
+
+// identify returns the request's caller. The listener knows who that is, and the addresses tell on which machine.
+func (s *server) identify(r *http.Request) access.Caller {
+	caller := access.CallerOf(r)
+	if caller.Forwarded() {
+		return caller
+	}
+	caller.Machine = s.leadership.ManagerID()
+	if local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); isTCP {
+		from, _ := netip.ParseAddrPort(r.RemoteAddr)
+		if ip := from.Addr().Unmap(); !ip.IsLoopback() && ip != local.AddrPort().Addr().Unmap() {
+			caller.Machine = gateway.RemoteClient
+		}
+	}
+	return caller
 }
 
 var versionPrefix = regexp.MustCompile(`^/v([0-9.]+)/`)
 
-type versionKey struct{}
-
-// stripVersion moves the API version from the path to the context, so that the
-// router has each pattern once.
-func stripVersion(r *http.Request) (*http.Request, error) {
+// takeVersion moves the API version from the request's path to its version field, so that the
+// table needs each path only once.
+func takeVersion(r *request) error {
+	r.version = engine.MaxAPIVersion
 	match := versionPrefix.FindStringSubmatch(r.URL.Path)
 	if match == nil {
-		return r, nil
+		return nil
 	}
-	version := match[1]
-	switch {
-	case versions.LessThan(version, engine.MinAPIVersion):
-		return nil, fault.Invalid("client version %s is too old. Minimum supported API version is %s, please upgrade your client to a newer version",
-			version, engine.MinAPIVersion)
-	case versions.GreaterThan(version, engine.MaxAPIVersion):
-		return nil, fault.Invalid("client version %s is too new. Maximum supported API version is %s", version, engine.MaxAPIVersion)
+	switch r.version = match[1]; {
+	case r.olderThan(engine.MinAPIVersion):
+		return fault.Invalid("client version %s is too old. Minimum supported API version is %s, "+
+			"please upgrade your client to a newer version", r.version, engine.MinAPIVersion)
+	case versions.GreaterThan(r.version, engine.MaxAPIVersion):
+		return fault.Invalid("client version %s is too new. Maximum supported API version is %s",
+			r.version, engine.MaxAPIVersion)
 	}
-	r = r.WithContext(context.WithValue(r.Context(), versionKey{}, version))
 	url := *r.URL
-	url.Path, url.RawPath = url.Path[len("/v")+len(version):], ""
+	url.Path, url.RawPath = url.Path[len("/v")+len(r.version):], ""
 	r.URL = &url
-	return r, nil
+	return nil
 }
 
-// apiVersion returns the version that the client speaks.
-func apiVersion(r *http.Request) string {
-	if version, ok := r.Context().Value(versionKey{}).(string); ok {
-		return version
+// Routes lists the routes that are served, for the test that holds later releases to them.
+func (s *server) Routes() (names []string) {
+	for _, row := range s.routes {
+		if !row.has(unserved) {
+			names = append(names, row.method+" "+row.pattern())
+		}
 	}
-	return engine.MaxAPIVersion
+	slices.Sort(names)
+	return names
 }

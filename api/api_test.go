@@ -1,30 +1,37 @@
-package api_test
+package api
 
 import (
-	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
-	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/api"
 	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 )
 
-// serve answers r from a cluster that does not run, which will do for routes that need no engine.
-func serve(options api.Options, r *http.Request) *httptest.ResponseRecorder {
-	log := logrus.New()
-	log.SetOutput(io.Discard)
-	options.Log = log
+// idleServer returns the API of a cluster that does not run, which is enough for routes that need no engine.
+func idleServer(options Options) *server {
+	if options.Log == nil {
+		options.Log, _ = logtest.NewNullLogger()
+	}
+	s := NewHandler(cluster.New(cluster.Config{Log: options.Log}), options).(*server)
+	s.leadership = &fakeLeadership{self: true}
+	return s
+}
+
+func respond(options Options, r *http.Request) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
-	api.NewHandler(cluster.New(cluster.Config{Log: log}), options).ServeHTTP(answer, r)
+	idleServer(options).ServeHTTP(answer, r)
 	return answer
 }
 
 func call(method, path string) *httptest.ResponseRecorder {
-	return serve(api.Options{Version: "1.2.3"}, httptest.NewRequest(method, path, nil))
+	return respond(Options{Version: "1.2.3"}, httptest.NewRequest(method, path, nil))
 }
 
 func message(answer *httptest.ResponseRecorder) string {
@@ -33,7 +40,8 @@ func message(answer *httptest.ResponseRecorder) string {
 
 func TestVersionRange(t *testing.T) {
 	tooOld := func(version string) string {
-		return "client version " + version + " is too old. Minimum supported API version is 1.40, please upgrade your client to a newer version"
+		return "client version " + version + " is too old. Minimum supported API version is 1.40, " +
+			"please upgrade your client to a newer version"
 	}
 	tooNew := func(version string) string {
 		return "client version " + version + " is too new. Maximum supported API version is 1.51"
@@ -76,7 +84,44 @@ func TestVersionRouteStatesTheRangeAndThatThisIsACluster(t *testing.T) {
 
 func TestWrongMethodIsAnEnginesJSONNotFound(t *testing.T) {
 	answer := call(http.MethodDelete, "/_ping")
-	if answer.Code != http.StatusNotFound || answer.Header().Get("Content-Type") != "application/json" || message(answer) != "page not found" {
+	isJSON := answer.Header().Get("Content-Type") == "application/json"
+	if answer.Code != http.StatusNotFound || !isJSON || message(answer) != "page not found" {
 		t.Errorf("got %d, %v, %s", answer.Code, answer.Header(), answer.Body)
+	}
+}
+
+func TestProfilesAreServedOnlyWithDebug(t *testing.T) {
+	for _, tc := range []struct {
+		debug      bool
+		path, want string
+		status     int
+	}{
+		{false, "goroutine?debug=1", "start the manager with --debug", http.StatusNotFound},
+		{true, "goroutine?debug=1", "goroutine profile", http.StatusOK},
+		{true, "", "Types of profiles", http.StatusOK},
+		{true, "cmdline", "Unknown profile", http.StatusNotFound}, // it may hold a token
+	} {
+		answer := respond(Options{Debug: tc.debug}, httptest.NewRequest(http.MethodGet, "/debug/pprof/"+tc.path, nil))
+		if answer.Code != tc.status || !strings.Contains(answer.Body.String(), tc.want) {
+			t.Errorf("%+v: got %d %.200s", tc, answer.Code, answer.Body)
+		}
+	}
+}
+
+func TestCallerSaysOnWhichMachineTheClientRuns(t *testing.T) {
+	for _, tc := range []struct {
+		local      net.Addr
+		from, want string
+	}{
+		{unixSocket, "@", "m1"},
+		{loopback, "127.0.0.1:9", "m1"},
+		{lan, "192.0.2.1:9", "m1"},
+		{lan, "192.0.2.2:9", "remote"},
+	} {
+		r := ping(tc.local, "docker", headers{"Shoal-Client-Machine": "m2"}) // Only a manager may say that.
+		r.RemoteAddr = tc.from
+		if got := idleServer(Options{}).identify(r); got.Machine != tc.want || got.Role != access.Admin || got.Forwarded() {
+			t.Errorf("from %s to %s: got %+v, want an admin on %s", tc.from, tc.local, got, tc.want)
+		}
 	}
 }

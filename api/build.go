@@ -9,58 +9,74 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/docker/api/types/filters"
+	"github.com/sirupsen/logrus"
+
+	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/resource/builds"
 	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-func (s *server) buildRoutes() []route {
-	return []route{
-		{post, "/grpc", s.onBuilder(s.serveBuildKit)},
-		{post, "/session", s.onBuilder(hijack)},
-		{post, "/build", s.onBuilder(s.build)},
-		{post, "/build/cancel", s.onBuilder(forward)},
-		{post, "/build/prune", s.pruneBuildCache},
+// buildHandlers serve builds. Each client has a node of its own for them, its builder, so that
+// its build cache and its BuildKit sessions are all in one place.
+type buildHandlers struct {
+	cluster  *cluster.Cluster
+	images   *images.Service
+	builders *builds.Assigner
+	log      logrus.FieldLogger
+}
+
+// withBuilder finds the caller's builder, and passes it to handle.
+func (h buildHandlers) withBuilder(handle engineHandler) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		builder, err := h.builders.For(r.Context(), r.caller.Name)
+		if err != nil {
+			return err
+		}
+		return handle(w, r, builder, r.URL.Path)
 	}
 }
 
 // build serves the legacy builder, and BuildKit as clients reached it before /grpc.
-func (s *server) build(w http.ResponseWriter, r *http.Request, builder *engine.Engine, path string) error {
-	if strings.HasPrefix(query(r, "buildid"), "upload-request:") { // the context of another request's build
-		return forward(w, r, builder, path)
+func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
+	if strings.HasPrefix(r.query("buildid"), "upload-request:") { // the context of another request's build
+		return proxy(w, r, builder, path)
 	}
-	call := callFor(r, path)
+	call := r.call(path)
 	tags, err := tagsToBuild(call.Query)
 	if err != nil {
 		return err
 	}
-	e, err := s.placeBuild(r.Context(), call.Query, builder)
+	e, err := h.placeBuild(r.Context(), call.Query, builder)
 	if err != nil {
 		return err
 	}
-	if err := s.cluster.Images().PrepareBuilder(r.Context(), e); err != nil {
+	if err := h.images.PrepareBuilder(r.Context(), e); err != nil {
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
-		return s.runBuild(r, e, call, tags, progress)
+		return h.runBuild(r, e, call, tags, progress)
 	})
 }
 
 // placeBuild chooses a build's node, and takes out of its parameters what only a
 // cluster understands.
-func (s *server) placeBuild(ctx context.Context, params url.Values, builder *engine.Engine) (*engine.Engine, error) {
+func (h buildHandlers) placeBuild(ctx context.Context, params url.Values, builder *engine.Engine) (*engine.Engine, error) {
 	directives, err := takeDirectives(params)
 	if err != nil {
 		return nil, err
 	}
 	if usesBuildKit(params) {
-		return builder, s.checkBuilder(builder, directives)
+		return builder, h.checkBuilder(builder, directives)
 	}
 	if ref, shared := strings.CutPrefix(params.Get("networkmode"), "container:"); shared {
-		container, err := s.cluster.Container(ref)
+		container, err := h.cluster.Container(ref)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +87,7 @@ func (s *server) placeBuild(ctx context.Context, params url.Values, builder *eng
 	if len(directives.Expressions()) == 0 && (network == "" || engine.IsPredefinedNetwork(network)) {
 		return builder, nil
 	}
-	e, network, err := s.cluster.Choose(ctx, directives, network, builder)
+	e, network, err := h.cluster.Choose(ctx, directives, network, builder)
 	params.Set("networkmode", network)
 	return e, err
 }
@@ -126,4 +142,30 @@ func decodeParameter[T any](params url.Values, key string, into *T) error {
 		}
 	}
 	return nil
+}
+
+// spaceLimitsVersion renamed keep-storage to reserved-space, and added two more limits.
+const spaceLimitsVersion = "1.48"
+
+// pruneCache prunes every node. A limit on space applies to each.
+func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request) error {
+	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
+		return prune.Across(h.cluster.AllEngines(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+			return pruneCacheOn(r, e, args)
+		})
+	})(w, r)
+}
+
+func pruneCacheOn(r *request, e *engine.Engine, args filters.Args) (prune.Report, error) {
+	params := r.URL.Query()
+	// An older engine would ignore the newer limits, and delete what was to be kept.
+	if !e.Status().API.Has(spaceLimitsVersion) {
+		if r.flag("max-used-space") || r.flag("min-free-space") {
+			return prune.Report{}, fault.NotImplemented("node %s was not pruned: its engine has no limit but reserved-space", e.Name())
+		}
+		if r.flag("reserved-space") {
+			params.Set("keep-storage", params.Get("reserved-space"))
+		}
+	}
+	return prune.OnWith(r.Context(), e, r.URL.Path, "CachesDeleted", args, params)
 }

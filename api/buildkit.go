@@ -21,10 +21,10 @@ import (
 const switchToHTTP2 = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
 
 // serveBuildKit turns the connection into one to the builder's BuildKit.
-func (s *server) serveBuildKit(w http.ResponseWriter, r *http.Request, builder *engine.Engine, path string) error {
+func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
 	ctx, cancel := builder.WhileHealthy(r.Context())
 	defer cancel()
-	call := callFor(r, path)
+	call := r.call(path)
 	call.Header.Set("Connection", "Upgrade")
 	call.Header.Set("Upgrade", r.Header.Get("Upgrade")) // the engine refuses all but h2c
 	answer, err := builder.Hijack(ctx, call)
@@ -45,36 +45,36 @@ func (s *server) serveBuildKit(w http.ResponseWriter, r *http.Request, builder *
 	proxy := buildkit.Proxy{
 		Node: builder.Name(),
 		Begin: func(ctx context.Context, args, tags []string) (buildkit.Write, error) {
-			return s.beginBuild(ctx, builder, args, tags)
+			return h.beginBuild(ctx, builder, args, tags)
 		},
-		Lacking: func() images.Lacking { return s.cluster.Images().LackingOn(builder) },
-		Bring:   func(ctx context.Context, refs []string) bool { return s.bringPulled(ctx, builder, refs) },
+		Lacking: func() images.Lacking { return h.images.LackingOn(builder) },
+		Bring:   func(ctx context.Context, refs []string) bool { return h.bringPulled(ctx, builder, refs) },
 	}
 	proxy.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
 	return nil
 }
 
-func (s *server) beginBuild(ctx context.Context, builder *engine.Engine, args, tags []string) (buildkit.Write, error) {
+func (h buildHandlers) beginBuild(ctx context.Context, builder *engine.Engine, args, tags []string) (buildkit.Write, error) {
 	var directives spec.Directives
 	for _, arg := range args {
 		directives.Take(arg)
 	}
-	if err := s.checkBuilder(builder, directives); err != nil {
+	if err := h.checkBuilder(builder, directives); err != nil {
 		return nil, err
 	}
 	// In this order, since a tag that is being written is not brought up to date,
 	// and a build may start from the tag that it replaces.
-	if err := s.cluster.Images().PrepareBuilder(ctx, builder); err != nil {
+	if err := h.images.PrepareBuilder(ctx, builder); err != nil {
 		return nil, err
 	}
-	s.bringPulled(ctx, builder, tags)
-	return s.cluster.Images().BeginWrite(builder, tags...)
+	h.bringPulled(ctx, builder, tags)
+	return h.images.BeginWrite(builder, tags...)
 }
 
 // checkBuilder refuses directives that ask for another node. BuildKit cannot
 // follow them: the client's session is open on its builder before they are seen.
-func (s *server) checkBuilder(builder *engine.Engine, directives spec.Directives) error {
-	allowed, err := s.cluster.Select(directives)
+func (h buildHandlers) checkBuilder(builder *engine.Engine, directives spec.Directives) error {
+	allowed, err := h.cluster.Select(directives)
 	if errdefs.IsInvalidArgument(err) {
 		return err
 	}

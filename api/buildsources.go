@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"io"
 	"math"
-	"net/http"
 	"os"
 	"strings"
 
@@ -22,21 +21,21 @@ import (
 )
 
 // runBuild makes a POST /build on e, so that its FROM means what it does in the cluster.
-func (s *server) runBuild(r *http.Request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress) error {
+func (h buildHandlers) runBuild(r *request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress) error {
 	build := func(progress images.Progress) error {
-		return s.cluster.Images().Make(r.Context(), e, call, tags, progress)
+		return h.images.Make(r.Context(), e, call, tags, progress)
 	}
-	if flag(r, "pull") { // One engine would ask the registry too.
+	if r.flag("pull") { // One engine would ask the registry too.
 		return build(progress)
 	}
-	lacking := s.cluster.Images().LackingOn(e)
+	lacking := h.images.LackingOn(e)
 	if !usesBuildKit(call.Query) {
 		refs, release := imagesOfLegacyBuild(&call)
 		defer release()
 		if err := lacking.Check(refs...); err != nil {
 			return err
 		}
-		s.bringPulled(r.Context(), e, refs)
+		h.bringPulled(r.Context(), e, refs)
 	}
 	if len(lacking) == 0 {
 		return build(progress)
@@ -51,7 +50,7 @@ func (s *server) runBuild(r *http.Request, e *engine.Engine, call engine.Call, t
 			return progress(message)
 		})
 	}
-	if flag(r, "q") {
+	if r.flag("q") {
 		call.Query.Del("q")
 		return quietly(screened, progress)
 	}
@@ -61,14 +60,14 @@ func (s *server) runBuild(r *http.Request, e *engine.Engine, call engine.Call, t
 // bringPulled gives a builder the cluster's images among refs, and reports whether it got any.
 // Left to pull one, it would get whatever the registry has under that tag by now. It is still
 // left to if the image cannot be copied, as a container's node is.
-func (s *server) bringPulled(ctx context.Context, builder *engine.Engine, refs []string) (brought bool) {
+func (h buildHandlers) bringPulled(ctx context.Context, builder *engine.Engine, refs []string) (brought bool) {
 	for _, ref := range refs {
-		choice, err := s.cluster.Images().Choose(ref)
+		choice, err := h.images.Choose(ref)
 		if err != nil || strings.Contains(ref, "@") || choice.HeldBy(builder) || !choice.RunsOn(builder) {
 			continue
 		}
 		if _, err := choice.Provide(ctx, builder); err != nil && ctx.Err() == nil {
-			s.Log.WithError(err).Warnf("A build on %s will pull image %s, which could not be copied there", builder.Name(), ref)
+			h.log.WithError(err).Warnf("A build on %s will pull image %s, which could not be copied there", builder.Name(), ref)
 		}
 		brought = brought || choice.HeldBy(builder)
 	}

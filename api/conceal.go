@@ -13,35 +13,27 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// secretsOf has, by route, how to take out of an answer what a read-only context must not see.
-// Passwords are commonly given as environment variables, volume options and log options.
-var secretsOf = map[string]edit{
-	"GET /containers/{name}/json": fields{
+// These edits remove from a response what a read-only context must not see. Passwords are commonly
+// given as environment variables, volume options and log options.
+var (
+	containerSecrets = fields{
 		"Config": configSecrets,
 		"HostConfig": fields{
 			"LogConfig": fields{"Config": keysOnly}.edit,
 			"Mounts":    each(fields{"VolumeOptions": fields{"DriverConfig": fields{"Options": keysOnly}.edit}.edit}.edit),
 		}.edit,
 		"State": fields{"Error": withoutCause}.edit,
-	}.edit,
-	"GET /images/{name}/json": fields{
+	}.edit
+	imageSecrets = fields{
 		"Config": configSecrets,
 		// The legacy builder's last step is kept here, with its ENV or build arguments in the command.
 		"ContainerConfig": fields{"Env": each(nameOnly), "Cmd": func(gjson.Result) string { return "null" }}.edit,
-	}.edit,
-	"GET /volumes":        fields{"Volumes": each(volumeSecrets)}.edit,
-	"GET /volumes/{name}": volumeSecrets,
-
-	// These say why a node fails or a container stays, and may quote an engine.
-	"GET /info": withoutQuotedOptions, "GET /nodes": withoutQuotedOptions, "GET /nodes/{id}": withoutQuotedOptions,
-	"GET /shoal/v1/status": withoutQuotedOptions, "GET /shoal/v1/queue": withoutQuotedOptions,
-	"GET /shoal/v1/containers/{name}/explain": withoutQuotedOptions,
-}
-
-var (
+	}.edit
 	configSecrets = fields{"Env": each(nameOnly)}.edit
+
 	// A driver may repeat a volume's options in its status.
-	volumeSecrets = fields{"Options": keysOnly, "Status": keysOnly}.edit
+	volumeSecrets     = fields{"Options": keysOnly, "Status": keysOnly}.edit
+	volumeListSecrets = fields{"Volumes": each(volumeSecrets)}.edit
 )
 
 // An edit returns the JSON that takes a value's place.
@@ -93,63 +85,68 @@ func withoutCause(message gjson.Result) string {
 	return rawjson.Encode("the container failed, and a read-only context is not shown why")
 }
 
-// quotesOptions matches an engine's error, within a JSON string, from where it may go on to quote
-// the options of a volume or a log driver, or an environment variable.
-var quotesOptions = regexp.MustCompile(`(mounting volume|mount local volume|VolumeDriver\.\w+|logging driver|invalid environment variable)(?:[^"\\]|\\.)*`)
+// quotesOptions matches the rest of a JSON string, from the point where an engine's error may go on
+// to quote the options of a volume or a log driver, or an environment variable.
+var quotesOptions = regexp.MustCompile(
+	`(mounting volume|mount local volume|VolumeDriver\.\w+|logging driver|invalid environment variable)(?:[^"\\]|\\.)*`)
 
+// withoutQuotedOptions is the edit for documents that may quote an engine's error, such as those
+// that say why a node fails or why a container cannot move.
 func withoutQuotedOptions(document gjson.Result) string {
 	return quotesOptions.ReplaceAllString(document.Raw, "$1 (a read-only context is not shown the rest)")
 }
 
-// serveConcealed serves a read-only context. It edits a success with conceal, unless that is
-// nil, and any error with withoutQuotedOptions.
-func (s *server) serveConcealed(w http.ResponseWriter, r *http.Request, handle handler, conceal edit) error {
-	answer := &heldAnswer{ResponseWriter: w, held: conceal != nil, status: http.StatusOK}
-	if err := handle(answer, r); err != nil {
-		s.writeError(answer, r, err)
-	}
-	if !answer.held {
+// A concealer is the ResponseWriter for a read-only context. It holds back every error, and every
+// other response that has secrets, so that release can edit it. The rest goes straight to the client.
+type concealer struct {
+	http.ResponseWriter
+	conceal edit // for a successful response; nil if that has no secrets
+	held    bool
+	status  int
+	body    bytes.Buffer
+}
+
+func newConcealer(w http.ResponseWriter, conceal edit) *concealer {
+	return &concealer{ResponseWriter: w, conceal: conceal, held: conceal != nil, status: http.StatusOK}
+}
+
+// release edits and sends the response, if it was held back. If release fails, it has sent nothing.
+func (c *concealer) release(r *request) error {
+	switch {
+	case !c.held:
 		return nil
-	}
-	if answer.status != http.StatusOK {
-		conceal = withoutQuotedOptions
-	} else if !rawjson.Valid(answer.body.Bytes()) {
+	case c.status != http.StatusOK:
+		c.conceal = withoutQuotedOptions
+	case !rawjson.Valid(c.body.Bytes()):
 		return fmt.Errorf("the answer to %s is malformed, so its secrets cannot be hidden", r.URL.Path)
 	}
-	w.Header().Del("Content-Length")
-	w.WriteHeader(answer.status)
-	_, _ = io.WriteString(w, conceal(gjson.Result{Type: gjson.JSON, Raw: answer.body.String()})) // a client that has gone cannot be told
+	c.Header().Del("Content-Length")
+	c.ResponseWriter.WriteHeader(c.status)
+	edited := c.conceal(gjson.Result{Type: gjson.JSON, Raw: c.body.String()})
+	_, _ = io.WriteString(c.ResponseWriter, edited) // A client that has gone cannot be told.
 	return nil
 }
 
-// heldAnswer keeps an answer back if held is set, which an error's status also does.
-type heldAnswer struct {
-	http.ResponseWriter
-	held   bool
-	status int
-	body   bytes.Buffer
-}
-
-func (a *heldAnswer) WriteHeader(status int) {
-	if a.status, a.held = status, a.held || status >= http.StatusBadRequest; !a.held {
-		a.ResponseWriter.WriteHeader(status)
+func (c *concealer) WriteHeader(status int) {
+	if c.status, c.held = status, c.held || status >= http.StatusBadRequest; !c.held {
+		c.ResponseWriter.WriteHeader(status)
 	}
 }
 
-func (a *heldAnswer) Write(p []byte) (int, error) {
-	if a.held {
-		return a.body.Write(p)
+func (c *concealer) Write(p []byte) (int, error) {
+	if c.held {
+		return c.body.Write(p)
 	}
-	return a.ResponseWriter.Write(p)
+	return c.ResponseWriter.Write(p)
 }
 
-// FlushError is how a ResponseController flushes.
-func (a *heldAnswer) FlushError() error {
-	if a.held {
+// FlushError is what an http.ResponseController calls to flush.
+func (c *concealer) FlushError() error {
+	if c.held {
 		return nil
 	}
-	return http.NewResponseController(a.ResponseWriter).Flush()
+	return http.NewResponseController(c.ResponseWriter).Flush()
 }
 
-// Unwrap lets a stream set its deadlines.
-func (a *heldAnswer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+// Unwrap lets an http.ResponseController set a stream's deadlines.
+func (c *concealer) Unwrap() http.ResponseWriter { return c.ResponseWriter }

@@ -1,13 +1,14 @@
 package api
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/docker/docker/api/types/versions"
-	"github.com/gorilla/mux"
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -15,83 +16,109 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
-// containerHandler serves a request for one container.
-type containerHandler func(http.ResponseWriter, *http.Request, *engine.Container) error
-
-func (s *server) onContainer(handle containerHandler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		container, err := s.cluster.Container(mux.Vars(r)["name"])
-		if err != nil {
-			return err
-		}
-		return restoreNameInError(handle(w, r, container), r, container)
-	}
+// containerHandlers serve /containers. `docker run` calls create, attach, wait and start, in that order.
+type containerHandlers struct {
+	cluster *cluster.Cluster
 }
 
-// pathOn returns the request's path for the container's engine, which gets its ID in
-// place of the client's reference.
-func pathOn(r *http.Request, c *engine.Container) string {
-	const prefix = "/containers/"
-	ref, id := mux.Vars(r)["name"], c.ID
-	if ref == c.Name {
-		id = standInForName(c)
-	}
-	return prefix + id + r.URL.Path[len(prefix)+len(ref):]
-}
-
-func (s *server) createContainer(w http.ResponseWriter, r *http.Request) error {
+// create has the cluster choose a node, and create the container there.
+func (h containerHandlers) create(w http.ResponseWriter, r *request) error {
 	body, err := readJSON(w, r)
 	if err != nil {
 		return err
 	}
 	options := createOptions(r)
-	options.ClientMachine = s.clientMachine(r)
-	answer, err := s.cluster.CreateContainer(r.Context(), body, options)
+	options.ClientMachine = r.caller.Machine
+	created, err := h.cluster.CreateContainer(r.Context(), body, options)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, answer)
+	return writeJSON(w, http.StatusCreated, created)
 }
 
-func createOptions(r *http.Request) cluster.CreateOptions {
+func createOptions(r *request) cluster.CreateOptions {
 	return cluster.CreateOptions{
-		Name:         query(r, "name"),
-		Platform:     query(r, "platform"),
-		APIVersion:   apiVersion(r),
+		Name:         r.query("name"),
+		Platform:     r.query("platform"),
+		APIVersion:   r.version,
 		RegistryAuth: r.Header.Get("X-Registry-Auth"),
 	}
 }
 
-func (s *server) inspectContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-	answer, err := c.Engine.FetchJSON(r.Context(), callFor(r, pathOn(r, c)))
-	if err != nil {
+// A containerHandler serves a request for a container that exists.
+type containerHandler func(http.ResponseWriter, *request, *engine.Container) error
+
+// withContainer finds the container that the request's path names, and passes it to handle.
+func (h containerHandlers) withContainer(handle containerHandler) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		c, err := h.cluster.Container(r.name())
+		if err != nil {
+			return err
+		}
+		err = handle(w, r, c)
+		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
+			refusal.Message = restoreName(refusal.Message, r, c)
+		}
 		return err
 	}
-	document, err := c.PresentInspect(answer, s.cluster.View())
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, document)
 }
 
-func forwardToContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-	return forward(w, r, c.Engine, pathOn(r, c))
-}
-
-func attachToContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
+func (containerHandlers) attach(w http.ResponseWriter, r *request, c *engine.Container) error {
 	return hijack(w, r, c.Engine, pathOn(r, c))
 }
 
-// changing returns the handler of a call that changes a container.
-func (s *server) changing(effect cluster.Effect) containerHandler {
-	return func(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-		return s.change(w, r, c, effect, pathOn(r, c))
+// hijack sends a request that the engine may answer by taking over the connection, with or without
+// an upgrade, and then joins the client to that connection. Attach and exec work in this way.
+func hijack(w http.ResponseWriter, r *request, e *engine.Engine, path string) error {
+	call := r.call(path)
+	keepUpgrade(call.Header, r)
+	// An engine that takes over the connection before it has read all of a
+	// chunked body would pass the last chunk to the container as input.
+	body, err := readBody(w, r)
+	if err != nil {
+		return err
 	}
+	call.Body = bytes.NewReader(body)
+
+	// A client with no input closes its sending half at once. That cancels the
+	// request's context, though the client still waits for output.
+	stream, err := e.Hijack(context.WithoutCancel(r.Context()), call)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return relayStream(w, r, stream.Response, stream.Conn, stream.Reader)
 }
 
-func (s *server) change(w http.ResponseWriter, r *http.Request, c *engine.Container, effect cluster.Effect, path string) error {
-	resp, err := s.cluster.ChangeContainer(r.Context(), c, effect, func() (*http.Response, error) {
-		return send(w, r, c.Engine, callFor(r, path))
+// wait sends the response's header as soon as the engine has registered the wait. It sends the
+// exit code only once this manager's view shows the exit, so that the client's next call sees it too.
+func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *engine.Container) error {
+	resp, err := sendToContainer(w, r, c, pathOn(r, c))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	out := relayHeader(w, resp)
+	outcome, err := io.ReadAll(io.LimitReader(resp.Body, limit.BodyBytes))
+	if err != nil {
+		abort()
+	}
+	h.cluster.Changed(r.Context(), c, false)
+	_, _ = out.Write(outcome) // A client that has gone cannot be told.
+	return nil
+}
+
+func (h containerHandlers) start(w http.ResponseWriter, r *request, c *engine.Container) error {
+	return h.change(w, r, c, cluster.Starts, pathOn(r, c))
+}
+
+// change sends a request that changes a container to its engine. It does so through the cluster,
+// which has to know the effect: whether the container will run, stop or be gone.
+func (h containerHandlers) change(
+	w http.ResponseWriter, r *request, c *engine.Container, effect cluster.Effect, path string,
+) error {
+	resp, err := h.cluster.ChangeContainer(r.Context(), c, effect, func() (*http.Response, error) {
+		return sendToContainer(w, r, c, path)
 	})
 	if err != nil {
 		return err
@@ -101,69 +128,126 @@ func (s *server) change(w http.ResponseWriter, r *http.Request, c *engine.Contai
 	return nil
 }
 
-// signalling returns the handler of stop or restart, whose signal an old engine would ignore.
-func (s *server) signalling(effect cluster.Effect) containerHandler {
-	return func(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-		const since = "1.42"
-		if status := c.Engine.Status(); query(r, "signal") != "" && !versions.LessThan(apiVersion(r), since) && !status.API.Has(since) {
-			return fault.Invalid("--signal needs API %s, and container %s is on node %s, which has %s: use docker kill --signal",
-				since, c.Name, status.Name, status.API.Max)
-		}
-		return s.change(w, r, c, effect, pathOn(r, c))
+// sendToContainer sends a request to the container's engine, and returns the response that the client should get.
+func sendToContainer(w http.ResponseWriter, r *request, c *engine.Container, path string) (*http.Response, error) {
+	resp, err := c.Engine.Do(r.Context(), r.streamingCall(w, path))
+	if err != nil || resp.StatusCode < http.StatusBadRequest || r.name() != c.Name {
+		return resp, err
 	}
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, limit.BodyBytes)) // If this fails, the client gets what arrived.
+	_ = resp.Body.Close()
+	refusal := restoreName(string(body), r, c)
+	resp.Body, resp.ContentLength = io.NopCloser(strings.NewReader(refusal)), int64(len(refusal))
+	resp.Header.Del("Content-Length")
+	return resp, nil
 }
 
-func (s *server) killContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-	effect := cluster.Keeps
-	if slices.Contains([]string{"", "9", "KILL", "SIGKILL"}, strings.ToUpper(query(r, "signal"))) {
-		effect = cluster.Stops
+// pathOn returns the request's path for the container's engine, with the container's ID in place
+// of the client's reference. A name could mean another container by the time that the call arrives.
+func pathOn(r *request, c *engine.Container) string {
+	const prefix = "/containers/"
+	id := c.ID
+	if r.name() == c.Name {
+		id = standInForName(c)
 	}
-	return s.change(w, r, c, effect, pathOn(r, c))
+	return prefix + id + r.URL.Path[len(prefix)+len(r.name()):]
 }
 
-func (s *server) removeContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-	if !flag(r, "link") {
-		return s.change(w, r, c, cluster.Removes, pathOn(r, c))
-	}
-	path := pathOn(r, c)
-	if name := strings.TrimPrefix(mux.Vars(r)["name"], "/"); slices.Contains(c.LinkNames, name) {
-		path = "/containers/" + name // the name is what is removed
-	}
-	return s.change(w, r, c, cluster.Keeps, path)
+// standInForName returns what an engine is given in place of a container's name: the ID without
+// its last digit. An engine's errors quote the reference that it was given, and some also quote
+// the full ID, so restoreName must be able to tell the two apart.
+func standInForName(c *engine.Container) string { return c.ID[:len(c.ID)-1] }
+
+// restoreName rewrites an engine's error as if the engine had been given the client's reference.
+func restoreName(message string, r *request, c *engine.Container) string {
+	return regexp.MustCompile(standInForName(c)+`\b`).ReplaceAllLiteralString(message, r.name())
 }
 
-// waitForContainer sends the head as soon as the engine has registered the wait,
-// and the exit code only once the view shows the exit.
-func (s *server) waitForContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-	resp, err := send(w, r, c.Engine, callFor(r, pathOn(r, c)))
+// proxyToContainer serves a request about which the cluster needs to know nothing.
+func proxyToContainer(w http.ResponseWriter, r *request, c *engine.Container) error {
+	resp, err := sendToContainer(w, r, c, pathOn(r, c))
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	out := relayHead(w, resp)
-	outcome, err := io.ReadAll(io.LimitReader(resp.Body, limit.BodyBytes))
-	if err != nil {
-		abort()
-	}
-	s.cluster.Changed(r.Context(), c, false)
-	_, _ = out.Write(outcome) // a client that has gone cannot be told
+	relay(w, resp)
 	return nil
 }
 
-func (s *server) renameContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
-	if err := s.cluster.RenameContainer(r.Context(), c, query(r, "name")); err != nil {
+func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *engine.Container) error {
+	answer, err := c.Engine.FetchJSON(r.Context(), r.call(pathOn(r, c)))
+	if err != nil {
 		return err
 	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
+	document, err := c.PresentInspect(answer, h.cluster.View())
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, document)
 }
 
-func (s *server) updateContainer(w http.ResponseWriter, r *http.Request, c *engine.Container) error {
+func (h containerHandlers) stop(w http.ResponseWriter, r *request, c *engine.Container) error {
+	return h.changeWithSignal(w, r, c, cluster.Stops)
+}
+
+func (h containerHandlers) restart(w http.ResponseWriter, r *request, c *engine.Container) error {
+	return h.changeWithSignal(w, r, c, cluster.Starts)
+}
+
+// changeWithSignal refuses a stop or a restart whose signal the container's engine is so old that it would ignore.
+func (h containerHandlers) changeWithSignal(
+	w http.ResponseWriter, r *request, c *engine.Container, effect cluster.Effect,
+) error {
+	const since = "1.42"
+	if status := c.Engine.Status(); r.query("signal") != "" && !r.olderThan(since) && !status.API.Has(since) {
+		return fault.Invalid("--signal needs API %s, and container %s is on node %s, which has %s: use docker kill --signal",
+			since, c.Name, status.Name, status.API.Max)
+	}
+	return h.change(w, r, c, effect, pathOn(r, c))
+}
+
+func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *engine.Container) error {
+	effect := cluster.Keeps
+	if slices.Contains([]string{"", "9", "KILL", "SIGKILL"}, strings.ToUpper(r.query("signal"))) {
+		effect = cluster.Stops
+	}
+	return h.change(w, r, c, effect, pathOn(r, c))
+}
+
+// changeInPlace serves a change that neither starts nor stops the container, such as a pause.
+func (h containerHandlers) changeInPlace(w http.ResponseWriter, r *request, c *engine.Container) error {
+	return h.change(w, r, c, cluster.Keeps, pathOn(r, c))
+}
+
+// remove also reaches a container that is on no engine, and of which only the store still has a record.
+func (h containerHandlers) remove(w http.ResponseWriter, r *request) error {
+	if stranded, err := h.cluster.RemoveStranded(r.Context(), r.name()); stranded {
+		return writeStatus(w, http.StatusNoContent, err)
+	}
+	return h.withContainer(h.removeFromEngine)(w, r)
+}
+
+func (h containerHandlers) removeFromEngine(w http.ResponseWriter, r *request, c *engine.Container) error {
+	if !r.flag("link") {
+		return h.change(w, r, c, cluster.Removes, pathOn(r, c))
+	}
+	path := pathOn(r, c)
+	if name := strings.TrimPrefix(r.name(), "/"); slices.Contains(c.LinkNames, name) {
+		path = "/containers/" + name // The link's name is what is being removed, so the engine needs it.
+	}
+	return h.change(w, r, c, cluster.Keeps, path)
+}
+
+func (h containerHandlers) rename(w http.ResponseWriter, r *request, c *engine.Container) error {
+	return writeStatus(w, http.StatusNoContent, h.cluster.RenameContainer(r.Context(), c, r.query("name")))
+}
+
+func (h containerHandlers) update(w http.ResponseWriter, r *request, c *engine.Container) error {
 	body, err := readJSON(w, r)
 	if err != nil {
 		return err
 	}
-	answer, err := s.cluster.UpdateContainer(r.Context(), c, body, apiVersion(r))
+	answer, err := h.cluster.UpdateContainer(r.Context(), c, body, r.version)
 	if err != nil {
 		return err
 	}

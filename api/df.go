@@ -8,10 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/moby/locker"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -20,6 +24,15 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
+// diskHandlers serve `docker system df`.
+type diskHandlers struct {
+	cluster *cluster.Cluster
+	images  *images.Service
+	volumes *volumes.Service
+
+	measuring locker.Locker // by node ID, for the engines that are older than sharedMeasuringSince
+}
+
 const (
 	// measureTimeout is long because an engine walks every volume to answer.
 	measureTimeout = 30 * time.Minute
@@ -27,18 +40,18 @@ const (
 	sharedMeasuringSince = "1.42"
 )
 
-// diskUsage adds up the engines' reports, and shows each object as its list does. It fails if a
+// usage adds up the engines' reports, and shows each object as its list does. It fails if a
 // node gives none, since clients would show a part as the total.
-func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
-	types := r.URL.Query()["type"]
+func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
+	types := r.params["type"]
 	for _, kind := range types {
 		if !slices.Contains([]string{"container", "image", "volume", "build-cache"}, kind) {
 			return fault.Invalid("unknown object type: %s", kind)
 		}
 	}
 	wanted := func(kind string) bool { return len(types) == 0 || slices.Contains(types, kind) }
-	healthy, away := prune.Split(s.cluster.AllEngines())
-	reports, err := s.measureEngines(r, healthy)
+	healthy, away := prune.Split(h.cluster.AllEngines())
+	reports, err := h.measureEngines(r, healthy)
 	if err != nil {
 		return err
 	}
@@ -54,17 +67,17 @@ func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 	}
 	if wanted("image") {
 		usage.Set("LayersSize", rawjson.Encode(sumOf(reports, "LayersSize")))
-		usage.Set("Images", imageList(s.cluster.Images().Usage(reports), apiVersion(r)))
+		usage.Set("Images", imageList(h.images.Usage(reports), r.version))
 	}
 	if wanted("container") {
-		containers, err := s.containerUsage(r.Context(), reports)
+		containers, err := h.containerUsage(r.Context(), reports)
 		if err != nil {
 			return err
 		}
 		usage.Set("Containers", rawjson.Array(containers))
 	}
 	if wanted("volume") {
-		usage.Set("Volumes", rawjson.Array(s.cluster.Volumes().Usage(reports)))
+		usage.Set("Volumes", rawjson.Array(h.volumes.Usage(reports)))
 	}
 	if wanted("build-cache") {
 		var records []string
@@ -76,13 +89,13 @@ func (s *server) diskUsage(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, usage.String())
 }
 
-func (s *server) measureEngines(r *http.Request, engines []*engine.Engine) (map[*engine.Engine]gjson.Result, error) {
+func (h *diskHandlers) measureEngines(r *request, engines []*engine.Engine) (map[*engine.Engine]gjson.Result, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), measureTimeout)
 	defer cancel()
 	answers, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (gjson.Result, error) {
 		if !e.Status().API.Has(sharedMeasuringSince) {
-			s.measuring.Lock(e.ID)
-			defer s.measuring.Unlock(e.ID) //nolint:errcheck // fails only for a name that is not locked
+			h.measuring.Lock(e.ID)
+			defer h.measuring.Unlock(e.ID) //nolint:errcheck // fails only for a name that is not locked
 		}
 		report, err := e.FetchJSON(ctx, engine.Call{Path: "/system/df", Query: r.URL.Query()})
 		if engine.Refused(err) {
@@ -97,13 +110,13 @@ func (s *server) measureEngines(r *http.Request, engines []*engine.Engine) (map[
 	return reports, err
 }
 
-func (s *server) containerUsage(ctx context.Context, reports map[*engine.Engine]gjson.Result) ([]string, error) {
+func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*engine.Engine]gjson.Result) ([]string, error) {
 	measured := map[string]gjson.Result{}
 	for _, container := range allOf(reports, "Containers") {
 		measured[container.Get("Id").Str] = container
 	}
-	containers, err := s.cluster.Containers(ctx, inventory.Query{All: true})
-	view := s.cluster.View()
+	containers, err := h.cluster.Containers(ctx, inventory.Query{All: true})
+	view := h.cluster.View()
 	summaries := make([]string, len(containers))
 	for i, c := range containers {
 		summaries[i] = string(appendSizes(c.AppendSummary(nil, view), measured[c.ID]))

@@ -8,22 +8,28 @@ import (
 
 	"github.com/docker/docker/api/types/events"
 	timetypes "github.com/docker/docker/api/types/time"
-	"github.com/docker/docker/api/types/versions"
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-func (s *server) events(w http.ResponseWriter, r *http.Request) error {
+// eventHandlers serve `docker events`.
+type eventHandlers struct {
+	events *eventlog.Log
+	log    logrus.FieldLogger
+}
+
+func (h eventHandlers) stream(w http.ResponseWriter, r *request) error {
 	selection, err := eventQuery(r)
 	if err != nil {
 		return err
 	}
-	subscription := s.cluster.Events().Subscribe(selection)
+	subscription := h.events.Subscribe(selection)
 	w.Header().Set("Content-Type", "application/json")
 	out := beginStream(w, http.StatusOK)
 
-	knowsImageCreate := !versions.LessThan(apiVersion(r), "1.46")
+	knowsImageCreate := !r.olderThan("1.46")
 	err = subscription.Follow(r.Context(), func(batch []*eventlog.Event) error {
 		lines := bufio.NewWriter(out)
 		for _, event := range batch {
@@ -37,13 +43,13 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 		return lines.Flush()
 	})
 	if errors.Is(err, eventlog.ErrTooSlow) {
-		s.Log.WithField("client", r.RemoteAddr).Warnf("Ending an event stream: %v", err)
+		h.log.WithField("client", r.RemoteAddr).Warnf("Ending an event stream: %v", err)
 		abort()
 	}
 	return nil
 }
 
-func eventQuery(r *http.Request) (selection eventlog.Query, err error) {
+func eventQuery(r *request) (selection eventlog.Query, err error) {
 	if selection.Since, err = timestamp(r, "since"); err != nil {
 		return selection, err
 	}
@@ -51,15 +57,15 @@ func eventQuery(r *http.Request) (selection eventlog.Query, err error) {
 		return selection, err
 	}
 	if !selection.Until.IsZero() && selection.Until.Before(selection.Since) {
-		return selection, fault.Invalid("`since` time (%s) cannot be after `until` time (%s)", query(r, "since"), query(r, "until"))
+		return selection, fault.Invalid("`since` time (%s) cannot be after `until` time (%s)", r.query("since"), r.query("until"))
 	}
-	selection.Filter.Args, err = filtersOf(r)
+	selection.Filter.Args, err = r.filters()
 	return selection, err
 }
 
 // timestamp reads a parameter of Unix seconds, with or without a fraction.
-func timestamp(r *http.Request, key string) (time.Time, error) {
-	text := query(r, key)
+func timestamp(r *request, key string) (time.Time, error) {
+	text := r.query(key)
 	if text == "" {
 		return time.Time{}, nil
 	}

@@ -3,8 +3,10 @@ package api
 import (
 	"net/http"
 
-	"github.com/gorilla/mux"
+	"github.com/docker/docker/api/types/versions"
+	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
@@ -13,86 +15,68 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// builder returns the client's own node, where its builds and loads go.
-func (s *server) builder(r *http.Request) (*engine.Engine, error) {
-	return s.cluster.Builders().For(r.Context(), client(r))
+// imageHandlers serve /images.
+type imageHandlers struct {
+	cluster *cluster.Cluster
+	images  *images.Service
 }
 
-// onBuilder passes a request to the client's own node.
-func (s *server) onBuilder(pass engineHandler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		e, err := s.builder(r)
-		if err != nil {
-			return err
-		}
-		return pass(w, r, e, r.URL.Path)
-	}
-}
-
-func (s *server) listImages(w http.ResponseWriter, r *http.Request) error {
-	args, err := filtersOf(r)
+func (h imageHandlers) list(w http.ResponseWriter, r *request) error {
+	args, err := r.filters()
 	if err != nil {
 		return err
 	}
-	if pattern := query(r, "filter"); pattern != "" { // how API 1.40 names an image
+	if pattern := r.query("filter"); pattern != "" { // how API 1.40 names an image
 		args.Add("reference", pattern)
 	}
-	summaries, err := s.cluster.Images().List(args)
+	summaries, err := h.images.List(args)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, imageList(summaries, apiVersion(r)))
+	return writeJSON(w, http.StatusOK, imageList(summaries, r.version))
 }
 
-func (s *server) inspectImage(w http.ResponseWriter, r *http.Request) error {
-	document, err := s.cluster.Images().Inspect(r.Context(), mux.Vars(r)["name"], callFor(r, ""))
+func (h imageHandlers) inspect(w http.ResponseWriter, r *request) error {
+	document, err := h.images.Inspect(r.Context(), r.name(), r.call(""))
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, document)
 }
 
-func (s *server) imageHistory(w http.ResponseWriter, r *http.Request) error {
-	document, err := s.cluster.Images().History(r.Context(), mux.Vars(r)["name"], callFor(r, ""))
+func (h imageHandlers) history(w http.ResponseWriter, r *request) error {
+	document, err := h.images.History(r.Context(), r.name(), r.call(""))
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, document)
 }
 
-// createImage serves pull and import.
-func (s *server) createImage(w http.ResponseWriter, r *http.Request) error {
-	builder, err := s.builder(r)
-	if err != nil {
-		return err
-	}
-	service, call := s.cluster.Images(), callFor(r, r.URL.Path)
+// create serves pull and import.
+func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
+	call := r.call(path)
 	return streamProgress(w, func(progress images.Progress) error {
-		if query(r, "fromImage") == "" {
-			return service.Make(r.Context(), builder, call, []string{images.Join(query(r, "repo"), query(r, "tag"))}, progress)
+		if r.query("fromImage") == "" {
+			return h.images.Make(r.Context(), builder, call, []string{images.Join(r.query("repo"), r.query("tag"))}, progress)
 		}
-		ref := images.Join(query(r, "fromImage"), query(r, "tag"))
+		ref := images.Join(r.query("fromImage"), r.query("tag"))
 		call.Body = nil // a pull has none that matters, and may be sent more than once
-		if s.cluster.Classic() {
-			return service.PullEverywhere(r.Context(), call, ref, progress)
+		if h.cluster.Classic() {
+			return h.images.PullEverywhere(r.Context(), call, ref, progress)
 		}
-		return service.Pull(r.Context(), call, ref, builder, progress)
+		return h.images.Pull(r.Context(), call, ref, builder, progress)
 	})
 }
 
-func (s *server) loadImages(w http.ResponseWriter, r *http.Request) error {
-	builder, err := s.builder(r)
-	if err != nil {
-		return err
-	}
+func (h imageHandlers) load(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
 	return streamProgress(w, func(progress images.Progress) error {
-		return s.cluster.Images().Load(r.Context(), builder, callFor(r, r.URL.Path), progress)
+		return h.images.Load(r.Context(), builder, r.call(path), progress)
 	})
 }
 
-func (s *server) saveImages(w http.ResponseWriter, r *http.Request) error {
-	refs := r.URL.Query()["names"]
-	if name, single := mux.Vars(r)["name"]; single {
+func (h imageHandlers) save(w http.ResponseWriter, r *request) error {
+	refs := r.params["names"]
+	if name, single := r.vars["name"]; single {
 		refs = []string{name}
 	}
 	if len(refs) == 0 {
@@ -101,39 +85,35 @@ func (s *server) saveImages(w http.ResponseWriter, r *http.Request) error {
 	if err := limit.Check("images", len(refs), limit.SavedImages); err != nil {
 		return err
 	}
-	return s.cluster.Images().Save(r.Context(), refs, callFor(r, "/images/get"), func(answer *http.Response) { relay(w, answer) })
+	return h.images.Save(r.Context(), refs, r.call("/images/get"), func(answer *http.Response) { relay(w, answer) })
 }
 
-func (s *server) pushImage(w http.ResponseWriter, r *http.Request) error {
-	call := callFor(r, "")
+func (h imageHandlers) push(w http.ResponseWriter, r *request) error {
+	call := r.call("")
 	call.Body = nil // clients send an empty object, and the call may be made more than once
 	return streamProgress(w, func(progress images.Progress) error {
-		return s.cluster.Images().Push(r.Context(), images.Join(mux.Vars(r)["name"], query(r, "tag")), call, progress)
+		return h.images.Push(r.Context(), images.Join(r.name(), r.query("tag")), call, progress)
 	})
 }
 
-func (s *server) tagImage(w http.ResponseWriter, r *http.Request) error {
-	if err := s.cluster.Images().Tag(r.Context(), mux.Vars(r)["name"], images.Join(query(r, "repo"), query(r, "tag"))); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusCreated)
-	return nil
+func (h imageHandlers) tag(w http.ResponseWriter, r *request) error {
+	return writeStatus(w, http.StatusCreated, h.images.Tag(r.Context(), r.name(), images.Join(r.query("repo"), r.query("tag"))))
 }
 
-func (s *server) removeImage(w http.ResponseWriter, r *http.Request) error {
-	if r.URL.Query().Has("platforms") {
+func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
+	if r.params.Has("platforms") {
 		return fault.NotImplemented("a cluster removes an image for all its platforms: leave out --platform, or give that platform's image ID")
 	}
-	options := images.RemoveOptions{Force: flag(r, "force"), NoPrune: flag(r, "noprune")}
-	report, err := s.cluster.Images().Remove(r.Context(), mux.Vars(r)["name"], options)
+	options := images.RemoveOptions{Force: r.flag("force"), NoPrune: r.flag("noprune")}
+	report, err := h.images.Remove(r.Context(), r.name(), options)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, rawjson.Encode(report))
+	return writeValue(w, http.StatusOK, report)
 }
 
-func (s *server) commitContainer(w http.ResponseWriter, r *http.Request) error {
-	container, err := s.cluster.Container(query(r, "container"))
+func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
+	container, err := h.cluster.Container(r.query("container"))
 	if err != nil {
 		return err
 	}
@@ -141,22 +121,41 @@ func (s *server) commitContainer(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	call := callFor(r, r.URL.Path).WithJSON(string(body))
+	call := r.call(r.URL.Path).WithJSON(string(body))
 	call.Query.Set("container", container.ID)
-	answer, err := s.cluster.Images().Commit(r.Context(), container.Engine, call, images.Join(query(r, "repo"), query(r, "tag")))
+	answer, err := h.images.Commit(r.Context(), container.Engine, call, images.Join(r.query("repo"), r.query("tag")))
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusCreated, answer)
 }
 
-// warmImage puts an image on all the nodes that meet the constraints.
-func (s *server) warmImage(w http.ResponseWriter, r *http.Request) error {
-	engines, err := s.cluster.Select(spec.Directives{Constraints: r.URL.Query()["constraint"]})
+// warm puts an image on all the nodes that meet the constraints.
+func (h imageHandlers) warm(w http.ResponseWriter, r *request) error {
+	engines, err := h.cluster.Select(spec.Directives{Constraints: r.params["constraint"]})
 	if err != nil {
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
-		return s.cluster.Images().Warm(r.Context(), query(r, "image"), engines, progress)
+		return h.images.Warm(r.Context(), r.query("image"), engines, progress)
 	})
+}
+
+// imageList encodes list entries with what an engine still gives the clients of an old
+// version. Docker 20.10 would show no image without a name, and no sizes in `system df -v`.
+func imageList(summaries []string, version string) string {
+	if !versions.LessThan(version, "1.44") {
+		return rawjson.Array(summaries)
+	}
+	older := make([]string, len(summaries))
+	for i, summary := range summaries {
+		entry := rawjson.From(gjson.Parse(summary))
+		entry.Set("VirtualSize", rawjson.Encode(entry.Get("Size").Int()))
+		if nameless := entry.Get("RepoTags").Raw == "[]" && entry.Get("RepoDigests").Raw == "[]"; nameless && versions.LessThan(version, "1.43") {
+			entry.Set("RepoTags", `["<none>:<none>"]`)
+			entry.Set("RepoDigests", `["<none>@<none>"]`)
+		}
+		older[i] = entry.String()
+	}
+	return rawjson.Array(older)
 }

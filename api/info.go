@@ -5,19 +5,101 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
+	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/docker/docker/api/types/swarm"
+	"github.com/docker/docker/api/types/system"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/builds"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
+
+// infoHandlers serve `docker info`.
+type infoHandlers struct {
+	cluster  *cluster.Cluster
+	images   *images.Service
+	builders *builds.Assigner
+	version  string // Shoal's own
+}
+
+func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
+	nodes := h.cluster.Nodes()
+	hostname, _ := os.Hostname() // a manager without one is still a manager
+	info := system.Info{
+		Name:               hostname,
+		ServerVersion:      versionTag + h.version,
+		OperatingSystem:    "Shoal",
+		OSType:             "linux",
+		Architecture:       kernelArchitecture(),
+		SystemTime:         time.Now().Format(time.RFC3339Nano),
+		Images:             h.images.Count(),
+		IndexServerAddress: "https://index.docker.io/v1/",
+		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
+		Labels:             []string{},
+		// Clients warn when these are missing. An engine that lacks one says so
+		// in the warnings of a create.
+		MemoryLimit: true, SwapLimit: true, CPUCfsPeriod: true, CPUCfsQuota: true,
+		CPUShares: true, CPUSet: true, PidsLimit: true, IPv4Forwarding: true,
+	}
+	addUp(&info, nodes)
+	if h.buildsIntoContainerd(r) {
+		info.DriverStatus = [][2]string{engine.ContainerdDriver}
+	}
+
+	w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(w, 32<<10)
+	_, _ = out.WriteString(strings.TrimSuffix(rawjson.Encode(info), "}") + `,"SystemStatus":[`)
+	writeSystemStatus(&rowWriter{out: out}, h.cluster.Scheduler(), h.cluster.Managers(), nodes)
+	_, _ = out.WriteString("]}\n")
+	_ = out.Flush() // a client that has gone cannot be told
+	return nil
+}
+
+// buildsIntoContainerd reports whether a client's next build or load is sure to reach the
+// containerd image store. buildx asks that before it loads several platforms.
+func (h infoHandlers) buildsIntoContainerd(r *request) bool {
+	builders := h.cluster.Engines()
+	if own := h.builders.Current(r.caller.Name); own != nil {
+		builders = []*engine.Engine{own}
+	}
+	builders = slices.DeleteFunc(builders, func(e *engine.Engine) bool { return !e.TakesWork() })
+	return len(builders) > 0 && !slices.ContainsFunc(builders, func(e *engine.Engine) bool { return !e.Status().ContainerdStore })
+}
+
+func addUp(info *system.Info, nodes []cluster.Node) {
+	for _, n := range nodes {
+		info.Containers += n.Containers.Total()
+		info.ContainersRunning += n.Containers.Running
+		info.ContainersPaused += n.Containers.Paused
+		info.ContainersStopped += n.Containers.Stopped
+		info.NCPU += int(n.Capacity.NanoCPUs / 1e9)
+		info.MemTotal += n.Capacity.Memory
+	}
+}
+
+// kernelArchitecture spells the manager's architecture as uname does.
+func kernelArchitecture() string {
+	switch runtime.GOARCH {
+	case "amd64":
+		return "x86_64"
+	case "arm64":
+		return "aarch64"
+	}
+	return runtime.GOARCH
+}
 
 // A rowWriter encodes rows as the members of a JSON array. There are nine for each node,
 // so they are streamed and never held.

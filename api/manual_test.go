@@ -2,20 +2,15 @@ package api
 
 import (
 	"bytes"
-	"io"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/gorilla/mux"
-	"github.com/sirupsen/logrus"
-
-	"github.com/shoal-cluster/shoal/cluster"
 )
 
 const manualPath = "../docs/docker-api.md"
@@ -77,12 +72,6 @@ func engineRoutes(t *testing.T) []string {
 	return routes
 }
 
-func idleServer() *server {
-	log := logrus.New()
-	log.SetOutput(io.Discard)
-	return NewHandler(cluster.New(cluster.Config{Log: log}), Options{Log: log}).(*server)
-}
-
 func TestManualHasEveryRouteOfTheEngineAPI(t *testing.T) {
 	served, refused := manual(t)
 	for _, route := range engineRoutes(t) {
@@ -93,29 +82,26 @@ func TestManualHasEveryRouteOfTheEngineAPI(t *testing.T) {
 }
 
 func TestManualAndRouterAgreeOnWhatIsServed(t *testing.T) {
-	s := idleServer()
+	s := idleServer(Options{})
 	served, _ := manual(t)
-	router, unlisted := mux.NewRouter(), map[*mux.Route]route{}
-	for _, r := range s.servedRoutes() {
-		unlisted[router.Methods(r.method).Path(r.path)] = r
-	}
+	unlisted := s.Routes()
 	for listed := range served {
 		method, path, _ := strings.Cut(listed, " ")
-		var match mux.RouteMatch
-		if !router.Match(httptest.NewRequest(method, path, nil), &match) {
+		row := match(s, method, path)
+		if row.has(unserved) {
 			t.Errorf("%s is listed as served, and is not", listed)
 		}
-		delete(unlisted, match.Route)
+		unlisted = slices.DeleteFunc(unlisted, func(name string) bool { return name == row.method+" "+row.pattern() })
 	}
-	for _, r := range unlisted {
-		if r.method != "OPTIONS" {
-			t.Errorf("%s %s is served, and is not in %s", r.method, r.path, manualPath)
+	for _, name := range unlisted {
+		if !strings.HasPrefix(name, "OPTIONS ") {
+			t.Errorf("%s is served, and is not in %s", name, manualPath)
 		}
 	}
 }
 
 func TestRoutesThatAreNotServedAnswerAsTheManualSays(t *testing.T) {
-	s := idleServer()
+	s := idleServer(Options{})
 	_, refused := manual(t)
 	for listed, want := range refused {
 		method, path, _ := strings.Cut(listed, " ")

@@ -4,46 +4,46 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/gorilla/mux"
-
+	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-func (s *server) listNetworks(w http.ResponseWriter, r *http.Request) error {
-	args, err := filtersOf(r)
+// networkHandlers serve /networks.
+type networkHandlers struct {
+	networks *networks.Service
+}
+
+func (h networkHandlers) list(w http.ResponseWriter, r *request) error {
+	args, err := r.filters()
 	if err != nil {
 		return err
 	}
-	summaries, err := s.cluster.Networks().List(args)
+	summaries, err := h.networks.List(args)
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, rawjson.Array(summaries))
 }
 
-func (s *server) inspectNetwork(w http.ResponseWriter, r *http.Request) error {
-	document, err := s.cluster.Networks().Inspect(r.Context(), mux.Vars(r)["name"], callFor(r, ""))
+func (h networkHandlers) inspect(w http.ResponseWriter, r *request) error {
+	document, err := h.networks.Inspect(r.Context(), r.name(), r.call(""))
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, document)
 }
 
-func (s *server) removeNetwork(w http.ResponseWriter, r *http.Request) error {
-	if err := s.cluster.Networks().Remove(r.Context(), mux.Vars(r)["name"]); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
+func (h networkHandlers) remove(w http.ResponseWriter, r *request) error {
+	return writeStatus(w, http.StatusNoContent, h.networks.Remove(r.Context(), r.name()))
 }
 
 // connecting serves connect and disconnect, whose body names the container.
 func connecting(change func(ctx context.Context, network string, body []byte, apiVersion string) error) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
+	return func(w http.ResponseWriter, r *request) error {
 		body, err := readJSON(w, r)
 		if err != nil {
 			return err
 		}
-		return change(r.Context(), mux.Vars(r)["name"], body, apiVersion(r))
+		return change(r.Context(), r.name(), body, r.version)
 	}
 }

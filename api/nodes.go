@@ -11,35 +11,29 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/swarm"
-	"github.com/gorilla/mux"
 
+	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
-// nodeRoutes are Swarm mode's, so that `docker node` administers a cluster.
-func (s *server) nodeRoutes() []route {
-	return []route{
-		{get, "/nodes", s.listNodes},
-		{get, "/nodes/{id}", s.onNode(inspectNode)},
-		{post, "/nodes/{id}/update", s.onNode(s.updateNode)},
-		{del, "/nodes/{id}", s.onNode(s.removeNode)},
-	}
+// nodeHandlers serve `docker node`.
+type nodeHandlers struct {
+	cluster *cluster.Cluster
 }
 
-func (s *server) listNodes(w http.ResponseWriter, r *http.Request) error {
-	args, err := filtersOf(r)
+func (h nodeHandlers) list(w http.ResponseWriter, r *request) error {
+	args, err := r.filters()
 	if err != nil {
 		return err
 	}
 	if err := args.Validate(inventory.FilterKeys("id", "name", "label", "node.label", "role", "membership")); err != nil {
 		return err
 	}
-	nodes := slices.DeleteFunc(s.swarmNodes(), func(n swarm.Node) bool { return !selectsNode(args, n) })
-	return writeJSON(w, http.StatusOK, rawjson.Encode(nodes))
+	nodes := slices.DeleteFunc(h.swarmNodes(), func(n swarm.Node) bool { return !selectsNode(args, n) })
+	return writeValue(w, http.StatusOK, nodes)
 }
 
 func selectsNode(args filters.Args, n swarm.Node) bool {
@@ -48,12 +42,12 @@ func selectsNode(args filters.Args, n swarm.Node) bool {
 		args.ExactMatch("role", string(n.Spec.Role)) && args.ExactMatch("membership", "accepted")
 }
 
-type nodeHandler func(http.ResponseWriter, *http.Request, swarm.Node) error
+type nodeHandler func(http.ResponseWriter, *request, swarm.Node) error
 
-// onNode finds a node by its ID, its name, or the beginning of its ID.
-func (s *server) onNode(handle nodeHandler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		ref, nodes := mux.Vars(r)["id"], s.swarmNodes()
+// withNode finds a node by its ID, its name, or the beginning of its ID.
+func (h nodeHandlers) withNode(handle nodeHandler) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		ref, nodes := r.vars["id"], h.swarmNodes()
 		for _, matches := range []func(swarm.Node) bool{
 			func(n swarm.Node) bool { return n.ID == ref },
 			func(n swarm.Node) bool { return n.Description.Hostname == ref },
@@ -74,14 +68,14 @@ func (s *server) onNode(handle nodeHandler) handler {
 	}
 }
 
-func inspectNode(w http.ResponseWriter, _ *http.Request, n swarm.Node) error {
-	return writeJSON(w, http.StatusOK, rawjson.Encode(n))
+func (nodeHandlers) inspect(w http.ResponseWriter, _ *request, n swarm.Node) error {
+	return writeValue(w, http.StatusOK, n)
 }
 
-func (s *server) updateNode(w http.ResponseWriter, r *http.Request, n swarm.Node) error {
-	version, err := strconv.ParseUint(query(r, "version"), 10, 64)
+func (h nodeHandlers) update(w http.ResponseWriter, r *request, n swarm.Node) error {
+	version, err := strconv.ParseUint(r.query("version"), 10, 64)
 	if err != nil {
-		return fault.Invalid("invalid node version '%s': give the Version.Index that an inspect shows", query(r, "version"))
+		return fault.Invalid("invalid node version '%s': give the Version.Index that an inspect shows", r.query("version"))
 	}
 	body, err := readStored(w, r)
 	if err != nil {
@@ -98,12 +92,12 @@ func (s *server) updateNode(w http.ResponseWriter, r *http.Request, n swarm.Node
 	case spec.Name != "" && spec.Name != n.Description.Hostname:
 		return fault.Invalid("a node's name is its engine's host name: change that")
 	}
-	return s.cluster.UpdateNode(r.Context(), store.Settings{
+	return h.cluster.UpdateNode(r.Context(), store.Settings{
 		NodeID: n.ID, Availability: store.Availability(spec.Availability), Labels: spec.Labels, Version: version,
 		Promoted: cmp.Or(spec.Role, n.Spec.Role) == swarm.NodeRoleManager && n.ManagerStatus == nil,
 	})
 }
 
-func (s *server) removeNode(_ http.ResponseWriter, r *http.Request, n swarm.Node) error {
-	return s.cluster.RemoveNode(r.Context(), n.ID, flag(r, "force"))
+func (h nodeHandlers) remove(_ http.ResponseWriter, r *request, n swarm.Node) error {
+	return h.cluster.RemoveNode(r.Context(), n.ID, r.flag("force"))
 }

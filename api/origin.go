@@ -7,17 +7,16 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // checkOrigin keeps out web pages, which can reach a port on loopback or on the
 // local network from any site that the user visits.
-func (s *server) checkOrigin(w http.ResponseWriter, r *http.Request) error {
-	if peers.OriginOf(r).Hops > 0 { // the manager that it came to has checked
+func checkOrigin(w http.ResponseWriter, r *request, cors bool) error {
+	if r.caller.Forwarded() { // The manager that the client called has checked.
 		return nil
 	}
-	if s.CORS {
+	if cors {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		return nil
 	}
@@ -31,7 +30,7 @@ func (s *server) checkOrigin(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func fromWebPage(r *http.Request) bool {
+func fromWebPage(r *request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" { // none: typed into the address bar
 		return true
 	}
@@ -47,7 +46,7 @@ func fromWebPage(r *http.Request) bool {
 
 // rebound spots a page whose domain has been pointed at loopback. Its requests
 // are then of the same origin, and only their Host gives them away.
-func rebound(r *http.Request) bool {
+func rebound(r *request) bool {
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	return ok && local.IP.IsLoopback() && r.TLS == nil && isDomain(r.Host)
 }
@@ -59,13 +58,4 @@ func isDomain(host string) bool {
 		return false
 	}
 	return strings.Contains(name, ".") && !strings.HasSuffix(name, ".localhost") && !strings.HasSuffix(name, ".internal")
-}
-
-func (s *server) preflight(w http.ResponseWriter, _ *http.Request) error {
-	if s.CORS {
-		w.Header().Set("Access-Control-Allow-Headers", "Origin, X-Requested-With, Content-Type, Accept, X-Registry-Auth, X-Registry-Config")
-		w.Header().Set("Access-Control-Allow-Methods", "HEAD, GET, POST, DELETE, PUT, OPTIONS")
-	}
-	w.WriteHeader(http.StatusOK)
-	return nil
 }

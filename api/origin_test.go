@@ -1,4 +1,4 @@
-package api_test
+package api
 
 import (
 	"context"
@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-
-	"github.com/shoal-cluster/shoal/api"
 )
 
 // Where a request claims to have arrived. Nothing listens there.
@@ -34,7 +32,7 @@ func ping(local net.Addr, host string, header headers) *http.Request {
 // expectAdmission checks what happens to r by default, and that --cors admits it.
 func expectAdmission(t *testing.T, r *http.Request, admitted bool) {
 	t.Helper()
-	answer := serve(api.Options{}, r)
+	answer := respond(Options{}, r)
 	switch {
 	case admitted && answer.Code != http.StatusOK:
 		t.Errorf("got %d %q, want it admitted", answer.Code, message(answer))
@@ -44,7 +42,7 @@ func expectAdmission(t *testing.T, r *http.Request, admitted bool) {
 	if got := answer.Header().Get("Access-Control-Allow-Origin"); got != "" {
 		t.Errorf("without --cors, pages of origin %q may read the answer", got)
 	}
-	answer = serve(api.Options{CORS: true}, r)
+	answer = respond(Options{CORS: true}, r)
 	if origin := answer.Header().Get("Access-Control-Allow-Origin"); answer.Code != http.StatusOK || origin != "*" {
 		t.Errorf("with --cors, got %d for origin %q, want 200 for any", answer.Code, origin)
 	}
@@ -115,10 +113,10 @@ func TestElsewhereTheManagerMayGoByADomain(t *testing.T) {
 func TestPreflightSucceedsOnlyWithCORS(t *testing.T) {
 	r := httptest.NewRequest(http.MethodOptions, "/v1.44/containers/web", nil)
 	r.Header.Set("Origin", "https://page.example")
-	if answer := serve(api.Options{}, r); answer.Code != http.StatusForbidden {
+	if answer := respond(Options{}, r); answer.Code != http.StatusForbidden {
 		t.Errorf("without --cors, got %d, want 403", answer.Code)
 	}
-	answer := serve(api.Options{CORS: true}, r)
+	answer := respond(Options{CORS: true}, r)
 	methods, allowed := answer.Header().Get("Access-Control-Allow-Methods"), answer.Header().Get("Access-Control-Allow-Headers")
 	if answer.Code != http.StatusOK || !strings.Contains(methods, http.MethodDelete) || !strings.Contains(allowed, "Content-Type") {
 		t.Errorf("with --cors, got %d with methods %q and headers %q", answer.Code, methods, allowed)

@@ -1,122 +1,247 @@
 package api
 
 import (
-	"bytes"
+	"context"
 	"errors"
-	"io"
 	"net/http"
-	"regexp"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
-const (
-	// electionPatience is how long after the last word from a primary a request that needs
-	// one still waits. Any other is served from this manager's view after viewPatience.
-	electionPatience = 8 * time.Second
-	viewPatience     = 3 * time.Second
+// A policy is everything that is decided about a route's requests outside its handler.
+type policy struct {
+	// role is the lowest role that may call the route.
+	role     access.Role
+	servedBy servedBy
+	traits   trait
+	// conceal, if set, removes the secrets from a successful response to an access.Reader.
+	conceal edit
+	// endless, if set, reports whether a response would go on until the client leaves.
+	// A manager that is stopping cuts such a response off, and does not wait for it.
+	endless func(*request) bool
+}
 
-	redialPause = 50 * time.Millisecond
-	// maxHops lets a primary that has just stepped down pass an upload on, and ends a circle.
-	maxHops = 3
-	// maxKeptBody is the size up to which a request is kept, so that it can be sent again.
-	maxKeptBody = 1 << 20
+// servedBy says which manager calls a route's handler.
+type servedBy int
+
+const (
+	// thisManager means the manager that received the request.
+	thisManager servedBy = iota + 1
+	// primaryIfAny means the primary, so that a client sees its own writes through any manager.
+	// If no primary can be reached, this manager answers from its own view of the engines.
+	primaryIfAny
+	// primaryOnly means the primary. The request fails if the managers have no quorum.
+	primaryOnly
 )
 
-// need says whether a route can be served without a primary.
-type need bool
+// A trait is a part of a policy that a route either has or lacks. Traits combine with |.
+type trait uint
 
 const (
-	// A quorum is needed to place, to give out a name, or to write to the store.
-	quorum need = true
-	// The view is enough to read, and to reach a container that exists.
-	view need = false
+	// needsJoined refuses the request while the manager has yet to copy the store. It knows no
+	// nodes until then, and would answer that their containers do not exist.
+	needsJoined trait = 1 << iota
+	// needsReady holds the request back while a manager that is starting, or has just become the
+	// primary, reads its engines.
+	needsReady
+	// audited writes the request to the audit log, at the manager that serves it.
+	audited
+	// repeatable lets the next primary serve the request again, even if a hand-over stopped it
+	// half-way. A create first removes the container that it made, and a tag has the same result twice.
+	repeatable
+	// resendable lets a manager send the request to the primary again if the response was lost.
+	resendable
+	// rawStream marks a route whose response may take over the connection without an Upgrade header.
+	rawStream
+	// changesPorts makes a manager that forwards the request update its own gateway before it
+	// responds, so that the container's ports are already open, or closed, when the client goes on.
+	changesPorts
+	// aboutContainer and aboutExec say what the path names. A manager without a primary can ask
+	// the engines whether such a thing exists, and so may answer 404.
+	aboutContainer
+	aboutExec
+	// opensExecOutput records how an exec's output ends, and checksExecOutput fails the request
+	// if it was cut off. See errExecCut.
+	opensExecOutput
+	checksExecOutput
+	// stallLimited drops a client that stalls for stallLimit, because others wait for the request.
+	stallLimited
+	// secretDetails refuses the parameter "details" to an access.Reader.
+	secretDetails
+	// unserved marks a route that only refuses. Metrics count all such requests as "other".
+	unserved
+
+	// needsEngines is for routes that answer for the cluster's engines.
+	needsEngines = needsJoined | needsReady
 )
 
-// atPrimary has the primary serve a request, so that a client sees its own writes
-// through any manager. While the managers elect one, the request waits.
-func (s *server) atPrimary(needs need, handle handler) handler {
-	patience := viewPatience
-	if needs == quorum {
-		patience = electionPatience
+func allow(role access.Role, manager servedBy) policy { return policy{role: role, servedBy: manager} }
+
+func (p policy) with(traits trait) policy {
+	p.traits |= traits
+	return p
+}
+
+func (p policy) hiding(secrets edit) policy {
+	p.conceal = secrets
+	return p
+}
+
+func (p policy) endlessIf(endless func(*request) bool) policy {
+	p.endless = endless
+	return p
+}
+
+func (p policy) has(t trait) bool { return p.traits&t != 0 }
+
+func always(*request) bool         { return true }
+func followsLog(r *request) bool   { return r.flag("follow") }
+func streamsStats(r *request) bool { return !r.params.Has("stream") || r.flag("stream") }
+
+// serve applies the policy of the request's route. A forwarded request passes through here at each
+// manager, but only the first of them knows the client's role, and so refuses or conceals.
+func (s *server) serve(w http.ResponseWriter, r *request) {
+	policy, caller := r.route.policy, r.caller
+
+	if policy.endless != nil && policy.endless(r) && s.StreamsEnd != nil {
+		var done func()
+		r.Request, done = serve.Until(s.StreamsEnd, r.Request)
+		defer done()
 	}
-	return func(w http.ResponseWriter, r *http.Request) error {
-		rewind, err := s.keepBody(r)
-		if err != nil {
+
+	recorded := newRecorder(w, r, s.metrics, s.Log)
+	defer recorded.finish()
+	defer watchBody(recorded, r)()
+	w = recorded
+
+	if caller.Role == access.Reader {
+		w = newConcealer(recorded, policy.conceal)
+	}
+	if policy.has(opensExecOutput) && !caller.Forwarded() {
+		r.outputs = s.outputs
+	}
+
+	var err error
+	switch {
+	case caller.Role < policy.role:
+		err = fault.Forbidden("%s is read-only: it can list, inspect, and read logs, stats and events", caller.Name)
+	case caller.Role == access.Reader && policy.has(secretDetails) && r.flag("details"):
+		err = fault.Forbidden("%s is read-only, and a log's details can hold the values of environment variables: "+
+			"leave out --details", caller.Name)
+	case policy.has(checksExecOutput) && outputWasCut(s.outputs, r):
+		err = errExecCut
+	case policy.servedBy == thisManager:
+		err = s.serveHere(w, r)
+	default:
+		err = s.serveAtPrimary(w, r)
+	}
+	if err != nil {
+		s.writeError(w, r, err)
+	}
+
+	if concealed, ok := w.(*concealer); ok {
+		if err := concealed.release(r); err != nil {
+			s.writeError(recorded, r, err)
+		}
+	}
+}
+
+// serveHere calls the route's handler, once this manager is able to answer.
+func (s *server) serveHere(w http.ResponseWriter, r *request) error {
+	if r.route.has(needsJoined) {
+		if err := s.leadership.CheckJoined(); err != nil {
 			return err
 		}
-		for began := time.Now(); ; {
-			id, self := s.cluster.AwaitPrimary(r.Context(), patience)
-			hops, overdue := peers.OriginOf(r).Hops, err != nil && time.Since(began) > patience
-			switch {
-			case !self && hops > 0 && isKept(r): // through this one, it would end if this one is stopping
-				return turnAway(w)
-			case self:
-				err = unlessBegun(r, s.serveAsPrimary(w, r, handle))
-			case needs == view && (id == "" || overdue):
-				return s.serveWithoutPrimary(w, r, handle)
-			case id == "":
-				return s.cluster.NoQuorum()
-			case overdue:
-				return unreachablePrimary(err)
-			case hops < maxHops:
-				err = s.passOn(w, r, id)
-			default:
-				err = peers.ErrUnreachable
-			}
-			deposed := errors.Is(err, store.ErrNotPrimary)
-			if !deposed && !errors.Is(err, peers.ErrUnreachable) || !rewind(err) || !pace.Pause(r.Context(), redialPause) {
-				return err
-			}
-			if deposed {
-				began = time.Now() // it may have waited for room for hours
-			}
+	}
+	if r.route.has(needsReady) {
+		if err := s.leadership.AwaitReady(r.Context()); err != nil {
+			return err
+		}
+	}
+	if r.route.has(stallLimited) {
+		return serveWithStallLimit(w, r, stallLimit, r.route.handle)
+	}
+	return r.route.handle(w, r)
+}
+
+// leadership tells which manager is the primary, and whether this one can answer yet.
+type leadership interface {
+	ManagerID() string
+	CheckJoined() error
+	AwaitReady(ctx context.Context) error
+	AwaitPrimary(ctx context.Context, timeout time.Duration) (id string, self bool)
+	NoQuorum() error
+}
+
+const (
+	// While the managers elect a primary, a request waits until this long after the last message
+	// from the old one. The wait is shorter for a route that this manager can serve by itself.
+	primaryOnlyTimeout  = 8 * time.Second
+	primaryIfAnyTimeout = 3 * time.Second
+
+	retryPause = 50 * time.Millisecond
+	// maxHops lets a primary that has just stepped down forward an upload, and ends a forwarding loop.
+	maxHops = 3
+)
+
+// serveAtPrimary serves the request here if this manager is the primary, and otherwise forwards
+// it. If the primary changes or cannot be reached, it tries again as long as that is safe.
+func (s *server) serveAtPrimary(w http.ResponseWriter, r *request) error {
+	timeout := primaryIfAnyTimeout
+	if r.route.servedBy == primaryOnly {
+		timeout = primaryOnlyTimeout
+	}
+	rewind, err := s.forwarder.keepBody(r)
+	if err != nil {
+		return err
+	}
+	for began := time.Now(); ; {
+		primary, self := s.leadership.AwaitPrimary(r.Context(), timeout)
+		overdue := err != nil && time.Since(began) > timeout
+		switch {
+		case self:
+			err = preventUnsafeRetry(r, s.absence.serveAsPrimary(w, r, s.serveHere))
+		case r.caller.Forwarded() && canKeepBody(r):
+			// The sender can try again by itself. Forwarded from here, the request would be cut
+			// off if this manager is stopping.
+			return sendBack(w, r)
+		case r.route.servedBy == primaryIfAny && (primary == "" || overdue):
+			return s.absence.serveWithoutPrimary(w, r, s.serveHere)
+		case primary == "":
+			return s.leadership.NoQuorum()
+		case overdue:
+			return fault.Unavailable("Unable to reach primary cluster manager: %v", err) // Classic Swarm's words
+		case r.caller.Hops < maxHops:
+			err = s.forwarder.forward(w, r, primary)
+		default:
+			err = peers.ErrUnreachable
+		}
+
+		deposed := errors.Is(err, store.ErrNotPrimary)
+		mayRetry := (deposed || errors.Is(err, peers.ErrUnreachable)) && rewind(err)
+		if !mayRetry || !pace.Pause(r.Context(), retryPause) {
+			return err
+		}
+		if deposed {
+			began = time.Now() // A create may have waited in the old primary's queue for hours.
 		}
 	}
 }
 
-// repeatable matches the changes that can be sent again after a hand-over has stopped them
-// half-way. A create first removes the container that it made, and a tag comes out the same.
-var repeatable = regexp.MustCompile(`^/containers/create$|^/images/.+/tag$`)
-
-// unlessBegun returns a handler's error. It takes away the mark by which the request would be
-// sent to the next primary, if the request may have changed something already: a second try
-// would be refused because of the first one's work, or would do that work twice.
-func unlessBegun(r *http.Request, err error) error {
-	if !errors.Is(err, store.ErrNotPrimary) || !trail.MayHaveChanged(r.Context()) || r.Method == post && repeatable.MatchString(r.URL.Path) {
-		return err
+// preventUnsafeRetry returns a handler's error, but replaces store.ErrNotPrimary if the request may
+// already have changed something and is not repeatable. The next primary would otherwise get the
+// request, and either do the work twice or refuse it because of the first attempt's work.
+func preventUnsafeRetry(r *request, err error) error {
+	if errors.Is(err, store.ErrNotPrimary) && trail.MayHaveChanged(r.Context()) && !r.route.has(repeatable) {
+		return fault.Unavailable("the primary manager changed meanwhile, so this may have been done, "+
+			"in whole or in part: check before you try again (%v)", err)
 	}
-	return fault.Unavailable("the primary manager changed meanwhile, so this may have been done, in whole or in part: check before you try again (%v)", err)
-}
-
-// isKept reports whether a request can be sent again after it has been read.
-func isKept(r *http.Request) bool { return r.ContentLength >= 0 && r.ContentLength <= maxKeptBody }
-
-// keepBody returns a function that readies r to be served again after an error, and
-// reports whether it could.
-func (s *server) keepBody(r *http.Request) (rewind func(error) bool, err error) {
-	switch {
-	case s.Peers == nil:
-		return func(error) bool { return false }, nil
-	case r.ContentLength == 0:
-		return func(error) bool { return true }, nil
-	case !isKept(r):
-		return func(err error) bool { return errors.Is(err, errNotSent) }, nil
-	}
-	kept := make([]byte, r.ContentLength)
-	if _, err := io.ReadFull(r.Body, kept); err != nil {
-		return nil, err
-	}
-	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(kept)), nil }
-	rewind = func(error) bool {
-		r.Body, _ = r.GetBody()
-		return true
-	}
-	rewind(nil)
-	return rewind, nil
+	return err
 }

@@ -15,47 +15,29 @@ var hopHeaders = []string{
 	"Idempotency-Key", "X-Idempotency-Key",
 }
 
+func removeHopHeaders(header http.Header) {
+	for _, name := range hopHeaders {
+		header.Del(name)
+	}
+}
+
 // ownHeaders describe the manager, whichever engine answered.
 var ownHeaders = map[string]bool{"Api-Version": true, "Docker-Experimental": true, "Ostype": true, "Server": true}
 
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// engineHandler passes a request on to an engine, under a path.
-type engineHandler func(w http.ResponseWriter, r *http.Request, e *engine.Engine, path string) error
+// An engineHandler serves a request for which the engine has been chosen. Path is the request's path on that engine.
+type engineHandler func(w http.ResponseWriter, r *request, e *engine.Engine, path string) error
 
-// callFor returns the call that passes a request on to an engine, under path.
-func callFor(r *http.Request, path string) engine.Call {
-	call := engine.Call{Method: r.Method, Path: path, Version: apiVersion(r), Query: r.URL.Query(), Header: r.Header.Clone()}
-	for _, name := range hopHeaders {
-		call.Header.Del(name)
-	}
-	if r.ContentLength != 0 {
-		call.Body, call.Length = r.Body, r.ContentLength
-	}
-	return call
-}
-
-// forward passes a request on to an engine, and its answer back as it comes.
-func forward(w http.ResponseWriter, r *http.Request, e *engine.Engine, path string) error {
-	resp, err := send(w, r, e, callFor(r, path))
+// proxy sends a request to an engine, and relays the response as it comes.
+func proxy(w http.ResponseWriter, r *request, e *engine.Engine, path string) error {
+	resp, err := e.Do(r.Context(), r.streamingCall(w, path))
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
 	relay(w, resp)
 	return nil
-}
-
-// send makes a call that may carry the request's body.
-func send(w http.ResponseWriter, r *http.Request, e *engine.Engine, call engine.Call) (*http.Response, error) {
-	if call.Body != nil {
-		keepUploading(w)
-	}
-	resp, err := e.Do(r.Context(), call)
-	if err == nil {
-		restoreNameInAnswer(resp, r, call.Path)
-	}
-	return resp, err
 }
 
 // keepUploading is for an engine that answers before an upload has ended. The
@@ -66,21 +48,19 @@ func keepUploading(w http.ResponseWriter) {
 
 // relay copies an engine's answer to the client.
 func relay(w http.ResponseWriter, resp *http.Response) {
-	relayBody(relayHead(w, resp), resp.Body)
+	relayBody(relayHeader(w, resp), resp.Body)
 }
 
-// relayHead copies the head of an answer, and returns where its body goes. The
+// relayHeader copies the head of an answer, and returns where its body goes. The
 // head of a stream is sent at once: `docker run` starts nothing until it has
 // that of its wait.
-func relayHead(w http.ResponseWriter, resp *http.Response) io.Writer {
+func relayHeader(w http.ResponseWriter, resp *http.Response) io.Writer {
 	for name, values := range resp.Header {
 		if !ownHeaders[name] {
 			w.Header()[name] = values
 		}
 	}
-	for _, name := range hopHeaders {
-		w.Header().Del(name)
-	}
+	removeHopHeaders(w.Header())
 	if resp.ContentLength < 0 {
 		return beginStream(w, resp.StatusCode)
 	}

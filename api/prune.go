@@ -15,8 +15,8 @@ import (
 
 // pruning serves a prune route whose answer lists what was deleted under key.
 func pruning(key string, run func(context.Context, filters.Args) (prune.Report, error)) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		args, err := filtersOf(r)
+	return func(w http.ResponseWriter, r *request) error {
+		args, err := r.filters()
 		if err != nil {
 			return err
 		}

@@ -19,17 +19,17 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-func (s *server) listContainers(w http.ResponseWriter, r *http.Request) error {
+func (h containerHandlers) list(w http.ResponseWriter, r *request) error {
 	selection, err := containerQuery(r)
 	if err != nil {
 		return err
 	}
-	containers, err := s.cluster.Containers(r.Context(), selection)
+	containers, err := h.cluster.Containers(r.Context(), selection)
 	if err != nil {
 		return err
 	}
 	var sized map[string]gjson.Result
-	if flag(r, "size") {
+	if r.flag("size") {
 		if sized, err = measure(r.Context(), containers); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (s *server) listContainers(w http.ResponseWriter, r *http.Request) error {
 	// A large cluster's list is streamed, never held whole.
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10) // an entry is about 1 KiB
-	view := s.cluster.View()
+	view := h.cluster.View()
 	entry := []byte("[")
 	for i, c := range containers {
 		if i > 0 {
@@ -55,18 +55,18 @@ func (s *server) listContainers(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func containerQuery(r *http.Request) (inventory.Query, error) {
-	args, err := filtersOf(r)
+func containerQuery(r *request) (inventory.Query, error) {
+	args, err := r.filters()
 	if err != nil {
 		return inventory.Query{}, err
 	}
 	for _, key := range []string{"before", "since"} { // old SDKs send these as parameters
-		if ref := query(r, key); ref != "" {
+		if ref := r.query(key); ref != "" {
 			args.Add(key, ref)
 		}
 	}
-	selection := inventory.Query{All: flag(r, "all"), Filters: args}
-	if limit := query(r, "limit"); limit != "" {
+	selection := inventory.Query{All: r.flag("all"), Filters: args}
+	if limit := r.query("limit"); limit != "" {
 		if selection.Limit, err = strconv.Atoi(limit); err != nil {
 			return selection, fault.Invalid("limit must be a whole number, not %q", limit)
 		}

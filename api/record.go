@@ -9,72 +9,78 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
-// statusAbandoned is nginx's code for a request whose client left before any answer.
+// statusAbandoned is nginx's code for a request whose client left before any response.
 const statusAbandoned = 499
 
-// unserved stands for every request that no route serves, since its method and path are the client's own.
-var unserved = route{method: "other", path: "other"}
-
-// changeNothing is the routes that are no change, though their method says that they are.
-var changeNothing = setOf(
-	"POST /containers/{name}/wait", "POST /containers/{name}/resize", "POST /exec/{id}/resize",
-	"POST /auth", "POST /shoal/v1/explain", "OPTIONS /{path}", unserved.String(),
-)
-
-// auditedParameters say what a change is about. Others may hold secrets, as build arguments do.
+// auditedParameters say what a change is about. Other parameters may hold secrets, as build arguments do.
 var auditedParameters = []string{"name", "fromImage", "image", "container", "repo", "tag", "t", "node"}
 
-func (r route) isChange() bool {
-	if r.method == get || r.method == head {
-		return r.String() == "GET /containers/{name}/attach/ws"
+// A recorder is a ResponseWriter that counts its request in the metrics when the response begins,
+// and writes it to the audit log when the response ends. A forwarded request is counted by the
+// manager that the client called, and audited by the manager that served it.
+type recorder struct {
+	http.ResponseWriter
+	request *request
+	metrics *metrics.Metrics
+	log     logrus.FieldLogger
+
+	began  time.Time
+	status int          // zero until the response begins
+	trail  *trail.Trail // nil unless the request has yet to be audited
+}
+
+// newRecorder wraps w. If the request is audited, it also adds a trail to the request's context.
+func newRecorder(w http.ResponseWriter, r *request, m *metrics.Metrics, log logrus.FieldLogger) *recorder {
+	rec := &recorder{ResponseWriter: w, request: r, metrics: m, log: log, began: time.Now()}
+	if r.route.has(audited) {
+		ctx, touched := trail.Begin(r.Context())
+		r.Request, rec.trail = r.WithContext(ctx), touched
 	}
-	return !changeNothing[r.String()]
+	return rec
 }
 
-// recorded counts a route's requests, each at the manager that its client called, and logs
-// its changes, each at the manager that made it.
-func (s *server) recorded(r route, handle http.Handler) http.Handler {
-	pattern, audited := r.pattern(), r.isChange()
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		answer, began := &recorder{ResponseWriter: w}, time.Now()
-		var touched *trail.Trail
-		if audited {
-			ctx, begun := trail.Begin(request.Context())
-			request, touched = request.WithContext(ctx), begun
-		}
-		answer.onHead = func() {
-			if answer.status >= http.StatusInternalServerError && request.Context().Err() != nil {
-				answer.status = statusAbandoned
-			}
-			if peers.OriginOf(request).Hops == 0 {
-				s.cluster.Metrics().Answered(r.method, pattern, answer.status, time.Since(began))
-			}
-		}
-		answer.onEnd = func() {
-			if audited && !answer.passedOn && w.Header().Get(turnedAwayHeader) == "" {
-				s.audit(request, answer.status, touched)
-			}
-		}
-		defer func() {
-			if request.Context().Err() != nil {
-				answer.begin(statusAbandoned)
-			}
-			answer.end(http.StatusOK)
-		}()
-		handle.ServeHTTP(answer, request)
-	})
+// begin counts the request, unless the response has already begun.
+func (rec *recorder) begin(status int) {
+	if rec.status != 0 {
+		return
+	}
+	r := rec.request
+	if rec.status = status; status >= http.StatusInternalServerError && r.Context().Err() != nil {
+		rec.status = statusAbandoned
+	}
+	if r.caller.Forwarded() {
+		return
+	}
+	method, pattern := "other", "other" // A client must not be able to invent values for labels.
+	if !r.route.has(unserved) {
+		method, pattern = r.route.method, r.route.pattern()
+	}
+	rec.metrics.Answered(method, pattern, rec.status, time.Since(rec.began))
 }
 
-func (s *server) audit(r *http.Request, status int, touched *trail.Trail) {
-	fields := logrus.Fields{"client": client(r), "method": r.Method, "path": r.URL.Path, "status": status}
-	parameters := r.URL.Query()
+// finish must be called when the request has been served.
+func (rec *recorder) finish() {
+	if rec.request.Context().Err() != nil {
+		rec.begin(statusAbandoned)
+	}
+	rec.begin(http.StatusOK)
+	rec.audit()
+}
+
+// audit logs the request, at most once.
+func (rec *recorder) audit() {
+	r, touched := rec.request, rec.trail
+	if rec.trail = nil; touched == nil || r.servedElsewhere {
+		return
+	}
+	fields := logrus.Fields{"client": r.caller.Name, "method": r.Method, "path": r.URL.Path, "status": rec.status}
 	for _, name := range auditedParameters {
-		if value := parameters.Get(name); value != "" {
+		if value := r.query(name); value != "" {
 			fields[name] = value
 		}
 	}
@@ -85,62 +91,30 @@ func (s *server) audit(r *http.Request, status int, touched *trail.Trail) {
 	if len(nodes) > 0 {
 		fields["node"] = human.List(nodes)
 	}
-	s.Log.WithFields(fields).Info("Audit")
+	rec.log.WithFields(fields).Info("Audit")
 }
 
-// recorder tells when an answer begins, and when it ends or leaves HTTP for a raw stream.
-type recorder struct {
-	http.ResponseWriter
-	onHead, onEnd func()
-
-	status int
-	ended  bool
-	// passedOn is set while another manager answers, and once it has.
-	passedOn bool
+func (rec *recorder) WriteHeader(status int) {
+	rec.begin(status)
+	rec.ResponseWriter.WriteHeader(status)
 }
 
-// notePassedOn leaves a request's audit to the manager that it was passed on to.
-func notePassedOn(w http.ResponseWriter, passed bool) {
-	if answer, ok := w.(*recorder); ok {
-		answer.passedOn = passed
-	}
+func (rec *recorder) Write(p []byte) (int, error) {
+	rec.begin(http.StatusOK)
+	return rec.ResponseWriter.Write(p)
 }
 
-func (a *recorder) begin(status int) {
-	if a.status == 0 {
-		a.status = status
-		a.onHead()
-	}
+func (rec *recorder) WriteString(s string) (int, error) {
+	rec.begin(http.StatusOK)
+	return io.WriteString(rec.ResponseWriter, s)
 }
 
-func (a *recorder) end(status int) {
-	a.begin(status)
-	if !a.ended {
-		a.ended = true
-		a.onEnd()
-	}
+// Hijack audits the request now, because a shell may stay open for days.
+func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	rec.begin(http.StatusSwitchingProtocols)
+	rec.audit()
+	return http.NewResponseController(rec.ResponseWriter).Hijack()
 }
 
-func (a *recorder) WriteHeader(status int) {
-	a.begin(status)
-	a.ResponseWriter.WriteHeader(status)
-}
-
-func (a *recorder) Write(p []byte) (int, error) {
-	a.begin(http.StatusOK)
-	return a.ResponseWriter.Write(p)
-}
-
-func (a *recorder) WriteString(s string) (int, error) {
-	a.begin(http.StatusOK)
-	return io.WriteString(a.ResponseWriter, s)
-}
-
-// Hijack ends the record now: a shell may stay open for days.
-func (a *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	a.end(http.StatusSwitchingProtocols)
-	return http.NewResponseController(a.ResponseWriter).Hijack()
-}
-
-// Unwrap lets streams be flushed.
-func (a *recorder) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+// Unwrap lets an http.ResponseController flush streams and set deadlines.
+func (rec *recorder) Unwrap() http.ResponseWriter { return rec.ResponseWriter }

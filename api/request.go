@@ -7,19 +7,81 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/versions"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/view/execs"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
+// A request is an HTTP request, together with what the API has found out about it.
+// Its URL's path has no API version.
+type request struct {
+	*http.Request
+	caller  access.Caller
+	version string // of the API, as the client speaks it
+	route   *route
+	vars    map[string]string // the values of the wildcards in the route's path
+	params  url.Values        // the query, which must not be changed
+
+	// outputs is where to record how the response's raw stream ends. It is nil unless that is wanted.
+	outputs *execs.Outputs
+	// servedElsewhere is set if another manager serves the request, and so writes it to the audit log.
+	servedElsewhere bool
+}
+
+// name returns the name or the ID that the request's path has in place of {name}.
+func (r *request) name() string { return r.vars["name"] }
+
+// query returns a parameter. Unlike FormValue, it does not read the body.
+func (r *request) query(key string) string { return r.params.Get(key) }
+
+// flag reads a boolean parameter by an engine's rules.
+func (r *request) flag(key string) bool {
+	return !slices.Contains([]string{"", "0", "no", "false", "none"}, strings.ToLower(strings.TrimSpace(r.query(key))))
+}
+
+func (r *request) filters() (filters.Args, error) {
+	args, err := filters.FromJSON(r.query("filters"))
+	if err != nil {
+		return args, err
+	}
+	return args, inventory.CheckFilterSize(args)
+}
+
+// olderThan reports whether the client speaks an API version before the given one.
+func (r *request) olderThan(version string) bool { return versions.LessThan(r.version, version) }
+
+// call returns the call that sends the request to an engine under the given path. Its query and
+// header are copies, which may be changed.
+func (r *request) call(path string) engine.Call {
+	call := engine.Call{Method: r.Method, Path: path, Version: r.version, Query: r.URL.Query(), Header: r.Header.Clone()}
+	removeHopHeaders(call.Header)
+	if r.ContentLength != 0 {
+		call.Body, call.Length = r.Body, r.ContentLength
+	}
+	return call
+}
+
+// streamingCall is call for a response that is relayed, and so may begin while the body is still being uploaded.
+func (r *request) streamingCall(w http.ResponseWriter, path string) engine.Call {
+	if r.ContentLength != 0 {
+		keepUploading(w)
+	}
+	return r.call(path)
+}
+
 // readJSON returns a request's body, which must be labelled as JSON.
-func readJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func readJSON(w http.ResponseWriter, r *request) ([]byte, error) {
 	body, err := readBody(w, r)
 	if err != nil {
 		return nil, err
@@ -32,13 +94,13 @@ func readJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 }
 
 // readStored is readJSON for a body that may be kept in the store.
-func readStored(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func readStored(w http.ResponseWriter, r *request) ([]byte, error) {
 	body, err := readJSON(w, r)
 	return body, cmp.Or(err, limit.Check("bytes to be stored", len(body), limit.StoredBytes))
 }
 
 // decodeJSON reads the body of one of Shoal's own routes.
-func decodeJSON[T any](w http.ResponseWriter, r *http.Request) (document T, err error) {
+func decodeJSON[T any](w http.ResponseWriter, r *request) (document T, err error) {
 	body, err := readJSON(w, r)
 	if err != nil {
 		return document, err
@@ -49,7 +111,7 @@ func decodeJSON[T any](w http.ResponseWriter, r *http.Request) (document T, err 
 	return document, nil
 }
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func readBody(w http.ResponseWriter, r *request) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit.BodyBytes))
 	if err != nil {
 		return nil, fmt.Errorf("read the request, of at most %d MiB: %w", limit.BodyBytes>>20, err)
@@ -60,7 +122,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 // watchBody returns a function that gives up on what a handler left unread of a
 // request's body. Once an answer has begun beside an upload, net/http would do
 // that too late, and panic on the connection's next request.
-func watchBody(w http.ResponseWriter, r *http.Request) (finish func()) {
+func watchBody(w http.ResponseWriter, r *request) (finish func()) {
 	if r.ContentLength == 0 {
 		return func() {}
 	}
@@ -85,20 +147,4 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 		b.ended.Store(true)
 	}
 	return n, err
-}
-
-// query returns a parameter without touching the body, as FormValue would.
-func query(r *http.Request, key string) string { return r.URL.Query().Get(key) }
-
-// flag reads a boolean parameter by an engine's rules.
-func flag(r *http.Request, key string) bool {
-	return !slices.Contains([]string{"", "0", "no", "false", "none"}, strings.ToLower(strings.TrimSpace(query(r, key))))
-}
-
-func filtersOf(r *http.Request) (filters.Args, error) {
-	args, err := filters.FromJSON(query(r, "filters"))
-	if err != nil {
-		return args, err
-	}
-	return args, inventory.CheckFilterSize(args)
 }

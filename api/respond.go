@@ -10,12 +10,13 @@ import (
 	"github.com/containerd/errdefs/pkg/errhttp"
 	"github.com/sirupsen/logrus"
 
+	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // writeError is the one place where errors become statuses.
-func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
+func (s *server) writeError(w http.ResponseWriter, r *request, err error) {
 	status := errhttp.ToHTTP(err)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		status = http.StatusRequestEntityTooLarge
@@ -26,7 +27,7 @@ func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	s.Log.WithFields(logrus.Fields{"method": r.Method, "path": r.URL.Path, "status": status}).Log(level, err)
 
-	_ = writeJSON(w, status, rawjson.Encode(map[string]string{"message": err.Error()}))
+	_ = writeValue(w, status, map[string]string{"message": err.Error()})
 }
 
 // writeJSON sends an encoded document. It returns nil for the handler to pass
@@ -41,6 +42,19 @@ func writeJSON(w http.ResponseWriter, status int, document string) error {
 	return nil
 }
 
+// writeValue is writeJSON for a value that has yet to be encoded.
+func writeValue[T any](w http.ResponseWriter, status int, value T) error {
+	return writeJSON(w, status, rawjson.Encode(value))
+}
+
+// writeStatus sends a response without a body if err is nil, and returns err.
+func writeStatus(w http.ResponseWriter, status int, err error) error {
+	if err == nil {
+		w.WriteHeader(status)
+	}
+	return err
+}
+
 // beginStream sends the head of an answer whose body may be long in coming.
 func beginStream(w http.ResponseWriter, status int) io.Writer {
 	w.WriteHeader(status)
@@ -51,3 +65,31 @@ func beginStream(w http.ResponseWriter, status int) io.Writer {
 // abort cuts the connection of an answer that has begun and cannot be finished,
 // so that the client does not take a part for the whole.
 func abort() { panic(http.ErrAbortHandler) }
+
+// streamProgress answers with the messages of a long operation. As with an
+// engine, a failure before the first is a status, and a later one a message.
+func streamProgress(w http.ResponseWriter, run func(images.Progress) error) error {
+	keepUploading(w)
+	var out io.Writer
+	send := func(message string) error {
+		if out == nil {
+			w.Header().Set("Content-Type", "application/json")
+			out = serve.Flushing(w)
+		}
+		_, err := io.WriteString(out, message+"\r\n")
+		return err
+	}
+
+	err := run(send)
+	reported, isReported := errors.AsType[*images.ReportedError](err)
+	switch {
+	case isReported && reported.Error() == err.Error():
+		_ = send(reported.Message) // a client that has gone cannot be told
+	case err != nil && out != nil:
+		text := rawjson.Encode(err.Error())
+		_ = send(`{"errorDetail":{"message":` + text + `},"error":` + text + `}`)
+	default:
+		return err
+	}
+	return nil
+}

@@ -2,207 +2,233 @@ package api
 
 import (
 	"net/http"
-	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/gorilla/mux"
-
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 )
 
-// handler serves a request, or returns an error before it has written anything.
-type handler func(http.ResponseWriter, *http.Request) error
-
+// A route is a row of the table. Rows are written without field names, so that one which lacks a policy does not compile.
 type route struct {
-	method, path string
-	handle       handler
+	method string // or several, with spaces between
+	path   string // in the syntax of gorilla/mux, and without the API version
+	handle handler
+	policy
 }
 
-var matcher = regexp.MustCompile(`:\.[+*]`)
+// A handler serves a request, or returns an error before it has written anything.
+type handler func(http.ResponseWriter, *request) error
 
-// pattern is the route's path as people know it, such as /containers/{name}/json.
-func (r route) pattern() string { return matcher.ReplaceAllString(r.path, "") }
+var withoutRegexps = strings.NewReplacer(":.+", "", ":.*", "")
 
-func (r route) String() string { return r.method + " " + r.pattern() }
-
-// onOneEngine matches the routes that write, and are yet the business of one engine alone.
-var onOneEngine = regexp.MustCompile(`^/exec/|^/containers/\{name\}($|/(start|stop|restart|kill|pause|unpause|wait|attach|resize|exec|archive)$)`)
-
-func (r route) needs() need {
-	if r.method == get || r.method == head || onOneEngine.MatchString(r.pattern()) {
-		return view
-	}
-	return quorum
-}
+// pattern returns the route's path as documentation and metrics show it, such as /containers/{name}/json.
+func (r *route) pattern() string { return withoutRegexps.Replace(r.path) }
 
 const (
-	get  = http.MethodGet
-	head = http.MethodHead
-	post = http.MethodPost
-	put  = http.MethodPut
-	del  = http.MethodDelete
+	get       = http.MethodGet
+	head      = http.MethodHead
+	post      = http.MethodPost
+	put       = http.MethodPut
+	del       = http.MethodDelete
+	anyMethod = "GET POST PUT DELETE"
 
-	// References may hold slashes, as in node/name and registry/repository.
+	// A name may contain slashes, as in node/container and registry/repository.
 	containerPath = "/containers/{name:.+}"
 	imagePath     = "/images/{name:.+}"
+	volumePath    = "/volumes/{name:.+}"
+	networkPath   = "/networks/{name:.+}"
+
+	// shoalV1 is the prefix of the routes that the Engine API does not have.
+	shoalV1 = "/shoal/v1"
 )
 
-// routes returns the router. It tries patterns in order, so the busiest come
-// first, and fixed paths before the greedy ones that would swallow them.
-func (s *server) routes() *mux.Router {
-	router := mux.NewRouter().SkipClean(true)
-	notFound := refuse(fault.NotFound("page not found"))
-	router.NotFoundHandler = s.recorded(unserved, s.serve(notFound))
-	router.MethodNotAllowedHandler = router.NotFoundHandler
+// These are the policies that routes share. policy.go explains their parts.
+var (
+	// Each manager answers these about itself.
+	local      = allow(access.Reader, thisManager)
+	adminLocal = allow(access.Admin, thisManager)
 
-	for _, r := range s.servedRoutes() {
-		router.Methods(r.method).Path(r.path).Handler(s.cutShort(r, s.recorded(r, s.serve(s.authorized(r, r.handle)))))
-	}
-	for _, r := range refusedRoutes() {
-		router.Methods(strings.Fields(r.method)...).Path(r.path).Handler(s.recorded(unserved, s.serve(r.handle)))
-	}
-	return router
-}
+	// These change nothing, so they work without a quorum.
+	read               = allow(access.Reader, primaryIfAny).with(needsEngines | resendable)
+	adminRead          = allow(access.Admin, primaryIfAny).with(needsEngines | resendable)
+	containerRead      = read.with(aboutContainer)
+	adminContainerRead = adminRead.with(aboutContainer)
 
-// servedRoutes are all that do something.
-func (s *server) servedRoutes() []route {
-	onCluster := s.clusterRoutes()
-	for i, r := range onCluster {
-		onCluster[i].handle = s.atPrimary(r.needs(), s.whenJoined(s.whenReady(r.handle)))
-		onCluster[i].handle = s.noticingCuts(onCluster[i])
-	}
-	return slices.Concat(s.systemRoutes(), onCluster, s.accessRoutes(), s.monitorRoutes(), s.debugRoutes())
-}
+	// These concern only the engine of a container that exists, so they too work without a quorum.
+	containerUse    = allow(access.Admin, primaryIfAny).with(needsEngines | aboutContainer)
+	containerChange = containerUse.with(audited)
+	execUse         = allow(access.Admin, primaryIfAny).with(needsEngines | aboutExec)
 
-// clusterRoutes are those that need the engines to have been read.
-func (s *server) clusterRoutes() []route {
-	return slices.Concat(
-		s.containerRoutes(), s.execRoutes(), s.imageRoutes(), s.volumeRoutes(), s.networkRoutes(), s.buildRoutes(),
-		s.schedulingRoutes(), s.pictureRoutes(), s.nodeRoutes(), s.maintenanceRoutes(),
+	// Placing a container, giving out a name and writing to the store all need a quorum.
+	// askPrimary is for requests that change nothing that the user would notice.
+	askPrimary = allow(access.Admin, primaryOnly).with(needsEngines)
+	change     = askPrimary.with(audited)
+
+	// These do not wait for the engines, so that access can be revoked while engines hang.
+	storeRead   = allow(access.Admin, primaryIfAny).with(resendable)
+	storeChange = allow(access.Admin, primaryOnly).with(audited)
+
+	// These policies have one route each.
+	eventStream = allow(access.Reader, primaryIfAny).with(resendable).endlessIf(always)
+	logStream   = containerRead.with(secretDetails).endlessIf(followsLog)
+	backup      = allow(access.Admin, primaryOnly).with(resendable)
+
+	// refusal is for the requests that a cluster does not serve.
+	refusal = local.with(unserved)
+)
+
+// notFound is the route of a request that matches no row.
+var notFound = route{anyMethod, "", refuse(errNoRoute), refusal}
+
+// routeTable returns every route of the API. The router tries the rows in order, so the busiest
+// come first, and a path comes before any that has a wildcard which would also match it.
+func routeTable(c *cluster.Cluster, options Options) []route {
+	var (
+		system     = systemHandlers{version: options.Version, cors: options.CORS, debug: options.Debug}
+		info       = infoHandlers{cluster: c, images: c.Images(), builders: c.Builders(), version: options.Version}
+		events     = eventHandlers{events: c.Events(), log: options.Log}
+		containers = containerHandlers{cluster: c}
+		execs      = execHandlers{index: c.Execs()}
+		images     = imageHandlers{cluster: c, images: c.Images()}
+		builds     = buildHandlers{cluster: c, images: c.Images(), builders: c.Builders(), log: options.Log}
+		volumes    = volumeHandlers{volumes: c.Volumes()}
+		networks   = networkHandlers{networks: c.Networks()}
+		disks      = &diskHandlers{cluster: c, images: c.Images(), volumes: c.Volumes()}
+		nodes      = nodeHandlers{cluster: c}
+		scheduling = schedulingHandlers{cluster: c}
+		status     = statusHandlers{cluster: c}
+		admin      = adminHandlers{cluster: c, gate: options.Gate}
+
+		// These find the container or the engine that a request is for, and give it to a handler.
+		onContainer, onExec, onBuilder = containers.withContainer, execs.withEngine, builds.withBuilder
+		// toEngine has the container's engine answer.
+		toEngine = onContainer(proxyToContainer)
+		monitor  = fromHTTP(c.Metrics().Monitor(c.Unready))
 	)
-}
-
-func (s *server) systemRoutes() []route {
 	return []route{
-		{head, "/_ping", s.ping},
-		{get, "/_ping", s.ping},
-		{get, "/version", s.version},
-		{get, "/info", s.info},
-		{get, "/events", s.atPrimary(view, s.events)},
-		{get, "/shoal/v1/store", s.atPrimary(quorum, s.dumpStore)},
-		{get, "/shoal/v1/sightings/{id}", s.whenReady(s.sighting)},
-		{get, "/shoal/v1/doctor", s.atPrimary(view, s.diagnose)},
-		{http.MethodOptions, "/{path:.*}", s.preflight},
-	}
-}
+		{head, "/_ping", system.ping, local},
+		{get, "/_ping", system.ping, local},
 
-func (s *server) containerRoutes() []route {
-	return []route{
-		{post, "/containers/create", s.createContainer},
-		{get, "/containers/json", s.listContainers},
-		{get, containerPath + "/json", s.onContainer(s.inspectContainer)},
-		{post, containerPath + "/start", s.onContainer(s.changing(cluster.Starts))},
-		{post, containerPath + "/wait", s.onContainer(s.waitForContainer)},
-		{post, containerPath + "/attach", s.onContainer(attachToContainer)},
-		{post, containerPath + "/stop", s.onContainer(s.signalling(cluster.Stops))},
-		{post, containerPath + "/restart", s.onContainer(s.signalling(cluster.Starts))},
-		{post, containerPath + "/kill", s.onContainer(s.killContainer)},
-		{post, containerPath + "/pause", s.onContainer(s.changing(cluster.Keeps))},
-		{post, containerPath + "/unpause", s.onContainer(s.changing(cluster.Keeps))},
-		{post, containerPath + "/resize", s.onContainer(forwardToContainer)},
-		{post, containerPath + "/rename", s.onContainer(s.renameContainer)},
-		{post, containerPath + "/update", s.onContainer(s.updateContainer)},
-		{get, containerPath + "/logs", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/stats", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/top", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/changes", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/export", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/archive", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/checkpoints", s.onContainer(forwardToContainer)},
-		{head, containerPath + "/archive", s.onContainer(forwardToContainer)},
-		{put, containerPath + "/archive", s.onContainer(forwardToContainer)},
-		{get, containerPath + "/attach/ws", s.onContainer(attachToContainer)},
-		{post, containerPath + "/checkpoints", s.onContainer(s.changing(cluster.Keeps))},
-		{del, containerPath + "/checkpoints/{checkpoint}", s.onContainer(forwardToContainer)},
-		{del, containerPath, s.removingStranded(s.onContainer(s.removeContainer))},
-		{post, "/containers/prune", pruning("ContainersDeleted", s.cluster.PruneContainers)},
-		{get, "/containers/ps", s.listContainers}, // Classic Swarm's alias
-	}
-}
+		{post, "/containers/create", containers.create, change.with(repeatable)},
+		{get, "/containers/json", containers.list, read},
+		{get, containerPath + "/json", onContainer(containers.inspect), containerRead.hiding(containerSecrets)},
+		{post, containerPath + "/attach", onContainer(containers.attach), containerChange.with(rawStream)},
+		{post, containerPath + "/wait", onContainer(containers.wait), containerUse},
+		{post, containerPath + "/start", onContainer(containers.start), containerChange.with(changesPorts)},
+		{post, containerPath + "/stop", onContainer(containers.stop), containerChange.with(changesPorts)},
+		{post, containerPath + "/restart", onContainer(containers.restart), containerChange.with(changesPorts)},
+		{post, containerPath + "/kill", onContainer(containers.kill), containerChange},
+		{post, containerPath + "/pause", onContainer(containers.changeInPlace), containerChange},
+		{post, containerPath + "/unpause", onContainer(containers.changeInPlace), containerChange},
+		{post, containerPath + "/resize", toEngine, containerUse},
+		{post, containerPath + "/rename", onContainer(containers.rename), change},
+		{post, containerPath + "/update", onContainer(containers.update), change},
+		{get, containerPath + "/logs", toEngine, logStream},
+		{get, containerPath + "/stats", toEngine, containerRead.endlessIf(streamsStats)},
+		{get, containerPath + "/top", toEngine, adminContainerRead},
+		{get, containerPath + "/changes", toEngine, adminContainerRead},
+		{get, containerPath + "/export", toEngine, adminContainerRead},
+		{get, containerPath + "/archive", toEngine, adminContainerRead},
+		{head, containerPath + "/archive", toEngine, adminContainerRead},
+		{put, containerPath + "/archive", toEngine, containerChange},
+		{get, containerPath + "/attach/ws", onContainer(containers.attach), containerChange.with(resendable)},
+		{get, containerPath + "/checkpoints", toEngine, adminContainerRead},
+		{post, containerPath + "/checkpoints", onContainer(containers.changeInPlace), change},
+		{del, containerPath + "/checkpoints/{checkpoint}", toEngine, change},
+		{del, containerPath, containers.remove, containerChange},
+		{post, "/containers/prune", pruning("ContainersDeleted", c.PruneContainers), change},
+		{get, "/containers/ps", containers.list, read}, // Classic Swarm's alias
 
-func (s *server) execRoutes() []route {
-	return []route{
-		{post, containerPath + "/exec", s.onContainer(s.createExec)},
-		{post, "/exec/{id}/start", s.onExec(hijack)},
-		{post, "/exec/{id}/resize", s.onExec(forward)},
-		{get, "/exec/{id}/json", s.onExec(inspectExec)},
-	}
-}
+		{post, containerPath + "/exec", onContainer(execs.create), containerChange},
+		{post, "/exec/{id}/start", onExec(hijack), execUse.with(audited | rawStream | opensExecOutput)},
+		{post, "/exec/{id}/resize", onExec(proxy), execUse},
+		{get, "/exec/{id}/json", onExec(execs.inspect), read.with(aboutExec | checksExecOutput)},
 
-func (s *server) imageRoutes() []route {
-	return []route{
-		{get, "/images/json", s.listImages},
-		{get, imagePath + "/json", s.inspectImage},
-		{post, "/images/create", impatient(stallLimit, s.createImage)},
-		{post, "/images/load", impatient(stallLimit, s.loadImages)},
-		{get, "/images/get", s.saveImages},
-		{get, imagePath + "/get", s.saveImages},
-		{get, imagePath + "/history", s.imageHistory},
-		{post, imagePath + "/push", s.pushImage},
-		{post, imagePath + "/tag", s.tagImage},
-		{del, imagePath, s.removeImage},
-		{post, "/images/prune", pruning("ImagesDeleted", s.cluster.Images().Prune)},
-		{get, "/system/df", s.diskUsage},
-		{post, "/commit", s.commitContainer},
-		{get, "/images/search", s.onBuilder(forward)},
-		{get, "/distribution/{name:.+}/json", s.onBuilder(forward)},
-		{post, "/auth", s.onBuilder(forward)},
-		{post, "/shoal/v1/images/warm", s.warmImage},
-	}
-}
+		{get, "/version", system.describeVersion, local},
+		{get, "/info", info.describe, local.hiding(withoutQuotedOptions)},
+		{get, "/events", events.stream, eventStream},
+		{get, "/system/df", disks.usage, adminRead},
+		{post, "/auth", onBuilder(proxy), askPrimary},
 
-func (s *server) volumeRoutes() []route {
-	return []route{
-		{get, "/volumes", s.listVolumes},
-		{post, "/volumes/create", creating(s.cluster.Volumes().Create)},
-		{post, "/volumes/prune", s.pruneVolumes},
-		{get, "/volumes/{name:.+}", s.inspectVolume},
-		{del, "/volumes/{name:.+}", s.removeVolume},
-		{post, "/shoal/v1/volumes/{name:.+}/move", impatient(stallLimit, s.moveVolume)},
-	}
-}
+		{get, "/images/json", images.list, read},
+		{get, imagePath + "/json", images.inspect, read.hiding(imageSecrets)},
+		{post, "/images/create", onBuilder(images.create), change.with(stallLimited)},
+		{post, "/images/load", onBuilder(images.load), change.with(stallLimited)},
+		{get, "/images/get", images.save, adminRead},
+		{get, imagePath + "/get", images.save, adminRead},
+		{get, imagePath + "/history", images.history, adminRead},
+		{post, imagePath + "/push", images.push, change},
+		{post, imagePath + "/tag", images.tag, change.with(repeatable)},
+		{del, imagePath, images.remove, change},
+		{post, "/images/prune", pruning("ImagesDeleted", c.Images().Prune), change},
+		{post, "/commit", images.commit, change},
+		{get, "/images/search", onBuilder(proxy), adminRead},
+		{get, "/distribution/{name:.+}/json", onBuilder(proxy), adminRead},
+		{post, shoalV1 + "/images/warm", images.warm, change},
 
-func (s *server) networkRoutes() []route {
-	return []route{
-		{get, "/networks", s.listNetworks},
-		{get, "/networks/", s.listNetworks},
-		{post, "/networks/create", creating(s.cluster.Networks().Create)},
-		{post, "/networks/prune", pruning("NetworksDeleted", s.cluster.Networks().Prune)},
-		{get, "/networks/{name:.+}", s.inspectNetwork},
-		{del, "/networks/{name:.+}", s.removeNetwork},
-		{post, "/networks/{name:.+}/connect", connecting(s.cluster.ConnectNetwork)},
-		{post, "/networks/{name:.+}/disconnect", connecting(s.cluster.DisconnectNetwork)},
-	}
-}
+		{get, "/volumes", volumes.list, read.hiding(volumeListSecrets)},
+		{post, "/volumes/create", creating(c.Volumes().Create), change},
+		{post, "/volumes/prune", volumes.prune, change},
+		{get, volumePath, volumes.inspect, read.hiding(volumeSecrets)},
+		{del, volumePath, volumes.remove, change},
+		{post, shoalV1 + volumePath + "/move", volumes.move, change.with(stallLimited)},
 
-func (s *server) serve(handle handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer watchBody(w, r)()
-		if err := handle(w, r); err != nil {
-			s.writeError(w, r, err)
-		}
-	})
-}
+		{get, "/networks", networks.list, read},
+		{get, "/networks/", networks.list, read},
+		{post, "/networks/create", creating(c.Networks().Create), change},
+		{post, "/networks/prune", pruning("NetworksDeleted", c.Networks().Prune), change},
+		{get, networkPath, networks.inspect, read},
+		{del, networkPath, networks.remove, change},
+		{post, networkPath + "/connect", connecting(c.ConnectNetwork), change},
+		{post, networkPath + "/disconnect", connecting(c.DisconnectNetwork), change},
 
-// whenReady holds a request back while a manager that is starting, or has just become the
-// primary, reads its engines.
-func (s *server) whenReady(handle handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := s.cluster.AwaitReady(r.Context()); err != nil {
-			return err
-		}
-		return handle(w, r)
+		{post, "/grpc", onBuilder(builds.serveBuildKit), change},
+		{post, "/session", onBuilder(hijack), change},
+		{post, "/build", onBuilder(builds.build), change},
+		{post, "/build/cancel", onBuilder(proxy), change},
+		{post, "/build/prune", builds.pruneCache, change},
+
+		// These are Swarm mode's routes, so that `docker node` administers a cluster.
+		{get, "/nodes", nodes.list, read.hiding(withoutQuotedOptions)},
+		{get, "/nodes/{id}", nodes.withNode(nodes.inspect), read.hiding(withoutQuotedOptions)},
+		{post, "/nodes/{id}/update", nodes.withNode(nodes.update), change},
+		{del, "/nodes/{id}", nodes.withNode(nodes.remove), change},
+
+		{post, shoalV1 + "/explain", scheduling.explain, askPrimary},
+		{get, shoalV1 + containerPath + "/explain", scheduling.explainContainer, read.hiding(withoutQuotedOptions)},
+		{get, shoalV1 + "/queue", scheduling.listWaiting, read.hiding(withoutQuotedOptions)},
+		{post, shoalV1 + containerPath + "/adopt", scheduling.adopt, change},
+		{get, shoalV1 + "/rebalance", scheduling.planRebalance, adminRead},
+		{post, shoalV1 + "/moves", scheduling.move, change},
+		{get, shoalV1 + "/sightings/{id}", scheduling.lastRun, adminLocal.with(needsReady)},
+
+		{get, shoalV1 + "/status", status.summarize, read.hiding(withoutQuotedOptions)},
+		{get, shoalV1 + "/containers", status.listContainers, read},
+		{get, shoalV1 + containerPath, status.describeContainer, read},
+		{get, shoalV1 + "/doctor", status.diagnose, storeRead},
+
+		{get, shoalV1 + "/contexts", admin.listContexts, storeRead},
+		{post, shoalV1 + "/contexts", admin.issueContext, storeChange},
+		{del, shoalV1 + "/contexts/{name}", admin.revokeContext, storeChange},
+		{post, shoalV1 + "/contexts/{name}/reinstate", admin.reinstateContext, storeChange},
+		{post, shoalV1 + "/token/rotate", changingToken(c.RotateToken), storeChange},
+		{post, shoalV1 + "/token/reinstate", changingToken(c.ReinstateToken), storeChange},
+		{post, shoalV1 + "/secrets/replace", admin.replaceSecrets, storeChange},
+		{get, shoalV1 + "/store", admin.dumpStore, backup},
+
+		{get, "/metrics", monitor, local},
+		{get, "/healthz", monitor, local},
+		{get, "/readyz", monitor, local},
+		{get, "/debug/pprof/{name:.*}", system.profile, adminLocal},
+		{http.MethodOptions, "/{path:.*}", system.preflight, adminLocal},
+
+		// These parts of the Engine API make no sense on a cluster.
+		{post, "/swarm/{action:init|join}", refuse(errEnterSwarm), refusal},
+		{post, "/swarm/leave", refuse(errLeaveSwarm), refusal},
+		{anyMethod, "/{resource:swarm|services|tasks|secrets|configs}{rest:(?:/.*)?}", refuse(errNotInSwarm), refusal},
+		{put, volumePath, refuse(errNotInSwarm), refusal},
+		{get, "/plugins", listNoPlugins, refusal},
+		{get, "/plugins/{name:.+}/json", inspectNoPlugin, refusal},
+		{anyMethod, "/plugins/{rest:.*}", refuse(errPlugins), refusal},
 	}
 }

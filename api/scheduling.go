@@ -3,39 +3,64 @@ package api
 import (
 	"net/http"
 
-	"github.com/gorilla/mux"
-
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
-func (s *server) schedulingRoutes() []route {
-	return []route{
-		{post, "/shoal/v1/explain", s.explain},
-		{get, "/shoal/v1" + containerPath + "/explain", s.explainContainer},
-		{get, "/shoal/v1/queue", s.listWaiting},
-	}
+// schedulingHandlers serve the commands that explain or change where containers run.
+type schedulingHandlers struct {
+	cluster *cluster.Cluster
 }
 
-func (s *server) explain(w http.ResponseWriter, r *http.Request) error {
+func (h schedulingHandlers) explain(w http.ResponseWriter, r *request) error {
 	body, err := readJSON(w, r)
 	if err != nil {
 		return err
 	}
-	explanation, err := s.cluster.Explain(r.Context(), body, createOptions(r))
+	explanation, err := h.cluster.Explain(r.Context(), body, createOptions(r))
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, rawjson.Encode(explanation))
+	return writeValue(w, http.StatusOK, explanation)
 }
 
-func (s *server) explainContainer(w http.ResponseWriter, r *http.Request) error {
-	explanation, err := s.cluster.ExplainContainer(r.Context(), mux.Vars(r)["name"])
+func (h schedulingHandlers) explainContainer(w http.ResponseWriter, r *request) error {
+	explanation, err := h.cluster.ExplainContainer(r.Context(), r.name())
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, rawjson.Encode(explanation))
+	return writeValue(w, http.StatusOK, explanation)
 }
 
-func (s *server) listWaiting(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, http.StatusOK, rawjson.Encode(s.cluster.Waiting()))
+func (h schedulingHandlers) listWaiting(w http.ResponseWriter, _ *request) error {
+	return writeValue(w, http.StatusOK, h.cluster.Waiting())
+}
+
+func (h schedulingHandlers) adopt(w http.ResponseWriter, r *request) error {
+	warnings, err := h.cluster.Adopt(r.Context(), r.name())
+	if err != nil {
+		return err
+	}
+	return writeValue(w, http.StatusOK, report.Adoption{Warnings: append([]string{}, warnings...)})
+}
+
+func (h schedulingHandlers) planRebalance(w http.ResponseWriter, r *request) error {
+	moves, err := h.cluster.PlanRebalance(r.Context())
+	if err != nil {
+		return err
+	}
+	return writeValue(w, http.StatusOK, moves)
+}
+
+func (h schedulingHandlers) move(w http.ResponseWriter, r *request) error {
+	move, err := decodeJSON[report.Move](w, r)
+	if err != nil {
+		return err
+	}
+	return writeStatus(w, http.StatusNoContent, h.cluster.Move(r.Context(), move))
+}
+
+// lastRun tells the primary what this manager has seen, so it is never passed on.
+func (h schedulingHandlers) lastRun(w http.ResponseWriter, r *request) error {
+	return writeValue(w, http.StatusOK, h.cluster.Sighting(r.query("node"), r.vars["id"]))
 }

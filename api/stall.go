@@ -13,30 +13,28 @@ import (
 // node's tags are not corrected, and while a volume moves, nobody can use it.
 const stallLimit = 2 * time.Minute
 
-// impatient gives up on a client that stops reading its answer, or stops in the middle of its upload.
-func impatient(limit time.Duration, handle handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		deadlines := http.NewResponseController(w)
-		if r.ContentLength != 0 {
-			r.Body = &timedUpload{ReadCloser: r.Body, deadlines: deadlines, limit: limit}
-		}
-		defer func() { _ = deadlines.SetWriteDeadline(time.Time{}) }() // for the connection's next request
-		return handle(timedAnswer{w, deadlines, limit}, r)
+// serveWithStallLimit gives up on a client that stops reading the response, or stops in the middle of its upload.
+func serveWithStallLimit(w http.ResponseWriter, r *request, limit time.Duration, handle handler) error {
+	deadlines := http.NewResponseController(w)
+	if r.ContentLength != 0 {
+		r.Body = &timedUpload{ReadCloser: r.Body, deadlines: deadlines, limit: limit}
 	}
+	defer func() { _ = deadlines.SetWriteDeadline(time.Time{}) }() // The connection may carry another request.
+	return handle(timedResponse{w, deadlines, limit}, r)
 }
 
-type timedAnswer struct {
+type timedResponse struct {
 	http.ResponseWriter
 	deadlines *http.ResponseController
 	limit     time.Duration
 }
 
-func (a timedAnswer) Write(p []byte) (int, error) {
+func (a timedResponse) Write(p []byte) (int, error) {
 	_ = a.deadlines.SetWriteDeadline(time.Now().Add(a.limit)) // which covers the flush that follows
 	return a.ResponseWriter.Write(p)
 }
 
-func (a timedAnswer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+func (a timedResponse) Unwrap() http.ResponseWriter { return a.ResponseWriter }
 
 // timedUpload waits as long as it takes for the first byte, which may be piped from a build.
 type timedUpload struct {

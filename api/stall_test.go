@@ -13,11 +13,11 @@ import (
 )
 
 // stall sends the start of a request and then does nothing. It returns the handler's error.
-func stall(t *testing.T, request string, handle handler) error {
+func stall(t *testing.T, start string, handle handler) error {
 	t.Helper()
 	outcome := make(chan error, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		outcome <- impatient(10*time.Millisecond, handle)(w, r)
+		outcome <- serveWithStallLimit(w, &request{Request: r}, 10*time.Millisecond, handle)
 	}))
 	defer server.Close()
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
@@ -25,14 +25,14 @@ func stall(t *testing.T, request string, handle handler) error {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if _, err := io.WriteString(conn, request); err != nil {
+	if _, err := io.WriteString(conn, start); err != nil {
 		t.Fatal(err)
 	}
 	return <-outcome
 }
 
 func TestStalledUploadIsGivenUp(t *testing.T) {
-	err := stall(t, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\nhalf", func(_ http.ResponseWriter, r *http.Request) error {
+	err := stall(t, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\nhalf", func(_ http.ResponseWriter, r *request) error {
 		_, err := io.ReadAll(r.Body)
 		return err
 	})
@@ -42,7 +42,7 @@ func TestStalledUploadIsGivenUp(t *testing.T) {
 }
 
 func TestReaderThatNeverReadsIsGivenUp(t *testing.T) {
-	err := stall(t, "POST / HTTP/1.1\r\nHost: h\r\n\r\n", func(w http.ResponseWriter, _ *http.Request) (err error) {
+	err := stall(t, "POST / HTTP/1.1\r\nHost: h\r\n\r\n", func(w http.ResponseWriter, _ *request) (err error) {
 		for message := make([]byte, 1<<10); err == nil; {
 			_, err = serve.Flushing(w).Write(message)
 		}

@@ -17,15 +17,15 @@ import (
 
 // swarmNodes presents the nodes as Swarm mode would. A manager without an engine is among
 // them only if there are several managers, for only then can it be removed.
-func (s *server) swarmNodes() []swarm.Node {
+func (h nodeHandlers) swarmNodes() []swarm.Node {
 	nodes, held := []swarm.Node{}, map[string][]report.Held{}
-	for _, h := range s.cluster.Held() {
+	for _, h := range h.cluster.Held() {
 		held[h.Node] = append(held[h.Node], h)
 	}
-	for _, n := range s.cluster.Nodes() {
-		nodes = append(nodes, swarmNode(n, s.cluster.Settings(n.ID), held[n.Name]))
+	for _, n := range h.cluster.Nodes() {
+		nodes = append(nodes, swarmNode(n, h.cluster.Settings(n.ID), held[n.Name]))
 	}
-	managers := s.cluster.Managers()
+	managers := h.cluster.Managers()
 	for _, m := range managers {
 		i := slices.IndexFunc(nodes, func(n swarm.Node) bool { return n.ID == m.ID })
 		if i < 0 && len(managers) > 1 {

@@ -1,25 +1,28 @@
 package api
 
 import (
-	"bufio"
 	"io"
 	"net/http"
-	"os"
+	"net/http/pprof"
 	"runtime"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/swarm"
-	"github.com/docker/docker/api/types/system"
 
-	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-func (s *server) ping(w http.ResponseWriter, _ *http.Request) error {
+// versionTag begins the version that Shoal reports. Tools recognise a cluster by it.
+const versionTag = "swarm/"
+
+// systemHandlers serve the requests that are about this manager process, and not about the cluster.
+type systemHandlers struct {
+	version     string // Shoal's own
+	cors, debug bool
+}
+
+func (systemHandlers) ping(w http.ResponseWriter, _ *request) error {
 	header := w.Header()
 	header.Set("Builder-Version", "2")
 	header.Set("Cache-Control", "no-cache, no-store, must-revalidate")
@@ -30,12 +33,9 @@ func (s *server) ping(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-// serverVersion has the prefix by which tools recognise a cluster.
-func (s *server) serverVersion() string { return "swarm/" + s.Version }
-
-func (s *server) version(w http.ResponseWriter, _ *http.Request) error {
+func (h systemHandlers) describeVersion(w http.ResponseWriter, _ *request) error {
 	version := types.Version{
-		Version:       s.serverVersion(),
+		Version:       versionTag + h.version,
 		APIVersion:    engine.MaxAPIVersion,
 		MinAPIVersion: engine.MinAPIVersion,
 		GoVersion:     runtime.Version(),
@@ -48,71 +48,37 @@ func (s *server) version(w http.ResponseWriter, _ *http.Request) error {
 		"ApiVersion": version.APIVersion, "MinAPIVersion": version.MinAPIVersion,
 		"GoVersion": version.GoVersion, "Os": version.Os, "Arch": version.Arch, "Experimental": "false",
 	}}}
-	return writeJSON(w, http.StatusOK, rawjson.Encode(version))
+	return writeValue(w, http.StatusOK, version)
 }
 
-func (s *server) info(w http.ResponseWriter, r *http.Request) error {
-	nodes := s.cluster.Nodes()
-	hostname, _ := os.Hostname() // a manager without one is still a manager
-	info := system.Info{
-		Name:               hostname,
-		ServerVersion:      s.serverVersion(),
-		OperatingSystem:    "Shoal",
-		OSType:             "linux",
-		Architecture:       kernelArchitecture(),
-		SystemTime:         time.Now().Format(time.RFC3339Nano),
-		Images:             s.cluster.Images().Count(),
-		IndexServerAddress: "https://index.docker.io/v1/",
-		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
-		Labels:             []string{},
-		// Clients warn when these are missing. An engine that lacks one says so
-		// in the warnings of a create.
-		MemoryLimit: true, SwapLimit: true, CPUCfsPeriod: true, CPUCfsQuota: true,
-		CPUShares: true, CPUSet: true, PidsLimit: true, IPv4Forwarding: true,
+func (h systemHandlers) profile(w http.ResponseWriter, r *request) error {
+	if !h.debug {
+		return fault.NotFound("profiles are off: start the manager with --debug")
 	}
-	addUp(&info, nodes)
-	if s.buildsIntoContainerd(r) {
-		info.DriverStatus = [][2]string{engine.ContainerdDriver}
+	switch r.name() { // there is no cmdline, which may hold a token
+	case "profile":
+		pprof.Profile(w, r.Request)
+	case "trace":
+		pprof.Trace(w, r.Request)
+	default:
+		pprof.Index(w, r.Request)
 	}
-
-	w.Header().Set("Content-Type", "application/json")
-	out := bufio.NewWriterSize(w, 32<<10)
-	_, _ = out.WriteString(strings.TrimSuffix(rawjson.Encode(info), "}") + `,"SystemStatus":[`)
-	writeSystemStatus(&rowWriter{out: out}, s.cluster.Scheduler(), s.cluster.Managers(), nodes)
-	_, _ = out.WriteString("]}\n")
-	_ = out.Flush() // a client that has gone cannot be told
 	return nil
 }
 
-// buildsIntoContainerd reports whether a client's next build or load is sure to reach the
-// containerd image store. buildx asks that before it loads several platforms.
-func (s *server) buildsIntoContainerd(r *http.Request) bool {
-	builders := s.cluster.Engines()
-	if own := s.cluster.Builders().Current(client(r)); own != nil {
-		builders = []*engine.Engine{own}
+func (h systemHandlers) preflight(w http.ResponseWriter, _ *request) error {
+	if h.cors {
+		w.Header().Set("Access-Control-Allow-Headers", "Origin, X-Requested-With, Content-Type, Accept, X-Registry-Auth, X-Registry-Config")
+		w.Header().Set("Access-Control-Allow-Methods", "HEAD, GET, POST, DELETE, PUT, OPTIONS")
 	}
-	builders = slices.DeleteFunc(builders, func(e *engine.Engine) bool { return !e.TakesWork() })
-	return len(builders) > 0 && !slices.ContainsFunc(builders, func(e *engine.Engine) bool { return !e.Status().ContainerdStore })
+	w.WriteHeader(http.StatusOK)
+	return nil
 }
 
-func addUp(info *system.Info, nodes []cluster.Node) {
-	for _, n := range nodes {
-		info.Containers += n.Containers.Total()
-		info.ContainersRunning += n.Containers.Running
-		info.ContainersPaused += n.Containers.Paused
-		info.ContainersStopped += n.Containers.Stopped
-		info.NCPU += int(n.Capacity.NanoCPUs / 1e9)
-		info.MemTotal += n.Capacity.Memory
+// fromHTTP makes a handler of one that writes its own errors.
+func fromHTTP(h http.Handler) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		h.ServeHTTP(w, r.Request)
+		return nil
 	}
-}
-
-// kernelArchitecture spells the manager's architecture as uname does.
-func kernelArchitecture() string {
-	switch runtime.GOARCH {
-	case "amd64":
-		return "x86_64"
-	case "arm64":
-		return "aarch64"
-	}
-	return runtime.GOARCH
 }

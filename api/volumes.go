@@ -5,22 +5,28 @@ import (
 	"net/http"
 
 	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/api/types/versions"
-	"github.com/gorilla/mux"
+	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
-func (s *server) listVolumes(w http.ResponseWriter, r *http.Request) error {
-	args, err := filtersOf(r)
+// volumeHandlers serve /volumes.
+type volumeHandlers struct {
+	volumes *volumes.Service
+}
+
+func (h volumeHandlers) list(w http.ResponseWriter, r *request) error {
+	args, err := r.filters()
 	if err != nil {
 		return err
 	}
-	summaries, err := s.cluster.Volumes().List(args)
+	summaries, err := h.volumes.List(args)
 	if err != nil {
 		return err
 	}
@@ -29,7 +35,7 @@ func (s *server) listVolumes(w http.ResponseWriter, r *http.Request) error {
 
 // creating serves a route that makes what its body describes.
 func creating(create func(context.Context, []byte) (string, error)) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
+	return func(w http.ResponseWriter, r *request) error {
 		body, err := readStored(w, r)
 		if err != nil {
 			return err
@@ -43,27 +49,35 @@ func creating(create func(context.Context, []byte) (string, error)) handler {
 	}
 }
 
-func (s *server) inspectVolume(w http.ResponseWriter, r *http.Request) error {
-	document, err := s.cluster.Volumes().Inspect(r.Context(), mux.Vars(r)["name"])
+func (h volumeHandlers) inspect(w http.ResponseWriter, r *request) error {
+	document, err := h.volumes.Inspect(r.Context(), r.name())
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, document)
 }
 
-func (s *server) removeVolume(w http.ResponseWriter, r *http.Request) error {
-	if err := s.cluster.Volumes().Remove(r.Context(), mux.Vars(r)["name"], flag(r, "force")); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
+func (h volumeHandlers) remove(w http.ResponseWriter, r *request) error {
+	return writeStatus(w, http.StatusNoContent, h.volumes.Remove(r.Context(), r.name(), r.flag("force")))
 }
 
-func (s *server) pruneVolumes(w http.ResponseWriter, r *http.Request) error {
+func (h volumeHandlers) prune(w http.ResponseWriter, r *request) error {
 	return pruning("VolumesDeleted", func(ctx context.Context, args filters.Args) (prune.Report, error) {
-		if versions.LessThan(apiVersion(r), volumes.AllFilterSince) {
+		if r.olderThan(volumes.AllFilterSince) {
 			args.Add("all", "true") // which is what a client of that age means
 		}
-		return s.cluster.Volumes().Prune(ctx, args)
+		return h.volumes.Prune(ctx, args)
 	})(w, r)
+}
+
+func (h volumeHandlers) move(w http.ResponseWriter, r *request) error {
+	node := r.query("node")
+	if node == "" {
+		return fault.Invalid("the parameter node must name the node to move the volume to")
+	}
+	return streamProgress(w, func(send images.Progress) error {
+		return h.volumes.Move(r.Context(), r.name(), node, func(message jsonmessage.JSONMessage) {
+			_ = send(rawjson.Encode(message)) // a client that has gone ends the context
+		})
+	})
 }

@@ -11,7 +11,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"sync"
@@ -157,6 +156,3 @@ func (g *Gate) certificate(authority *identity.Authority, dialled net.Addr) (_ *
 	}
 	return g.shown, err
 }
-
-// serialOf returns the serial number of the certificate that a request came with.
-func serialOf(r *http.Request) string { return r.TLS.PeerCertificates[0].SerialNumber.String() }

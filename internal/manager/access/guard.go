@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -14,66 +15,68 @@ import (
 )
 
 const (
-	// maxStaleness is how long a manager goes on serving contexts after it was last known to be
-	// up to date. It outlasts several elections.
+	// maxStaleness is how long a manager goes on serving contexts after its store was last known
+	// to be up to date. That is long enough for several elections.
 	maxStaleness = 15 * time.Second
 
-	informedPatience = 5 * time.Second
-	informedPoll     = 50 * time.Millisecond
+	// A manager that has just started gets catchUpTimeout to hear from the primary.
+	catchUpTimeout = 5 * time.Second
+	catchUpPoll    = 50 * time.Millisecond
 
 	askForAnother = "ask the cluster's operator for a new one"
 )
 
-type grantKey struct{}
-
-// GrantOf returns the grant under which a request came through a gate, if it did.
-func GrantOf(r *http.Request) (store.Grant, bool) {
-	grant, ok := r.Context().Value(grantKey{}).(store.Grant)
-	return grant, ok
-}
-
-// Guard lets a request on the gate's port reach api for as long as its grant lasts, and this
-// manager would have heard of a revocation.
+// Guard returns the handler for the gate's port. It passes a request to api if the client's
+// certificate has a valid grant. It cuts the request off when that grant expires or is revoked, or
+// when this manager falls so far behind that it could have missed a revocation.
 func (g *Gate) Guard(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		informed := g.awaitInformed(r.Context())
-		switch grant, granted := g.config.Store.Grant(serialOf(r)); {
-		case !informed:
-			g.turnAway(w, r, http.StatusServiceUnavailable, "cannot be checked",
-				"this manager is out of touch with the primary, and might not know of a revocation. Use another manager, or this one's local socket")
+		current := g.awaitCurrentGrants(r.Context())
+		switch grant, granted := g.config.Store.Grant(r.TLS.PeerCertificates[0].SerialNumber.String()); {
+		case !current:
+			g.refuse(w, r, http.StatusServiceUnavailable, "cannot be checked",
+				"this manager is out of touch with the primary, and might not know of a revocation. "+
+					"Use another manager, or this one's local socket")
 		case !granted:
-			g.turnAway(w, r, http.StatusForbidden, "has been revoked", askForAnother)
+			g.refuse(w, r, http.StatusForbidden, "has been revoked", askForAnother)
 		case grant.Suspended:
-			g.turnAway(w, r, http.StatusForbidden, "is suspended",
+			g.refuse(w, r, http.StatusForbidden, "is suspended",
 				"the cluster was restored or recovered. Ask its operator to run `shoal context reinstate "+grant.Name+"`")
-		case time.Now().After(grant.Expires): // on a connection from before
-			g.turnAway(w, r, http.StatusForbidden, "has expired", askForAnother)
+		case time.Now().After(grant.Expires): // TLS checked the date only when the connection was opened.
+			g.refuse(w, r, http.StatusForbidden, "has expired", askForAnother)
 		default:
-			lapsed, release := g.whenLapsed(grant)
-			r, done := serve.Until(lapsed, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
+			valid, release := g.whileValid(grant)
 			defer release()
+			r, done := serve.Until(valid, WithCaller(r, holderOf(grant)))
 			defer done()
 			api.ServeHTTP(w, r)
 		}
 	})
 }
 
-// trustedUntil returns when the grants that this manager knows become too old to go by.
-func (g *Gate) trustedUntil() time.Time { return g.config.Store.CurrentAsOf().Add(maxStaleness) }
-
-// awaitInformed reports whether the grants are recent. It gives a manager that has just
-// started the time to hear from the primary.
-func (g *Gate) awaitInformed(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, informedPatience)
-	defer cancel()
-	return pace.Until(ctx, informedPoll, func() bool { return time.Now().Before(g.trustedUntil()) })
+func holderOf(grant store.Grant) Caller {
+	holder := Caller{Name: "context " + grant.Name, Role: Admin, Listener: ContextPort}
+	if grant.ReadOnly {
+		holder.Role = Reader
+	}
+	return holder
 }
 
-// whenLapsed returns a context that ends when the grant expires, is revoked, or can no longer be checked.
-func (g *Gate) whenLapsed(grant store.Grant) (context.Context, context.CancelFunc) {
-	ctx, lapse := context.WithDeadline(context.Background(), grant.Expires)
+// trustedUntil returns when this manager's copy of the grants becomes too old to rely on.
+func (g *Gate) trustedUntil() time.Time { return g.config.Store.CurrentAsOf().Add(maxStaleness) }
+
+// awaitCurrentGrants reports whether this manager's copy of the grants is recent, or becomes so in time.
+func (g *Gate) awaitCurrentGrants(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	return pace.Until(ctx, catchUpPoll, func() bool { return time.Now().Before(g.trustedUntil()) })
+}
+
+// whileValid returns a context that ends when the grant expires, is revoked, or can no longer be checked.
+func (g *Gate) whileValid(grant store.Grant) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithDeadline(context.Background(), grant.Expires)
 	go func() {
-		defer lapse()
+		defer cancel()
 		for ctx.Err() == nil {
 			changed, left := g.config.Store.Changed(), time.Until(g.trustedUntil())
 			if _, granted := g.config.Store.Grant(grant.Serial); !granted || left <= 0 {
@@ -86,11 +89,18 @@ func (g *Gate) whenLapsed(grant store.Grant) (context.Context, context.CancelFun
 			}
 		}
 	}()
-	return ctx, lapse
+	return ctx, cancel
 }
 
-func (g *Gate) turnAway(w http.ResponseWriter, r *http.Request, status int, why, advice string) {
-	name := r.TLS.PeerCertificates[0].Subject.CommonName
-	g.config.Log.WithFields(logrus.Fields{"client": "context " + name, "from": r.RemoteAddr, "method": r.Method, "path": r.URL.Path}).Info("Refused a context that ", why)
-	serve.Refusal(status, fmt.Sprintf("context %s %s: %s", name, why, advice)).ServeHTTP(w, r)
+func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, status int, why, advice string) {
+	client := "context " + r.TLS.PeerCertificates[0].Subject.CommonName
+	fields := logrus.Fields{"client": client, "from": r.RemoteAddr, "method": r.Method, "path": r.URL.Path}
+	g.config.Log.WithFields(fields).Info("Refused a context that ", why)
+	serve.Refusal(status, fmt.Sprintf("%s %s: %s", client, why, advice)).ServeHTTP(w, r)
+}
+
+// GrantOf returns the name of the grant under which a request came through a gate, if it did.
+func GrantOf(r *http.Request) (store.Grant, bool) {
+	caller := CallerOf(r)
+	return store.Grant{Name: strings.TrimPrefix(caller.Name, "context ")}, caller.Listener == ContextPort
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
@@ -129,7 +130,7 @@ func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
 	if err != nil {
 		return err
 	}
-	Address(request, id, Origin{})
+	Address(request, id, access.Caller{})
 	response, err := h.Link.RoundTrip(request)
 	if err != nil {
 		return err

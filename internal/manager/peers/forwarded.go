@@ -1,41 +1,43 @@
 package peers
 
 import (
-	"context"
 	"net/http"
 	"net/url"
 	"strconv"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 )
 
-const clientHeader = "Shoal-Client"
+// These headers carry a request's caller from one manager to the next, along with
+// agent.PeerHeader, which counts the hops.
+const (
+	clientHeader  = "Shoal-Client"
+	machineHeader = "Shoal-Client-Machine"
+)
 
-// Origin is where a request came from before managers passed it on.
-type Origin struct {
-	Client string
-	Hops   int // 0 for a request that came straight from its client
-}
+// Origin is the caller of a request that is sent to another manager.
+type Origin = access.Caller
 
-type originKey struct{}
-
-// OriginOf returns the origin of a request. It believes only other managers.
-func OriginOf(r *http.Request) Origin {
-	origin, _ := r.Context().Value(originKey{}).(Origin)
-	return origin
-}
-
-// Address makes r, which is about to be sent, a request for the manager with the given ID.
-func Address(r *http.Request, id string, origin Origin) {
+// Address makes r, which is about to be sent, a request for the manager with the given ID on
+// behalf of caller. A manager's own requests have the zero caller.
+func Address(r *http.Request, id string, caller access.Caller) {
 	r.URL.Scheme, r.URL.Host = "http", id
-	r.Header.Set(agent.PeerHeader, strconv.Itoa(origin.Hops+1))
-	r.Header.Set(clientHeader, url.QueryEscape(origin.Client))
+	r.Header.Set(agent.PeerHeader, strconv.Itoa(caller.Hops+1))
+	r.Header.Set(clientHeader, url.QueryEscape(caller.Name))
+	r.Header.Set(machineHeader, caller.Machine)
 }
 
-func withOrigin(r *http.Request) *http.Request {
-	hops, _ := strconv.Atoi(r.Header.Get(agent.PeerHeader))
-	client, _ := url.QueryUnescape(r.Header.Get(clientHeader))
-	r.Header.Del(agent.PeerHeader) // engines have no use for either
-	r.Header.Del(clientHeader)
-	return r.WithContext(context.WithValue(r.Context(), originKey{}, Origin{Client: client, Hops: max(hops, 1)}))
+// takeCaller reads what Address wrote, and removes it so that no engine gets it.
+// Only another manager's request may be believed in this way.
+func takeCaller(header http.Header) access.Caller {
+	take := func(name string) string {
+		defer header.Del(name)
+		return header.Get(name)
+	}
+	hops, _ := strconv.Atoi(take(agent.PeerHeader))
+	name, _ := url.QueryUnescape(take(clientHeader))
+	return access.Caller{
+		Name: name, Role: access.Admin, Listener: access.PeerPort, Machine: take(machineHeader), Hops: max(hops, 1),
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -68,7 +69,7 @@ func (h *Host) ServePeer(w http.ResponseWriter, r *http.Request, peer identity.P
 	default:
 		h.serving.Add(1)
 		defer h.serving.Add(-1)
-		h.API.ServeHTTP(w, withOrigin(r))
+		h.API.ServeHTTP(w, access.WithCaller(r, takeCaller(r.Header)))
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 )
 
 const (
@@ -40,7 +42,7 @@ func (l *Link) ping(id string) error {
 	if err != nil {
 		return err
 	}
-	Address(request, id, Origin{})
+	Address(request, id, access.Caller{})
 	response, err := l.RoundTrip(request)
 	if err != nil {
 		return err

@@ -1,0 +1,67 @@
+package access
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
+)
+
+// Caller says who sent a request to the API, and how the request reached this manager.
+type Caller struct {
+	// Name identifies the client, whichever manager it called: "uid 1000", "context alice",
+	// "address 192.0.2.1". The audit log shows it, and each name has a builder of its own.
+	Name string
+	// Role is what the caller may do here. A forwarded request has the role Admin, because the
+	// manager that the client called applies the client's own role.
+	Role Role
+	// Listener is where the request arrived at this manager.
+	Listener Listener
+	// Machine is the ID of the manager on whose machine the client runs, or "remote" for any other
+	// machine. It is empty if a manager of the first release forwarded the request.
+	Machine string
+	// Hops counts the managers that have forwarded the request.
+	Hops int
+}
+
+// Forwarded reports whether the request came from another manager, and not straight from its client.
+func (c Caller) Forwarded() bool { return c.Listener == PeerPort }
+
+// Role is a level of permission. Each role may do all that the lower ones may, and the zero Role may do nothing.
+type Role int
+
+const (
+	// Reader is a read-only context. It may list, inspect, and read logs, stats and events.
+	Reader Role = iota + 1
+	// Admin may do everything, which makes it root on every node.
+	Admin
+)
+
+// Listener is a kind of socket on which a manager serves the API.
+type Listener int
+
+const (
+	// APISocket is a unix socket or a TCP port that was given with -H.
+	APISocket Listener = iota
+	// ContextPort is the port of a [Gate].
+	ContextPort
+	// PeerPort is the TLS port of a member, on which other managers call.
+	PeerPort
+)
+
+type callerKey struct{}
+
+// WithCaller is how a listener that has authenticated a request tells the API who sent it.
+// An http.Handler takes no further arguments, so the request's context carries the caller that far.
+func WithCaller(r *http.Request, caller Caller) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), callerKey{}, caller))
+}
+
+// CallerOf returns the caller that was given to [WithCaller]. Any other request came through an
+// APISocket, whose file mode or TLS settings let only admins connect.
+func CallerOf(r *http.Request) Caller {
+	if caller, ok := r.Context().Value(callerKey{}).(Caller); ok {
+		return caller
+	}
+	return Caller{Name: serve.Client(r), Role: Admin, Listener: APISocket}
+}
