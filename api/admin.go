@@ -41,6 +41,7 @@ func (h adminHandlers) reinstateContext(w http.ResponseWriter, r *request) error
 	return writeStatus(w, http.StatusNoContent, h.gate.Reinstate(r.Context(), r.name()))
 }
 
+// changingToken returns the handler of a route that changes the join token.
 func changingToken(change func(ctx context.Context, ca string) (rotation string, err error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		rotation, err := change(r.Context(), r.query("ca"))
@@ -59,7 +60,7 @@ func (h adminHandlers) replaceSecrets(w http.ResponseWriter, r *request) error {
 	return writeValue(w, http.StatusOK, replaced)
 }
 
-// dumpStore serves the state for a backup. The keys are not in the store.
+// dumpStore serves the store's contents for a backup. They do not include the cluster's private keys.
 func (h adminHandlers) dumpStore(w http.ResponseWriter, r *request) error {
 	dump, err := h.cluster.DumpStore(r.Context())
 	if err != nil {

@@ -43,9 +43,9 @@ func (h buildHandlers) withBuilder(handle engineHandler) handler {
 	}
 }
 
-// build serves the legacy builder, and BuildKit as clients reached it before /grpc.
+// build serves the legacy builder, and BuildKit for clients that are too old to use /grpc.
 func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
-	if strings.HasPrefix(r.query("buildid"), "upload-request:") { // the context of another request's build
+	if strings.HasPrefix(r.query("buildid"), "upload-request:") { // This uploads another request's build context.
 		return proxy(w, r, builder, path)
 	}
 	call := r.call(path)
@@ -53,7 +53,7 @@ func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *engine.
 	if err != nil {
 		return err
 	}
-	e, err := h.placeBuild(r.Context(), call.Query, builder)
+	e, err := h.place(r.Context(), call.Query, builder)
 	if err != nil {
 		return err
 	}
@@ -65,9 +65,8 @@ func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *engine.
 	})
 }
 
-// placeBuild chooses a build's node, and takes out of its parameters what only a
-// cluster understands.
-func (h buildHandlers) placeBuild(ctx context.Context, params url.Values, builder *engine.Engine) (*engine.Engine, error) {
+// place chooses a build's node, and removes from its parameters those that only a cluster understands.
+func (h buildHandlers) place(ctx context.Context, params url.Values, builder *engine.Engine) (*engine.Engine, error) {
 	directives, err := takeDirectives(params)
 	if err != nil {
 		return nil, err
@@ -94,8 +93,8 @@ func (h buildHandlers) placeBuild(ctx context.Context, params url.Values, builde
 
 func usesBuildKit(params url.Values) bool { return params.Get("version") == "2" }
 
-// takeDirectives removes the directives from among the build arguments. A client
-// has split each at its first "=", even if that is part of an operator.
+// takeDirectives removes the scheduling directives, such as constraint:node==a, from the build
+// arguments. The client has split each at its first "=", even if that is part of an operator.
 func takeDirectives(params url.Values) (spec.Directives, error) {
 	var directives spec.Directives
 	var args map[string]*string
@@ -117,7 +116,7 @@ func takeDirectives(params url.Values) (spec.Directives, error) {
 	return directives, nil
 }
 
-// tagsToBuild returns the tags that a build moves if it succeeds.
+// tagsToBuild returns the tags that will point to the new image if the build succeeds.
 func tagsToBuild(params url.Values) ([]string, error) {
 	var outputs []buildkit.Exporter
 	if err := decodeParameter(params, "outputs", &outputs); err != nil {
@@ -126,7 +125,7 @@ func tagsToBuild(params url.Values) ([]string, error) {
 	switch {
 	case len(outputs) == 0 || !usesBuildKit(params):
 		return params["t"], nil
-	case !outputs[0].StoresImage(): // an engine takes one output at most
+	case !outputs[0].StoresImage(): // An engine accepts one output at most.
 		return nil, nil
 	case params.Has("t"):
 		return params["t"], nil
@@ -134,7 +133,7 @@ func tagsToBuild(params url.Values) ([]string, error) {
 	return outputs[0].Tags(), nil
 }
 
-// decodeParameter reads a parameter that is JSON, if it is there.
+// decodeParameter decodes a parameter whose value is JSON. It does nothing if the parameter is absent.
 func decodeParameter[T any](params url.Values, key string, into *T) error {
 	if text := params.Get(key); text != "" {
 		if err := json.Unmarshal([]byte(text), into); err != nil {
@@ -144,10 +143,10 @@ func decodeParameter[T any](params url.Values, key string, into *T) error {
 	return nil
 }
 
-// spaceLimitsVersion renamed keep-storage to reserved-space, and added two more limits.
+// spaceLimitsVersion is the API version that renamed keep-storage to reserved-space and added two more limits.
 const spaceLimitsVersion = "1.48"
 
-// pruneCache prunes every node. A limit on space applies to each.
+// pruneCache prunes the build cache of every node. A limit on space applies to each node separately.
 func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request) error {
 	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
 		return prune.Across(h.cluster.AllEngines(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
@@ -161,7 +160,8 @@ func pruneCacheOn(r *request, e *engine.Engine, args filters.Args) (prune.Report
 	// An older engine would ignore the newer limits, and delete what was to be kept.
 	if !e.Status().API.Has(spaceLimitsVersion) {
 		if r.flag("max-used-space") || r.flag("min-free-space") {
-			return prune.Report{}, fault.NotImplemented("node %s was not pruned: its engine has no limit but reserved-space", e.Name())
+			return prune.Report{}, fault.NotImplemented(
+				"node %s was not pruned: its engine has no limit but reserved-space", e.Name())
 		}
 		if r.flag("reserved-space") {
 			params.Set("keep-storage", params.Get("reserved-space"))

@@ -26,7 +26,7 @@ func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder 
 	defer cancel()
 	call := r.call(path)
 	call.Header.Set("Connection", "Upgrade")
-	call.Header.Set("Upgrade", r.Header.Get("Upgrade")) // the engine refuses all but h2c
+	call.Header.Set("Upgrade", r.Header.Get("Upgrade")) // The engine refuses any protocol but h2c.
 	answer, err := builder.Hijack(ctx, call)
 	if err != nil {
 		return err
@@ -41,20 +41,23 @@ func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder 
 	if err != nil {
 		return err
 	}
-	_, _ = io.WriteString(client, switchToHTTP2) // the proxy notices a client that has gone
-	proxy := buildkit.Proxy{
+	_, _ = io.WriteString(client, switchToHTTP2) // If the client has gone, the proxy will notice.
+	grpc := buildkit.Proxy{
 		Node: builder.Name(),
 		Begin: func(ctx context.Context, args, tags []string) (buildkit.Write, error) {
 			return h.beginBuild(ctx, builder, args, tags)
 		},
 		Lacking: func() images.Lacking { return h.images.LackingOn(builder) },
-		Bring:   func(ctx context.Context, refs []string) bool { return h.bringPulled(ctx, builder, refs) },
+		Bring:   func(ctx context.Context, refs []string) bool { return h.copyImagesTo(ctx, builder, refs) },
 	}
-	proxy.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
+	grpc.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
 	return nil
 }
 
-func (h buildHandlers) beginBuild(ctx context.Context, builder *engine.Engine, args, tags []string) (buildkit.Write, error) {
+// beginBuild prepares the builder for one BuildKit build, which will write the given tags.
+func (h buildHandlers) beginBuild(
+	ctx context.Context, builder *engine.Engine, args, tags []string,
+) (buildkit.Write, error) {
 	var directives spec.Directives
 	for _, arg := range args {
 		directives.Take(arg)
@@ -62,17 +65,17 @@ func (h buildHandlers) beginBuild(ctx context.Context, builder *engine.Engine, a
 	if err := h.checkBuilder(builder, directives); err != nil {
 		return nil, err
 	}
-	// In this order, since a tag that is being written is not brought up to date,
-	// and a build may start from the tag that it replaces.
+	// The builder is updated before the write begins. A tag that is being written is no longer
+	// updated, and a build may start from the very tag that it replaces.
 	if err := h.images.PrepareBuilder(ctx, builder); err != nil {
 		return nil, err
 	}
-	h.bringPulled(ctx, builder, tags)
+	h.copyImagesTo(ctx, builder, tags)
 	return h.images.BeginWrite(builder, tags...)
 }
 
-// checkBuilder refuses directives that ask for another node. BuildKit cannot
-// follow them: the client's session is open on its builder before they are seen.
+// checkBuilder refuses directives that ask for another node. BuildKit cannot follow them,
+// because the client opens its session on the builder before it sends them.
 func (h buildHandlers) checkBuilder(builder *engine.Engine, directives spec.Directives) error {
 	allowed, err := h.cluster.Select(directives)
 	if errdefs.IsInvalidArgument(err) {
@@ -86,7 +89,7 @@ func (h buildHandlers) checkBuilder(builder *engine.Engine, directives spec.Dire
 	return nil
 }
 
-// resume returns conn with what has been read ahead of it put back.
+// resume returns a connection that first yields the bytes that ahead has buffered from conn.
 func resume(conn net.Conn, ahead *bufio.Reader) net.Conn {
 	return &resumedConn{conn, io.MultiReader(io.LimitReader(ahead, int64(ahead.Buffered())), conn)}
 }

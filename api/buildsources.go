@@ -20,12 +20,15 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// runBuild makes a POST /build on e, so that its FROM means what it does in the cluster.
-func (h buildHandlers) runBuild(r *request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress) error {
+// runBuild sends a POST /build to e. It makes sure that each FROM gets the image that its tag means
+// in the cluster, and not whatever a registry has under that name.
+func (h buildHandlers) runBuild(
+	r *request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress,
+) error {
 	build := func(progress images.Progress) error {
 		return h.images.Make(r.Context(), e, call, tags, progress)
 	}
-	if r.flag("pull") { // One engine would ask the registry too.
+	if r.flag("pull") { // A single engine would ask the registry too.
 		return build(progress)
 	}
 	lacking := h.images.LackingOn(e)
@@ -35,14 +38,14 @@ func (h buildHandlers) runBuild(r *request, e *engine.Engine, call engine.Call, 
 		if err := lacking.Check(refs...); err != nil {
 			return err
 		}
-		h.bringPulled(r.Context(), e, refs)
+		h.copyImagesTo(r.Context(), e, refs)
 	}
 	if len(lacking) == 0 {
 		return build(progress)
 	}
 
-	// Not every Dockerfile can be read beforehand, but progress tells of each image that is fetched.
-	screened := func(progress images.Progress) error {
+	// Not every Dockerfile can be read beforehand, but the progress messages name each image that is fetched.
+	checked := func(progress images.Progress) error {
 		return build(func(message string) error {
 			if err := lacking.Check(imagesFetched(message, lacking)...); err != nil {
 				return err
@@ -52,15 +55,15 @@ func (h buildHandlers) runBuild(r *request, e *engine.Engine, call engine.Call, 
 	}
 	if r.flag("q") {
 		call.Query.Del("q")
-		return quietly(screened, progress)
+		return quietly(checked, progress)
 	}
-	return screened(progress)
+	return checked(progress)
 }
 
-// bringPulled gives a builder the cluster's images among refs, and reports whether it got any.
-// Left to pull one, it would get whatever the registry has under that tag by now. It is still
-// left to if the image cannot be copied, as a container's node is.
-func (h buildHandlers) bringPulled(ctx context.Context, builder *engine.Engine, refs []string) (brought bool) {
+// copyImagesTo copies to a builder those of refs that the cluster has, and reports whether it copied
+// any. If the builder pulled such an image, it would get whatever the registry has under that tag by
+// now. It does pull if the copy fails, just as the node of a new container does.
+func (h buildHandlers) copyImagesTo(ctx context.Context, builder *engine.Engine, refs []string) (copied bool) {
 	for _, ref := range refs {
 		choice, err := h.images.Choose(ref)
 		if err != nil || strings.Contains(ref, "@") || choice.HeldBy(builder) || !choice.RunsOn(builder) {
@@ -69,22 +72,23 @@ func (h buildHandlers) bringPulled(ctx context.Context, builder *engine.Engine, 
 		if _, err := choice.Provide(ctx, builder); err != nil && ctx.Err() == nil {
 			h.log.WithError(err).Warnf("A build on %s will pull image %s, which could not be copied there", builder.Name(), ref)
 		}
-		brought = brought || choice.HeldBy(builder)
+		copied = copied || choice.HeldBy(builder)
 	}
-	return brought
+	return copied
 }
 
 // imagesFetched returns the images that a message of a build says are being looked up or pulled.
-// A pull does not name its registry, so that is guessed from the lacking images.
+// A pull does not name its registry, so the registry is guessed from the images that the builder lacks.
 func imagesFetched(message string, lacking images.Lacking) (refs []string) {
 	id := gjson.Get(message, "id").Str
 	if id == "moby.buildkit.trace" {
-		report, _ := base64.StdEncoding.DecodeString(gjson.Get(message, "aux").Str) // what cannot be read names nothing
+		report, _ := base64.StdEncoding.DecodeString(gjson.Get(message, "aux").Str) // An unreadable report names no image.
 		return buildkit.ImagesInProgress(report)
 	}
 	if repository, isPull := strings.CutPrefix(gjson.Get(message, "status").Str, "Pulling from "); isPull {
 		for tag := range lacking {
-			if named, err := reference.ParseNormalizedNamed(tag); err == nil && named.String() == reference.Domain(named)+"/"+repository+":"+id {
+			named, err := reference.ParseNormalizedNamed(tag)
+			if err == nil && named.String() == reference.Domain(named)+"/"+repository+":"+id {
 				refs = append(refs, tag)
 			}
 		}
@@ -96,7 +100,7 @@ func imagesFetched(message string, lacking images.Lacking) (refs []string) {
 const maxQuietOutput = 4 << 20
 
 // quietly answers as an engine does for a quiet build: with the image's ID if it succeeds,
-// and else with its output.
+// and otherwise with its output.
 func quietly(build func(images.Progress) error, progress images.Progress) error {
 	var output []string
 	var size int
@@ -113,7 +117,7 @@ func quietly(build func(images.Progress) error, progress images.Progress) error 
 		return progress(rawjson.Strings(map[string]string{"stream": imageID + "\n"}))
 	}
 	for _, message := range output {
-		_ = progress(message) // a client that has gone cannot be told
+		_ = progress(message) // A client that has gone cannot be told.
 	}
 	return err
 }
@@ -121,27 +125,30 @@ func quietly(build func(images.Progress) error, progress images.Progress) error 
 // maxKeptContext bounds the disk space that one build takes on the manager.
 const maxKeptContext = 1 << 30
 
-// imagesOfLegacyBuild reads a build's context up to its Dockerfile, and puts back what it has
-// read until release. It returns no images if it does not get that far.
+// imagesOfLegacyBuild returns the images that a build starts from, or none if it cannot find the
+// Dockerfile. It reads the build's context as far as that file, and keeps what it has read in a
+// temporary file so that call.Body is still whole. Calling release frees that file.
 func imagesOfLegacyBuild(call *engine.Call) (refs []string, release func()) {
 	var args map[string]*string
 	if call.Body == nil || decodeParameter(call.Query, "buildargs", &args) != nil {
 		return nil, func() {}
 	}
-	_ = os.MkdirAll(os.TempDir(), 0o700) // Shoal's image has none. A failure shows in the next call.
+	_ = os.MkdirAll(os.TempDir(), 0o700) // Shoal's own image has no /tmp. If this fails, so does CreateTemp.
 	file, err := os.CreateTemp("", "shoal-context-")
 	if err != nil {
 		return nil, func() {}
 	}
-	_ = os.Remove(file.Name()) // at once, so that a crash leaves nothing behind
+	_ = os.Remove(file.Name()) // Removing it now means that a crash leaves nothing behind.
 
 	kept := &spool{file: file}
-	text := builds.FindDockerfile(io.TeeReader(io.LimitReader(call.Body, maxKeptContext), kept), cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
+	archive := io.TeeReader(io.LimitReader(call.Body, maxKeptContext), kept)
+	text := builds.FindDockerfile(archive, cmp.Or(call.Query.Get("dockerfile"), "Dockerfile"))
 	call.Body = io.MultiReader(io.NewSectionReader(file, 0, math.MaxInt64), &kept.unwritten, call.Body)
 	return builds.BaseImages(text, args), func() { _ = file.Close() }
 }
 
-// A spool loses nothing when its disk fills up: it fails, and keeps the rest in memory.
+// A spool writes to a file. If the disk fills up, it returns the error but keeps the unwritten
+// bytes in memory, so that nothing of the upload is lost.
 type spool struct {
 	file      io.Writer
 	unwritten bytes.Buffer

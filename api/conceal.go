@@ -36,7 +36,7 @@ var (
 	volumeListSecrets = fields{"Volumes": each(volumeSecrets)}.edit
 )
 
-// An edit returns the JSON that takes a value's place.
+// An edit returns the JSON that replaces a value.
 type edit func(gjson.Result) string
 
 // fields edits those members of an object that it names.
@@ -63,11 +63,12 @@ func each(change edit) edit {
 	}
 }
 
-// nameOnly keeps the equals sign of NAME=value, since clients split at it.
+// nameOnly removes the value from NAME=value. It keeps the equals sign, since clients split at it.
 func nameOnly(variable gjson.Result) string {
 	return rawjson.Encode(strings.SplitAfter(variable.Str, "=")[0])
 }
 
+// keysOnly makes every value of an object an empty string.
 func keysOnly(options gjson.Result) string {
 	blank := map[string]string{}
 	for key := range options.ForEach {

@@ -36,12 +36,12 @@ type diskHandlers struct {
 const (
 	// measureTimeout is long because an engine walks every volume to answer.
 	measureTimeout = 30 * time.Minute
-	// An engine older than sharedMeasuringSince refuses a second question while it works on one.
+	// An engine whose API is older than sharedMeasuringSince refuses a second request while it is measuring.
 	sharedMeasuringSince = "1.42"
 )
 
-// usage adds up the engines' reports, and shows each object as its list does. It fails if a
-// node gives none, since clients would show a part as the total.
+// usage adds up the engines' reports, and presents each object as the list of its kind does. It
+// fails if a node gives no report, since clients would show a partial sum as the total.
 func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	types := r.params["type"]
 	for _, kind := range types {
@@ -56,8 +56,8 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	if len(away) > 0 {
-		return fault.Unavailable("the disk usage of %s cannot be measured, since only healthy nodes answer. The others hold %s",
-			roster.Names(away), describeUsage(reports, wanted))
+		return fault.Unavailable("the disk usage of %s cannot be measured, since only healthy nodes answer. "+
+			"The others hold %s", roster.Names(away), describeUsage(reports, wanted))
 	}
 
 	var usage rawjson.Object
@@ -95,7 +95,7 @@ func (h *diskHandlers) measureEngines(r *request, engines []*engine.Engine) (map
 	answers, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (gjson.Result, error) {
 		if !e.Status().API.Has(sharedMeasuringSince) {
 			h.measuring.Lock(e.ID)
-			defer h.measuring.Unlock(e.ID) //nolint:errcheck // fails only for a name that is not locked
+			defer h.measuring.Unlock(e.ID) //nolint:errcheck // It fails only for a name that is not locked.
 		}
 		report, err := e.FetchJSON(ctx, engine.Call{Path: "/system/df", Query: r.URL.Query()})
 		if engine.Refused(err) {
@@ -124,7 +124,7 @@ func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*engine.E
 	return summaries, err
 }
 
-// describeUsage puts the totals into words, for an error, which is all that clients show of a partial answer.
+// describeUsage puts the totals into words. Clients can show a partial result only as the text of an error.
 func describeUsage(reports map[*engine.Engine]gjson.Result, wanted func(kind string) bool) string {
 	var parts []string
 	for _, part := range []struct{ kind, name, sizes string }{
@@ -140,7 +140,7 @@ func describeUsage(reports map[*engine.Engine]gjson.Result, wanted func(kind str
 	return strings.Join(parts, ", ")
 }
 
-// sumOf adds up the sizes at a path in the reports, less those that an engine gives as unknown.
+// sumOf adds up the sizes at a path in the reports, except those that an engine reports as unknown.
 func sumOf(reports map[*engine.Engine]gjson.Result, path string) (sum int64) {
 	for _, size := range allOf(reports, path) {
 		sum += max(size.Int(), 0)
@@ -148,7 +148,7 @@ func sumOf(reports map[*engine.Engine]gjson.Result, path string) (sum int64) {
 	return sum
 }
 
-// allOf joins the reports' lists of one key.
+// allOf concatenates the lists that the reports have under key.
 func allOf(reports map[*engine.Engine]gjson.Result, key string) (all []gjson.Result) {
 	for _, report := range reports {
 		all = append(all, report.Get(key).Array()...)

@@ -57,7 +57,8 @@ func eventQuery(r *request) (selection eventlog.Query, err error) {
 		return selection, err
 	}
 	if !selection.Until.IsZero() && selection.Until.Before(selection.Since) {
-		return selection, fault.Invalid("`since` time (%s) cannot be after `until` time (%s)", r.query("since"), r.query("until"))
+		return selection, fault.Invalid("`since` time (%s) cannot be after `until` time (%s)",
+			r.query("since"), r.query("until"))
 	}
 	selection.Filter.Args, err = r.filters()
 	return selection, err

@@ -26,7 +26,7 @@ func (h imageHandlers) list(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	if pattern := r.query("filter"); pattern != "" { // how API 1.40 names an image
+	if pattern := r.query("filter"); pattern != "" { // API 1.40 selects an image with this parameter.
 		args.Add("reference", pattern)
 	}
 	summaries, err := h.images.List(args)
@@ -57,16 +57,19 @@ func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *engine
 	call := r.call(path)
 	return streamProgress(w, func(progress images.Progress) error {
 		if r.query("fromImage") == "" {
-			return h.images.Make(r.Context(), builder, call, []string{images.Join(r.query("repo"), r.query("tag"))}, progress)
+			return h.images.Make(r.Context(), builder, call, []string{targetTag(r)}, progress)
 		}
 		ref := images.Join(r.query("fromImage"), r.query("tag"))
-		call.Body = nil // a pull has none that matters, and may be sent more than once
+		call.Body = nil // A pull needs no body, and the call may be made more than once.
 		if h.cluster.Classic() {
 			return h.images.PullEverywhere(r.Context(), call, ref, progress)
 		}
 		return h.images.Pull(r.Context(), call, ref, builder, progress)
 	})
 }
+
+// targetTag returns the tag that an import, a tag or a commit gives to its image.
+func targetTag(r *request) string { return images.Join(r.query("repo"), r.query("tag")) }
 
 func (h imageHandlers) load(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
 	return streamProgress(w, func(progress images.Progress) error {
@@ -90,19 +93,20 @@ func (h imageHandlers) save(w http.ResponseWriter, r *request) error {
 
 func (h imageHandlers) push(w http.ResponseWriter, r *request) error {
 	call := r.call("")
-	call.Body = nil // clients send an empty object, and the call may be made more than once
+	call.Body = nil // Clients send an empty object, and the call may be made more than once.
 	return streamProgress(w, func(progress images.Progress) error {
 		return h.images.Push(r.Context(), images.Join(r.name(), r.query("tag")), call, progress)
 	})
 }
 
 func (h imageHandlers) tag(w http.ResponseWriter, r *request) error {
-	return writeStatus(w, http.StatusCreated, h.images.Tag(r.Context(), r.name(), images.Join(r.query("repo"), r.query("tag"))))
+	return writeStatus(w, http.StatusCreated, h.images.Tag(r.Context(), r.name(), targetTag(r)))
 }
 
 func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
 	if r.params.Has("platforms") {
-		return fault.NotImplemented("a cluster removes an image for all its platforms: leave out --platform, or give that platform's image ID")
+		return fault.NotImplemented("a cluster removes an image for all its platforms: " +
+			"leave out --platform, or give that platform's image ID")
 	}
 	options := images.RemoveOptions{Force: r.flag("force"), NoPrune: r.flag("noprune")}
 	report, err := h.images.Remove(r.Context(), r.name(), options)
@@ -123,7 +127,7 @@ func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
 	}
 	call := r.call(r.URL.Path).WithJSON(string(body))
 	call.Query.Set("container", container.ID)
-	answer, err := h.images.Commit(r.Context(), container.Engine, call, images.Join(r.query("repo"), r.query("tag")))
+	answer, err := h.images.Commit(r.Context(), container.Engine, call, targetTag(r))
 	if err != nil {
 		return err
 	}
@@ -141,8 +145,8 @@ func (h imageHandlers) warm(w http.ResponseWriter, r *request) error {
 	})
 }
 
-// imageList encodes list entries with what an engine still gives the clients of an old
-// version. Docker 20.10 would show no image without a name, and no sizes in `system df -v`.
+// imageList encodes a list of images, and adds the fields that an engine still gives to clients of an
+// old API version. Without them, Docker 20.10 would show no nameless images, and no sizes in `system df -v`.
 func imageList(summaries []string, version string) string {
 	if !versions.LessThan(version, "1.44") {
 		return rawjson.Array(summaries)
@@ -151,7 +155,8 @@ func imageList(summaries []string, version string) string {
 	for i, summary := range summaries {
 		entry := rawjson.From(gjson.Parse(summary))
 		entry.Set("VirtualSize", rawjson.Encode(entry.Get("Size").Int()))
-		if nameless := entry.Get("RepoTags").Raw == "[]" && entry.Get("RepoDigests").Raw == "[]"; nameless && versions.LessThan(version, "1.43") {
+		nameless := entry.Get("RepoTags").Raw == "[]" && entry.Get("RepoDigests").Raw == "[]"
+		if nameless && versions.LessThan(version, "1.43") {
 			entry.Set("RepoTags", `["<none>:<none>"]`)
 			entry.Set("RepoDigests", `["<none>@<none>"]`)
 		}

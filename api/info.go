@@ -37,7 +37,7 @@ type infoHandlers struct {
 
 func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 	nodes := h.cluster.Nodes()
-	hostname, _ := os.Hostname() // a manager without one is still a manager
+	hostname, _ := os.Hostname() // The name stays empty if the host has none.
 	info := system.Info{
 		Name:               hostname,
 		ServerVersion:      versionTag + h.version,
@@ -49,8 +49,8 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 		IndexServerAddress: "https://index.docker.io/v1/",
 		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
 		Labels:             []string{},
-		// Clients warn when these are missing. An engine that lacks one says so
-		// in the warnings of a create.
+		// Clients warn when these are false. An engine that lacks one of these features says so in
+		// the warnings of a create.
 		MemoryLimit: true, SwapLimit: true, CPUCfsPeriod: true, CPUCfsQuota: true,
 		CPUShares: true, CPUSet: true, PidsLimit: true, IPv4Forwarding: true,
 	}
@@ -64,7 +64,7 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 	_, _ = out.WriteString(strings.TrimSuffix(rawjson.Encode(info), "}") + `,"SystemStatus":[`)
 	writeSystemStatus(&rowWriter{out: out}, h.cluster.Scheduler(), h.cluster.Managers(), nodes)
 	_, _ = out.WriteString("]}\n")
-	_ = out.Flush() // a client that has gone cannot be told
+	_ = out.Flush() // A client that has gone cannot be told.
 	return nil
 }
 
@@ -76,7 +76,8 @@ func (h infoHandlers) buildsIntoContainerd(r *request) bool {
 		builders = []*engine.Engine{own}
 	}
 	builders = slices.DeleteFunc(builders, func(e *engine.Engine) bool { return !e.TakesWork() })
-	return len(builders) > 0 && !slices.ContainsFunc(builders, func(e *engine.Engine) bool { return !e.Status().ContainerdStore })
+	lacksContainerd := func(e *engine.Engine) bool { return !e.Status().ContainerdStore }
+	return len(builders) > 0 && !slices.ContainsFunc(builders, lacksContainerd)
 }
 
 func addUp(info *system.Info, nodes []cluster.Node) {
@@ -115,7 +116,7 @@ func (w *rowWriter) add(key, value string) {
 	}
 	row = gjson.AppendJSONString(append(row, '['), key)
 	row = gjson.AppendJSONString(append(row, ','), value)
-	_, _ = w.out.Write(append(row, ']')) // a client that has gone cannot be told
+	_, _ = w.out.Write(append(row, ']')) // A client that has gone cannot be told.
 }
 
 // writeSystemStatus writes the rows that `docker info` prints for a cluster. Scripts
@@ -139,7 +140,7 @@ func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []cluster.
 	}
 }
 
-// managerRows name the primary only where there is a choice.
+// managerRows returns the rows about the managers. A manager that is alone shows only its role.
 func managerRows(managers []cluster.Manager) [][2]string {
 	role, primary := "joining", "(none: the managers have no quorum)"
 	for _, m := range managers {
@@ -161,8 +162,8 @@ func writeNodeRows(w *rowWriter, n cluster.Node) {
 	add := func(key, value string) { w.add("  └ "+key, printable(value)) }
 
 	containers := strconv.Itoa(n.Containers.Total())
-	if n.State == engine.Healthy {
-		containers += fmt.Sprintf(" (%d Running, %d Paused, %d Stopped)", n.Containers.Running, n.Containers.Paused, n.Containers.Stopped)
+	if count := n.Containers; n.State == engine.Healthy {
+		containers += fmt.Sprintf(" (%d Running, %d Paused, %d Stopped)", count.Running, count.Paused, count.Stopped)
 	}
 	labels := make([]string, 0, len(n.Labels))
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
@@ -190,8 +191,8 @@ func writeNodeRows(w *rowWriter, n cluster.Node) {
 	add("ServerVersion", n.Version)
 }
 
-// printable keeps what a node says of itself from forging rows or steering the
-// terminal: the CLI prints these values as they are.
+// printable replaces the control characters in text that a node has reported. The CLI prints such
+// values as they are, so a node could otherwise forge rows or control the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

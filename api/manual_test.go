@@ -56,10 +56,12 @@ func engineRoutes(t *testing.T) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, paths, _ := strings.Cut(readFile(t, filepath.Join(string(bytes.TrimSpace(dir)), "api", "swagger.yaml")), "\npaths:\n")
+	swagger := readFile(t, filepath.Join(string(bytes.TrimSpace(dir)), "api", "swagger.yaml"))
+	_, paths, _ := strings.Cut(swagger, "\npaths:\n")
 	var routes []string
 	var path string
-	for _, key := range regexp.MustCompile(`(?m)^(?:  (/\S*)|    (get|head|post|put|delete)):$`).FindAllStringSubmatch(paths, -1) {
+	pathOrMethod := regexp.MustCompile(`(?m)^(?:  (/\S*)|    (get|head|post|put|delete)):$`)
+	for _, key := range pathOrMethod.FindAllStringSubmatch(paths, -1) {
 		if key[1] != "" {
 			path = key[1]
 		} else {

@@ -37,7 +37,7 @@ func (h networkHandlers) remove(w http.ResponseWriter, r *request) error {
 	return writeStatus(w, http.StatusNoContent, h.networks.Remove(r.Context(), r.name()))
 }
 
-// connecting serves connect and disconnect, whose body names the container.
+// connecting returns the handler of a connect or a disconnect, whose body names the container.
 func connecting(change func(ctx context.Context, network string, body []byte, apiVersion string) error) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		body, err := readJSON(w, r)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,6 +15,8 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -56,7 +60,7 @@ func (h nodeHandlers) withNode(handle nodeHandler) handler {
 			switch found := slices.DeleteFunc(slices.Clone(nodes), func(n swarm.Node) bool { return !matches(n) }); {
 			case len(found) == 1:
 				err := handle(w, r, found[0])
-				if !errors.Is(err, store.ErrNotPrimary) { // A visit would keep the request from the next primary.
+				if !errors.Is(err, store.ErrNotPrimary) { // The trail would prevent a retry at the next primary.
 					trail.Visit(r.Context(), found[0].Description.Hostname)
 				}
 				return err
@@ -87,8 +91,8 @@ func (h nodeHandlers) update(w http.ResponseWriter, r *request, n swarm.Node) er
 	case err != nil:
 		return fault.Invalid("invalid JSON: %v", err)
 	case spec.Role != "" && spec.Role != n.Spec.Role && (n.ManagerStatus != nil || !slices.Contains(roles, spec.Role)):
-		return fault.Invalid("a node's role is the command that it runs: `shoal manage \"$(shoal token --manager)\"` makes a manager, " +
-			"and `docker node rm` removes one")
+		return fault.Invalid("a node's role is the command that it runs: " +
+			"`shoal manage \"$(shoal token --manager)\"` makes a manager, and `docker node rm` removes one")
 	case spec.Name != "" && spec.Name != n.Description.Hostname:
 		return fault.Invalid("a node's name is its engine's host name: change that")
 	}
@@ -100,4 +104,99 @@ func (h nodeHandlers) update(w http.ResponseWriter, r *request, n swarm.Node) er
 
 func (h nodeHandlers) remove(_ http.ResponseWriter, r *request, n swarm.Node) error {
 	return h.cluster.RemoveNode(r.Context(), n.ID, r.flag("force"))
+}
+
+// swarmNodes presents the nodes as Swarm mode would. A manager without an engine is listed
+// only if there are several managers, because only then can it be removed.
+func (h nodeHandlers) swarmNodes() []swarm.Node {
+	nodes, held := []swarm.Node{}, map[string][]report.Held{}
+	for _, h := range h.cluster.Held() {
+		held[h.Node] = append(held[h.Node], h)
+	}
+	for _, n := range h.cluster.Nodes() {
+		nodes = append(nodes, swarmNode(n, h.cluster.Settings(n.ID), held[n.Name]))
+	}
+	managers := h.cluster.Managers()
+	for _, m := range managers {
+		i := slices.IndexFunc(nodes, func(n swarm.Node) bool { return n.ID == m.ID })
+		if i < 0 && len(managers) > 1 {
+			i, nodes = len(nodes), append(nodes, enginelessNode(m))
+		}
+		if i >= 0 {
+			nodes[i].Spec.Role, nodes[i].ManagerStatus = swarm.NodeRoleManager, managerStatus(m)
+		}
+	}
+	return nodes
+}
+
+func swarmNode(n cluster.Node, settings store.Settings, held []report.Held) swarm.Node {
+	presented := swarm.Node{
+		ID:   n.ID,
+		Meta: swarm.Meta{Version: swarm.Version{Index: settings.Version}, UpdatedAt: n.UpdatedAt},
+		Spec: swarm.NodeSpec{
+			Annotations:  swarm.Annotations{Labels: settings.Labels},
+			Role:         swarm.NodeRoleWorker,
+			Availability: swarm.NodeAvailability(settings.Availability),
+		},
+		Description: swarm.NodeDescription{
+			Hostname:  n.Name,
+			Resources: swarm.Resources{NanoCPUs: int64(n.CPUs) * 1e9, MemoryBytes: n.Memory},
+			Engine:    swarm.EngineDescription{EngineVersion: printable(n.Version), Labels: n.OwnLabels},
+		},
+		Status: swarm.NodeStatus{State: swarm.NodeStateReady, Addr: hostOf(n.Addr)},
+	}
+	if settings.Promoted {
+		presented.Spec.Role = swarm.NodeRoleManager
+	}
+	if presented.Spec.Labels == nil {
+		presented.Spec.Labels = map[string]string{}
+	}
+	if len(n.Platforms) > 0 {
+		presented.Description.Platform = swarm.Platform{OS: n.Platforms[0].OS, Architecture: n.Platforms[0].Architecture}
+	}
+	var remarks []string
+	if n.State != engine.Healthy {
+		presented.Status.State = swarm.NodeStateUnknown
+		if n.Err != nil {
+			presented.Status.State, remarks = swarm.NodeStateDown, []string{n.Err.Error()}
+		}
+	}
+	if n.State != engine.Healthy || settings.Availability == store.Drained {
+		for _, h := range held {
+			remarks = append(remarks, fmt.Sprintf("%s stays: %s", h.Container, h.Reason))
+		}
+	}
+	presented.Status.Message = printable(strings.Join(remarks, "; "))
+	return presented
+}
+
+func enginelessNode(m cluster.Manager) swarm.Node {
+	n := swarm.Node{
+		ID:          m.ID,
+		Spec:        swarm.NodeSpec{Availability: swarm.NodeAvailabilityDrain},
+		Description: swarm.NodeDescription{Hostname: printable(cmp.Or(m.Name, m.ID))},
+		Status: swarm.NodeStatus{
+			State: swarm.NodeStateReady, Message: "a manager that offers no engine", Addr: hostOf(m.Addr),
+		},
+	}
+	if m.Silent {
+		n.Status.State = swarm.NodeStateDown
+	}
+	return n
+}
+
+func managerStatus(m cluster.Manager) *swarm.ManagerStatus {
+	status := &swarm.ManagerStatus{Leader: m.Primary, Addr: m.Addr, Reachability: swarm.ReachabilityReachable}
+	switch {
+	case m.Silent:
+		status.Reachability = swarm.ReachabilityUnreachable
+	case !m.Voter:
+		status.Reachability = swarm.ReachabilityUnknown
+	}
+	return status
+}
+
+func hostOf(addr string) string {
+	host, _, _ := net.SplitHostPort(addr) // A malformed address gives an empty host.
+	return host
 }

@@ -23,7 +23,7 @@ func checkOrigin(w http.ResponseWriter, r *request, cors bool) error {
 	if fromWebPage(r) {
 		return fault.Forbidden("requests from web pages are refused: start the manager with --cors to allow them")
 	}
-	if rebound(r) {
+	if isDNSRebinding(r) {
 		return fault.Forbidden("a request for host %q on a loopback port may come from a web page: "+
 			"use localhost or an IP address, or start the manager with --cors", r.Host)
 	}
@@ -31,7 +31,7 @@ func checkOrigin(w http.ResponseWriter, r *request, cors bool) error {
 }
 
 func fromWebPage(r *request) bool {
-	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" { // none: typed into the address bar
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" { // "none" means that the user typed the URL.
 		return true
 	}
 	origin := r.Header.Get("Origin")
@@ -44,9 +44,9 @@ func fromWebPage(r *request) bool {
 	return !ownOrigin || !strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
 }
 
-// rebound spots a page whose domain has been pointed at loopback. Its requests
-// are then of the same origin, and only their Host gives them away.
-func rebound(r *request) bool {
+// isDNSRebinding detects a page whose domain has been pointed at loopback. The browser then takes
+// its requests to be of the same origin, so they can be recognised only by their Host.
+func isDNSRebinding(r *request) bool {
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	return ok && local.IP.IsLoopback() && r.TLS == nil && isDomain(r.Host)
 }

@@ -21,7 +21,8 @@ var (
 type headers = map[string]string
 
 func ping(local net.Addr, host string, header headers) *http.Request {
-	r := httptest.NewRequestWithContext(context.WithValue(context.Background(), http.LocalAddrContextKey, local), http.MethodGet, "/_ping", nil)
+	ctx := context.WithValue(context.Background(), http.LocalAddrContextKey, local)
+	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/_ping", nil)
 	r.Host = host
 	for key, value := range header {
 		r.Header.Set(key, value)
@@ -68,7 +69,7 @@ func TestWebPagesAreRefused(t *testing.T) {
 		{"a WebSocket library on localhost", "localhost", webSocketFrom("http://localhost"), true},
 		{"a page's WebSocket", own, webSocketFrom("https://page.example"), false},
 		{"the WebSocket of a page on another port", own, webSocketFrom("http://192.0.2.1:8080"), false},
-		{"the WebSocket of a page whose domain now points here", "page.example:2375", webSocketFrom("http://page.example:2375"), false},
+		{"a rebound page's WebSocket", "page.example:2375", webSocketFrom("http://page.example:2375"), false},
 		{"a WebSocket with a malformed origin", own, webSocketFrom("http://[" + own), false},
 	} {
 		t.Run(tc.name, func(t *testing.T) { expectAdmission(t, ping(lan, tc.host, tc.header), tc.admitted) })
@@ -117,8 +118,10 @@ func TestPreflightSucceedsOnlyWithCORS(t *testing.T) {
 		t.Errorf("without --cors, got %d, want 403", answer.Code)
 	}
 	answer := respond(Options{CORS: true}, r)
-	methods, allowed := answer.Header().Get("Access-Control-Allow-Methods"), answer.Header().Get("Access-Control-Allow-Headers")
-	if answer.Code != http.StatusOK || !strings.Contains(methods, http.MethodDelete) || !strings.Contains(allowed, "Content-Type") {
+	methods := answer.Header().Get("Access-Control-Allow-Methods")
+	allowed := answer.Header().Get("Access-Control-Allow-Headers")
+	if answer.Code != http.StatusOK || !strings.Contains(methods, http.MethodDelete) ||
+		!strings.Contains(allowed, "Content-Type") {
 		t.Errorf("with --cors, got %d with methods %q and headers %q", answer.Code, methods, allowed)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-// hopHeaders do not cross a proxy. Most are about one connection. With either of the last
-// two, net/http would send a request again after a lost answer.
+// hopHeaders must not cross a proxy. Most of them describe a single connection. With either of
+// the last two, net/http would send a request again after a lost response.
 var hopHeaders = []string{
 	"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade", "Expect",
 	"Idempotency-Key", "X-Idempotency-Key",
@@ -21,7 +21,7 @@ func removeHopHeaders(header http.Header) {
 	}
 }
 
-// ownHeaders describe the manager, whichever engine answered.
+// ownHeaders describe the manager, so an engine's values for them are not relayed.
 var ownHeaders = map[string]bool{"Api-Version": true, "Docker-Experimental": true, "Ostype": true, "Server": true}
 
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
@@ -30,6 +30,9 @@ var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 type engineHandler func(w http.ResponseWriter, r *request, e *engine.Engine, path string) error
 
 // proxy sends a request to an engine, and relays the response as it comes.
+//
+// It is not an httputil.ReverseProxy, because a failure must come back as an error for the route's
+// policy to act on, and because the call must go through the engine's own client.
 func proxy(w http.ResponseWriter, r *request, e *engine.Engine, path string) error {
 	resp, err := e.Do(r.Context(), r.streamingCall(w, path))
 	if err != nil {
@@ -40,20 +43,24 @@ func proxy(w http.ResponseWriter, r *request, e *engine.Engine, path string) err
 	return nil
 }
 
-// keepUploading is for an engine that answers before an upload has ended. The
-// server would otherwise throw the rest of the upload away.
+// keepUploading lets the request's body be read after the response has begun. An engine may
+// respond before an upload has ended, and net/http would otherwise discard the rest of the upload.
 func keepUploading(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always can
+	_ = http.NewResponseController(w).EnableFullDuplex() // This cannot fail for HTTP/1.
 }
 
-// relay copies an engine's answer to the client.
+// relay copies the response of an engine, or of the primary, to the client.
 func relay(w http.ResponseWriter, resp *http.Response) {
-	relayBody(relayHeader(w, resp), resp.Body)
+	buffer, _ := copyBuffers.Get().(*[64 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	if _, err := io.CopyBuffer(relayHeader(w, resp), resp.Body, buffer[:]); err != nil {
+		abort()
+	}
 }
 
-// relayHeader copies the head of an answer, and returns where its body goes. The
-// head of a stream is sent at once: `docker run` starts nothing until it has
-// that of its wait.
+// relayHeader copies the status and header of a response, and returns the writer for its body. A
+// stream's header is sent at once: `docker run` does not start its container until it has the
+// header of its wait.
 func relayHeader(w http.ResponseWriter, resp *http.Response) io.Writer {
 	for name, values := range resp.Header {
 		if !ownHeaders[name] {
@@ -66,12 +73,4 @@ func relayHeader(w http.ResponseWriter, resp *http.Response) io.Writer {
 	}
 	w.WriteHeader(resp.StatusCode)
 	return w
-}
-
-func relayBody(dst io.Writer, body io.Reader) {
-	buffer, _ := copyBuffers.Get().(*[64 << 10]byte)
-	defer copyBuffers.Put(buffer)
-	if _, err := io.CopyBuffer(dst, body, buffer[:]); err != nil {
-		abort()
-	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// pruning serves a prune route whose answer lists what was deleted under key.
+// pruning returns the handler of a prune route. Its response lists what was deleted under key.
 func pruning(key string, run func(context.Context, filters.Args) (prune.Report, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		args, err := r.filters()
@@ -27,7 +27,8 @@ func pruning(key string, run func(context.Context, filters.Args) (prune.Report, 
 		}
 		report, err := run(r.Context(), args)
 		if err != nil && len(report.Deleted) > 0 {
-			return fmt.Errorf("%w (deleted so far: %d, which freed %s)", err, len(report.Deleted), human.Bytes(int64(report.SpaceReclaimed)))
+			return fmt.Errorf("%w (deleted so far: %d, which freed %s)",
+				err, len(report.Deleted), human.Bytes(int64(report.SpaceReclaimed)))
 		}
 		if err != nil {
 			return err
@@ -39,7 +40,7 @@ func pruning(key string, run func(context.Context, filters.Args) (prune.Report, 
 func writeReport(w http.ResponseWriter, key string, report prune.Report) error {
 	var document rawjson.Object
 	document.Set(key, rawjson.Encode(report.Deleted))
-	if key != "NetworksDeleted" { // which take no space
+	if key != "NetworksDeleted" { // Networks take no space.
 		document.Set("SpaceReclaimed", rawjson.Encode(report.SpaceReclaimed))
 	}
 	return writeJSON(w, http.StatusOK, document.String())

@@ -35,9 +35,9 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request) error {
 		}
 	}
 
-	// A large cluster's list is streamed, never held whole.
+	// A large cluster's list is streamed, so that it is never in memory as a whole.
 	w.Header().Set("Content-Type", "application/json")
-	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10) // an entry is about 1 KiB
+	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10) // An entry is about 1 KiB.
 	view := h.cluster.View()
 	entry := []byte("[")
 	for i, c := range containers {
@@ -51,7 +51,7 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request) error {
 		entry = entry[:0]
 	}
 	_, _ = out.Write(append(entry, "]\n"...))
-	_ = out.Flush() // a client that has gone cannot be told
+	_ = out.Flush() // A client that has gone cannot be told.
 	return nil
 }
 
@@ -60,7 +60,7 @@ func containerQuery(r *request) (inventory.Query, error) {
 	if err != nil {
 		return inventory.Query{}, err
 	}
-	for _, key := range []string{"before", "since"} { // old SDKs send these as parameters
+	for _, key := range []string{"before", "since"} { // Old SDKs send these as parameters.
 		if ref := r.query(key); ref != "" {
 			args.Add(key, ref)
 		}
@@ -74,7 +74,7 @@ func containerQuery(r *request) (inventory.Query, error) {
 	return selection, nil
 }
 
-// measure asks the engines for the containers' sizes, which change without events.
+// measure asks the engines for the containers' sizes, which the view lacks because no event reports them.
 func measure(ctx context.Context, containers []*engine.Container) (map[string]gjson.Result, error) {
 	byEngine := map[*engine.Engine][]string{}
 	for _, c := range containers {
@@ -82,9 +82,11 @@ func measure(ctx context.Context, containers []*engine.Container) (map[string]gj
 			byEngine[c.Engine] = append(byEngine[c.Engine], c.ID)
 		}
 	}
-	lists, err := fanout.Map(slices.Collect(maps.Keys(byEngine)), roster.Concurrency, func(e *engine.Engine) (map[string]gjson.Result, error) {
+	engines := slices.Collect(maps.Keys(byEngine))
+	lists, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (map[string]gjson.Result, error) {
 		filter := rawjson.Encode(map[string][]string{"id": byEngine[e]})
-		return e.ListByID(ctx, engine.Call{Path: "/containers/json", Query: url.Values{"all": {"1"}, "size": {"1"}, "filters": {filter}}})
+		query := url.Values{"all": {"1"}, "size": {"1"}, "filters": {filter}}
+		return e.ListByID(ctx, engine.Call{Path: "/containers/json", Query: query})
 	})
 	sized := map[string]gjson.Result{}
 	for _, list := range lists {
@@ -93,7 +95,7 @@ func measure(ctx context.Context, containers []*engine.Container) (map[string]gj
 	return sized, err
 }
 
-// appendSizes adds the size fields of measured to the object that ends entry.
+// appendSizes adds the size fields of measured to the JSON object at the end of entry.
 func appendSizes(entry []byte, measured gjson.Result) []byte {
 	if !measured.Exists() {
 		return entry

@@ -23,7 +23,8 @@ func TestCutIsReportedWhereverItFalls(t *testing.T) {
 		}
 		frames.end(true)
 		_, err := stdcopy.StdCopy(&stdout, io.Discard, &sent)
-		if err == nil || !strings.Contains(err.Error(), cutMessage) || !slices.Contains([]string{"", "first", "firstsecond"}, stdout.String()) {
+		wholeFrames := slices.Contains([]string{"", "first", "firstsecond"}, stdout.String())
+		if err == nil || !strings.Contains(err.Error(), cutMessage) || !wholeFrames {
 			t.Errorf("cut after %d bytes: got %q and %v", length, &stdout, err)
 		}
 	}

@@ -93,7 +93,7 @@ func readJSON(w http.ResponseWriter, r *request) ([]byte, error) {
 	return body, limit.CheckJSON(body)
 }
 
-// readStored is readJSON for a body that may be kept in the store.
+// readStored is readJSON for a body that may be kept in the store, and so has a lower limit.
 func readStored(w http.ResponseWriter, r *request) ([]byte, error) {
 	body, err := readJSON(w, r)
 	return body, cmp.Or(err, limit.Check("bytes to be stored", len(body), limit.StoredBytes))
@@ -119,9 +119,9 @@ func readBody(w http.ResponseWriter, r *request) ([]byte, error) {
 	return body, nil
 }
 
-// watchBody returns a function that gives up on what a handler left unread of a
-// request's body. Once an answer has begun beside an upload, net/http would do
-// that too late, and panic on the connection's next request.
+// watchBody returns a function that closes the request's body if the handler has not read all of
+// it. When a response has begun during an upload, net/http would close the body too late, and then
+// panic on the connection's next request.
 func watchBody(w http.ResponseWriter, r *request) (finish func()) {
 	if r.ContentLength == 0 {
 		return func() {}
@@ -130,7 +130,7 @@ func watchBody(w http.ResponseWriter, r *request) (finish func()) {
 	r.Body = body
 	return func() {
 		if !body.ended.Load() {
-			_ = http.NewResponseController(w).Flush() // closing may wait for a client that waits for the answer
+			_ = http.NewResponseController(w).Flush() // Close may wait for a client that is waiting for the response.
 			_ = body.Close()
 		}
 	}
@@ -138,7 +138,7 @@ func watchBody(w http.ResponseWriter, r *request) (finish func()) {
 
 type watchedBody struct {
 	io.ReadCloser
-	ended atomic.Bool // set by whichever goroutine sends the body on
+	ended atomic.Bool // set by whichever goroutine reads the body
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {

@@ -30,8 +30,8 @@ func (s *server) writeError(w http.ResponseWriter, r *request, err error) {
 	_ = writeValue(w, status, map[string]string{"message": err.Error()})
 }
 
-// writeJSON sends an encoded document. It returns nil for the handler to pass
-// on: a client that has gone cannot be told.
+// writeJSON sends an encoded document. It always returns nil, for the handler to return in turn,
+// because a client that has gone cannot be told that a write failed.
 func writeJSON(w http.ResponseWriter, status int, document string) error {
 	document = strings.TrimSuffix(document, "\n")
 	w.Header().Set("Content-Type", "application/json")
@@ -55,19 +55,19 @@ func writeStatus(w http.ResponseWriter, status int, err error) error {
 	return err
 }
 
-// beginStream sends the head of an answer whose body may be long in coming.
+// beginStream sends the header of a response whose body may take a long time to come.
 func beginStream(w http.ResponseWriter, status int) io.Writer {
 	w.WriteHeader(status)
-	_ = http.NewResponseController(w).Flush() // a failure shows at the next write
+	_ = http.NewResponseController(w).Flush() // If this fails, so will the next write.
 	return serve.Flushing(w)
 }
 
-// abort cuts the connection of an answer that has begun and cannot be finished,
-// so that the client does not take a part for the whole.
+// abort cuts the connection of a response that has begun and cannot be finished,
+// so that the client does not mistake what it has received for the whole response.
 func abort() { panic(http.ErrAbortHandler) }
 
-// streamProgress answers with the messages of a long operation. As with an
-// engine, a failure before the first is a status, and a later one a message.
+// streamProgress answers with the messages of a long operation. As with an engine, a failure
+// before the first message becomes the response's status, and a later one becomes a last message.
 func streamProgress(w http.ResponseWriter, run func(images.Progress) error) error {
 	keepUploading(w)
 	var out io.Writer
@@ -84,7 +84,7 @@ func streamProgress(w http.ResponseWriter, run func(images.Progress) error) erro
 	reported, isReported := errors.AsType[*images.ReportedError](err)
 	switch {
 	case isReported && reported.Error() == err.Error():
-		_ = send(reported.Message) // a client that has gone cannot be told
+		_ = send(reported.Message) // A client that has gone cannot be told.
 	case err != nil && out != nil:
 		text := rawjson.Encode(err.Error())
 		_ = send(`{"errorDetail":{"message":` + text + `},"error":` + text + `}`)

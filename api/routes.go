@@ -8,7 +8,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 )
 
-// A route is a row of the table. Rows are written without field names, so that one which lacks a policy does not compile.
+// A route is a row of the table. Rows have no field names, so that one without a policy does not compile.
 type route struct {
 	method string // or several, with spaces between
 	path   string // in the syntax of gorilla/mux, and without the API version

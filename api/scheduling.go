@@ -60,7 +60,7 @@ func (h schedulingHandlers) move(w http.ResponseWriter, r *request) error {
 	return writeStatus(w, http.StatusNoContent, h.cluster.Move(r.Context(), move))
 }
 
-// lastRun tells the primary what this manager has seen, so it is never passed on.
+// lastRun tells the primary what this manager has seen of a reschedulable container's last run.
 func (h schedulingHandlers) lastRun(w http.ResponseWriter, r *request) error {
 	return writeValue(w, http.StatusOK, h.cluster.Sighting(r.query("node"), r.vars["id"]))
 }

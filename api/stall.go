@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// stallLimit is for the few routes that make others wait: while a load or a pull runs, its
-// node's tags are not corrected, and while a volume moves, nobody can use it.
+// stallLimit is for the few routes that make others wait. While a load or a pull runs, the tags on
+// its node are not corrected, and while a volume moves, nobody can use it.
 const stallLimit = 2 * time.Minute
 
 // serveWithStallLimit gives up on a client that stops reading the response, or stops in the middle of its upload.
@@ -30,13 +30,14 @@ type timedResponse struct {
 }
 
 func (a timedResponse) Write(p []byte) (int, error) {
-	_ = a.deadlines.SetWriteDeadline(time.Now().Add(a.limit)) // which covers the flush that follows
+	_ = a.deadlines.SetWriteDeadline(time.Now().Add(a.limit)) // This also covers the flush that follows.
 	return a.ResponseWriter.Write(p)
 }
 
 func (a timedResponse) Unwrap() http.ResponseWriter { return a.ResponseWriter }
 
-// timedUpload waits as long as it takes for the first byte, which may be piped from a build.
+// A timedUpload limits the pauses in a request's body. It sets no limit for the first byte, because
+// the body may be piped from a build that is still running.
 type timedUpload struct {
 	io.ReadCloser
 	deadlines *http.ResponseController

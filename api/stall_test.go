@@ -32,7 +32,8 @@ func stall(t *testing.T, start string, handle handler) error {
 }
 
 func TestStalledUploadIsGivenUp(t *testing.T) {
-	err := stall(t, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\nhalf", func(_ http.ResponseWriter, r *request) error {
+	const half = "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\nhalf"
+	err := stall(t, half, func(_ http.ResponseWriter, r *request) error {
 		_, err := io.ReadAll(r.Body)
 		return err
 	})

@@ -29,7 +29,7 @@ func (systemHandlers) ping(w http.ResponseWriter, _ *request) error {
 	header.Set("Pragma", "no-cache")
 	header.Set("Content-Type", "text/plain; charset=utf-8")
 	header.Set("Swarm", string(swarm.LocalNodeStateInactive))
-	_, _ = io.WriteString(w, "OK") // dropped for HEAD
+	_, _ = io.WriteString(w, "OK") // net/http drops this for a HEAD.
 	return nil
 }
 
@@ -43,7 +43,7 @@ func (h systemHandlers) describeVersion(w http.ResponseWriter, _ *request) error
 		Arch:          runtime.GOARCH,
 	}
 	version.Platform.Name = "Shoal"
-	// The CLI prints the component of this name, and makes up an empty one otherwise.
+	// The CLI prints the component named Engine, and invents an empty one if there is none.
 	version.Components = []types.ComponentVersion{{Name: "Engine", Version: version.Version, Details: map[string]string{
 		"ApiVersion": version.APIVersion, "MinAPIVersion": version.MinAPIVersion,
 		"GoVersion": version.GoVersion, "Os": version.Os, "Arch": version.Arch, "Experimental": "false",
@@ -51,11 +51,12 @@ func (h systemHandlers) describeVersion(w http.ResponseWriter, _ *request) error
 	return writeValue(w, http.StatusOK, version)
 }
 
+// profile serves Go's profiles of this manager, under the paths at which an engine has its own.
 func (h systemHandlers) profile(w http.ResponseWriter, r *request) error {
 	if !h.debug {
 		return fault.NotFound("profiles are off: start the manager with --debug")
 	}
-	switch r.name() { // there is no cmdline, which may hold a token
+	switch r.name() { // The command line is not served, because it may hold a token.
 	case "profile":
 		pprof.Profile(w, r.Request)
 	case "trace":
@@ -66,9 +67,11 @@ func (h systemHandlers) profile(w http.ResponseWriter, r *request) error {
 	return nil
 }
 
+// preflight answers a browser's CORS preflight request.
 func (h systemHandlers) preflight(w http.ResponseWriter, _ *request) error {
 	if h.cors {
-		w.Header().Set("Access-Control-Allow-Headers", "Origin, X-Requested-With, Content-Type, Accept, X-Registry-Auth, X-Registry-Config")
+		w.Header().Set("Access-Control-Allow-Headers",
+			"Origin, X-Requested-With, Content-Type, Accept, X-Registry-Auth, X-Registry-Config")
 		w.Header().Set("Access-Control-Allow-Methods", "HEAD, GET, POST, DELETE, PUT, OPTIONS")
 	}
 	w.WriteHeader(http.StatusOK)

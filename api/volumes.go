@@ -33,7 +33,7 @@ func (h volumeHandlers) list(w http.ResponseWriter, r *request) error {
 	return writeJSON(w, http.StatusOK, `{"Volumes":`+rawjson.Array(summaries)+`,"Warnings":null}`)
 }
 
-// creating serves a route that makes what its body describes.
+// creating returns the handler of a route that creates the volume or the network that its body describes.
 func creating(create func(context.Context, []byte) (string, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		body, err := readStored(w, r)
@@ -64,7 +64,7 @@ func (h volumeHandlers) remove(w http.ResponseWriter, r *request) error {
 func (h volumeHandlers) prune(w http.ResponseWriter, r *request) error {
 	return pruning("VolumesDeleted", func(ctx context.Context, args filters.Args) (prune.Report, error) {
 		if r.olderThan(volumes.AllFilterSince) {
-			args.Add("all", "true") // which is what a client of that age means
+			args.Add("all", "true") // Such a client expects named volumes to be pruned too.
 		}
 		return h.volumes.Prune(ctx, args)
 	})(w, r)
@@ -77,7 +77,7 @@ func (h volumeHandlers) move(w http.ResponseWriter, r *request) error {
 	}
 	return streamProgress(w, func(send images.Progress) error {
 		return h.volumes.Move(r.Context(), r.name(), node, func(message jsonmessage.JSONMessage) {
-			_ = send(rawjson.Encode(message)) // a client that has gone ends the context
+			_ = send(rawjson.Encode(message)) // If the client has gone, the context ends.
 		})
 	})
 }

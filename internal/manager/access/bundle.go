@@ -51,7 +51,8 @@ func Bundle(issued report.IssuedContext, key crypto.PrivateKey) ([]byte, error) 
 		{"tls/docker/cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate})},
 		{"tls/docker/key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})},
 	} {
-		if err := w.WriteHeader(&tar.Header{Name: file.name, Mode: 0o600, Size: int64(len(file.data)), ModTime: issued.Issued}); err != nil {
+		header := &tar.Header{Name: file.name, Mode: 0o600, Size: int64(len(file.data)), ModTime: issued.Issued}
+		if err := w.WriteHeader(header); err != nil {
 			return nil, err
 		}
 		if _, err := w.Write(file.data); err != nil {

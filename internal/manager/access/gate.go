@@ -1,8 +1,10 @@
-// Package access lets people use a manager's API from other machines. Each holds a
-// context: a certificate from the cluster's CA that the store has a grant for.
+// Package access says who is calling a manager's API, and lets people call it from other machines.
 //
-// The grant decides, not the certificate. So a revocation needs no list that grows, and
-// the CA's other certificates open nothing here.
+// Every request has a [Caller]. People on other machines hold a context: a certificate from the
+// cluster's CA, for which the store has a grant. They connect to a manager's [Gate].
+//
+// The grant decides what a context may do, not the certificate. Revoking a context therefore needs
+// no revocation list, and the other certificates that the CA has signed give no access here.
 package access
 
 import (
@@ -23,10 +25,10 @@ import (
 )
 
 const (
-	// DefaultPort follows the members' two.
+	// DefaultPort is the port for contexts. It follows the gossip port and the TLS port of a member.
 	DefaultPort = 7952
 
-	// renewAfter is how long the gate shows one certificate.
+	// renewAfter is how long the gate uses one server certificate.
 	renewAfter = time.Hour
 	retryPause = 10 * time.Second
 )
@@ -34,8 +36,8 @@ const (
 // Config describes a gate.
 type Config struct {
 	Store *store.Store
-	// Authority and Advertise return the cluster's CA, and this manager's address. They are
-	// not called before there is a context, since the manager of a list has neither till then.
+	// Authority and Advertise return the cluster's CA, and this manager's address. They are not called
+	// before there is a context, because a manager whose nodes come from a list has neither until then.
 	Authority func() (*identity.Authority, error)
 	Advertise func() (netip.Addr, error)
 	// Bind is the address to listen on. The zero value means all.
@@ -45,25 +47,30 @@ type Config struct {
 	Log  logrus.FieldLogger
 }
 
-// Gate is one manager's port for contexts, which stays shut until the cluster has one.
+// Gate is one manager's port for contexts, which stays closed until the cluster has a context.
 // It is safe for concurrent use.
 type Gate struct {
 	config  Config
-	issuing sync.Mutex    // one change to the grants at a time
+	issuing sync.Mutex    // allows one change to the grants at a time
 	opened  chan struct{} // closed once listener is set
 
 	mu       sync.Mutex // guards all below
 	listener net.Listener
-	shown    *tls.Certificate
-	shownFor []string // the hosts in shown
-	shownBy  identity.Fingerprint
-	shownAt  time.Time
+	cert     serverCertificate
 }
 
-// NewGate returns a gate that is shut.
+// serverCertificate is the certificate that the gate last issued to itself.
+type serverCertificate struct {
+	*tls.Certificate
+	hosts  []string
+	ca     identity.Fingerprint
+	issued time.Time
+}
+
+// NewGate returns a gate whose port is closed.
 func NewGate(config Config) *Gate { return &Gate{config: config, opened: make(chan struct{})} }
 
-// Run waits for the cluster to have a context, and then has serve answer on the port.
+// Run waits for the cluster to have a context, then opens the port and calls serve with it.
 func (g *Gate) Run(ctx context.Context, serve func(context.Context, net.Listener) error) error {
 	for warned := false; ; {
 		changed := g.config.Store.Changed()
@@ -92,7 +99,7 @@ func (g *Gate) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.listener != nil {
-		_ = g.listener.Close() // whoever served on it has usually done so
+		_ = g.listener.Close() // The server that used it has usually closed it already.
 	}
 }
 
@@ -121,7 +128,7 @@ func (g *Gate) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	shown, err := g.certificate(authority, hello.Conn.LocalAddr())
+	cert, err := g.certificate(authority, hello.Conn.LocalAddr())
 	if err != nil {
 		return nil, err
 	}
@@ -132,13 +139,13 @@ func (g *Gate) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		NextProtos:   []string{"http/1.1"}, // HTTP/2 cannot be hijacked
 		ClientAuth:   tls.RequireAndVerifyClientCert,
 		ClientCAs:    cas,
-		Certificates: []tls.Certificate{*shown},
+		Certificates: []tls.Certificate{*cert},
 	}, nil
 }
 
-// certificate is valid for each host that a context was told to dial, such as a load
-// balancer, and for the address that was dialled, so that any manager can stand in for another.
-func (g *Gate) certificate(authority *identity.Authority, dialled net.Addr) (_ *tls.Certificate, err error) {
+// certificate returns the gate's server certificate. It is valid for each host that a context was told
+// to dial, such as a load balancer, and for the address that was dialled. So any manager can stand in for another.
+func (g *Gate) certificate(authority *identity.Authority, dialled net.Addr) (*tls.Certificate, error) {
 	hosts := []string{dialled.(*net.TCPAddr).IP.String()}
 	for _, grant := range g.config.Store.Grants() {
 		host, _, _ := net.SplitHostPort(grant.Address)
@@ -149,10 +156,14 @@ func (g *Gate) certificate(authority *identity.Authority, dialled net.Addr) (_ *
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := time.Now().Round(0) // clients judge by the wall clock, which can be set back
-	if g.shown == nil || g.shownBy != authority.Token().CA || !slices.Equal(hosts, g.shownFor) || now.Sub(g.shownAt).Abs() > renewAfter {
-		g.shown, err = authority.IssueServer(hosts, now)
-		g.shownFor, g.shownBy, g.shownAt = hosts, authority.Token().CA, now
+	// Round drops the monotonic reading. Clients check the dates by the wall clock, which can be set back.
+	now, ca := time.Now().Round(0), authority.Token().CA
+	if g.cert.ca != ca || !slices.Equal(g.cert.hosts, hosts) || now.Sub(g.cert.issued).Abs() > renewAfter {
+		fresh, err := authority.IssueServer(hosts, now)
+		if err != nil {
+			return nil, err
+		}
+		g.cert = serverCertificate{Certificate: fresh, hosts: hosts, ca: ca, issued: now}
 	}
-	return g.shown, err
+	return g.cert.Certificate, nil
 }

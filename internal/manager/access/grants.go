@@ -19,7 +19,7 @@ import (
 const longestLife = 10 * 365 * 24 * time.Hour
 
 var (
-	// contextName is docker's rule, within the 64 characters of a certificate's name.
+	// contextName is docker's rule for such names, limited to the 64 characters of a certificate's common name.
 	contextName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.+-]{1,63}$`)
 	hostName    = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,63}(\.[a-zA-Z0-9_-]{1,63}){0,9}$`)
 )
@@ -29,8 +29,8 @@ func (g *Gate) Issue(ctx context.Context, request report.ContextRequest) (issued
 	key, err := x509.ParsePKIXPublicKey(request.PublicKey)
 	switch {
 	case !contextName.MatchString(request.Name) || request.Name == "default":
-		return issued, fault.Invalid("%q cannot name a context: use 2 to 64 letters, digits and _.+-, with a letter or digit first, "+
-			"and not docker's own \"default\"", request.Name)
+		return issued, fault.Invalid("%q cannot name a context: use 2 to 64 letters, digits and _.+-, "+
+			"with a letter or digit first, and not docker's own \"default\"", request.Name)
 	case request.Seconds < 1 || request.Seconds > int64(longestLife.Seconds()):
 		return issued, fault.Invalid("a context lasts from a second to ten years (--ttl)")
 	case err != nil:
@@ -40,11 +40,13 @@ func (g *Gate) Issue(ctx context.Context, request report.ContextRequest) (issued
 	g.issuing.Lock()
 	defer g.issuing.Unlock()
 	if _, taken := g.named(request.Name); taken {
-		return issued, fault.Conflict("there is a context named %s already: choose another name, or first run `shoal context revoke %[1]s`", request.Name)
+		return issued, fault.Conflict("there is a context named %s already: "+
+			"choose another name, or first run `shoal context revoke %[1]s`", request.Name)
 	}
-	now := time.Now().UTC().Truncate(time.Second) // as a certificate holds it
-	grant := store.Grant{Name: request.Name, ReadOnly: request.ReadOnly, Issued: now, Expires: now.Add(time.Duration(request.Seconds) * time.Second)}
-	if grant.Address, err = g.complete(request.Address); err != nil {
+	now := time.Now().UTC().Truncate(time.Second) // A certificate's dates are in whole seconds.
+	expires := now.Add(time.Duration(request.Seconds) * time.Second)
+	grant := store.Grant{Name: request.Name, ReadOnly: request.ReadOnly, Issued: now, Expires: expires}
+	if grant.Address, err = g.completeAddress(request.Address); err != nil {
 		return issued, err
 	}
 	authority, err := g.config.Authority()
@@ -59,18 +61,21 @@ func (g *Gate) Issue(ctx context.Context, request report.ContextRequest) (issued
 	if err := g.config.Store.PutGrant(ctx, grant); err != nil {
 		return issued, err
 	}
-	return report.IssuedContext{Context: describe(grant), Certificate: certificate.Raw, CA: authority.Certificate().Raw}, nil
+	ca := authority.Certificate().Raw
+	return report.IssuedContext{Context: describe(grant), Certificate: certificate.Raw, CA: ca}, nil
 }
 
-// complete opens the gate, and fills in what an address leaves out with the gate's own.
-func (g *Gate) complete(address string) (string, error) {
+// completeAddress opens the gate's port, and returns the address that a new context will dial. If
+// the given address lacks a host or a port, the gate's own is used.
+func (g *Gate) completeAddress(address string) (string, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		host = strings.Trim(address, "[]")
 	}
 	ip, ipErr := netip.ParseAddr(host)
 	number, portErr := strconv.ParseUint(cmp.Or(port, "1"), 10, 16)
-	if host != "" && !hostName.MatchString(host) && (ipErr != nil || ip.Zone() != "") || ip.IsUnspecified() || portErr != nil || number == 0 {
+	validHost := host == "" || hostName.MatchString(host) || ipErr == nil && ip.Zone() == ""
+	if !validHost || ip.IsUnspecified() || portErr != nil || number == 0 {
 		return "", fault.Invalid("%q is no HOST or HOST:PORT that a client can dial (--address)", address)
 	}
 	if host == "" {
@@ -86,7 +91,7 @@ func (g *Gate) complete(address string) (string, error) {
 	return net.JoinHostPort(host, cmp.Or(port, strconv.Itoa(own))), nil
 }
 
-// Revoke ends a context, and whatever its holder has open. Only the primary can.
+// Revoke ends a context, and cuts off its holder's open requests. Only the primary can.
 func (g *Gate) Revoke(ctx context.Context, name string) error {
 	return g.change(name, func(grant store.Grant) error { return g.config.Store.RevokeGrant(ctx, grant) })
 }
@@ -129,6 +134,7 @@ func (g *Gate) named(name string) (store.Grant, bool) {
 
 func describe(grant store.Grant) report.Context {
 	return report.Context{
-		Name: grant.Name, ReadOnly: grant.ReadOnly, Address: grant.Address, Issued: grant.Issued, Expires: grant.Expires, Suspended: grant.Suspended,
+		Name: grant.Name, ReadOnly: grant.ReadOnly, Address: grant.Address,
+		Issued: grant.Issued, Expires: grant.Expires, Suspended: grant.Suspended,
 	}
 }

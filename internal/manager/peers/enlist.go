@@ -25,29 +25,30 @@ const (
 	enlistPath     = "/shoal/v1/managers/enlist"
 	enlistInterval = 250 * time.Millisecond
 	enlistTimeout  = 3 * time.Second
-	// enlistPatience is how long a manager goes without a primary before it asks, and says, why.
-	enlistPatience = 5 * time.Second
-	// diskCheckInterval is how often one of several managers tries its disk.
+	// noPrimaryTimeout is how long a manager goes without a primary before it asks the others why, and logs the reason.
+	noPrimaryTimeout = 5 * time.Second
+	// diskCheckInterval is how often a manager that has peers checks that it can write to its disk.
 	diskCheckInterval = 5 * time.Second
 )
 
 var (
-	errNotCalled = errors.New("the primary knows of this manager but has not reached it: check --advertise, --tls-port and the firewall")
-	errBlank     = errors.New("this manager has no store, and so no vote until a primary has added it: " +
+	errNotCalled = errors.New("the primary knows of this manager but has not reached it: " +
+		"check --advertise, --tls-port and the firewall")
+	errBlank = errors.New("this manager has no store, and so no vote until a primary has added it: " +
 		"if the others have no quorum without it, see `shoal recover --help`")
 )
 
-// Belong keeps this manager one of the cluster's until ctx ends. It asks for a vote while
-// it has none, tells the primary of a newer format or a failing disk, and fails if it is
-// removed or cannot follow the log.
+// Belong keeps this manager in the Raft group until ctx ends. It asks the primary to make it
+// a voter while it is not one, and reports to the primary if it can read a newer store format or if
+// its disk fails. It returns an error if the manager is removed, or cannot apply the log.
 func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) error {
 	defer h.Link.CloseIdleConnections()
 	warning := rate.Sometimes{Interval: time.Minute}
 	diskCheck := rate.Sometimes{Interval: diskCheckInterval}
 	var diskErr error
-	var accepted time.Time // by a primary, which takes a moment to call back
+	var accepted time.Time // when a primary first accepted this manager; it takes a moment to call back
 	for tick := time.Tick(enlistInterval); ; {
-		if h.Store.Dismissed(h.Store.ID()) && h.Store.Term() == nil { // a primary first sees its own removal through
+		if h.Store.Dismissed(h.Store.ID()) && h.Store.Term() == nil { // A primary first completes its own removal.
 			return ErrRemoved
 		}
 		if err := h.Store.Err(); err != nil {
@@ -58,18 +59,19 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 		}
 		_, heard := h.Store.Primary()
 		_, voter := h.Store.Progress()
-		switch orphaned := time.Since(heard) > enlistPatience; {
+		switch noPrimary := time.Since(heard) > noPrimaryTimeout; {
 		case h.Store.Term() != nil:
-			_ = errors.Join(h.Store.NameManager(ctx, h.Store.ID(), name), h.Store.RaiseFormat(ctx)) // or else at the next tick
-		case orphaned || !voter || h.Store.Format() < store.NewestFormat || diskErr != nil:
-			err := h.apply(ctx, name, diskErr)
-			if errors.Is(err, ErrRemoved) { // while it was away
+			// Whatever fails here is tried again at the next tick.
+			_ = errors.Join(h.Store.NameManager(ctx, h.Store.ID(), name), h.Store.RaiseFormat(ctx))
+		case noPrimary || !voter || h.Store.Format() < store.NewestFormat || diskErr != nil:
+			err := h.askToEnlist(ctx, name, diskErr)
+			if errors.Is(err, ErrRemoved) { // It was removed while it was not running, or was cut off.
 				return ErrRemoved
 			}
 			if err == nil && accepted.IsZero() {
 				accepted = time.Now()
 			}
-			if orphaned && ctx.Err() == nil && (err != nil || time.Since(accepted) > enlistPatience) {
+			if noPrimary && ctx.Err() == nil && (err != nil || time.Since(accepted) > noPrimaryTimeout) {
 				warning.Do(func() { log.Warnf("Still without a primary manager: %v", cmp.Or(err, errNotCalled)) })
 			}
 		}
@@ -81,19 +83,19 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 	}
 }
 
-// checkDisk returns why this manager cannot write, if it cannot. A primary then gives way.
+// checkDisk returns why this manager cannot write, if it cannot. A primary then hands over to another manager.
 func (h *Host) checkDisk(ctx context.Context) error {
 	err := h.Store.DiskError()
 	if err != nil && h.Store.Term() != nil {
 		ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
 		defer cancel()
-		_ = h.Store.GiveWay(ctx) // or else at the next check
+		_ = h.Store.GiveWay(ctx) // If this fails, the next check tries again.
 	}
 	return err
 }
 
-// apply asks the managers in turn, since only the primary can say yes.
-func (h *Host) apply(ctx context.Context, name string, diskErr error) error {
+// askToEnlist sends this manager's report to the other managers in turn, since only the primary can accept it.
+func (h *Host) askToEnlist(ctx context.Context, name string, diskErr error) error {
 	applied, _ := h.Store.Progress()
 	query := url.Values{
 		"name": {name}, "applied": {strconv.FormatUint(applied, 10)},
@@ -107,7 +109,7 @@ func (h *Host) apply(ctx context.Context, name string, diskErr error) error {
 		if id == h.Store.ID() {
 			continue
 		}
-		err := h.applyTo(ctx, id, query)
+		err := h.askManager(ctx, id, query)
 		if err == nil {
 			h.Store.Admit()
 			return nil
@@ -123,7 +125,7 @@ func (h *Host) apply(ctx context.Context, name string, diskErr error) error {
 	return errors.Join(refusals...)
 }
 
-func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
+func (h *Host) askManager(ctx context.Context, id string, query url.Values) error {
 	ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, enlistPath+"?"+query.Encode(), nil)
@@ -136,22 +138,24 @@ func (h *Host) applyTo(ctx context.Context, id string, query url.Values) error {
 		return err
 	}
 	defer response.Body.Close()
-	// Any member can call itself a manager in gossip, and must not so end one.
+	// Any member can call itself a manager in gossip, and must not be able to stop a real one in that way.
 	if response.StatusCode == http.StatusGone && h.Store.IsManager(id) {
 		return ErrRemoved
 	}
 	if response.StatusCode != http.StatusOK {
-		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // what arrived is all there is to say
+		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // If this fails, the part that arrived will do.
 		return errors.New(strings.TrimSpace(string(reason)))
 	}
 	return nil
 }
 
+// enlist serves another manager's askToEnlist.
 func (h *Host) enlist(w http.ResponseWriter, r *http.Request, peer identity.Peer) {
-	applied, _ := strconv.ParseUint(r.FormValue("applied"), 10, 64) // none is none applied
-	format, _ := strconv.Atoi(r.FormValue("format"))                // a manager of the first format sends none
+	applied, _ := strconv.ParseUint(r.FormValue("applied"), 10, 64) // A missing value means that nothing was applied.
+	format, _ := strconv.Atoi(r.FormValue("format"))                // A manager of the first store format sends none.
 	report := store.Report{
-		Name: r.FormValue("name"), Format: max(format, 1), Applied: applied, Blank: r.FormValue("blank") == "true", DiskError: r.FormValue("disk"),
+		Name: r.FormValue("name"), Format: max(format, 1), Applied: applied,
+		Blank: r.FormValue("blank") == "true", DiskError: r.FormValue("disk"),
 	}
 	if err := h.Store.Enlist(r.Context(), peer.ID, report); err != nil {
 		http.Error(w, err.Error(), errhttp.ToHTTP(err))

@@ -15,32 +15,34 @@ import (
 )
 
 var (
-	// ErrRemoved ends a manager that no longer belongs. Starting it again cannot help.
-	ErrRemoved  = errors.New("this manager was removed from the cluster: to add the machine again, give it an empty --data-dir")
-	errOutdated = errors.New("the cluster was recovered or restored without this manager: " +
+	// ErrRemoved stops a manager that has been removed from the cluster. Starting it again cannot help.
+	ErrRemoved = errors.New("this manager was removed from the cluster: " +
+		"to add the machine again, give it an empty --data-dir")
+	errPeerIsOlder = errors.New("the cluster was recovered or restored without this manager: " +
 		"start it with what `shoal token --manager` prints now")
-	errOvertaken = errors.New("the manager that answered is from before the cluster was recovered or restored: stop it")
+	errPeerIsNewer = errors.New("the manager that answered is from before the cluster was recovered or restored: stop it")
 )
 
 // Host answers the other managers. It is an agent.Peers.
 type Host struct {
 	Link  *Link
 	Store *store.Store
-	// Generation is that of this manager's authority.
+	// Generation is that of this manager's certificate authority. It rises when the cluster is recovered or restored.
 	Generation int64
-	// API serves the requests that other managers pass on.
+	// API serves the requests that other managers forward.
 	API http.Handler
 
 	serving atomic.Int64 // requests that API has yet to finish
 }
 
-// admit keeps out a manager whose log has parted from ours, and one that was removed.
+// admit refuses a manager of another generation, whose log has diverged from this one's, and
+// a manager that was removed.
 func (h *Host) admit(peer identity.Peer) error {
 	switch {
 	case peer.Generation < h.Generation:
-		return errOutdated
+		return errPeerIsOlder
 	case peer.Generation > h.Generation:
-		return errOvertaken
+		return errPeerIsNewer
 	case h.Store.Dismissed(peer.ID):
 		return ErrRemoved
 	}
@@ -50,7 +52,7 @@ func (h *Host) admit(peer identity.Peer) error {
 // IsManager reports whether the node with the given ID shares the store.
 func (h *Host) IsManager(id string) bool { return h.Store.IsManager(id) }
 
-// ServeStore carries the log between the two managers' stores.
+// ServeStore gives another manager's connection to Raft, and returns when Raft has finished with it.
 func (h *Host) ServeStore(ctx context.Context, peer identity.Peer, conn net.Conn) {
 	if h.admit(peer) == nil {
 		h.Link.streams.serve(ctx, conn)
@@ -73,7 +75,7 @@ func (h *Host) ServePeer(w http.ResponseWriter, r *http.Request, peer identity.P
 	}
 }
 
-// Drain returns when the requests that other managers have passed on are done, or ctx has ended.
+// Drain returns when the requests that other managers have forwarded are done, or ctx has ended.
 func (h *Host) Drain(ctx context.Context) {
 	pace.Until(ctx, 10*time.Millisecond, func() bool { return h.serving.Load() == 0 })
 }

@@ -1,9 +1,10 @@
-// Package peers connects a manager to the cluster's other managers, over the TLS port
-// that every member has: for the store's log, to join it, and to pass requests on to the
-// primary.
+// Package peers connects a manager to the cluster's other managers, over the TLS port that every
+// member has. Managers use it to replicate the store's Raft log, to join the Raft group, and to
+// forward requests to the primary. A [Link] makes the calls, and a [Host] answers them.
 //
-// Managers go by their IDs, and gossip says where each is today. So a manager may change
-// its address, and a false claim in gossip leads nowhere: a dial pins the key.
+// Managers are addressed by their IDs, and gossip says where each one is at present. A manager may
+// therefore change its address. A false address in gossip does no harm, because every dial checks
+// that the other end has the key that belongs to the ID.
 package peers
 
 import (
@@ -19,14 +20,19 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 )
 
-const dialTimeout = 2 * time.Second
+const (
+	dialTimeout  = 2 * time.Second
+	pingInterval = 500 * time.Millisecond
+	pingTimeout  = 2 * time.Second
+)
 
 // ErrUnreachable marks a request that is known not to have reached the other manager.
 var ErrUnreachable = errors.New("manager unreachable")
 
-// Link is one manager's end. It is safe for concurrent use.
+// Link makes one manager's connections to the others. It is safe for concurrent use.
 type Link struct {
 	id        string
 	agents    *agent.Client
@@ -36,7 +42,7 @@ type Link struct {
 	pings     singleflight.Group // by manager ID
 
 	mu sync.Mutex
-	// addrs outlast gossip, which may be wrong about a death.
+	// addrs keeps each manager's last address even after gossip has declared it dead, which may be a mistake.
 	addrs map[string]string
 }
 
@@ -57,7 +63,7 @@ func NewLink(id string, agents *agent.Client, inGossip func() map[string]string)
 	return l
 }
 
-// Addr returns where a manager was last seen, or nothing.
+// Addr returns where a manager was last seen, or "" if it has never been seen.
 func (l *Link) Addr(id string) string {
 	live := l.inGossip()
 	l.mu.Lock()
@@ -71,7 +77,9 @@ func (l *Link) Dial(ctx context.Context, id string) (net.Conn, error) {
 	return l.dial(ctx, id, l.agents.DialManager)
 }
 
-func (l *Link) dial(ctx context.Context, id string, dial func(ctx context.Context, id, addr string) (net.Conn, error)) (net.Conn, error) {
+type dialFunc func(ctx context.Context, id, addr string) (net.Conn, error)
+
+func (l *Link) dial(ctx context.Context, id string, dial dialFunc) (net.Conn, error) {
 	addr := l.Addr(id)
 	if addr == "" {
 		return nil, fmt.Errorf("%w: %s has not been seen in gossip", ErrUnreachable, id)
@@ -90,3 +98,41 @@ func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) { return l.tra
 
 // CloseIdleConnections drops the connections that are kept for later requests.
 func (l *Link) CloseIdleConnections() { l.transport.CloseIdleConnections() }
+
+// AwaitSilence pings another manager until it fails to answer, and then returns true, or until ctx
+// ends. A manager that is paused or partitioned closes no connection, so nothing else would end a request to it.
+func (l *Link) AwaitSilence(ctx context.Context, id string) bool {
+	for {
+		// However many requests wait for a manager, they share one ping.
+		pinged := l.pings.DoChan(id, func() (any, error) { return nil, l.ping(id) })
+		select {
+		case result := <-pinged:
+			if result.Err != nil {
+				return true
+			}
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// ping pauses before it asks. That spaces the pings out, and leaves time to read the last responses
+// of a manager that has stopped.
+func (l *Link) ping(id string) error {
+	select {
+	case <-time.After(pingInterval):
+	case <-l.streams.open.Done():
+	}
+	ctx, cancel := context.WithTimeout(l.streams.open, pingTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, "/_ping", nil)
+	if err != nil {
+		return err
+	}
+	Address(request, id, access.Caller{})
+	response, err := l.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}

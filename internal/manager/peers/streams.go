@@ -8,12 +8,12 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// streams is the raft.StreamLayer. Its connections come from the member's TLS port,
-// which has shaken hands already.
+// streams is the raft.StreamLayer. It has no listener of its own: its connections come from the
+// member's TLS port, which has already done the handshake.
 type streams struct {
 	link     *Link
 	incoming chan net.Conn
-	open     context.Context // ends at Close, and every connection with it
+	open     context.Context // ends at Close, which also closes every connection
 	close    context.CancelFunc
 }
 
@@ -22,7 +22,7 @@ func newStreams(link *Link) *streams {
 	return &streams{link: link, incoming: make(chan net.Conn), open: open, close: closeAll}
 }
 
-// Network returns what the store reaches the other managers' stores through.
+// Network returns the transport over which Raft reaches the other managers.
 func (l *Link) Network() raft.StreamLayer { return l.streams }
 
 func (s *streams) Dial(id raft.ServerAddress, _ time.Duration) (net.Conn, error) {
@@ -40,8 +40,8 @@ func (s *streams) serve(ctx context.Context, conn net.Conn) {
 	defer context.AfterFunc(ctx, adopted.end)()
 	select {
 	case s.incoming <- adopted:
-		<-adopted.life.Done()
-	case <-adopted.life.Done():
+		<-adopted.ctx.Done()
+	case <-adopted.ctx.Done():
 	}
 }
 
@@ -66,17 +66,17 @@ type managerID string
 func (managerID) Network() string   { return "shoal" }
 func (id managerID) String() string { return string(id) }
 
-// stream is a connection that ends with its life.
+// A stream is a connection that is closed when its context ends.
 type stream struct {
 	net.Conn
-	life context.Context
-	end  context.CancelFunc
+	ctx context.Context
+	end context.CancelFunc
 }
 
 func (s *streams) adopt(conn net.Conn) *stream {
-	life, end := context.WithCancel(s.open)
-	context.AfterFunc(life, func() { _ = conn.Close() })
-	return &stream{Conn: conn, life: life, end: end}
+	ctx, end := context.WithCancel(s.open)
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return &stream{Conn: conn, ctx: ctx, end: end}
 }
 
 func (s *stream) Close() error {
