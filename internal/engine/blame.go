@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"regexp"
@@ -25,14 +24,15 @@ const (
 const logFailure = "failed to initialize logging driver"
 
 // The status of a refusal does not tell whose fault it is: an engine answers 500 for an
-// unknown user or a port in use, and 400 for its own missing runc. So these go by its words.
+// unknown user or a port in use, and 400 for its own missing runc. So these patterns match the message.
 var (
 	diskFailure = anyPhrase(`no space left on device`, `input/output error`)
 
-	// hostFailure has the faults of a node that would otherwise pass for the request's.
+	// hostFailure matches faults of a node that badRequest or mismatch would otherwise match.
 	hostFailure = anyPhrase(
-		`unable to retrieve OCI runtime error`, `"io\.containerd\.runc\.v2" binary not installed`, `address pools: bridge `,
-		`session key`, `invalid (character|tar header|output path)`, `cgroup configuration: (mkdir|unable to start unit)`, `final child's PID`,
+		`unable to retrieve OCI runtime error`, `"io\.containerd\.runc\.v2" binary not installed`,
+		`address pools: bridge `, `session key`, `invalid (character|tar header|output path)`,
+		`cgroup configuration: (mkdir|unable to start unit)`, `final child's PID`,
 		`nvidia-container-cli: initialization error`, `device driver "(nvidia)?" with capabilities: \[\[gpu\]\]`,
 	)
 
@@ -45,16 +45,17 @@ var (
 	)
 
 	badRequest = anyPhrase(
-		// An engine's words for any value that it cannot read. "Invalid argument" is the kernel's, and says less.
+		// An engine calls any value that it cannot parse invalid. "Invalid argument" is left out: the kernel says that.
 		`invalid ([^a]|a[^r])`, `unable to parse`, `unknown protocol`,
 		// A runtime that gets as far as the process fails on its command, its limits or its mounts.
 		`container init`, `start(ing)? container process`, `no command specified`, `not (a )?directory`,
 		`unable to find (user|group)`, `uids and gids must be in range`,
 		`cgroup.parent`, `rlimit`, `sysctl`, `capabilit`, `seccomp profile`, `security.opt`,
 		// Ports, addresses and networks.
-		`port is already allocated`, `all ports are allocated`, `address already in use`, `cannot assign requested address`,
-		`network \S+ not found`, `could not (find|attach to) network`, `no configured subnet`, `user specified IP`,
-		`no available IPv\d addresses`, `already exists in network`, `host-gateway`, `renaming interface .*: file exists`,
+		`port is already allocated`, `all ports are allocated`, `address already in use`,
+		`cannot assign requested address`, `network \S+ not found`, `could not (find|attach to) network`,
+		`no configured subnet`, `user specified IP`, `no available IPv\d addresses`,
+		`already exists in network`, `host-gateway`, `renaming interface .*: file exists`,
 		// Other containers.
 		`non running container`, `container \S+ is (not running|restarting)`, `no such container`, `non-shareable IPC`,
 		// Mounts and logs.
@@ -62,7 +63,7 @@ var (
 		`not a shared`, `cannot mount volume`, logFailure,
 	)
 
-	// interrupted is the engine's word for a call whose client went away.
+	// interrupted matches the engine's error for a call whose client went away.
 	interrupted = anyPhrase(`context canceled`)
 )
 
@@ -77,7 +78,8 @@ func BlameFor(err error) Blame {
 	case !refused:
 		return BlameRequest
 	case refusal.Status == http.StatusInternalServerError && diskFailure.MatchString(refusal.Message):
-		if badRequest.MatchString(refusal.Message) { // the disk may be one that the request names, such as a small tmpfs
+		// The disk may be one that the request names, such as a small tmpfs.
+		if badRequest.MatchString(refusal.Message) {
 			return BlameUnclear
 		}
 		return BlameNode
@@ -85,23 +87,23 @@ func BlameFor(err error) Blame {
 		return BlameUnclear
 	case mismatch.MatchString(refusal.Message):
 		return BlameMismatch
-	case refusal.Status != http.StatusInternalServerError, badRequest.MatchString(refusal.Message), interrupted.MatchString(refusal.Message):
+	case refusal.Status != http.StatusInternalServerError, badRequest.MatchString(refusal.Message),
+		interrupted.MatchString(refusal.Message):
 		return BlameRequest
 	}
 	return BlameUnclear
 }
 
-// lacksItsLogServer reports whether a start failed for want of the service that the node
-// sends all logs to. With any other log driver, the choice was the user's.
-func (c *Container) lacksItsLogServer(err error) bool {
-	usual := c.Engine.Status().Features.DefaultLogDriver
-	return Refused(err) && strings.Contains(err.Error(), logFailure) &&
-		usual != "json-file" && usual != "local" && cmp.Or(c.LogDriver, usual) == usual
-}
+// IsDiskFailure reports whether err says that a disk is full or broken.
+func IsDiskFailure(err error) bool { return err != nil && diskFailure.MatchString(err.Error()) }
 
-// cannotStart reports whether the last start failed in a way that the next one would too.
-func (d *details) cannotStart() bool {
+// IsLogFailure reports whether an engine refused to start a container because its log driver failed.
+func IsLogFailure(err error) bool { return Refused(err) && strings.Contains(err.Error(), logFailure) }
+
+// CannotStart reports whether the container's last start failed in a way that the next one would too.
+func (d *ContainerDetails) CannotStart() bool {
 	const notExecutable, notFound = 126, 127
 	code, message := d.State.ExitCode, d.State.Error
-	return message != "" && (code == notExecutable || code == notFound || badRequest.MatchString(message) || mismatch.MatchString(message))
+	badCommand := code == notExecutable || code == notFound
+	return message != "" && (badCommand || badRequest.MatchString(message) || mismatch.MatchString(message))
 }

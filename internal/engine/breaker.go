@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -23,7 +24,7 @@ const (
 // ErrHung is the failure of a call that an engine has left unanswered for too long.
 var ErrHung = fmt.Errorf("no answer within %s", hangLimit)
 
-// Step is a call by whose outcome a node is judged.
+// Step is a call whose outcome counts for or against a node.
 type Step string
 
 // A node that can start containers is sound. One that can create them may not be.
@@ -32,43 +33,39 @@ const (
 	Start  Step = "start"
 )
 
-// Trouble records that an engine which answers its pings fails to create or start
-// containers. It is a circuit breaker, and the zero value is a closed one.
+// Trouble is the state of a [Breaker]. The zero value means that the node works.
 type Trouble struct {
 	// Err is set from when the node is first passed over until it works again.
 	Err error
 	// PassedOver is set while new work should go elsewhere. After that the node is on trial.
 	PassedOver bool
 
-	failures int    // in a row
-	culprit  string // the ID of the last container that failed to start
-	step     Step
-	failedAt time.Time
-	pause    time.Duration
-	until    time.Time
+	failures  int    // in a row
+	container string // the ID of the last container that failed to start
+	step      Step
+	failedAt  time.Time
+	pause     time.Duration
+	until     time.Time
 }
 
-// Condition is State as operators are shown it.
-func (s *Status) Condition() string {
-	if s.Trouble.PassedOver {
-		return "Failing"
-	}
-	return string(s.State)
+// A Breaker is a circuit breaker for an engine that answers its pings, but fails to create or start containers. It
+// has new work pass the node over for a while, and then lets one container through as a trial. Its state is the
+// Trouble in the engine's Status.
+type Breaker struct {
+	mu     *sync.Mutex // the engine's lock
+	status *statusCell
 }
-
-// Problem returns what is wrong with the engine, or nil.
-func (s *Status) Problem() error { return cmp.Or(s.Err, s.Trouble.Err) }
 
 // Failed counts a failure against the node.
-func (e *Engine) Failed(step Step, cause error) { e.failed(step, cause, "") }
+func (b *Breaker) Failed(step Step, cause error) { b.failed(step, cause, "") }
 
-// failed counts one container once, however often it is tried: the fault may well be its own.
-func (e *Engine) failed(step Step, cause error, containerID string) {
-	e.editTrouble(func(t *Trouble) {
-		if containerID == "" || containerID != t.culprit {
+// failed counts repeated failures of one container only once, since the fault may well be the container's.
+func (b *Breaker) failed(step Step, cause error, containerID string) {
+	b.edit(func(t *Trouble) {
+		if containerID == "" || containerID != t.container {
 			t.failures++
 		}
-		t.culprit, t.failedAt = containerID, time.Now()
+		t.container, t.failedAt = containerID, time.Now()
 		if t.step != Start {
 			t.step = step
 		}
@@ -76,18 +73,18 @@ func (e *Engine) failed(step Step, cause error, containerID string) {
 			return
 		}
 		t.Err = fmt.Errorf("it fails to %s containers: %w", step, cause)
-		e.passOver(t)
+		b.passOver(t)
 	})
 }
 
-// Succeeded clears the node's record, if the call began after the last failure: one that
-// hung does not count for the node by ending at last.
-func (e *Engine) Succeeded(step Step, began time.Time) {
+// Succeeded clears the node's record, if the call began after the last failure. So a call that hung and ends at last
+// does not clear it. A create does not clear failures to start.
+func (b *Breaker) Succeeded(step Step, began time.Time) {
 	clears := func(t *Trouble) bool {
 		return t.failures > 0 && began.After(t.failedAt) && (step == Start || t.step == Create)
 	}
-	if clears(&e.Status().Trouble) {
-		e.editTrouble(func(t *Trouble) {
+	if clears(&b.status.Load().Trouble) {
+		b.edit(func(t *Trouble) {
 			if clears(t) {
 				*t = Trouble{}
 			}
@@ -95,19 +92,19 @@ func (e *Engine) Succeeded(step Step, began time.Time) {
 	}
 }
 
-// Chosen tells the engine that a container has been placed on it. A node on trial gets that
-// one only, and is passed over again until it has succeeded.
-func (e *Engine) Chosen() {
-	if t := e.Status().Trouble; t.Err != nil && !t.PassedOver {
-		e.editTrouble(func(t *Trouble) {
+// Chosen says that a container has been placed on the node. A node on trial gets only that one, and is passed over
+// again until it has succeeded.
+func (b *Breaker) Chosen() {
+	if t := b.status.Load().Trouble; t.Err != nil && !t.PassedOver {
+		b.edit(func(t *Trouble) {
 			if t.Err != nil {
-				e.passOver(t)
+				b.passOver(t)
 			}
 		})
 	}
 }
 
-func (e *Engine) passOver(t *Trouble) {
+func (b *Breaker) passOver(t *Trouble) {
 	if t.PassedOver {
 		return
 	}
@@ -115,22 +112,22 @@ func (e *Engine) passOver(t *Trouble) {
 	until := time.Now().Add(t.pause)
 	t.until = until
 	time.AfterFunc(t.pause, func() {
-		e.editTrouble(func(t *Trouble) { t.PassedOver = t.PassedOver && !t.until.Equal(until) })
+		b.edit(func(t *Trouble) { t.PassedOver = t.PassedOver && !t.until.Equal(until) })
 	})
 }
 
-// editTrouble does nothing unless the engine is Healthy. Any other is passed over already.
-func (e *Engine) editTrouble(edit func(*Trouble)) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.Healthy() {
-		e.updateStatus(func(s *Status) { edit(&s.Trouble) })
+// edit changes the Trouble of a Healthy engine. An engine in any other state gets no new work anyway.
+func (b *Breaker) edit(change func(*Trouble)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.status.Load().State == Healthy {
+		b.status.update(func(s *Status) { change(&s.Trouble) })
 	}
 }
 
-// TimeCreate counts a create against the node if it is not answered in time.
-func (e *Engine) TimeCreate() (answered func() bool) {
-	return time.AfterFunc(hangLimit, func() { e.Failed(Create, ErrHung) }).Stop
+// TimeCreate counts a create against the node unless answered is called in time.
+func (b *Breaker) TimeCreate() (answered func() bool) {
+	return time.AfterFunc(hangLimit, func() { b.Failed(Create, ErrHung) }).Stop
 }
 
 // TimeStart counts a start against the node if it is not answered in time. The call is left
@@ -142,11 +139,11 @@ func (c *Container) TimeStart() (ended func(error)) {
 	var abandoned atomic.Bool
 	timer := time.AfterFunc(hangLimit, func() {
 		if !abandoned.Load() || c.isLocked() {
-			c.Engine.Failed(Start, ErrHung)
+			c.Engine.Breaker.Failed(Start, ErrHung)
 		}
 	})
 	return func(err error) {
-		if OutcomeUnknown(err) { // clients with less patience must not hide a node that hangs
+		if OutcomeUnknown(err) { // a client that gives up early must not hide a node that hangs
 			abandoned.Store(true)
 		} else {
 			timer.Stop()
@@ -165,16 +162,23 @@ func (c *Container) isLocked() bool {
 // JudgeStart counts the outcome of a start for the node or against it.
 func (c *Container) JudgeStart(began time.Time, err error) {
 	if err == nil {
-		c.Engine.Succeeded(Start, began)
+		c.Engine.Breaker.Succeeded(Start, began)
 	} else if BlameFor(err) >= BlameUnclear || c.lacksItsLogServer(err) {
-		c.Engine.failed(Start, err, c.ID)
+		c.Engine.Breaker.failed(Start, err, c.ID)
 	}
 }
 
 // JudgeImageWrite counts a failed pull or load against the node if its disk is to blame.
 // A node that cannot take an image never gets as far as failing a create.
-func (e *Engine) JudgeImageWrite(err error) {
-	if err != nil && diskFailure.MatchString(err.Error()) {
-		e.Failed(Create, &RefusalError{Status: http.StatusInternalServerError, Message: err.Error()})
+func (b *Breaker) JudgeImageWrite(err error) {
+	if IsDiskFailure(err) {
+		b.Failed(Create, &RefusalError{Status: http.StatusInternalServerError, Message: err.Error()})
 	}
+}
+
+// lacksItsLogServer reports whether a start failed because the node's default log server is down. If the user chose
+// another log driver, its failure is not the node's.
+func (c *Container) lacksItsLogServer(err error) bool {
+	usual := c.Engine.Status().Features.DefaultLogDriver
+	return IsLogFailure(err) && usual != "json-file" && usual != "local" && cmp.Or(c.LogDriver, usual) == usual
 }

@@ -34,7 +34,7 @@ func TestFailingNodeIsTriedAgainAfterLongerAndLongerPauses(t *testing.T) {
 func TestUnansweredStartCountsAsHung(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		c, began := r.container("web"), time.Now()
 		ended := c.TimeStart()
 		advance(19 * time.Second)
@@ -50,7 +50,7 @@ func TestUnansweredStartCountsAsHung(t *testing.T) {
 func TestAbandonedStartCountsOnlyIfItIsStillUnderWay(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		r.container("web").TimeStart()(context.Canceled)
 		advance(25 * time.Second)
 		expect(t, "with the container free", r.Status().Condition(), "Healthy")

@@ -1,3 +1,8 @@
+// Package engine calls one Docker engine. A [Client] sends the calls, and the rest of the package holds plain facts
+// of the Engine API: its errors, platforms, limits, GPUs and capabilities.
+//
+// The package remembers nothing about what an engine holds, and does not decide whether one is healthy. Package view
+// does both.
 package engine
 
 import (
@@ -5,8 +10,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -14,68 +17,45 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/containerd/errdefs"
-	"github.com/containerd/errdefs/pkg/errhttp"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 const (
-	// slowCall is how long an answer may take before the engine is probed.
+	// slowCall is how long an answer may take before the client suspects the engine.
 	slowCall = time.Second
+	// fetchTimeout bounds a fetch whose caller set no deadline.
+	fetchTimeout = 2 * time.Minute
 
-	maxErrorSize = 64 << 10
+	maxListSize   = 256 << 20 // room for a hundred thousand containers
+	maxObjectSize = 32 << 20  // twice the largest request
+	// A client reads only one answer at a time that is larger than usualAnswerSize, so that an engine which sends
+	// many endless answers cannot fill the memory.
+	usualAnswerSize = 1 << 20
+	// uploadBuffer holds one of net/http's 32 KiB chunks, which then takes one write and not three.
+	uploadBuffer = 40 << 10
 )
-
-// ErrUnreachable marks a call that is known not to have reached the engine.
-var ErrUnreachable = errors.New("engine unreachable")
-
-// RefusalError is an engine's answer with an error status.
-type RefusalError struct {
-	Status  int
-	Message string
-}
-
-func (r *RefusalError) Error() string { return r.Message }
-
-// Unwrap gives the refusal the class that its status stands for.
-func (r *RefusalError) Unwrap() error { return errhttp.ToNative(r.Status) }
-
-// Refused reports whether err is an engine's answer, and not the lack of one.
-func Refused(err error) bool {
-	_, ok := errors.AsType[*RefusalError](err)
-	return ok
-}
-
-// OutcomeUnknown reports whether a call that failed with err may have been
-// carried out all the same.
-func OutcomeUnknown(err error) bool {
-	return err != nil && !Refused(err) && !errors.Is(err, ErrUnreachable)
-}
 
 // Call is a request to an engine.
 type Call struct {
 	Method string // GET if empty
 	Path   string // without a version
-	// Version is the API version wanted, MaxAPIVersion if empty. The engine
-	// gets the nearest one that it has.
+	// Version is the API version wanted, MaxAPIVersion if empty. The engine gets the nearest one that it has.
 	Version string
 	Query   url.Values
 	Header  http.Header
 	Body    io.Reader
-	// Length is that of a Body which cannot tell its own. Some routes refuse a
-	// body of unknown length.
+	// Length is the length of a Body that cannot tell its own. Some routes refuse a body of unknown length.
 	Length int64
-}
-
-// isChange takes a WebSocket, which carries a container's input, for one too.
-func (c Call) isChange() bool {
-	return c.Method != "" && c.Method != http.MethodGet && c.Method != http.MethodHead || c.Header.Get("Upgrade") != ""
 }
 
 // WithJSON returns the call with an encoded document as its body.
@@ -89,30 +69,261 @@ func (c Call) WithJSON(document string) Call {
 	return c
 }
 
-// Do makes a call and returns the answer, whatever its status. It has no
-// deadline, since a stop or a stream may rightly take hours; it fails instead
-// if the engine turns Unhealthy before the answer begins.
-func (e *Engine) Do(ctx context.Context, call Call) (*http.Response, error) {
-	if call.Body != nil && 0 < call.Length && call.Length <= keepalive.MaxBodySize { // too small for a connection of its own
+// isChange reports whether the call may change something. A WebSocket may, since it carries a container's input.
+func (c Call) isChange() bool {
+	return c.Method != "" && c.Method != http.MethodGet && c.Method != http.MethodHead || c.Header.Get("Upgrade") != ""
+}
+
+// Client calls one engine. It is safe for concurrent use.
+//
+// Each way to call builds on the one before: Do returns any answer, Open turns an error status into an error, and
+// Fetch and its variants read the whole answer within a deadline. Hijack is for calls that become raw streams.
+type Client struct {
+	conns   *Connections
+	name    func() string
+	suspect func()
+
+	route       atomic.Pointer[route] // nil until Connect
+	largeAnswer chan struct{}         // held while a large answer is read; unlike a mutex, it can be given up on
+}
+
+// NewClient returns a client whose calls fail until Connect. Errors call the node what name returns. The client
+// calls suspect, which must not block, whenever a call is slow or gets no answer.
+func NewClient(conns *Connections, name func() string, suspect func()) *Client {
+	return &Client{conns: conns, name: name, suspect: suspect, largeAnswer: make(chan struct{}, 1)}
+}
+
+// Do makes a call and returns the answer, whatever its status. It has no deadline, since a stop or a stream may
+// rightly take hours. It fails if Abandon is called before the answer begins.
+func (c *Client) Do(ctx context.Context, call Call) (*http.Response, error) {
+	// A small body is read into memory, so that the call can use a kept connection.
+	if call.Body != nil && 0 < call.Length && call.Length <= keepalive.MaxBodySize {
 		body := make([]byte, call.Length)
 		if _, err := io.ReadFull(call.Body, body); err != nil {
 			return nil, fmt.Errorf("read the request: %w", err)
 		}
 		call.Body = bytes.NewReader(body)
 	}
-	return e.exchange(ctx, call, (*route).roundTrip)
+	return c.exchange(ctx, call, (*route).roundTrip)
 }
 
-// Open is Do for callers that want an error status as a *RefusalError.
-func (e *Engine) Open(ctx context.Context, call Call) (*http.Response, error) {
-	resp, err := e.Do(ctx, call)
+// Open is Do for callers that want an error status as a [*RefusalError].
+func (c *Client) Open(ctx context.Context, call Call) (*http.Response, error) {
+	resp, err := c.Do(ctx, call)
+	if err == nil && resp.StatusCode >= http.StatusBadRequest {
+		return nil, refusalOf(resp)
+	}
+	return resp, err
+}
+
+// A sender writes a request to an engine and reads the head of the answer.
+type sender func(*route, *http.Request) (*http.Response, error)
+
+// exchange is the path that every call takes.
+func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Response, error) {
+	route := c.route.Load()
+	if route == nil {
+		return nil, c.NoAnswer(ErrUnreachable)
+	}
+	callCtx, cancel := context.WithCancelCause(ctx)
+	defer context.AfterFunc(route.alive, func() { cancel(context.Cause(route.alive)) })()
+	defer time.AfterFunc(slowCall, c.suspect).Stop()
+
+	req, err := route.request(callCtx, call)
+	if err != nil {
+		cancel(err)
+		return nil, err
+	}
+	if call.isChange() {
+		trail.Visit(ctx, c.name())
+	}
+	resp, err := send(route, req)
+	switch {
+	case err != nil:
+	case resp.Header.Get(agent.UnreachableHeader) != "":
+		err = fmt.Errorf("%w: %s", ErrUnreachable, refusalOf(resp).Message)
+	case resp.StatusCode < http.StatusContinue: // net/http accepts such a status, but panics when asked to relay it
+		err = fmt.Errorf("its answer has the status %03d", resp.StatusCode)
+	}
+	if err != nil {
+		err = cmp.Or(context.Cause(callCtx), err)
+		cancel(err)
+		if ctx.Err() == nil {
+			c.suspect()
+		}
+		return nil, c.NoAnswer(err)
+	}
+	resp.Body = &cancelOnClose{resp.Body, cancel}
+	return resp, nil
+}
+
+func (r *route) request(ctx context.Context, call Call) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, call.Method, "", call.Body)
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode >= http.StatusBadRequest {
-		return nil, refusalOf(resp)
+	path := call.Path
+	if r.api.Max != "" && path != "/version" { // that call finds out the range, so it cannot assume one
+		path = "/v" + r.api.nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
 	}
-	return resp, nil
+	req.URL = &url.URL{Scheme: "http", Host: "engine", Path: path, RawQuery: call.Query.Encode()}
+	req.Host = r.endpoint.Addr
+	if call.Body != nil && req.GetBody == nil && call.Length > 0 {
+		req.ContentLength = call.Length
+	}
+	if call.Header != nil {
+		req.Header = call.Header
+	}
+	return req, nil
+}
+
+// roundTrip sends an ordinary request on a kept connection. An upload, such as an image, gets a connection of its
+// own, on which the answer can begin before the upload has ended.
+func (r *route) roundTrip(req *http.Request) (*http.Response, error) {
+	if keepalive.Suits(req) {
+		return r.kept.RoundTrip(req)
+	}
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return r.endpoint.dialForCalls(ctx) }
+	uploads := &http.Transport{
+		DialContext: dial, WriteBufferSize: uploadBuffer, DisableKeepAlives: true, DisableCompression: true,
+	}
+	return uploads.RoundTrip(req)
+}
+
+type cancelOnClose struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (c *cancelOnClose) Close() error {
+	defer c.cancel(nil)
+	return c.ReadCloser.Close()
+}
+
+// Fetch makes a call with a deadline and returns the whole answer.
+func (c *Client) Fetch(ctx context.Context, call Call) (answer []byte, err error) {
+	err = c.fetch(ctx, call, maxObjectSize, func(body []byte) error {
+		answer = bytes.Clone(body)
+		return nil
+	})
+	return answer, err
+}
+
+// FetchJSON is Fetch for a call that is answered with JSON. The result is well formed, and still encoded.
+func (c *Client) FetchJSON(ctx context.Context, call Call) (gjson.Result, error) {
+	return c.fetchJSON(ctx, call, maxListSize)
+}
+
+// FetchObject is FetchJSON for a call that is answered with an object.
+func (c *Client) FetchObject(ctx context.Context, call Call) (gjson.Result, error) {
+	answer, err := c.fetchJSON(ctx, call, maxObjectSize)
+	if err == nil && !answer.IsObject() {
+		return gjson.Result{}, c.NoAnswer(fmt.Errorf("the answer to %s is not a JSON object", call.Path))
+	}
+	return answer, err
+}
+
+// FetchCreated is FetchObject for a call that is answered with the "Id" of what it has made.
+func (c *Client) FetchCreated(ctx context.Context, call Call) (gjson.Result, error) {
+	answer, err := c.FetchObject(ctx, call)
+	if err == nil && answer.Get("Id").Str == "" {
+		return gjson.Result{}, c.NoAnswer(fmt.Errorf("the answer to %s has no ID", call.Path))
+	}
+	return answer, err
+}
+
+// ListByID makes a call that lists objects, and returns them by their "Id". It drops an object whose ID is
+// malformed, since that ID could be taken for another object's name.
+func (c *Client) ListByID(ctx context.Context, call Call) (map[string]gjson.Result, error) {
+	list, err := c.FetchJSON(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	if !list.IsArray() {
+		return nil, c.NoAnswer(fmt.Errorf("%s is not a JSON array", call.Path))
+	}
+	byID := map[string]gjson.Result{}
+	for _, object := range list.ForEach {
+		if id := object.Get("Id").Str; IsID(strings.TrimPrefix(id, "sha256:")) {
+			byID[id] = object
+		}
+	}
+	return byID, nil
+}
+
+// A Fetcher is a [*Client], or a type that embeds one.
+type Fetcher interface {
+	fetch(ctx context.Context, call Call, limit int64, use func(body []byte) error) error
+}
+
+// Decode makes a call with a deadline and decodes its JSON answer.
+func Decode[T any](ctx context.Context, from Fetcher, call Call) (value T, err error) {
+	err = from.fetch(ctx, call, maxListSize, func(body []byte) error {
+		if err := rawjson.Decode(body, &value); err != nil {
+			return fmt.Errorf("decode %s: %w", call.Path, err)
+		}
+		return nil
+	})
+	return value, err
+}
+
+func (c *Client) fetchJSON(ctx context.Context, call Call, limit int64) (answer gjson.Result, err error) {
+	err = c.fetch(ctx, call, limit, func(body []byte) error {
+		if !rawjson.Valid(body) {
+			return fmt.Errorf("the answer to %s is not JSON", call.Path)
+		}
+		answer = gjson.ParseBytes(body)
+		return nil
+	})
+	return answer, err
+}
+
+// fetch passes the whole answer to use, which must not keep the bytes.
+func (c *Client) fetch(ctx context.Context, call Call, limit int64, use func(body []byte) error) error {
+	if _, limited := ctx.Deadline(); !limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, fetchTimeout)
+		defer cancel()
+	}
+	resp, err := c.Open(ctx, call)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if err := c.readAnswer(ctx, resp.Body, limit, use); err != nil {
+		return c.NoAnswer(err)
+	}
+	return nil
+}
+
+var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (c *Client) readAnswer(ctx context.Context, body io.Reader, limit int64, use func(body []byte) error) error {
+	answer, _ := answerBuffers.Get().(*bytes.Buffer)
+	defer func() {
+		if answer.Reset(); answer.Cap() <= usualAnswerSize {
+			answerBuffers.Put(answer)
+		}
+	}()
+	limited := &io.LimitedReader{R: body, N: usualAnswerSize}
+	_, err := answer.ReadFrom(limited)
+	if err == nil && limited.N == 0 {
+		select {
+		case c.largeAnswer <- struct{}{}:
+			defer func() { <-c.largeAnswer }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		limited.N = limit - usualAnswerSize
+		_, err = answer.ReadFrom(limited)
+	}
+	switch {
+	case err != nil:
+		return err
+	case limited.N == 0:
+		return fmt.Errorf("its answer has reached the limit of %d MiB", limit>>20)
+	}
+	return use(answer.Bytes())
 }
 
 // Hijacked is an answer together with the connection that it came on.
@@ -132,125 +343,32 @@ func (h *Hijacked) Close() {
 	_ = h.Body.Close()
 }
 
-// Hijack makes a call on a connection of its own, which the engine may turn
-// into a raw stream.
-func (e *Engine) Hijack(ctx context.Context, call Call) (*Hijacked, error) {
+// Hijack makes a call on a connection of its own, which the engine may turn into a raw stream.
+func (c *Client) Hijack(ctx context.Context, call Call) (_ *Hijacked, err error) {
 	var h Hijacked
-	resp, err := e.exchange(ctx, call, func(r *route, req *http.Request) (*http.Response, error) { //nolint:bodyclose // Hijacked.Close does
-		conn, err := r.endpoint.dial(req.Context())
-		if err != nil {
-			return nil, err
-		}
-		source := &io.LimitedReader{R: conn, N: keepalive.MaxHeadSize}
-		defer func() { source.N = math.MaxInt64 }()
-		h.Conn, h.Reader = conn, bufio.NewReader(source)
-		defer context.AfterFunc(req.Context(), func() { _ = conn.Close() })()
-		if err := req.Write(conn); err != nil {
-			return nil, err
-		}
-		return http.ReadResponse(h.Reader, req)
-	})
-	if err != nil {
+	if h.Response, err = c.exchange(ctx, call, h.send); err != nil {
 		if h.Conn != nil {
 			_ = h.Conn.Close()
 		}
 		return nil, err
 	}
-	h.Response = resp
-	// An orderly close would end the input, and the command could answer that with an orderly end.
-	h.release = context.AfterFunc(e.pool.open, func() { tunnel.Abort(h.Conn) })
+	// When the manager stops, the stream is aborted. An orderly close would end the command's input, and a command
+	// that then exits normally would make a cut stream look complete.
+	h.release = context.AfterFunc(c.conns.open, func() { tunnel.Abort(h.Conn) })
 	return &h, nil
 }
 
-// exchange sends a call with send, and keeps an eye on the engine meanwhile.
-func (e *Engine) exchange(ctx context.Context, call Call, send func(*route, *http.Request) (*http.Response, error)) (*http.Response, error) {
-	route := e.route.Load()
-	if route == nil {
-		return nil, e.noAnswer(ErrUnreachable)
-	}
-	callCtx, cancel := context.WithCancelCause(ctx)
-	defer context.AfterFunc(route.alive, func() { cancel(context.Cause(route.alive)) })()
-	defer time.AfterFunc(slowCall, func() { signal(e.suspect) }).Stop()
-
-	req, err := route.request(callCtx, call)
-	if err != nil {
-		cancel(err)
-		return nil, err
-	}
-	if call.isChange() {
-		trail.Visit(ctx, e.Name())
-	}
-	resp, err := send(route, req)
-	switch {
-	case err != nil:
-	case resp.Header.Get(agent.UnreachableHeader) != "":
-		err = fmt.Errorf("%w: %s", ErrUnreachable, refusalOf(resp).Message)
-	case resp.StatusCode < http.StatusContinue: // net/http reads such a status, and panics if it is to pass it on
-		err = fmt.Errorf("its answer has the status %03d", resp.StatusCode)
-	}
-	if err != nil {
-		err = cmp.Or(context.Cause(callCtx), err)
-		cancel(err)
-		if ctx.Err() == nil {
-			signal(e.suspect)
-		}
-		return nil, e.noAnswer(err)
-	}
-	resp.Body = &cancelOnClose{resp.Body, cancel}
-	return resp, nil
-}
-
-func (r *route) request(ctx context.Context, call Call) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, call.Method, "", call.Body)
+func (h *Hijacked) send(r *route, req *http.Request) (*http.Response, error) {
+	conn, err := r.endpoint.dial(req.Context())
 	if err != nil {
 		return nil, err
 	}
-	path := call.Path
-	if r.api.Max != "" && path != "/version" { // which is how the range is learnt
-		path = "/v" + r.api.nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
+	source := &io.LimitedReader{R: conn, N: keepalive.MaxHeadSize}
+	defer func() { source.N = math.MaxInt64 }()
+	h.Conn, h.Reader = conn, bufio.NewReader(source)
+	defer context.AfterFunc(req.Context(), func() { _ = conn.Close() })()
+	if err := req.Write(conn); err != nil {
+		return nil, err
 	}
-	req.URL = &url.URL{Scheme: "http", Host: "engine", Path: path, RawQuery: call.Query.Encode()}
-	req.Host = r.endpoint.Addr
-	if call.Body != nil && req.GetBody == nil && call.Length > 0 {
-		req.ContentLength = call.Length
-	}
-	if call.Header != nil {
-		req.Header = call.Header
-	}
-	return req, nil
-}
-
-// refusalOf consumes an answer with an error status.
-func refusalOf(resp *http.Response) *RefusalError {
-	defer resp.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorSize)) // what arrived is all there is to say
-	var document struct{ Message string }
-	if json.Unmarshal(text, &document) != nil {
-		document.Message = strings.TrimSpace(string(text))
-	}
-	return &RefusalError{Status: resp.StatusCode, Message: cmp.Or(document.Message, resp.Status)}
-}
-
-// silence is the failure of a call that got no whole answer.
-type silence struct {
-	node  string
-	cause error
-}
-
-func (s *silence) Error() string   { return fmt.Sprintf("node %s: %v", s.node, s.cause) }
-func (s *silence) Unwrap() []error { return []error{errdefs.ErrUnavailable, s.cause} }
-
-func (e *Engine) noAnswer(cause error) error {
-	status := e.Status()
-	return &silence{node: cmp.Or(status.Name, status.Addr), cause: cause}
-}
-
-type cancelOnClose struct {
-	io.ReadCloser
-	cancel context.CancelCauseFunc
-}
-
-func (c *cancelOnClose) Close() error {
-	defer c.cancel(nil)
-	return c.ReadCloser.Close()
+	return http.ReadResponse(h.Reader, req)
 }

@@ -4,37 +4,46 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 )
 
-const (
-	dialTimeout = 5 * time.Second
-	// uploadBuffer holds one of net/http's 32 KiB chunks, which is then one write and not three.
-	uploadBuffer = 40 << 10
-)
+const dialTimeout = 5 * time.Second
 
-// idleLimit allows each engine one idle connection beside its event stream, and the busy
-// ones more, so far as that leaves a fifth of the open files to clients.
-func (p *Pool) idleLimit() int {
-	const forBusy, least = 1024, 64
-	engines := int(p.running.Load())
-	return max(min(engines+forBusy, p.openFiles*4/5-engines), least)
+// Connections holds the connections of many clients, and bounds the idle ones.
+type Connections struct {
+	kept  *keepalive.Pool
+	open  context.Context // ends at Close
+	close context.CancelFunc
 }
 
-// roundTrip gives an upload, such as an image, a connection of its own, on which the answer
-// can begin before the upload has ended.
-func (r *route) roundTrip(req *http.Request) (*http.Response, error) {
-	if keepalive.Suits(req) {
-		return r.calls.RoundTrip(req)
-	}
-	uploads := &http.Transport{
-		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return r.endpoint.dialForCalls(ctx) },
-		WriteBufferSize: uploadBuffer, DisableKeepAlives: true, DisableCompression: true,
-	}
-	return uploads.RoundTrip(req)
+// NewConnections returns an empty set of connections. The function engines says how many engines are in use.
+func NewConnections(engines func() int) *Connections {
+	openFiles := keepalive.OpenFileLimit()
+	c := &Connections{kept: keepalive.NewPool(func() int { return idleLimit(engines(), openFiles) })}
+	c.open, c.close = context.WithCancel(context.Background())
+	return c
+}
+
+// idleLimit allows each engine one idle connection beside its event stream, and busy engines more, as long as a
+// fifth of the open files is left for the manager's own clients.
+func idleLimit(engines, openFiles int) int {
+	const forBusy, least = 1024, 64
+	return max(min(engines+forBusy, openFiles*4/5-engines), least)
+}
+
+// Close ends the idle and the hijacked connections. No call's context covers those.
+func (c *Connections) Close() {
+	c.close()
+	c.kept.Close()
+}
+
+// Endpoint is where an engine can be reached.
+type Endpoint struct {
+	// Addr is the host and port that Dial connects to.
+	Addr string
+	Dial func(context.Context) (net.Conn, error)
 }
 
 func (e *Endpoint) dial(ctx context.Context) (net.Conn, error) {
@@ -47,13 +56,70 @@ func (e *Endpoint) dial(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// dialForCalls returns a connection that drops what it has not sent when it is closed, or the
-// manager dies. Otherwise the kernel keeps trying for minutes, and hands a node that returns
-// from a partition a create or a start that nobody accounts for any more.
+// dialForCalls returns a connection that drops its unsent data when it is closed, or when the manager dies.
+// Otherwise the kernel keeps sending for minutes, and a node that returns from a partition gets a create or a start
+// that no manager is waiting for.
 func (e *Endpoint) dialForCalls(ctx context.Context) (net.Conn, error) {
 	conn, err := e.dial(ctx)
 	if socket, ok := keepalive.Socket(conn).(*net.TCPConn); ok {
 		_ = socket.SetLinger(0) // fails only for a connection that has ended
 	}
 	return conn, err
+}
+
+// route is how calls reach an engine from one Connect to the next. It is replaced, never changed.
+type route struct {
+	endpoint Endpoint
+	kept     *keepalive.Host
+	api      APIRange // zero until the first Negotiate
+
+	// alive ends at Abandon. A Connect passes it on to the next route, so that calls under way survive a reconnect
+	// for a lesser cause, such as a broken event stream.
+	alive   context.Context
+	abandon context.CancelCauseFunc
+}
+
+// Connect sends further calls to endpoint, on new connections. It must not run at the same time as another Connect,
+// a Negotiate or an Abandon.
+func (c *Client) Connect(endpoint Endpoint) {
+	var next route
+	if current := c.route.Load(); current != nil {
+		next = *current
+		current.kept.Close()
+	}
+	next.endpoint, next.kept = endpoint, c.conns.kept.Host(endpoint.dialForCalls)
+	if next.alive == nil || next.alive.Err() != nil {
+		next.alive, next.abandon = context.WithCancelCause(context.Background())
+	}
+	c.route.Store(&next)
+}
+
+// Abandon fails the calls that are waiting for an answer, and all further ones until Connect.
+func (c *Client) Abandon(cause error) {
+	if route := c.route.Load(); route != nil {
+		route.abandon(cause)
+	}
+}
+
+// CloseIdle ends the client's idle connections. It keeps no more until Connect.
+func (c *Client) CloseIdle() {
+	if route := c.route.Load(); route != nil {
+		route.kept.Close()
+	}
+}
+
+// WhileHealthy returns a context that also ends at Abandon. A stream normally stays open once its answer has begun,
+// so this is for streams that are of no use unless they arrive whole.
+func (c *Client) WhileHealthy(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	route := c.route.Load()
+	if route == nil {
+		cancel(c.NoAnswer(ErrUnreachable))
+		return ctx, func() {}
+	}
+	stop := context.AfterFunc(route.alive, func() { cancel(c.NoAnswer(context.Cause(route.alive))) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }

@@ -2,14 +2,13 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/maphash"
-	"math"
 	"strings"
 	"time"
 	"unique"
 
-	"github.com/docker/docker/api/types/container"
 	"github.com/docker/go-connections/nat"
 	"github.com/tidwall/gjson"
 
@@ -29,8 +28,7 @@ type Container struct {
 	// Image is the reference that it was made from.
 	Image  string
 	Labels map[string]string
-	// Volumes and Networks are the names of those that it uses, and Binds the
-	// paths on its host.
+	// Volumes and Networks are the names of those that it uses. Binds are the paths that it binds on its host.
 	Volumes, Networks, Binds []string `json:",omitzero"`
 	Created                  time.Time
 	State                    ContainerState
@@ -45,67 +43,16 @@ type Container struct {
 
 	// A Snapshot keeps only the exported fields.
 	checksum    uint64 // of the engine's list entry; 0 if inspect failed
-	readAt      ticket
+	readAt      tick
 	inspectedAt time.Time
 }
 
-// Limits are the fields of a HostConfig that reserve CPU or memory.
-type Limits struct {
-	Memory            int64
-	MemoryReservation int64
-	NanoCPUs          int64 `json:"NanoCpus"`
-	CPUQuota          int64 `json:"CpuQuota"`
-	CPUPeriod         int64 `json:"CpuPeriod"`
-	CPUShares         int64 `json:"CpuShares"`
-}
-
-// LimitsOf picks the limits out of a HostConfig.
-func LimitsOf(host *container.HostConfig) Limits {
-	return Limits{
-		Memory:            host.Memory,
-		MemoryReservation: host.MemoryReservation,
-		NanoCPUs:          host.NanoCPUs,
-		CPUQuota:          host.CPUQuota,
-		CPUPeriod:         host.CPUPeriod,
-		CPUShares:         host.CPUShares,
-	}
-}
-
-// details is what inspect tells and the list does not.
-type details struct {
-	Created time.Time
-	State   struct {
-		Status                string
-		ExitCode              int
-		Error                 string
-		StartedAt, FinishedAt time.Time
-		Health                struct{ Status string }
-	}
-	RestartCount int
-	HostConfig   struct {
-		Limits
-		RestartPolicy  container.RestartPolicy
-		Runtime        string
-		LogConfig      struct{ Type string }
-		Devices        []container.DeviceMapping
-		NetworkMode    container.NetworkMode
-		PortBindings   nat.PortMap
-		DeviceRequests []container.DeviceRequest
-	}
-	Config struct {
-		Image        string
-		Env          []string
-		ExposedPorts nat.PortSet
-	}
-	NetworkSettings struct{ Ports nat.PortMap }
-}
-
-// newContainer joins a list entry with its details. Without details, as when
-// inspect hangs, the last known ones stand and the next listing tries again.
-func (e *Engine) newContainer(summary gjson.Result, inspected *details, readAt ticket) *Container {
-	status := e.Status()
+// newContainer joins a list entry with its details. If there are none, as when the inspect hung, the container keeps
+// its last known details, and the next listing inspects it again.
+func (m *Mirror) newContainer(summary gjson.Result, inspected *ContainerDetails, readAt tick) *Container {
+	status := m.status.Load()
 	c := &Container{
-		Engine:  e,
+		Engine:  m.node,
 		ID:      strings.Clone(summary.Get("Id").Str),
 		ImageID: intern(summary.Get("ImageID").Str),
 		Labels:  StringMap(summary.Get("Labels")),
@@ -120,28 +67,29 @@ func (e *Engine) newContainer(summary gjson.Result, inspected *details, readAt t
 	c.readUses(summary)
 	c.Labels[label.Node] = status.Name
 	if c.Labels[label.ComposeProject] != "" && c.Superseded() {
-		c.Labels[label.ComposeOneOff] = "True" // or Compose would count it as a replica, and might keep it in its replacement's place
+		// Otherwise Compose would count it as a replica, and might keep it in place of its replacement.
+		c.Labels[label.ComposeOneOff] = "True"
 	}
-	c.Summary = e.withPublicNetworkIDs(presentSummary(summary, c.Labels, status.IP))
+	c.Summary = m.networkIDs.Replace(PresentSummary(summary, c.Labels, status.IP))
 
 	if inspected == nil {
 		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
-		if was := e.Container(c.ID); was != nil {
+		if was := m.Container(c.ID); was != nil {
 			c.Created, c.State, c.Limits, c.HostPorts = was.Created, was.State, was.Limits, was.HostPorts
 			c.Image, c.GPUs, c.RunStamp = was.Image, was.GPUs, was.RunStamp
 		}
 		c.State.Status = intern(summary.Get("State").Str)
 		return c
 	}
-	c.checksum, c.readAt, c.inspectedAt = e.checksum(summary), readAt, time.Now()
+	c.checksum, c.readAt, c.inspectedAt = checksum(status, summary), readAt, time.Now()
 	c.Created = status.ourTime(inspected.Created)
 	c.Image = intern(cmp.Or(c.Labels[label.Image], inspected.Config.Image))
 	host := &inspected.HostConfig
 	c.Limits, c.LogDriver = host.Limits, intern(host.LogConfig.Type)
 	c.GPUs = GPUsUsed(host.DeviceRequests, host.Devices, host.Runtime, inspected.Config.Env)
 	c.State = ContainerState{
-		Restarts:   inspected.restartsWithEngine(),
-		BadStart:   inspected.cannotStart(),
+		Restarts:   inspected.RestartsWithEngine(),
+		BadStart:   inspected.CannotStart(),
 		Status:     intern(inspected.State.Status),
 		Health:     intern(inspected.State.Health.Status),
 		ExitCode:   inspected.State.ExitCode,
@@ -151,11 +99,11 @@ func (e *Engine) newContainer(summary gjson.Result, inspected *details, readAt t
 	if started := plausible(inspected.State.StartedAt); !started.IsZero() {
 		c.RunStamp = started.UnixNano()
 	}
-	bindings := inspected.HostConfig.PortBindings
+	bindings := host.PortBindings
 	if live := inspected.NetworkSettings.Ports; c.State.Running() && len(live) > 0 {
 		bindings = live
 	}
-	c.HostPorts = HostPorts(inspected.HostConfig.NetworkMode, bindings, inspected.Config.ExposedPorts)
+	c.HostPorts = HostPorts(host.NetworkMode, bindings, inspected.Config.ExposedPorts)
 	return c
 }
 
@@ -190,45 +138,47 @@ func SupersededName(name, id string) string { return fmt.Sprintf("%s-superseded-
 // Superseded reports whether the container is kept only for its logs and files.
 func (c *Container) Superseded() bool { return strings.HasSuffix(c.Name, SupersededName("", c.ID)) }
 
-// HostPorts returns the bindings that a container has on its node. On the
-// host's network, each exposed port is bound to itself.
-func HostPorts(mode container.NetworkMode, bindings nat.PortMap, exposed nat.PortSet) nat.PortMap {
-	if mode == "host" {
-		bindings = nat.PortMap{}
-		for port := range exposed {
-			bindings[port] = []nat.PortBinding{{HostPort: port.Port()}}
-		}
-	}
-	if len(bindings) == 0 {
-		return nil
-	}
-	return bindings
+// Listed returns a field of the container's list entry by its path.
+func (c *Container) Listed(path string) gjson.Result { return gjson.Get(c.Summary, path) }
+
+// View holds what it takes to show containers to one client, beyond what the mirror has.
+type View struct {
+	Now time.Time
+	// ImageID returns the ID by which clients know a container's image.
+	ImageID func(*Container) string
+	// NodeNames puts /node/name before a container's plain names.
+	NodeNames bool
 }
 
-func (i *Info) ourTime(theirs time.Time) time.Time {
-	if theirs = plausible(theirs); theirs.IsZero() {
-		return theirs
+// AppendSummary appends the container's list entry, as clients see it.
+func (c *Container) AppendSummary(dst []byte, how View) []byte {
+	live := LiveFields{Name: c.Name, LinkNames: c.LinkNames, ImageID: how.ImageID(c), State: c.State.Status}
+	if live.Status = "Host Down"; c.Engine.Healthy() {
+		live.Status = c.State.Describe(how.Now)
 	}
-	return theirs.Add(i.ClockLag)
+	if how.NodeNames {
+		live.Node = c.Engine.Name()
+	}
+	return AppendSummary(dst, c.Summary, live)
 }
 
-// theirNow returns the present on the engine's clock, without a monotonic reading.
-func (i *Info) theirNow() time.Time { return time.Now().Add(-i.ClockLag).Round(0) }
-
-// plausible drops a time that no clock shows. JSON cannot encode a year beyond 9999.
-func plausible(t time.Time) time.Time {
-	if seconds := t.Unix(); seconds < 0 || seconds > math.MaxInt64/int64(time.Second) {
-		return time.Time{}
+// PresentInspect turns the engine's answer to an inspect of the container into the cluster's answer.
+func (c *Container) PresentInspect(answer gjson.Result, how View) (string, error) {
+	e, s := c.Engine, c.Engine.Status()
+	if !answer.IsObject() {
+		return "", e.NoAnswer(errors.New("not a JSON object"))
 	}
-	return t
+	node := PresentedNode{
+		ID: e.ID, IP: s.IP.String(), Addr: s.Addr, Name: s.Name, Cpus: s.CPUs, Memory: s.Memory, Labels: s.Labels,
+	}
+	return e.Mirror.networkIDs.Replace(PresentInspect(answer, c.Labels, how.ImageID(c), node)), nil
 }
 
 var checksumSeed = maphash.MakeSeed()
 
-// checksum changes when a list entry does, or how it is presented. It ignores
-// the age in Status, and the order of arrays, which engines shuffle.
-func (e *Engine) checksum(summary gjson.Result) uint64 {
-	status := e.Status()
+// checksum changes when a list entry changes, or the node's name or IP that it is presented with. It ignores the age
+// in the Status field, and the order within arrays, which engines shuffle.
+func checksum(status *Status, summary gjson.Result) uint64 {
 	sum := maphash.String(checksumSeed, status.Name) + maphash.Comparable(checksumSeed, status.IP)
 	for key, value := range summary.ForEach {
 		switch {
@@ -247,6 +197,5 @@ func (e *Engine) checksum(summary gjson.Result) uint64 {
 	return sum
 }
 
-// intern copies a string that many containers share out of the answer that it
-// is part of.
+// intern returns a shared copy of s, which does not keep alive the large answer that s is part of.
 func intern(s string) string { return unique.Make(s).Value() }

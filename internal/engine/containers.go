@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -21,14 +19,14 @@ import (
 
 const (
 	concurrentInspects = 4
-	// inspectPatience bounds one inspect. An engine holds a container's lock
-	// while it starts or stops, and at times for ever.
-	inspectPatience = 15 * time.Second
+	// inspectTimeout bounds one inspect. An inspect waits for the container's lock, which an engine holds while the
+	// container starts or stops, and sometimes never releases.
+	inspectTimeout = 15 * time.Second
 	// maxListedIDs is how many containers are asked for by ID. For more, a full
 	// listing is cheaper than the filter.
 	maxListedIDs = 64
-	// A container that has not been inspected for auditAge is due, and a listing
-	// takes on the due ones among one auditRounds-th of all.
+	// Each listing looks at the 1/auditRounds of the containers that were read longest ago, and inspects those that have
+	// not been inspected for auditAge.
 	auditAge    = 10 * time.Minute
 	auditRounds = 32
 )
@@ -40,13 +38,13 @@ type Counts struct{ Running, Paused, Stopped int }
 func (c Counts) Total() int { return c.Running + c.Paused + c.Stopped }
 
 // Counts counts the engine's containers.
-func (e *Engine) Counts() Counts {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.counts
+func (m *Mirror) Counts() Counts {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.counts
 }
 
-// add counts a container, which may be nil, n more times.
+// add adds n to the count that a container belongs to. The container may be nil.
 func (c *Counts) add(container *Container, n int) {
 	switch {
 	case container == nil:
@@ -60,59 +58,59 @@ func (c *Counts) add(container *Container, n int) {
 }
 
 // Relist brings all containers up to date.
-func (e *Engine) Relist(ctx context.Context) error { return e.relistContainers(ctx, inspectChanged) }
+func (m *Mirror) Relist(ctx context.Context) error { return m.relist(ctx, inspectChanged) }
 
 // Forget drops containers that are known to have been removed.
-func (e *Engine) Forget(ids ...string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	removal := &read{began: e.reads.now()}
+func (m *Mirror) Forget(ids ...string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	removal := &read{began: m.reads.now()}
 	for _, id := range ids {
-		e.apply(removal, id, nil)
+		m.apply(removal, id, nil)
 	}
 }
 
-// Retell tells the owner of a container again, in order with the engine's own news of it.
-func (e *Engine) Retell(id string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if c := e.containers[id]; c != nil {
-		e.owner.ContainerChanged(c, c)
+// Retell reports a container to the owner again, unchanged. The report is ordered with those of real changes.
+func (m *Mirror) Retell(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c := m.containers[id]; c != nil {
+		m.listener.ContainerChanged(c, c)
 	}
 }
 
 // Refresh reads containers again, so that the mirror shows what was done to
 // them before the call.
-func (e *Engine) Refresh(ctx context.Context, ids ...string) error {
-	return e.refresh(ctx, ids, inspectPatience)
+func (m *Mirror) Refresh(ctx context.Context, ids ...string) error {
+	return m.refresh(ctx, ids, inspectTimeout)
 }
 
-func (e *Engine) refresh(ctx context.Context, ids []string, patience time.Duration) (err error) {
+func (m *Mirror) refresh(ctx context.Context, ids []string, timeout time.Duration) (err error) {
 	if len(ids) == 0 {
 		return nil
 	}
-	read := e.beginRead(ids)
+	read := m.beginRead(ids)
 	found := map[string]*Container{}
 	defer func() {
-		if again := e.finishRead(read, found); err == nil {
-			err = e.refresh(ctx, again, patience)
+		if again := m.finishRead(read, found); err == nil {
+			err = m.refresh(ctx, again, timeout)
 		}
 	}()
 
-	// Inspect waits for a change in progress and the list does not, so in this
-	// order both show its outcome.
-	inspected, err := e.inspectEach(ctx, ids, concurrentInspects, patience)
+	// An inspect waits for a change that is under way, and the list does not. With the inspect first, both show the
+	// outcome of that change.
+	inspected, err := m.inspectEach(ctx, ids, concurrentInspects, timeout)
 	if err != nil {
 		return err
 	}
-	listed, err := e.list(ctx, ids)
+	listed, err := m.list(ctx, ids)
 	if err != nil {
 		return err
 	}
 	for _, id := range ids {
 		found[id] = nil
 		if summary, ok := listed[id]; ok {
-			found[id] = e.newContainer(decodable[container.Summary](summary), inspected[id], read.began)
+			found[id] = m.newContainer(decodable[container.Summary](summary), inspected[id], read.began)
 		}
 	}
 	return nil
@@ -122,42 +120,42 @@ type relistMode bool
 
 const (
 	inspectChanged relistMode = false
-	inspectAll     relistMode = true // limits change without a trace in the list
+	inspectAll     relistMode = true // finds changed limits too, which the list does not show
 )
 
-func (e *Engine) relistContainers(ctx context.Context, mode relistMode) (err error) {
-	read := e.beginRead(nil)
+func (m *Mirror) relist(ctx context.Context, mode relistMode) (err error) {
+	read := m.beginRead(nil)
 	found := map[string]*Container{}
 	defer func() {
-		if again := e.finishRead(read, found); err == nil {
-			err = e.Refresh(ctx, again...)
+		if again := m.finishRead(read, found); err == nil {
+			err = m.Refresh(ctx, again...)
 		}
 		if err == nil {
-			e.noteListing(read.began)
+			m.feed.noteListing(read.began)
 		}
 	}()
 
-	known := e.known()
-	listed, err := e.list(ctx, nil)
+	known := m.known()
+	listed, err := m.list(ctx, nil)
 	if err != nil {
 		return err
 	}
 	var changed []string
 	var unchanged []*Container
 	for id, summary := range listed {
-		if was := known[id]; mode == inspectAll || was == nil || was.checksum != e.checksum(summary) {
+		if was := known[id]; mode == inspectAll || was == nil || was.checksum != checksum(m.status.Load(), summary) {
 			changed = append(changed, id)
 		} else {
 			unchanged = append(unchanged, was)
 		}
 	}
 	changed = append(changed, longestUnread(unchanged)...)
-	inspected, err := e.inspectEach(ctx, changed, e.pool.listingWidth(len(changed)), inspectPatience)
+	inspected, err := m.inspectEach(ctx, changed, m.listingWidth(len(changed)), inspectTimeout)
 	if err != nil {
 		return err
 	}
 	for _, id := range changed {
-		found[id] = e.newContainer(decodable[container.Summary](listed[id]), inspected[id], read.began)
+		found[id] = m.newContainer(decodable[container.Summary](listed[id]), inspected[id], read.began)
 	}
 	for id := range known {
 		if _, ok := listed[id]; !ok {
@@ -167,8 +165,8 @@ func (e *Engine) relistContainers(ctx context.Context, mode relistMode) (err err
 	return nil
 }
 
-// longestUnread picks the share of containers that a listing inspects although
-// they look the same, in case the event of an update was lost.
+// longestUnread picks the containers that a listing inspects although they look unchanged, in case the event of a
+// `docker update` was lost.
 func longestUnread(containers []*Container) []string {
 	slices.SortFunc(containers, func(a, b *Container) int { return cmp.Compare(a.readAt, b.readAt) })
 	var ids []string
@@ -182,43 +180,27 @@ func longestUnread(containers []*Container) []string {
 
 // list returns by ID the summaries of the given containers, and maybe of
 // others. With no IDs it returns all.
-func (e *Engine) list(ctx context.Context, ids []string) (map[string]gjson.Result, error) {
+func (m *Mirror) list(ctx context.Context, ids []string) (map[string]gjson.Result, error) {
 	query := url.Values{"all": {"1"}}
 	if len(ids) > 0 && len(ids) <= maxListedIDs {
 		query.Set("filters", rawjson.Encode(map[string][]string{"id": ids}))
 	}
-	listed, err := e.ListByID(ctx, Call{Path: "/containers/json", Query: query})
-	e.noteFailedRead(err)
+	listed, err := m.client.ListByID(ctx, Call{Path: "/containers/json", Query: query})
+	m.noteFailedRead(err)
 	return listed, err
 }
 
-// ListByID makes a call that lists objects, and returns them by their "Id".
-// It drops one whose ID is malformed, and so could pass for another's name.
-func (e *Engine) ListByID(ctx context.Context, call Call) (map[string]gjson.Result, error) {
-	list, err := e.FetchJSON(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	if !list.IsArray() {
-		return nil, e.noAnswer(fmt.Errorf("%s is not a JSON array", call.Path))
-	}
-	byID := map[string]gjson.Result{}
-	for _, object := range list.ForEach {
-		if id := object.Get("Id").Str; IsID(strings.TrimPrefix(id, "sha256:")) {
-			byID[id] = object
-		}
-	}
-	return byID, nil
-}
+// inspects has the details of containers by ID.
+type inspects map[string]*ContainerDetails
 
-// inspectEach returns the details of the containers by ID. It leaves out those
-// that are gone, and those that the engine is unable to tell of.
-func (e *Engine) inspectEach(ctx context.Context, ids []string, width int, patience time.Duration) (map[string]*details, error) {
-	all, err := fanout.Map(ids, width, func(id string) (*details, error) {
-		limited, cancel := context.WithTimeout(ctx, patience)
+// inspectEach inspects width containers at a time. It leaves out those that are gone, and those whose inspect is
+// refused, empty or too slow.
+func (m *Mirror) inspectEach(ctx context.Context, ids []string, width int, timeout time.Duration) (inspects, error) {
+	all, err := fanout.Map(ids, width, func(id string) (*ContainerDetails, error) {
+		limited, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		inspected, err := Decode[*details](limited, e, Call{Path: "/containers/" + id + "/json"})
-		e.noteFailedRead(err)
+		inspected, err := Decode[*ContainerDetails](limited, m.client, Call{Path: "/containers/" + id + "/json"})
+		m.noteFailedRead(err)
 		empty := err == nil && inspected != nil && inspected.State.Status == ""
 		if empty || Refused(err) || errdefs.IsDeadlineExceeded(err) && ctx.Err() == nil {
 			return nil, nil
@@ -228,7 +210,7 @@ func (e *Engine) inspectEach(ctx context.Context, ids []string, width int, patie
 	if err != nil {
 		return nil, firstOf(err)
 	}
-	byID := make(map[string]*details, len(ids))
+	byID := make(inspects, len(ids))
 	for i, id := range ids {
 		byID[id] = all[i]
 	}
@@ -237,23 +219,23 @@ func (e *Engine) inspectEach(ctx context.Context, ids []string, width int, patie
 
 // firstOf picks one of the many errors that a failing engine causes at once.
 func firstOf(err error) error {
-	if quiet, ok := errors.AsType[*silence](err); ok {
-		return quiet
+	if noAnswer, ok := errors.AsType[*NoAnswerError](err); ok {
+		return noAnswer
 	}
 	return err
 }
 
 // hasRead reports whether container id has been read after since.
-func (e *Engine) hasRead(id string, since ticket) bool {
-	current := e.Container(id)
+func (m *Mirror) hasRead(id string, since tick) bool {
+	current := m.Container(id)
 	return current != nil && current.readAt > since
 }
 
-// awaitRead waits for a read that is wanted, if one is under way.
-func (e *Engine) awaitRead(ctx context.Context, wanted func(*read) bool) {
-	e.mu.Lock()
-	pending := e.reads.underWay(wanted)
-	e.mu.Unlock()
+// awaitRead waits for a read for which wanted is true, if one is under way.
+func (m *Mirror) awaitRead(ctx context.Context, wanted func(*read) bool) {
+	m.mu.Lock()
+	pending := m.reads.underWay(wanted)
+	m.mu.Unlock()
 	if pending != nil {
 		select {
 		case <-pending.done:
@@ -263,60 +245,60 @@ func (e *Engine) awaitRead(ctx context.Context, wanted func(*read) bool) {
 }
 
 // Container returns the engine's container with an ID, or nil.
-func (e *Engine) Container(id string) *Container {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.containers[id]
+func (m *Mirror) Container(id string) *Container {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.containers[id]
 }
 
 // Containers returns the engine's containers, in no order.
-func (e *Engine) Containers() []*Container { return slices.Collect(maps.Values(e.known())) }
+func (m *Mirror) Containers() []*Container { return slices.Collect(maps.Values(m.known())) }
 
-func (e *Engine) known() map[string]*Container {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return maps.Clone(e.containers)
+func (m *Mirror) known() map[string]*Container {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.containers)
 }
 
-func (e *Engine) beginRead(ids []string) *read {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.reads.begin(slices.Clone(ids))
+func (m *Mirror) beginRead(ids []string) *read {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.reads.begin(slices.Clone(ids))
 }
 
-// finishRead applies what was found, where nil stands for a removed container.
-// It returns the containers that must be read again instead.
-func (e *Engine) finishRead(finished *read, found map[string]*Container) (again []string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+// finishRead applies what a read has found, where nil stands for a removed container. It returns the containers for
+// which the result may be out of date, and which must be read again.
+func (m *Mirror) finishRead(finished *read, found map[string]*Container) (again []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for id, container := range found {
-		if finished.mayBeOlder(id, e.containers[id], container) {
+		if finished.mayBeOlder(id, m.containers[id], container) {
 			again = append(again, id)
 		} else {
-			e.apply(finished, id, container)
+			m.apply(finished, id, container)
 		}
 	}
-	e.reads.finish(finished)
+	m.reads.finish(finished)
 	return again
 }
 
-// apply changes the mirror. The caller holds e.mu.
-func (e *Engine) apply(by *read, id string, is *Container) {
-	was := e.containers[id]
-	if !e.reads.accept(by, id) || was == is || e.cleared() {
+// apply changes the mirror. The caller holds m.mu.
+func (m *Mirror) apply(by *read, id string, is *Container) {
+	was := m.containers[id]
+	if !m.reads.accept(by, id) || was == is || m.closed {
 		return
 	}
 	if is == nil {
-		delete(e.containers, id)
+		delete(m.containers, id)
 	} else {
-		e.containers[is.ID] = is
+		m.containers[is.ID] = is
 	}
 	if differ(was, is) {
-		e.reads.noteNews(by, id)
+		m.reads.noteChange(by, id)
 	}
-	e.counts.add(was, -1)
-	e.counts.add(is, +1)
-	e.noteChange()
-	e.noteReading(id, was, is)
-	e.owner.ContainerChanged(was, is)
+	m.counts.add(was, -1)
+	m.counts.add(is, +1)
+	m.noteChange()
+	m.feed.noteReading(id, was, is)
+	m.listener.ContainerChanged(was, is)
 }

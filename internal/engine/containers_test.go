@@ -18,7 +18,7 @@ func (r *rig) runWebOn(hostPort string) {
 	r.directly("POST", "/containers/create?name=web",
 		`{"Image":"busybox","Cmd":["top"],"HostConfig":{"PortBindings":{"80/tcp":[{"HostPort":"`+hostPort+`"}]}}}`)
 	r.act("web", "start")
-	settle()
+	catchUp()
 }
 
 func TestSlowReadDoesNotUndoLaterNews(t *testing.T) {
@@ -49,7 +49,7 @@ func TestSlowReadDoesNotUndoLaterNews(t *testing.T) {
 			t.Run(kind+" against "+tc.name, func(t *testing.T) {
 				watch(t, func(t *testing.T, r *rig) {
 					id := r.create("web")
-					settle()
+					catchUp()
 					r.sim.DropEvents(true) // or they would repair the damage
 					r.act(id, "start")
 
@@ -73,7 +73,7 @@ func TestContainerRemovedDuringItsFirstReadNeverAppears(t *testing.T) {
 		release := r.wire.holdNext(listPath)
 		slow := inBackground(func() error { return r.Refresh(t.Context(), id) })
 		r.remove(id)
-		settle()
+		catchUp()
 		release()
 		must(t, <-slow)
 		r.expectMirror(states{})
@@ -84,7 +84,7 @@ func TestTimedListingRepairsWhatEventsMissed(t *testing.T) {
 	watch(t, func(_ *testing.T, r *rig) {
 		r.create("changed")
 		r.create("removed")
-		settle()
+		catchUp()
 		r.sim.DropEvents(true)
 		r.act("changed", "start")
 		r.remove("removed")
@@ -129,7 +129,7 @@ func TestQuietEngineTroublesItsOwnerWithNothing(t *testing.T) {
 func TestListingsComeRoundToLimitsThatChangedUnseen(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		r.sim.DropEvents(true)
 		r.directly("POST", "/containers/web/update", `{"Memory":67108864}`)
 		advance(2 * relistEvery)
@@ -140,7 +140,7 @@ func TestListingsComeRoundToLimitsThatChangedUnseen(t *testing.T) {
 func TestReconnectFindsLimitsThatChangedUnseen(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		r.sim.DropEvents(true)
 		r.directly("POST", "/containers/web/update", `{"Memory":67108864}`)
 		r.connect()
@@ -177,7 +177,7 @@ func TestHungInspectDoesNotKeepAnEngineOut(t *testing.T) {
 func TestGarbledListIsNotAnEmptyEngine(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		for _, answer := range []string{``, `null`, `{}`, `[{"Id":"cut short`} {
 			r.wire.rewrite(listPath, func(string) string { return answer })
 			if err := r.Relist(t.Context()); err == nil {
@@ -192,7 +192,7 @@ func TestLinkNamesAreKeptApartFromTheName(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.wire.rewrite(listPath, strings.NewReplacer(`["/db"]`, `["/web/database","/db"]`).Replace)
 		r.create("db")
-		settle()
+		catchUp()
 		expect(t, "link names", r.container("db").LinkNames, []string{"web/database"})
 	})
 }
@@ -211,14 +211,9 @@ func TestHostPortsAreThoseInUseOrElseThoseAskedFor(t *testing.T) {
 		r.runWebOn("8000-8010")
 		expect(t, "while running", r.container("web").HostPorts, nat.PortMap{"80/tcp": {{HostIP: "0.0.0.0", HostPort: "8000"}}})
 		must(t, r.sim.Exit("web", 0))
-		settle()
+		catchUp()
 		expect(t, "once exited", r.container("web").HostPorts, nat.PortMap{"80/tcp": {{HostPort: "8000-8010"}}})
 	})
-}
-
-func TestOnTheHostsNetworkExposedPortsReplacePublishedOnes(t *testing.T) {
-	got := engine.HostPorts("host", nat.PortMap{"80/tcp": {{HostPort: "8080"}}}, nat.PortSet{"53/udp": {}})
-	expect(t, "ports", got, nat.PortMap{"53/udp": {{HostPort: "53"}}})
 }
 
 var timestamp = regexp.MustCompile(`2\d{3}-\d\d-\d\dT[\d:.]+Z`)
@@ -265,5 +260,25 @@ func TestEventsResumeFromAClockThatWasSetBack(t *testing.T) {
 		since, err := time.ParseDuration(r.wire.lastCall("/events").Query().Get("since") + "s")
 		must(t, err)
 		expect(t, "since", time.Unix(0, int64(since)), engineTime)
+	})
+}
+
+func TestReadThatBeganLaterButAskedEarlierDoesNotUndoNews(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		id := r.create("web")
+		catchUp()
+		r.sim.DropEvents(true) // or they would repair the damage
+		refresh := func() error { return r.Refresh(t.Context(), id) }
+
+		releaseFirst := r.wire.holdNext(inspectPath)
+		first := inBackground(refresh)
+		releaseSecond := r.wire.holdNext(listPath)
+		second := inBackground(refresh)
+		r.act(id, "rename?name=renamed")
+		releaseFirst()
+		must(t, <-first)
+		releaseSecond()
+		must(t, <-second)
+		r.expectMirror(states{"renamed": "created"})
 	})
 }

@@ -54,7 +54,7 @@ func TestExpectedCreateCostsOneListHoweverLateItsAnswer(t *testing.T) {
 			expected, id := r.ExpectCreate("web"), r.createWith(host)
 			advance(delay)
 			must(t, expected.Read(t.Context(), id, busybox, host))
-			settle()
+			catchUp()
 			expect(t, "lists", r.sim.Requests(simengine.ContainerList)-lists, 1)
 			expect(t, "inspects", r.sim.Requests(simengine.ContainerInspect), 0)
 			expect(t, "events", r.owner.heard(), []heard{{"create web", states{"web": "created"}}})
@@ -66,9 +66,9 @@ func TestExpectedCreateThatItsMakerNeverReadsIsReadForItsEvent(t *testing.T) {
 	watch(t, func(_ *testing.T, r *rig) {
 		expected := r.ExpectCreate("web")
 		r.create("web")
-		settle()
+		catchUp()
 		expected.Done()
-		settle()
+		catchUp()
 		r.expectMirror(states{"web": "created"})
 	})
 }
@@ -92,7 +92,7 @@ func TestRequestDoesNotHideAnUpdate(t *testing.T) {
 			r.directly("POST", "/containers/web/update", `{"Memory":1073741824,"MemorySwap":-1}`)
 			advance(delay)
 			must(t, expected.Read(t.Context(), id, busybox, host))
-			settle()
+			catchUp()
 			expect(t, "its memory", r.container("web").Limits.Memory, 1<<30)
 		})
 	}

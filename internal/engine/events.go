@@ -22,14 +22,14 @@ const (
 	eventQueueSize = 256
 	usualEventSize = 1 << 10
 	maxEventSize   = 16 << 20
-	// maxKeptEventSize bounds what waits in queues and in the history.
+	// maxKeptEventSize bounds an event that waits in a queue or in the history.
 	maxKeptEventSize = 64 << 10
 
-	// eventPause lets a burst of events share one read, and lets the read that
-	// follows one of our own writes make theirs needless.
+	// eventPause lets a burst of events share one read. It also gives the manager time to read back its own write, after
+	// which that write's event needs no read.
 	eventPause = 15 * time.Millisecond
-	// eventPatience bounds how long a slow read holds events back from clients.
-	eventPatience = 3 * time.Second
+	// maxEventDelay bounds how long a slow read holds events back from clients.
+	maxEventDelay = 3 * time.Second
 )
 
 // Event is something that happened on an engine.
@@ -39,19 +39,18 @@ type Event struct {
 	Raw string
 	// Received is when it arrived, on our clock.
 	Received time.Time
-	// MadeUp is set if it stands in for an event that was lost. It repeats what the mirror
-	// shows, and says nothing of when or why that came about.
+	// MadeUp is set if it stands in for an event that was lost. It only repeats what the mirror shows, and does not say
+	// when or why the change happened.
 	MadeUp bool
 
-	arrival ticket
+	arrival tick
 }
 
 // readEvents queues the engine's events until the stream fails.
 func (s *session) readEvents(ctx context.Context) error {
-	// The stream's headers come before the engine has subscribed, so only
-	// "since" guarantees that nothing is missed.
-	since := fmt.Sprintf("%d.%09d", s.eventsSince.Unix(), s.eventsSince.Nanosecond())
-	resp, err := s.Open(ctx, Call{Path: "/events", Query: url.Values{"since": {since}}})
+	// An engine sends the stream's headers before it has subscribed, so only "since" guarantees that nothing is missed.
+	since := fmt.Sprintf("%d.%09d", s.mirror.feed.since.Unix(), s.mirror.feed.since.Nanosecond())
+	resp, err := s.node.Open(ctx, Call{Path: "/events", Query: url.Values{"since": {since}}})
 	if err != nil {
 		return err
 	}
@@ -60,14 +59,14 @@ func (s *session) readEvents(ctx context.Context) error {
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(make([]byte, 0, usualEventSize), maxEventSize)
 	for lines.Scan() {
-		event := &Event{Raw: s.withPublicNetworkIDs(lines.Text()), Received: time.Now(), arrival: s.reads.now()}
+		event := &Event{Raw: s.mirror.networkIDs.Replace(lines.Text()), Received: time.Now(), arrival: s.mirror.reads.now()}
 		err := rawjson.Decode([]byte(event.Raw), &event.Message)
 		if err != nil && !rawjson.Valid(lines.Bytes()) {
 			return fmt.Errorf("event stream: %w", cmp.Or(lines.Err(), err))
 		}
-		// To reconnect would only bring such an event again, and never those after it.
+		// An event that cannot be used is skipped. A reconnect would only bring it again, and never the ones after it.
 		if event.abridge(); err != nil || event.Type == "" || len(event.Raw) > maxKeptEventSize {
-			signal(s.behind)
+			signal(s.mirror.behind)
 			continue
 		}
 		select {
@@ -79,15 +78,16 @@ func (s *session) readEvents(ctx context.Context) error {
 	return fmt.Errorf("event stream: %w", cmp.Or(lines.Err(), io.EOF))
 }
 
-// abridge drops the longest attributes of an event that is too large to keep. A container's
-// events repeat all its labels.
+// abridge drops the longest attributes of an event that is too large to keep. That can happen because a container's
+// events include all its labels.
 func (event *Event) abridge() {
 	if len(event.Raw) <= maxKeptEventSize {
 		return
 	}
 	all, kept, room := event.Actor.Attributes, map[string]string{}, maxKeptEventSize/2
 	size := func(key string) int { return len(`"":"",`) + len(key) + len(all[key]) }
-	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b string) int { return cmp.Or(size(a)-size(b), cmp.Compare(a, b)) }) {
+	shortestFirst := func(a, b string) int { return cmp.Or(size(a)-size(b), cmp.Compare(a, b)) }
+	for _, key := range slices.SortedFunc(maps.Keys(all), shortestFirst) {
 		if room -= size(key); room < 0 {
 			break
 		}
@@ -99,13 +99,13 @@ func (event *Event) abridge() {
 	event.Raw = document.String()
 }
 
-// followEvents brings the mirror up to date with each burst of events, and
-// then passes them on, so that whoever acts on one finds what it tells of.
-// The last words of a stopping engine are passed on too.
+// followEvents brings the mirror up to date with each burst of events, and only then publishes them, so that a client
+// which acts on an event finds the change that it reports. Events that are still queued when the session ends are
+// published too.
 func (s *session) followEvents(ctx context.Context) {
 	var confirmed listing
 	var graceOver <-chan time.Time
-	for listed := s.listed; ctx.Err() == nil; {
+	for listed := s.mirror.feed.listed; ctx.Err() == nil; {
 		var burst []*Event
 		overdue := false
 		select {
@@ -113,7 +113,7 @@ func (s *session) followEvents(ctx context.Context) {
 		case confirmed = <-listed:
 			listed, graceOver = nil, time.After(eventGrace)
 		case <-graceOver:
-			listed, overdue = s.listed, true
+			listed, overdue = s.mirror.feed.listed, true
 		case first := <-s.events:
 			burst = append(burst, first)
 			time.Sleep(eventPause)
@@ -122,24 +122,23 @@ func (s *session) followEvents(ctx context.Context) {
 			burst = append(burst, <-s.events)
 		}
 		s.catchUp(ctx, burst)
-		s.publish(burst)
+		s.mirror.feed.publish(burst)
 		if overdue && ctx.Err() == nil {
-			s.tellMissed(confirmed)
+			s.mirror.feed.publishMissed(confirmed)
 		}
 	}
 }
 
-// catchUp reads what the events say has changed. What it fails to read brings
-// the next listing forward.
+// catchUp reads what the events say has changed. A read that fails brings the next listing forward.
 func (s *session) catchUp(ctx context.Context, burst []*Event) {
-	lists, changes := map[events.Type]bool{}, map[string]*Event{} // the last about each container
+	lists, changes := map[events.Type]bool{}, map[string]*Event{} // the last event of each container
 	for _, event := range burst {
 		if changed := event.changedList(); changed != "" {
 			lists[changed] = true
 		}
 		if event.is(events.ActionDestroy) {
 			delete(changes, event.Actor.ID)
-			s.Forget(event.Actor.ID)
+			s.mirror.Forget(event.Actor.ID)
 		} else if id := event.changedContainer(); IsID(id) {
 			changes[id] = event
 		}
@@ -154,35 +153,35 @@ func (s *session) catchUp(ctx context.Context, burst []*Event) {
 	s.await(reads...)
 }
 
-// shows reports whether the mirror has what an event tells of container id. Any reading
-// of a container is later than its creation.
+// shows reports whether the mirror already has the change that an event reports of a container. For a create event,
+// any read of the container will do.
 func (s *session) shows(id string, event *Event) bool {
 	if event.is(events.ActionCreate) {
-		return s.hasRead(id, 0)
+		return s.mirror.hasRead(id, 0)
 	}
-	return s.hasRead(id, event.arrival)
+	return s.mirror.hasRead(id, event.arrival)
 }
 
-// readChanged reads the containers that events are about, but for those that others are reading.
+// readChanged reads the containers that events are about. If a suitable read is under way, it waits for that instead.
 func (s *session) readChanged(ctx context.Context, changes map[string]*Event) {
-	patient, cancel := context.WithTimeout(ctx, eventPatience)
+	waiting, cancel := context.WithTimeout(ctx, maxEventDelay)
 	defer cancel()
 	var ids []string
 	for id, event := range changes {
 		if name := event.Actor.Attributes["name"]; event.is(events.ActionCreate) && name != "" {
-			s.awaitRead(patient, func(r *read) bool { return r.creates == name })
+			s.mirror.awaitRead(waiting, func(r *read) bool { return r.creates == name })
 		}
-		s.awaitRead(patient, func(r *read) bool { return r.began > event.arrival && slices.Contains(r.ids, id) })
+		s.mirror.awaitRead(waiting, func(r *read) bool { return r.began > event.arrival && slices.Contains(r.ids, id) })
 		if !s.shows(id, event) {
 			ids = append(ids, id)
 		}
 	}
-	// A hung inspect must leave time for the list, which shows at least the state.
-	_ = s.refresh(ctx, ids, eventPatience*2/3)
-	// Until a new container has been inspected, it seems to hold nothing of its node.
-	ids = slices.DeleteFunc(ids, func(id string) bool { c := s.Container(id); return c == nil || c.Inspected() })
+	// A hung inspect must leave time for the list, which at least shows the container's state.
+	_ = s.mirror.refresh(ctx, ids, maxEventDelay*2/3)
+	// A container that has not been inspected seems to reserve nothing, so those get a second, longer try.
+	ids = slices.DeleteFunc(ids, func(id string) bool { c := s.mirror.Container(id); return c == nil || c.Inspected() })
 	if len(ids) > 0 {
-		s.tasks.Go(func() { _ = s.Refresh(ctx, ids...) })
+		s.tasks.Go(func() { _ = s.mirror.Refresh(ctx, ids...) })
 	}
 }
 
@@ -200,7 +199,8 @@ func (event *Event) changedList() events.Type {
 	case events.PluginEventType:
 		return events.DaemonEventType // which lists the drivers
 	case events.VolumeEventType, events.NetworkEventType:
-		if event.Action == events.ActionUpdate || event.Action == events.ActionCreate || event.Action == events.ActionDestroy || event.Action == events.ActionRemove {
+		switch event.Action {
+		case events.ActionUpdate, events.ActionCreate, events.ActionDestroy, events.ActionRemove:
 			return event.Type
 		}
 	case events.ContainerEventType:
@@ -226,16 +226,4 @@ func (event *Event) changedContainer() string {
 		return ""
 	}
 	return event.Actor.ID
-}
-
-func (e *Engine) publish(burst []*Event) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, event := range burst {
-		if next := time.Unix(0, event.TimeNano+1); next.After(e.eventsSince) {
-			e.eventsSince = next
-		}
-		e.noteEvent(event)
-		e.owner.Event(event)
-	}
 }

@@ -16,15 +16,15 @@ func TestEventIsPublishedOnlyOnceTheMirrorShowsIt(t *testing.T) {
 		advance(time.Second)
 		expect(t, "events during the read", r.owner.eventNames(), nil)
 		release()
-		settle()
+		catchUp()
 		r.act("web", "start")
-		settle()
+		catchUp()
 		must(t, r.sim.Exit("web", 0))
-		settle()
+		catchUp()
 		r.act("web", "rename?name=old")
-		settle()
+		catchUp()
 		r.remove("old")
-		settle()
+		catchUp()
 		expect(t, "events", r.owner.heard(), []heard{
 			{"create web", states{"web": "created"}},
 			{"start web", states{"web": "running"}},
@@ -55,7 +55,7 @@ func TestEventsResumeWithoutLossOrRepeat(t *testing.T) {
 			plugIn()
 			r.awaitState(engine.Healthy)
 			create()
-			settle()
+			catchUp()
 		}
 		expect(t, "events", r.owner.eventNames(), want)
 	})
@@ -66,12 +66,12 @@ func TestChangeDuringTheFirstListingIsNotMissed(t *testing.T) {
 		r.sim.Hang(simengine.Events) // an engine may subscribe well after it was asked to
 		release := r.wire.holdNext(listPath)
 		r.find()
-		settle()
+		catchUp()
 		r.create("web")
 		release()
-		settle()
+		catchUp()
 		r.sim.Resume()
-		settle()
+		catchUp()
 		expect(t, "events", r.owner.heard(), []heard{{"create web", states{"web": "created"}}})
 	})
 }
@@ -86,7 +86,7 @@ func TestBurstOfEventsSharesOneRead(t *testing.T) {
 				r.act(name, "start")
 				want[name] = "running"
 			}
-			settle()
+			catchUp()
 			r.expectMirror(want)
 			expect(t, "listings", r.sim.Requests(simengine.ContainerList)-before, 1)
 			expect(t, "inspects", r.sim.Requests(simengine.ContainerInspect), size)
@@ -99,7 +99,7 @@ func TestEventNeedsNoReadIfOneHasFollowedIt(t *testing.T) {
 		id := r.create("web")
 		advance(time.Millisecond)
 		must(t, r.Refresh(t.Context(), id))
-		settle()
+		catchUp()
 		expect(t, "events", r.owner.eventNames(), []string{"create web"})
 		expect(t, "inspects", r.sim.Requests(simengine.ContainerInspect), 1)
 	})
@@ -108,14 +108,14 @@ func TestEventNeedsNoReadIfOneHasFollowedIt(t *testing.T) {
 func TestReadThatBeganBeforeAnEventDoesNotCountForIt(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		id := r.create("web")
-		settle()
+		catchUp()
 		release := r.wire.holdNext(listPath)
 		earlier := inBackground(func() error { return r.Refresh(t.Context(), id) })
 		r.act("web", "start")
 		advance(time.Millisecond)
 		release()
 		must(t, <-earlier)
-		settle()
+		catchUp()
 		r.expectMirror(states{"web": "running"})
 	})
 }
@@ -125,10 +125,10 @@ func TestExecEventsCostNoRead(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
 		r.act("web", "start")
-		settle()
+		catchUp()
 		before := r.sim.Requests(simengine.ContainerInspect, simengine.ContainerList)
 		r.directly("POST", "/containers/web/exec", `{"Cmd":["echo","hi"]}`)
-		settle()
+		catchUp()
 		expect(t, "events", r.owner.eventNames(), []string{"create web", "start web", "exec_create: echo hi web"})
 		expect(t, "reads", r.sim.Requests(simengine.ContainerInspect, simengine.ContainerList)-before, 0)
 	})

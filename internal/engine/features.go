@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -36,7 +37,7 @@ func featuresOf(info *system.Info) Features {
 	var listed []string
 	add := func(has bool, feature string) {
 		if has {
-			listed = append(listed, intern(feature))
+			listed = append(listed, unique.Make(feature).Value())
 		}
 	}
 	for name := range info.Runtimes {
@@ -74,8 +75,8 @@ type Capability struct {
 	MayHave func(*Info) bool
 }
 
-// CapabilitiesFor returns what a container needs of its engine. Named volumes, networks and host
-// paths are not among them: those have a place, and tie the container to it.
+// CapabilitiesFor returns what a container needs of its engine. Named volumes, networks and host paths are not among
+// them: each of those is on certain nodes, and so is a matter of locality.
 func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 	add := func(used bool, name string, mayHave func(*Info) bool) {
 		if used {
@@ -86,8 +87,10 @@ func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 		}
 	}
 	unlisted := func(*Info) bool { return true }
+	// Engines do not list log plugins, nor volume plugins that they have yet to load.
+	addPlugin := func(kind, name string) { add(name != "", kind+pluginName(name), unlisted) }
 
-	if isShim := strings.Contains(host.Runtime, "."); isShim { // containerd finds one by its name alone
+	if strings.Contains(host.Runtime, ".") { // a shim, which containerd finds by its name without being told of it
 		add(true, runtimeFeature+host.Runtime, unlisted)
 	} else {
 		add(host.Runtime != "", runtimeFeature+host.Runtime, nil)
@@ -97,12 +100,13 @@ func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 			add(request.Driver == cdiDriver, cdiFeature+id, func(i *Info) bool { return !i.API.Has(cdiListedSince) })
 		}
 	}
-	// Engines do not list log plugins, nor volume plugins that they have yet to load.
-	add(host.LogConfig.Type != "" && host.LogConfig.Type != "none", logDriverFeature+pluginName(host.LogConfig.Type), unlisted)
-	add(host.VolumeDriver != "", volumeDriverFeature+pluginName(host.VolumeDriver), unlisted)
+	if host.LogConfig.Type != "none" {
+		addPlugin(logDriverFeature, host.LogConfig.Type)
+	}
+	addPlugin(volumeDriverFeature, host.VolumeDriver)
 	for _, m := range host.Mounts {
 		if m.Type == mount.TypeVolume && m.Source == "" && m.VolumeOptions != nil && m.VolumeOptions.DriverConfig != nil {
-			add(m.VolumeOptions.DriverConfig.Name != "", volumeDriverFeature+pluginName(m.VolumeOptions.DriverConfig.Name), unlisted)
+			addPlugin(volumeDriverFeature, m.VolumeOptions.DriverConfig.Name)
 		}
 	}
 
@@ -118,7 +122,8 @@ func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 	}
 
 	if last, named := lastCPU(host.CpusetCpus); named { // an engine counts its CPUs, but does not give their numbers
-		needs = append(needs, Capability{"CPU " + strconv.Itoa(last), func(i *Info) bool { return last < i.CPUs }, unlisted})
+		has := func(i *Info) bool { return last < i.CPUs }
+		needs = append(needs, Capability{"CPU " + strconv.Itoa(last), has, unlisted})
 	}
 	return needs
 }

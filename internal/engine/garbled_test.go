@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -18,21 +17,10 @@ import (
 
 func TestEventWithEnormousLabelsArrivesWithoutThem(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
-		r.directly("POST", "/containers/create?name=web", fmt.Sprintf(`{"Image":"busybox","Cmd":["top"],"Labels":{"a":%q}}`, strings.Repeat("x", 1<<20)))
-		settle()
+		body := fmt.Sprintf(`{"Image":"busybox","Cmd":["top"],"Labels":{"a":%q}}`, strings.Repeat("x", 1<<20))
+		r.directly("POST", "/containers/create?name=web", body)
+		catchUp()
 		expect(t, "events", r.owner.heard(), []heard{{"create web", states{"web": "created"}}})
-	})
-}
-
-func TestLargeAnswerArrivesWhole(t *testing.T) {
-	watch(t, func(t *testing.T, r *rig) {
-		for _, size := range []int{1<<20 - 1, 1 << 20, 3 << 20} {
-			want := bytes.Repeat([]byte("x"), size)
-			r.wire.rewrite(`/version$`, func(string) string { return string(want) })
-			got, err := r.Fetch(t.Context(), engine.Call{Method: http.MethodGet, Path: "/version"})
-			must(t, err)
-			expect(t, "the size", len(got), size)
-		}
 	})
 }
 
@@ -43,8 +31,8 @@ func TestMovedNetworkWithAMalformedIDSpoilsNoListEntry(t *testing.T) {
 		})
 		must(t, r.RefreshResources(t.Context(), engine.Network))
 		r.create("web")
-		settle()
-		if entry := r.container("web").AppendSummary(nil, engine.View{ImageID: func(*engine.Container) string { return "" }}); !json.Valid(entry) {
+		catchUp()
+		if entry := r.container("web").AppendSummary(nil, viewAt(time.Now())); !json.Valid(entry) {
 			t.Errorf("the entry is %s", entry)
 		}
 	})
@@ -59,7 +47,7 @@ func TestTimeThatNoClockShowsIsDropped(t *testing.T) {
 			return "{}"
 		})
 		r.create("web")
-		settle()
+		catchUp()
 		expect(t, "the time", r.container("web").Created, time.Time{})
 		expect(t, "its having been inspected", r.container("web").Inspected(), false)
 	})

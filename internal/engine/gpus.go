@@ -14,7 +14,7 @@ const cdiDriver = "cdi"
 var (
 	// gpuDrivers are the device drivers by which engines hand out GPUs.
 	gpuDrivers = []string{"nvidia", "nvidia.cdi", "nvidia.runtime-hook", "amd"}
-	// gpuCapabilities are those by which a request that names no driver gets one of them.
+	// gpuCapabilities make an engine choose one of gpuDrivers for a request that names no driver.
 	gpuCapabilities = []string{"gpu", "nvidia", "amd", "compute", "compat32", "graphics", "utility", "video", "display"}
 
 	cdiGPU  = regexp.MustCompile(`^(?:(?:runtime\.)?nvidia|amd)\.com/gpu=(.+)$`)
@@ -30,8 +30,8 @@ type GPUs struct {
 
 func (g GPUs) isZero() bool { return !g.All && g.Count == 0 && len(g.IDs) == 0 }
 
-// name adds the devices in a list with commas, which is how the vendors' runtimes read each ID.
-func (g *GPUs) name(list string) {
+// add adds the devices in a comma-separated list. The vendors' runtimes read each ID as such a list.
+func (g *GPUs) add(list string) {
 	for id := range strings.SplitSeq(list, ",") {
 		if match := cdiGPU.FindStringSubmatch(id); match != nil {
 			id = match[1]
@@ -65,7 +65,7 @@ func GPUsOf(requests []container.DeviceRequest) (sum GPUs) {
 		}
 		for _, id := range r.DeviceIDs {
 			if forGPUs || r.Driver == cdiDriver && cdiGPU.MatchString(id) {
-				sum.name(id)
+				sum.add(id)
 			}
 		}
 	}
@@ -78,7 +78,8 @@ func IsGPURequest(r container.DeviceRequest) bool {
 		return slices.Contains(gpuDrivers, r.Driver)
 	}
 	return slices.ContainsFunc(r.Capabilities, func(all []string) bool {
-		return slices.Contains(all, "gpu") || !slices.ContainsFunc(all, func(c string) bool { return !slices.Contains(gpuCapabilities, c) })
+		isOther := func(capability string) bool { return !slices.Contains(gpuCapabilities, capability) }
+		return slices.Contains(all, "gpu") || !slices.ContainsFunc(all, isOther)
 	})
 }
 
@@ -93,14 +94,14 @@ func GPUsUsed(requests []container.DeviceRequest, files []container.DeviceMappin
 	if used.isZero() && variable != "" {
 		for _, entry := range slices.Backward(env) {
 			if name, list, _ := strings.Cut(entry, "="); name == variable {
-				used.name(list)
+				used.add(list)
 				break
 			}
 		}
 	}
 	for _, file := range files {
 		if match := gpuFile.FindStringSubmatch(file.PathOnHost); match != nil {
-			used.name(match[1])
+			used.add(match[1])
 			used.Count = max(used.Count-1, 0) // it serves as one of those that were asked for by number
 		}
 	}

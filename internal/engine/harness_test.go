@@ -91,8 +91,8 @@ func advance(d time.Duration) {
 	synctest.Wait()
 }
 
-// settle is long enough for an event to be acted on, and too short for any timeout.
-func settle() { advance(100 * time.Millisecond) }
+// catchUp waits long enough for an event to be acted on, and too briefly for any timeout.
+func catchUp() { advance(100 * time.Millisecond) }
 
 func expect[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -125,7 +125,7 @@ func (r *rig) connect() {
 	r.t.Helper()
 	r.find()
 	r.awaitState(engine.Healthy)
-	settle()
+	catchUp()
 }
 
 func (r *rig) awaitState(want engine.State) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -13,20 +14,47 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// An engine replays only its last 256 events, and none from before its restart. So what
-// the events have said of each container is compared with the mirror, and once a full
-// listing has confirmed a difference, the events that account for it are made up.
-
 const (
 	// eventGrace is how long after a listing the events of what it found may still arrive.
 	eventGrace = 2 * time.Second
-	// unknownExitCode is what an engine itself reports of a container whose end it has missed.
+	// unknownExitCode is the code that an engine itself reports for a container whose exit it has missed.
 	unknownExitCode = 255
 
 	healthPrefix = string(events.ActionHealthStatus) + ": "
 )
 
-// outline is as much of a container's state as events tell.
+// A feed passes an engine's events on, and makes up those that were lost.
+//
+// An engine replays only its last 256 events, and none from before its restart. So the feed compares what the events
+// have told of each container with what the mirror shows. Once a full listing has confirmed a difference, the feed
+// makes up the events that account for it.
+type feed struct {
+	status     *statusCell
+	publishOne func(*Event)
+	now        func() tick
+	listed     chan listing // the latest listing that has left discrepancies; sent to with mu held
+	// since is where the event stream resumes, on the engine's clock. Only the current session uses it.
+	since time.Time
+
+	mu     *sync.Mutex            // the engine's lock; guards the rest
+	shown  map[string]*Container  // the mirror's own map, which the feed only reads
+	untold map[string]discrepancy // by container ID
+}
+
+// publish passes on events that have come from the engine.
+func (f *feed) publish(burst []*Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, event := range burst {
+		if next := time.Unix(0, event.TimeNano+1); next.After(f.since) {
+			f.since = next
+		}
+		f.noteEvent(event)
+		f.publishOne(event)
+	}
+}
+
+// An outline is the part of a container's state that events report.
 type outline struct {
 	exists, running, paused bool
 	name                    string
@@ -47,7 +75,7 @@ func outlineOf(c *Container) outline {
 	return o
 }
 
-// after returns the outline once an event has happened, and whether that is one which changes outlines.
+// after returns the outline after an event. It reports false for a kind of event that never changes an outline.
 func (o outline) after(event *Event) (outline, bool) {
 	name := event.Actor.Attributes["name"]
 	if !o.exists {
@@ -104,117 +132,116 @@ func (o outline) stepsTo(is outline) (steps []events.Action) {
 	return steps
 }
 
-// A discrepancy is a container of which the events have said something else than the
-// mirror shows. Most last only until the next event or read.
+// A discrepancy records that the events have told something else about a container than the mirror shows. Most last
+// only until the next event or read.
 type discrepancy struct {
 	told outline
-	// last is the latest reading, and event the latest event. Either describes a container that is gone.
+	// last is the latest reading, and event is the latest event. One of them supplies the attributes of made-up events,
+	// even after the container is gone.
 	last  *Container
 	event *Event
-	// changed is when the mirror last showed another outline.
-	changed ticket
+	// changed is when the container's outline in the mirror last changed.
+	changed tick
 }
 
 // listing is the span of a full listing that has succeeded.
-type listing struct{ began, ended ticket }
+type listing struct{ began, ended tick }
 
-// discrepancyOf returns a container's discrepancy. If it has none, clients know it as it
-// is shown. The caller holds e.mu, and passes the result to keepIfUntold.
-func (e *Engine) discrepancyOf(id string, shown *Container) discrepancy {
-	if d, ok := e.untold[id]; ok {
+// discrepancyOf returns a container's discrepancy. If it has none, the result says that clients know it as shown. The
+// caller holds f.mu, and passes the result to keepIfUntold.
+func (f *feed) discrepancyOf(id string, shown *Container) discrepancy {
+	if d, ok := f.untold[id]; ok {
 		return d
 	}
 	return discrepancy{told: outlineOf(shown), last: shown}
 }
 
-// keepIfUntold also keeps what was told of a container that could not be inspected, as the
-// mirror lacks the start of its latest run.
-func (e *Engine) keepIfUntold(id string, d discrepancy) {
-	if c := e.containers[id]; len(d.told.stepsTo(outlineOf(c))) == 0 && (c == nil || c.Inspected()) {
-		delete(e.untold, id)
+// keepIfUntold keeps a discrepancy if events are needed to resolve it, and otherwise drops it. It also keeps that of
+// a container whose inspect failed, since the mirror then lacks the start time of its latest run.
+func (f *feed) keepIfUntold(id string, d discrepancy) {
+	if c := f.shown[id]; len(d.told.stepsTo(outlineOf(c))) == 0 && (c == nil || c.Inspected()) {
+		delete(f.untold, id)
 	} else {
-		e.untold[id] = d
+		f.untold[id] = d
 	}
 }
 
-// noteReading is called once the mirror shows a container's change. The caller holds e.mu.
-func (e *Engine) noteReading(id string, was, is *Container) {
-	if e.Status().State == Pending { // what the first reading finds is no news
+// noteReading is called once the mirror shows a container's change. The caller holds f.mu.
+func (f *feed) noteReading(id string, was, is *Container) {
+	if f.status.Load().State == Pending { // the containers that the first load finds need no events
 		return
 	}
-	d := e.discrepancyOf(id, was)
+	d := f.discrepancyOf(id, was)
 	if is != nil {
 		d.last = is
 	}
 	if outlineOf(was) != outlineOf(is) {
-		d.changed = e.reads.now()
+		d.changed = f.now()
 	}
-	e.keepIfUntold(id, d)
+	f.keepIfUntold(id, d)
 }
 
-// noteEvent is called for each event that clients are given. The caller holds e.mu.
-func (e *Engine) noteEvent(event *Event) {
+// noteEvent is called for each event that clients are given. The caller holds f.mu.
+func (f *feed) noteEvent(event *Event) {
 	id := event.Actor.ID
 	if event.Type != events.ContainerEventType || !IsID(id) {
 		return
 	}
-	d := e.discrepancyOf(id, e.containers[id])
+	d := f.discrepancyOf(id, f.shown[id])
 	if told, tells := d.told.after(event); tells {
 		d.told, d.event = told, event
-		e.keepIfUntold(id, d)
+		f.keepIfUntold(id, d)
 	}
 }
 
-// noteListing has the discrepancies that a listing has left looked into.
-func (e *Engine) noteListing(began ticket) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if len(e.untold) > 0 {
-		select {
-		case <-e.listed: // this one confirms all that an earlier one did
-		default:
-		}
-		e.listed <- listing{began: began, ended: e.reads.now()}
+// noteListing tells the session that a full listing has ended. If there are discrepancies, the session calls
+// publishMissed after eventGrace.
+func (f *feed) noteListing(began tick) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.untold) > 0 {
+		drain(f.listed) // this listing confirms all that an earlier one did
+		f.listed <- listing{began: began, ended: f.now()}
 	}
 }
 
-// tellMissed makes up the events that were lost before a listing.
-func (e *Engine) tellMissed(confirmed listing) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+// publishMissed makes up the events that were lost before a listing.
+func (f *feed) publishMissed(confirmed listing) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	// A container that is gone comes first, as another may have taken its name.
-	ids := slices.Collect(maps.Keys(e.untold))
-	slices.SortFunc(ids, func(a, b string) int { return e.createdAt(a).Compare(e.createdAt(b)) })
+	ids := slices.Collect(maps.Keys(f.untold))
+	slices.SortFunc(ids, func(a, b string) int { return f.createdAt(a).Compare(f.createdAt(b)) })
 	for _, id := range ids {
-		d, c := e.untold[id], e.containers[id]
+		d, c := f.untold[id], f.shown[id]
 		mayBeBehind := d.event != nil && d.event.arrival > confirmed.began && (c == nil || c.readAt < d.event.arrival)
-		if mayBeBehind || d.changed > confirmed.ended { // in the second case, the event may be on its way
+		if mayBeBehind || d.changed > confirmed.ended { // the event of a change after the listing may still arrive
 			continue
 		}
 		for _, action := range d.told.stepsTo(outlineOf(c)) {
-			e.owner.Event(e.madeUpEvent(id, action, d))
+			f.publishOne(f.madeUpEvent(id, action, d))
 		}
-		delete(e.untold, id)
+		delete(f.untold, id)
 	}
 }
 
-func (e *Engine) createdAt(id string) time.Time {
-	if c := e.containers[id]; c != nil {
+func (f *feed) createdAt(id string) time.Time {
+	if c := f.shown[id]; c != nil {
 		return c.Created
 	}
 	return time.Time{}
 }
 
-// madeUpEvent words an event as the engine would have. It has the present time, so that it
-// follows all that clients have heard.
-func (e *Engine) madeUpEvent(id string, action events.Action, d discrepancy) *Event {
+// madeUpEvent builds an event as the engine would have sent it. It has the present time, so that it sorts after all
+// the events that clients already have.
+func (f *feed) madeUpEvent(id string, action events.Action, d discrepancy) *Event {
 	var attributes map[string]string
 	if d.last != nil {
 		attributes = merged(maps.Clone(d.last.Labels), map[string]string{"name": d.last.Name, "image": d.last.Image})
 	} else {
 		attributes = merged(maps.Clone(d.event.Actor.Attributes), map[string]string{"name": d.told.name})
 	}
-	switch c := e.containers[id]; {
+	switch c := f.shown[id]; {
 	case action == events.ActionRename:
 		attributes["oldName"] = "/" + d.told.name
 	case action == events.ActionDie && c != nil && c.Inspected():
@@ -222,9 +249,9 @@ func (e *Engine) madeUpEvent(id string, action events.Action, d discrepancy) *Ev
 	case action == events.ActionDie:
 		attributes["exitCode"] = strconv.Itoa(unknownExitCode)
 	}
-	now := e.Status().theirNow()
-	if now.Before(e.eventsSince) {
-		now = e.eventsSince
+	now := f.status.Load().theirNow()
+	if now.Before(f.since) {
+		now = f.since
 	}
 	event := &Event{Received: time.Now(), MadeUp: true, Message: events.Message{
 		Type: events.ContainerEventType, Action: action, Actor: events.Actor{ID: id, Attributes: attributes},

@@ -46,11 +46,11 @@ func TestLostEventsAreMadeUpOnce(t *testing.T) {
 						default:
 							r.act(id, action)
 						}
-						settle()
+						catchUp()
 					}
 				}
 				do(test.before)
-				settle()
+				catchUp()
 				earlier, plugIn := len(r.owner.heard()), r.wire.unplug()
 				r.awaitState(engine.Unhealthy)
 				if do(test.meanwhile); !strings.Contains(test.meanwhile, "flood") {
@@ -74,7 +74,7 @@ func TestLostEventsAreMadeUpOnce(t *testing.T) {
 func TestNameIsHeardToBeFreedBeforeItIsTakenAgain(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		plugIn := r.wire.unplug()
 		r.remove("web")
 		r.create("web")
@@ -99,7 +99,7 @@ func TestNoEventIsMadeUpFromAMirrorThatIsBehind(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
 		r.act("web", "start")
-		settle()
+		catchUp()
 		r.sim.DropEvents(true)
 		r.create("other") // so that the listing leaves something to tell
 		must(t, r.Relist(t.Context()))
@@ -117,7 +117,7 @@ func TestNoEventIsMadeUpForTheHealthOfAPausedContainer(t *testing.T) {
 		r.act("web", "start")
 		must(t, r.sim.SetHealth("web", "healthy"))
 		for _, action := range []string{"pause", "unpause"} {
-			settle()
+			catchUp()
 			r.act("web", action)
 			advance(2 * relistEvery)
 		}
@@ -128,7 +128,7 @@ func TestNoEventIsMadeUpForTheHealthOfAPausedContainer(t *testing.T) {
 func TestStartIsNotToldAgainAfterASlowInspect(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		release := r.wire.holdNext(inspectPath)
 		r.act("web", "start")
 		advance(time.Second)

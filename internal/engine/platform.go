@@ -15,8 +15,8 @@ type Platform struct{ OS, Architecture, Variant string }
 
 func (p Platform) String() string { return path.Join(p.OS, p.Architecture, p.Variant) }
 
-// Runs reports whether a machine of platform p can run an image. A variant runs those
-// before it, and one that is not stated is given the benefit of the doubt.
+// Runs reports whether a machine of platform p can run an image. A variant runs the earlier ones, and a machine that
+// states no variant is assumed to run all.
 func (p Platform) Runs(image Platform) bool {
 	return p.OS == image.OS && p.Architecture == image.Architecture && (p.Variant == "" || image.Variant <= p.Variant)
 }
@@ -57,9 +57,9 @@ func normalVariant(os, architecture, variant string) Platform {
 	return Platform{normal.OS, normal.Architecture, normal.Variant}
 }
 
-// runnable returns a node's own platform, its 32-bit relative, and those in a
-// list with commas that it is said to emulate.
-func runnable(native Platform, emulated string) []Platform {
+// RunnablePlatforms returns a node's own platform, its 32-bit relative, and the platforms in a comma-separated list
+// of those that it emulates.
+func RunnablePlatforms(native Platform, emulated string) []Platform {
 	all := []Platform{native}
 	if narrow, ok := map[string]string{"amd64": "386", "arm64": "arm"}[native.Architecture]; ok {
 		all = append(all, Platform{OS: native.OS, Architecture: narrow})

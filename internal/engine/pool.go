@@ -6,28 +6,26 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 )
 
 const (
-	// concurrentLoads keeps a starting manager from stampeding its engines. An
-	// engine that needs longer than loadTurn stops holding up the others.
+	// A manager reads at most concurrentLoads engines in full at once. An engine that needs longer than loadTurn stops
+	// counting, so that it does not hold up the others.
 	concurrentLoads = 32
 	loadTurn        = 2 * time.Second
 
-	// Probes are spaced so that their cost does not grow with the cluster.
+	// Each engine adds probeSpacing to the interval between pings, so that their cost does not grow with the cluster.
 	minProbeInterval = 2 * time.Second
 	probeSpacing     = 50 * time.Millisecond
-	// maxRetry bounds how long an engine that is back goes unnoticed, in a cluster of any size.
+	// maxRetry bounds how long it takes to notice that an engine is back, in a cluster of any size.
 	maxRetry = 30 * time.Second
 
-	// So are full listings, unless the policy says when they are due, up to a limit.
+	// Full listings are spaced in the same way, within these bounds, unless the Policy sets their interval.
 	minRelistInterval = 45 * time.Second
 	maxRelistInterval = 15 * time.Minute
 	relistSpacing     = 300 * time.Millisecond
 
-	// Probes and listings are put off to a shared beat, which slows as the cluster grows.
+	// Pings and listings are delayed to a shared beat, which slows as the cluster grows.
 	beatPerEngine = 2 * time.Millisecond
 	maxBeat       = time.Second
 )
@@ -39,59 +37,29 @@ type Policy struct {
 	// RelistMin and RelistMax bound the random pause between full listings. If they
 	// are zero, it grows with the number of engines.
 	RelistMin, RelistMax time.Duration
-	// Electing, if set, reports whether the engines' swarm is between leaders. A question
-	// that an engine passes on to it would then hold that engine up.
+	// Electing, if set, reports whether the engines' swarm has no leader. A call that an engine forwards to the swarm
+	// would then block that engine.
 	Electing func() bool
 }
 
-// Pool holds what a cluster's engines share.
+// Pool holds what a cluster's engines share: their connections, and the schedule on which they are read.
 type Pool struct {
-	policy    Policy
-	conns     *keepalive.Pool
-	openFiles int // that the process may have
-	loads     chan struct{}
-	running   atomic.Int64
-	began     time.Time
-
-	open  context.Context // ends at Close
-	close context.CancelFunc
+	policy  Policy
+	conns   *Connections
+	loads   chan struct{} // has a value for each engine that is being read in full
+	running atomic.Int64  // the number of engines
+	began   time.Time
 }
 
 // NewPool returns a pool without engines.
 func NewPool(policy Policy) *Pool {
-	p := &Pool{policy: policy, openFiles: keepalive.OpenFileLimit(), loads: make(chan struct{}, concurrentLoads), began: time.Now()}
-	p.open, p.close = context.WithCancel(context.Background())
-	p.conns = keepalive.NewPool(p.idleLimit)
+	p := &Pool{policy: policy, loads: make(chan struct{}, concurrentLoads), began: time.Now()}
+	p.conns = NewConnections(func() int { return int(p.running.Load()) })
 	return p
 }
 
-// New returns a Pending engine, which waits for Run and Found. Its name and
-// address are the last known ones, if any.
-func (p *Pool) New(id, name, addr string, owner Owner) *Engine {
-	e := &Engine{
-		ID:          id,
-		pool:        p,
-		owner:       owner,
-		moved:       make(chan struct{}, 1),
-		suspect:     make(chan struct{}, 1),
-		behind:      make(chan struct{}, 1),
-		listed:      make(chan listing, 1),
-		untold:      map[string]discrepancy{},
-		largeAnswer: make(chan struct{}, 1),
-		endSession:  func(error) {},
-		containers:  map[string]*Container{},
-	}
-	e.status.Store(&Status{Info: Info{Name: name}, Addr: addr, State: Pending, UpdatedAt: time.Now(), Since: time.Now()})
-	e.images = newCollection(e.listImages, func(was, is []*Image) { e.owner.ImagesChanged(was, is) })
-	e.resources = map[Kind]*collection[*Resource]{Volume: e.newResourceCollection(Volume), Network: e.newResourceCollection(Network)}
-	return e
-}
-
-// Close ends the idle and the hijacked connections, which no context would.
-func (p *Pool) Close() {
-	p.close()
-	p.conns.Close()
-}
+// Close ends the idle and the hijacked connections. No call's context covers those.
+func (p *Pool) Close() { p.conns.Close() }
 
 // takeTurn waits until an engine may be read in full.
 func (p *Pool) takeTurn(ctx context.Context) (done func(), err error) {
@@ -108,8 +76,8 @@ func (p *Pool) takeTurn(ctx context.Context) (done func(), err error) {
 	}, nil
 }
 
-// listingWidth returns how many of a listing's n inspects go side by side. Each takes a
-// connection, which pays only if there are many, and the manager is not busy with other engines.
+// listingWidth returns how many of a listing's n inspects run at once. Each needs a connection of its own, which is
+// worth its cost only if there are many inspects, and the manager is not busy with other engines.
 func (p *Pool) listingWidth(n int) int {
 	const perConnection = 8
 	if len(p.loads) > concurrentLoads/2 {

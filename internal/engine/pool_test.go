@@ -33,15 +33,6 @@ func TestListingsThinOutAsTheClusterGrowsUnlessTheirPauseIsSet(t *testing.T) {
 	}
 }
 
-func TestIdleConnectionsLeaveOpenFilesForClients(t *testing.T) {
-	for _, tc := range []struct{ engines, openFiles, want int }{{3, 1 << 20, 1027}, {10_000, 1 << 20, 11_024}, {10_000, 20_000, 6000}, {1000, 1024, 64}} {
-		p := poolOf(int64(tc.engines), Policy{})
-		if p.openFiles = tc.openFiles; p.idleLimit() != tc.want {
-			t.Errorf("%d engines and %d files: %d idle connections, want %d", tc.engines, tc.openFiles, p.idleLimit(), tc.want)
-		}
-	}
-}
-
 func TestALargeClusterWakesTheManagerForManyCallsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := poolOf(1000, Policy{})

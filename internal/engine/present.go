@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -13,40 +11,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// View is what a list entry shows that changes without its container changing.
-type View struct {
-	Now time.Time
-	// ImageID returns the ID by which clients know a container's image.
-	ImageID func(*Container) string
-	// NodeNames puts /node/name before a container's plain names.
-	NodeNames bool
-}
-
-// AppendSummary appends the container's list entry, as clients see it.
-func (c *Container) AppendSummary(dst []byte, view View) []byte {
-	status := "Host Down"
-	if c.Engine.Healthy() {
-		status = c.State.Describe(view.Now)
-	}
-	dst = append(dst, c.Summary[:len(c.Summary)-len("}")]...)
-	dst = append(dst, `,"Names":[`...)
-	if view.NodeNames {
-		dst = append(gjson.AppendJSONString(dst, "/"+c.Engine.Name()+"/"+c.Name), ',')
-	}
-	dst = gjson.AppendJSONString(dst, "/"+c.Name)
-	for _, name := range c.LinkNames {
-		dst = gjson.AppendJSONString(append(dst, ','), "/"+name)
-	}
-	dst = gjson.AppendJSONString(append(dst, `],"ImageID":`...), view.ImageID(c))
-	dst = gjson.AppendJSONString(append(dst, `,"State":`...), c.State.Status)
-	dst = gjson.AppendJSONString(append(dst, `,"Status":`...), status)
-	return append(dst, '}')
-}
-
-// Listed returns a field of the container's list entry by its path.
-func (c *Container) Listed(path string) gjson.Result { return gjson.Get(c.Summary, path) }
-
-func presentSummary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
+// PresentSummary turns an engine's list entry into the part of the cluster's entry that changes only when the
+// container does. The labels are the container's, and ip is its node's. [AppendSummary] adds the rest.
+func PresentSummary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
 	entry := rawjson.From(summary)
 	entry.Delete("Names", "ImageID", "State", "Status")
 	restoreImageName(&entry, labels[label.Image])
@@ -58,6 +25,65 @@ func presentSummary(summary gjson.Result, labels map[string]string, ip netip.Add
 	return entry.String()
 }
 
+// LiveFields are the fields of a list entry that can change while its container does not.
+type LiveFields struct {
+	// Node, if it is not empty, puts the name /Node/Name before the others, as Classic Swarm did.
+	Node      string
+	Name      string
+	LinkNames []string
+
+	ImageID, State, Status string
+}
+
+// AppendSummary appends a whole list entry to dst. The summary is a result of [PresentSummary].
+func AppendSummary(dst []byte, summary string, live LiveFields) []byte {
+	dst = append(dst, summary[:len(summary)-len("}")]...)
+	dst = append(dst, `,"Names":[`...)
+	if live.Node != "" {
+		dst = append(gjson.AppendJSONString(dst, "/"+live.Node+"/"+live.Name), ',')
+	}
+	dst = gjson.AppendJSONString(dst, "/"+live.Name)
+	for _, name := range live.LinkNames {
+		dst = gjson.AppendJSONString(append(dst, ','), "/"+name)
+	}
+	dst = gjson.AppendJSONString(append(dst, `],"ImageID":`...), live.ImageID)
+	dst = gjson.AppendJSONString(append(dst, `,"State":`...), live.State)
+	dst = gjson.AppendJSONString(append(dst, `,"Status":`...), live.Status)
+	return append(dst, '}')
+}
+
+// PresentedNode is the "Node" field of an inspect, in the shape that Classic Swarm gave it.
+type PresentedNode struct {
+	ID, IP, Addr, Name string
+	Cpus               int
+	Memory             int64
+	Labels             map[string]string
+}
+
+// PresentInspect turns an engine's answer to a container inspect into the cluster's answer. The labels are the
+// container's, and imageID is the ID by which clients know its image.
+func PresentInspect(answer gjson.Result, labels map[string]string, imageID string, node PresentedNode) string {
+	document := rawjson.From(answer)
+	document.Set("Node", rawjson.Encode(node))
+	document.Set("Image", rawjson.Encode(imageID))
+	RestoreNetworkMode(&document, labels[label.NetworkMode])
+	document.Edit("Config", func(config *rawjson.Object) {
+		restoreImageName(config, labels[label.Image])
+		config.Edit("Labels", func(shown *rawjson.Object) { shown.Set(label.Node, rawjson.Encode(node.Name)) })
+	})
+	ip, _ := netip.ParseAddr(node.IP) // zero for a node that has never been read
+	for port, bindings := range document.Get("NetworkSettings").Get("Ports").ForEach {
+		if bindings.IsArray() {
+			document.Edit("NetworkSettings", func(settings *rawjson.Object) {
+				settings.Edit("Ports", func(ports *rawjson.Object) {
+					ports.Set(port.Str, reachable(bindings.Array(), "HostIp", ip))
+				})
+			})
+		}
+	}
+	return document.String()
+}
+
 // restoreImageName shows the image that the client asked for, in place of the ID
 // that the engine was given.
 func restoreImageName(object *rawjson.Object, asked string) {
@@ -66,42 +92,17 @@ func restoreImageName(object *rawjson.Object, asked string) {
 	}
 }
 
-// PresentInspect turns the engine's answer to a container inspect into the
-// cluster's: with the node, and with ports where they can be reached.
-func (c *Container) PresentInspect(answer gjson.Result, view View) (string, error) {
-	e := c.Engine
-	if !answer.IsObject() {
-		return "", e.noAnswer(errors.New("not a JSON object"))
+// RestoreNetworkMode shows, in a container's description, the network mode that the client asked
+// for, in place of the ID that the engine was given.
+func RestoreNetworkMode(description *rawjson.Object, asked string) {
+	if asked != "" && IsID(description.Get("HostConfig").Get("NetworkMode").Str) {
+		description.Edit("HostConfig", func(host *rawjson.Object) { host.Set("NetworkMode", rawjson.Encode(asked)) })
 	}
-	document := rawjson.From(answer)
-	status := e.Status()
-	document.Set("Node", rawjson.Encode(struct {
-		ID, IP, Addr, Name string
-		Cpus               int
-		Memory             int64
-		Labels             map[string]string
-	}{e.ID, status.IP.String(), status.Addr, status.Name, status.CPUs, status.Memory, status.Labels}))
-	document.Set("Image", rawjson.Encode(view.ImageID(c)))
-	RestoreNetworkMode(&document, c.Labels[label.NetworkMode])
-	document.Edit("Config", func(config *rawjson.Object) {
-		restoreImageName(config, c.Labels[label.Image])
-		config.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.Node, rawjson.Encode(status.Name)) })
-	})
-	for port, bindings := range document.Get("NetworkSettings").Get("Ports").ForEach {
-		if bindings.IsArray() {
-			document.Edit("NetworkSettings", func(settings *rawjson.Object) {
-				settings.Edit("Ports", func(ports *rawjson.Object) {
-					ports.Set(port.Str, reachable(bindings.Array(), "HostIp", status.IP))
-				})
-			})
-		}
-	}
-	return e.withPublicNetworkIDs(document.String()), nil
 }
 
-// reachable encodes port bindings with the node's IP in place of a wildcard,
-// which a client would take for the manager's address. Engines bind each IP
-// family apart; the twin of the other family is dropped.
+// reachable encodes port bindings with the node's IP in place of a wildcard, which a client would take for the
+// manager's address. An engine lists a wildcard once for each IP family, and the twin of the family that the node's
+// IP does not belong to is dropped.
 func reachable(bindings []gjson.Result, ipKey string, node netip.Addr) string {
 	wildcard := func(binding gjson.Result) (ours, other bool) {
 		field := binding.Get(ipKey)

@@ -3,24 +3,15 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/volume"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/wire/label"
-)
-
-// Kind is a kind of Resource.
-type Kind string
-
-// The kinds are spelled as the types of their events.
-const (
-	Volume  Kind = "volume"
-	Network Kind = "network"
 )
 
 // Resource is a volume or a network as one engine has it. It never changes.
@@ -40,54 +31,46 @@ type Resource struct {
 }
 
 // Resources returns the engine's volumes or networks.
-func (e *Engine) Resources(kind Kind) []*Resource { return e.resources[kind].get() }
+func (m *Mirror) Resources(kind Kind) []*Resource { return m.resources[kind].get() }
 
 // AllNetworks returns the engine's networks with those that swarm mode makes for itself.
-func (e *Engine) AllNetworks() []*Resource {
-	if own := e.fabricOwn.Load(); own != nil {
-		return slices.Concat(e.Resources(Network), *own)
+func (m *Mirror) AllNetworks() []*Resource {
+	if own := m.swarmNetworks.Load(); own != nil {
+		return slices.Concat(m.Resources(Network), *own)
 	}
-	return e.Resources(Network)
+	return m.Resources(Network)
 }
 
 // RefreshResources reads the engine's volumes or networks again, so that the
 // mirror shows what was done to them before the call.
-func (e *Engine) RefreshResources(ctx context.Context, kind Kind) error {
-	return e.resources[kind].refresh(ctx, e)
+func (m *Mirror) RefreshResources(ctx context.Context, kind Kind) error {
+	return m.resources[kind].refresh(ctx, m)
 }
 
-func (e *Engine) newResourceCollection(kind Kind) *collection[*Resource] {
-	return newCollection(
-		func(ctx context.Context, was []*Resource) ([]*Resource, error) {
-			return e.listResources(ctx, kind, was)
-		},
-		func(was, is []*Resource) { e.owner.ResourcesChanged(kind, was, is) },
-	)
-}
-
-func (e *Engine) listResources(ctx context.Context, kind Kind, was []*Resource) ([]*Resource, error) {
-	list, err := e.FetchJSON(ctx, Call{Path: "/" + string(kind) + "s"})
+func (m *Mirror) listResources(ctx context.Context, kind Kind, was []*Resource) ([]*Resource, error) {
+	list, err := m.client.FetchJSON(ctx, Call{Path: "/" + string(kind) + "s"})
 	if err != nil {
 		return nil, err
 	}
+	clean := decodable[network.Summary]
 	if kind == Volume {
-		list = list.Get("Volumes")
+		list, clean = list.Get("Volumes"), decodable[volume.Volume]
 	}
-	if !list.IsArray() && list.Raw != "null" { // taking it for empty would forget where volumes live
-		return nil, e.noAnswer(fmt.Errorf("the answer is no list of %ss", kind))
+	if !list.IsArray() && list.Raw != "null" { // an empty list in its place would forget where volumes live
+		return nil, m.client.NoAnswer(fmt.Errorf("the answer is no list of %ss", kind))
 	}
 	known := make(map[string]*Resource, len(was))
 	for _, r := range was {
 		known[r.Summary] = r
 	}
-	var is, fabricOwn []*Resource
+	var is, swarmNetworks []*Resource
 	for _, summary := range list.Array() {
 		r := known[summary.Raw]
 		if r == nil {
-			r = e.newResource(kind, gjson.Parse(strings.Clone(decodableAs[kind](summary).Raw)))
+			r = newResource(m.node, kind, gjson.Parse(strings.Clone(clean(summary).Raw)))
 		}
-		if kind == Network && isFabricOwn(summary) {
-			fabricOwn = append(fabricOwn, r)
+		if kind == Network && (summary.Get("Ingress").Bool() || summary.Get("Name").Str == "docker_gwbridge") {
+			swarmNetworks = append(swarmNetworks, r)
 		} else if r.Name != "" && (kind == Volume || r.LocalID != "") {
 			is = append(is, r)
 		}
@@ -96,15 +79,19 @@ func (e *Engine) listResources(ctx context.Context, kind Kind, was []*Resource) 
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.LocalID, b.LocalID))
 	})
 	if kind == Network {
-		e.aliases.update(is)
-		e.fabricOwn.Store(&fabricOwn)
+		aliases := make([]Alias, len(is))
+		for i, r := range is {
+			aliases[i] = Alias{Local: r.LocalID, Public: r.ID}
+		}
+		m.networkIDs.Update(aliases)
+		m.swarmNetworks.Store(&swarmNetworks)
 	}
 	return is, nil
 }
 
-func (e *Engine) newResource(kind Kind, summary gjson.Result) *Resource {
+func newResource(node *Engine, kind Kind, summary gjson.Result) *Resource {
 	r := &Resource{
-		Engine:  e,
+		Engine:  node,
 		Kind:    kind,
 		Name:    summary.Get("Name").Str,
 		Driver:  summary.Get("Driver").Str,
@@ -120,39 +107,4 @@ func (e *Engine) newResource(kind Kind, summary gjson.Result) *Resource {
 		delete(r.Labels, label.NetworkID)
 	}
 	return r
-}
-
-// StringMap decodes a JSON object of strings. Anything else gives an empty map.
-func StringMap(object gjson.Result) map[string]string {
-	decoded := map[string]string{}
-	if object.IsObject() {
-		for key, value := range object.ForEach {
-			decoded[intern(key.Str)] = strings.Clone(value.Str)
-		}
-	}
-	return decoded
-}
-
-// RandomID returns an ID of the kind that engines give out.
-func RandomID() string {
-	var id [32]byte
-	_, _ = rand.Read(id[:]) // documented never to fail
-	return hex.EncodeToString(id[:])
-}
-
-// IsID reports whether text has the form of the IDs that engines give out.
-func IsID(text string) bool {
-	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
-}
-
-// IsFabricNetwork reports whether swarm mode makes a network of this name for itself.
-func IsFabricNetwork(name string) bool { return name == "ingress" || name == "docker_gwbridge" }
-
-func isFabricOwn(network gjson.Result) bool {
-	return network.Get("Ingress").Bool() || network.Get("Name").Str == "docker_gwbridge"
-}
-
-// IsPredefinedNetwork reports whether every engine has a network of this name.
-func IsPredefinedNetwork(name string) bool {
-	return name == "bridge" || name == "host" || name == "none" || name == "default"
 }

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/events"
 )
 
@@ -22,22 +21,22 @@ const (
 // ErrStopped is the last error of an engine that is no longer watched.
 var ErrStopped = errors.New("the manager is stopping, or the node was removed")
 
-var errMoved = errors.New("the node's endpoint changed")
-
-// Run watches the engine until ctx ends, and then tells the owner that all it
-// held is gone.
+// Run keeps the engine's status and mirror up to date until ctx ends. Then it tells the owner that all that the
+// engine held is gone.
 func (e *Engine) Run(ctx context.Context) {
 	e.pool.running.Add(1)
 	defer e.pool.running.Add(-1)
-	defer e.clear()
+	defer e.Client.CloseIdle()
+	defer e.Mirror.close()
+	defer e.Watcher.Lost(ErrStopped)
 
 	for pause := firstRetry; ctx.Err() == nil; pause = min(2*pause, e.pool.probeInterval(), maxRetry) {
 		began := time.Now()
 		var retry <-chan time.Time
 		if err := e.runSession(ctx); !errors.Is(err, errMoved) {
-			e.recordFailure(ctx, err)
+			e.Watcher.recordFailure(ctx, err)
 			if errors.Is(err, ErrDuplicate) {
-				e.vacate()
+				e.markDuplicate()
 			}
 			if time.Since(began) > steadySession {
 				pause = firstRetry
@@ -46,15 +45,16 @@ func (e *Engine) Run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-e.moved:
+		case <-e.Watcher.moved:
 		case <-retry:
 		}
 	}
 }
 
-// session is one unbroken spell of watching an engine.
+// A session lasts from one connection to an engine until the first failure that calls for a new one.
 type session struct {
-	*Engine
+	node   *Engine
+	mirror *Mirror
 	end    context.CancelCauseFunc
 	tasks  sync.WaitGroup
 	events chan *Event
@@ -67,51 +67,30 @@ type session struct {
 // something fails.
 func (e *Engine) runSession(ctx context.Context) error {
 	ctx, end := context.WithCancelCause(ctx)
-	s := &session{Engine: e, end: end, events: make(chan *Event, eventQueueSize)}
+	s := &session{node: e, mirror: e.Mirror, end: end, events: make(chan *Event, eventQueueSize)}
 	defer e.connected.Store(false)
 	defer s.tasks.Wait()
 	defer end(nil)
 
-	if !e.beginSession(end) {
+	if !e.Watcher.beginSession(end) {
 		return errMoved
 	}
+	drain(e.Mirror.feed.listed) // the new event stream may still replay what the last session's listing missed
 	if err := s.load(ctx); err != nil {
 		end(err)
 		return context.Cause(ctx)
 	}
 	s.loaded.Store(true)
-	e.noteLoad()
-	e.recordSuccess(ctx)
+	e.Watcher.recordSuccess(ctx)
 
 	s.tasks.Go(func() { s.relistPeriodically(ctx) })
 	s.followEvents(ctx)
 	return context.Cause(ctx)
 }
 
-// beginSession reports whether there is an endpoint to connect to.
-func (e *Engine) beginSession(end context.CancelCauseFunc) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	select {
-	case <-e.moved: // this session already uses the new endpoint
-	default:
-	}
-	if e.endpoint == nil {
-		return false
-	}
-	select {
-	case <-e.listed: // the events that it left untold may yet be replayed
-	default:
-	}
-	e.endSession = end
-	e.reroute(e.endpoint)
-	return true
-}
-
-// load reads everything. It subscribes before it lists, so that no change falls
-// between the listing and the events.
+// load reads everything. It subscribes to events before it lists, so that no change falls between the two.
 func (s *session) load(ctx context.Context) error {
-	done, err := s.pool.takeTurn(ctx)
+	done, err := s.node.pool.takeTurn(ctx)
 	if err != nil {
 		return err
 	}
@@ -119,61 +98,53 @@ func (s *session) load(ctx context.Context) error {
 	if err := s.greet(ctx); err != nil {
 		return err
 	}
-	s.tasks.Go(func() { s.probe(ctx) })
+	s.tasks.Go(func() { s.node.Watcher.probe(ctx, s.node.pool.nextProbe, s.loaded.Load) })
 	s.tasks.Go(func() { s.end(s.readEvents(ctx)) })
-
-	// Containers are presented with their networks' IDs, so those come first.
-	for _, kind := range []Kind{Network, Volume} {
-		if err := s.RefreshResources(ctx, kind); err != nil {
-			return err
-		}
-	}
-	if err := s.relistContainers(ctx, inspectAll); err != nil {
-		return err
-	}
-	return s.RefreshImages(ctx)
+	return s.mirror.load(ctx)
 }
 
+// greet makes the cheap calls that decide whether the engine may join, and what it is called.
 func (s *session) greet(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	labels, err := s.owner.Admit(ctx)
+	labels, err := s.node.owner.Admit(ctx)
 	if err != nil {
 		return err
 	}
-	s.admittedWith.Store(&labels)
-	if err := s.negotiate(ctx); err != nil {
+	s.node.extraLabels.Store(&labels)
+	if err := s.node.Client.Negotiate(ctx); err != nil {
 		return err
 	}
-	s.connected.Store(true)
-	clock, err := s.readInfo(ctx, s.identify)
+	s.node.connected.Store(true)
+	clock, err := s.node.readInfo(ctx, s.node.identify)
 	if err != nil {
 		return err
 	}
-	// A clock that was set back would otherwise hide events until it caught up.
-	if s.eventsSince.IsZero() || s.eventsSince.After(clock) {
-		s.eventsSince = clock
+	// If the engine's clock was set back, resuming at the old time would hide its events until the clock caught up.
+	if feed := s.mirror.feed; feed.since.IsZero() || feed.since.After(clock) {
+		feed.since = clock
 	}
 	return nil
 }
 
-// relistPeriodically repairs what events missed.
+// relistPeriodically reads everything again now and then, to find the changes whose events were lost.
 func (s *session) relistPeriodically(ctx context.Context) {
-	for pause := s.pool.firstRelist(); s.awaitRelist(ctx, pause); pause = s.pool.relistInterval() {
-		for _, list := range []events.Type{events.DaemonEventType, events.NetworkEventType, events.VolumeEventType, events.ImageEventType} {
-			if asksSwarm := list != events.ImageEventType; asksSwarm && s.pool.policy.Electing != nil && s.pool.policy.Electing() {
-				continue
+	pool := s.node.pool
+	lists := []events.Type{events.DaemonEventType, events.NetworkEventType, events.VolumeEventType, events.ImageEventType}
+	for pause := pool.firstRelist(); s.awaitRelist(ctx, pause); pause = pool.relistInterval() {
+		for _, list := range lists {
+			if asksSwarm := list != events.ImageEventType; !asksSwarm || pool.policy.Electing == nil || !pool.policy.Electing() {
+				s.await(func() { s.reread(ctx, list) })
 			}
-			s.await(func() { s.reread(ctx, list) })
 		}
-		_ = s.Relist(ctx) // a failure brings the next round forward; if it is the engine's, the probe finds it
+		_ = s.mirror.Relist(ctx) // a failure brings the next round forward, and pings find an engine that is down
 	}
 }
 
-// awaitRelist waits for pause, or for no longer than a small cluster would once a read has
-// failed; twice that if reads keep failing, and so on. It reports whether the session still lasts.
+// awaitRelist waits for pause, and reports whether the session still lasts. After a failed read it waits for at most
+// minRelistInterval, and that limit doubles for as long as reads keep failing.
 func (s *session) awaitRelist(ctx context.Context, pause time.Duration) bool {
-	due, behind := time.After(pause), s.behind
+	due, behind := time.After(pause), s.mirror.behind
 	var soon <-chan time.Time
 	for {
 		select {
@@ -194,29 +165,22 @@ func (s *session) awaitRelist(ctx context.Context, pause time.Duration) bool {
 	}
 }
 
-// reread reads again all that events of a type are about.
+// reread reads again the list that events of a type are about.
 func (s *session) reread(ctx context.Context, stale events.Type) {
 	var err error
 	switch stale {
 	case events.DaemonEventType:
-		err = s.RefreshInfo(ctx)
+		err = s.node.RefreshInfo(ctx)
 	case events.ImageEventType:
-		err = s.RefreshImages(ctx)
+		err = s.mirror.RefreshImages(ctx)
 	default:
-		err = s.RefreshResources(ctx, Kind(stale))
+		err = s.mirror.RefreshResources(ctx, Kind(stale))
 	}
-	s.noteFailedRead(err)
+	s.mirror.noteFailedRead(err)
 }
 
-// noteFailedRead brings the next listing forward, if err leaves the mirror behind.
-func (e *Engine) noteFailedRead(err error) {
-	if err != nil && !errdefs.IsNotFound(err) && !errors.Is(err, context.Canceled) {
-		signal(e.behind)
-	}
-}
-
-// await runs reads side by side, and leaves those that are slow to finish on their
-// own, so that one hung call does not hold up all the news of an engine.
+// await runs reads concurrently, and waits at most maxEventDelay for them. Slower ones finish in the background, so
+// that one hung call does not hold up all of an engine's events.
 func (s *session) await(reads ...func()) {
 	if len(reads) == 0 {
 		return
@@ -228,7 +192,7 @@ func (s *session) await(reads ...func()) {
 			done <- struct{}{}
 		})
 	}
-	overdue := time.After(eventPatience)
+	overdue := time.After(maxEventDelay)
 	for range reads {
 		select {
 		case <-done:
@@ -237,24 +201,3 @@ func (s *session) await(reads ...func()) {
 		}
 	}
 }
-
-// clear empties the mirror for good.
-func (e *Engine) clear() {
-	e.Lost(ErrStopped)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, container := range e.containers {
-		e.owner.ContainerChanged(container, nil)
-	}
-	e.containers, e.counts = nil, Counts{}
-	if route := e.route.Load(); route != nil {
-		route.calls.Close()
-	}
-	e.images.set(nil)
-	for _, resources := range e.resources {
-		resources.set(nil)
-	}
-}
-
-// cleared reports whether Run has ended. The caller holds e.mu.
-func (e *Engine) cleared() bool { return e.containers == nil }

@@ -44,7 +44,7 @@ func TestSlowInspectDoesNotHideWhatAContainerHolds(t *testing.T) {
 		r.directly("POST", "/containers/create?name=web", `{"Image":"busybox","HostConfig":{"Memory":1073741824}}`)
 		advance(5 * time.Second)
 		r.sim.Resume()
-		settle()
+		catchUp()
 		expect(t, "its memory", r.container("web").Limits.Memory, 1<<30)
 	})
 }
@@ -54,7 +54,7 @@ func TestFailedReadBringsTheNextListingForward(t *testing.T) {
 		watch(t, func(_ *testing.T, r *rig) {
 			r.wire.rewrite(path, func(string) string { return "garbled" })
 			r.create("web")
-			settle()
+			catchUp()
 			r.expectMirror(states{})
 			r.wire.rewrite(path, func(answer string) string { return answer })
 			advance(time.Minute)

@@ -19,7 +19,7 @@ type Snapshot struct {
 	Info *Info `json:",omitzero"`
 	// Containers are by ID. In a change, nil stands for one that was removed.
 	Containers map[string]*Container `json:",omitzero"`
-	// Images, and each kind of Resources, are whole lists. In a change, a nil list is as it was.
+	// Images, and each kind of Resources, are whole lists. In a change, a nil list means that it has not changed.
 	Images    []*Image             `json:",omitzero"`
 	Resources map[Kind][]*Resource `json:",omitzero"`
 }
@@ -42,69 +42,7 @@ func merged[K comparable, V any](into, from map[K]V) map[K]V {
 	return into
 }
 
-// Snapshot returns the whole mirror, unless Run has ended.
-func (e *Engine) Snapshot() (snapshot Snapshot, ok bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return Snapshot{
-		Time: e.changedAt, Info: new(e.Status().Info), Containers: maps.Clone(e.containers), Images: e.Images(),
-		Resources: map[Kind][]*Resource{Volume: e.Resources(Volume), Network: e.Resources(Network)},
-	}, !e.cleared()
-}
-
-// ChangedAt returns the Time that a snapshot would have now. It is zero while the engine is Pending.
-func (e *Engine) ChangedAt() time.Time {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.Status().State == Pending {
-		return time.Time{}
-	}
-	return e.changedAt
-}
-
-// noteChange is called for each change to the mirror. A reading that is half done does not make
-// it newer, or else an old view could replace another manager's better one. The caller holds e.mu.
-func (e *Engine) noteChange() {
-	if s := e.Status(); s.State == Healthy {
-		e.changedAt = s.theirNow()
-	}
-}
-
-// noteLoad is called when the engine has been read in full.
-func (e *Engine) noteLoad() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.changedAt = e.Status().theirNow()
-	e.wasRead.Store(true)
-}
-
-// WasRead reports whether this process has read the engine in full. If not, the mirror is
-// empty, incomplete or restored.
-func (e *Engine) WasRead() bool { return e.wasRead.Load() }
-
-// Loading reports whether the engine has answered, and is being read in full just now.
-func (e *Engine) Loading() bool { return e.connected.Load() && !e.Healthy() }
-
-// Restore makes an engine that is not Healthy an Unhealthy one that holds what a decoded
-// snapshot says. The engine takes the snapshot's contents for its own.
-func (e *Engine) Restore(snapshot Snapshot) error {
-	if !snapshot.isWhole() {
-		return errors.New("the view is incomplete")
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.Healthy() || e.cleared() {
-		return nil
-	}
-	if e.Loading() { // a reading that is half done would not notice which of these containers are gone
-		e.endSession(errMoved)
-		signal(e.moved)
-	}
-	e.replaceMirror(snapshot)
-	return nil
-}
-
-// isWhole checks what the rest of the package relies on without looking.
+// isWhole checks the properties of a decoded snapshot that the rest of the package assumes.
 func (s Snapshot) isWhole() bool {
 	for id, c := range s.Containers {
 		if c != nil && (c.ID != id || !IsID(id) || !strings.HasSuffix(c.Summary, "}")) {
@@ -116,46 +54,76 @@ func (s Snapshot) isWhole() bool {
 		!slices.Contains(s.Resources[Volume], nil) && !slices.Contains(s.Resources[Network], nil)
 }
 
-// replaceMirror leaves the engine Unhealthy. The caller holds e.mu.
-func (e *Engine) replaceMirror(with Snapshot) {
-	e.updateStatus(func(s *Status) {
-		name := cmp.Or(s.Name, with.Info.Name)
-		s.Info = *with.Info
-		s.Name = name
-		e.applyAmendment(s)
-	})
-	for kind, collection := range e.resources {
+// Snapshot returns the whole mirror. It reports false once the engine's Run has ended, and has emptied the mirror.
+func (m *Mirror) Snapshot() (snapshot Snapshot, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return Snapshot{
+		Time: m.changedAt, Info: new(m.status.Load().Info), Containers: maps.Clone(m.containers), Images: m.Images(),
+		Resources: map[Kind][]*Resource{Volume: m.Resources(Volume), Network: m.Resources(Network)},
+	}, !m.closed
+}
+
+// Restore fills the mirror from a decoded snapshot, and leaves the engine Unhealthy. It does nothing to a Healthy
+// engine. The mirror takes over the snapshot's objects, so the caller must not use them again.
+func (e *Engine) Restore(snapshot Snapshot) error {
+	if !snapshot.isWhole() {
+		return errors.New("the view is incomplete")
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.Healthy() || e.Mirror.closed {
+		return nil
+	}
+	if e.Loading() { // a load that is half done would not notice which of these containers are gone
+		e.Watcher.restartSession()
+	}
+	e.restore(snapshot)
+	return nil
+}
+
+// markDuplicate empties the mirror of an engine that is in the cluster as another node.
+func (e *Engine) markDuplicate() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s := e.Status(); !s.Duplicate {
+		e.restore(Snapshot{Time: s.theirNow(), Info: &Info{Duplicate: true}})
+	}
+	clear(e.Mirror.feed.untold)
+}
+
+// restore replaces the engine's Info and mirror, and leaves it Unhealthy. The caller holds e.mu.
+func (e *Engine) restore(with Snapshot) {
+	info := *with.Info
+	info.Name = cmp.Or(e.Name(), info.Name)
+	e.status.setInfo(info)
+	e.Mirror.replace(with)
+	e.status.update(func(s *Status) { s.State, s.Err = Unhealthy, cmp.Or(s.Err, errNoAnswerYet) })
+}
+
+// replace makes the mirror hold the snapshot's objects. The caller holds m.mu.
+func (m *Mirror) replace(with Snapshot) {
+	for kind, collection := range m.resources {
 		for _, resource := range with.Resources[kind] {
-			resource.Engine = e
+			resource.Engine = m.node
 		}
 		collection.restore(with.Resources[kind])
 	}
-	replacement := &read{began: e.reads.now()}
-	for id := range e.containers {
+	replacement := &read{began: m.reads.now()}
+	for id := range m.containers {
 		if with.Containers[id] == nil {
-			e.apply(replacement, id, nil)
+			m.apply(replacement, id, nil)
 		}
 	}
 	for id, container := range with.Containers {
 		if container != nil {
-			container.Engine = e
-			e.apply(replacement, id, container)
+			container.Engine = m.node
+			m.apply(replacement, id, container)
 		}
 	}
 	for _, image := range with.Images {
-		image.Engine = e
+		image.Engine = m.node
 	}
-	e.images.restore(with.Images)
-	e.changedAt = with.Time
-	e.updateStatus(func(s *Status) { s.State, s.Err = Unhealthy, cmp.Or(s.Err, errNoAnswerYet) })
-}
-
-// vacate empties the mirror of an engine that counts as another node.
-func (e *Engine) vacate() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if s := e.Status(); !s.Duplicate {
-		e.replaceMirror(Snapshot{Time: s.theirNow(), Info: &Info{Duplicate: true}})
-	}
-	clear(e.untold)
+	m.images.restore(with.Images)
+	m.changedAt = with.Time
 }

@@ -2,10 +2,13 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/docker/docker/api/types/versions"
 
-	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // The Engine API versions that Shoal speaks, to clients and to engines. The
@@ -15,6 +18,9 @@ const (
 	MinAPIVersion = "1.40"
 	MaxAPIVersion = "1.51"
 )
+
+// ErrTooOld marks an engine whose API ends before Shoal's begins.
+var ErrTooOld = errors.New("the engine is too old")
 
 // APIRange is the span of API versions that an engine accepts.
 type APIRange struct{ Min, Max string }
@@ -33,29 +39,24 @@ func (r APIRange) nearest(want string) string {
 // Has reports whether the engine has the features of version.
 func (r APIRange) Has(version string) bool { return versions.GreaterThanOrEqualTo(r.Max, version) }
 
-// route is how calls reach an engine during one session.
-type route struct {
-	endpoint *Endpoint
-	// calls has the route's own connections, so that none is reused after a reconnect.
-	calls *keepalive.Host
-	api   APIRange
-
-	// alive ends when the engine is given up on. It outlasts a session that
-	// ends for a lesser cause, such as a broken event stream.
-	alive  context.Context
-	giveUp context.CancelCauseFunc
-}
-
-// reroute sends further calls to endpoint. The caller holds e.mu.
-func (e *Engine) reroute(endpoint *Endpoint) {
-	next := route{}
-	if current := e.route.Load(); current != nil {
-		next = *current
-		current.calls.Close()
+// Negotiate learns which API versions the engine has, so that further calls use one of them.
+func (c *Client) Negotiate(ctx context.Context) error {
+	resp, err := c.Do(ctx, Call{Path: "/version"})
+	if err != nil {
+		return err
 	}
-	next.endpoint, next.calls = endpoint, e.pool.conns.Host(endpoint.dialForCalls)
-	if next.alive == nil || next.alive.Err() != nil {
-		next.alive, next.giveUp = context.WithCancelCause(context.Background())
+	defer resp.Body.Close()
+	version, err := agent.ReadVersion(resp)
+	if err != nil {
+		return err
 	}
-	e.route.Store(&next)
+	api := APIRange{Min: version.MinAPIVersion, Max: version.APIVersion}
+	if !api.Has(MinAPIVersion) {
+		return fault.Also(fmt.Errorf("engine %s has API %s, and Shoal needs %s (Docker 19.03) or later",
+			version.Version, api.Max, MinAPIVersion), ErrTooOld)
+	}
+	route := *c.route.Load()
+	route.api = api
+	c.route.Store(&route)
+	return nil
 }

@@ -4,137 +4,174 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
-// probeTimeout is the time that an engine has to answer a ping. Each failure
-// adds a second, so that a busy engine is avoided soon but given up on late.
+// probeTimeout is the time that an engine has to answer a ping. Each failure adds a second, so that a busy engine is
+// soon avoided, but is given longer before it counts as Unhealthy.
 const probeTimeout = 2 * time.Second
 
-// State is an engine's health in a word.
-type State string
+var errMoved = errors.New("the node's endpoint changed")
 
-// An engine is Pending until it has been read in full once.
-const (
-	Pending   State = "Pending"
-	Healthy   State = "Healthy"
-	Unhealthy State = "Unhealthy"
-)
+// A Watcher decides whether an engine is Healthy, from the engine's answers to pings and from discovery's reports
+// of its host.
+type Watcher struct {
+	client  *Client
+	status  *statusCell
+	moved   chan struct{} // signalled to start a new session at once
+	suspect chan struct{} // signalled to ping at once
 
-// Status is what is known of an engine at one moment.
-type Status struct {
-	Info
-	Addr  string
-	State State
-	// Health falls from 100 with each failure, and is 0 unless State is Healthy.
-	Health int
-	// Err is the last failure, or nil if the engine has answered since.
-	Err       error
-	UpdatedAt time.Time
-	// Since is when State last changed.
-	Since    time.Time
-	Cordoned bool
-	// Trouble is zero unless State is Healthy: an engine that comes back gets a fresh start.
-	Trouble Trouble
-
-	failures int
+	mu         *sync.Mutex // the engine's lock; guards the rest
+	endpoint   *Endpoint   // nil while the node is absent
+	maybeLost  error       // set while the node is reported to be gone, but still answers
+	endSession context.CancelCauseFunc
 }
 
-// updateStatus publishes a changed copy of the status. The caller holds e.mu.
-func (e *Engine) updateStatus(change func(*Status)) {
-	was := e.Status()
-	is := *was
-	change(&is)
-	is.Health, is.UpdatedAt = 0, time.Now()
-	if is.State != was.State {
-		is.Since, is.Trouble = is.UpdatedAt, Trouble{}
-	}
-	if is.State == Healthy {
-		is.Health = 100 - is.failures*100/e.pool.policy.FailureLimit
-	}
-	e.status.Store(&is)
-	e.owner.StatusChanged(was, &is)
+func newWatcher(client *Client, mu *sync.Mutex, status *statusCell, suspect chan struct{}) *Watcher {
+	moved := make(chan struct{}, 1)
+	return &Watcher{client: client, status: status, moved: moved, suspect: suspect, mu: mu, endSession: func(error) {}}
 }
 
-// recordFailures counts n failures. At the limit, the session and the calls
-// that wait for an answer are given up. The caller holds e.mu.
-func (e *Engine) recordFailures(n int, err error) {
-	if quiet, ok := errors.AsType[*silence](err); ok {
-		err = quiet.cause // the status already says which node this is
+// Found says where the engine is. The manager connects to it anew.
+func (w *Watcher) Found(endpoint Endpoint) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.endpoint, w.maybeLost = &endpoint, nil
+	w.restartSession()
+	w.status.update(func(s *Status) {
+		s.Addr = endpoint.Addr
+		if s.State == Pending { // earlier failures say nothing about this endpoint
+			s.failures, s.Err = 0, nil
+		}
+	})
+}
+
+// Present reports whether the engine has been found, and not lost since.
+func (w *Watcher) Present() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.endpoint != nil
+}
+
+// Lost says that the engine's host is gone. The manager does not connect to it again until Found.
+func (w *Watcher) Lost(reason error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lose(reason)
+}
+
+// Missed is Lost for a report that may be false. An engine that still answers stays in use. It is lost at its
+// first failure, unless Found is called before that.
+func (w *Watcher) Missed(reason error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s := w.status.Load(); s.State != Healthy || s.failures > 0 {
+		w.lose(reason)
+		return
 	}
-	limit := e.pool.policy.FailureLimit
-	e.updateStatus(func(s *Status) {
+	w.maybeLost = reason
+	signal(w.suspect)
+}
+
+// GiveUp makes the engine Unhealthy now, for a reason that pings would be slow to find. The manager reconnects as it
+// does after any other failure.
+func (w *Watcher) GiveUp(reason error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.countFailures(w.status.failureLimit, reason)
+}
+
+// beginSession points the client at the engine, and reports false if the node is absent. The watcher calls end when
+// the engine moves or stops answering.
+func (w *Watcher) beginSession(end context.CancelCauseFunc) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	drain(w.moved) // this session already uses the new endpoint
+	if w.endpoint != nil {
+		w.endSession = end
+		w.client.Connect(*w.endpoint)
+	}
+	return w.endpoint != nil
+}
+
+// restartSession ends the session without counting a failure. The caller holds w.mu.
+func (w *Watcher) restartSession() {
+	w.endSession(errMoved)
+	signal(w.moved)
+}
+
+// lose forgets the endpoint. The caller holds w.mu.
+func (w *Watcher) lose(reason error) {
+	w.endpoint, w.maybeLost = nil, nil
+	w.endSession(errMoved)
+	w.countFailures(w.status.failureLimit, reason)
+}
+
+// countFailures adds n failures. At the limit, it ends the session and fails the calls that are waiting for an
+// answer. The caller holds w.mu.
+func (w *Watcher) countFailures(n int, err error) {
+	if noAnswer, ok := errors.AsType[*NoAnswerError](err); ok {
+		err = noAnswer.Cause // the status already says which node this is
+	}
+	limit := w.status.failureLimit
+	w.status.update(func(s *Status) {
 		s.failures, s.Err = min(s.failures+n, limit), err
 		if s.failures == limit && s.State == Healthy {
 			s.State = Unhealthy
 		}
 	})
-	if route := e.route.Load(); route != nil && e.Status().failures == limit {
-		route.giveUp(fmt.Errorf("stopped answering: %w", err))
-		e.endSession(err)
+	if w.status.Load().failures == limit {
+		w.client.Abandon(fmt.Errorf("stopped answering: %w", err))
+		w.endSession(err)
+	}
+}
+
+// recordFailure counts a failure, unless ctx has ended, which would explain it.
+func (w *Watcher) recordFailure(ctx context.Context, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case ctx.Err() != nil:
+	case w.maybeLost != nil:
+		w.lose(w.maybeLost)
+	default:
+		w.countFailures(1, err)
 	}
 }
 
 // recordSuccess makes the engine Healthy, unless the session has ended meanwhile.
-func (e *Engine) recordSuccess(session context.Context) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if s := e.Status(); session.Err() == nil && (s.State != Healthy || s.failures > 0) {
-		e.updateStatus(func(s *Status) { s.State, s.failures, s.Err = Healthy, 0, nil })
+func (w *Watcher) recordSuccess(session context.Context) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s := w.status.Load(); session.Err() == nil && (s.State != Healthy || s.failures > 0) {
+		w.status.update(func(s *Status) { s.State, s.failures, s.Err = Healthy, 0, nil })
 	}
 }
 
-func (e *Engine) recordFailure(ctx context.Context, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	switch {
-	case ctx.Err() != nil:
-	case e.missed != nil:
-		e.lose(e.missed)
-	default:
-		e.recordFailures(1, err)
-	}
-}
-
-// probe pings the engine now and then, and at once when it is suspect. Pings
-// alone decide its State: a slow answer to a hard question is no failure.
-func (s *session) probe(ctx context.Context) {
+// probe pings the engine after each pause, and at once when a call was slow or failed. Only pings count as failures,
+// since a slow answer to an expensive call is none. A success counts only once loaded reports true.
+func (w *Watcher) probe(ctx context.Context, pause func() time.Duration, loaded func() bool) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.suspect:
-		case <-time.After(s.pool.nextProbe()):
+		case <-w.suspect:
+		case <-time.After(pause()):
 		}
-		if err := s.ping(ctx); err != nil {
-			s.recordFailure(ctx, err)
-			signal(s.suspect)
-		} else if s.loaded.Load() {
-			s.recordSuccess(ctx)
+		if err := w.ping(ctx); err != nil {
+			w.recordFailure(ctx, err)
+			signal(w.suspect)
+		} else if loaded() {
+			w.recordSuccess(ctx)
 		}
 	}
 }
 
-func (e *Engine) ping(ctx context.Context) error {
-	timeout := probeTimeout + time.Duration(e.Status().failures)*time.Second
+func (w *Watcher) ping(ctx context.Context) error {
+	timeout := probeTimeout + time.Duration(w.status.Load().failures)*time.Second
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer to a ping within %s", timeout))
 	defer cancel()
-	_, err := e.Fetch(ctx, Call{Path: "/_ping"})
+	_, err := w.client.Fetch(ctx, Call{Path: "/_ping"})
 	return err
-}
-
-// WhileHealthy returns a context that also ends when the engine is given up on.
-// It is for streams that are of no use unless they arrive whole.
-func (e *Engine) WhileHealthy(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	route := e.route.Load()
-	if route == nil {
-		cancel(e.noAnswer(ErrUnreachable))
-		return ctx, func() {}
-	}
-	stop := context.AfterFunc(route.alive, func() { cancel(e.noAnswer(context.Cause(route.alive))) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
 }

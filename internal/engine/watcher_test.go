@@ -85,7 +85,7 @@ func TestEngineIsNotCalledUntilItsOwnerAdmitsIt(t *testing.T) {
 func TestLostEngineKeepsItsContainersAndIsLeftAloneUntilFound(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.create("web")
-		settle()
+		catchUp()
 		r.Lost(errors.New("host is gone"))
 		r.expectStatus(engine.Unhealthy, "host is gone")
 
@@ -103,7 +103,7 @@ func TestMoveIsNoFailureAndShowsInTheContainersPorts(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.runWebOn("8080")
 		r.findAt("192.0.2.2:2375")
-		settle()
+		catchUp()
 		expect(t, "the port's address", r.container("web").Listed("Ports.0.IP").Str, "192.0.2.2")
 		expect(t, "health", r.owner.healthHistory(), []int{100})
 	})
@@ -112,17 +112,56 @@ func TestMoveIsNoFailureAndShowsInTheContainersPorts(t *testing.T) {
 func TestEndOfRunTakesBackAllThatWasReported(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		id := r.create("web")
-		settle()
+		catchUp()
 		release := r.wire.holdNext(listPath)
 		late := inBackground(func() error { return r.Refresh(t.Context(), id) })
 		r.stop()
 		release()
 		<-late
-		settle()
+		catchUp()
 
 		r.expectMirror(states{})
 		expect(t, "images", len(r.owner.images), 0)
 		r.expectStatus(engine.Unhealthy, engine.ErrStopped.Error())
 		expect(t, "open streams", r.sim.OpenStreams(), 0)
+	})
+}
+
+var errReported = errors.New("reported as gone")
+
+func TestMissedEngineStaysInUseUntilItsFirstFailure(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.Missed(errReported)
+		advance(time.Minute)
+		r.create("web")
+		catchUp()
+		r.expectMirror(states{"web": "created"})
+
+		defer r.wire.unplug()()
+		r.awaitState(engine.Unhealthy)
+		r.expectStatus(engine.Unhealthy, errReported.Error())
+		expect(t, "health", r.owner.healthHistory(), []int{100, 0})
+		expect(t, "its being present", r.Present(), false)
+	})
+}
+
+func TestMissedEngineIsPingedAtOnce(t *testing.T) {
+	watch(t, func(_ *testing.T, r *rig) {
+		defer r.wire.unplug()()
+		r.Missed(errReported)
+		advance(2100 * time.Millisecond)
+		r.expectStatus(engine.Unhealthy, errReported.Error())
+	})
+}
+
+func TestMissedEngineThatIsFoundRecoversFromFailures(t *testing.T) {
+	watch(t, func(_ *testing.T, r *rig) {
+		r.Missed(errReported)
+		r.find()
+		catchUp()
+		plugIn := r.wire.unplug()
+		r.awaitState(engine.Unhealthy)
+		plugIn()
+		r.awaitState(engine.Healthy)
 	})
 }

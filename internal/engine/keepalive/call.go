@@ -93,7 +93,8 @@ func (c *call) exchange(req *http.Request) (resp *http.Response, repeatable bool
 		return nil, req.Method == http.MethodGet || req.Method == http.MethodHead, err
 	}
 	for resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols {
-		if resp, err = http.ReadResponse(c.reader, req); c.source.N == 0 { //nolint:bodyclose // closing it would wait for the end of a stream
+		// The answer's body is never closed, since that would wait for the end of a stream.
+		if resp, err = http.ReadResponse(c.reader, req); c.source.N == 0 {
 			return nil, false, errHugeHead
 		} else if err != nil {
 			return nil, false, err
