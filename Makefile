@@ -16,7 +16,7 @@ k8scompat = $(if $(filter ./... ./scheduler/...,$(PKG)),cd scheduler/k8scompat &
 # So is e2e/testcontainers. Its test needs a cluster, and e2e runs it.
 testcontainers = $(if $(filter ./... ./e2e/...,$(PKG)),cd e2e/testcontainers && $(1) ./...)
 
-.PHONY: bench build chaos cover demo dist docs fmt fuzz lint soak test vet
+.PHONY: bench build chaos cover demo dist docs fmt fuzz lint quick soak test vet
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o shoal .
@@ -31,6 +31,16 @@ dist:
 demo: build
 	-@scripts/setup demo
 	@exec ./shoal demo --strategy $(STRATEGY)
+
+# The linter sees what differs from the branch BASE. The tests mostly wait, so many run at once, and the packages
+# that wait longest start first. The test cache is used, except for compat, which reads the sources through `go list`.
+quick: BASE ?= main
+quick: vet
+	@scripts/setup lint
+	scripts/lint-changed $(BASE)
+	go test -short -vet=off -p 4 -parallel 32 ./integration ./internal/store $$(go list ./... | grep -v '/compat$$')
+	go test -short -vet=off -count=1 ./compat
+	$(call k8scompat,go test -short -vet=off)
 
 # -count=1, because the test cache cannot see that the engines or the binary under test have changed.
 test:

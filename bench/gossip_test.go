@@ -21,7 +21,7 @@ import (
 var gossipAgents = flag.Int("gossip.agents", 500, "agents in BenchmarkGossip")
 
 const (
-	// gossipWaveWork bounds the agents that start at once, times the members that hear of them.
+	// gossipWaveWork bounds the number of agents that start at once, multiplied by the members that hear of them.
 	// More would starve two cores, and starved members take each other for dead.
 	gossipWaveWork = 2000
 
@@ -96,7 +96,7 @@ func (c *gossipCluster) measureSteadyState() {
 	c.report(bytes, "udp-B/s/node")
 	c.report(float64((gossipCPU(c.b)-cpu).Microseconds())/gossipWindow.Seconds()/c.members(), "cpu-µs/s/node")
 
-	// Members trade their lists over TCP minutes apart, so ask for one and weigh it.
+	// Members exchange their lists over TCP only every few minutes, so ask for one and measure its size.
 	_, err := discovery.List(c.b.Context(), c.secret, []string{c.agents[0].Addr()})
 	if err != nil {
 		c.b.Fatal(err)
@@ -129,10 +129,10 @@ func (c *gossipCluster) measureLoss() {
 	c.report(time.Since(silenced).Seconds(), "loss-everywhere-s")
 }
 
-// checkVerdicts fails if any member has buried anyone but the rack's agents.
+// checkVerdicts fails if any member has declared anyone dead but the rack's agents.
 func (c *gossipCluster) checkVerdicts() {
 	deserved := gossipRackSize * int64(c.members())
-	await.Equal(c.b, "every member's having buried the rack", true, func() bool {
+	await.Equal(c.b, "whether every member has declared the rack dead", true, func() bool {
 		return c.meter.deaths.count.Load() >= deserved
 	})
 	deaths := c.meter.deaths.count.Load() - deserved

@@ -17,7 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/cli"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // gossipCluster is `shoal manage` and its agents.
@@ -71,11 +71,11 @@ func (c *gossipCluster) members() float64 { return float64(1 + len(c.agents)) }
 
 // healthy returns how many nodes the manager would give work.
 func (c *gossipCluster) healthy() int {
-	nodes, err := deploy.ReadNodes(c.b.Context(), c.manager)
+	nodes, err := lab.ReadNodes(c.b.Context(), c.manager)
 	if err != nil {
 		c.b.Fatal(err)
 	}
-	return len(slices.DeleteFunc(nodes, func(n deploy.Node) bool { return n.Status != "Healthy" }))
+	return len(slices.DeleteFunc(nodes, func(n lab.Node) bool { return n.Rows["Status"] != "Healthy" }))
 }
 
 // awaitViews waits until each agent has known exactly so many engines. It polls

@@ -13,7 +13,7 @@ import (
 type gossipMeter struct {
 	metrics.BlackholeSink
 	udp, tcp gossipTally // messages sent, in bytes after encryption and before IP's headers
-	deaths   gossipTally // one for each member that gives another up
+	deaths   gossipTally // one for each member that declares another dead
 	suspects gossipTally // one for each member that begins to suspect another
 }
 

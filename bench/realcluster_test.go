@@ -13,7 +13,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
@@ -42,13 +41,13 @@ type deployment struct {
 // deploy returns once the hosts are healthy nodes.
 func (c *realCluster) deploy(b *testing.B, hosts ...*lab.Host) *deployment {
 	b.Helper()
-	manager, err := deploy.StartManager(b.Context(), c.binary, c.Hub)
+	manager, err := lab.StartManager(b.Context(), c.binary, c.Hub)
 	succeed(b, err)
 	joinURL, err := manager.JoinURL(b.Context())
 	succeed(b, err)
 	d := &deployment{url: manager.URL(), processes: []*lab.Process{manager.Process}}
 	for _, h := range hosts {
-		agent, err := deploy.StartAgent(c.binary, h, joinURL)
+		agent, err := lab.StartAgent(c.binary, h, joinURL)
 		succeed(b, err)
 		d.processes = append(d.processes, agent)
 	}

@@ -93,7 +93,7 @@ func TestListMatchesTheEngines(t *testing.T) {
 		d.run("wait", d.detach("exit 3", on(h), "--name", d.name("failed"), "-v", "/data"))
 		d.run("create", on(h), "--name", d.name("new"), "--label=tier=db", busybox)
 
-		// Ages tick, and health arrives by event, so the two lists only have to meet.
+		// Ages change and health arrives later by event, so the two lists only have to be equal at some moment.
 		await.NoError(t, func() error {
 			const columns = "{{.ID}} {{.Names}} {{.Image}} {{.Command}} {{.CreatedAt}} {{.State}} " +
 				"{{.Status}} {{.Ports}} {{.Networks}} {{.Mounts}}"

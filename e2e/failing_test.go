@@ -72,7 +72,7 @@ var badForSome = []string{
 	`"HostConfig":{"Mounts":[{"Type":"volume","Target":"/x","VolumeOptions":{"Subpath":"nonesuch"}}]}`,
 }
 
-// Whose fault a failure is goes by the engines' words, so each engine has to be heard.
+// Shoal decides from an error's wording whether the request or the node is at fault, so every engine is tested.
 func TestBadRequestsAreNotBlamedOnTheNode(t *testing.T) {
 	sharedCluster(t).onEachHost(t, func(t *testing.T, d *client, h *lab.Host) {
 		t.Parallel()
@@ -109,6 +109,6 @@ func TestNodeWithoutItsBridgeIsPassedOver(t *testing.T) {
 	for range 2 {
 		contains(t, d.refused(run...), "docker0")
 	}
-	equal(t, "the status", c.node(t, broken).Status, "Failing")
+	equal(t, "the status", c.node(t, broken).Rows["Status"], "Failing")
 	d.run(run...)
 }

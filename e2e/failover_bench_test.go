@@ -24,7 +24,7 @@ func runsOnce(b *testing.B) {
 }
 
 // BenchmarkLostHost times the start of a replacement after a host is cut off, and the end of the
-// original after it is back. Both are by the engines' own word.
+// original after it is back. Both times come from the engines.
 func BenchmarkLostHost(b *testing.B) {
 	runsOnce(b)
 	c := startLab(b, threeEngines...)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
@@ -25,7 +24,7 @@ var mixedEngines = []lab.HostSpec{
 // A cluster is a lab with Shoal on it.
 type cluster struct {
 	*lab.Lab
-	manager *deploy.Manager
+	manager *lab.Manager
 	agents  map[*lab.Host]*lab.Process
 	shared  bool
 }
@@ -102,7 +101,7 @@ func (c *cluster) form(t testing.TB, flags ...string) {
 func (c *cluster) startManager(t testing.TB, on *lab.Machine, args ...string) {
 	t.Helper()
 	var err error
-	c.manager, err = deploy.StartManager(t.Context(), shoal(t), on, args...)
+	c.manager, err = lab.StartManager(t.Context(), shoal(t), on, args...)
 	check(t, err)
 }
 
@@ -110,7 +109,7 @@ func (c *cluster) startAgent(t testing.TB, on *lab.Host, flags ...string) {
 	t.Helper()
 	joinURL, err := c.manager.JoinURL(t.Context())
 	check(t, err)
-	c.agents[on], err = deploy.StartAgent(shoal(t), on, joinURL, flags...)
+	c.agents[on], err = lab.StartAgent(shoal(t), on, joinURL, flags...)
 	check(t, err)
 }
 
@@ -122,7 +121,7 @@ func stop(t *testing.T, p *lab.Process) {
 	check(t, p.Stop(ctx))
 }
 
-func (c *cluster) nodes(t *testing.T) deploy.Nodes {
+func (c *cluster) nodes(t *testing.T) lab.Nodes {
 	t.Helper()
 	nodes, err := c.manager.Nodes(t.Context())
 	check(t, err)
@@ -130,14 +129,9 @@ func (c *cluster) nodes(t *testing.T) deploy.Nodes {
 }
 
 // node returns what the manager says of a host, which is nothing if it does not know it.
-func (c *cluster) node(t *testing.T, h *lab.Host) deploy.Node {
+func (c *cluster) node(t *testing.T, h *lab.Host) lab.Node {
 	t.Helper()
-	for _, n := range c.nodes(t) {
-		if n.Name == h.Name {
-			return n
-		}
-	}
-	return deploy.Node{}
+	return c.nodes(t).Named(h.Name)
 }
 
 func (c *cluster) awaitHealthy(t testing.TB, count int) {
@@ -147,7 +141,7 @@ func (c *cluster) awaitHealthy(t testing.TB, count int) {
 
 func (c *cluster) awaitStatus(t *testing.T, h *lab.Host, status string) {
 	t.Helper()
-	await.Equal(t, "the status of "+h.Name, status, func() string { return c.node(t, h).Status })
+	await.Equal(t, "the status of "+h.Name, status, func() string { return c.node(t, h).Rows["Status"] })
 }
 
 // onEachHost runs a subtest for each host, named after its engine, with a client of the manager.

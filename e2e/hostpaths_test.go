@@ -23,7 +23,7 @@ func TestIdenticalRunsSeeTheSameFiles(t *testing.T) {
 		d.run("run", "--rm", on(h), "--volume="+parent+":/d", busybox, "sh", "-c", script)
 	}
 	preferring := func(h *lab.Host) string { return "--env=constraint:node==~" + h.Name }
-	// see returns what runs read that each prefer another node, and on how many nodes they ran.
+	// see runs containers that each prefer a different node. It returns what they read, and on how many nodes.
 	see := func(name, file string) (seen []string, nodes int) {
 		var ran []string
 		for _, h := range c.Hosts {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab/labtest"
 )
 
@@ -37,7 +36,7 @@ func BenchmarkImageCopy(b *testing.B) {
 			idle := r.managerMemory("VmRSS")
 			var piped, managed []float64
 			for b.Loop() {
-				// Each goes first in turn, lest one always inherit the other's dirty pages.
+				// Each goes first in turn, so that neither always inherits the other's dirty pages.
 				if len(piped)%2 == 0 {
 					piped, managed = append(piped, r.pipe()), append(managed, r.warm())
 				} else {
@@ -58,7 +57,7 @@ func BenchmarkImageCopy(b *testing.B) {
 type copyRace struct {
 	b              *testing.B
 	binary         string
-	manager        *deploy.Manager
+	manager        *lab.Manager
 	source, target *lab.Host
 }
 
@@ -68,12 +67,12 @@ func startCopyRace(b *testing.B, target lab.Engine) *copyRace {
 	var err error
 	r.binary, err = buildShoal()
 	r.check(err)
-	r.manager, err = deploy.StartManager(b.Context(), r.binary, l.Hub)
+	r.manager, err = lab.StartManager(b.Context(), r.binary, l.Hub)
 	r.check(err)
 	joinURL, err := r.manager.JoinURL(b.Context())
 	r.check(err)
 	for _, h := range l.Hosts {
-		_, err := deploy.StartAgent(r.binary, h, joinURL)
+		_, err := lab.StartAgent(r.binary, h, joinURL)
 		r.check(err)
 	}
 	r.check(r.manager.AwaitHealthy(b.Context(), len(l.Hosts)))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 func TestDebInstallsAWorkingCluster(t *testing.T) {
@@ -41,11 +40,11 @@ func TestDebInstallsAWorkingCluster(t *testing.T) {
 	installed := filepath.Join(root, "usr/bin/shoal")
 	contains(t, sh(installed+" version"), "shoal 1.2.3 (commit "+sh("git rev-parse --short=12 HEAD 2>/dev/null || true"))
 	var err error
-	c.manager, err = deploy.StartManager(t.Context(), installed, c.Hub)
+	c.manager, err = lab.StartManager(t.Context(), installed, c.Hub)
 	check(t, err)
 	joinURL, err := c.manager.JoinURL(t.Context())
 	check(t, err)
-	_, err = deploy.StartAgent(installed, c.Hosts[0], joinURL)
+	_, err = lab.StartAgent(installed, c.Hosts[0], joinURL)
 	check(t, err)
 	c.awaitHealthy(t, 1)
 	d := c.client(t)

@@ -11,19 +11,18 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 // A trio is three hosts that each run a manager beside their engine.
 type trio struct {
 	*cluster
 	t        testing.TB
-	managers map[*lab.Host]*deploy.Manager
+	managers map[*lab.Host]*lab.Manager
 }
 
 func newTrio(t testing.TB, hosts *cluster) *trio {
 	t.Helper()
-	c := &trio{hosts, t, map[*lab.Host]*deploy.Manager{}}
+	c := &trio{hosts, t, map[*lab.Host]*lab.Manager{}}
 	founder := c.Hosts[0]
 	c.start(founder)
 	invitation, err := founder.Output(t.Context(), shoal(t), "token", "--manager",

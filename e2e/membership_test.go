@@ -9,7 +9,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 var twoEngines = []lab.HostSpec{{Engine: lab.Old}, {Engine: lab.Containerd}}
@@ -20,7 +19,8 @@ func TestInfoAndVersion(t *testing.T) {
 	contains(t, d.run("version", "--format", "{{.Server.Version}}"), "swarm/")
 	contains(t, d.run("info"), "Strategy: spread", "Nodes: 3", "Status: Healthy", "zone=us")
 	for _, h := range c.Hosts {
-		equal(t, "version of "+h.Name, c.node(t, h).Version, d.direct(h).run("version", "--format", "{{.Server.Version}}"))
+		equal(t, "version of "+h.Name, c.node(t, h).Rows["ServerVersion"],
+			d.direct(h).run("version", "--format", "{{.Server.Version}}"))
 	}
 }
 
@@ -29,7 +29,7 @@ func TestNodesKeepTheirIdentities(t *testing.T) {
 	d, h := c.client(t), c.Hosts[1]
 	identities := func() (all []string) {
 		for _, n := range c.nodes(t) {
-			all = append(all, n.Name+" "+n.ID)
+			all = append(all, n.Name+" "+n.Rows["ID"])
 		}
 		return all
 	}
@@ -67,7 +67,7 @@ func TestCutHostGetsNoWorkUntilItIsBack(t *testing.T) {
 
 	check(t, cut.Cut(t.Context()))
 	c.awaitStatus(t, cut, "Unhealthy")
-	if c.node(t, cut).Error == "" {
+	if c.node(t, cut).Rows["Error"] == "" {
 		t.Error("the unhealthy node shows no error")
 	}
 	for range 2 {
@@ -107,7 +107,7 @@ func TestWrongTokenDoesNotJoin(t *testing.T) {
 	foreign, err := c.Hub.Output(t.Context(), shoal(t), "create", "--data-dir", t.TempDir(),
 		"--advertise", c.Hub.Addr().String())
 	check(t, err)
-	_, err = deploy.StartAgent(shoal(t), stranger, foreign)
+	_, err = lab.StartAgent(shoal(t), stranger, foreign)
 	check(t, err)
 	await.NoError(t, func() error {
 		log, err := os.ReadFile(filepath.Join(stranger.Dir, "agent.log"))

@@ -29,7 +29,7 @@ func TestNothingRunsTwice(t *testing.T) {
 	equal(t, "the job's replacement", onRecent.inspect("job", "{{.State.Status}}"), "created")
 	d.run("node", "update", "--availability=active", old.Name)
 
-	// The silence of a host without an agent is no kill.
+	// A host without an agent kills nothing when it falls silent, so silence proves nothing.
 	single := d.idle("--name=single", reschedulable, fenced, preferring(old))
 	stop(t, c.agents[old])
 	check(t, old.Cut(t.Context()))
@@ -41,7 +41,7 @@ func TestNothingRunsTwice(t *testing.T) {
 		return strings.Contains(d.call("GET", "/shoal/v1/store", "", nil).finish().Body, "unguarded")
 	})
 
-	// An agent needs no engine to kill.
+	// An agent can kill a container without its engine.
 	check(t, old.PauseEngine(t.Context()))
 	check(t, old.Cut(t.Context()))
 	d.awaitRunning("single", recent)

@@ -35,9 +35,9 @@ func TestNodeThatLeavesGossipIsUsedWhileItAnswers(t *testing.T) {
 	})
 
 	c.client(t).run("run", "--rm", "--network=none", busybox, "true")
-	equal(t, "the node's status", c.node(t, h).Status, "Healthy")
+	equal(t, "the node's status", c.node(t, h).Rows["Status"], "Healthy")
 
 	stop(t, c.agents[h])
 	c.awaitStatus(t, h, "Unhealthy")
-	contains(t, c.node(t, h).Error, "left gossip")
+	contains(t, c.node(t, h).Rows["Error"], "left gossip")
 }

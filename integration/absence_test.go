@@ -36,9 +36,9 @@ func TestManagerThatWakesFromAPauseDeniesNothing(t *testing.T) {
 			t.Parallel()
 			c := rig.NewManagedCluster(t, 3, 1, noRelist...)
 			sleeper, other := inOwnProcess(t, c, role), c.Manager
-			c.Engines[0].DropEvents(true) // Its mirror stays behind, however soon it runs again.
+			c.Engines[0].DropEvents(true) // so its mirror stays out of date, however soon it runs again
 			rig.Check(t, sleeper.Release.Signal(syscall.SIGSTOP))
-			defer sleeper.Release.Signal(syscall.SIGCONT) //nolint:errcheck // this is for a test that has failed
+			defer sleeper.Release.Signal(syscall.SIGCONT) //nolint:errcheck // in case the test fails while it is paused
 			paused := time.Now()
 			await.Equal(t, "a pause beyond the wait for a primary", true, func() bool {
 				return time.Since(paused) > 4*time.Second

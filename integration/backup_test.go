@@ -150,7 +150,7 @@ func TestBackupOfAReplica(t *testing.T) {
 	restored.AwaitHealthy(1)
 	restored.Call("GET /nodes/n1").Has("Spec.Availability", "pause")
 
-	// No log leads to the restored state, so a further manager must be sent all of it.
+	// The restored state is in no Raft log, so a further manager must be sent a snapshot of it.
 	added := restored.AddManagers(1)[0]
 	added.Stop()
 	restored.Stop()

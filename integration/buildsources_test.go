@@ -43,7 +43,7 @@ func TestBuildFromTheImageOfADownNodeIsRefused(t *testing.T) {
 	c.Call("POST /build?buildargs=%s&pull=1 %s", args, from).Is(200)
 	c.Call("POST /build %s", from).Is(200).Has("digest", fmt.Sprintf("%x", sha256.Sum256([]byte(from))))
 
-	// Of a remote context, only the progress tells.
+	// For a remote context, only the build's progress output shows what it is built from.
 	const built = `{"stream":"Step 1"}` + "\n" + `{"aux":{"ID":"sha256:built"}}` + "\n"
 	c.Engines[1].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		base := r.URL.Query().Get("remote")

@@ -18,7 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
-// servedRoutes returns a request for each route in the manual, which a test in api holds to the router.
+// servedRoutes returns a request for each route in the manual, which a test in api compares with the router.
 func servedRoutes(t *testing.T) (routes []string) {
 	t.Helper()
 	manual, err := os.ReadFile("../docs/docker-api.md")
@@ -34,6 +34,7 @@ func servedRoutes(t *testing.T) (routes []string) {
 }
 
 func TestEveryRouteForEachRole(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 1)
 	full, reader, revoked, expired := c.NewContext("full"), c.NewContext("reader", "--read-only"),

@@ -85,7 +85,7 @@ func TestCutStreamIsNoSuccess(t *testing.T) {
 					t.Errorf("a cut stream ended with %v", err)
 				}
 			}
-			_ = terminalRest() // On a unix socket, only the inspect can tell.
+			_ = terminalRest() // on a unix socket, only an inspect shows that the stream was cut
 			equal(t, "the end of the logs", logs.Rest().Status, 0)
 			for _, id := range []string{piped, terminal} {
 				await.Equal(t, "the exit code", "0", func() string {
@@ -108,7 +108,7 @@ func TestCutExecIsRememberedAcrossARestart(t *testing.T) {
 	c.Stop()
 	c.Start()
 	c.AwaitHealthy(1)
-	_ = rest() // On a unix socket, this looks like an end.
+	_ = rest() // On a unix socket, the cut looks like a normal end of the stream.
 	c.Call("GET /exec/%s/json", cut).Refuses(503, "cut off")
 	c.Call("GET /exec/%s/json", cut).Is(200)
 	c.Call("GET /exec/%s/json", whole).Is(200).Has("ExitCode", "0")

@@ -34,7 +34,7 @@ func TestDrainMovesWhatItCanAndListsTheRest(t *testing.T) {
 	c.awaitContents(n2, "web:running", "sidecar:running", "idle:created")
 	c.awaitContents(n1, "db:running", "watched:running", "watcher:running", "cache:running",
 		"plain:running", "pinned:running",
-		putAway("web", web), putAway("sidecar", sidecar))
+		superseded("web", web), superseded("sidecar", sidecar))
 	equal(t, "held", c.held(), "cache db pinned plain watched watcher")
 	equal(t, "the node of a new container", c.NodeOf(c.Run("-e constraint:node==~n1")), "n2")
 
@@ -60,7 +60,7 @@ func TestDependentsHoldADrainButNotAForcedMove(t *testing.T) {
 	c.awaitHeld("cache", "no room for its dependents")
 	c.awaitOn("sidecar", "n3", "running")
 	c.awaitContents(c.Engines[0], "db:running", "app:running", "pinned:running", "cache:running", "big:running",
-		putAway("web", web), putAway("sidecar", sidecar))
+		superseded("web", web), superseded("sidecar", sidecar))
 
 	c.TakeDown(c.Engines[0])
 	await.Equal(t, "running replacements", 5, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
@@ -85,7 +85,7 @@ func TestDrainStopsBeforeItStarts(t *testing.T) {
 	equal(t, "starts on n2", n2.Requests(simengine.ContainerStart), 0)
 	n1.Resume()
 	c.awaitContents(n2, "web:running")
-	c.awaitContents(n1, putAway("web", id))
+	c.awaitContents(n1, superseded("web", id))
 	equal(t, "volumes", volumesHeld(c.Cluster), []string{"cache", "cache"})
 }
 
@@ -98,7 +98,7 @@ func TestPruneDuringADrainLosesNothing(t *testing.T) {
 	c.Call("POST /containers/prune").Is(200).Has("ContainersDeleted.#", "1")
 	n1.Resume()
 	c.awaitContents(n2, "web:running")
-	c.awaitContents(n1, putAway("web", id))
+	c.awaitContents(n1, superseded("web", id))
 }
 
 func TestDrainGoesBackIfTheReplacementWillNotStart(t *testing.T) {
@@ -142,5 +142,5 @@ func TestNodeFailsWhileItIsDrained(t *testing.T) {
 	c.awaitOn("web", "n2", "running")
 	n1.Resume()
 	c.BringBack(n1)
-	c.awaitContents(n1, putAway("web", id))
+	c.awaitContents(n1, superseded("web", id))
 }

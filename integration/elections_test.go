@@ -14,8 +14,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
-// churn makes, starts and removes containers through m until the result is asked for, which
-// is the calls that failed. It returns once it is under way.
+// churn makes, starts and removes containers through m until the returned function is called.
+// That function returns the calls that failed. churn itself returns once the work is under way.
 func churn(t *testing.T, m *rig.Manager) (result func() []string) {
 	t.Helper()
 	var rounds atomic.Int32
@@ -78,6 +78,7 @@ func TestWaitingCreateOutlastsThePrimary(t *testing.T) {
 }
 
 func TestWithoutAQuorum(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := rig.NewManagedCluster(t, 3, 2)
 	survivor, replicas := c.Roles()
@@ -126,6 +127,7 @@ func TestWithoutAQuorum(t *testing.T) {
 
 // This test counts what the whole process holds, so it does not run beside others.
 func TestStoppedManagersLeaveNothingBehind(t *testing.T) {
+	skipIfShort(t)
 	earlier := goleak.IgnoreCurrent()
 	t.Run("managers with streams open", func(t *testing.T) {
 		c := rig.NewManagedCluster(t, 3, 1)

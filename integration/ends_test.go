@@ -43,7 +43,7 @@ func TestEndJustBeforeANodesLossIsFinal(t *testing.T) {
 	equal(t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 1)
 }
 
-// An engine that shuts down closes its API first, and only its open stream of events tells of the ends.
+// An engine that shuts down closes its API first, so only an open event stream reports its containers' exits.
 func TestEventAloneTellsAFinishedJobFromAShutdown(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
@@ -216,7 +216,7 @@ func TestJobThatFinishesDuringADrainIsNotStartedAgain(t *testing.T) {
 	c.stall(n2, simengine.ContainerCreate, func() { c.setAvailability("n1", "drain") })
 	rig.Check(t, n1.Exit(id, 0))
 	n2.Resume()
-	c.awaitContents(n1, putAway("job", id))
+	c.awaitContents(n1, superseded("job", id))
 	equal(t, "what n2 has", contents(n2), "job:created")
 }
 
@@ -236,7 +236,7 @@ func TestDrainKeepsWhatAContainerHolds(t *testing.T) {
 	})
 
 	c.setAvailability("n1", "drain")
-	c.awaitContents(n1, putAway("ran", ran), "copied-to-superseded-"+copiedTo[:12]+":created")
+	c.awaitContents(n1, superseded("ran", ran), "copied-to-superseded-"+copiedTo[:12]+":created")
 	await.Equal(t, "the originals in the list", 2, func() int { return len(c.List("name=superseded")) })
 	mentions(t, "the original's log", c.Call("GET /containers/%s/logs?stdout=1", ran).Is(200).Stdout(), "step-9")
 	equal(t, "reserved on n1", c.ReservedMemory("n1"), "0 B")

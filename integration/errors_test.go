@@ -51,7 +51,7 @@ func TestErrorsAreTheEngines(t *testing.T) {
 	}
 }
 
-// gist is what a client makes of an error.
+// gist is the part of an error that a client acts on.
 func gist(a rig.Answer) string {
 	return fmt.Sprint(a.Status, " ", a.Header.Get("Content-Type"), " ", a.Get("message"))
 }

@@ -12,6 +12,7 @@ import (
 const fencedOnN1 = movableOnN1 + "-l shoal.fence=true "
 
 func TestFencedContainerStopsWithoutAPrimaryAndResumes(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := tasks(t, rig.NewGossipCluster(t, 2))
 	n1 := c.Engines[0]
@@ -33,6 +34,7 @@ func TestFencedContainerStopsWithoutAPrimaryAndResumes(t *testing.T) {
 }
 
 func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
@@ -52,7 +54,7 @@ func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 	c.Agents[0].Start()
 	c.awaitOn("fenced", "n1", "running").Has("Id", id)
 
-	// A drain needs no silence, as the original is stopped first.
+	// A drain need not wait for the node to be silent, since it stops the original first.
 	c.setAvailability("n1", "drain")
 	c.awaitOn("fenced", "n2", "running")
 	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string {

@@ -157,6 +157,7 @@ func (c garbledCluster) garble(route simengine.Route, use func(round int)) {
 }
 
 func TestGarbledAnswers(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const (
 		update = `POST /containers/web/update {"CpuShares":512}` // which the manager reads back
@@ -207,6 +208,7 @@ func TestGarbledAnswers(t *testing.T) {
 }
 
 func TestGarbledInfo(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := newGarbledCluster(t, "--engine-refresh-min-interval", "5ms", "--engine-refresh-max-interval", "6ms")
 	c.garble(simengine.Info, func(int) {

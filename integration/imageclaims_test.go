@@ -86,7 +86,7 @@ func TestNodeCannotAddAPlatformToARecordedTag(t *testing.T) {
 	for _, tag := range []string{"app", "alias"} {
 		c.createOn(target, "--platform linux/386 "+tag).Refuses(503, "copy image "+tag)
 	}
-	// No record keeps the claim once its node has dropped it.
+	// Once the node stops reporting the false ID, no record keeps it.
 	wrong.Distort(simengine.ImageList, nil)
 	c.restartWithoutViews()
 	for _, tag := range []string{"app", "alias"} {

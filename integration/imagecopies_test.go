@@ -97,6 +97,7 @@ func TestArchiveThatWillNotLoad(t *testing.T) {
 		c.Engines[1].Direct().Call("GET /images/%s/json", id).Is(200)
 	})
 	t.Run("sends the container to its holder if the registry stalls", func(t *testing.T) {
+		skipIfShort(t)
 		c := newImageCluster(t, nil, nil)
 		c.release("app")
 		spoilArchives(c.Engines[0])

@@ -95,7 +95,7 @@ func TestImageWhoseOnlyNodeIsDown(t *testing.T) {
 	id := c.imageID("local")
 	c.TakeDown(holder)
 
-	// A 404 would have the client pull a stranger of that name.
+	// After a 404 the client would pull an unrelated image of that name.
 	for _, ref := range []string{"local", "direct", id} {
 		c.TryCreate("%s", ref).Refuses(503, "is on no healthy node", "n1")
 	}

@@ -11,6 +11,7 @@ import (
 
 // It changes PATH, so it does not run beside others.
 func TestGPUsAreOfferedOnceTheirDriverLoads(t *testing.T) {
+	skipIfShort(t)
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
 	script := "#!/bin/sh\n[ -e " + dir + "/loaded ] && echo '0, GPU-a, Disabled'"

@@ -22,6 +22,7 @@ func descriptors(t *testing.T) int {
 }
 
 func TestAbandonedCallsLeaveNothingBehind(t *testing.T) {
+	skipIfShort(t)
 	// The slack is for a few idle connections, and below one leak for each call of a kind.
 	const slack = 25
 	calls := scaled(500)
@@ -51,6 +52,7 @@ func TestAbandonedCallsLeaveNothingBehind(t *testing.T) {
 }
 
 func TestStoppedManagerLeavesNothingBehind(t *testing.T) {
+	skipIfShort(t)
 	earlier := goleak.IgnoreCurrent()
 	t.Run("a cluster with streams open", func(t *testing.T) {
 		c := rig.NewGossipCluster(t, 2)

@@ -20,7 +20,7 @@ var raceSeeds = flag.Uint64("race-seeds", 4, "how many seeds TestConcurrentCalls
 const (
 	racingClients  = 4
 	callsPerClient = 120
-	// sharedNames is how many names there are of each kind. So few make the clients meet.
+	// sharedNames is how many names there are of each kind. With so few, the clients' calls collide.
 	sharedNames = 2
 )
 
@@ -181,7 +181,7 @@ func inUse(name int) []step {
 	})
 }
 
-// wanting returns the steps of a rename, which is after a name from before the first until after the last.
+// wanting returns the steps of a rename, which wants its new name from before the first step until after the last.
 func wanting(name int, steps ...step) []step {
 	want := func(_ *oneEngine, call *callInProgress) bool {
 		call.wants[name] = true
@@ -418,6 +418,7 @@ func explainHistory(history []porcupine.Operation, info porcupine.LinearizationI
 
 // The seed fixes each client's calls. How they interleave is up to the machine.
 func TestConcurrentCallsAnswerAsOneEngine(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for seed := range *raceSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -111,7 +111,7 @@ func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {
 	id := c.Run(movableOnN1 + "--name web")
 	file := takeBackup(t, c.Manager)
 	c.setAvailability("n1", "drain")
-	c.awaitContents(n1, putAway("web", id))
+	c.awaitContents(n1, superseded("web", id))
 	moved := c.awaitOn("web", "n2", "running").Get("Id")
 	c.Stop()
 

@@ -15,7 +15,7 @@ import (
 // quickRelist has the manager read each engine in full several times a second.
 var quickRelist = []string{"--engine-refresh-min-interval", "200ms", "--engine-refresh-max-interval", "300ms"}
 
-// noRelist leaves events as the manager's only news.
+// noRelist turns off full readings of the engines, so the manager learns of changes only from events.
 var noRelist = []string{"--engine-refresh-min-interval", "1h", "--engine-refresh-max-interval", "1h"}
 
 const noFit = "no resources available to schedule container: "
@@ -29,8 +29,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// skipIfShort leaves a test out of `make quick`. It is for one that waits 20 seconds or more for a timeout of
+// the product, holds up the others for seconds, or needs much CPU, a browser or another build of Shoal.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out slow tests")
+	}
+}
+
 // scaled is a scenario's figure, or a tenth of it under the race detector,
-// which makes everything ten times dearer.
+// which makes everything ten times slower.
 func scaled(n int) int {
 	build, ok := debug.ReadBuildInfo()
 	if ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {

@@ -104,7 +104,7 @@ func TestJobThatFinishesBetweenTwoPrimariesIsNotStartedAgain(t *testing.T) {
 			rig.Check(t, n1.Exit(id, 0))
 			n1.Resume()
 			c.Start()
-			c.awaitContents(n1, putAway("job", id))
+			c.awaitContents(n1, superseded("job", id))
 			equal(t, "what n2 has", contents(c.Engines[1]), tc.want)
 		})
 	}
@@ -149,7 +149,7 @@ func TestDrainTellsAJobThatFinishesFromAServerThatObeys(t *testing.T) {
 				return true
 			})
 			c.setAvailability("n1", "drain")
-			c.awaitContents(n1, putAway("job", id))
+			c.awaitContents(n1, superseded("job", id))
 			equal(t, "what n2 has", contents(c.Engines[1]), tc.want)
 		})
 	}

@@ -28,9 +28,9 @@ func TestReschedulingAcrossARestartOfTheOnlyManager(t *testing.T) {
 	c.awaitOn("web", "n2", "running")
 	c.TryCreate("--name plain").Refuses(409, "already in use", plain, "n1")
 
-	restartWith(c.Cluster, 1) // it must remember what n1 is to be rid of
+	restartWith(c.Cluster, 1) // it must remember what to remove from n1
 	c.BringBack(n1)
-	c.awaitContents(n1, putAway("web", web), "db:running", "plain:running")
+	c.awaitContents(n1, superseded("web", web), "db:running", "plain:running")
 	c.awaitContents(n2, "web:running")
 	c.Inspect("plain").Has("Id", plain)
 }
@@ -103,7 +103,7 @@ func TestManagerStopsInTheMiddleOfAMove(t *testing.T) {
 			equal(t, "what n2 has", contents(n2), "web:running")
 			equal(t, "reserved on n2", c.ReservedMemory("n2"), "1 GiB")
 			c.BringBack(n1)
-			c.awaitContents(n1, putAway("web", id))
+			c.awaitContents(n1, superseded("web", id))
 		})
 	}
 }
@@ -146,14 +146,14 @@ func TestThreeManagersMakeOneReplacement(t *testing.T) {
 	}
 	equal(t, "creates on n2", n2.Requests(simengine.ContainerCreate), 1)
 	c.BringBack(n1)
-	c.awaitContents(n1, putAway("web", first))
+	c.awaitContents(n1, superseded("web", first))
 
 	// The primary goes too, in the middle of the next move.
 	primary, replicas := c.Roles()
 	c.stall(n1, simengine.ContainerStart, n2.StopListening)
 	primary.Stop()
 	n1.Resume()
-	c.awaitContents(n1, putAway("web", first), "web:running")
+	c.awaitContents(n1, superseded("web", first), "web:running")
 	for _, m := range replicas {
 		tasks(t, &rig.Cluster{Manager: m}).awaitOn("web", "n1", "running").Has(swarmIDPath, second.Get(swarmIDPath))
 	}
@@ -236,14 +236,14 @@ func TestTwinTakesOverOnlyWhatCouldHaveMovedThere(t *testing.T) {
 	db := c.Inspect(c.Run(movableOnN1 + "--name db -v data:/d")).Get(swarmIDPath)
 	pinned := c.Inspect(c.Run(movable + "--name pinned -e constraint:node==n1")).Get(swarmIDPath)
 
-	early := putAway("web", c.forge(n2, "web", web))
+	early := superseded("web", c.forge(n2, "web", web))
 	c.awaitContents(n2, early)
 	equal(t, "what n1 has", contents(n1), "db:running pinned:running web:running")
 
 	c.Stop()
 	n1.StopListening()
 	replacement := c.forge(n2, "web", web)
-	anchored, barred := putAway("db", c.forge(n2, "db", db)), putAway("pinned", c.forge(n2, "pinned", pinned))
+	anchored, barred := superseded("db", c.forge(n2, "db", db)), superseded("pinned", c.forge(n2, "pinned", pinned))
 	c.Start()
 	c.awaitContents(n2, early, anchored, barred, "web:running")
 	await.Equal(t, "the container on record", replacement, func() string {
@@ -264,7 +264,7 @@ func TestNodeReturnsUnderANewKey(t *testing.T) {
 				c.Call("DELETE /nodes/n1").Is(200)
 			}
 			rig.Join(t, c.JoinURL(), c.Engines[0])
-			c.awaitContents(c.Engines[0], putAway("web", id))
+			c.awaitContents(c.Engines[0], superseded("web", id))
 			await.Equal(t, "inspecting the original", 200, func() int { return c.Call("GET /containers/%s/json", id).Status })
 			c.Inspect("web").Has("Id", moved).Has("State.Status", "running")
 		})

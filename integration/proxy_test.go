@@ -115,6 +115,7 @@ func TestExecFindsItsNode(t *testing.T) {
 }
 
 func TestExitCodeOfAQuickContainerIsNeverMissed(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
 	for i := 0; i < scaled(200) && !t.Failed(); i++ {

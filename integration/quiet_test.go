@@ -18,6 +18,7 @@ var quiet = flag.Duration("quiet", 35*time.Second,
 	"how long streams must bear silence; 11m outlasts every timeout in Shoal")
 
 func TestQuietStreamsStayOpen(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	api := rig.NewAddress(t)
 	flags, config := rig.NewTLS(t, api.Addr())

@@ -14,8 +14,8 @@ import (
 
 const joinedTwice = "in the cluster already, as node n1"
 
-// awaitTurnedAway waits until a node that is not Healthy shows an error with the text.
-func awaitTurnedAway(t *testing.T, m *rig.Manager, text string) {
+// awaitRejected waits until a node that is not Healthy shows an error with the text.
+func awaitRejected(t *testing.T, m *rig.Manager, text string) {
 	t.Helper()
 	await.NoError(t, func() error {
 		for _, node := range m.Nodes() {
@@ -50,12 +50,12 @@ func TestWhatIsNoDockerEngineIsTurnedAway(t *testing.T) {
 	))
 	listed.Start()
 	for _, text := range []string{"it is Podman 5.4.2", "it does not answer GET /version", "it is nerdctl 2.0"} {
-		awaitTurnedAway(t, listed, "this is not a Docker engine: "+text)
+		awaitRejected(t, listed, "this is not a Docker engine: "+text)
 	}
 
 	c := rig.NewGossipCluster(t, 1)
 	rig.Join(t, c.JoinURL(), answeringVersion(t, 200, podman)).AwaitLog("it is Podman")
-	awaitTurnedAway(t, c.Manager, "it is Podman")
+	awaitRejected(t, c.Manager, "it is Podman")
 	c.Create("--name web")
 }
 
@@ -69,7 +69,7 @@ func TestKnownNodeThatIsTurnedAwayHoldsUpNoName(t *testing.T) {
 		return false
 	})
 	c.Start()
-	awaitTurnedAway(t, c.Manager, "it is Podman")
+	awaitRejected(t, c.Manager, "it is Podman")
 	c.Create("--name web")
 }
 
@@ -86,7 +86,7 @@ func secondAddress(t *testing.T, e *rig.Engine) *rig.Engine {
 
 func wantCountedOnce(t *testing.T, m *rig.Manager) {
 	t.Helper()
-	awaitTurnedAway(t, m, joinedTwice)
+	awaitRejected(t, m, joinedTwice)
 	m.AwaitState("n1", rig.Healthy)
 	await.Equal(t, "containers and CPUs", "[1,4]", func() string { return m.Call("GET /info").Get("[Containers,NCPU]") })
 	await.Equal(t, "volumes", `["data"]`, func() string { return m.Call("GET /volumes").Get("Volumes.#.Name") })
@@ -115,7 +115,7 @@ func TestEngineListedTwiceIsCountedOnceThoughItIsSlowAtFirst(t *testing.T) {
 	m.Start()
 	m.AwaitLog("check that it has not joined twice")
 	e.Resume()
-	awaitTurnedAway(t, m, joinedTwice)
+	awaitRejected(t, m, joinedTwice)
 }
 
 func TestEngineWithTwoAgentsIsCountedOnce(t *testing.T) {
@@ -125,7 +125,7 @@ func TestEngineWithTwoAgentsIsCountedOnce(t *testing.T) {
 	rig.Join(t, c.JoinURL(), c.Engines[0])
 	wantCountedOnce(t, c.Manager)
 
-	// The second stands in for the first, and makes way for it again.
+	// The second address is used while the first is down, and the first again once it is back.
 	c.Agents[0].Stop()
 	c.AwaitState("n1", rig.Unhealthy)
 	c.AwaitHealthy(1)

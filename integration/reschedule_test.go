@@ -45,7 +45,7 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	c.Inspect("site").Has("Id", after.Get("Id"))
 	equal(t, "docker ps while both run", c.Names("name=site"), "site")
 	n1.Resume()
-	await.Equal(t, "what n1 has", "plain:running "+putAway("site", id), func() string {
+	await.Equal(t, "what n1 has", "plain:running "+superseded("site", id), func() string {
 		c.Inspect("site").Has("Id", after.Get("Id"))
 		return contents(n1)
 	})
@@ -56,7 +56,7 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	c.Inspect(before.Get(swarmIDPath)).Has("Id", after.Get("Id"))
 	c.Call("POST /shoal/v1/containers/%s/adopt", id).Refuses(409, "replaced already")
 
-	// And it moves again, to where its first self lies.
+	// It moves again, to the node that has its original.
 	c.TakeDown(n2)
 	c.awaitOn("site", "n1", "running").Has(swarmIDPath, before.Get(swarmIDPath)).
 		Has("Config.Image", before.Get("Config.Image"))
@@ -310,7 +310,7 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 
 	c.BringBack(n1)
 	c.awaitContents(n1, "asking:running", "fleeting:running", "fenced:running",
-		putAway("old", old), putAway("helper", helper))
+		superseded("old", old), superseded("helper", helper))
 }
 
 func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
@@ -328,7 +328,7 @@ func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
 	c.awaitOn("p-web-1", "n2", "running").Has("Config.Env", `["VERSION=2"]`).
 		Has(`Config.Labels.com\.docker\.compose\.service`, "web")
 	c.BringBack(c.Engines[0])
-	c.awaitContents(c.Engines[0], putAway("p-web-1", id))
+	c.awaitContents(c.Engines[0], superseded("p-web-1", id))
 	await.Equal(t, "the project's containers", 2, func() int { return len(c.List("label=com.docker.compose.project=p")) })
 	equal(t, "its replicas",
 		c.Names("label=com.docker.compose.project=p", "label=com.docker.compose.oneoff=False"), "p-web-1")

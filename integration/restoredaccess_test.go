@@ -97,6 +97,7 @@ func TestLostStoreDoesNotBringBackTheFirstJoinToken(t *testing.T) {
 }
 
 func TestManagerThatIsCutOffStopsServingContexts(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := rig.NewManagedCluster(t, 2, 1)
 	c.Run("--name web")
@@ -109,7 +110,7 @@ func TestManagerThatIsCutOffStopsServingContexts(t *testing.T) {
 	ada.Call("GET /containers/json").Refuses(http.StatusServiceUnavailable, "out of touch", "local socket")
 	equal(t, "the list on the local socket", primary.Names(), "web")
 
-	// A restart must not begin the wait anew.
+	// A restart must not start the wait again.
 	primary.Stop()
 	primary.Start()
 	primary.AwaitLog("Serving the Docker API to contexts")

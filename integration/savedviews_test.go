@@ -199,6 +199,7 @@ func TestManagersDoNotInterruptEachOthersReadingOfASlowNode(t *testing.T) {
 }
 
 func TestManagerThatStartsWithoutAQuorumKnowsItsDownNodes(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := rig.NewManagedCluster(t, 3, 2)
 	first, others := c.Roles()

@@ -25,6 +25,7 @@ func crowd(t *testing.T, engines []*rig.Engine, containers, images int) {
 }
 
 func TestCreatesInACrowdedClusterPassAStalledPull(t *testing.T) {
+	skipIfShort(t)
 	hub := simengine.NewRegistry("slow")
 	resume := hub.Stall("slow")
 	defer resume()
@@ -52,6 +53,7 @@ func TestCreatesInACrowdedClusterPassAStalledPull(t *testing.T) {
 }
 
 func TestIdleCostGrowsNoWorseThanLinearly(t *testing.T) {
+	skipIfShort(t)
 	// A round is /info and four lists. Pings come on top, every two seconds on average,
 	// and so does the rest of a round that had begun before the count.
 	const mostPerRound = 5 + 3 + 4

@@ -8,8 +8,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
-// meddle changes three running containers on an engine, and adds a fourth.
-func meddle(direct *rig.Client) {
+// changeDirectly changes three running containers on an engine, and adds a fourth.
+func changeDirectly(direct *rig.Client) {
 	direct.Call("POST /containers/stopped/stop").Is(204)
 	direct.Call("POST /containers/old/rename?name=renamed").Is(204)
 	direct.Remove("removed")
@@ -35,7 +35,7 @@ func clusterToMeddleWith(t *testing.T, flags []string) *rig.Cluster {
 func TestEventsKeepTheListTrue(t *testing.T) {
 	t.Parallel()
 	c := clusterToMeddleWith(t, noRelist)
-	meddle(c.Engines[0].Direct())
+	changeDirectly(c.Engines[0].Direct())
 	await.Equal(t, "the list", afterMeddling, func() string { return overview(c) })
 }
 
@@ -44,7 +44,7 @@ func TestOneRelistRepairsMissedEvents(t *testing.T) {
 	c := clusterToMeddleWith(t, quickRelist)
 	n1 := c.Engines[0]
 	n1.DropEvents(true)
-	meddle(n1.Direct())
+	changeDirectly(n1.Direct())
 
 	// A round begins with /info, so a whole one lies between the next two.
 	rounds := n1.Requests("GET /info")

@@ -86,8 +86,8 @@ func contents(e *rig.Engine) string {
 	return strings.Join(all, " ")
 }
 
-// putAway is what awaitContents calls the original of a container that was rescheduled.
-func putAway(name, id string) string { return name + "-superseded-" + id[:12] + ":exited" }
+// superseded returns what awaitContents calls the original of a container that was rescheduled.
+func superseded(name, id string) string { return name + "-superseded-" + id[:12] + ":exited" }
 
 // stall hangs a route of e, does something, and returns once a call is stuck there.
 func (c *taskCluster) stall(e *rig.Engine, route simengine.Route, cause func()) {

@@ -63,6 +63,7 @@ func TestPageNeedsItsLinkAndOnlyReads(t *testing.T) {
 }
 
 func TestPageShowsMarkupAsText(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const markup = `<img src=x onerror="document.title='taken'"><b>&amp;</b>`
 	engine := rig.NewEngine(t, simengine.Options{Name: "n1", Labels: map[string]string{"rack": markup}})
@@ -90,6 +91,7 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 }
 
 func TestPageFollowsTheClusterAndTheKeyboard(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 0)
 	ui, link := startUI(t, c.Manager)
@@ -135,6 +137,7 @@ func TestPageFollowsTheClusterAndTheKeyboard(t *testing.T) {
 }
 
 func TestPageAtEachSize(t *testing.T) {
+	skipIfShort(t)
 	const dense = 151 // the fewest nodes that get the smallest tiles
 	for _, size := range []int{3, 50, max(scaled(1000), dense)} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {

@@ -72,7 +72,7 @@ func TestRetryOfAnUnansweredCreateGoesToTheSameNode(t *testing.T) {
 	equal(t, "the node", c.NodeOf("db"), "n2")
 }
 
-func TestEngineThatComesBackAsANewNodeLeavesNoGhosts(t *testing.T) {
+func TestEngineThatComesBackAsANewNodeLeavesNoStaleContainers(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 1)
 	c.Run("--name db")

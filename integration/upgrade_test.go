@@ -166,6 +166,7 @@ func (u *upgrade) checkReleaseIsTurnedAway() {
 }
 
 func TestReleaseIsUpgradedOneMachineAtATime(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	release := rig.BuildRelease(t, firstRelease)
 	t.Run("managers first", func(t *testing.T) {

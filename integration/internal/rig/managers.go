@@ -2,11 +2,8 @@ package rig
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"testing"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
@@ -91,9 +88,9 @@ func (c *Cluster) Roles() (primary *Manager, replicas []*Manager) {
 // Status returns a row of docker info that is about the cluster, such as Role.
 func (c *Client) Status(key string) string {
 	c.t.Helper()
-	for _, row := range gjson.Get(c.Call("GET /info").Is(http.StatusOK).Body, "SystemStatus").Array() {
-		if row.Get("0").Str == key {
-			return row.Get("1").Str
+	for _, row := range c.systemStatus() {
+		if row[0] == key {
+			return row[1]
 		}
 	}
 	return ""

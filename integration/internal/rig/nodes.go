@@ -1,13 +1,12 @@
 package rig
 
 import (
-	"fmt"
+	"encoding/json"
 	"net/http"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // The states of a node.
@@ -17,39 +16,27 @@ const (
 	Unhealthy = "Unhealthy"
 )
 
-// A Node is one node's part of docker info.
-type Node struct {
-	Name, Addr string
-	Rows       map[string]string // such as "Status" and "Reserved Memory"
+// systemStatus returns the rows that a manager adds to docker info.
+func (c *Client) systemStatus() [][2]string {
+	c.t.Helper()
+	var info struct{ SystemStatus [][2]string }
+	Check(c.t, json.Unmarshal([]byte(c.Call("GET /info").Is(http.StatusOK).Body), &info))
+	return info.SystemStatus
 }
 
 // Nodes returns the nodes in the order of docker info.
-func (c *Client) Nodes() []Node {
+func (c *Client) Nodes() lab.Nodes {
 	c.t.Helper()
-	var nodes []Node
-	for _, row := range gjson.Get(c.Call("GET /info").Is(http.StatusOK).Body, "SystemStatus").Array() {
-		key, value := row.Get("0").Str, row.Get("1").Str
-		if detail, ok := strings.CutPrefix(key, "  └ "); ok {
-			nodes[len(nodes)-1].Rows[detail] = value
-		} else if name, ok := strings.CutPrefix(key, " "); ok {
-			nodes = append(nodes, Node{Name: name, Addr: value, Rows: map[string]string{}})
-		}
-	}
-	return nodes
+	return lab.NodesIn(c.systemStatus())
 }
 
 // Node returns the node of that name, or the zero Node.
-func (c *Client) Node(name string) Node {
+func (c *Client) Node(name string) lab.Node {
 	c.t.Helper()
-	for _, node := range c.Nodes() {
-		if node.Name == name {
-			return node
-		}
-	}
-	return Node{}
+	return c.Nodes().Named(name)
 }
 
-// ReservedMemory returns how much of a node's memory is spoken for, as in "1 GiB".
+// ReservedMemory returns how much of a node's memory is reserved, as in "1 GiB".
 func (c *Client) ReservedMemory(node string) string {
 	c.t.Helper()
 	reserved, _, _ := strings.Cut(c.Node(node).Rows["Reserved Memory"], " / ")
@@ -65,18 +52,5 @@ func (c *Client) AwaitState(node, state string) {
 // AwaitHealthy waits until exactly n nodes are Healthy.
 func (c *Client) AwaitHealthy(n int) {
 	c.t.Helper()
-	await.NoError(c.t, func() error {
-		healthy, others := 0, []Node{}
-		for _, node := range c.Nodes() {
-			if node.Rows["Status"] == Healthy {
-				healthy++
-			} else {
-				others = append(others, node)
-			}
-		}
-		if healthy != n {
-			return fmt.Errorf("%d nodes are Healthy, want %d; among the others: %v", healthy, n, others[:min(len(others), 3)])
-		}
-		return nil
-	})
+	await.NoError(c.t, func() error { return c.Nodes().CheckHealthy(n) })
 }

@@ -30,7 +30,7 @@ func Shoal(t *testing.T, args ...string) *Process { return startProcess(t, cli.R
 type program func(ctx context.Context, args []string, stdout, stderr io.Writer) int
 
 func startProcess(t *testing.T, run program, args []string) *Process {
-	// Not the test's context: clean-up ends processes one by one, the last first.
+	// The test's context would end all processes at once. Clean-up ends them one by one, the last first.
 	ctx, interrupt := context.WithCancel(context.WithoutCancel(t.Context()))
 	p := &Process{t: t, interrupt: interrupt, done: make(chan struct{})}
 	go func() {

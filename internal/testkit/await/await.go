@@ -1,4 +1,5 @@
-// Package await lets tests wait for conditions instead of for time.
+// Package await lets tests wait for conditions instead of for time. It imports nothing of Shoal,
+// so the tests of any package can use it.
 package await
 
 import (

@@ -34,19 +34,21 @@ func TestRealEngines(t *testing.T) {
 		t.Skip("`make chaos` runs this")
 	}
 	check(t, lab.Check(RealEngines[:]...))
-	r := weather(t, Config{Seed: cmp.Or(*seed, 1+rand.Uint64N(1e9)), Duration: *duration})
+	r := runWithFaults(t, Config{Seed: cmp.Or(*seed, 1+rand.Uint64N(1e9)), Duration: *duration})
 	clearOut(t, r)
 }
 
 func TestSimulatedEngines(t *testing.T) {
 	labtest.Require(t)
-	r := weather(t, Config{Simulated: true, Seed: cmp.Or(*seed, variedSeed), Duration: cmp.Or(*duration, 30*time.Second)})
+	r := runWithFaults(t, Config{
+		Simulated: true, Seed: cmp.Or(*seed, variedSeed), Duration: cmp.Or(*duration, 30*time.Second),
+	})
 	t.Run("a planted duplicate is caught", func(t *testing.T) { plantDuplicate(t, r) })
 	clearOut(t, r)
 }
 
-// weather returns a cluster that has been through a storm, and has come to rest in order.
-func weather(t *testing.T, config Config) *Run {
+// runWithFaults returns a cluster that has been through the faults, and has then passed every check.
+func runWithFaults(t *testing.T, config Config) *Run {
 	t.Logf("seed %d, %s of faults", config.Seed, config.Duration)
 	config.Binary, config.Logf = buildShoal(t), t.Logf
 	ctx, cancel := context.WithTimeout(t.Context(), config.Duration+10*time.Minute)
@@ -65,7 +67,7 @@ func weather(t *testing.T, config Config) *Run {
 		check(t, r.Close())
 	})
 
-	check(t, r.Storm(ctx))
+	check(t, r.Stress(ctx))
 	violations, restErr := r.AwaitRest(ctx)
 	tally, err := r.Tally()
 	check(t, errors.Join(restErr, err))

@@ -63,8 +63,8 @@ func group[T any](all []T, key func(T) string) map[string][]T {
 func clashes(broken Invariant, containers []Container, key func(Container) string) (violations []Violation) {
 	groups := group(containers, key)
 	for _, k := range slices.Sorted(maps.Keys(groups)) {
-		if rivals := groups[k]; len(rivals) > 1 {
-			violations = append(violations, Violation{broken, fmt.Sprint("the engines have ", rivals), rivals})
+		if holders := groups[k]; len(holders) > 1 {
+			violations = append(violations, Violation{broken, fmt.Sprint("the engines have ", holders), holders})
 		}
 	}
 	return violations
@@ -82,7 +82,7 @@ func checkAcknowledged(h History, s State) (violations []Violation) {
 	for _, e := range h.Events {
 		swarmIDs[e.ID] = e.SwarmID
 	}
-	for _, c := range s.Containers { // a crash may have taken its event along
+	for _, c := range s.Containers { // a crash may have lost the container's create event
 		swarmIDs[c.ID] = c.SwarmID
 	}
 	for _, c := range s.current() {
@@ -132,7 +132,7 @@ func checkReservations(s State) (violations []Violation) {
 	return violations
 }
 
-// checkAgreement holds each manager to the engines, and so to the others.
+// checkAgreement compares each manager's view with the engines. Managers that match them also match each other.
 func checkAgreement(s State) (violations []Violation) {
 	disagree := func(format string, args ...any) {
 		violations = append(violations, Violation{Invariant: Agreement, Detail: fmt.Sprintf(format, args...)})

@@ -49,7 +49,7 @@ func (s *story) at(second int, c Container, actions ...events.Action) *story {
 
 func (s *story) fault(kind Kind, host string, from, to int) *story {
 	s.Faults = append(s.Faults, Fault{
-		Kind: kind, Host: host, Began: seconds(from), Struck: seconds(from), Ended: seconds(to),
+		Kind: kind, Host: host, Began: seconds(from), Injected: seconds(from), Ended: seconds(to),
 	})
 	return s
 }

@@ -26,10 +26,10 @@ type span struct {
 	from, to time.Duration
 }
 
-// spans returns, in order, what lies between each event of one kind and the container's next
-// end. An engine that is killed ends its containers with no event, and may lose its last few.
+// spans returns, in order, a span from each event of one kind to that container's next exit or removal. A
+// crash of the engine also ends a span, since its containers die with no event and its last events may be lost.
 func (h History) spans(opener events.Action) (spans []span) {
-	open := map[string]int{} // by container ID, the place in spans
+	open := map[string]int{} // the index in spans, by container ID
 	for _, e := range h.Events {
 		i, isOpen := open[e.ID]
 		switch {
@@ -45,8 +45,8 @@ func (h History) spans(opener events.Action) (spans []span) {
 
 func (h History) nextCrash(node string, after time.Duration) time.Duration {
 	for _, f := range h.Faults {
-		if f.Kind == KillEngine && f.Host == node && f.Struck >= after {
-			return f.Struck
+		if f.Kind == KillEngine && f.Host == node && f.Injected >= after {
+			return f.Injected
 		}
 	}
 	return forever
@@ -76,16 +76,16 @@ func checkPlacements(h History, capacity map[string]int64) (violations []Violati
 // checkFences finds copies that ran together, unless the older one's host was cut off before the
 // primary could know that its agent had failed.
 func checkFences(h History) (violations []Violation) {
-	born := map[string]time.Duration{}
+	firstSeen := map[string]time.Duration{}
 	for _, e := range h.Events {
-		if _, seen := born[e.ID]; !seen {
-			born[e.ID] = e.At
+		if _, seen := firstSeen[e.ID]; !seen {
+			firstSeen[e.ID] = e.At
 		}
 	}
 	runs := h.spans(events.ActionStart)
 	for _, old := range runs {
 		for _, replacement := range runs {
-			if !old.Fenced || replacement.SwarmID != old.SwarmID || born[replacement.ID] <= born[old.ID] {
+			if !old.Fenced || replacement.SwarmID != old.SwarmID || firstSeen[replacement.ID] <= firstSeen[old.ID] {
 				continue
 			}
 			if at := h.nextGuarded(old.Node, max(old.from, replacement.from)); at < min(old.to, replacement.to) {
@@ -105,7 +105,7 @@ func (h History) nextGuarded(node string, at time.Duration) time.Duration {
 		}
 		until := f.Ended + killMargin
 		switch f.Kind {
-		case KillAgent: // the next one gives what it finds running a lease
+		case KillAgent: // the next agent gives the containers that it finds running a new lease
 			until += fence.Lease
 		case PauseAgent:
 		case PauseEngine: // its agent kills, but the engine reports that only when it resumes
@@ -127,7 +127,7 @@ func (h History) nextGuarded(node string, at time.Duration) time.Duration {
 // wasNoticed reports whether an agent's fault lasted long enough for the primary to record it,
 // with nothing else wrong on that host or with any manager.
 func (h History) wasNoticed(f Fault) bool {
-	noticed := f.Struck + noticeTime
+	noticed := f.Injected + noticeTime
 	return f.Ended > noticed && !slices.ContainsFunc(h.Faults, func(other Fault) bool {
 		elsewhere := other.Host != f.Host &&
 			slices.Contains([]Kind{KillAgent, PauseAgent, KillEngine, PauseEngine, CutNode}, other.Kind)

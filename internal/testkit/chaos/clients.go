@@ -47,14 +47,14 @@ const (
 type user struct {
 	*cluster
 	record *recorder
-	dice   dice
+	random random
 }
 
-// work lets the call that is under way when stop ends finish, so that its outcome is known.
+// work makes random calls until stop ends. It lets the last call finish, so that its outcome is known.
 func (u user) work(ctx, stop context.Context) {
 	verbs := []Verb{Create, Create, Create, Create, Create, Start, Stop, Rename, Remove, Remove}
-	for pace.Pause(stop, u.dice.seconds(0.1, 0.9)) {
-		if verb := pick(u.dice, verbs); verb == Create {
+	for pace.Pause(stop, u.random.seconds(0.1, 0.9)) {
+		if verb := pick(u.random, verbs); verb == Create {
 			u.createAny(ctx)
 		} else if c, ok := u.choose(ctx); ok {
 			u.change(ctx, verb, c)
@@ -62,12 +62,12 @@ func (u user) work(ctx, stop context.Context) {
 	}
 }
 
-func (u user) anyName() string { return fmt.Sprintf("c%02d", u.dice.IntN(nameCount)) }
+func (u user) anyName() string { return fmt.Sprintf("c%02d", u.random.IntN(nameCount)) }
 
 func (u user) createAny(ctx context.Context) {
 	const mebibyte = 1 << 20
-	name, memory := u.anyName(), u.nodes[0].memory/8/mebibyte*mebibyte*int64(2+u.dice.IntN(3))
-	if u.create(ctx, name, pick(u.dice, []policy{plain, rescheduled, fenced}), memory) && u.dice.IntN(5) > 0 {
+	name, memory := u.anyName(), u.nodes[0].memory/8/mebibyte*mebibyte*int64(2+u.random.IntN(3))
+	if u.create(ctx, name, pick(u.random, []policy{plain, rescheduled, fenced}), memory) && u.random.IntN(5) > 0 {
 		u.change(ctx, Start, Container{Name: name})
 	}
 }
@@ -95,7 +95,7 @@ func (u user) choose(ctx context.Context) (c Container, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	// A failed call leaves the list empty, and the client then skips its turn.
-	listed, _ := pick(u.dice, u.managers).api.ContainerList(ctx, container.ListOptions{All: true})
+	listed, _ := pick(u.random, u.managers).api.ContainerList(ctx, container.ListOptions{All: true})
 	var choices []Container
 	for _, summary := range listed {
 		c := Container{SwarmID: summary.Labels[label.SwarmID], Name: path.Base(summary.Names[0])}
@@ -106,11 +106,11 @@ func (u user) choose(ctx context.Context) (c Container, ok bool) {
 	if len(choices) == 0 {
 		return Container{}, false
 	}
-	return pick(u.dice, choices), true
+	return pick(u.random, choices), true
 }
 
-// change goes by name, as people do. Only a removal goes by Swarm ID, since the checker must
-// know which container it was, and the name may have passed to another by then.
+// change names the container by its name, as people do. Only a removal uses the Swarm ID: the checker must
+// know which container was removed, and the name may have passed to another container by then.
 func (u user) change(ctx context.Context, verb Verb, c Container) (acknowledged bool) {
 	op := Op{Verb: verb, Name: c.Name, SwarmID: c.SwarmID}
 	if verb == Rename {
@@ -134,7 +134,7 @@ func (u user) call(
 ) (acknowledged bool) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	m := pick(u.dice, u.managers)
+	m := pick(u.random, u.managers)
 	op.Manager, op.Began = m.Name, u.record.now()
 	id, err := do(ctx, m.api)
 	op.ID, op.Outcome, op.Ended = id, outcomeOf(err), u.record.now()
@@ -161,9 +161,9 @@ func outcomeOf(err error) Outcome {
 	return Unknown
 }
 
-// moveIn has the spread strategy give each node a small container of each kind that moves, so
+// addResidents has the spread strategy give each node a small container of each kind that moves, so
 // that any long cut has something to move and something to fence.
-func (u user) moveIn(ctx context.Context) error {
+func (u user) addResidents(ctx context.Context) error {
 	const memory = 16 << 20
 	for i := range 2 * nodeCount {
 		name := residentPrefix + strconv.Itoa(i+1)

@@ -9,7 +9,6 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 const (
@@ -37,7 +36,7 @@ type cluster struct {
 type manager struct {
 	*lab.Host
 	daemon
-	api *client.Client // by a socket on disk, which outlasts a cut
+	api *client.Client // uses a socket on disk, which still works while the host is cut off
 }
 
 type node struct {
@@ -67,11 +66,11 @@ func (d *daemon) start(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *daemon) kill(ctx context.Context) error   { return infallible(d.process.Kill)(ctx) }
-func (d *daemon) pause(ctx context.Context) error  { return infallible(d.process.Pause)(ctx) }
-func (d *daemon) resume(ctx context.Context) error { return infallible(d.process.Resume)(ctx) }
+func (d *daemon) kill(ctx context.Context) error   { return withoutError(d.process.Kill)(ctx) }
+func (d *daemon) pause(ctx context.Context) error  { return withoutError(d.process.Pause)(ctx) }
+func (d *daemon) resume(ctx context.Context) error { return withoutError(d.process.Resume)(ctx) }
 
-// start leaves what it has made to close, even if it fails.
+// start builds the cluster. The caller must call close even if start fails.
 func (c *cluster) start(ctx context.Context, config Config) (err error) {
 	var specs []lab.HostSpec
 	if !config.Simulated {
@@ -104,7 +103,7 @@ func (c *cluster) start(ctx context.Context, config Config) (err error) {
 	}
 	for _, n := range c.nodes {
 		n.agent.launch = func(context.Context) (*lab.Process, error) {
-			return deploy.StartAgent(config.Binary, n.Host, joinURL)
+			return lab.StartAgent(config.Binary, n.Host, joinURL)
 		}
 		if err := n.agent.start(ctx); err != nil {
 			return err
@@ -143,7 +142,7 @@ func (c *cluster) addManager(ctx context.Context, binary string, args ...string)
 	}
 	m := &manager{Host: host}
 	m.launch = func(ctx context.Context) (*lab.Process, error) {
-		started, err := deploy.StartManager(ctx, binary, host.Machine, args...)
+		started, err := lab.StartManager(ctx, binary, host.Machine, args...)
 		if err != nil {
 			return nil, err
 		}

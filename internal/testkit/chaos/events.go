@@ -11,16 +11,16 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// witness records what a node's engine announces until ctx ends. It listens at the engine's
-// socket, which neither a cut nor the agent can keep it from.
-func (n *node) witness(ctx context.Context, record *recorder) {
+// recordEvents records what a node's engine announces until ctx ends. It listens at the
+// engine's own socket, so it hears the events even while the host is cut off or its agent is down.
+func (n *node) recordEvents(ctx context.Context, record *recorder) {
 	wanted := filters.NewArgs(filters.Arg("type", string(events.ContainerEventType)))
 	for _, action := range []events.Action{
 		events.ActionCreate, events.ActionStart, events.ActionDie, events.ActionRename, events.ActionDestroy,
 	} {
 		wanted.Add("event", string(action))
 	}
-	// An engine that has booted replays what happened before the witness was back.
+	// An engine that has booted replays what happened before this connection was made.
 	for since := record.began; pace.Pause(ctx, 50*time.Millisecond); {
 		messages, broken := n.api.Events(ctx,
 			events.ListOptions{Filters: wanted, Since: fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())})

@@ -14,7 +14,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 )
 
-// Tally shows that a run was not idle.
+// Tally counts what happened in a run, to show that the run tested something.
 type Tally struct {
 	Ops    map[Verb]map[Outcome]int
 	Faults map[Kind]int
@@ -52,7 +52,7 @@ func (r *Run) Tally() (Tally, error) {
 	}
 	logs, err := r.logs()
 	for _, log := range logs {
-		t.Elections += strings.Count(log, "Cluster leadership acquired") // which a founder, being alone, does not say
+		t.Elections += strings.Count(log, "Cluster leadership acquired") // not logged by a lone founder
 	}
 	return t, err
 }

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// calm is how long a cluster must stay in order to count as at rest.
-	calm = 3 * time.Second
-	// timeout is how long it has to get there. It is as long as between full readings of an engine.
-	timeout = time.Minute
+	// quietPeriod is how long a cluster must pass every check before it counts as at rest.
+	quietPeriod = 3 * time.Second
+	// restTimeout is how long it may take to come to rest. Managers read each engine in full that often.
+	restTimeout = time.Minute
 )
 
 // Config describes a run.
@@ -36,57 +36,57 @@ type Run struct {
 	cluster cluster
 	record  recorder
 
-	dismiss   context.CancelFunc
-	witnesses sync.WaitGroup
+	stopRecording context.CancelFunc
+	recorders     sync.WaitGroup
 }
 
 // Begin starts a cluster, which lasts until [Run.Close].
 func Begin(ctx context.Context, config Config) (*Run, error) {
 	r := &Run{config: config, record: recorder{began: time.Now()}}
 	var watching context.Context
-	watching, r.dismiss = context.WithCancel(context.WithoutCancel(ctx))
+	watching, r.stopRecording = context.WithCancel(context.WithoutCancel(ctx))
 	if err := r.cluster.start(ctx, config); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	for _, n := range r.cluster.nodes {
-		r.witnesses.Go(func() { n.witness(watching, &r.record) })
+		r.recorders.Go(func() { n.recordEvents(watching, &r.record) })
 	}
 	return r, nil
 }
 
 // Close ends the cluster, and removes its files.
 func (r *Run) Close() error {
-	r.dismiss()
-	r.witnesses.Wait()
+	r.stopRecording()
+	r.recorders.Wait()
 	return r.cluster.close()
 }
 
-// user returns the nth client, whose dice are none of the lanes'.
+// user returns the nth client, whose stream of random numbers no lane uses.
 func (r *Run) user(n int) user {
-	return user{&r.cluster, &r.record, newDice(r.config.Seed, uint64(len(lanes)+n))}
+	return user{&r.cluster, &r.record, newRandom(r.config.Seed, uint64(len(lanes)+n))}
 }
 
-// Storm waits for the cluster to form, and sets the clients and the nemesis on it. When it
-// returns, every fault has been mended.
-func (r *Run) Storm(ctx context.Context) error {
+// Stress waits for the cluster to form, and then runs the clients and the nemesis. When it
+// returns, every fault has been healed.
+func (r *Run) Stress(ctx context.Context) error {
 	if violations, err := r.awaitRest(ctx, 0); err != nil || len(violations) > 0 {
 		return errors.Join(fmt.Errorf("the cluster did not form: %v", violations), err)
 	}
-	if err := r.user(clientCount).moveIn(ctx); err != nil {
+	if err := r.user(clientCount).addResidents(ctx); err != nil {
 		return err
 	}
 	var clients sync.WaitGroup
 	defer clients.Wait()
-	storm, cancel := context.WithTimeout(ctx, r.config.Duration)
+	stress, cancel := context.WithTimeout(ctx, r.config.Duration)
 	defer cancel()
 	for n := range clientCount {
-		clients.Go(func() { r.user(n).work(ctx, storm) })
+		clients.Go(func() { r.user(n).work(ctx, stress) })
 	}
 	n := nemesis{cluster: &r.cluster, record: &r.record, logf: r.config.Logf}
 	if err := n.run(ctx, plan(r.config.Seed, r.config.Duration)); err != nil {
 		return err
 	}
-	<-storm.Done()
+	<-stress.Done()
 	return ctx.Err()
 }
 
@@ -100,17 +100,19 @@ func (r *Run) Check(ctx context.Context) ([]Violation, error) {
 }
 
 // AwaitRest waits for the cluster to come to rest. If it does not, it returns what is wrong.
-func (r *Run) AwaitRest(ctx context.Context) ([]Violation, error) { return r.awaitRest(ctx, calm) }
+func (r *Run) AwaitRest(ctx context.Context) ([]Violation, error) {
+	return r.awaitRest(ctx, quietPeriod)
+}
 
-func (r *Run) awaitRest(ctx context.Context, calm time.Duration) ([]Violation, error) {
+func (r *Run) awaitRest(ctx context.Context, quietPeriod time.Duration) ([]Violation, error) {
 	began := time.Now()
-	for troubled := began; pace.Pause(ctx, 500*time.Millisecond); {
+	for lastViolation := began; pace.Pause(ctx, 500*time.Millisecond); {
 		violations, err := r.Check(ctx)
 		switch inOrder := err == nil && len(violations) == 0; {
-		case inOrder && time.Since(troubled) > calm, !inOrder && time.Since(began) > timeout:
+		case inOrder && time.Since(lastViolation) > quietPeriod, !inOrder && time.Since(began) > restTimeout:
 			return violations, err
 		case !inOrder:
-			troubled = time.Now()
+			lastViolation = time.Now()
 		}
 	}
 	return nil, ctx.Err()

@@ -9,11 +9,11 @@ import (
 func TestPlan(t *testing.T) {
 	const duration = 10 * time.Minute
 	for seed := range uint64(20) {
-		blows := plan(seed, duration)
-		if !slices.Equal(blows, plan(seed, duration)) || slices.Equal(blows, plan(seed+1, duration)) {
+		planned := plan(seed, duration)
+		if !slices.Equal(planned, plan(seed, duration)) || slices.Equal(planned, plan(seed+1, duration)) {
 			t.Errorf("seed %d does not decide the plan", seed)
 		}
-		kinds := group(blows, func(b blow) string { return string(b.kind) })
+		kinds := group(planned, func(b plannedFault) string { return string(b.kind) })
 		for _, kind := range []Kind{
 			KillManager, PauseManager, CutManager, SeverManagers, SeverNode, KillAgent, PauseAgent,
 			KillEngine, PauseEngine, CutNode,
@@ -22,7 +22,7 @@ func TestPlan(t *testing.T) {
 				t.Errorf("seed %d has no %q", seed, kind)
 			}
 		}
-		for _, b := range blows {
+		for _, b := range planned {
 			if b.lasts <= 0 || b.at+b.lasts > duration {
 				t.Errorf("seed %d: %+v is not within the run", seed, b)
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -108,11 +108,11 @@ func (m *manager) view(ctx context.Context) (View, error) {
 			view.Primary = row[1]
 		}
 	}
-	for _, n := range deploy.NodesIn(info.SystemStatus) {
-		node := NodeView{Status: n.Status}
-		node.ReservedMemory, _, _ = strings.Cut(n.ReservedMemory, " / ")
-		if _, err := fmt.Sscan(n.Containers, &node.Containers); err != nil {
-			return view, fmt.Errorf("docker info gives %s %q containers: %w", n.Name, n.Containers, err)
+	for _, n := range lab.NodesIn(info.SystemStatus) {
+		node := NodeView{Status: n.Rows["Status"]}
+		node.ReservedMemory, _, _ = strings.Cut(n.Rows["Reserved Memory"], " / ")
+		if _, err := fmt.Sscan(n.Rows["Containers"], &node.Containers); err != nil {
+			return view, fmt.Errorf("docker info gives %s %q containers: %w", n.Name, n.Rows["Containers"], err)
 		}
 		view.Nodes[n.Name] = node
 	}

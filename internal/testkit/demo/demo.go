@@ -23,7 +23,7 @@ type Options struct {
 	Simulated bool
 	// Shoal runs a shoal command in this process and returns its exit status.
 	Shoal func(ctx context.Context, args []string, stdout, stderr io.Writer) int
-	// Out is where the demo speaks.
+	// Out receives what the demo prints.
 	Out io.Writer
 }
 

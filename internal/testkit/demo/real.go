@@ -7,16 +7,15 @@ import (
 	"strconv"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
 )
 
 // realCluster is a lab with a manager on its hub, and an agent on each host.
 type realCluster struct {
 	lab     *lab.Lab
-	manager *deploy.Manager
+	manager *lab.Manager
 }
 
-// noLabError says that the machine is at fault and not Shoal, so that simulated engines are worth a try.
+// noLabError says that this machine cannot run a lab. The demo then falls back on simulated engines.
 type noLabError struct{ error }
 
 func startReal(ctx context.Context, strategy string) (cluster, error) {
@@ -40,7 +39,7 @@ func (c *realCluster) deploy(ctx context.Context, strategy string) error {
 	if err != nil {
 		return err
 	}
-	if c.manager, err = deploy.StartManager(ctx, binary, c.lab.Hub, "--strategy", strategy); err != nil {
+	if c.manager, err = lab.StartManager(ctx, binary, c.lab.Hub, "--strategy", strategy); err != nil {
 		return err
 	}
 	joinURL, err := c.manager.JoinURL(ctx)
@@ -48,7 +47,7 @@ func (c *realCluster) deploy(ctx context.Context, strategy string) error {
 		return err
 	}
 	for _, host := range c.lab.Hosts {
-		if _, err := deploy.StartAgent(binary, host, joinURL); err != nil {
+		if _, err := lab.StartAgent(binary, host, joinURL); err != nil {
 			return err
 		}
 	}

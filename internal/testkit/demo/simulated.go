@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
@@ -89,7 +89,7 @@ func (c *simulatedCluster) awaitHealthy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {
-		nodes, err := deploy.ReadNodes(ctx, api)
+		nodes, err := lab.ReadNodes(ctx, api)
 		if err == nil {
 			if err = nodes.CheckHealthy(len(zones)); err == nil {
 				return nil

@@ -9,7 +9,7 @@ import (
 	"github.com/docker/docker/client"
 	"github.com/docker/go-units"
 
-	"github.com/shoal-cluster/shoal/internal/testkit/lab/deploy"
+	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -22,13 +22,13 @@ type example struct {
 var sleep = []string{"sleep", "86400"}
 
 func tour(ctx context.Context, api *client.Client, strategy string, out narrator) error {
-	nodes, err := deploy.ReadNodes(ctx, api)
+	nodes, err := lab.ReadNodes(ctx, api)
 	if err != nil {
 		return err
 	}
 	out.say("")
 	for i, n := range nodes {
-		out.say("  %s  zone=%s  Docker %s  %s", n.Name, zones[i], n.Version, n.Status)
+		out.say("  %s  zone=%s  Docker %s  %s", n.Name, zones[i], n.Rows["ServerVersion"], n.Rows["Status"])
 	}
 
 	show := func(heading string, examples ...example) error {

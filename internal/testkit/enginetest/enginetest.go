@@ -1,4 +1,6 @@
 // Package enginetest gives a test an [engine.Engine] that watches a simulated engine.
+//
+// It is apart from simengine, which `shoal demo` links into the binary and so must not import testing.
 package enginetest
 
 import (

@@ -33,7 +33,7 @@ func (h *Host) ResumeEngine(ctx context.Context) error { return h.signalDaemon(c
 // down. It does not wait for that. Crash must follow before Boot.
 func (h *Host) ShutDownEngine(ctx context.Context) error { return h.signalDaemon(ctx, os.Interrupt) }
 
-// signalDaemon goes round the engine's init, which cannot pass on a signal that it cannot catch.
+// signalDaemon signals dockerd itself, because the engine's init cannot catch SIGSTOP to pass it on.
 func (h *Host) signalDaemon(ctx context.Context, sig os.Signal) error {
 	if h.engine == nil {
 		return errors.New("the engine of " + h.Name + " is not running")
@@ -56,8 +56,9 @@ func (h *Host) signalDaemon(ctx context.Context, sig os.Signal) error {
 	return errors.Join(daemon.Signal(sig), daemon.Release())
 }
 
-// awaitFrozen is for a busy machine, where threads run on until the one that got the signal has
-// had its turn. It gives up on a thread that is stuck in the kernel, or was resumed meanwhile.
+// awaitFrozen waits until every thread of a process has stopped. On a busy machine the threads keep running
+// until the one that got the signal is scheduled. It gives up after two seconds, since a thread may be stuck in
+// the kernel or may have been resumed.
 func awaitFrozen(pid int) {
 	runs := func(thread string) bool {
 		status, err := os.ReadFile(thread)

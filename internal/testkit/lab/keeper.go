@@ -12,8 +12,8 @@ import (
 //go:embed keeper.sh
 var keeperScript string
 
-// A lifeline is a pipe that nobody writes to. Its readers learn that all who held it have let go,
-// even if they were killed.
+// A lifeline is a pipe that nobody writes to. Its readers see the end of the file once every process that
+// held the writing end has closed it or died, even by kill -9.
 type lifeline struct{ watched, held *os.File }
 
 func (l *lifeline) open() (err error) {

@@ -4,7 +4,10 @@
 // namespaces, so several labs can run at once, and beside a Docker daemon that they never touch.
 // All that a lab made goes when it is closed, or when the program that started it dies.
 //
-// It needs root, and the programs that scripts/setup fetches.
+// [StartManager] and [StartAgent] run the shoal binary on its machines, with the commands that an operator
+// would type.
+//
+// A lab needs root, and the programs that scripts/setup fetches.
 package lab
 
 import (

@@ -13,7 +13,7 @@ import (
 
 const pauseSignal, resumeSignal = syscall.SIGSTOP, syscall.SIGCONT
 
-// Each of these starts a session too, so that Ctrl-C reaches only the lab's owner.
+// Each of these attributes also starts a new session, so that Ctrl-C reaches only the program that owns the lab.
 
 func newMachineAttr() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWUTS | unix.CLONE_NEWNS}
@@ -46,7 +46,7 @@ func dialFrom(ctx context.Context, pid int, network, address string) (net.Conn, 
 		if err = enterNetwork(machine); err == nil {
 			conn, err = new(net.Dialer).DialContext(ctx, network, address)
 		}
-		// A thread that cannot come home stays locked, and so ends with this goroutine.
+		// A thread that cannot return to its own namespace stays locked, and so ends with this goroutine.
 		if enterNetwork(home) == nil {
 			runtime.UnlockOSThread()
 		}

@@ -1,8 +1,9 @@
-package deploy
+package lab
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/client"
@@ -10,9 +11,9 @@ import (
 
 // A Node is what `docker info` says of a member of the cluster.
 type Node struct {
-	Name, Addr, ID, Status, Error, Version string
-	// These are as printed, such as "2 (1 Running, 0 Paused, 1 Stopped)" and "1 GiB / 4 GiB".
-	Containers, ReservedMemory string
+	Name, Addr string
+	// Rows has the values as they are printed, by keys such as "Status" and "Reserved Memory".
+	Rows map[string]string
 }
 
 // Nodes are in the order of `docker info`, which is by name.
@@ -32,41 +33,29 @@ func NodesIn(rows [][2]string) (nodes Nodes) {
 	for _, row := range rows {
 		key, value := row[0], row[1]
 		if field, ok := strings.CutPrefix(key, "  └ "); ok && len(nodes) > 0 {
-			nodes[len(nodes)-1].set(field, value)
+			nodes[len(nodes)-1].Rows[field] = value
 		} else if name, ok := strings.CutPrefix(key, " "); ok {
-			nodes = append(nodes, Node{Name: name, Addr: value})
+			nodes = append(nodes, Node{Name: name, Addr: value, Rows: map[string]string{}})
 		}
 	}
 	return nodes
 }
 
-func (n *Node) set(field, value string) {
-	switch field {
-	case "ID":
-		n.ID = value
-	case "Status":
-		n.Status = value
-	case "Containers":
-		n.Containers = value
-	case "Reserved Memory":
-		n.ReservedMemory = value
-	case "Error":
-		n.Error = value
-	case "ServerVersion":
-		n.Version = value
+// Named returns the node of that name, or the zero Node.
+func (nodes Nodes) Named(name string) Node {
+	for _, n := range nodes {
+		if n.Name == name {
+			return n
+		}
 	}
+	return Node{}
 }
 
 // CheckHealthy returns an error unless exactly so many nodes are healthy.
 func (nodes Nodes) CheckHealthy(want int) error {
-	healthy := 0
-	for _, n := range nodes {
-		if n.Status == "Healthy" {
-			healthy++
-		}
-	}
-	if healthy != want {
-		return fmt.Errorf("%d nodes are healthy, want %d: %+v", healthy, want, nodes)
+	others := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Rows["Status"] == "Healthy" })
+	if healthy := len(nodes) - len(others); healthy != want {
+		return fmt.Errorf("%d nodes are Healthy, want %d; among the others: %v", healthy, want, others[:min(len(others), 3)])
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func (m *Machine) start(role string, cmd *exec.Cmd) (*Process, error) {
 		p.err = cmd.Wait()
 		close(p.exited)
 	})
-	// One that had yet to enter the machine when the lab was closed would be missed by the keeper.
+	// The keeper would miss a process that had not yet entered the machine's namespaces when the lab was closed.
 	m.lab.processes.Go(func() {
 		select {
 		case <-p.exited:

@@ -1,6 +1,4 @@
-// Package deploy runs the shoal binary on a lab's machines, with the commands that an operator would
-// type. A manager or an agent that is started again on a machine finds its former data folder.
-package deploy
+package lab
 
 import (
 	"context"
@@ -8,14 +6,12 @@ import (
 	"path/filepath"
 
 	"github.com/docker/docker/client"
-
-	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 )
 
 // A Manager is a running `shoal manage`.
 type Manager struct {
-	*lab.Process
-	Machine *lab.Machine
+	*Process
+	Machine *Machine
 	// Socket is the path of its API, which works inside the lab and outside it.
 	Socket string
 
@@ -23,8 +19,9 @@ type Manager struct {
 }
 
 // StartManager runs `shoal manage` with further arguments, and waits until it answers.
-// On a host it finds that host's engine, and on the hub none.
-func StartManager(ctx context.Context, binary string, on *lab.Machine, args ...string) (*Manager, error) {
+// On a host it finds that host's engine, and on the hub none. A manager or an agent that is started again
+// on the same machine finds its former data folder.
+func StartManager(ctx context.Context, binary string, on *Machine, args ...string) (*Manager, error) {
 	m := &Manager{
 		Machine: on,
 		Socket:  filepath.Join(on.Dir, "shoal.sock"),
@@ -72,7 +69,7 @@ func (m *Manager) AwaitHealthy(ctx context.Context, count int) error {
 }
 
 // StartAgent runs `shoal join` beside a host's engine. It does not wait for the node to be admitted.
-func StartAgent(binary string, on *lab.Host, joinURL string, flags ...string) (*lab.Process, error) {
+func StartAgent(binary string, on *Host, joinURL string, flags ...string) (*Process, error) {
 	return on.Start("agent", binary, append([]string{
 		"join", joinURL,
 		"--data-dir", filepath.Join(on.Dir, "agent"),

@@ -70,7 +70,7 @@ func (s *imageStore) load(c *call) error {
 	report := func(m jsonmessage.JSONMessage) { progress.Write(append(encode(m), '\r', '\n')) }
 	err := s.loadArchive(c.body, func(line string) { report(jsonmessage.JSONMessage{Stream: line + "\n"}) })
 	if err != nil {
-		// An engine has said 200 before it reads the archive.
+		// An engine sends status 200 before it reads the archive, so the error goes into the stream.
 		report(jsonmessage.JSONMessage{Error: &jsonmessage.JSONError{Message: err.Error()}})
 	}
 	return c.replyBytes(http.StatusOK, jsonType, progress.Bytes())

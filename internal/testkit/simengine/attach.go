@@ -134,7 +134,7 @@ func hijack(c *call, tty bool, use func(context.Context, net.Conn)) error {
 		head = "HTTP/1.1 101 UPGRADED\r\nContent-Type: " + streamType(c, tty) + "\r\nConnection: Upgrade\r\nUpgrade: tcp"
 	}
 	_, _ = fmt.Fprint(conn, head, "\r\n\r\n")
-	// Not c.ctx: a client that has closed only its stdin is still listening.
+	// c.ctx ends when the client closes its stdin, but such a client still reads the output.
 	use(c.boot, conn)
 	return nil
 }

@@ -19,7 +19,7 @@ type storedContainer struct {
 	id, name string
 	image    *storedImage
 
-	// The create request twice: as far as we understand it, and as it was sent.
+	// The create request is kept twice: decoded, and raw so that unknown fields show in inspect.
 	config             *container.Config
 	host               *container.HostConfig
 	rawConfig, rawHost object

@@ -105,7 +105,7 @@ func TestUnknownFieldsSurvive(t *testing.T) {
 	s.call("GET /containers/json?all=1").has("0.Future", beyondFloat)
 }
 
-func TestPreloadedContainersObeyTheirPuppeteer(t *testing.T) {
+func TestPreloadedContainersCanBeControlled(t *testing.T) {
 	engine, s := serve(t, simengine.Options{NoImages: true})
 	engine.PreloadImages("app:1")
 	check(t, engine.Preload(

@@ -25,7 +25,7 @@ func newTree(made time.Time) tree {
 	return tree{"": {header: tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: made}}}
 }
 
-// locate returns the volume's tree that has a path of a container, and the path within it.
+// locate finds the volume that holds a path in a container. It returns that volume's files and the path in it.
 func (s *volumeStore) locate(ctr *storedContainer, absolute string) (tree, string) {
 	for _, m := range ctr.mounts {
 		if rest, under := strings.CutPrefix(absolute, m.Destination); under && (rest == "" || rest[0] == '/') {

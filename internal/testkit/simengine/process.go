@@ -16,7 +16,7 @@ type process struct {
 	hostname       string
 	stdin          io.Reader // a Read returns when the process is killed
 	stdout, stderr io.Writer
-	interactive    bool // on a terminal, where the shell prompts
+	interactive    bool // it is on a terminal, so the shell prints a prompt
 }
 
 // execute returns the command's exit code, or exitKilled once ctx has ended.
@@ -89,7 +89,7 @@ func (p process) shell(ctx context.Context, script io.Reader) (code int) {
 	return code
 }
 
-// prompt reports whether anyone is still there to see it.
+// prompt prints the prompt of an interactive shell, and reports whether the shell should go on.
 func (p process) prompt() bool {
 	if !p.interactive {
 		return true

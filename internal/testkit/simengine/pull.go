@@ -69,7 +69,7 @@ func (s *imageStore) pull(c *call) error {
 	return nil
 }
 
-// download reports whether the client stayed to the end.
+// download sends the progress of fetching an image, and reports whether the client stayed to the end.
 func (s *imageStore) download(c *call, config imageConfig, source published) bool {
 	s.opts.Registry.countDownload()
 	layer := shortID(strings.TrimPrefix(config.RootFS.DiffIDs[0], digestPrefix))

@@ -1,4 +1,6 @@
 // Package labtest gives tests a lab, or the reason why they cannot have one.
+//
+// It is apart from lab, which `shoal demo` links into the binary and so must not import testing.
 package labtest
 
 import (
