@@ -3,16 +3,16 @@ package discovery
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxFileSize allows 256 bytes for each of maxEngines.
@@ -88,8 +88,12 @@ func readFile(path string) ([]byte, error) {
 }
 
 func (f *file) parse(data []byte) ([]Entry, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
 	var engines engineSet
-	for i, line := range strings.Split(decodeText(data), "\n") {
+	for i, line := range strings.Split(plainText.Replace(string(text)), "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		if err := engines.addList(line); err != nil {
 			return nil, fmt.Errorf("%s, line %d: %w", f.path, i+1, err)
@@ -98,23 +102,6 @@ func (f *file) parse(data []byte) ([]Entry, error) {
 	return engines.entries, nil
 }
 
+// plainText converts other systems' line endings, and drops the byte order marks that end up
+// in the middle of a file that was concatenated from several.
 var plainText = strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n")
-
-// decodeText undoes what editors and shells on other systems do to a text file.
-func decodeText(data []byte) string {
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		data = decodeUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		data = decodeUTF16(data, binary.BigEndian)
-	}
-	return plainText.Replace(string(data))
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
-}
