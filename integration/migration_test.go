@@ -11,29 +11,23 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
-func TestClassicCommandLineRunsWithOneWarning(t *testing.T) {
+func TestClassicsFlagsThatDoWorkAreAccepted(t *testing.T) {
 	t.Parallel()
 	api, engines := rig.NewAddress(t), rig.NewEngines(t, 2, simengine.Options{})
-	line := "--experimental -log-level info m -H " + api.String() +
-		" -strategy binpacking -f health -filter=constraint --advertise 10.0.0.1:4000" +
-		" --replication --replication-ttl 30s -c swarm --discovery-opt kv.path=x --discovery-opt " +
-		"kv.certfile=y --cluster-opt swarm.overcommit=0.5" +
-		" --cluster-opt mesos.port=1 --engine-refresh-retry 3 --refresh-on-node-filter " +
-		"--container-name-refresh-filter web --heartbeat 60s -api-enable-cors"
+	line := "--log-level info manage -H " + api.String() + " --strategy binpacking -f health --filter=constraint" +
+		" --cluster-opt swarm.overcommit=0.5 --heartbeat 60s --cors"
 	manager := rig.Shoal(t,
 		append(strings.Fields(line), rig.NodesURL(engines...), "--data-dir", rig.NewDir(t), "--gateway", "off")...)
 	manager.AwaitLog("Serving the Docker API")
 	client := rig.Dial(t, "tcp://"+api.String(), nil)
 	client.AwaitHealthy(2)
 	equal(t, "the strategy", client.Status("Strategy"), "binpack")
-	equal(t, "warnings", strings.Count(manager.Log(), "level=warning"), 1)
-	wantPrinted(t, manager.Log(),
-		"Ignoring --cluster-driver, .*--experimental, .*--replication-ttl, --cluster-opt mesos.port, --advertise,")
+	equal(t, "warnings", strings.Count(manager.Log(), "level=warning"), 0)
 
 	_, stderr := failingCommand(t, "manage", "-H", ":4000", rig.NodesURL(engines...), "--data-dir", rig.NewDir(t))
 	wantPrinted(t, stderr, "--insecure", "shoal context create")
-	_, stderr = failingCommand(t, "manage", "-c", "mesos-experimental", rig.NodesURL(engines...))
-	wantPrinted(t, stderr, "--cluster-driver")
+	_, stderr = failingCommand(t, "manage", "--replication", rig.NodesURL(engines...))
+	wantPrinted(t, stderr, "unknown flag: --replication")
 }
 
 func TestClassicsContainersAreAdopted(t *testing.T) {

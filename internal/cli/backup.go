@@ -10,6 +10,7 @@ import (
 	"github.com/moby/sys/atomicwriter"
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/backup"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
@@ -42,13 +43,15 @@ FILE is not encrypted, and whoever has it controls the cluster.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	c.dataDir.register(cmd.Flags())
-	cmd.Flags().StringVarP(&c.host, "host", "H", "", "the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
+	cmd.Flags().StringVarP(&c.host, "host", "H", "",
+		"the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
 	return cmd
 }
 
 func (c *backupCommand) run(ctx context.Context, file string) error {
 	if file == standardStream && isTerminal(c.stdout) {
-		return errors.New("a backup holds the cluster's keys, and is not shown on a terminal: name a file, or redirect the output")
+		return errors.New("a backup holds the cluster's keys, and is not shown on a terminal: " +
+			"name a file, or redirect the output")
 	}
 	taken, err := c.take(ctx)
 	if err != nil {
@@ -65,9 +68,11 @@ func (c *backupCommand) run(ctx context.Context, file string) error {
 	if err := atomicwriter.WriteFile(file, data, 0o600); err != nil {
 		return fmt.Errorf("write %s: %w", file, err)
 	}
-	return c.println(fmt.Sprintf("Saved the cluster's state and keys to %s. Keep it secret: whoever has it controls the cluster.", file))
+	return c.println(fmt.Sprintf("Saved the cluster's state and keys to %s. "+
+		"Keep it secret: whoever has it controls the cluster.", file))
 }
 
+// take reads the keys, and the store either from a stopped manager's files or from a running manager.
 func (c *backupCommand) take(ctx context.Context) (*backup.Backup, error) {
 	dir, err := c.dataDir.open(datadir.Open)
 	if err != nil {
@@ -75,7 +80,7 @@ func (c *backupCommand) take(ctx context.Context) (*backup.Backup, error) {
 	}
 	b := &backup.Backup{Taken: time.Now().UTC()}
 	if b.Keys, err = dir.Keys(); err != nil {
-		return nil, dataDirError(err)
+		return nil, member.DataDirError(err)
 	}
 	id, _, err := b.Keys.Parse()
 	if err != nil {
@@ -87,7 +92,7 @@ func (c *backupCommand) take(ctx context.Context) (*backup.Backup, error) {
 		b.Store, err = c.fetch(ctx, dir, id)
 		return b, err
 	} else if err != nil {
-		return nil, dataDirError(err)
+		return nil, member.DataDirError(err)
 	}
 	defer unlock()
 	if b.Store, err = readStore(dir, id); err == nil && len(b.Store.Managers) > 1 {
@@ -97,17 +102,19 @@ func (c *backupCommand) take(ctx context.Context) (*backup.Backup, error) {
 	return b, err
 }
 
-// fetch has the manager that runs in dir, or another of its cluster, dump the store.
+// fetch gets a dump of the store from the manager that runs in dir, or from another of its cluster.
 func (c *backupCommand) fetch(ctx context.Context, dir *datadir.Dir, id string) (dump store.Dump, err error) {
 	manager, err := managerOf(ctx, dir, c.host)
 	if err == nil {
 		err = manager.GetJSON(ctx, "/shoal/v1/store", &dump)
 	}
 	if err != nil {
-		return dump, fmt.Errorf("%w\nTo save this manager's own copy of the store instead, stop it and try again", printableError(err))
+		return dump, fmt.Errorf("%w\nTo save this manager's own copy of the store instead, stop it and try again",
+			printableError(err))
 	}
 	if err = dump.Check(id); errors.Is(err, store.ErrStranger) {
-		return dump, fmt.Errorf("the manager that answered is not of the cluster in %s: name the right one with -H", dir.Path())
+		return dump, fmt.Errorf("the manager that answered is not of the cluster in %s: name the right one with -H",
+			dir.Path())
 	}
 	return dump, err
 }
@@ -121,5 +128,5 @@ func readStore(dir *datadir.Dir, id string) (store.Dump, error) {
 	if errors.Is(err, store.ErrStranger) {
 		err = fmt.Errorf("%w, so it had yet to catch up, or has another's key: use another manager, or a backup", err)
 	}
-	return dump, dataDirError(err)
+	return dump, member.DataDirError(err)
 }

@@ -81,7 +81,8 @@ func TestBackupIsNotShownOnATerminal(t *testing.T) {
 	defer screen.Close()
 	defer terminal.Close()
 	var stderr strings.Builder
-	if Run(t.Context(), []string{"backup", "-", "--data-dir", newDir(t)}, terminal, &stderr) != 1 || !strings.Contains(stderr.String(), "terminal") {
+	status := Run(t.Context(), []string{"backup", "-", "--data-dir", newDir(t)}, terminal, &stderr)
+	if status != 1 || !strings.Contains(stderr.String(), "terminal") {
 		t.Errorf("said %q, want a refusal", &stderr)
 	}
 }

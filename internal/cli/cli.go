@@ -1,5 +1,8 @@
-// Package cli is the shoal command: flags, wiring and signals. It keeps no
-// global state, so one process can run many managers and agents.
+// Package cli is the shoal command: its subcommands, their flags and their output.
+//
+// `shoal manage` and `shoal join` only turn flags into a configuration, which the packages
+// manager and member then run. The package keeps no global state, so a test can run many
+// managers and agents in one process.
 package cli
 
 import (
@@ -9,20 +12,24 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
+	"strings"
 	"syscall"
+	"unsafe"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // exitRemoved is the exit status of a manager that was removed from its cluster. It is
-// EX_CONFIG of sysexits.h, and the systemd unit does not restart after it.
+// EX_CONFIG in sysexits.h. The systemd unit does not restart a manager that exits with it.
 const exitRemoved = 78
 
 // Main runs the process's command line and returns its exit status. A first
-// SIGINT or SIGTERM shuts down in order, and a second one kills.
+// SIGINT or SIGTERM shuts down gracefully, and a second one kills the process.
 func Main() int {
 	hideTokens(os.Args)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -34,13 +41,36 @@ func Main() int {
 	return Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 }
 
+// hideTokens takes the tokens out of the command line that ps shows to every user of the
+// machine. The strings of os.Args are the very memory from which the kernel reads that line,
+// and Go has no safe way to write to it. So each argument with a token is replaced by a copy,
+// and its old bytes are overwritten.
+func hideTokens(args []string) {
+	for i, arg := range args {
+		if redacted := identity.Redact([]byte(arg)); string(redacted) != arg {
+			args[i] = strings.Clone(arg)
+			shown := unsafe.Slice(unsafe.StringData(arg), len(arg))
+			clear(shown)
+			copy(shown, redacted)
+		}
+	}
+}
+
+// catchHangups sends SIGHUP to a channel, so that it does not end the process, until stop is called.
+// Reloads and log rotation send that signal, and systemd does not restart a service that died of it.
+func catchHangups() (_ <-chan os.Signal, stop func()) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return hangups, func() { signal.Stop(hangups) }
+}
+
 // Run runs one command until it is done or ctx ends, and returns its exit
 // status. Results go to stdout; logs and errors go to stderr, without tokens.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return run(ctx, "shoal", args, stdout, stderr)
 }
 
-// run is Run for a command that its help calls by the given name.
+// run is Run with the name that the help shows for the program.
 func run(ctx context.Context, name string, args []string, stdout, stderr io.Writer) int {
 	con := &console{stdout: stdout, log: newLogger(stderr)}
 	root := newRootCommand(con)
@@ -48,7 +78,7 @@ func run(ctx context.Context, name string, args []string, stdout, stderr io.Writ
 	root.SetOut(redactor{stdout})
 	root.SetErr(redactor{stderr})
 	addBuiltInCommands(root)
-	root.SetArgs(append([]string{}, withClassicDashes(root, args)...)) // given nil, cobra would read os.Args
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
@@ -64,8 +94,16 @@ func run(ctx context.Context, name string, args []string, stdout, stderr io.Writ
 	return 1
 }
 
-// addBuiltInCommands adds cobra's own, with the examples that they lack. They keep the
-// root's present output.
+// Tree returns the commands and their flags, for a caller that lists them and runs none.
+func Tree() *cobra.Command {
+	root := newRootCommand(&console{stdout: io.Discard, log: newLogger(io.Discard)})
+	addBuiltInCommands(root)
+	root.InitDefaultVersionFlag()
+	return root
+}
+
+// addBuiltInCommands adds cobra's help and completion commands, and gives them examples.
+// Set the root's output first: the completion commands keep the one that it has now.
 func addBuiltInCommands(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
@@ -82,15 +120,25 @@ func addBuiltInCommands(root *cobra.Command) {
 	}
 }
 
-// console is where a command speaks.
+// console is where a command writes its results and its log.
 type console struct {
-	stdout io.Writer // the only way out for a token
+	stdout io.Writer // the only output from which tokens are not removed
 	log    *logrus.Logger
 }
 
 func (c *console) println(line string) error {
 	_, err := fmt.Fprintln(c.stdout, line)
 	return err
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellQuote quotes a word, if need be, for a command line that the user is to paste.
+func shellQuote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 func newRootCommand(con *console) *cobra.Command {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -22,69 +23,71 @@ const defaultOvercommit = 0.05
 
 // clusterFlags say how a manager places containers and watches engines.
 type clusterFlags struct {
-	scheduler                scheduler.Config
-	schedulerFile            string
-	options                  []string
-	failureLimit, maxWaiting int
-	rescheduleGrace          time.Duration
-	refreshMin, refreshMax   time.Duration
-	groupBy, perNodePaths    []string
-	gateway                  string
-	overlay                  bool
-	given                    func(flag string) bool
-	classic                  bool
+	config        cluster.Config // the flags that need no parsing are bound to its fields
+	scheduler     scheduler.Config
+	schedulerFile string
+	options       []string
+	perNodePaths  []string
+	gateway       string
+	given         func(flag string) bool
 }
 
 func (f *clusterFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.scheduler.Strategy, "strategy", "spread", "`name` of the way to place containers: "+strings.Join(strategy.Names(), ", "))
-	flags.StringSliceVarP(&f.scheduler.Filters, "filter", "f", nil, "`name` of a filter to use (repeatable; default "+strings.Join(filter.Names(), ", ")+")")
-	flags.StringVar(&f.schedulerFile, "scheduler-config", "", "YAML `file` of priorities and extenders, which SIGHUP reloads")
-	flags.StringArrayVar(&f.options, "cluster-opt", nil, "`key=value` (repeatable; default swarm.overcommit=0.05, swarm.createretry=0)")
-	flags.StringSliceVar(&f.groupBy, "group-by", []string{label.TestcontainersRun, label.ComposeProject},
+	flags.StringVar(&f.scheduler.Strategy, "strategy", "spread",
+		"`name` of the way to place containers: "+strings.Join(strategy.Names(), ", "))
+	flags.StringSliceVarP(&f.scheduler.Filters, "filter", "f", nil,
+		"`name` of a filter to use (repeatable; default "+strings.Join(filter.Names(), ", ")+")")
+	flags.StringVar(&f.schedulerFile, "scheduler-config", "",
+		"YAML `file` of priorities and extenders, which SIGHUP reloads")
+	flags.StringArrayVar(&f.options, "cluster-opt", nil,
+		"`key=value` (repeatable; default swarm.overcommit=0.05, swarm.createretry=0)")
+	flags.StringSliceVar(&f.config.GroupBy, "group-by", []string{label.TestcontainersRun, label.ComposeProject},
 		"`label` whose value keeps containers together (repeatable; \"\" for none)")
-	flags.StringArrayVar(&f.perNodePaths, "per-node-path", nil, "host `path`, such as /scratch, whose files are meant to differ from node to node (repeatable)")
-	flags.IntVar(&f.maxWaiting, "max-waiting", 1000, "how many creates may wait for room (shoal.wait) at one time")
-	flags.DurationVar(&f.rescheduleGrace, "reschedule-grace", 30*time.Second,
+	flags.StringArrayVar(&f.perNodePaths, "per-node-path", nil,
+		"host `path`, such as /scratch, whose files are meant to differ from node to node (repeatable)")
+	flags.IntVar(&f.config.MaxWaiting, "max-waiting", 1000, "how many creates may wait for room (shoal.wait) at one time")
+	flags.DurationVar(&f.config.RescheduleGrace, "reschedule-grace", 30*time.Second,
 		"how long a node whose host still answers may be unhealthy before its containers are rescheduled")
-	flags.BoolVar(&f.overlay, "overlay", false, "make networks span the nodes, by putting the engines into swarm mode")
-	flags.StringVar(&f.gateway, "gateway", "127.0.0.1", "`IP` of this machine at which published TCP ports answer too, or off")
+	flags.BoolVar(&f.config.Overlay, "overlay", false,
+		"make networks span the nodes, by putting the engines into swarm mode")
+	flags.StringVar(&f.gateway, "gateway", "127.0.0.1",
+		"`IP` of this machine at which published TCP ports answer too, or off")
+	flags.BoolVar(&f.config.Classic, "classic", false, "reserve, list and pull as Classic Swarm did")
+	flags.IntVar(&f.config.FailureLimit, "engine-failure-retry", 3, "failed calls in a row that make an engine Unhealthy")
+	flags.DurationVar(&f.config.RefreshMin, "engine-refresh-min-interval", 30*time.Second,
+		"least time between full readings of an engine; by default longer beyond 150 engines")
+	flags.DurationVar(&f.config.RefreshMax, "engine-refresh-max-interval", time.Minute,
+		"most time between full readings of an engine; by default longer beyond 150 engines")
 	f.given = flags.Changed
-	flags.BoolVar(&f.classic, "classic", false, "reserve, list and pull as Classic Swarm did")
-	flags.IntVar(&f.failureLimit, "engine-failure-retry", 3, "failed calls in a row that make an engine Unhealthy")
-	flags.DurationVar(&f.refreshMin, "engine-refresh-min-interval", 30*time.Second, "least time between full readings of an engine; by default longer beyond 150 engines")
-	flags.DurationVar(&f.refreshMax, "engine-refresh-max-interval", time.Minute, "most time between full readings of an engine; by default longer beyond 150 engines")
 }
 
 // parse returns the part of a cluster's configuration that these flags decide.
 func (f *clusterFlags) parse() (config cluster.Config, err error) {
+	config = f.config
 	switch {
-	case f.failureLimit < 1:
+	case config.FailureLimit < 1:
 		return config, errors.New("--engine-failure-retry must be at least 1")
-	case f.maxWaiting < 0:
+	case config.MaxWaiting < 0:
 		return config, errors.New("--max-waiting cannot be negative")
-	case f.rescheduleGrace <= 0:
+	case config.RescheduleGrace <= 0:
 		return config, errors.New("--reschedule-grace must be positive")
-	case f.refreshMin <= 0:
+	case config.RefreshMin <= 0:
 		return config, errors.New("--engine-refresh-min-interval must be positive")
-	case f.refreshMax < f.refreshMin:
-		return config, fmt.Errorf("--engine-refresh-max-interval (%s) is below --engine-refresh-min-interval (%s)", f.refreshMax, f.refreshMin)
+	case config.RefreshMax < config.RefreshMin:
+		return config, fmt.Errorf("--engine-refresh-max-interval (%s) is below --engine-refresh-min-interval (%s)",
+			config.RefreshMax, config.RefreshMin)
 	}
-	config = cluster.Config{
-		Overcommit:      defaultOvercommit,
-		MaxWaiting:      f.maxWaiting,
-		RescheduleGrace: f.rescheduleGrace,
-		FailureLimit:    f.failureLimit,
-		GroupBy:         f.groupBy,
-		Classic:         f.classic,
+	if !f.given("engine-refresh-min-interval") && !f.given("engine-refresh-max-interval") {
+		config.RefreshMin, config.RefreshMax = 0, 0 // zero lets the intervals grow with the cluster
 	}
-	if f.given("engine-refresh-min-interval") || f.given("engine-refresh-max-interval") { // else they grow with the cluster
-		config.RefreshMin, config.RefreshMax = f.refreshMin, f.refreshMax
-	}
-	if config.Overlay = f.overlay; f.overlay && !f.given("group-by") { // a project needs one node no longer
+	if config.Overlay && !f.given("group-by") { // with overlay networks, a Compose project can span nodes
 		config.GroupBy = []string{label.TestcontainersRun}
 	}
-	if config.PerNodePaths, err = parsePerNodePaths(f.perNodePaths); err != nil {
-		return config, err
+	for _, name := range f.perNodePaths {
+		if !path.IsAbs(name) {
+			return config, fmt.Errorf("--per-node-path: %q is not an absolute path", name)
+		}
+		config.PerNodePaths = append(config.PerNodePaths, path.Clean(name))
 	}
 	if f.gateway != "off" {
 		if config.Gateway, err = netip.ParseAddr(f.gateway); err != nil || config.Gateway.IsMulticast() {
@@ -92,10 +95,8 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 		}
 		config.Gateway = config.Gateway.Unmap()
 	}
+	config.Overcommit = defaultOvercommit
 	for _, option := range f.options {
-		if isForeign(option) {
-			continue
-		}
 		if err := applyOption(&config, option); err != nil {
 			return config, fmt.Errorf("--cluster-opt %s: %w", option, err)
 		}
@@ -107,17 +108,17 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 	return config, err
 }
 
-// isForeign reports whether an option is for another of Classic Swarm's drivers.
-func isForeign(option string) bool { return strings.HasPrefix(option, "mesos.") }
-
-// foreignOptions returns the options that parse passes over, without their values.
-func (f *clusterFlags) foreignOptions() (ignored []string) {
-	for _, option := range f.options {
-		if key, _, _ := strings.Cut(option, "="); isForeign(option) {
-			ignored = append(ignored, "--cluster-opt "+key)
-		}
+// newScheduler returns the scheduler that the flags describe, with their file as it is now.
+func (f *clusterFlags) newScheduler() (*scheduler.Scheduler, error) {
+	config, err := withSchedulerFile(f.schedulerFile, f.scheduler)
+	if err != nil {
+		return nil, err
 	}
-	return ignored
+	s, err := scheduler.New(config)
+	if err != nil {
+		return nil, fmt.Errorf("--filter: %w", err) // everything else has been checked
+	}
+	return s, nil
 }
 
 func applyOption(config *cluster.Config, option string) error {

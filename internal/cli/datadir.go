@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"crypto/ed25519"
-	"fmt"
-
 	"github.com/spf13/pflag"
 
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
@@ -14,19 +12,20 @@ import (
 type dataDirFlag struct{ path string }
 
 func (f *dataDirFlag) register(flags *pflag.FlagSet) {
-	fallback, _ := datadir.Default() // open reports a failure, if it matters
+	fallback, _ := datadir.Default() // if this fails and the default is needed, open reports it
 	flags.StringVar(&f.path, "data-dir", fallback, "`folder` for this node's keys and state")
 }
 
+// open opens the folder with datadir.Open, datadir.Create or the like.
 func (f *dataDirFlag) open(open func(string) (*datadir.Dir, error)) (dir *datadir.Dir, err error) {
 	path := f.path
 	if path == "" {
 		if path, err = datadir.Default(); err != nil {
-			return nil, dataDirError(err)
+			return nil, member.DataDirError(err)
 		}
 	}
 	dir, err = open(path)
-	return dir, dataDirError(err)
+	return dir, member.DataDirError(err)
 }
 
 // readCluster returns the folder of a manager, which may be running, and its cluster's secrets.
@@ -36,7 +35,7 @@ func (f *dataDirFlag) readCluster() (*datadir.Dir, *identity.Authority, error) {
 		return nil, nil, err
 	}
 	authority, err := dir.Authority()
-	return dir, authority, dataDirError(err)
+	return dir, authority, member.DataDirError(err)
 }
 
 // foundCluster is readCluster, but founds the cluster if there is none.
@@ -46,37 +45,14 @@ func (f *dataDirFlag) foundCluster() (*datadir.Dir, *identity.Authority, error) 
 		return nil, nil, err
 	}
 	authority, err := dir.Found()
-	return dir, authority, dataDirError(err)
+	return dir, authority, member.DataDirError(err)
 }
 
-// home is the data folder of the node that this process runs.
-type home struct {
-	*datadir.Dir
-	key     ed25519.PrivateKey
-	release func()
-}
-
-// occupy claims the folder for a node to run in.
-func (f *dataDirFlag) occupy() (*home, error) {
+// lock returns the folder for an agent or a manager to run in, and makes it if need be.
+func (f *dataDirFlag) lock() (*member.Home, error) {
 	dir, err := f.open(datadir.Create)
 	if err != nil {
 		return nil, err
 	}
-	unlock, err := dir.Lock()
-	if err != nil {
-		return nil, dataDirError(err)
-	}
-	key, err := dir.Key()
-	if err != nil {
-		unlock()
-		return nil, dataDirError(err)
-	}
-	return &home{Dir: dir, key: key, release: unlock}, nil
-}
-
-func dataDirError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("--data-dir: %w", err)
+	return member.LockHome(dir)
 }

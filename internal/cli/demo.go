@@ -19,7 +19,8 @@ run apart from any Docker on the machine. Otherwise the engines are simulated.`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), opts) },
 	}
-	cmd.Flags().StringVar(&opts.Strategy, "strategy", "spread", "`name` of the way to place containers: spread, binpack or random")
+	cmd.Flags().StringVar(&opts.Strategy, "strategy", "spread",
+		"`name` of the way to place containers: spread, binpack or random")
 	cmd.Flags().BoolVar(&opts.Simulated, "simulated", false, "use simulated engines even if real ones can run")
 	return cmd
 }

@@ -1,18 +1,16 @@
 package cli
 
 import (
-	"net/netip"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/sirupsen/logrus"
-	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
@@ -20,7 +18,8 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 	root := newRootCommand(&console{})
 	addBuiltInCommands(root)
 	for unread := []*cobra.Command{root}; len(unread) > 0; unread = append(unread[1:], unread[0].Commands()...) {
-		if help := succeed(t, append(strings.Fields(unread[0].CommandPath())[1:], "--help")...); !strings.Contains(help, "Examples:") {
+		args := append(strings.Fields(unread[0].CommandPath())[1:], "--help")
+		if help := succeed(t, args...); !strings.Contains(help, "Examples:") {
 			t.Errorf("no example in:\n%s", help)
 		}
 	}
@@ -42,6 +41,11 @@ func TestErrorsNameWhatIsAtFault(t *testing.T) {
 		want string
 	}{
 		{manage(dir, "--bogus"), "--bogus: see `shoal manage --help`"},
+		{manage(dir, "--replication"), "unknown flag: --replication"},
+		{manage(dir, "-strategy", "binpack"), "unknown shorthand flag: 's'"},
+		{manage(dir, "--cluster-opt", "mesos.port=1"), "the keys are"},
+		{manage(dir, "--advertise", "127.0.0.1:4000", "127.0.0.1:1"), "not a bare IP address"},
+		{join(dir, url, "--ttl", "1m"), "unknown flag: --ttl"},
 		{manage(dir, "--log-level", "loud"), "--log-level"},
 		{manage(dir, "--log-format", "xml"), "--log-format"},
 		{manage(dir, "--log-format", "json", "--strategy", "best"), `"level":"fatal","msg":"--strategy`},
@@ -69,6 +73,7 @@ func TestErrorsNameWhatIsAtFault(t *testing.T) {
 		{manage(dir, "--engine-refresh-max-interval", "1s"), "--engine-refresh-max-interval"},
 		{manage(dir, "--heartbeat", "0s"), "--heartbeat"},
 		{manage(dir, "--label", "zone=eu"), "--label"},
+		{manage(dir, "--gpus", "1"), "this node offers none"},
 		{manage(dir, "--engine", "ssh://m1"), "--engine"},
 		{manage(dir, "--engine", absentEngine(dir), "127.0.0.1:1"), "--engine needs a gossip cluster"},
 		{manage(dir, "--engine", absentEngine(dir), "-H", absentEngine(dir)), "manage itself"},
@@ -200,31 +205,29 @@ func TestClusterFlags(t *testing.T) {
 	}
 }
 
-func TestResolveAddress(t *testing.T) {
-	at := func(ip string, gossip, tls uint16) datadir.Address {
-		return datadir.Address{IP: netip.MustParseAddr(ip), GossipPort: gossip, TLSPort: tls}
+func TestOnlyGivenPortsOverrideTheLastOnes(t *testing.T) {
+	var f memberFlags
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.register(flags, "")
+	check(t, flags.Parse(strings.Fields("--tls-port 0 --bind 0.0.0.0")))
+	got, err := f.network()
+	check(t, err)
+	if got.GossipPort != nil || got.TLSPort == nil || *got.TLSPort != 0 || got.Bind.IsValid() {
+		t.Errorf("network = %+v", got)
 	}
-	tests := []struct {
-		name, args string
-		last, want datadir.Address
-		warns      bool
-	}{
-		{name: "by the route to the seed", want: at("127.0.0.1", 7950, 7951)},
-		{name: "the bound address", args: "--bind 127.0.0.2", want: at("127.0.0.2", 7950, 7951)},
-		{name: "as last time", last: at("127.0.0.1", 1, 2), want: at("127.0.0.1", 1, 2)},
-		{name: "flags win", args: "--advertise 192.0.2.1 --tls-port 0", last: at("127.0.0.1", 1, 2), want: at("192.0.2.1", 1, 0)},
-		{name: "the machine has moved", last: at("203.0.113.77", 1, 2), want: at("127.0.0.1", 1, 2), warns: true},
-	}
-	for _, tt := range tests {
-		var f addressFlags
-		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-		f.register(flags)
-		check(t, flags.Parse(strings.Fields(tt.args)))
-		log, logged := test.NewNullLogger()
-		got, err := f.resolve(tt.last, []string{"127.0.0.1:1"}, log)
-		check(t, err)
-		if warned := logged.LastEntry() != nil; got.Address != tt.want || warned != tt.warns {
-			t.Errorf("%s: got %v, warned %t; want %v, %t", tt.name, got.Address, warned, tt.want, tt.warns)
+}
+
+func TestJoinFileReadsAsItWasSaved(t *testing.T) {
+	const url = "gossip://token@10.0.0.1:7950"
+	for name, text := range map[string]string{
+		"clean":  url + "\n",
+		"BOM":    "\ufeff\r\n " + url + " \r\n",
+		"UTF-16": "\xff\xfe" + strings.Join(strings.Split(url+"\r\n", ""), "\x00") + "\x00",
+	} {
+		path := filepath.Join(t.TempDir(), "url")
+		check(t, os.WriteFile(path, []byte(text), 0o600))
+		if got, err := readJoinFile(path); got != url {
+			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
 }

@@ -4,22 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
-	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/store/datadir"
-	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 )
 
 type joinCommand struct {
 	*console
-	shutdownFlag
-	dataDir  dataDirFlag
-	address  addressFlags
-	offer    offerFlags
-	obsolete obsoleteFlags
+	member   memberFlags
 	joinFile string
 }
 
@@ -37,71 +35,63 @@ SHOAL_DISCOVERY or --join-file instead, to keep it out of the shell's history.`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), discoveryURL(args)) },
 	}
-	c.dataDir.register(cmd.Flags())
-	c.address.register(cmd.Flags())
-	c.offer.register(cmd.Flags(), "`URL` of the engine: unix://PATH or tcp://HOST:PORT (default "+localEngine+")")
+	c.member.register(cmd.Flags(), "`URL` of the engine: unix://PATH or tcp://HOST:PORT (default "+localEngine+")")
 	cmd.Flags().StringVar(&c.joinFile, "join-file", "", "`file` that holds DISCOVERY")
-	c.shutdownFlag.register(cmd.Flags())
-	c.obsolete.forJoin(cmd.Flags())
 	return cmd
 }
 
-func (c *joinCommand) run(ctx context.Context, url string) (err error) {
-	defer surviveHangups()()
-	if c.joinFile != "" && url != "" {
-		return errors.New("--join-file takes the place of DISCOVERY and SHOAL_DISCOVERY: give only one")
-	}
-	if c.joinFile != "" {
-		if url, err = readJoinFile(c.joinFile); err != nil {
-			return err
-		}
-	}
-	if !isGossipURL(url) {
-		return errors.New("join needs the gossip:// URL that `shoal token` prints on a manager, as its argument or in SHOAL_DISCOVERY " +
-			"(engines in a list or a file run no agent)")
-	}
-	if err := cmp.Or(c.shutdownFlag.check(), c.obsolete.dismiss(c.log)); err != nil {
-		return err
-	}
-	token, seeds, err := parseJoinURL(url)
+func (c *joinCommand) run(ctx context.Context, url string) error {
+	_, stop := catchHangups()
+	defer stop()
+	url, err := c.joinURL(url)
 	if err != nil {
 		return err
 	}
-	offer, err := c.offer.parse(ctx, localEngine, c.log)
+	cluster, err := member.ParseJoinURL(url)
 	if err != nil {
 		return err
 	}
-	if offer.engine == nil {
+	config, err := c.member.parse(ctx, cmp.Or(c.member.engine, localEngine), c.log)
+	if err != nil {
+		return err
+	}
+	if config.Offer.Engine == nil {
 		return errors.New("--engine: an agent needs an engine to offer")
 	}
-	endpoint, err := c.address.resolve(datadir.Address{}, seeds, c.log)
-	if err != nil {
+	if config.Home, err = c.member.dataDir.lock(); err != nil {
 		return err
 	}
+	defer config.Home.Unlock()
+	return member.RunAgent(ctx, config, cluster)
+}
 
-	home, err := c.dataDir.occupy()
-	if err != nil {
-		return err
+// joinURL returns the URL that was given as DISCOVERY, or else the one in --join-file.
+func (c *joinCommand) joinURL(given string) (string, error) {
+	switch {
+	case c.joinFile != "" && given != "":
+		return "", errors.New("--join-file takes the place of DISCOVERY and SHOAL_DISCOVERY: give only one")
+	case c.joinFile != "":
+		return readJoinFile(c.joinFile)
+	case !isGossipURL(given):
+		return "", errors.New("join needs the gossip:// URL that `shoal token` prints on a manager, " +
+			"as its argument or in SHOAL_DISCOVERY (engines in a list or a file run no agent)")
 	}
-	defer home.release()
-	member, err := openMember(memberConfig{home: home, token: token, seeds: seeds, endpoint: endpoint, offer: offer, shutdownTimeout: c.shutdownTimeout, log: c.log})
-	if err != nil {
-		return err
+	return given, nil
+}
+
+func readJoinFile(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
-	return runParts(ctx, append([]part{serveCheckups(home, member.checkups(), c.log)}, member.parts()...)...)
+	if err != nil {
+		return "", fmt.Errorf("--join-file: %w", err)
+	}
+	url := strings.TrimSpace(string(text))
+	if !isGossipURL(url) {
+		return "", fmt.Errorf("--join-file: %s does not hold the gossip:// URL that `shoal token` prints", path)
+	}
+	return url, nil
 }
 
 func isGossipURL(url string) bool { return strings.HasPrefix(url, "gossip://") }
-
-func parseJoinURL(url string) (token identity.Token, seeds []string, err error) {
-	text, seeds, err := discovery.ParseGossipURL(url)
-	if err != nil {
-		return token, nil, err
-	}
-	token, err = identity.ParseToken(text)
-	return token, seeds, err
-}
-
-func joinURL(token identity.Token, manager datadir.Address) string {
-	return discovery.GossipURL(token.Encode(), []string{manager.Gossip().String()})
-}

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/discovery"
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 )
 
 type listCommand struct {
 	*console
-	dataDir  dataDirFlag
-	timeout  time.Duration
-	obsolete obsoleteFlags
+	dataDir dataDirFlag
+	timeout time.Duration
 }
 
 func newListCommand(con *console) *cobra.Command {
@@ -34,16 +34,12 @@ With no DISCOVERY, ask the manager whose cluster is in the data folder.`,
 	}
 	c.dataDir.register(cmd.Flags())
 	cmd.Flags().DurationVar(&c.timeout, "timeout", 10*time.Second, "how long to wait for an answer")
-	c.obsolete.forManage(cmd.Flags())
 	return cmd
 }
 
 func (c *listCommand) run(ctx context.Context, url string) error {
 	if c.timeout <= 0 {
 		return errors.New("--timeout must be positive")
-	}
-	if err := c.obsolete.dismiss(c.log); err != nil {
-		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("no answer within %s (--timeout)", c.timeout))
 	defer cancel()
@@ -65,16 +61,17 @@ func (c *listCommand) entries(ctx context.Context, url string) ([]discovery.Entr
 	case url == "":
 		return c.ownEntries(ctx)
 	case isGossipURL(url):
-		token, seeds, err := parseJoinURL(url)
+		cluster, err := member.ParseJoinURL(url)
 		if err != nil {
 			return nil, err
 		}
-		return discovery.List(ctx, token.GossipKey[:], seeds)
+		return discovery.List(ctx, cluster.Token.GossipKey[:], cluster.Seeds)
 	default:
 		return discovery.Read(url)
 	}
 }
 
+// ownEntries asks the manager that runs in the data folder.
 func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error) {
 	dir, authority, err := c.dataDir.readCluster()
 	if err != nil {
@@ -82,7 +79,7 @@ func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error)
 	}
 	manager, err := dir.Address()
 	if err != nil {
-		return nil, dataDirError(err)
+		return nil, member.DataDirError(err)
 	}
 	token := authority.Token()
 	entries, err := discovery.List(ctx, token.GossipKey[:], []string{manager.Gossip().String()})

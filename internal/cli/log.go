@@ -41,7 +41,8 @@ type logFlags struct {
 func (f *logFlags) register(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.level, "log-level", "l", "", "lowest `level` to log: debug, info, warn or error (default info)")
 	flags.StringVar(&f.format, "log-format", "", "`format` of the log: text or json (default text)")
-	flags.BoolVar(&f.debug, "debug", false, "make debug the default log level, and have a manager serve profiles at /debug/pprof/")
+	flags.BoolVar(&f.debug, "debug", false,
+		"make debug the default log level, and have a manager serve profiles at /debug/pprof/")
 }
 
 func (f *logFlags) apply(log *logrus.Logger) error {

@@ -39,8 +39,8 @@ func runPlugin(ctx context.Context, args []string, stdout, stderr io.Writer) int
 	return run(ctx, "docker shoal", args, stdout, stderr)
 }
 
-// fromDocker splits docker's command line into Shoal's own, and the variables that mean
-// the same as docker's flags.
+// fromDocker takes docker's own flags out of its command line. It returns Shoal's arguments,
+// and the environment variables that mean the same as those flags.
 func fromDocker(line []string) (args []string, variables map[string]string, err error) {
 	if len(line) > 1 && strings.HasPrefix(line[0], cobra.ShellCompRequestCmd) {
 		return slices.Delete(slices.Clone(line), 1, 2), nil, nil
@@ -48,7 +48,8 @@ func fromDocker(line []string) (args []string, variables map[string]string, err 
 	flags := pflag.NewFlagSet("docker", pflag.ContinueOnError)
 	flags.SetInterspersed(false)
 	flags.SetOutput(io.Discard)
-	config, dockerContext, host := flags.String("config", "", ""), flags.StringP("context", "c", "", ""), flags.StringP("host", "H", "", "")
+	config := flags.String("config", "", "")
+	dockerContext, host := flags.StringP("context", "c", "", ""), flags.StringP("host", "H", "", "")
 	encrypt, verify := flags.Bool("tls", false, ""), flags.Bool("tlsverify", false, "")
 	flags.BoolP("debug", "D", false, "")
 	flags.StringP("log-level", "l", "", "")

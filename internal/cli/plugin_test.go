@@ -14,8 +14,14 @@ func TestDockersFlagsBecomeVariables(t *testing.T) {
 		variables  map[string]string
 	}{
 		{"shoal status -H x", "status -H x", nil},
-		{"-D -l warn --config /c --tlsverify shoal status", "status", map[string]string{"DOCKER_CONFIG": "/c", "DOCKER_TLS_VERIFY": "1"}},
-		{"--context shoal shoal context revoke shoal", "context revoke shoal", map[string]string{"DOCKER_CONTEXT": "shoal", "DOCKER_HOST": "", "SHOAL_HOST": ""}},
+		{
+			"-D -l warn --config /c --tlsverify shoal status", "status",
+			map[string]string{"DOCKER_CONFIG": "/c", "DOCKER_TLS_VERIFY": "1"},
+		},
+		{
+			"--context shoal shoal context revoke shoal", "context revoke shoal",
+			map[string]string{"DOCKER_CONTEXT": "shoal", "DOCKER_HOST": "", "SHOAL_HOST": ""},
+		},
 		{"help shoal", "help", nil},
 		{"__complete shoal sta", "__complete sta", nil},
 	} {
@@ -25,7 +31,8 @@ func TestDockersFlagsBecomeVariables(t *testing.T) {
 			t.Errorf("%s: got %q with %v", test.line, got, variables)
 		}
 	}
-	if _, _, err := fromDocker([]string{"--tlscert", "c.pem", "shoal", "status"}); err == nil || !strings.Contains(err.Error(), "DOCKER_CERT_PATH") {
+	_, _, err := fromDocker([]string{"--tlscert", "c.pem", "shoal", "status"})
+	if err == nil || !strings.Contains(err.Error(), "DOCKER_CERT_PATH") {
 		t.Errorf("--tlscert gives %v", err)
 	}
 }

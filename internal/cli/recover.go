@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
@@ -53,14 +54,15 @@ func (c *recoverCommand) run() error {
 	}
 	keys, err := dir.Keys()
 	if err != nil {
-		return dataDirError(err)
+		return member.DataDirError(err)
 	}
 	id, authority, err := keys.Parse()
 	if err != nil {
 		return err
 	}
 	if authority == nil {
-		return fmt.Errorf("the manager in %s runs a list or a file, and so has no quorum to lose: just start it", dir.Path())
+		return fmt.Errorf("the manager in %s runs a list or a file, and so has no quorum to lose: just start it",
+			dir.Path())
 	}
 	unlock, err := dir.Lock()
 	if err != nil {
@@ -74,7 +76,7 @@ func (c *recoverCommand) run() error {
 	}
 	copied, err := dir.Recover(func(folder string) error { return store.Recover(folder, id, c.log) })
 	if err != nil {
-		return dataDirError(err)
+		return member.DataDirError(err)
 	}
 	if err := keepRotation(dir); err != nil {
 		return err
@@ -83,7 +85,7 @@ func (c *recoverCommand) run() error {
 	if len(dump.Managers) > 1 {
 		next += "\n" + accessAdvice
 	}
-	return c.println(fmt.Sprintf("This manager is now the cluster's only one. Its old store is kept in %s.\n%s", copied, next))
+	return c.println("This manager is now the cluster's only one. Its old store is kept in " + copied + ".\n" + next)
 }
 
 // nextSteps says how to go on with a gossip cluster that was recovered or restored.

@@ -31,7 +31,8 @@ func TestCommandReferenceIsCurrent(t *testing.T) {
 
 func describeCommand(page io.Writer, cmd *cobra.Command) {
 	if !cmd.HasSubCommands() || !cmd.HasParent() {
-		fmt.Fprintf(page, "\n## %s\n\n%s\n\n```sh\n%s\n```\n", strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmp.Or(cmd.Long, cmd.Short+"."), unindent(cmd.Example))
+		fmt.Fprintf(page, "\n## %s\n\n%s\n\n```sh\n%s\n```\n",
+			strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmp.Or(cmd.Long, cmd.Short+"."), unindent(cmd.Example))
 		if cmd.HasAvailableLocalFlags() {
 			fmt.Fprint(page, "\n| Flag | Default | Meaning |\n|---|---|---|\n")
 			cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { describeFlag(page, f) })

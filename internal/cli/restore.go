@@ -8,15 +8,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/backup"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
-// accessAdvice follows a restore or a recovery.
-const accessAdvice = `The store may lack the latest revocations, so access is held back:
-  - Contexts are suspended. See "shoal context ls", and run "shoal context reinstate NAME" for those that you still trust.
-  - The join token is new. Known nodes need no change. Give others what "shoal token" prints, or run "shoal token --reinstate".`
+// accessAdvice is printed after a restore or a recovery.
+const accessAdvice = "The store may lack the latest revocations, so access is held back:\n" +
+	`  - Contexts are suspended. See "shoal context ls", ` +
+	`and run "shoal context reinstate NAME" for those that you still trust.` + "\n" +
+	`  - The join token is new. Known nodes need no change. ` +
+	`Give others what "shoal token" prints, or run "shoal token --reinstate".`
 
 type restoreCommand struct {
 	*console
@@ -58,7 +61,9 @@ func (c *restoreCommand) run(file string, stdin io.Reader) error {
 		return err
 	}
 	dir, err := c.dataDir.open(func(path string) (*datadir.Dir, error) {
-		return datadir.Restore(path, saved.Keys, func(folder string) error { return store.Restore(folder, id, saved.Store, saved.Taken, c.log) })
+		return datadir.Restore(path, saved.Keys, func(folder string) error {
+			return store.Restore(folder, id, saved.Store, saved.Taken, c.log)
+		})
 	})
 	if err != nil {
 		return err
@@ -68,19 +73,21 @@ func (c *restoreCommand) run(file string, stdin io.Reader) error {
 	}
 	next := nextSteps(dir)
 	if authority == nil {
-		next = fmt.Sprintf("Start the manager with its list or file: shoal manage --data-dir %s DISCOVERY", shellQuote(dir.Path()))
+		next = "Start the manager with its list or file: shoal manage --data-dir " + shellQuote(dir.Path()) + " DISCOVERY"
 	}
-	return c.println(fmt.Sprintf("Restored the cluster as of %s. The manager that was backed up must not run again on its old folder.\n%s\n%s",
+	return c.println(fmt.Sprintf("Restored the cluster as of %s. "+
+		"The manager that was backed up must not run again on its old folder.\n%s\n%s",
 		saved.Taken.Local().Format(time.DateTime+" MST"), next, accessAdvice))
 }
 
-// keepRotation has `shoal token` print the join token of a store that has just been rebuilt.
+// keepRotation copies the token's rotation from a store that has just been rebuilt to the data
+// folder, so that `shoal token` prints the new join token.
 func keepRotation(dir *datadir.Dir) error {
 	dump, err := store.ReadOffline(dir.Store())
 	if err == nil {
 		err = dir.KeepRotation(dump.Rotation())
 	}
-	return dataDirError(err)
+	return member.DataDirError(err)
 }
 
 func readBackup(name string, stdin io.Reader) (*backup.Backup, error) {

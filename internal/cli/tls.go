@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// tlsFlags are Classic Swarm's: one certificate serves API clients and dials
-// engines that have no agent. They have no bearing on the members' own TLS.
+// tlsFlags work as Classic Swarm's did: one certificate serves API clients and dials engines
+// that have no agent. They do not affect the TLS between managers and agents.
 type tlsFlags struct {
 	enable, verify bool
 	cert, key, ca  string
@@ -20,7 +20,8 @@ type tlsFlags struct {
 
 func (f *tlsFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.enable, "tls", false, "use TLS with API clients and agentless engines, verifying nobody")
-	flags.BoolVar(&f.verify, "tlsverify", false, "use TLS, and verify API clients and agentless engines against --tlscacert")
+	flags.BoolVar(&f.verify, "tlsverify", false,
+		"use TLS, and verify API clients and agentless engines against --tlscacert")
 	flags.StringVar(&f.cert, "tlscert", "", "`file` with the manager's certificate")
 	flags.StringVar(&f.key, "tlskey", "", "`file` with the key of --tlscert")
 	flags.StringVar(&f.ca, "tlscacert", "", "`file` with the CAs that --tlsverify trusts")
@@ -63,21 +64,21 @@ func (f *tlsFlags) load() (server, client *tls.Config, err error) {
 	return server, client, nil
 }
 
-// ending returns, by flag, the certificate in each file that is the one to watch: the
-// manager's own, and of the CAs the last to expire. Server is what load returned.
-func (f *tlsFlags) ending(server *tls.Config) map[string]*x509.Certificate {
+// certificates returns the certificates whose expiry `shoal doctor` warns of, by flag: the
+// manager's own, and the CA that expires last. Server is what load returned.
+func (f *tlsFlags) certificates(server *tls.Config) map[string]*x509.Certificate {
 	if server == nil {
 		return nil
 	}
-	ending := map[string]*x509.Certificate{"--tlscert": server.Certificates[0].Leaf}
-	data, _ := os.ReadFile(f.ca) // there may be none, and load has read any that is used
+	watched := map[string]*x509.Certificate{"--tlscert": server.Certificates[0].Leaf}
+	data, _ := os.ReadFile(f.ca) // the flag may be unset, and load has checked a file that is used
 	for block, rest := pem.Decode(data); block != nil && f.verify; block, rest = pem.Decode(rest) {
 		ca, err := x509.ParseCertificate(block.Bytes)
-		if last := ending["--tlscacert"]; err == nil && (last == nil || ca.NotAfter.After(last.NotAfter)) {
-			ending["--tlscacert"] = ca
+		if last := watched["--tlscacert"]; err == nil && (last == nil || ca.NotAfter.After(last.NotAfter)) {
+			watched["--tlscacert"] = ca
 		}
 	}
-	return ending
+	return watched
 }
 
 func loadCAs(path string) (*x509.CertPool, error) {

@@ -12,14 +12,15 @@ import (
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent/advertise"
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// secretsPatience is how long a replica may take to hear of new secrets.
-const secretsPatience = 10 * time.Second
+// secretsTimeout is how long a replica may take to hear of new secrets.
+const secretsTimeout = 10 * time.Second
 
 type tokenCommand struct {
 	*console
@@ -59,15 +60,19 @@ part of the history that was lost. If it was not, --reinstate brings it back.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), cmd.CalledAs() != "token") },
 	}
-	c.dataDir.register(cmd.Flags())
-	cmd.Flags().StringVar(&c.advertise, "advertise", "", "the manager's `IP` (default: the one it last had)")
-	cmd.Flags().Uint16Var(&c.gossipPort, "gossip-port", 0, "the manager's gossip `port` (default: the one it last had)")
-	cmd.Flags().BoolVar(&c.manager, "manager", false, "print the URL for further managers, which holds all of the cluster's secrets")
-	cmd.Flags().BoolVar(&c.rotate, "rotate", false, "void the URL, and print a new one")
-	cmd.Flags().BoolVar(&c.reinstate, "reinstate", false, "go back to the URL for agents that a restore or a recovery has voided")
-	cmd.Flags().StringVarP(&c.host, "host", "H", "", "for --rotate and --reinstate, the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
-	denyVariable(cmd.Flags().Lookup("rotate"))
-	denyVariable(cmd.Flags().Lookup("reinstate"))
+	flags := cmd.Flags()
+	c.dataDir.register(flags)
+	flags.StringVar(&c.advertise, "advertise", "", "the manager's `IP` (default: the one it last had)")
+	flags.Uint16Var(&c.gossipPort, "gossip-port", 0, "the manager's gossip `port` (default: the one it last had)")
+	flags.BoolVar(&c.manager, "manager", false,
+		"print the URL for further managers, which holds all of the cluster's secrets")
+	flags.BoolVar(&c.rotate, "rotate", false, "void the URL, and print a new one")
+	flags.BoolVar(&c.reinstate, "reinstate", false,
+		"go back to the URL for agents that a restore or a recovery has voided")
+	flags.StringVarP(&c.host, "host", "H", "", "for --rotate and --reinstate, the running manager's `URL` "+
+		"(default: the data folder's socket, or else the one that docker talks to)")
+	denyVariable(flags.Lookup("rotate"))
+	denyVariable(flags.Lookup("reinstate"))
 	cmd.MarkFlagsMutuallyExclusive("reinstate", "rotate")
 	cmd.MarkFlagsMutuallyExclusive("reinstate", "manager")
 	return cmd
@@ -84,7 +89,7 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 	}
 	last, err := dir.Address()
 	if err != nil {
-		return dataDirError(err)
+		return member.DataDirError(err)
 	}
 	address, err := c.address(last)
 	if err != nil {
@@ -92,7 +97,7 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 	}
 	if create && address != last {
 		if err := dir.Remember(address); err != nil {
-			return dataDirError(err)
+			return member.DataDirError(err)
 		}
 	}
 	if !c.manager {
@@ -100,10 +105,10 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 		if err != nil {
 			return err
 		}
-		return c.println(joinURL(authority.RotatedToken(rotation), address))
+		return c.println(member.JoinURL(authority.RotatedToken(rotation), address))
 	}
 	if c.rotate {
-		if authority, err = c.replaceSecrets(ctx, dir, authority); err != nil {
+		if authority, err = c.replaceSecrets(ctx, dir, authority.Token().CA); err != nil {
 			return fmt.Errorf("--rotate: %w", err)
 		}
 	}
@@ -114,60 +119,66 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 	return c.println(discovery.GossipURL(token, []string{address.Gossip().String()}))
 }
 
-// replaceSecrets returns the new secrets, once the folder's manager has them.
-func (c *tokenCommand) replaceSecrets(ctx context.Context, dir *datadir.Dir, authority *identity.Authority) (*identity.Authority, error) {
-	replaced, err := askToChange[report.Replacement](ctx, dir, c.host, "secrets/replace", authority.Token().CA)
+// replaceSecrets asks for the cluster's secrets to be replaced, and returns the new ones once
+// the manager in dir has them. CA identifies the cluster.
+func (c *tokenCommand) replaceSecrets(
+	ctx context.Context, dir *datadir.Dir, ca identity.Fingerprint,
+) (authority *identity.Authority, err error) {
+	replaced, err := askToChange[report.Replacement](ctx, dir, c.host, "secrets/replace", ca)
 	if err != nil {
 		return nil, err
 	}
-	c.log.Info("The secrets are replaced. Take a new backup now: the nodes refuse a manager that is restored from an earlier one")
+	c.log.Info("The secrets are replaced. Take a new backup now: " +
+		"the nodes refuse a manager that is restored from an earlier one")
 	if len(replaced.Revoked) > 0 {
 		c.log.Warnf("Issue these contexts again: %s", strings.Join(replaced.Revoked, ", "))
 	}
 	if len(replaced.Unreached) > 0 {
-		c.log.Warnf("These nodes did not answer, and obey the old secrets until a manager reaches them or they get the new `shoal token`: %s",
-			strings.Join(replaced.Unreached, ", "))
+		c.log.Warnf("These nodes did not answer, and obey the old secrets "+
+			"until a manager reaches them or they get the new `shoal token`: %s", strings.Join(replaced.Unreached, ", "))
 	}
-	ctx, cancel := context.WithTimeout(ctx, secretsPatience)
+	ctx, cancel := context.WithTimeout(ctx, secretsTimeout)
 	defer cancel()
 	if !pace.Until(ctx, 10*time.Millisecond, func() bool {
 		authority, err = dir.Authority()
 		return err == nil && authority.Token().CA.String() == replaced.CA
 	}) {
-		return nil, fmt.Errorf("the manager in %s does not have the new secrets yet: once it does, `shoal token --manager` prints the URL", dir.Path())
+		return nil, fmt.Errorf("the manager in %s does not have the new secrets yet: "+
+			"once it does, `shoal token --manager` prints the URL", dir.Path())
 	}
 	return authority, nil
 }
 
-// rotation returns the name of the present token, after any change that the flags ask for.
+// rotation returns the name of the current token, after any change that the flags ask for.
 func (c *tokenCommand) rotation(ctx context.Context, dir *datadir.Dir, ca identity.Fingerprint) (string, error) {
 	change := "rotate"
 	if c.reinstate {
 		change = "reinstate"
 	} else if !c.rotate {
 		rotation, err := dir.Rotation()
-		return rotation, dataDirError(err)
+		return rotation, member.DataDirError(err)
 	}
 	rotation, err := askToChange[report.Rotation](ctx, dir, c.host, "token/"+change, ca)
 	if err != nil {
 		return "", fmt.Errorf("--%s: %w", change, err)
 	}
-	return rotation.Name, dataDirError(dir.KeepRotation(rotation.Name)) // the manager does too, but perhaps a moment later
+	// The manager saves the rotation too, but the next `shoal token` may run before it has.
+	return rotation.Name, member.DataDirError(dir.KeepRotation(rotation.Name))
 }
 
 // askToChange posts to a running manager, which refuses unless ca is that of its own cluster.
-func askToChange[Answer any](ctx context.Context, dir *datadir.Dir, host, path string, ca identity.Fingerprint) (answer Answer, err error) {
+func askToChange[Answer any](
+	ctx context.Context, dir *datadir.Dir, host, path string, ca identity.Fingerprint,
+) (answer Answer, err error) {
 	manager, err := managerOf(ctx, dir, host)
 	if err == nil {
 		err = manager.PostJSON(ctx, "/shoal/v1/"+path, url.Values{"ca": {ca.String()}}, struct{}{}, &answer)
 	}
-	if err != nil {
-		return answer, printableError(err)
-	}
-	return answer, nil
+	return answer, printableError(err)
 }
 
-// address is the last one, with what the flags change and what it lacks filled in.
+// address returns the manager's address for the URL. The flags override its last address, and
+// defaults fill in what neither gives.
 func (c *tokenCommand) address(last datadir.Address) (address datadir.Address, err error) {
 	address = last
 	address.GossipPort = cmp.Or(c.gossipPort, last.GossipPort, discovery.DefaultGossipPort)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -49,5 +50,5 @@ func (c *uiCommand) run(ctx context.Context, manager *remote.Manager) error {
 		_ = c.println(lead + "http://" + listener.Addr().String() + "/#" + ticket) // without stdout, nobody gets in
 		lead = "For another browser: "
 	})
-	return serve.HTTP(ctx, &http.Server{Handler: page, ReadHeaderTimeout: headerTimeout}, 0, c.log, listener)
+	return serve.HTTP(ctx, &http.Server{Handler: page, ReadHeaderTimeout: 30 * time.Second}, 0, c.log, listener)
 }

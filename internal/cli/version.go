@@ -29,10 +29,11 @@ func newVersionCommand(con *console) *cobra.Command {
 
 func versionLine() string {
 	return fmt.Sprintf("shoal %s (commit %s, protocol %d, %s, %s/%s)",
-		version, cmp.Or(commit, stampedCommit()), discovery.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		version, cmp.Or(commit, stampedCommit()), discovery.ProtocolVersion,
+		runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
-// stampedCommit returns what the go command has noted of the checkout.
+// stampedCommit returns the commit that the go command recorded in the binary.
 func stampedCommit() string {
 	stamps := map[string]string{}
 	if info, ok := debug.ReadBuildInfo(); ok {

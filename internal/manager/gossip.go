@@ -1,140 +1,104 @@
-package cli
+package manager
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"os"
 	"time"
 
-	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
-// handoverTimeout bounds how long a primary that is told to stop looks for a successor.
-const handoverTimeout = 2 * time.Second
-
-// invitation is what `shoal token --manager` printed. The zero value is none.
-type invitation struct {
-	authority *identity.Authority
-	seeds     []string
-}
-
-func parseManagerURL(url string) (i invitation, err error) {
-	text, seeds, err := discovery.ParseGossipURL(url)
-	if err != nil {
-		return i, err
-	}
-	if !identity.IsManagerToken(text) {
-		return i, errors.New("this token is for `shoal join`, and cannot make a manager: to add one, give it what `shoal token --manager` prints; " +
-			"to found or resume a cluster, run `shoal manage` with no argument and no SHOAL_DISCOVERY")
-	}
-	authority, err := identity.ParseManagerToken(text)
-	return invitation{authority, seeds}, err
-}
-
-// gossipManager is a manager's part in a gossip cluster.
+// gossipManager is the side of a manager that exists only in a gossip cluster: it is a member
+// like any agent, and also talks to the agents and the other managers.
 type gossipManager struct {
-	*member
-	agents *agent.Client
-	link   *peers.Link
-	host   *peers.Host // set by parts
+	*member.Member
+	joinFile string
+	agents   *agent.Client
+	link     *peers.Link
+	host     *peers.Host // parts sets its Store and API
 }
 
-// openGossip founds or resumes the gossip cluster in the data folder, or joins the one
-// that the plan has an invitation to.
-func (c *manageCommand) openGossip(home *home, plan managerPlan) (*gossipManager, error) {
+// openGossip joins the cluster of the invitation or, without one, resumes or founds the cluster
+// in the data folder. It opens the member's ports, which Close releases.
+func openGossip(config Config) (*gossipManager, error) {
+	home, seeds := config.Home, config.Invitation.seeds
 	last, err := home.Address()
 	if err != nil {
-		return nil, dataDirError(err)
+		return nil, member.DataDirError(err)
 	}
-	endpoint, err := c.address.resolve(last, plan.invitation.seeds, c.log)
+	address, err := config.Network.Resolve(last, seeds, config.Log)
 	if err != nil {
 		return nil, err
 	}
-	authority := plan.invitation.authority
-	if authority == nil {
-		authority, err = home.Found()
+	var authority *identity.Authority
+	if invited := config.Invitation.authority; invited != nil {
+		authority, err = home.Join(invited)
 	} else {
-		authority, err = home.Join(authority)
+		authority, err = home.Found()
 	}
 	if err != nil {
-		return nil, dataDirError(err)
+		return nil, member.DataDirError(err)
 	}
-	member, err := openMember(memberConfig{
-		home: home, token: authority.Token(), seeds: plan.invitation.seeds, endpoint: endpoint, offer: plan.offer, authority: authority,
-		shutdownTimeout: c.shutdownTimeout, log: c.log,
-	})
+	cluster := member.Cluster{Token: authority.Token(), Seeds: seeds, Authority: authority}
+	self, err := member.Open(config.Config, cluster, address)
 	if err != nil {
 		return nil, err
 	}
-	if err := home.Remember(member.endpoint.Address); err != nil {
-		member.abandon()
-		return nil, dataDirError(err)
+	if err := home.Remember(self.Address); err != nil {
+		self.Close()
+		return nil, member.DataDirError(err)
 	}
-	g := &gossipManager{member: member, agents: agent.NewClient(authority, home.key)}
-	g.link = peers.NewLink(identity.KeyID(home.key), g.agents, g.managersInGossip)
+	g := &gossipManager{Member: self, joinFile: config.JoinFile, agents: agent.NewClient(authority, home.Key)}
+	g.link = peers.NewLink(home.ID(), g.agents, g.managerAddrs)
+	g.host = &peers.Host{Link: g.link, Generation: authority.Generation()}
 	return g, nil
 }
 
-// abandon releases the ports of a manager that will not run. G may be nil.
-func (g *gossipManager) abandon() {
-	if g != nil {
-		g.member.abandon()
-	}
-}
-
-func (g *gossipManager) managersInGossip() map[string]string {
+// managerAddrs returns the address of each manager that gossip knows, by ID.
+func (g *gossipManager) managerAddrs() map[string]string {
 	addrs := map[string]string{}
-	for _, entry := range g.gossip.Managers() {
+	for _, entry := range g.Gossip.Managers() {
 		addrs[entry.ID] = entry.Addr
 	}
 	return addrs
 }
 
-func (g *gossipManager) peering() store.Peering {
-	return store.Peering{Network: g.link.Network(), Join: g.home.Shared()}
-}
-
-// parts has the member answer other managers with api, and returns what it runs.
-func (g *gossipManager) parts(shared *store.Store, api http.Handler) []part {
-	g.host = &peers.Host{Link: g.link, Store: shared, Generation: g.authority.Generation(), API: api}
-	g.agent.Host(g.host)
-	g.neededForQuorum = func() bool { return len(shared.Managers()) <= 2 }
-	hostname, _ := os.Hostname() // without one, it goes by its ID
-	return append(g.member.parts(),
-		func(ctx context.Context) error { return g.host.Belong(ctx, hostname, g.log) },
-		func(ctx context.Context) error {
-			if err := shared.Await(ctx, func() bool { return len(shared.Managers()) > 1 }); err != nil {
-				return err
-			}
-			return dataDirError(g.home.Share())
-		},
+// parts returns the member's parts, followed by those that only a manager runs. The requests
+// that other managers pass on go to api. Rotation names the token that is already published.
+func (g *gossipManager) parts(shared *store.Store, api http.Handler, rotation string) []member.Part {
+	g.host.Store, g.host.API = shared, api
+	g.Agent.Host(g.host)
+	g.NeededForQuorum = func() bool { return len(shared.Managers()) <= 2 }
+	hostname, _ := os.Hostname() // a manager without a name is shown by its ID
+	return append(g.Member.Parts(),
+		func(ctx context.Context) error { return g.host.Belong(ctx, hostname, g.Log) },
+		func(ctx context.Context) error { return g.markShared(ctx, shared) },
+		func(ctx context.Context) error { return g.followRotations(ctx, shared, rotation) },
 	)
 }
 
-// drain gives the requests of other managers the same time to finish as those of clients,
-// from the end of ctx. It returns a function that waits for them.
-func (g *gossipManager) drain(ctx context.Context, timeout time.Duration) (wait func()) {
+// markShared notes in the data folder when the cluster has gained a second manager. If this
+// manager later loses its store, it then joins the others instead of founding a new one.
+func (g *gossipManager) markShared(ctx context.Context, shared *store.Store) error {
+	if err := shared.Await(ctx, func() bool { return len(shared.Managers()) > 1 }); err != nil {
+		return err
+	}
+	return member.DataDirError(g.Home.Share())
+}
+
+// drain returns a function that waits for the requests that other managers have passed on. They
+// get the shutdown timeout, counted from the end of ctx, as the requests of clients do.
+func (g *gossipManager) drain(ctx context.Context) (wait func()) {
 	grace, end := context.WithCancel(context.WithoutCancel(ctx))
-	context.AfterFunc(ctx, func() { time.AfterFunc(timeout, end) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(g.ShutdownTimeout, end) })
 	return func() {
 		if ctx.Err() != nil {
 			g.host.Drain(grace)
 		}
-	}
-}
-
-// handOver is the part that a primary stops first.
-func handOver(shared *store.Store) part {
-	return func(ctx context.Context) error {
-		<-ctx.Done()
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
-		defer cancel()
-		_ = shared.StepDown(ctx) // or else the others hold an election
-		return nil
 	}
 }

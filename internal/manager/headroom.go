@@ -1,8 +1,4 @@
-// Package headroom decides how far a manager's heap may grow between garbage collections.
-//
-// Nearly all of a large heap is the view of the cluster, which Go's default would double. But the
-// small share that suits it would have a small heap, as at start-up, collected all the time.
-package headroom
+package manager
 
 import (
 	"os"
@@ -13,31 +9,36 @@ import (
 )
 
 const (
-	// GOGC is chosen to give the heap targetRoom bytes, within these limits.
+	// GOGC is chosen to let the heap grow by targetRoom bytes, but stays within these percentages.
 	targetRoom   = 32 << 20
 	leastPercent = 30
 	mostPercent  = 400
 )
 
-var started sync.Once
+var gcTuned sync.Once
 
-// Keep has the room follow the heap for the rest of the process's life, unless GOGC is set.
-func Keep() {
+// tuneGC adapts the garbage collector's percentage to the size of the heap for the rest of the
+// process's life, unless GOGC is set.
+//
+// Nearly all of a large heap is the view of the cluster, and Go's default would double it between
+// collections. But with the small percentage that suits a large heap, a small heap, as at start-up,
+// would be collected all the time. GOMEMLIMIT does not serve, as the view's size is not known ahead.
+func tuneGC() {
 	if os.Getenv("GOGC") == "" {
-		started.Do(adjust)
+		gcTuned.Do(adjustGC)
 	}
 }
 
-// adjust sets GOGC, and runs again after the next collection.
-func adjust() {
+// adjustGC sets the percentage, and arranges to run again after the next collection.
+func adjustGC() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(percent(live[0].Value.Uint64()))
+	debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
 
 	garbage := new(*byte) // holds a pointer, so that the tiny allocator does not batch it with a live object
-	runtime.AddCleanup(garbage, func(struct{}) { adjust() }, struct{}{})
+	runtime.AddCleanup(garbage, func(struct{}) { adjustGC() }, struct{}{})
 }
 
-func percent(liveBytes uint64) int {
+func gcPercent(liveBytes uint64) int {
 	return int(min(max(leastPercent, 100*targetRoom/max(liveBytes, 1)), mostPercent))
 }

@@ -1,4 +1,4 @@
-package headroom
+package manager
 
 import (
 	"runtime"
@@ -9,8 +9,9 @@ import (
 )
 
 func TestSmallHeapsGetALargerShare(t *testing.T) {
-	for live, want := range map[uint64]int{0: 400, 8 << 20: 400, 32 << 20: 100, 64 << 20: 50, 128 << 20: 30, 1 << 40: 30} {
-		if got := percent(live); got != want {
+	percents := map[uint64]int{0: 400, 8 << 20: 400, 32 << 20: 100, 64 << 20: 50, 128 << 20: 30, 1 << 40: 30}
+	for live, want := range percents {
+		if got := gcPercent(live); got != want {
 			t.Errorf("a heap of %d MiB may grow by %d%%, want %d%%", live>>20, got, want)
 		}
 	}
@@ -26,13 +27,13 @@ func percentAfterACollection() uint64 {
 func TestRoomFollowsTheHeapUnlessGOGCIsSet(t *testing.T) {
 	t.Setenv("GOGC", "100")
 	before := percentAfterACollection()
-	Keep()
+	tuneGC()
 	if after := percentAfterACollection(); after != before {
 		t.Fatalf("GOGC is set, and went from %d to %d", before, after)
 	}
 
 	t.Setenv("GOGC", "")
-	Keep()
+	tuneGC()
 	view := make([]byte, 128<<20)
 	await.Equal(t, "GOGC with a large heap", leastPercent, percentAfterACollection)
 	runtime.KeepAlive(view)

@@ -1,89 +1,49 @@
-package cli
+package member
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 
 	"github.com/sirupsen/logrus"
-	"github.com/spf13/pflag"
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent/advertise"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
-const defaultTLSPort = 7951
+// DefaultTLSPort is the port at which managers dial a member, unless it was given another.
+const DefaultTLSPort = 7951
 
-// addressFlags say where a member listens and where others reach it.
-type addressFlags struct {
-	advertise, bind     string
-	gossipPort, tlsPort uint16
-	given               func(flag string) bool
+// Network says where a member listens, and where other members reach it. Resolve chooses
+// whatever is left unset.
+type Network struct {
+	// Advertise is the address that other members dial.
+	Advertise netip.Addr
+	// Bind is the address to listen on. The zero value means all addresses.
+	Bind netip.Addr
+	// GossipPort and TLSPort are nil if unset. A port of 0 takes any free port.
+	GossipPort, TLSPort *uint16
 }
 
-func (f *addressFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.advertise, "advertise", "", "`IP` at which other members reach this one (default: chosen by route)")
-	flags.StringVar(&f.bind, "bind", "", "`IP` to listen on for other members (default: all)")
-	flags.Uint16Var(&f.gossipPort, "gossip-port", discovery.DefaultGossipPort, "TCP and UDP `port` for gossip; 0 takes any")
-	flags.Uint16Var(&f.tlsPort, "tls-port", defaultTLSPort, "TCP `port` that managers dial; 0 takes any")
-	f.given = flags.Changed
-}
-
-// endpoint is a member's place on the network.
-type endpoint struct {
-	datadir.Address
-	bind netip.Addr // the zero value means all addresses
-}
-
-// resolve fills in what the flags leave open: from the address that the member
-// had last, which is in the join URLs that people hold, or else from defaults.
-func (f *addressFlags) resolve(last datadir.Address, seeds []string, log logrus.FieldLogger) (endpoint, error) {
-	e := endpoint{Address: datadir.Address{GossipPort: f.gossipPort, TLSPort: f.tlsPort}}
-	if !f.given("gossip-port") {
-		e.GossipPort = cmp.Or(last.GossipPort, e.GossipPort)
+// Resolve returns the address that the member is to have. For what n leaves unset, it prefers
+// the member's last address, because that is in the join URLs that people hold. Failing that, it
+// takes the default ports, and the IP address by which this machine reaches the seeds.
+func (n Network) Resolve(last datadir.Address, seeds []string, log logrus.FieldLogger) (datadir.Address, error) {
+	address := datadir.Address{
+		IP:         cmp.Or(n.Advertise, n.Bind),
+		GossipPort: *cmp.Or(n.GossipPort, new(cmp.Or(last.GossipPort, discovery.DefaultGossipPort))),
+		TLSPort:    *cmp.Or(n.TLSPort, new(cmp.Or(last.TLSPort, DefaultTLSPort))),
 	}
-	if !f.given("tls-port") {
-		e.TLSPort = cmp.Or(last.TLSPort, e.TLSPort)
-	}
-
 	var err error
-	if e.bind, err = parseBind(f.bind); err != nil {
-		return e, err
-	}
 	switch {
-	case f.advertise != "":
-		e.IP, err = parseAdvertise(f.advertise)
-	case e.bind.IsValid():
-		e.IP = e.bind
+	case address.IP.IsValid():
 	case advertise.IsOwn(last.IP):
-		e.IP = last.IP
+		address.IP = last.IP
 	default:
-		if e.IP, err = advertise.Choose(seeds); err == nil && last.IP.IsValid() {
-			log.Warnf("Advertising %s, as the last address, %s, is not this machine's: to keep that one, give it as --advertise", e.IP, last.IP)
+		if address.IP, err = advertise.Choose(seeds); err == nil && last.IP.IsValid() {
+			log.Warnf("Advertising %s, as the last address, %s, is not this machine's: "+
+				"to keep that one, give it as --advertise", address.IP, last.IP)
 		}
 	}
-	return e, err
-}
-
-func parseBind(text string) (netip.Addr, error) {
-	ip, err := netip.ParseAddr(text)
-	if text == "" || ip.IsUnspecified() {
-		return netip.Addr{}, nil
-	}
-	if err != nil {
-		return ip, fmt.Errorf("--bind: %q is not an IP address", text)
-	}
-	return ip.Unmap(), nil
-}
-
-func parseAdvertise(text string) (netip.Addr, error) {
-	ip, err := netip.ParseAddr(text)
-	if err != nil {
-		return ip, fmt.Errorf("--advertise: %q is not a bare IP address (ports go in --gossip-port and --tls-port)", text)
-	}
-	if ip.IsUnspecified() || ip.IsMulticast() {
-		return ip, fmt.Errorf("--advertise: other members cannot dial %s: give one of this machine's addresses", ip)
-	}
-	return ip.Unmap(), nil
+	return address, err
 }

@@ -1,146 +1,176 @@
-package cli
+// Package member runs one member of a gossip cluster. A member takes part in gossip, answers the
+// managers on its TLS port, and may offer them its machine's engine.
+//
+// An agent process is a member and nothing more: see RunAgent. A manager of a gossip cluster is a
+// member too, and runs the member's parts among its own.
+package member
 
 import (
 	"context"
 	"fmt"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
-// twinCheckInterval is how often a member asks gossip whether another has its ID.
+// twinCheckInterval is how often a member asks gossip whether another member has its ID.
 const twinCheckInterval = 500 * time.Millisecond
 
-type memberConfig struct {
-	home     *home
-	token    identity.Token
-	seeds    []string
-	endpoint endpoint
-	offer    offer
-	// authority is nil on an agent.
-	authority *identity.Authority
-	// shutdownTimeout is how long calls to the engine may take to finish.
-	shutdownTimeout time.Duration
-	log             logrus.FieldLogger
+// Config describes a member.
+type Config struct {
+	Home    *Home
+	Network Network
+	Offer   Offer
+	// ShutdownTimeout is how long requests in flight may take to finish.
+	ShutdownTimeout time.Duration
+	// Version is Shoal's own.
+	Version string
+	Log     logrus.FieldLogger
 }
 
-// member is what agents and managers of a gossip cluster both run: gossip, and the TLS port.
-type member struct {
-	memberConfig
-	listener net.Listener
-	agent    *agent.Server
-	gossip   *discovery.Gossip
-	// neededForQuorum, if set, reports whether the managers can have no quorum without this member.
-	neededForQuorum func() bool
+// Cluster says which cluster a member belongs to.
+type Cluster struct {
+	Token identity.Token
+	// Seeds are the gossip addresses of members to contact first.
+	Seeds []string
+	// Authority holds the cluster's secrets on a manager, and is nil on an agent.
+	Authority *identity.Authority
 }
 
-// openMember binds the member's ports, which running its parts or abandon releases.
-// The member's endpoint then has the ports that it got.
-func openMember(config memberConfig) (m *member, err error) {
-	m = &member{memberConfig: config}
-	m.offer.addLink(m.endpoint.IP)
-	cluster := m.token.CA
-	if m.authority != nil { // whose token changes with the secrets
-		cluster = m.authority.Cluster()
+// ParseJoinURL reads the URL that `shoal token` prints.
+func ParseJoinURL(url string) (Cluster, error) {
+	text, seeds, err := discovery.ParseGossipURL(url)
+	if err != nil {
+		return Cluster{}, err
 	}
-	m.agent, err = agent.NewServer(agent.Config{
-		Key:        m.home.key,
-		Token:      m.token,
-		Engine:     m.offer.engine,
-		Labels:     m.offer.labels,
-		Version:    version,
-		Log:        m.log,
-		FenceFile:  m.home.Fenced(),
-		MemoryFile: m.home.Memory(),
+	token, err := identity.ParseToken(text)
+	return Cluster{Token: token, Seeds: seeds}, err
+}
+
+// JoinURL returns the URL with which agents join the cluster of the given manager.
+func JoinURL(token identity.Token, manager datadir.Address) string {
+	return discovery.GossipURL(token.Encode(), []string{manager.Gossip().String()})
+}
+
+// RunAgent runs an agent until ctx ends or one of its parts fails.
+func RunAgent(ctx context.Context, config Config, cluster Cluster) error {
+	address, err := config.Network.Resolve(datadir.Address{}, cluster.Seeds, config.Log)
+	if err != nil {
+		return err
+	}
+	m, err := Open(config, cluster, address)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	checkups := ServeCheckups(m.Home, m.checkups(), m.Log)
+	return RunParts(ctx, append([]Part{checkups}, m.Parts()...)...)
+}
+
+// Member is a member whose ports are open. It does its work while its Parts run.
+type Member struct {
+	Config
+	// Address is where other members reach this one, with the ports that it really got.
+	Address datadir.Address
+	Agent   *agent.Server
+	Gossip  *discovery.Gossip
+	// NeededForQuorum, if set, reports whether the managers can have no quorum without this member.
+	NeededForQuorum func() bool
+
+	listener   net.Listener
+	gossipOnce sync.Once
+}
+
+// Open opens the ports of the address, which is what Network.Resolve returned.
+func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, err error) {
+	m = &Member{Config: config, Address: address}
+	m.Offer.labelMTU(address.IP)
+	m.Agent, err = agent.NewServer(agent.Config{
+		Key:        m.Home.Key,
+		Token:      cluster.Token,
+		Engine:     m.Offer.Engine,
+		Labels:     m.Offer.labels,
+		Version:    m.Version,
+		Log:        m.Log,
+		FenceFile:  m.Home.Fenced(),
+		MemoryFile: m.Home.Memory(),
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	at := &m.endpoint
-	m.listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(at.bind, at.TLSPort)))
+	m.listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(m.Network.Bind, address.TLSPort)))
 	if err != nil {
 		return nil, fmt.Errorf("--tls-port, --bind: %w", err)
 	}
-	at.TLSPort = m.listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	m.Address.TLSPort = m.listener.Addr().(*net.TCPAddr).AddrPort().Port()
 
-	m.gossip, err = discovery.NewGossip(discovery.GossipConfig{
-		Secret:    m.token.GossipKey[:],
-		Key:       m.home.key,
-		Advertise: at.IP,
-		Bind:      at.bind,
-		Port:      int(at.GossipPort),
-		TLSPort:   int(at.TLSPort),
-		Manager:   m.authority != nil,
-		Engine:    m.offer.engine != nil,
-		Seeds:     m.seeds,
-		PeersFile: m.home.Peers(cluster),
-		Log:       m.log,
+	clusterID := cluster.Token.CA
+	if cluster.Authority != nil { // the CA in a manager's token changes when the secrets are replaced
+		clusterID = cluster.Authority.Cluster()
+	}
+	m.Gossip, err = discovery.NewGossip(discovery.GossipConfig{
+		Secret:    cluster.Token.GossipKey[:],
+		Key:       m.Home.Key,
+		Advertise: address.IP,
+		Bind:      m.Network.Bind,
+		Port:      int(address.GossipPort),
+		TLSPort:   int(m.Address.TLSPort),
+		Manager:   cluster.Authority != nil,
+		Engine:    m.Offer.Engine != nil,
+		Seeds:     cluster.Seeds,
+		PeersFile: m.Home.Peers(clusterID),
+		Log:       m.Log,
 	})
 	if err != nil {
 		_ = m.listener.Close()
 		return nil, fmt.Errorf("--gossip-port, --bind: %w", err)
 	}
-	at.GossipPort = netip.MustParseAddrPort(m.gossip.Addr()).Port()
+	m.Address.GossipPort = netip.MustParseAddrPort(m.Gossip.Addr()).Port()
 
-	m.log.WithFields(logrus.Fields{"id": identity.KeyID(m.home.key), "gossip": at.Gossip(), "tls": at.TLS()}).
+	m.Log.WithFields(logrus.Fields{"id": m.Home.ID(), "gossip": m.Address.Gossip(), "tls": m.Address.TLS()}).
 		Info("Listening for members")
 	return m, nil
 }
 
-func (m *member) abandon() {
+// Close releases the member's ports, whether or not its parts have run.
+func (m *Member) Close() {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	_ = m.gossip.Run(ended)
+	_ = m.runGossip(ended) // gossip releases its port only at the end of Run
 	_ = m.listener.Close()
 }
 
-// parts are in an order that has the member finish its calls, and then leave gossip, before its port closes.
-func (m *member) parts() []part {
-	parts := []part{m.serveTLS, m.gossip.Run, m.refuseToBeTwin}
-	if m.offer.engine != nil {
-		parts = append(parts, m.offerEngine, m.followGPUs, m.agent.Guard, m.leaveLeases, m.finishCalls)
+// Parts returns what the member runs. Since RunParts stops them in reverse order, the member
+// finishes its calls to the engine, then leaves gossip, and closes its TLS port last.
+func (m *Member) Parts() []Part {
+	parts := []Part{m.serveTLS, m.runGossip, m.failIfCloned}
+	if m.Offer.Engine != nil {
+		parts = append(parts, m.offerEngine, m.followGPUs, m.Agent.Guard, m.leaveLeases, m.finishCalls)
 	}
 	return parts
 }
 
-func (m *member) serveTLS(ctx context.Context) error {
-	return m.agent.Serve(ctx, m.listener)
+func (m *Member) serveTLS(ctx context.Context) error {
+	return m.Agent.Serve(ctx, m.listener)
 }
 
-// leaveLeases does not wait where nothing can be replaced until this member is back.
-func (m *member) leaveLeases(ctx context.Context) error {
-	<-ctx.Done()
-	if m.neededForQuorum == nil || !m.neededForQuorum() {
-		m.agent.LeaveLeases()
-	}
-	return nil
+func (m *Member) runGossip(ctx context.Context) (err error) {
+	m.gossipOnce.Do(func() { err = m.Gossip.Run(ctx) })
+	return err
 }
 
-func (m *member) finishCalls(ctx context.Context) error {
-	<-ctx.Done()
-	grace, end := context.WithTimeout(context.WithoutCancel(ctx), m.shutdownTimeout)
-	defer end()
-	m.log.Debug("Finishing the calls to the engine")
-	m.agent.Drain(grace)
-	return nil
-}
-
-func (m *member) offerEngine(ctx context.Context) error {
-	m.log.Infof("Offering the engine at %s", m.offer.engine)
-	m.agent.AwaitManager(ctx, m.gossip.HasManager, m.endpoint.TLS())
-	return nil
-}
-
-// refuseToBeTwin fails if a member that started earlier holds this one's key.
-// Clocks can make an original look the younger, so a node in use never yields.
-func (m *member) refuseToBeTwin(ctx context.Context) error {
+// failIfCloned fails if a member that started earlier has this one's key. Wrong clocks can make
+// the original look like the later one, so a member that a manager has used never fails here.
+func (m *Member) failIfCloned(ctx context.Context) error {
 	ticker := time.NewTicker(twinCheckInterval)
 	defer ticker.Stop()
 	for {
@@ -149,11 +179,44 @@ func (m *member) refuseToBeTwin(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
-		for _, twin := range m.gossip.Twins() {
-			if !m.agent.WasUsed() && m.agent.HasTwinAt(ctx, twin.Addr) {
-				return fmt.Errorf("the node at %s has this node's key, so %s is a copy of its data folder, as on a cloned machine: "+
-					"delete the copy or name an empty --data-dir, and start again", twin.Addr, m.home.Path())
+		for _, twin := range m.Gossip.Twins() {
+			if !m.Agent.WasUsed() && m.Agent.HasTwinAt(ctx, twin.Addr) {
+				return fmt.Errorf("the node at %s has this node's key, so %s is a copy of its data folder, "+
+					"as on a cloned machine: delete the copy or name an empty --data-dir, and start again",
+					twin.Addr, m.Home.Path())
 			}
 		}
 	}
+}
+
+func (m *Member) offerEngine(ctx context.Context) error {
+	m.Log.Infof("Offering the engine at %s", m.Offer.Engine)
+	m.Agent.AwaitManager(ctx, m.Gossip.HasManager, m.Address.TLS())
+	return nil
+}
+
+func (m *Member) followGPUs(ctx context.Context) error {
+	m.Offer.watchGPUs(ctx, m.Agent.SetLabels)
+	return nil
+}
+
+// leaveLeases delays a stop until no fenced container can be left to run twice. It need not wait
+// if the managers lose their quorum without this member, because they can then reschedule
+// nothing until it is back.
+func (m *Member) leaveLeases(ctx context.Context) error {
+	<-ctx.Done()
+	if m.NeededForQuorum == nil || !m.NeededForQuorum() {
+		m.Agent.LeaveLeases()
+	}
+	return nil
+}
+
+// finishCalls gives the calls to the engine time to finish when the member stops.
+func (m *Member) finishCalls(ctx context.Context) error {
+	<-ctx.Done()
+	grace, end := context.WithTimeout(context.WithoutCancel(ctx), m.ShutdownTimeout)
+	defer end()
+	m.Log.Debug("Finishing the calls to the engine")
+	m.Agent.Drain(grace)
+	return nil
 }

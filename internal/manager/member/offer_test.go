@@ -1,6 +1,7 @@
-package cli
+package member
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,29 +9,30 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 func TestOfferedGPUs(t *testing.T) {
 	const working, broken = "echo '0, GPU-a'", "echo 'no driver'; exit 9"
-	stated := []string{label.GPUs + "=1"}
+	stated := map[string]string{label.GPUs: "1"}
 	for _, tc := range []struct {
 		name, nvidiaSMI string
-		flags           offerFlags
+		engine, gpus    string
+		labels          map[string]string
 		want, complaint string
 		warnings        int
 	}{
 		{name: "found", nvidiaSMI: working, want: "device=0=GPU-a"},
 		{name: "none found", nvidiaSMI: "true"},
 		{name: "a broken driver", nvidiaSMI: broken, warnings: 1},
-		{name: "an engine elsewhere", nvidiaSMI: working, flags: offerFlags{engine: "tcp://engine.invalid:2375"}},
-		{name: "stated", nvidiaSMI: broken, flags: offerFlags{gpus: "2"}, want: "device=0,1"},
-		{name: "withheld", nvidiaSMI: working, flags: offerFlags{gpus: "none"}, want: "none"},
-		{name: "stated in a label", nvidiaSMI: working, flags: offerFlags{labels: stated}, want: "device=0"},
-		{name: "the flag before the label", flags: offerFlags{gpus: "device=3", labels: stated}, want: "device=3"},
-		{name: "malformed", flags: offerFlags{gpus: "many"}, complaint: `--gpus: "many" is no GPU`},
-		{name: "a malformed label", flags: offerFlags{labels: []string{label.GPUs + "=many"}}, complaint: `--label shoal.gpus: "many"`},
-		{name: "no engine", flags: offerFlags{engine: noEngine, gpus: "1"}, complaint: "this node offers none"},
+		{name: "an engine elsewhere", nvidiaSMI: working, engine: "tcp://engine.invalid:2375"},
+		{name: "stated", nvidiaSMI: broken, gpus: "2", want: "device=0,1"},
+		{name: "withheld", nvidiaSMI: working, gpus: "none", want: "none"},
+		{name: "stated in a label", nvidiaSMI: working, labels: stated, want: "device=0"},
+		{name: "the flag before the label", gpus: "device=3", labels: stated, want: "device=3"},
+		{name: "malformed", gpus: "many", complaint: `--gpus: "many" is no GPU`},
+		{name: "a malformed label", labels: map[string]string{label.GPUs: "many"}, complaint: `--label shoal.gpus: "many"`},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -38,7 +40,9 @@ func TestOfferedGPUs(t *testing.T) {
 			check(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte("#!/bin/sh\n"+tc.nvidiaSMI), 0o700))
 			log, logged := test.NewNullLogger()
 
-			offered, err := tc.flags.parse(t.Context(), absentEngine(dir), log)
+			engine, err := agent.ParseEngine(cmp.Or(tc.engine, "unix://"+dir+"/absent.sock"))
+			check(t, err)
+			offered, err := NewOffer(t.Context(), engine, tc.labels, tc.gpus, log)
 			if tc.complaint != "" {
 				if err == nil || !strings.Contains(err.Error(), tc.complaint) {
 					t.Errorf("got %v, want an error with %q", err, tc.complaint)

@@ -1,24 +1,19 @@
-package cli
+package member
 
 import (
 	"context"
 	"errors"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
-	"time"
-
-	"github.com/spf13/pflag"
 )
 
-// A part is a piece of a running node. It returns once its context has ended
-// and it has stopped, or earlier if it fails or has nothing left to do.
-type part func(context.Context) error
+// A Part is one concurrent activity of an agent or a manager. It returns when its context has
+// ended and it has stopped, or earlier if it fails or has nothing left to do.
+type Part func(context.Context) error
 
-// runParts runs all the parts until ctx ends or one fails. It then stops them
-// one at a time from last to first, so each can rely on those before it.
-func runParts(ctx context.Context, parts ...part) error {
+// RunParts runs all the parts until ctx ends or one fails. It then stops them
+// one at a time from last to first, so that each can rely on those before it.
+// An errgroup does not serve, because it cancels all of its goroutines at once.
+func RunParts(ctx context.Context, parts ...Part) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
 
@@ -47,26 +42,4 @@ func runParts(ctx context.Context, parts ...part) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// surviveHangups keeps SIGHUP from ending the process until stop is called. Reloads and
-// log rotation send that signal, and systemd does not restart a service that died of it.
-func surviveHangups() (stop func()) {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	return func() { signal.Stop(hangups) }
-}
-
-// shutdownFlag is --shutdown-timeout.
-type shutdownFlag struct{ shutdownTimeout time.Duration }
-
-func (f *shutdownFlag) register(flags *pflag.FlagSet) {
-	flags.DurationVar(&f.shutdownTimeout, "shutdown-timeout", 30*time.Second, "how long requests in flight may take to finish after SIGTERM")
-}
-
-func (f *shutdownFlag) check() error {
-	if f.shutdownTimeout < 0 {
-		return errors.New("--shutdown-timeout cannot be negative")
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package cli
+package member
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 
 func TestPartsStopInReverseWhenOneFails(t *testing.T) {
 	var stopped []string
-	lasting := func(name string) part {
+	lasting := func(name string) Part {
 		return func(ctx context.Context) error {
 			<-ctx.Done()
 			stopped = append(stopped, name)
@@ -17,7 +17,8 @@ func TestPartsStopInReverseWhenOneFails(t *testing.T) {
 		}
 	}
 	failure := errors.New("failure")
-	err := runParts(t.Context(), lasting("port"), lasting("gossip"), func(context.Context) error { return failure }, lasting("api"))
+	failing := func(context.Context) error { return failure }
+	err := RunParts(t.Context(), lasting("port"), lasting("gossip"), failing, lasting("api"))
 
 	if !errors.Is(err, failure) || errors.Is(err, context.Canceled) {
 		t.Errorf("error = %v, want only the failure", err)
