@@ -1,7 +1,8 @@
 // Package compat holds each release to what earlier ones have promised. It has only tests.
 //
-// testdata/promised.txt lists the Go API, commands, flags, routes, labels and metrics. To add
-// what is new to it, which never removes a line:
+// testdata/promised.txt lists the commands, flags, routes, labels and metrics that the user
+// docs show, and the Go API that the Go examples use. `make docs` adds what is new to it, and
+// never removes a line:
 //
 //	go test ./compat -run Promises -add
 //
