@@ -1,4 +1,6 @@
 // Package fanout does one job for many items, a bounded number at a time.
+//
+// errgroup does not serve: it keeps only the first error, and starts a goroutine for every item.
 package fanout
 
 import (
@@ -7,9 +9,8 @@ import (
 	"sync/atomic"
 )
 
-// Map calls do for every item, at most limit at once. One failure does not
-// stop the others: the results of all, in the items' order, come back with all
-// the errors.
+// Map calls do for every item, at most limit at once. One failure does not stop the others.
+// It returns every result, in the items' order, and all the errors joined.
 func Map[Item, Result any](items []Item, limit int, do func(Item) (Result, error)) ([]Result, error) {
 	results, errs := make([]Result, len(items)), make([]error, len(items))
 	if len(items) == 1 {

@@ -26,7 +26,8 @@ func TestResultsAreInTheItemsOrderWhicheverFinishesFirst(t *testing.T) {
 
 func TestFailuresStopNothingAndNoneIsLost(t *testing.T) {
 	failures := map[string]error{"a": errors.New("a failed"), "c": errors.New("c failed")}
-	got, err := fanout.Map([]string{"a", "b", "c", "d"}, 1, func(item string) (string, error) { return item, failures[item] })
+	do := func(item string) (string, error) { return item, failures[item] }
+	got, err := fanout.Map([]string{"a", "b", "c", "d"}, 1, do)
 	if diff := cmp.Diff([]string{"a", "b", "c", "d"}, got); diff != "" {
 		t.Errorf("results (-want +got):\n%s", diff)
 	}

@@ -1,6 +1,6 @@
 // Package fault makes the errors that clients see. Each has a class from
-// containerd's errdefs, from which the API derives its status, and no text but
-// the caller's: clients match on an engine's exact wording.
+// containerd's errdefs, from which the API derives its status, but no text other than
+// the caller's, because clients match on an engine's exact wording.
 package fault
 
 import (
@@ -39,7 +39,7 @@ func NotImplemented(format string, args ...any) error {
 	return errdefs.ErrNotImplemented.WithMessage(fmt.Sprintf(format, args...))
 }
 
-// Also returns err, with the same text, such that errors.Is finds mark in it too.
+// Also returns an error that wraps both err and mark, but has only err's text. errors.Join would add mark's.
 func Also(err, mark error) error { return &marked{err, mark} }
 
 type marked struct{ err, mark error }

@@ -1,4 +1,4 @@
-// Package human words amounts and lists for people.
+// Package human formats amounts and lists for people to read.
 package human
 
 import (
@@ -18,7 +18,7 @@ func Bytes(n int64) string {
 // CPUs returns a number of CPUs, given in billionths, such as "1.5".
 func CPUs(nanoCPUs int64) string { return strconv.FormatFloat(float64(nanoCPUs)/1e9, 'f', -1, 64) }
 
-// List words a list of names, leaving out the tail of a long one.
+// List joins names with commas. Of a long list it shows only the first few.
 func List(names []string) string {
 	const shown = 5
 	if len(names) > shown {

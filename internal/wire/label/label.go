@@ -30,6 +30,12 @@ const (
 	// Replaces holds the ID of the container that this one was made to replace.
 	Replaces = "shoal.replaces"
 
+	// Client is on a container that may bind a port to loopback. It holds the ID of the manager on
+	// whose machine the container's client ran, or else "remote".
+	Client = "shoal.client"
+	// NetworkMode holds the network mode that was asked for, where the engine had to be given another.
+	NetworkMode = "shoal.network-mode"
+
 	// SwarmID identifies a container whichever node it is on.
 	SwarmID = "com.docker.swarm.id"
 	// Constraints, Affinities and Whitelists hold JSON arrays of expressions.
@@ -40,12 +46,17 @@ const (
 	Reschedule = "com.docker.swarm.reschedule-policies"
 )
 
-// NetworkID holds the ID that a network had before it was moved, by which clients
-// still know it.
-const NetworkID = "shoal.network-id"
-
-// Move holds the ID of the move that made a volume.
-const Move = "shoal.move"
+// Labels of networks and volumes.
+const (
+	// NetworkID holds the ID that a network had before it was moved, by which clients still know it.
+	NetworkID = "shoal.network-id"
+	// AddedRanges lists, with commas, the IP ranges that Shoal added to the request for an overlay network.
+	AddedRanges = "shoal.added-ranges"
+	// Move holds the ID of the move that made a volume.
+	Move = "shoal.move"
+	// Trial marks a volume that was made only to have an engine validate its options.
+	Trial = "shoal.trial"
+)
 
 // Labels that other tools set.
 const (
@@ -53,7 +64,7 @@ const (
 	ComposeService = "com.docker.compose.service"
 	ComposeNumber  = "com.docker.compose.container-number"
 	ComposeOneOff  = "com.docker.compose.oneoff"
-	// ComposeReplace marks a container that is made while its forerunner still exists.
+	// ComposeReplace marks a container that is made while the one that it replaces still exists.
 	ComposeReplace = "com.docker.compose.replace"
 
 	TestcontainersRun = "org.testcontainers.sessionId"
@@ -69,4 +80,9 @@ const (
 	Platforms = "shoal.platforms"
 	// GPUs counts or lists a node's GPUs.
 	GPUs = "shoal.gpus"
+	// MTU holds the size of the largest packet on a node's link to the others, if that is less than UsualMTU.
+	MTU = "shoal.mtu"
 )
+
+// UsualMTU is the MTU of a node without the label, and what the overlay driver assumes.
+const UsualMTU = 1500

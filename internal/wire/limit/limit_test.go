@@ -23,7 +23,8 @@ func TestCheckJSON(t *testing.T) {
 		"brackets in a string":  {`"\"` + strings.Repeat("[,", Values) + `\\"`, ""},
 		"after a backslash":     {`["\\",` + nested(Depth) + "]", "nested"},
 	} {
-		if err := CheckJSON([]byte(c.document)); (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+		err := CheckJSON([]byte(c.document))
+		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s: %v, want %q", name, err, c.refusal)
 		}
 	}

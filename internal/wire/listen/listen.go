@@ -1,18 +1,23 @@
-// Package listen opens the sockets of the Docker API. Whoever reaches one is
-// root on every node, so it opens none to strangers unless told to.
+// Package listen opens the sockets of the Docker API. Whoever reaches one is root on every node,
+// so the package refuses to open an unauthenticated port to other machines unless it is told to.
 package listen
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
-// Policy says how TCP ports are guarded. A unix socket's guard is its mode, 0600.
+// Policy says how TCP ports are protected. A unix socket is protected by its mode, 0600.
 type Policy struct {
 	// TLS, if not nil, is served on every TCP port.
 	TLS *tls.Config
@@ -55,7 +60,7 @@ func (p Policy) openTCP(address string) (Listener, error) {
 	if port == "" {
 		return Listener{}, errSyntax
 	}
-	// Resolve once, so that the address that is judged is the one that is bound.
+	// Resolve once, so that the address that is checked is the one that is bound.
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return Listener{}, err
@@ -85,4 +90,53 @@ func localURL(host string, port int) string {
 		host = "127.0.0.1"
 	}
 	return "tcp://" + net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+const (
+	socketMode = 0o600
+	// maxSocketPath is the kernel's limit, less the closing NUL.
+	maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
+)
+
+func openUnix(ctx context.Context, path string) (Listener, error) {
+	// This also turns "@name" into a file. It would otherwise be an abstract socket, which any user can open.
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return Listener{}, err
+	}
+	if len(path) > maxSocketPath {
+		return Listener{}, fmt.Errorf("the path has %d bytes and a unix socket's can have %d: "+
+			"choose a shorter one with -H unix://PATH", len(path), maxSocketPath)
+	}
+	if err := removeStale(ctx, path); err != nil {
+		return Listener{}, err
+	}
+	listener, err := listenPrivately(ctx, path)
+	if err != nil {
+		return Listener{}, err
+	}
+	return Listener{Listener: listener, URL: "unix://" + path}, nil
+}
+
+// removeStale removes a socket that a killed process left at path. It removes no other kind of file.
+func removeStale(ctx context.Context, path string) error {
+	info, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if info.Mode().Type() != fs.ModeSocket {
+		return errors.New("a file that is not a socket is in the way")
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return os.Remove(path)
+	}
+	if err != nil {
+		return fmt.Errorf("the socket may be in use: %w", err)
+	}
+	_ = conn.Close()
+	return errors.New("another process is listening there")
 }

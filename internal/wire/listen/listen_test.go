@@ -71,7 +71,9 @@ func TestURL(t *testing.T) {
 	if want := "tcp://" + listener.Addr().String(); listener.URL != want {
 		t.Errorf("URL = %s, want %s", listener.URL, want)
 	}
-	for host, want := range map[string]string{"": "tcp://127.0.0.1:1", "::": "tcp://127.0.0.1:1", "::1": "tcp://[::1]:1", "m1": "tcp://m1:1"} {
+	for host, want := range map[string]string{
+		"": "tcp://127.0.0.1:1", "::": "tcp://127.0.0.1:1", "::1": "tcp://[::1]:1", "m1": "tcp://m1:1",
+	} {
 		if got := localURL(host, 1); got != want {
 			t.Errorf("localURL(%q) = %s, want %s", host, got, want)
 		}

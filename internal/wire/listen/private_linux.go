@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// listenPrivately sets the mode before bind, which copies it to the file. A
-// later chmod would leave a window, and the umask belongs to the whole process.
+// listenPrivately sets the mode before bind, which copies it to the file. With a later chmod the
+// socket would be open for a moment, and changing the umask would affect the whole process.
 func listenPrivately(ctx context.Context, path string) (net.Listener, error) {
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
 		var chmodErr error

@@ -8,8 +8,8 @@ import (
 	"os"
 )
 
-// listenPrivately sets the mode after bind, as only Linux can before. Until
-// then the umask and the folder's mode guard the socket.
+// listenPrivately sets the mode after bind, because only Linux can set it before. Until
+// then, the umask and the folder's mode protect the socket.
 func listenPrivately(ctx context.Context, path string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", path)
 	if err != nil {

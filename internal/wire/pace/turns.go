@@ -5,14 +5,15 @@ import (
 	"sync"
 )
 
-// Turns lets the changes to each named thing happen one at a time. The zero value is ready.
+// Turns is a lock for each key. Unlike moby/locker, it can take several keys at once, and can stop
+// waiting when a context ends. The zero value is ready to use.
 type Turns struct {
 	mu    sync.Mutex
-	taken map[string]chan struct{} // each is closed at the end of its turn
+	taken map[string]chan struct{} // Each channel is closed when its key is released.
 }
 
-// Take waits until all of the keys are free, and takes them at once, so that callers need agree
-// on no order. It returns the function that ends the turn.
+// Take waits until all of the keys are free, and takes them at once, so that callers cannot deadlock
+// by taking them in different orders. It returns the function that releases them.
 func (t *Turns) Take(ctx context.Context, keys ...string) (end func(), err error) {
 	for {
 		end, busy := t.Try(keys...)

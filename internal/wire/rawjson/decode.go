@@ -6,7 +6,8 @@ import (
 	v1 "github.com/go-json-experiment/json/v1"
 )
 
-// asEncodingJSON differs from encoding/json only in its errors, for which that reads the input twice.
+// asEncodingJSON behaves like encoding/json except for the errors. To report those, encoding/json
+// reads its input twice.
 var asEncodingJSON = json.JoinOptions(v1.DefaultOptionsV1(), v1.ReportErrorsWithLegacySemantics(false))
 
 // Valid reports whether data is one JSON value. Like Decode, it is several times as fast as

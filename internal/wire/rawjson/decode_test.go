@@ -24,7 +24,8 @@ func TestDecodingIsThatOfEncodingJSON(t *testing.T) {
 	for _, text := range []string{
 		`{"Period":5000000000}`, `{"At":"0001-01-01T00:00:00Z"}`, `{"At":null,"Labels":null,"Enabled":null}`,
 		`{"name":"any case"}`, `{"Na_me":"is another key"}`, `{"Name":"first","Name":"last"}`, "{\"Name\":\"\xff\"}",
-		`{"Key":"AAE="}`, `{"Key":[0,1]}`, `{"Pair":[1]}`, `{"Pair":[1,2,3]}`, `{"Labels":{"a":"1"},"Labels":{"b":"2"}}`, " {}\n",
+		`{"Key":"AAE="}`, `{"Key":[0,1]}`, `{"Pair":[1]}`, `{"Pair":[1,2,3]}`,
+		`{"Labels":{"a":"1"},"Labels":{"b":"2"}}`, " {}\n",
 		``, `{`, `{} {}`, `{"Name":1}`, `{"Novel":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + `}`,
 	} {
 		var got, want document

@@ -2,6 +2,9 @@
 //
 // Clients and engines may be newer than Shoal. Fields that it has never heard
 // of, their order, and numbers too large for a float all pass through.
+//
+// Neither a map of json.RawMessage nor tidwall/sjson serves: the first loses the order, and both
+// match keys by their exact case, which an engine does not.
 package rawjson
 
 import (
@@ -49,7 +52,7 @@ func (o *Object) append(object gjson.Result) {
 	if !object.IsObject() {
 		return
 	}
-	members := make([]member, 0, 32) // on the stack
+	members := make([]member, 0, 32) // This stays on the stack.
 	for key, value := range object.ForEach {
 		members = append(members, member{key.Str, key.Raw, value.Raw})
 	}
@@ -91,7 +94,7 @@ func (o *Object) GetObject(key string) gjson.Result {
 	return gjson.Parse(inner.String())
 }
 
-// inner merges the objects of a repeated key and begins anew at a null, as a decoder does.
+// inner merges the objects under a repeated key, and starts again after a null, as encoding/json does.
 func (o *Object) inner(key string) (inner Object) {
 	for _, m := range o.members {
 		if m.is(key) && m.value == "null" {
@@ -145,7 +148,7 @@ func Encode[T any](value T) string {
 
 // Strings is Encode for labels and the like, at a fraction of its cost.
 func Strings(values map[string]string) string {
-	keys := slices.AppendSeq(make([]string, 0, 16), maps.Keys(values)) // on the stack, like the buffer
+	keys := slices.AppendSeq(make([]string, 0, 16), maps.Keys(values)) // This stays on the stack, as does the buffer.
 	slices.Sort(keys)
 	encoded := append(make([]byte, 0, 1<<10), '{')
 	for i, key := range keys {

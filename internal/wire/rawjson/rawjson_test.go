@@ -98,7 +98,10 @@ func TestChanges(t *testing.T) {
 		{"Set escapes the key", func(o *rawjson.Object) { o.Set(`a"b`, `0`) }, `{}`, `{"a\"b":0}`},
 		{"Delete takes every spelling", remove, `{"key":1,"a":2,"Key":3}`, `{"a":2}`},
 		{"Delete of an absent key", remove, `{"a":1}`, `{"a":1}`},
-		{"Edit keeps the other members", edit, `{"Inner":{"n":9007199254740993},"z":1}`, `{"Inner":{"n":9007199254740993,"Key":0},"z":1}`},
+		{
+			"Edit keeps the other members", edit,
+			`{"Inner":{"n":9007199254740993},"z":1}`, `{"Inner":{"n":9007199254740993,"Key":0},"z":1}`,
+		},
 		{"Edit makes an absent object", edit, `{}`, `{"Inner":{"Key":0}}`},
 		{"Edit replaces null", edit, `{"inner":null}`, `{"Inner":{"Key":0}}`},
 	} {

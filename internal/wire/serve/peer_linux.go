@@ -11,7 +11,7 @@ func peerUID(conn *net.UnixConn) (uid uint32, known bool) {
 	if err != nil {
 		return 0, false
 	}
-	_ = raw.Control(func(fd uintptr) { // a closed connection leaves the user unknown
+	_ = raw.Control(func(fd uintptr) { // If the connection is closed, the user stays unknown.
 		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
 			uid, known = peer.Uid, true
 		}

@@ -1,5 +1,5 @@
 // Package serve runs an HTTP server for as long as a context lasts, and then
-// ends all that it started, hijacked connections included.
+// ends all that the server started. http.Server.Shutdown alone leaves hijacked connections open.
 package serve
 
 import (
@@ -19,16 +19,18 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
-// stragglerWait is how long a handler has to notice that it was cut off.
-const stragglerWait = 2 * time.Second
+// cutOffTimeout is how long a handler has to return after its request was cut off.
+const cutOffTimeout = 2 * time.Second
 
 // HTTP serves on the listeners until ctx ends or one of them fails. Requests in
 // flight then have the grace period to finish. After it their contexts end and
 // their connections are reset. HTTP waits for their handlers to return, but not
-// long: one that heeds neither must not keep the process from ending.
+// for long: a handler that ignores both must not keep the process from ending.
 //
-// It takes over the server's contexts and error log.
-func HTTP(ctx context.Context, server *http.Server, grace time.Duration, log logrus.FieldLogger, listeners ...net.Listener) error {
+// It sets the server's BaseContext, ConnContext and ErrorLog.
+func HTTP(
+	ctx context.Context, server *http.Server, grace time.Duration, log logrus.FieldLogger, listeners ...net.Listener,
+) error {
 	requests, cutRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutRequests()
 	busy := track(requests, server)
@@ -46,8 +48,8 @@ func HTTP(ctx context.Context, server *http.Server, grace time.Duration, log log
 
 	<-ctx.Done()
 	defer time.AfterFunc(grace, cutRequests).Stop()
-	giveUp := time.After(grace + stragglerWait)
-	_ = server.Shutdown(requests) // What it leaves open is cut by track.
+	giveUp := time.After(grace + cutOffTimeout)
+	_ = server.Shutdown(requests) // The connections that this leaves open are cut by track.
 	err := group.Wait()
 
 	idle := make(chan struct{})
@@ -75,13 +77,13 @@ func IsCutOff(r *http.Request) bool {
 	return ok && cutOff() != nil
 }
 
-// track ties the server's requests to ctx, and counts its connections and
-// handlers. Both are needed, since net/http forgets a connection once it is hijacked.
-// When ctx ends they are aborted, so that no peer takes a cut stream for a whole one.
+// track derives the contexts of the server's requests from ctx, and counts its connections and its
+// handlers. It must count both, since net/http forgets a connection once it is hijacked. When ctx
+// ends the connections are reset, so that no peer mistakes a cut stream for a complete one.
 func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 	var busy sync.WaitGroup
 	var mu sync.Mutex
-	spare := map[net.Conn]func() bool{}
+	cancelAbort := map[net.Conn]func() bool{}
 	abortAtEnd := func(conn net.Conn) func() bool { return context.AfterFunc(ctx, func() { tunnel.Abort(conn) }) }
 	server.BaseContext = func(net.Listener) context.Context { return context.WithValue(ctx, cutOffKey{}, ctx.Err) }
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
@@ -97,10 +99,10 @@ func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 		switch state {
 		case http.StateNew:
 			busy.Add(1)
-			spare[conn] = abortAtEnd(conn)
+			cancelAbort[conn] = abortAtEnd(conn)
 		case http.StateHijacked, http.StateClosed:
-			spare[conn]()
-			delete(spare, conn)
+			cancelAbort[conn]()
+			delete(cancelAbort, conn)
 			busy.Done()
 		}
 	}
@@ -114,13 +116,13 @@ func track(ctx context.Context, server *http.Server) *sync.WaitGroup {
 	return &busy
 }
 
-// errorLog passes on what net/http has to say.
+// errorLog sends net/http's messages to Shoal's log.
 type errorLog struct{ log logrus.FieldLogger }
 
 func (e errorLog) Write(line []byte) (int, error) {
 	message := strings.TrimSpace(string(line))
 	if strings.HasPrefix(message, "http: TLS handshake error") {
-		e.log.Debug(message) // anyone who reaches the port can cause these
+		e.log.Debug(message) // Anyone who reaches the port can cause these.
 	} else {
 		e.log.Warn(message)
 	}

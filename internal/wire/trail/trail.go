@@ -1,6 +1,6 @@
-// Package trail notes what one request has touched, for the audit log and to tell whether the
-// request can be repeated. It travels in the request's context, so the code that does the work
-// need not know who listens.
+// Package trail records what one request has touched. The audit log shows that, and the API uses it
+// to decide whether the request can safely be repeated. A trail travels in the request's context, so
+// the code that does the work need not know whether anything is being recorded.
 package trail
 
 import (
@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// Trail is safe for concurrent use.
+// Trail is the record of one request. It is safe for concurrent use.
 type Trail struct {
 	mu      sync.Mutex
 	nodes   []string
@@ -19,7 +19,7 @@ type Trail struct {
 
 type key struct{}
 
-// Begin returns a context whose work leaves a trail.
+// Begin returns a new trail, and a context that records to it.
 func Begin(ctx context.Context) (context.Context, *Trail) {
 	t := new(Trail)
 	return context.WithValue(ctx, key{}, t), t
@@ -41,7 +41,7 @@ func MayHaveChanged(ctx context.Context) (changed bool) {
 	return changed
 }
 
-// Name notes the name of what is being made, which no URL tells.
+// Name notes the name of what is being made, for a request whose URL does not have it.
 func Name(ctx context.Context, subject string) {
 	note(ctx, func(t *Trail) { t.subject = subject })
 }
@@ -54,7 +54,7 @@ func note(ctx context.Context, add func(*Trail)) {
 	}
 }
 
-// Read returns the name that was noted, if any, and the nodes in order, each once.
+// Read returns the name that was noted, if any, and the nodes, sorted and without duplicates.
 func (t *Trail) Read() (subject string, nodes []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

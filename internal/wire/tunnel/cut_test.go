@@ -27,7 +27,8 @@ func TestOnlyTheClosingAlertEndsAnOutput(t *testing.T) {
 		}()
 		client, clientSide := net.Pipe()
 		ends := make(chan bool, 1)
-		JoinThrough(clientSide, Batch(tls.Client(Wire(near), &tls.Config{InsecureSkipVerify: true})), io.Discard, func(cut bool) { ends <- cut })
+		serverSide := Batch(tls.Client(Wire(near), &tls.Config{InsecureSkipVerify: true}))
+		JoinThrough(clientSide, serverSide, io.Discard, func(cut bool) { ends <- cut })
 		_ = client.Close()
 		if cut := <-ends; cut != killed {
 			t.Errorf("killed is %t, and cut is %t", killed, cut)

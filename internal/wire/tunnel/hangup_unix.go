@@ -12,10 +12,7 @@ import (
 // hungUp reports whether a socket's peer has closed both directions. TCP learns
 // that only from its keep-alive probes, a minute or so later.
 func hungUp(conn net.Conn) (gone bool) {
-	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok { // such as TLS
-		return hungUp(layered.NetConn())
-	}
-	socket, ok := conn.(syscall.Conn)
+	socket, ok := socketUnder(conn).(syscall.Conn)
 	if !ok {
 		return false
 	}
@@ -25,7 +22,7 @@ func hungUp(conn net.Conn) (gone bool) {
 	}
 	err = raw.Control(func(fd uintptr) {
 		polled := []unix.PollFd{{Fd: int32(fd)}}
-		_, _ = unix.Poll(polled, 0) // an interrupted poll reports nothing
+		_, _ = unix.Poll(polled, 0) // An interrupted poll reports no event.
 		gone = polled[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
 	})
 	return gone || err != nil

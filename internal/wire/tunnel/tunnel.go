@@ -3,8 +3,8 @@
 // Docker signals the end of stdin by closing one direction of a connection
 // while output still flows in the other, so each direction ends on its own.
 //
-// An output that is cut off is passed on as a failure, never as an end. Between Shoal's own
-// processes, an end is TLS's closing alert. Other TCP peers get a reset in place of an end.
+// Output that is cut off must never look complete to its receiver. Between Shoal's own processes, a
+// stream is complete only if it ends with TLS's closing alert. Other TCP peers get a reset for a cut.
 package tunnel
 
 import (
@@ -28,8 +28,8 @@ const hangUpPoll = 2 * time.Second
 // or the client has failed, and then closes both.
 func Join(client, server net.Conn) { JoinThrough(client, server, client, func(bool) {}) }
 
-// JoinThrough is Join, with the output written to toClient. It calls outputEnds if the output
-// ends or is cut while the client is still there, before the client can tell.
+// JoinThrough is Join, with the output written to toClient. If the output ends or is cut while
+// the client is still connected, it calls outputEnds before the client can notice.
 func JoinThrough(client, server net.Conn, toClient io.Writer, outputEnds func(cut bool)) {
 	resetOnClose(client, true) // The kernel then reports a cut even if this process is killed.
 	var clientLeft atomic.Bool
@@ -88,14 +88,14 @@ func pump(dst io.Writer, src io.Reader) error {
 	} else if err != nil {
 		return err
 	}
-	// Sockets would bring their own ways to copy, which ignore the buffer.
+	// The wrappers hide the sockets' ReadFrom and WriteTo methods, which would ignore the buffer.
 	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, make([]byte, bulkSize/2))
 	return err
 }
 
 // awaitHangUp reports whether a client that has ended its input goes away
-// altogether before stop is closed. No read can tell any more, and with a quiet
-// container no write would either.
+// altogether before stop is closed. It has to poll: reads have already ended, and if the
+// container is quiet there is no write that could fail.
 func awaitHangUp(client net.Conn, stop <-chan struct{}) bool {
 	for tick := time.Tick(hangUpPoll); !hungUp(client); {
 		select {
@@ -107,17 +107,16 @@ func awaitHangUp(client net.Conn, stop <-chan struct{}) bool {
 	return true
 }
 
-type halfCloser interface{ CloseWrite() error }
-
 func closeWrite(conn net.Conn) {
-	if half, ok := conn.(halfCloser); ok {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
 		return
 	}
 	_ = conn.Close()
 }
 
-// recordingReader tells a failed read from a failed write, which a copy does not.
+// A recordingReader records whether a read failed. The error from io.Copy does not say whether
+// the reader or the writer failed.
 type recordingReader struct {
 	conn   net.Conn
 	failed bool
@@ -126,8 +125,57 @@ type recordingReader struct {
 func (r *recordingReader) Read(p []byte) (int, error) {
 	n, err := r.conn.Read(p)
 	if w := wireUnder(r.conn); errors.Is(err, io.EOF) && w != nil && w.ended {
-		err = io.ErrUnexpectedEOF // crypto/tls does not insist on the closing alert
+		err = io.ErrUnexpectedEOF // crypto/tls would accept an end without the closing alert.
 	}
 	r.failed = err != nil && !errors.Is(err, io.EOF)
 	return n, err
+}
+
+// Relay copies between two peers until both directions have ended or either fails, and then
+// closes both. Unlike Join it treats both alike, and between two TCP sockets
+// Linux moves the bytes without copying them.
+func Relay(a, b net.Conn) {
+	defer a.Close()
+	defer b.Close()
+	pass := func(dst, src net.Conn) {
+		if _, err := io.Copy(dst, src); err != nil {
+			Abort(dst, src) // Either may be the one that failed.
+			return
+		}
+		closeWrite(dst)
+	}
+	var other sync.WaitGroup
+	other.Go(func() { pass(a, b) })
+	pass(b, a)
+	other.Wait()
+}
+
+// Abort closes connections, with a reset where it can: after an orderly close, the peer would
+// take a stream that was cut short for a complete one.
+func Abort(conns ...net.Conn) {
+	for _, conn := range conns {
+		resetOnClose(conn, true)
+	}
+	for _, conn := range conns {
+		_ = socketUnder(conn).Close() // Closing the TLS connection would send the closing alert.
+	}
+}
+
+// resetOnClose chooses how a TCP connection ends when it is closed.
+func resetOnClose(conn net.Conn, reset bool) {
+	seconds := -1
+	if reset {
+		seconds = 0
+	}
+	if socket, ok := socketUnder(conn).(*net.TCPConn); ok {
+		_ = socket.SetLinger(seconds) // This fails only if the connection has ended.
+	}
+}
+
+// socketUnder returns the socket that a connection runs on.
+func socketUnder(conn net.Conn) net.Conn {
+	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok { // such as TLS, or a wire
+		return socketUnder(layered.NetConn())
+	}
+	return conn
 }

@@ -17,7 +17,7 @@ const (
 	sealedRecordSize = recordSize + 256 + 5
 )
 
-// Buffers are borrowed only while bulk flows, so that idle connections cost nothing.
+// A connection borrows a buffer only while a large stream is flowing, so that idle ones cost nothing.
 var bulkBuffers = sync.Pool{New: func() any { return new([bulkSize]byte) }}
 
 func borrowBuffer() []byte {
@@ -42,7 +42,7 @@ func (l WireListener) Accept() (net.Conn, error) {
 	return Wire(socket), nil
 }
 
-// Batch has a TLS connection on a Wire move many records in one system call.
+// Batch makes a TLS connection that runs on a Wire move many records in one system call.
 // crypto/tls makes a call for each, which doubles the cost of copying an image.
 // Nothing is delayed. There may be one reader and one writer at a time.
 func Batch(conn *tls.Conn) net.Conn {
@@ -67,7 +67,7 @@ func (b *batched) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// Write holds back all records but the last, which takes them along. It thus
+// Write has the wire buffer every record but the last, and send them all with that one. So it
 // blocks only within crypto/tls, whose Close knows how to interrupt it.
 func (b *batched) Write(p []byte) (int, error) {
 	if len(p) <= recordSize {
@@ -83,12 +83,13 @@ func (b *batched) Write(p []byte) (int, error) {
 	return held + last, err
 }
 
-// A wire lies under crypto/tls, which orders its reads, and its writes.
+// A wire is the buffering layer between crypto/tls and a socket. It needs no lock, because
+// crypto/tls makes only one read and one write at a time.
 type wire struct {
 	net.Conn
 
-	ended       bool // a read met the socket's end, which none does after TLS's closing alert
-	inBulk      bool // the last read found plenty waiting
+	ended       bool // A read reached the socket's end. After TLS's closing alert, no read gets that far.
+	inBulk      bool // The last read returned at least a full record.
 	ahead       []byte
 	unread      []byte // the part of ahead that is still to be read
 	holding     atomic.Bool
@@ -115,7 +116,7 @@ func (w *wire) Read(p []byte) (n int, err error) {
 			return n, err
 		}
 		w.ahead = borrowBuffer()
-		n, err = w.Conn.Read(w.ahead) // a socket gives bytes or an error, never both
+		n, err = w.Conn.Read(w.ahead) // A socket returns bytes or an error, never both.
 		w.unread, w.inBulk = w.ahead[:n], n >= recordSize
 	}
 	n = copy(p, w.unread)

@@ -39,7 +39,8 @@ func TestBatchMovesBulkInFewCallsAndHoldsNothingBack(t *testing.T) {
 	defer near.Close()
 	sending, receiving := &countingConn{Conn: near}, &countingConn{Conn: far}
 	sender := Batch(tls.Client(Wire(sending), &tls.Config{InsecureSkipVerify: true}))
-	receiver := Batch(tls.Server(Wire(receiving), &tls.Config{Certificates: []tls.Certificate{cert}, SessionTicketsDisabled: true}))
+	config := &tls.Config{Certificates: []tls.Certificate{cert}, SessionTicketsDisabled: true}
+	receiver := Batch(tls.Server(Wire(receiving), config))
 
 	const records = 256
 	// Each message must arrive with no other behind it to push it through.
