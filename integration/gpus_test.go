@@ -2,6 +2,8 @@ package integration
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -198,4 +200,19 @@ func TestGPUTakenOnTheEngineCounts(t *testing.T) {
 	c.Engines[0].Direct().Run("--gpus device=2")
 	await.Equal(t, "reserved GPUs", "2 / 3", func() string { return reservedGPUs(c, "n1") })
 	equal(t, "the device that was left", devices(c, c.Run("--gpus 1")), "1")
+}
+
+// It changes PATH, so it does not run beside others.
+func TestGPUsAreOfferedOnceTheirDriverLoads(t *testing.T) {
+	skipIfShort(t)
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	script := "#!/bin/sh\n[ -e " + dir + "/loaded ] && echo '0, GPU-a, Disabled'"
+	rig.Check(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte(script), 0o700))
+	c := rig.NewGossipCluster(t, 1)
+	c.TryCreate("--gpus 1").Is(503)
+
+	rig.Check(t, os.WriteFile(filepath.Join(dir, "loaded"), nil, 0o600))
+	await.Equal(t, "the node that would be chosen", "n1", func() string { return c.Explain("--gpus 1").Get("node") })
+	c.Run("--gpus 1")
 }

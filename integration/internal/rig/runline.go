@@ -20,6 +20,9 @@ var word = regexp.MustCompile(`'[^']*'|\S+`)
 
 // parseRun turns the arguments of docker run into the request that the CLI
 // would send. Without an image and a command it makes a sleeping busybox.
+//
+// It does not use the product's parser for `shoal explain`, which drops flags that
+// do not affect placement, and whose mistakes the tests would then share.
 func parseRun(line string) (url.Values, container.CreateRequest, error) {
 	var (
 		config = &container.Config{Image: simengine.Busybox, Cmd: []string{"sleep", "infinity"}, Labels: map[string]string{}}
