@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -26,8 +25,7 @@ type Grant struct {
 	Suspended bool `json:"suspended,omitempty" format:"2"`
 }
 
-// accessTable is who may call the API from afar, and which machines may join.
-type accessTable struct {
+type accessRows struct {
 	Grants map[string]Grant `json:"grants"` // by serial number
 	// Rotation names the present join token. It is empty for the first.
 	Rotation string `json:"rotation,omitempty"`
@@ -35,75 +33,76 @@ type accessTable struct {
 	Successions []identity.Succession `json:"successions,omitempty" format:"2"`
 }
 
-// Successions returns those that are known to be committed. Unlike other reads it never goes
-// by a preview, because agents that have followed a succession cannot go back.
-func (s *Store) Successions() []identity.Succession {
-	s.machine.mu.RLock()
-	defer s.machine.mu.RUnlock()
-	return s.machine.state.Access.Successions
+// AccessTable holds who may call the API remotely, which join token is valid, and how the cluster's secrets
+// have been replaced.
+type AccessTable struct{ table }
+
+// Successions returns the successions that are known to be committed. Unlike other reads it never uses
+// the preview, because agents that have followed a succession cannot go back.
+func (t AccessTable) Successions() []identity.Succession {
+	t.machine.mu.RLock()
+	defer t.machine.mu.RUnlock()
+	return t.machine.state.Access.Successions
 }
 
 // AddSuccession replaces the cluster's secrets, and revokes every grant.
-func (s *Store) AddSuccession(ctx context.Context, succession identity.Succession) error {
-	if err := s.commit(ctx, command{AddSuccession: &succession}); err != nil {
-		return fmt.Errorf("record the new secrets: %w", err)
-	}
-	return nil
+func (t AccessTable) AddSuccession(ctx context.Context, succession identity.Succession) error {
+	return t.commit(ctx, "record the new secrets", command{AddSuccession: &succession})
 }
 
-func (t *accessTable) addSuccession(succession identity.Succession) {
-	if !slices.ContainsFunc(t.Successions, func(s identity.Succession) bool { return s.Salt == succession.Salt }) {
-		t.Successions = append(t.Successions, succession)
-		clear(t.Grants)
+func (r *accessRows) addSuccession(succession identity.Succession) {
+	if !slices.ContainsFunc(r.Successions, func(s identity.Succession) bool { return s.Salt == succession.Salt }) {
+		r.Successions = append(r.Successions, succession)
+		clear(r.Grants)
+	}
+}
+
+func (r *accessRows) suspendGrants() {
+	for serial, grant := range r.Grants {
+		grant.Suspended = true
+		r.Grants[serial] = grant
 	}
 }
 
 // Grant returns the grant of the certificate with the given serial number.
-func (s *Store) Grant(serial string) (grant Grant, ok bool) {
-	s.machine.read(func(st state) { grant, ok = st.Access.Grants[serial] })
+func (t AccessTable) Grant(serial string) (grant Grant, ok bool) {
+	t.read(func(st state) { grant, ok = st.Access.Grants[serial] })
 	return grant, ok
 }
 
 // Grants returns all grants, expired ones too, ordered by name.
-func (s *Store) Grants() (grants []Grant) {
-	s.machine.read(func(st state) { grants = slices.Collect(maps.Values(st.Access.Grants)) })
-	slices.SortFunc(grants, func(a, b Grant) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Issued.Compare(b.Issued)) })
+func (t AccessTable) Grants() (grants []Grant) {
+	t.read(func(st state) { grants = slices.Collect(maps.Values(st.Access.Grants)) })
+	slices.SortFunc(grants, func(a, b Grant) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Issued.Compare(b.Issued))
+	})
 	return grants
 }
 
 // PutGrant records a grant.
-func (s *Store) PutGrant(ctx context.Context, grant Grant) error {
-	if err := s.commit(ctx, command{PutGrant: &grant}); err != nil {
-		return fmt.Errorf("record context %s: %w", grant.Name, err)
-	}
-	return nil
+func (t AccessTable) PutGrant(ctx context.Context, grant Grant) error {
+	return t.commit(ctx, "record context "+grant.Name, command{PutGrant: &grant})
 }
 
 // RevokeGrant removes a grant.
-func (s *Store) RevokeGrant(ctx context.Context, grant Grant) error {
-	if err := s.commit(ctx, command{RevokeGrant: &grant.Serial}); err != nil {
-		return fmt.Errorf("revoke context %s: %w", grant.Name, err)
-	}
-	return nil
+func (t AccessTable) RevokeGrant(ctx context.Context, grant Grant) error {
+	return t.commit(ctx, "revoke context "+grant.Name, command{RevokeGrant: &grant.Serial})
 }
 
 // Rotation returns the name of the present join token, which is empty for the first.
-func (s *Store) Rotation() (rotation string) {
-	s.machine.read(func(st state) { rotation = st.Access.Rotation })
+func (t AccessTable) Rotation() (rotation string) {
+	t.read(func(st state) { rotation = st.Access.Rotation })
 	return rotation
 }
 
 // PutRotation makes another join token the present one.
-func (s *Store) PutRotation(ctx context.Context, rotation string) error {
-	if err := s.commit(ctx, command{PutRotation: &rotation}); err != nil {
-		return fmt.Errorf("record the new token: %w", err)
-	}
-	return nil
+func (t AccessTable) PutRotation(ctx context.Context, rotation string) error {
+	return t.commit(ctx, "record the new token", command{PutRotation: &rotation})
 }
 
 // Rotation returns the name of the join token in a dump that has passed its check.
 func (d Dump) Rotation() string {
-	var tables struct{ Access accessTable }
-	_ = json.Unmarshal(d.State, &tables) // as the check has
+	var tables struct{ Access accessRows }
+	_ = json.Unmarshal(d.State, &tables) // Check has already decoded it
 	return tables.Access.Rotation
 }

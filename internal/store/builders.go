@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"maps"
 )
 
@@ -11,30 +10,27 @@ type builder struct {
 	NodeID string `json:"node"`
 }
 
+// BuilderTable holds which node builds images for each client.
+type BuilderTable struct{ table }
+
 // Builder returns the ID of the node that builds for a client, if it has one.
-func (s *Store) Builder(client string) (nodeID string) {
-	s.machine.read(func(st state) { nodeID = st.Builders[client] })
+func (t BuilderTable) Builder(client string) (nodeID string) {
+	t.read(func(st state) { nodeID = st.Builders[client] })
 	return nodeID
 }
 
 // Builders returns the IDs of all builders, by client.
-func (s *Store) Builders() (nodeIDs map[string]string) {
-	s.machine.read(func(st state) { nodeIDs = maps.Clone(st.Builders) })
+func (t BuilderTable) Builders() (nodeIDs map[string]string) {
+	t.read(func(st state) { nodeIDs = maps.Clone(st.Builders) })
 	return nodeIDs
 }
 
 // PutBuilder gives a client a builder.
-func (s *Store) PutBuilder(ctx context.Context, client, nodeID string) error {
-	if err := s.commit(ctx, command{PutBuilder: &builder{client, nodeID}}); err != nil {
-		return fmt.Errorf("record the builder of %s: %w", client, err)
-	}
-	return nil
+func (t BuilderTable) PutBuilder(ctx context.Context, client, nodeID string) error {
+	return t.commit(ctx, "record the builder of "+client, command{PutBuilder: &builder{client, nodeID}})
 }
 
-// ForgetBuilders takes their builders from some clients. It needs format 2.
-func (s *Store) ForgetBuilders(ctx context.Context, clients []string) error {
-	if err := s.commit(ctx, command{ForgetBuilders: &clients}); err != nil {
-		return fmt.Errorf("forget the builders of idle clients: %w", err)
-	}
-	return nil
+// ForgetBuilders forgets the builders of the given clients. It needs format 2.
+func (t BuilderTable) ForgetBuilders(ctx context.Context, clients []string) error {
+	return t.commit(ctx, "forget the builders of idle clients", command{ForgetBuilders: &clients})
 }

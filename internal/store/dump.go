@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 )
 
 // Dump is the whole state at one moment, without the log that led to it.
@@ -23,55 +24,73 @@ type Dump struct {
 }
 
 // Dump returns all that has been written. Only the primary can be sure to have that.
-func (s *Store) Dump(ctx context.Context) (Dump, error) {
-	term := s.Term()
+func (s *Store) Dump(ctx context.Context) (dump Dump, err error) {
+	term := s.Log.Term()
 	if term == nil {
-		return Dump{}, ErrNotPrimary
+		return dump, raftlog.ErrNotPrimary
 	}
-	if err := s.Verify(ctx, term); err != nil {
-		return Dump{}, err
-	}
-	return s.machine.dump(s.replica.servers())
-}
-
-func (m *machine) dump(servers []raft.Server) (dump Dump, err error) {
-	if err := m.failure(); err != nil {
+	if err := cmp.Or(s.Log.Verify(ctx, term), s.Log.Err()); err != nil {
 		return dump, err
 	}
-	for _, server := range servers {
-		dump.Managers = append(dump.Managers, string(server.ID))
+	for _, member := range s.Log.Members() {
+		dump.Managers = append(dump.Managers, member.ID)
 	}
-	m.read(func(st state) {
+	s.machine.read(func(st state) {
 		dump.Format = *st.Format
 		dump.State, err = st.encode()
 	})
 	return dump, err
 }
 
-// ErrStranger marks a dump that does not know a manager. It is another cluster's, or ends
+// ReadOffline dumps the store in dir, which no manager may have open, and leaves it as it is. The store of one manager
+// among several may lag, and may end in writes that were never acknowledged.
+func ReadOffline(dir string) (Dump, error) {
+	found, err := readJoined(dir)
+	if err != nil {
+		return Dump{}, fmt.Errorf("read the store in %s: %w", dir, err)
+	}
+	dump := Dump{Format: *found.state.Format, Managers: found.Members}
+	if len(found.Members) > 1 {
+		dump.AsOf = found.Written
+	}
+	dump.State, err = found.state.encode()
+	return dump, err
+}
+
+// readJoined reads the store in dir, and fails unless its manager has founded or joined a cluster.
+func readJoined(dir string) (*folder, error) {
+	found, err := readFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil || !found.Joined() {
+		return nil, errors.New("it is empty: no manager has run on it, or none that got to join the others")
+	}
+	return found, found.Err()
+}
+
+// ErrStranger marks a dump that does not list a manager. The dump is another cluster's, or was taken
 // before that manager joined.
 var ErrStranger = errors.New("this manager is not among those of the store")
 
 // Check fails unless the given manager could run a cluster on the dump.
-func (d Dump) Check(serverID string) error {
-	_, err := d.load(serverID)
+func (d Dump) Check(id string) error {
+	_, err := d.load(id)
 	return err
 }
 
-func (d Dump) load(serverID string) (*machine, error) {
+func (d Dump) load(id string) (state, error) {
 	if err := checkFormat(d.Format); err != nil {
-		return nil, fmt.Errorf("read the state: %w", err)
+		return state{}, fmt.Errorf("read the state: %w", err)
 	}
 	st, err := decodeState(d.State)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("the state is damaged: %w", err)
-	case st.Removed[serverID]:
-		return nil, errors.New("this manager was removed from the cluster: use another")
-	case !slices.Contains(d.Managers, serverID):
-		return nil, ErrStranger
+		err = fmt.Errorf("the state is damaged: %w", err)
+	case st.Removed[id]:
+		err = errors.New("this manager was removed from the cluster: use another")
+	case !slices.Contains(d.Managers, id):
+		err = ErrStranger
 	}
-	m := newMachine()
-	m.state = st
-	return m, nil
+	return st, err
 }

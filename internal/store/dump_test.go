@@ -11,10 +11,10 @@ import (
 )
 
 func TestEmptyTableIsNotStoredAsNull(t *testing.T) {
-	dump, err := newMachine().dump(nil)
+	encoded, err := newState().encode()
 	must(t, err)
 	var tables map[string]json.RawMessage
-	must(t, json.Unmarshal(dump.State, &tables))
+	must(t, json.Unmarshal(encoded, &tables))
 	for name, table := range tables {
 		if string(table) == "null" {
 			t.Errorf("table %s would be nil after a snapshot", name)
@@ -25,9 +25,9 @@ func TestEmptyTableIsNotStoredAsNull(t *testing.T) {
 func TestOfflineDumpHasSnapshotAndLog(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
-	register(t, s, Node{ID: "a", Name: "before"})
-	must(t, s.replica.raft.Snapshot().Error())
-	register(t, s, Node{ID: "b", Name: "after"})
+	register(t, s.NodeTable, Node{ID: "a", Name: "before"})
+	s = compact(t, s, dir)
+	register(t, s.NodeTable, Node{ID: "b", Name: "after"})
 	want, err := s.Dump(t.Context())
 	must(t, err)
 	must(t, s.Close())
@@ -57,9 +57,9 @@ func TestDumpSuitsOnlyItsOwnManagers(t *testing.T) {
 }
 
 func TestRebuiltStoreKnowsHowFarItsStateGoes(t *testing.T) {
-	replica, _ := openOnLoopback(t, true)
-	primary, _ := openOnLoopback(t, false)
-	enlist(t, primary, replica)
+	recovered, restored := t.TempDir(), t.TempDir()
+	primary := openFounder(t, recovered)
+	replica := addVoter(t, primary, t.TempDir())
 	if _, restored := primary.Restored(); restored {
 		t.Error("a new store counts as restored")
 	}
@@ -69,15 +69,25 @@ func TestRebuiltStoreKnowsHowFarItsStateGoes(t *testing.T) {
 	must(t, errors.Join(primary.Close(), replica.Close()))
 
 	log, _ := logtest.NewNullLogger()
-	id, recovered, restored := primary.ID(), primary.replica.dir, t.TempDir()
+	id := primary.ID()
 	dump, err := ReadOffline(recovered)
 	must(t, err)
-	must(t, errors.Join(Restore(restored, id, dump, dump.AsOf, log), Recover(recovered, id, log), Recover(recovered, id, log)))
+	must(t, Restore(restored, id, dump, dump.AsOf, log))
+	must(t, errors.Join(Recover(recovered, id, log), Recover(recovered, id, log)))
 	for _, dir := range []string{restored, recovered} {
 		s, err := tryOpen(t, dir, id)
 		must(t, err)
 		if r, ok := s.Restored(); !ok || r.AsOf.Before(before) || r.AsOf.After(after) || r.At.Before(after) {
 			t.Errorf("the last write was between %v and %v, and the restoration is %+v", before, after, r)
 		}
+	}
+}
+
+func TestRecoveryMarksAMoveThatMayHaveBeenCommitted(t *testing.T) {
+	dir := t.TempDir()
+	s := mustOpen(t, dir)
+	must(t, s.PutHome(t.Context(), Home{Kind: "volume", Name: "data", Move: &Move{From: "a", To: "b"}}))
+	if move := compact(t, s, dir).Home("volume", "data").Move; !move.Doubted {
+		t.Errorf("the move is %+v", move)
 	}
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,32 +26,12 @@ import (
 // of snapshots and dumps. Decoding is strict, so no released key may be removed or renamed.
 const NewestFormat = 2
 
-// formatFile stands apart from the database, since merely opening that writes to it.
+// formatFile holds the format outside the database, because merely opening the database writes to it.
 const formatFile = "format"
 
 // Format returns the newest format that every manager can read. Nothing that needs a
 // newer one may be written. It rises once all managers are upgraded, and never falls.
-func (s *Store) Format() (format int) {
-	s.machine.read(func(st state) { format = *st.Format })
-	return format
-}
-
-// RaiseFormat moves the store to the newest format that every manager has just reported.
-// One that is down holds the format back, because it may return with an older Shoal.
-func (s *Store) RaiseFormat(ctx context.Context) error {
-	s.enlisting.Lock() // so that no older manager is added meanwhile
-	defer s.enlisting.Unlock()
-	common := NewestFormat
-	for _, server := range s.replica.servers() {
-		if server.ID != s.replica.id {
-			common = min(common, s.Report(string(server.ID)).Format)
-		}
-	}
-	if common <= s.Format() {
-		return nil
-	}
-	return s.commit(ctx, command{RaiseFormat: &common})
-}
+func (s *Store) Format() int { return s.machine.format() }
 
 func (s state) raiseFormat(format int) error {
 	if err := checkFormat(format); err != nil {
@@ -69,10 +48,11 @@ func checkFormat(format int) error {
 	return nil
 }
 
-// checkReadable fails if some manager could not read cmd.
-func (s *Store) checkReadable(cmd command) error {
-	if needed, format := formatNeeded(reflect.ValueOf(cmd)), s.Format(); needed > format {
-		return fault.Unavailable("this needs format %d of the store, and not every manager is known to read more than format %d: "+
+// checkReadable fails if a manager that reads only the given format could not read cmd.
+func checkReadable(cmd command, format int) error {
+	if needed := formatNeeded(reflect.ValueOf(cmd)); needed > format {
+		return fault.Unavailable("this needs format %d of the store, "+
+			"and not every manager is known to read more than format %d: "+
 			"upgrade, start or remove the managers that `shoal doctor` names", needed, format)
 	}
 	return nil
@@ -135,7 +115,7 @@ func decodeStrictly[T any](data []byte, into *T) error {
 	return decoder.Decode(into)
 }
 
-// markFormat makes an older Shoal turn dir away, unless dir is marked so already.
+// markFormat records the format in dir, so that an older Shoal refuses to open it. It never lowers the format.
 func markFormat(dir string, format int) error {
 	if marked, err := readFormat(dir); err != nil || marked >= format {
 		return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"reflect"
@@ -14,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
@@ -43,7 +43,8 @@ func collectKeys(keys map[string]storedKey, path string, of reflect.Type, outer 
 				if key == "" {
 					key = field.Name
 				}
-				keys[path+"."+key] = storedKey{format, format == outer || path == "state" || strings.Contains(field.Tag.Get("json"), ",omit")}
+				omitted := strings.Contains(field.Tag.Get("json"), ",omit")
+				keys[path+"."+key] = storedKey{format, format == outer || path == "state" || omitted}
 				collectKeys(keys, path+"."+key, field.Type, format)
 			}
 		}
@@ -65,7 +66,8 @@ func TestReleasedKeysStayAndNewOnesHaveTheirFormat(t *testing.T) {
 		_, err := fmt.Sscan(line, &format, &path)
 		must(t, err)
 		if keys[path].format != format {
-			t.Errorf("%s of format %d is gone or has another format, so what a release has stored cannot be read", path, format)
+			t.Errorf("%s of format %d is gone or has another format, so what a release has stored cannot be read",
+				path, format)
 		}
 		released = max(released, format)
 		delete(keys, path)
@@ -85,7 +87,7 @@ func TestReleasedKeysStayAndNewOnesHaveTheirFormat(t *testing.T) {
 }
 
 func TestFormatRisesOnceEveryManagerHasReportedIt(t *testing.T) {
-	primary, _ := openOnLoopback(t, false)
+	primary := openFounder(t, t.TempDir())
 	if primary.Format() != NewestFormat {
 		t.Fatalf("a new store has format %d", primary.Format())
 	}
@@ -99,14 +101,14 @@ func TestFormatRisesOnceEveryManagerHasReportedIt(t *testing.T) {
 	must(t, primary.RaiseFormat(t.Context()))
 	must(t, primary.PutGrant(t.Context(), Grant{Serial: "1"}))
 	err := primary.PutGrant(t.Context(), Grant{Serial: "1", Suspended: true})
-	if wantError(t, err, "needs format 2"); !errors.Is(err, ErrNotWritten) {
+	if wantError(t, err, "needs format 2"); !errors.Is(err, raftlog.ErrNotWritten) {
 		t.Errorf("%v does not say that nothing was written", err)
 	}
 	dump, err := primary.Dump(t.Context())
 	must(t, err)
 	taken, err := primary.machine.Snapshot()
 	must(t, err)
-	if dump.Format != 1 || bytes.Contains(dump.State, []byte("restoration")) || !bytes.Equal(taken.(snapshot), dump.State) {
+	if dump.Format != 1 || bytes.Contains(dump.State, []byte("restoration")) || !bytes.Equal(taken, dump.State) {
 		t.Errorf("at format 1, the dump is of format %d with %s, and the snapshot is %s", dump.Format, dump.State, taken)
 	}
 
@@ -115,24 +117,23 @@ func TestFormatRisesOnceEveryManagerHasReportedIt(t *testing.T) {
 	must(t, primary.PutGrant(t.Context(), Grant{Serial: "1", Suspended: true}))
 	taken, err = primary.machine.Snapshot()
 	must(t, err)
-	if json.NewDecoder(bytes.NewReader(taken.(snapshot))).Decode(&struct{}{}) == nil {
+	if json.NewDecoder(bytes.NewReader(taken)).Decode(&struct{}{}) == nil {
 		t.Error("a manager of format 1 would accept the snapshot")
 	}
 }
 
 func TestReplicaMarksItsFolderWithTheFormat(t *testing.T) {
-	replica, _ := openOnLoopback(t, true)
-	primary, _ := openOnLoopback(t, false)
-	admit(t, primary, replica)
+	dir := t.TempDir()
+	replica := addVoter(t, openFounder(t, t.TempDir()), dir)
 	await.Equal(t, "its format", NewestFormat, replica.Format)
-	if marked, err := readFormat(replica.replica.dir); marked != NewestFormat {
+	if marked, err := readFormat(dir); marked != NewestFormat {
 		t.Errorf("its folder has format %d (error %v)", marked, err)
 	}
 }
 
 func TestNewerStateIsRefused(t *testing.T) {
 	s := mustOpen(t, t.TempDir())
-	wantError(t, s.replica.append([]byte(`{"putBuilder":{"client":"ada","node":"a","later":1}}`)), "later")
+	wantError(t, appendRaw(t, s, `{"putBuilder":{"client":"ada","node":"a","later":1}}`), "later")
 	if s.Err() == nil || s.Builder("ada") != "" {
 		t.Errorf("a command with an unknown field leaves error %v and builders %v", s.Err(), s.Builders())
 	}
@@ -141,6 +142,6 @@ func TestNewerStateIsRefused(t *testing.T) {
 		`{"nodes":[{"id":"a","later":true}]}`: "later",
 		fmt.Sprintln(NewestFormat+1) + "{}":   "upgrade Shoal",
 	} {
-		wantError(t, newMachine().Restore(io.NopCloser(strings.NewReader(text))), want)
+		wantError(t, newMachine().Restore([]byte(text)), want)
 	}
 }

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 )
 
-// MaxHostPaths bounds the table of host paths. The record that was written longest ago makes room.
+// MaxHostPaths bounds the table of host paths. When it is full, the record written longest ago is dropped.
 const MaxHostPaths = 10_000
 
 // HostPath says which files the containers that mount a path have been given.
@@ -29,15 +28,15 @@ type HostPath struct {
 	Digest uint64 `json:"digest,omitempty"`
 }
 
-type hostPathTable struct {
-	Writes  int64        `json:"writes"`
-	Records hostPathRows `json:"records,omitempty"`
+type hostPathRows struct {
+	Writes  int64           `json:"writes"`
+	Records sortedHostPaths `json:"records,omitempty"`
 }
 
-// hostPathRows is sorted by path, so the paths in a folder follow each other. It is stored as an object by path.
-type hostPathRows []hostPathRow
+// sortedHostPaths is sorted by path, so the paths in a folder follow each other. It is stored as an object by path.
+type sortedHostPaths []hostPathRow
 
-func (rows hostPathRows) MarshalJSON() ([]byte, error) {
+func (rows sortedHostPaths) MarshalJSON() ([]byte, error) {
 	byPath := make(map[string]hostPathRow, len(rows))
 	for _, row := range rows {
 		byPath[row.HostPath.Path] = row
@@ -45,10 +44,10 @@ func (rows hostPathRows) MarshalJSON() ([]byte, error) {
 	return json.Marshal(byPath)
 }
 
-func (rows *hostPathRows) UnmarshalJSON(data []byte) error {
+func (rows *sortedHostPaths) UnmarshalJSON(data []byte) error {
 	var byPath map[string]hostPathRow
 	err := decodeStrictly(data, &byPath)
-	*rows = slices.SortedFunc(maps.Values(byPath), func(a, b hostPathRow) int { return strings.Compare(a.HostPath.Path, b.HostPath.Path) })
+	*rows = slices.SortedFunc(maps.Values(byPath), func(a, b hostPathRow) int { return a.compare(b.HostPath.Path) })
 	return err
 }
 
@@ -58,21 +57,26 @@ type hostPathRow struct {
 	Serial int64 `json:"serial"`
 }
 
+func (row hostPathRow) compare(path string) int { return strings.Compare(row.HostPath.Path, path) }
+
+// HostPathTable holds, for each path that containers mount, which node's files they have been given.
+type HostPathTable struct{ table }
+
 // HostPath returns the record of a path, which is zero if there is none. A record that is
-// fading will be dropped before long, unless it is written again.
-func (s *Store) HostPath(path string) (record HostPath, fading bool) {
-	s.machine.read(func(st state) {
+// expiring will be dropped before long, unless it is written again.
+func (t HostPathTable) HostPath(path string) (record HostPath, expiring bool) {
+	t.read(func(st state) {
 		if i, found := st.HostPaths.find(path); found {
 			row := st.HostPaths.Records[i]
-			record, fading = row.HostPath, st.HostPaths.Writes-row.Serial > MaxHostPaths/2
+			record, expiring = row.HostPath, st.HostPaths.Writes-row.Serial > MaxHostPaths/2
 		}
 	})
-	return record, fading
+	return record, expiring
 }
 
 // HostPathsBelow returns the records of the paths in a folder, at any depth.
-func (s *Store) HostPathsBelow(dir string) (records []HostPath) {
-	s.machine.read(func(st state) {
+func (t HostPathTable) HostPathsBelow(dir string) (records []HostPath) {
+	t.read(func(st state) {
 		first, _ := st.HostPaths.find(dir + "/")
 		end, _ := st.HostPaths.find(dir + "0") // the character after the slash
 		for _, row := range st.HostPaths.Records[first:end] {
@@ -83,29 +87,26 @@ func (s *Store) HostPathsBelow(dir string) (records []HostPath) {
 }
 
 // PutHostPath replaces a record.
-func (s *Store) PutHostPath(ctx context.Context, record HostPath) error {
-	if err := s.commit(ctx, command{PutHostPath: &record}); err != nil {
-		return fmt.Errorf("record the node of path %s: %w", record.Path, err)
-	}
-	return nil
+func (t HostPathTable) PutHostPath(ctx context.Context, record HostPath) error {
+	return t.commit(ctx, "record the node of path "+record.Path, command{PutHostPath: &record})
 }
 
 // find returns where a path's row is, or would be.
-func (t *hostPathTable) find(path string) (i int, found bool) {
-	return slices.BinarySearchFunc(t.Records, path, func(row hostPathRow, path string) int { return strings.Compare(row.HostPath.Path, path) })
+func (r *hostPathRows) find(path string) (i int, found bool) {
+	return slices.BinarySearchFunc(r.Records, path, hostPathRow.compare)
 }
 
-func (t *hostPathTable) put(record HostPath) {
-	t.Writes++
-	row := hostPathRow{HostPath: record, Serial: t.Writes}
-	if i, found := t.find(record.Path); found {
-		t.Records[i] = row
+func (r *hostPathRows) put(record HostPath) {
+	r.Writes++
+	row := hostPathRow{HostPath: record, Serial: r.Writes}
+	if i, found := r.find(record.Path); found {
+		r.Records[i] = row
 	} else {
-		t.Records = slices.Insert(t.Records, i, row)
+		r.Records = slices.Insert(r.Records, i, row)
 	}
-	if len(t.Records) > MaxHostPaths {
-		oldest := slices.MinFunc(t.Records, func(a, b hostPathRow) int { return cmp.Compare(a.Serial, b.Serial) })
-		i, _ := t.find(oldest.HostPath.Path)
-		t.Records = slices.Delete(t.Records, i, i+1)
+	if len(r.Records) > MaxHostPaths {
+		oldest := slices.MinFunc(r.Records, func(a, b hostPathRow) int { return cmp.Compare(a.Serial, b.Serial) })
+		i, _ := r.find(oldest.HostPath.Path)
+		r.Records = slices.Delete(r.Records, i, i+1)
 	}
 }

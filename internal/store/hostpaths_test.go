@@ -9,15 +9,13 @@ func TestHostPathsOutliveARestart(t *testing.T) {
 	dir, want := t.TempDir(), HostPath{Path: "/srv/data", NodeID: "a", Filled: true, Digest: 1<<63 + 1}
 	s := mustOpen(t, dir)
 	must(t, s.PutHostPath(t.Context(), want))
-	must(t, s.replica.raft.Snapshot().Error())
-	must(t, s.Close())
-	if got, fading := mustOpen(t, dir).HostPath(want.Path); got != want || fading {
+	if got, fading := compact(t, s, dir).HostPath(want.Path); got != want || fading {
 		t.Errorf("got %+v, fading: %t", got, fading)
 	}
 }
 
 func TestHostPathsBelowAFolder(t *testing.T) {
-	s := mustOpen(t, t.TempDir())
+	s := HostPathTable{inMemory()}
 	for _, path := range []string{"/database", "/data0", "/data/a/b", "/data.old/a", "/data", "/data/a/b"} {
 		must(t, s.PutHostPath(t.Context(), HostPath{Path: path}))
 	}
@@ -27,7 +25,7 @@ func TestHostPathsBelowAFolder(t *testing.T) {
 }
 
 func TestHostPathTableDropsWhatWasWrittenLongestAgo(t *testing.T) {
-	var table hostPathTable
+	var table hostPathRows
 	for i := range MaxHostPaths {
 		table.put(HostPath{Path: fmt.Sprint("/", i)})
 	}

@@ -2,126 +2,96 @@ package store
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
 	"strconv"
 	"sync"
-	"sync/atomic"
-
-	"github.com/hashicorp/raft"
 )
 
-// machine is the raft.FSM: it turns the log into the state.
+// machine holds this manager's copy of the state. It is the [raftlog.Machine] to which the log is applied.
 type machine struct {
-	mu    sync.RWMutex // guards state and err
-	state state
-	err   error // from the first entry that could not be applied
-
-	preview atomic.Pointer[preview] // stands in for state while that has yet to catch up with it
-
-	changes, nodeChanges broadcast
 	// formatRose is called before anything of a newer format is applied.
 	formatRose func(format int)
+
+	mu           sync.RWMutex // guards all below
+	state        state
+	preview      *state        // if not nil, reads use it in place of state
+	nodesChanged chan struct{} // closed and replaced when the nodes may have changed
 }
 
-func newMachine() *machine { return &machine{state: newState(), formatRose: func(int) {}} }
+func newMachine() *machine {
+	return &machine{state: newState(), formatRose: func(int) {}, nodesChanged: make(chan struct{})}
+}
 
 func (m *machine) read(look func(state)) {
-	if p := m.preview.Load(); p != nil {
-		look(p.state)
-		return
-	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	look(m.state)
+	look(*cmp.Or(m.preview, &m.state))
 }
 
-// failure reports whether the state lacks part of the log.
-func (m *machine) failure() error {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.err
+func (m *machine) format() (format int) {
+	m.read(func(st state) { format = *st.Format })
+	return format
 }
 
-// Apply returns an error or nil.
-func (m *machine) Apply(entry *raft.Log) any {
+// announceNodes wakes those who wait for a change of the nodes. The caller holds m.mu.
+func (m *machine) announceNodes() {
+	close(m.nodesChanged)
+	m.nodesChanged = make(chan struct{})
+}
+
+func (m *machine) Apply(entry []byte) error {
 	var cmd command
-	err := decodeStrictly(entry.Data, &cmd)
+	err := decodeStrictly(entry, &cmd)
 	if cmd.RaiseFormat != nil {
 		m.formatRose(*cmd.RaiseFormat)
 	}
-	defer m.changes.announce()
-	if cmd.isAboutNodes() {
-		defer m.nodeChanges.announce()
+	if err != nil {
+		return err
 	}
-	if p := m.preview.Load(); p != nil && entry.Index >= p.index {
-		defer m.endPreview()
-	}
-
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err == nil {
-		err = m.state.apply(cmd)
+	if cmd.isAboutNodes() {
+		m.announceNodes()
 	}
-	if err != nil && m.err == nil {
-		m.err = fmt.Errorf("apply log entry %d: %w", entry.Index, err)
-	}
-	return err
+	return m.state.apply(cmd)
 }
 
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+// Snapshot returns the state as JSON. From format 2 on, a line with the format comes first. That line makes a Shoal
+// of format 1 fail, where it would otherwise drop the tables that it does not know.
+func (m *machine) Snapshot() ([]byte, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if m.err != nil {
-		return nil, m.err // a snapshot would bury the entry for good
-	}
 	data, err := m.state.encode()
 	if format := *m.state.Format; format > 1 {
 		data = append(fmt.Appendln(nil, format), data...)
 	}
-	return snapshot(data), err
+	return data, err
 }
 
-func (m *machine) Restore(from io.ReadCloser) error {
-	restored, err := readSnapshot(from)
+func (m *machine) Restore(snapshot []byte) error {
+	line, rest, _ := bytes.Cut(snapshot, []byte("\n"))
+	if format, err := strconv.Atoi(string(line)); err == nil {
+		if err := checkFormat(format); err != nil {
+			return err
+		}
+		snapshot = rest
+	}
+	restored, err := decodeState(snapshot)
 	if err != nil {
-		return fmt.Errorf("read snapshot: %w", err)
+		return err
 	}
 	m.formatRose(*restored.Format)
-	defer m.changes.announce()
-	defer m.nodeChanges.announce()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = restored
-	m.preview.Store(nil)
+	m.announceNodes()
 	return nil
 }
 
-// snapshot is an encoded state. From format 2 on, a line with the format comes first. That
-// stops a Shoal of format 1, which would otherwise drop the tables that it does not know.
-type snapshot []byte
-
-func readSnapshot(from io.Reader) (state, error) {
-	data, err := io.ReadAll(from)
-	if err != nil {
-		return state{}, err
-	}
-	line, rest, _ := bytes.Cut(data, []byte("\n"))
-	if format, err := strconv.Atoi(string(line)); err == nil {
-		if err := checkFormat(format); err != nil {
-			return state{}, err
-		}
-		data = rest
-	}
-	return decodeState(data)
+func (m *machine) EndPreview() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.preview = nil
+	m.announceNodes()
 }
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if _, err := sink.Write(s); err != nil {
-		return errors.Join(err, sink.Cancel())
-	}
-	return sink.Close()
-}
-
-func (snapshot) Release() {}

@@ -5,11 +5,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
-	"github.com/hashicorp/raft"
-
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
+
+// reportLife is how long the primary believes a report. Managers repeat theirs far more often.
+const reportLife = 5 * time.Second
 
 // Manager is one of the managers that share the store.
 type Manager struct {
@@ -17,8 +21,26 @@ type Manager struct {
 	// Voter is false while it catches up.
 	Voter   bool
 	Primary bool
-	// Silent is set if it does not answer the primary. Only the primary knows.
+	// Silent is set if it does not answer the primary. Only the primary knows that.
 	Silent bool
+}
+
+// Report is what a manager tells the primary about itself.
+type Report struct {
+	Name string
+	// Format is the newest format that it reads.
+	Format int
+	// Applied is how much of the log it has applied.
+	Applied uint64
+	// Blank is set if it has started without a whole store, and has not been admitted since.
+	Blank bool
+	// DiskError says why it cannot write to its data folder, if it cannot.
+	DiskError string
+}
+
+type receivedReport struct {
+	Report
+	at time.Time
 }
 
 type managerName struct {
@@ -26,84 +48,115 @@ type managerName struct {
 	Name string `json:"name"`
 }
 
+// ManagerTable decides which managers may share the store, and in what format. It stores only their names: the log
+// keeps the list of its members itself.
+type ManagerTable struct {
+	table
+	members *raftlog.Log
+
+	adding sync.Mutex // keeps an older manager from being added while the format rises
+
+	// Reports stay in memory, because older managers could not read them in the log, and because only a recent one
+	// says what version runs on a manager now.
+	mu      sync.Mutex // guards reports
+	reports map[string]receivedReport
+}
+
 // Managers returns the managers, ordered by name.
-func (s *Store) Managers() (managers []Manager) {
-	primary, _ := s.Primary()
-	for _, server := range s.replica.servers() {
-		m := Manager{ID: string(server.ID), Voter: server.Suffrage == raft.Voter, Silent: s.isSilent(server.ID)}
-		m.Primary = m.ID == primary
-		s.machine.read(func(st state) { m.Name = cmp.Or(st.Nodes.byID[m.ID].Name, st.Managers[m.ID], m.ID) })
+func (t *ManagerTable) Managers() (managers []Manager) {
+	primary, _ := t.members.Primary()
+	for _, member := range t.members.Members() {
+		m := Manager{ID: member.ID, Voter: member.Voter, Primary: member.ID == primary, Silent: member.Silent}
+		t.read(func(st state) { m.Name = cmp.Or(st.Nodes.byID[m.ID].Name, st.Managers[m.ID], m.ID) })
 		managers = append(managers, m)
 	}
-	slices.SortFunc(managers, func(a, b Manager) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(managers, func(a, b Manager) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
 	return managers
 }
 
-func (s *Store) isSilent(id raft.ServerID) bool {
-	beat := s.replica.contacts.of(id)
-	return s.Term() != nil && !beat.sent.IsZero() && !beat.answered
-}
-
-// IsManager reports whether the node with the given ID shares the store.
-func (s *Store) IsManager(id string) bool {
-	_, shares := s.replica.server(id)
-	return shares
-}
-
-// Dismissed reports whether a manager was removed, and is no longer needed for a quorum.
-func (s *Store) Dismissed(id string) bool { return s.Removed(id) && !s.IsManager(id) }
-
-// Accompanied reports whether a term as the primary takes the votes of other managers.
-func (s *Store) Accompanied() bool { return !s.replica.isSoleVoter() }
-
-// Progress returns how much of the log this manager has applied, and whether it has a vote.
-// A newcomer has neither until it has caught up.
-func (s *Store) Progress() (applied uint64, voter bool) {
-	if s.Copying() {
-		return 0, false
-	}
-	server, known := s.replica.server(s.ID())
-	return s.replica.raft.AppliedIndex(), known && server.Suffrage == raft.Voter
-}
-
 // NameManager records what to call a manager that offers no engine.
-func (s *Store) NameManager(ctx context.Context, id, name string) error {
+func (t *ManagerTable) NameManager(ctx context.Context, id, name string) error {
 	var known string
-	s.machine.read(func(st state) { known = st.Managers[id] })
+	t.read(func(st state) { known = st.Managers[id] })
 	if known == name {
 		return nil
 	}
-	return s.commit(ctx, command{NameManager: &managerName{id, name}})
+	return t.append(ctx, command{NameManager: &managerName{id, name}})
 }
 
-// CanSpare fails unless the managers that answer now would be a quorum without the given one.
-func (s *Store) CanSpare(ctx context.Context, id string) error {
-	r := s.replica
-	rest := r.votersBut(raft.ServerID(id))
-	if len(rest) == 0 {
-		return fault.Conflict("it is the only manager: add another first, with `shoal manage \"$(shoal token --manager)\"`")
+// Report returns what a manager has recently told this one, or the zero value. A manager sends reports while it has
+// no vote, reads a newer format than the store's, or has a failing disk.
+func (t *ManagerTable) Report(id string) Report {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if last := t.reports[id]; time.Since(last.at) < reportLife {
+		return last.Report
 	}
-	others := slices.DeleteFunc(slices.Clone(rest), func(server raft.Server) bool { return server.ID == r.id })
-	quorum, answering := len(rest)/2+1, len(rest)-len(others)
-	answering += len(r.contacts.answering(ctx, others, quorum-answering))
-	switch {
-	case s.Term() == nil:
-		return ErrNotPrimary
-	case answering < quorum:
-		return fault.Conflict("only %d of the other %d managers would answer, which is no quorum: start or remove those that are down first", answering, len(rest))
+	return Report{}
+}
+
+// Enlist records another manager's report, and takes that manager one step towards having a vote.
+func (t *ManagerTable) Enlist(ctx context.Context, id string, report Report) error {
+	if t.members.Term() == nil {
+		return raftlog.ErrNotPrimary
 	}
-	return nil
+	if t.removed(id) {
+		return fault.Forbidden("this manager is being removed from the cluster")
+	}
+	t.adding.Lock()
+	defer t.adding.Unlock()
+	if format := t.machine.format(); report.Format < format {
+		return fault.Conflict("the cluster's store is in format %d, and this manager reads up to format %d: "+
+			"upgrade Shoal here", format, report.Format)
+	}
+	t.mu.Lock()
+	t.reports[id] = receivedReport{report, time.Now()}
+	t.mu.Unlock()
+	if err := t.NameManager(ctx, id, report.Name); err != nil {
+		return err
+	}
+	return t.members.Advance(ctx, id, report.Applied, report.Blank)
+}
+
+// RaiseFormat moves the store to the newest format that every manager has just reported. A manager that is down holds
+// the format back, because it may return with an older Shoal.
+func (t *ManagerTable) RaiseFormat(ctx context.Context) error {
+	t.adding.Lock()
+	defer t.adding.Unlock()
+	common := NewestFormat
+	for _, member := range t.members.Members() {
+		if member.ID != t.members.ID() {
+			common = min(common, t.Report(member.ID).Format)
+		}
+	}
+	if common <= t.machine.format() {
+		return nil
+	}
+	return t.append(ctx, command{RaiseFormat: &common})
+}
+
+// GiveWay has a primary whose disk fails hand over, if the other managers can store writes without it. Raft does step
+// down after a failed write, but then elects the same manager again for as long as its database has room for a vote.
+func (t *ManagerTable) GiveWay(ctx context.Context) error {
+	return t.members.StepDownToQuorum(ctx, func(id string) bool { return t.Report(id).DiskError == "" })
 }
 
 // DismissRemoved takes the managers whose nodes were removed out of the log's quorum.
-func (s *Store) DismissRemoved(ctx context.Context) error {
-	for _, server := range s.replica.servers() {
-		if !s.Removed(string(server.ID)) {
+func (t *ManagerTable) DismissRemoved(ctx context.Context) error {
+	for _, member := range t.members.Members() {
+		if !t.removed(member.ID) {
 			continue
 		}
-		if err := s.callRaft(ctx, func() error { return s.replica.raft.RemoveServer(server.ID, 0, 0).Error() }); err != nil {
-			return fmt.Errorf("dismiss manager %s: %w", server.ID, err)
+		if err := t.members.RemoveMember(ctx, member.ID); err != nil {
+			return fmt.Errorf("dismiss manager %s: %w", member.ID, err)
 		}
 	}
 	return nil
 }
+
+// Dismissed reports whether a manager was removed, and is no longer needed for a quorum.
+func (t *ManagerTable) Dismissed(id string) bool { return t.removed(id) && !t.members.IsManager(id) }
+
+func (t *ManagerTable) removed(id string) bool { return NodeTable{t.table}.Removed(id) }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -18,129 +19,132 @@ type Node struct {
 	Addr string `json:"addr"` // where it was last seen
 }
 
+// NodeTable holds the nodes that have been admitted, and what operators have set for them (settings.go).
+type NodeTable struct{ table }
+
 // Nodes returns every registered node, ordered by ID.
-func (s *Store) Nodes() (nodes []Node) {
-	s.machine.read(func(st state) { nodes = st.Nodes.list() })
+func (t NodeTable) Nodes() (nodes []Node) {
+	t.read(func(st state) { nodes = st.Nodes.list() })
 	return nodes
 }
 
 // NodeCount returns how many nodes are registered.
-func (s *Store) NodeCount() (count int) {
-	s.machine.read(func(st state) { count = len(st.Nodes.byID) })
+func (t NodeTable) NodeCount() (count int) {
+	t.read(func(st state) { count = len(st.Nodes.byID) })
 	return count
 }
 
 // NodesChanged returns a channel that closes when a node or its settings next change.
-func (s *Store) NodesChanged() <-chan struct{} { return s.machine.nodeChanges.next() }
+func (t NodeTable) NodesChanged() (changed <-chan struct{}) {
+	t.read(func(state) { changed = t.machine.nodesChanged })
+	return changed
+}
 
 // Node returns the node with the given ID.
-func (s *Store) Node(id string) (node Node, ok bool) {
-	s.machine.read(func(st state) { node, ok = st.Nodes.byID[id] })
+func (t NodeTable) Node(id string) (node Node, ok bool) {
+	t.read(func(st state) { node, ok = st.Nodes.byID[id] })
 	return node, ok
 }
 
-// RegisterNode records a node and returns it as recorded. Its name is a wish:
-// if that is another node's name or ID, a known node keeps the name it has,
-// and a new one gets the wish with a suffix derived from its ID. Nothing is
-// written when nothing changes.
-func (s *Store) RegisterNode(ctx context.Context, wish Node) (Node, error) {
-	if wish.ID == "" {
+// RegisterNode records a node and returns it as recorded. If the name that it asks for is another node's name
+// or ID, a known node keeps the name that it has, and a new node gets a suffix derived from its ID. Nothing is written
+// when nothing changes.
+func (t NodeTable) RegisterNode(ctx context.Context, requested Node) (Node, error) {
+	if requested.ID == "" {
 		return Node{}, errors.New("register node: it has no ID")
 	}
-	var known, settled Node
-	s.machine.read(func(st state) { known, settled = st.Nodes.byID[wish.ID], st.Nodes.settle(wish) })
-	if settled == known {
+	var known, named Node
+	t.read(func(st state) { known, named = st.Nodes.byID[requested.ID], st.Nodes.withFreeName(requested) })
+	if named == known {
 		return known, nil
 	}
 
-	// The log carries the wish, so that its order decides between rivals for a name.
-	if err := s.commit(ctx, command{RegisterNode: &wish}); err != nil {
-		return Node{}, fmt.Errorf("register node %s: %w", wish.ID, err)
+	// The command carries the requested name, so that the order of the log decides between nodes that want the same.
+	if err := t.commit(ctx, "register node "+requested.ID, command{RegisterNode: &requested}); err != nil {
+		return Node{}, err
 	}
-	node, ok := s.Node(wish.ID)
+	node, ok := t.Node(requested.ID)
 	if !ok {
-		return Node{}, fmt.Errorf("register node %s: it was removed meanwhile", wish.ID)
+		return Node{}, fmt.Errorf("register node %s: it was removed meanwhile", requested.ID)
 	}
 	return node, nil
 }
 
-// RemoveNode forgets a node and frees its name. An unknown ID is no error.
-func (s *Store) RemoveNode(ctx context.Context, id string) error {
-	if _, ok := s.Node(id); !ok {
-		return nil
-	}
-	if err := s.commit(ctx, command{RemoveNode: &id}); err != nil {
-		return fmt.Errorf("remove node %s: %w", id, err)
-	}
-	return nil
+// Seniority returns the place of a node in the order of admission, counted from 1.
+func (t NodeTable) Seniority(nodeID string) (place int) {
+	t.read(func(st state) { place = st.Seniority[nodeID] })
+	return place
 }
 
-type nodeTable struct {
+// RemoveNode forgets a node and frees its name. An unknown ID is no error.
+func (t NodeTable) RemoveNode(ctx context.Context, id string) error {
+	if _, ok := t.Node(id); !ok {
+		return nil
+	}
+	return t.commit(ctx, "remove node "+id, command{RemoveNode: &id})
+}
+
+type nodeRows struct {
 	byID     map[string]Node
 	idByName map[string]string
 }
 
-func newNodeTable() *nodeTable {
-	return &nodeTable{byID: map[string]Node{}, idByName: map[string]string{}}
+func newNodeRows() *nodeRows {
+	return &nodeRows{byID: map[string]Node{}, idByName: map[string]string{}}
 }
 
-// settle returns node under the name that it can have.
-func (t *nodeTable) settle(node Node) Node {
-	if t.available(node.Name, node.ID) {
+// withFreeName returns node under the name that it asks for or, if that is taken, under one that is not.
+func (r *nodeRows) withFreeName(node Node) Node {
+	if r.available(node.Name, node.ID) {
 		return node
 	}
-	if known, ok := t.byID[node.ID]; ok {
+	if known, ok := r.byID[node.ID]; ok {
 		node.Name = known.Name
 		return node
 	}
-	wish := node.Name
-	if wish == "" {
-		wish = "node"
-	}
+	base := cmp.Or(node.Name, "node")
 	for sum := sha256.Sum256([]byte(node.ID)); ; sum = sha256.Sum256(sum[:]) {
-		if node.Name = fmt.Sprintf("%s-%x", wish, sum[:2]); t.available(node.Name, node.ID) {
+		if node.Name = fmt.Sprintf("%s-%x", base, sum[:2]); r.available(node.Name, node.ID) {
 			return node
 		}
 	}
 }
 
-// available reports whether name could mean no node but the one with id.
-func (t *nodeTable) available(name, id string) bool {
-	if holder, held := t.idByName[name]; held {
+// available reports whether name is neither the name nor the ID of a node other than the one with id.
+func (r *nodeRows) available(name, id string) bool {
+	if holder, held := r.idByName[name]; held {
 		return holder == id
 	}
-	_, isID := t.byID[name]
+	_, isID := r.byID[name]
 	return name != "" && (!isID || name == id)
 }
 
-func (t *nodeTable) put(node Node) {
-	t.remove(node.ID)
-	t.byID[node.ID] = node
-	t.idByName[node.Name] = node.ID
+func (r *nodeRows) put(node Node) {
+	r.remove(node.ID)
+	r.byID[node.ID] = node
+	r.idByName[node.Name] = node.ID
 }
 
-func (t *nodeTable) remove(id string) {
-	delete(t.idByName, t.byID[id].Name)
-	delete(t.byID, id)
+func (r *nodeRows) remove(id string) {
+	delete(r.idByName, r.byID[id].Name)
+	delete(r.byID, id)
 }
 
-func (t *nodeTable) list() []Node {
-	nodes := slices.AppendSeq(make([]Node, 0, len(t.byID)), maps.Values(t.byID))
+func (r *nodeRows) list() []Node {
+	nodes := slices.AppendSeq(make([]Node, 0, len(r.byID)), maps.Values(r.byID))
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.ID, b.ID) })
 	return nodes
 }
 
-func (t *nodeTable) MarshalJSON() ([]byte, error) {
-	return json.Marshal(t.list())
-}
+func (r *nodeRows) MarshalJSON() ([]byte, error) { return json.Marshal(r.list()) }
 
-func (t *nodeTable) UnmarshalJSON(data []byte) error {
+func (r *nodeRows) UnmarshalJSON(data []byte) error {
 	var nodes []Node
 	if err := decodeStrictly(data, &nodes); err != nil {
 		return err
 	}
 	for _, node := range nodes {
-		t.put(node)
+		r.put(node)
 	}
 	return nil
 }

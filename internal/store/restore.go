@@ -1,20 +1,43 @@
 package store
 
 import (
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"time"
 
-	"github.com/hashicorp/raft"
 	"github.com/sirupsen/logrus"
+
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 )
 
-// Restore makes a store in dir, which holds none, with one manager and the state of a dump
-// that was taken at the given time.
-func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldLogger) error {
-	m, err := dump.load(serverID)
+// Restoration describes the last time that the store may have lost its latest writes: it was restored from a backup,
+// or recovered from one of several managers.
+type Restoration struct {
+	// AsOf is when the backup was taken, or when the surviving manager got its last write. The store knows nothing of
+	// the time between then and At. It is zero if that time is unknown.
+	AsOf time.Time `json:"asOf,omitzero"`
+	// At is when the store was rebuilt. It tells one restoration from another.
+	At time.Time `json:"at,omitzero"`
+	// Rotation names the join token that was valid at AsOf. The restoration has revoked that token.
+	Rotation string `json:"rotation,omitempty"`
+}
+
+// Restored returns the last restoration, if there has been one.
+func (s *Store) Restored() (restoration Restoration, ok bool) {
+	s.machine.read(func(st state) { restoration = *st.Restoration })
+	return restoration, !restoration.At.IsZero()
+}
+
+// Restore makes a store in dir, which must hold none. It has one manager, and the state of a dump that was taken at
+// the given time.
+func Restore(dir, id string, dump Dump, taken time.Time, log logrus.FieldLogger) (err error) {
+	config, m := raftlog.Config{ID: id, Logger: log}, rebuilt{machine: newMachine(), mayLag: true, asOf: taken}
+	var found *folder
+	if m.state, err = dump.load(id); err == nil {
+		found, err = readOrCreate(dir, config)
+	}
 	if err == nil {
-		err = rebuild(dir, raftConfig(serverID, log), rewound{machine: m, behind: true, asOf: taken})
+		err = m.writeTo(dir, found, config)
 	}
 	if err != nil {
 		return fmt.Errorf("restore the store in %s: %w", dir, err)
@@ -22,12 +45,14 @@ func Restore(dir, serverID string, dump Dump, taken time.Time, log logrus.FieldL
 	return nil
 }
 
-// Recover makes the given manager the only one of the store in dir, which no manager may
-// have open. All of its log then counts as committed. It may be repeated.
-func Recover(dir, serverID string, log logrus.FieldLogger) error {
-	found, err := readJoined(dir) // rebuild would found a store where there is none
+// Recover makes the given manager the only one of the store in dir, which no manager may have open. All of its log
+// then counts as committed. It may be repeated.
+func Recover(dir, id string, log logrus.FieldLogger) error {
+	found, err := readJoined(dir)
 	if err == nil {
-		err = rebuild(dir, raftConfig(serverID, log), rewound{machine: newMachine(), behind: len(found.servers) > 1, asOf: found.written})
+		m := rebuilt{machine: newMachine(), mayLag: len(found.Members) > 1, asOf: found.Written}
+		m.ranLast = found.OutlivedPrimary()
+		err = m.writeTo(dir, found, raftlog.Config{ID: id, Logger: log})
 	}
 	if err != nil {
 		return fmt.Errorf("recover the store in %s: %w", dir, err)
@@ -35,48 +60,36 @@ func Recover(dir, serverID string, log logrus.FieldLogger) error {
 	return nil
 }
 
-// rebuild applies the log in dir to m, and replaces it with a snapshot that names one
-// manager. With no log left, a manager that joins is sent that snapshot.
-func rebuild(dir string, config *raft.Config, m rewound) (err error) {
-	db, found, err := openFolder(dir, config)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	snapshots, err := openSnapshots(dir, config.Logger)
-	if err != nil {
-		return err
-	}
-	if err := markFormat(dir, NewestFormat); err != nil {
-		return err
-	}
-	m.ranLast = found.index > 0 && outlivedAt(db) == found.index
-	// Between snapshots of one index Raft goes by the clock, which may have been set back.
-	if err := db.StoreLog(&raft.Log{Index: found.index + 1, Term: found.term, Type: raft.LogNoop}); err != nil {
-		return err
-	}
-	_, transport := raft.NewInmemTransport(raft.ServerAddress(config.LocalID))
-	return raft.RecoverCluster(config, m, db, db, snapshots, transport, alone(config.LocalID))
-}
-
-// rewound is a machine that may lack the latest writes. Nothing else uses it meanwhile.
-type rewound struct {
+// rebuilt is the machine of a store that is being restored or recovered. Nothing else uses it meanwhile.
+type rebuilt struct {
 	*machine
-	behind bool      // unset if it is the recovered store of an only manager
-	asOf   time.Time // of the last write that it has
-	// ranLast is set if its manager outlived the others, and so saw what became of their containers.
+	// mayLag is set if it may lack writes that were made after asOf. Only the log of a sole manager is sure to be whole.
+	mayLag bool
+	asOf   time.Time
+	// ranLast is set if its manager ran for longer than the others, and so saw what became of the containers.
 	ranLast bool
 }
 
-// Snapshot is called once the log has been applied.
-func (r rewound) Snapshot() (raft.FSMSnapshot, error) {
-	*r.state.Format = NewestFormat // no other manager is left to hold it back
-	r.state.Homes.doubtMoves()
-	if r.behind {
-		r.state.markRestored(r.asOf)
+func (r rebuilt) writeTo(dir string, found *folder, config raftlog.Config) error {
+	if err := markFormat(dir, NewestFormat); err != nil {
+		return err
 	}
-	if r.behind && !r.ranLast {
-		r.state.Tasks.doubt()
+	return found.Rebuild(r, config)
+}
+
+// Snapshot is called once the log has been applied. It first marks every record that a lost write may have changed.
+func (r rebuilt) Snapshot() ([]byte, error) {
+	s := r.state
+	*s.Format = NewestFormat // no other manager is left to hold it back
+	s.Homes.markMovesUnconfirmed()
+	if r.mayLag {
+		*s.Restoration = Restoration{AsOf: r.asOf.UTC(), At: time.Now().UTC(), Rotation: s.Access.Rotation}
+		s.Homes.markUnrecorded(s.Nodes.list())
+		s.Access.Rotation = rand.Text()
+		s.Access.suspendGrants()
+		if !r.ranLast {
+			s.Tasks.markUnconfirmed()
+		}
 	}
 	return r.machine.Snapshot()
 }

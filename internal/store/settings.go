@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 )
 
 // Availability says whether a node is given containers.
@@ -27,9 +26,9 @@ type Settings struct {
 }
 
 // Settings returns a node's settings, or the defaults.
-func (s *Store) Settings(nodeID string) Settings {
+func (t NodeTable) Settings(nodeID string) Settings {
 	settings := Settings{NodeID: nodeID, Availability: Active, Version: 1}
-	s.machine.read(func(st state) {
+	t.read(func(st state) {
 		if stored, ok := st.Settings[nodeID]; ok {
 			settings = stored
 		}
@@ -38,25 +37,19 @@ func (s *Store) Settings(nodeID string) Settings {
 }
 
 // PutSettings replaces a node's settings.
-func (s *Store) PutSettings(ctx context.Context, settings Settings) error {
-	if err := s.commit(ctx, command{PutSettings: &settings}); err != nil {
-		return fmt.Errorf("record the settings of node %s: %w", settings.NodeID, err)
-	}
-	return nil
+func (t NodeTable) PutSettings(ctx context.Context, settings Settings) error {
+	return t.commit(ctx, "record the settings of node "+settings.NodeID, command{PutSettings: &settings})
 }
 
 // Removed reports whether an operator has removed the node or manager with the given ID.
-func (s *Store) Removed(id string) (removed bool) {
-	s.machine.read(func(st state) { removed = st.Removed[id] })
+func (t NodeTable) Removed(id string) (removed bool) {
+	t.read(func(st state) { removed = st.Removed[id] })
 	return removed
 }
 
 // BanNode removes a node or a manager, and keeps its key out for good.
-func (s *Store) BanNode(ctx context.Context, id string) error {
-	if err := s.commit(ctx, command{BanNode: &id}); err != nil {
-		return fmt.Errorf("remove node %s: %w", id, err)
-	}
-	return nil
+func (t NodeTable) BanNode(ctx context.Context, id string) error {
+	return t.commit(ctx, "remove node "+id, command{BanNode: &id})
 }
 
 func (s state) ban(id string) {

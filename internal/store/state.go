@@ -9,35 +9,33 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
-// To add a table, write it in a file like nodes.go, and give it a field in state
-// and its commands one each in command. Format.go says how to mark what is new.
-
-// state is every table. Its JSON is the snapshot.
+// state has the rows of every table. Its JSON is the snapshot. Every field is a pointer or a map, so that a copy of
+// the struct shares the rows.
 type state struct {
 	Format      *int         `json:"format" format:"2"`
 	Restoration *Restoration `json:"restoration" format:"2"`
 
-	HostPaths *hostPathTable `json:"hostPaths" format:"2"`
+	HostPaths *hostPathRows `json:"hostPaths" format:"2"`
 
-	Nodes     *nodeTable          `json:"nodes"`
-	Tags      *tagTable           `json:"tags"`
-	Homes     homeTable           `json:"homes"`
+	Nodes     *nodeRows           `json:"nodes"`
+	Tags      *tagRows            `json:"tags"`
+	Homes     homeRows            `json:"homes"`
 	Builders  map[string]string   `json:"builders"` // node IDs by client
 	Managers  map[string]string   `json:"managers"` // names by ID
 	Settings  map[string]Settings `json:"settings"` // by node ID
 	Removed   map[string]bool     `json:"removed"`  // a set of node IDs
-	Tasks     *taskTable          `json:"wards"`
+	Tasks     *taskRows           `json:"wards"`
 	Seniority map[string]int      `json:"seniority"` // by node ID
 	Fabric    *Fabric             `json:"fabric"`
-	Access    *accessTable        `json:"access"`
+	Access    *accessRows         `json:"access"`
 }
 
 func newState() state {
 	return state{
-		Format: new(1), Restoration: &Restoration{}, HostPaths: &hostPathTable{},
-		Nodes: newNodeTable(), Tags: newTagTable(), Homes: homeTable{}, Builders: map[string]string{},
-		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Tasks: newTaskTable(),
-		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessTable{Grants: map[string]Grant{}},
+		Format: new(1), Restoration: &Restoration{}, HostPaths: &hostPathRows{},
+		Nodes: newNodeRows(), Tags: newTagRows(), Homes: homeRows{}, Builders: map[string]string{},
+		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Tasks: newTaskRows(),
+		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessRows{Grants: map[string]Grant{}},
 	}
 }
 
@@ -84,19 +82,19 @@ type command struct {
 	AddSuccession  *identity.Succession `json:"addSuccession,omitempty" format:"2"`
 }
 
-// isAboutNodes reports whether a command may change who belongs, or on what terms.
+// isAboutNodes reports whether a command may change the set of nodes, or their settings.
 func (cmd command) isAboutNodes() bool {
 	return cmd.RegisterNode != nil || cmd.RemoveNode != nil || cmd.BanNode != nil || cmd.PutSettings != nil
 }
 
-// apply runs again at every start, so it depends on nothing but s and cmd.
+// apply makes one change. It runs again at every start, so it must depend on nothing but s and cmd.
 func (s state) apply(cmd command) error {
 	switch {
 	case cmd.RaiseFormat != nil:
 		return s.raiseFormat(*cmd.RaiseFormat)
 	case cmd.RegisterNode != nil:
 		if !s.Removed[cmd.RegisterNode.ID] {
-			s.Nodes.put(s.Nodes.settle(*cmd.RegisterNode))
+			s.Nodes.put(s.Nodes.withFreeName(*cmd.RegisterNode))
 			s.Seniority[cmd.RegisterNode.ID] = cmp.Or(s.Seniority[cmd.RegisterNode.ID], len(s.Seniority)+1)
 		}
 	case cmd.RemoveNode != nil:
@@ -135,4 +133,20 @@ func (s state) apply(cmd command) error {
 		return errors.New("unknown command")
 	}
 	return nil
+}
+
+// index is a secondary index of a table. For each key it has the set of the rows that match, by their primary keys.
+type index map[string]map[string]bool
+
+func (x index) add(key, row string) {
+	if x[key] == nil {
+		x[key] = map[string]bool{}
+	}
+	x[key][row] = true
+}
+
+func (x index) remove(key, row string) {
+	if delete(x[key], row); len(x[key]) == 0 {
+		delete(x, key)
+	}
 }

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"bytes"
-	"io"
 	"reflect"
 	"testing"
 
@@ -10,7 +8,8 @@ import (
 )
 
 func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
-	web := Task{SwarmID: "s1", Name: "web", ContainerID: "c1", NodeID: "a", Request: "{}", Needs: []string{"s2"}, Running: true}
+	web := Task{SwarmID: "s1", Name: "web", ContainerID: "c1", NodeID: "a", Request: "{}", Running: true}
+	web.Needs = []string{"s2"}
 	moved := web
 	moved.ContainerID, moved.NodeID = "c2", "b"
 	left := Leftover{ContainerID: "c1", NodeID: "a", SwarmID: "s1", Name: "web"}
@@ -28,17 +27,18 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 		{BanNode: new("gone")},
 		{RegisterNode: &Node{ID: "gone", Name: "back"}},
 	}
-	task := func(w Task, _ bool) Task { return w }
+	task := func(found Task, _ bool) Task { return found }
+	managers := []Manager{{ID: "m1", Name: "first", Voter: true, Primary: true}}
 
 	for name, snapshotAfter := range map[string]int{"replay": -1, "both": 6, "snapshot": len(commands) - 1} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			s := mustOpen(t, dir)
 			for i, cmd := range commands {
-				must(t, s.commit(t.Context(), cmd))
-				must(t, s.commit(t.Context(), cmd)) // as by a caller that got no answer
+				must(t, s.NodeTable.append(t.Context(), cmd))
+				must(t, s.NodeTable.append(t.Context(), cmd)) // as by a caller that got no answer
 				if i == snapshotAfter {
-					must(t, s.replica.raft.Snapshot().Error())
+					s = compact(t, s, dir)
 				}
 			}
 			must(t, s.Close())
@@ -49,14 +49,14 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 				"the ban":                    {s.Removed("gone"), true},
 				"the settings":               {s.Settings("a"), paused},
 				"a removed node's settings":  {s.Settings("gone"), Settings{NodeID: "gone", Availability: Active, Version: 1}},
-				"the managers":               {s.Managers(), []Manager{{ID: "m1", Name: "first", Voter: true, Primary: true}}},
+				"the managers":               {s.Managers(), managers},
 				"the builders":               {s.Builders(), map[string]string{"uid 0": "b"}},
-				"the wards":                  {s.Tasks(), []Task{moved}},
-				"the ward by name":           {task(s.TaskNamed("web")), moved},
-				"the ward by container":      {task(s.TaskIn("c2")), moved},
-				"the ward by old container":  {task(s.TaskIn("c1")), Task{}},
-				"the wards of its new node":  {s.TasksOn("b"), []Task{moved}},
-				"the wards of its last node": {len(s.TasksOn("a")), 0},
+				"the tasks":                  {s.Tasks(), []Task{moved}},
+				"the task by name":           {task(s.TaskNamed("web")), moved},
+				"the task by container":      {task(s.TaskIn("c2")), moved},
+				"the task by old container":  {task(s.TaskIn("c1")), Task{}},
+				"the tasks of its new node":  {s.TasksOn("b"), []Task{moved}},
+				"the tasks of its last node": {len(s.TasksOn("a")), 0},
 				"the leftovers":              {s.Leftovers(), []Leftover{left}},
 			} {
 				if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
@@ -71,7 +71,7 @@ func TestEmptyTablesSurviveASnapshot(t *testing.T) {
 	m := newMachine()
 	empty, err := m.Snapshot()
 	must(t, err)
-	must(t, m.Restore(io.NopCloser(bytes.NewReader(empty.(snapshot)))))
+	must(t, m.Restore(empty))
 	if !reflect.DeepEqual(m.state, newState()) {
 		t.Errorf("the state from %s is %+v", empty, m.state)
 	}

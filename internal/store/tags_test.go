@@ -13,7 +13,7 @@ func TestTagIndexFollowsMovesAndSurvivesASnapshot(t *testing.T) {
 		return Tag{Name: name, Images: []TaggedImage{{Platform: "linux/amd64", Fingerprint: fingerprint}}}
 	}
 	removed := Tag{Name: "removed:1", LeftOn: []string{"n1"}}
-	table := newTagTable()
+	table := newTagRows()
 	for _, tag := range []Tag{
 		meaning("moved:1", "old"), meaning("removed:1", "old"), meaning("forgotten:1", "new"), meaning("kept:1", "new"),
 		meaning("moved:1", "new"), removed,
@@ -25,16 +25,17 @@ func TestTagIndexFollowsMovesAndSurvivesASnapshot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	restored := newTagTable()
+	restored := newTagRows()
 	if err := json.Unmarshal(snapshot, restored); err != nil {
 		t.Fatal(err)
 	}
 
-	for name, got := range map[string]*tagTable{"live": table, "restored": restored} {
-		if diff := cmp.Diff([]Tag{meaning("kept:1", "new"), meaning("moved:1", "new"), removed}, got.list(maps.Keys(got.byName))); diff != "" {
+	want := []Tag{meaning("kept:1", "new"), meaning("moved:1", "new"), removed}
+	for name, got := range map[string]*tagRows{"live": table, "restored": restored} {
+		if diff := cmp.Diff(want, got.list(maps.Keys(got.byName))); diff != "" {
 			t.Errorf("the %s records (-want +got):\n%s", name, diff)
 		}
-		if diff := cmp.Diff(map[string]map[string]bool{"new": {"kept:1": true, "moved:1": true}}, got.byKey); diff != "" {
+		if diff := cmp.Diff(index{"new": {"kept:1": true, "moved:1": true}}, got.byKey); diff != "" {
 			t.Errorf("the %s index (-want +got):\n%s", name, diff)
 		}
 	}

@@ -3,13 +3,12 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 )
 
-// Task is a container that is to be made again elsewhere if its node is lost. Its slices
+// Task is the record of a container that is to be made again elsewhere if its node is lost. Its slices
 // are shared: replace them, never edit them.
 type Task struct {
 	// SwarmID stays the same when the container is replaced.
@@ -21,7 +20,7 @@ type Task struct {
 	// Request is the body of the create that makes it, written in APIVersion.
 	Request    string `json:"request"`
 	APIVersion string `json:"apiVersion"`
-	// Image is the fingerprint of its image, which its tag may have left since.
+	// Image is the fingerprint of its image. The tag in Request may mean another image by now.
 	Image string `json:"image"`
 	// Needs has the Swarm IDs of the containers that must be on the same node.
 	Needs []string `json:"needs,omitempty"`
@@ -31,15 +30,15 @@ type Task struct {
 	Anchor string `json:"anchor,omitempty"`
 	Fenced bool   `json:"fenced,omitempty"`
 
-	// Running is how its user left it, and Starting that it has yet to be started so.
+	// Running is set if its user left it running. Starting is set while Shoal has yet to start it for that reason.
 	Running  bool `json:"running,omitempty"`
 	Starting bool `json:"starting,omitempty"`
 
-	// The rest is kept only while the store KeepsTaskHistory.
+	// The fields below are stored only if TaskTable.KeepsTaskHistory is true.
 
-	// Since is when Running was last decided. A start or an end from before that is no news.
+	// Since is when Running was last decided. A start or an exit from before that time is ignored.
 	Since time.Time `json:"since,omitzero" format:"2"`
-	// Installation names the engine that was last known to have it. Its node may get another.
+	// Installation names the engine that was last known to have it. The engine on a node may be reinstalled.
 	Installation string `json:"installation,omitempty" format:"2"`
 	// Doubted is set after a restore or a recovery, until its engine has confirmed the record.
 	Doubted bool `json:"doubted,omitempty" format:"2"`
@@ -47,7 +46,7 @@ type Task struct {
 	Unguarded bool `json:"unguarded,omitempty" format:"2"`
 }
 
-// Leftover is a container that has been replaced, and has yet to be put out of the way.
+// Leftover is a container that has been replaced, and has yet to be cleaned up.
 type Leftover struct {
 	ContainerID string `json:"container"`
 	NodeID      string `json:"node"`
@@ -66,33 +65,36 @@ type TaskChange struct {
 	DropLeftover string    `json:"dropLeftover,omitempty"` // a container ID
 }
 
+// TaskTable holds the tasks, and the leftovers of those that have been replaced.
+type TaskTable struct{ table }
+
 // Task returns the task with a Swarm ID.
-func (s *Store) Task(swarmID string) (task Task, ok bool) {
-	s.machine.read(func(st state) { task, ok = st.Tasks.bySwarmID[swarmID] })
+func (t TaskTable) Task(swarmID string) (task Task, ok bool) {
+	t.read(func(st state) { task, ok = st.Tasks.bySwarmID[swarmID] })
 	return task, ok
 }
 
 // TaskIn returns the task that is, at present, the container with the given ID.
-func (s *Store) TaskIn(containerID string) (task Task, ok bool) {
-	s.machine.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byContainer[containerID]] })
+func (t TaskTable) TaskIn(containerID string) (task Task, ok bool) {
+	t.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byContainer[containerID]] })
 	return task, ok
 }
 
 // TaskNamed returns a task that has the name.
-func (s *Store) TaskNamed(name string) (task Task, ok bool) {
-	s.machine.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byName[name]] })
+func (t TaskTable) TaskNamed(name string) (task Task, ok bool) {
+	t.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byName[name]] })
 	return task, ok
 }
 
 // Tasks returns every task, in no order.
-func (s *Store) Tasks() (tasks []Task) {
-	s.machine.read(func(st state) { tasks = slices.Collect(maps.Values(st.Tasks.bySwarmID)) })
+func (t TaskTable) Tasks() (tasks []Task) {
+	t.read(func(st state) { tasks = slices.Collect(maps.Values(st.Tasks.bySwarmID)) })
 	return tasks
 }
 
 // TasksOn returns the tasks of one node, in no order.
-func (s *Store) TasksOn(nodeID string) (tasks []Task) {
-	s.machine.read(func(st state) {
+func (t TaskTable) TasksOn(nodeID string) (tasks []Task) {
+	t.read(func(st state) {
 		for swarmID := range st.Tasks.byNode[nodeID] {
 			tasks = append(tasks, st.Tasks.bySwarmID[swarmID])
 		}
@@ -101,88 +103,82 @@ func (s *Store) TasksOn(nodeID string) (tasks []Task) {
 }
 
 // Leftovers returns every leftover, in no order.
-func (s *Store) Leftovers() (leftovers []Leftover) {
-	s.machine.read(func(st state) { leftovers = slices.Collect(maps.Values(st.Tasks.leftovers)) })
+func (t TaskTable) Leftovers() (leftovers []Leftover) {
+	t.read(func(st state) { leftovers = slices.Collect(maps.Values(st.Tasks.leftovers)) })
 	return leftovers
 }
 
-// IsLeftover reports whether a container has been replaced, and is not yet out of the way.
-func (s *Store) IsLeftover(containerID string) (is bool) {
-	s.machine.read(func(st state) { _, is = st.Tasks.leftovers[containerID] })
+// IsLeftover reports whether a container is a Leftover.
+func (t TaskTable) IsLeftover(containerID string) (is bool) {
+	t.read(func(st state) { _, is = st.Tasks.leftovers[containerID] })
 	return is
 }
 
 // KeepsTaskHistory reports whether every manager can read the fields that format 2 gave tasks.
-func (s *Store) KeepsTaskHistory() bool { return s.Format() >= 2 }
+func (t TaskTable) KeepsTaskHistory() bool { return t.machine.format() >= 2 }
 
 // ChangeTasks makes all of a change, or none of it.
-func (s *Store) ChangeTasks(ctx context.Context, change TaskChange) error {
-	if change.Put != nil && !s.KeepsTaskHistory() {
-		change.Put = new(*change.Put)
-		change.Put.Since, change.Put.Installation, change.Put.Doubted, change.Put.Unguarded = time.Time{}, "", false, false
+func (t TaskTable) ChangeTasks(ctx context.Context, change TaskChange) error {
+	if change.Put != nil && !t.KeepsTaskHistory() {
+		task := *change.Put
+		task.Since, task.Installation, task.Doubted, task.Unguarded = time.Time{}, "", false, false
+		change.Put = &task
 	}
-	if err := s.commit(ctx, command{ChangeTasks: &change}); err != nil {
-		return fmt.Errorf("record what to reschedule: %w", err)
-	}
-	return nil
+	return t.commit(ctx, "record what to reschedule", command{ChangeTasks: &change})
 }
 
-type taskTable struct {
+type taskRows struct {
 	bySwarmID           map[string]Task
-	byContainer, byName map[string]string          // Swarm IDs
-	byNode              map[string]map[string]bool // sets of Swarm IDs
-	leftovers           map[string]Leftover        // by container ID
+	byContainer, byName map[string]string   // Swarm IDs
+	byNode              index               // Swarm IDs
+	leftovers           map[string]Leftover // by container ID
 }
 
-func newTaskTable() *taskTable {
-	return &taskTable{
+func newTaskRows() *taskRows {
+	return &taskRows{
 		bySwarmID: map[string]Task{}, byContainer: map[string]string{}, byName: map[string]string{},
-		byNode: map[string]map[string]bool{}, leftovers: map[string]Leftover{},
+		byNode: index{}, leftovers: map[string]Leftover{},
 	}
 }
 
-func (t *taskTable) apply(change TaskChange) {
-	t.drop(change.Drop)
-	delete(t.leftovers, change.DropLeftover)
+func (r *taskRows) apply(change TaskChange) {
+	r.drop(change.Drop)
+	delete(r.leftovers, change.DropLeftover)
 	if change.Put != nil {
-		t.put(*change.Put)
+		r.put(*change.Put)
 	}
 	if l := change.PutLeftover; l != nil {
-		t.leftovers[l.ContainerID] = *l
+		r.leftovers[l.ContainerID] = *l
 	}
 }
 
-func (t *taskTable) put(w Task) {
-	t.drop(w.SwarmID)
-	t.bySwarmID[w.SwarmID], t.byContainer[w.ContainerID], t.byName[w.Name] = w, w.SwarmID, w.SwarmID
-	if t.byNode[w.NodeID] == nil {
-		t.byNode[w.NodeID] = map[string]bool{}
-	}
-	t.byNode[w.NodeID][w.SwarmID] = true
+func (r *taskRows) put(task Task) {
+	r.drop(task.SwarmID)
+	r.bySwarmID[task.SwarmID] = task
+	r.byContainer[task.ContainerID], r.byName[task.Name] = task.SwarmID, task.SwarmID
+	r.byNode.add(task.NodeID, task.SwarmID)
 }
 
-func (t *taskTable) drop(swarmID string) {
-	w := t.bySwarmID[swarmID]
-	delete(t.bySwarmID, swarmID)
-	delete(t.byContainer, w.ContainerID)
-	if t.byName[w.Name] == swarmID {
-		delete(t.byName, w.Name)
+func (r *taskRows) drop(swarmID string) {
+	task := r.bySwarmID[swarmID]
+	delete(r.bySwarmID, swarmID)
+	delete(r.byContainer, task.ContainerID)
+	if r.byName[task.Name] == swarmID {
+		delete(r.byName, task.Name)
 	}
-	if delete(t.byNode[w.NodeID], swarmID); len(t.byNode[w.NodeID]) == 0 {
-		delete(t.byNode, w.NodeID)
-	}
+	r.byNode.remove(task.NodeID, swarmID)
 }
 
-// doubt marks every task as one whose stop, removal or move the store may have lost.
-func (t *taskTable) doubt() {
-	for swarmID, w := range t.bySwarmID {
-		w.Doubted = true
-		t.bySwarmID[swarmID] = w
+// markUnconfirmed marks every task, because the store may have lost the write that stopped, removed or moved it.
+func (r *taskRows) markUnconfirmed() {
+	for swarmID, task := range r.bySwarmID {
+		task.Doubted = true
+		r.bySwarmID[swarmID] = task
 	}
 }
 
-func (t *taskTable) forgetLeftoversOn(nodeID string) {
-	maps.DeleteFunc(t.leftovers, func(_ string, l Leftover) bool { return l.NodeID == nodeID })
+func (r *taskRows) forgetLeftoversOn(nodeID string) {
+	maps.DeleteFunc(r.leftovers, func(_ string, l Leftover) bool { return l.NodeID == nodeID })
 }
 
 type storedTasks struct {
@@ -190,18 +186,18 @@ type storedTasks struct {
 	Leftovers map[string]Leftover `json:"leftovers"`
 }
 
-func (t *taskTable) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedTasks{t.bySwarmID, t.leftovers})
+func (r *taskRows) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedTasks{r.bySwarmID, r.leftovers})
 }
 
-func (t *taskTable) UnmarshalJSON(data []byte) error {
+func (r *taskRows) UnmarshalJSON(data []byte) error {
 	var stored storedTasks
 	if err := decodeStrictly(data, &stored); err != nil {
 		return err
 	}
-	for _, w := range stored.Tasks {
-		t.put(w)
+	for _, task := range stored.Tasks {
+		r.put(task)
 	}
-	maps.Copy(t.leftovers, stored.Leftovers)
+	maps.Copy(r.leftovers, stored.Leftovers)
 	return nil
 }

@@ -1,6 +1,9 @@
-package store
+package raftlog
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // broadcast wakes all who wait for something to happen. The zero value is ready for use.
 type broadcast struct {
@@ -25,4 +28,19 @@ func (b *broadcast) announce() {
 		close(b.waited)
 		b.waited = nil
 	}
+}
+
+// await returns once holds is true, or ctx has ended. It asks now, and again after each announce.
+func (b *broadcast) await(ctx context.Context, holds func() bool) error {
+	for ctx.Err() == nil {
+		changed := b.next()
+		if holds() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }

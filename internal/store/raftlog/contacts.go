@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// contacts is how the primary's heartbeats have fared. The zero value is ready for use.
+// contacts records which managers answer the primary's heartbeats. The zero value is ready for use.
 type contacts struct {
 	changes broadcast
 
@@ -60,8 +60,9 @@ func (c *contacts) of(id raft.ServerID) heartbeat {
 func (c *contacts) answering(ctx context.Context, servers []raft.Server, enough int) (answered []raft.Server) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	for asked := time.Now(); ctx.Err() == nil; {
-		changed, outstanding := c.changes.next(), 0
+	asked := time.Now()
+	_ = c.changes.await(ctx, func() bool { // after a timeout, those that have answered so far are the result
+		outstanding := 0
 		answered = nil
 		for _, server := range servers {
 			if beat := c.of(server.ID); beat.sent.Before(asked) {
@@ -70,18 +71,12 @@ func (c *contacts) answering(ctx context.Context, servers []raft.Server, enough 
 				answered = append(answered, server)
 			}
 		}
-		if outstanding == 0 || len(answered) >= enough {
-			break
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
+		return outstanding == 0 || len(answered) >= enough
+	})
 	return answered
 }
 
-// watchedTransport keeps contacts. Raft's own observations cannot tell who answers now:
+// watchedTransport records each heartbeat in contacts. Raft's own observations cannot tell who answers now:
 // they come only with a change, and may be dropped or outlive their term.
 type watchedTransport struct {
 	*raft.NetworkTransport
@@ -94,10 +89,12 @@ type watchedTransport struct {
 
 func (t watchedTransport) Consumer() <-chan raft.RPC { return t.calls }
 
-func (t watchedTransport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+func (t watchedTransport) AppendEntries(
+	id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
 	sent := time.Now()
 	err := t.NetworkTransport.AppendEntries(id, target, args, resp)
-	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
+	if args.PrevLogEntry == 0 && len(args.Entries) == 0 { // a heartbeat
 		beat := heartbeat{sent: sent, answered: err == nil}
 		if beat.answered && resp.Success {
 			beat.term = args.Term
@@ -115,9 +112,9 @@ func (t watchedTransport) Close() error {
 	return t.NetworkTransport.Close()
 }
 
-// awaitReturn holds a failure back until the manager answers again. After a few failures in
-// a row Raft would pause for ten seconds, and leave one that is back without the log.
-// Raft's heartbeats end only after this has returned, so it looks for the term's end itself.
+// awaitReturn delays the report of a failed call until the manager answers heartbeats again. After a few failures in a
+// row Raft would back off for ten seconds, and a manager that had returned would lack the log for that long.
+// Raft stops its heartbeats only after this has returned, so awaitReturn has to notice the end of the term itself.
 func (t watchedTransport) awaitReturn(id raft.ServerID, term uint64, since time.Time) {
 	for t.leads(term, id) {
 		changed, beat := t.contacts.changes.next(), t.contacts.of(id)

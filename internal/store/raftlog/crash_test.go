@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"bufio"
@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// victimVariable makes the test binary write to the store in the folder that it names.
+// victimVariable makes the test binary write to the log in the folder that it names.
 const victimVariable = "SHOAL_TEST_VICTIM"
 
 func TestKillAmidWritesLosesNoneThatSucceeded(t *testing.T) {
@@ -36,21 +36,22 @@ func TestKillAmidWritesLosesNoneThatSucceeded(t *testing.T) {
 		}
 		_ = victim.Wait()
 	}
-	s := mustOpen(t, dir)
+	s := mustStart(t, dir)
 	for _, id := range written {
-		if _, ok := s.Node(id); !ok {
-			t.Errorf("node %s is lost", id)
+		if !s.has(id) {
+			t.Errorf("entry %s is lost", id)
 		}
 	}
 }
 
 func writeUntilKilled(t *testing.T, dir string) {
 	fmt.Println("opening")
-	s := mustOpen(t, dir)
-	for n := len(s.Nodes()); ; n++ {
-		fmt.Println("wrote", register(t, s, Node{ID: fmt.Sprint(n)}).ID)
+	s := mustStart(t, dir)
+	for n := len(s.words()); ; n++ {
+		must(t, s.write(fmt.Sprint(n)))
+		fmt.Println("wrote", n)
 		if n%5 == 0 {
-			must(t, s.replica.raft.Snapshot().Error())
+			must(t, s.takeSnapshot())
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"errors"
@@ -11,14 +11,14 @@ import (
 
 // damaged words the error for a store that has lost something.
 func damaged(cause error) error {
-	return fmt.Errorf("it is damaged (%w), and was left as it is. If the other managers have a quorum without this one, move it away and start again: "+
-		"this manager then copies their store, and has no vote until it has caught up. If they have none, use `shoal recover` on one of them. "+
-		"If this is the only manager, use `shoal restore`", cause)
+	return fmt.Errorf("it is damaged (%w), and was left as it is. "+
+		"If the other managers have a quorum without this one, move it away and start again: "+
+		"this manager then copies their store, and has no vote until it has caught up. "+
+		"If they have none, use `shoal recover` on one of them. If this is the only manager, use `shoal restore`", cause)
 }
 
-// examine calls read, which changes nothing, and takes its failure for damage unless it has
-// another cause. Bbolt trusts its file and maps it into memory, so damage may also be a
-// panic or a fault.
+// examine calls read, which must change nothing, and reports its failure as damage unless the file is locked or may
+// not be read. Bbolt trusts its file and maps it into memory, so damage may also show as a panic or a memory fault.
 func examine(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

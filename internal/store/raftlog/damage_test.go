@@ -1,8 +1,9 @@
-package store
+package raftlog
 
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -10,22 +11,20 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	logtest "github.com/sirupsen/logrus/hooks/test"
 )
 
-// filled returns the folder of a stopped store, and its nodes. A snapshot holds half of them.
-func filled(t *testing.T) (dir string, nodes []Node) {
+// filled returns the folder of a stopped log, and its entries. A snapshot holds half of them.
+func filled(t *testing.T) (dir string, words []string) {
 	dir = t.TempDir()
-	s := mustOpen(t, dir)
+	s := mustStart(t, dir)
 	for i := range 60 {
-		register(t, s, Node{ID: fmt.Sprint("id-", i), Name: fmt.Sprint("name-", i)})
+		must(t, s.write(fmt.Sprint("an entry that is about as long as a command, with name-", i)))
 		if i == 30 {
-			must(t, s.replica.raft.Snapshot().Error())
+			must(t, s.takeSnapshot())
 		}
 	}
 	must(t, s.Close())
-	return dir, s.Nodes()
+	return dir, s.words()
 }
 
 func copyOf(t *testing.T, dir string) string {
@@ -41,6 +40,17 @@ func edit(t *testing.T, path string, change func([]byte) []byte) []byte {
 	must(t, os.WriteFile(path, data, 0o600))
 	return data
 }
+
+func rebuild(t *testing.T, dir string, machine Machine) {
+	folder, err := Read(dir, &wordList{})
+	must(t, err)
+	must(t, folder.Rebuild(machine, configOf("m1")))
+}
+
+// markedList adds a word to its snapshots.
+type markedList struct{ *wordList }
+
+func (m markedList) Snapshot() ([]byte, error) { return json.Marshal(append(m.words(), "rebuilt")) }
 
 func newestSnapshot(t *testing.T, dir string) string {
 	found, err := readSnapshots(filepath.Join(dir, snapshotsFolder))
@@ -70,12 +80,8 @@ func TestDamagedDatabaseIsRefusedAndKept(t *testing.T) {
 			dir := copyOf(t, original)
 			path := filepath.Join(dir, databaseFile)
 			before := edit(t, path, change)
-			_, err := tryOpen(t, dir, "m1")
+			_, err := tryStart(t, dir)
 			wantError(t, err, "it is damaged")
-			_, err = ReadOffline(dir)
-			wantError(t, err, "it is damaged")
-			log, _ := logtest.NewNullLogger()
-			wantError(t, Recover(dir, "m1", log), "it is damaged")
 			if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
 				t.Error("the file was changed")
 			}
@@ -97,21 +103,13 @@ func TestGarbledBranchKeyIsNoFault(t *testing.T) {
 			}
 			return db
 		})
-		_, err := ReadOffline(dir)
+		_, err := Read(dir, &wordList{})
 		wantError(t, err, "it is damaged")
 	}
 }
 
-func TestMissingDatabaseIsNotMadeAnew(t *testing.T) {
-	dir := t.TempDir()
-	must(t, mustOpen(t, dir).Close())
-	must(t, os.Remove(filepath.Join(dir, databaseFile)))
-	_, err := tryOpen(t, dir, "m1")
-	wantError(t, err, "it is damaged")
-}
-
 func TestGarbledDatabaseIsRefusedOrWhole(t *testing.T) {
-	original, nodes := filled(t)
+	original, words := filled(t)
 	page := os.Getpagesize()
 	source := rand.NewChaCha8([32]byte{})
 	random := rand.New(source)
@@ -124,26 +122,25 @@ func TestGarbledDatabaseIsRefusedOrWhole(t *testing.T) {
 			_, _ = source.Read(db[at : at+1<<random.IntN(6)])
 			return db
 		})
-		s, err := tryOpen(t, dir, "m1")
+		s, err := tryStart(t, dir)
 		if err != nil {
 			wantError(t, err, "it is damaged")
 			continue
 		}
-		if !slices.Equal(s.Nodes(), nodes) {
-			t.Errorf("damage at byte %d leaves the nodes %v", at, s.Nodes())
+		if !slices.Equal(s.words(), words) {
+			t.Errorf("damage at byte %d leaves the words %v", at, s.words())
 		}
-		register(t, s, Node{ID: "later"})
+		must(t, s.write("later"))
 		must(t, s.Close())
 	}
 }
 
 func TestDamagedSnapshot(t *testing.T) {
-	withLog, nodes := filled(t)
+	withLog, words := filled(t)
 	withoutLog := copyOf(t, withLog)
-	log, _ := logtest.NewNullLogger()
-	must(t, Recover(withoutLog, "m1", log))
+	rebuild(t, withoutLog, &wordList{})
 	withLaterLog := copyOf(t, withoutLog)
-	must(t, mustOpen(t, withLaterLog).Close())
+	must(t, mustStart(t, withLaterLog).Close())
 
 	for _, file := range []string{"meta.json", "state.bin"} {
 		for name, change := range map[string]func([]byte) []byte{
@@ -151,15 +148,15 @@ func TestDamagedSnapshot(t *testing.T) {
 			"garbled": func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("-"), []byte("+")) },
 		} {
 			t.Run(file+" "+name, func(t *testing.T) {
-				open := func(original string) (*Store, error) {
+				open := func(original string) (*manager, error) {
 					dir := copyOf(t, original)
 					edit(t, filepath.Join(newestSnapshot(t, dir), file), change)
-					return tryOpen(t, dir, "m1")
+					return tryStart(t, dir)
 				}
 				s, err := open(withLog)
 				must(t, err)
-				if !slices.Equal(s.Nodes(), nodes) {
-					t.Errorf("the log gave the nodes %v", s.Nodes())
+				if !slices.Equal(s.words(), words) {
+					t.Errorf("the log gave the words %v", s.words())
 				}
 				for _, dir := range []string{withoutLog, withLaterLog} {
 					_, err = open(dir)
@@ -175,17 +172,17 @@ func TestWhatACrashLeavesIsClearedAway(t *testing.T) {
 	unfinished := filepath.Join(dir, snapshotsFolder, "2-9-1"+unfinishedSuffix)
 	must(t, os.MkdirAll(unfinished, 0o700))
 	must(t, os.WriteFile(filepath.Join(dir, databaseFile+".new"), []byte("half"), 0o600))
-	register(t, mustOpen(t, dir), Node{ID: "a"})
+	must(t, mustStart(t, dir).write("a"))
 	if _, err := os.Stat(unfinished); err == nil {
 		t.Error("the unfinished snapshot is still there")
 	}
 }
 
-func TestRecoveryHoldsThoughTheClockWasSetBack(t *testing.T) {
+func TestRebuildHoldsThoughTheClockWasSetBack(t *testing.T) {
 	dir := t.TempDir()
-	s := mustOpen(t, dir)
-	must(t, s.PutHome(t.Context(), Home{Kind: "volume", Name: "data", Move: &Move{From: "a", To: "b"}}))
-	must(t, s.replica.raft.Snapshot().Error())
+	s := mustStart(t, dir)
+	must(t, s.write("before"))
+	must(t, s.takeSnapshot())
 	must(t, s.Close())
 	taken := newestSnapshot(t, dir)
 	future := taken[:strings.LastIndex(taken, "-")] + "-9999999999999"
@@ -194,9 +191,8 @@ func TestRecoveryHoldsThoughTheClockWasSetBack(t *testing.T) {
 		return bytes.ReplaceAll(meta, []byte(filepath.Base(taken)), []byte(filepath.Base(future)))
 	})
 
-	log, _ := logtest.NewNullLogger()
-	must(t, Recover(dir, "m1", log))
-	if !mustOpen(t, dir).Home("volume", "data").Move.Doubted {
-		t.Error("the store is as it was before the recovery")
+	rebuild(t, dir, markedList{&wordList{}})
+	if !mustStart(t, dir).has("rebuilt") {
+		t.Error("the log is as it was before it was rebuilt")
 	}
 }

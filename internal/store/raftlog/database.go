@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"bytes"
@@ -20,9 +20,11 @@ import (
 const (
 	databaseFile = "raft.db"
 
-	// lockPatience lets a manager that is just exiting release the database.
-	lockPatience = time.Second
+	// lockTimeout lets a manager that is just exiting release the database.
+	lockTimeout = time.Second
 )
+
+func databasePath(dir string) string { return filepath.Join(dir, databaseFile) }
 
 // database holds Raft's log, its term and its vote.
 type database interface {
@@ -32,7 +34,7 @@ type database interface {
 }
 
 func openDatabase(path string, options bbolt.Options) (database, error) {
-	options.Timeout = lockPatience
+	options.Timeout = lockTimeout
 	db, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &options})
 	if err != nil {
 		return nil, err
@@ -40,10 +42,19 @@ func openDatabase(path string, options bbolt.Options) (database, error) {
 	return checksummed{db}, nil
 }
 
-// createDatabase makes a database that appears whole or not at all, so one that is empty
-// or cut short is known to be damaged. Its log names the founder, or else it is a newcomer's.
-func createDatabase(dir string, founder *raft.Config) error {
-	path := filepath.Join(dir, databaseFile)
+// readNumber returns zero for a key that has never been written.
+func readNumber(db raft.StableStore, key string) (uint64, error) {
+	number, err := db.GetUint64([]byte(key))
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return 0, nil
+	}
+	return number, err
+}
+
+// Create makes a log in dir whose only member is the configured manager, or with Join a newcomer's empty log.
+// The database appears whole or not at all, so one that is later found empty or cut short is known to be damaged.
+func Create(dir string, config Config) error {
+	path := databasePath(dir)
 	partial := path + ".new"
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.RemoveAll(partial)); err != nil {
 		return err
@@ -52,11 +63,11 @@ func createDatabase(dir string, founder *raft.Config) error {
 	if err != nil {
 		return err
 	}
-	if founder != nil {
-		_, transport := raft.NewInmemTransport(raft.ServerAddress(founder.LocalID))
-		err = raft.BootstrapCluster(founder, db, db, raft.NewDiscardSnapshotStore(), transport, alone(founder.LocalID))
-	} else {
+	if config.Join {
 		err = db.SetUint64([]byte(newcomerKey), 1)
+	} else {
+		snapshots := raft.NewDiscardSnapshotStore()
+		err = raft.BootstrapCluster(config.raft(), db, db, snapshots, config.noNetwork(), config.alone())
 	}
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err

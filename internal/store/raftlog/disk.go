@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"cmp"
@@ -32,7 +32,7 @@ const (
 )
 
 // disk keeps Raft alive on a database that cannot be written, as when the disk is full.
-// Left to itself, Raft resigns over an entry that it cannot store, and panics over a term.
+// Left to itself, Raft steps down if it cannot store an entry, and panics if it cannot store a term.
 type disk struct {
 	database
 	log logrus.FieldLogger
@@ -46,45 +46,45 @@ type disk struct {
 	giveUp  func() // ends a stall, and all later ones, with a failure
 	givenUp <-chan struct{}
 
-	writing  sync.Mutex // guards owedTerm and failed
-	owedTerm uint64     // a term that Raft takes for written, or 0
-	failed   error      // of the last write
+	writing     sync.Mutex // guards pendingTerm and failed
+	pendingTerm uint64     // a term that Raft believes to be written and is not yet, or 0
+	failed      error      // of the last write
 
-	mu    sync.Mutex // guards flow and stall
-	flow  context.Context
-	stall context.CancelCauseFunc
+	mu      sync.Mutex      // guards running and stall
+	running context.Context // ends when a write stalls
+	stall   context.CancelCauseFunc
 }
 
 func newDisk(db database, alone func() bool, log logrus.FieldLogger) *disk {
-	patience, giveUp := context.WithCancel(context.Background())
-	d := &disk{database: db, log: log, alone: alone, giveUp: giveUp, givenUp: patience.Done()}
-	d.flow, d.stall = context.WithCancelCause(context.Background())
+	waiting, giveUp := context.WithCancel(context.Background())
+	d := &disk{database: db, log: log, alone: alone, giveUp: giveUp, givenUp: waiting.Done()}
+	d.running, d.stall = context.WithCancelCause(context.Background())
 	return d
 }
 
-// flowing returns a context that ends, with the cause, once a write has to wait for the
+// untilStall returns a context that ends, with the cause, once a write has to wait for the
 // disk. It has ended already if one is waiting.
-func (d *disk) flowing() context.Context {
+func (d *disk) untilStall() context.Context {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.flow
+	return d.running
 }
 
-// noteOutcome begins a stall if a write that is to be repeated has failed, and otherwise ends it.
+// noteOutcome begins a stall after a failed write, and ends it after one that succeeded.
 func (d *disk) noteOutcome(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err != nil {
 		d.stall(err)
-	} else if d.flow.Err() != nil {
-		d.flow, d.stall = context.WithCancelCause(context.Background())
+	} else if d.running.Err() != nil {
+		d.running, d.stall = context.WithCancelCause(context.Background())
 	}
 }
 
 func (d *disk) StoreLog(entry *raft.Log) error { return d.StoreLogs([]*raft.Log{entry}) }
 
-// StoreLogs has the only manager wait for its disk. It so stays the primary, and serves
-// whatever needs no write. One of several fails instead, and leaves that to another.
+// StoreLogs retries on the only manager until the disk works again. That manager thus stays the primary, and serves
+// whatever needs no write. One of several managers fails instead, so that another takes over.
 func (d *disk) StoreLogs(entries []*raft.Log) error {
 	for {
 		err := d.write(func() error { return d.database.StoreLogs(entries) })
@@ -130,20 +130,20 @@ func (d *disk) SetUint64(key []byte, value uint64) error {
 // in which this manager has stored neither a vote nor an entry.
 func (d *disk) setTerm(term uint64) {
 	d.writing.Lock()
-	d.owedTerm = max(d.owedTerm, term)
+	d.pendingTerm = max(d.pendingTerm, term)
 	d.writing.Unlock()
 	_ = d.write(func() error { return nil })
 }
 
-// write makes a change after any term that is owed, and logs when the disk fails or recovers.
+// write stores any pending term and then makes a change, and logs when the disk fails or recovers.
 func (d *disk) write(change func() error) (err error) {
 	d.writing.Lock()
 	defer d.writing.Unlock()
-	if d.owedTerm != 0 {
-		err = d.database.SetUint64([]byte(termKey), d.owedTerm)
+	if d.pendingTerm != 0 {
+		err = d.database.SetUint64([]byte(termKey), d.pendingTerm)
 	}
 	if err == nil {
-		d.owedTerm, err = 0, change()
+		d.pendingTerm, err = 0, change()
 	}
 	switch {
 	case err != nil && d.failed == nil:
@@ -164,7 +164,7 @@ func (d *disk) failure() error {
 	return d.failed
 }
 
-// probe returns the error of the last write, or else that of a trial write in dir.
+// probe returns the error of the last write or, if that succeeded, the error of a trial write in dir.
 func (d *disk) probe(dir string) error {
 	if err := d.failure(); err != nil {
 		return err

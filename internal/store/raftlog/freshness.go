@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"sync"
@@ -8,21 +8,22 @@ import (
 )
 
 // CurrentAsOf returns the last moment at which this manager is known to have had every
-// committed write. It is zero if there has been none since the store was opened. To hear
+// committed write. It is zero if there has been none since the log was started. To hear
 // from the primary is not enough: a manager with a full disk hears, and falls behind.
-func (s *Store) CurrentAsOf() time.Time {
-	term, number := s.leadership.current()
-	if term != nil && s.replica.isSoleVoter() {
+func (l *Log) CurrentAsOf() time.Time {
+	term, number := l.leadership.current()
+	if term != nil && l.replica.isSoleVoter() {
 		return time.Now()
 	}
-	led, followed := s.replica.confirmedAt(number), s.replica.freshness.asOf()
+	led, followed := l.replica.confirmedAt(number), l.replica.freshness.asOf()
 	if led.After(followed) {
 		return led
 	}
 	return followed
 }
 
-// freshness follows how far a replica is behind what the primary has committed.
+// freshness tracks how far a follower lags. It takes a commit index that the primary has sent as its target. Once
+// that is applied, the follower is known to be current as of the moment when the target arrived.
 type freshness struct {
 	mu       sync.Mutex
 	target   uint64    // a commit index that the primary has sent, or 0
@@ -48,8 +49,8 @@ func (f *freshness) asOf() time.Time {
 	return f.reached
 }
 
-// relayCalls passes the other managers' calls on to Raft, which keeps the primary's commit
-// index to itself. Even an idle primary sends that several times a second.
+// relayCalls passes the other managers' calls on to Raft, and on the way reads the primary's commit index, which Raft
+// does not expose. Even an idle primary sends that several times a second.
 func (r *replica) relayCalls(from <-chan raft.RPC, to chan<- raft.RPC) {
 	for {
 		var call raft.RPC
@@ -62,7 +63,7 @@ func (r *replica) relayCalls(from <-chan raft.RPC, to chan<- raft.RPC) {
 		if ok && request.LeaderCommitIndex > 0 && request.Term >= r.raft.CurrentTerm() &&
 			r.freshness.advance(request.LeaderCommitIndex, r.raft.AppliedIndex()) {
 			r.disk.noteCaughtUp()
-			r.endOverwrittenPreview()
+			r.fsm.endOverwrittenPreview(r.disk)
 		}
 		select {
 		case to <- call:

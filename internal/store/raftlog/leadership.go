@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"context"
@@ -13,11 +13,11 @@ import (
 // leadership is what this manager knows of its own terms as the primary.
 type leadership struct {
 	opened time.Time
-	stop   func() // ends the watching, and waits for that
+	stop   func() // ends followLeadership, and waits for its goroutines
 
 	mu     sync.Mutex
 	term   context.Context // nil between terms
-	number uint64          // Raft's number for the present or the last of them
+	number uint64          // Raft's number for the current term, or for the last one
 }
 
 func (l *leadership) current() (term context.Context, number uint64) {
@@ -28,21 +28,21 @@ func (l *leadership) current() (term context.Context, number uint64) {
 
 // Term returns a context that ends when this manager ceases to be the primary, or nil if
 // it is not. During a term, reads show all that was ever written.
-func (s *Store) Term() context.Context {
-	term, _ := s.leadership.current()
+func (l *Log) Term() context.Context {
+	term, _ := l.leadership.current()
 	return term
 }
 
-// Primary returns the ID of the primary, if one is known, and when this manager last had
-// word that there was one.
-func (s *Store) Primary() (id string, heard time.Time) {
-	r := s.replica.raft
+// Primary returns the ID of the primary, if one is known, and when this manager last heard
+// from a primary.
+func (l *Log) Primary() (id string, heard time.Time) {
+	r := l.replica.raft
 	if r.State() == raft.Leader {
-		return s.ID(), time.Now()
+		return l.ID(), time.Now()
 	}
 	_, leader := r.LeaderWithID()
 	if heard = r.LastContact(); heard.IsZero() {
-		heard = s.leadership.opened
+		heard = l.leadership.opened
 	}
 	return string(leader), heard
 }
@@ -52,9 +52,9 @@ func (s *Store) Primary() (id string, heard time.Time) {
 //
 // The proof is that a quorum of voters accepts a heartbeat which was sent after the call. It
 // takes one round trip, or none for the only manager, and no write to any disk.
-func (s *Store) Verify(ctx, term context.Context) error {
-	if !s.replica.isSoleVoter() {
-		if err := s.awaitConfirmation(ctx); err != nil {
+func (l *Log) Verify(ctx, term context.Context) error {
+	if !l.replica.isSoleVoter() {
+		if err := l.awaitConfirmation(ctx); err != nil {
 			return errors.Join(ctx.Err(), ErrNotPrimary)
 		}
 	}
@@ -65,115 +65,107 @@ func (s *Store) Verify(ctx, term context.Context) error {
 }
 
 // Leads reports whether this manager is the primary. It is Verify, but costs no round trip if a
-// quorum has accepted a heartbeat that is at most maxAge old, since an election takes longer.
-func (s *Store) Leads(ctx context.Context, maxAge time.Duration) bool {
-	term, number := s.leadership.current()
-	return term != nil && (time.Since(s.replica.confirmedAt(number)) < maxAge || s.Verify(ctx, term) == nil)
+// quorum has accepted a heartbeat within maxAge, which must be shorter than an election.
+func (l *Log) Leads(ctx context.Context, maxAge time.Duration) bool {
+	term, number := l.leadership.current()
+	return term != nil && (time.Since(l.replica.confirmedAt(number)) < maxAge || l.Verify(ctx, term) == nil)
 }
 
-func (s *Store) awaitConfirmation(ctx context.Context) error {
-	r, asked := s.replica, time.Now()
-	term, number := s.leadership.current()
+func (l *Log) awaitConfirmation(ctx context.Context) error {
+	r, asked := l.replica, time.Now()
+	term, number := l.leadership.current()
 	if term == nil {
 		return ErrNotPrimary
 	}
-	// Raft's own check serves to send heartbeats at once. It proves nothing, because it counts
-	// the answers to earlier heartbeats, and those of managers without a vote.
-	if err := s.callRaft(ctx, func() error { return r.raft.VerifyLeader().Error() }); err != nil {
+	// VerifyLeader is called only to have heartbeats sent at once. Its success proves nothing, because it also counts
+	// answers to earlier heartbeats, and answers from managers without a vote.
+	if err := l.callRaft(ctx, func() error { return r.raft.VerifyLeader().Error() }); err != nil {
 		return err
 	}
-	for {
-		changed := r.contacts.changes.next()
-		if r.confirmedAt(number).After(asked) {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-term.Done():
-			return ErrNotPrimary
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(term, cancel)()
+	return r.contacts.changes.await(ctx, func() bool { return r.confirmedAt(number).After(asked) })
 }
 
-// StepDown hands over to another manager, if this is the primary and there is one. That
-// spares the cluster an election.
-func (s *Store) StepDown(ctx context.Context) error {
-	if s.Term() == nil || s.replica.isSoleVoter() {
+// StepDown hands over to another manager, if this is the primary and there is another. The cluster then need not wait
+// for an election.
+func (l *Log) StepDown(ctx context.Context) error {
+	if l.Term() == nil || l.replica.isSoleVoter() {
 		return nil
 	}
-	return s.handOver(ctx, s.replica.votersBut(s.replica.id), 1)
+	return l.handOver(ctx, l.replica.votersBut(l.replica.id), 1)
 }
 
-// GiveWay is StepDown for a primary whose disk fails. It stays unless the others can store
-// writes without it. Raft resigns over a write that fails, but then elects the same manager
-// again, for as long as its database has room for a vote.
-func (s *Store) GiveWay(ctx context.Context) error {
-	others := s.replica.votersBut(s.replica.id)
+// StepDownToQuorum is StepDown, but fails unless the other voters that are fit and that answer are a quorum without
+// this one.
+func (l *Log) StepDownToQuorum(ctx context.Context, fit func(id string) bool) error {
+	others := l.replica.votersBut(l.replica.id)
 	quorum := (len(others)+1)/2 + 1
-	sound := slices.DeleteFunc(others, func(other raft.Server) bool { return s.Report(string(other.ID)).DiskError != "" })
-	return s.handOver(ctx, sound, quorum)
+	return l.handOver(ctx, slices.DeleteFunc(others, func(o raft.Server) bool { return !fit(string(o.ID)) }), quorum)
 }
 
 // handOver makes one of the candidates the primary, if enough of them answer.
-func (s *Store) handOver(ctx context.Context, candidates []raft.Server, enough int) error {
+func (l *Log) handOver(ctx context.Context, candidates []raft.Server, enough int) error {
 	// Left to itself, Raft may well choose a manager that is down.
-	heirs := s.replica.contacts.answering(ctx, candidates, enough)
-	if len(heirs) < enough {
+	answering := l.replica.contacts.answering(ctx, candidates, enough)
+	if len(answering) < enough {
 		return errors.New("too few other managers can take over")
 	}
-	if err := s.callRaft(ctx, func() error { return s.replica.raft.LeadershipTransferToServer(heirs[0].ID, heirs[0].Address).Error() }); err != nil {
+	next := answering[0]
+	transfer := func() error { return l.replica.raft.LeadershipTransferToServer(next.ID, next.Address).Error() }
+	if err := l.callRaft(ctx, transfer); err != nil {
 		return err
 	}
-	// The heir may need this manager's vote.
-	return s.Await(ctx, func() bool {
-		primary, _ := s.Primary()
-		return s.Term() == nil && primary != ""
+	// Wait for the election, because the next primary may need this manager's vote.
+	return l.Await(ctx, func() bool {
+		primary, _ := l.Primary()
+		return l.Term() == nil && primary != ""
 	})
 }
 
-func (s *Store) followLeadership() {
+// followLeadership keeps l.leadership up to date, and announces its changes, until leadership.stop is called.
+func (l *Log) followLeadership() {
 	ctx, cancel := context.WithCancel(context.Background())
 	observations := make(chan raft.Observation, 64)
-	s.replica.raft.RegisterObserver(raft.NewObserver(observations, false, nil))
+	l.replica.raft.RegisterObserver(raft.NewObserver(observations, false, nil))
 
-	var tasks sync.WaitGroup
-	tasks.Go(func() { s.followTerms(ctx) })
-	tasks.Go(func() { s.followObservations(ctx, observations) })
-	s.leadership.stop = func() {
+	var following sync.WaitGroup
+	following.Go(func() { l.followTerms(ctx) })
+	following.Go(func() { l.followObservations(ctx, observations) })
+	l.leadership.stop = func() {
 		cancel()
-		tasks.Wait()
+		following.Wait()
 	}
 }
 
-func (s *Store) followTerms(ctx context.Context) {
+func (l *Log) followTerms(ctx context.Context) {
+	barrier := func() error { return l.replica.raft.Barrier(0).Error() }
 	for leading := false; ctx.Err() == nil; {
 		term, end := context.WithCancel(ctx)
-		number := s.replica.raft.CurrentTerm()
-		// Winning an election proves nothing of what has been applied.
-		if leading && s.callRaft(ctx, func() error { return s.replica.raft.Barrier(0).Error() }) == nil && s.Err() == nil {
-			s.machine.endPreview()
-			s.setTerm(term, number)
+		number := l.replica.raft.CurrentTerm()
+		// The winner of an election may not have applied all of the log yet. The barrier waits for that.
+		if leading && l.callRaft(ctx, barrier) == nil && l.Err() == nil {
+			l.replica.fsm.endPreview()
+			l.setTerm(term, number)
 		}
 		select {
-		case leading = <-s.replica.raft.LeaderCh(): // true twice in a row is two terms
+		case leading = <-l.replica.raft.LeaderCh(): // true twice in a row means that a term ended and another began
 		case <-ctx.Done():
 		}
 		end()
-		s.setTerm(nil, 0) //nolint:staticcheck // no term is no context
+		l.setTerm(nil, 0) //nolint:staticcheck // a nil context means that there is no term
 	}
 }
 
-func (s *Store) setTerm(term context.Context, number uint64) {
-	l := s.leadership
-	l.mu.Lock()
-	l.term, l.number = term, max(l.number, number)
-	l.mu.Unlock()
-	s.machine.changes.announce()
+func (l *Log) setTerm(term context.Context, number uint64) {
+	l.leadership.mu.Lock()
+	l.leadership.term, l.leadership.number = term, max(l.leadership.number, number)
+	l.leadership.mu.Unlock()
+	l.replica.fsm.changes.announce()
 }
 
-func (s *Store) followObservations(ctx context.Context, observations <-chan raft.Observation) {
+func (l *Log) followObservations(ctx context.Context, observations <-chan raft.Observation) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -181,7 +173,7 @@ func (s *Store) followObservations(ctx context.Context, observations <-chan raft
 		case o := <-observations:
 			switch o.Data.(type) {
 			case raft.LeaderObservation, raft.PeerObservation:
-				s.machine.changes.announce()
+				l.replica.fsm.changes.announce()
 			}
 		}
 	}

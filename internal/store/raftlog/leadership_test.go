@@ -1,22 +1,17 @@
-package store
+package raftlog
 
 import (
 	"errors"
-	"net"
 	"testing"
 	"time"
-
-	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 func TestVerifyIsNotPassedByAManagerWithoutAVote(t *testing.T) {
-	voter, _ := openOnLoopback(t, true)
-	learner, _ := openOnLoopback(t, true)
-	primary, _ := openOnLoopback(t, false)
-	enlist(t, primary, voter)
-	admit(t, primary, learner)
+	learner := newcomer(t)
+	primary, voter := twoVoters(t)
+	primary.admit(learner)
 	await.Equal(t, "whether the learner answers", true, func() bool { return !learner.CurrentAsOf().IsZero() })
 	term, before := primary.Term(), primary.replica.raft.LastIndex()
 	must(t, primary.Verify(t.Context(), term))
@@ -31,9 +26,7 @@ func TestVerifyIsNotPassedByAManagerWithoutAVote(t *testing.T) {
 }
 
 func TestOnlyHeartbeatsOfTheTermConfirmItAndOnlyAsOfTheirSending(t *testing.T) {
-	voter, _ := openOnLoopback(t, true)
-	primary, _ := openOnLoopback(t, false)
-	enlist(t, primary, voter)
+	primary, voter := twoVoters(t)
 	_, number := primary.leadership.current()
 	must(t, primary.Verify(t.Context(), primary.Term()))
 	must(t, voter.Close())
@@ -47,51 +40,30 @@ func TestOnlyHeartbeatsOfTheTermConfirmItAndOnlyAsOfTheirSending(t *testing.T) {
 }
 
 func TestManagerThatLostItsStoreLosesItsVoteUntilItHasCaughtUp(t *testing.T) {
-	second, _ := openOnLoopback(t, true)
-	third, _ := openOnLoopback(t, true)
-	primary, _ := openOnLoopback(t, false)
-	enlist(t, primary, second)
-	enlist(t, primary, third)
-	must(t, primary.PutBuilder(t.Context(), "ada", "a"))
+	primary, _, third := threeVoters(t)
+	must(t, primary.write("ada"))
 	must(t, third.Close())
 
-	listener, err := net.Listen("tcp", third.ID())
-	must(t, err)
-	log, _ := logtest.NewNullLogger()
-	wiped, err := OpenShared(t.Context(), t.TempDir(), third.ID(), Peering{Network: &lossyNetwork{Listener: listener}, Join: true}, log)
-	must(t, err)
-	defer wiped.Close()
-	if answering := primary.replica.contacts.answering(t.Context(), primary.replica.votersBut(primary.replica.id), 2); len(answering) != 1 {
+	wiped := startAt(t, third.ID(), t.TempDir(), true)
+	r := primary.replica
+	if answering := r.contacts.answering(t.Context(), r.votersBut(r.id), 2); len(answering) != 1 {
 		t.Errorf("before it is admitted, these answer: %v", answering)
 	}
 	if err := wiped.replica.disk.SetUint64([]byte(voteTermKey), 9); !errors.Is(err, errNewcomer) {
 		t.Errorf("a vote before it has caught up has the error %v", err)
 	}
 
-	admit(t, primary, wiped)
-	if voters := primary.replica.votersBut(primary.replica.id); len(voters) != 1 {
+	primary.admit(wiped)
+	if voters := r.votersBut(r.id); len(voters) != 1 {
 		t.Errorf("once it is admitted, the other voters are %v", voters)
 	}
-	enlist(t, primary, wiped)
-	await.Equal(t, "its builder", "a", func() string { return wiped.Builder("ada") })
+	primary.giveVote(wiped)
+	wiped.awaitWord("ada")
 }
 
 func TestReplicaWithAFullDiskIsNotCurrent(t *testing.T) {
-	second, _ := openOnLoopback(t, true)
-	third, _ := openOnLoopback(t, true)
-	disk, start := onFillableDisk(t)
-	first, err := start()
-	must(t, err)
-	enlist(t, first, second)
-	enlist(t, first, third)
-	disk.full.Store(true)
-	await.NoError(t, func() error {
-		_ = first.PutBuilder(t.Context(), "refused", "a") // which makes it give way
-		if second.PutBuilder(t.Context(), "ada", "a") == nil {
-			return nil
-		}
-		return third.PutBuilder(t.Context(), "ada", "a")
-	})
+	first, second, third := threeVoters(t)
+	fillPrimarysDisk(t, first, second, third)
 
 	written := time.Now()
 	await.Equal(t, "its having heard from the primary for a while", true, func() bool {
@@ -101,19 +73,12 @@ func TestReplicaWithAFullDiskIsNotCurrent(t *testing.T) {
 	if asOf := first.CurrentAsOf(); asOf.After(written) {
 		t.Errorf("it lacks a write of %v, and is current as of %v", written, asOf)
 	}
-	disk.full.Store(false)
+	first.disk.full.Store(false)
 	await.Equal(t, "its being current again", true, func() bool { return first.CurrentAsOf().After(written) })
 }
 
-func TestPrimaryGivesWayOnlyToAQuorumThatCanWrite(t *testing.T) {
-	second, _ := openOnLoopback(t, true)
-	third, _ := openOnLoopback(t, true)
-	primary, _ := openOnLoopback(t, false)
-	enlist(t, primary, second)
-	enlist(t, primary, third)
-
-	must(t, primary.Enlist(t.Context(), third.ID(), Report{Format: NewestFormat, DiskError: "full"}))
-	wantError(t, primary.GiveWay(t.Context()), "too few")
-	must(t, primary.Enlist(t.Context(), third.ID(), Report{Format: NewestFormat}))
-	must(t, primary.GiveWay(t.Context()))
+func TestPrimaryStepsDownOnlyToAQuorumThatIsFit(t *testing.T) {
+	primary, _, third := threeVoters(t)
+	wantError(t, primary.StepDownToQuorum(t.Context(), func(id string) bool { return id != third.ID() }), "too few")
+	must(t, primary.StepDownToQuorum(t.Context(), func(string) bool { return true }))
 }

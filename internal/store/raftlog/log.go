@@ -1,16 +1,15 @@
-// Package store keeps what the engines cannot: facts about the cluster that
-// must outlive a manager. A write is on the disks of most managers before it
-// returns, and a read comes from memory.
+// Package raftlog is the replicated log under the store: hashicorp/raft on bbolt. It decides which manager is the
+// primary (Raft's leader) and which managers vote, and it feeds committed entries to a [Machine]. It does not know
+// what the entries mean.
 //
-// The store is a Raft log. Only its leader, the primary, can write; the reads of
-// other managers may lag. Each kind of fact is a table in a file of its own; state.go
-// says how to add one.
-package store
+// [Read] checks a folder for damage without changing it, and [Folder.Start] then runs the log on it. The package
+// adds three things to Raft: it survives a full disk (disk.go), it lets a manager that has lost its folder return
+// safely (newcomer.go), and it can prove that this manager is still the primary (leadership.go).
+package raftlog
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -18,17 +17,19 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/sirupsen/logrus"
+	"go.etcd.io/bbolt"
 
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
-// ErrNotWritten marks a write that surely was not made. After any other error a write may
-// still take effect, and the error says so.
+// ErrNotWritten marks a write that certainly was not made. After any other error a write may still take effect, and
+// the error says so.
 var ErrNotWritten = errors.New("nothing was written")
 
-// ErrNotPrimary marks a write that was not made, because this manager is not the primary.
-var ErrNotPrimary = notWritten(fault.Unavailable("this manager is not the primary, or has lost its quorum: see docker info"))
+// ErrNotPrimary marks a write that was not made because this manager is not the primary.
+var ErrNotPrimary = notWritten(
+	fault.Unavailable("this manager is not the primary, or has lost its quorum: see docker info"))
 
 var (
 	errClosed         = notWritten(errors.New("the store is closed"))
@@ -37,88 +38,75 @@ var (
 
 func notWritten(err error) error { return fault.Also(err, ErrNotWritten) }
 
-// Store is safe for concurrent use.
-type Store struct {
-	machine    *machine
+// Config says how one manager takes part in the log.
+type Config struct {
+	// ID names the manager. It must be the same at every start.
+	ID string
+	Peering
+	Logger logrus.FieldLogger
+}
+
+// Peering connects a log to those of other managers. The zero value is for a manager that can have no peers.
+type Peering struct {
+	// Network is given a manager's ID in place of its address, so that the log never holds a stale address.
+	Network raft.StreamLayer
+	// Join makes a manager with an empty folder wait to be added to a cluster instead of founding one.
+	Join bool
+}
+
+// Log is one manager's running copy of the log. It is safe for concurrent use.
+type Log struct {
 	replica    *replica
-	leadership *leadership
-	reports    reports
-	enlisting  sync.Mutex // orders the adding of managers with a rise of the format
+	leadership leadership
 
 	mu     sync.Mutex // guards closed, and orders it with additions to calls
 	closed bool
 	calls  sync.WaitGroup
 }
 
-// Open opens the store of a manager that has no peers.
-func Open(ctx context.Context, dir, serverID string, log logrus.FieldLogger) (*Store, error) {
-	return OpenShared(ctx, dir, serverID, Peering{}, log)
-}
-
-// OpenShared opens the store in dir, or creates it there. The serverID must be the same
-// every time. For the only manager, it returns once all that was ever written can be
-// read; one of several goes by its own log until it hears from the primary.
-func OpenShared(ctx context.Context, dir, serverID string, peering Peering, log logrus.FieldLogger) (*Store, error) {
-	s, err := open(ctx, dir, serverID, peering, log)
-	if err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
-	}
-	return s, nil
-}
-
-func open(ctx context.Context, dir, serverID string, peering Peering, log logrus.FieldLogger) (*Store, error) {
-	config := raftConfig(serverID, log)
-	founder := config
-	if peering.Join {
-		founder = nil
-	}
-	db, found, err := openFolder(dir, founder)
+// Start runs the log in the folder, and applies it to an empty machine. For the only manager it returns once every
+// entry has been applied. For one of several it returns at once: see [Machine] for what reads show meanwhile.
+func (f *Folder) Start(ctx context.Context, machine Machine, config Config) (*Log, error) {
+	db, err := openDatabase(databasePath(f.dir), bbolt.Options{})
 	if err != nil {
 		return nil, err
 	}
-	return start(ctx, dir, db, found.preview(), config, peering, log)
+	return f.start(ctx, db, machine, config)
 }
 
-// start runs a store on db, which it takes over.
-func start(ctx context.Context, dir string, db database, known *preview, config *raft.Config, peering Peering, log logrus.FieldLogger) (*Store, error) {
-	m := newMachine()
-	m.formatRose = func(format int) {
-		if err := markFormat(dir, format); err != nil { // the next start tries again
-			log.WithError(err).Error("Cannot mark the store's folder with its new format")
-		}
-	}
-	r, err := startReplica(dir, db, known, config, peering, m, log)
+// start takes over db, and closes it on failure.
+func (f *Folder) start(ctx context.Context, db database, machine Machine, config Config) (*Log, error) {
+	r, err := startReplica(f, db, machine, config)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, db.Close())
 	}
-	s := &Store{machine: m, replica: r, leadership: &leadership{opened: time.Now()}, reports: reports{last: map[string]receivedReport{}}}
-	s.followLeadership()
-	if err = r.check(peering); err == nil && r.isSoleVoter() {
-		if err = s.takeOffice(ctx); err == nil {
-			err = s.RaiseFormat(ctx)
-		}
+	l := &Log{replica: r, leadership: leadership{opened: time.Now()}}
+	l.followLeadership()
+	if err = r.check(config.Peering); err == nil && r.isSoleVoter() {
+		err = l.electSelf(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, l.Close())
 	}
-	return s, nil
+	return l, nil
 }
 
-func (s *Store) takeOffice(ctx context.Context) error {
-	if err := s.replica.callElection(); err != nil {
+// electSelf returns once the only voter has become the primary.
+func (l *Log) electSelf(ctx context.Context) error {
+	if err := l.replica.callElection(); err != nil {
 		return err
 	}
-	// An election that cannot be written is held again and again, and announces nothing.
+	// If the vote cannot be written, Raft repeats the election for ever and reports nothing. So poll the disk too.
 	for tick := time.Tick(retryInterval); ; {
-		changed := s.Changed()
-		if err := cmp.Or(ctx.Err(), s.machine.failure()); err != nil || s.Term() != nil {
+		changed := l.Changed()
+		if err := cmp.Or(ctx.Err(), l.Err()); err != nil || l.Term() != nil {
 			return err
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 		case <-tick:
-			if err := s.replica.disk.failure(); err != nil {
+			if err := l.replica.disk.failure(); err != nil {
 				return err
 			}
 		}
@@ -126,100 +114,91 @@ func (s *Store) takeOffice(ctx context.Context) error {
 }
 
 // ID returns the ID of this manager.
-func (s *Store) ID() string { return string(s.replica.id) }
+func (l *Log) ID() string { return string(l.replica.id) }
 
-// Err reports whether the state lacks part of the log, as when a newer Shoal wrote that.
-func (s *Store) Err() error { return s.machine.failure() }
+// Err returns an error if an entry could not be applied, as when a newer Shoal wrote it.
+func (l *Log) Err() error { return l.replica.fsm.failure() }
 
-// Changed returns a channel that closes at the next change of the state or of the primary.
-func (s *Store) Changed() <-chan struct{} { return s.machine.changes.next() }
+// Changed returns a channel that closes when the machine, the primary or the set of managers next changes.
+func (l *Log) Changed() <-chan struct{} { return l.replica.fsm.changes.next() }
 
-// Await returns once a condition on the store holds, or ctx has ended.
-func (s *Store) Await(ctx context.Context, holds func() bool) error {
-	for ctx.Err() == nil {
-		changed := s.Changed()
-		if holds() {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
+// Await returns once holds is true, or ctx has ended. It asks again each time that [Log.Changed] fires.
+func (l *Log) Await(ctx context.Context, holds func() bool) error {
+	return l.replica.fsm.changes.await(ctx, holds)
 }
 
-// Close finishes the writes under way and releases the folder. Reads go on
-// working. It may be called again.
-func (s *Store) Close() error {
-	s.mu.Lock()
-	wasClosed := s.closed
-	s.closed = true
-	s.mu.Unlock()
+// Close finishes the writes under way and releases the folder. It may be called again.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	wasClosed := l.closed
+	l.closed = true
+	l.mu.Unlock()
 	if wasClosed {
 		return nil
 	}
-	s.replica.disk.giveUp()
-	s.calls.Wait() // Raft may never answer a call that its shutdown overtakes
-	s.leadership.stop()
-	return s.replica.stop()
+	l.replica.disk.giveUp()
+	l.calls.Wait() // Raft may never answer a call that is under way when it shuts down
+	l.leadership.stop()
+	return l.replica.stop()
 }
 
-// Writable fails, with ErrNotWritten, if a write would be refused now. It does no I/O, so
-// callers can ask before they do something that they would then have to record.
-func (s *Store) Writable() error {
-	if s.Term() == nil {
+// Writable fails with [ErrNotWritten] if a write would be refused now. It does no I/O, so callers can ask before
+// they do something that they would then have to record.
+func (l *Log) Writable() error {
+	if l.Term() == nil {
 		return ErrNotPrimary
 	}
-	if flowing := s.replica.disk.flowing(); flowing.Err() != nil {
-		return notWritten(context.Cause(flowing))
+	if cause := context.Cause(l.replica.disk.untilStall()); cause != nil {
+		return notWritten(cause)
 	}
 	return nil
 }
 
-// DiskError returns why this manager cannot write to its data folder, or nil. It makes a
-// trial write, since the database may have room to spare on a disk that is full.
-func (s *Store) DiskError() error { return s.replica.disk.probe(s.replica.dir) }
+// DiskError returns why this manager cannot write to its data folder, or nil. It makes a trial write, because the
+// database may still have free pages on a disk that is full.
+func (l *Log) DiskError() error { return l.replica.disk.probe(l.replica.dir) }
 
-// commit returns once cmd is on disk and applied. After any error but ErrNotWritten,
-// cmd may still take effect.
-func (s *Store) commit(ctx context.Context, cmd command) error {
-	if s.replica.raft.State() == raft.Follower { // whose format may lag behind the primary's
+// Append returns once the entry that encode returns is committed and applied. After any error but [ErrNotWritten],
+// the entry may still take effect.
+//
+// A follower does not call encode: its state may be stale, so an error from encode could mislead the caller.
+func (l *Log) Append(ctx context.Context, encode func() ([]byte, error)) error {
+	if l.replica.raft.State() == raft.Follower {
 		return ErrNotPrimary
 	}
-	entry, err := json.Marshal(cmd)
-	flowing := s.replica.disk.flowing()
-	if err := cmp.Or(err, s.checkReadable(cmd), context.Cause(flowing), ctx.Err()); err != nil {
+	entry, err := encode()
+	untilStall := l.replica.disk.untilStall()
+	if err := cmp.Or(err, context.Cause(untilStall), ctx.Err()); err != nil {
 		return notWritten(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(flowing, cancel)()
-	if err = s.callRaft(ctx, func() error { return s.replica.append(entry) }); !errors.Is(err, ErrNotWritten) {
+	defer context.AfterFunc(untilStall, cancel)()
+	if err = l.callRaft(ctx, func() error { return l.replica.append(entry) }); !errors.Is(err, ErrNotWritten) {
 		trail.Store(ctx)
 	}
 	switch {
 	case err == nil, errors.Is(err, ErrNotWritten), errors.Is(err, errPrimaryChanged):
 		return err
-	case flowing.Err() != nil:
-		return fmt.Errorf("%w; this change may then still take effect", context.Cause(flowing))
+	case untilStall.Err() != nil:
+		return fmt.Errorf("%w; this change may then still take effect", context.Cause(untilStall))
 	}
 	return fmt.Errorf("%w; this change may still take effect", err)
 }
 
-// callRaft makes a call that no context can end, and waits for it while ctx lasts.
-func (s *Store) callRaft(ctx context.Context, call func() error) error {
+// callRaft makes a call in the background, because Raft's calls cannot be cancelled, and waits for it until ctx ends.
+func (l *Log) callRaft(ctx context.Context, call func() error) error {
 	if err := ctx.Err(); err != nil {
 		return notWritten(err)
 	}
 	done := make(chan error, 1)
-	s.mu.Lock()
-	if s.closed {
+	l.mu.Lock()
+	if l.closed {
 		done <- errClosed
 	} else {
-		s.calls.Go(func() { done <- call() })
+		l.calls.Go(func() { done <- call() })
 	}
-	s.mu.Unlock()
+	l.mu.Unlock()
 
 	select {
 	case <-ctx.Done():

@@ -1,40 +1,118 @@
-package store
+package raftlog
 
-import "github.com/hashicorp/raft"
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
 
-// A preview is the state that a manager's own log gave when it started. Raft applies the log
-// again only once a primary says what is committed, and after a power cut there may be none
-// for long. Reads come from the preview until then, so that a restart forgets nothing.
+	"github.com/hashicorp/raft"
+)
+
+// Machine is the state that the entries of the log build.
 //
-// Its last writes may never be committed. Their callers were told that they may have taken
-// effect, and a primary never goes by a preview.
-type preview struct {
-	state state
-	// index and term are those of its last command.
-	index, term uint64
+// After a restart, Raft applies entries only once a primary has said which are committed, and after a power cut there
+// may be no primary for a long time. So that a restart forgets nothing, a machine starts by answering reads from a
+// preview: the state that [Read] built from all of the local log. The last writes of a preview may never be
+// committed. That is safe, because their callers were told that they may have taken effect, and because the preview
+// ends before this manager acts as the primary.
+type Machine interface {
+	// Apply must depend on nothing but the state and the entry, because it runs again at every start.
+	Apply(entry []byte) error
+	// Snapshot encodes the state, and Restore replaces the state with an encoded one.
+	Snapshot() ([]byte, error)
+	Restore(snapshot []byte) error
+	// EndPreview is called, perhaps repeatedly, once the applied state has caught up with the preview or superseded it.
+	EndPreview()
 }
 
-// preview returns nil if the log has no command that the snapshot lacks.
-func (r *replay) preview() *preview {
-	if r.lastCommand.Index == 0 {
-		return nil
+// position names an entry of the log.
+type position struct{ index, term uint64 }
+
+// fsm adapts a Machine to raft.FSM.
+type fsm struct {
+	machine Machine
+	changes broadcast
+	failed  atomic.Pointer[error]    // from the first entry that could not be applied
+	preview atomic.Pointer[position] // of the last command in the preview; nil if there is no preview
+}
+
+// Apply returns an error or nil.
+func (f *fsm) Apply(entry *raft.Log) any {
+	defer f.changes.announce()
+	err := f.machine.Apply(entry.Data)
+	if err != nil {
+		f.failed.CompareAndSwap(nil, new(fmt.Errorf("apply log entry %d: %w", entry.Index, err)))
 	}
-	return &preview{r.machine.state, r.lastCommand.Index, r.lastCommand.Term}
+	if last := f.preview.Load(); last != nil && entry.Index >= last.index {
+		f.endPreview()
+	}
+	return err
 }
 
-// endPreview has reads come from what Raft has applied.
-func (m *machine) endPreview() {
-	if m.preview.Swap(nil) != nil {
-		m.changes.announce()
-		m.nodeChanges.announce()
+// failure returns an error if the machine lacks an entry of the log.
+func (f *fsm) failure() error {
+	if err := f.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	if err := f.failure(); err != nil {
+		return nil, err // Raft would delete the entry that the snapshot lacks
+	}
+	data, err := f.machine.Snapshot()
+	return snapshot(data), err
+}
+
+func (f *fsm) Restore(from io.ReadCloser) error {
+	data, err := io.ReadAll(from)
+	if err == nil {
+		err = f.machine.Restore(data)
+	}
+	if err != nil {
+		return fmt.Errorf("read snapshot: %w", err)
+	}
+	f.endPreview()
+	f.changes.announce()
+	return nil
+}
+
+// beginPreview has the preview last until the given command is applied. A zero position means that the snapshot
+// holds every command, so that no preview is needed.
+func (f *fsm) beginPreview(lastCommand position) {
+	f.preview.Store(&lastCommand)
+	if lastCommand.index == 0 {
+		f.endPreview()
 	}
 }
 
-// endOverwrittenPreview ends a preview whose last command a primary has overwritten, and
-// that applying the log may so never reach. Call it once the replica has caught up.
-func (r *replica) endOverwrittenPreview() {
+func (f *fsm) endPreview() {
+	if f.preview.Load() != nil {
+		f.machine.EndPreview()
+		f.preview.Store(nil) // only now, so that no concurrent caller returns while the machine still previews
+		f.changes.announce()
+	}
+}
+
+// endOverwrittenPreview ends a preview whose last command a primary has overwritten, since no command may ever be
+// applied at that index. Call it once the replica has caught up.
+func (f *fsm) endOverwrittenPreview(entries raft.LogStore) {
 	var entry raft.Log
-	if p := r.machine.preview.Load(); p != nil && (r.disk.GetLog(p.index, &entry) != nil || entry.Term != p.term) {
-		r.machine.endPreview()
+	if last := f.preview.Load(); last != nil && (entries.GetLog(last.index, &entry) != nil || entry.Term != last.term) {
+		f.endPreview()
 	}
 }
+
+// snapshot is an encoded state, as a raft.FSMSnapshot.
+type snapshot []byte
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	if _, err := sink.Write(s); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}

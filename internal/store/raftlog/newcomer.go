@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"errors"
@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
 // A manager that starts with an empty store may be one that has lost its store, and that the
@@ -23,24 +22,16 @@ const newcomerKey = "Newcomer"
 
 var errNewcomer = errors.New("this manager casts no vote until it has copied the store")
 
-func isNewcomer(db raft.StableStore) (bool, error) {
-	value, err := db.GetUint64([]byte(newcomerKey))
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return false, nil
-	}
-	return value == 1, err
-}
-
 // Copying reports whether this manager has yet to catch up with the log for the first time.
 // Until then its state may lack anything.
-func (s *Store) Copying() bool { return s.replica.disk.newcomer.Load() }
+func (l *Log) Copying() bool { return l.replica.disk.newcomer.Load() }
 
 // Blank reports whether this manager has yet to be admitted, and so takes no part in the log.
-func (s *Store) Blank() bool { return !s.replica.admitted.Load() }
+func (l *Log) Blank() bool { return !l.replica.admitted.Load() }
 
-// Admit lets this manager take part in the log. Call it once the primary has accepted a
-// report that says Blank.
-func (s *Store) Admit() { s.replica.admitted.Store(true) }
+// Admit lets this manager take part in the log. Call it once the primary has called Advance for it
+// with blank set.
+func (l *Log) Admit() { l.replica.admitted.Store(true) }
 
 // guardedNetwork hangs up on other managers until this one is admitted.
 type guardedNetwork struct {

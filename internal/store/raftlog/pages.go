@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"cmp"
@@ -11,10 +11,17 @@ import (
 	"go.etcd.io/bbolt"
 )
 
+// Bbolt's own Tx.Check cannot be the only check of a damaged file, because it believes every offset, length and
+// child pointer. It follows a wrong offset out of the mapped file, on a goroutine of its own where examine cannot
+// catch the fault. It follows a cycle of pages, or a huge count of overflow pages, until memory runs out. Each of these
+// kills the process without a word about the file, and bbolt exports nothing that shows a page's elements.
+//
+// So this file checks only those three things, on a copy in ordinary memory, and leaves all else to Tx.Check.
+
 // The layout of bbolt's file. A page has a header, then its elements, then their keys and values.
 const (
 	pageHeaderSize   = 16 // ID (8 bytes), kind (2), elements (2), further pages (4)
-	elementSize      = 16 // in a branch: offset, key length (4 each), child (8); in a leaf: kind, offset, key and value length
+	elementSize      = 16 // see checkElements
 	bucketHeaderSize = 16 // root page (8), sequence (8); without a root, the bucket's only page follows
 
 	branchPage, leafPage = 1, 2
@@ -28,7 +35,7 @@ func checkPages(path string) error {
 	} else if file.Size() == 0 { // which bbolt would take for new
 		return errors.New("the file is empty")
 	}
-	db, err := bbolt.Open(path, 0, &bbolt.Options{Timeout: lockPatience, ReadOnly: true, PreLoadFreelist: true})
+	db, err := bbolt.Open(path, 0, &bbolt.Options{Timeout: lockTimeout, ReadOnly: true, PreLoadFreelist: true})
 	if err != nil {
 		return err
 	}
@@ -41,8 +48,6 @@ func checkPages(path string) error {
 		if int64(len(file)) < tx.Size() {
 			return errors.New("the file is cut short")
 		}
-		// Bbolt's own check believes every offset and length. On a wrong one it faults where
-		// nobody can recover, or takes all memory. So these two go first.
 		t := tree{file: slices.Clip(file[:tx.Size()]), pageSize: uint64(db.Info().PageSize), seen: map[uint64]bool{}}
 		if err := cmp.Or(checkLengths(tx), t.checkPage(uint64(tx.Cursor().Bucket().Root()))); err != nil {
 			return err
@@ -73,7 +78,8 @@ func checkLengths(tx *bbolt.Tx) error {
 	return nil
 }
 
-// tree follows the pages of a file. Whatever points outside its page is a panic, for examine.
+// tree walks the pages of a file. An offset that points outside its page panics with a slice out of range, which
+// examine reports as damage.
 type tree struct {
 	file     []byte
 	pageSize uint64
@@ -89,6 +95,8 @@ func (t tree) checkPage(id uint64) error {
 	return t.checkElements(slices.Clip(page[:(1+uint32At(page, 12))*t.pageSize]), true)
 }
 
+// checkElements follows each element of a page. That of a branch has its key's offset and length (4 bytes each) and
+// the child's page (8). That of a leaf has its kind, its key's offset, and the lengths of key and value (4 each).
 func (t tree) checkElements(page []byte, mayBranch bool) (err error) {
 	kind, count := binary.NativeEndian.Uint16(page[8:]), int(binary.NativeEndian.Uint16(page[10:]))
 	if kind != leafPage && (kind != branchPage || !mayBranch || count == 0) {

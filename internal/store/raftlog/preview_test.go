@@ -1,70 +1,42 @@
-package store
+package raftlog
 
 import (
-	"net"
+	"errors"
+	"slices"
 	"testing"
-
-	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
-// reopen starts a manager that has been closed again, on its folder and address.
-func reopen(t *testing.T, closed *Store) *Store {
-	t.Helper()
-	listener, err := net.Listen("tcp", closed.ID())
-	must(t, err)
-	log, _ := logtest.NewNullLogger()
-	s, err := OpenShared(t.Context(), closed.replica.dir, closed.ID(), Peering{Network: &lossyNetwork{Listener: listener}, Join: true}, log)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
-	return s
-}
-
 func TestRestartWithoutAQuorumForgetsNothing(t *testing.T) {
-	second, _ := openOnLoopback(t, true)
-	first, _ := openOnLoopback(t, false)
-	enlist(t, first, second)
-	ada, bob := Grant{Name: "ada", Serial: "1"}, Grant{Name: "bob", Serial: "2"}
-	must(t, first.PutGrant(t.Context(), ada))
-	must(t, first.PutGrant(t.Context(), bob))
-	must(t, first.replica.raft.Snapshot().Error())
-	must(t, first.RevokeGrant(t.Context(), bob))
-	register(t, first, Node{ID: "a", Name: "a"})
-	must(t, first.ChangeTasks(t.Context(), TaskChange{Put: &Task{SwarmID: "web", NodeID: "a"}}))
-	must(t, first.PutHome(t.Context(), Home{Kind: "volume", Name: "data", Nodes: []string{"a"}}))
-	must(t, second.Close())
-	must(t, first.Close())
+	first, second := twoVoters(t)
+	must(t, errors.Join(first.write("old"), first.takeSnapshot(), first.write("new"), first.write("newest")))
+	must(t, errors.Join(second.Close(), first.Close()))
 
-	first = reopen(t, first)
+	first = first.restart()
 	check := func() {
 		t.Helper()
-		if grants := first.Grants(); len(grants) != 1 || grants[0] != ada || len(first.Nodes()) != 1 || len(first.Tasks()) != 1 || len(first.Homes("volume")) != 1 {
-			t.Fatalf("it has grants %v, nodes %v, wards %v and volumes %v", grants, first.Nodes(), first.Tasks(), first.Homes("volume"))
+		if words := first.words(); len(words) < 3 || !slices.Equal(words[:3], []string{"old", "new", "newest"}) {
+			t.Fatalf("it has %q", words)
 		}
 	}
 	check()
-	second = reopen(t, second)
-	await.Equal(t, "the builder", "a", func() string {
+	second = second.restart()
+	await.Equal(t, "whether it has a later write", true, func() bool {
 		check()
-		_, _ = first.PutBuilder(t.Context(), "ada", "a"), second.PutBuilder(t.Context(), "ada", "a") // either may win
-		return first.Builder("ada")
+		_, _ = first.write("later"), second.write("later") // either may win
+		return first.has("later")
 	})
 }
 
 func TestWriteThatWasNeverCommittedGoesOnceThereIsAPrimary(t *testing.T) {
-	second, _ := openOnLoopback(t, true)
-	third, _ := openOnLoopback(t, true)
-	first, _ := openOnLoopback(t, false)
-	enlist(t, first, second)
-	enlist(t, first, third)
-	must(t, second.Close())
-	must(t, third.Close())
-	wantError(t, first.PutBuilder(t.Context(), "ada", "a"), "may or may not")
+	first, second, third := threeVoters(t)
+	must(t, errors.Join(second.Close(), third.Close()))
+	wantError(t, first.write("uncommitted"), "may or may not")
 	must(t, first.Close())
 
-	second, third = reopen(t, second), reopen(t, third)
+	second, third = second.restart(), third.restart()
 	await.Equal(t, "whether there is a primary", true, func() bool { return second.Term() != nil || third.Term() != nil })
-	first = reopen(t, first)
-	await.Equal(t, "the builder", "", func() string { return first.Builder("ada") })
+	first = first.restart()
+	await.Equal(t, "whether it has the write", false, func() bool { return first.has("uncommitted") })
 }

@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"errors"
@@ -8,100 +8,95 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	"github.com/sirupsen/logrus"
 )
 
 const (
 	// batchSize is how many waiting writes may share one sync of the disk.
 	batchSize = 512
 
-	// peerTimeout bounds one exchange with another manager, and peerConns those kept open to each.
+	// peerTimeout bounds one exchange with another manager, and peerConns the connections kept open to each.
 	peerTimeout = 3 * time.Second
 	peerConns   = 3
 )
 
-// Peering connects a store to those of other managers. The zero value is for a manager
-// that can have none.
-type Peering struct {
-	// Network takes a manager's ID for its address, so that the log never holds a stale one.
-	Network raft.StreamLayer
-	// Join makes an empty store wait to be added to a cluster, and not found one.
-	Join bool
-}
-
-// replica is this manager's copy of the Raft log.
+// replica runs Raft on this manager's disk and network.
 type replica struct {
 	id      raft.ServerID
 	dir     string
 	raft    *raft.Raft
-	machine *machine
+	fsm     *fsm
 	disk    *disk
-	network raft.StreamLayer // may be nil
+	network raft.StreamLayer // nil for a manager that can have no peers
 
 	outlived  *raft.Observer
 	contacts  contacts
 	freshness freshness
 	admitted  atomic.Bool   // unset while a newcomer must not answer the others
-	started   chan struct{} // closed once raft is set, which may be after its first calls to us
+	started   chan struct{} // closed once the raft field is set; Raft may call back before its constructor returns
 	stopping  chan struct{}
 	relaying  sync.WaitGroup
 }
 
-func raftConfig(serverID string, log logrus.FieldLogger) *raft.Config {
+func (c Config) raft() *raft.Config {
 	config := raft.DefaultConfig()
-	config.LocalID = raft.ServerID(serverID)
+	config.LocalID = raft.ServerID(c.ID)
 	config.MaxAppendEntries = batchSize
 	config.LeaderLeaseTimeout = config.HeartbeatTimeout // at the default, two lost packets depose a leader
-	config.ShutdownOnRemove = false                     // Raft may never answer a call that its shutdown overtakes
-	config.Logger = newRaftLogger(log)
+	config.ShutdownOnRemove = false                     // a shutdown may leave calls under way unanswered
+	config.Logger = newRaftLogger(c.Logger)
 	return config
 }
 
-func alone(id raft.ServerID) raft.Configuration {
-	return raft.Configuration{Servers: []raft.Server{{ID: id, Address: raft.ServerAddress(id)}}}
+// alone returns the membership in which the configured manager is the only one.
+func (c Config) alone() raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(c.ID), Address: raft.ServerAddress(c.ID)}}}
 }
 
-func startReplica(dir string, db database, known *preview, config *raft.Config, peering Peering, m *machine, log logrus.FieldLogger) (*replica, error) {
-	r := &replica{id: config.LocalID, dir: dir, machine: m, network: peering.Network, started: make(chan struct{}), stopping: make(chan struct{})}
+// noNetwork returns a transport that reaches nobody.
+func (c Config) noNetwork() raft.Transport {
+	_, transport := raft.NewInmemTransport(raft.ServerAddress(c.ID))
+	return transport
+}
+
+func startReplica(folder *Folder, db database, machine Machine, config Config) (*replica, error) {
+	r := &replica{
+		id: raft.ServerID(config.ID), dir: folder.dir, fsm: &fsm{machine: machine}, network: config.Network,
+		started: make(chan struct{}), stopping: make(chan struct{}),
+	}
 	defer close(r.started)
-	r.disk = newDisk(db, func() bool { <-r.started; return r.isSoleVoter() }, log)
-	newcomer, err := isNewcomer(db)
-	r.disk.newcomer.Store(newcomer)
-	r.admitted.Store(!newcomer)
-	if err == nil {
-		err = r.startRaft(config, known)
-	}
+	r.disk = newDisk(db, func() bool { <-r.started; return r.isSoleVoter() }, config.Logger)
+	r.disk.newcomer.Store(folder.newcomer)
+	r.admitted.Store(!folder.newcomer)
+
+	settings := config.raft()
+	snapshots, err := openSnapshots(r.dir, settings.Logger)
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, err
 	}
-	r.outlived = outlivedNoter(db)
+	transport, relayCalls := config.noNetwork(), func() {}
+	if r.network != nil {
+		network, calls := r.newTransport(settings.Logger), make(chan raft.RPC)
+		transport = watchedTransport{network, calls, &r.contacts, r.leads, r.stopping}
+		relayCalls = func() { r.relayCalls(network.Consumer(), calls) }
+	}
+	if r.raft, err = raft.NewRaft(settings, r.fsm, r.disk, r.disk, snapshots, transport); err != nil {
+		return nil, err
+	}
+	r.fsm.beginPreview(folder.lastCommand) // after Raft has restored its snapshot, and before it hears from anyone
+	r.relaying.Go(relayCalls)
+	r.outlived = outlivedObserver(db)
 	r.raft.RegisterObserver(r.outlived)
 	return r, nil
 }
 
-func (r *replica) startRaft(config *raft.Config, known *preview) error {
-	snapshots, err := openSnapshots(r.dir, config.Logger)
-	if err != nil {
-		return err
-	}
-	if r.network == nil {
-		_, transport := raft.NewInmemTransport(raft.ServerAddress(config.LocalID))
-		r.raft, err = raft.NewRaft(config, r.machine, r.disk, r.disk, snapshots, transport)
-		return err
-	}
-	network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: guardedNetwork{r.network, &r.admitted}, MaxPool: peerConns, Timeout: peerTimeout, Logger: config.Logger,
+func (r *replica) newTransport(logger hclog.Logger) *raft.NetworkTransport {
+	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: guardedNetwork{r.network, &r.admitted}, MaxPool: peerConns, Timeout: peerTimeout, Logger: logger,
 		// Raft's pipeline can deadlock when an answer is lost, and leave a manager without the log for the whole term.
 		MaxRPCsInFlight: 1,
 	})
-	calls := make(chan raft.RPC)
-	if r.raft, err = raft.NewRaft(config, r.machine, r.disk, r.disk, snapshots, watchedTransport{network, calls, &r.contacts, r.leads, r.stopping}); err != nil {
-		return err
-	}
-	r.machine.preview.Store(known) // after Raft has restored its snapshot, and before it hears from anyone
-	r.relaying.Go(func() { r.relayCalls(network.Consumer(), calls) })
-	return nil
 }
 
 // confirmedAt returns the latest moment at which a quorum of voters is known to have
@@ -124,6 +119,7 @@ func (r *replica) confirmedAt(term uint64) time.Time {
 	return moments[(len(moments)-1)/2]
 }
 
+// leads reports whether this replica still leads the given term, and the given manager is still a member.
 func (r *replica) leads(term uint64, id raft.ServerID) bool {
 	<-r.started
 	_, known := r.server(string(id))
@@ -143,11 +139,12 @@ func (r *replica) server(id string) (server raft.Server, known bool) {
 
 // votersBut returns the voters other than the given one.
 func (r *replica) votersBut(id raft.ServerID) []raft.Server {
-	return slices.DeleteFunc(slices.Clone(r.servers()), func(s raft.Server) bool { return s.Suffrage != raft.Voter || s.ID == id })
+	servers := slices.Clone(r.servers())
+	return slices.DeleteFunc(servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter || s.ID == id })
 }
 
-// isSoleVoter reports whether this replica needs nobody's agreement. A newcomer always does,
-// even while it has copied no more than the entries from when it was the only manager.
+// isSoleVoter reports whether this replica is a quorum by itself. A newcomer never is, even while it has copied only
+// the entries from a time when it was the only manager.
 func (r *replica) isSoleVoter() bool {
 	servers := r.servers()
 	return len(servers) > 0 && !r.disk.newcomer.Load() &&
@@ -159,15 +156,17 @@ func (r *replica) check(peering Peering) error {
 	_, belongs := r.server(string(r.id))
 	switch {
 	case !belongs && !peering.Join:
-		return fmt.Errorf("it was not made by manager %s: restore the key that belongs with it, or use another --data-dir", r.id)
+		return fmt.Errorf("it was not made by manager %s: "+
+			"restore the key that belongs with it, or use another --data-dir", r.id)
 	case peering.Network == nil && (len(r.servers()) > 1 || r.disk.newcomer.Load()):
-		return errors.New("it belongs to a gossip cluster with several managers: start without DISCOVERY, or use another --data-dir")
+		return errors.New("it belongs to a gossip cluster with several managers: " +
+			"start without DISCOVERY, or use another --data-dir")
 	}
 	return nil
 }
 
-// callElection spares a lone voter the wait for a leader that cannot exist.
-// Raft looks at its heartbeat timer at once when the timeout shrinks.
+// callElection starts an election now, so that a sole voter does not wait for a leader that cannot exist. Raft has no
+// call for that, but it fires its heartbeat timer at once when the timeout is made shorter.
 func (r *replica) callElection() error {
 	usual := r.raft.ReloadableConfig()
 	longer := usual
@@ -195,4 +194,25 @@ func (r *replica) stop() error {
 		_ = r.network.Close() // or else Raft would wait for its calls to silent peers
 	}
 	return errors.Join(stopped.Error(), r.disk.Close())
+}
+
+// outlivedKey holds the length of the log at the moment when this manager, while running, lost its primary. It is
+// zero once the manager has found another.
+const outlivedKey = "shoal-outlived"
+
+// outlivedObserver keeps outlivedKey up to date. It must be removed before Raft shuts down, because a shutdown also
+// reports the primary as lost.
+func outlivedObserver(db raft.StableStore) *raft.Observer {
+	return raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if change, ok := o.Data.(raft.LeaderObservation); ok {
+			var index uint64
+			if change.LeaderID == "" {
+				index = o.Raft.LastIndex()
+			}
+			if stored, _ := readNumber(db, outlivedKey); stored != index {
+				_ = db.SetUint64([]byte(outlivedKey), index) // without it, a recovery is only more careful
+			}
+		}
+		return false
+	})
 }

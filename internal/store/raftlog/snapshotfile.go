@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"bytes"
@@ -23,10 +23,10 @@ const (
 )
 
 // snapshotFile is a snapshot as it is on the disk. Raft's own reader will not do: it needs
-// to write, and passes in silence over a snapshot whose description it cannot read.
+// to write to the folder, and silently skips a snapshot whose description it cannot read.
 type snapshotFile struct {
-	name        string
-	term, index uint64 // from its name, so they are known despite damage
+	name     string
+	position // read from the name, so that it is known even if the content is damaged
 
 	meta   raft.SnapshotMeta
 	state  []byte
@@ -41,7 +41,8 @@ func readSnapshots(folder string) (found []*snapshotFile, err error) {
 	}
 	for _, entry := range entries {
 		file := &snapshotFile{name: entry.Name()}
-		if n, _ := fmt.Sscanf(file.name, "%d-%d-", &file.term, &file.index); n < 2 || strings.HasSuffix(file.name, unfinishedSuffix) {
+		parsed, _ := fmt.Sscanf(file.name, "%d-%d-", &file.term, &file.index)
+		if parsed < 2 || strings.HasSuffix(file.name, unfinishedSuffix) {
 			continue
 		}
 		if err := file.read(filepath.Join(folder, file.name)); err != nil {
@@ -65,7 +66,8 @@ func (f *snapshotFile) read(path string) error {
 	if err := json.Unmarshal(description, &stored); err != nil {
 		return err
 	}
-	if f.meta = stored.SnapshotMeta; f.meta.ID != f.name || f.meta.Term != f.term || f.meta.Index != f.index || len(f.meta.Configuration.Servers) == 0 {
+	f.meta = stored.SnapshotMeta
+	if f.meta.ID != f.name || f.meta.Term != f.term || f.meta.Index != f.index || len(f.meta.Configuration.Servers) == 0 {
 		return errors.New("its description is garbled")
 	}
 	if f.state, err = os.ReadFile(filepath.Join(path, "state.bin")); err != nil {

@@ -1,4 +1,4 @@
-package store
+package raftlog
 
 import (
 	"errors"
@@ -14,7 +14,7 @@ import (
 // keptSnapshots leaves one to fall back on if the newest is damaged.
 const keptSnapshots = 2
 
-// privateSnapshots is Raft's snapshot folder, which Raft leaves readable by all.
+// privateSnapshots is Raft's snapshot folder, but closed to other users. Raft itself leaves it readable by all.
 type privateSnapshots struct {
 	*raft.FileSnapshotStore
 	dir string
@@ -55,7 +55,7 @@ func (s *privateSnapshots) List() (whole []*raft.SnapshotMeta, err error) {
 	return whole, err
 }
 
-// Create closes the new files to others while they are still empty.
+// Create restricts the new files while they are still empty.
 func (s *privateSnapshots) Create(
 	version raft.SnapshotVersion, index, term uint64,
 	servers raft.Configuration, serversIndex uint64, transport raft.Transport,
