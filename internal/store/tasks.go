@@ -34,7 +34,7 @@ type Task struct {
 	Running  bool `json:"running,omitempty"`
 	Starting bool `json:"starting,omitempty"`
 
-	// The fields below are stored only if TaskTable.KeepsTaskHistory is true.
+	// The fields below are stored only from format 2 on.
 
 	// Since is when Running was last decided. A start or an exit from before that time is ignored.
 	Since time.Time `json:"since,omitzero" format:"2"`
