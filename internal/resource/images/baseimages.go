@@ -1,101 +1,167 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/containerd/errdefs"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/sirupsen/logrus"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
 	concurrentUpdates = 4
-	offerPause        = 5 * time.Minute
+	// retryDelay is how long an image that failed to reach a builder is not tried again. Without the delay, every
+	// build would wait for the same failure.
+	retryDelay = 5 * time.Minute
+	// maxFailures bounds how many such failures are remembered.
+	maxFailures = 1024
 )
 
-// PrepareBuilder makes FROM mean on e what it does in the cluster. Which images
-// a build will name cannot be seen from outside, so e gets every tag that it
-// could not pull, and loses none but those that are out of date.
+// BaseImages makes a Dockerfile's FROM mean on a builder what it means in the cluster.
+type BaseImages struct {
+	catalog  *catalog.Catalog
+	provider *Provider
+	tagger   *tagger
+	retainer *retainer
+	log      logrus.FieldLogger
+
+	failedAt *lru.Cache[transferKey, time.Time] // when an image last failed to reach a builder
+}
+
+func newBaseImages(
+	names *catalog.Catalog, provider *Provider, tagger *tagger, retainer *retainer, log logrus.FieldLogger,
+) *BaseImages {
+	failedAt, _ := lru.New[transferKey, time.Time](maxFailures) // fails only for a size below 1
+	return &BaseImages{names, provider, tagger, retainer, log, failedAt}
+}
+
+// PrepareBuilder brings e's tags up to date before a build. We cannot tell beforehand which images the build will
+// name, so e gets every tag that it could not pull, and its stale tags are corrected or removed.
 //
-// It fails only if e is left with a stale tag. An image that cannot be brought
-// may well not be needed, so that is only logged.
-func (s *Service) PrepareBuilder(ctx context.Context, e *engine.Engine) error {
-	return fanout.Each(s.behindOn(e), concurrentUpdates, func(tag string) error {
-		if err := s.awaitBlindWrites(ctx, e); err != nil {
-			return err
+// It fails only if e is left with a stale tag. An image that cannot be copied may well not be needed, so that
+// failure is only logged.
+func (b *BaseImages) PrepareBuilder(ctx context.Context, e *engine.Engine) error {
+	return fanout.Each(b.outdatedOn(e), concurrentUpdates, func(tag string) error {
+		if !pace.Until(ctx, writePollInterval, func() bool { return !b.tagger.isWriting(e, anyTag) }) {
+			return context.Cause(ctx)
 		}
-		s.offer(ctx, e, tag)
-		if s.isWriting(e, tag) { // and so about to be the newest
+		b.update(ctx, e, tag)
+		if b.tagger.isWriting(e, tag) { // that write is about to make e's tag the current one
 			return nil
 		}
-		return s.dropStaleTag(ctx, e, tag)
+		return b.retainer.removeStaleTag(ctx, e, tag)
 	})
 }
 
-// offer brings a tag's image to a builder, unless that has failed of late: every
-// build would wait for the same failure.
-func (s *Service) offer(ctx context.Context, e *engine.Engine, tag string) {
-	choice := s.chooseTag(tag)
-	image := choice.runnableOn(e)
-	if image == nil || choice.disputed {
+// outdatedOn returns the tags that are stale or incomplete on e, and those that e lacks and could not pull.
+func (b *BaseImages) outdatedOn(e *engine.Engine) (outdated []string) {
+	has := map[string]bool{}
+	for _, held := range e.Images() {
+		for _, tag := range held.Tags {
+			has[tag] = true
+			m := b.catalog.ResolveTag(tag)
+			if !slices.Contains(outdated, tag) && (!m.Includes(held) || len(b.missingPlatforms(m, e)) > 0) {
+				outdated = append(outdated, tag)
+			}
+		}
+	}
+	for _, image := range b.catalog.Entries() {
+		for _, tag := range image.Tags {
+			if !has[tag] && !b.catalog.ResolveTag(tag).InRegistry() {
+				has[tag], outdated = true, append(outdated, tag)
+			}
+		}
+	}
+	return outdated
+}
+
+// update gives a builder the image that a tag means, unless that has failed recently.
+func (b *BaseImages) update(ctx context.Context, e *engine.Engine, tag string) {
+	m := b.catalog.ResolveTag(tag)
+	image := m.BestFor(e)
+	if image == nil || m.Disputed {
 		return
 	}
-	key := transferOf(image.identity, e)
-	if failedAt, _ := s.failedOffers.Get(key); time.Since(failedAt) < offerPause && s.copyOn(e, image.identity) == nil {
+	key := transferOf(image.Identity, e)
+	if at, _ := b.failedAt.Get(key); time.Since(at) < retryDelay && b.catalog.Index.CopyOn(e, image.Identity) == nil {
 		return
 	}
-	if err := choice.provideToBuilder(ctx, e); err != nil && ctx.Err() == nil {
-		s.failedOffers.Add(key, time.Now())
-		s.log.WithError(err).Warnf("Builds on %s will not find image %s", e.Name(), tag)
+	if err := b.provideAllPlatforms(ctx, m, e); err != nil && ctx.Err() == nil {
+		b.failedAt.Add(key, time.Now())
+		b.log.WithError(err).Warnf("Builds on %s will not find image %s", e.Name(), tag)
 	}
 }
 
-// provideToBuilder gives e the chosen tag, with every platform that a build there may ask for.
-func (c *Choice) provideToBuilder(ctx context.Context, e *engine.Engine) error {
-	for _, image := range c.platformsLackingOn(e) {
-		held, err := c.service.bring(ctx, c.name, image.identity, e, true)
+// provideAllPlatforms gives e a tag, with every platform that a build there may ask for.
+func (b *BaseImages) provideAllPlatforms(ctx context.Context, m *catalog.Meaning, e *engine.Engine) error {
+	for _, image := range b.missingPlatforms(m, e) {
+		held, err := b.provider.bring(ctx, m.Name, image.Identity, e, true)
 		if err == nil {
-			_, err = c.service.correctTag(ctx, held, c.name.text, always)
+			_, err = b.tagger.correct(ctx, held, m.Name, always)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	_, err := c.provide(ctx, e, always)
+	_, err := b.provider.provide(ctx, m, e, always)
 	return err
 }
 
-// platformsLackingOn returns the platforms of a local index that e could have under its tag, and has not.
-func (c *Choice) platformsLackingOn(e *engine.Engine) []candidate {
-	own := c.runnableOn(e)
-	if own == nil || len(c.candidates) == 1 || !e.Status().ContainerdStore || c.InRegistry() {
+// missingPlatforms returns the platforms of a locally built OCI index that e could hold under its tag, but lacks.
+func (b *BaseImages) missingPlatforms(m *catalog.Meaning, e *engine.Engine) []catalog.Candidate {
+	own := m.BestFor(e)
+	if own == nil || len(m.Available) == 1 || !e.Status().ContainerdStore || m.InRegistry() {
 		return nil
 	}
-	tagged := platformsHeld(e, c.name.text)
-	return slices.DeleteFunc(slices.Clone(c.candidates), func(image candidate) bool {
-		return image.original != own.original || slices.ContainsFunc(tagged, func(held *engine.Image) bool { return c.service.catalog.is(held, image.identity) })
+	tagged := catalog.AllHeldBy(e, m.Name)
+	return slices.DeleteFunc(slices.Clone(m.Available), func(image catalog.Candidate) bool {
+		isCopy := func(held *engine.Image) bool { return b.catalog.Index.Is(held, image.Identity) }
+		return image.Original != own.Original || slices.ContainsFunc(tagged, isCopy)
 	})
 }
 
-// behindOn returns the tags that are stale on e, and the local ones that it lacks.
-func (s *Service) behindOn(e *engine.Engine) []string {
-	var behind []string
-	has := map[string]bool{}
+// Lacking has the tags that a build must not start from, each with the reason. Such a tag is disputed, or means an
+// image that is neither on the builder nor in a registry. The builder would pull an unrelated image of that name.
+type Lacking map[string]error
+
+// Check returns the reason for the first of refs that is such a tag, or nil.
+func (l Lacking) Check(refs ...string) error {
+	for _, tag := range tagsAmong(refs...) {
+		if err := l[tag]; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LackingOn returns the tags that are still wrong or missing on e after it has been prepared.
+func (b *BaseImages) LackingOn(e *engine.Engine) Lacking {
+	tags, usable := b.catalog.Tags(), map[string]bool{}
 	for _, held := range e.Images() {
 		for _, tag := range held.Tags {
-			choice := s.chooseTag(tag)
-			if has[tag] = true; !slices.Contains(behind, tag) && (!choice.includes(held) || len(choice.platformsLackingOn(e)) > 0) {
-				behind = append(behind, tag)
-			}
+			m := b.catalog.ResolveTag(tag)
+			right := m.Includes(held) || m.Disputed && b.catalog.Records.IsCurrent(held, tag)
+			usable[tag] = usable[tag] || b.tagger.isWriting(e, tag) || right && m.Dispute(b.tagger.mayBeWriting) == nil
 		}
 	}
-	for _, image := range s.entries() {
-		for _, tag := range image.tags {
-			if !has[tag] && !s.chooseTag(tag).InRegistry() {
-				has[tag], behind = true, append(behind, tag)
-			}
+	lacking := Lacking{}
+	for _, tag := range slices.DeleteFunc(tags, func(tag string) bool { return usable[tag] }) {
+		m := b.catalog.ResolveTag(tag)
+		if err := cmp.Or(m.Dispute(b.tagger.mayBeWriting), m.Missing()); !errdefs.IsNotFound(err) {
+			lacking[tag] = err
+		} else if len(m.Available) > 0 && !m.InRegistry() {
+			lacking[tag] = fault.Unavailable("image %s could not be brought to node %s, where this build runs: "+
+				"`shoal image warm %[1]s` says why", tag, e.Name())
 		}
 	}
-	return behind
+	return lacking
 }

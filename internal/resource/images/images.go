@@ -1,90 +1,62 @@
-// Package images makes the engines' images look like one store, and brings an
-// image to the node that needs it.
+// Package images makes the images of all engines look like one image store, and brings an image to the node that
+// needs it.
 //
-// Images are told apart by digests of their content. The classic and the containerd
-// image store digest different things, and identity.go says how the two are joined.
+// Package catalog says what each name means and which nodes have that image. This package acts on the engines. A
+// node's own tag is only a cache of what the catalog says, and is corrected before it is used.
 //
-// A tag that was written through a manager is recorded in the store, and from
-// then on means the recorded image whatever an engine says: a node's own tag is
-// only a cache, which is corrected before it is used.
+// [Service] lists the parts that serve requests. Three more parts are shared among them: the copier moves an image
+// from one node to another, the tagger corrects the tags on a node, and the retainer keeps images that are still
+// needed from being deleted.
 package images
 
 import (
-	"sync"
-	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/moby/locker"
 	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/singleflight"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
-	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// Service is safe for concurrent use.
+// Service has one part for each job. All of them are safe for concurrent use.
 type Service struct {
-	engines    *roster.Roster
-	containers *inventory.Inventory
-	store      *store.Store
-	log        logrus.FieldLogger
-	metrics    *metrics.Metrics
-	catalog    *catalog
-
-	started time.Time
-
-	// turns orders the changes to a name or an image, and tagLocks those to a tag on one node.
-	turns    pace.Turns
-	tagLocks locker.Locker
-
-	transfers singleflight.Group
-	// wanted holds the ID of the node that a create found without an image. The pull
-	// that follows goes there.
-	wanted *lru.Cache[want, string]
-	// failedOffers holds when an image last failed to reach a builder.
-	failedOffers *lru.Cache[transferKey, time.Time]
-
-	mu          sync.Mutex
-	writes      map[nodeTag]int        // the writes under way
-	copied      map[transferKey]*meter // the transfers under way
-	slots       map[nodePair]*slots    // their bounds
-	corrections map[string]int         // the corrections of tags under way, by node ID
-	keepers     map[*Keeper]bool       // those of the requests under way
-	builds      map[*Write]bool        // those under way in the containerd store
-	doomed      map[string]bool        // the IDs that are being deleted
+	*catalog.Index   // must be told of every change to an engine's images
+	*catalog.Catalog // resolves names, IDs and keys
+	*Lister          // list, inspect, history and disk usage
+	*Provider        // chooses the image for a create, and gets it to the node
+	*BaseImages      // gets a builder the images that builds start from
+	*Puller          // pull
+	*Writer          // build, import, load, commit and tag
+	*Exporter        // push and save
+	*Remover         // remove, prune, and cleaning up nodes that were away
 }
 
-// New returns the service for the images on engines.
-func New(engines *roster.Roster, containers *inventory.Inventory, store *store.Store, figures *metrics.Metrics, log logrus.FieldLogger) *Service {
-	const remembered = 1024
-	wanted, _ := lru.New[want, string](remembered) // fails only for a size below 1
-	failedOffers, _ := lru.New[transferKey, time.Time](remembered)
+// New builds the parts and connects them.
+func New(
+	engines *roster.Roster, containers *inventory.Inventory, store *store.Store,
+	metrics *metrics.Metrics, log logrus.FieldLogger,
+) *Service {
+	names := catalog.New(engines, store)
+	tagger := &tagger{catalog: names}
+	retainer := newRetainer(names, tagger)
+	writer := &Writer{catalog: names, store: store, tagger: tagger, retainer: retainer, log: log}
+	puller := newPuller(names, engines, store, writer, log)
+	provider := &Provider{
+		catalog: names, copier: newCopier(names.Index, metrics), puller: puller, tagger: tagger, retainer: retainer,
+	}
 	return &Service{
-		engines:      engines,
-		containers:   containers,
-		store:        store,
-		log:          log,
-		metrics:      figures,
-		catalog:      newCatalog(),
-		slots:        map[nodePair]*slots{},
-		wanted:       wanted,
-		failedOffers: failedOffers,
-		corrections:  map[string]int{},
-		keepers:      map[*Keeper]bool{},
-		doomed:       map[string]bool{},
-		builds:       map[*Write]bool{},
-		started:      time.Now(),
-		writes:       map[nodeTag]int{},
-		copied:       map[transferKey]*meter{},
+		Index:      names.Index,
+		Catalog:    names,
+		Lister:     &Lister{catalog: names, containers: containers},
+		Provider:   provider,
+		BaseImages: newBaseImages(names, provider, tagger, retainer, log),
+		Puller:     puller,
+		Writer:     writer,
+		Exporter:   &Exporter{catalog: names, engines: engines, provider: provider, writer: writer, log: log},
+		Remover: &Remover{
+			catalog: names, engines: engines, containers: containers, store: store,
+			tagger: tagger, retainer: retainer, log: log,
+		},
 	}
 }
-
-// Replace swaps one reading of an engine's images for the next.
-func (s *Service) Replace(was, is []*engine.Image) { s.catalog.replace(was, is) }
-
-// Count returns the number of different images.
-func (s *Service) Count() int { return len(s.idsByPublicID()) }

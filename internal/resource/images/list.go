@@ -1,106 +1,253 @@
 package images
 
 import (
-	"cmp"
+	"context"
+	"net/url"
 	"slices"
 	"time"
 
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/filters"
 	timetypes "github.com/docker/docker/api/types/time"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// List returns the list entries of the images that pass the filters, newest first.
-func (s *Service) List(args filters.Args) ([]string, error) {
-	passes, err := s.compileFilters(args)
+// ancestryTimeout is how long a node has to say which of its containers descend from an image.
+const ancestryTimeout = 3 * time.Second
+
+// Lister describes images to clients. Each image appears once, with the ID and the names that it has in the
+// cluster. It changes nothing.
+type Lister struct {
+	catalog    *catalog.Catalog
+	containers *inventory.Inventory
+}
+
+// List returns the JSON summaries of the images that pass the filters, newest first.
+func (l *Lister) List(args filters.Args) (summaries []string, err error) {
+	passes, err := compileFilters(l.catalog, args)
 	if err != nil {
 		return nil, err
 	}
-	entries := slices.DeleteFunc(s.entries(), func(e *entry) bool { return !passes(e) })
-	summaries := make([]string, len(entries))
-	for i, e := range entries {
-		summaries[i] = s.summary(e).String()
+	for _, e := range l.catalog.Entries() {
+		if passes(e) {
+			summaries = append(summaries, l.summary(e).String())
+		}
 	}
 	return summaries, nil
 }
 
-// compileFilters returns a test for entries. Like an engine's, it also trims an
-// entry's names to those that the "reference" filter matches.
-func (s *Service) compileFilters(args filters.Args) (func(*entry) bool, error) {
-	if err := args.Validate(inventory.FilterKeys("reference", "dangling", "label", "label!", "before", "since", "until", "node")); err != nil {
+// Usage returns the JSON summaries for `docker system df`, given the engines' own reports. An image's sizes are the
+// sums over all of its copies, because clients take them to be parts of the total, which counts every copy.
+func (l *Lister) Usage(reports map[*engine.Engine]gjson.Result) (summaries []string) {
+	type copyKey struct {
+		engine *engine.Engine
+		id     string
+	}
+	measured := map[copyKey]gjson.Result{}
+	for e, report := range reports {
+		for _, listed := range report.Get("Images").Array() {
+			measured[copyKey{e, listed.Get("Id").Str}] = listed
+		}
+	}
+	for _, e := range l.catalog.Entries() {
+		summary := l.summary(e)
+		for _, key := range []string{"Size", "SharedSize"} {
+			var total int64
+			for _, held := range e.Copies {
+				total += max(measured[copyKey{held.Engine, held.ID}].Get(key).Int(), 0)
+			}
+			summary.Set(key, rawjson.Encode(total))
+		}
+		summaries = append(summaries, summary.String())
+	}
+	return summaries
+}
+
+func (l *Lister) summary(e *catalog.Entry) *rawjson.Object {
+	summary := present(e, e.Sample.Summary)
+	summary.Set("Containers", rawjson.Encode(len(usersOf(e, l.containers))))
+	return summary
+}
+
+// present puts the cluster's ID and names into a node's description of an image. It drops the keys that only the
+// containerd store reports, because Compose would take the image's identity from them, and that varies by node.
+func present(e *catalog.Entry, description string) *rawjson.Object {
+	document := rawjson.From(gjson.Parse(description))
+	document.Set("Id", rawjson.Encode(e.ID))
+	document.Set("RepoTags", rawjson.Encode(e.Tags))
+	document.Set("RepoDigests", rawjson.Encode(e.Digests))
+	document.Delete("Manifests")
+	document.Delete("Descriptor")
+	return &document
+}
+
+// usersOf returns the containers of an image on all nodes, healthy or not.
+func usersOf(e *catalog.Entry, containers *inventory.Inventory) (users []*engine.Container) {
+	for _, id := range e.IDs {
+		users = append(users, containers.UsingImage(id)...)
+	}
+	return users
+}
+
+// Inspect describes the image that ref means. Call is the client's.
+func (l *Lister) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
+	e, answer, err := l.ask(ctx, ref, "/json", call)
+	if err != nil {
+		return "", err
+	}
+	return present(e, answer.Raw).String(), nil
+}
+
+// History lists the layers of the image that ref means. Call is the client's.
+func (l *Lister) History(ctx context.Context, ref string, call engine.Call) (string, error) {
+	e, answer, err := l.ask(ctx, ref, "/history", call)
+	if err != nil {
+		return "", err
+	}
+	var steps []string
+	for _, step := range answer.Array() {
+		document := rawjson.From(step)
+		if slices.Contains(e.IDs, document.Get("Id").Str) {
+			document.Set("Id", rawjson.Encode(e.ID))
+			document.Set("Tags", rawjson.Encode(e.Tags))
+		}
+		steps = append(steps, document.String())
+	}
+	return rawjson.Array(steps), nil
+}
+
+// ask makes a call about the image that ref means, on a node that has it for the platform in question.
+func (l *Lister) ask(ctx context.Context, ref, route string, call engine.Call) (*catalog.Entry, gjson.Result, error) {
+	m, err := l.catalog.Resolve(ref)
+	if err != nil {
+		return nil, gjson.Result{}, err
+	}
+	platform := call.Query.Get("platform")
+	m.Prefer(platform)
+	e, err := m.BestEntry()
+	if err != nil {
+		return nil, gjson.Result{}, err
+	}
+	held, wanted := e.Sample, m.Available[0]
+	if own := m.BestFor(held.Engine); own != nil && own.Original == wanted.Original && platform == "" {
+		wanted = *own
+	}
+	if l.catalog.Index.CopyOn(held.Engine, wanted.Identity) == nil { // a node may have only some platforms of an index
+		held = wanted.Held
+	}
+	call.Path = "/images/" + held.ID + route
+	answer, err := held.Engine.FetchJSON(ctx, call)
+	return e, answer, err
+}
+
+// Descends returns a test for whether a container's image is one of refs, or was made from one of them. It serves
+// the "ancestor" filter. An unknown image has no containers.
+func (l *Lister) Descends(ctx context.Context, refs []string) func(*engine.Container) bool {
+	var copies []*engine.Image
+	for _, ref := range refs {
+		if m, err := l.catalog.Resolve(ref); err == nil {
+			for _, image := range m.Available {
+				copies = append(copies, l.catalog.Index.CopiesOf(image.Identity)...)
+			}
+		}
+	}
+	imageIDs, containerIDs := map[string]bool{}, map[string]bool{}
+	for _, held := range copies {
+		imageIDs[held.ID] = true
+	}
+
+	// The chain of parents runs through images that no list shows, so we ask each node that has made images from
+	// others. If a node does not answer, only the direct users of the image are found there.
+	ctx, cancel := context.WithTimeout(ctx, ancestryTimeout)
+	defer cancel()
+	hasParent := func(held *engine.Image) bool { return parentOf(held) != "" }
+	toAsk := slices.DeleteFunc(copies, func(held *engine.Image) bool {
+		return onUnhealthyNode(held) || !slices.ContainsFunc(held.Engine.Images(), hasParent)
+	})
+	answers, _ := fanout.Map(toAsk, roster.Concurrency, func(held *engine.Image) (map[string]gjson.Result, error) {
+		query := url.Values{"all": {"1"}, "filters": {rawjson.Encode(map[string][]string{"ancestor": {held.ID}})}}
+		return held.Engine.ListByID(ctx, engine.Call{Path: "/containers/json", Query: query})
+	})
+	for _, listed := range answers {
+		for id := range listed {
+			containerIDs[id] = true
+		}
+	}
+	return func(c *engine.Container) bool { return imageIDs[c.ImageID] || containerIDs[c.ID] }
+}
+
+func parentOf(held *engine.Image) string { return gjson.Get(held.Summary, "ParentId").Str }
+
+// entryFilter reports whether an image passes a client's filters.
+type entryFilter func(*catalog.Entry) bool
+
+// compileFilters reads the filters of an image list. As on an engine, the "reference" filter also trims an entry's
+// names to those that match.
+func compileFilters(names *catalog.Catalog, args filters.Args) (entryFilter, error) {
+	known := inventory.FilterKeys("reference", "dangling", "label", "label!", "before", "since", "until", "node")
+	if err := args.Validate(known); err != nil {
 		return nil, err
 	}
 	dangling, err := args.GetBoolOrDefault("dangling", false)
 	if err != nil {
 		return nil, err
 	}
-	after, before, err := s.createdBetween(args)
-	if err != nil {
-		return nil, err
-	}
-	onNode := func(image *engine.Image) bool { return roster.Selected(args, image.Engine) }
-	return func(e *entry) bool {
-		return (!args.Contains("dangling") || dangling == (len(e.tags) == 0)) &&
-			inventory.MatchLabels(args, e.Labels) &&
-			(after.IsZero() || e.Created.After(after)) && (before.IsZero() || e.Created.Before(before)) &&
-			slices.ContainsFunc(e.copies, onNode) &&
-			e.keepMatching(args.Get("reference"))
-	}, nil
-}
-
-// createdBetween returns the bounds that the filters put on an image's age.
-func (s *Service) createdBetween(args filters.Args) (after, before time.Time, err error) {
+	var after, before time.Time
 	for _, key := range []string{"since", "before", "until"} {
 		for _, value := range args.Get(key) {
-			var bound time.Time
-			if key == "until" {
-				bound, err = parseUntil(value)
-			} else {
-				bound, err = s.createdAt(value)
-			}
-			switch {
+			switch bound, err := timeOf(names, key, value); {
 			case err != nil:
-				return after, before, err
+				return nil, err
 			case key == "since" && bound.After(after):
 				after = bound
-			case key != "since" && bound.Before(cmp.Or(before, bound.Add(1))):
+			case key != "since" && (before.IsZero() || bound.Before(before)):
 				before = bound
 			}
 		}
 	}
-	return after, before, nil
+	onNode := func(held *engine.Image) bool { return roster.Selected(args, held.Engine) }
+	return func(e *catalog.Entry) bool {
+		created := e.Sample.Created
+		return (!args.Contains("dangling") || dangling == (len(e.Tags) == 0)) &&
+			inventory.MatchLabels(args, e.Sample.Labels) &&
+			(after.IsZero() || created.After(after)) && (before.IsZero() || created.Before(before)) &&
+			slices.ContainsFunc(e.Copies, onNode) &&
+			keepMatchingNames(e, args.Get("reference"))
+	}, nil
 }
 
-func (s *Service) createdAt(ref string) (time.Time, error) {
-	choice, err := s.Choose(ref)
+// timeOf returns the time that a filter's value stands for. For "until" the value is a time, or a duration before
+// now. For the other filters it names an image, and stands for when that was created.
+func timeOf(names *catalog.Catalog, key, value string) (time.Time, error) {
+	if key == "until" {
+		timestamp, err := timetypes.GetTimestamp(value, time.Now())
+		if err != nil {
+			return time.Time{}, fault.Invalid("invalid filter 'until=%s': %v", value, err)
+		}
+		seconds, nanoseconds, err := timetypes.ParseTimestamps(timestamp, 0)
+		return time.Unix(seconds, nanoseconds), err
+	}
+	m, err := names.Resolve(value)
 	if err != nil {
 		return time.Time{}, err
 	}
-	found, err := choice.best()
+	e, err := m.BestEntry()
 	if err != nil {
 		return time.Time{}, err
 	}
-	return found.Created, nil
+	return e.Sample.Created, nil
 }
 
-// parseUntil reads a time, or a duration before now.
-func parseUntil(value string) (time.Time, error) {
-	timestamp, err := timetypes.GetTimestamp(value, time.Now())
-	if err != nil {
-		return time.Time{}, fault.Invalid("invalid filter 'until=%s': %v", value, err)
-	}
-	seconds, nanoseconds, err := timetypes.ParseTimestamps(timestamp, 0)
-	return time.Unix(seconds, nanoseconds), err
-}
-
-// keepMatching trims the entry's names to those that match one of the patterns,
-// and reports whether any is left.
-func (e *entry) keepMatching(patterns []string) bool {
+// keepMatchingNames trims an entry's names to those that match one of the patterns, and reports whether any is left.
+func keepMatchingNames(e *catalog.Entry, patterns []string) bool {
 	if len(patterns) == 0 {
 		return true
 	}
@@ -111,6 +258,6 @@ func (e *entry) keepMatching(patterns []string) bool {
 			return matches || pattern == parsed.String() || pattern == parsed.Name()
 		})
 	}
-	e.tags, e.digests = slices.DeleteFunc(e.tags, misses), slices.DeleteFunc(e.digests, misses)
-	return len(e.tags)+len(e.digests) > 0
+	e.Tags, e.Digests = slices.DeleteFunc(e.Tags, misses), slices.DeleteFunc(e.Digests, misses)
+	return len(e.Tags)+len(e.Digests) > 0
 }

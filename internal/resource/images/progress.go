@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -16,8 +17,8 @@ import (
 )
 
 const (
-	maxMessageSize = 64 << 20
-	maxToldTags    = 1 << 16
+	maxMessageSize  = 64 << 20
+	maxReportedTags = 1 << 16
 )
 
 // Progress receives the JSON messages of a pull, push, load or build as the
@@ -26,7 +27,7 @@ type Progress func(message string) error
 
 // ReportedError is a failure that an engine reported within its stream.
 type ReportedError struct {
-	// Message is the engine's, whole.
+	// Message is the engine's whole JSON message.
 	Message string
 }
 
@@ -34,9 +35,9 @@ func (e *ReportedError) Error() string {
 	return cmp.Or(gjson.Get(e.Message, "errorDetail.message").Str, gjson.Get(e.Message, "error").Str)
 }
 
-// follow makes a call that answers with a stream of messages.
+// follow makes a call that answers with a stream of JSON messages, and passes each of them to progress.
 func follow(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) (err error) {
-	if !strings.HasSuffix(call.Path, "/push") { // there, a full disk would be the registry's
+	if !strings.HasSuffix(call.Path, "/push") { // if a push reports a full disk, it is the registry's
 		defer func() { e.JudgeImageWrite(err) }()
 	}
 	ctx, cancel := e.WhileHealthy(ctx)
@@ -64,19 +65,19 @@ func follow(ctx context.Context, e *engine.Engine, call engine.Call, progress Pr
 	return nil
 }
 
-// toldTags are the tags that an engine's messages say it has written.
-type toldTags []string
+// reportedTags collects the tags that an engine's messages say it has written.
+type reportedTags []string
 
-// add keeps a stream without an end from filling the memory.
-func (t *toldTags) add(e *engine.Engine, ref string) error {
-	if len(*t) == maxToldTags {
-		return fault.Unavailable("node %s reports more than %d tags", e.Name(), maxToldTags)
+// add fails once there are too many tags, so that an endless stream cannot fill the memory.
+func (t *reportedTags) add(e *engine.Engine, ref string) error {
+	if len(*t) == maxReportedTags {
+		return fault.Unavailable("node %s reports more than %d tags", e.Name(), maxReportedTags)
 	}
-	*t = append(*t, tagsAmong([]string{ref})...)
+	*t = append(*t, tagsAmong(ref)...)
 	return nil
 }
 
-// nodeStatus returns a message that clients show on a line kept for the node.
+// nodeStatus returns a message that clients show on the node's own line of progress.
 func nodeStatus(e *engine.Engine, format string, args ...any) string {
 	return rawjson.Encode(map[string]string{"id": e.Name(), "status": fmt.Sprintf(format, args...)})
 }
@@ -88,5 +89,18 @@ func serialized(progress Progress) Progress {
 		mu.Lock()
 		defer mu.Unlock()
 		return progress(message)
+	}
+}
+
+// discardProgress is the Progress of an operation that no client watches.
+func discardProgress(string) error { return nil }
+
+// withStallTimeout returns a context that ends when moved has not been called for the length of timeout.
+func withStallTimeout(ctx context.Context, timeout time.Duration) (_ context.Context, moved, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("nothing moved for %s", timeout)) })
+	return ctx, func() { timer.Reset(timeout) }, func() {
+		timer.Stop()
+		cancel(nil)
 	}
 }

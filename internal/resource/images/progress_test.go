@@ -8,12 +8,19 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-func TestStreamCannotTellOfTagsWithoutEnd(t *testing.T) {
+func TestStreamCannotReportTagsWithoutEnd(t *testing.T) {
 	e := engine.NewPool(engine.Policy{}).New("id", "n1", "", nil)
-	told := toldTags(slices.Repeat([]string{"a:1"}, maxToldTags-1))
-	check(t, told.add(e, "a:"+strings.Repeat("1", 1000))) // no tag, and not kept
-	check(t, told.add(e, "a:2"))
-	if err := told.add(e, "a:3"); err == nil {
-		t.Errorf("%d tags are kept", len(told))
+	reported := reportedTags(slices.Repeat([]string{"a:1"}, maxReportedTags-1))
+	check(t, reported.add(e, "a:"+strings.Repeat("1", 1000))) // no tag, and not kept
+	check(t, reported.add(e, "a:2"))
+	if err := reported.add(e, "a:3"); err == nil {
+		t.Errorf("%d tags are kept", len(reported))
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

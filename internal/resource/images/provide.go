@@ -2,116 +2,224 @@ package images
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// Provide makes sure that e has the chosen image. It returns the ID under which
-// e has it, or nothing if e knows it by the reference that was chosen.
-func (c *Choice) Provide(ctx context.Context, e *engine.Engine) (localID string, err error) {
-	return c.provide(ctx, e, ifStale)
+// ErrNotCopied marks the failure to bring an image to a node.
+var ErrNotCopied = errors.New("the image could not be copied")
+
+// Provider chooses the image for a request, and gets it to the node that needs it.
+type Provider struct {
+	catalog  *catalog.Catalog
+	copier   *copier
+	puller   *Puller
+	tagger   *tagger
+	retainer *retainer
+
+	transfers singleflight.Group
 }
 
-func (c *Choice) provide(ctx context.Context, e *engine.Engine, when correction) (localID string, err error) {
-	if err := c.dispute(); err != nil || c.satisfiedOn(e) {
+// Choice is the image that was chosen for a reference. It can be provided to any node that can run it.
+type Choice struct {
+	*catalog.Meaning
+	provider *Provider
+}
+
+// Choose resolves a tag, a digest, an ID or the beginning of an ID. It is not an error if no node has the image.
+// A request that is going to use the image should choose it through a [Keeper].
+func (p *Provider) Choose(ref string) (*Choice, error) {
+	m, err := p.catalog.Resolve(ref)
+	if err != nil {
+		return nil, err
+	}
+	return &Choice{m, p}, nil
+}
+
+// ChooseContent chooses the image with a key, and also returns the ID that clients see for it. It fails if no
+// healthy node has the image. See [catalog.Catalog.Key].
+func (p *Provider) ChooseContent(key string) (choice *Choice, id string, err error) {
+	m, err := p.catalog.ResolveKey(key)
+	if err != nil {
+		return nil, "", err
+	}
+	return &Choice{m, p}, m.Name, nil
+}
+
+// Provide makes sure that e has the chosen image. If e has it under the chosen name, localID is empty. Otherwise
+// the caller must refer to the image by localID on that node.
+func (c *Choice) Provide(ctx context.Context, e *engine.Engine) (localID string, err error) {
+	return c.provider.provide(ctx, c.Meaning, e, ifStale)
+}
+
+func (p *Provider) provide(ctx context.Context, m *catalog.Meaning, e *engine.Engine, when overwrite) (string, error) {
+	if err := m.Dispute(p.tagger.mayBeWriting); err != nil || m.SatisfiedOn(e) {
 		return "", err
 	}
-	// The tag may have been made on the node a moment ago, and must not be overwritten.
-	if err := e.RefreshImages(ctx); err != nil || c.satisfiedOn(e) {
+	// Somebody may have made the tag on the node a moment ago, and then it must not be overwritten.
+	if err := e.RefreshImages(ctx); err != nil || m.SatisfiedOn(e) {
 		return "", err
 	}
-	image := c.runnableOn(e)
+	image := m.BestFor(e)
 	if image == nil {
-		return "", c.MissingOn(e)
+		return "", p.puller.missingOn(m, e)
 	}
-	held, err := c.service.bring(ctx, c.name, image.identity, e, false)
+	held, err := p.bring(ctx, m.Name, image.Identity, e, false)
 	if err != nil {
 		return "", err
 	}
-	if c.name.isTag {
-		if _, err := c.service.correctTag(ctx, held, c.name.text, when); err != nil || c.satisfiedOn(e) {
+	if m.IsTag {
+		if _, err := p.tagger.correct(ctx, held, m.Name, when); err != nil || m.SatisfiedOn(e) {
 			return "", err
 		}
 	}
 	return held.ID, nil
 }
 
-// satisfiedOn reports whether e's own image of the chosen name is the one for it to run.
-func (c *Choice) satisfiedOn(e *engine.Engine) bool {
-	own := platformsHeld(e, c.name.text)
-	if len(own) == 0 || slices.ContainsFunc(own, func(held *engine.Image) bool { return !c.includes(held) }) {
-		return false
+// bring returns target's copy of an image that was asked for by name. If target has none, bring copies the image
+// there, or failing that has target pull it. If exact is set, only a copy with the original's ID will do.
+//
+// Callers that want the same thing share one transfer. It goes on after they have given up, because the next
+// caller will want the image too.
+func (p *Provider) bring(
+	ctx context.Context, name string, image catalog.Identity, target *engine.Engine, exact bool,
+) (*engine.Image, error) {
+	if catalog.IsID(name) {
+		image = p.catalog.Records.AskedByID(image)
 	}
-	// A pull or a load may have left e with another platform's image.
-	image := c.runnableOn(e)
-	return image == nil || slices.ContainsFunc(own, func(held *engine.Image) bool { return image.isFor(formOf(held)) })
-}
-
-// Missed reports whether a new container has got another image than the chosen one. Its node
-// can move a tag at any moment before it makes the container.
-func (c *Choice) Missed(ctx context.Context, made *engine.Container) bool {
-	e := made.Engine
-	if slices.ContainsFunc(platformsHeld(e, made.ImageID), c.includes) {
-		return false
-	}
-	_ = e.RefreshImages(ctx) // the mirror is all that there is to go by
-	return !slices.ContainsFunc(platformsHeld(e, made.ImageID), c.includes)
-}
-
-// correction says when a node's tag may be overwritten.
-type correction bool
-
-const (
-	// ifStale leaves a tag that is right for another platform, or that somebody made on the engine.
-	ifStale correction = false
-	// always is for work that an engine can only do by the tag.
-	always correction = true
-)
-
-// correctTag points a node's tag at one of its images, and reports whether it now does. It does
-// not if the tag has moved or gone since the image was chosen, or is being written or in dispute.
-func (s *Service) correctTag(ctx context.Context, held *engine.Image, tag string, when correction) (bool, error) {
-	e := held.Engine
-	defer s.lockTag(e, tag)()
-	switch own, choice := heldBy(e, tag), s.chooseTag(tag); {
-	case s.isWriting(e, tag):
-		return false, nil
-	case own != nil && own.ID == held.ID:
-		return s.counts(held, tag), nil
-	case own != nil && (when == ifStale || choice.disputed) && !s.isStale(e, tag), s.isWriting(e, anyTag), !choice.includes(held):
-		return false, nil
-	}
-	err := tagOn(context.WithoutCancel(ctx), e, held.ID, tag) // the lock must outlast the call
-	return err == nil, err
-}
-
-// isStale reports whether e has a tag that has since moved or been removed, for any platform.
-func (s *Service) isStale(e *engine.Engine, tag string) bool {
-	return slices.ContainsFunc(platformsHeld(e, tag), func(held *engine.Image) bool { return !s.counts(held, tag) })
-}
-
-func (s *Service) lockTag(e *engine.Engine, tag string) (unlock func()) {
-	key := e.ID + " " + tag
-	s.tagLocks.Lock(key)
-	count(s, s.corrections, e.ID, +1)
-	return func() {
-		count(s, s.corrections, e.ID, -1)
-		_ = s.tagLocks.Unlock(key) // fails only for a key that is not locked
-	}
-}
-
-func tagOn(ctx context.Context, e *engine.Engine, id, tag string) error {
-	repository, version := SplitTag(tag)
-	_, err := e.Fetch(ctx, engine.Call{
-		Method: http.MethodPost,
-		Path:   "/images/" + id + "/tag",
-		Query:  url.Values{"repo": {repository}, "tag": {version}},
+	index := p.catalog.Index
+	unsuitable := func(held *engine.Image) bool { return held == nil || exact && held.ID != image.Original }
+	shared := p.transfers.DoChan(fmt.Sprint(transferOf(image, target), image.RequiredDigest, exact), func() (any, error) {
+		if held := index.CopyOn(target, image); !unsuitable(held) {
+			return held, nil
+		}
+		index.MarkSource(p.catalog.PublicID(image.Original))
+		ctx, cancel := target.WhileHealthy(context.WithoutCancel(ctx))
+		defer cancel()
+		held, err := p.copier.copy(ctx, image, slices.DeleteFunc(index.SourcesOf(image), unsuitable), target)
+		if err != nil && ctx.Err() == nil {
+			if pulled := p.puller.pullByDigest(ctx, name, image, target); pulled != nil {
+				held, err = pulled, nil
+			}
+		}
+		if err == nil && unsuitable(held) {
+			err = errors.New("its image store cannot hold all of it")
+		}
+		return held, err
 	})
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case result := <-shared:
+		if result.Err != nil {
+			err := fault.Unavailable("copy image %s to node %s: %v", name, target.Name(), result.Err)
+			return nil, fault.Also(err, ErrNotCopied)
+		}
+		held, _ := result.Val.(*engine.Image)
+		return held, nil
+	}
+}
+
+// Missed reports whether a new container has got a different image from the chosen one. That can happen because a
+// tag can be moved on the node at any moment before the engine makes the container.
+func (c *Choice) Missed(ctx context.Context, made *engine.Container) bool {
+	right := func() bool { return slices.ContainsFunc(catalog.AllHeldBy(made.Engine, made.ImageID), c.Includes) }
+	if right() {
+		return false
+	}
+	_ = made.Engine.RefreshImages(ctx) // if this fails, the mirror is still the best that we know
+	return !right()
+}
+
+// MissingOn returns the error for a create that would go to e, if only the image were available for it. Clients
+// answer a 404 with a pull, and that pull is then sent to e.
+func (c *Choice) MissingOn(e *engine.Engine) error { return c.provider.puller.missingOn(c.Meaning, e) }
+
+// PullOn has e pull the chosen name while no client watches, and then chooses again. Auth is the value of an
+// X-Registry-Auth header, or empty.
+func (c *Choice) PullOn(ctx context.Context, e *engine.Engine, auth string) error {
+	call := pullCall(c.Name, c.Platform)
+	call.Header = http.Header{"X-Registry-Auth": {auth}}
+	if err := c.provider.puller.pullOn(ctx, e, call, c.Name, discardProgress); err != nil {
+		return err
+	}
+	pulled := c.provider.catalog.ResolveRef(c.Ref)
+	pulled.For(c.Platform)
+	c.Meaning = pulled
+	return nil
+}
+
+// MakeSpare copies the image with a key to the first of the engines that can run it, so that the image survives
+// the loss of the node that it is on.
+func (p *Provider) MakeSpare(ctx context.Context, key string, engines []*engine.Engine) error {
+	m, err := p.catalog.ResolveKey(key)
 	if err != nil {
 		return err
 	}
-	return e.RefreshImages(ctx)
+	i := slices.IndexFunc(engines, m.RunsOn)
+	if i < 0 {
+		return errors.New("no other node can run its platform")
+	}
+	held, err := p.bring(ctx, m.Name, m.Images[0], engines[i], false)
+	if err != nil {
+		return err
+	}
+	return p.retainer.preserve(ctx, held, false) // without a tag, the next prune would remove the copy
+}
+
+// Keeper fixes what names mean for one request, however long the request waits and wherever the tags move
+// meanwhile. Its images count as being in use until Release. It is not safe for concurrent use.
+type Keeper struct {
+	provider *Provider
+	pinned   map[string]*catalog.Meaning // by reference
+}
+
+// NewKeeper returns a Keeper that has no images yet.
+func (p *Provider) NewKeeper() *Keeper {
+	return &Keeper{provider: p, pinned: map[string]*catalog.Meaning{}}
+}
+
+// Choose is like [Provider.Choose], but every call for one ref gives the images that the first call found. It
+// refuses a tag on which the nodes disagree.
+func (k *Keeper) Choose(ref string) (*Choice, error) {
+	p, earlier := k.provider, k.pinned[ref]
+	if earlier != nil {
+		if m := earlier.Located(); len(m.Available) > 0 {
+			return &Choice{m, p}, nil
+		}
+	}
+	choice, err := p.Choose(ref)
+	if err == nil {
+		err = choice.Dispute(p.tagger.mayBeWriting)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(choice.Available) == 0:
+		return choice, nil
+	case earlier != nil && !earlier.Includes(choice.Available[0].Held):
+		return nil, fault.Conflict("the image that %s meant when this request arrived is on no healthy node any more: "+
+			"send the request again to use the present one", ref)
+	}
+	choice.Disputed = false // it has been checked, and what nodes do later does not change this request's image
+	if pinned := p.retainer.pin(choice.Meaning); pinned != nil {
+		p.retainer.unpin(earlier)
+		k.pinned[ref] = pinned
+	}
+	return choice, nil
+}
+
+// Release ends the request's use of its images.
+func (k *Keeper) Release() {
+	for _, pinned := range k.pinned {
+		k.provider.retainer.unpin(pinned)
+	}
 }

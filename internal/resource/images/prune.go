@@ -3,15 +3,19 @@ package images
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"maps"
 	"net/url"
 	"slices"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -19,57 +23,59 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// Prune removes the images that the cluster as a whole does not use. An engine
-// cannot judge that: its tags may be stale, and its image in use elsewhere.
-func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	prunable, err := s.pruneTest(prune.Without(args, prune.Scope))
+// Prune removes the images that the cluster as a whole does not use. It cannot leave that to each engine, whose
+// tags may be stale, and whose images may be in use on other nodes.
+func (r *Remover) Prune(ctx context.Context, args filters.Args) (report prune.Report, err error) {
+	prunable, err := r.pruneFilter(prune.Without(args, prune.Scope))
 	if err != nil {
-		return prune.Report{}, err
+		return report, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	unused := slices.DeleteFunc(s.entries(), func(e *entry) bool { return !prunable(e) })
-	sizes := s.ownSizes(ctx, unused)
-	var report prune.Report
-	for _, e := range unused { // newest first, and so children before their parents
-		removed, err := s.pruneImage(ctx, e, prunable)
+	unused := slices.DeleteFunc(r.catalog.Entries(), func(e *catalog.Entry) bool { return !prunable(e) })
+	sizes := unsharedSizes(ctx, unused)
+	for _, e := range unused { // newest first, which removes children before their parents
+		removed, err := r.pruneImage(ctx, e, prunable)
 		if err != nil {
 			return report, err
 		}
 		for _, item := range removed {
 			report.Deleted = append(report.Deleted, json.RawMessage(rawjson.Encode(item)))
 		}
-		for _, held := range e.copies {
-			if len(removed) > 0 && heldBy(held.Engine, held.ID) == nil {
+		for _, held := range e.Copies {
+			if len(removed) > 0 && catalog.HeldBy(held.Engine, held.ID) == nil {
 				report.SpaceReclaimed += sizes[held.Engine][held.ID]
 			}
 		}
 	}
-	_, away := prune.Split(s.engines.All())
+	_, away := prune.Split(r.engines.All())
 	return report, prune.PassedOver(away, args)
 }
 
-// pruneImage removes an image, unless it has found a use since it was listed.
-func (s *Service) pruneImage(ctx context.Context, listed *entry, prunable func(*entry) bool) ([]image.DeleteResponse, error) {
-	choice, end, err := s.chooseInTurn(ctx, listed.ID)
+// pruneImage removes an image, unless it has come into use since it was listed.
+func (r *Remover) pruneImage(
+	ctx context.Context, listed *catalog.Entry, prunable entryFilter,
+) ([]image.DeleteResponse, error) {
+	m, unlock, err := r.catalog.ResolveAndLock(ctx, listed.Sample.ID)
 	if err != nil {
 		return nil, err
 	}
-	defer end()
-	entries := choice.entries()
+	defer unlock()
+	entries := m.Entries()
 	if len(entries) == 0 || !prunable(entries[0]) {
 		return nil, nil
 	}
 	e := entries[0]
-	needed, pardon := s.doom(e)
-	defer pardon()
-	if needed || len(s.users(e)) > 0 { // a create may have ended since the last look
+	pinned, end := r.retainer.beginRemoval(e)
+	defer end()
+	// A create may have finished and unpinned the image since prunable looked for containers.
+	if pinned || len(usersOf(e, r.containers)) > 0 {
 		return nil, nil
 	}
-	return s.remove(ctx, removal{records: s.withoutImage(e), images: entries[:1], tags: e.tags})
+	return r.apply(ctx, removal{records: r.catalog.WithoutImage(e), images: entries[:1], tags: e.Tags})
 }
 
-// pruneTest returns a test for the images that a prune with these filters removes.
-func (s *Service) pruneTest(args filters.Args) (func(*entry) bool, error) {
+// pruneFilter returns a filter that passes the images which a prune with these arguments removes.
+func (r *Remover) pruneFilter(args filters.Args) (entryFilter, error) {
 	if err := args.Validate(inventory.FilterKeys("dangling", "label", "label!", "until")); err != nil {
 		return nil, err
 	}
@@ -77,37 +83,35 @@ func (s *Service) pruneTest(args filters.Args) (func(*entry) bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The containers of an unread node are unknown, and it would lose a pruned tag too.
-	if unread := s.engines.Unread(s.store); len(unread) > 0 && !danglingOnly {
+	// The containers on an unread node are unknown, and that node would lose a pruned tag when it returns.
+	if unread := r.engines.Unread(r.store); len(unread) > 0 && !danglingOnly {
 		return nil, fault.Unavailable("nothing was pruned, since containers on %s may use any image: "+
 			"wait for it, remove it with docker node rm, or prune without --all", roster.Names(unread))
 	}
-	passes, err := s.compileFilters(prune.Without(args, "dangling"))
+	passes, err := compileFilters(r.catalog, prune.Without(args, "dangling"))
 	if err != nil {
 		return nil, err
 	}
-	// A tag that is being written does not count yet, so its image looks dangling.
-	fresh := func(held *engine.Image) bool {
-		return slices.ContainsFunc(held.Tags, func(tag string) bool { return s.beingWritten(held.Engine, tag) })
+	// An image whose tag is being written looks dangling, since the tag has not been recorded yet.
+	beingWritten := func(held *engine.Image) bool {
+		return slices.ContainsFunc(held.Tags, func(tag string) bool { return r.tagger.mayBeWriting(held.Engine, tag) })
 	}
-	return func(e *entry) bool {
-		return (!danglingOnly || len(e.tags) == 0 && !e.outvoted) && passes(e) && len(s.users(e)) == 0 && !slices.ContainsFunc(e.copies, fresh)
+	return func(e *catalog.Entry) bool {
+		return (!danglingOnly || len(e.Tags) == 0 && !e.Shadowed) && passes(e) &&
+			len(usersOf(e, r.containers)) == 0 && !slices.ContainsFunc(e.Copies, beingWritten)
 	}, nil
 }
 
-// ownSizes returns, by engine and ID, the space that each copy shares with no
-// other image. It is for the report alone, so an engine that fails counts as 0.
-func (s *Service) ownSizes(ctx context.Context, entries []*entry) map[*engine.Engine]map[string]uint64 {
+// unsharedSizes returns, by engine and ID, the space that each copy shares with no other image. The sizes are only
+// for the report, so those of an engine that fails count as 0.
+func unsharedSizes(ctx context.Context, entries []*catalog.Entry) map[*engine.Engine]map[string]uint64 {
 	sizes := map[*engine.Engine]map[string]uint64{}
-	var engines []*engine.Engine
 	for _, e := range entries {
-		for _, held := range e.copies {
-			if sizes[held.Engine] == nil {
-				sizes[held.Engine], engines = map[string]uint64{}, append(engines, held.Engine)
-			}
+		for _, held := range e.Copies {
+			sizes[held.Engine] = map[string]uint64{}
 		}
 	}
-	_ = fanout.Each(engines, roster.Concurrency, func(e *engine.Engine) error {
+	_ = fanout.Each(slices.Collect(maps.Keys(sizes)), roster.Concurrency, func(e *engine.Engine) error {
 		listed, err := e.ListByID(ctx, engine.Call{Path: "/images/json", Query: url.Values{"shared-size": {"1"}}})
 		for id, summary := range listed {
 			sizes[e][id] = uint64(max(summary.Get("Size").Int()-max(summary.Get("SharedSize").Int(), 0), 0))
@@ -117,31 +121,58 @@ func (s *Service) ownSizes(ctx context.Context, entries []*entry) map[*engine.En
 	return sizes
 }
 
-// Usage returns the images for `docker system df`, each once, given the
-// engines' own reports. An image's sizes are those of all its copies together,
-// as is the total of which clients take them to be parts.
-func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
-	type copyKey struct {
-		engine *engine.Engine
-		id     string
+// Sweep takes removed tags and images from the nodes that were away when they were removed. It also removes the
+// hidden tags that are no longer needed, and brings the records up to date. The leader calls it periodically.
+func (r *Remover) Sweep(ctx context.Context) {
+	for _, e := range r.engines.Healthy() {
+		r.retainer.removeHiddenTags(ctx, e)
 	}
-	measured := map[copyKey]gjson.Result{}
-	for e, report := range reports {
-		for _, listed := range report.Get("Images").Array() {
-			measured[copyKey{e, listed.Get("Id").Str}] = listed
+	name, err := r.catalog.Records.Update(ctx, func(record store.Tag) store.Tag {
+		record, _ = r.removeFromNodes(ctx, record) // a node that fails stays in the record, for the next sweep
+		return record
+	})
+	if err != nil && ctx.Err() == nil {
+		r.log.WithError(err).Errorf("Cannot update the record of %s", name)
+	}
+}
+
+// removeFromNodes takes a removed tag or image from the healthy nodes that its record lists. It returns the record
+// with only the nodes that may still have it.
+func (r *Remover) removeFromNodes(ctx context.Context, record store.Tag) (store.Tag, error) {
+	remove := r.retainer.removeStaleTag
+	if catalog.IsID(record.Name) {
+		remove = r.deleteRemovedImage
+	}
+	done, err := fanout.Map(record.LeftOn, roster.Concurrency, func(nodeID string) (bool, error) {
+		if _, belongs := r.store.Node(nodeID); !belongs {
+			return true, nil
+		}
+		e := r.engines.ByID(nodeID)
+		if e == nil || !e.Healthy() {
+			return false, nil
+		}
+		err := remove(ctx, e, record.Name)
+		if errors.Is(err, errBeingWritten) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+	var left []string
+	for i, nodeID := range record.LeftOn {
+		if !done[i] {
+			left = append(left, nodeID)
 		}
 	}
-	var summaries []string
-	for _, e := range s.entries() {
-		summary := s.summary(e)
-		for _, key := range []string{"Size", "SharedSize"} {
-			var total int64
-			for _, held := range e.copies {
-				total += max(measured[copyKey{held.Engine, held.ID}].Get(key).Int(), 0)
-			}
-			summary.Set(key, rawjson.Encode(total))
+	record.LeftOn = left
+	return record, err
+}
+
+// deleteRemovedImage deletes e's copy of an image that was removed while e was away, unless it is in use there.
+func (r *Remover) deleteRemovedImage(ctx context.Context, e *engine.Engine, id string) error {
+	if held := catalog.HeldBy(e, id); held != nil && r.catalog.Records.IsRemoved(held) {
+		if err := r.deleteCopy(ctx, held, removal{}); !errdefs.IsConflict(err) {
+			return err
 		}
-		summaries = append(summaries, summary.String())
 	}
-	return summaries
+	return nil
 }

@@ -3,34 +3,80 @@ package images
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/sirupsen/logrus"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// pullRetries is how many more nodes are given a pull after one has had no space for it.
-const pullRetries = 2
+const (
+	// pullRetries is how many more nodes are given a pull after one has had no space for it.
+	pullRetries = 2
+	// pullStallTimeout is how long a pull that no client watches may report no progress.
+	pullStallTimeout = time.Minute
+	// maxMisses bounds how many missed images are remembered.
+	maxMisses = 1024
+)
 
-// want is an image that a create has missed on a node of some platform.
-type want struct {
+// Puller has nodes pull images from registries, and records what they got.
+type Puller struct {
+	catalog *catalog.Catalog
+	engines *roster.Roster
+	store   *store.Store
+	writer  *Writer
+	log     logrus.FieldLogger
+
+	// misses has the ID of the node on which a create last missed an image. The client's pull then goes there.
+	misses *lru.Cache[miss, string]
+}
+
+// miss is an image that a create needed on a node of some platform, and that the cluster did not have.
+type miss struct {
 	name     string
 	platform engine.Platform
 }
 
-// Pull runs a client's pull of ref on one node. Usual is the client's builder.
+func missOn(e *engine.Engine, name string) miss { return miss{name, e.Status().Platforms[0]} }
+
+func newPuller(
+	names *catalog.Catalog, engines *roster.Roster, store *store.Store, writer *Writer, log logrus.FieldLogger,
+) *Puller {
+	misses, _ := lru.New[miss, string](maxMisses) // fails only for a size below 1
+	return &Puller{catalog: names, engines: engines, store: store, writer: writer, log: log, misses: misses}
+}
+
+// missingOn notes that a create has missed an image on e, and returns the error for its client.
+func (p *Puller) missingOn(m *catalog.Meaning, e *engine.Engine) error {
+	p.misses.Add(missOn(e, m.Name), e.ID)
+	if len(m.Available) == 0 || m.RunsOn(e) {
+		return m.Missing()
+	}
+	return fault.NotFound("No such image: %s for %s, which node %s needs; the cluster has it for %s",
+		m.Name, e.Status().Platforms[0], e.Name(), m.Available[0].Held.Platform)
+}
+
+// Pull runs a client's pull of ref on one node. Builder is the node on which that client builds.
 //
-// A pull does not say which create it follows. So if creates have missed the image on nodes of
-// other platforms too, it also fetches those.
-func (s *Service) Pull(ctx context.Context, call engine.Call, ref string, usual *engine.Engine, progress Progress) error {
-	parsed, err := parseName(ref)
+// A pull does not say which create it follows. So if creates have missed the image on nodes of several platforms,
+// Pull fetches it for each of them.
+func (p *Puller) Pull(
+	ctx context.Context, call engine.Call, ref string, builder *engine.Engine, progress Progress,
+) error {
+	parsed, err := catalog.ParseRef(ref)
 	if err != nil {
 		return err
 	}
@@ -38,131 +84,73 @@ func (s *Service) Pull(ctx context.Context, call engine.Call, ref string, usual 
 	if err != nil {
 		return err
 	}
-	wantedOn := slices.DeleteFunc(s.engines.Working(), func(e *engine.Engine) bool {
-		nodeID, _ := s.wanted.Peek(want{parsed.text, e.Status().Platforms[0]})
+	missedOn := slices.DeleteFunc(p.engines.Working(), func(e *engine.Engine) bool {
+		nodeID, _ := p.misses.Peek(missOn(e, parsed.Name))
 		return nodeID != e.ID
 	})
-	puller := s.puller(parsed, platform, usual, wantedOn)
-	err = s.pullOn(ctx, puller, call, ref, progress)
-	for range pullRetries { // a node whose disk has failed the pull is passed over by now
-		if err == nil || puller.TakesWork() || !puller.Healthy() {
+	node := p.bestNode(parsed.Name, platform, builder, missedOn)
+	err = p.pullOn(ctx, node, call, ref, progress)
+	for range pullRetries {
+		// A node whose disk was too full for the pull is still healthy, but has stopped taking work.
+		if err == nil || node.TakesWork() || !node.Healthy() {
 			break
 		}
-		if puller = s.puller(parsed, platform, usual, wantedOn); !puller.TakesWork() {
+		if node = p.bestNode(parsed.Name, platform, builder, missedOn); !node.TakesWork() {
 			break
 		}
-		err = s.pullOn(ctx, puller, call, ref, progress)
+		err = p.pullOn(ctx, node, call, ref, progress)
 	}
 	if err != nil || platform != (engine.Platform{}) {
 		return err
 	}
-	for _, e := range wantedOn {
-		if e.Status().Platforms[0] != puller.Status().Platforms[0] && s.pullOn(ctx, e, call, ref, unwatched) != nil {
-			s.wanted.Remove(want{parsed.text, e.Status().Platforms[0]}) // its create will say what is missing
+	for _, e := range missedOn {
+		if e.Status().Platforms[0] != node.Status().Platforms[0] && p.pullOn(ctx, e, call, ref, discardProgress) != nil {
+			p.misses.Remove(missOn(e, parsed.Name)) // the create that needs it will say what is missing
 		}
 	}
 	return nil
 }
 
-// puller returns the node that is to download an image. Equal pulls go to the
-// same node, whose engine then downloads once. If nothing speaks for another, it
-// is usual, where the client's builds will find the image.
-func (s *Service) puller(n name, platform engine.Platform, usual *engine.Engine, wantedOn []*engine.Engine) *engine.Engine {
-	merits := func(e *engine.Engine) []bool {
+// bestNode returns the node that is to download an image. Equal pulls go to the same node, whose engine then
+// downloads only once. Other things being equal it is the builder, where the client's builds will find the image.
+func (p *Puller) bestNode(
+	name string, platform engine.Platform, builder *engine.Engine, missedOn []*engine.Engine,
+) *engine.Engine {
+	merit := func(e *engine.Engine) int {
 		status := e.Status()
-		return []bool{
+		return rank(
 			runs(e, platform),
 			!status.Trouble.PassedOver,
 			status.Health == 100,
-			slices.Contains(wantedOn, e),
-			status.Platforms[0] == usual.Status().Platforms[0],
-			heldBy(e, n.text) != nil, // it has most of the layers
-			e == usual,
-		}
+			slices.Contains(missedOn, e),
+			status.Platforms[0] == builder.Status().Platforms[0],
+			catalog.HeldBy(e, name) != nil, // it probably has most of the layers
+			e == builder,
+		)
 	}
-	return slices.MaxFunc(append(s.engines.Working(), usual), func(a, b *engine.Engine) int {
-		return slices.CompareFunc(merits(a), merits(b), compareBool)
+	return slices.MaxFunc(append(p.engines.Working(), builder), func(a, b *engine.Engine) int {
+		return cmp.Compare(merit(a), merit(b))
 	})
 }
 
+// rank reads conditions as the digits of a binary number, so that each outweighs all those after it.
+func rank(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if n *= 2; holds {
+			n++
+		}
+	}
+	return n
+}
+
+// runs reports whether e can run images of a platform.
 func runs(e *engine.Engine, image engine.Platform) bool {
 	return slices.ContainsFunc(e.Status().Platforms, func(p engine.Platform) bool { return p.Runs(image) })
 }
 
-// pullOn runs a pull of ref on e, and records what it fetched.
-func (s *Service) pullOn(ctx context.Context, e *engine.Engine, call engine.Call, ref string, progress Progress) error {
-	repository, everyTag := wholeRepository(ref)
-	pulled := toldTags(tagsAmong([]string{ref}))
-	if err := s.store.Writable(); err != nil && len(pulled) > 0 {
-		return err
-	}
-	var write *Write
-	if everyTag {
-		write, pulled = s.beginBlindWrite(e), nil
-	} else {
-		write = s.beginWrite(e, ref)
-	}
-	defer write.End()
-
-	digests := map[string]string{} // by tag
-	err := follow(ctx, e, call, func(message string) error {
-		status := gjson.Get(message, "status").Str
-		if everyTag && strings.HasPrefix(status, "Pulling from ") {
-			if err := pulled.add(e, Join(repository, gjson.Get(message, "id").Str)); err != nil {
-				return err
-			}
-		}
-		if digest, told := strings.CutPrefix(status, "Digest: "); told && len(pulled) > 0 {
-			tag := pulled[len(pulled)-1]
-			digests[tag] = Repository(tag) + "@" + digest
-		}
-		return progress(message)
-	})
-	if err != nil {
-		return err
-	}
-	if err := write.record(ctx, Registry, pulled, digests); err != nil {
-		return err
-	}
-	if parsed, err := parseName(ref); err == nil {
-		s.wanted.Remove(want{parsed.text, e.Status().Platforms[0]})
-		if parsed.isDigest() {
-			digests[parsed.text] = parsed.text
-		}
-	}
-	for name, digest := range digests {
-		s.recordDigest(context.WithoutCancel(ctx), digest, platformsHeld(e, name))
-	}
-	return nil
-}
-
-// PullOn has e pull the chosen image without a client watching, and chooses
-// again. Auth is an X-Registry-Auth header, or empty.
-func (c *Choice) PullOn(ctx context.Context, e *engine.Engine, auth string) error {
-	call := engine.Call{
-		Method: http.MethodPost,
-		Path:   "/images/create",
-		Query:  url.Values{"fromImage": {c.name.text}},
-		Header: http.Header{"X-Registry-Auth": {auth}},
-	}
-	if c.platform != (engine.Platform{}) {
-		call.Query.Set("platform", c.platform.String())
-	}
-	if err := c.service.pullOn(ctx, e, call, c.name.text, unwatched); err != nil {
-		return err
-	}
-	pulled := c.service.choose(c.name)
-	pulled.For(c.platform)
-	*c = *pulled
-	return nil
-}
-
-func unwatched(string) error { return nil }
-
-// PullEverywhere pulls ref on every healthy node, with one line of progress for
-// each, as Classic Swarm did.
-func (s *Service) PullEverywhere(ctx context.Context, call engine.Call, ref string, progress Progress) error {
-	engines := s.engines.Healthy()
+// PullEverywhere pulls ref on every healthy node, with one line of progress for each, as Classic Swarm did.
+func (p *Puller) PullEverywhere(ctx context.Context, call engine.Call, ref string, progress Progress) error {
+	engines := p.engines.Healthy()
 	if len(engines) == 0 {
 		return roster.ErrNoneHealthy
 	}
@@ -172,7 +160,7 @@ func (s *Service) PullEverywhere(ctx context.Context, call engine.Call, ref stri
 			return err
 		}
 		outcome := "downloaded"
-		err := s.pullOn(ctx, e, call, ref, unwatched)
+		err := p.pullOn(ctx, e, call, ref, discardProgress)
 		if err != nil {
 			outcome = err.Error()
 			err = fmt.Errorf("%s: %s", e.Name(), outcome)
@@ -181,12 +169,104 @@ func (s *Service) PullEverywhere(ctx context.Context, call engine.Call, ref stri
 	})
 }
 
-func compareBool(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
+// pullOn runs a pull of ref on e, and records the tags and digests that it fetched.
+func (p *Puller) pullOn(ctx context.Context, e *engine.Engine, call engine.Call, ref string, progress Progress) error {
+	pulled := reportedTags(tagsAmong(ref))
+	if err := p.store.Writable(); err != nil && len(pulled) > 0 {
+		return err
 	}
-	return -1
+	announced := pulled
+	repository, everyTag := wholeRepository(ref)
+	if everyTag {
+		announced, pulled = []string{anyTag}, nil
+	}
+	defer p.writer.tagger.beginWrite(e, announced...)()
+
+	digests := map[string]string{} // by tag
+	err := follow(ctx, e, call, func(message string) error {
+		status := gjson.Get(message, "status").Str
+		if everyTag && strings.HasPrefix(status, "Pulling from ") {
+			if err := pulled.add(e, Join(repository, gjson.Get(message, "id").Str)); err != nil {
+				return err
+			}
+		}
+		if digest, ok := strings.CutPrefix(status, "Digest: "); ok && len(pulled) > 0 {
+			tag := pulled[len(pulled)-1]
+			digests[tag] = Repository(tag) + "@" + digest
+		}
+		return progress(message)
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.writer.record(ctx, e, Registry, pulled, digests); err != nil {
+		return err
+	}
+	if parsed, err := catalog.ParseRef(ref); err == nil {
+		p.misses.Remove(missOn(e, parsed.Name))
+		if catalog.IsDigest(parsed.Name) {
+			digests[parsed.Name] = parsed.Name
+		}
+	}
+	for name, digest := range digests {
+		p.writer.recordDigest(context.WithoutCancel(ctx), digest, catalog.AllHeldBy(e, name))
+	}
+	return nil
+}
+
+// pullCall returns the call that pulls ref for a platform, or for the node's own if that is zero.
+func pullCall(ref string, platform engine.Platform) engine.Call {
+	query := url.Values{"fromImage": {ref}}
+	if platform != (engine.Platform{}) {
+		query.Set("platform", platform.String())
+	}
+	return engine.Call{Method: http.MethodPost, Path: "/images/create", Query: query}
+}
+
+// pullByDigest has target pull an image that could not be copied to it, by a digest and without credentials. It
+// returns target's copy, or nil. This cannot be left to the client: Compose does not pull an image that it has seen
+// listed, and a rescheduled container has no client.
+func (p *Puller) pullByDigest(
+	ctx context.Context, name string, image catalog.Identity, target *engine.Engine,
+) *engine.Image {
+	ctx, moved, stop := withStallTimeout(ctx, pullStallTimeout)
+	defer stop()
+	for _, digest := range p.digestsOf(name, image) {
+		err := p.pullOn(ctx, target, pullCall(digest, image.Platform), digest, func(string) error {
+			moved()
+			return nil
+		})
+		if err == nil {
+			if pulled := p.catalog.Index.CopyOn(target, image); pulled != nil {
+				return pulled
+			}
+			err = errors.New("the registry has another image by that digest")
+		}
+		p.log.WithError(err).Warnf("Cannot copy %s to node %s, nor pull it there", digest, target.Name())
+	}
+	return nil
+}
+
+// digestsOf returns a few digests by which an image may be pulled. A node can report any digest it likes, so only
+// those in repositories that clients have pulled from or pushed to are used.
+func (p *Puller) digestsOf(name string, image catalog.Identity) (digests []string) {
+	if catalog.IsDigest(name) {
+		return []string{name}
+	}
+	trusted := map[string]bool{}
+	for name, recorded := range p.catalog.Records.Containing(image.Fingerprint) {
+		if recorded.InRegistry && recorded.Fingerprint == image.Fingerprint {
+			trusted[Repository(name)] = true
+		}
+	}
+	// The order of the sources puts the original's digests before those that the containerd store has made up
+	// for a loaded copy.
+	for _, held := range p.catalog.Index.SourcesOf(image) {
+		for _, digest := range held.Digests {
+			if trusted[Repository(digest)] && !slices.Contains(digests, digest) {
+				digests = append(digests, digest)
+			}
+		}
+	}
+	return digests[:min(len(digests), maxSources)]
 }

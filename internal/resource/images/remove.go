@@ -3,7 +3,6 @@ package images
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -12,13 +11,31 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/pkg/stringid"
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
+
+// pendingUser stands in an error where an engine would name the container that uses an image.
+const pendingUser = "a request that is waiting or under way"
+
+// Remover removes names and images. It applies an engine's rules to the cluster as a whole: a container on any node
+// counts as a user, and every copy goes.
+type Remover struct {
+	catalog    *catalog.Catalog
+	engines    *roster.Roster
+	containers *inventory.Inventory
+	store      *store.Store
+	tagger     *tagger
+	retainer   *retainer
+	log        logrus.FieldLogger
+}
 
 // RemoveOptions are those of `docker rmi`.
 type RemoveOptions struct{ Force, NoPrune bool }
@@ -26,82 +43,105 @@ type RemoveOptions struct{ Force, NoPrune bool }
 // removal is one change that takes away names, and perhaps images.
 type removal struct {
 	RemoveOptions
-	// records are those of the names, as they are to be afterwards.
-	records []store.Tag
+	records []store.Tag // of the names, as they are to be afterwards
 	tags    []string
-	images  []*entry
-	// byID says that the images themselves were asked for, and must go whatever they are called.
-	byID bool
+	images  []*catalog.Entry
+	byID    bool // the images themselves were asked for, and must go whatever names they have
 }
 
-// Remove removes a name, and the image with its last one, by an engine's rules
-// applied to the cluster as a whole.
-func (s *Service) Remove(ctx context.Context, ref string, options RemoveOptions) ([]image.DeleteResponse, error) {
-	choice, end, err := s.chooseInTurn(ctx, ref)
+// Remove removes a name, and the image too if that was its last name.
+func (r *Remover) Remove(ctx context.Context, ref string, options RemoveOptions) ([]image.DeleteResponse, error) {
+	m, unlock, err := r.catalog.ResolveAndLock(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	defer end()
+	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	if choice.name.isTag {
-		return s.removeTag(ctx, choice, ref, options)
+	if m.IsTag {
+		return r.removeTag(ctx, m, ref, options)
 	}
-	e, err := choice.best()
+	e, err := m.BestEntry()
 	if err != nil {
 		return nil, err
 	}
-	if choice.name.isDigest() && len(e.tags) > 0 {
-		return s.removeDigest(ctx, e, choice.name.text, options)
+	if catalog.IsDigest(m.Name) && len(e.Tags) > 0 {
+		return r.removeDigest(ctx, e, m.Name, options)
 	}
-	needed, pardon := s.doom(e)
-	defer pardon()
-	if err := s.checkDeletable(e, options.Force, needed); err != nil {
+	pinned, end := r.retainer.beginRemoval(e)
+	defer end()
+	if err := r.checkDeletable(e, options.Force, pinned); err != nil {
 		return nil, err
 	}
-	return s.remove(ctx, removal{RemoveOptions: options, records: s.withoutImage(e), tags: e.tags, images: []*entry{e}, byID: true})
+	return r.apply(ctx, removal{
+		RemoveOptions: options, records: r.catalog.WithoutImage(e), tags: e.Tags, images: []*catalog.Entry{e}, byID: true,
+	})
 }
 
-func (s *Service) removeTag(ctx context.Context, choice *Choice, ref string, options RemoveOptions) ([]image.DeleteResponse, error) {
-	if choice.unknown() || choice.refusal != nil {
-		return nil, choice.Missing()
+// checkDeletable returns the error that an engine would give for removing an image by its ID, if any.
+func (r *Remover) checkDeletable(e *catalog.Entry, force, pinned bool) error {
+	const refusal = "conflict: unable to delete %s (%s be forced) - image is %s"
+	id, users := stringid.TruncateID(e.ID), usersOf(e, r.containers)
+	switch i := slices.IndexFunc(users, isRunning); {
+	case i >= 0:
+		return fault.Conflict(refusal, id, "cannot", "being used by running container "+stringid.TruncateID(users[i].ID))
+	case force:
+		return nil
+	case len(e.Tags) > 1:
+		return fault.Conflict(refusal, id, "must", "referenced in multiple repositories")
+	case len(users) > 0:
+		return fault.Conflict(refusal, id, "must", "being used by stopped container "+stringid.TruncateID(users[0].ID))
+	case pinned:
+		return fault.Conflict(refusal, id, "must", "being used by "+pendingUser)
 	}
-	change := removal{RemoveOptions: options, records: []store.Tag{s.retired(choice.name.text)}, tags: []string{choice.name.text}}
-	for _, e := range choice.entries() {
-		if len(e.tags) > 1 || e.outvoted {
+	return nil
+}
+
+func isRunning(c *engine.Container) bool { return c.State.Running() }
+
+// removeTag removes a tag, and those of its images that have no other. Ref is the tag as the client wrote it.
+func (r *Remover) removeTag(
+	ctx context.Context, m *catalog.Meaning, ref string, options RemoveOptions,
+) ([]image.DeleteResponse, error) {
+	if m.Unknown() || m.Refusal != nil {
+		return nil, m.Missing()
+	}
+	const refusal = "conflict: unable to remove repository reference %q (must force) - %s is using its referenced image %s"
+	record := r.catalog.Records.Removed(m.Name)
+	change := removal{RemoveOptions: options, records: []store.Tag{record}, tags: []string{m.Name}}
+	for _, e := range m.Entries() {
+		if len(e.Tags) > 1 || e.Shadowed {
 			continue
 		}
-		needed, pardon := s.doom(e)
-		defer pardon()
-		users := s.users(e)
+		pinned, end := r.retainer.beginRemoval(e)
+		defer end()
+		id, users := stringid.TruncateID(e.ID), usersOf(e, r.containers)
 		switch {
 		case options.Force:
 		case len(users) > 0:
-			return nil, fault.Conflict("conflict: unable to remove repository reference %q (must force) - container %s is using its referenced image %s",
-				ref, stringid.TruncateID(users[0].ID), stringid.TruncateID(e.id))
-		case needed:
-			return nil, fault.Conflict("conflict: unable to remove repository reference %q (must force) - %s is using its referenced image %s",
-				ref, pendingUser, stringid.TruncateID(e.id))
+			return nil, fault.Conflict(refusal, ref, "container "+stringid.TruncateID(users[0].ID), id)
+		case pinned:
+			return nil, fault.Conflict(refusal, ref, pendingUser, id)
 		}
-		if running(users) == nil {
+		if !slices.ContainsFunc(users, isRunning) {
 			change.images = append(change.images, e)
 		}
 	}
-	return s.remove(ctx, change)
+	return r.apply(ctx, change)
 }
 
-const pendingUser = "a request that is waiting or under way"
-
-// removeDigest removes a digest of an image that has tags.
-func (s *Service) removeDigest(ctx context.Context, e *entry, digest string, options RemoveOptions) ([]image.DeleteResponse, error) {
-	if err := s.put(ctx, store.Tag{Name: digest}); err != nil {
+// removeDigest removes a digest from an image that has tags.
+func (r *Remover) removeDigest(
+	ctx context.Context, e *catalog.Entry, digest string, options RemoveOptions,
+) (report []image.DeleteResponse, err error) {
+	if _, err := r.catalog.Records.Put(ctx, store.Tag{Name: digest}); err != nil {
 		return nil, err
 	}
-	holders := slices.DeleteFunc(s.catalog.holdersOf(digest), func(held *engine.Image) bool { return !held.Engine.Healthy() })
-	var report []image.DeleteResponse
-	// In the containerd store a digest stands for the repository's tags, and takes them with it.
+	holders := slices.DeleteFunc(r.catalog.Index.HoldersOf(digest), onUnhealthyNode)
+	// In the containerd store the digest is the image's ID, and removing it removes the tags in its repository too.
 	if slices.ContainsFunc(holders, func(held *engine.Image) bool { return strings.HasSuffix(digest, held.ID) }) {
-		for _, tag := range slices.DeleteFunc(e.tags, func(tag string) bool { return !hasDigestFor(tag, []string{digest}) }) {
-			removed, err := s.removeTag(ctx, s.chooseTag(tag), tag, options)
+		elsewhere := func(tag string) bool { return Repository(tag) != Repository(digest) }
+		for _, tag := range slices.DeleteFunc(e.Tags, elsewhere) {
+			removed, err := r.removeTag(ctx, r.catalog.ResolveTag(tag), tag, options)
 			if err != nil {
 				return nil, err
 			}
@@ -112,8 +152,9 @@ func (s *Service) removeDigest(ctx context.Context, e *entry, digest string, opt
 		report = append(report, untagged)
 	}
 	return report, fanout.Each(holders, roster.Concurrency, func(held *engine.Image) error {
-		if now := heldBy(held.Engine, digest); now != nil && len(now.Tags) == 0 { // the image would go with its last name
-			if err := s.anchor(ctx, now, false); err != nil {
+		// The engine would delete the image if the digest were its last name there.
+		if now := catalog.HeldBy(held.Engine, digest); now != nil && len(now.Tags) == 0 {
+			if err := r.retainer.preserve(ctx, now, false); err != nil {
 				return err
 			}
 		}
@@ -121,175 +162,96 @@ func (s *Service) removeDigest(ctx context.Context, e *entry, digest string, opt
 	})
 }
 
-// checkDeletable refuses in an engine's words.
-func (s *Service) checkDeletable(e *entry, force, needed bool) error {
-	id, users := stringid.TruncateID(e.id), s.users(e)
-	switch user := running(users); {
-	case user != nil:
-		return fault.Conflict("conflict: unable to delete %s (cannot be forced) - image is being used by running container %s", id, stringid.TruncateID(user.ID))
-	case force:
-		return nil
-	case len(e.tags) > 1:
-		return fault.Conflict("conflict: unable to delete %s (must be forced) - image is referenced in multiple repositories", id)
-	case len(users) > 0:
-		return fault.Conflict("conflict: unable to delete %s (must be forced) - image is being used by stopped container %s", id, stringid.TruncateID(users[0].ID))
-	case needed:
-		return fault.Conflict("conflict: unable to delete %s (must be forced) - image is being used by %s", id, pendingUser)
-	}
-	return nil
-}
+func onUnhealthyNode(held *engine.Image) bool { return !held.Engine.Healthy() }
 
-func running(containers []*engine.Container) *engine.Container {
-	if i := slices.IndexFunc(containers, func(c *engine.Container) bool { return c.State.Running() }); i >= 0 {
-		return containers[i]
-	}
-	return nil
-}
-
-// retired returns the record of a tag that counts on no node. Every node is named, since one
-// that seems to lack the tag may be away, or be getting it at this moment.
-func (s *Service) retired(tag string) store.Tag {
-	record := store.Tag{Name: tag}
-	for _, node := range s.store.Nodes() {
-		record.LeftOn = append(record.LeftOn, node.ID)
-	}
-	return record
-}
-
-// withoutImage returns the records that take its tags from an image, and leave them to any
-// other image that they mean, as on another platform.
-func (s *Service) withoutImage(e *entry) (records []store.Tag) {
-	for _, tag := range e.tags {
-		record, _ := s.record(tag) // one in doubt goes like any other
-		record.Images = slices.DeleteFunc(slices.Clone(record.Images), func(i store.TaggedImage) bool { return s.isListedAs(e, tag, i) })
-		if choice := s.chooseTag(tag); len(record.Images) == 0 && (choice.recorded || len(choice.entries()) <= 1) {
-			record = s.retired(tag)
-		}
-		records = append(records, record)
-	}
-	return records
-}
-
-// leftBehind returns the records by which the nodes that are away lose an image when they return.
-func (s *Service) leftBehind(e *entry) (records []store.Tag) {
-	for _, id := range e.ids {
-		record := store.Tag{Name: id}
-		for _, node := range append(holdingNodes(s.catalog.holdersOf(id)), s.engines.Unread(s.store)...) {
-			if !node.Healthy() && !slices.Contains(record.LeftOn, node.ID) {
-				record.LeftOn = append(record.LeftOn, node.ID)
-			}
-		}
-		if len(record.LeftOn) > 0 && s.store.Format() >= 2 {
-			records = append(records, record)
-		}
-	}
-	return records
-}
-
-// remove carries out a removal. The records come first, so that nothing has happened if the
-// store refuses them, and are put back if an engine fails. The caller has the turn.
-func (s *Service) remove(ctx context.Context, change removal) (report []image.DeleteResponse, err error) {
+// apply carries out a removal. It writes the records first, so that nothing has happened if the store refuses them,
+// and puts the old ones back if an engine fails. The caller holds the locks of the names and images.
+func (r *Remover) apply(ctx context.Context, change removal) (report []image.DeleteResponse, err error) {
 	for _, e := range change.images {
-		change.records = append(change.records, s.leftBehind(e)...)
+		change.records = append(change.records, r.recordsForAbsentNodes(e)...)
 	}
-	var before []store.Tag
-	undo := func(err error, certain bool) error {
-		for _, record := range before {
-			certain = s.store.PutTag(ctx, record) == nil && certain
+	undo, err := r.catalog.Records.Put(ctx, change.records...)
+	fail := func(err error, enginesUnchanged bool) ([]image.DeleteResponse, error) {
+		if !undo() || !enginesUnchanged {
+			err = fmt.Errorf("%w; the removal may have been done in part", err)
 		}
-		if certain {
-			return err
-		}
-		return fmt.Errorf("%w; the removal may have been done in part", err)
+		return nil, err
 	}
-	for _, record := range change.records {
-		was := s.store.Tag(record.Name)
-		if err := s.put(ctx, record); err != nil {
-			return nil, undo(err, true)
-		}
-		before = append(before, was)
+	if err != nil {
+		return fail(err, true)
 	}
 
 	for _, tag := range change.tags {
 		report = append(report, image.DeleteResponse{Untagged: tag})
 	}
 	for _, e := range change.images {
-		if err := fanout.Each(e.copies, roster.Concurrency, func(held *engine.Image) error { return s.deleteCopy(ctx, held, change) }); err != nil {
-			return nil, undo(err, errdefs.IsConflict(err) && len(e.copies) == 1)
+		deleteCopy := func(held *engine.Image) error { return r.deleteCopy(ctx, held, change) }
+		if err := fanout.Each(e.Copies, roster.Concurrency, deleteCopy); err != nil {
+			return fail(err, errdefs.IsConflict(err) && len(e.Copies) == 1)
 		}
-		if !slices.ContainsFunc(e.copies, func(held *engine.Image) bool { return heldBy(held.Engine, held.ID) != nil }) && !s.hasChildren(e) {
-			report = append(report, e.deleted()...)
+		if !slices.ContainsFunc(e.Copies, stillExists) {
+			for _, digest := range e.Digests {
+				report = append(report, image.DeleteResponse{Untagged: digest})
+			}
+			report = append(report, image.DeleteResponse{Deleted: e.ID})
 		}
 	}
 	for _, record := range change.records {
-		remaining, err := s.clear(ctx, record)
+		remaining, err := r.removeFromNodes(ctx, record)
 		if err != nil {
-			return nil, undo(err, false)
+			return fail(err, false)
 		}
-		_ = s.put(ctx, remaining) // Sweep finishes what is left
+		_, _ = r.catalog.Records.Put(ctx, remaining) // Sweep finishes what is left
 	}
 	return report, nil
 }
 
-// hasChildren reports whether an image was the parent of another. An engine keeps such an
-// image when it loses its last tag, and no longer lists it.
-func (s *Service) hasChildren(e *entry) bool {
-	return slices.ContainsFunc(e.copies, func(held *engine.Image) bool {
-		return slices.ContainsFunc(held.Engine.Images(), func(other *engine.Image) bool { return parentOf(other) == held.ID })
+// recordsForAbsentNodes returns the records that make the nodes which are away lose an image when they return.
+func (r *Remover) recordsForAbsentNodes(e *catalog.Entry) (records []store.Tag) {
+	for _, id := range e.IDs {
+		record := store.Tag{Name: id}
+		for _, node := range append(catalog.NodesOf(r.catalog.Index.HoldersOf(id)), r.engines.Unread(r.store)...) {
+			if !node.Healthy() && !slices.Contains(record.LeftOn, node.ID) {
+				record.LeftOn = append(record.LeftOn, node.ID)
+			}
+		}
+		if len(record.LeftOn) > 0 && r.store.Format() >= 2 {
+			records = append(records, record)
+		}
+	}
+	return records
+}
+
+// stillExists reports whether a copy's engine still has it. An engine keeps an image that is the parent of another
+// even without a tag, although it no longer lists it.
+func stillExists(held *engine.Image) bool {
+	return slices.ContainsFunc(held.Engine.Images(), func(other *engine.Image) bool {
+		return other.ID == held.ID || parentOf(other) == held.ID
 	})
 }
 
-func (e *entry) deleted() []image.DeleteResponse {
-	var report []image.DeleteResponse
-	for _, digest := range e.digests {
-		report = append(report, image.DeleteResponse{Untagged: digest})
-	}
-	return append(report, image.DeleteResponse{Deleted: e.id})
-}
-
-// deleteCopy deletes one node's copy of an image. Unless it was asked for by its ID, it goes
-// with the last of the names that it is known to have. So it stays if it has just got another,
-// as from a build that was answered from the cache.
-func (s *Service) deleteCopy(ctx context.Context, held *engine.Image, change removal) error {
+// deleteCopy deletes one node's copy of an image. Unless the image was asked for by its ID, it removes only the
+// tags that the copy is known to have. So the copy stays if it has just got another tag, as it does from a build
+// that was answered from the cache.
+func (r *Remover) deleteCopy(ctx context.Context, held *engine.Image, change removal) error {
 	e := held.Engine
 	query := func(force bool) url.Values {
 		return url.Values{"force": {strconv.FormatBool(force)}, "noprune": {strconv.FormatBool(change.NoPrune)}}
 	}
 	if !change.byID {
 		for _, tag := range held.Tags {
-			if err := s.untag(ctx, held, tag, query(change.Force)); err != nil {
+			if err := r.tagger.untag(ctx, held, tag, query(change.Force)); err != nil {
 				return err
 			}
 		}
-		if held = heldBy(e, held.ID); held == nil || len(held.Tags) > 0 {
+		if held = catalog.HeldBy(e, held.ID); held == nil || len(held.Tags) > 0 {
 			return nil
 		}
 	}
-	// A node may have names for its copy that no longer count.
+	// Hidden and stale names would make the engine refuse, although they do not count in the cluster.
 	err := deleteOn(ctx, e, held.ID, query(change.Force || held.Kept || len(held.Tags)+len(held.Digests) > 1))
-	if errdefs.IsConflict(err) && !change.byID { // as on an engine, an image that others were made from only loses its tags
-		return nil
+	if errdefs.IsConflict(err) && !change.byID {
+		return nil // as on one engine, an image that others were made from only loses its tags
 	}
 	return err
-}
-
-// untag takes a tag from a copy, unless the tag is being written, has just been, or has left it.
-func (s *Service) untag(ctx context.Context, held *engine.Image, tag string, query url.Values) error {
-	defer s.lockTag(held.Engine, tag)()
-	if own := heldBy(held.Engine, tag); own == nil || own.ID != held.ID || s.beingWritten(held.Engine, tag) || s.isOriginalOf(tag, held) {
-		return nil
-	}
-	return deleteOn(ctx, held.Engine, tag, query)
-}
-
-// deleteOn removes a name or an image from one node, if it is still there.
-func deleteOn(ctx context.Context, e *engine.Engine, ref string, query url.Values) error {
-	_, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/images/" + ref, Query: query})
-	if err != nil && !errdefs.IsNotFound(err) {
-		if engine.Refused(err) && !errdefs.IsConflict(err) {
-			return fmt.Errorf("node %s: %w", e.Name(), err)
-		}
-		return err
-	}
-	return e.RefreshImages(ctx)
 }

@@ -2,169 +2,219 @@ package images
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// Keeper fixes what names mean for one request, however long that waits and wherever their
-// tags move meanwhile. Until Release its images count as being in use. It is for one goroutine.
-type Keeper struct {
-	service *Service
-	chosen  map[string]*Choice // by reference; changed under Service.mu
+// retainer keeps images that are still needed from being deleted.
+//
+// It knows which images the requests under way have chosen, so that a removal or a prune can count those as in use.
+// It also guards against the engines, which delete an image when it loses its last tag. Before that can happen to a
+// needed copy, the copy gets a hidden tag. Clients then see an untagged image, which a prune removes.
+type retainer struct {
+	catalog *catalog.Catalog
+	tagger  *tagger
+
+	mu       sync.Mutex
+	pinned   map[*catalog.Meaning]bool // what the requests under way have chosen
+	builds   map[*Write]bool           // the builds under way in the containerd store
+	removing map[string]bool           // the IDs of the images that are being removed
 }
 
-// NewKeeper returns a Keeper that keeps nothing yet.
-func (s *Service) NewKeeper() *Keeper { return &Keeper{service: s, chosen: map[string]*Choice{}} }
+func newRetainer(names *catalog.Catalog, tagger *tagger) *retainer {
+	return &retainer{
+		catalog: names, tagger: tagger,
+		pinned: map[*catalog.Meaning]bool{}, builds: map[*Write]bool{}, removing: map[string]bool{},
+	}
+}
 
-// Choose is Service.Choose, but gives the images that it first found for ref, and refuses a tag
-// on which nodes disagree.
-func (k *Keeper) Choose(ref string) (*Choice, error) {
-	kept := k.chosen[ref]
-	if kept != nil {
-		if choice := kept.located(); len(choice.candidates) > 0 {
-			return choice, nil
+// pin first takes the images that are being removed out of m.Available. If any are left, it counts m's images as
+// needed, and returns a copy of m to pass to unpin later. Otherwise it returns nil.
+func (r *retainer) pin(m *catalog.Meaning) *catalog.Meaning {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m.Available = slices.DeleteFunc(m.Available, func(image catalog.Candidate) bool { return r.removing[image.Held.ID] })
+	if len(m.Available) == 0 {
+		return nil
+	}
+	pinned := new(*m)
+	r.pinned[pinned] = true
+	for build := range r.builds {
+		if slices.Contains(build.tags, m.Name) {
+			go func() { _ = r.protectFrom(build) }() // if this fails and the image is lost, the request is refused
 		}
 	}
-	choice, err := k.service.Choose(ref)
-	if err == nil {
-		err = choice.dispute()
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case len(choice.candidates) == 0:
-		return choice, nil
-	case kept != nil && !kept.includes(choice.candidates[0].held):
-		return nil, fault.Conflict("the image that %s meant when this request arrived is on no healthy node any more: "+
-			"send the request again to use the present one", ref)
-	}
-	choice.disputed = false
-	return k.keep(ref, choice), nil
+	return pinned
 }
 
-// keep returns the choice without the images that are being deleted.
-func (k *Keeper) keep(ref string, choice *Choice) *Choice {
-	s := k.service
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	choice.candidates = slices.DeleteFunc(choice.candidates, func(image candidate) bool { return s.doomed[image.held.ID] })
-	if len(choice.candidates) > 0 {
-		k.chosen[ref], s.keepers[k] = new(*choice), true
-		for build := range s.builds {
-			if slices.Contains(build.tags, choice.name.text) {
-				go func() { _ = s.shield(build) }() // the request is refused if its image is lost
-			}
-		}
-	}
-	return choice
+func (r *retainer) unpin(pinned *catalog.Meaning) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.pinned, pinned)
 }
 
-// Release ends the request's hold on its images.
-func (k *Keeper) Release() {
-	k.service.mu.Lock()
-	defer k.service.mu.Unlock()
-	delete(k.service.keepers, k)
-}
-
-// anyNeeded reports whether a request that is under way needs one of the images. The caller holds mu.
-func (s *Service) anyNeeded(images []*engine.Image) bool {
-	for k := range s.keepers {
-		for _, choice := range k.chosen {
-			if slices.ContainsFunc(images, choice.includes) {
-				return true
-			}
+// anyPinned reports whether a request under way needs one of the copies' images. The caller holds mu.
+func (r *retainer) anyPinned(copies []*engine.Image) bool {
+	for m := range r.pinned {
+		if slices.ContainsFunc(copies, m.Includes) {
+			return true
 		}
 	}
 	return false
 }
 
-func (s *Service) isNeeded(held *engine.Image) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.anyNeeded(platformsHeld(held.Engine, held.ID))
+// isPinned reports whether a request under way needs a copy, for any of its platforms.
+func (r *retainer) isPinned(held *engine.Image) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.anyPinned(catalog.AllHeldBy(held.Engine, held.ID))
 }
 
-func keptTag(held *engine.Image) string {
-	return engine.KeptRepository + ":" + strings.TrimPrefix(held.ID, idPrefix)
-}
-
-// retain gives a copy a hidden tag, so that its engine does not delete it with its last visible
-// one. To clients it is then an untagged image, which a prune removes.
-func (s *Service) retain(ctx context.Context, held *engine.Image) error {
-	defer s.lockTag(held.Engine, keptTag(held))() // unshield may be removing that very tag
-	if held = heldBy(held.Engine, held.ID); held == nil || held.Kept {
-		return nil
+// beginRemoval reports whether a request under way needs an image. If none does, no new request can choose the
+// image until end is called. The caller holds the image's lock.
+func (r *retainer) beginRemoval(e *catalog.Entry) (pinned bool, end func()) {
+	var samples []*engine.Image
+	for _, id := range e.IDs {
+		samples = append(samples, r.catalog.Index.Samples(id)...)
 	}
-	return tagOn(ctx, held.Engine, held.ID, keptTag(held))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.anyPinned(samples) {
+		return true, func() {}
+	}
+	for _, id := range e.IDs {
+		r.removing[id] = true
+	}
+	return false, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, id := range e.IDs {
+			delete(r.removing, id)
+		}
+	}
 }
 
-// shield retains the images that a build is about to replace, if requests need them or other tags
-// mean them. In the containerd store, BuildKit drops the image that it takes a tag from.
-func (s *Service) shield(build *Write) error {
+// beginBuild protects the needed images from a build in the containerd store, where BuildKit deletes the image that
+// it takes a tag from. Images that requests choose later are protected too, until endBuild is called.
+func (r *retainer) beginBuild(build *Write) error {
+	r.mu.Lock()
+	r.builds[build] = true
+	r.mu.Unlock()
+	return r.protectFrom(build)
+}
+
+func (r *retainer) endBuild(build *Write) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.builds, build)
+}
+
+// protectFrom gives hidden tags to the images that a build is about to replace, if requests need them or if other
+// tags mean them.
+func (r *retainer) protectFrom(build *Write) error {
 	for _, tag := range build.tags {
-		held := heldBy(build.engine, tag)
-		if held == nil {
+		held := catalog.HeldBy(build.engine, tag)
+		if held == nil || !r.hasTagElsewhere(held, build.tags) && !r.isPinned(held) {
 			continue
 		}
-		taggedElsewhere := slices.ContainsFunc(s.store.TagsOf(held.ID), func(record store.Tag) bool {
-			return !(name{text: record.Name}).isDigest() && !slices.Contains(build.tags, record.Name) &&
-				!slices.Contains(held.Tags, record.Name) && s.isOriginalOf(record.Name, held)
-		})
-		if !taggedElsewhere && !s.isNeeded(held) {
-			continue
-		}
-		// The build has nothing to delete if another one has just replaced the image.
-		if err := s.retain(context.Background(), held); err != nil && !errdefs.IsNotFound(err) {
-			return fmt.Errorf("keep the present %s on node %s, which is still needed and which the build would delete: %w", tag, build.engine.Name(), err)
+		// The image is not found if another build has just replaced it, which leaves nothing to protect.
+		if err := r.addHiddenTag(context.Background(), held); err != nil && !errdefs.IsNotFound(err) {
+			return fmt.Errorf("keep the present %s on node %s, which is still needed and which the build would delete: %w",
+				tag, build.engine.Name(), err)
 		}
 	}
 	return nil
 }
 
-// unshield takes the hidden tags from the images that have a lasting tag of their own.
-func (s *Service) unshield(ctx context.Context) {
-	for _, e := range s.engines.Healthy() {
-		for _, held := range e.Images() {
-			if !held.Kept {
-				continue
-			}
-			unlock := s.lockTag(e, keptTag(held))
-			lasting := func(tag string) bool { return !s.beingWritten(e, tag) && s.counts(held, tag) }
-			if now := heldBy(e, held.ID); now != nil && slices.ContainsFunc(now.Tags, lasting) {
-				_ = deleteOn(ctx, e, keptTag(held), nil) // the next sweep tries again
-			}
-			unlock()
+// hasTagElsewhere reports whether a copy is the original of a recorded tag that it does not have on its node.
+func (r *retainer) hasTagElsewhere(held *engine.Image, except []string) bool {
+	for name := range r.catalog.Records.Containing(held.ID) {
+		if !catalog.IsDigest(name) && !slices.Contains(except, name) && !slices.Contains(held.Tags, name) &&
+			r.catalog.Records.IsOriginal(held, name) {
+			return true
 		}
 	}
+	return false
 }
 
-// doom reports whether a request that is under way needs an image. Unless one does, no new
-// request can choose it until pardon is called. The caller has the image's turn.
-func (s *Service) doom(e *entry) (needed bool, pardon func()) {
-	var samples []*engine.Image
-	for _, id := range e.ids {
-		samples = append(samples, s.catalog.named(id, anyCopy)...)
+// preserve makes sure that a copy survives the loss of a name, if its image has tags in the cluster or if wanted is
+// set. It gives the copy one of those tags if it can, and otherwise a hidden tag.
+func (r *retainer) preserve(ctx context.Context, held *engine.Image, wanted bool) error {
+	image := r.catalog.EntryOf(held.ID)
+	if image == nil {
+		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.anyNeeded(samples) {
-		return true, func() {}
-	}
-	for _, id := range e.ids {
-		s.doomed[id] = true
-	}
-	return false, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, id := range e.ids {
-			delete(s.doomed, id)
+	for _, tag := range image.Tags {
+		own := catalog.HeldBy(held.Engine, tag)
+		if own != nil && own.ID != held.ID && slices.Contains(image.IDs, own.ID) && !r.catalog.Records.IsOriginal(held, tag) {
+			continue // the node has another build of the same image under that tag
 		}
+		if tagged, err := r.tagger.correct(ctx, held, tag, ifStale); tagged || err != nil {
+			return err
+		}
+		wanted = true
+	}
+	if !wanted {
+		return nil
+	}
+	return r.addHiddenTag(ctx, held)
+}
+
+// errBeingWritten marks a stale tag that cannot be removed now, because a write on its node may be moving it.
+var errBeingWritten = errors.New("the tag is busy")
+
+// removeStaleTag removes a tag from e if it is stale there. The engine may delete the image along with the tag only
+// if the tag was removed, not moved, and nothing else needs the image.
+func (r *retainer) removeStaleTag(ctx context.Context, e *engine.Engine, tag string) error {
+	records := r.catalog.Records
+	if held := catalog.HeldBy(e, tag); held != nil && records.IsStale(e, tag) {
+		if err := r.preserve(ctx, held, records.Exists(tag) || r.isPinned(held)); err != nil {
+			return err
+		}
+	}
+	defer r.tagger.lock(e, tag)()
+	switch {
+	case !records.IsStale(e, tag):
+		return nil
+	case r.tagger.mayBeWriting(e, tag):
+		return fault.Also(errTagBusy(tag), errBeingWritten)
+	}
+	return deleteOn(ctx, e, tag, url.Values{"force": {"1"}})
+}
+
+func hiddenTag(held *engine.Image) string {
+	return engine.KeptRepository + ":" + strings.TrimPrefix(held.ID, catalog.IDPrefix)
+}
+
+func (r *retainer) addHiddenTag(ctx context.Context, held *engine.Image) error {
+	defer r.tagger.lock(held.Engine, hiddenTag(held))() // removeHiddenTags may be removing this very tag
+	if held = catalog.HeldBy(held.Engine, held.ID); held == nil || held.Kept {
+		return nil
+	}
+	return tagOn(ctx, held, hiddenTag(held))
+}
+
+// removeHiddenTags takes the hidden tags from those of e's images that now have a current tag of their own.
+func (r *retainer) removeHiddenTags(ctx context.Context, e *engine.Engine) {
+	for _, held := range e.Images() {
+		if !held.Kept {
+			continue
+		}
+		unlock := r.tagger.lock(e, hiddenTag(held))
+		lasting := func(tag string) bool { return !r.tagger.mayBeWriting(e, tag) && r.catalog.Records.IsCurrent(held, tag) }
+		if now := catalog.HeldBy(e, held.ID); now != nil && slices.ContainsFunc(now.Tags, lasting) {
+			_ = deleteOn(ctx, e, hiddenTag(held), nil) // the next sweep tries again
+		}
+		unlock()
 	}
 }

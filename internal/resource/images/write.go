@@ -1,242 +1,218 @@
 package images
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/sirupsen/logrus"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
-	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-const (
-	anyTag         = ""
-	blindWritePoll = 50 * time.Millisecond
-)
+// commitTimeout is long enough for a container that has written gigabytes.
+const commitTimeout = time.Hour
 
-type nodeTag struct{ nodeID, tag string }
+// Writer runs the operations that move tags, and records the new meaning of those tags for the whole cluster before
+// the client hears of success.
+type Writer struct {
+	catalog  *catalog.Catalog
+	store    *store.Store
+	tagger   *tagger
+	retainer *retainer
+	log      logrus.FieldLogger
+}
 
-// Origin says where a written image came from.
+// Origin says whether a written image is in the registry of its tag.
 type Origin bool
 
-// An image that is Local exists in no registry under its tag, so far as is known.
+// An image is Local unless it is known to have been pulled or pushed under its tag.
 const (
 	Local    Origin = false
 	Registry Origin = true
 )
 
-// Write is a client's operation that moves tags on one node. Until it ends they
-// are ahead of the store there, and must not be corrected.
+// Write is a build that is moving tags on one node. Those tags are not corrected there until it ends.
 type Write struct {
-	service *Service
-	engine  *engine.Engine
-	tags    []string
+	writer *Writer
+	engine *engine.Engine
+	tags   []string
+	end    func()
 }
 
-// BeginWrite announces that a build on e is about to move the tags among refs. It fails if the
-// build could take the last copy of an image that is still wanted.
-func (s *Service) BeginWrite(e *engine.Engine, refs ...string) (*Write, error) {
-	w := s.beginWrite(e, refs...)
+// BeginWrite announces that a build on e is about to move the tags among refs. It fails if the build might delete
+// an image that is still needed, and that image cannot be protected.
+func (w *Writer) BeginWrite(e *engine.Engine, refs ...string) (*Write, error) {
+	tags := tagsAmong(refs...)
+	build := &Write{writer: w, engine: e, tags: tags, end: w.tagger.beginWrite(e, tags...)}
 	if e.Status().ContainerdStore {
-		s.mu.Lock()
-		s.builds[w] = true
-		s.mu.Unlock()
-		if err := s.shield(w); err != nil {
-			w.End()
+		if err := w.retainer.beginBuild(build); err != nil {
+			build.End()
 			return nil, err
 		}
 	}
-	return w, nil
+	return build, nil
 }
 
-// beginWrite is BeginWrite for any other operation that moves tags.
-func (s *Service) beginWrite(e *engine.Engine, refs ...string) *Write {
-	w := &Write{service: s, engine: e, tags: tagsAmong(refs)}
-	w.count(+1)
-	for _, tag := range w.tags {
-		s.lockTag(e, tag)() // waits for a correction that is under way
+// Record makes the tags among refs mean in the cluster what they now mean on the build's node.
+func (b *Write) Record(ctx context.Context, origin Origin, refs ...string) error {
+	return b.writer.record(ctx, b.engine, origin, tagsAmong(refs...), nil)
+}
+
+// End must be called once when the build is over, whatever its outcome.
+func (b *Write) End() {
+	b.end()
+	b.writer.retainer.endBuild(b)
+}
+
+// Make runs a client's build or import on e, and records the tags among refs.
+func (w *Writer) Make(ctx context.Context, e *engine.Engine, call engine.Call, refs []string, progress Progress) error {
+	if err := w.store.Writable(); err != nil {
+		return err
 	}
-	return w
-}
-
-// beginBlindWrite is beginWrite for an operation that tells its tags only afterwards.
-func (s *Service) beginBlindWrite(e *engine.Engine) *Write {
-	w := &Write{service: s, engine: e, tags: []string{anyTag}}
-	w.count(+1)
-	// The corrections that are under way end by their own deadlines.
-	pace.Until(context.Background(), blindWritePoll, func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return s.corrections[e.ID] == 0
-	})
-	return w
-}
-
-// awaitBlindWrites returns once e's tags can be corrected.
-func (s *Service) awaitBlindWrites(ctx context.Context, e *engine.Engine) error {
-	if !pace.Until(ctx, blindWritePoll, func() bool { return !s.isWriting(e, anyTag) }) {
-		return context.Cause(ctx)
-	}
-	return nil
-}
-
-// End must be called once the operation is over, whatever its outcome.
-func (w *Write) End() {
-	w.count(-1)
-	w.service.mu.Lock()
-	defer w.service.mu.Unlock()
-	delete(w.service.builds, w)
-}
-
-func (w *Write) count(change int) {
-	for _, tag := range w.tags {
-		count(w.service, w.service.writes, nodeTag{w.engine.ID, tag}, change)
-	}
-}
-
-// count changes one of the service's counters, and keeps none that is zero.
-func count[Key comparable](s *Service, counters map[Key]int, key Key, change int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if counters[key] += change; counters[key] == 0 {
-		delete(counters, key)
-	}
-}
-
-// beingWritten reports whether a tag may be ahead of the store on e.
-func (s *Service) beingWritten(e *engine.Engine, tag string) bool {
-	return s.isWriting(e, tag) || s.isWriting(e, anyTag)
-}
-
-func (s *Service) isWriting(e *engine.Engine, tag string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.writes[nodeTag{e.ID, tag}] > 0
-}
-
-// Record makes the tags among refs mean, on every node, what they now mean on
-// the written one. It must return before the client hears of success.
-func (w *Write) Record(ctx context.Context, origin Origin, refs ...string) error {
-	return w.record(ctx, origin, tagsAmong(refs), nil)
-}
-
-// record is Record for tags that may have been pulled, and so have a registry's digest.
-func (w *Write) record(ctx context.Context, origin Origin, tags []string, digests map[string]string) error {
-	ctx = context.WithoutCancel(ctx) // the engine has done it, whether or not the client waits
-	end, err := w.service.turns.Take(ctx, tags...)
+	build, err := w.BeginWrite(e, refs...)
 	if err != nil {
 		return err
 	}
-	defer end()
-	if err := w.engine.RefreshImages(ctx); err != nil {
-		return w.unrecorded(err)
+	defer build.End()
+	if err := follow(ctx, e, call, progress); err != nil {
+		return err
 	}
-	for _, tag := range tags {
-		written := platformsHeld(w.engine, tag)
-		if len(written) == 0 {
-			// Left unrecorded, a tag that is there would be corrected back to its old image.
-			if _, err := w.engine.InspectImage(ctx, tag); errdefs.IsNotFound(err) {
-				continue
+	return build.Record(ctx, Local, refs...)
+}
+
+// Load runs a client's load on e. It records the tags that were loaded even if a later image in the archive fails.
+func (w *Writer) Load(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) error {
+	if err := w.store.Writable(); err != nil {
+		return err
+	}
+	// Builds on e wait for this write to end, and the archive may be piped from such a build. To avoid a deadlock,
+	// the write begins only when the first byte of the archive has arrived.
+	if call.Body != nil {
+		archive := bufio.NewReader(call.Body)
+		_, _ = archive.Peek(1) // an error comes again with the next read
+		call.Body = archive
+	}
+	defer w.tagger.beginWrite(e, anyTag)()
+	var loaded reportedTags
+	err := follow(ctx, e, call, func(message string) error {
+		if ref, ok := strings.CutPrefix(gjson.Get(message, "stream").Str, "Loaded image: "); ok {
+			if err := loaded.add(e, strings.TrimSpace(ref)); err != nil {
+				return err
 			}
-			return fault.Unavailable("node %s cannot describe the new %s, so the tag has not moved: try again", w.engine.Name(), tag)
 		}
-		if err := w.service.put(ctx, w.service.recordOf(tag, written, origin, digests[tag])); err != nil {
-			return w.unrecorded(err)
+		return progress(message)
+	})
+	if err != nil && len(loaded) == 0 {
+		return err
+	}
+	return cmp.Or(err, w.record(ctx, e, Local, loaded, nil))
+}
+
+// Commit runs a client's commit on e, records ref if that is a tag, and returns the engine's answer.
+func (w *Writer) Commit(ctx context.Context, e *engine.Engine, call engine.Call, ref string) (string, error) {
+	if err := w.store.Writable(); err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	tags := tagsAmong(ref)
+	defer w.tagger.beginWrite(e, tags...)()
+	answer, err := e.FetchCreated(ctx, call)
+	if err != nil {
+		return "", err
+	}
+	return answer.Raw, w.record(ctx, e, Local, tags, nil)
+}
+
+// Tag makes target mean what source means, on every platform.
+func (w *Writer) Tag(ctx context.Context, source, target string) error {
+	tag, err := catalog.ParseRef(target)
+	if err != nil {
+		return err
+	}
+	if !tag.IsTag {
+		return fault.Invalid("refusing to create a tag with a digest reference")
+	}
+	m, unlock, err := w.catalog.ResolveAndLock(ctx, source, tag.Name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := m.Dispute(w.tagger.mayBeWriting); err != nil {
+		return err
+	} else if len(m.Available) == 0 {
+		return m.Missing()
+	}
+	// The record comes first, so that nothing has happened if it cannot be written.
+	ctx = context.WithoutCancel(ctx)
+	undo, err := w.catalog.Records.Put(ctx, m.RecordAs(tag.Name))
+	if err != nil {
+		return err
+	}
+	// One node gets the tag at once, so that the image does not look unused there. The others get it when needed.
+	for _, e := range m.Entries() {
+		if _, err := w.tagger.correct(ctx, e.Sample, tag.Name, always); err != nil {
+			if !undo() || engine.OutcomeUnknown(err) {
+				return fmt.Errorf("%w; the tag may have been made all the same", err)
+			}
+			return err
 		}
 	}
 	return nil
 }
 
-func (w *Write) unrecorded(err error) error {
-	return fmt.Errorf("the image is on node %s, and its tags may or may not have moved: %w", w.engine.Name(), err)
-}
-
-// recordOf returns the record of a name that has just been written on a node. As on one engine,
-// that replaces the image for every platform. Only the other platforms of the very same release
-// stay: those under the same index, or pulled under the same digest.
-func (s *Service) recordOf(name string, written []*engine.Image, origin Origin, digest string) store.Tag {
-	was, _ := s.record(name) // one in doubt is replaced like any other
-	record, publicID := store.Tag{Name: name}, s.idForWritten(written)
-	for _, held := range written {
-		image := identityOf(held)
-		image.inRegistry = bool(origin)
-		for _, earlier := range s.meantBy(was) {
-			if earlier.original == held.ID {
-				image.inRegistry, image.copies = image.inRegistry || earlier.inRegistry, earlier.copies
+// record makes tags mean in the cluster what they now mean on e. Digests has the registry's digest for each tag
+// that was pulled.
+func (w *Writer) record(
+	ctx context.Context, e *engine.Engine, origin Origin, tags []string, digests map[string]string,
+) error {
+	ctx = context.WithoutCancel(ctx) // the engine has moved the tags, whether or not the client is still waiting
+	unlock, err := w.catalog.Records.Locks.Take(ctx, tags...)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	const unknownOutcome = "the image is on node %s, and its tags may or may not have moved: %w"
+	if err := e.RefreshImages(ctx); err != nil {
+		return fmt.Errorf(unknownOutcome, e.Name(), err)
+	}
+	for _, tag := range tags {
+		written := catalog.AllHeldBy(e, tag)
+		if len(written) == 0 {
+			// If the tag is there and only the mirror lacks it, a later correction would move it back.
+			if _, err := e.InspectImage(ctx, tag); errdefs.IsNotFound(err) {
+				continue
 			}
+			return fault.Unavailable("node %s cannot describe the new %s, so the tag has not moved: try again", e.Name(), tag)
 		}
-		record.Images = append(record.Images, s.tagged(image, publicID))
-	}
-	for _, earlier := range was.Images {
-		image := s.recordedAs(name, earlier)
-		replaced := slices.ContainsFunc(written, func(held *engine.Image) bool { return image.isFor(formOf(held)) })
-		sameRelease := image.original == written[0].ID || name == digest || s.pulledUnder(digest, image)
-		if sameRelease && !replaced {
-			record.Images = append(record.Images, earlier)
+		if err := w.catalog.Records.PutWritten(ctx, tag, written, origin == Registry, digests[tag]); err != nil {
+			return fmt.Errorf(unknownOutcome, e.Name(), err)
 		}
 	}
-	return record
+	return nil
 }
 
-// pulledUnder reports whether an image is part of the release with a registry's digest. Format 1
-// has no records of digests, and so there is only the nodes' word.
-func (s *Service) pulledUnder(digest string, image identity) bool {
-	if s.store.Format() < 2 {
-		return s.catalog.find(image, func(held *engine.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
-	}
-	return slices.ContainsFunc(s.store.Tag(digest).Images, func(part store.TaggedImage) bool {
-		return part.Digest == image.original || part.Fingerprint == image.fingerprint
-	})
-}
-
-// idForWritten returns the ID that clients are to see for a new image. One that is recorded
-// already keeps its ID: the containerd store gives a new one to each rebuild, changed or not.
-func (s *Service) idForWritten(written []*engine.Image) string {
-	if recorded := s.recordedID(written[0].ID); recorded != "" {
-		return recorded
-	}
-	for _, record := range s.store.TagsOf(written[0].Fingerprint) {
-		earlier := s.meantBy(record)
-		changed := func(image identity) bool {
-			return !slices.ContainsFunc(written, func(held *engine.Image) bool {
-				return (image.manifest == "" || held.Manifest == "" || image.manifest == held.Manifest) && s.catalog.is(held, image)
-			})
-		}
-		if len(earlier) == len(written) && !slices.ContainsFunc(earlier, changed) {
-			return record.Images[0].ID
-		}
-	}
-	return written[0].ID
-}
-
-// recordDigest notes what a registry's digest has proved to be in a pull or a push. Without
-// the note other nodes pull for themselves, so a failure is only logged.
-func (s *Service) recordDigest(ctx context.Context, digest string, images []*engine.Image) {
-	if s.store.Format() < 2 || len(images) == 0 {
+// recordDigest records which images a pull or a push has shown a registry's digest to be. A failure is only logged,
+// because without the record other nodes can still pull the digest for themselves.
+func (w *Writer) recordDigest(ctx context.Context, digest string, images []*engine.Image) {
+	if w.store.Format() < 2 || len(images) == 0 {
 		return
 	}
-	end, err := s.turns.Take(ctx, digest)
+	unlock, err := w.catalog.Records.Locks.Take(ctx, digest)
 	if err == nil {
-		defer end()
-		err = s.put(ctx, s.recordOf(digest, images, Registry, digest))
+		defer unlock()
+		err = w.catalog.Records.PutWritten(ctx, digest, images, true, digest)
 	}
 	if err != nil {
-		s.log.WithError(err).Warnf("Cannot record %s, so each node that needs it will pull it", digest)
+		w.log.WithError(err).Warnf("Cannot record %s, so each node that needs it will pull it", digest)
 	}
-}
-
-// tagsAmong leaves out digests, which cannot move, and what the engine will refuse.
-func tagsAmong(refs []string) []string {
-	var tags []string
-	for _, ref := range refs {
-		if parsed, err := parseName(ref); err == nil && parsed.isTag {
-			tags = append(tags, parsed.text)
-		}
-	}
-	return tags
 }

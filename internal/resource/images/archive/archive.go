@@ -1,4 +1,6 @@
-package images
+// Package archive reads the tar archives that `docker save` writes, as they stream past. It removes the names from
+// an archive, and checks by digests that the archive holds the image that was asked for.
+package archive
 
 import (
 	"archive/tar"
@@ -13,17 +15,18 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-const (
-	archiveBuffer = 256 << 10
-	maxIndexSize  = 4 << 20
-)
+// BufferSize is the size of the chunks in which an archive is best passed on.
+const BufferSize = 256 << 10
 
-// withoutNames copies an image archive, leaving out the names in it. A node
-// could otherwise move any tag on another by what it chose to send. It notes what passes in seen.
-func withoutNames(dst io.Writer, src io.Reader, seen *contents) error {
-	buffered := bufio.NewWriterSize(dst, archiveBuffer)
+// maxDocumentSize bounds the files that are read into memory. Larger ones are taken to be layers.
+const maxDocumentSize = 4 << 20
+
+// CopyWithoutNames copies an archive, leaves out the names of its images, and notes its files in seen. If the names
+// stayed, the node that sends an archive could move any tag on the node that loads it.
+func CopyWithoutNames(dst io.Writer, src io.Reader, seen *Contents) error {
+	buffered := bufio.NewWriterSize(dst, BufferSize)
 	in, out := tar.NewReader(src), tar.NewWriter(buffered)
-	chunk := make([]byte, archiveBuffer)
+	chunk := make([]byte, BufferSize)
 	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
@@ -34,7 +37,7 @@ func withoutNames(dst io.Writer, src io.Reader, seen *contents) error {
 		if err := seen.noteFile(header.Name); err != nil {
 			return err
 		}
-		switch path.Base(path.Clean("/" + header.Name)) { // as an engine would read the name
+		switch path.Base(cleanPath(header.Name)) { // as an engine would read the name
 		case "repositories":
 		case "manifest.json":
 			err = rewriteEntry(out, in, header, func(manifest gjson.Result) string {
@@ -59,11 +62,11 @@ func withoutNames(dst io.Writer, src io.Reader, seen *contents) error {
 	return buffered.Flush()
 }
 
-func copyEntry(out *tar.Writer, in io.Reader, header *tar.Header, chunk []byte, seen *contents) error {
+func copyEntry(out *tar.Writer, in io.Reader, header *tar.Header, chunk []byte, seen *Contents) error {
 	if err := out.WriteHeader(header); err != nil {
 		return err
 	}
-	if header.Size > maxIndexSize {
+	if header.Size > maxDocumentSize {
 		_, err := io.CopyBuffer(out, in, chunk)
 		return err
 	}
@@ -77,18 +80,19 @@ func copyEntry(out *tar.Writer, in io.Reader, header *tar.Header, chunk []byte, 
 }
 
 func rewriteEntry(out *tar.Writer, in io.Reader, header *tar.Header, rewrite func(gjson.Result) string) error {
-	if header.Size > maxIndexSize {
-		return fmt.Errorf("%s in the archive has %d bytes, over the limit of %d", header.Name, header.Size, maxIndexSize)
+	if header.Size > maxDocumentSize {
+		return fmt.Errorf("%s in the archive has %d bytes, over the limit of %d", header.Name, header.Size, maxDocumentSize)
 	}
 	original, err := io.ReadAll(in)
 	if err != nil {
 		return err
 	}
-	if !rawjson.Valid(original) { // there is no telling what names an engine would find in it
+	if !rawjson.Valid(original) { // an engine might find names in it that we do not
 		return fmt.Errorf("%s in the archive is not JSON", header.Name)
 	}
 	rewritten := rewrite(gjson.ParseBytes(original))
-	if err := out.WriteHeader(&tar.Header{Name: header.Name, Mode: header.Mode, Size: int64(len(rewritten))}); err != nil {
+	header = &tar.Header{Name: header.Name, Mode: header.Mode, Size: int64(len(rewritten))}
+	if err := out.WriteHeader(header); err != nil {
 		return err
 	}
 	_, err = io.WriteString(out, rewritten)

@@ -1,4 +1,4 @@
-package images
+package archive
 
 import (
 	"archive/tar"
@@ -48,17 +48,21 @@ func check(t *testing.T, err error) {
 }
 
 func TestArchiveLosesItsNamesHoweverItsEntriesAreSpelled(t *testing.T) {
-	layer := file{"blobs/sha256/1", strings.Repeat("RepoTags", archiveBuffer/4)}
+	layer := file{"blobs/sha256/1", strings.Repeat("RepoTags", BufferSize/4)}
 	for _, spelling := range []string{"NAME", "./NAME", "/NAME", "NAME/.", "blobs/../NAME", "NAME/x/.."} {
 		spell := func(name string) string { return strings.Replace(spelling, "NAME", name, 1) }
 		var stripped bytes.Buffer
-		check(t, withoutNames(&stripped, pack(t,
+		check(t, CopyWithoutNames(&stripped, pack(t,
 			layer,
 			file{spell("manifest.json"), `[{"Config":"c","RepoTags":["app:1"]}]`},
 			file{spell("index.json"), `{"manifests":[{"digest":"d","annotations":{"io.containerd.image.name":"app:1"}}]}`},
 			file{spell("repositories"), `{"app":{"1":"1"}}`},
-		), newContents()))
-		want := []file{layer, {spell("manifest.json"), `[{"Config":"c"}]`}, {spell("index.json"), `{"manifests":[{"digest":"d"}]}`}}
+		), NewContents("")))
+		want := []file{
+			layer,
+			{spell("manifest.json"), `[{"Config":"c"}]`},
+			{spell("index.json"), `{"manifests":[{"digest":"d"}]}`},
+		}
 		if diff := cmp.Diff(want, unpack(t, &stripped)); diff != "" {
 			t.Errorf("entries spelled as %s (-want +got):\n%s", spelling, diff)
 		}
@@ -68,12 +72,12 @@ func TestArchiveLosesItsNamesHoweverItsEntriesAreSpelled(t *testing.T) {
 func TestUnsoundArchiveIsAnError(t *testing.T) {
 	for name, archive := range map[string]io.Reader{
 		"cut short":     io.LimitReader(pack(t, file{"layer", strings.Repeat("x", 2000)}), 1500),
-		"huge manifest": pack(t, file{"manifest.json", strings.Repeat(" ", maxIndexSize+1)}),
+		"huge manifest": pack(t, file{"manifest.json", strings.Repeat(" ", maxDocumentSize+1)}),
 		"cut manifest":  pack(t, file{"manifest.json", `[{"RepoTags":["a:1"]`}),
 		"a file twice":  pack(t, file{"config", "{}"}, file{"./config", "[]"}),
 		"not a tar":     strings.NewReader(strings.Repeat(`{"message":"no space left on device"}`, 20)),
 	} {
-		if err := withoutNames(io.Discard, archive, newContents()); err == nil {
+		if err := CopyWithoutNames(io.Discard, archive, NewContents("")); err == nil {
 			t.Errorf("%s: no error", name)
 		}
 	}

@@ -1,4 +1,4 @@
-package images
+package archive
 
 import (
 	"crypto/sha256"
@@ -11,21 +11,20 @@ import (
 func blob(format string, args ...any) (file, string) {
 	content := fmt.Sprintf(format, args...)
 	hex := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
-	return file{"blobs/sha256/" + hex, content}, idPrefix + hex
+	return file{"blobs/sha256/" + hex, content}, "sha256:" + hex
 }
 
 func TestArchiveProvesOnlyWhatItsDigestsLeadTo(t *testing.T) {
 	config, configID := blob(`{"architecture":"386"}`)
-	stranger, strangerID := blob(`{"architecture":"386","author":"another"}`)
+	other, otherID := blob(`{"architecture":"386","author":"another"}`)
 	manifest, manifestID := blob(`{"config":{"digest":%q},"layers":[]}`, configID)
 	index, indexID := blob(`{"manifests":[{"digest":%q}]}`, manifestID)
-	mixed, mixedID := blob(`{"manifests":[{"digest":%q},{"digest":%q}]}`, manifestID, strangerID)
+	mixed, mixedID := blob(`{"manifests":[{"digest":%q},{"digest":%q}]}`, manifestID, otherID)
 	partial, partialID := blob(`{"manifests":[{"digest":"sha256:%064d"},{"digest":%q}]}`, 0, manifestID)
-	twofold, twofoldID := blob(`{"config":{"digest":%q},"Config":{"digest":%q}}`, configID, strangerID)
-	seen := newContents()
-	seen.chosen = manifestID
-	check(t, withoutNames(io.Discard, pack(t, config, stranger, manifest, index, mixed, partial, twofold,
-		file{"index.json", `{"manifests":[]}`}, file{"manifest.json", `[{"Config":"` + stranger.Name + `"}]`}), seen))
+	twofold, twofoldID := blob(`{"config":{"digest":%q},"Config":{"digest":%q}}`, configID, otherID)
+	seen := NewContents(manifestID)
+	check(t, CopyWithoutNames(io.Discard, pack(t, config, other, manifest, index, mixed, partial, twofold,
+		file{"index.json", `{"manifests":[]}`}, file{"manifest.json", `[{"Config":"` + other.Name + `"}]`}), seen))
 
 	for _, tc := range []struct {
 		name, loaded, original string
@@ -33,13 +32,13 @@ func TestArchiveProvesOnlyWhatItsDigestsLeadTo(t *testing.T) {
 	}{
 		{"an index into the classic store", configID, indexID, true},
 		{"a configuration into the containerd store", manifestID, configID, true},
-		{"another configuration", strangerID, indexID, false},
+		{"another configuration", otherID, indexID, false},
 		{"an index that has another besides", mixedID, configID, false},
 		{"an index that has another, which was not sent", partialID, configID, false},
 		{"a manifest that engines read differently", twofoldID, configID, false},
-		{"an ID that is not in the archive", idPrefix + "0", configID, false},
+		{"an ID that is not in the archive", "sha256:0", configID, false},
 	} {
-		if got := seen.derives(tc.loaded, tc.original, true); got != tc.want {
+		if got := seen.Proves(tc.loaded, tc.original, true); got != tc.want {
 			t.Errorf("%s: proven is %t, want %t", tc.name, got, tc.want)
 		}
 	}

@@ -1,4 +1,4 @@
-package images
+package catalog
 
 import (
 	"cmp"
@@ -9,233 +9,202 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// entry is one image as clients see it, whichever nodes have copies.
-type entry struct {
-	*engine.Image // the copy that speaks for it
-	// id is the one that clients see, and ids are all that it has on nodes, healthy or not.
-	id  string
-	ids []string
-	// copies has those on healthy nodes, one for each node and ID.
-	copies        []*engine.Image
-	tags, digests []string
-	// outvoted says that a node gives it a tag which means another image in the cluster, although
-	// nobody has moved that tag through a manager, or no node has the image that it was moved to.
-	outvoted bool
+// Entry is one image as clients see it, however many nodes have a copy.
+type Entry struct {
+	// ID is the one that clients see. IDs are all that the image has on nodes, healthy or not.
+	ID  string
+	IDs []string
+	// Copies has the copies on healthy nodes, one for each node and ID.
+	Copies []*engine.Image
+	// Sample is the copy whose description clients get.
+	Sample        *engine.Image
+	Tags, Digests []string
+	// Shadowed is set if a node has a tag on the image that means another image in the cluster, and the image may
+	// still be wanted: either nobody has moved that tag through a manager, or no node has the image it was moved to.
+	Shadowed bool
 }
 
-// entries returns the images that healthy nodes have, newest first.
-func (s *Service) entries() []*entry {
-	var entries []*entry
-	for id, ids := range s.idsByPublicID() {
-		if e := s.newEntry(id, ids); e != nil {
+// Count returns the number of different images.
+func (c *Catalog) Count() int { return len(c.idsByPublicID()) }
+
+// Entries returns the images that healthy nodes have, newest first.
+func (c *Catalog) Entries() (entries []*Entry) {
+	for id, ids := range c.idsByPublicID() {
+		if e := c.newEntry(id, ids); e != nil {
 			entries = append(entries, e)
 		}
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(entries, func(a, b *Entry) int {
+		return cmp.Or(b.Sample.Created.Compare(a.Sample.Created), cmp.Compare(a.ID, b.ID))
+	})
 	return entries
 }
 
-func (s *Service) idsByPublicID() map[string][]string {
+func (c *Catalog) idsByPublicID() map[string][]string {
 	groups := map[string][]string{}
-	for _, id := range s.catalog.ids("") {
-		public := s.publicID(id)
+	for _, id := range c.Index.ids("") {
+		public := c.PublicID(id)
 		groups[public] = append(groups[public], id)
 	}
 	return groups
 }
 
-// entryOf returns the image that has an ID on some node, or nil if no healthy node has it.
-func (s *Service) entryOf(id string) *entry {
-	public := s.publicID(id)
+// EntryOf returns the image that has an ID on some node, or nil if no healthy node has it.
+func (c *Catalog) EntryOf(id string) *Entry {
+	public := c.PublicID(id)
 	related := []string{id, public}
-	for _, record := range s.store.TagsOf(public) {
-		for _, image := range record.Images {
-			related = append(append(related, image.Digest), image.Copies...)
-		}
+	for _, image := range c.Records.Containing(public) {
+		related = append(append(related, image.Digest), image.Copies...)
 	}
 	for _, known := range related {
-		related = append(related, s.catalog.relatives(known)...)
+		related = append(related, c.Index.relatives(known)...)
 	}
 	slices.Sort(related)
-	return s.newEntry(public, slices.DeleteFunc(slices.Compact(related), func(other string) bool {
-		return !s.catalog.has(other) || s.publicID(other) != public
+	return c.newEntry(public, slices.DeleteFunc(slices.Compact(related), func(other string) bool {
+		return !c.Index.has(other) || c.PublicID(other) != public
 	}))
 }
 
-// entries returns the different images among the candidates, best first.
-func (c *Choice) entries() (entries []*entry) {
-	for _, image := range c.candidates {
-		e := c.service.entryOf(image.held.ID)
-		if e != nil && !slices.ContainsFunc(entries, func(other *entry) bool { return other.id == e.id }) {
-			entries = append(entries, e)
-		}
-	}
-	return entries
-}
-
-func (c *Choice) best() (*entry, error) {
-	if entries := c.entries(); len(entries) > 0 {
-		return entries[0], nil
-	}
-	return nil, c.Missing()
-}
-
-func (s *Service) newEntry(public string, ids []string) *entry {
-	e := &entry{id: public, ids: ids, tags: []string{}, digests: []string{}}
+// newEntry returns the entry for the image with the given IDs, or nil if it has no usable copy.
+func (c *Catalog) newEntry(public string, ids []string) *Entry {
+	e := &Entry{ID: public, IDs: ids, Tags: []string{}, Digests: []string{}}
 	for _, id := range ids {
 		seen := map[*engine.Engine]bool{}
-		for _, held := range s.catalog.holdersOf(id) {
-			if !seen[held.Engine] && s.isUsable(held) {
-				seen[held.Engine], e.copies = true, append(e.copies, held)
+		for _, held := range c.Index.HoldersOf(id) {
+			if !seen[held.Engine] && c.isUsable(held) {
+				seen[held.Engine], e.Copies = true, append(e.Copies, held)
 			}
 		}
 	}
-	if len(e.copies) == 0 {
+	if len(e.Copies) == 0 {
 		return nil
 	}
-	originals := s.findTags(e)
-	e.Image = slices.MinFunc(e.copies, func(a, b *engine.Image) int {
-		return cmp.Or(cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health),
-			compareBool(slices.Contains(originals, b.ID), slices.Contains(originals, a.ID)), originalFirst(a, b))
+	originals := c.addTags(e)
+	isOriginal := func(held *engine.Image) bool { return slices.Contains(originals, held.ID) }
+	best := slices.MinFunc(e.Copies, func(a, b *engine.Image) int {
+		return cmp.Or(healthiestFirst(a, b), compareBool(isOriginal(b), isOriginal(a)), oldestFirst(a, b))
 	})
-	e.Image = cmp.Or(heldBy(e.Engine, e.ID), e.Image)
-	for _, held := range e.copies {
+	e.Sample = cmp.Or(HeldBy(best.Engine, best.ID), best) // for the node's default platform
+	for _, held := range e.Copies {
 		for _, digest := range held.Digests {
-			// The containerd store makes up a digest for a copy that it loads.
-			if slices.Contains(originals, held.ID) || !strings.HasSuffix(digest, held.ID) {
-				e.digests = append(e.digests, digest)
+			// The containerd store makes up a digest for a copy that it loads, which no registry knows.
+			if isOriginal(held) || !strings.HasSuffix(digest, held.ID) {
+				e.Digests = append(e.Digests, digest)
 			}
 		}
 	}
-	slices.Sort(e.digests)
-	e.digests = slices.Compact(e.digests)
+	slices.Sort(e.Digests)
+	e.Digests = slices.Compact(e.Digests)
 	return e
 }
 
-// findTags gives an entry its tags, and returns the IDs under which those were written.
-func (s *Service) findTags(e *entry) (originals []string) {
+// addTags sets an entry's Tags and Shadowed, and returns the IDs under which those tags were written.
+func (c *Catalog) addTags(e *Entry) (originals []string) {
 	var samples []*engine.Image
-	keys, onNodes := append([]string{e.id}, e.ids...), map[string]*engine.Image{}
-	for _, id := range e.ids {
-		for _, held := range s.catalog.named(id, anyCopy) {
+	keys := append([]string{e.ID}, e.IDs...)
+	for _, id := range e.IDs {
+		for _, held := range c.Index.Samples(id) {
 			samples, keys = append(samples, held), append(keys, held.Fingerprint)
 		}
 	}
-	names := map[string]bool{}
-	for _, held := range e.copies {
-		for _, tag := range held.Tags {
-			if names[tag] = true; onNodes[tag] == nil && s.counts(held, tag) {
-				onNodes[tag] = held
+	// This has each tag that may mean the image, and whether it is current on any of the copies.
+	possible := map[string]bool{}
+	for _, key := range keys {
+		for name := range c.Records.Containing(key) {
+			if !IsDigest(name) {
+				possible[name] = false
 			}
 		}
 	}
-	for _, key := range keys {
-		for _, record := range s.store.TagsOf(key) {
-			names[record.Name] = !(name{text: record.Name}).isDigest()
+	for _, held := range e.Copies {
+		for _, tag := range held.Tags {
+			possible[tag] = possible[tag] || c.Records.IsCurrent(held, tag)
 		}
 	}
-	for tag, isTag := range names {
-		if !isTag {
-			continue
-		}
-		record, doubt := s.record(tag)
-		i := slices.IndexFunc(record.Images, func(image store.TaggedImage) bool { return s.isListedAs(e, tag, image) })
+	exists := func(image Identity) bool { return c.Index.find(image, anyCopy) != nil }
+	for tag, current := range possible {
+		record, err := c.Records.Get(tag)
+		i := slices.IndexFunc(record.Images, func(image store.TaggedImage) bool { return c.isListedAs(e, tag, image) })
 		switch {
 		case i >= 0:
-			e.tags, originals = append(e.tags, tag), append(originals, s.recordedAs(tag, record.Images[i]).original)
-		case len(record.Images) > 0 && doubt == nil:
-			e.outvoted = e.outvoted || !slices.ContainsFunc(s.meantBy(record), func(image identity) bool { return s.catalog.find(image, anyCopy) != nil })
-		case onNodes[tag] == nil:
-		case slices.ContainsFunc(samples, s.chooseTag(tag).includes):
-			e.tags = append(e.tags, tag)
+			e.Tags, originals = append(e.Tags, tag), append(originals, c.Records.originalOf(tag, record.Images[i]))
+		case len(record.Images) > 0 && err == nil:
+			e.Shadowed = e.Shadowed || !slices.ContainsFunc(c.Records.imagesOf(record), exists)
+		case !current:
+		case slices.ContainsFunc(samples, c.ResolveTag(tag).Includes):
+			e.Tags = append(e.Tags, tag)
 		default:
-			e.outvoted = true
+			e.Shadowed = true
 		}
 	}
-	slices.Sort(e.tags)
+	slices.Sort(e.Tags)
 	if len(originals) == 0 {
-		return []string{e.id}
+		return []string{e.ID}
 	}
 	return originals
 }
 
-// isListedAs reports whether an entry is where clients find a recorded image: under its own ID
-// or, while no healthy node has the original, under that of a copy.
-func (s *Service) isListedAs(e *entry, tag string, recorded store.TaggedImage) bool {
-	image := s.recordedAs(tag, recorded)
-	if recorded.ID == e.id || slices.Contains(e.ids, image.original) {
+// isListedAs reports whether clients find a recorded image as the given entry. They find it under its own ID, or
+// under that of a copy while no healthy node has the original.
+func (c *Catalog) isListedAs(e *Entry, tag string, recorded store.TaggedImage) bool {
+	image := c.Records.identity(tag, recorded)
+	if recorded.ID == e.ID || slices.Contains(e.IDs, image.Original) {
 		return true
 	}
-	return len(s.catalog.named(image.original, onHealthyNode)) == 0 &&
-		s.catalog.find(image, func(held *engine.Image) bool { return slices.Contains(e.ids, held.ID) }) != nil
+	return len(c.Index.named(image.Original, func(held *engine.Image) bool { return held.Engine.Healthy() })) == 0 &&
+		c.Index.find(image, func(held *engine.Image) bool { return slices.Contains(e.IDs, held.ID) }) != nil
 }
 
-// publicID returns the one ID under which clients see the image that has an ID on some node.
-// Compose recreates containers when it changes, so it must not as copies are made.
-func (s *Service) publicID(id string) string {
-	if recorded := s.recordedID(id); recorded != "" {
+// WithoutImage returns the records that take an image's tags from it. A tag that also means another image, as for
+// another platform, goes on meaning that one.
+func (c *Catalog) WithoutImage(e *Entry) (records []store.Tag) {
+	for _, tag := range e.Tags {
+		record, _ := c.Records.Get(tag) // an unconfirmed record is removed like any other
+		record.Images = slices.DeleteFunc(slices.Clone(record.Images), func(image store.TaggedImage) bool {
+			return c.isListedAs(e, tag, image)
+		})
+		if m := c.ResolveTag(tag); len(record.Images) == 0 && (m.Recorded || len(m.Entries()) <= 1) {
+			record = c.Records.Removed(tag)
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// PublicID returns the one ID under which clients see the image that has the given ID on some node. It must not
+// change when the image is copied, because Compose recreates the containers of an image whose ID has changed.
+func (c *Catalog) PublicID(id string) string {
+	if recorded := c.Records.publicID(id); recorded != "" {
 		return recorded
 	}
-	wholes := slices.DeleteFunc(s.catalog.relatives(id), func(other string) bool { return !s.catalog.covers(other, id) })
+	wholes := slices.DeleteFunc(c.Index.relatives(id), func(other string) bool { return !c.Index.covers(other, id) })
 	for _, whole := range wholes {
-		if recorded := s.recordedID(whole); recorded != "" {
+		if recorded := c.Records.publicID(whole); recorded != "" {
 			return recorded
 		}
 	}
-	for _, held := range s.catalog.named(id, anyCopy) {
+	for _, held := range c.Index.Samples(id) {
 		for _, key := range []string{id, held.Fingerprint} {
-			for _, record := range s.store.TagsOf(key) {
-				for _, recorded := range record.Images {
-					image := s.recordedAs(record.Name, recorded)
-					if s.catalog.is(held, image) && (slices.Contains(image.copies, id) || image.original == id || !s.catalog.has(image.original)) {
-						return recorded.ID
-					}
+			for name, recorded := range c.Records.Containing(key) {
+				image := c.Records.identity(name, recorded)
+				listed := image.Original == id || slices.Contains(image.Copies, id)
+				if c.Index.Is(held, image) && (listed || !c.Index.has(image.Original)) {
+					return recorded.ID
 				}
 			}
 		}
 	}
-	return slices.MinFunc(append(wholes, id), s.catalog.older)
+	return slices.MinFunc(append(wholes, id), c.Index.compareAge)
 }
 
-// recordedID returns the ID that clients see for an image that was written with the given one.
-func (s *Service) recordedID(id string) string {
-	for _, record := range s.store.TagsOf(id) {
-		for _, image := range record.Images {
-			if image.Digest == id || image.ID == id {
-				return image.ID
-			}
-		}
-	}
-	return ""
-}
-
-// originalFirst orders copies by age, so far as engines tell it. The classic store
-// dates only what is tagged, so a copy that never had a name would seem the oldest.
-func originalFirst(a, b *engine.Image) int {
-	neverNamed := func(image *engine.Image) bool {
-		return image.Arrived.IsZero() && len(image.Tags)+len(image.Digests) == 0
-	}
-	return cmp.Or(compareBool(neverNamed(a), neverNamed(b)), a.Arrived.Compare(b.Arrived), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Engine.ID, b.Engine.ID))
-}
-
-// PublicIDs returns a function that turns the ID of a container's image on its
-// node into the one that clients see. It remembers its answers, and so is for
-// one request.
-func (s *Service) PublicIDs() func(*engine.Container) string {
+// PublicIDs returns a function that gives the PublicID of a container's image. The function caches its answers, so
+// it should serve only one request.
+func (c *Catalog) PublicIDs() func(*engine.Container) string {
 	known := map[string]string{}
-	return func(c *engine.Container) string {
-		if known[c.ImageID] == "" {
-			known[c.ImageID] = s.publicID(c.ImageID)
+	return func(container *engine.Container) string {
+		if known[container.ImageID] == "" {
+			known[container.ImageID] = c.PublicID(container.ImageID)
 		}
-		return known[c.ImageID]
+		return known[container.ImageID]
 	}
-}
-
-// users returns the containers of an image on all nodes, healthy or not.
-func (s *Service) users(e *entry) []*engine.Container {
-	var users []*engine.Container
-	for _, id := range e.ids {
-		users = append(users, s.containers.UsingImage(id)...)
-	}
-	return users
 }

@@ -1,8 +1,10 @@
-package images
+package catalog
 
 import (
+	"cmp"
 	"iter"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -10,171 +12,213 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-// catalog indexes the copies of images that the engines hold, on nodes healthy or not. The
-// tests that its methods take must not call it.
-type catalog struct {
+// Index holds the copies of images that the nodes have, whether or not the nodes are healthy. It is safe for
+// concurrent use. The accept functions that its methods take run under its lock, and so must not call it.
+type Index struct {
 	mu            sync.RWMutex
-	byName        map[string]shelf // by tag, digest and ID
-	byFingerprint map[string]shelf
-	// links has, both ways, the pairs of IDs that a transfer has shown to be one image.
+	byName        table // by tag, digest and ID
+	byFingerprint table
+	// links has the pairs of IDs that a transfer has shown to be one image. Each pair is there in both directions.
 	links map[string][]string
-	// indexes has the linked IDs that hold more than their copies. An index can list a stranger
-	// beside the image that was copied from it, so it never stands in for that image.
-	indexes map[string]bool
-	// sources has the IDs that images went by when they were copied.
+	// multiImage has the linked IDs that are OCI indexes of several images. Such an index may list unrelated
+	// images beside the one that was copied from it, so it never counts as a copy of that one.
+	multiImage map[string]bool
+	// sources has the IDs that clients saw for images at the time when those were copied.
 	sources map[string]bool
-	// earliest has the first copy of the IDs that have been asked about.
+	// earliest caches the oldest copy of each ID that compareAge has been asked about.
 	earliest map[string]*engine.Image
 }
 
-// shelf groups copies by their form, so that a look-up need not visit every node's.
-type shelf map[form]copySet
+// A table groups the copies under each key by their form, so that a lookup need not visit every node's copy.
+type (
+	table   map[string]byForm
+	byForm  map[form]copySet
+	copySet map[*engine.Image]struct{}
+)
 
-type copySet map[*engine.Image]struct{}
+func (t table) add(key string, held *engine.Image) {
+	f := formOf(held)
+	if t[key] == nil {
+		t[key] = byForm{}
+	}
+	if t[key][f] == nil {
+		t[key][f] = copySet{}
+	}
+	t[key][f][held] = struct{}{}
+}
 
-func newCatalog() *catalog {
-	return &catalog{
-		byName: map[string]shelf{}, byFingerprint: map[string]shelf{},
-		links: map[string][]string{}, indexes: map[string]bool{}, sources: map[string]bool{}, earliest: map[string]*engine.Image{},
+func (t table) remove(key string, held *engine.Image) {
+	f := formOf(held)
+	if delete(t[key][f], held); len(t[key][f]) == 0 {
+		delete(t[key], f)
+	}
+	if len(t[key]) == 0 {
+		delete(t, key)
 	}
 }
 
-func (c *catalog) replace(was, is []*engine.Image) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, image := range was {
-		unshelve(c.byFingerprint, image.Fingerprint, image)
-		for _, name := range image.Names() {
-			unshelve(c.byName, name, image)
-		}
-		if c.earliest[image.ID] == image {
-			delete(c.earliest, image.ID)
+// all returns every copy.
+func (b byForm) all() (all []*engine.Image) {
+	for _, copies := range b {
+		all = slices.AppendSeq(all, maps.Keys(copies))
+	}
+	return all
+}
+
+// samples returns one accepted copy of each form.
+func (b byForm) samples(accept func(*engine.Image) bool) (samples []*engine.Image) {
+	for _, copies := range b {
+		if held := copies.first(accept); held != nil {
+			samples = append(samples, held)
 		}
 	}
-	for _, image := range is {
-		shelve(c.byFingerprint, image.Fingerprint, image)
-		for _, name := range image.Names() {
-			shelve(c.byName, name, image)
-		}
-		if earliest := c.earliest[image.ID]; earliest != nil && originalFirst(image, earliest) < 0 {
-			c.earliest[image.ID] = image
+	return samples
+}
+
+func (s copySet) first(accept func(*engine.Image) bool) *engine.Image {
+	for held := range s {
+		if accept(held) {
+			return held
 		}
 	}
-	for _, image := range was {
-		if c.byName[image.ID] == nil {
-			c.forget(image.ID)
+	return nil
+}
+
+func anyCopy(*engine.Image) bool { return true }
+
+func newIndex() *Index {
+	return &Index{
+		byName: table{}, byFingerprint: table{}, earliest: map[string]*engine.Image{},
+		links: map[string][]string{}, multiImage: map[string]bool{}, sources: map[string]bool{},
+	}
+}
+
+// Replace swaps one reading of an engine's images for the next.
+func (x *Index) Replace(was, is []*engine.Image) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, held := range was {
+		x.byFingerprint.remove(held.Fingerprint, held)
+		for _, name := range held.Names() {
+			x.byName.remove(name, held)
+		}
+		if x.earliest[held.ID] == held {
+			delete(x.earliest, held.ID)
+		}
+	}
+	for _, held := range is {
+		x.byFingerprint.add(held.Fingerprint, held)
+		for _, name := range held.Names() {
+			x.byName.add(name, held)
+		}
+		if earliest := x.earliest[held.ID]; earliest != nil && oldestFirst(held, earliest) < 0 {
+			x.earliest[held.ID] = held
+		}
+	}
+	for _, held := range was {
+		if x.byName[held.ID] == nil {
+			x.forget(held.ID)
 		}
 	}
 }
 
-func shelve(index map[string]shelf, key string, image *engine.Image) {
-	f := formOf(image)
-	if index[key] == nil {
-		index[key] = shelf{}
-	}
-	if index[key][f] == nil {
-		index[key][f] = copySet{}
-	}
-	index[key][f][image] = struct{}{}
-}
-
-func unshelve(index map[string]shelf, key string, image *engine.Image) {
-	f := formOf(image)
-	if delete(index[key][f], image); len(index[key][f]) == 0 {
-		delete(index[key], f)
-	}
-	if len(index[key]) == 0 {
-		delete(index, key)
-	}
-}
-
-// forget drops what is known of an ID that no node has any more.
-func (c *catalog) forget(id string) {
-	for _, other := range c.links[id] {
-		if c.links[other] = slices.DeleteFunc(c.links[other], func(linked string) bool { return linked == id }); len(c.links[other]) == 0 {
-			delete(c.links, other)
+// forget drops what is known about an ID that no node has any more. The caller holds mu.
+func (x *Index) forget(id string) {
+	for _, other := range x.links[id] {
+		x.links[other] = slices.DeleteFunc(x.links[other], func(linked string) bool { return linked == id })
+		if len(x.links[other]) == 0 {
+			delete(x.links, other)
 		}
 	}
-	delete(c.links, id)
-	delete(c.indexes, id)
-	delete(c.sources, id)
+	delete(x.links, id)
+	delete(x.multiImage, id)
+	delete(x.sources, id)
 }
 
-// keepID has an image go by an ID, and not by that of the copy which is about to be made.
-func (c *catalog) keepID(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byName[id] != nil {
-		c.sources[id] = true
+// MarkSource notes that the image with an ID is about to be copied, so that clients go on seeing this ID and not
+// the one that the copy gets.
+func (x *Index) MarkSource(id string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.byName[id] != nil {
+		x.sources[id] = true
 	}
 }
 
-// link notes that a copy has got another ID than its original, which may be an index of several images.
-func (c *catalog) link(original, copied string, ofIndex bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if original != copied && c.byName[copied] != nil && !slices.Contains(c.links[original], copied) {
-		c.links[original], c.links[copied] = append(c.links[original], copied), append(c.links[copied], original)
-		if ofIndex {
-			c.indexes[original] = true
+// Link notes that a verified copy has got a different ID from its original. If multiImage is set, the original is
+// an OCI index of several images.
+func (x *Index) Link(original, copied string, multiImage bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if original != copied && x.byName[copied] != nil && !slices.Contains(x.links[original], copied) {
+		x.links[original], x.links[copied] = append(x.links[original], copied), append(x.links[copied], original)
+		if multiImage {
+			x.multiImage[original] = true
 		}
 	}
 }
 
-// standIns returns the IDs that transfers have shown to hold nothing but the image with an ID.
+// equivalents returns the IDs that transfers have shown to hold the image with an ID, and nothing else.
 // The caller holds mu.
-func (c *catalog) standIns(id string) []string {
-	return slices.DeleteFunc(slices.Clone(c.links[id]), func(other string) bool { return c.indexes[other] })
+func (x *Index) equivalents(id string) []string {
+	return slices.DeleteFunc(slices.Clone(x.links[id]), func(other string) bool { return x.multiImage[other] })
 }
 
-// copyIDs returns the IDs that an image is known to have besides its original's, in order.
-func (c *catalog) copyIDs(image identity) []string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(image.copies, c.standIns(image.original)))))
+// CopyIDs returns, in order, the IDs that an image is known to have besides its original's.
+func (x *Index) CopyIDs(image Identity) []string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(image.Copies, x.equivalents(image.Original)))))
 }
 
-// is reports whether a copy is the image that is meant.
-func (c *catalog) is(held *engine.Image, image identity) bool {
-	// The ID of an image that the containerd store has pulled is its digest, in whichever repository.
-	if image.claim != "" && slices.ContainsFunc(held.Digests, func(digest string) bool { return strings.HasSuffix(digest, image.claim) }) {
-		return image.isFor(formOf(held))
+// Is reports whether held is a copy of an image.
+func (x *Index) Is(held *engine.Image, image Identity) bool {
+	// Only the end is compared, because the required digest may be an ID: in the containerd store, the ID of a
+	// pulled image is its digest in whichever repository it came from.
+	isRequired := func(digest string) bool { return strings.HasSuffix(digest, image.RequiredDigest) }
+	if image.RequiredDigest != "" && slices.ContainsFunc(held.Digests, isRequired) {
+		return image.SamePlatform(held)
 	}
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return image.checkable() && c.fits(formOf(held), image)
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return image.Verifiable() && x.matches(formOf(held), image)
 }
 
-func (c *catalog) fits(f form, image identity) bool {
+func (x *Index) isAny(held *engine.Image, images []Identity) bool {
+	return slices.ContainsFunc(images, func(image Identity) bool { return x.Is(held, image) })
+}
+
+// matches reports whether the copies of a form are copies of an image. The caller holds mu.
+func (x *Index) matches(f form, image Identity) bool {
 	switch {
 	case !image.isFor(f):
 		return false
-	case f.id == image.original || slices.Contains(image.copies, f.id) || slices.Contains(c.standIns(image.original), f.id):
+	case f.id == image.Original, slices.Contains(image.Copies, f.id), slices.Contains(x.equivalents(image.Original), f.id):
 		return true
-	case f.fingerprint != image.fingerprint || image.claim != "":
+	case f.fingerprint != image.Fingerprint || image.RequiredDigest != "":
 		return false
 	}
-	// Two IDs of the classic store are two configurations, however alike an engine describes them.
-	for original := range c.byName[image.original] {
+	// Two IDs in the classic store are two different configurations, even if engines describe them alike.
+	for original := range x.byName[image.Original] {
 		return original.containerd || f.containerd
 	}
 	return true
 }
 
-// shelved yields the copies of an image by their form. The caller holds mu.
-func (c *catalog) shelved(image identity) iter.Seq2[form, copySet] {
-	shelves := []shelf{c.byName[image.claim]}
-	if image.checkable() {
-		shelves = []shelf{c.byName[image.original], c.byFingerprint[image.fingerprint]}
-		for _, id := range slices.Concat(image.copies, c.links[image.original]) {
-			shelves = append(shelves, c.byName[id])
+// matching yields the copies of an image by their form, the original's first. The caller holds mu.
+func (x *Index) matching(image Identity) iter.Seq2[form, copySet] {
+	groups := []byForm{x.byName[image.RequiredDigest]}
+	if image.Verifiable() {
+		groups = []byForm{x.byName[image.Original], x.byFingerprint[image.Fingerprint]}
+		for _, id := range slices.Concat(image.Copies, x.links[image.Original]) {
+			groups = append(groups, x.byName[id])
 		}
 	}
 	return func(yield func(form, copySet) bool) {
 		var seen []form
-		for _, forms := range shelves {
-			for f, copies := range forms {
-				if slices.Contains(seen, f) || !c.fits(f, image) {
+		for _, group := range groups {
+			for f, copies := range group {
+				if slices.Contains(seen, f) || !x.matches(f, image) {
 					continue
 				}
 				if seen = append(seen, f); !yield(f, copies) {
@@ -185,11 +229,11 @@ func (c *catalog) shelved(image identity) iter.Seq2[form, copySet] {
 	}
 }
 
-// find returns an accepted copy of an image, its original if that will do, or nil.
-func (c *catalog) find(image identity, accept func(*engine.Image) bool) *engine.Image {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, copies := range c.shelved(image) {
+// find returns an accepted copy of an image, or nil. It prefers the original.
+func (x *Index) find(image Identity, accept func(*engine.Image) bool) *engine.Image {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, copies := range x.matching(image) {
 		if held := copies.first(accept); held != nil {
 			return held
 		}
@@ -197,76 +241,69 @@ func (c *catalog) find(image identity, accept func(*engine.Image) bool) *engine.
 	return nil
 }
 
-// copiesOf returns every copy of an image.
-func (c *catalog) copiesOf(image identity) (all []*engine.Image) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, copies := range c.shelved(image) {
-		all = slices.AppendSeq(all, maps.Keys(copies))
-	}
-	return all
+// CopiesOf returns every copy of an image.
+func (x *Index) CopiesOf(image Identity) []*engine.Image {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return byForm(maps.Collect(x.matching(image))).all()
 }
 
-// named returns one accepted copy for each form that goes by a name.
-func (c *catalog) named(name string, accept func(*engine.Image) bool) (samples []*engine.Image) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.byName[name].samples(accept)
+// CopyOn returns e's copy of an image, or nil. It prefers the original.
+func (x *Index) CopyOn(e *engine.Engine, image Identity) (found *engine.Image) {
+	for _, held := range e.Images() {
+		if (found == nil || held.ID == image.Original) && x.Is(held, image) {
+			found = held
+		}
+	}
+	return found
+}
+
+// SourcesOf returns the copies of an image on healthy nodes, the best to copy from first. Equally good ones are in
+// random order, which spreads the load.
+func (x *Index) SourcesOf(image Identity) []*engine.Image {
+	sources := slices.DeleteFunc(x.CopiesOf(image), func(held *engine.Image) bool { return !held.Engine.Healthy() })
+	rand.Shuffle(len(sources), func(i, j int) { sources[i], sources[j] = sources[j], sources[i] })
+	slices.SortStableFunc(sources, func(a, b *engine.Image) int {
+		return cmp.Or(compareBool(a.Partial, b.Partial), healthiestFirst(a, b),
+			compareBool(b.ID == image.Original, a.ID == image.Original))
+	})
+	return sources
+}
+
+// Samples returns one copy for each form that has a name.
+func (x *Index) Samples(name string) []*engine.Image { return x.named(name, anyCopy) }
+
+// named returns one accepted copy for each form that has a name.
+func (x *Index) named(name string, accept func(*engine.Image) bool) []*engine.Image {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.byName[name].samples(accept)
 }
 
 // withFingerprint returns one copy for each form that has a fingerprint.
-func (c *catalog) withFingerprint(fingerprint string) []*engine.Image {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.byFingerprint[fingerprint].samples(anyCopy)
+func (x *Index) withFingerprint(fingerprint string) []*engine.Image {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.byFingerprint[fingerprint].samples(anyCopy)
 }
 
-func (s shelf) samples(accept func(*engine.Image) bool) (samples []*engine.Image) {
-	for _, copies := range s {
-		if held := copies.first(accept); held != nil {
-			samples = append(samples, held)
-		}
-	}
-	return samples
+// has reports whether any node has an image under a name.
+func (x *Index) has(name string) bool { return len(x.Samples(name)) > 0 }
+
+// HoldersOf returns every copy that has a name.
+func (x *Index) HoldersOf(name string) []*engine.Image {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.byName[name].all()
 }
 
-func (s copySet) first(accept func(*engine.Image) bool) *engine.Image {
-	for image := range s {
-		if accept(image) {
-			return image
-		}
-	}
-	return nil
-}
-
-func anyCopy(*engine.Image) bool { return true }
-
-func onHealthyNode(image *engine.Image) bool { return image.Engine.Healthy() }
-
-// has reports whether any node has an image by a name.
-func (c *catalog) has(name string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.byName[name] != nil
-}
-
-// holdersOf returns every copy that goes by a name.
-func (c *catalog) holdersOf(name string) (holders []*engine.Image) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, copies := range c.byName[name] {
-		holders = slices.AppendSeq(holders, maps.Keys(copies))
-	}
-	return holders
-}
-
-// relatives returns the other IDs that have an image in common with id, for some platform.
-func (c *catalog) relatives(id string) (ids []string) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	ids = slices.Clone(c.links[id])
-	for own := range c.byName[id] {
-		for f := range c.shelved(identity{original: id, platform: own.platform, fingerprint: own.fingerprint}) {
+// relatives returns the other IDs that have the same image as id for at least one platform.
+func (x *Index) relatives(id string) []string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	ids := slices.Clone(x.links[id])
+	for own := range x.byName[id] {
+		for f := range x.matching(own.identity()) {
 			if f.id != id && !slices.Contains(ids, f.id) {
 				ids = append(ids, f.id)
 			}
@@ -276,16 +313,17 @@ func (c *catalog) relatives(id string) (ids []string) {
 	return ids
 }
 
-// covers reports whether the image with the ID whole has all that the one with the ID part has.
-// Within the containerd store that takes equal manifests, which also hold the annotations.
-func (c *catalog) covers(whole, part string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	linked := slices.Contains(c.links[whole], part)
-	for own := range c.byName[part] {
-		image, covered := identity{original: part, platform: own.platform, fingerprint: own.fingerprint}, false
-		for f := range c.byName[whole] {
-			covered = covered || linked && image.isFor(f) || c.fits(f, image) && (f.containerd != own.containerd || f.manifest == own.manifest)
+// covers reports whether the ID whole holds every platform that the ID part holds. If both are in the containerd
+// store, their manifests must be equal too, because a manifest also carries annotations.
+func (x *Index) covers(whole, part string) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	linked := slices.Contains(x.links[whole], part)
+	for own := range x.byName[part] {
+		image, covered := own.identity(), false
+		for f := range x.byName[whole] {
+			covered = covered || linked && image.isFor(f) ||
+				x.matches(f, image) && (f.containerd != own.containerd || f.manifest == own.manifest)
 		}
 		if !covered {
 			return false
@@ -294,37 +332,33 @@ func (c *catalog) covers(whole, part string) bool {
 	return true
 }
 
-// older orders two IDs, the one that the cluster had first before the other.
-func (c *catalog) older(a, b string) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	first, second := c.earliestOf(a), c.earliestOf(b)
-	if c.sources[a] != c.sources[b] {
-		return compareBool(c.sources[b], c.sources[a])
-	} else if first == nil || second == nil {
+// compareAge orders two IDs so that the one which the cluster had first comes first.
+func (x *Index) compareAge(a, b string) int {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	first, second := x.earliestOf(a), x.earliestOf(b)
+	switch {
+	case x.sources[a] != x.sources[b]:
+		return compareBool(x.sources[b], x.sources[a])
+	case first == nil || second == nil:
 		return compareBool(first == nil, second == nil)
 	}
-	return originalFirst(first, second)
+	return oldestFirst(first, second)
 }
 
-func (c *catalog) earliestOf(id string) *engine.Image {
-	if c.earliest[id] == nil {
-		for _, copies := range c.byName[id] {
-			for held := range copies {
-				if c.earliest[id] == nil || originalFirst(held, c.earliest[id]) < 0 {
-					c.earliest[id] = held
-				}
-			}
-		}
+// earliestOf returns the oldest copy with an ID, or nil. The caller holds mu for writing.
+func (x *Index) earliestOf(id string) *engine.Image {
+	if x.earliest[id] == nil && x.byName[id] != nil {
+		x.earliest[id] = slices.MinFunc(x.byName[id].all(), oldestFirst)
 	}
-	return c.earliest[id]
+	return x.earliest[id]
 }
 
-// ids returns the IDs that begin with a prefix.
-func (c *catalog) ids(prefix string) (ids []string) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, forms := range c.byFingerprint {
+// ids returns, in order, the IDs that begin with a prefix.
+func (x *Index) ids(prefix string) (ids []string) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, forms := range x.byFingerprint {
 		for f := range forms {
 			if strings.HasPrefix(f.id, prefix) {
 				ids = append(ids, f.id)
@@ -336,8 +370,20 @@ func (c *catalog) ids(prefix string) (ids []string) {
 }
 
 // names returns every tag, digest and ID.
-func (c *catalog) names() []string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Keys(c.byName))
+func (x *Index) names() []string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Collect(maps.Keys(x.byName))
+}
+
+// oldestFirst orders copies by when their engines got them. The classic store records that time only when it tags
+// an image, so a copy that never had a name is put last: it would otherwise seem to be the oldest.
+func oldestFirst(a, b *engine.Image) int {
+	neverNamed := func(held *engine.Image) bool { return held.Arrived.IsZero() && len(held.Tags)+len(held.Digests) == 0 }
+	return cmp.Or(compareBool(neverNamed(a), neverNamed(b)), a.Arrived.Compare(b.Arrived),
+		cmp.Compare(a.ID, b.ID), cmp.Compare(a.Engine.ID, b.Engine.ID))
+}
+
+func healthiestFirst(a, b *engine.Image) int {
+	return cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health)
 }

@@ -1,231 +1,111 @@
-package images
+package catalog
 
 import (
 	"cmp"
-	"context"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/docker/docker/pkg/stringid"
+	"github.com/tidwall/gjson"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// Choice is what a reference to an image means at one moment.
-type Choice struct {
-	service *Service
-	name    name
-	// meant has an image for each platform, best first, whether or not a healthy node has it.
-	meant []identity
-	// candidates are those of them that healthy nodes have.
-	candidates []candidate
-	// recorded says that the store, and not the engines, gave the name its meaning.
-	recorded bool
-	// disputed says that nodes have different images under a tag that has no record. The newest is
-	// then listed under it, but none may be used by it: see dispute.
-	disputed bool
-	// refusal is why the name has no meaning for now, if it has none.
-	refusal error
-	// platform is the one asked for, if any was.
-	platform engine.Platform
+// Meaning is what a reference to an image stands for at one moment.
+type Meaning struct {
+	Ref
+	// Images has an image for each platform, best first, whether or not a healthy node has it.
+	Images []Identity
+	// Available has those of the Images that a healthy node has.
+	Available []Candidate
+	// Platform is the one that was passed to For, if any was.
+	Platform engine.Platform
+	// Recorded is set if the meaning comes from a record in the store, and not from the engines.
+	Recorded bool
+	// Disputed is set if the tag has no record, and nodes have different images under it. Lists then show the
+	// newest of them under the tag, but the tag cannot be used. See Dispute.
+	Disputed bool
+	// Refusal is set if the name cannot be resolved for now, and says why.
+	Refusal error
+
+	catalog *Catalog
 }
 
-// candidate is an image together with one of its copies.
-type candidate struct {
-	identity
-	held *engine.Image
+// Candidate is an image together with one usable copy of it.
+type Candidate struct {
+	Identity
+	Held *engine.Image
 }
 
-// Choose resolves a tag, a digest, an ID or the beginning of an ID. It is no
-// error if no node has the image.
-func (s *Service) Choose(ref string) (*Choice, error) {
-	parsed, err := parseName(ref)
-	if err != nil {
-		return nil, err
-	}
-	choice := s.choose(parsed)
-	if choice.unknown() && partialID.MatchString(ref) {
-		return cmp.Or(s.chooseByID(idPrefix+strings.TrimPrefix(ref, idPrefix)), choice), nil
-	}
-	return choice, nil
-}
-
-// chooseInTurn resolves a reference, and holds off other changes to it, to its images and their
-// tags, and to the further tags given, until end is called.
-func (s *Service) chooseInTurn(ctx context.Context, ref string, further ...string) (choice *Choice, end func(), err error) {
-	var held []string
-	for end = func() {}; ; {
-		if choice, err = s.Choose(ref); err != nil {
-			end()
-			return nil, nil, err
-		}
-		needed := append([]string{choice.name.text}, further...)
-		for _, e := range choice.entries() {
-			needed = slices.Concat(needed, e.ids, e.tags)
-		}
-		if !slices.ContainsFunc(needed, func(key string) bool { return !slices.Contains(held, key) }) {
-			return choice, end, nil
-		}
-		end()
-		held = append(held, needed...)
-		if end, err = s.turns.Take(ctx, held...); err != nil {
-			return nil, nil, err
+// Located returns a copy of m, in which Available shows where its images are now.
+func (m Meaning) Located() *Meaning {
+	m.Available = nil
+	for _, image := range m.Images {
+		if held := m.catalog.Index.find(image, m.catalog.isUsable); held != nil {
+			m.Available = append(m.Available, Candidate{image, held})
 		}
 	}
+	return &m
 }
 
-func (s *Service) choose(n name) *Choice {
-	record, doubt := s.record(n.text)
-	choice := Choice{service: s, name: n, recorded: len(record.Images) > 0, refusal: doubt}
-	switch {
-	case doubt != nil:
-	case choice.recorded:
-		choice.meant = s.meantBy(record)
-	default:
-		named := s.namedOnEngines(n.text, record.LeftOn)
-		choice.meant = s.meantByEngines(n, named)
-		choice.disputed = n.isTag && slices.ContainsFunc(named, func(held *engine.Image) bool { return !choice.includes(held) })
-	}
-	return choice.located()
-}
+// Unknown reports whether neither the store nor a healthy node knows the name.
+func (m *Meaning) Unknown() bool { return len(m.Available) == 0 && !m.Recorded }
 
-func (s *Service) chooseTag(tag string) *Choice { return s.choose(name{text: tag, isTag: true}) }
+// Includes reports whether held is a copy of one of the images that the reference means.
+func (m *Meaning) Includes(held *engine.Image) bool { return m.catalog.Index.isAny(held, m.Images) }
 
-// located returns the choice with the candidates that there are now.
-func (c Choice) located() *Choice {
-	c.candidates = nil
-	for _, image := range c.meant {
-		if held := c.service.catalog.find(image, c.service.isUsable); held != nil {
-			c.candidates = append(c.candidates, candidate{image, held})
-		}
-	}
-	return &c
-}
-
-// namedOnEngines returns a copy of each image that has a name on some node, other than those where it
-// was removed. Nodes that are away have their say too, or a meaning would change with their health.
-func (s *Service) namedOnEngines(name string, leftOn []string) []*engine.Image {
-	return s.catalog.named(name, func(held *engine.Image) bool { return !slices.Contains(leftOn, held.Engine.ID) })
-}
-
-// meantByEngines returns what a name without a record means: the newest of its images for each platform.
-func (s *Service) meantByEngines(n name, named []*engine.Image) (meant []identity) {
-	slices.SortFunc(named, func(a, b *engine.Image) int {
-		// The containerd store has all that the classic one has, and more.
-		if order := cmp.Or(b.Created.Compare(a.Created), compareBool(b.Containerd, a.Containerd)); order != 0 || a.ID == b.ID {
-			return cmp.Or(order, cmp.Compare(a.Platform.String(), b.Platform.String()), cmp.Compare(a.Fingerprint, b.Fingerprint))
-		}
-		return s.catalog.older(b.ID, a.ID)
-	})
-	for _, held := range named {
-		image := identityOf(held)
-		image.unrecorded = true
-		if n.isDigest() {
-			image.claim = n.text
-		} else if slices.ContainsFunc(meant, func(newer identity) bool { return newer.platform == held.Platform }) {
-			continue
-		}
-		meant = append(meant, image)
-	}
-	return meant
-}
-
-// pulledAs reports whether a copy is known to be in the repository of a tag. The containerd
-// store does not tell, since it makes up a digest for every tag.
-func pulledAs(held *engine.Image, tag string) bool {
-	return !held.Containerd && hasDigestFor(tag, held.Digests)
-}
-
-// chooseByID finds an image by any ID that a client may have been shown, even
-// if the nodes that knew it by that ID are gone. As on an engine, a prefix of
-// several IDs finds nothing: it may be a name, such as "db", that is yet to be pulled.
-func (s *Service) chooseByID(prefix string) *Choice {
-	meanings := map[string][]identity{}
-	for _, id := range s.catalog.ids(prefix) {
-		meanings[id] = s.meantByEngines(name{text: id}, s.namedOnEngines(id, s.store.Tag(id).LeftOn))
-	}
-	for _, record := range s.store.Tags() {
-		for _, image := range record.Images {
-			for _, id := range []string{image.ID, image.Digest} {
-				if strings.HasPrefix(id, prefix) {
-					meanings[id] = append(meanings[id], s.recordedAs(record.Name, image))
-				}
-			}
-		}
-	}
-	for id, meant := range meanings {
-		if choice := (Choice{service: s, name: name{text: id}, meant: meant}).located(); len(meanings) == 1 && !choice.unknown() {
-			return choice
-		}
-	}
-	return nil
-}
-
-// unknown reports whether neither the store nor a healthy node knows the name.
-func (c *Choice) unknown() bool { return len(c.candidates) == 0 && !c.recorded }
-
-// includes reports whether a copy is of an image that the reference means.
-func (c *Choice) includes(held *engine.Image) bool {
-	return slices.ContainsFunc(c.meant, func(image identity) bool { return c.service.catalog.is(held, image) })
-}
-
-// counts reports whether a tag that a node gives an image is still the node's to keep, and
-// not one that has since moved or been removed.
-func (s *Service) counts(held *engine.Image, tag string) bool {
-	record, doubt := s.record(tag)
-	if doubt != nil || len(record.Images) == 0 {
-		return !slices.Contains(record.LeftOn, held.Engine.ID)
-	}
-	return (&Choice{service: s, meant: s.meantBy(record)}).includes(held)
-}
-
-// For narrows the choice to what a platform can run, unless that is the zero one.
-func (c *Choice) For(platform engine.Platform) {
+// For narrows the available images to those that a platform can run. The zero platform changes nothing.
+func (m *Meaning) For(platform engine.Platform) {
 	if platform == (engine.Platform{}) {
 		return
 	}
-	c.platform = platform
-	exact := slices.ContainsFunc(c.candidates, func(image candidate) bool { return image.held.Platform == platform })
-	c.candidates = slices.DeleteFunc(c.candidates, func(image candidate) bool {
-		return !platform.Runs(image.held.Platform) || exact && image.held.Platform != platform
+	m.Platform = platform
+	exact := slices.ContainsFunc(m.Available, func(image Candidate) bool { return image.Held.Platform == platform })
+	m.Available = slices.DeleteFunc(m.Available, func(image Candidate) bool {
+		return !platform.Runs(image.Held.Platform) || exact && image.Held.Platform != platform
 	})
 }
 
-// Candidates returns the images that the reference may stand for, best first.
-func (c *Choice) Candidates() []*engine.Content {
-	contents := make([]*engine.Content, len(c.candidates))
-	for i, image := range c.candidates {
-		contents[i] = image.held.Content
+// Prefer puts the available image for a platform first. The platform is in JSON, as the API has it. Unlike For, it
+// drops nothing, which leaves it to the engine to refuse a platform that the image lacks.
+func (m *Meaning) Prefer(platformJSON string) {
+	asked := gjson.GetMany(platformJSON, "os", "architecture", "variant")
+	wanted := engine.Platform{OS: asked[0].Str, Architecture: asked[1].Str, Variant: asked[2].Str}
+	slices.SortStableFunc(m.Available, func(a, b Candidate) int {
+		if a.Held.Platform == wanted || b.Held.Platform == wanted {
+			return compareBool(b.Held.Platform == wanted, a.Held.Platform == wanted)
+		}
+		return compareBool(wanted.Runs(b.Held.Platform), wanted.Runs(a.Held.Platform))
+	})
+}
+
+// Candidates returns the contents of the available images, best first.
+func (m *Meaning) Candidates() []*engine.Content {
+	contents := make([]*engine.Content, len(m.Available))
+	for i, image := range m.Available {
+		contents[i] = image.Held.Content
 	}
 	return contents
 }
 
-// RunsOn reports whether the image exists for a platform that e can run.
-func (c *Choice) RunsOn(e *engine.Engine) bool { return c.runnableOn(e) != nil }
+// RunsOn reports whether the image is available for a platform that e can run.
+func (m *Meaning) RunsOn(e *engine.Engine) bool { return m.BestFor(e) != nil }
 
-// HeldBy reports whether e knows an image by the chosen reference.
-func (c *Choice) HeldBy(e *engine.Engine) bool { return heldBy(e, c.name.text) != nil }
-
-// Holders returns the IDs of the nodes that need no transfer.
-func (c *Choice) Holders() map[string]bool {
-	holders := map[string]bool{}
-	for _, image := range c.candidates {
-		for _, held := range c.service.catalog.copiesOf(image.identity) {
-			holders[held.Engine.ID] = true
-		}
-	}
-	return holders
-}
-
-// runnableOn returns the candidate that suits e best, or nil. Of several variants that is the
-// latest which e can run, or the first if e does not say which it has.
-func (c *Choice) runnableOn(e *engine.Engine) (best *candidate) {
+// BestFor returns the available image that suits e best, or nil. Among the variants of an architecture, that is
+// the latest one which e can run, or the earliest if e does not report its own variant.
+func (m *Meaning) BestFor(e *engine.Engine) (best *Candidate) {
 	for _, platform := range e.Status().Platforms {
-		for i, image := range c.candidates {
-			if !platform.Runs(image.held.Platform) {
+		for i, image := range m.Available {
+			if !platform.Runs(image.Held.Platform) {
 				continue
 			}
-			if variant := image.held.Platform.Variant; best == nil ||
-				variant != best.held.Platform.Variant && (variant > best.held.Platform.Variant) == (platform.Variant != "") {
-				best = &c.candidates[i]
+			variant, wantLatest := image.Held.Platform.Variant, platform.Variant != ""
+			if best == nil || variant != best.Held.Platform.Variant && (variant > best.Held.Platform.Variant) == wantLatest {
+				best = &m.Available[i]
 			}
 		}
 		if best != nil {
@@ -235,38 +115,128 @@ func (c *Choice) runnableOn(e *engine.Engine) (best *candidate) {
 	return best
 }
 
-// heldBy returns the image that e knows by name, for its usual platform, or nil.
-func heldBy(e *engine.Engine, name string) *engine.Image {
-	return first(e.Images(), func(held *engine.Image) bool { return goesBy(held, name) })
+// HeldBy reports whether e has any image under the reference's name.
+func (m *Meaning) HeldBy(e *engine.Engine) bool { return HeldBy(e, m.Name) != nil }
+
+// SatisfiedOn reports whether what e has under the reference's name is the right image for it to run.
+func (m *Meaning) SatisfiedOn(e *engine.Engine) bool {
+	own := AllHeldBy(e, m.Name)
+	if len(own) == 0 || slices.ContainsFunc(own, func(held *engine.Image) bool { return !m.Includes(held) }) {
+		return false
+	}
+	// A pull or a load may have left e with another platform's image.
+	image := m.BestFor(e)
+	return image == nil || slices.ContainsFunc(own, image.SamePlatform)
 }
 
-// platformsHeld returns what e has under a name, for every platform.
-func platformsHeld(e *engine.Engine, name string) (all []*engine.Image) {
-	for _, held := range e.Images() {
-		if goesBy(held, name) {
-			all = append(all, held)
+// Holders returns the IDs of the nodes that have a copy of an available image.
+func (m *Meaning) Holders() map[string]bool {
+	holders := map[string]bool{}
+	for _, image := range m.Available {
+		for _, held := range m.catalog.Index.CopiesOf(image.Identity) {
+			holders[held.Engine.ID] = true
 		}
 	}
-	return all
+	return holders
 }
 
-func goesBy(held *engine.Image, name string) bool {
-	return held.ID == name || slices.Contains(held.Tags, name) || slices.Contains(held.Digests, name)
+// InRegistry reports whether a pull of the name would fetch the image.
+func (m *Meaning) InRegistry() bool {
+	return IsDigest(m.Name) || slices.ContainsFunc(m.Images, m.canPull)
 }
 
-// copyOn returns e's copy of an image, the original if it has that, or nil.
-func (s *Service) copyOn(e *engine.Engine, image identity) (found *engine.Image) {
-	for _, held := range e.Images() {
-		if (found == nil || held.ID == image.original) && s.catalog.is(held, image) {
-			found = held
+func (m *Meaning) canPull(image Identity) bool {
+	if m.Recorded || !m.IsTag {
+		return image.inRegistry || IsDigest(m.Name)
+	}
+	return m.catalog.Index.find(image, func(held *engine.Image) bool { return pulledAs(held, m.Name) }) != nil
+}
+
+// Missing returns the error for an image that no healthy node has. Normally that is an engine's 404, which makes
+// clients pull. But if the image came from no registry and its node is only away, the error is a 503, because a
+// pull could fetch an unrelated image of the same name.
+func (m *Meaning) Missing() error {
+	if m.Refusal != nil {
+		return m.Refusal
+	}
+	for _, image := range m.Images {
+		if m.catalog.Index.find(image, m.catalog.isUsable) != nil || m.canPull(image) {
+			continue
+		}
+		if away := m.catalog.MayHold(image); len(away) > 0 {
+			return fault.Unavailable("image %s is on no healthy node: wait for %s, or build, load or pull it again",
+				m.Name, roster.Names(away))
 		}
 	}
-	return found
+	return fault.NotFound("No such image: %s", m.Name)
 }
 
-func first(images []*engine.Image, matches func(*engine.Image) bool) *engine.Image {
-	if i := slices.IndexFunc(images, matches); i >= 0 {
-		return images[i]
+// Dispute returns an error if the tag has no record, and nodes have different images under it for one platform.
+// Picking one of them would let a single node replace the others' image.
+//
+// A node for which beingWritten is true is ignored, since it differs only until its write has been recorded.
+func (m *Meaning) Dispute(beingWritten func(e *engine.Engine, tag string) bool) error {
+	if !m.Disputed {
+		return nil
 	}
-	return nil
+	index, records := m.catalog.Index, m.catalog.Records
+	firstOf, nodes, differ := map[engine.Platform]*engine.Image{}, map[string][]*engine.Engine{}, false
+	for _, held := range index.HoldersOf(m.Name) {
+		if !beingWritten(held.Engine, m.Name) && records.IsCurrent(held, m.Name) {
+			firstOf[held.Platform] = cmp.Or(firstOf[held.Platform], held)
+			differ = differ || !index.Is(held, identityOf(firstOf[held.Platform]))
+			nodes[held.ID] = append(nodes[held.ID], held.Engine)
+		}
+	}
+	// A write may have been recorded since the tag was resolved.
+	if record, _ := records.Get(m.Name); !differ || len(record.Images) > 0 {
+		return nil
+	}
+	var meanings []string
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		meanings = append(meanings, stringid.TruncateID(id)+" on "+roster.Names(nodes[id]))
+	}
+	return fault.Conflict("%s means different images on different nodes (%s): "+
+		"choose one with `docker tag ID %[1]s`, or pull or build it again", m.Name, strings.Join(meanings, "; "))
+}
+
+// RecordAs returns the record that would give a tag this meaning.
+func (m *Meaning) RecordAs(tag string) store.Tag {
+	c := m.catalog
+	record, earlier := store.Tag{Name: tag}, c.Records.imagesOf(c.store.Tag(tag))
+	for _, image := range m.Images {
+		if len(c.MayHold(image)) == 0 || m.Recorded && image.RequiredDigest != "" {
+			continue
+		}
+		if held := c.Index.find(image, anyCopy); held != nil && held.ID != image.Original {
+			image = identityOf(held) // the original is gone, so the copy that is left takes its place
+		}
+		image.inRegistry = slices.ContainsFunc(earlier, func(i Identity) bool {
+			return i.inRegistry && i.Original == image.Original
+		})
+		encoded := c.Records.encode(image, c.PublicID(image.Original))
+		if !slices.ContainsFunc(record.Images, func(i store.TaggedImage) bool { return i.Platform == encoded.Platform }) {
+			record.Images = append(record.Images, encoded)
+		}
+	}
+	return record
+}
+
+// Entries returns the different images among the available ones, best first.
+func (m *Meaning) Entries() (entries []*Entry) {
+	for _, image := range m.Available {
+		e := m.catalog.EntryOf(image.Held.ID)
+		if e != nil && !slices.ContainsFunc(entries, func(other *Entry) bool { return other.ID == e.ID }) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// BestEntry returns the first of the Entries, or the error for a missing image.
+func (m *Meaning) BestEntry() (*Entry, error) {
+	if entries := m.Entries(); len(entries) > 0 {
+		return entries[0], nil
+	}
+	return nil, m.Missing()
 }

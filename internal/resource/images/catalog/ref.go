@@ -1,0 +1,92 @@
+package catalog
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+)
+
+// IDPrefix begins the ID of every image.
+const IDPrefix = "sha256:"
+
+var (
+	fullID    = regexp.MustCompile(`^(sha256:)?[0-9a-f]{64}$`)
+	partialID = regexp.MustCompile(`^(sha256:)?[0-9a-f]+$`)
+)
+
+// Ref is a parsed reference to an image.
+type Ref struct {
+	// Name is a tag, a registry's digest or an ID, in the short form that the index and the records use.
+	Name  string
+	IsTag bool
+}
+
+// ParseRef reads a reference as a client writes it.
+func ParseRef(text string) (Ref, error) {
+	if IsID(text) {
+		return Ref{Name: withAlgorithm(text)}, nil
+	}
+	// This adds :latest, and drops a tag that stands beside a digest.
+	parsed, err := reference.ParseDockerRef(text)
+	if err != nil {
+		return Ref{}, fault.Invalid("%v", err)
+	}
+	_, isTag := parsed.(reference.Tagged)
+	return Ref{Name: reference.FamiliarString(parsed), IsTag: isTag}, nil
+}
+
+// IsID reports whether a name is the whole ID of an image.
+func IsID(name string) bool { return fullID.MatchString(name) }
+
+// IsDigest reports whether a name has the form repository@digest.
+func IsDigest(name string) bool { return strings.Contains(name, "@") }
+
+func withAlgorithm(id string) string { return IDPrefix + strings.TrimPrefix(id, IDPrefix) }
+
+// HeldBy returns the image that e has under a name, for its default platform, or nil.
+func HeldBy(e *engine.Engine, name string) *engine.Image {
+	return first(e.Images(), func(held *engine.Image) bool { return HasName(held, name) })
+}
+
+// AllHeldBy returns the images that e has under a name, one for each platform.
+func AllHeldBy(e *engine.Engine, name string) (all []*engine.Image) {
+	for _, held := range e.Images() {
+		if HasName(held, name) {
+			all = append(all, held)
+		}
+	}
+	return all
+}
+
+// HasName reports whether a name is a copy's ID, or one of its tags or digests.
+func HasName(held *engine.Image, name string) bool {
+	return held.ID == name || slices.Contains(held.Tags, name) || slices.Contains(held.Digests, name)
+}
+
+// NodesOf returns the node of each copy.
+func NodesOf(copies []*engine.Image) (nodes []*engine.Engine) {
+	for _, held := range copies {
+		nodes = append(nodes, held.Engine)
+	}
+	return nodes
+}
+
+// pulledAs reports whether a copy is known to be in the registry repository of a tag. That is never known in the
+// containerd store, which makes up a digest for every tag.
+func pulledAs(held *engine.Image, tag string) bool {
+	prefix := tag[:strings.LastIndex(tag, ":")] + "@"
+	inRepository := func(digest string) bool { return strings.HasPrefix(digest, prefix) }
+	return !held.Containerd && slices.ContainsFunc(held.Digests, inRepository)
+}
+
+func first(copies []*engine.Image, matches func(*engine.Image) bool) *engine.Image {
+	if i := slices.IndexFunc(copies, matches); i >= 0 {
+		return copies[i]
+	}
+	return nil
+}
