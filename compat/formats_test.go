@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -200,8 +201,7 @@ func openGate(t *testing.T, path string) (url string) {
 	log, _ := logtest.NewNullLogger()
 	gate := access.NewGate(access.Config{Store: openStore(t, path), Authority: dir.Authority, Bind: netip.MustParseAddr("127.0.0.1"), Log: log})
 	server := &http.Server{Handler: gate.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		grant, _ := access.GrantOf(r)
-		_, _ = io.WriteString(w, grant.Name)
+		_, _ = io.WriteString(w, strings.TrimPrefix(access.CallerOf(r).Name, "context "))
 	}))}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -97,10 +96,4 @@ func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, status int, why, a
 	fields := logrus.Fields{"client": client, "from": r.RemoteAddr, "method": r.Method, "path": r.URL.Path}
 	g.config.Log.WithFields(fields).Info("Refused a context that ", why)
 	serve.Refusal(status, fmt.Sprintf("%s %s: %s", client, why, advice)).ServeHTTP(w, r)
-}
-
-// GrantOf returns the name of the grant under which a request came through a gate, if it did.
-func GrantOf(r *http.Request) (store.Grant, bool) {
-	caller := CallerOf(r)
-	return store.Grant{Name: strings.TrimPrefix(caller.Name, "context ")}, caller.Listener == ContextPort
 }
