@@ -18,7 +18,8 @@ func FuzzLoad(f *testing.F) {
 		f.Fatal(err)
 	}
 	for _, seed := range []string{
-		string(whole), "", "\xff\xfea\x00", "a: [", "---\na: 1\n---\nb: 2\n", "priorities: &p [*p]", "priorities: !!null [x]", "!!null [a]",
+		string(whole), "", "\xff\xfea\x00", "a: [", "---\na: 1\n---\nb: 2\n",
+		"priorities: &p [*p]", "priorities: !!null [x]", "!!null [a]",
 		"priorities: [{name: strategy, weight: 1e308}, {name: image-locality, weight: 1e308}]",
 		"priorities: [{name: strategy, weight: NaN}]",
 		"extenders: [{urlPrefix: 'https://127.0.0.1', filterVerb: f, httpTimeout: 1s, tlsConfig: {caData: eA==}}]",

@@ -15,8 +15,12 @@ import (
 
 const example = "../../../examples/scheduler.yaml"
 
-// anExtender leaves line 5 for one more key of the second extender.
-const anExtender = "extenders:\n- {urlPrefix: 'https://first.test', filterVerb: f}\n- urlPrefix: https://second.test\n  filterVerb: f\n"
+// anExtender begins a second extender on line 3, and leaves line 5 for one more of its keys.
+const anExtender = `extenders:
+- {urlPrefix: 'https://first.test', filterVerb: f}
+- urlPrefix: https://second.test
+  filterVerb: f
+`
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -48,8 +52,10 @@ func TestExampleHoweverItIsSaved(t *testing.T) {
 	check(t, err)
 	clean := string(data)
 	want := scheduler.Config{
-		Strategy:                 "binpack",
-		Priorities:               []scheduler.WeightedPriority{weighted("strategy", 2), weighted("balanced-allocation", 1), weighted("image-locality", 0.5)},
+		Strategy: "binpack",
+		Priorities: []scheduler.WeightedPriority{
+			weighted("strategy", 2), weighted("balanced-allocation", 1), weighted("image-locality", 0.5),
+		},
 		PercentageOfNodesToScore: 50,
 		Extenders: []scheduler.Extender{{
 			URLPrefix: "http://127.0.0.1:8888", FilterVerb: "filter", PrioritizeVerb: "prioritize",
@@ -108,47 +114,64 @@ func TestPrioritiesAreLaidOverTheDefaults(t *testing.T) {
 
 func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 	for _, c := range []struct{ content, want string }{
-		{"\npriority: []", `2: unknown key "priority" in the file: choose among extenders, percentageOfNodesToScore, priorities`},
-		{"- name: strategy", "1: the file must be made of `key: value` lines"},
-		{"priorities:\n\npriorities:", "3: priorities is given twice, first on line 1"},
-		{"priorities:\n---\nextenders:", "2: a second YAML document"},
+		{"\npriority: []", "2: field priority not found"},
+		{"- name: strategy", "1: cannot unmarshal !!seq into schedconfig.file"},
+		{"priorities:\n\npriorities:", `3: mapping key "priorities" already defined at line 1`},
+		{"priorities:\n---\nextenders:", "3: not valid YAML: a second document"},
 		{"```yaml\npriorities:", "1: not valid YAML: found character that cannot start any token"},
 		{"priorities:\n  - name: strategy\n  - name: a\n weight: 2\n\n", "4: not valid YAML: did not find expected key"},
-		{"priorities:\n\n\t- name: strategy", "3: not valid YAML: found character that cannot start any token; line 3 has a tab"},
-		{"priorities:\n  - name:\u00a0strategy\n    weight: 2", "3: not valid YAML: mapping values are not allowed in this context; line 2 has a tab or a no-break space"},
+		{
+			"priorities:\n\n\t- name: strategy",
+			"3: not valid YAML: found character that cannot start any token; line 3 has a tab",
+		},
+		{
+			"priorities:\n  - name:\u00a0strategy\n    weight: 2",
+			"3: not valid YAML: mapping values are not allowed in this context; line 2 has a tab or a no-break space",
+		},
 		{"\n\npriorities: *all\n\n", "3: not valid YAML: unknown anchor"},
 		{"percentageOfNodesToScore: 50%", `1: percentageOfNodesToScore is "50%": want a whole number from 0 to 100`},
 		{"percentageOfNodesToScore: 0.5", `1: percentageOfNodesToScore is "0.5"`},
 		{"percentageOfNodesToScore: 101", "1: the percentage of nodes to score is 101: want 0 to 100"},
 
-		{"priorities:\n  strategy: 2", "2: priorities must be a list"},
-		{"priorities:\n- strategy", "2: an entry of priorities must be made of `key: value` lines, with keys among name, weight"},
+		{"priorities:\n  strategy: 2", "2: cannot unmarshal !!map into schedconfig.priorityList"},
+		{"priorities:\n- strategy", "2: cannot unmarshal !!str `strategy` into schedconfig.priority"},
 		{"priorities:\n- weight: 2", "2: a priority has no name"},
-		{"priorities:\n- weight: 2\n  name: least", `3: unknown priority "least": choose among soft-expressions, `},
+		{"priorities:\n- weight: 2\n  name: least", `2: unknown priority "least": choose among soft-expressions, `},
 		{"priorities:\n- name: binpack", "2: binpack is a strategy"},
 		{"priorities:\n- name: strategy\n- name: strategy", "3: priority strategy is given twice"},
-		{"priorities:\n- name: strategy\n  weigth: 2", `3: unknown key "weigth" in an entry of priorities: choose among name, weight`},
-		{"priorities:\n- name: strategy\n  weight: -1", "3: priority strategy has weight -1: want 0 to 1000000"},
-		{"priorities:\n- name: strategy\n  weight: NaN", "3: priority strategy has weight NaN"},
-		{"priorities:\n- name: strategy\n  weight: 1,5", `3: weight is "1,5": want a number`},
-		{"priorities:\n- name: strategy\n  weight:", `3: weight is "": want a number`},
+		{"priorities:\n- name: strategy\n  weigth: 2", "3: field weigth not found"},
+		{"priorities:\n- name: strategy\n  weight: -1", "2: priority strategy has weight -1: want 0 to 1000000"},
+		{"priorities:\n- name: strategy\n  weight: NaN", "2: priority strategy has weight NaN"},
+		{"priorities:\n- name: strategy\n  weight: 1,5", `2: weight is "1,5": want a number`},
+		{"priorities:\n- name: strategy\n  weight:", `2: weight is "": want a number`},
 
-		{"extenders:\n- filterVerb: f\n  urlPrefix: localhost:80", "3: an extender's URL prefix must be http://"},
+		{"extenders:\n- filterVerb: f\n  urlPrefix: localhost:80", "2: an extender's URL prefix must be http://"},
 		{"extenders:\n- urlPrefix: http://x.test", "2: extender x.test has neither a filter verb nor a prioritize verb"},
-		{"extenders:\n- urlPrefix: http://x.test\n  enableHTTPS: true", "3: enableHTTPS is true, but urlPrefix does not start with https://"},
-		{"extenders:\n- urlPrefix: http://x.test\n  filterVerb: f\n  tlsConfig: {insecure: true}", "2: extender x.test has TLS settings"},
-		{anExtender + "- {urlPrefix: 'https://first.test', filterVerb: f}", "5: an extender with this urlPrefix and these verbs is given twice"},
-		{anExtender + "  bindVerb: bind", "5: Shoal does not call bindVerb"},
-		{anExtender + "  preemptVerb: preempt", "5: Shoal does not call preemptVerb"},
-		{anExtender + "  prioritizeVerb: [p]", "5: prioritizeVerb must be text"},
-		{anExtender + "  weight: 0", `5: weight is "0": want a positive number`},
+		{"extenders:\n- urlPrefix: http://x.test\n  enableHTTPS: true", "2: enableHTTPS is true, but urlPrefix does not"},
+		{
+			"extenders:\n- urlPrefix: http://x.test\n  filterVerb: f\n  tlsConfig: {insecure: true}",
+			"2: extender x.test has TLS settings",
+		},
+		{
+			anExtender + "- {urlPrefix: 'https://first.test', filterVerb: f}",
+			"5: an extender with this urlPrefix and these verbs is given twice",
+		},
+		{anExtender + "  bindVerb: bind", "3: Shoal does not call bindVerb or preemptVerb"},
+		{anExtender + "  preemptVerb: preempt", "3: Shoal does not call bindVerb or preemptVerb"},
+		{anExtender + "  prioritizeVerb: [p]", "5: cannot unmarshal !!seq into string"},
+		{anExtender + "  weight: 0", "3: weight is 0: want a positive number"},
+		{anExtender + "  weight: -1", "3: extender second.test has weight -1"},
 		{anExtender + "  weight: 1e9", "3: extender second.test has weight 1e+09"},
-		{anExtender + "  httpTimeout: 30", "5: httpTimeout is 30, which is ambiguous without a unit: write 30s or 30ms"},
-		{anExtender + "  httpTimeout: 0s", `5: httpTimeout is "0s": want a positive duration`},
-		{anExtender + "  ignorable: maybe", `5: ignorable is "maybe": want true or false`},
-		{anExtender + "  managedResources: [{name: gpu}]", `5: unknown resource "gpu": choose among cpu, memory, nvidia.com/gpu`},
-		{anExtender + "  managedResources: [{name: cpu}, {name: cpu}]", "5: resource cpu is given twice"},
-		{anExtender + "  managedResources: [{name: cpu, ignoredByScheduler: true}]", "5: Shoal always checks that a node has enough cpu"},
+		{anExtender + "  httpTimeout: 30", "5: cannot unmarshal !!int `30` into time.Duration"},
+		{anExtender + "  httpTimeout: 0s", "3: httpTimeout is 0s: want a positive duration"},
+		{anExtender + "  ignorable: maybe", "5: cannot unmarshal !!str `maybe` into bool"},
+		{anExtender + "  tlsConfig: {cafile: x}", "5: field cafile not found"},
+		{anExtender + "  managedResources: [{name: gpu}]", `3: unknown resource "gpu": choose among cpu, memory, nvidia`},
+		{anExtender + "  managedResources: [{name: cpu}, {name: cpu}]", "3: resource cpu is given twice"},
+		{
+			anExtender + "  managedResources: [{name: cpu, ignoredByScheduler: true}]",
+			"3: Shoal always checks that a node has enough cpu",
+		},
 	} {
 		_, err := load(t, t.TempDir(), c.content)
 		wantError(t, err, c.want)

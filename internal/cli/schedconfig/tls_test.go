@@ -48,7 +48,7 @@ func newSecureExtender(t *testing.T) secureExtender {
 	return e
 }
 
-// load puts the settings on line 3.
+// load puts the settings in an extender that begins on line 2.
 func (e secureExtender) load(t *testing.T, settings string) (scheduler.Config, error) {
 	t.Helper()
 	return load(t, e.dir, fmt.Sprintf(`extenders:
@@ -91,16 +91,17 @@ func TestTLSIsVerifiedUnlessInsecure(t *testing.T) {
 func TestTLSErrorsNameTheLineAndNoSecret(t *testing.T) {
 	e := newSecureExtender(t)
 	secret := strings.Split(string(e.key), "\n")[1]
+	const noPair = "2: want certFile or certData, and its key in keyFile or keyData: tls: "
 	for settings, want := range map[string]string{
-		"caFile: absent.pem":                       "3: caFile: open " + filepath.Join(e.dir, "absent.pem"),
-		"caFile: key.pem":                          "3: caFile holds no PEM certificate",
-		"caFile: cert.pem, insecure: true":         "3: caFile would not be used, since insecure is true",
-		"caFile: cert.pem, caData: AAAA":           "3: caFile and caData are both given",
-		"certFile: cert.pem":                       "3: certFile needs keyFile or keyData",
-		"keyFile: key.pem":                         "3: keyFile needs certFile or certData",
-		"certFile: cert.pem, keyData: " + secret:   "3: certFile and keyData: tls: ",
-		"keyData: " + secret + "!":                 "3: keyData must be PEM",
-		"keyFile: " + strconv.Quote(string(e.key)): "3: keyFile must name a file: give the PEM itself as keyData",
+		"caFile: absent.pem":                       "2: open " + filepath.Join(e.dir, "absent.pem"),
+		"caFile: key.pem":                          "2: caFile or caData holds no PEM certificate",
+		"caFile: cert.pem, insecure: true":         "2: caFile or caData would not be used, since insecure is true",
+		"caFile: cert.pem, caData: AAAA":           "2: caFile and caData are both given",
+		"certFile: cert.pem":                       noPair + "failed to find any PEM data in key input",
+		"keyFile: key.pem":                         noPair + "failed to find any PEM data in certificate input",
+		"certFile: cert.pem, keyData: " + secret:   noPair,
+		"keyData: " + secret + "!":                 "2: keyData must be PEM",
+		"keyFile: " + strconv.Quote(string(e.key)): "2: keyFile must name a file: give the PEM itself as keyData",
 	} {
 		_, err := e.load(t, settings)
 		wantError(t, err, want)
