@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// The flags of docker run that have no bearing on placement, as NAME or NAME,SHORTHAND.
-// They must be known all the same, or a flag's value could not be told from IMAGE.
+// The flags of docker run that do not affect placement, as NAME or NAME,SHORTHAND.
+// They must still be registered, or the parser could not tell a flag's value from IMAGE.
 const (
 	ignoredSwitches = `detach,d disable-content-trust init interactive,i no-healthcheck oom-kill-disable
 		privileged publish-all,P quiet,q read-only rm sig-proxy tty,t use-api-socket`
@@ -27,11 +27,9 @@ func registerIgnored(flags *pflag.FlagSet) {
 	for entry := range strings.FieldsSeq(ignoredSwitches) {
 		name, shorthand, _ := strings.Cut(entry, ",")
 		flags.BoolP(name, shorthand, false, "")
-		flags.Lookup(name).Hidden = true
 	}
 	for entry := range strings.FieldsSeq(ignoredWithValues) {
 		name, shorthand, _ := strings.Cut(entry, ",")
 		flags.StringP(name, shorthand, "", "")
-		flags.Lookup(name).Hidden = true
 	}
 }

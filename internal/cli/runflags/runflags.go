@@ -1,60 +1,82 @@
 // Package runflags turns the flags of docker run into a request to create a container.
 //
-// The request has only what bears on the choice of a node, so it is fit to ask about and
-// not to run. Every other flag is accepted and dropped: a whole command line can be
-// pasted, and the secrets in its environment go nowhere.
+// The request has only what affects the choice of a node, so it is good for asking where a container would go,
+// but not for running one. Every other flag is accepted and dropped. A user can therefore paste a whole command
+// line, and the secrets in its environment are not sent anywhere.
+//
+// The values of the flags are parsed by docker/cli wherever it exports a parser. The list of flags is our own,
+// and so is the code for --volume, --device and --publish, because docker/cli keeps those unexported. The only
+// way to them is to run its create command against a fake engine. That would link in all of docker's commands,
+// and with them swarmkit, gRPC and the OpenTelemetry exporters.
 package runflags
 
 import (
-	"errors"
-	"math/big"
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 
+	"github.com/docker/cli/opts"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/go-connections/nat"
-	"github.com/docker/go-units"
+	mobycontainer "github.com/moby/moby/api/types/container"
+	mobymount "github.com/moby/moby/api/types/mount"
 	"github.com/spf13/pflag"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 )
 
-// Flags holds what a command line has said. The zero value is ready for Register.
+// Flags holds the values of the flags. The zero value is ready for Register.
 type Flags struct {
 	name, platform string
 	host           container.HostConfig
 	health         container.HealthConfig
 	exposed        nat.PortSet
 	endpoints      map[string]*network.EndpointSettings
+	mounts         opts.MountOpt
+	gpus           opts.GpuOpts
 	cdiDevices     []string
 
-	env, labels []string
-	// Entries from files yield to those from flags, whatever their order.
+	env, labels, annotations []string
+	// Entries from flags override those from files, whatever their order on the command line.
 	fileEnv, fileLabels []string
 }
 
-// Register adds docker run's flags to a set.
+// Body is the body of a create request.
+type Body struct {
+	container.Config
+	HostConfig       hostConfig
+	NetworkingConfig network.NetworkingConfig
+}
+
+// hostConfig overrides the two fields that docker/cli fills with types from a newer API module. Their JSON is the same.
+type hostConfig struct {
+	container.HostConfig
+	Mounts         []mobymount.Mount `json:",omitempty"`
+	DeviceRequests []mobycontainer.DeviceRequest
+}
+
+// Register adds docker run's flags to an empty set. Those that have no usage text are hidden from the help.
 func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.exposed, f.host.PortBindings, f.endpoints = nat.PortSet{}, nat.PortMap{}, map[string]*network.EndpointSettings{}
 
 	flags.StringVar(&f.name, "name", "", "the container's `name`")
-	flags.StringVar(&f.platform, "platform", os.Getenv("DOCKER_DEFAULT_PLATFORM"), "the `platform` to run on, such as linux/arm64")
-	flags.StringArrayVarP(&f.env, "env", "e", nil, "a `directive` such as constraint:zone==eu; other variables are not sent")
-	flags.Func("env-file", "a `file` of what --env takes", appendLines(&f.fileEnv))
+	flags.StringVar(&f.platform, "platform", os.Getenv("DOCKER_DEFAULT_PLATFORM"),
+		"the `platform` to run on, such as linux/arm64")
+	flags.StringArrayVarP(&f.env, "env", "e", nil,
+		"a `directive` such as constraint:zone==eu; other variables are not sent")
+	flags.Func("env-file", "a `file` of what --env takes", appendFile(&f.fileEnv, os.LookupEnv))
 	flags.StringArrayVarP(&f.labels, "label", "l", nil, "a `key=value` such as shoal.spread=zone")
-	flags.Func("label-file", "a `file` of what --label takes", appendLines(&f.fileLabels))
+	flags.Func("label-file", "a `file` of what --label takes", appendFile(&f.fileLabels, nil))
 
-	flags.FuncP("memory", "m", "memory limit, a `size` such as 512m", setSize(&f.host.Memory))
-	flags.Func("memory-reservation", "soft memory limit, a `size`", setSize(&f.host.MemoryReservation))
+	flags.FuncP("memory", "m", "memory limit, a `size` such as 512m", (*opts.MemBytes)(&f.host.Memory).Set)
+	flags.Func("memory-reservation", "soft memory limit, a `size`", (*opts.MemBytes)(&f.host.MemoryReservation).Set)
 	flags.Func("cpus", "`number` of CPUs", f.setCPUs)
 	flags.Int64VarP(&f.host.CPUShares, "cpu-shares", "c", 0, "CPU weight; with --classic, a number of CPUs")
 	flags.Int64Var(&f.host.CPUQuota, "cpu-quota", 0, "CPU time in each period, in microseconds")
 	flags.Int64Var(&f.host.CPUPeriod, "cpu-period", 0, "length of that period, in microseconds")
-	flags.Func("gpus", "`GPUs`: all, a count, or '\"device=0,1\"'", f.addGPUs)
+	flags.Func("gpus", "`GPUs`: all, a count, or '\"device=0,1\"'", f.gpus.Set)
 	flags.Func("device", "a `device` such as /dev/fuse or nvidia.com/gpu=0", f.addDevice)
 	flags.StringVar(&f.host.Runtime, "runtime", "", "the `runtime` to use")
 	flags.StringVar(&f.host.LogConfig.Type, "log-driver", "", "the log `driver`")
@@ -63,7 +85,6 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.FuncP("publish", "p", "a `port` to publish, such as 8080:80", f.publish)
 	flags.Func("expose", "a `port` or range, which counts with --network host", f.expose)
 	flags.Func("network", "a `network` to join (also --net)", f.joinNetwork)
-	flags.Func("net", "", f.joinNetwork)
 
 	flags.FuncP("volume", "v", "a `volume` or host path to mount", f.addVolume)
 	flags.Func("mount", "a `mount` such as type=volume,src=data,dst=/data", f.addMount)
@@ -74,77 +95,42 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.host.PidMode), "pid", "", "PID `namespace`, such as container:db")
 	flags.StringVar((*string)(&f.host.IpcMode), "ipc", "", "IPC `namespace`, such as container:db")
 
-	// These matter only in that some engines lack them.
+	flags.Func("net", "", f.joinNetwork)
+
+	// These affect placement only because some engines do not support them.
 	f.host.PidsLimit = flags.Int64("pids-limit", 0, "")
 	flags.StringArrayVar(&f.host.SecurityOpt, "security-opt", nil, "")
 	flags.StringVar(&f.host.CpusetMems, "cpuset-mems", "", "")
-	flags.Func("annotation", "", f.annotate)
+	flags.StringArrayVar(&f.annotations, "annotation", nil, "")
 	flags.StringVar((*string)(&f.host.CgroupnsMode), "cgroupns", "", "")
 	flags.DurationVar(&f.health.StartInterval, "health-start-interval", 0, "")
-	for _, name := range []string{"net", "pids-limit", "security-opt", "cpuset-mems", "annotation", "cgroupns", "health-start-interval"} {
-		flags.Lookup(name).Hidden = true
-	}
+
 	registerIgnored(flags)
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Usage == "" })
 }
 
-// Request returns the query and the body of a create.
-func (f *Flags) Request(image string) (url.Values, container.CreateRequest) {
-	config := &container.Config{Image: image, ExposedPorts: f.exposed, Labels: map[string]string{}}
+// Request returns the query and the body of a create request.
+func (f *Flags) Request(image string) (url.Values, Body) {
+	labels := opts.ConvertKVStringsToMap(slices.Concat(f.fileLabels, f.labels))
+	body := Body{
+		Config:           container.Config{Image: image, ExposedPorts: f.exposed, Labels: labels},
+		HostConfig:       hostConfig{HostConfig: f.host, Mounts: f.mounts.Value(), DeviceRequests: f.gpus.Value()},
+		NetworkingConfig: network.NetworkingConfig{EndpointsConfig: f.endpoints},
+	}
 	var directives spec.Directives
 	for _, entry := range slices.Concat(f.fileEnv, f.env) {
 		if directives.Take(entry) || engine.NamesGPUs([]string{entry}) {
-			config.Env = append(config.Env, entry)
+			body.Env = append(body.Env, entry)
 		}
-	}
-	for _, pair := range slices.Concat(f.fileLabels, f.labels) {
-		put(&config.Labels, pair)
 	}
 	if f.health.StartInterval != 0 {
-		config.Healthcheck = &f.health
+		body.Healthcheck = &f.health
 	}
-	host := f.host
+	host := &body.HostConfig
+	host.Annotations = opts.ConvertKVStringsToMap(f.annotations)
 	if len(f.cdiDevices) > 0 {
-		host.DeviceRequests = append(slices.Clip(host.DeviceRequests), container.DeviceRequest{Driver: "cdi", DeviceIDs: f.cdiDevices})
+		cdi := mobycontainer.DeviceRequest{Driver: "cdi", DeviceIDs: f.cdiDevices}
+		host.DeviceRequests = append(slices.Clip(host.DeviceRequests), cdi)
 	}
-	return url.Values{"name": {f.name}, "platform": {f.platform}},
-		container.CreateRequest{Config: config, HostConfig: &host, NetworkingConfig: &network.NetworkingConfig{EndpointsConfig: f.endpoints}}
-}
-
-// setCPUs counts exactly, as docker does: a float would make 4.1 CPUs a billionth less.
-func (f *Flags) setCPUs(text string) error {
-	cpus, ok := new(big.Rat).SetString(text)
-	if !ok {
-		return errors.New("want a number such as 1.5")
-	}
-	nano := cpus.Mul(cpus, big.NewRat(1e9, 1))
-	if !nano.IsInt() || !nano.Num().IsInt64() {
-		return errors.New("the number is too precise or too large")
-	}
-	f.host.NanoCPUs = nano.Num().Int64()
-	return nil
-}
-
-func (f *Flags) annotate(pair string) error {
-	put(&f.host.Annotations, pair)
-	return nil
-}
-
-func setSize(bytes *int64) func(string) error {
-	return func(text string) (err error) {
-		*bytes, err = units.RAMInBytes(text)
-		return err
-	}
-}
-
-// appendLines reads a file as --env-file and --label-file do.
-func appendLines(entries *[]string) func(string) error {
-	return func(path string) error {
-		text, err := os.ReadFile(path)
-		for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
-			if line = strings.TrimRight(strings.TrimLeft(line, " \t"), "\r\n"); line != "" && line[0] != '#' {
-				*entries = append(*entries, line)
-			}
-		}
-		return err
-	}
+	return url.Values{"name": {f.name}, "platform": {f.platform}}, body
 }
