@@ -18,7 +18,7 @@ type adoptCommand struct {
 	containers []string
 }
 
-// adoption is what came of adopting one container.
+// adoption is the result of adopting one container.
 type adoption struct {
 	Container string `json:"container"`
 	report.Adoption
@@ -54,12 +54,13 @@ func (c *adoptCommand) run(ctx context.Context, manager *remote.Manager) error {
 			break
 		}
 		a := adoption{Container: container, Adoption: report.Adoption{Warnings: []string{}}}
-		if err := manager.PostJSON(ctx, "/shoal/v1/containers/"+container+"/adopt", nil, struct{}{}, &a.Adoption); err != nil {
+		path := "/shoal/v1/containers/" + container + "/adopt"
+		if err := manager.PostJSON(ctx, path, nil, struct{}{}, &a.Adoption); err != nil {
 			a.Error = err.Error()
 		} else {
 			left--
 		}
-		c.tell(a)
+		c.printResult(a)
 		adoptions = append(adoptions, a)
 	}
 	if err := c.format.print(c.stdout, adoptions, func(io.Writer) {}); err != nil || left == 0 {
@@ -68,7 +69,7 @@ func (c *adoptCommand) run(ctx context.Context, manager *remote.Manager) error {
 	return fmt.Errorf("could not adopt %d of %d containers", left, len(c.containers))
 }
 
-func (c *adoptCommand) tell(a adoption) {
+func (c *adoptCommand) printResult(a adoption) {
 	name := printable(a.Container)
 	if a.Error != "" {
 		fmt.Fprintf(c.stderr, "Error: %s: %s\n", name, printable(a.Error))

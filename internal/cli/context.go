@@ -27,17 +27,12 @@ import (
 const contextsPath = "/shoal/v1/contexts"
 
 func newContextCommand(con *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "context",
-		Short: "Give people access to the cluster from their own machines",
-		Example: `  shoal context create ada
+	const example = `  shoal context create ada
   shoal context ls
-  shoal context revoke ada`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newContextCreateCommand(con), newContextListCommand(con), newContextRevokeCommand(con), newContextReinstateCommand(con))
-	return cmd
+  shoal context revoke ada`
+	return newGroupCommand("context", "Give people access to the cluster from their own machines", example,
+		newContextCreateCommand(con), newContextListCommand(con),
+		newContextRevokeCommand(con), newContextReinstateCommand(con))
 }
 
 type contextCreateCommand struct {
@@ -73,20 +68,22 @@ The file holds a key. Unless it is read-only, whoever has it is root on every no
 	c.register(flags)
 	flags.BoolVar(&c.request.ReadOnly, "read-only", false, "allow only lists, inspects, logs, stats and events")
 	flags.Var(&c.ttl, "ttl", "how long it lasts, such as 12h or 30d")
-	flags.StringVar(&c.request.Address, "address", "", "`HOST[:PORT]` at which its holder reaches a manager (default: the primary's)")
+	flags.StringVar(&c.request.Address, "address", "",
+		"`HOST[:PORT]` at which its holder reaches a manager (default: the primary's)")
 	flags.StringVarP(&c.output, "output", "o", "", "`file` to write, or - for stdout (default NAME.dockercontext)")
 	return cmd
 }
 
 func (c *contextCreateCommand) toStdout(ctx context.Context, manager *remote.Manager) error {
 	if isTerminal(c.stdout) {
-		return errors.New("a context holds a key, and is not shown on a terminal: name a file with -o, or redirect the output")
+		return errors.New("a context holds a key, and is not shown on a terminal: " +
+			"name a file with -o, or redirect the output")
 	}
 	_, err := c.issue(ctx, manager, c.stdout)
 	return err
 }
 
-// toFile claims the file first, so that no context is issued whose key has nowhere to go.
+// toFile creates the file first, so that no context is issued whose key cannot be saved.
 func (c *contextCreateCommand) toFile(ctx context.Context, manager *remote.Manager) error {
 	path := cmp.Or(c.output, strings.ReplaceAll(c.request.Name, "/", "_")+".dockercontext")
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -99,18 +96,20 @@ func (c *contextCreateCommand) toFile(ctx context.Context, manager *remote.Manag
 	}
 	_, err = fmt.Fprintf(c.stdout, "Wrote %s: %s access at %s until %s.\nSend it privately. Its holder runs:\n\n"+
 		"  docker context import %s %s\n  docker context use %[5]s\n",
-		path, accessOf(issued), printable(issued.Address), issued.Expires.Local().Format(minuteLayout), c.request.Name, shellQuote(path))
+		path, accessOf(issued), printable(issued.Address), issued.Expires.Local().Format(minuteLayout),
+		c.request.Name, shellQuote(path))
 	return err
 }
 
-func (c *contextCreateCommand) issue(ctx context.Context, manager *remote.Manager, out io.Writer) (report.Context, error) {
+// issue makes a key, has the manager certify it, and writes the bundle for docker to out.
+func (c *contextCreateCommand) issue(ctx context.Context, m *remote.Manager, out io.Writer) (report.Context, error) {
 	var issued report.IssuedContext
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err == nil {
 		c.request.PublicKey, err = x509.MarshalPKIXPublicKey(key.Public())
 	}
 	if err == nil {
-		err = manager.PostJSON(ctx, contextsPath, nil, c.request, &issued)
+		err = m.PostJSON(ctx, contextsPath, nil, c.request, &issued)
 	}
 	if err != nil {
 		return issued.Context, err
@@ -120,7 +119,8 @@ func (c *contextCreateCommand) issue(ctx context.Context, manager *remote.Manage
 		_, err = out.Write(bundle)
 	}
 	if err != nil {
-		return issued.Context, fmt.Errorf("%w; the key is lost, so run `shoal context revoke %s` before you try again", err, issued.Name)
+		return issued.Context, fmt.Errorf("%w; the key is lost, so run `shoal context revoke %s` before you try again",
+			err, issued.Name)
 	}
 	return issued.Context, nil
 }
@@ -175,31 +175,22 @@ func accessOf(c report.Context) string {
 }
 
 func newContextRevokeCommand(con *console) *cobra.Command {
-	var host hostFlag
+	c := &contextChange{console: con, method: http.MethodDelete, done: "Revoked"}
 	cmd := &cobra.Command{
 		Use:     "revoke NAME",
 		Short:   "End a context, and the streams that it has open",
 		Example: "  shoal context revoke ada",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if args[0] == "" {
-				return errors.New("name the context to revoke: see `shoal context ls`")
-			}
-			return host.withManager(cmd.Context(), func(ctx context.Context, manager *remote.Manager) error {
-				answer, err := manager.Call(ctx, http.MethodDelete, contextsPath+"/"+args[0], nil)
-				if err != nil {
-					return err
-				}
-				return errors.Join(answer.Close(), con.println("Revoked "+args[0]))
-			})
+		RunE: func(cmd *cobra.Command, names []string) error {
+			return c.run(cmd.Context(), names, "name the context to revoke")
 		},
 	}
-	host.register(cmd.Flags())
+	c.register(cmd.Flags())
 	return cmd
 }
 
 func newContextReinstateCommand(con *console) *cobra.Command {
-	var host hostFlag
+	c := &contextChange{console: con, method: http.MethodPost, suffix: "/reinstate", done: "Reinstated"}
 	cmd := &cobra.Command{
 		Use:   "reinstate NAME...",
 		Short: "Let contexts work again after a restore or a recovery",
@@ -210,25 +201,37 @@ taken. Reinstate those that were not, and revoke the others again.`,
 		Example: "  shoal context reinstate ada wallboard",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			if slices.Contains(names, "") {
-				return errors.New("name the contexts to reinstate: see `shoal context ls`")
-			}
-			return host.withManager(cmd.Context(), func(ctx context.Context, manager *remote.Manager) error {
-				for _, name := range names {
-					answer, err := manager.Call(ctx, http.MethodPost, contextsPath+"/"+name+"/reinstate", nil)
-					if err != nil {
-						return err
-					}
-					if err := errors.Join(answer.Close(), con.println("Reinstated "+name)); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
+			return c.run(cmd.Context(), names, "name the contexts to reinstate")
 		},
 	}
-	host.register(cmd.Flags())
+	c.register(cmd.Flags())
 	return cmd
+}
+
+// contextChange is a command that makes one call for each of the contexts that it is given.
+type contextChange struct {
+	*console
+	hostFlag
+	method, suffix string // suffix follows the context's name in the path
+	done           string // printed before the name of each context that was changed
+}
+
+// run stops at the first failure. ifUnnamed is the error for an empty name.
+func (c *contextChange) run(ctx context.Context, names []string, ifUnnamed string) error {
+	if slices.Contains(names, "") {
+		return errors.New(ifUnnamed + ": see `shoal context ls`")
+	}
+	return c.withManager(ctx, func(ctx context.Context, manager *remote.Manager) error {
+		for _, name := range names {
+			if err := manager.Do(ctx, c.method, contextsPath+"/"+name+c.suffix, nil, nil, nil); err != nil {
+				return err
+			}
+			if err := c.println(c.done + " " + name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 const day = 24 * time.Hour

@@ -26,7 +26,7 @@ type doctorCommand struct {
 
 // examination is what `shoal doctor` prints.
 type examination struct {
-	// Examined has "agent" for this machine's, "cluster" for what a manager sees, or both.
+	// Examined has "agent" if this machine's agent was asked, "cluster" if a manager was, or both.
 	Examined []string         `json:"examined"`
 	Findings []report.Finding `json:"findings"`
 }
@@ -74,7 +74,8 @@ func (c *doctorCommand) run(ctx context.Context) error {
 		}
 		exam.Examined, exam.Findings = append(exam.Examined, "cluster"), append(exam.Findings, found...)
 	case len(exam.Examined) == 0 || c.host != "":
-		return fmt.Errorf("%w; and no agent runs in %s (--data-dir). If one should, its log says why it stopped", err, c.dataDir.path)
+		return fmt.Errorf("%w; and no agent runs in %s (--data-dir). If one should, its log says why it stopped",
+			err, c.dataDir.path)
 	}
 
 	if err := c.format.print(c.stdout, exam, func(w io.Writer) { exam.write(w, paintFor(c.stdout)) }); err != nil {
@@ -90,19 +91,19 @@ func (c *doctorCommand) run(ctx context.Context) error {
 	}
 }
 
-// write gives each remedy once, under the first few findings that it is for.
+// write groups the findings by remedy. It prints the first few findings of each group, and then the remedy.
 func (e examination) write(w io.Writer, paint paint) {
 	const shown = 5
 	var remedies []string
-	cured := map[string][]report.Finding{}
+	byRemedy := map[string][]report.Finding{}
 	for _, f := range e.Findings {
-		if cured[f.Remedy] == nil {
+		if byRemedy[f.Remedy] == nil {
 			remedies = append(remedies, f.Remedy)
 		}
-		cured[f.Remedy] = append(cured[f.Remedy], f)
+		byRemedy[f.Remedy] = append(byRemedy[f.Remedy], f)
 	}
 	for _, remedy := range remedies {
-		findings := cured[remedy]
+		findings := byRemedy[remedy]
 		fmt.Fprintln(w, paint(red, "✗ "+printable(findings[0].Check)))
 		for _, f := range findings[:min(len(findings), shown)] {
 			writeWrapped(w, "  ", cmp.Or(f.Subject, "the cluster")+": "+f.Problem)

@@ -24,7 +24,8 @@ type explainCommand struct {
 
 func newExplainCommand(con *console) *cobra.Command {
 	c := &explainCommand{console: con}
-	own, dockers := pflag.NewFlagSet("explain", pflag.ContinueOnError), pflag.NewFlagSet("run", pflag.ContinueOnError)
+	own := pflag.NewFlagSet("explain", pflag.ContinueOnError)
+	dockerFlags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	cmd := &cobra.Command{
 		Use:   "explain [flags] IMAGE [COMMAND...]",
 		Short: "Say where a container would go, or why it is where it is",
@@ -37,10 +38,11 @@ The exit status is 1 if the container would be refused.`,
 		Example: `  shoal explain -m 2g -e constraint:zone==eu nginx
   shoal explain --format json --gpus 2 trainer
   shoal explain --container web`,
-		// In place of the root's: SHOAL_LABEL and SHOAL_GPUS describe a node, not this container.
+		// This replaces the root command's hook, which would set docker's flags from variables too.
+		// SHOAL_LABEL and SHOAL_GPUS describe a node, not this container.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return setFromEnvironment(own) },
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := c.checkSubject(dockers, args); err != nil {
+			if err := c.checkSubject(dockerFlags, args); err != nil {
 				return err
 			}
 			return c.run(cmd.Context(), args)
@@ -50,25 +52,25 @@ The exit status is 1 if the container would be refused.`,
 	own.StringVarP(&c.host, "host", "H", "", "the manager's `URL` (default: the one that docker talks to)")
 	own.BoolVar(&c.all, "all", false, "give every node a row, however many there are")
 	c.format.register(own)
-	// Defined here without their shorthands, which are docker's --hostname and --label.
+	// These two are redefined without -h and -l, which in docker run mean --hostname and --label.
 	own.Bool("help", false, "help for explain")
 	own.String("log-level", "", "")
 	own.Lookup("log-level").Hidden = true
-	c.runFlags.Register(dockers)
+	c.runFlags.Register(dockerFlags)
 
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.AddFlagSet(own)
-	flags.AddFlagSet(dockers)
+	flags.AddFlagSet(dockerFlags)
 	return cmd
 }
 
 // checkSubject makes sure that the command line is about one container, new or existing.
-func (c *explainCommand) checkSubject(dockers *pflag.FlagSet, args []string) (err error) {
+func (c *explainCommand) checkSubject(dockerFlags *pflag.FlagSet, args []string) (err error) {
 	if (c.container == "") == (len(args) == 0) {
 		return errors.New("give either an IMAGE or --container: see `shoal explain --help`")
 	}
-	dockers.VisitAll(func(flag *pflag.Flag) {
+	dockerFlags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && c.container != "" {
 			err = fmt.Errorf("--%s describes a new container, and cannot go with --container", flag.Name)
 		}

@@ -42,12 +42,14 @@ func TestExplainTakesVariablesOnlyForItsOwnFlags(t *testing.T) {
 	t.Setenv("SHOAL_LABEL", "zone=eu")
 	t.Setenv("SHOAL_GPUS", "none")
 
-	out := succeed(t, "explain", "--log-level", "debug", "-l", "a=b", "-h", "box", "-e", "KEY=secret", "busybox", "login", "-m", "secret")
+	out := succeed(t, "explain", "--log-level", "debug", "-l", "a=b", "-h", "box", "-e", "KEY=secret", "busybox", "login",
+		"-m", "secret")
 	if got := gjson.Get(out, "node").Str; got != "n1" {
 		t.Errorf("printed %s, want the report", out)
 	}
 	body := <-bodies
-	if got, want := gjson.Get(body, "[Image,Labels,HostConfig.DeviceRequests]").Raw, `["busybox",{"a":"b"},null]`; got != want || strings.Contains(body, "secret") {
+	got, want := gjson.Get(body, "[Image,Labels,HostConfig.DeviceRequests]").Raw, `["busybox",{"a":"b"},null]`
+	if got != want || strings.Contains(body, "secret") {
 		t.Errorf("sent %s, want %s and no secret", body, want)
 	}
 }
@@ -67,7 +69,8 @@ func TestExplainRefusesBadCommandLines(t *testing.T) {
 func TestExplainShowsNoControlCharacters(t *testing.T) {
 	const text = "a\x1b[2J\u009b\u202e\x7f\t\n\U000e0001z"
 	x := report.Explanation{
-		Image: text, Node: text, Strategy: text, GPUs: []string{text}, Notes: []string{text}, Trace: []report.Step{{Name: text}},
+		Image: text, Node: text, Strategy: text, GPUs: []string{text}, Notes: []string{text},
+		Trace: []report.Step{{Name: text}},
 		Nodes: []report.Verdict{{Node: text, Scores: []report.Score{{Priority: text}}}, {Node: text, Refusal: text}},
 	}
 	document, err := json.Marshal(x)
@@ -77,7 +80,8 @@ func TestExplainShowsNoControlCharacters(t *testing.T) {
 		p := start(t, "explain", "-H", host, "--format", format, "busybox")
 		<-p.done
 		said := p.stdout.String() + p.stderr.String()
-		if !strings.Contains(said, `a\u001b[2J`) || strings.ContainsFunc(said, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+		isUnsafe := func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }
+		if !strings.Contains(said, `a\u001b[2J`) || strings.ContainsFunc(said, isUnsafe) {
 			t.Errorf("status %d as %s: said %q", status, format, said)
 		}
 		return said
@@ -107,7 +111,9 @@ func TestExplanationTable(t *testing.T) {
 	x := &report.Explanation{
 		Container: "web", Image: "nginx", Strategy: "spread", Node: "n2", GPUs: []string{"0", "1"},
 		Recorded: true, DecidedAt: time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local), Examined: 9, Fitting: 3,
-		Nodes: []report.Verdict{scored("n2", 100, 99.998), scored("n1", 100, 99.996), scored("n4", 0, 5), {Node: "n3", Refusal: "has no GPU"}},
+		Nodes: []report.Verdict{
+			scored("n2", 100, 99.998), scored("n1", 100, 99.996), scored("n4", 0, 5), {Node: "n3", Refusal: "has no GPU"},
+		},
 		Notes: []string{"An extender failed."},
 		Trace: []report.Step{{Name: "computing predicates", Seconds: 0.0000124}, {Name: "prioritizing", Seconds: 0.25}},
 	}

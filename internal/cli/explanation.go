@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode/utf8"
 
@@ -16,8 +15,8 @@ import (
 )
 
 const (
-	// mostRows is how many nodes of each kind, fitting and refused, get a row without --all.
-	mostRows = 20
+	// maxRows is how many nodes of each kind, fitting and refused, get a row without --all.
+	maxRows = 20
 	// namesPerReason is how many nodes are named where refusals are grouped.
 	namesPerReason = 3
 )
@@ -35,28 +34,29 @@ func writeExplanation(w io.Writer, x *report.Explanation, all bool) {
 		}
 	}
 	if !all {
-		fitting = fitting[:min(len(fitting), mostRows)]
-		if len(refused) > mostRows {
+		fitting = fitting[:min(len(fitting), maxRows)]
+		if len(refused) > maxRows {
 			refused, grouped = nil, refused
 		}
 	}
 	writeRows(w, verdictRows(fitting, refused))
 	writeRows(w, reasonRows(grouped))
 
-	var closing [][]string
+	var footer [][]string
+	addLine := func(format string, args ...any) { footer = append(footer, []string{fmt.Sprintf(format, args...)}) }
 	switch listed := len(fitting) + len(refused); {
 	case listed < len(x.Nodes):
-		closing = append(closing, []string{fmt.Sprintf("%d of %d nodes fit. --all gives each a row.", x.Fitting, x.Examined)})
+		addLine("%d of %d nodes fit. --all gives each a row.", x.Fitting, x.Examined)
 	case listed < x.Examined:
-		closing = append(closing, []string{fmt.Sprintf("%d of %d nodes fit. The record of the decision lists only %d.", x.Fitting, x.Examined, listed)})
+		addLine("%d of %d nodes fit. The record of the decision lists only %d.", x.Fitting, x.Examined, listed)
 	}
 	for _, note := range x.Notes {
-		closing = append(closing, []string{"Note: " + note})
+		addLine("Note: %s", note)
 	}
 	if len(x.Trace) > 0 {
-		closing = append(closing, []string{"Trace: " + traceLine(x.Trace)})
+		addLine("Trace: %s", traceLine(x.Trace))
 	}
-	writeRows(w, closing)
+	writeRows(w, footer)
 }
 
 func outcome(x *report.Explanation) string {
@@ -71,12 +71,13 @@ func outcome(x *report.Explanation) string {
 	case x.Refusal != "":
 		return fmt.Sprintf("%s would be refused: %s", subject, x.Refusal)
 	case x.Recorded:
-		return fmt.Sprintf("%s went to %s at %s (strategy %s).", subject, place, x.DecidedAt.Local().Format(time.DateTime+" MST"), x.Strategy)
+		when := x.DecidedAt.Local().Format(time.DateTime + " MST")
+		return fmt.Sprintf("%s went to %s at %s (strategy %s).", subject, place, when, x.Strategy)
 	}
 	return fmt.Sprintf("%s would go to %s (strategy %s).", subject, place, x.Strategy)
 }
 
-// verdictRows has a column for each priority. A refusal runs across them all.
+// verdictRows returns a table with a column for each priority. The refusal of a node spans those columns.
 func verdictRows(fitting, refused []report.Verdict) (rows [][]string) {
 	switch {
 	case len(fitting) > 0:
@@ -109,7 +110,7 @@ func scoreRows(fitting []report.Verdict) [][]string {
 
 // addColumn aligns numbers to the right, under their heading.
 func addColumn(rows [][]string, heading string, values []float64) {
-	cells, width := append([]string{heading}, tellApart(values)...), 0
+	cells, width := append([]string{heading}, formatDistinct(values)...), 0
 	for _, cell := range cells {
 		width = max(width, utf8.RuneCountInString(cell))
 	}
@@ -118,12 +119,12 @@ func addColumn(rows [][]string, heading string, values []float64) {
 	}
 }
 
-// tellApart writes numbers with the fewest decimals at which those that differ look different.
-func tellApart(values []float64) []string {
-	const fewestDecimals, mostDecimals = 1, 20
+// formatDistinct formats numbers with the fewest decimals that keep different values looking different.
+func formatDistinct(values []float64) []string {
+	const minDecimals, maxDecimals = 1, 20
 	distinct := len(slices.Compact(slices.Sorted(slices.Values(values))))
 	texts := make([]string, len(values))
-	for decimals := fewestDecimals; decimals <= mostDecimals; decimals++ {
+	for decimals := minDecimals; decimals <= maxDecimals; decimals++ {
 		for i, value := range values {
 			texts[i] = strconv.FormatFloat(value, 'f', decimals, 64)
 		}
@@ -142,18 +143,20 @@ func reasonRows(refused []report.Verdict) [][]string {
 	nodes := map[string][]string{}
 	for _, v := range refused {
 		reason := v.Refusal
-		if strings.HasSuffix(reason, ")") { // figures such as the free memory, which are each node's own
+		if strings.HasSuffix(reason, ")") { // drop figures such as the free memory, which differ between nodes
 			reason, _, _ = strings.Cut(reason, " (")
 		}
 		nodes[reason] = append(nodes[reason], v.Node)
 	}
-	reasons := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int { return cmp.Or(len(nodes[b])-len(nodes[a]), cmp.Compare(a, b)) })
+	commonestFirst := func(a, b string) int { return cmp.Or(len(nodes[b])-len(nodes[a]), cmp.Compare(a, b)) }
+	reasons := slices.SortedFunc(maps.Keys(nodes), commonestFirst)
 
 	rows := [][]string{{"REFUSED", "VERDICT", "SUCH AS"}}
 	left := len(refused)
-	for _, reason := range reasons[:min(len(reasons), mostRows)] {
+	for _, reason := range reasons[:min(len(reasons), maxRows)] {
 		names := nodes[reason]
-		rows = append(rows, []string{strconv.Itoa(len(names)), reason, strings.Join(names[:min(len(names), namesPerReason)], ", ")})
+		examples := strings.Join(names[:min(len(names), namesPerReason)], ", ")
+		rows = append(rows, []string{strconv.Itoa(len(names)), reason, examples})
 		left -= len(names)
 	}
 	if left > 0 {
@@ -168,20 +171,4 @@ func traceLine(trace []report.Step) string {
 		steps[i] = fmt.Sprint(step.Name, " ", time.Duration(step.Seconds*float64(time.Second)).Round(time.Microsecond))
 	}
 	return strings.Join(steps, ", ")
-}
-
-// writeRows writes a paragraph of aligned, printable cells, unless there are none.
-func writeRows(w io.Writer, rows [][]string) {
-	if len(rows) == 0 {
-		return
-	}
-	fmt.Fprintln(w)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = printable(cell)
-		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	_ = table.Flush() // w is a buffer
 }

@@ -35,7 +35,7 @@ func (f *formatFlag) Set(text string) error {
 	return nil
 }
 
-// print writes the document as JSON, or else has table word it for people.
+// print writes the document as JSON or, for --format table, calls table to write it for people.
 func (f formatFlag) print(w io.Writer, document any, table func(io.Writer)) error {
 	var text strings.Builder
 	if f == formatJSON {
@@ -67,4 +67,12 @@ func printable(text string) string {
 		}
 	}
 	return safe.String()
+}
+
+// printableError returns err with a printable message. It drops the chain of wrapped errors.
+func printableError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(printable(err.Error()))
 }

@@ -14,21 +14,13 @@ import (
 )
 
 func newImageCommand(con *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "image",
-		Short:   "Manage where images are",
-		Example: "  shoal image warm nginx",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newWarmCommand(con))
-	return cmd
+	return newGroupCommand("image", "Manage where images are", "  shoal image warm nginx", newWarmCommand(con))
 }
 
 type warmCommand struct {
 	*console
-	host, format string
-	constraints  []string
+	progressFlags
+	constraints []string
 }
 
 func newWarmCommand(con *console) *cobra.Command {
@@ -45,18 +37,14 @@ credentials: run "docker pull" beforehand for a private image.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
-	flags := cmd.Flags()
-	flags.StringArrayVar(&c.constraints, "constraint", nil, "an `expression` that the nodes must meet, such as zone==eu (repeatable)")
-	flags.StringVarP(&c.host, "host", "H", "", "the manager's `URL` (default: the one that docker talks to)")
-	flags.StringVar(&c.format, "format", "", "`json` prints Docker's progress messages, one a line")
+	cmd.Flags().StringArrayVar(&c.constraints, "constraint", nil,
+		"an `expression` that the nodes must meet, such as zone==eu (repeatable)")
+	c.register(cmd.Flags())
 	return cmd
 }
 
 func (c *warmCommand) run(ctx context.Context, image string) error {
-	if c.format != "" && c.format != "json" {
-		return fmt.Errorf("--format: %q is not json", c.format)
-	}
-	manager, err := remote.Connect(ctx, c.host)
+	manager, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -72,17 +60,18 @@ func (c *warmCommand) run(ctx context.Context, image string) error {
 		return missing // an ID, which no registry knows
 	}
 	if err := c.follow(ctx, manager, "/images/create", url.Values{"fromImage": {named.String()}}); err != nil {
-		return fmt.Errorf("no node has %[1]s, and pulling it without credentials failed: %[2]w\nRun `docker pull %[1]s` first", image, err)
+		return fmt.Errorf("no node has %[1]s, and pulling it without credentials failed: %[2]w\n"+
+			"Run `docker pull %[1]s` first", image, err)
 	}
 	return warm()
 }
 
-// follow shows the progress of an operation, and returns its failure.
+// follow starts an operation, shows its progress, and returns its error.
 func (c *warmCommand) follow(ctx context.Context, manager *remote.Manager, path string, query url.Values) error {
 	messages, err := manager.Call(ctx, http.MethodPost, path, query)
 	if err != nil {
 		return err
 	}
 	defer messages.Close()
-	return c.showProgress(messages, c.format)
+	return c.showProgress(c.stdout, messages)
 }

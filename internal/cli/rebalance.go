@@ -52,27 +52,31 @@ func (c *rebalanceCommand) run(ctx context.Context, manager *remote.Manager) err
 	if !c.apply || len(plan) == 0 {
 		return c.format.print(c.stdout, plan, func(w io.Writer) { writePlan(w, plan) })
 	}
-	made, err := c.carryOut(ctx, manager, plan)
+	made, err := c.applyPlan(ctx, manager, plan)
 	return errors.Join(err, c.format.print(c.stdout, made, func(w io.Writer) {
 		fmt.Fprintf(w, "Moved %d of %d.\n", len(made), len(plan))
 	}))
 }
 
-// carryOut returns the moves that it has seen through.
-func (c *rebalanceCommand) carryOut(ctx context.Context, manager *remote.Manager, plan []report.Move) ([]report.Move, error) {
+// applyPlan makes the moves one at a time, and returns those that are known to have succeeded.
+func (c *rebalanceCommand) applyPlan(
+	ctx context.Context, manager *remote.Manager, plan []report.Move,
+) ([]report.Move, error) {
 	progress := c.progress(c.stdout)
 	for i, move := range plan {
 		if ctx.Err() != nil {
 			return plan[:i], errors.New("interrupted")
 		}
-		fmt.Fprint(progress, printable(fmt.Sprintf("[%d/%d] Moving %s from %s to %s: ", i+1, len(plan), move.Container, move.From, move.To)))
+		step := fmt.Sprintf("[%d/%d] Moving %s from %s to %s: ", i+1, len(plan), move.Container, move.From, move.To)
+		fmt.Fprint(progress, printable(step))
 		began := time.Now()
-		switch err := manager.Post(ctx, "/shoal/v1/moves", move); {
+		switch err := manager.PostJSON(ctx, "/shoal/v1/moves", nil, move, nil); {
 		case err == nil:
 			fmt.Fprintf(progress, "done in %.1fs\n", time.Since(began).Seconds())
 		case ctx.Err() != nil:
 			fmt.Fprintln(progress, "interrupted")
-			return plan[:i], fmt.Errorf("interrupted: the manager finishes moving %s if it has begun, and moves no other", move.Container)
+			return plan[:i], fmt.Errorf("interrupted: the manager finishes moving %s if it has begun, and moves no other",
+				move.Container)
 		default:
 			fmt.Fprintln(progress, "failed")
 			return plan[:i], err

@@ -55,9 +55,12 @@ Balance is 1 if all nodes are equally full, and 1/N if one of N holds everything
 	flags.StringVar(&c.workload, "workload", "", "CSV `file` of the containers (default: drawn from the seed)")
 	flags.IntVar(&c.containers, "containers", 60, "how many containers to draw")
 	flags.Uint64Var(&c.seed, "seed", 1, "`number` that decides the containers drawn and the random strategy's choices")
-	flags.StringSliceVar(&c.strategies, "strategy", nil, "`name` of a strategy to try (repeatable; default "+strings.Join(strategy.Names(), ", ")+")")
-	flags.StringVar(&c.schedulerFile, "scheduler-config", "", "YAML `file` of priorities, as for manage; its extenders are not called")
-	flags.Float64Var(&c.overcommit, "overcommit", defaultOvercommit, "`fraction` that a node may promise beyond what it has, as swarm.overcommit")
+	flags.StringSliceVar(&c.strategies, "strategy", nil,
+		"`name` of a strategy to try (repeatable; default "+strings.Join(strategy.Names(), ", ")+")")
+	flags.StringVar(&c.schedulerFile, "scheduler-config", "",
+		"YAML `file` of priorities, as for manage; its extenders are not called")
+	flags.Float64Var(&c.overcommit, "overcommit", defaultOvercommit,
+		"`fraction` that a node may promise beyond what it has, as swarm.overcommit")
 	c.format.register(flags)
 	return cmd
 }

@@ -20,14 +20,16 @@ func TestSimulateTheExamples(t *testing.T) {
 spread    8/8         0.88     35      2        nodes lack CPU (2)
 binpack   6/8         0.68     37      0        -
 random    8/8         0.69     37      0        -`
-	if got := succeed(t, "simulate", "--nodes", exampleNodes, "--workload", exampleWorkload); !strings.HasSuffix(got, documented) {
+	got := succeed(t, "simulate", "--nodes", exampleNodes, "--workload", exampleWorkload)
+	if !strings.HasSuffix(got, documented) {
 		t.Errorf("got\n%s\nwant it to end\n%s", got, documented)
 	}
 }
 
 func TestSimulateOneStrategyAsJSON(t *testing.T) {
 	var results []simulate.Result
-	check(t, json.Unmarshal([]byte(succeed(t, "simulate", "--strategy", "binpack", "--containers", "1", "--format", "json")), &results))
+	out := succeed(t, "simulate", "--strategy", "binpack", "--containers", "1", "--format", "json")
+	check(t, json.Unmarshal([]byte(out), &results))
 	if len(results) != 1 {
 		t.Fatalf("got %+v", results)
 	}

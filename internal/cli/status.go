@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -40,29 +41,32 @@ their node and have not, or could not if they had to.`,
   shoal status --watch
   shoal status --format json`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if c.watch {
-				return c.withManager(cmd.Context(), c.follow)
-			}
-			return c.withManager(cmd.Context(), func(ctx context.Context, manager *remote.Manager) error { return c.show(ctx, manager, c.stdout) })
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.withManager(cmd.Context(), c.run) },
 	}
 	c.register(cmd.Flags())
 	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, "show it again every two seconds, until Ctrl-C")
 	return cmd
 }
 
+func (c *statusCommand) run(ctx context.Context, manager *remote.Manager) error {
+	if c.watch {
+		return c.follow(ctx, manager)
+	}
+	return c.show(ctx, manager, c.stdout)
+}
+
 func (c *statusCommand) show(ctx context.Context, manager *remote.Manager, out io.Writer) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %s", statusTimeout))
 	defer cancel()
 	var status report.Status
-	if err := manager.QueryJSON(ctx, "/shoal/v1/status", url.Values{"measure": {"1"}}, &status); err != nil {
+	query := url.Values{"measure": {"1"}}
+	if err := manager.Do(ctx, http.MethodGet, "/shoal/v1/status", query, nil, &status); err != nil {
 		return err
 	}
 	return c.format.print(out, status, func(w io.Writer) { statusView{w, paintFor(c.stdout)}.write(status, time.Now()) })
 }
 
-// follow goes on through a manager's restart. On a terminal each view replaces the last.
+// follow shows the status again and again. It keeps trying after an error, so it outlasts a restart of the manager.
 func (c *statusCommand) follow(ctx context.Context, manager *remote.Manager) error {
 	for {
 		var frame strings.Builder
@@ -74,7 +78,7 @@ func (c *statusCommand) follow(ctx context.Context, manager *remote.Manager) err
 		case err != nil:
 			writeWrapped(&frame, "", "Trying again: "+err.Error())
 		}
-		if _, err := io.WriteString(c.stdout, c.staged(frame.String())); err != nil {
+		if _, err := io.WriteString(c.stdout, c.redraw(frame.String())); err != nil {
 			return err
 		}
 		select {
@@ -85,8 +89,9 @@ func (c *statusCommand) follow(ctx context.Context, manager *remote.Manager) err
 	}
 }
 
-// staged returns what puts a frame before the user.
-func (c *statusCommand) staged(frame string) string {
+// redraw returns the text to write for one frame. On a terminal that overwrites the previous frame, and is cut
+// to the height of the screen.
+func (c *statusCommand) redraw(frame string) string {
 	if c.format == formatJSON {
 		return frame
 	}
@@ -95,7 +100,8 @@ func (c *statusCommand) staged(frame string) string {
 	}
 	const home, clearLine, clearRest = "\x1b[H", "\x1b[K", "\x1b[J"
 	lines := strings.Split(strings.TrimSuffix(frame, "\n"), "\n")
-	if _, height, err := term.GetSize(int(c.stdout.(*os.File).Fd())); err == nil && height > 2 && len(lines) >= height {
+	_, height, err := term.GetSize(int(c.stdout.(*os.File).Fd()))
+	if err == nil && height > 2 && len(lines) >= height {
 		lines = append(lines[:height-2], fmt.Sprintf("… and %d more lines", len(lines)-(height-2)))
 	}
 	return home + strings.Join(lines, clearLine+"\n") + clearLine + "\n" + clearRest

@@ -20,7 +20,7 @@ const (
 	gpuBarWidth = 4
 )
 
-// statusView words a cluster's state for a terminal of 80 columns.
+// statusView formats a cluster's state for a terminal of 80 columns.
 type statusView struct {
 	w     io.Writer
 	paint paint
@@ -36,7 +36,8 @@ func (v statusView) write(status report.Status, now time.Time) {
 			}
 		}
 	}
-	fmt.Fprintf(v.w, "Nodes: %d of %d healthy   Running: %d   Waiting: %d\n", healthy, len(status.Nodes), running, len(status.Waiting))
+	fmt.Fprintf(v.w, "Nodes: %d of %d healthy   Running: %d   Waiting: %d\n",
+		healthy, len(status.Nodes), running, len(status.Waiting))
 	v.managers(status.Managers)
 	v.nodes(status.Nodes)
 
@@ -47,7 +48,8 @@ func (v statusView) write(status report.Status, now time.Time) {
 		}
 	}
 	for _, w := range status.Waiting {
-		waiting = append(waiting, fmt.Sprintf("%s, for %s: %s", cmp.Or(w.Name, w.Image), max(now.Sub(w.Since), 0).Round(time.Second), w.Reason))
+		waited := max(now.Sub(w.Since), 0).Round(time.Second)
+		waiting = append(waiting, fmt.Sprintf("%s, for %s: %s", cmp.Or(w.Name, w.Image), waited, w.Reason))
 	}
 	for _, h := range status.Held {
 		held = append(held, fmt.Sprintf("%s on %s: %s", h.Container, h.Node, h.Reason))
@@ -120,7 +122,7 @@ func gauge(usage report.Usage, unit float64, width int) cell {
 	if usage.Used != nil {
 		used = *usage.Used / usage.Capacity
 	}
-	// The least reservation shows. The least use does not, as every host has some.
+	// Reservations round up, so that the smallest is visible. Use does not, because every host has some.
 	upper, lower := int(math.Ceil(reserved*float64(width))), int(math.Round(used*float64(width)))
 	var bar strings.Builder
 	for i := range width {
@@ -142,7 +144,7 @@ func gauge(usage report.Usage, unit float64, width int) cell {
 	return drawn
 }
 
-// brief keeps a decimal only where it tells something.
+// brief formats an amount with one decimal if it is below ten and not whole, and otherwise with none.
 func brief(amount float64) string {
 	if amount >= 9.95 {
 		return strconv.FormatFloat(amount, 'f', 0, 64)

@@ -21,7 +21,9 @@ func viewOf(status report.Status) string {
 
 func TestStatusView(t *testing.T) {
 	got := viewOf(report.Status{
-		Managers: []report.Manager{{Name: "n1", Addr: "10.0.0.1:7951", Role: "primary"}, {Name: "n2", Role: "replica", Unreachable: true}},
+		Managers: []report.Manager{
+			{Name: "n1", Addr: "10.0.0.1:7951", Role: "primary"}, {Name: "n2", Role: "replica", Unreachable: true},
+		},
 		Nodes: []report.Node{
 			{
 				Name: "n1", State: "Healthy", Availability: "active", Running: 12,

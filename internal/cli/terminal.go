@@ -5,12 +5,13 @@ import (
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 )
 
-// columns is the width that output for people keeps to.
+// columns is the width to which human-readable output is fitted.
 const columns = 80
 
 func isTerminal(w io.Writer) bool {
@@ -33,7 +34,7 @@ const (
 	yellow color = "33"
 )
 
-// paint styles a text, if its reader wants that.
+// A paint function styles a text, or returns it unchanged if the output takes no color.
 type paint func(color, string) string
 
 func paintFor(w io.Writer) paint {
@@ -46,6 +47,34 @@ func paintFor(w io.Writer) paint {
 	}
 }
 
+// writeTables writes the tables with a blank line between them. It skips a table that has only its heading.
+func writeTables(w io.Writer, tables ...[][]string) {
+	var text strings.Builder
+	for _, rows := range tables {
+		if len(rows) > 1 {
+			writeRows(&text, rows)
+		}
+	}
+	fmt.Fprint(w, strings.TrimPrefix(text.String(), "\n"))
+}
+
+// writeRows writes a blank line and then the rows, aligned and made printable. Without rows it writes nothing.
+func writeRows(w io.Writer, rows [][]string) {
+	if len(rows) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = printable(cell)
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	_ = table.Flush() // w is a buffer
+}
+
+// A cell is a table cell that may have a color.
 type cell struct {
 	text  string
 	color color
@@ -58,7 +87,7 @@ func headings(texts ...string) (row []cell) {
 	return row
 }
 
-// writeFitted writes a table as a paragraph, and shortens its first column so that it fits.
+// writeFitted writes a blank line and then a table, whose first column it shortens so that the table fits.
 func writeFitted(w io.Writer, paint paint, rows [][]cell) {
 	const gap, leastFirst = 2, 8
 	widths := make([]int, len(rows[0]))
@@ -85,7 +114,7 @@ func writeFitted(w io.Writer, paint paint, rows [][]cell) {
 	}
 }
 
-// shorten cuts from the middle, since names in a fleet differ at their ends.
+// shorten cuts from the middle, since the names of nodes usually differ at their ends.
 func shorten(text string, limit int) string {
 	if widthOf(text) <= limit {
 		return text

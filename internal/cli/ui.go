@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,14 +40,14 @@ The link that it prints opens one browser, once. It then prints another.`,
 }
 
 func (c *uiCommand) run(ctx context.Context, manager *remote.Manager) error {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), c.port)))
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(c.port)})
 	if err != nil {
 		return fmt.Errorf("--port: %w", err)
 	}
-	lead := "See the cluster live (the link works once): "
+	prefix := "See the cluster live (the link works once): "
 	page := ui.New(manager, func(ticket string) {
-		_ = c.println(lead + "http://" + listener.Addr().String() + "/#" + ticket) // without stdout, nobody gets in
-		lead = "For another browser: "
+		_ = c.println(prefix + "http://" + listener.Addr().String() + "/#" + ticket) // nowhere else to show it
+		prefix = "For another browser: "
 	})
 	return serve.HTTP(ctx, &http.Server{Handler: page, ReadHeaderTimeout: 30 * time.Second}, 0, c.log, listener)
 }

@@ -5,32 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
 
 	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/spf13/cobra"
-
-	"github.com/shoal-cluster/shoal/internal/cli/remote"
 )
 
 func newVolumeCommand(con *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "volume",
-		Short:   "Manage where volumes are",
-		Example: "  shoal volume move data node-2",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newMoveCommand(con))
-	return cmd
+	return newGroupCommand("volume", "Manage where volumes are", "  shoal volume move data node-2", newMoveCommand(con))
 }
 
 type moveCommand struct {
 	*console
-	host, format string
+	progressFlags
 }
 
 func newMoveCommand(con *console) *cobra.Command {
@@ -50,17 +38,12 @@ capabilities: those are lost. Sparse files take their full size.`,
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0], args[1]) },
 	}
-	flags := cmd.Flags()
-	flags.StringVarP(&c.host, "host", "H", "", "the manager's `URL` (default: the one that docker talks to)")
-	flags.StringVar(&c.format, "format", "", "`json` prints Docker's progress messages, one a line")
+	c.register(cmd.Flags())
 	return cmd
 }
 
 func (c *moveCommand) run(ctx context.Context, volume, node string) error {
-	if c.format != "" && c.format != "json" {
-		return fmt.Errorf("--format: %q is not json", c.format)
-	}
-	manager, err := remote.Connect(ctx, c.host)
+	manager, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,22 +52,11 @@ func (c *moveCommand) run(ctx context.Context, volume, node string) error {
 		return err
 	}
 	defer messages.Close()
-	err = c.showProgress(messages, c.format)
+	err = c.showProgress(c.stdout, messages)
 	if _, reported := errors.AsType[*jsonmessage.JSONError](err); err == nil || reported {
 		return err
 	}
-	return fmt.Errorf("the move was interrupted (%w). Volume %s is whole on one node, and the manager clears up the other: run this again to finish",
+	return fmt.Errorf("the move was interrupted (%w). Volume %s is whole on one node, "+
+		"and the manager clears up the other: run this again to finish",
 		cmp.Or(context.Cause(ctx), err), volume)
-}
-
-// showProgress shows a stream of Docker's progress messages, and returns its failure.
-func (c *console) showProgress(messages io.Reader, format string) error {
-	if format == "json" {
-		return jsonmessage.DisplayJSONMessagesStream(io.TeeReader(messages, c.stdout), io.Discard, 0, false, nil)
-	}
-	var fd uintptr
-	if file, ok := c.stdout.(*os.File); ok {
-		fd = file.Fd()
-	}
-	return jsonmessage.DisplayJSONMessagesStream(messages, c.stdout, fd, isTerminal(c.stdout), nil)
 }

@@ -4,21 +4,19 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/docker/cli/cli/connhelper"
+	"github.com/docker/go-connections/tlsconfig"
 )
 
-// endpoint is where docker would go.
+// An endpoint is the address that docker would connect to.
 type endpoint struct {
 	host   string
 	source string    // what chose the host, for errors
@@ -27,9 +25,12 @@ type endpoint struct {
 
 func (e endpoint) String() string { return fmt.Sprintf("%s (%s)", e.host, e.source) }
 
-// route returns the URL under which the endpoint's paths lie, and the way there.
+// route returns the base URL of the endpoint, and a transport that reaches it.
+//
+// The API client that docker/cli builds from an endpoint does not serve here. It has no method for Shoal's own
+// paths and hides its transport, and the raw dialer that it does offer ignores HTTP_PROXY.
 func (e endpoint) route() (url.URL, *http.Transport, error) {
-	// A command makes few calls, and so need not look after idle connections.
+	// A command makes few calls, so it is simplest to leave no idle connections open.
 	transport := &http.Transport{DisableKeepAlives: true}
 	scheme, address, hasScheme := strings.Cut(e.host, "://")
 	if !hasScheme {
@@ -61,6 +62,7 @@ func (e endpoint) route() (url.URL, *http.Transport, error) {
 	return url.URL{}, nil, errors.New("a host must begin with unix://, tcp:// or ssh://")
 }
 
+// withDefaults adds a missing host or port. opts.ParseTCPAddr refuses an IPv6 address that has no port.
 func withDefaults(address, port string) string {
 	given := url.URL{Host: strings.TrimSuffix(address, "/")}
 	return net.JoinHostPort(cmp.Or(given.Hostname(), "localhost"), cmp.Or(given.Port(), port))
@@ -75,24 +77,13 @@ type tlsFiles struct {
 }
 
 func (f *tlsFiles) load() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: f.skipVerify}
-
-	caPath := filepath.Join(f.dir, "ca.pem")
-	switch ca, err := os.ReadFile(caPath); {
-	case err == nil:
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", caPath)
-		}
-	case f.needCA || !errors.Is(err, fs.ErrNotExist):
-		return nil, err
+	options := tlsconfig.Options{InsecureSkipVerify: f.skipVerify, ExclusiveRootPools: true}
+	if ca := filepath.Join(f.dir, "ca.pem"); f.needCA || !isMissing(ca) {
+		options.CAFile = ca
 	}
-
-	switch cert, err := tls.LoadX509KeyPair(filepath.Join(f.dir, "cert.pem"), filepath.Join(f.dir, "key.pem")); {
-	case err == nil:
-		config.Certificates = []tls.Certificate{cert}
-	case !errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("the client certificate in %s: %w", f.dir, err)
+	cert, key := filepath.Join(f.dir, "cert.pem"), filepath.Join(f.dir, "key.pem")
+	if !isMissing(cert) && !isMissing(key) {
+		options.CertFile, options.KeyFile = cert, key
 	}
-	return config, nil
+	return tlsconfig.Client(options)
 }

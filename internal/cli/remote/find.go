@@ -2,23 +2,25 @@ package remote
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/docker/cli/cli/context/docker"
+	"github.com/docker/cli/cli/context/store"
 )
 
 const (
 	defaultHost    = "unix:///var/run/docker.sock"
 	defaultSource  = "docker's default"
-	defaultContext = "default" // stands for the variables, and is in no store
+	defaultContext = "default" // means docker's variables, and is not in the context store
 )
 
-// find follows docker's order: the flag, DOCKER_HOST, DOCKER_CONTEXT, the current
-// context, and the local engine's socket.
+// find follows docker's order: the flag, DOCKER_HOST, DOCKER_CONTEXT, the current context, and the local engine's
+// socket. docker/cli has this order only in its package command, which brings gRPC and the OpenTelemetry exporters.
 func find(host string) (endpoint, error) {
 	if host != "" {
 		return fromEnvironment(host, "-H"), nil
@@ -39,62 +41,57 @@ func find(host string) (endpoint, error) {
 func fromEnvironment(host, source string) endpoint {
 	found := endpoint{host: host, source: source}
 	if verify := os.Getenv("DOCKER_TLS_VERIFY") != ""; verify || os.Getenv("DOCKER_TLS") != "" {
-		found.tls = &tlsFiles{dir: cmp.Or(os.Getenv("DOCKER_CERT_PATH"), configDir()), needCA: verify, skipVerify: !verify}
+		dir := cmp.Or(os.Getenv("DOCKER_CERT_PATH"), configDir())
+		found.tls = &tlsFiles{dir: dir, needCA: verify, skipVerify: !verify}
 	}
 	return found
 }
 
+// currentContext reads its one key of config.json itself. docker/cli's config.Load also decodes the registry
+// passwords, fails if one is malformed, and needs the module of the credential helpers.
 func currentContext() (string, error) {
 	if name := os.Getenv("DOCKER_CONTEXT"); name != "" {
 		return name, nil
 	}
-	config, err := readJSON[struct{ CurrentContext string }](filepath.Join(configDir(), "config.json"))
+	path := filepath.Join(configDir(), "config.json")
+	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
+	}
+	var config struct{ CurrentContext string }
+	if err := json.Unmarshal(data, &config); err != nil && len(data) > 0 { // docker accepts an empty file
+		return "", fmt.Errorf("read %s: %w", path, err)
 	}
 	return cmp.Or(config.CurrentContext, defaultContext), nil
 }
 
-type contextMeta struct {
-	Endpoints struct {
-		Docker struct {
-			Host          string
-			SkipTLSVerify bool
-		}
-	}
-}
-
 func fromContext(name string) (endpoint, error) {
-	store, id := filepath.Join(configDir(), "contexts"), fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	meta, err := readJSON[contextMeta](filepath.Join(store, "meta", id, "meta.json"))
+	endpointType := store.EndpointTypeGetter(docker.DockerEndpoint, func() any { return new(docker.EndpointMeta) })
+	contexts := store.New(filepath.Join(configDir(), "contexts"), store.NewConfig(nil, endpointType))
+	metadata, err := contexts.GetMetadata(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return endpoint{}, fmt.Errorf("there is no docker context %q in %s: see `docker context ls`", name, configDir())
 	} else if err != nil {
 		return endpoint{}, err
 	}
-	docker := meta.Endpoints.Docker
-	found := endpoint{host: docker.Host, source: "docker context " + name}
-	files := tlsFiles{dir: filepath.Join(store, "tls", id, "docker"), skipVerify: docker.SkipTLSVerify}
-	if _, err := os.Stat(files.dir); !errors.Is(err, fs.ErrNotExist) || files.skipVerify {
-		found.tls = &files
+	target, err := docker.EndpointFromContext(metadata)
+	if err != nil {
+		return endpoint{}, fmt.Errorf("docker context %s: %w", name, err)
+	}
+	found := endpoint{host: target.Host, source: "docker context " + name}
+	dir := filepath.Join(contexts.GetStorageInfo(name).TLSPath, docker.DockerEndpoint)
+	if !isMissing(dir) || target.SkipTLSVerify {
+		found.tls = &tlsFiles{dir: dir, skipVerify: target.SkipTLSVerify}
 	}
 	return found, nil
 }
 
 func configDir() string {
-	home, _ := os.UserHomeDir() // without one, docker too finds nothing
+	home, _ := os.UserHomeDir() // without a home folder there is no configuration to find
 	return cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
 }
 
-// readJSON takes an empty file for an empty document, as docker does.
-func readJSON[T any](path string) (T, error) {
-	var value T
-	data, err := os.ReadFile(path)
-	if err != nil || len(data) == 0 {
-		return value, err
-	}
-	if err := json.Unmarshal(data, &value); err != nil {
-		return value, fmt.Errorf("read %s: %w", path, err)
-	}
-	return value, nil
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }

@@ -39,8 +39,8 @@ type Manager struct {
 // would talk to. It fails if what answers there is not a manager.
 func Connect(ctx context.Context, host string) (*Manager, error) { return ConnectOr(ctx, host, "") }
 
-// ConnectOr is Connect, but takes the socket at the given path, if there is one, where
-// nothing points docker away from the local engine.
+// ConnectOr is Connect with a fallback. If no flag, variable or context names a host, and the given socket exists,
+// it connects to that socket instead of the local engine's.
 func ConnectOr(ctx context.Context, host, socket string) (*Manager, error) {
 	found, err := find(host)
 	if err != nil {
@@ -67,7 +67,7 @@ func (m *Manager) ping(ctx context.Context) error {
 	const wayOut = "name a manager with -H, DOCKER_HOST or a docker context"
 	switch {
 	case resp.StatusCode != http.StatusOK:
-		return fmt.Errorf("%s answers %s: %w", m.endpoint, resp.Status, refusalOf(resp))
+		return fmt.Errorf("%s answers %s: %w", m.endpoint, resp.Status, errorOf(resp))
 	case strings.HasPrefix(resp.Header.Get("Server"), "Shoal/"):
 		return nil
 	case resp.Header.Get("Api-Version") != "":
@@ -76,76 +76,64 @@ func (m *Manager) ping(ctx context.Context) error {
 	return fmt.Errorf("%s is not a Shoal manager: %s", m.endpoint, wayOut)
 }
 
-// Call returns the body of the manager's answer, as it comes. An error status
-// becomes an error with the manager's words and a class from errdefs.
+// Call returns the body of the manager's answer as a stream. An error status becomes an error that has the
+// manager's message and a class from errdefs.
 func (m *Manager) Call(ctx context.Context, method, path string, query url.Values) (io.ReadCloser, error) {
 	return m.call(ctx, method, path, query, nil)
 }
 
-// GetJSON decodes the document at path into answer. It fails as Call does.
-func (m *Manager) GetJSON(ctx context.Context, path string, answer any) error {
-	return m.fetch(ctx, http.MethodGet, path, nil, nil, answer)
-}
-
-// QueryJSON is GetJSON with parameters.
-func (m *Manager) QueryJSON(ctx context.Context, path string, query url.Values, answer any) error {
-	return m.fetch(ctx, http.MethodGet, path, query, nil, answer)
-}
-
-// PostJSON sends one document, and decodes another into answer. It fails as Call does.
-func (m *Manager) PostJSON(ctx context.Context, path string, query url.Values, document, answer any) error {
-	body, err := json.Marshal(document)
-	if err != nil {
-		return err
-	}
-	return m.fetch(ctx, http.MethodPost, path, query, body, answer)
-}
-
-// Post sends a document to a route that answers with none. It fails as Call does.
-func (m *Manager) Post(ctx context.Context, path string, document any) error {
-	body, err := json.Marshal(document)
-	if err != nil {
-		return err
-	}
-	stream, err := m.call(ctx, http.MethodPost, path, nil, body)
-	if err != nil {
-		return err
-	}
-	return stream.Close()
-}
-
-func (m *Manager) fetch(ctx context.Context, method, path string, query url.Values, body []byte, answer any) error {
-	stream, err := m.call(ctx, method, path, query, body)
+// Do sends document as JSON, and decodes the response into answer. Either may be nil. It fails as Call does.
+func (m *Manager) Do(ctx context.Context, method, path string, query url.Values, document, answer any) error {
+	stream, err := m.call(ctx, method, path, query, document)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
+	if answer == nil {
+		return nil
+	}
 	if err := json.NewDecoder(stream).Decode(answer); err != nil {
 		return fmt.Errorf("read the answer of %s: %w", m.endpoint, err)
 	}
 	return nil
 }
 
-func (m *Manager) call(ctx context.Context, method, path string, query url.Values, body []byte) (io.ReadCloser, error) {
-	resp, err := m.send(ctx, method, path, query, body)
+// GetJSON is Do for a GET without parameters.
+func (m *Manager) GetJSON(ctx context.Context, path string, answer any) error {
+	return m.Do(ctx, http.MethodGet, path, nil, nil, answer)
+}
+
+// PostJSON is Do for a POST.
+func (m *Manager) PostJSON(ctx context.Context, path string, query url.Values, document, answer any) error {
+	return m.Do(ctx, http.MethodPost, path, query, document, answer)
+}
+
+func (m *Manager) call(ctx context.Context, method, path string, query url.Values, doc any) (io.ReadCloser, error) {
+	resp, err := m.send(ctx, method, path, query, doc)
 	if err != nil {
 		return nil, err
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
 		defer resp.Body.Close()
-		return nil, refusalOf(resp)
+		return nil, errorOf(resp)
 	}
 	return resp.Body, nil
 }
 
-func (m *Manager) send(ctx context.Context, method, path string, query url.Values, body []byte) (*http.Response, error) {
+func (m *Manager) send(ctx context.Context, method, path string, query url.Values, doc any) (*http.Response, error) {
+	var body bytes.Buffer
+	if doc != nil {
+		if err := json.NewEncoder(&body).Encode(doc); err != nil {
+			return nil, err
+		}
+	}
 	target := m.base
 	target.Path, target.RawQuery = path, query.Encode()
-	req, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, target.String(), &body)
 	if err != nil {
 		return nil, err
 	}
-	if body != nil {
+	if doc != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
 	resp, err := m.transport.RoundTrip(req)
@@ -155,8 +143,8 @@ func (m *Manager) send(ctx context.Context, method, path string, query url.Value
 	return resp, nil
 }
 
-func refusalOf(resp *http.Response) error {
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorSize)) // what arrived is all there is to say
+func errorOf(resp *http.Response) error {
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorSize)) // a part of the message is better than none
 	var document struct{ Message string }
 	if json.Unmarshal(text, &document) != nil {
 		document.Message = strings.TrimSpace(string(text))

@@ -39,7 +39,8 @@ func write(t *testing.T, path, content string) {
 // addContext returns the folder for the new context's TLS files.
 func addContext(t *testing.T, config, name, host string) string {
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	write(t, filepath.Join(config, "contexts/meta", id, "meta.json"), fmt.Sprintf(`{"Endpoints":{"docker":{"Host":%q}}}`, host))
+	write(t, filepath.Join(config, "contexts/meta", id, "meta.json"),
+		fmt.Sprintf(`{"Endpoints":{"docker":{"Host":%q}}}`, host))
 	return filepath.Join(config, "contexts/tls", id, "docker")
 }
 
@@ -109,15 +110,18 @@ func TestRefusalKeepsItsWordsAndClass(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := m.Call(t.Context(), http.MethodGet, "/thing", nil); !errdefs.IsNotFound(err) || err.Error() != "No such thing" {
+	_, err = m.Call(t.Context(), http.MethodGet, "/thing", nil)
+	if !errdefs.IsNotFound(err) || err.Error() != "No such thing" {
 		t.Errorf("got %v, want the manager's 404", err)
 	}
 }
 
 func TestOnlyAManagerWillDo(t *testing.T) {
 	isolate(t)
-	for header, want := range map[string]string{"Api-Version": "is a plain Docker engine", "Other": "is not a Shoal manager"} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(header, "1.51") }))
+	tests := map[string]string{"Api-Version": "is a plain Docker engine", "Other": "is not a Shoal manager"}
+	for header, want := range tests {
+		handler := func(w http.ResponseWriter, _ *http.Request) { w.Header().Set(header, "1.51") }
+		server := httptest.NewServer(http.HandlerFunc(handler))
 		_, err := Connect(t.Context(), hostOf(server))
 		wantError(t, err, want)
 		server.Close()
