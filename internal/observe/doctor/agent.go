@@ -26,21 +26,23 @@ type Agent struct {
 func (a Agent) Examine(ctx context.Context) []report.Finding {
 	var found findings
 	if err := a.Server.ReachEngine(ctx); errors.Is(err, agent.ErrNotDocker) {
-		found.add(engineDown, thisMachine, mendNotDocker, "%v", err)
+		found.add(engineDown, thisMachine, fixNotDocker, "%v", err)
 	} else if err != nil {
-		found.add(engineDown, thisMachine, mendEngine, "the agent cannot reach its engine: %v", err)
+		found.add(engineDown, thisMachine, fixEngine, "the agent cannot reach its engine: %v", err)
 	}
 	d := a.Gossip.Diagnose(ctx)
 	found.addRefusal(d)
 	reached := slices.ContainsFunc(d.Probes, func(p discovery.Probe) bool { return p.TCP == nil })
 	switch {
 	case errors.Is(d.Join, discovery.ErrWrongKey):
-		found.add(token, thisMachine, mendToken, "it cannot join: %v", d.Join)
+		found.add(token, thisMachine, fixToken, "it cannot join: %v", d.Join)
 	case d.Join != nil:
-		found.add(gossipTCP, thisMachine, "Check that the manager runs, that the join URL has its address, and that its gossip port is open for TCP.",
+		found.add(gossipTCP, thisMachine,
+			"Check that the manager runs, that the join URL has its address, and that its gossip port is open for TCP.",
 			"it cannot join: %v", d.Join)
 	case a.Server.Standing() == agent.Unadmitted:
-		found.add(token, thisMachine, mendToken, "the managers reach it but do not admit it, so its join token has been rotated away")
+		found.add(token, thisMachine, fixToken,
+			"the managers reach it but do not admit it, so its join token has been rotated away")
 	case a.Server.Standing() == agent.InUse:
 		for _, p := range d.Probes {
 			if !p.Departed && (p.TCP == nil || p.UDP == nil) {
@@ -48,9 +50,12 @@ func (a Agent) Examine(ctx context.Context) []report.Finding {
 			}
 		}
 	case reached && !advertise.IsOwn(a.Advertised.Addr()):
-		found.add(wrongAddress, thisMachine, mendAddress, "it advertises %s, which is not one of its addresses, and no manager has got through", a.Advertised.Addr())
+		found.add(wrongAddress, thisMachine, fixAddress,
+			"it advertises %s, which is not one of its addresses, and no manager has got through", a.Advertised.Addr())
 	case reached:
-		found.add(tlsPort, thisMachine, "Open that TCP port to the managers, or give --advertise an address that they can reach. A node that was removed needs an empty --data-dir.",
+		found.add(tlsPort, thisMachine,
+			"Open that TCP port to the managers, or give --advertise an address that they can reach. "+
+				"A node that was removed needs an empty --data-dir.",
 			"it reaches a manager, but none has got through to it at %s", a.Advertised)
 	case d.Refused == "":
 		found.add(managers, thisMachine, "Start a manager.", "it is in gossip with no manager that answers")

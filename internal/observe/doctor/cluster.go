@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// askTimeout bounds one question to a node.
+	// askTimeout bounds one call to a node.
 	askTimeout = 3 * time.Second
-	// certificateNotice is how long before its end a certificate is reported.
+	// certificateNotice is how long before it expires a certificate is reported.
 	certificateNotice = 30 * 24 * time.Hour
 )
 
@@ -30,7 +30,7 @@ type Cluster struct {
 	Fabric  *fabric.Fabric // nil without an overlay
 	// Certificates are the operator's own, by the flag that named each.
 	Certificates map[string]*x509.Certificate
-	// Led is whether the manager is the primary or hears from it.
+	// HasPrimary is whether the manager is the primary or hears from it.
 	Led bool
 }
 
@@ -46,7 +46,7 @@ func (c Cluster) Examine(ctx context.Context) []report.Finding {
 	return found.sorted()
 }
 
-// nameOf returns what operators call a member.
+// nameOf returns a member's name, or addr if it has none.
 func (c Cluster) nameOf(id, addr string) string {
 	for _, m := range c.Store.Managers() {
 		if m.ID == id && m.Name != id {
@@ -64,7 +64,8 @@ func (c Cluster) examineManagers(found *findings) {
 			voters++
 		}
 		if m.Silent {
-			found.add(managers, m.Name, "Start it again or, if it is gone for good, remove it with `docker node rm`.", "this manager does not answer the primary")
+			found.add(managers, m.Name, "Start it again or, if it is gone for good, remove it with `docker node rm`.",
+				"this manager does not answer the primary")
 		}
 	}
 	if !c.Led {
@@ -72,34 +73,38 @@ func (c Cluster) examineManagers(found *findings) {
 			"the manager that was asked hears from no primary, so nothing can be placed")
 	}
 	if voters > 0 && voters%2 == 0 {
-		found.add(managers, "", "Add one with `shoal manage \"$(shoal token --manager)\"`, or remove one with `docker node rm`.",
+		found.add(managers, "",
+			"Add one with `shoal manage \"$(shoal token --manager)\"`, or remove one with `docker node rm`.",
 			"%d managers is an even number: they survive no more failures than %d would", voters, voters-1)
 	}
 }
 
-// examineStore finds what keeps the store from taking a write, and what a restore has left to do.
+// examineStore finds what keeps the store from taking a write, and the contexts that a restore has suspended.
 func (c Cluster) examineStore(found *findings) {
-	const mendDisk = "Free or repair the disk that holds its data folder. It needs no restart."
+	const fixDisk = "Free or repair the disk that holds its data folder. It needs no restart."
 	format := c.Store.Format()
 	for _, m := range c.Store.Managers() {
 		if m.ID == c.Store.ID() {
 			if err := c.Store.DiskError(); err != nil {
-				found.add(managerDisk, m.Name, mendDisk, "%v", err)
+				found.add(managerDisk, m.Name, fixDisk, "%v", err)
 			}
 			continue
 		}
-		told := c.Store.Report(m.ID)
-		if told.DiskError != "" {
-			found.add(managerDisk, m.Name, mendDisk, "%s", told.DiskError)
+		reported := c.Store.Report(m.ID)
+		if reported.DiskError != "" {
+			found.add(managerDisk, m.Name, fixDisk, "%s", reported.DiskError)
 		}
-		if c.Store.Term() != nil && max(format, told.Format) < store.NewestFormat { // only the primary gets reports
-			found.add(storeFormat, m.Name, "Upgrade Shoal there and start it or, if it is gone for good, remove it with `docker node rm`.",
-				"this manager is older or is down, so the store stays in format %d, and what needs format %d is off", format, store.NewestFormat)
+		if c.Store.Term() != nil && max(format, reported.Format) < store.NewestFormat { // only the primary gets reports
+			found.add(storeFormat, m.Name,
+				"Upgrade Shoal there and start it or, if it is gone for good, remove it with `docker node rm`.",
+				"this manager is older or is down, so the store stays in format %d, and what needs format %d is off",
+				format, store.NewestFormat)
 		}
 	}
 	for _, grant := range c.Store.Grants() {
 		if grant.Suspended {
-			found.add(suspended, "context "+grant.Name, "Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
+			found.add(suspended, "context "+grant.Name,
+				"Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
 				"a restore or a recovery has suspended it, since it may have been revoked")
 		}
 	}
@@ -118,7 +123,7 @@ func (c Cluster) examineCertificates(found *findings, now time.Time) {
 		check(flag, "Replace the file, and restart the manager.", own.NotAfter, certificateNotice)
 	}
 	for _, grant := range c.Store.Grants() {
-		// One that was meant to be short-lived is not near its end all along.
+		// The notice is shorter for a short-lived context, which would otherwise be reported from the day it is issued.
 		check("context "+grant.Name, "Run `shoal context revoke`, and `shoal context create` if it is still needed.",
 			grant.Expires, min(certificateNotice, grant.Expires.Sub(grant.Issued)/5))
 	}

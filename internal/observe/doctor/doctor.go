@@ -1,4 +1,4 @@
-// Package doctor finds what is wrong with a cluster, and says how to mend it.
+// Package doctor finds what is wrong with a cluster, and says how to fix it.
 //
 // A manager sees most faults ([Cluster]), but not a machine that has failed to join.
 // That machine's own agent sees why ([Agent]).
@@ -24,6 +24,7 @@ const (
 	clone        = "clone"
 	engineDown   = "engine"
 	engineOld    = "engine-version"
+	failing      = "failing"
 	nodeDown     = "node"
 	clock        = "clock"
 	certificate  = "certificate"
@@ -35,10 +36,13 @@ const (
 	memberLimit  = "member-limit"
 )
 
+// Remedies that several findings share.
 const (
-	mendToken   = "Run `shoal token` on a manager, and start the agent with what it prints."
-	mendEngine  = "Start Docker there. If it runs, give the agent its socket with --engine, and run the agent as a user who may open that."
-	mendAddress = "Start it with --advertise and an address at which the other members reach it. Behind NAT or a firewall, let its gossip and TLS ports through."
+	fixToken  = "Run `shoal token` on a manager, and start the agent with what it prints."
+	fixEngine = "Start Docker there. If it runs, give the agent its socket with --engine, " +
+		"and run the agent as a user who may open that."
+	fixAddress = "Start it with --advertise and an address at which the other members reach it. " +
+		"Behind NAT or a firewall, let its gossip and TLS ports through."
 )
 
 // findings collects what an examination finds.
@@ -55,14 +59,16 @@ func (f findings) sorted() []report.Finding {
 	return append([]report.Finding{}, f...)
 }
 
-// addGossipPorts reports a port that is shut to a member which is known to be there.
+// addGossipPorts reports a closed gossip port of a member that is known to be running.
 func (f *findings) addGossipPorts(subject string, p discovery.Probe) {
 	if p.TCP != nil {
-		f.add(gossipTCP, subject, "Open the gossip port (--gossip-port) for TCP between all members. Without it, joining and healing after a partition fail.",
+		f.add(gossipTCP, subject, "Open the gossip port (--gossip-port) for TCP between all members. "+
+			"Without it, joining and healing after a partition fail.",
 			"its gossip port, %s, does not answer over TCP: %v", p.Gossip, p.TCP)
 	}
 	if p.UDP != nil {
-		f.add(gossipUDP, subject, "Open the gossip port (--gossip-port) for UDP between all members, both ways. Until then gossip is slow.",
+		f.add(gossipUDP, subject,
+			"Open the gossip port (--gossip-port) for UDP between all members, both ways. Until then gossip is slow.",
 			"its gossip port, %s, does not answer over UDP", p.Gossip)
 	}
 }
@@ -70,7 +76,8 @@ func (f *findings) addGossipPorts(subject string, p discovery.Probe) {
 func (f *findings) addRefusal(d discovery.Diagnosis) {
 	switch {
 	case d.Full:
-		f.add(memberLimit, "", "Stop whatever joins again and again with a new key or address. A place comes free an hour after its member has left.", "%s", d.Refused)
+		f.add(memberLimit, "", "Stop whatever joins again and again with a new key or address. "+
+			"A place comes free an hour after its member has left.", "%s", d.Refused)
 	case d.Refused != "":
 		f.add(protocol, "", "Run versions of Shoal that share a protocol: `shoal version` shows each one's.", "%s", d.Refused)
 	}

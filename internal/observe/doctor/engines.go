@@ -13,13 +13,13 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
-const mendNotDocker = "Install Docker Engine there, and name it in --engine or in the list of engines."
+const fixNotDocker = "Install Docker Engine there, and name it in --engine or in the list of engines."
 
 func (c Cluster) examineEngines(ctx context.Context, found *findings, reached map[string]reach) {
 	_ = fanout.Each(c.Engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		return e.RefreshInfo(ctx) // or else the last reading will do
+		return e.RefreshInfo(ctx) // if this fails, the previous information is used
 	})
 
 	byEngineID := map[string][]*engine.Engine{}
@@ -54,23 +54,35 @@ func (c Cluster) examineEngines(ctx context.Context, found *findings, reached ma
 	}
 }
 
-func (c Cluster) explainFailure(found *findings, name string, err error, itsAgent reach) {
+func (c Cluster) explainFailure(found *findings, name string, err error, agentState reach) {
 	switch {
 	case errors.Is(err, engine.ErrTooOld):
 		found.add(engineOld, name, "Upgrade Docker there.", "%v", err)
 	case errors.Is(err, agent.ErrNotDocker):
-		found.add(engineDown, name, mendNotDocker, "%v", err)
+		found.add(engineDown, name, fixNotDocker, "%v", err)
 	case errors.Is(err, engine.ErrDuplicate):
-		found.add(clone, name, "Stop the second agent and remove its node, or take the second address off the list.", "%v", err)
+		found.add(clone, name, "Stop the second agent and remove its node, or take the second address off the list.",
+			"%v", err)
 	case errors.Is(err, agent.ErrUninvited):
-		found.add(token, name, mendToken, "its join token has been rotated away, so it is not admitted")
+		found.add(token, name, fixToken, "its join token has been rotated away, so it is not admitted")
 	case errors.Is(err, limit.ErrMembers):
 		found.add(memberLimit, name, "Remove the nodes that are gone with `docker node rm`.", "%v", err)
 	case c.Agents == nil:
-		found.add(engineDown, name, "Start Docker there, and check that it listens at that address, with the TLS that the manager's --tls flags expect.", "%v", err)
-	case itsAgent == answers:
-		found.add(engineDown, name, mendEngine, "%v", err)
+		found.add(engineDown, name, "Start Docker there, and check that it listens at that address, "+
+			"with the TLS that the manager's --tls flags expect.", "%v", err)
+	case agentState == answers:
+		found.add(engineDown, name, fixEngine, "%v", err)
 	default:
-		found.add(nodeDown, name, "Start the machine and its agent, and run `shoal doctor` there. If it is gone for good, remove it with `docker node rm`.", "%v", err)
+		found.add(nodeDown, name, "Start the machine and its agent, and run `shoal doctor` there. "+
+			"If it is gone for good, remove it with `docker node rm`.", "%v", err)
+	}
+}
+
+// examineTrouble reports a node that answers pings, but failed to run a container and has not run one since.
+func examineTrouble(found *findings, status *engine.Status) {
+	if err := status.Trouble.Err; err != nil {
+		found.add(failing, status.Name, "Free its disk, or read Docker's log there and restart Docker. "+
+			"It is tried again by itself; to try it now, run a container with `-e constraint:node=="+status.Name+"`.",
+			"%v", err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
-// reach is what has come of calling a member's agent.
+// reach is the result of calling a member's agent.
 type reach int
 
 const (
@@ -28,7 +28,8 @@ func (c Cluster) examineMembers(ctx context.Context, found *findings) map[string
 	d := c.Gossip.Diagnose(ctx)
 	found.addRefusal(d)
 	if d.Join != nil {
-		found.add(gossipTCP, "", "Check that the other managers run, and that their gossip port is open for TCP.", "this manager cannot join the others: %v", d.Join)
+		found.add(gossipTCP, "", "Check that the other managers run, and that their gossip port is open for TCP.",
+			"this manager cannot join the others: %v", d.Join)
 	}
 	type call struct{ err error }
 	calls, _ := fanout.Map(d.Probes, roster.Concurrency, func(p discovery.Probe) (call, error) {
@@ -46,29 +47,31 @@ func (c Cluster) examineMembers(ctx context.Context, found *findings) map[string
 	return reached
 }
 
-// examineMember judges a member by its probe, and by the outcome of a call to its TLS port.
-func (c Cluster) examineMember(found *findings, p discovery.Probe, called error) reach {
+// examineMember diagnoses a member from its gossip probe, and from the error of a call to its TLS port.
+func (c Cluster) examineMember(found *findings, p discovery.Probe, callErr error) reach {
 	name := c.nameOf(p.ID, p.Addr)
-	silent := called != nil && p.TCP != nil && p.UDP != nil
+	silent := callErr != nil && p.TCP != nil && p.UDP != nil
 	switch {
 	case p.Twin:
-		found.add(clone, name, "Stop the copy, delete its data folder and start it again. Leave the folder out of machine images.",
+		found.add(clone, name,
+			"Stop the copy, delete its data folder and start it again. Leave the folder out of machine images.",
 			"the member at %s started with this node's key, so its data folder is a copy", p.Gossip.Addr())
 		return absent
-	case silent && p.Departed && (name != p.Addr || c.Agents.HasAnswered(p.Addr)): // a member that is only down
+	case silent && p.Departed && (name != p.Addr || c.Agents.HasAnswered(p.Addr)): // it is merely down
 		return absent
 	case silent:
-		found.add(wrongAddress, name, mendAddress, "it joined gossip with the address %s, where none of its ports answers", p.Gossip.Addr())
+		found.add(wrongAddress, name, fixAddress, "it joined gossip with the address %s, where none of its ports answers",
+			p.Gossip.Addr())
 		return explained
-	case errors.Is(called, agent.ErrProtocol):
-		found.add(protocol, name, "Upgrade the older of the two.", "%v", called)
-	case called != nil && (errors.As(called, new(*net.OpError)) || errors.Is(called, context.DeadlineExceeded)):
-		found.add(tlsPort, name, "Open that TCP port (--tls-port) to the managers.", "%v", called)
-	case called != nil:
-		found.add(tlsPort, name, "Read its log, and run `shoal doctor` there.", "%v", called)
+	case errors.Is(callErr, agent.ErrProtocol):
+		found.add(protocol, name, "Upgrade the older of the two.", "%v", callErr)
+	case callErr != nil && (errors.As(callErr, new(*net.OpError)) || errors.Is(callErr, context.DeadlineExceeded)):
+		found.add(tlsPort, name, "Open that TCP port (--tls-port) to the managers.", "%v", callErr)
+	case callErr != nil:
+		found.add(tlsPort, name, "Read its log, and run `shoal doctor` there.", "%v", callErr)
 	}
 	found.addGossipPorts(name, p)
-	if called != nil {
+	if callErr != nil {
 		return explained
 	}
 	return answers

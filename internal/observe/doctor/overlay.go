@@ -18,10 +18,11 @@ func (c Cluster) examineOverlay(ctx context.Context, found *findings) {
 	if c.Fabric == nil || len(healthy) == 0 {
 		return
 	}
-	const mend = "Overlay networks need live-restore off, no other swarm, and TCP 2377, TCP and UDP 7946 and UDP 4789 open between the nodes."
+	const remedy = "Overlay networks need live-restore off, no other swarm, " +
+		"and TCP 2377, TCP and UDP 7946 and UDP 4789 open between the nodes."
 	for _, e := range healthy {
 		if trouble := c.Fabric.Trouble(e); trouble != "" {
-			found.add(overlay, e.Name(), mend, "it is not in the overlay fabric: %s", trouble)
+			found.add(overlay, e.Name(), remedy, "it is not in the overlay fabric: %s", trouble)
 		}
 	}
 	members := slices.DeleteFunc(healthy, func(e *engine.Engine) bool { return !c.Fabric.Carries(e) })
@@ -29,34 +30,37 @@ func (c Cluster) examineOverlay(ctx context.Context, found *findings) {
 		return
 	}
 	if _, err := c.Fabric.Control(ctx); err != nil {
-		found.add(overlay, "", "Bring back most of the nodes that `docker info` shows as its managers, or wait for Shoal to replace them.", "%v", err)
+		found.add(overlay, "", "Bring back most of the nodes that `docker info` shows as its managers, "+
+			"or wait for Shoal to replace them.", "%v", err)
 	}
-	for _, e := range c.unheard(ctx, members) {
-		found.add(overlay, e.Name(), mend, "other nodes get no answer from its TCP port %d, so its containers' names and addresses do not spread", overlayGossipPort)
+	for _, e := range c.unreachable(ctx, members) {
+		found.add(overlay, e.Name(), remedy, "other nodes get no answer from its TCP port %d, "+
+			"so its containers' names and addresses do not spread", overlayGossipPort)
 	}
 }
 
-// unheard returns the members whose overlay port does not answer one other member.
-// The manager cannot try for itself, as a firewall may rightly keep it out.
-func (c Cluster) unheard(ctx context.Context, members []*engine.Engine) (unheard []*engine.Engine) {
+// unreachable has each member probed by the next one, and returns those whose overlay port does not answer.
+// The manager cannot probe them itself, because a firewall may rightly keep it out.
+func (c Cluster) unreachable(ctx context.Context, members []*engine.Engine) (unreachable []*engine.Engine) {
 	if c.Agents == nil || len(members) < 2 {
 		return nil
 	}
-	witnesses := map[*engine.Engine]*engine.Engine{}
+	probers := map[*engine.Engine]*engine.Engine{}
 	for i, e := range members {
-		witnesses[e] = members[(i+1)%len(members)]
+		probers[e] = members[(i+1)%len(members)]
 	}
 	silent, _ := fanout.Map(members, roster.Concurrency, func(e *engine.Engine) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		witness := witnesses[e]
-		answers, err := c.Agents.Probe(ctx, witness.ID, witness.Status().Addr, netip.AddrPortFrom(e.Status().IP, overlayGossipPort).String())
+		prober := probers[e]
+		target := netip.AddrPortFrom(e.Status().IP, overlayGossipPort)
+		answers, err := c.Agents.Probe(ctx, prober.ID, prober.Status().Addr, target.String())
 		return err == nil && !answers, nil
 	})
 	for i, e := range members {
 		if silent[i] {
-			unheard = append(unheard, e)
+			unreachable = append(unreachable, e)
 		}
 	}
-	return unheard
+	return unreachable
 }

@@ -1,5 +1,5 @@
-// Package metrics is a manager's figures for Prometheus. Their names and labels are
-// promised to users, and no label takes its values from nodes, containers or clients.
+// Package metrics exports a manager's metrics to Prometheus. Their names and labels are promised to users.
+// No label takes its values from nodes, containers or clients, so the number of series is bounded.
 package metrics
 
 import (
@@ -23,28 +23,34 @@ type Metrics struct {
 	transferred                                prometheus.Counter
 }
 
-// New returns the metrics of a manager, whose present state look returns.
-func New(look func() State) *Metrics {
+// New returns the metrics of a manager. It calls state at each scrape.
+func New(state func() State) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), stateCollector(look))
+	process := collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})
+	registry.MustRegister(collectors.NewGoCollector(), process, stateCollector(state))
 	factory := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	histogram := func(name, help string, least time.Duration, labels ...string) *prometheus.HistogramVec {
-		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(least.Seconds(), 4, 10)}, labels)
+	histogram := func(name, help string, smallest time.Duration, labels ...string) *prometheus.HistogramVec {
+		buckets := prometheus.ExponentialBuckets(smallest.Seconds(), 4, 10)
+		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	m := &Metrics{
-		handler:        promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		requests:       counter("shoal_requests_total", "API requests from this manager's own clients.", "method", "route", "code"),
-		requestTime:    histogram("shoal_request_duration_seconds", "Time until an answer began.", time.Millisecond, "method", "route"),
-		schedulingTime: histogram("shoal_scheduling_duration_seconds", "Time that a decision spent in each stage.", 25*time.Microsecond, "stage"),
-		refusals:       counter("shoal_refusals_total", "Creates that no node fitted, by the filter that refused most nodes.", "reason"),
-		transfers:      counter("shoal_image_transfers_total", "Attempts to copy an image between nodes.", "result"),
-		transferred:    counter("shoal_image_transfer_bytes_total", "Bytes read for those copies.").WithLabelValues(),
-		reschedules:    counter("shoal_reschedules_total", "Attempts to replace a container on another node.", "result"),
+		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests: counter("shoal_requests_total", "API requests from this manager's own clients.",
+			"method", "route", "code"),
+		requestTime: histogram("shoal_request_duration_seconds",
+			"Time until an answer began.", time.Millisecond, "method", "route"),
+		schedulingTime: histogram("shoal_scheduling_duration_seconds",
+			"Time that a decision spent in each stage.", 25*time.Microsecond, "stage"),
+		refusals: counter("shoal_refusals_total", "Creates that no node fitted, by the filter that refused most nodes.",
+			"reason"),
+		transfers:   counter("shoal_image_transfers_total", "Attempts to copy an image between nodes.", "result"),
+		transferred: counter("shoal_image_transfer_bytes_total", "Bytes read for those copies.").WithLabelValues(),
+		reschedules: counter("shoal_reschedules_total", "Attempts to replace a container on another node.", "result"),
 	}
-	for _, result := range []string{succeeded, failed} { // or an alert would miss the first
+	for _, result := range []string{succeeded, failed} { // start at zero, or an alert would miss the first event
 		m.transfers.WithLabelValues(result)
 		m.reschedules.WithLabelValues(result)
 	}

@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-// Probes answers /healthz while the process runs, and /readyz unless unready has a reason not to.
+// Probes answers /healthz while the process runs, and /readyz while unready returns nil.
 func Probes(unready func() error) *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })

@@ -12,20 +12,20 @@ import (
 type State struct {
 	report.Status
 	Version string
-	// Primary is whether this manager is the primary, and Led whether it hears from any.
+	// Primary is whether this manager is the primary, and HasPrimary whether it hears from any.
 	Primary, Led bool
-	// Applied is how much of the store's log it has.
+	// Applied is the index of the last entry of the store's log that it has applied.
 	Applied uint64
 }
 
-// stateCollector makes gauges of the state at each scrape. It describes none, which
-// Prometheus allows, so that each is named in one place.
+// stateCollector makes gauges of the state at each scrape. Describe sends nothing, which
+// Prometheus allows, so that each gauge is named in only one place.
 type stateCollector func() State
 
 func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
-func (look stateCollector) Collect(out chan<- prometheus.Metric) {
-	state, g := look(), gauges(out)
+func (current stateCollector) Collect(out chan<- prometheus.Metric) {
+	state, g := current(), gauges(out)
 	g.setEach("shoal_build_info", "Always 1, with Shoal's version.", "version", map[string]float64{state.Version: 1})
 	g.set("shoal_waiting_creates", "Creates that wait for room.", float64(len(state.Waiting)))
 	g.set("shoal_held_containers", "Containers that should move and have not, or could not.", float64(len(state.Held)))
@@ -41,13 +41,15 @@ func (look stateCollector) Collect(out chan<- prometheus.Metric) {
 	g.setEach("shoal_raft_managers", "Managers. Only the primary knows which are unreachable.", "state", managers)
 	g.set("shoal_raft_is_primary", "1 if this manager is the primary.", number(state.Primary))
 	g.set("shoal_raft_has_primary", "1 if this manager is the primary, or hears from it.", number(state.Led))
-	g.set("shoal_raft_applied_index", "The last entry of the store's log that this manager has applied.", float64(state.Applied))
+	g.set("shoal_raft_applied_index", "The last entry of the store's log that this manager has applied.",
+		float64(state.Applied))
 }
 
 type gauges chan<- prometheus.Metric
 
 func (g gauges) nodes(nodes []report.Node) {
-	states, containers := map[string]float64{"pending": 0, "healthy": 0, "unhealthy": 0}, map[string]float64{"running": 0, "other": 0}
+	states := map[string]float64{"pending": 0, "healthy": 0, "unhealthy": 0}
+	containers := map[string]float64{"running": 0, "other": 0}
 	var cpus, memory, gpus report.Usage
 	var failing float64
 	for _, n := range nodes {
@@ -64,7 +66,8 @@ func (g gauges) nodes(nodes []report.Node) {
 		}
 	}
 	g.setEach("shoal_nodes", "Nodes.", "state", states)
-	g.set("shoal_failing_nodes", "Healthy nodes that are passed over, as they fail to create or start containers.", failing)
+	g.set("shoal_failing_nodes", "Healthy nodes that are passed over, as they fail to create or start containers.",
+		failing)
 	g.setEach("shoal_containers", "Containers on healthy nodes.", "state", containers)
 	for unit, sum := range map[string]report.Usage{"cpus": cpus, "memory_bytes": memory, "gpus": gpus} {
 		g.set("shoal_capacity_"+unit, "What the healthy nodes can hand out, with overcommit.", sum.Capacity)

@@ -2,7 +2,7 @@ package report
 
 import "time"
 
-// Context is a certificate with which somebody uses the API from afar.
+// Context is a certificate with which somebody uses the API from another machine.
 type Context struct {
 	Name     string `json:"name"`
 	ReadOnly bool   `json:"readOnly"`
@@ -18,7 +18,7 @@ type Context struct {
 type ContextRequest struct {
 	Name     string `json:"name"`
 	ReadOnly bool   `json:"readOnly"`
-	// Address is HOST or HOST:PORT. What it leaves out is the primary manager's.
+	// Address is HOST or HOST:PORT. A missing part is taken from the primary manager's address.
 	Address string `json:"address,omitempty"`
 	// Seconds is how long the context lasts.
 	Seconds int64 `json:"seconds"`
@@ -41,9 +41,9 @@ type Rotation struct {
 
 // Replacement answers a request for new secrets.
 type Replacement struct {
-	// CA is the fingerprint of the new one.
+	// CA is the fingerprint of the new certificate authority.
 	CA string `json:"ca"`
-	// Revoked has the names of the contexts, and Unreached those of the nodes that have yet to hear.
+	// Revoked names the contexts that were revoked, and Unreached the nodes that do not have the new secrets yet.
 	Revoked   []string `json:"revoked"`
 	Unreached []string `json:"unreached"`
 }

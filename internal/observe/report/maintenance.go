@@ -12,3 +12,13 @@ type Move struct {
 type Adoption struct {
 	Warnings []string `json:"warnings"`
 }
+
+// Finding is something that is wrong with a cluster.
+type Finding struct {
+	// Check names the kind of fault, such as gossip-udp.
+	Check string `json:"check"`
+	// Subject is the node, manager, context or flag at fault, if there is one.
+	Subject string `json:"subject,omitempty"`
+	Problem string `json:"problem"`
+	Remedy  string `json:"remedy"`
+}

@@ -53,7 +53,8 @@ type Usage struct {
 	Used *float64 `json:"used,omitempty"`
 }
 
-// Held is a container that should have left its node and has not, or could not if it had to.
+// Held is a container that should have been moved off its node and has not been, or that could not be moved
+// if its node were lost.
 type Held struct {
 	Container string `json:"container"`
 	Node      string `json:"node"`
@@ -81,4 +82,13 @@ type Container struct {
 
 	// Labels are left out of lists.
 	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// Waiter is a create that waits for room.
+type Waiter struct {
+	Name   string    `json:"name,omitempty"`
+	Image  string    `json:"image"`
+	Since  time.Time `json:"since"`
+	Until  time.Time `json:"until"`
+	Reason string    `json:"reason"`
 }

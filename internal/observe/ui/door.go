@@ -8,39 +8,40 @@ import (
 	"sync"
 )
 
-// door keeps out the other users of the machine, and the pages of other sites.
+// auth keeps out the other users of the machine, and the pages of other sites.
 //
-// A browser trades a ticket, which stays in its history, for the pass. It sends that in a
-// header and not as a cookie, which every other server on loopback would be sent too.
-type door struct {
-	pass   string
+// The link that is printed has a ticket, which works only once because it stays in the browser's history. The
+// browser trades the ticket for the session token. It sends the token in a header, because a cookie would also
+// go to every other server on loopback.
+type auth struct {
+	token  string
 	invite func(ticket string)
 
 	mu     sync.Mutex
 	ticket string
 }
 
-func newDoor(invite func(ticket string)) *door {
-	d := &door{pass: rand.Text(), ticket: rand.Text(), invite: invite}
-	invite(d.ticket)
-	return d
+func newAuth(invite func(ticket string)) *auth {
+	a := &auth{token: rand.Text(), ticket: rand.Text(), invite: invite}
+	invite(a.ticket)
+	return a
 }
 
-func (d *door) admit(w http.ResponseWriter, r *http.Request) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !bears(r, d.ticket) {
+func (a *auth) signIn(w http.ResponseWriter, r *http.Request) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !hasBearer(r, a.ticket) {
 		http.Error(w, "this link has been used", http.StatusUnauthorized)
 		return
 	}
-	d.ticket = rand.Text()
-	d.invite(d.ticket)
-	_, _ = io.WriteString(w, d.pass) // a browser that has gone needs a new link
+	a.ticket = rand.Text()
+	a.invite(a.ticket)
+	_, _ = io.WriteString(w, a.token) // a browser that has gone needs a new link
 }
 
-func (d *door) guard(next http.Handler) http.Handler {
+func (a *auth) require(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !bears(r, d.pass) {
+		if !hasBearer(r, a.token) {
 			http.Error(w, "open the link that `shoal ui` printed", http.StatusUnauthorized)
 			return
 		}
@@ -48,6 +49,6 @@ func (d *door) guard(next http.Handler) http.Handler {
 	})
 }
 
-func bears(r *http.Request, secret string) bool {
+func hasBearer(r *http.Request, secret string) bool {
 	return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+secret)) == 1
 }

@@ -1,6 +1,6 @@
 // Asks the manager, by way of `shoal ui`.
 
-const patience = 15_000;
+const timeoutMs = 15_000;
 
 // Refusal is an answer with an error status.
 export class Refusal extends Error {
@@ -10,13 +10,13 @@ export class Refusal extends Error {
   }
 }
 
-// signIn trades the ticket in the address, if there is one, for the pass.
+// signIn trades the ticket in the address, if there is one, for the session token.
 export async function signIn() {
   const ticket = location.hash.slice(1);
   if (!ticket) return;
   history.replaceState(null, "", "/");
   const answer = await fetch("/session", { method: "POST", headers: { Authorization: `Bearer ${ticket}` } });
-  if (answer.ok) localStorage.pass = await answer.text(); // or else an earlier pass may still do
+  if (answer.ok) localStorage.pass = await answer.text(); // otherwise an earlier token may still work
 }
 
 async function open(path, parameters, signal) {
@@ -26,7 +26,7 @@ async function open(path, parameters, signal) {
 }
 
 export async function get(path, parameters = {}) {
-  return (await open(`/shoal/v1${path}`, parameters, AbortSignal.timeout(patience))).json();
+  return (await open(`/shoal/v1${path}`, parameters, AbortSignal.timeout(timeoutMs))).json();
 }
 
 // events yields the cluster's events from a Unix time on, in batches.

@@ -165,7 +165,7 @@ async function followEvents() {
         draw();
       }
     } catch {
-      // The poll says why.
+      // The status poll reports the failure.
     }
   }
 }

@@ -100,7 +100,7 @@ function contentOf(node, view) {
   ];
 }
 
-// blocksOf fills the floor from the left, as far as the node is taken.
+// blocksOf lays out a node's containers from the left, over the share of its tile that is taken.
 function blocksOf(node, { containers, sizeBy, chosen, matches }) {
   const items = (containers.get(node.id) ?? []).filter((container) => !container.released)
     .map((container) => ({ container, size: container[sizeBy] || assumed[sizeBy] }))

@@ -1,4 +1,4 @@
-// Words amounts and times for people.
+// Formats amounts and times for people.
 
 export const number = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 2 : n < 100 ? 1 : 0 });
 
