@@ -10,14 +10,14 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// advice is what the extenders have said in one attempt. Nodes go by their names.
+// advice holds the answers of the extenders in one attempt. Its maps are keyed by node name.
 type advice struct {
-	// advisers are the extenders that mind the container and have not failed.
+	// advisers are the extenders that handle this container and have not failed.
 	advisers []*adviser
 	pod      *kube.Pod
 	// unasked are the nodes for the next Consult.
 	unasked []kube.Node
-	// objections has each node that was asked about: why it will not do, or "" if it will.
+	// objections has an entry for each node that was asked about: why it was refused, or "" if it passed.
 	objections map[string]string
 	warnings   []string
 }
@@ -32,9 +32,9 @@ type adviser struct {
 
 func (a *advice) given() bool { return len(a.objections) > 0 }
 
-// applyAdvice narrows the fitting nodes to those that the extenders have passed. It
-// reports whether they must be consulted first: while one passed node fits, those that
-// have come to fit since are not worth another call.
+// applyAdvice narrows the fitting nodes to those that the extenders have passed. It reports whether
+// the extenders must be consulted first. As long as one node that they passed still fits, nodes that have begun
+// to fit since are not worth another call.
 func (r *round) applyAdvice() (mustConsult bool) {
 	a := &r.advice
 	if a.pod == nil && len(r.scheduler.extenders) > 0 {
@@ -62,21 +62,22 @@ func (r *round) applyAdvice() (mustConsult bool) {
 	if passed > 0 || len(unasked) == 0 {
 		return false
 	}
-	a.unasked = kube.NodesOf(unasked, slices.ContainsFunc(a.advisers, func(e *adviser) bool { return !e.NodeCacheCapable }))
+	inFull := slices.ContainsFunc(a.advisers, func(e *adviser) bool { return !e.NodeCacheCapable })
+	a.unasked = kube.NodesOf(unasked, inFull)
 	return true
 }
 
 func (a *advice) begin(req *node.Request, extenders []*extender) {
 	a.pod, a.objections = kube.PodOf(req), map[string]string{}
 	for _, e := range extenders {
-		if e.minds(a.pod) {
+		if e.handles(a.pod) {
 			a.advisers = append(a.advisers, &adviser{extender: e, scores: map[string]float64{}})
 		}
 	}
 }
 
-// rules returns a rule for each distinct objection, by which refusals are worded. An
-// extender may word each node's differently, so all but the commonest are counted together.
+// rules returns a rule for each distinct objection, so that a refusal can quote it. An extender may give
+// a different reason for each node, so all but the commonest objections share one rule.
 func (a *advice) rules() (rules []rule) {
 	if !a.given() {
 		return nil
@@ -113,7 +114,8 @@ func (a *advice) rules() (rules []rule) {
 func (a *advice) columns() (columns []column) {
 	for _, e := range a.advisers {
 		if len(e.scores) > 0 {
-			columns = append(columns, column{name: e.name, weight: e.Weight, score: func(n *node.Node) float64 { return e.scores[n.Name] }})
+			score := func(n *node.Node) float64 { return e.scores[n.Name] }
+			columns = append(columns, column{name: e.name, weight: e.Weight, score: score})
 		}
 	}
 	return columns

@@ -17,8 +17,8 @@ var ErrMustConsult = errors.New("the extenders have not been consulted")
 // a lock. Decide needs the nodes and does no I/O; Consult does I/O and needs no nodes.
 // An Attempt serves one container, on one goroutine at a time.
 type Attempt struct {
-	// DryRun makes a decision keep the verdict on every node, and leave the next
-	// decision as it would have been.
+	// DryRun makes a decision keep the verdict on every node, and keeps it from
+	// affecting later decisions.
 	DryRun bool
 
 	scheduler *Scheduler
@@ -71,9 +71,9 @@ func (a *Attempt) decide(req *node.Request, nodes []*node.Node, fleet *Fleet) (*
 type round struct {
 	*Attempt
 	asked *node.Request
-	req   *node.Request // as it is enforced
+	req   *node.Request // asked, without what the filters that are off would check
 	nodes []*node.Node
-	fleet *Fleet // nil if nothing is remembered
+	fleet *Fleet // nil if no answers are cached
 	rules []rule
 
 	examined int
@@ -83,26 +83,27 @@ type round struct {
 	*tables
 }
 
-// tables are as long as the list of nodes, and so are reused.
+// tables are the slices of a round that grow with the number of nodes. They are pooled to avoid allocations.
 type tables struct {
 	fitting []*node.Node
 	places  []int     // of the fitting nodes in the whole list
 	totals  []float64 // of the fitting nodes
-	scores  []float64 // for each column, one for each of them
+	scores  []float64 // column by column, one score for each fitting node
 }
 
-var spareTables = sync.Pool{New: func() any { return new(tables) }}
+var tablePool = sync.Pool{New: func() any { return new(tables) }}
 
 func newRound(a *Attempt, req *node.Request, nodes []*node.Node, fleet *Fleet) *round {
-	t, _ := spareTables.Get().(*tables)
+	t, _ := tablePool.Get().(*tables)
 	enforced := a.scheduler.withoutUnenforced(req)
-	return &round{Attempt: a, asked: req, req: enforced, nodes: nodes, fleet: fleet, rules: a.scheduler.rulesFor(enforced), tables: t}
+	rules := a.scheduler.rulesFor(enforced)
+	return &round{Attempt: a, asked: req, req: enforced, nodes: nodes, fleet: fleet, rules: rules, tables: t}
 }
 
 func (r *round) recycle() {
 	clear(r.fitting)
 	*r.tables = tables{r.fitting[:0], r.places[:0], r.totals[:0], r.scores[:0]}
-	spareTables.Put(r.tables)
+	tablePool.Put(r.tables)
 }
 
 func (r *round) field() strategy.Field {

@@ -28,9 +28,11 @@ func scoring(name string, weight float64, scores map[string]float64) WeightedPri
 func TestPrioritiesAreLaidOverTheDefaults(t *testing.T) {
 	const first = "soft-expressions=1000000 preferred-nodes=4000 uncontested-ports=2000 "
 	for want, changes := range map[string][]WeightedPriority{
-		first + "topology-spread=1000 strategy=1":                  nil,
-		first + "topology-spread=1000 strategy=3 measured-load=2":  {weighted("measured-load", 2), weighted("strategy", 3)},
-		first + "least-requested=1":                                {weighted("strategy", 0), weighted("topology-spread", 0), weighted("least-requested", 1)},
+		first + "topology-spread=1000 strategy=1":                 nil,
+		first + "topology-spread=1000 strategy=3 measured-load=2": {weighted("measured-load", 2), weighted("strategy", 3)},
+		first + "least-requested=1": {
+			weighted("strategy", 0), weighted("topology-spread", 0), weighted("least-requested", 1),
+		},
 		first + "topology-spread=1000 strategy=1 mine=5":           {scoring("mine", 5, nil), scoring("off", 0, nil)},
 		first + "topology-spread=1000 strategy=1 image-locality=7": {scoring("image-locality", 7, nil)},
 	} {

@@ -10,7 +10,7 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/internal/kube"
 )
 
-// extenderScale takes an extender's scores, from 0 to 10, to those of a priority.
+// extenderScale converts an extender's scores, from 0 to 10, to a priority's, from 0 to 100.
 const extenderScale = 10
 
 // Consult asks the extenders about the nodes that the last Decide found to fit: their
@@ -71,7 +71,8 @@ func (c *consultation) filter(ctx context.Context, e *adviser) error {
 	return err
 }
 
-// forgetUnfiltered keeps a caller that goes on after a failure from getting past the extender.
+// forgetUnfiltered marks the remaining nodes as not asked about. Otherwise a caller that calls Decide again
+// after a failure would find them passed, though the extender never answered.
 func (c *consultation) forgetUnfiltered() {
 	for _, n := range c.nodes {
 		delete(c.objections, n.Name())

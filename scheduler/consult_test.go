@@ -43,7 +43,8 @@ func TestExtendersFilterInTurnAndScoreTogether(t *testing.T) {
 			w.Write([]byte(body))
 		}
 	}
-	first := newFakeExtender(t, passingAllBut("n1"), meetAndSay(`[{"Host": "n3", "Score": 5}, {"Host": "n4", "Score": 3}]`))
+	first := newFakeExtender(t, passingAllBut("n1"),
+		meetAndSay(`[{"Host": "n3", "Score": 5}, {"Host": "n4", "Score": 3}]`))
 	second := newFakeExtender(t, passingAllBut("n2"), meetAndSay(`[{"Host": "n4", "Score": 3}]`))
 	d := decide(t, extendedBy(t, first.settings(), second.settings()), &node.Request{}, newNodes(4))
 
@@ -63,7 +64,7 @@ func TestExtendersFilterInTurnAndScoreTogether(t *testing.T) {
 	}
 }
 
-func TestExtendersAreSparedNeedlessCalls(t *testing.T) {
+func TestExtendersGetNoNeedlessCalls(t *testing.T) {
 	first, second := newFakeExtender(t, passingAllBut("n1"), says("[]")), newFakeExtender(t, passingAllBut(), says("[]"))
 	s := extendedBy(t, first.settings(), second.settings())
 	winner(s, &node.Request{Container: using(5 * gib)}, newNodes(2)) // none fits

@@ -7,7 +7,7 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// keptVerdicts is how many fitting nodes a decision tells of, and how many refused ones.
+// keptVerdicts is how many fitting nodes a decision reports on, and how many refused ones.
 const keptVerdicts = 5
 
 // A Decision is where a container goes, and why. Apart from Node, it shares no memory
@@ -23,12 +23,12 @@ type Decision struct {
 	Verdicts []Verdict
 	// Examined counts the nodes that were looked at, and Fitting those that were scored.
 	Examined, Fitting int
-	// Warnings tell of extenders that failed, and that the decision did without.
+	// Warnings name the extenders that failed and were left out of the decision.
 	Warnings []string
 	Trace    Trace
 }
 
-// A Verdict is what a decision made of one node.
+// A Verdict is one node's refusal, or its scores.
 type Verdict struct {
 	Node string // its name
 	// Refusal says why the node does not fit, as in "fails constraint zone==eu". It is

@@ -51,7 +51,8 @@ func TestVerdicts(t *testing.T) {
 	nodes := newNodes(4)
 	nodes[0].Health = 0
 	nodes[1].Add(&node.Container{Resources: node.Resources{NanoCPUs: cpu, Memory: gib}})
-	d := decide(t, s, &node.Request{Container: node.Container{Resources: node.Resources{NanoCPUs: cpu, Memory: gib}}}, nodes)
+	d := decide(t, s, &node.Request{Container: node.Container{Resources: node.Resources{NanoCPUs: cpu, Memory: gib}}},
+		nodes)
 	decide(t, s, &node.Request{}, newNodes(4)) // reuses the tables
 
 	want := []Verdict{
@@ -133,7 +134,8 @@ func TestDecisionNamesTheGPUs(t *testing.T) {
 
 func TestDecisionKeepsPortsThatNoFilterChecks(t *testing.T) {
 	req := &node.Request{Container: using(0, 80)}
-	if d := decide(t, newScheduler(t, Config{Filters: []string{}}), req, newNodes(1)); !slices.Equal(d.Container.Ports, req.Ports) {
+	d := decide(t, newScheduler(t, Config{Filters: []string{}}), req, newNodes(1))
+	if !slices.Equal(d.Container.Ports, req.Ports) {
 		t.Errorf("the container has ports %v, want %v", d.Container.Ports, req.Ports)
 	}
 }

@@ -22,7 +22,7 @@ const ExtenderFilter = "extender"
 // container as a Pod.
 type Extender struct {
 	URLPrefix string
-	// FilterVerb and PrioritizeVerb end the URLs of the calls. An empty one is not made.
+	// FilterVerb and PrioritizeVerb end the URLs of the calls. A call whose verb is empty is not made.
 	FilterVerb, PrioritizeVerb string
 	// Weight multiplies its scores, once they are scaled from 0-10 to 0-100. Zero means 1.
 	Weight float64
@@ -31,7 +31,7 @@ type Extender struct {
 	// Ignorable lets scheduling go on when the filter call fails. It always goes on
 	// without the scores.
 	Ignorable bool
-	// NodeCacheCapable has it sent the names of the nodes and nothing more.
+	// NodeCacheCapable means that it is sent only the names of the nodes.
 	NodeCacheCapable bool
 	// ManagedResources, if any, limits it to containers that ask for one of them:
 	// "cpu", "memory" or "nvidia.com/gpu".
@@ -42,7 +42,7 @@ type Extender struct {
 
 type extender struct {
 	Extender
-	// name leaves out what a URL can hold of secrets.
+	// name is for messages. It leaves out the parts of the URL that can hold secrets.
 	name   string
 	client *kube.Client
 }
@@ -52,7 +52,8 @@ func newExtender(settings Extender) (*extender, error) {
 	if err != nil || prefix.Host == "" || prefix.Scheme != "http" && prefix.Scheme != "https" {
 		return nil, errors.New("an extender's URL prefix must be http://HOST[:PORT][/PATH], or the same with https")
 	}
-	e := &extender{Extender: settings, name: "extender " + prefix.Host + prefix.Path, client: kube.NewClient(prefix, settings.TLS)}
+	name := "extender " + prefix.Host + prefix.Path
+	e := &extender{Extender: settings, name: name, client: kube.NewClient(prefix, settings.TLS)}
 	switch {
 	case e.FilterVerb == "" && e.PrioritizeVerb == "":
 		return nil, fmt.Errorf("%s has neither a filter verb nor a prioritize verb, so it would never be called", e.name)
@@ -67,6 +68,7 @@ func newExtender(settings Extender) (*extender, error) {
 	return e, nil
 }
 
-func (e *extender) minds(pod *kube.Pod) bool {
+// handles reports whether the extender is to be asked about pod.
+func (e *extender) handles(pod *kube.Pod) bool {
 	return len(e.ManagedResources) == 0 || slices.ContainsFunc(e.ManagedResources, pod.Requests)
 }

@@ -19,7 +19,8 @@ import (
 
 func TestExtenderWireFormat(t *testing.T) {
 	const pod = `"Pod": {
-		"metadata": {"name": "web", "namespace": "default", "uid": "abc", "labels": {"app": "shop", "com.docker.swarm.id": "abc"}},
+		"metadata": {"name": "web", "namespace": "default", "uid": "abc",
+			"labels": {"app": "shop", "com.docker.swarm.id": "abc"}},
 		"spec": {"containers": [{
 			"name": "web", "image": "nginx:1",
 			"ports": [{"hostPort": 80, "protocol": "TCP"}, {"hostPort": 53, "protocol": "UDP"}],
@@ -49,7 +50,8 @@ func TestExtenderWireFormat(t *testing.T) {
 
 	for cacheCapable, offer := range map[bool]string{false: inFull, true: byName} {
 		f := newFakeExtender(t, func(w http.ResponseWriter, r *http.Request, offered []string) {
-			if got, want := r.Method+" "+r.RequestURI+" "+r.Header.Get("Content-Type"), "POST /v1/filter?key=k application/json"; got != want {
+			got, want := r.Method+" "+r.RequestURI+" "+r.Header.Get("Content-Type"), "POST /v1/filter?key=k application/json"
+			if got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}
 			passingAllBut()(w, r, offered)
@@ -59,7 +61,8 @@ func TestExtenderWireFormat(t *testing.T) {
 		decide(t, newScheduler(t, Config{Filters: []string{}, Extenders: []Extender{e}}), req, nodes)
 
 		var got, want any
-		if err := errors.Join(json.Unmarshal([]byte(f.lastBody()), &got), json.Unmarshal([]byte("{"+pod+","+offer+"}"), &want)); err != nil {
+		err := errors.Join(json.Unmarshal([]byte(f.lastBody()), &got), json.Unmarshal([]byte("{"+pod+","+offer+"}"), &want))
+		if err != nil {
 			t.Fatal(err)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -85,9 +88,10 @@ func TestExtenderFilterReplies(t *testing.T) {
 		{name: "a node that was filtered out", reply: `{"NodeNames": ["n1"]}`, want: "2 failed E, 1 is unhealthy"},
 		{name: "an unknown node", reply: `{"NodeNames": ["n9", "n3"]}`, want: "n3"},
 		{
-			name:  "reasons",
-			reply: `{"FailedNodes": {"n1": "made up", "n2": "busy", "n3": "busy"}, "FailedAndUnresolvableNodes": {"n3": "retired"}}`,
-			want:  "1 is unhealthy, 1 failed E (busy), 1 failed E (retired)",
+			name: "reasons",
+			reply: `{"FailedNodes": {"n1": "made up", "n2": "busy", "n3": "busy"},
+				"FailedAndUnresolvableNodes": {"n3": "retired"}}`,
+			want: "1 is unhealthy, 1 failed E (busy), 1 failed E (retired)",
 		},
 		{
 			name:  "control characters",
@@ -127,7 +131,10 @@ func TestExtenderScores(t *testing.T) {
 	}{
 		{"scaled", `[{"Host": "n2", "Score": 3}, {"Host": "n3", "Score": 7}]`, 0, map[string]float64{"n2": 30, "n3": 70}},
 		{"weighted, in lower case, one left out", `[{"host": "n3", "score": 7}]`, 2, map[string]float64{"n2": 0, "n3": 140}},
-		{"out of range", `[{"Host": "n2", "Score": -9223372036854775808}, {"Host": "n3", "Score": 1e308}]`, 0, map[string]float64{"n2": 0, "n3": 100}},
+		{
+			"out of range", `[{"Host": "n2", "Score": -9223372036854775808}, {"Host": "n3", "Score": 1e308}]`, 0,
+			map[string]float64{"n2": 0, "n3": 100},
+		},
 		{
 			"for nodes not on offer", `[{"Host": "n1", "Score": 10}, {"Host": "n9", "Score": 10}, {"Host": "n3", "Score": 1}]`,
 			0,

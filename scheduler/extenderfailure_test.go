@@ -23,28 +23,45 @@ func TestFailingExtender(t *testing.T) {
 		cause   string
 	}{
 		{name: "silent", answer: hangs, timeout: shortTimeout, cause: "no answer within 20ms"},
-		{name: "stalls half way", timeout: shortTimeout, cause: "no answer within 20ms", answer: func(w http.ResponseWriter, r *http.Request, _ []string) {
-			w.Write([]byte("["))
-			_ = http.NewResponseController(w).Flush()
-			<-r.Context().Done()
-		}},
-		{name: "hangs up", answer: func(http.ResponseWriter, *http.Request, []string) { panic(http.ErrAbortHandler) }, cause: "EOF"},
+		{
+			name: "stalls half way", timeout: shortTimeout, cause: "no answer within 20ms",
+			answer: func(w http.ResponseWriter, r *http.Request, _ []string) {
+				w.Write([]byte("["))
+				_ = http.NewResponseController(w).Flush()
+				<-r.Context().Done()
+			},
+		},
+		{
+			name:   "hangs up",
+			answer: func(http.ResponseWriter, *http.Request, []string) { panic(http.ErrAbortHandler) },
+			cause:  "EOF",
+		},
 		{name: "status", cause: "answered with status 500", answer: func(w http.ResponseWriter, _ *http.Request, _ []string) {
 			http.Error(w, "secret", http.StatusInternalServerError)
 		}},
-		{name: "redirect", cause: "answered with status 307", answer: func(w http.ResponseWriter, r *http.Request, _ []string) {
-			http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect)
-		}},
+		{
+			name: "redirect", cause: "answered with status 307",
+			answer: func(w http.ResponseWriter, r *http.Request, _ []string) {
+				http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect)
+			},
+		},
 		{name: "empty", answer: says(""), cause: "cannot read the answer"},
 		{name: "not JSON", answer: says("\x1b[2J<html>"), cause: "cannot read the answer"},
-		{name: "an endless number", answer: says(`[{"Score": ` + strings.Repeat("9", 5000) + `}]`), cause: "cannot read the answer"},
-		{name: "an endless body", timeout: time.Minute, cause: "is longer than 4 MiB", answer: func(w http.ResponseWriter, _ *http.Request, _ []string) {
-			for chunk := []byte(`"`); ; chunk = []byte(strings.Repeat("x", 64<<10)) {
-				if _, err := w.Write(chunk); err != nil {
-					return
+		{
+			name:   "an endless number",
+			answer: says(`[{"Score": ` + strings.Repeat("9", 5000) + `}]`),
+			cause:  "cannot read the answer",
+		},
+		{
+			name: "an endless body", timeout: time.Minute, cause: "is longer than 4 MiB",
+			answer: func(w http.ResponseWriter, _ *http.Request, _ []string) {
+				for chunk := []byte(`"`); ; chunk = []byte(strings.Repeat("x", 64<<10)) {
+					if _, err := w.Write(chunk); err != nil {
+						return
+					}
 				}
-			}
-		}},
+			},
+		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			f := newFakeExtender(t, tc.answer, tc.answer)
@@ -93,7 +110,8 @@ func TestExtenderThatIsDown(t *testing.T) {
 	live, dead := newFakeExtender(t, passingAllBut("n1"), nil), newFakeExtender(t, passingAllBut(), nil)
 	dead.Close()
 	e := dead.settings()
-	if _, err := extendedBy(t, e, live.settings()).Schedule(t.Context(), &node.Request{}, newNodes(2)); err == nil || !strings.HasPrefix(err.Error(), dead.name()) {
+	_, err := extendedBy(t, e, live.settings()).Schedule(t.Context(), &node.Request{}, newNodes(2))
+	if err == nil || !strings.HasPrefix(err.Error(), dead.name()) {
 		t.Errorf("got %v, want a failure of %s", err, dead.name())
 	}
 	e.Ignorable = true
@@ -123,7 +141,8 @@ func TestTimeoutIsPaidOnce(t *testing.T) {
 }
 
 func TestFailedConsultationPassesNoNode(t *testing.T) {
-	attempt, nodes := extendedBy(t, newFakeExtender(t, says(`{"Error": "down"}`), nil).settings()).NewAttempt(), newNodes(2)
+	down := newFakeExtender(t, says(`{"Error": "down"}`), nil)
+	attempt, nodes := extendedBy(t, down.settings()).NewAttempt(), newNodes(2)
 	for range 2 {
 		if _, err := attempt.Decide(&node.Request{}, nodes); !errors.Is(err, ErrMustConsult) {
 			t.Fatalf("got %v, want ErrMustConsult", err)
@@ -135,7 +154,8 @@ func TestFailedConsultationPassesNoNode(t *testing.T) {
 }
 
 func TestCallerThatGivesUpEndsTheConsultation(t *testing.T) {
-	for _, e := range []Extender{{FilterVerb: "filter"}, {FilterVerb: "filter", Ignorable: true}, {PrioritizeVerb: "prioritize"}} {
+	tests := []Extender{{FilterVerb: "filter"}, {FilterVerb: "filter", Ignorable: true}, {PrioritizeVerb: "prioritize"}}
+	for _, e := range tests {
 		ctx, cancel := context.WithCancel(t.Context())
 		giveUp := func(w http.ResponseWriter, r *http.Request, offered []string) {
 			cancel()

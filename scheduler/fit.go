@@ -80,7 +80,7 @@ func (r *round) findNodesThatFit() {
 	}
 }
 
-// splitByKey sets apart the rules whose verdicts can be remembered, and words what they ask.
+// splitByKey separates the rules whose verdicts can be cached from the others. question is their cache key.
 func splitByKey(rules []rule) (keyed, others []rule, question string) {
 	keyed = make([]rule, 0, len(rules))
 	words := append(make([]byte, 0, 256), "fit "...)

@@ -20,11 +20,26 @@ func TestSampleSize(t *testing.T) {
 		{name: "half", nodes: 400, percentage: 50, examined: 200, fitting: 200},
 		{name: "at least 100", nodes: 400, percentage: 1, examined: 100, fitting: 100},
 		{name: "a small cluster", nodes: 99, percentage: 1, examined: 99, fitting: 99},
-		{name: "only fitting nodes count", nodes: 400, percentage: 1, req: node.Request{Constraints: nodetest.Expressions(t, "node==/[02468]$/")}, examined: 200, fitting: 100},
-		{name: "the last node is found", nodes: 400, percentage: 1, req: node.Request{Constraints: nodetest.Expressions(t, "node==n400")}, examined: 400, fitting: 1},
-		{name: "a soft expression", nodes: 400, percentage: 1, req: node.Request{Affinities: nodetest.Expressions(t, "image==~redis")}, examined: 400, fitting: 400},
-		{name: "a preferred node", nodes: 400, percentage: 1, req: node.Request{Preferred: map[string]bool{"x": true}}, examined: 400, fitting: 400},
-		{name: "spreading", nodes: 400, percentage: 1, req: node.Request{Spread: []string{"zone"}}, examined: 400, fitting: 400},
+		{
+			name: "only fitting nodes count", nodes: 400, percentage: 1,
+			req: node.Request{Constraints: nodetest.Expressions(t, "node==/[02468]$/")}, examined: 200, fitting: 100,
+		},
+		{
+			name: "the last node is found", nodes: 400, percentage: 1,
+			req: node.Request{Constraints: nodetest.Expressions(t, "node==n400")}, examined: 400, fitting: 1,
+		},
+		{
+			name: "a soft expression", nodes: 400, percentage: 1,
+			req: node.Request{Affinities: nodetest.Expressions(t, "image==~redis")}, examined: 400, fitting: 400,
+		},
+		{
+			name: "a preferred node", nodes: 400, percentage: 1,
+			req: node.Request{Preferred: map[string]bool{"x": true}}, examined: 400, fitting: 400,
+		},
+		{
+			name: "spreading", nodes: 400, percentage: 1, req: node.Request{Spread: []string{"zone"}}, examined: 400,
+			fitting: 400,
+		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			d := decide(t, newScheduler(t, Config{PercentageOfNodesToScore: tc.percentage}), &tc.req, newNodes(tc.nodes))

@@ -24,8 +24,7 @@ type Refusal struct {
 	Nodes  []string // their names
 }
 
-// newFitError asks the rules again, which spares the requests that succeed
-// the cost of keeping reasons.
+// newFitError runs the rules again, so that requests that succeed do not pay for recording reasons.
 func newFitError(rules []rule, nodes []*node.Node) *FitError {
 	refusedBy := make([][]*node.Node, len(rules))
 	for _, n := range nodes {
@@ -37,7 +36,8 @@ func newFitError(rules []rule, nodes []*node.Node) *FitError {
 	var refusals []Refusal
 	for i, refused := range refusedBy {
 		if len(refused) > 0 {
-			refusals = append(refusals, Refusal{Filter: rules[i].filterName, Reason: rules[i].Explain(refused), Nodes: namesOf(refused)})
+			r := rules[i]
+			refusals = append(refusals, Refusal{Filter: r.filterName, Reason: r.Explain(refused), Nodes: namesOf(refused)})
 		}
 	}
 	slices.SortStableFunc(refusals, func(a, b Refusal) int { return cmp.Compare(len(b.Nodes), len(a.Nodes)) })

@@ -26,7 +26,8 @@ func TestRefusalsExplainThemselves(t *testing.T) {
 			Container: using(8 * gib), Constraints: nodetest.Expressions(t, "zone==eu"),
 		},
 		"3 fail constraint zone==mars": {
-			Container: using(0, 80), Constraints: nodetest.Expressions(t, "zone==mars"), Affinities: nodetest.Expressions(t, "image==redis"),
+			Container: using(0, 80), Constraints: nodetest.Expressions(t, "zone==mars"),
+			Affinities: nodetest.Expressions(t, "image==redis"),
 		},
 		"2 have port 80/tcp in use, 1 has port 443/tcp in use": {
 			Container: using(0, 443, 80),

@@ -6,10 +6,11 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// keptSheets is how many kinds of question a Fleet remembers the answers to.
-const keptSheets = 64
+// maxCached is how many different questions a Fleet caches the answers to. A question is the key of a
+// priority, or the keys of a set of rules.
+const maxCached = 64
 
-// A Fleet is a list of nodes that remembers what keyed rules and priorities made of each.
+// A Fleet is a list of nodes that caches the results of keyed rules and priorities for each node.
 // A request like an earlier one then runs them only on the nodes that have changed since,
 // and looks the other answers up. It gets the decision that running them on all would give.
 //
@@ -18,17 +19,17 @@ type Fleet struct {
 	nodes  []*node.Node
 	places map[*node.Node]int
 
-	askedBy *Scheduler // another may mean something else by the same keys
-	sheets  []sheet    // the last used first
+	askedBy *Scheduler   // a different scheduler may mean something else by the same keys
+	cache   []cacheEntry // the most recently used first
 }
 
-// A sheet has the answers to one question, by the nodes' places.
-type sheet struct {
+// A cacheEntry has the answers to one question, indexed by each node's place in the list.
+type cacheEntry struct {
 	question string
 	answers  answers
 }
 
-// answers are never negative, but for those that are unknown. A nil one remembers nothing.
+// answers are never negative, except for the value unknown. A nil slice caches nothing.
 type answers []float64
 
 const unknown = -1
@@ -42,8 +43,8 @@ func (f *Fleet) Add(n *node.Node) {
 		f.places = map[*node.Node]int{}
 	}
 	f.places[n], f.nodes = len(f.nodes), append(f.nodes, n)
-	for i := range f.sheets {
-		f.sheets[i].answers = append(f.sheets[i].answers, unknown)
+	for i := range f.cache {
+		f.cache[i].answers = append(f.cache[i].answers, unknown)
 	}
 }
 
@@ -54,7 +55,7 @@ func (f *Fleet) Remove(n *node.Node) {
 		return
 	}
 	delete(f.places, n)
-	f.nodes, f.sheets = slices.Delete(f.nodes, gone, gone+1), nil
+	f.nodes, f.cache = slices.Delete(f.nodes, gone, gone+1), nil
 	for place := gone; place < len(f.nodes); place++ {
 		f.places[f.nodes[place]] = place
 	}
@@ -63,34 +64,34 @@ func (f *Fleet) Remove(n *node.Node) {
 // Changed must be called for each node that changes in any way, before the next decision.
 func (f *Fleet) Changed(n *node.Node) {
 	if place, found := f.places[n]; found {
-		for _, s := range f.sheets {
+		for _, s := range f.cache {
 			s.answers[place] = unknown
 		}
 	}
 }
 
-// recall returns what is known of a question. It is valid until keptSheets others have been asked.
+// recall returns the cached answers to a question. They are valid until maxCached others have been asked.
 func (f *Fleet) recall(by *Scheduler, question string) answers {
 	if f == nil || question == "" {
 		return nil
 	}
 	if f.askedBy != by {
-		f.askedBy, f.sheets = by, nil
+		f.askedBy, f.cache = by, nil
 	}
-	i := slices.IndexFunc(f.sheets, func(s sheet) bool { return s.question == question })
+	i := slices.IndexFunc(f.cache, func(s cacheEntry) bool { return s.question == question })
 	if i < 0 {
-		if len(f.sheets) < keptSheets {
-			f.sheets = append(f.sheets, sheet{answers: make(answers, len(f.nodes))})
+		if len(f.cache) < maxCached {
+			f.cache = append(f.cache, cacheEntry{answers: make(answers, len(f.nodes))})
 		}
-		i = len(f.sheets) - 1
-		f.sheets[i].question = question
-		for place := range f.sheets[i].answers {
-			f.sheets[i].answers[place] = unknown
+		i = len(f.cache) - 1
+		f.cache[i].question = question
+		for place := range f.cache[i].answers {
+			f.cache[i].answers[place] = unknown
 		}
 	}
-	found := f.sheets[i]
-	copy(f.sheets[1:], f.sheets[:i])
-	f.sheets[0] = found
+	found := f.cache[i]
+	copy(f.cache[1:], f.cache[:i])
+	f.cache[0] = found
 	return found.answers
 }
 

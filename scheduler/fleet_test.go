@@ -67,7 +67,7 @@ func TestFleetForgetsTheQuestionThatWasAskedLongestAgo(t *testing.T) {
 	v := visitor{t, newScheduler(t, Config{}), fleetOf(nodes)}
 	v.expect("often", nodes...)
 	v.expect("once", nodes...)
-	for i := range keptSheets {
+	for i := range maxCached {
 		v.expect(strconv.Itoa(i), nodes...)
 		v.expect("often")
 	}

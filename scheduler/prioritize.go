@@ -13,22 +13,25 @@ type column struct {
 	name   string
 	weight float64
 	score  strategy.Scorer
-	// question is the same for columns that score alike, or else empty.
+	// question is the key under which a Fleet caches the scores, or empty if they cannot be cached.
 	question string
 }
 
 // prioritizeNodes gives each fitting node its scores and their weighted total.
 func (r *round) prioritizeNodes(main strategy.Priority) {
 	priorities := r.scheduler.priorities
-	if r.req.Strategy != "" && !slices.ContainsFunc(priorities, func(p WeightedPriority) bool { return p.Name == strategySlot }) {
-		priorities = append(slices.Clip(priorities), WeightedPriority{main, 1}) // off for the others, but asked for by this one
+	isStrategy := func(p WeightedPriority) bool { return p.Name == strategySlot }
+	if r.req.Strategy != "" && !slices.ContainsFunc(priorities, isStrategy) {
+		// The configuration turns the strategy off, but this request asks for one.
+		priorities = append(slices.Clip(priorities), WeightedPriority{main, 1})
 	}
 	for _, p := range priorities {
 		if p.Name == strategySlot && (p.Prepare == nil || r.req.Strategy != "") {
 			p.Priority = main
 		}
 		if score := p.Prepare(r.req, r.field()); score != nil {
-			r.columns = append(r.columns, column{name: p.Name, weight: p.Weight, score: score, question: questionOf(p.Priority, r.req)})
+			question := questionOf(p.Priority, r.req)
+			r.columns = append(r.columns, column{name: p.Name, weight: p.Weight, score: score, question: question})
 		}
 	}
 	r.columns = append(r.columns, r.advice.columns()...)

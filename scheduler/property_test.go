@@ -52,7 +52,9 @@ func TestPromisesHoldWithoutAReference(t *testing.T) {
 			if seed%2 == 0 {
 				w = newWorld(seed, 150, 250)
 			}
-			s := newScheduler(t, Config{PercentageOfNodesToScore: w.IntN(50), Priorities: []WeightedPriority{{strategy.Random(seed), 50}}})
+			s := newScheduler(t, Config{
+				PercentageOfNodesToScore: w.IntN(50), Priorities: []WeightedPriority{{strategy.Random(seed), 50}},
+			})
 			for step := range 200 {
 				w.schedule(t, s, w.request(step))
 				w.drift()

@@ -8,7 +8,7 @@ type Prospect int
 const (
 	// Never means that no container's end would help.
 	Never Prospect = iota
-	// Later means once some of its containers have ended, or it is well again.
+	// Later means once some of its containers have ended, or it is healthy again.
 	Later
 	// Now means that every filter passes it.
 	Now

@@ -33,11 +33,30 @@ func TestProspects(t *testing.T) {
 		{name: "a free GPU", req: gpus(node.GPUs{Count: 1}), want: []Prospect{Now, Never, Never}},
 		{name: "all GPUs", req: gpus(node.GPUs{All: true}), want: []Prospect{Later, Never, Never}},
 		{name: "too many GPUs", req: gpus(node.GPUs{Count: 3}), want: []Prospect{Never, Never, Never}},
-		{name: "a constraint", req: node.Request{Constraints: nodetest.Expressions(t, "zone==eu")}, want: []Prospect{Now, Never, Never}},
-		{name: "away from a container", req: node.Request{Affinities: nodetest.Expressions(t, "container!=db")}, want: []Prospect{Later, Later, Now}},
-		{name: "beside a container", req: node.Request{Container: using(2 * gib), Affinities: nodetest.Expressions(t, "container==db")}, want: []Prospect{Later, Never, Never}},
-		{name: "away from an image", req: node.Request{Affinities: nodetest.Expressions(t, "image!=redis")}, want: []Prospect{Never, Later, Now}},
-		{name: "filters that are off", filters: []string{}, req: node.Request{Constraints: nodetest.Expressions(t, "zone==eu")}, want: []Prospect{Now, Now, Now}},
+		{
+			name: "a constraint",
+			req:  node.Request{Constraints: nodetest.Expressions(t, "zone==eu")},
+			want: []Prospect{Now, Never, Never},
+		},
+		{
+			name: "away from a container",
+			req:  node.Request{Affinities: nodetest.Expressions(t, "container!=db")},
+			want: []Prospect{Later, Later, Now},
+		},
+		{
+			name: "beside a container",
+			req:  node.Request{Container: using(2 * gib), Affinities: nodetest.Expressions(t, "container==db")},
+			want: []Prospect{Later, Never, Never},
+		},
+		{
+			name: "away from an image",
+			req:  node.Request{Affinities: nodetest.Expressions(t, "image!=redis")},
+			want: []Prospect{Never, Later, Now},
+		},
+		{
+			name: "filters that are off", filters: []string{},
+			req: node.Request{Constraints: nodetest.Expressions(t, "zone==eu")}, want: []Prospect{Now, Now, Now},
+		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			prospect := newScheduler(t, Config{Filters: tc.filters}).Prospects(&tc.req)

@@ -92,7 +92,8 @@ func portTaken(wanted []node.Port, by []node.Container) bool {
 	for _, c := range by {
 		for _, held := range c.Ports {
 			for _, p := range wanted {
-				if p.First == held.First && p.Protocol == held.Protocol && (p.IP == held.IP || !p.IP.IsValid() || !held.IP.IsValid()) {
+				if p.First == held.First && p.Protocol == held.Protocol &&
+					(p.IP == held.IP || !p.IP.IsValid() || !held.IP.IsValid()) {
 					return true
 				}
 			}
@@ -153,7 +154,8 @@ type plainScheduler struct {
 func (s *plainScheduler) schedule(req *plainRequest) (winner int, totals map[string]float64) {
 	fitting := slices.DeleteFunc(slices.Clone(s.nodes), func(n *plainNode) bool { return !n.fits(req) })
 	weights := s.weights
-	if req.strategy != "" && !slices.ContainsFunc(weights, func(p WeightedPriority) bool { return p.Name == "strategy" && p.Weight > 0 }) {
+	isStrategyOn := func(p WeightedPriority) bool { return p.Name == "strategy" && p.Weight > 0 }
+	if req.strategy != "" && !slices.ContainsFunc(weights, isStrategyOn) {
 		weights = append(slices.Clone(weights), WeightedPriority{strategy.Priority{Name: "strategy"}, 1})
 	}
 	totals, best := map[string]float64{}, 0.0
@@ -207,7 +209,8 @@ func (s *plainScheduler) score(priority string, req *plainRequest, n *plainNode,
 	case "balanced-allocation":
 		return scoreIf(cpuShare < 1 && memoryShare < 1, 100*(1-math.Abs(cpuShare-memoryShare)))
 	case "image-locality":
-		holders := slices.DeleteFunc(slices.Clone(s.nodes), func(other *plainNode) bool { return !slices.Contains(other.images, req.image) })
+		lacksImage := func(other *plainNode) bool { return !slices.Contains(other.images, req.image) }
+		holders := slices.DeleteFunc(slices.Clone(s.nodes), lacksImage)
 		size := float64(req.imageSize/mib) * float64(len(holders)) / float64(len(s.nodes))
 		return scoreIf(slices.Contains(holders, n), 100*(min(max(size, 23), 1000)-23)/977)
 	case "group-spread":
@@ -232,7 +235,8 @@ func scoreIf(condition bool, score float64) float64 {
 
 func (n *plainNode) shares(req *plainRequest, used node.Resources) (cpuShare, memoryShare float64) {
 	more := estimate(req.Container)
-	return min(1, float64(used.NanoCPUs+more.NanoCPUs)/float64(n.capacity.NanoCPUs)), min(1, float64(used.Memory+more.Memory)/float64(n.capacity.Memory))
+	return min(1, float64(used.NanoCPUs+more.NanoCPUs)/float64(n.capacity.NanoCPUs)),
+		min(1, float64(used.Memory+more.Memory)/float64(n.capacity.Memory))
 }
 
 func (n *plainNode) classicScore(strategy string, req *plainRequest) float64 {
@@ -243,7 +247,8 @@ func (n *plainNode) classicScore(strategy string, req *plainRequest) float64 {
 		return int(100 * (used + want) / capacity)
 	}
 	used := n.sum(reservation)
-	usage := percent(req.Resources.NanoCPUs, used.NanoCPUs, n.capacity.NanoCPUs) + percent(req.Resources.Memory, used.Memory, n.capacity.Memory)
+	usage := percent(req.Resources.NanoCPUs, used.NanoCPUs, n.capacity.NanoCPUs) +
+		percent(req.Resources.Memory, used.Memory, n.capacity.Memory)
 	count := len(n.containers)
 	if strategy == "spread" {
 		usage, count = 200-usage, 1_000_000-count

@@ -47,8 +47,8 @@ type Scheduler struct {
 	extenders   []*extender
 	percentage  int
 
-	// turn is the place in the list of nodes that has first claim on the next
-	// tie. Counting ties instead would starve some nodes: the tied set changes
+	// turn is the place in the list of nodes that wins the next
+	// tie if it can. Counting ties instead would starve some nodes: the tied set changes
 	// with each placement, often in step with the count.
 	turn atomic.Int64
 	// cursor is where the next search for a sample begins.

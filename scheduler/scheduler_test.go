@@ -79,7 +79,8 @@ func place(t *testing.T, s *Scheduler, req *node.Request, nodes []*node.Node) *D
 
 func TestConfig(t *testing.T) {
 	s := newScheduler(t, Config{})
-	if got, want := fmt.Sprint(s.Strategy(), s.Filters()), "spread[health port containerslots dependency affinity constraint whitelist]"; got != want {
+	const want = "spread[health port containerslots dependency affinity constraint whitelist]"
+	if got := fmt.Sprint(s.Strategy(), s.Filters()); got != want {
 		t.Errorf("the defaults are %s, want %s", got, want)
 	}
 	s = newScheduler(t, Config{Strategy: "binpacking", Filters: []string{"port", "health", "port"}})
@@ -215,13 +216,33 @@ func TestPrecedenceOfPriorities(t *testing.T) {
 	}{
 		{name: "the strategy alone", want: "n1"},
 		{name: "an exited container's port beats the strategy", req: node.Request{Container: using(0, 80)}, want: "n2"},
-		{name: "a soft expression beats both", req: node.Request{Container: using(0, 80), Constraints: nodetest.Expressions(t, "disk==~ssd")}, want: "n3"},
+		{
+			name: "a soft expression beats both",
+			req:  node.Request{Container: using(0, 80), Constraints: nodetest.Expressions(t, "disk==~ssd")},
+			want: "n3",
+		},
 		{name: "soft affinity", req: node.Request{Affinities: nodetest.Expressions(t, "image==~redis")}, want: "n3"},
 		{name: "soft whitelist", req: node.Request{Whitelists: nodetest.Expressions(t, "node==~n2|n3")}, want: "n2"},
-		{name: "one unmet wish does not cancel another", req: node.Request{Constraints: nodetest.Expressions(t, "disk==~ssd", "zone==~mars")}, want: "n3"},
-		{name: "most wishes win", req: node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd", "gpu==~yes")}, want: "n3"},
-		{name: "the strategy settles equal wishes", req: node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd")}, want: "n1"},
-		{name: "a wish yields to lack of room", req: node.Request{Container: using(gib), Constraints: nodetest.Expressions(t, "disk==~ssd")}, want: "n1"},
+		{
+			name: "one unmet wish does not cancel another",
+			req:  node.Request{Constraints: nodetest.Expressions(t, "disk==~ssd", "zone==~mars")},
+			want: "n3",
+		},
+		{
+			name: "most wishes win",
+			req:  node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd", "gpu==~yes")},
+			want: "n3",
+		},
+		{
+			name: "the strategy decides between equal wishes",
+			req:  node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd")},
+			want: "n1",
+		},
+		{
+			name: "a wish yields to lack of room",
+			req:  node.Request{Container: using(gib), Constraints: nodetest.Expressions(t, "disk==~ssd")},
+			want: "n1",
+		},
 		{
 			name:    "nothing counts for a filter that is off",
 			filters: []string{},

@@ -29,7 +29,7 @@ func (r *round) selectHost() {
 	}
 }
 
-// highestTotal is several times as fast as slices.Max, which has to mind NaN.
+// highestTotal is several times as fast as slices.Max, which has to handle NaN.
 func (r *round) highestTotal() (highest float64) {
 	for _, total := range r.totals {
 		if total > highest {
@@ -44,6 +44,7 @@ func (r *round) firstInTurn() int {
 	// The search for fitting nodes began anywhere, and may have wrapped round.
 	fromStart := func(place int) int { return (place - r.places[0] + len(r.nodes)) % len(r.nodes) }
 	turn := int(r.scheduler.turn.Load()) % len(r.nodes)
-	i, _ := slices.BinarySearchFunc(r.places, fromStart(turn), func(place, target int) int { return fromStart(place) - target })
+	compare := func(place, target int) int { return fromStart(place) - target }
+	i, _ := slices.BinarySearchFunc(r.places, fromStart(turn), compare)
 	return i % len(r.places)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-func TestImageSettlesTiesBeforeTurns(t *testing.T) {
+func TestImageBreaksTiesBeforeTurns(t *testing.T) {
 	s, nodes := newScheduler(t, Config{}), newNodes(4)
 	nodes[1].SetImages([]string{"redis"})
 	nodes[3].SetImages([]string{"redis"})
@@ -46,7 +46,10 @@ func TestLargeImageDrawsContainersOnlyIfAskedTo(t *testing.T) {
 
 func TestTieBreakSurvivesTheHeaviestDefaults(t *testing.T) {
 	s, nodes := newScheduler(t, Config{}), newNodes(2)
-	req := &node.Request{Container: using(0, 80), Constraints: nodetest.Expressions(t, "node==~n*"), Preferred: map[string]bool{"": true}, Spread: []string{"node"}}
+	req := &node.Request{
+		Container: using(0, 80), Constraints: nodetest.Expressions(t, "node==~n*"),
+		Preferred: map[string]bool{"": true}, Spread: []string{"node"},
+	}
 	req.Group = "web"
 	nodes[1].Add(&node.Container{})
 	for count := range 100 {

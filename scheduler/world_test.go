@@ -31,8 +31,10 @@ func newWorld(seed uint64, fewest, most int) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
 	for i := range fewest + w.IntN(most-fewest+1) {
 		p := &plainNode{
-			name:     "n" + strconv.Itoa(i),
-			labels:   map[string]string{"zone": pick(w, "eu1", "eu2", "us", ""), "rack": pick(w, "a", "b"), "containerslots": pick(w, "", "", "", "5")},
+			name: "n" + strconv.Itoa(i),
+			labels: map[string]string{
+				"zone": pick(w, "eu1", "eu2", "us", ""), "rack": pick(w, "a", "b"), "containerslots": pick(w, "", "", "", "5"),
+			},
 			health:   100,
 			capacity: node.Resources{NanoCPUs: pick[int64](w, 2, 4) * cpu, Memory: pick[int64](w, 2, 4) * gib},
 			images:   pick(w, nil, []string{"redis"}, []string{"nginx", "redis"}),
@@ -70,7 +72,9 @@ func (w *world) request(serial int) *plainRequest {
 	req := &plainRequest{
 		Container: node.Container{
 			Name: fmt.Sprintf("%s-%d", app, serial), Group: app, Labels: map[string]string{"app": app},
-			Resources: node.Resources{NanoCPUs: pick[int64](w, 0, 0, cpu/4, cpu), Memory: pick[int64](w, 0, 0, 300*mib, gib, 2*gib)},
+			Resources: node.Resources{
+				NanoCPUs: pick[int64](w, 0, 0, cpu/4, cpu), Memory: pick[int64](w, 0, 0, 300*mib, gib, 2*gib),
+			},
 		},
 		image: pick(w, "redis", "nginx", "mysql"), imageSize: pick[int64](w, 10*mib, 500*mib, 4*gib),
 		strategy: pick(w, "", "", "", "spread", "binpack"),
@@ -109,7 +113,9 @@ func (p *plainRequest) parsed(t *testing.T) *node.Request {
 		Container: p.Container, Image: node.Image{Name: p.image, Size: p.imageSize},
 		Strategy: p.strategy, Spread: p.spread, Preferred: p.preferred,
 	}
-	lists := map[string]*[]node.Expression{"constraint": &req.Constraints, "affinity": &req.Affinities, "whitelist": &req.Whitelists}
+	lists := map[string]*[]node.Expression{
+		"constraint": &req.Constraints, "affinity": &req.Affinities, "whitelist": &req.Whitelists,
+	}
 	for _, e := range p.expressions {
 		operator := "=="
 		if e.negated {

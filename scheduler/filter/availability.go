@@ -13,5 +13,9 @@ func availability(req *node.Request) []Rule {
 
 var availabilityRules = [...]Rule{
 	{Key: "open", Met: func(n *node.Node) bool { return !n.Cordoned }, Explain: says("is", "are", "paused or drained")},
-	{Key: "working", Met: func(n *node.Node) bool { return !n.Failing }, Explain: says("is", "are", "failing to run containers (see docker info)")},
+	{
+		Key:     "working",
+		Met:     func(n *node.Node) bool { return !n.Failing },
+		Explain: says("is", "are", "failing to run containers (see docker info)"),
+	},
 }

@@ -15,7 +15,9 @@ func Example() {
 		log.Fatal(err)
 	}
 	n := &node.Node{Health: 100, Capacity: node.Resources{Memory: 1 << 30}}
-	req := &node.Request{Container: node.Container{Resources: node.Resources{Memory: 8 << 30}, Ports: []node.Port{{First: 80, Last: 80}}}}
+	req := &node.Request{
+		Container: node.Container{Resources: node.Resources{Memory: 8 << 30}, Ports: []node.Port{{First: 80, Last: 80}}},
+	}
 	n.Add(&node.Container{Ports: req.Ports})
 
 	for _, f := range filters {

@@ -13,7 +13,8 @@ import (
 const gib = 1 << 30
 
 func TestSelect(t *testing.T) {
-	if diff := cmp.Diff([]string{"health", "port", "containerslots", "dependency", "affinity", "constraint", "whitelist"}, Names()); diff != "" {
+	wantNames := []string{"health", "port", "containerslots", "dependency", "affinity", "constraint", "whitelist"}
+	if diff := cmp.Diff(wantNames, Names()); diff != "" {
 		t.Errorf("Names (-want +got):\n%s", diff)
 	}
 
@@ -25,11 +26,16 @@ func TestSelect(t *testing.T) {
 	for _, f := range filters {
 		got = append(got, f.Name)
 	}
-	if diff := cmp.Diff([]string{"constraint", "health", "availability", "platform", "apiversion", "requirements", "gpus", "gpus", "resources", "requirements"}, got); diff != "" {
+	wantOrder := []string{
+		"constraint", "health", "availability", "platform", "apiversion", "requirements", "gpus", "gpus", "resources",
+		"requirements",
+	}
+	if diff := cmp.Diff(wantOrder, got); diff != "" {
 		t.Errorf("Select (-want +got):\n%s", diff)
 	}
 
-	const want = `unknown filter "ports": choose among health, port, containerslots, dependency, affinity, constraint, whitelist`
+	const want = `unknown filter "ports": choose among ` +
+		`health, port, containerslots, dependency, affinity, constraint, whitelist`
 	if _, err := Select([]string{"ports"}); err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
@@ -47,7 +53,9 @@ func testNode() *node.Node {
 	}
 	n.Add(&node.Container{ID: "db-id", Name: "db", Resources: node.Resources{NanoCPUs: 3e9, Memory: 3 * gib}})
 	n.Add(&node.Container{Name: "in-flight", Ports: []node.Port{{First: 80, Last: 80}}})
-	n.Add(&node.Container{ID: "old-id", Name: "old", Resources: n.Capacity, Ports: []node.Port{{First: 81, Last: 81}}, Released: true})
+	n.Add(&node.Container{
+		ID: "old-id", Name: "old", Resources: n.Capacity, Ports: []node.Port{{First: 81, Last: 81}}, Released: true,
+	})
 	return n
 }
 
@@ -59,7 +67,7 @@ func publishing(port uint16) node.Request {
 	return node.Request{Container: node.Container{Ports: []node.Port{{First: port, Last: port}}}}
 }
 
-func claiming(gpus node.GPUs) node.Request {
+func wantingGPUs(gpus node.GPUs) node.Request {
 	return node.Request{Container: node.Container{GPUs: gpus}}
 }
 
@@ -92,18 +100,33 @@ func TestFilters(t *testing.T) {
 		{name: "no overflow", req: wanting(0, math.MaxInt64), refusal: "lacks memory (want 8 EiB, most free 1 GiB)"},
 		{name: "too much CPU", req: wanting(1.25e9, 0), refusal: "lacks CPU (want 1.25, most free 1)"},
 		{name: "overbooked, nothing wanted", change: overbook},
-		{name: "overbooked", change: overbook, req: wanting(0, 100<<20), refusal: "lacks memory (want 100 MiB, most free 0 B)"},
+		{
+			name: "overbooked", change: overbook, req: wanting(0, 100<<20),
+			refusal: "lacks memory (want 100 MiB, most free 0 B)",
+		},
 
 		{name: "held port", req: publishing(80), refusal: "has port 80/tcp in use"},
 		{name: "released port", req: publishing(81)},
 
-		{name: "no GPU", req: claiming(node.GPUs{All: true}), refusal: "has no GPU"},
-		{name: "enough GPUs", change: withGPUs, req: claiming(node.GPUs{Count: 2})},
-		{name: "too few GPUs", change: withGPUs, req: claiming(node.GPUs{Count: 3}), refusal: "lacks free GPUs (want 3, most free 2)"},
-		{name: "all GPUs", change: withGPUs, req: claiming(node.GPUs{All: true}), refusal: "lacks free GPUs (want all, most free 2)"},
-		{name: "free device", change: withGPUs, req: claiming(node.GPUs{IDs: []string{"2"}})},
-		{name: "held device", change: withGPUs, req: claiming(node.GPUs{IDs: []string{"0", "1"}}), refusal: "lacks free GPUs (want device 0,1, most free 2)"},
-		{name: "device and count", change: withGPUs, req: claiming(node.GPUs{Count: 2, IDs: []string{"1"}}), refusal: "lacks free GPUs (want device 1 and 2 more, most free 2)"},
+		{name: "no GPU", req: wantingGPUs(node.GPUs{All: true}), refusal: "has no GPU"},
+		{name: "enough GPUs", change: withGPUs, req: wantingGPUs(node.GPUs{Count: 2})},
+		{
+			name: "too few GPUs", change: withGPUs, req: wantingGPUs(node.GPUs{Count: 3}),
+			refusal: "lacks free GPUs (want 3, most free 2)",
+		},
+		{
+			name: "all GPUs", change: withGPUs, req: wantingGPUs(node.GPUs{All: true}),
+			refusal: "lacks free GPUs (want all, most free 2)",
+		},
+		{name: "free device", change: withGPUs, req: wantingGPUs(node.GPUs{IDs: []string{"2"}})},
+		{
+			name: "held device", change: withGPUs, req: wantingGPUs(node.GPUs{IDs: []string{"0", "1"}}),
+			refusal: "lacks free GPUs (want device 0,1, most free 2)",
+		},
+		{
+			name: "device and count", change: withGPUs, req: wantingGPUs(node.GPUs{Count: 2, IDs: []string{"1"}}),
+			refusal: "lacks free GPUs (want device 1 and 2 more, most free 2)",
+		},
 
 		{name: "a slot left", change: withSlots("4")},
 		{name: "all containers take slots", change: withSlots("3"), refusal: "has no free container slot"},
@@ -111,26 +134,70 @@ func TestFilters(t *testing.T) {
 
 		{name: "dependency by ID", req: node.Request{Dependencies: []node.Dependency{{Name: "db-", ID: "db-id"}}}},
 		{name: "dependency in flight", req: node.Request{Dependencies: []node.Dependency{{Name: "in-flight"}}}},
-		{name: "dependency's namesake", req: node.Request{Dependencies: []node.Dependency{{Name: "db", ID: "other"}}}, refusal: "lacks container db"},
+		{
+			name:    "dependency's namesake",
+			req:     node.Request{Dependencies: []node.Dependency{{Name: "db", ID: "other"}}},
+			refusal: "lacks container db",
+		},
 
-		{name: "constraints", req: node.Request{Constraints: nodetest.Expressions(t, "zone==eu", "disk==ssd")}, refusal: "fails constraint disk==ssd"},
-		{name: "affinities", req: node.Request{Affinities: nodetest.Expressions(t, "container==db", "container!=old")}, refusal: "fails affinity container!=old"},
-		{name: "whitelists", req: node.Request{Whitelists: nodetest.Expressions(t, "node==n1|n2", "node==n2|n3")}, refusal: "fails whitelist node==n2|n3"},
-		{name: "soft", req: node.Request{Constraints: nodetest.Expressions(t, "a==~b"), Affinities: nodetest.Expressions(t, "a==~b"), Whitelists: nodetest.Expressions(t, "a==~b")}},
+		{
+			name:    "constraints",
+			req:     node.Request{Constraints: nodetest.Expressions(t, "zone==eu", "disk==ssd")},
+			refusal: "fails constraint disk==ssd",
+		},
+		{
+			name:    "affinities",
+			req:     node.Request{Affinities: nodetest.Expressions(t, "container==db", "container!=old")},
+			refusal: "fails affinity container!=old",
+		},
+		{
+			name:    "whitelists",
+			req:     node.Request{Whitelists: nodetest.Expressions(t, "node==n1|n2", "node==n2|n3")},
+			refusal: "fails whitelist node==n2|n3",
+		},
+		{
+			name: "soft",
+			req: node.Request{
+				Constraints: nodetest.Expressions(t, "a==~b"),
+				Affinities:  nodetest.Expressions(t, "a==~b"),
+				Whitelists:  nodetest.Expressions(t, "a==~b"),
+			},
+		},
 
 		{name: "second platform", req: node.Request{Platform: node.Platform{OS: "linux", Architecture: "arm64"}}},
 		{name: "any architecture", req: node.Request{Platform: node.Platform{OS: "linux"}}},
 		{name: "other OS", req: node.Request{Platform: node.Platform{OS: "windows"}}, refusal: "cannot run platform windows"},
-		{name: "other architecture", req: node.Request{Platform: node.Platform{OS: "linux", Architecture: "s390x"}}, refusal: "cannot run platform linux/s390x"},
+		{
+			name:    "other architecture",
+			req:     node.Request{Platform: node.Platform{OS: "linux", Architecture: "s390x"}},
+			refusal: "cannot run platform linux/s390x",
+		},
 
 		{name: "same API", req: node.Request{APIVersion: "1.43"}},
 		{name: "versions are not decimals", req: node.Request{APIVersion: "1.5"}},
-		{name: "newer API", req: node.Request{APIVersion: "1.44", APIFeature: "--health-start-interval"}, refusal: "lacks API version 1.44 (needed for --health-start-interval)"},
-		{name: "unknown API", change: func(n *node.Node) { n.APIVersion = "" }, req: node.Request{APIVersion: "1.24"}, refusal: "lacks API version 1.24"},
+		{
+			name:    "newer API",
+			req:     node.Request{APIVersion: "1.44", APIFeature: "--health-start-interval"},
+			refusal: "lacks API version 1.44 (needed for --health-start-interval)",
+		},
+		{
+			name: "unknown API", change: func(n *node.Node) { n.APIVersion = "" }, req: node.Request{APIVersion: "1.24"},
+			refusal: "lacks API version 1.24",
+		},
 
 		{name: "requirement met", req: node.Request{Requirements: []node.Requirement{{Unmet: "failed", Met: always}}}},
-		{name: "transient requirement unmet", req: node.Request{Requirements: []node.Requirement{{Unmet: "is promised", Met: never, Transient: true}}}, refusal: "is promised"},
-		{name: "requirement unmet", req: node.Request{Requirements: []node.Requirement{{Unmet: "failed", Met: always}, {Unmet: "failed", Met: never}}}, refusal: "failed"},
+		{
+			name:    "transient requirement unmet",
+			req:     node.Request{Requirements: []node.Requirement{{Unmet: "is promised", Met: never, Transient: true}}},
+			refusal: "is promised",
+		},
+		{
+			name: "requirement unmet",
+			req: node.Request{
+				Requirements: []node.Requirement{{Unmet: "failed", Met: always}, {Unmet: "failed", Met: never}},
+			},
+			refusal: "failed",
+		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			n := testNode()

@@ -13,7 +13,8 @@ func hasGPUs(req *node.Request) []Rule {
 	if !req.GPUs.Any() {
 		return nil
 	}
-	return []Rule{{Key: "any", Met: func(n *node.Node) bool { return len(n.GPUs) > 0 }, Explain: says("has", "have", "no GPU")}}
+	met := func(n *node.Node) bool { return len(n.GPUs) > 0 }
+	return []Rule{{Key: "any", Met: met, Explain: says("has", "have", "no GPU")}}
 }
 
 // hasFreeGPUs wants devices that no other container holds.

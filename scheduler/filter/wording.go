@@ -22,9 +22,9 @@ func agree(subject []*node.Node, singular, plural string) string {
 // formatSizes writes two sizes with one decimal, or as many as it takes to
 // tell them apart: "want 2 GiB, most free 2 GiB" would explain nothing.
 func formatSizes(a, b int64) (string, string) {
-	const mostDecimals = 12 // enough for one byte in a TiB
+	const maxDecimals = 12 // enough for one byte in a TiB
 	decimals := 1
-	for decimals < mostDecimals && formatSize(a, decimals) == formatSize(b, decimals) {
+	for decimals < maxDecimals && formatSize(a, decimals) == formatSize(b, decimals) {
 		decimals++
 	}
 	return formatSize(a, decimals), formatSize(b, decimals)

@@ -69,7 +69,9 @@ func favourLast(args extenderv1.ExtenderArgs) extenderv1.HostPriorityList {
 }
 
 // schedule places a demanding container on nodes n0, n1 and so on.
-func schedule(t *testing.T, count int, namesOnly bool, filter func(extenderv1.ExtenderArgs) extenderv1.ExtenderFilterResult) (*scheduler.Decision, error) {
+func schedule(
+	t *testing.T, count int, namesOnly bool, filter func(extenderv1.ExtenderArgs) extenderv1.ExtenderFilterResult,
+) (*scheduler.Decision, error) {
 	t.Helper()
 	mux := http.NewServeMux()
 	mux.Handle("POST /filter", serve(t, filter))
@@ -104,7 +106,8 @@ func schedule(t *testing.T, count int, namesOnly bool, filter func(extenderv1.Ex
 
 func resources(cpu, memory, gpus string) v1.ResourceList {
 	return v1.ResourceList{
-		v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory), "nvidia.com/gpu": resource.MustParse(gpus),
+		v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory),
+		"nvidia.com/gpu": resource.MustParse(gpus),
 	}
 }
 
@@ -112,7 +115,10 @@ func TestWhatKubernetesTypesRead(t *testing.T) {
 	wanted, capacity := resources("1.5", "512Mi", "2"), resources("4", "8Gi", "3")
 	want := extenderv1.ExtenderArgs{
 		Pod: &v1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: "web", Namespace: metav1.NamespaceDefault, UID: "abc", Labels: map[string]string{"com.docker.swarm.id": "abc"}},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: "web", Namespace: metav1.NamespaceDefault, UID: "abc",
+				Labels: map[string]string{"com.docker.swarm.id": "abc"},
+			},
 			Spec: v1.PodSpec{Containers: []v1.Container{{
 				Name: "web", Image: "nginx:1",
 				Ports:     []v1.ContainerPort{{HostPort: 53, Protocol: v1.ProtocolUDP}},
@@ -123,7 +129,11 @@ func TestWhatKubernetesTypesRead(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Name: "n0", UID: "id0", Labels: map[string]string{
 				"zone": "eu", v1.LabelHostname: "n0", v1.LabelOSStable: "linux", v1.LabelArchStable: "arm64",
 			}},
-			Status: v1.NodeStatus{Capacity: capacity, Allocatable: capacity, Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}},
+			Status: v1.NodeStatus{
+				Capacity:    capacity,
+				Allocatable: capacity,
+				Conditions:  []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
+			},
 		}}},
 	}
 	_, err := schedule(t, 1, false, func(got extenderv1.ExtenderArgs) extenderv1.ExtenderFilterResult {
@@ -149,7 +159,8 @@ func TestWhatKubernetesTypesWrite(t *testing.T) {
 		if score := d.Verdicts[0].Scores[len(d.Verdicts[0].Scores)-1]; score.Value != 100 {
 			t.Errorf("names only %t: the top score became %+v, want 100", namesOnly, score)
 		}
-		if n0, n1 := d.Verdicts[3].Refusal, d.Verdicts[4].Refusal; !strings.HasSuffix(n0, "(busy)") || !strings.HasSuffix(n1, "(retired)") {
+		n0, n1 := d.Verdicts[3].Refusal, d.Verdicts[4].Refusal
+		if !strings.HasSuffix(n0, "(busy)") || !strings.HasSuffix(n1, "(retired)") {
 			t.Errorf("names only %t: n0 %s, and n1 %s", namesOnly, n0, n1)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// namedPorts is up to how many fixed ports each have a binding, by which a refusal names it.
+// namedPorts is the most fixed ports for which each gets its own binding, so that a refusal can name the port.
 const namedPorts = 16
 
 // A Binding is a port that a request wants, with what the rest of the request
@@ -50,7 +50,7 @@ func (b Binding) String() string {
 }
 
 // CanBind reports whether the node's containers are sure to leave a port for
-// b, those that are released aside.
+// b. Released containers do not count.
 func (n *Node) CanBind(b Binding) bool { return b.fitsBeside(&n.heldPorts, &portSet{}) }
 
 // CanBindUncontested reports whether b would have a port even if the node's
@@ -66,7 +66,8 @@ func (b Binding) fitsBeside(held, released *portSet) bool {
 		return !b.ownFixed.takesAnyOf(held) && !b.ownFixed.takesAnyOf(released)
 	}
 	rivals := b.ownRanges + held.ranges.countOverlapping(b.port) + released.ranges.countOverlapping(b.port)
-	if width := int(b.port.Last) - int(b.port.First) + 1; width > rivals+len(held.fixed)+len(released.fixed)+len(b.ownFixed) {
+	width := int(b.port.Last) - int(b.port.First) + 1
+	if width > rivals+len(held.fixed)+len(released.fixed)+len(b.ownFixed) {
 		return true // wherever they are
 	}
 	free := 0

@@ -93,7 +93,9 @@ func TestManyFixedPortsAreOneBindingWithTheSameVerdict(t *testing.T) {
 	draw := func(width int) Port {
 		first := uint16(1 + random.IntN(300))
 		ips := []netip.Addr{{}, netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}
-		return Port{IP: ips[random.IntN(3)], Protocol: []string{"tcp", "udp"}[random.IntN(2)], First: first, Last: first + uint16(width)}
+		return Port{
+			IP: ips[random.IntN(3)], Protocol: []string{"tcp", "udp"}[random.IntN(2)], First: first, Last: first + uint16(width),
+		}
 	}
 	verdicts := map[bool]int{}
 	for range 500 {

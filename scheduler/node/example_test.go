@@ -9,7 +9,9 @@ import (
 
 func Example() {
 	n := &node.Node{Capacity: node.Resources{Memory: 4 << 30}, GPUs: []node.GPU{{Index: "0"}, {Index: "1"}}}
-	n.Add(&node.Container{Name: "train-1", Resources: node.Resources{Memory: 3 << 30}, GPUs: node.GPUs{IDs: []string{"0"}}})
+	n.Add(&node.Container{
+		Name: "train-1", Resources: node.Resources{Memory: 3 << 30}, GPUs: node.GPUs{IDs: []string{"0"}},
+	})
 
 	beside, err := node.ParseExpression("container==train-*")
 	if err != nil {

@@ -28,7 +28,8 @@ type Expression struct {
 // expression. Any other must match in full, and only * is special in it.
 func ParseExpression(text string) (Expression, error) {
 	if len(text) > limit.ExpressionBytes {
-		return Expression{}, fmt.Errorf(`the expression "%.40s…" has %d bytes, and the limit is %d`, text, len(text), limit.ExpressionBytes)
+		return Expression{}, fmt.Errorf(`the expression "%.40s…" has %d bytes, and the limit is %d`,
+			text, len(text), limit.ExpressionBytes)
 	}
 	e, err := parseExpression(text)
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 
 func FuzzExpression(f *testing.F) {
 	for _, seed := range [][2]string{
-		{"zone==eu", "eu"}, {"zone!=~e*u*", "east-us"}, {`name==/^web\d+$/`, "web12"}, {"a==/(?i)^x/", "X"}, {"a==a*a", "a"}, {"a==~~b", "~b"}, {"==", ""},
+		{"zone==eu", "eu"}, {"zone!=~e*u*", "east-us"}, {`name==/^web\d+$/`, "web12"}, {"a==/(?i)^x/", "X"}, {"a==a*a", "a"},
+		{"a==~~b", "~b"}, {"==", ""},
 	} {
 		f.Add(seed[0], seed[1])
 	}
@@ -29,7 +30,8 @@ func FuzzExpression(f *testing.F) {
 			return
 		}
 		glob := strings.TrimPrefix(text[len(e.key)+len("=="):], "~")
-		if naive := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*") + "$"); naive.MatchString(subject) != matches {
+		naive := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*") + "$")
+		if naive.MatchString(subject) != matches {
 			t.Fatalf("the glob says %t, unlike %s", matches, naive)
 		}
 	})

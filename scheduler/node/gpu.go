@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// A GPU is one device of a node. It answers to either of its names, and needs one.
+// A GPU is one device of a node. It can be referred to by index or by UUID, and needs at least one of them.
 type GPU struct{ Index, UUID string }
 
 // ID returns the name to give to an engine. A UUID stays with its card when the
 // cards are renumbered.
 func (g GPU) ID() string { return cmp.Or(g.UUID, g.Index) }
 
-// GPUs is a claim on a node's GPUs. The zero value claims none.
+// GPUs says which of a node's GPUs a container wants or holds. The zero value means none.
 type GPUs struct {
 	All bool // every one that the node has, and at least one
 	// Count is a number of them: any free ones for a request, and for a container
@@ -21,7 +21,7 @@ type GPUs struct {
 	IDs   []string // these, by index or UUID
 }
 
-// Any reports whether g claims a GPU.
+// Any reports whether g names at least one GPU.
 func (g GPUs) Any() bool { return g.All || g.Count > 0 || len(g.IDs) > 0 }
 
 // On returns how many of n's GPUs g stands for.
@@ -36,17 +36,17 @@ func (g GPUs) names(gpu GPU) bool { return slices.ContainsFunc(g.IDs, gpu.answer
 
 func (g GPU) answersTo(id string) bool { return id != "" && (id == g.Index || id == g.UUID) }
 
-// gpuClaims are the claims of some of a node's containers.
-type gpuClaims []GPUs
+// gpuReservations are the GPUs that some of a node's containers hold.
+type gpuReservations []GPUs
 
-func (c gpuClaims) with(g GPUs) gpuClaims {
+func (c gpuReservations) with(g GPUs) gpuReservations {
 	if g.Any() {
 		return append(c, g)
 	}
 	return c
 }
 
-func (c gpuClaims) without(g GPUs) gpuClaims {
+func (c gpuReservations) without(g GPUs) gpuReservations {
 	for i, held := range c {
 		if held.All == g.All && held.Count == g.Count && slices.Equal(held.IDs, g.IDs) {
 			return slices.Delete(c, i, i+1)
@@ -55,8 +55,8 @@ func (c gpuClaims) without(g GPUs) gpuClaims {
 	return c
 }
 
-// cover reports whether any of the claims is on the node's i'th GPU.
-func (c gpuClaims) cover(i int, gpu GPU) bool {
+// cover reports whether any of the reservations is for the node's i'th GPU.
+func (c gpuReservations) cover(i int, gpu GPU) bool {
 	for _, g := range c {
 		if g.All || i < g.Count || g.names(gpu) {
 			return true
@@ -97,9 +97,9 @@ func (n *Node) CanGrant(want GPUs) bool {
 }
 
 // Grant chooses the devices for a request that [Node.CanGrant] has passed. Where it
-// can, it spares those that a released container needs to start again.
+// can, it avoids those that a released container needs to start again.
 func (n *Node) Grant(want GPUs) GPUs {
-	var spare, contested, granted []string
+	var uncontested, contested, granted []string
 	for i, gpu := range n.GPUs {
 		switch {
 		case want.All || want.names(gpu):
@@ -108,10 +108,10 @@ func (n *Node) Grant(want GPUs) GPUs {
 		case n.releasedGPUs.cover(i, gpu):
 			contested = append(contested, gpu.ID())
 		default:
-			spare = append(spare, gpu.ID())
+			uncontested = append(uncontested, gpu.ID())
 		}
 	}
-	free := slices.Concat(spare, contested)
+	free := slices.Concat(uncontested, contested)
 	return GPUs{IDs: append(granted, free[:min(max(want.Count, 0), len(free))]...)}
 }
 
@@ -119,7 +119,7 @@ func (n *Node) Grant(want GPUs) GPUs {
 // another holds now.
 func (n *Node) TakenGPUs(had GPUs) (ids []string) {
 	for i, gpu := range n.GPUs {
-		if (gpuClaims{had}).cover(i, gpu) && n.heldGPUs.cover(i, gpu) {
+		if (gpuReservations{had}).cover(i, gpu) && n.heldGPUs.cover(i, gpu) {
 			ids = append(ids, gpu.ID())
 		}
 	}

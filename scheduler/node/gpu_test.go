@@ -41,11 +41,14 @@ func TestGrant(t *testing.T) {
 		{name: "a device and a count", want: GPUs{Count: 2, IDs: []string{"0"}}, granted: "GPU-a GPU-b GPU-c"},
 		{name: "the count is on top of the device", want: GPUs{Count: 4, IDs: []string{"0"}}, granted: refused},
 		{name: "the last free one, named twice", held: GPUs{Count: 3}, want: devices("3", "3"), granted: "3"},
-		{name: "the last free one, by both names", held: devices("1", "2", "3"), want: devices("0", "GPU-a"), granted: "GPU-a"},
+		{
+			name: "the last free one, by both names", held: devices("1", "2", "3"), want: devices("0", "GPU-a"),
+			granted: "GPU-a",
+		},
 		{name: "no overflow", want: GPUs{Count: math.MaxInt, IDs: []string{"0"}}, granted: refused},
 		{name: "a negative count is none", want: GPUs{Count: -1, IDs: []string{"0"}}, granted: "GPU-a"},
 
-		{name: "a released one is spared", released: devices("0"), want: GPUs{Count: 1}, granted: "GPU-b"},
+		{name: "a released one is avoided", released: devices("0"), want: GPUs{Count: 1}, granted: "GPU-b"},
 		{name: "unless it is needed", released: GPUs{Count: 3}, want: GPUs{Count: 2}, granted: "3 GPU-a"},
 		{name: "or named", released: devices("0"), want: devices("0"), granted: "GPU-a"},
 	} {
@@ -81,7 +84,10 @@ func TestGPUIsFreeOnceItsLastHolderHasGone(t *testing.T) {
 
 func TestTakenGPUs(t *testing.T) {
 	n := gpuNode(devices("1", "3"), GPUs{})
-	for want, had := range map[string]GPUs{"": devices("0", "GPU-c"), "3": devices("0", "3"), "GPU-b": {Count: 2}, "GPU-b 3": {All: true}} {
+	tests := map[string]GPUs{
+		"": devices("0", "GPU-c"), "3": devices("0", "3"), "GPU-b": {Count: 2}, "GPU-b 3": {All: true},
+	}
+	for want, had := range tests {
 		if got := strings.Join(n.TakenGPUs(had), " "); got != want {
 			t.Errorf("of %+v, %q are taken; want %q", had, got, want)
 		}

@@ -24,7 +24,7 @@ type Node struct {
 	reserved, estimated      Resources
 	measured, estimatedThen  Resources // as of the last SetLoad
 	heldPorts, releasedPorts portSet
-	heldGPUs, releasedGPUs   gpuClaims
+	heldGPUs, releasedGPUs   gpuReservations
 	groups                   index            // one entry for each member that is not released
 	ids, names               index            // one entry a container, even an empty one
 	labels                   map[string]index // the containers' label values, by key
@@ -124,7 +124,7 @@ func (n *Node) portsLike(c *Container) *portSet {
 	return &n.heldPorts
 }
 
-// AtBest returns the node as it would be if it were well, open and had no containers. The
+// AtBest returns the node as it would be if it were healthy, not cordoned, and had no containers. The
 // result is for reading only.
 func (n *Node) AtBest() Node {
 	return Node{
@@ -157,7 +157,7 @@ func (n *Node) Reserved() Resources { return n.reserved }
 // Free returns what is left to reserve, which is negative on an overbooked node.
 func (n *Node) Free() Resources { return n.Capacity.minus(n.reserved) }
 
-// Members returns how many containers of a group the node has, released ones aside.
+// Members returns how many containers of a group the node has, not counting released ones.
 func (n *Node) Members(group string) int { return n.groups.count(group) }
 
 // Containers returns how many containers the node has, released and in-flight

@@ -36,7 +36,8 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 				t.Fatalf("seed %d, step %d: %s==%s is %t", seed, step, key, value, got)
 			}
 			if group := d.pick("a", "ab", "b"); n.Members(group) != present.members(group) {
-				t.Fatalf("seed %d, step %d: group %s has %d members, want %d", seed, step, group, n.Members(group), present.members(group))
+				t.Fatalf("seed %d, step %d: group %s has %d members, want %d",
+					seed, step, group, n.Members(group), present.members(group))
 			}
 			port := d.port()
 			if got := firstRefused(n.CanBind, []Port{port}) == ""; got != present.canBind(port) {

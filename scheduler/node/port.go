@@ -7,9 +7,9 @@ import (
 	"strconv"
 )
 
-// A Port is a claim on one host port: any one from First to Last, which are
+// A Port asks for one host port: any one from First to Last, which are
 // equal for a fixed port. Port 0, which the engine replaces with a free one,
-// claims nothing.
+// reserves nothing.
 type Port struct {
 	IP          netip.Addr // zero or unspecified for all addresses
 	Protocol    string     // "tcp", "udp" or "sctp"; empty means "tcp"

@@ -6,13 +6,13 @@ import (
 	"slices"
 )
 
-// A portSet holds the port claims of some containers, in canonical form.
+// A portSet holds the ports of some containers, in canonical form.
 type portSet struct {
 	fixed  portList
 	ranges portList // each will take one port, but which is not yet known
 }
 
-// newPortSet returns the claims of one container.
+// newPortSet returns the ports of one container.
 func newPortSet(ports []Port) portSet {
 	var s portSet
 	for _, p := range ports {
@@ -29,7 +29,7 @@ func newPortSet(ports []Port) portSet {
 	return s
 }
 
-// isIPv6Twin reports whether p only repeats on :: a claim made on 0.0.0.0.
+// isIPv6Twin reports whether p only repeats on :: a port that is bound on 0.0.0.0.
 // The engine gives the two the same port.
 func isIPv6Twin(p Port, ports []Port) bool {
 	twin := p
@@ -38,15 +38,15 @@ func isIPv6Twin(p Port, ports []Port) bool {
 }
 
 func (s *portSet) add(ports []Port) {
-	claims := newPortSet(ports)
-	s.fixed = s.fixed.with(claims.fixed)
-	s.ranges = s.ranges.with(claims.ranges)
+	added := newPortSet(ports)
+	s.fixed = s.fixed.with(added.fixed)
+	s.ranges = s.ranges.with(added.ranges)
 }
 
 func (s *portSet) remove(ports []Port) {
-	claims := newPortSet(ports)
-	s.fixed = s.fixed.without(claims.fixed)
-	s.ranges = s.ranges.without(claims.ranges)
+	removed := newPortSet(ports)
+	s.fixed = s.fixed.without(removed.fixed)
+	s.ranges = s.ranges.without(removed.ranges)
 }
 
 // A portList is sorted by comparePorts, repeats allowed. It changes a list at

@@ -15,12 +15,14 @@ func TestMeasuredLoad(t *testing.T) {
 		measured        *node.Resources
 		want            float64
 	}{
-		{name: "idle", measured: &node.Resources{}, want: 92.5},                                                // (95 + 90) / 2
-		{name: "busy", measured: new(amount(1.5, 800*mib)), want: 35},                                          // (20 + 50) / 2
-		{name: "past its capacity", measured: new(amount(3, 800*mib)), want: 25},                               // (0 + 50) / 2
-		{name: "reserved but idle", reserved: []node.Resources{half}, measured: &node.Resources{}, want: 92.5}, // (95 + 90) / 2
-		{name: "never measured", reserved: []node.Resources{half}, want: 42.5},                                 // (45 + 40) / 2
-		{name: "two came since", measured: &half, since: []node.Resources{{}, {}}, want: 27.5},                 // 1.3 and 1600: (35 + 20) / 2
+		{name: "idle", measured: &node.Resources{}, want: 92.5},                  // (95 + 90) / 2
+		{name: "busy", measured: new(amount(1.5, 800*mib)), want: 35},            // (20 + 50) / 2
+		{name: "past its capacity", measured: new(amount(3, 800*mib)), want: 25}, // (0 + 50) / 2
+		// (95 + 90) / 2
+		{name: "reserved but idle", reserved: []node.Resources{half}, measured: &node.Resources{}, want: 92.5},
+		{name: "never measured", reserved: []node.Resources{half}, want: 42.5}, // (45 + 40) / 2
+		// 1.3 and 1600: (35 + 20) / 2
+		{name: "two came since", measured: &half, since: []node.Resources{{}, {}}, want: 27.5},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			n := machine(amount(2, 2000*mib), tc.reserved...)

@@ -25,7 +25,8 @@ func byShares(name string, inUse func(*node.Node) node.Resources, rate func(cpu,
 		want := req.Estimate()
 		return func(n *node.Node) float64 {
 			used := inUse(n)
-			return maxScore * rate(share(used.NanoCPUs+want.NanoCPUs, n.Capacity.NanoCPUs), share(used.Memory+want.Memory, n.Capacity.Memory))
+			cpu := share(used.NanoCPUs+want.NanoCPUs, n.Capacity.NanoCPUs)
+			return maxScore * rate(cpu, share(used.Memory+want.Memory, n.Capacity.Memory))
 		}
 	}}
 }

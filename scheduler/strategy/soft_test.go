@@ -20,12 +20,27 @@ func TestSoftExpressions(t *testing.T) {
 	}{
 		{"none", node.Request{}, nil},
 		{"only hard ones", node.Request{Constraints: nodetest.Expressions(t, "zone==eu")}, nil},
-		{"hard ones do not count", node.Request{Constraints: nodetest.Expressions(t, "zone==eu", "disk==~ssd")}, []float64{100, 0, 0}}, // 1/1, 0/1, 0/1
-		{"two constraints", node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd")}, []float64{100, 50, 0}},      // 2/2, 1/2, 0/2
-		{"a negated affinity", node.Request{Affinities: nodetest.Expressions(t, "container!=~db")}, []float64{100, 0, 100}},            // 1/1, 0/1, 1/1
+		// 1/1, 0/1, 0/1
+		{
+			"hard ones do not count",
+			node.Request{Constraints: nodetest.Expressions(t, "zone==eu", "disk==~ssd")},
+			[]float64{100, 0, 0},
+		},
+		// 2/2, 1/2, 0/2
+		{
+			"two constraints",
+			node.Request{Constraints: nodetest.Expressions(t, "zone==~eu", "disk==~ssd")},
+			[]float64{100, 50, 0},
+		},
+		// 1/1, 0/1, 1/1
+		{"a negated affinity", node.Request{Affinities: nodetest.Expressions(t, "container!=~db")}, []float64{100, 0, 100}},
 		{
 			"one of each kind",
-			node.Request{Constraints: nodetest.Expressions(t, "zone==~eu"), Affinities: nodetest.Expressions(t, "container==~db"), Whitelists: nodetest.Expressions(t, "node==~a|b")},
+			node.Request{
+				Constraints: nodetest.Expressions(t, "zone==~eu"),
+				Affinities:  nodetest.Expressions(t, "container==~db"),
+				Whitelists:  nodetest.Expressions(t, "node==~a|b"),
+			},
 			[]float64{66.67, 100, 0}, // 2/3, 3/3, 0/3
 		},
 	} {

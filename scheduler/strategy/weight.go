@@ -43,7 +43,7 @@ func score(weight, tieBreak int) float64 {
 	return float64(weight*(maxContainers+1)+tieBreak) * (float64(maxScore) / steps)
 }
 
-// byResources is the key of a priority that minds nothing of a request but what it reserves.
+// byResources is the key of a priority that depends only on what a request reserves.
 func byResources(req *node.Request) string {
 	return strconv.FormatInt(req.Resources.NanoCPUs, 10) + " " + strconv.FormatInt(req.Resources.Memory, 10)
 }

@@ -29,7 +29,8 @@ func TestSpreadAndBinpack(t *testing.T) {
 			binpack: rank{1050, 0},         // 1000 + 50
 		},
 		{
-			name: "half full", node: machine(capacity, amount(1, gib), amount(1, 3*gib)), want: amount(1, gib), // 75 + 62.5 cut to 62
+			// 75 + 62.5 cut to 62
+			name: "half full", node: machine(capacity, amount(1, gib), amount(1, 3*gib)), want: amount(1, gib),
 			spread:  rank{1063, 999_998}, // 1000 + 200 - 137
 			binpack: rank{1137, 2},       // 1000 + 137
 		},

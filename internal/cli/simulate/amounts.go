@@ -11,7 +11,7 @@ import (
 	"github.com/docker/go-units"
 )
 
-// More than any machine has, and little enough that a fleet's totals cannot overflow.
+// These limits are more than any machine has, and low enough that a fleet's totals cannot overflow.
 const (
 	maxCPUs   = 8192
 	maxMemory = 8 * units.TiB
@@ -19,21 +19,22 @@ const (
 
 var (
 	decimal = regexp.MustCompile(`^\d*[.,]?\d+([eE][+-]?\d+)?$`)
-	// grouped is a thousand and more in some countries, and a fraction in the others.
+	// grouped matches a number such as 1,500, which has a thousands separator in some countries and is a
+	// fraction in others.
 	grouped = regexp.MustCompile(`^([1-9]\d{0,2})([.,])(\d{3})$`)
 	size    = regexp.MustCompile(`(?i)^([\d.,]+)\pZ*(?:([kmgt])i?b?|b)$`)
 )
 
-// A decimalMark is what a file is known to write before a fraction.
+// A decimalMark is the character that a file is known to write before a fraction.
 type decimalMark string
 
 const unknownMark decimalMark = ""
 
-// decimalMarks has them by what parts a file's columns. Spreadsheets choose semicolons
-// where the comma is the decimal mark. Tabs tell nothing.
+// decimalMarks maps a file's column separator to its decimal mark. Spreadsheets separate with semicolons where
+// the comma is the decimal mark. Tabs say nothing about it.
 var decimalMarks = map[rune]decimalMark{',': ".", ';': ","}
 
-// parseNumber takes a decimal point or a decimal comma. It returns malformed for what is no number.
+// parseNumber takes a decimal point or a decimal comma. It returns malformed if text is not a number.
 func (mark decimalMark) parseNumber(text string, malformed error) (float64, error) {
 	if parts := grouped.FindStringSubmatch(text); parts != nil && decimalMark(parts[2]) != mark {
 		return 0, fmt.Errorf("that is ambiguous: write %[1]s%[2]s, or %[1]s.%[2]s0 for the fraction", parts[1], parts[3])
@@ -45,10 +46,10 @@ func (mark decimalMark) parseNumber(text string, malformed error) (float64, erro
 }
 
 // parseWhole takes 4.0 for 4, since a spreadsheet may write a whole column so.
-func parseWhole(text string, most int) (int, error) {
-	malformed := fmt.Errorf("want a whole number from 0 to %d", most)
+func parseWhole(text string, limit int) (int, error) {
+	malformed := fmt.Errorf("want a whole number from 0 to %d", limit)
 	n, err := unknownMark.parseNumber(text, malformed) // 1.000 would be an odd way to count one
-	if err != nil || n > float64(most) || n != float64(int(n)) {
+	if err != nil || n > float64(limit) || n != float64(int(n)) {
 		return 0, malformed
 	}
 	return int(n), nil
@@ -72,8 +73,8 @@ func (mark decimalMark) parseCPUs(text string) (int64, error) {
 	return nanos(cpus), err
 }
 
-// parseMemory reads sizes as docker does, but for a bare number: docker would take it
-// for bytes, which nobody means in a list of machines.
+// parseMemory reads sizes as docker does, except that it refuses a bare number. docker would take that for
+// bytes, which nobody means in a list of machines.
 func (mark decimalMark) parseMemory(text string) (int64, error) {
 	malformed := errors.New("want a size such as 512m, 4g or 4GiB")
 	parts := size.FindStringSubmatch(text)

@@ -48,8 +48,8 @@ func parseDevices(text string) ([]node.GPU, error) {
 	return gpus, err
 }
 
-// parseClaim reads a container's GPUs.
-func parseClaim(text string) (node.GPUs, error) {
+// parseGPURequest reads a container's GPUs.
+func parseGPURequest(text string) (node.GPUs, error) {
 	if strings.EqualFold(text, "all") {
 		return node.GPUs{All: true}, nil
 	}
@@ -74,7 +74,8 @@ func parseLabels(text string) (map[string]string, error) {
 		key, value, _ := strings.Cut(item, "=")
 		switch {
 		case !validLabel.MatchString(item):
-			return nil, fmt.Errorf("%q is not KEY=VALUE in letters, digits and _ . / -: want labels such as zone=eu disk=ssd", item)
+			return nil, fmt.Errorf("%q is not KEY=VALUE in letters, digits and _ . / -: want labels such as zone=eu disk=ssd",
+				item)
 		case labels[key] != "":
 			return nil, fmt.Errorf("label %s is given twice", key)
 		case key == label.GPUs:
@@ -97,7 +98,7 @@ func parseConstraints(text string) ([]node.Expression, error) {
 	return constraints, nil
 }
 
-// items splits a list however it was parted, or zone==eu,disk==ssd would be one constraint.
+// items splits a list at commas and semicolons as well as spaces, so that zone==eu,disk==ssd is two constraints.
 func items(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 }

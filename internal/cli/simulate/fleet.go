@@ -18,7 +18,8 @@ type Machine struct {
 }
 
 func (m Machine) node(overcommit float64) *node.Node {
-	return &node.Node{ID: m.Name, Name: m.Name, Labels: m.Labels, Health: 100, Capacity: m.Resources.Overcommit(overcommit), GPUs: m.GPUs}
+	capacity := m.Resources.Overcommit(overcommit)
+	return &node.Node{ID: m.Name, Name: m.Name, Labels: m.Labels, Health: 100, Capacity: capacity, GPUs: m.GPUs}
 }
 
 // times returns count machines like m, numbered unless there is just one.
@@ -42,17 +43,22 @@ func MixedFleet() []Machine {
 	)
 }
 
-var fleetLayout = layout{required: []string{"name", "cpus", "memory"}, optional: []string{"gpus", "labels", "count", "notes"}}
+var fleetLayout = layout{
+	required: []string{"name", "cpus", "memory"}, optional: []string{"gpus", "labels", "count", "notes"},
+}
 
 // ReadFleet reads a CSV file with a row for each kind of node.
 func ReadFleet(path string) ([]Machine, error) {
 	lines := map[string]int{} // by the name of the machine
 	return readTable(path, fleetLayout, func(r *row) []Machine {
 		machines := Machine{
-			Name:      cell(r, "name", parseName),
-			Resources: node.Resources{NanoCPUs: cell(r, "cpus", positive(r.mark.parseCPUs)), Memory: cell(r, "memory", positive(r.mark.parseMemory))},
-			GPUs:      cell(r, "gpus", parseDevices),
-			Labels:    cell(r, "labels", parseLabels),
+			Name: cell(r, "name", parseName),
+			Resources: node.Resources{
+				NanoCPUs: cell(r, "cpus", positive(r.mark.parseCPUs)),
+				Memory:   cell(r, "memory", positive(r.mark.parseMemory)),
+			},
+			GPUs:   cell(r, "gpus", parseDevices),
+			Labels: cell(r, "labels", parseLabels),
 		}.times(cell(r, "count", parseCount))
 		for _, m := range machines {
 			if first, taken := lines[m.Name]; taken {

@@ -54,7 +54,8 @@ func summary(results []Result) string {
 		if len(r.Refusals) > 0 {
 			reason = fmt.Sprintf("%s (%d)", r.Refusals[0].Reason, r.Refusals[0].Containers)
 		}
-		fmt.Fprintf(&b, "%s\t%d/%d\t%.2f\t%d\t%d\t%s\n", r.Strategy, r.NodesUsed, len(r.Nodes), r.Balance, r.Placed, r.Refused, reason)
+		fmt.Fprintf(&b, "%s\t%d/%d\t%.2f\t%d\t%d\t%s\n",
+			r.Strategy, r.NodesUsed, len(r.Nodes), r.Balance, r.Placed, r.Refused, reason)
 	}
 	return b.String()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// A Result is what one strategy made of a scenario.
+// A Result is the outcome of a scenario under one strategy.
 type Result struct {
 	Strategy        string
 	Placed, Refused int
@@ -39,7 +39,7 @@ type Usage struct {
 	ReservedGPUs, GPUs int
 }
 
-// A tally follows a replay, and keeps what its Result needs.
+// A tally collects the figures for a Result during a replay.
 type tally struct {
 	nodes    []*node.Node
 	placed   int
@@ -52,7 +52,8 @@ type tally struct {
 }
 
 func newTally(nodes []*node.Node) *tally {
-	t := &tally{nodes: nodes, refusals: map[string]int{}, usage: make([]Usage, len(nodes)), fullness: make([]float64, len(nodes))}
+	usage := make([]Usage, len(nodes))
+	t := &tally{nodes: nodes, refusals: map[string]int{}, usage: usage, fullness: make([]float64, len(nodes))}
 	t.snapshot()
 	return t
 }
@@ -79,7 +80,7 @@ func (t *tally) snapshot() {
 			Reserved: n.Reserved(), Capacity: n.Capacity,
 			ReservedGPUs: len(n.GPUs) - n.FreeGPUs(), GPUs: len(n.GPUs),
 		}
-		// Estimates, or containers without limits would look balanced wherever they went.
+		// By reservations alone, containers without limits would look balanced wherever they went.
 		t.fullness[i] = fullness(n.Estimated(), n.Capacity)
 	}
 }
@@ -106,15 +107,15 @@ func (t *tally) result(strategy string) Result {
 
 var pluralVerbs = strings.NewReplacer("lacks ", "lack ", "fails ", "fail ", "has ", "have ")
 
-// reasonFor words a refusal without its figures, so that like ones can be counted. It
-// prefers what was short on suitable nodes: that most have no GPU is not why a job for
-// one is refused.
+// reasonFor describes a refusal without its figures, so that similar ones can be counted together. It prefers
+// a shortage on the nodes that could have run the job: a GPU job is refused because the GPUs are busy, not
+// because most nodes have none.
 func reasonFor(e *scheduler.FitError) string {
 	isShortage := func(r scheduler.Refusal) bool {
 		return r.Filter != "constraint" && !strings.HasSuffix(r.Reason, "no GPU")
 	}
-	telling := e.Refusals[max(slices.IndexFunc(e.Refusals, isShortage), 0)]
-	reason, _, _ := strings.Cut(telling.Reason, " (want ")
+	main := e.Refusals[max(slices.IndexFunc(e.Refusals, isShortage), 0)]
+	reason, _, _ := strings.Cut(main.Reason, " (want ")
 	return "nodes " + pluralVerbs.Replace(reason)
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
-// A Scenario is all that the strategies are compared on.
+// A Scenario is the nodes, the workload and the settings on which the strategies are compared.
 type Scenario struct {
 	Fleet      []Machine
 	Workload   []Job
@@ -31,18 +31,18 @@ func (s Scenario) Run(ctx context.Context, strategyName string) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	r := replay{scheduler: placer, running: btree.NewG(8, stay.endsBefore)}
+	r := replay{scheduler: placer, running: btree.NewG(8, instance.endsBefore)}
 	for _, m := range s.Fleet {
 		r.nodes = append(r.nodes, m.node(s.Overcommit))
 	}
 	r.tally = newTally(r.nodes)
 	byArrival := func(a, b Job) int { return cmp.Compare(a.Arrival, b.Arrival) }
-	for turn, job := range slices.SortedStableFunc(slices.Values(s.Workload), byArrival) {
+	for i, job := range slices.SortedStableFunc(slices.Values(s.Workload), byArrival) {
 		if err := ctx.Err(); err != nil {
 			return Result{}, err
 		}
 		r.advanceTo(job.Arrival)
-		if err := r.place(ctx, turn, job); err != nil {
+		if err := r.place(ctx, i, job); err != nil {
 			return Result{}, err
 		}
 	}
@@ -58,33 +58,33 @@ func (s Scenario) newScheduler(strategyName string) (*scheduler.Scheduler, error
 	return scheduler.New(config)
 }
 
-// withStrategy puts main in the strategy's place among the priorities, at the weight that place has.
+// withStrategy makes the priority named "strategy" score as main does, and keeps its weight.
 func withStrategy(priorities []scheduler.WeightedPriority, main strategy.Priority) []scheduler.WeightedPriority {
 	isStrategy := func(p scheduler.WeightedPriority) bool { return p.Name == "strategy" }
 	known := slices.Concat(priorities, scheduler.DefaultPriorities())
-	place := known[slices.IndexFunc(known, isStrategy)]
-	place.Prepare = main.Prepare
-	return append(slices.DeleteFunc(slices.Clone(priorities), isStrategy), place)
+	slot := known[slices.IndexFunc(known, isStrategy)]
+	slot.Prepare = main.Prepare
+	return append(slices.DeleteFunc(slices.Clone(priorities), isStrategy), slot)
 }
 
 // A replay is the state of one run.
 type replay struct {
 	scheduler *scheduler.Scheduler
 	nodes     []*node.Node
-	running   *btree.BTreeG[stay] // only those that end
+	running   *btree.BTreeG[instance] // only those that end
 	tally     *tally
 }
 
-// A stay is a container's time on its node.
-type stay struct {
+// An instance is a running container that will end.
+type instance struct {
 	end       time.Duration
-	turn      int // tells apart those that end together
+	index     int // in the order of arrival; tells apart containers that end together
 	node      *node.Node
 	container node.Container
 }
 
-func (s stay) endsBefore(other stay) bool {
-	return cmp.Or(cmp.Compare(s.end, other.end), cmp.Compare(s.turn, other.turn)) < 0
+func (c instance) endsBefore(other instance) bool {
+	return cmp.Or(cmp.Compare(c.end, other.end), cmp.Compare(c.index, other.index)) < 0
 }
 
 // advanceTo removes the containers that have ended by now, as --rm would.
@@ -95,7 +95,7 @@ func (r *replay) advanceTo(now time.Duration) {
 	}
 }
 
-func (r *replay) place(ctx context.Context, turn int, job Job) error {
+func (r *replay) place(ctx context.Context, index int, job Job) error {
 	decision, err := r.scheduler.Schedule(ctx, job.request(), r.nodes)
 	if refusal, refused := errors.AsType[*scheduler.FitError](err); refused {
 		r.tally.refuse(refusal)
@@ -105,7 +105,7 @@ func (r *replay) place(ctx context.Context, turn int, job Job) error {
 	}
 	decision.Node.Add(&decision.Container)
 	if job.Duration > 0 {
-		r.running.ReplaceOrInsert(stay{job.Arrival + job.Duration, turn, decision.Node, decision.Container})
+		r.running.ReplaceOrInsert(instance{job.Arrival + job.Duration, index, decision.Node, decision.Container})
 	}
 	r.tally.admit(job.Arrival)
 	return nil

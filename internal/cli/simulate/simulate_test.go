@@ -79,7 +79,9 @@ train,,1,,5
 lost,,,zone==mars
 huge,5,,node==gpu
 huger,6`), "spread")
-	equal(t, "refusals", r.Refusals, []Refusal{{"nodes lack free GPUs", 3}, {"nodes lack CPU", 2}, {"nodes fail constraint zone==mars", 1}})
+	equal(t, "refusals", r.Refusals, []Refusal{
+		{"nodes lack free GPUs", 3}, {"nodes lack CPU", 2}, {"nodes fail constraint zone==mars", 1},
+	})
 	equal(t, "GPUs reserved", r.Nodes[3].ReservedGPUs, 2)
 }
 

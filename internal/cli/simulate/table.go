@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxCount bounds the nodes and the containers of a scenario, so that a slip of the hand
-// is an error and not the end of the machine's memory.
+// MaxCount bounds the nodes and the containers of a scenario, so that a mistyped count
+// is an error and does not use up the machine's memory.
 const MaxCount = 1_000_000
 
 // A layout is the columns that a kind of table has.
@@ -22,8 +22,8 @@ type layout struct{ required, optional []string }
 
 func (l layout) columns() []string { return slices.Concat(l.required, l.optional) }
 
-// readTable returns what expand makes of the rows of a CSV file, as people write one or
-// spreadsheets save it.
+// readTable calls expand for each row of a CSV file, and joins the results. It accepts files as people type them
+// and as spreadsheets save them.
 func readTable[T any](path string, l layout, expand func(*row) []T) ([]T, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -65,8 +65,8 @@ type table struct {
 	header  []string
 }
 
-// openTable finds the header, which is the first line to have a column "name". What is
-// above it is a title, and what parts its columns parts those of the rows.
+// openTable finds the header, which is the first line to have a column "name". Lines above it are
+// a title. The header's separator is used for the rows too.
 func openTable(path, text string, l layout) (*table, error) {
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	for i, line := range lines {
@@ -76,12 +76,14 @@ func openTable(path, text string, l layout) (*table, error) {
 				header[j] = strings.ToLower(strings.TrimSpace(column))
 			}
 			if slices.Contains(header, "name") {
-				t := &table{path: path, records: newCSVReader(strings.Join(lines[i+1:], "\n"), separator), skipped: i + 1, header: header}
+				records := newCSVReader(strings.Join(lines[i+1:], "\n"), separator)
+				t := &table{path: path, records: records, skipped: i + 1, header: header}
 				return t, t.checkHeader(l)
 			}
 		}
 	}
-	return nil, fmt.Errorf("%s has no header with a column \"name\": want CSV that starts like %s", path, strings.Join(l.columns(), ","))
+	return nil, fmt.Errorf("%s has no header with a column \"name\": want CSV that starts like %s",
+		path, strings.Join(l.columns(), ","))
 }
 
 func newCSVReader(text string, separator rune) *csv.Reader {
@@ -125,7 +127,8 @@ func (t *table) next() (*row, error) {
 			switch text = strings.TrimSpace(text); {
 			case text == "":
 			case i >= len(t.header) || t.header[i] == "":
-				return nil, t.errorf(r.line, "%q is under no column: name one in the header, or put quotes round a cell that holds %q", text, t.records.Comma)
+				return nil, t.errorf(r.line,
+					"%q is under no column: name one in the header, or put quotes round a cell that holds %q", text, t.records.Comma)
 			default:
 				r.cells[t.header[i]] = text
 			}
@@ -154,7 +157,7 @@ func (r *row) fail(err error) {
 	}
 }
 
-// cell returns what parse makes of one column, which is empty if the table lacks it.
+// cell parses one column of a row. If the table lacks the column, parse gets an empty string.
 func cell[T any](r *row, column string, parse func(string) (T, error)) T {
 	value, err := parse(r.cells[column])
 	if err != nil {

@@ -42,7 +42,14 @@ func equal[T any](t *testing.T, what string, got, want T) {
 func TestFleetHoweverItIsSaved(t *testing.T) {
 	const clean = "name,cpus,memory,gpus,labels,count\na,1.5,4g,,zone=eu disk=ssd,2\nb,8,512m,2,,\n"
 	a := Machine{Resources: resources(1.5, 4*units.GiB), Labels: map[string]string{"zone": "eu", "disk": "ssd"}}
-	want := []Machine{a, a, {Name: "b", Resources: resources(8, 512*units.MiB), GPUs: []node.GPU{{Index: "0"}, {Index: "1"}}, Labels: map[string]string{}}}
+	want := []Machine{
+		a,
+		a,
+		{
+			Name: "b", Resources: resources(8, 512*units.MiB), GPUs: []node.GPU{{Index: "0"}, {Index: "1"}},
+			Labels: map[string]string{},
+		},
+	}
 	want[0].Name, want[1].Name = "a-1", "a-2"
 
 	for name, content := range map[string]string{
@@ -55,7 +62,8 @@ func TestFleetHoweverItIsSaved(t *testing.T) {
 		"semicolons": strings.NewReplacer(",", ";", ".", ",").Replace(clean),
 		"padding":    strings.ReplaceAll(clean, ",", " , "),
 		"title":      "Our \"fleet\",,\n\n" + clean + ",,,\n# c,1,1g\n",
-		"by hand":    "Memory,Name,CPUs,Labels,Count,GPUs,Notes\n4 GiB,a,1.5,\"zone=eu, disk=ssd\",2.0\n0.5G,b,8,,1,\"device=0,1\",new\n1g,c,1,,0",
+		"by hand": "Memory,Name,CPUs,Labels,Count,GPUs,Notes\n4 GiB,a,1.5,\"zone=eu, disk=ssd\",2.0\n" +
+			"0.5G,b,8,,1,\"device=0,1\",new\n1g,c,1,,0",
 	} {
 		equal(t, name, mustRead(t, ReadFleet, content), want)
 	}
@@ -103,9 +111,10 @@ func wantErrors[T any](t *testing.T, reader func(string) ([]T, error), cases map
 func TestFleetErrors(t *testing.T) {
 	const header = "name,cpus,memory,gpus,labels,count\n"
 	wantErrors(t, ReadFleet, map[string]string{
-		"a,4,8g":                         ` has no header with a column "name"`,
-		header:                           " lists nothing",
-		"Title\nname,cpus,ram":           `:2: unknown column "ram": choose among name, cpus, memory, gpus, labels, count, notes`,
+		"a,4,8g": ` has no header with a column "name"`,
+		header:   " lists nothing",
+		"Title\nname,cpus,ram": `:2: unknown column "ram": choose among name, cpus, memory, ` +
+			`gpus, labels, count, notes`,
 		"name,cpus":                      `:1: the header needs a column "memory"`,
 		"name,cpus,cpus,memory":          `:1: column "cpus" is given twice`,
 		"name,cpus,memory\na,4,8g,2":     `:2: "2" is under no column`,

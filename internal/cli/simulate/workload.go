@@ -37,7 +37,7 @@ func nanos(cpus float64) int64 { return int64(math.Round(cpus * 1e9)) }
 // SeededWorkload draws jobs that never end: mostly small, a few large, and a few for a
 // GPU if the fleet has one.
 func SeededWorkload(seed uint64, count int, fleet []Machine) []Job {
-	urn := slices.Concat(
+	mix := slices.Concat(
 		slices.Repeat([]Job{{Name: "web", Resources: resources(0.25, 512*units.MiB)}}, 8),
 		slices.Repeat([]Job{{Name: "api", Resources: resources(0.5, 2*units.GiB)}}, 5),
 		slices.Repeat([]Job{{Name: "worker", Resources: resources(2, 4*units.GiB)}}, 3),
@@ -45,12 +45,12 @@ func SeededWorkload(seed uint64, count int, fleet []Machine) []Job {
 		[]Job{{Name: "database", Resources: resources(6, 24*units.GiB)}},
 	)
 	if slices.ContainsFunc(fleet, func(m Machine) bool { return len(m.GPUs) > 0 }) {
-		urn = append(urn, Job{Name: "train", Resources: resources(2, 8*units.GiB), GPUs: node.GPUs{Count: 1}})
+		mix = append(mix, Job{Name: "train", Resources: resources(2, 8*units.GiB), GPUs: node.GPUs{Count: 1}})
 	}
-	dice := rand.New(rand.NewPCG(seed, 0))
+	rng := rand.New(rand.NewPCG(seed, 0))
 	jobs := make([]Job, count)
 	for i := range jobs {
-		jobs[i] = urn[dice.IntN(len(urn))]
+		jobs[i] = mix[rng.IntN(len(mix))]
 	}
 	return jobs
 }
@@ -64,9 +64,12 @@ var workloadLayout = layout{
 func ReadWorkload(path string) ([]Job, error) {
 	return readTable(path, workloadLayout, func(r *row) []Job {
 		return slices.Repeat([]Job{{
-			Name:        cell(r, "name", parseName),
-			Resources:   node.Resources{NanoCPUs: cell(r, "cpus", r.mark.parseCPUs), Memory: cell(r, "memory", r.mark.parseMemory)},
-			GPUs:        cell(r, "gpus", parseClaim),
+			Name: cell(r, "name", parseName),
+			Resources: node.Resources{
+				NanoCPUs: cell(r, "cpus", r.mark.parseCPUs),
+				Memory:   cell(r, "memory", r.mark.parseMemory),
+			},
+			GPUs:        cell(r, "gpus", parseGPURequest),
 			Constraints: cell(r, "constraints", parseConstraints),
 			Arrival:     cell(r, "arrival", parseTime),
 			Duration:    cell(r, "duration", parseDuration),

@@ -134,7 +134,8 @@ func (c *Client) call(ctx context.Context, verb string, q Question, answer any) 
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.prefix.JoinPath(verb).String(), bytes.NewReader(body))
+	target := c.prefix.JoinPath(verb).String()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(body))
 	if err != nil {
 		return withoutURL(err)
 	}

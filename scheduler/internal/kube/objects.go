@@ -1,6 +1,6 @@
 // Package kube speaks the protocol of Kubernetes' scheduler extenders. It has the few
-// fields of a Pod and a Node that Shoal can fill in, which spares the binary Kubernetes'
-// modules.
+// fields of a Pod and a Node that Shoal can fill in, so that the binary does not need
+// Kubernetes' modules.
 package kube
 
 import (
@@ -64,9 +64,13 @@ type port struct {
 	Protocol string `json:"protocol"`
 }
 
-// PodOf presents a request. A wish for all of a node's GPUs reads as one.
+// PodOf converts a request to a Pod. A request for all of a node's GPUs becomes a request for one.
 func PodOf(req *node.Request) *Pod {
-	pod := &Pod{Metadata: metadata{Name: req.Name, Namespace: "default", UID: req.Labels[label.SwarmID], Labels: maps.Clone(req.Labels)}}
+	pod := &Pod{
+		Metadata: metadata{
+			Name: req.Name, Namespace: "default", UID: req.Labels[label.SwarmID], Labels: maps.Clone(req.Labels),
+		},
+	}
 	c := &pod.Spec.Containers[0]
 	c.Name, c.Image = req.Name, req.Image.Name
 	c.Resources.Requests = quantitiesOf(req.Resources, req.GPUs.On(&node.Node{}))
@@ -102,7 +106,7 @@ type condition struct {
 // Name returns the name by which answers refer to the node.
 func (n *Node) Name() string { return n.Metadata.Name }
 
-// NodesOf presents nodes in memory of their own: in full, or only by name.
+// NodesOf converts nodes, in full or only by name. The result shares no memory with them.
 func NodesOf(nodes []*node.Node, inFull bool) []Node {
 	presented := make([]Node, len(nodes))
 	for i, n := range nodes {
