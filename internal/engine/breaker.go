@@ -27,7 +27,7 @@ var ErrHung = fmt.Errorf("no answer within %s", hangLimit)
 // Step is a call whose outcome counts for or against a node.
 type Step string
 
-// A node that can start containers is sound. One that can create them may not be.
+// A successful start shows that a node works. A successful create shows less.
 const (
 	Create Step = "create"
 	Start  Step = "start"
@@ -47,6 +47,8 @@ type Trouble struct {
 	pause     time.Duration
 	until     time.Time
 }
+
+func (t Trouble) onTrial() bool { return t.Err != nil && !t.PassedOver }
 
 // A Breaker is a circuit breaker for an engine that answers its pings, but fails to create or start containers. It
 // has new work pass the node over for a while, and then lets one container through as a trial. Its state is the
@@ -80,29 +82,14 @@ func (b *Breaker) failed(step Step, cause error, containerID string) {
 // Succeeded clears the node's record, if the call began after the last failure. So a call that hung and ends at last
 // does not clear it. A create does not clear failures to start.
 func (b *Breaker) Succeeded(step Step, began time.Time) {
-	clears := func(t *Trouble) bool {
+	b.editIf(func(t Trouble) bool {
 		return t.failures > 0 && began.After(t.failedAt) && (step == Start || t.step == Create)
-	}
-	if clears(&b.status.Load().Trouble) {
-		b.edit(func(t *Trouble) {
-			if clears(t) {
-				*t = Trouble{}
-			}
-		})
-	}
+	}, func(t *Trouble) { *t = Trouble{} })
 }
 
 // Chosen says that a container has been placed on the node. A node on trial gets only that one, and is passed over
 // again until it has succeeded.
-func (b *Breaker) Chosen() {
-	if t := b.status.Load().Trouble; t.Err != nil && !t.PassedOver {
-		b.edit(func(t *Trouble) {
-			if t.Err != nil {
-				b.passOver(t)
-			}
-		})
-	}
-}
+func (b *Breaker) Chosen() { b.editIf(Trouble.onTrial, b.passOver) }
 
 func (b *Breaker) passOver(t *Trouble) {
 	if t.PassedOver {
@@ -122,6 +109,17 @@ func (b *Breaker) edit(change func(*Trouble)) {
 	defer b.mu.Unlock()
 	if b.status.Load().State == Healthy {
 		b.status.update(func(s *Status) { change(&s.Trouble) })
+	}
+}
+
+// editIf is edit for the path of every create. It takes the lock only if the change applies, which is rare.
+func (b *Breaker) editIf(applies func(Trouble) bool, change func(*Trouble)) {
+	if applies(b.status.Load().Trouble) {
+		b.edit(func(t *Trouble) {
+			if applies(*t) {
+				change(t)
+			}
+		})
 	}
 }
 

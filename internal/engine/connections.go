@@ -2,11 +2,16 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
 
+	"github.com/docker/docker/api/types/versions"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 const dialTimeout = 5 * time.Second
@@ -122,4 +127,54 @@ func (c *Client) WhileHealthy(ctx context.Context) (context.Context, context.Can
 		stop()
 		cancel(nil)
 	}
+}
+
+// The Engine API versions that Shoal speaks, to clients and to engines. The
+// highest is the last before 1.52 reshaped events, inspect and disk usage, so
+// that engines old and new give answers of one shape.
+const (
+	MinAPIVersion = "1.40"
+	MaxAPIVersion = "1.51"
+)
+
+// ErrTooOld marks an engine whose API ends before Shoal's begins.
+var ErrTooOld = errors.New("the engine is too old")
+
+// APIRange is the span of API versions that an engine accepts.
+type APIRange struct{ Min, Max string }
+
+// nearest returns the version in the range that is closest to want.
+func (r APIRange) nearest(want string) string {
+	switch {
+	case versions.GreaterThan(want, r.Max):
+		return r.Max
+	case versions.LessThan(want, r.Min):
+		return r.Min
+	}
+	return want
+}
+
+// Has reports whether the engine has the features of version.
+func (r APIRange) Has(version string) bool { return versions.GreaterThanOrEqualTo(r.Max, version) }
+
+// Negotiate learns which API versions the engine has, so that further calls use one of them.
+func (c *Client) Negotiate(ctx context.Context) error {
+	resp, err := c.Do(ctx, Call{Path: "/version"})
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	version, err := agent.ReadVersion(resp)
+	if err != nil {
+		return err
+	}
+	api := APIRange{Min: version.MinAPIVersion, Max: version.APIVersion}
+	if !api.Has(MinAPIVersion) {
+		return fault.Also(fmt.Errorf("engine %s has API %s, and Shoal needs %s (Docker 19.03) or later",
+			version.Version, api.Max, MinAPIVersion), ErrTooOld)
+	}
+	route := *c.route.Load()
+	route.api = api
+	c.route.Store(&route)
+	return nil
 }

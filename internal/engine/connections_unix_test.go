@@ -18,7 +18,9 @@ func TestAbandonedCallIsNotDeliveredLater(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	endpoint := &Endpoint{Dial: func(context.Context) (net.Conn, error) { return net.Dial("tcp", listener.Addr().String()) }}
+	endpoint := &Endpoint{Dial: func(context.Context) (net.Conn, error) {
+		return net.Dial("tcp", listener.Addr().String())
+	}}
 	ours, err := endpoint.dialForCalls(t.Context())
 	if err != nil {
 		t.Fatal(err)

@@ -30,9 +30,10 @@ func TestInspectGainsTheNodeAndReachablePortsAndKeepsTheRest(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		const asked = `{"PortBindings":{"80/tcp":[{"HostIp":"","HostPort":"8080"}]}}`
 		web := &engine.Container{Engine: r.Engine}
-		document, err := web.PresentInspect(gjson.Parse(`{"Novel":9007199254740993,"Config":{"Labels":null},"HostConfig":`+asked+
-			`,"NetworkSettings":{"Ports":{"80/tcp":[{"HostIp":"0.0.0.0","HostPort":"8080"},{"HostIp":"::","HostPort":"8080"}],`+
-			`"81/tcp":null,"82/tcp":[{"HostIp":"","HostPort":"8082"}]}}}`), viewAt(time.Now()))
+		answer := gjson.Parse(`{"Novel":9007199254740993,"Config":{"Labels":null},"HostConfig":` + asked +
+			`,"NetworkSettings":{"Ports":{"80/tcp":[{"HostIp":"0.0.0.0","HostPort":"8080"},{"HostIp":"::","HostPort":"8080"}],` +
+			`"81/tcp":null,"82/tcp":[{"HostIp":"","HostPort":"8082"}]}}}`)
+		document, err := web.PresentInspect(answer, viewAt(time.Now()))
 		must(t, err)
 		for path, want := range map[string]string{
 			"Novel":                  `9007199254740993`,

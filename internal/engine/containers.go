@@ -58,7 +58,7 @@ func (c *Counts) add(container *Container, n int) {
 }
 
 // Relist brings all containers up to date.
-func (m *Mirror) Relist(ctx context.Context) error { return m.relist(ctx, inspectChanged) }
+func (m *Mirror) Relist(ctx context.Context) error { return m.relist(ctx, false) }
 
 // Forget drops containers that are known to have been removed.
 func (m *Mirror) Forget(ids ...string) {
@@ -85,11 +85,12 @@ func (m *Mirror) Refresh(ctx context.Context, ids ...string) error {
 	return m.refresh(ctx, ids, inspectTimeout)
 }
 
+// refresh is Refresh with the timeout of each inspect.
 func (m *Mirror) refresh(ctx context.Context, ids []string, timeout time.Duration) (err error) {
 	if len(ids) == 0 {
 		return nil
 	}
-	read := m.beginRead(ids)
+	read := m.beginRead(ids, "")
 	found := map[string]*Container{}
 	defer func() {
 		if again := m.finishRead(read, found); err == nil {
@@ -107,24 +108,19 @@ func (m *Mirror) refresh(ctx context.Context, ids []string, timeout time.Duratio
 	if err != nil {
 		return err
 	}
-	for _, id := range ids {
+	for i, id := range ids {
 		found[id] = nil
 		if summary, ok := listed[id]; ok {
-			found[id] = m.newContainer(decodable[container.Summary](summary), inspected[id], read.began)
+			found[id] = m.newContainer(decodable[container.Summary](summary), inspected[i], read.began)
 		}
 	}
 	return nil
 }
 
-type relistMode bool
-
-const (
-	inspectChanged relistMode = false
-	inspectAll     relistMode = true // finds changed limits too, which the list does not show
-)
-
-func (m *Mirror) relist(ctx context.Context, mode relistMode) (err error) {
-	read := m.beginRead(nil)
+// relist lists all containers, and inspects those that look changed. With inspectAll it inspects the others too,
+// which finds changed limits: the list does not show those.
+func (m *Mirror) relist(ctx context.Context, inspectAll bool) (err error) {
+	read := m.beginRead(nil, "")
 	found := map[string]*Container{}
 	defer func() {
 		if again := m.finishRead(read, found); err == nil {
@@ -143,7 +139,7 @@ func (m *Mirror) relist(ctx context.Context, mode relistMode) (err error) {
 	var changed []string
 	var unchanged []*Container
 	for id, summary := range listed {
-		if was := known[id]; mode == inspectAll || was == nil || was.checksum != checksum(m.status.Load(), summary) {
+		if was := known[id]; inspectAll || was == nil || was.checksum != checksum(m.status.Load(), summary) {
 			changed = append(changed, id)
 		} else {
 			unchanged = append(unchanged, was)
@@ -154,8 +150,8 @@ func (m *Mirror) relist(ctx context.Context, mode relistMode) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, id := range changed {
-		found[id] = m.newContainer(decodable[container.Summary](listed[id]), inspected[id], read.began)
+	for i, id := range changed {
+		found[id] = m.newContainer(decodable[container.Summary](listed[id]), inspected[i], read.began)
 	}
 	for id := range known {
 		if _, ok := listed[id]; !ok {
@@ -190,16 +186,16 @@ func (m *Mirror) list(ctx context.Context, ids []string) (map[string]gjson.Resul
 	return listed, err
 }
 
-// inspects has the details of containers by ID.
-type inspects map[string]*ContainerDetails
+// inspects has the details of containers, in the order of their IDs in the call.
+type inspects []*ContainerDetails
 
-// inspectEach inspects width containers at a time. It leaves out those that are gone, and those whose inspect is
-// refused, empty or too slow.
+// inspectEach inspects width containers at a time. The details are nil for a container that is gone, and for
+// one whose inspect is refused, empty or too slow.
 func (m *Mirror) inspectEach(ctx context.Context, ids []string, width int, timeout time.Duration) (inspects, error) {
 	all, err := fanout.Map(ids, width, func(id string) (*ContainerDetails, error) {
 		limited, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		inspected, err := Decode[*ContainerDetails](limited, m.client, Call{Path: "/containers/" + id + "/json"})
+		inspected, err := m.client.InspectContainer(limited, id)
 		m.noteFailedRead(err)
 		empty := err == nil && inspected != nil && inspected.State.Status == ""
 		if empty || Refused(err) || errdefs.IsDeadlineExceeded(err) && ctx.Err() == nil {
@@ -207,14 +203,7 @@ func (m *Mirror) inspectEach(ctx context.Context, ids []string, width int, timeo
 		}
 		return inspected, err
 	})
-	if err != nil {
-		return nil, firstOf(err)
-	}
-	byID := make(inspects, len(ids))
-	for i, id := range ids {
-		byID[id] = all[i]
-	}
-	return byID, nil
+	return all, firstOf(err)
 }
 
 // firstOf picks one of the many errors that a failing engine causes at once.
@@ -223,25 +212,6 @@ func firstOf(err error) error {
 		return noAnswer
 	}
 	return err
-}
-
-// hasRead reports whether container id has been read after since.
-func (m *Mirror) hasRead(id string, since tick) bool {
-	current := m.Container(id)
-	return current != nil && current.readAt > since
-}
-
-// awaitRead waits for a read for which wanted is true, if one is under way.
-func (m *Mirror) awaitRead(ctx context.Context, wanted func(*read) bool) {
-	m.mu.Lock()
-	pending := m.reads.underWay(wanted)
-	m.mu.Unlock()
-	if pending != nil {
-		select {
-		case <-pending.done:
-		case <-ctx.Done():
-		}
-	}
 }
 
 // Container returns the engine's container with an ID, or nil.
@@ -258,47 +228,4 @@ func (m *Mirror) known() map[string]*Container {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return maps.Clone(m.containers)
-}
-
-func (m *Mirror) beginRead(ids []string) *read {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.reads.begin(slices.Clone(ids))
-}
-
-// finishRead applies what a read has found, where nil stands for a removed container. It returns the containers for
-// which the result may be out of date, and which must be read again.
-func (m *Mirror) finishRead(finished *read, found map[string]*Container) (again []string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for id, container := range found {
-		if finished.mayBeOlder(id, m.containers[id], container) {
-			again = append(again, id)
-		} else {
-			m.apply(finished, id, container)
-		}
-	}
-	m.reads.finish(finished)
-	return again
-}
-
-// apply changes the mirror. The caller holds m.mu.
-func (m *Mirror) apply(by *read, id string, is *Container) {
-	was := m.containers[id]
-	if !m.reads.accept(by, id) || was == is || m.closed {
-		return
-	}
-	if is == nil {
-		delete(m.containers, id)
-	} else {
-		m.containers[is.ID] = is
-	}
-	if differ(was, is) {
-		m.reads.noteChange(by, id)
-	}
-	m.counts.add(was, -1)
-	m.counts.add(is, +1)
-	m.noteChange()
-	m.feed.noteReading(id, was, is)
-	m.listener.ContainerChanged(was, is)
 }

@@ -209,7 +209,8 @@ func TestCounts(t *testing.T) {
 func TestHostPortsAreThoseInUseOrElseThoseAskedFor(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.runWebOn("8000-8010")
-		expect(t, "while running", r.container("web").HostPorts, nat.PortMap{"80/tcp": {{HostIP: "0.0.0.0", HostPort: "8000"}}})
+		expect(t, "while running", r.container("web").HostPorts,
+			nat.PortMap{"80/tcp": {{HostIP: "0.0.0.0", HostPort: "8000"}}})
 		must(t, r.sim.Exit("web", 0))
 		catchUp()
 		expect(t, "once exited", r.container("web").HostPorts, nat.PortMap{"80/tcp": {{HostPort: "8000-8010"}}})

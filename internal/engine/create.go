@@ -22,11 +22,7 @@ type Creation struct {
 
 // ExpectCreate says that a container of this name is about to be created. The caller must call Done on the result.
 func (m *Mirror) ExpectCreate(name string) *Creation {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	read := m.reads.begin(nil)
-	read.creates = name
-	return &Creation{mirror: m, read: read}
+	return &Creation{mirror: m, read: m.beginRead(nil, name)}
 }
 
 // Done releases the events that wait for the creation. It may be called more than once.

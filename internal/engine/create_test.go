@@ -25,8 +25,10 @@ func (r *rig) createWith(host *container.HostConfig) (id string) {
 
 func TestCreatedContainerReadsAsItsInspectWould(t *testing.T) {
 	for name, host := range map[string]*container.HostConfig{
-		"plain":          {},
-		"limits":         {Resources: container.Resources{Memory: 64 << 20, MemoryReservation: 32 << 20, NanoCPUs: 5e8, CPUShares: 512}},
+		"plain": {},
+		"limits": {Resources: container.Resources{
+			Memory: 64 << 20, MemoryReservation: 32 << 20, NanoCPUs: 5e8, CPUShares: 512,
+		}},
 		"a port":         {PortBindings: nat.PortMap{"80/tcp": {{HostPort: "8080"}}}},
 		"host network":   {NetworkMode: "host"},
 		"a named volume": {Binds: []string{"data:/data"}},
@@ -38,7 +40,10 @@ func TestCreatedContainerReadsAsItsInspectWould(t *testing.T) {
 				expected.Done()
 				quick := r.container("web")
 				must(t, r.Refresh(t.Context(), id))
-				exported := []cmp.Option{cmpopts.IgnoreUnexported(engine.Container{}), cmpopts.IgnoreFields(engine.Container{}, "Engine"), cmpopts.EquateApproxTime(time.Millisecond)}
+				exported := []cmp.Option{
+					cmpopts.IgnoreUnexported(engine.Container{}), cmpopts.IgnoreFields(engine.Container{}, "Engine"),
+					cmpopts.EquateApproxTime(time.Millisecond),
+				}
 				if diff := cmp.Diff(r.container("web"), quick, exported...); diff != "" {
 					t.Errorf("(-inspected +as requested):\n%s", diff)
 				}

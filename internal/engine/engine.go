@@ -1,9 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Owner decides what an engine is to the cluster, and is told of its changes.
@@ -46,11 +54,16 @@ type Engine struct {
 // New returns a Pending engine, which waits for Run and for [Watcher.Found]. The name and the address are the last
 // known ones, if any.
 func (p *Pool) New(id, name, addr string, owner Owner) *Engine {
-	status, suspect := newStatusCell(name, addr, p.policy.FailureLimit, owner), make(chan struct{}, 1)
+	status, now := &statusCell{failureLimit: p.policy.FailureLimit, listener: owner}, time.Now()
+	status.Store(&Status{Info: Info{Name: name}, Addr: addr, State: Pending, UpdatedAt: now, Since: now})
+
 	e := &Engine{ID: id, status: status, pool: p, owner: owner}
-	e.Client = NewClient(p.conns, status.nameOrAddr, func() { signal(suspect) })
+	e.Client = NewClient(p.conns, status.nameOrAddr, func() { signal(e.Watcher.suspect) })
 	e.Mirror = newMirror(e, &e.mu, status, owner, p.listingWidth)
-	e.Watcher = newWatcher(e.Client, &e.mu, status, suspect)
+	e.Watcher = &Watcher{
+		client: e.Client, status: status, mu: &e.mu, endSession: func(error) {},
+		moved: make(chan struct{}, 1), suspect: make(chan struct{}, 1),
+	}
 	e.Breaker = &Breaker{mu: &e.mu, status: status}
 	return e
 }
@@ -94,4 +107,80 @@ func drain[T any](c <-chan T) {
 	case <-c:
 	default:
 	}
+}
+
+// ErrDuplicate marks an engine that is in the cluster as another node. Its mirror is emptied.
+var ErrDuplicate = errors.New("the engine has joined twice")
+
+// Identity tells engines apart, by whichever address they are reached. Clones of a machine may share the engine's ID
+// and the host name, but an engine normally creates a new bridge network each time that it starts.
+type Identity struct{ EngineID, Hostname, BridgeID string }
+
+// RefreshInfo reads what the engine says of itself again.
+func (e *Engine) RefreshInfo(ctx context.Context) error {
+	_, err := e.readInfo(ctx, func(context.Context, *Info) error { return nil })
+	return err
+}
+
+// RefreshLabels asks the owner again for the labels that the node has besides its engine's own.
+func (e *Engine) RefreshLabels(ctx context.Context) error {
+	was := e.extraLabels.Load()
+	labels, err := e.owner.Admit(ctx)
+	if err != nil || was == nil || maps.Equal(*was, labels) || !e.extraLabels.CompareAndSwap(was, &labels) {
+		return err
+	}
+	if err = e.RefreshInfo(ctx); err != nil {
+		e.extraLabels.CompareAndSwap(&labels, was) // so that the next call finds the change again
+	}
+	return err
+}
+
+// identify has the owner check that the engine is not in the cluster already.
+func (e *Engine) identify(ctx context.Context, info *Info) error {
+	call := Call{Path: "/networks/bridge", Query: url.Values{"scope": {"local"}}}
+	bridge, err := Decode[struct{ ID string }](ctx, e, call)
+	if err != nil && !Refused(err) { // an engine may run without a bridge
+		return err
+	}
+	return e.owner.Identify(ctx, Identity{EngineID: info.EngineID, Hostname: info.Name, BridgeID: bridge.ID})
+}
+
+// readInfo updates the status from the engine's answer, if check accepts it. It returns the engine's time.
+func (e *Engine) readInfo(ctx context.Context, check func(context.Context, *Info) error) (time.Time, error) {
+	var extraLabels map[string]string
+	if admitted := e.extraLabels.Load(); admitted != nil {
+		extraLabels = *admitted
+	}
+	info, clock, err := e.Client.ReadInfo(ctx, extraLabels)
+	if err != nil {
+		return clock, err
+	}
+	if info.IP, err = resolve(ctx, e.Status().Addr); err != nil {
+		return clock, err
+	}
+	if err := check(ctx, &info); err != nil {
+		return clock, err
+	}
+	if info.Name, err = e.owner.Name(ctx, info.Name); err != nil {
+		return clock, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.status.setInfo(info)
+	return clock, nil
+}
+
+// resolve returns the IP address of addr's host, an IPv4 one if there is any.
+func resolve(ctx context.Context, addr string) (netip.Addr, error) {
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return slices.MinFunc(ips, func(a, b netip.Addr) int {
+		return cmp.Compare(a.Unmap().BitLen(), b.Unmap().BitLen())
+	}).Unmap(), nil
 }

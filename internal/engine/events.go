@@ -156,10 +156,8 @@ func (s *session) catchUp(ctx context.Context, burst []*Event) {
 // shows reports whether the mirror already has the change that an event reports of a container. For a create event,
 // any read of the container will do.
 func (s *session) shows(id string, event *Event) bool {
-	if event.is(events.ActionCreate) {
-		return s.mirror.hasRead(id, 0)
-	}
-	return s.mirror.hasRead(id, event.arrival)
+	c := s.mirror.Container(id)
+	return c != nil && (c.readAt > event.arrival || c.readAt > 0 && event.is(events.ActionCreate))
 }
 
 // readChanged reads the containers that events are about. If a suitable read is under way, it waits for that instead.

@@ -13,10 +13,12 @@ import (
 func TestGPUsOf(t *testing.T) {
 	for requests, want := range map[string]engine.GPUs{
 		`[]`: {},
-		`[{"Count":2,"Capabilities":[["tpu"],["utility","gpu"]]},{"Driver":"nvidia","Count":1}]`:      {Count: 3},
-		`[{"Driver":"nvidia","Count":1},{"Driver":"nvidia","Count":-1}]`:                              {All: true},
-		`[{"Driver":"nvidia","DeviceIDs":["1","0"]},{"Driver":"nvidia","Count":1,"DeviceIDs":["1"]}]`: {Count: 1, IDs: []string{"0", "1"}},
-		`[{"Driver":"nvidia","Count":9223372036854775807},{"Driver":"nvidia","Count":1}]`:             {Count: 1<<20 + 1},
+		`[{"Count":2,"Capabilities":[["tpu"],["utility","gpu"]]},{"Driver":"nvidia","Count":1}]`: {Count: 3},
+		`[{"Driver":"nvidia","Count":1},{"Driver":"nvidia","Count":-1}]`:                         {All: true},
+		`[{"Driver":"nvidia","DeviceIDs":["1","0"]},{"Driver":"nvidia","Count":1,"DeviceIDs":["1"]}]`: {
+			Count: 1, IDs: []string{"0", "1"},
+		},
+		`[{"Driver":"nvidia","Count":9223372036854775807},{"Driver":"nvidia","Count":1}]`: {Count: 1<<20 + 1},
 
 		`[{"Driver":"cdi","DeviceIDs":["nvidia.com/gpu=GPU-a","example.com/fpga=0"]}]`: {IDs: []string{"GPU-a"}},
 		`[{"Driver":"cdi","DeviceIDs":["nvidia.com/gpu=all"]}]`:                        {All: true},

@@ -55,10 +55,7 @@ func (m *Mirror) listImages(ctx context.Context, was []*Image) ([]*Image, error)
 	is, err := fanout.Map(slices.Sorted(maps.Keys(listed)), concurrentInspects, func(id string) ([]*Image, error) {
 		return m.readImage(ctx, listed[id], known[id])
 	})
-	if err != nil {
-		return nil, firstOf(err)
-	}
-	return slices.Concat(is...), nil
+	return slices.Concat(is...), firstOf(err)
 }
 
 // readImage returns an Image for each platform of a list entry. It returns was if the entry is unchanged, and nothing

@@ -23,7 +23,8 @@ func TestImageNamesAreShortAndNeverNone(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		id := r.Images()[0].ID
 		r.wire.rewrite(`/images/json$`, func(string) string {
-			return `[{"Id":"` + id + `","RepoTags":["<none>:<none>","docker.io/library/web:v1"],"RepoDigests":["<none>@<none>"]}]`
+			return `[{"Id":"` + id + `","RepoTags":["<none>:<none>","docker.io/library/web:v1"],` +
+				`"RepoDigests":["<none>@<none>"]}]`
 		})
 		must(t, r.RefreshImages(t.Context()))
 		expect(t, "names", r.Images()[0].Names(), []string{"web:v1", id})

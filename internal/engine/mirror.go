@@ -56,6 +56,7 @@ func newMirror(node *Engine, mu *sync.Mutex, status *statusCell, listener mirror
 		resources: map[Kind]*collection[*Resource]{}, behind: make(chan struct{}, 1),
 		mu: mu, containers: map[string]*Container{},
 	}
+	m.swarmNetworks.Store(new([]*Resource))
 	m.feed = &feed{
 		status: status, publishOne: func(event *Event) { listener.Event(event) }, now: m.reads.now,
 		listed: make(chan listing, 1), mu: mu, shown: m.containers, untold: map[string]discrepancy{},
@@ -94,7 +95,7 @@ func (m *Mirror) load(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := m.relist(ctx, inspectAll); err != nil {
+	if err := m.relist(ctx, true); err != nil {
 		return err
 	}
 	if err := m.RefreshImages(ctx); err != nil {

@@ -121,7 +121,8 @@ func TestNoEventIsMadeUpForTheHealthOfAPausedContainer(t *testing.T) {
 			r.act("web", action)
 			advance(2 * relistEvery)
 		}
-		expect(t, "events", r.owner.eventNames(), []string{"create web", "start web", "health_status: healthy web", "pause web", "unpause web"})
+		expect(t, "events", r.owner.eventNames(),
+			[]string{"create web", "start web", "health_status: healthy web", "pause web", "unpause web"})
 	})
 }
 

@@ -38,7 +38,9 @@ func TestALargeClusterWakesTheManagerForManyCallsAtOnce(t *testing.T) {
 		p := poolOf(1000, Policy{})
 		for range 1000 {
 			time.Sleep(7 * time.Millisecond)
-			for call, pause := range map[string]time.Duration{"ping": p.nextProbe(), "first listing": p.firstRelist(), "listing": p.relistInterval()} {
+			for call, pause := range map[string]time.Duration{
+				"ping": p.nextProbe(), "first listing": p.firstRelist(), "listing": p.relistInterval(),
+			} {
 				if due := time.Since(p.began) + pause; due%time.Second != 0 || pause < 25*time.Second {
 					t.Fatalf("a %s is due at %s, in %s; want a whole second, in 25s or more", call, due, pause)
 				}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 )
@@ -34,17 +35,6 @@ type read struct {
 
 func (r *reads) now() tick { return tick(r.clock.Add(1)) }
 
-func (r *reads) begin(ids []string) *read {
-	next := &read{began: r.now(), ids: ids, overtaken: map[string]bool{}, done: make(chan struct{})}
-	r.open = append(r.open, next)
-	return next
-}
-
-func (r *reads) finish(finished *read) {
-	r.open = slices.DeleteFunc(r.open, func(other *read) bool { return other == finished })
-	close(finished.done)
-}
-
 // accept reports whether a read's result for a container may be applied, because no later read has reported that
 // container. If so, the earlier reads that are still under way can no longer report it.
 func (r *reads) accept(by *read, id string) bool {
@@ -57,14 +47,6 @@ func (r *reads) accept(by *read, id string) bool {
 		}
 	}
 	return true
-}
-
-// underWay returns an unfinished read for which wanted is true, or nil.
-func (r *reads) underWay(wanted func(*read) bool) *read {
-	if i := slices.IndexFunc(r.open, wanted); i >= 0 {
-		return r.open[i]
-	}
-	return nil
 }
 
 // noteChange records that a read has changed a container in the mirror, in all the reads that began after it.
@@ -86,3 +68,69 @@ func (r *read) mayBeOlder(id string, shown, found *Container) bool {
 }
 
 func differ(a, b *Container) bool { return a == nil || b == nil || a.checksum != b.checksum }
+
+// beginRead registers a read, which the caller must pass to finishRead.
+func (m *Mirror) beginRead(ids []string, creates string) *read {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := &read{
+		began: m.reads.now(), ids: slices.Clone(ids), creates: creates, overtaken: map[string]bool{},
+		done: make(chan struct{}),
+	}
+	m.reads.open = append(m.reads.open, next)
+	return next
+}
+
+// finishRead applies what a read has found, where nil stands for a removed container. It returns the containers for
+// which the result may be out of date, and which must be read again.
+func (m *Mirror) finishRead(finished *read, found map[string]*Container) (again []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, container := range found {
+		if finished.mayBeOlder(id, m.containers[id], container) {
+			again = append(again, id)
+		} else {
+			m.apply(finished, id, container)
+		}
+	}
+	m.reads.open = slices.DeleteFunc(m.reads.open, func(other *read) bool { return other == finished })
+	close(finished.done)
+	return again
+}
+
+// apply changes the mirror. The caller holds m.mu.
+func (m *Mirror) apply(by *read, id string, is *Container) {
+	was := m.containers[id]
+	if !m.reads.accept(by, id) || was == is || m.closed {
+		return
+	}
+	if is == nil {
+		delete(m.containers, id)
+	} else {
+		m.containers[is.ID] = is
+	}
+	if differ(was, is) {
+		m.reads.noteChange(by, id)
+	}
+	m.counts.add(was, -1)
+	m.counts.add(is, +1)
+	m.noteChange()
+	m.feed.noteReading(id, was, is)
+	m.listener.ContainerChanged(was, is)
+}
+
+// awaitRead waits for a read for which wanted is true, if one is under way.
+func (m *Mirror) awaitRead(ctx context.Context, wanted func(*read) bool) {
+	m.mu.Lock()
+	i := slices.IndexFunc(m.reads.open, wanted)
+	if i < 0 {
+		m.mu.Unlock()
+		return
+	}
+	done := m.reads.open[i].done
+	m.mu.Unlock()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}

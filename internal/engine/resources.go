@@ -35,10 +35,7 @@ func (m *Mirror) Resources(kind Kind) []*Resource { return m.resources[kind].get
 
 // AllNetworks returns the engine's networks with those that swarm mode makes for itself.
 func (m *Mirror) AllNetworks() []*Resource {
-	if own := m.swarmNetworks.Load(); own != nil {
-		return slices.Concat(m.Resources(Network), *own)
-	}
-	return m.Resources(Network)
+	return slices.Concat(m.Resources(Network), *m.swarmNetworks.Load())
 }
 
 // RefreshResources reads the engine's volumes or networks again, so that the

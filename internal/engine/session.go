@@ -12,7 +12,7 @@ import (
 
 const (
 	firstRetry = 100 * time.Millisecond
-	// greetingTimeout bounds each of the cheap calls that open a session.
+	// greetingTimeout bounds the cheap calls that open a session.
 	greetingTimeout = 10 * time.Second
 	// steadySession is how long a session must last to reset the backoff.
 	steadySession = 5 * time.Second

@@ -60,7 +60,9 @@ func (m *Mirror) Snapshot() (snapshot Snapshot, ok bool) {
 	defer m.mu.Unlock()
 	return Snapshot{
 		Time: m.changedAt, Info: new(m.status.Load().Info), Containers: maps.Clone(m.containers), Images: m.Images(),
-		Resources: map[Kind][]*Resource{Volume: m.Resources(Volume), Network: m.Resources(Network)},
+		Resources: map[Kind][]*Resource{
+			Volume: m.Resources(Volume), Network: m.Resources(Network),
+		},
 	}, !m.closed
 }
 

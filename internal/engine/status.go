@@ -81,16 +81,8 @@ type Amendment struct {
 type statusCell struct {
 	atomic.Pointer[Status]
 	failureLimit int
-	listener     statusListener
+	listener     interface{ StatusChanged(was, is *Status) }
 	amendment    Amendment
-}
-
-type statusListener interface{ StatusChanged(was, is *Status) }
-
-func newStatusCell(name, addr string, failureLimit int, listener statusListener) *statusCell {
-	c, now := &statusCell{failureLimit: failureLimit, listener: listener}, time.Now()
-	c.Store(&Status{Info: Info{Name: name}, Addr: addr, State: Pending, UpdatedAt: now, Since: now})
-	return c
 }
 
 func (c *statusCell) nameOrAddr() string {

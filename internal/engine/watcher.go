@@ -28,11 +28,6 @@ type Watcher struct {
 	endSession context.CancelCauseFunc
 }
 
-func newWatcher(client *Client, mu *sync.Mutex, status *statusCell, suspect chan struct{}) *Watcher {
-	moved := make(chan struct{}, 1)
-	return &Watcher{client: client, status: status, moved: moved, suspect: suspect, mu: mu, endSession: func(error) {}}
-}
-
 // Found says where the engine is. The manager connects to it anew.
 func (w *Watcher) Found(endpoint Endpoint) {
 	w.mu.Lock()

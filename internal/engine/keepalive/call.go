@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// MaxBodySize is what a socket takes in whether or not the server reads, so that a
-	// server which answers early cannot hold up the writing.
+	// MaxBodySize is how much a socket accepts whether or not the server reads. So a server that answers early cannot
+	// block the writing of a body of this size.
 	MaxBodySize = 64 << 10
 	// MaxHeadSize keeps a server from filling the memory with one endless header.
 	MaxHeadSize = 1 << 20
@@ -54,7 +54,7 @@ func (h *Host) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-// A call has a connection until its answer has been read. It is the answer's body.
+// A call holds a connection until its answer has been read. It serves as the answer's body.
 type call struct {
 	ctx    context.Context
 	host   *Host
@@ -84,7 +84,7 @@ func (h *Host) connect(ctx context.Context) (c *call, err error) {
 
 func (c *call) exchange(req *http.Request) (resp *http.Response, repeatable bool, err error) {
 	if err := c.send(req); err != nil {
-		return nil, true, err // nobody acts on a part of a request
+		return nil, true, err // a server does not act on an incomplete request
 	}
 	c.source = io.LimitedReader{R: c.conn, N: MaxHeadSize}
 	c.reader, _ = readers.Get().(*bufio.Reader)
@@ -141,7 +141,7 @@ func (c *call) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// finish passes the connection on once the whole answer has been read.
+// finish returns the connection to the host once the whole answer has been read, or closes it if it cannot be reused.
 func (c *call) finish() {
 	clean := c.reusable && c.reader.Buffered() == 0
 	c.reader.Reset(nil)

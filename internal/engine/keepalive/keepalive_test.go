@@ -181,7 +181,8 @@ func TestOddAnswers(t *testing.T) {
 			})
 			for range 2 {
 				got, err := s.call(t.Context(), http.MethodGet, "")
-				if got != tc.want || (err == nil) != (tc.wantErr == "") || err != nil && !strings.Contains(err.Error(), tc.wantErr) {
+				if got != tc.want || (err == nil) != (tc.wantErr == "") ||
+					err != nil && !strings.Contains(err.Error(), tc.wantErr) {
 					t.Errorf("got %q, %v; want %q, %q", got, err, tc.want, tc.wantErr)
 				}
 			}

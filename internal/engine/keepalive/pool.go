@@ -10,7 +10,9 @@ package keepalive
 import (
 	"container/list"
 	"context"
+	"errors"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -34,7 +36,7 @@ type Pool struct {
 // NewPool returns a pool that keeps as many idle connections as limit says at the time.
 func NewPool(limit func() int) *Pool { return &Pool{limit: limit} }
 
-// Host is a way to one server.
+// Host makes calls to one server, and keeps its idle connections.
 type Host struct {
 	pool *Pool
 	dial func(context.Context) (net.Conn, error)
@@ -55,7 +57,7 @@ func (p *Pool) Host(dial func(context.Context) (net.Conn, error)) *Host {
 	return &Host{pool: p, dial: dial}
 }
 
-// Close ends the idle connections, and has the pool keep no more.
+// Close ends the idle connections. The pool keeps no more after that.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	p.closed = true
@@ -64,7 +66,7 @@ func (p *Pool) Close() {
 	closeAll(surplus)
 }
 
-// Close ends the host's idle connections, and has it keep no more. It does not block.
+// Close ends the host's idle connections, and the host keeps no more after that. It does not block.
 func (h *Host) Close() {
 	h.pool.mu.Lock()
 	surplus := h.idle
@@ -127,4 +129,29 @@ func closeAll(conns []*idleConn) {
 	for _, conn := range conns {
 		abort(conn.Conn)
 	}
+}
+
+// usualFileLimit is assumed if the system does not report a limit on open files.
+const usualFileLimit = 4096
+
+// Socket returns the connection beneath layers such as TLS.
+func Socket(conn net.Conn) net.Conn {
+	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		return Socket(layered.NetConn())
+	}
+	return conn
+}
+
+// abort closes a connection without TLS's close_notify, which can block for seconds.
+func abort(conn net.Conn) { _ = Socket(conn).Close() }
+
+// isQuiet reports whether an idle connection is still open, and the server has sent nothing on it.
+func isQuiet(conn net.Conn) bool {
+	socket := Socket(conn)
+	if quiet, known := peek(socket); known {
+		return quiet
+	}
+	_ = socket.SetReadDeadline(time.Unix(1, 0)) // a closed pipe reports its end before it reports the deadline
+	_, err := socket.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded) && socket.SetReadDeadline(time.Time{}) == nil
 }

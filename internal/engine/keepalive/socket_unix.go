@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// peek asks the kernel whether a socket has nothing to be read, not even its end.
+// peek asks the kernel whether a socket has nothing to be read: neither data nor the end of the stream.
 func peek(socket net.Conn) (quiet, known bool) {
 	file, ok := socket.(syscall.Conn)
 	if !ok {

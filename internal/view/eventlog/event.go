@@ -38,7 +38,7 @@ type origin struct {
 	IP   string `json:"Ip"`
 }
 
-// FromEngine makes an engine's event one of the cluster, which names its node.
+// FromEngine turns an engine's event into an event of the cluster, which also names the node.
 func FromEngine(e *engine.Engine, event *engine.Event) *Event {
 	status := e.Status()
 	message := event.Message
@@ -47,7 +47,7 @@ func FromEngine(e *engine.Engine, event *engine.Event) *Event {
 	return &Event{message: message, raw: event.Raw, received: event.Received, node: node}
 }
 
-// whole returns the message with its attributes, and those that name its node.
+// whole returns the message with its own attributes, and with those that name its node.
 func (e *Event) whole() *events.Message {
 	e.describe.Do(func() {
 		attributes := map[string]string{}
@@ -67,10 +67,24 @@ func (e *Event) whole() *events.Message {
 	return e.described
 }
 
+// happeningNow returns the message of an event that the manager itself reports.
+func happeningNow(kind events.Type, action events.Action, actor events.Actor) (events.Message, time.Time) {
+	now := time.Now()
+	return events.Message{
+		Type: kind, Action: action, Actor: actor, Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano(),
+	}, now
+}
+
+// AboutVolume returns the event that says what has just happened to a local volume that is on no node yet.
+func AboutVolume(name string, action events.Action) *Event {
+	volume := events.Actor{ID: name, Attributes: map[string]string{"driver": "local"}}
+	message, now := happeningNow(events.VolumeEventType, action, volume)
+	return &Event{message: message, raw: rawjson.Encode(message), received: now}
+}
+
 // AboutNode returns the event that says what has just happened to a node.
 func AboutNode(e *engine.Engine, action events.Action) *Event {
-	now := time.Now()
-	message := events.Message{Type: "swarm", Action: action, Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano()}
+	message, now := happeningNow("swarm", action, events.Actor{})
 	document := rawjson.From(gjson.Parse(rawjson.Encode(message)))
 	document.Set("status", rawjson.Encode(action))
 	document.Set("from", `"swarm"`)
@@ -82,8 +96,7 @@ func (e *Event) Is(kind events.Type, action events.Action) bool {
 	return e.message.Type == kind && e.message.Action == action
 }
 
-// JSON encodes the event for clients. Most events have none, so it is put off
-// until one asks.
+// JSON encodes the event for clients. It is not done in advance, since most events are never sent to a client.
 func (e *Event) JSON() string {
 	document := rawjson.From(gjson.Parse(e.raw))
 	document.Edit("Actor", func(actor *rawjson.Object) {

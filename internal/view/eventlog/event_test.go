@@ -56,7 +56,9 @@ func TestContainerEventNamesItsNodeAndKeepsTheRest(t *testing.T) {
 
 func TestOtherEventsGainNoContainerFields(t *testing.T) {
 	event := FromEngine(alpha(), sent(t, `{"Type":"volume","Action":"create","Actor":{"ID":"data","Attributes":null}}`))
-	expectFields(t, event, map[string]string{`Actor.Attributes.node\.name`: `"alpha"`, `Actor.Attributes.shoal\.node`: ``, `from`: ``})
+	expectFields(t, event, map[string]string{
+		`Actor.Attributes.node\.name`: `"alpha"`, `Actor.Attributes.shoal\.node`: ``, `from`: ``,
+	})
 }
 
 func TestNodeEventHasClassicSwarmsShape(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package eventlog merges the engines' events into one stream with a history.
 //
 // Readers follow the log at their own pace, so one that stalls holds a single batch
-// and delays nobody. One that falls behind the whole history is told so.
+// and delays nobody. One whose next event has left the history gets [ErrTooSlow].
 package eventlog
 
 import (
@@ -19,21 +19,19 @@ const (
 	historyBytes = 64 << 20
 	// batchBytes bounds the events that a reader holds at one time.
 	batchBytes = 256 << 10
-	// stragglerGrace is how long after Until an earlier event may still be on
-	// its way from an engine.
-	stragglerGrace = 750 * time.Millisecond
+	// lateEventGrace is how long after Until an earlier event may still be on its way from an engine.
+	lateEventGrace = 750 * time.Millisecond
 )
 
-// ErrTooSlow ends a stream whose reader would otherwise miss events unawares.
+// ErrTooSlow ends a stream whose reader would otherwise miss events without knowing it.
 var ErrTooSlow = errors.New("the reader fell too far behind the cluster's events")
 
-// Log is safe for concurrent use.
+// Log holds the latest events. It is safe for concurrent use, and its zero value is empty.
 type Log struct {
 	mu      sync.Mutex
-	history []*Event      // a ring: event number n is at n % historySize
-	oldest  int           // the number of the first event that it still has
-	bytes   int           // of the events that it has
-	next    int           // the number of the next event
+	history []*Event
+	oldest  int           // the number of history[0]; events are numbered as they arrive
+	bytes   int           // the size of the history
 	grew    chan struct{} // closed at the next event; nil while nobody waits
 }
 
@@ -41,18 +39,12 @@ type Log struct {
 func (l *Log) Append(event *Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.bytes += len(event.raw)
-	for l.oldest < l.next && (l.next-l.oldest == historySize || l.bytes > historyBytes) {
-		l.bytes -= len(l.at(l.oldest).raw)
-		l.history[l.oldest%historySize] = nil
-		l.oldest++
+	l.history, l.bytes = append(l.history, event), l.bytes+len(event.raw)
+	for len(l.history) > historySize || len(l.history) > 1 && l.bytes > historyBytes {
+		l.bytes -= len(l.history[0].raw)
+		l.history[0] = nil // so that it can be collected
+		l.history, l.oldest = l.history[1:], l.oldest+1
 	}
-	if len(l.history) < historySize {
-		l.history = append(l.history, event)
-	} else {
-		l.history[l.next%historySize] = event
-	}
-	l.next++
 	if l.grew != nil {
 		close(l.grew)
 		l.grew = nil
@@ -72,12 +64,12 @@ type Subscription struct {
 	opened time.Time
 	// replay is set until the history has been put in the backlog.
 	replay bool
-	// backlog has the numbers of the events to deliver next. The events themselves stay
-	// in the log, or else a stalled reader would keep a history of its own alive.
+	// backlog has the numbers of the events to deliver next. It does not hold the events themselves, since a stalled
+	// reader would then keep a history of its own in memory.
 	backlog []int
 	next    int // the number of the first event that has not been considered
-	// served is set after the first batch. Until then, a replay just starts later if its
-	// oldest events leave the history.
+	// served is set after the first batch. Before that, it is no error if the oldest events of a replay leave the
+	// history: the replay just starts later.
 	served bool
 }
 
@@ -85,7 +77,7 @@ type Subscription struct {
 func (l *Log) Subscribe(query Query) *Subscription {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return &Subscription{log: l, query: query, opened: time.Now(), replay: query.replays(), next: l.next}
+	return &Subscription{log: l, query: query, opened: time.Now(), replay: query.replays(), next: l.next()}
 }
 
 func (q Query) replays() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
@@ -95,15 +87,12 @@ func (q Query) replays() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
 func (s *Subscription) Follow(ctx context.Context, deliver func([]*Event) error) error {
 	var end <-chan time.Time
 	if until := s.query.Until; !until.IsZero() {
-		end = time.After(time.Until(until.Add(stragglerGrace)))
+		end = time.After(time.Until(until.Add(lateEventGrace)))
 	}
 	for ended := false; ; {
 		grew, err := s.catchUp(deliver)
-		if err != nil {
+		if err != nil || ended {
 			return err
-		}
-		if ended {
-			return nil
 		}
 		select {
 		case <-grew:
@@ -148,12 +137,13 @@ func (s *Subscription) fillBacklog() (grew <-chan struct{}, err error) {
 	if s.replay {
 		s.next, s.replay = l.oldest, false
 	}
-	for ; s.next < l.next; s.next++ {
+	for ; s.next < l.next(); s.next++ {
 		if s.isInPeriod(l.at(s.next)) {
 			s.backlog = append(s.backlog, s.next)
 		}
 	}
-	slices.SortStableFunc(s.backlog, func(a, b int) int { return cmp.Compare(l.at(a).message.TimeNano, l.at(b).message.TimeNano) })
+	byTime := func(a, b int) int { return cmp.Compare(l.at(a).message.TimeNano, l.at(b).message.TimeNano) }
+	slices.SortStableFunc(s.backlog, byTime)
 	if l.grew == nil {
 		l.grew = make(chan struct{})
 	}
@@ -178,7 +168,7 @@ func (s *Subscription) takeBatch() (batch []*Event, err error) {
 
 func (s *Subscription) isInPeriod(event *Event) bool {
 	at := time.Unix(0, event.message.TimeNano)
-	// Since is not held against live events, whose engine's clock may be behind.
+	// Since does not apply to live events, because their engine's clock may be behind.
 	if event.received.Before(s.opened) && (!s.query.replays() || at.Before(s.query.Since)) {
 		return false
 	}
@@ -186,4 +176,7 @@ func (s *Subscription) isInPeriod(event *Event) bool {
 }
 
 // at returns the event with a number, which the log must still have. The caller holds l.mu.
-func (l *Log) at(n int) *Event { return l.history[n%historySize] }
+func (l *Log) at(n int) *Event { return l.history[n-l.oldest] }
+
+// next returns the number that the next event will get. The caller holds l.mu.
+func (l *Log) next() int { return l.oldest + len(l.history) }

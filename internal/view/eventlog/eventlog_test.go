@@ -128,7 +128,7 @@ func TestStreamWaitsBrieflyPastUntilForStragglers(t *testing.T) {
 	onSimulatedClock(t, func(t *testing.T, log *Log) {
 		until := in(time.Minute)
 		r := follow(t.Context(), log.Subscribe(Query{Until: until}))
-		advance(time.Minute + stragglerGrace - 1)
+		advance(time.Minute + lateEventGrace - 1)
 		log.Append(stamped("straggler", until))
 		log.Append(stamped("too late", time.Now()))
 		advance(1)
@@ -224,7 +224,7 @@ func TestStalledReplayHoldsOneSmallBatch(t *testing.T) {
 			}
 		}
 		fill()
-		last := weak.Make(log.at(log.next - 1))
+		last := weak.Make(log.at(log.next() - 1))
 		held, resume, ended := 0, make(chan struct{}), make(chan error)
 		go func() {
 			ended <- log.Subscribe(Query{Since: in(-time.Hour)}).Follow(t.Context(), func(batch []*Event) error {

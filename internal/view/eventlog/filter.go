@@ -11,8 +11,8 @@ import (
 // Filter selects events by an engine's rules. The zero value passes all.
 type Filter struct{ filters.Args }
 
-// actorKeys select an actor by the beginning of its ID or name. As on an
-// engine, they do so whatever the event's type.
+// actorKeys are the filters that select an actor by the beginning of its ID or name. As on an engine, they ignore the
+// event's type.
 var actorKeys = []string{"container", "volume", "network", "daemon", "plugin", "service", "secret", "config"}
 
 func (f Filter) passes(event *events.Message) bool {
@@ -32,8 +32,8 @@ func (f Filter) passes(event *events.Message) bool {
 		!slices.ContainsFunc(actorKeys, missesActor)
 }
 
-// passesAction matches by prefix once an action is asked for that has its
-// details after a colon.
+// passesAction matches actions whole. As on an engine, it matches them all by prefix if the filter names an action
+// that has details after a colon, such as "health_status: healthy".
 func (f Filter) passesAction(action events.Action) bool {
 	for _, detailed := range []events.Action{events.ActionHealthStatus, events.ActionExecCreate, events.ActionExecStart} {
 		if f.ExactMatch("event", string(detailed)) {

@@ -25,7 +25,9 @@ func TestFilters(t *testing.T) {
 		{"start", "container", "start", web},
 		{"health", "container", "health_status: healthy", web},
 		{"exec", "container", "exec_start: sh -c true", web},
-		{"pull", "image", "pull", events.Actor{ID: "nginx:1.28", Attributes: attributes{"name": "nginx", "node.name": "alpha-2"}}},
+		{"pull", "image", "pull", events.Actor{
+			ID: "nginx:1.28", Attributes: attributes{"name": "nginx", "node.name": "alpha-2"},
+		}},
 		{"tag", "image", "tag", events.Actor{ID: "sha256:abc", Attributes: attributes{"name": "localhost:5000/app:v1"}}},
 		{"volume", "volume", "create", events.Actor{ID: "web-data"}},
 	}
@@ -59,12 +61,14 @@ func TestFilters(t *testing.T) {
 			var log Log
 			names := map[*Event]string{}
 			for _, h := range history {
-				event := &Event{message: events.Message{Type: h.kind, Action: h.action, Actor: h.actor, Scope: "local"}, raw: rawjson.Encode(events.Message{Actor: h.actor})}
+				message := events.Message{Type: h.kind, Action: h.action, Actor: h.actor, Scope: "local"}
+				event := &Event{message: message, raw: rawjson.Encode(events.Message{Actor: h.actor})}
 				names[event] = h.name
 				log.Append(event)
 			}
 			var passed []string
-			err := log.Subscribe(Query{Until: time.Unix(1, 0), Filter: Filter{args}}).Follow(t.Context(), func(batch []*Event) error {
+			query := Query{Until: time.Unix(1, 0), Filter: Filter{args}}
+			err := log.Subscribe(query).Follow(t.Context(), func(batch []*Event) error {
 				for _, event := range batch {
 					passed = append(passed, names[event])
 				}

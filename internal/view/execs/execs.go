@@ -1,6 +1,6 @@
-// Package execs knows which engine runs an exec. The routes that use one do
-// not name its container, and no route lists them. It also knows how each
-// exec's output ended.
+// Package execs remembers which engine runs each exec, and how each exec's output ended.
+//
+// The routes that use an exec do not name its container, and no route lists execs, so the mirror cannot hold them.
 package execs
 
 import (
@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	remembered    = 1 << 16
+	maxRemembered = 1 << 16
 	searchTimeout = 5 * time.Second
 )
 
-// Index is safe for concurrent use.
+// Index maps execs to their engines. It is safe for concurrent use.
 type Index struct {
 	engines *roster.Roster
 	nodeIDs *lru.Cache[string, string]
@@ -28,22 +28,23 @@ type Index struct {
 
 // NewIndex returns an index of the execs on engines.
 func NewIndex(engines *roster.Roster) *Index {
-	nodeIDs, _ := lru.New[string, string](remembered) // fails only for a size below 1
+	nodeIDs, _ := lru.New[string, string](maxRemembered) // fails only for a size below 1
 	return &Index{engines: engines, nodeIDs: nodeIDs}
 }
 
 // Add records an exec's engine.
 func (x *Index) Add(id string, e *engine.Engine) { x.nodeIDs.Add(id, e.ID) }
 
-// Find returns an exec's engine. One that was made before this manager started,
-// or directly on an engine, is searched for.
+// Find returns an exec's engine. It asks all engines about an exec that it does not know, such as one that was
+// created before this manager started, or directly on an engine.
 func (x *Index) Find(ctx context.Context, id string) (*engine.Engine, error) {
 	nodeID, _ := x.nodeIDs.Get(id)
 	e := x.engines.ByID(nodeID)
 	if e == nil && engine.IsID(id) {
 		var silent []*engine.Engine
 		if e, silent = x.search(ctx, id); e == nil && len(silent) > 0 {
-			return nil, fault.Unavailable("cannot tell whether there is an exec %s: node %s does not answer", id, roster.Names(silent))
+			const format = "cannot tell whether there is an exec %s: node %s does not answer"
+			return nil, fault.Unavailable(format, id, roster.Names(silent))
 		}
 	}
 	if e == nil {
@@ -52,7 +53,7 @@ func (x *Index) Find(ctx context.Context, id string) (*engine.Engine, error) {
 	return e, roster.Reachable(e, "exec "+id)
 }
 
-// search returns the engine that has an exec, or else those that did not say whether they do.
+// search returns the engine that has an exec, or nil and the engines that did not answer.
 func (x *Index) search(ctx context.Context, id string) (_ *engine.Engine, silent []*engine.Engine) {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()

@@ -82,7 +82,8 @@ func TestExecIsUnavailableWhileItsNodeIsDownAndGoneOnceItIsRemoved(t *testing.T)
 	f := newFixture(t)
 	f.Add(f.id, f.beta.Engine)
 	f.beta.Engine.Lost(errors.New("host is gone"))
-	if _, err := f.Find(t.Context(), f.id); !errdefs.IsUnavailable(err) || !strings.Contains(err.Error(), "node beta: host is gone") {
+	_, err := f.Find(t.Context(), f.id)
+	if !errdefs.IsUnavailable(err) || !strings.Contains(err.Error(), "node beta: host is gone") {
 		t.Errorf("got %v, want the node's failure", err)
 	}
 	f.engines.Remove(f.beta.Engine)

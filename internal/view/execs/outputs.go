@@ -21,9 +21,9 @@ const (
 	Cut
 )
 
-// Outputs remembers how outputs ended until their clients ask, which a slow client may do only
-// after the manager has restarted. So an output is marked on disk until it is known not to be
-// cut. It is safe for concurrent use.
+// Outputs remembers how each output ended, until its client asks. A slow client may ask only after the manager has
+// restarted, which cuts all outputs. So each output has a mark on disk from when it begins until it is known not to
+// have been cut. It is safe for concurrent use.
 type Outputs struct {
 	dir     string // has a link for each mark, from the exec's ID to the client's name
 	endings *lru.Cache[output, Ending]
@@ -31,12 +31,12 @@ type Outputs struct {
 
 type output struct{ execID, client string }
 
-// OpenOutputs takes the marks that are left in dir for cuts. With no dir, or with one that
-// cannot be written, endings last as long as the process.
+// OpenOutputs counts each mark that is left in dir as a cut output. If dir is empty or cannot be written, endings are
+// remembered only until the process exits.
 func OpenOutputs(dir string) *Outputs {
 	o := &Outputs{dir: dir}
 	// This fails only for a size below 1.
-	o.endings, _ = lru.NewWithEvict(remembered, func(out output, _ Ending) { o.unmark(out.execID) })
+	o.endings, _ = lru.NewWithEvict(maxRemembered, func(out output, _ Ending) { o.unmark(out.execID) })
 	_ = os.Mkdir(dir, 0o700)
 	marks, _ := os.ReadDir(dir)
 	for _, mark := range marks {
@@ -47,7 +47,7 @@ func OpenOutputs(dir string) *Outputs {
 	return o
 }
 
-// Begin is called before a client gets an exec's output, and end once afterwards.
+// Begin is called before a client gets an exec's output. The caller calls end once, when the output has ended.
 func (o *Outputs) Begin(execID, client string) (end func(Ending)) {
 	_ = os.Symlink(client, o.mark(execID))
 	return func(ending Ending) {
@@ -69,7 +69,8 @@ func (o *Outputs) Take(execID, client string) Ending {
 	return ending
 }
 
-// mark returns the path of an exec's mark. For one that can have none, it is a path that no call accepts.
+// mark returns the path of an exec's mark. If the exec cannot have one, it returns "", on which every file operation
+// fails.
 func (o *Outputs) mark(execID string) string {
 	if o.dir == "" || !engine.IsID(execID) {
 		return ""

@@ -43,7 +43,7 @@ func (v *Inventory) compile(query Query) ([]test, error) {
 func (v *Inventory) compileFilter(query Query, key string) (test, error) {
 	args := query.Filters
 	switch key {
-	case "id", "isolation": // the index has applied one; the other is for Windows engines
+	case "id", "isolation": // candidates has applied "id", and "isolation" is for Windows engines
 		return nil, nil
 	case "ancestor":
 		return query.Descends, nil
@@ -81,7 +81,7 @@ func (v *Inventory) compileFilter(query Query, key string) (test, error) {
 	return nil, fault.Invalid("invalid filter '%s'", key)
 }
 
-// anyOf compiles each of a filter's values, and passes what one of them does.
+// anyOf compiles each of a filter's values, and passes a container that any of them passes.
 func anyOf(args filters.Args, key string, compile func(value string) (test, error)) (test, error) {
 	var tests []test
 	for _, value := range args.Get(key) {

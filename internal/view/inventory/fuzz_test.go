@@ -14,23 +14,26 @@ import (
 
 func FuzzListFilters(f *testing.F) {
 	for _, seed := range []string{
-		`{"label":["app=shop","app"]}`, `{"name":{"^/w.b$":true}}`, `{"id":["a"],"node":["alpha"]}`, `{"publish":["80-90/tcp"],"expose":["53"]}`,
-		`{"status":["exited"],"exited":["3"]}`, `{"before":["web"],"since":["db"]}`, `{"volume":["x"],"network":["y"],"health":["none"],"is-task":["1"]}`,
+		`{"label":["app=shop","app"]}`, `{"name":{"^/w.b$":true}}`, `{"id":["a"],"node":["alpha"]}`,
+		`{"publish":["80-90/tcp"],"expose":["53"]}`,
+		`{"status":["exited"],"exited":["3"]}`, `{"before":["web"],"since":["db"]}`,
+		`{"volume":["x"],"network":["y"],"health":["none"],"is-task":["1"]}`,
 	} {
 		f.Add(seed)
 	}
 	node := unread("alpha")
 	var all []*engine.Container
 	for i, name := range []string{"web", "db", "cache"} {
-		all = append(all, &engine.Container{Engine: node, ID: "a" + strconv.Itoa(i), Name: name, Labels: map[string]string{"app": []string{"shop", ""}[i%2]}})
+		labels := map[string]string{"app": []string{"shop", ""}[i%2]}
+		all = append(all, &engine.Container{Engine: node, ID: "a" + strconv.Itoa(i), Name: name, Labels: labels})
 	}
-	view := holding(all...)
+	indexed := holding(all...)
 	f.Fuzz(func(t *testing.T, text string) {
 		args, err := filters.FromJSON(text)
 		if err != nil || inventory.CheckFilterSize(args) != nil {
 			return
 		}
-		list, err := view.List(inventory.Query{All: true, Filters: args})
+		list, err := indexed.List(inventory.Query{All: true, Filters: args})
 		if err != nil && !errdefs.IsInvalidArgument(err) && !errdefs.IsNotFound(err) {
 			t.Fatalf("the client is not told that the fault is its own: %v", err)
 		}

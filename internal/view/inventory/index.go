@@ -17,10 +17,10 @@ type index interface {
 	remove(value string, c *engine.Container)
 }
 
-// A lookup finds whole values, in no order.
+// A lookup is an index that finds only whole values. It is cheaper than a tree.
 type lookup map[string]set
 
-// A set of one, as nearly every name has, costs no map.
+// A set holds containers. It needs no map for just one, which is what nearly every name has.
 type set struct {
 	one  *engine.Container
 	many map[*engine.Container]struct{}
@@ -39,9 +39,13 @@ func (x lookup) add(value string, c *engine.Container) {
 
 func (x lookup) remove(value string, c *engine.Container) {
 	s := x[value]
-	if delete(s.many, c); s.one == c || s.size() == 0 {
+	if delete(s.many, c); s.one == c || s.one == nil && len(s.many) == 0 {
 		delete(x, value)
 	}
+}
+
+func (x lookup) equal(value string) iter.Seq[*engine.Container] {
+	return func(yield func(*engine.Container) bool) { x[value].all(yield) }
 }
 
 func (x lookup) all(yield func(*engine.Container) bool) {
@@ -54,13 +58,6 @@ func (x lookup) all(yield func(*engine.Container) bool) {
 	}
 }
 
-func (s set) size() int {
-	if s.one != nil {
-		return 1
-	}
-	return len(s.many)
-}
-
 func (s set) all(yield func(*engine.Container) bool) {
 	if s.one != nil {
 		yield(s.one)
@@ -69,7 +66,7 @@ func (s set) all(yield func(*engine.Container) bool) {
 	maps.Keys(s.many)(yield)
 }
 
-// A tree finds values by their beginning too.
+// A tree is an index that can also find values by a prefix.
 type tree struct{ *btree.BTreeG[entry] }
 
 type entry struct {

@@ -13,7 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// Inventory is safe for concurrent use.
+// Inventory indexes containers by their IDs, names and labels, and by what they use. It is safe for concurrent use.
 type Inventory struct {
 	mu                                      sync.RWMutex
 	ids, swarmIDs, linkNames                tree
@@ -76,55 +76,50 @@ func (v *Inventory) Named(name string) *engine.Container {
 	return nil
 }
 
-// AllNamed returns the containers that have the name, which is seldom more than one.
-func (v *Inventory) AllNamed(name string) []*engine.Container { return v.collect(v.names, name) }
+// AllNamed returns the containers that have the name. There is seldom more than one.
+func (v *Inventory) AllNamed(name string) []*engine.Container { return v.sorted(v.names.equal(name)) }
 
-// UsingImage returns the containers whose image has the given ID on their engine. They
-// can be all there are, and so are in no order.
-func (v *Inventory) UsingImage(id string) []*engine.Container {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return slices.Collect(v.images[id].all)
-}
+// UsingImage returns the containers whose image has the given ID on their engine. They are not sorted, since they
+// may be all the cluster's containers.
+func (v *Inventory) UsingImage(id string) []*engine.Container { return v.collect(v.images.equal(id)) }
 
 // UsingVolume returns the containers that mount a volume of that name.
-func (v *Inventory) UsingVolume(name string) []*engine.Container { return v.collect(v.volumes, name) }
+func (v *Inventory) UsingVolume(name string) []*engine.Container {
+	return v.sorted(v.volumes.equal(name))
+}
 
 // UsingNetwork returns the containers that refer to a network by ref.
-func (v *Inventory) UsingNetwork(ref string) []*engine.Container { return v.collect(v.networks, ref) }
+func (v *Inventory) UsingNetwork(ref string) []*engine.Container {
+	return v.sorted(v.networks.equal(ref))
+}
 
 // UsingPath returns the containers that bind a path of their host.
-func (v *Inventory) UsingPath(path string) []*engine.Container { return v.collect(v.binds, path) }
+func (v *Inventory) UsingPath(path string) []*engine.Container { return v.sorted(v.binds.equal(path)) }
 
 // Labelled returns the containers that have a label with the value.
 func (v *Inventory) Labelled(key, value string) []*engine.Container {
-	return v.sorted(func() set { return v.labels[key][value] })
+	return v.sorted(func(yield func(*engine.Container) bool) { v.labels[key][value].all(yield) })
 }
 
-// WithID returns the containers that have an ID. There are several only if an
-// engine was cloned, or has joined twice.
-func (v *Inventory) WithID(id string) []*engine.Container {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return slices.Collect(v.ids.equal(id))
-}
+// WithID returns the containers that have an ID. There are several only if an engine was cloned, or has joined twice.
+func (v *Inventory) WithID(id string) []*engine.Container { return v.collect(v.ids.equal(id)) }
 
 // LinkedFrom returns the containers that the named one has a --link to.
 func (v *Inventory) LinkedFrom(name string) []*engine.Container {
+	return v.collect(v.linkNames.prefixed(name + "/"))
+}
+
+// collect runs a search with the lock held. The search must not touch an index before it is run.
+func (v *Inventory) collect(search iter.Seq[*engine.Container]) []*engine.Container {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return slices.Collect(v.linkNames.prefixed(name + "/"))
+	return slices.Collect(search)
 }
 
-func (v *Inventory) collect(from lookup, value string) []*engine.Container {
-	return v.sorted(func() set { return from[value] })
-}
-
-// sorted holds up no writer while it sorts, since one label or path may be on every container.
-func (v *Inventory) sorted(pick func() set) []*engine.Container {
-	v.mu.RLock()
-	found := slices.Collect(pick().all)
-	v.mu.RUnlock()
+// sorted is collect in the order of the IDs. It sorts after it has released the lock, since one label or path may be
+// on every container.
+func (v *Inventory) sorted(search iter.Seq[*engine.Container]) []*engine.Container {
+	found := v.collect(search)
 	slices.SortFunc(found, byID)
 	return found
 }
@@ -150,7 +145,8 @@ func (v *Inventory) Find(ref string) (*engine.Container, error) {
 		}
 	}
 	if ref != "" {
-		for _, matches := range []iter.Seq[*engine.Container]{v.ids.prefixed(ref), current(v.swarmIDs.prefixed(ref))} {
+		bySwarmID := slices.Values(current(v.swarmIDs.prefixed(ref)))
+		for _, matches := range []iter.Seq[*engine.Container]{v.ids.prefixed(ref), bySwarmID} {
 			if c, ambiguous := only(matches); ambiguous {
 				return nil, fault.Invalid("multiple IDs found with provided prefix: %s", ref)
 			} else if c != nil {
@@ -161,10 +157,10 @@ func (v *Inventory) Find(ref string) (*engine.Container, error) {
 	return nil, fault.NotFound("No such container: %s", ref)
 }
 
-// oneOf settles a name that was given out directly on several engines, or an ID
-// that was cloned with its machine.
+// oneOf chooses among containers that share a name or an ID, which happens when containers are made directly on the
+// engines, or a machine is cloned. If only one is on a healthy node, it wins.
 func oneOf(ref string, named []*engine.Container) (*engine.Container, error) {
-	named = slices.Collect(current(slices.Values(named)))
+	named = current(slices.Values(named))
 	reachable := slices.DeleteFunc(slices.Clone(named), func(c *engine.Container) bool { return !c.Engine.Healthy() })
 	switch {
 	case len(named) == 1:
@@ -180,10 +176,10 @@ func oneOf(ref string, named []*engine.Container) (*engine.Container, error) {
 	return nil, fault.Invalid("%d nodes have a container named %s: say %s", len(named), ref, strings.Join(choices, " or "))
 }
 
-// current leaves out the containers that only share their identity with another: those that
-// were superseded, and a replacement that has not taken over yet.
-func current(containers iter.Seq[*engine.Container]) iter.Seq[*engine.Container] {
-	const plenty = 256 // so many are ambiguous, whatever is left out
+// current leaves out the containers that only share their identity with another: those that were superseded, and a
+// replacement that has not taken over yet. If that would leave none, it returns all.
+func current(containers iter.Seq[*engine.Container]) []*engine.Container {
+	const plenty = 256 // this many are ambiguous, whichever are left out
 	var all []*engine.Container
 	for c := range containers {
 		if all = append(all, c); len(all) == plenty {
@@ -191,19 +187,20 @@ func current(containers iter.Seq[*engine.Container]) iter.Seq[*engine.Container]
 		}
 	}
 	if len(all) < 2 {
-		return slices.Values(all)
+		return all
 	}
-	ids := map[string]bool{}
+	isCurrent := map[string]bool{}
 	for _, c := range all {
-		ids[c.ID] = !c.Superseded()
+		isCurrent[c.ID] = !c.Superseded()
 	}
-	kept := slices.DeleteFunc(slices.Clone(all), func(c *engine.Container) bool { return c.Superseded() || ids[c.Labels[label.Replaces]] })
-	if len(kept) == 0 {
-		return slices.Values(all)
+	leftOut := func(c *engine.Container) bool { return c.Superseded() || isCurrent[c.Labels[label.Replaces]] }
+	if kept := slices.DeleteFunc(slices.Clone(all), leftOut); len(kept) > 0 {
+		return kept
 	}
-	return slices.Values(kept)
+	return all
 }
 
+// only returns the container if there is exactly one, and reports whether there are more.
 func only(containers iter.Seq[*engine.Container]) (first *engine.Container, more bool) {
 	for c := range containers {
 		if first != nil {

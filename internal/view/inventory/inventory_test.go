@@ -24,16 +24,16 @@ func unread(name string) *engine.Engine {
 }
 
 func holding(containers ...*engine.Container) *inventory.Inventory {
-	view := inventory.New()
+	indexed := inventory.New()
 	for _, c := range containers {
-		view.Replace(nil, c)
+		indexed.Replace(nil, c)
 	}
-	return view
+	return indexed
 }
 
 // find returns the ID that ref means, or else the status and text of the error.
-func find(view *inventory.Inventory, ref string) string {
-	c, err := view.Find(ref)
+func find(indexed *inventory.Inventory, ref string) string {
+	c, err := indexed.Find(ref)
 	switch {
 	case errdefs.IsNotFound(err):
 		return "404 " + err.Error()
@@ -48,9 +48,11 @@ func find(view *inventory.Inventory, ref string) string {
 func TestLookupOrder(t *testing.T) {
 	alpha, beta := unread("alpha"), unread("beta")
 	swarmID := func(id string) map[string]string { return map[string]string{label.SwarmID: id} }
-	view := holding(
+	indexed := holding(
 		&engine.Container{Engine: alpha, ID: "aa11", Name: "web", Labels: swarmID("ee11")},
-		&engine.Container{Engine: beta, ID: "aa22", Name: "db", Labels: swarmID("ee22"), LinkNames: []string{"web/store", "alpha/cache"}},
+		&engine.Container{
+			Engine: beta, ID: "aa22", Name: "db", Labels: swarmID("ee22"), LinkNames: []string{"web/store", "alpha/cache"},
+		},
 		&engine.Container{Engine: beta, ID: "bb11", Name: "aa11", Labels: swarmID("cc99")},
 		&engine.Container{Engine: beta, ID: "cc11", Name: "bb"},
 		&engine.Container{Engine: alpha, ID: "dd11", Name: "cache"},
@@ -75,7 +77,7 @@ func TestLookupOrder(t *testing.T) {
 		{"another case", "WEB", "404 No such container: WEB"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			if got := find(view, tc.ref); got != tc.want {
+			if got := find(indexed, tc.ref); got != tc.want {
 				t.Errorf("Find(%q) = %q, want %q", tc.ref, got, tc.want)
 			}
 		})
@@ -83,18 +85,20 @@ func TestLookupOrder(t *testing.T) {
 }
 
 func TestEmptyReferenceIsNotTheStartOfTheOnlyID(t *testing.T) {
-	view := holding(&engine.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"})
-	if c, err := view.Find(""); !errdefs.IsNotFound(err) {
+	indexed := holding(&engine.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"})
+	if c, err := indexed.Find(""); !errdefs.IsNotFound(err) {
 		t.Errorf("got %v, %v; want not found", c, err)
 	}
 }
 
 func TestNameOnTwoNodesIsAmbiguousUnlessJustOneIsHealthy(t *testing.T) {
 	alpha, beta := enginetest.New(t, "alpha").Watch().Engine, enginetest.New(t, "beta").Watch().Engine
-	view := holding(&engine.Container{Engine: beta, ID: "11", Name: "web"}, &engine.Container{Engine: alpha, ID: "22", Name: "web"})
+	indexed := holding(
+		&engine.Container{Engine: beta, ID: "11", Name: "web"}, &engine.Container{Engine: alpha, ID: "22", Name: "web"},
+	)
 	expect := func(ref, want string) {
 		t.Helper()
-		if got := find(view, ref); got != want {
+		if got := find(indexed, ref); got != want {
 			t.Errorf("Find(%q) = %q, want %q", ref, got, want)
 		}
 	}
@@ -110,9 +114,9 @@ func TestNameOnTwoNodesIsAmbiguousUnlessJustOneIsHealthy(t *testing.T) {
 func TestClonedMachinesMayHoldOneContainerID(t *testing.T) {
 	original := &engine.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"}
 	clone := &engine.Container{Engine: unread("beta"), ID: "aa11", Name: "web"}
-	view := holding(original, clone)
-	view.Replace(clone, nil)
-	if got, err := view.Find("aa11"); got != original {
+	indexed := holding(original, clone)
+	indexed.Replace(clone, nil)
+	if got, err := indexed.Find("aa11"); got != original {
 		t.Errorf("got %v, %v; want the container that was not removed", got, err)
 	}
 }
@@ -128,21 +132,23 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 		return string(letters)
 	}
 	term := func() string { return word(1+random.IntN(2)) + []string{"", "=", "=" + word(1)}[random.IntN(3)] }
-	view, truth, alpha := inventory.New(), map[string]*engine.Container{}, unread("alpha")
+	indexed, truth, alpha := inventory.New(), map[string]*engine.Container{}, unread("alpha")
 
 	for step := range 3000 {
 		id := word(6) // 729 of them, so that common labels outgrow the first bound on a search
 		was := truth[id]
 		delete(truth, id)
 		if random.IntN(4) > 0 {
-			c := &engine.Container{Engine: alpha, ID: id, Name: "n" + word(5), Created: time.Unix(random.Int64N(50), 0), Labels: map[string]string{}}
+			c := &engine.Container{
+				Engine: alpha, ID: id, Name: "n" + word(5), Created: time.Unix(random.Int64N(50), 0), Labels: map[string]string{},
+			}
 			for range 4 {
 				key, value, _ := strings.Cut(term(), "=")
 				c.Labels[key] = value
 			}
 			truth[id] = c
 		}
-		view.Replace(was, truth[id])
+		indexed.Replace(was, truth[id])
 		if step%10 != 0 {
 			continue
 		}
@@ -159,13 +165,14 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 			labels.Add("label", term())
 		}
 		want := scan(func(c *engine.Container) bool { return labels.MatchKVList("label", c.Labels) })
-		if got, err := view.List(inventory.Query{All: true, Filters: labels}); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("step %d: labels %q list %d containers, %v; a scan has %d, or another order", step, labels.Get("label"), len(got), err, len(want))
+		if got, err := indexed.List(inventory.Query{All: true, Filters: labels}); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("step %d: labels %q list %d containers, %v; a scan has %d, or another order",
+				step, labels.Get("label"), len(got), err, len(want))
 		}
 
 		name := "n" + word(5)
 		named := scan(func(c *engine.Container) bool { return c.Name == name })
-		if got := view.Named(name); (got != nil || len(named) > 0) && !slices.Contains(named, got) {
+		if got := indexed.Named(name); (got != nil || len(named) > 0) && !slices.Contains(named, got) {
 			t.Fatalf("step %d: Named(%q) = %v, and a scan has %d", step, name, got, len(named))
 		}
 
@@ -176,7 +183,7 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 		} else if len(found) > 1 {
 			wantID = "400 multiple IDs found with provided prefix: " + prefix
 		}
-		if got := find(view, prefix); got != wantID {
+		if got := find(indexed, prefix); got != wantID {
 			t.Fatalf("step %d: Find(%q) = %q, want %q", step, prefix, got, wantID)
 		}
 	}

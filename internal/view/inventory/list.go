@@ -42,7 +42,8 @@ func newestFirst(a, b *engine.Container) int {
 	return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID))
 }
 
-// sortNewestFirst copies the times out, since a million containers fit in no processor's cache.
+// sortNewestFirst sorts a compact copy of the creation times, since a million containers do not fit in a processor's
+// cache.
 func sortNewestFirst(containers []*engine.Container) {
 	type dated struct {
 		created   int64
@@ -82,8 +83,9 @@ func (v *Inventory) candidates(args filters.Args) []*engine.Container {
 	return slices.AppendSeq(make([]*engine.Container, 0, v.ids.Len()), v.ids.prefixed(""))
 }
 
-// withRarestLabel returns the containers that have the least common of the
-// labels. Compose asks for a rare one beside one that all its containers have.
+// withRarestLabel returns the containers that have the least common of the labels. Compose asks for a rare label
+// together with one that all its containers have. Each round tries every label with a higher limit, so a common one
+// is never read in full.
 func (v *Inventory) withRarestLabel(labels []string) []*engine.Container {
 	for limit := 64; ; limit *= 8 {
 		for _, term := range labels {

@@ -30,8 +30,8 @@ type fleet struct {
 
 func newFleet(t *testing.T) fleet {
 	t.Helper()
-	view, alpha, beta := inventory.New(), enginetest.New(t, "alpha"), enginetest.New(t, "beta")
-	alpha.OnContainer, beta.OnContainer = view.Replace, view.Replace
+	indexed, alpha, beta := inventory.New(), enginetest.New(t, "alpha"), enginetest.New(t, "beta")
+	alpha.OnContainer, beta.OnContainer = indexed.Replace, indexed.Replace
 	ids := []string{"<back>", beta.Post("/networks/create", `{"Name":"back"}`)[:12]}
 	add := func(n *enginetest.Node, name, fields string, actions ...string) {
 		id := n.Post("/containers/create?name="+name, `{"Image":"busybox","Cmd":["top"]`+fields+`}`)
@@ -42,17 +42,19 @@ func newFleet(t *testing.T) fleet {
 	}
 	add(alpha, "web", `,"Labels":{"app":"shop","tier":"front"},
 		"HostConfig":{"Binds":["/srv/site:/site"],"PortBindings":{"80/tcp":[{"HostPort":"8080"}]}}`, "start")
-	add(beta, "db", `,"Labels":{"app":"shop","tier":"","dsn":"a=b"},"HostConfig":{"Binds":["data:/var/db"],"NetworkMode":"back"}`, "start")
+	add(beta, "db", `,"Labels":{"app":"shop","tier":"","dsn":"a=b"},`+
+		`"HostConfig":{"Binds":["data:/var/db"],"NetworkMode":"back"}`, "start")
 	add(alpha, "cache", `,"Labels":{"com.docker.swarm.task.id":"1"},"ExposedPorts":{"53/udp":{}}`, "start", "pause")
 	add(beta, "done", ``, "start")
 	add(alpha, "job", `,"Labels":{"app":"batch"}`, "start")
 	add(beta, "fresh", ``)
-	err := errors.Join(alpha.Sim.SetHealth("web", "healthy"), beta.Sim.SetHealth("db", "unhealthy"), beta.Sim.Exit("done", 0), alpha.Sim.Exit("job", 3))
+	err := errors.Join(alpha.Sim.SetHealth("web", "healthy"), beta.Sim.SetHealth("db", "unhealthy"),
+		beta.Sim.Exit("done", 0), alpha.Sim.Exit("job", 3))
 	if err != nil {
 		t.Fatal(err)
 	}
 	alpha.Watch()
-	return fleet{view, beta.Watch().Engine, strings.NewReplacer(ids...)}
+	return fleet{indexed, beta.Watch().Engine, strings.NewReplacer(ids...)}
 }
 
 // filters reads terms such as "label=tier=front", with spaces between them.
@@ -169,7 +171,8 @@ func TestAncestorIsAnsweredByTheCaller(t *testing.T) {
 
 func TestBadFilterIsRefusedThoughThereIsNothingToList(t *testing.T) {
 	for key, value := range map[string]string{
-		"colour": "red", "status": "asleep", "health": "fine", "exited": "x", "is-task": "yes", "publish": "http", "expose": "90-80",
+		"colour": "red", "status": "asleep", "health": "fine", "exited": "x", "is-task": "yes",
+		"publish": "http", "expose": "90-80",
 	} {
 		_, err := inventory.New().List(inventory.Query{Filters: filters.NewArgs(filters.Arg(key, value))})
 		if !errdefs.IsInvalidArgument(err) || !strings.HasPrefix(err.Error(), "invalid filter '"+key) {
@@ -177,8 +180,22 @@ func TestBadFilterIsRefusedThoughThereIsNothingToList(t *testing.T) {
 		}
 	}
 	for _, key := range []string{"before", "since"} {
-		if _, err := inventory.New().List(inventory.Query{Filters: filters.NewArgs(filters.Arg(key, "web"))}); !errdefs.IsNotFound(err) {
+		_, err := inventory.New().List(inventory.Query{Filters: filters.NewArgs(filters.Arg(key, "web"))})
+		if !errdefs.IsNotFound(err) {
 			t.Errorf("%s=web: got %v, want no such container", key, err)
 		}
+	}
+}
+
+func TestFilterWithoutValuesChangesNothing(t *testing.T) {
+	f := newFleet(t)
+	for _, key := range []string{"id", "status", "name", "label", "health"} {
+		t.Run(key, func(t *testing.T) {
+			args, err := filters.FromJSON(`{"` + key + `":[]}`)
+			if err != nil {
+				t.Fatal(err)
+			}
+			f.expect(t, inventory.Query{Filters: args}, "cache db web")
+		})
 	}
 }

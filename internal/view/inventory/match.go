@@ -24,7 +24,8 @@ func MatchPattern(args filters.Args, key string) func(string) bool {
 		}
 	}
 	return func(s string) bool {
-		return len(values) == 0 || slices.Contains(values, s) || slices.ContainsFunc(tests, func(test func(string) bool) bool { return test(s) })
+		matches := func(test func(string) bool) bool { return test(s) }
+		return len(values) == 0 || slices.Contains(values, s) || slices.ContainsFunc(tests, matches)
 	}
 }
 
@@ -39,7 +40,8 @@ func CheckFilterSize(args filters.Args) error {
 	if err := limit.Check("filters", count, limit.FilterValues); err != nil {
 		return err
 	}
-	return limit.CheckRegexps(slices.DeleteFunc(slices.Concat(args.Get("name"), args.Get("id"), args.Get("node")), isPlain)...)
+	patterns := slices.Concat(args.Get("name"), args.Get("id"), args.Get("node"))
+	return limit.CheckRegexps(slices.DeleteFunc(patterns, isPlain)...)
 }
 
 // FilterKeys returns a set of filter names for [filters.Args.Validate].

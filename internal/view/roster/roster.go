@@ -11,57 +11,69 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 )
 
-// Concurrency bounds a call that goes to many engines at once.
+// Concurrency is how many engines are called at once, when a call goes to many.
 const Concurrency = 64
 
 // ErrNoneHealthy refuses a request that any node could serve.
 var ErrNoneHealthy = fault.Unavailable("no node of the cluster is healthy and active: see docker node ls")
 
-// Roster is safe for concurrent use. The zero value is empty.
+// Roster is the list of a cluster's engines. It is safe for concurrent use, and its zero value is empty.
 type Roster struct {
-	mu   sync.RWMutex
-	byID map[string]*engine.Engine
-	all  []*engine.Engine // in the order of their IDs
+	mu  sync.RWMutex
+	all []*engine.Engine // in the order of their IDs
 }
 
-// Add puts an engine on the roster.
+// Add puts an engine on the roster, in place of any with the same ID.
 func (r *Roster) Add(e *engine.Engine) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byID == nil {
-		r.byID = map[string]*engine.Engine{}
-	}
-	r.byID[e.ID] = e
-	if i, found := r.place(e.ID); found {
-		r.all[i] = e
-	} else {
-		r.all = slices.Insert(r.all, i, e)
-	}
+	from, to := r.find(e.ID)
+	r.all = slices.Replace(r.all, from, to, e)
 }
 
 // Remove takes an engine off the roster.
 func (r *Roster) Remove(e *engine.Engine) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.byID, e.ID)
-	if i, found := r.place(e.ID); found {
-		r.all = slices.Delete(r.all, i, i+1)
-	}
+	from, to := r.find(e.ID)
+	r.all = slices.Delete(r.all, from, to)
 }
 
-func (r *Roster) place(id string) (i int, found bool) {
-	return slices.BinarySearchFunc(r.all, id, func(e *engine.Engine, id string) int { return cmp.Compare(e.ID, id) })
+// find returns the span of r.all that has the ID. If no engine has it, the span is empty and where it would be.
+func (r *Roster) find(id string) (from, to int) {
+	i, found := slices.BinarySearchFunc(r.all, id, func(e *engine.Engine, id string) int { return cmp.Compare(e.ID, id) })
+	if found {
+		return i, i + 1
+	}
+	return i, i
 }
 
 // ByID returns the engine with the given node ID, or nil.
 func (r *Roster) ByID(id string) *engine.Engine {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.byID[id]
+	if from, to := r.find(id); from < to {
+		return r.all[from]
+	}
+	return nil
+}
+
+// Named returns the engine whose node has the given name or ID, or nil.
+func (r *Roster) Named(name string) *engine.Engine {
+	byID := r.ByID(name)
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, e := range r.all {
+		if name != "" && e.Name() == name {
+			return e
+		}
+	}
+	return byID
 }
 
 // All returns every engine, in the order of their IDs.
@@ -71,7 +83,7 @@ func (r *Roster) All() []*engine.Engine {
 	return slices.Clone(r.all)
 }
 
-// Healthy returns the engines that are well, in the order of their IDs.
+// Healthy returns the Healthy engines, in the order of their IDs.
 func (r *Roster) Healthy() []*engine.Engine {
 	return slices.DeleteFunc(r.All(), func(e *engine.Engine) bool { return !e.Healthy() })
 }
@@ -85,8 +97,8 @@ func (r *Roster) Working() []*engine.Engine {
 	return slices.DeleteFunc(r.Healthy(), func(e *engine.Engine) bool { return e.Status().Cordoned })
 }
 
-// Unread returns the engines that belong to the cluster by the store's account, and of which
-// this manager has no view, read or saved. What they hold is unknown.
+// Unread returns the engines that the store lists as members, but that this manager has neither read nor restored
+// from a saved view. What they hold is unknown.
 func (r *Roster) Unread(known *store.Store) []*engine.Engine {
 	return slices.DeleteFunc(r.All(), func(e *engine.Engine) bool {
 		if e.Status().State != engine.Pending {
@@ -110,7 +122,7 @@ func Reachable(e *engine.Engine, subject string) error {
 	return fault.Unavailable("%s is on unhealthy node %s: %v", subject, status.Name, status.Err)
 }
 
-// Names words a list of nodes for a message, leaving out the tail of a long one.
+// Names formats the engines' names for a message, and leaves out the end of a long list.
 func Names(engines []*engine.Engine) string {
 	var names []string
 	for _, e := range engines {
@@ -118,18 +130,6 @@ func Names(engines []*engine.Engine) string {
 	}
 	slices.Sort(names)
 	return human.List(slices.Compact(names))
-}
-
-// Named returns the engine whose node has the given name or ID, or nil.
-func (r *Roster) Named(name string) *engine.Engine {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	for _, e := range r.byID {
-		if name != "" && e.Name() == name {
-			return e
-		}
-	}
-	return r.byID[name]
 }
 
 // Of returns the engines that the containers are on, each once.
@@ -144,4 +144,16 @@ func Of(containers []*engine.Container) []*engine.Engine {
 // Selected reports whether e passes the "node" filter, by its name or its ID.
 func Selected(args filters.Args, e *engine.Engine) bool {
 	return args.ExactMatch("node", e.Name()) || args.ExactMatch("node", e.ID)
+}
+
+// Ask calls answers for every Healthy engine. It returns the engines for which that is false, and the Unhealthy ones.
+// It leaves out engines that have never been read, or that are in the cluster as another node.
+func (r *Roster) Ask(answers func(*engine.Engine) bool) (silent []*engine.Engine) {
+	silent, _ = fanout.Map(r.All(), Concurrency, func(e *engine.Engine) (*engine.Engine, error) {
+		if s := e.Status(); s.State == engine.Pending || s.Duplicate || s.State == engine.Healthy && answers(e) {
+			return nil, nil
+		}
+		return e, nil
+	})
+	return slices.DeleteFunc(silent, func(e *engine.Engine) bool { return e == nil })
 }

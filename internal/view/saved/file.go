@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A file is written anew once its changes are larger than the whole view by minGrowth.
+	// A file is rewritten once the changes appended to it are larger than the whole view by minGrowth.
 	minGrowth   = 256 << 10
 	draftSuffix = ".new"
 )
@@ -26,8 +26,8 @@ type File struct {
 	mu      sync.Mutex
 	open    bool             // between Begin and Close
 	pending *engine.Snapshot // the changes that are yet to be written
-	writing bool             // one goroutine at a time writes, for as long as there are any
-	failed  bool             // the file is removed, and the next flush tries to write it whole
+	writing bool             // a goroutine is writing, and goes on for as long as changes are pending
+	failed  bool             // the file was removed after a failed write, and the next flush rewrites it
 	writers sync.WaitGroup
 
 	// room is how much may be appended before the file is written anew. Only the writer touches it.
@@ -41,17 +41,18 @@ func (d *Folder) File(e *engine.Engine) *File {
 
 // Restore gives the engine the saved view, if there is one that can be used.
 func (f *File) Restore() {
-	view, found, err := read(f.path)
+	snapshot, found, err := read(f.path)
 	if found {
-		err = f.engine.Restore(view)
+		err = f.engine.Restore(snapshot)
 	}
 	if err != nil {
-		f.folder.log.WithError(err).Warnf("Ignoring %s, so what node %s holds is unknown until it answers", f.path, f.engine.Name())
+		f.folder.log.WithError(err).
+			Warnf("Ignoring %s, so what node %s holds is unknown until it answers", f.path, f.engine.Name())
 	}
 }
 
-// Begin saves the engine's whole mirror, and has Record take effect. It does not block, and
-// does nothing a second time.
+// Begin saves the engine's whole mirror. Record does nothing before that. Begin does not block, and does nothing the
+// second time.
 func (f *File) Begin() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,7 +62,7 @@ func (f *File) Begin() {
 	}
 }
 
-// Record saves a change that the engine's mirror shows. It does not block. F may be nil.
+// Record saves a change that the engine's mirror already shows. It does not block. A nil File ignores it.
 func (f *File) Record(change engine.Snapshot) {
 	if f == nil {
 		return
@@ -99,9 +100,9 @@ func (f *File) Close() {
 func (f *File) Wait() { f.writers.Wait() }
 
 // Remove deletes the view of a node that has left the cluster. Wait must have returned.
-func (f *File) Remove() { _ = os.Remove(f.path) } // or else the next start does
+func (f *File) Remove() { _ = os.Remove(f.path) } // if this fails, the next start removes it
 
-// writeNext reports whether there was anything to write.
+// writeNext writes the pending changes, and reports whether there were any.
 func (f *File) writeNext() bool {
 	f.folder.turns <- struct{}{}
 	defer func() { <-f.folder.turns }()
@@ -109,7 +110,7 @@ func (f *File) writeNext() bool {
 	change := f.pending
 	f.pending, f.writing = nil, change != nil
 	if change != nil {
-		f.failed = false // so that no change is dropped which the view that is read next lacks
+		f.failed = false // from now on Record must queue changes, which the write may miss
 	}
 	f.mu.Unlock()
 	if change == nil {
@@ -132,7 +133,7 @@ func (f *File) write(change engine.Snapshot) error {
 	defer buffers.Put(out)
 	out.Reset()
 	if f.room <= 0 {
-		if whole, ok := f.engine.Snapshot(); ok { // or else the manager is stopping, and the change is all there is
+		if whole, ok := f.engine.Snapshot(); ok { // if not, the manager is stopping: append the change
 			return f.rewrite(out, whole)
 		}
 	}
@@ -149,14 +150,14 @@ func (f *File) write(change engine.Snapshot) error {
 	return errors.Join(err, file.Close())
 }
 
-// openToAppend is called for each write, since a descriptor for each of 3,000 nodes would be too
-// many. O_NONBLOCK means nothing to a file, but saves Go the four system calls that set and clear it.
+// openToAppend is called for each write, since one descriptor for each of 3,000 nodes would be too many. O_NONBLOCK
+// has no effect on a regular file, but saves the four system calls with which Go would set and clear it.
 func (f *File) openToAppend() (*os.File, error) {
 	return os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 }
 
-// rewrite does not wait for the disk, as the changes that follow would wait with it. Labels,
-// commands and volume options may hold secrets, so only the owner can read the file.
+// rewrite replaces the file with the whole view. It does not sync, since later changes would have to wait for that.
+// Labels, commands and volume options may hold secrets, so only the file's owner may read it.
 func (f *File) rewrite(out *bytes.Buffer, whole engine.Snapshot) error {
 	out.WriteString(header)
 	if err := encode(out, whole); err != nil {
@@ -167,14 +168,14 @@ func (f *File) rewrite(out *bytes.Buffer, whole engine.Snapshot) error {
 	}
 	draft := f.path + draftSuffix
 	if err := os.WriteFile(draft, out.Bytes(), 0o600); err != nil {
-		_ = os.Remove(draft) // it would keep a full disk full
+		_ = os.Remove(draft) // a full disk needs the space
 		return err
 	}
 	f.room = out.Len() + minGrowth
 	return os.Rename(draft, f.path)
 }
 
-// flush takes the file to the disk. If its last write has failed, it begins another and returns false.
+// flush syncs the file to the disk. If its last write failed, flush starts another and returns false.
 func (f *File) flush() bool {
 	f.mu.Lock()
 	failed := f.failed
@@ -183,7 +184,7 @@ func (f *File) flush() bool {
 	}
 	f.mu.Unlock()
 	if file, err := f.openToAppend(); err == nil {
-		_ = file.Sync() // what a power cut tears is found by its checksum
+		_ = file.Sync() // if this fails, the checksums still reveal a torn line
 		_ = file.Close()
 	}
 	return !failed

@@ -1,15 +1,14 @@
-// Package saved keeps a manager's last view of every node on its disk, and gets newer
-// ones from the other managers, so that what is on a node that is down stays known.
+// Package saved keeps a manager's last view of every node on its disk, and gets newer ones from the other managers.
+// So the manager still knows what is on a node that is down, even after a restart.
 //
-// A node's file has a line with the whole view, and then a line for each batch of changes.
-// So a container's change costs about its own size, however large the node or the cluster is.
-// Images, volumes and networks are written in whole lists, as they are read.
+// A node's file has a line with the whole view, and then a line for each batch of changes. So saving a container
+// costs about its own size, however large the node or the cluster is. Images, volumes and networks are written as
+// whole lists, since that is how they are read from the engine.
 //
-// A line is written at once, which is enough to survive the process, and is flushed soon after, to
-// survive the machine. No request waits for either, since a busy disk holds up even a plain write.
-// A crash can tear the last line, and the view is then what it was before that line. A view that
-// is damaged elsewhere, or cannot be kept up to date, counts as none: not to know is better than
-// to be wrong.
+// A line is written at once, so that it survives the end of the process. It is flushed soon after, so that it
+// survives a power cut. No request waits for either, since a busy disk delays even a plain write. If a crash tears
+// the last line, the view is what it was before that line. A view that is damaged elsewhere, or that cannot be kept
+// up to date, is dropped: it is better not to know than to be wrong.
 package saved
 
 import (
@@ -53,7 +52,7 @@ type Folder struct {
 	warning rate.Sometimes
 
 	mu        sync.Mutex
-	unflushed map[*File]bool // those whose write has failed too
+	unflushed map[*File]bool // includes those whose last write failed
 }
 
 // NewFolder returns the folder at path, which is made when it is first written to.
@@ -72,7 +71,7 @@ func (d *Folder) KeepOnly(nodeIDs []string) {
 	for _, id := range nodeIDs {
 		kept[fileName(id)], kept[fileName(id)+draftSuffix] = true, true
 	}
-	entries, _ := os.ReadDir(d.path) // what cannot be tidied does no harm
+	entries, _ := os.ReadDir(d.path) // files that stay do no harm
 	for _, entry := range entries {
 		if !kept[entry.Name()] {
 			_ = os.Remove(filepath.Join(d.path, entry.Name()))
@@ -80,7 +79,7 @@ func (d *Folder) KeepOnly(nodeIDs []string) {
 	}
 }
 
-// Run flushes what has been written, and has what has failed tried again, until ctx ends.
+// Run flushes the files that have been written, and retries failed writes, until ctx ends.
 func (d *Folder) Run(ctx context.Context) {
 	for {
 		select {
@@ -123,10 +122,10 @@ func (d *Folder) noteWrite(file *File, err error) {
 	}
 }
 
-// buffers spares each change the allocations of its line.
+// buffers saves each change from allocating its line.
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// encode adds a line to out that has the snapshot after its checksum.
+// encode appends a line to out, with a checksum and then the snapshot.
 func encode(out *bytes.Buffer, snapshot engine.Snapshot) error {
 	start := out.Len()
 	out.WriteString("00000000 ")
@@ -141,16 +140,16 @@ func encode(out *bytes.Buffer, snapshot engine.Snapshot) error {
 func checksum(document []byte) []byte { return fmt.Appendf(nil, "%08x ", crc32.ChecksumIEEE(document)) }
 
 // read returns the view in a file, and whether there is one.
-func read(path string) (view engine.Snapshot, found bool, err error) {
+func read(path string) (snapshot engine.Snapshot, found bool, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return view, false, nil
+		return snapshot, false, nil
 	} else if err != nil {
-		return view, false, err
+		return snapshot, false, err
 	}
 	data, known := bytes.CutPrefix(data, []byte(header))
 	if !known {
-		return view, false, errors.New("it is damaged, or from another release")
+		return snapshot, false, errors.New("it is damaged, or from another release")
 	}
 	torn := false
 	for line := range bytes.Lines(data) {
@@ -160,10 +159,10 @@ func read(path string) (view engine.Snapshot, found bool, err error) {
 		case !bytes.HasPrefix(line, checksum(document)):
 			torn = true
 		case torn || json.Unmarshal(document, &change) != nil:
-			return view, false, errors.New("it is damaged")
+			return snapshot, false, errors.New("it is damaged")
 		default:
-			view.Merge(change)
+			snapshot.Merge(change)
 		}
 	}
-	return view, true, nil
+	return snapshot, true, nil
 }

@@ -23,8 +23,8 @@ const (
 // A question has, by node ID, the Time of the view that the asking manager has.
 type question map[string]time.Time
 
-// Share answers the questions of Fetch, and leaves other requests to next. It must serve
-// none but other managers. Lookup returns a node's engine, or nil.
+// Share answers the questions of Fetch, and passes other requests to next. Only other managers may reach it. The
+// function lookup returns a node's engine, or nil.
 func Share(lookup func(nodeID string) *engine.Engine, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != sharePath {
@@ -39,8 +39,8 @@ func Share(lookup func(nodeID string) *engine.Engine, next http.Handler) http.Ha
 		newer := map[string]engine.Snapshot{}
 		for id, theirs := range asked {
 			if e := lookup(id); e != nil && len(newer) < viewsPerAnswer && e.ChangedAt().After(theirs) {
-				if view, ok := e.Snapshot(); ok {
-					newer[id] = view
+				if snapshot, ok := e.Snapshot(); ok {
+					newer[id] = snapshot
 				}
 			}
 		}
@@ -48,9 +48,8 @@ func Share(lookup func(nodeID string) *engine.Engine, next http.Handler) http.Ha
 	})
 }
 
-// Fetch gives engines that are not healthy the views that another manager has of them,
-// where those are newer. That one may have seen a node while this one was down, or may reach a
-// node that this one cannot.
+// Fetch asks another manager for its views of engines that are not healthy, and restores those that are newer than
+// ours. The other manager may have seen a node while this one was down, or may reach a node that this one cannot.
 func Fetch(ctx context.Context, via http.RoundTripper, managerID string, engines []*engine.Engine) error {
 	ours := question{}
 	for _, e := range engines {
@@ -75,9 +74,10 @@ func Fetch(ctx context.Context, via http.RoundTripper, managerID string, engines
 		return fmt.Errorf("%s: %w", resp.Status, err)
 	}
 	for _, e := range engines {
-		// Restore starts a reading over. Two managers that read a slow node could do that to each other for ever.
-		if view := newer[e.ID]; view.Time.After(e.ChangedAt()) && !e.Loading() {
-			if err := e.Restore(view); err != nil {
+		// Restore restarts a load that is under way. Two managers that are both loading a slow node could restart each
+		// other's loads forever.
+		if snapshot := newer[e.ID]; snapshot.Time.After(e.ChangedAt()) && !e.Loading() {
+			if err := e.Restore(snapshot); err != nil {
 				return err
 			}
 		}

@@ -23,7 +23,8 @@ func saved(t *testing.T) (*enginetest.Node, *File) {
 	n := enginetest.New(t, "n1")
 	n.Post("/volumes/create", `{"Name":"data"}`)
 	n.Post("/networks/create", `{"Name":"back"}`)
-	n.Post("/containers/create?name=db", `{"Image":"busybox","Cmd":["top"],"HostConfig":{"Binds":["data:/d"],"Memory":99999999,
+	n.Post("/containers/create?name=db", `{"Image":"busybox","Cmd":["top"],
+		"HostConfig":{"Binds":["data:/d"],"Memory":99999999,
 		"PortBindings":{"80/tcp":[{"HostPort":"8080"}]}},"ExposedPorts":{"80/tcp":{}}}`)
 	n.Post("/containers/db/start", "")
 	log, _ := test.NewNullLogger()
@@ -42,8 +43,8 @@ func restored(t *testing.T, file *File) (engine.Snapshot, engine.State) {
 		t.Fatal(err)
 	}
 	file.folder.File(twin).Restore()
-	view, _ := twin.Snapshot()
-	return view, twin.Status().State
+	snapshot, _ := twin.Snapshot()
+	return snapshot, twin.Status().State
 }
 
 func must[T any](value T, err error) T {
@@ -59,7 +60,8 @@ func TestRestoredViewIsTheSavedOne(t *testing.T) {
 	got, state := restored(t, file)
 	// Only a container has fields that are not to be kept, so a new one elsewhere fails here.
 	options := []cmp.Option{
-		cmpopts.IgnoreTypes(n.Engine), cmpopts.IgnoreUnexported(engine.Container{}), cmpopts.EquateEmpty(), cmpopts.EquateComparable(want.Info.IP),
+		cmpopts.IgnoreTypes(n.Engine), cmpopts.IgnoreUnexported(engine.Container{}), cmpopts.EquateEmpty(),
+		cmpopts.EquateComparable(want.Info.IP),
 	}
 	if diff := cmp.Diff(want, got, options...); diff != "" || state != engine.Unhealthy {
 		t.Errorf("the node is %s, and its view (-want +got):\n%s", state, diff)
@@ -79,8 +81,8 @@ func TestChangesAreAppendedAndTheFileStaysBounded(t *testing.T) {
 	if added, kept := bytes.CutPrefix(must(os.ReadFile(file.path)), whole); !kept || len(added) > 200 {
 		t.Errorf("a removal wrote %d bytes", len(added))
 	}
-	if view, _ := restored(t, file); len(view.Containers) != 0 || len(view.Images) != 1 {
-		t.Errorf("the view has %d containers and %d images, want 0 and 1", len(view.Containers), len(view.Images))
+	if snapshot, _ := restored(t, file); len(snapshot.Containers) != 0 || len(snapshot.Images) != 1 {
+		t.Errorf("the view has %d containers and %d images, want 0 and 1", len(snapshot.Containers), len(snapshot.Images))
 	}
 	for range 2 * minGrowth / len(db.Summary) {
 		file.Record(engine.Snapshot{Containers: map[string]*engine.Container{db.ID: db}})
@@ -105,7 +107,7 @@ func TestDamagedViewCountsAsNone(t *testing.T) {
 		"nonsense":    fmt.Sprintf("%s%s%s\n", header, checksum([]byte(nonsense)), nonsense),
 	} {
 		must(0, os.WriteFile(file.path, []byte(content), 0o600))
-		if view, _ := restored(t, file); len(view.Containers)+len(view.Images) > 0 {
+		if snapshot, _ := restored(t, file); len(snapshot.Containers)+len(snapshot.Images) > 0 {
 			t.Errorf("a file that is %s was used", name)
 		}
 	}
@@ -119,10 +121,12 @@ func TestTornLastLineLosesOnlyItsOwnChange(t *testing.T) {
 	removal := must(os.ReadFile(file.path))[len(whole):]
 	// A kill leaves the beginning of a line. A power cut can also leave zeros in place of either end.
 	half := len(removal) / 2
-	for _, tail := range [][]byte{removal[:1], removal[:half], make([]byte, 4096), append(make([]byte, half), removal[half:]...)} {
+	for _, tail := range [][]byte{
+		removal[:1], removal[:half], make([]byte, 4096), append(make([]byte, half), removal[half:]...),
+	} {
 		must(0, os.WriteFile(file.path, append(bytes.Clone(whole), tail...), 0o600))
-		if view, _ := restored(t, file); len(view.Containers) != 1 {
-			t.Errorf("with %q at its end, the view has %d containers, want 1", tail, len(view.Containers))
+		if snapshot, _ := restored(t, file); len(snapshot.Containers) != 1 {
+			t.Errorf("with %q at its end, the view has %d containers, want 1", tail, len(snapshot.Containers))
 		}
 	}
 }

@@ -10,7 +10,8 @@ import (
 
 func TestBuiltInLabelsWinOverTheAgentsAndThoseOverTheEngines(t *testing.T) {
 	simulate(t, simengine.Options{}, func(t *testing.T, r *rig) {
-		r.wire.rewrite(`/info$`, strings.NewReplacer(`"Labels":[]`, `"Labels":["zone=engine","disk=a=b","disk=second","bare","node=x"]`).Replace)
+		const labels = `"Labels":["zone=engine","disk=a=b","disk=second","bare","node=x"]`
+		r.wire.rewrite(`/info$`, strings.NewReplacer(`"Labels":[]`, labels).Replace)
 		r.owner.admit(map[string]string{"zone": "agent", "ostype": "agent"}, nil)
 		r.connect()
 		expect(t, "labels", r.Status().Labels, map[string]string{

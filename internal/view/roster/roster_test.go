@@ -1,0 +1,28 @@
+package roster
+
+import (
+	"testing"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+)
+
+func TestRosterHasOneEngineForEachIDInOrder(t *testing.T) {
+	pool := engine.NewPool(engine.Policy{})
+	var r Roster
+	for _, node := range [][2]string{{"c", "old"}, {"a", "b"}, {"d", "gone"}, {"b", "beta"}, {"c", "new"}} {
+		r.Add(pool.New(node[0], node[1], "", nil))
+	}
+	r.Remove(r.ByID("d"))
+	r.Remove(pool.New("absent", "", "", nil))
+
+	var listed string
+	for _, e := range r.All() {
+		listed += e.ID + "=" + e.Name() + " "
+	}
+	if want := "a=b b=beta c=new "; listed != want {
+		t.Errorf("the roster has %q, want %q", listed, want)
+	}
+	if r.Named("b").ID != "a" || r.Named("c").ID != "c" || r.Named("") != nil || r.ByID("d") != nil {
+		t.Error("a lookup must try names first and then IDs, and find nothing that was removed")
+	}
+}
