@@ -3,40 +3,80 @@ package reschedule
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
-	spareInterval    = 5 * time.Second
-	concurrentSpares = 4
-	// sparePatience is how long a create waits for the copy, which then goes on without it.
-	sparePatience = 30 * time.Second
+	backupInterval    = 5 * time.Second
+	concurrentBackups = 4
+	// firstBackupTimeout is how long a create waits for its image to be copied. The copy carries on afterwards.
+	firstBackupTimeout = 30 * time.Second
 )
 
-var errNoRefuge = errors.New("no other healthy node meets its constraints")
+var errNoOtherNode = errors.New("no other healthy node meets its constraints")
 
-// keepSpares sees to it that each task's image is on a second node, where it outlives the
-// first. Copies get pruned, and their nodes fail too.
-func (w *Rescheduler) keepSpares() {
-	for w.sleep(spareInterval) {
-		_ = fanout.Each(w.Store.Tasks(), concurrentSpares, func(task store.Task) error { return w.spare(w.term, task) })
+// imageBackups keeps a copy of each task's image on a second node, so that the image survives the loss of the first.
+type imageBackups struct {
+	view
+	images     *images.Service
+	otherNodes func(store.Task) []*engine.Engine
+
+	// problems maps a Swarm ID to a sentence that says why the task's image has no backup copy.
+	problems sync.Map
+}
+
+// run checks the copies again and again until ctx ends, because they get pruned, and their nodes fail too.
+func (b *imageBackups) run(ctx context.Context) {
+	for pace.Pause(ctx, backupInterval) {
+		_ = fanout.Each(b.store.Tasks(), concurrentBackups, func(task store.Task) error { return b.ensure(ctx, task) })
 	}
 }
 
-func (w *Rescheduler) spare(ctx context.Context, task store.Task) (err error) {
-	if task.Anchor == "" && w.healthy(task.NodeID) != nil && !w.Images.HasSpare(task.Image, task.NodeID) {
-		err = errNoRefuge
-		if refuges := w.Cluster.Refuges(task); len(refuges) > 0 {
-			err = w.Images.MakeSpare(ctx, task.Image, refuges)
+// ensure copies a task's image to a second node, unless one has it already or the task cannot move.
+func (b *imageBackups) ensure(ctx context.Context, task store.Task) (err error) {
+	if task.Anchor == "" && b.healthy(task.NodeID) != nil && !b.images.HasSpare(task.Image, task.NodeID) {
+		err = errNoOtherNode
+		if nodes := b.otherNodes(task); len(nodes) > 0 {
+			err = b.images.MakeSpare(ctx, task.Image, nodes)
 		}
 	}
 	if err == nil {
-		w.spareTrouble.Delete(task.SwarmID)
+		b.problems.Delete(task.SwarmID)
 	} else {
-		w.spareTrouble.Store(task.SwarmID, "its image is on no second node: "+err.Error())
+		b.problems.Store(task.SwarmID, "its image is on no second node: "+err.Error())
 	}
 	return err
+}
+
+// ensureFirst is ensure for a new task, whose user is waiting. It returns what that user should be warned of.
+func (b *imageBackups) ensureFirst(ctx context.Context, task store.Task) (warnings []string) {
+	ctx, cancel := context.WithTimeout(ctx, firstBackupTimeout)
+	defer cancel()
+	err := b.ensure(ctx, task)
+	if err == nil && len(b.otherNodes(task)) == 0 {
+		err = errNoOtherNode // Another node has the image, but the task may not run there.
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return []string{fmt.Sprintf("container %s cannot be rescheduled until its image has been copied "+
+			"to a second node, which is under way", task.Name)}
+	case err != nil:
+		return []string{fmt.Sprintf("container %s cannot be rescheduled at present: %v", task.Name, err)}
+	}
+	return nil
+}
+
+// problem says why a task's image has no backup copy, or returns "".
+func (b *imageBackups) problem(swarmID string) string {
+	stored, _ := b.problems.Load(swarmID)
+	problem, _ := stored.(string)
+	return problem
 }

@@ -6,126 +6,217 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// next compares a task with the view, and returns what to do about it. It does no I/O.
-func (w *Rescheduler) next(task store.Task) step {
-	for _, twin := range w.twinsOf(task) {
-		if settle := w.settleTwin(task, twin); settle != nil {
-			return step{do: settle, exclusive: true}
-		}
-	}
-	e := w.healthy(task.NodeID)
-	if e == nil {
-		return w.nextWhileAway(task)
-	}
-	switch c := e.Container(task.ContainerID); {
-	case c == nil || c.Superseded():
-		return w.nextWhenGone(task, e, c)
-	case w.isDone(task, w.Witness.Sight(task.NodeID, task.ContainerID)):
-		return step{do: func() error { return w.recordEnd(task) }, exclusive: true}
-	case task.Doubted && task.Starting && c.State.StartedAt.IsZero(): // its start may have been called off since
-		return step{do: func() error { return w.update(task, w.markStopped) }, exclusive: true}
-	case !w.hasRun(task, c.State.StartedAt):
-		if reason := w.startHeld(task); reason != "" {
-			return step{held: reason}
-		}
-		return step{do: func() error { return w.start(task) }, exclusive: true}
-	case task.Starting:
-		return step{do: func() error { return w.recordStart(task) }, exclusive: true}
-	case task.Running && !c.State.Running():
-		return step{do: func() error { return w.confirmEnded(task, e) }, exclusive: true, after: endPatience}
-	case task.Doubted, w.Store.KeepsTaskHistory() && task.Installation != installationOf(e):
-		return step{do: func() error { return w.confirmPresent(task, c) }, exclusive: task.Doubted}
-	case !same(task, w.observed(task, c)):
-		return step{do: func() error { return w.follow(task, e) }, exclusive: c.State.Running() != task.Running}
-	case w.Store.Settings(e.ID).Availability == store.Drained:
-		if reason := w.plannedMoveHeld(task, c); reason != "" {
-			return step{held: reason}
-		}
-		return step{do: func() error { return w.move(task, planned, nil) }, exclusive: true, lane: e.ID}
-	}
-	return step{}
+// An action is one of the things that a round can do about a task.
+type action string
+
+const (
+	// These change only the task's record.
+	recordStart   action = "record that the container has started"
+	recordEnd     action = "record that the container has finished or was stopped"
+	cancelStart   action = "record that no start is due"
+	explainExit   action = "find out whether the fence stopped the container"
+	confirmRecord action = "record that the node's present engine has the container"
+	updateRecord  action = "copy what the engine reports into the record"
+	drop          action = "drop the task"
+	dropIfRemoved action = "drop the task, unless its engine turns out to have been replaced"
+
+	// These change which containers exist or run.
+	start               action = "start the container"
+	drain               action = "move the container off a healthy node"
+	failOver            action = "replace a container that was lost"
+	recreate            action = "create the container again on the same node"
+	discardDuplicate    action = "get rid of a duplicate"
+	promoteDuplicate    action = "make a duplicate the task's container"
+	failOverToDuplicate action = "make a duplicate take the place of a container that was lost"
+)
+
+// A decision is what to do next about one task. The zero value means that nothing needs doing.
+type decision struct {
+	action action
+	// container is the one that the action is about, for the actions that need it.
+	container *engine.Container
+	// exclusive is set if the action must not overlap a user's change to the container.
+	exclusive bool
+	// ifGone is set if the engine must first confirm that it lacks the task's container, as the view may be behind.
+	ifGone bool
+	// blocked says why there is no action although one is needed. Users see it.
+	blocked string
 }
 
-func (w *Rescheduler) nextWhileAway(task store.Task) step {
+// unless returns d if there is no reason to wait, and otherwise a decision to wait for that reason.
+func (d decision) unless(reason string) decision {
+	if reason != "" {
+		return decision{blocked: reason}
+	}
+	return d
+}
+
+// facts is what the primary knows about one task at one moment. A decision depends on nothing else.
+type facts struct {
+	task store.Task
+	// run is what this manager knows of the latest run of the task's container.
+	run Sighting
+	// keepsHistory is whether the store keeps the task's Since and Installation.
+	keepsHistory bool
+	duplicates   []duplicate
+	blockers
+
+	// engine is that of the task's node, or nil if the node is not healthy.
+	engine *engine.Engine
+
+	// These are set only while the node is healthy.
+	nodeName     string
+	installation string
+	drained      bool
+	container    *engine.Container // nil if the view does not show it on the node
+	outdated     bool              // the record differs from what the view shows of the container
+
+	// These are set only while the node is not healthy.
+	nodeRemoved bool
+	elsewhere   *engine.Container // the task's container, if another node that is healthy reports it
+}
+
+// A duplicate is a container that has a task's Swarm ID and name, but of which the store knows nothing. There are four
+// causes: a primary stopped in the middle of a move, the store is from a backup, a node has come back under a new key,
+// or a node is lying.
+type duplicate struct {
+	*engine.Container
+	allowed bool // the task's constraints allow its node
+}
+
+// blockers finds the reasons why a task must wait. Each method returns a sentence for users, or "" if there is no such
+// reason. They are not fields of facts because some are costly, and most tasks need none.
+type blockers interface {
+	// lossBlocker says why the task cannot be taken from its node, which is not healthy.
+	lossBlocker(store.Task) string
+	// startBlocker says why the task's container cannot be started.
+	startBlocker(store.Task) string
+	// dependencyBlocker names a container that must move, and start, before the task does.
+	dependencyBlocker(store.Task) string
+	// dependentBlocker names a container that needs the given one beside it, and could not follow it.
+	dependentBlocker(*engine.Container) string
+	// unconfirmedBlocker says why the task cannot be replaced while its record may be out of date.
+	unconfirmedBlocker(store.Task) string
+	// unreadBlocker names a node that has not been read, and so may have a replacement that the store lacks.
+	unreadBlocker() string
+}
+
+// decide returns what to do next about the task. It does no I/O.
+func (f facts) decide() decision {
+	for _, dup := range f.duplicates {
+		if d := f.decideDuplicate(dup); d.action != "" {
+			d.container, d.exclusive = dup.Container, true
+			return d
+		}
+	}
 	switch {
-	case w.isDone(task, w.Witness.Sight(task.NodeID, task.ContainerID)):
-		return step{do: func() error { return w.recordEnd(task) }, exclusive: true}
-	case task.Anchor != "" && w.Store.Removed(task.NodeID):
-		return step{do: func() error { return w.drop(task) }}
-	case task.Anchor != "": // no other node's word may lift it
-		return step{held: task.Anchor}
+	case f.engine == nil:
+		return f.decideNodeDown()
+	case f.container == nil || f.container.Superseded():
+		return f.decideContainerGone()
 	}
-	if reason := w.lossHeld(task); reason != "" {
-		return step{held: reason}
+	return f.decideContainerPresent()
+}
+
+// decideContainerPresent is for a task whose node is healthy and has its container.
+func (f facts) decideContainerPresent() decision {
+	task, c := f.task, f.container
+	switch {
+	case isDone(task, f.run, f.keepsHistory):
+		return decision{action: recordEnd, exclusive: true}
+	case task.Doubted && task.Starting && c.State.StartedAt.IsZero():
+		// The record is from a backup, and a user may have called the start off since.
+		return decision{action: cancelStart, exclusive: true}
+	case isStartDue(task, c.State.StartedAt, f.keepsHistory):
+		return decision{action: start, exclusive: true}.unless(f.startBlocker(task))
+	case task.Starting:
+		return decision{action: recordStart, exclusive: true}
+	case task.Running && !c.State.Running():
+		return decision{action: explainExit, exclusive: true}
+	case task.Doubted, f.keepsHistory && task.Installation != f.installation:
+		return decision{action: confirmRecord, container: c, exclusive: task.Doubted}
+	case f.outdated:
+		return decision{action: updateRecord, container: c, exclusive: c.State.Running() != task.Running}
+	case f.drained && task.Anchor != "":
+		return decision{blocked: task.Anchor}
+	case f.drained:
+		return decision{action: drain, exclusive: true}.unless(cmp.Or(f.dependentBlocker(c), f.dependencyBlocker(task)))
 	}
-	for _, c := range w.Containers.WithID(task.ContainerID) {
-		if c.Engine.Healthy() { // its agent lost its data folder, and is back as a new node
-			return step{do: func() error { return w.follow(task, c.Engine) }}
+	return decision{}
+}
+
+// decideContainerGone is for a task whose node is healthy, but lacks its container or has it only as a superseded one.
+func (f facts) decideContainerGone() decision {
+	task, superseded := f.task, f.container != nil
+	if task.Doubted || superseded {
+		if reason := f.unreadBlocker(); reason != "" {
+			return decision{blocked: reason}
 		}
 	}
-	if reason := cmp.Or(w.doubtHeld(task), w.awaitedNeed(task)); reason != "" {
-		return step{held: reason}
+	switch engineReplaced := isOtherInstallation(task, f.installation); {
+	case superseded: // No node has the container that superseded it, so a user has removed that.
+		return decision{action: drop}
+	case engineReplaced && task.Anchor != "":
+		const format = "it was lost when the engine of node %s was replaced, and %s; `docker rm %s` frees its name"
+		return decision{blocked: fmt.Sprintf(format, f.nodeName, task.Anchor, task.Name)}
+	case engineReplaced:
+		return decision{action: failOver, ifGone: true, exclusive: true}.unless(f.dependencyBlocker(task))
+	case task.Starting && !task.Doubted:
+		return decision{action: recreate, ifGone: true, exclusive: true}
 	}
-	return step{do: func() error { return w.rescue(task) }, exclusive: true}
+	return decision{action: dropIfRemoved, ifGone: true}
 }
 
-// doubtHeld says why a task whose record may be out of date cannot be replaced.
-func (w *Rescheduler) doubtHeld(task store.Task) string {
-	if !task.Doubted {
-		return ""
+// decideNodeDown is for a task whose node is not healthy.
+func (f facts) decideNodeDown() decision {
+	task := f.task
+	switch {
+	case isDone(task, f.run, f.keepsHistory):
+		return decision{action: recordEnd, exclusive: true}
+	case task.Anchor != "" && f.nodeRemoved:
+		return decision{action: drop}
+	case task.Anchor != "": // This comes first, so that no other node can unpin the task by reporting its container.
+		return decision{blocked: task.Anchor}
 	}
-	if _, belongs := w.Store.Node(task.NodeID); belongs {
-		return fmt.Sprintf("it may have been stopped or removed since the backup or the recovered store was written, which only node %s can tell: "+
-			"bring that back, or remove it to have the container made again, without a start", w.nodeName(task.NodeID))
+	if reason := f.lossBlocker(task); reason != "" {
+		return decision{blocked: reason}
 	}
-	return w.searchHeld()
+	if f.elsewhere != nil { // The node's agent lost its data folder, and has come back as a new node.
+		return decision{action: updateRecord, container: f.elsewhere}
+	}
+	reason := cmp.Or(f.unconfirmedBlocker(task), f.dependencyBlocker(task))
+	return decision{action: failOver, exclusive: true}.unless(reason)
 }
 
-// lossHeld says why a task cannot be taken from its node, which is away.
-func (w *Rescheduler) lossHeld(task store.Task) string {
-	switch verdict := w.monitor.Verdict(task.NodeID); {
-	case !verdict.Lost:
-		return fmt.Sprintf("node %s is not given up yet: %s", w.nodeName(task.NodeID), verdict.Reason)
-	case task.Fenced && !w.leases.Expired(task.NodeID):
-		return errLeased.Error()
-	}
-	return ""
-}
-
-// awaitedNeed says which container must move, and run, before this one can.
-func (w *Rescheduler) awaitedNeed(task store.Task) string {
-	for _, swarmID := range task.Needs {
-		needed, covered := w.Store.Task(swarmID)
-		if beside := needed.NodeID == task.NodeID && needed.Installation == task.Installation; covered && (beside || needed.Starting) {
-			return fmt.Sprintf("it depends on %s, which has not moved", needed.Name)
+// decideDuplicate chooses between the task's container and a duplicate, or returns no action if it is too early to
+// tell. Any node can report a duplicate, so the choice depends on what has become of the original.
+func (f facts) decideDuplicate(dup duplicate) decision {
+	task, own, hasRun := f.task, f.container, !dup.State.StartedAt.IsZero()
+	if f.engine == nil {
+		switch {
+		case !dup.allowed && task.Doubted: // The node's labels may be newer than the backup.
+			return decision{}
+		case !dup.allowed:
+			return decision{action: discardDuplicate}
+		case f.lossBlocker(task) != "":
+			return decision{}
+		case task.Anchor != "" || !hasRun && !task.Doubted: // One that has never run may be only half created.
+			return decision{action: discardDuplicate}
 		}
+		return decision{action: failOverToDuplicate}
 	}
-	return ""
-}
-
-// plannedMoveHeld says why a container should not leave a node that is well.
-func (w *Rescheduler) plannedMoveHeld(task store.Task, c *engine.Container) string {
-	if task.Anchor != "" {
-		return task.Anchor
+	tookOver := own != nil && hasRun && dup.Labels[label.Replaces] != "" && dup.Created.After(own.Created)
+	switch {
+	case task.Doubted && tookOver && dup.allowed && task.Anchor == "": // The task has moved since the backup.
+		return decision{action: promoteDuplicate}
+	case own != nil && own.Name == task.Name, !dup.allowed && task.Starting:
+		return decision{action: discardDuplicate}
+	case own != nil && !own.Superseded(), !dup.allowed:
+		// The task is about to give up the name, and the duplicate may be the only container left with it.
+		return decision{}
 	}
-	if stranded := w.strandedBy(c, map[string]bool{}); stranded != nil {
-		return fmt.Sprintf("%s depends on it, and cannot move", stranded.Name)
-	}
-	return w.awaitedNeed(task)
-}
-
-// strandedBy returns a container that needs c beside it, and could not follow it.
-func (w *Rescheduler) strandedBy(c *engine.Container, seen map[string]bool) *engine.Container {
-	seen[c.ID] = true
-	for _, dependent := range w.dependentsOf(c) {
-		if seen[dependent.ID] {
-			continue
-		}
-		if task, covered := w.Store.TaskIn(dependent.ID); !covered || task.Anchor != "" || w.strandedBy(dependent, seen) != nil {
-			return dependent
-		}
-	}
-	return nil
+	return decision{action: promoteDuplicate, ifGone: own == nil}
 }

@@ -9,8 +9,10 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
@@ -20,20 +22,106 @@ const (
 )
 
 var (
-	errLeased      = errors.New("it is fenced, and may be running until its node's agent has been silent for longer than a lease")
-	errUnconfirmed = errors.New("it is fenced, its host answers, and no manager has seen it stop: start the node's agent, " +
-		"or stop the container there and remove the node")
-	errUnguarded = errors.New("it is fenced, and its host went silent while no agent there could stop it: bring the host back, " +
-		"or make sure that it is off and remove the node with --force")
+	errLeased = errors.New("it is fenced, and may be running until its node's agent has been silent " +
+		"for longer than a lease")
+	errStopUnseen = errors.New("it is fenced, its host answers, and no manager has seen it stop: " +
+		"start the node's agent, or stop the container there and remove the node")
+	errUnguarded = errors.New("it is fenced, and its host went silent while no agent there could stop it: " +
+		"bring the host back, or make sure that it is off and remove the node with --force")
 )
 
-// lessor is the rescheduler as leases see it.
-type lessor struct{ *Rescheduler }
+// fencing renews the leases of fenced tasks, and knows when such a task's container is sure to have stopped. Package
+// fence explains the leases. The exported methods implement [fence.Cluster].
+type fencing struct {
+	view
+	term    context.Context
+	leases  *fence.Leases
+	records *records
+	monitor *nodemonitor.Monitor
+	agents  *agent.Client // nil in a cluster without agents
+}
 
-func (l lessor) Verify(ctx context.Context) error { return l.Store.Verify(ctx, l.term) }
+// run renews leases until the term ends.
+func (f *fencing) run() {
+	var renewals sync.WaitGroup
+	defer renewals.Wait()
+	for lasts := true; lasts; lasts = pace.Pause(f.term, renewInterval) {
+		for nodeID := range f.leaseholders() {
+			renewals.Go(func() {
+				ctx, cancel := context.WithTimeout(f.term, renewTimeout)
+				defer cancel()
+				_ = f.leases.Renew(ctx, nodeID) // If renewals keep failing, the lease runs out, as it should.
+			})
+		}
+	}
+}
 
-func (l lessor) Fenced(nodeID string) (ids []string) {
-	for _, task := range l.Store.TasksOn(nodeID) {
+// leaseholders returns the IDs of the nodes whose leases are to be renewed. They include the nodes that a fenced task
+// is leaving, because only renewals that go unanswered can prove that the container there has been killed.
+func (f *fencing) leaseholders() map[string]bool {
+	nodeIDs := map[string]bool{}
+	for _, task := range f.store.Tasks() {
+		if !task.Fenced {
+			continue
+		}
+		nodeIDs[task.NodeID] = true
+		if task.Starting {
+			for _, original := range f.predecessors(task) {
+				nodeIDs[original.NodeID] = true
+			}
+		}
+	}
+	return nodeIDs
+}
+
+// leaseForStart makes sure that the agent guards a fenced container before that is started.
+func (f *fencing) leaseForStart(ctx context.Context, task store.Task) error {
+	if !task.Fenced {
+		return nil
+	}
+	f.leases.Acknowledge(task.NodeID, task.ContainerID) // An earlier kill must not be taken to explain its next exit.
+	if err := f.leases.Renew(ctx, task.NodeID); err != nil {
+		return fault.Unavailable("container %s is fenced, and cannot be given a lease: %v", task.Name, err)
+	}
+	return nil
+}
+
+// mayHoldLease reports whether a task is fenced, and its lease on a node may still be valid.
+func (f *fencing) mayHoldLease(task store.Task, nodeID string) bool {
+	return task.Fenced && !f.leases.Expired(nodeID)
+}
+
+// checkStopped fails if a fenced task's container, on a node that is not healthy, may have outlived its lease. That can
+// happen if the host had no agent to kill it.
+func (f *fencing) checkStopped(task store.Task, nodeID string, run Sighting) error {
+	stopped := run.Ended.After(task.Since) || !task.Running && (run.Started.IsZero() || !run.Ended.IsZero())
+	switch verdict := f.monitor.Verdict(nodeID); {
+	case !task.Fenced || stopped:
+	case verdict.HostAnswers || !verdict.Lost:
+		return errStopUnseen
+	case task.Unguarded && nodeID == task.NodeID && !f.store.Removed(nodeID):
+		return errUnguarded
+	}
+	return nil
+}
+
+// withoutLease calls replace while a fenced task cannot get a new lease on its node, even if the node comes back. It
+// fails if the present lease may still be valid.
+func (f *fencing) withoutLease(task store.Task, replace func() error) error {
+	if task.Fenced {
+		restore, expired := f.leases.Revoke(task.NodeID, task.ContainerID)
+		if !expired {
+			return errLeased
+		}
+		defer restore()
+	}
+	return replace()
+}
+
+func (f *fencing) Verify(ctx context.Context) error { return f.store.Verify(ctx, f.term) }
+
+func (f *fencing) Fenced(nodeID string) (ids []string) {
+	for _, task := range f.store.TasksOn(nodeID) {
 		if task.Fenced {
 			ids = append(ids, task.ContainerID)
 		}
@@ -41,94 +129,24 @@ func (l lessor) Fenced(nodeID string) (ids []string) {
 	return ids
 }
 
-func (l lessor) Send(ctx context.Context, nodeID string, grant fence.Grant) (fence.Receipt, error) {
-	e := l.Engines.ByID(nodeID)
-	if e == nil || l.Agents == nil {
+func (f *fencing) Send(ctx context.Context, nodeID string, grant fence.Grant) (fence.Receipt, error) {
+	e := f.engines.ByID(nodeID)
+	if e == nil || f.agents == nil {
 		return fence.Receipt{}, errors.New("the node has no agent")
 	}
-	return l.Agents.RenewLease(ctx, nodeID, e.Status().Addr, grant)
+	return f.agents.RenewLease(ctx, nodeID, e.Status().Addr, grant)
 }
 
-func (l lessor) HostAnswers(nodeID string) bool {
-	e := l.Engines.ByID(nodeID)
-	return e != nil && agent.HostAnswers(l.term, e.Status().Addr, agent.WitnessProbes)
+func (f *fencing) HostAnswers(nodeID string) bool {
+	e := f.engines.ByID(nodeID)
+	return e != nil && agent.HostAnswers(f.term, e.Status().Addr, agent.WitnessProbes)
 }
 
-func (l lessor) RecordUnguarded(nodeID string, ids []string) (err error) {
-	for _, task := range l.Store.TasksOn(nodeID) {
-		if unguarded := slices.Contains(ids, task.ContainerID); unguarded != task.Unguarded && l.Store.KeepsTaskHistory() {
-			err = errors.Join(err, l.update(task, func(task *store.Task) { task.Unguarded = unguarded }))
+func (f *fencing) RecordUnguarded(nodeID string, ids []string) (err error) {
+	for _, task := range f.store.TasksOn(nodeID) {
+		if unguarded := slices.Contains(ids, task.ContainerID); unguarded != task.Unguarded && f.store.KeepsTaskHistory() {
+			err = errors.Join(err, f.records.update(task, func(task *store.Task) { task.Unguarded = unguarded }))
 		}
 	}
 	return err
-}
-
-func (w *Rescheduler) keepLeases() {
-	var renewals sync.WaitGroup
-	defer renewals.Wait()
-	for lasts := true; lasts; lasts = w.sleep(renewInterval) {
-		for nodeID := range w.leaseholders() {
-			renewals.Go(func() {
-				ctx, cancel := context.WithTimeout(w.term, renewTimeout)
-				defer cancel()
-				_ = w.leases.Renew(ctx, nodeID) // a failure is what leases are for
-			})
-		}
-	}
-}
-
-// leaseholders includes the nodes that a fenced task is leaving: only silence proves that
-// a container there has been stopped.
-func (w *Rescheduler) leaseholders() map[string]bool {
-	nodeIDs := map[string]bool{}
-	for _, task := range w.Store.Tasks() {
-		if !task.Fenced {
-			continue
-		}
-		nodeIDs[task.NodeID] = true
-		if task.Starting {
-			for _, l := range w.forerunners(task) {
-				nodeIDs[l.NodeID] = true
-			}
-		}
-	}
-	return nodeIDs
-}
-
-// leaseForStart makes sure that the agent guards a fenced container before that runs.
-func (w *Rescheduler) leaseForStart(ctx context.Context, task store.Task) error {
-	if !task.Fenced {
-		return nil
-	}
-	w.leases.Note(task.NodeID, task.ContainerID) // its next end is a new one
-	if err := w.leases.Renew(ctx, task.NodeID); err != nil {
-		return fault.Unavailable("container %s is fenced, and cannot be given a lease: %v", task.Name, err)
-	}
-	return nil
-}
-
-// checkStopped fails if a fenced task's container on a node that is away may have outlived its
-// lease, because its host may have no agent to kill it.
-func (w *Rescheduler) checkStopped(task store.Task, nodeID string, seen Sighting) error {
-	stopped := seen.Ended.After(task.Since) || !task.Running && (seen.Started.IsZero() || !seen.Ended.IsZero())
-	switch verdict := w.monitor.Verdict(nodeID); {
-	case !task.Fenced || stopped:
-	case verdict.HostAnswers || !verdict.Lost:
-		return errUnconfirmed
-	case task.Unguarded && nodeID == task.NodeID && !w.Store.Removed(nodeID):
-		return errUnguarded
-	}
-	return nil
-}
-
-// revokeLease keeps a fenced task from running on its node until restore, or fails if it may be.
-func (w *Rescheduler) revokeLease(task store.Task) (restore func(), err error) {
-	if !task.Fenced {
-		return func() {}, nil
-	}
-	restore, expired := w.leases.Revoke(task.NodeID, task.ContainerID)
-	if !expired {
-		return nil, errLeased
-	}
-	return restore, nil
 }

@@ -3,128 +3,240 @@ package reschedule
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
+	"sync"
 
 	"github.com/containerd/errdefs"
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// moveKind says whether the node that is left is well.
+// moveKind says whether the original can be stopped before its replacement starts.
 type moveKind bool
 
 const (
-	planned moveKind = true
-	forced  moveKind = false
+	planned moveKind = true  // The original is on a healthy node.
+	forced  moveKind = false // The original is lost, or will be cleared up later.
 )
 
-// Move takes a container from a node that is well to target, and returns the replacement
-// once that runs. A move that has begun is finished, whether or not ctx lasts.
-func (w *Rescheduler) Move(ctx context.Context, swarmID string, target *engine.Engine) (replacement *engine.Container, err error) {
-	err = w.jobs.run(ctx, swarmID, func() error {
-		task, _ := w.Store.Task(swarmID)
-		if !w.Movable(task) {
-			return fault.Conflict("it has changed since the plan was made")
-		}
-		return w.move(task, planned, target)
-	})
-	if task, _ := w.Store.Task(swarmID); err == nil {
-		replacement = target.Container(task.ContainerID)
-	}
-	return replacement, err
+// mover replaces a task's container with another, and starts that. Its methods run as exclusive steps of the runner,
+// so no two of them work on one task at once. Their context is always the term.
+type mover struct {
+	view
+	cluster      Cluster
+	records      *records
+	verifier     *verifier
+	fencing      *fencing
+	startBlocker func(store.Task) string
+	// lastProblem returns the error of a task's previous step, so that a failure that repeats is logged only once.
+	lastProblem func(swarmID string) string
+	metrics     *metrics.Metrics
+	log         logrus.FieldLogger
+
+	// refusedBy maps a Swarm ID to the IDs of the nodes that have refused to start the task's replacement.
+	refusedBy sync.Map
 }
 
-// Movable reports whether a task can be moved by itself, from a node that is well.
-func (w *Rescheduler) Movable(task store.Task) bool {
-	e := w.healthy(task.NodeID)
-	if e == nil || task.Anchor != "" || task.Starting || len(task.Needs) > 0 {
-		return false
-	}
-	c := e.Container(task.ContainerID)
-	return c != nil && c.State.Running() == task.Running && len(w.dependentsOf(c)) == 0
-}
-
-// rescue replaces a task that was lost with its node or its engine. Another manager may have
-// heard what this one has not, so all are asked what became of the container.
-func (w *Rescheduler) rescue(task store.Task) error {
-	seen, news, err := w.askAround(task)
-	if news || err != nil { // the next round goes by the new record
+// failOver replaces a container that was lost with its node or its engine. Another manager may have seen it end, so
+// all of them are asked first.
+func (m *mover) failOver(ctx context.Context, task store.Task) error {
+	run, changed, err := m.verifier.askManagers(ctx, task)
+	if changed || err != nil { // The next round decides again, from the new record.
 		return err
 	}
-	if e := w.healthy(task.NodeID); e == nil || !EngineReplaced(task, e) {
-		if err := w.checkStopped(task, task.NodeID, seen); err != nil {
-			return err
-		}
-		restore, err := w.revokeLease(task)
-		if err != nil {
-			return err
-		}
-		defer restore()
+	move := func() error { return m.move(ctx, task, forced, nil) }
+	if e := m.healthy(task.NodeID); e != nil && EngineReplaced(task, e) {
+		return move() // The container went with the old engine, so it cannot be running.
 	}
-	return w.move(task, forced, nil)
+	if err := m.fencing.checkStopped(task, task.NodeID, run); err != nil {
+		return err
+	}
+	return m.fencing.withoutLease(task, move)
 }
 
-func (w *Rescheduler) move(task store.Task, kind moveKind, target *engine.Engine) error {
-	replacement, err := w.Cluster.Recreate(w.term, task, target)
+// move takes the first four steps that the package comment lists. If target is nil, the scheduler chooses a node.
+func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target *engine.Engine) error {
+	replacement, err := m.cluster.Recreate(ctx, task, target)
 	if err != nil {
-		w.Metrics.Rescheduled(err)
-		w.logFailure(task, err)
+		m.metrics.Rescheduled(err)
+		if ctx.Err() == nil && m.lastProblem(task.SwarmID) != err.Error() {
+			m.log.WithError(err).Warnf("Failed to reschedule container %s, and will keep trying", task.Name)
+		}
 		return err
 	}
-	// A node that is back keeps its container, and the next round removes the replacement.
-	e := w.healthy(task.NodeID)
+	// A lost node may have come back meanwhile, or a healthy one may have failed. The move is then given up, and the
+	// next round deals with the replacement as a duplicate.
+	e := m.healthy(task.NodeID)
 	if isThere := e != nil && e.Container(task.ContainerID) != nil; isThere != (kind == planned) {
 		return nil
 	}
-	moved, err := w.succeed(task, replacement, kind)
+	moved, err := m.switchTo(task, replacement, kind)
 	if err != nil || !moved.Starting {
 		return err
 	}
 	if kind == forced {
-		return w.start(moved)
+		return m.start(ctx, moved)
 	}
-	switch signalled, err := w.stopOriginal(e, task.ContainerID); {
+	switch signalled, err := stopOriginal(ctx, e, task.ContainerID); {
 	case err != nil:
 		return err
 	case !signalled && !wasCutShort(moved, e.Container(task.ContainerID)):
-		return w.recordEnd(moved)
+		return m.records.recordEnd(moved)
 	}
-	return w.launch(moved)
+	return m.launch(ctx, moved)
 }
 
-// succeed makes the replacement the task, and returns that.
-func (w *Rescheduler) succeed(task store.Task, replacement *engine.Container, kind moveKind) (moved store.Task, err error) {
-	written, err := w.change(task, func(was store.Task) *store.TaskChange {
-		// It may have been stopped since the backup, or have ended while its replacement was being made.
-		was.Running = was.Running && !was.Doubted && !w.isDone(was, w.Witness.Sight(was.NodeID, was.ContainerID))
-		moved = w.embodied(was, replacement)
+// switchTo points a task at its replacement and records the original as replaced, in one write. It returns the task.
+func (m *mover) switchTo(task store.Task, replacement *engine.Container, kind moveKind) (moved store.Task, err error) {
+	written, err := m.records.change(task, func(was store.Task) *store.TaskChange {
+		was.Running = m.records.shouldRun(was)
+		moved = m.withContainer(was, replacement)
 		moved.Starting = was.Running && replacement.State.StartedAt.IsZero()
-		return &store.TaskChange{Put: &moved, PutLeftover: leftoverOf(was, kind)}
+		return &store.TaskChange{Put: &moved, PutLeftover: asReplaced(was, kind)}
 	})
 	if written {
-		w.Metrics.Rescheduled(nil)
-		w.Log.WithField("name", task.Name).Infof("Rescheduled container %s from %s to %s as %s",
-			task.ContainerID, w.nodeName(task.NodeID), replacement.Engine.Name(), replacement.ID)
+		m.metrics.Rescheduled(nil)
+		m.log.WithField("name", task.Name).Infof("Rescheduled container %s from %s to %s as %s",
+			task.ContainerID, m.nodeName(task.NodeID), replacement.Engine.Name(), replacement.ID)
 	}
 	return moved, err
 }
 
-// logFailure logs each new reason once. The last one is always in `shoal status`.
-func (w *Rescheduler) logFailure(task store.Task, err error) {
-	if w.term.Err() == nil && w.jobs.trouble(task.SwarmID) != err.Error() {
-		w.Log.WithError(err).Warnf("Failed to reschedule container %s, and will keep trying", task.Name)
+// asReplaced returns the record of a task's present container once that has been replaced.
+func asReplaced(task store.Task, kind moveKind) *store.Leftover {
+	return &store.Leftover{
+		ContainerID: task.ContainerID, NodeID: task.NodeID, SwarmID: task.SwarmID, Name: task.Name, Planned: kind == planned,
 	}
 }
 
-// remove leaves the container's volumes, which nobody has asked to delete.
-func remove(ctx context.Context, e *engine.Engine, id string) error {
-	_, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + id, Query: url.Values{"force": {"1"}}})
-	if err != nil && !errdefs.IsNotFound(err) {
-		return fmt.Errorf("remove container %.12s: %w", id, err)
+// start stops a task's predecessors, and then starts its container unless the original turns out to have finished.
+func (m *mover) start(ctx context.Context, task store.Task) error {
+	for _, original := range m.predecessors(task) {
+		e := m.healthy(original.NodeID)
+		if e == nil {
+			continue
+		}
+		if signalled, err := stopOriginal(ctx, e, original.ContainerID); err != nil {
+			return err
+		} else if !signalled && hasFinished(ctx, task, e.Container(original.ContainerID), m.containerOf(task)) {
+			return m.records.recordEnd(task)
+		}
 	}
-	e.Forget(id)
-	return nil
+	return m.launch(ctx, task)
+}
+
+// launch starts the container of a task whose predecessors have been stopped. If the engine refuses, a planned move is
+// rolled back, and any other goes on to another node.
+func (m *mover) launch(ctx context.Context, task store.Task) error {
+	e := m.healthy(task.NodeID)
+	if e == nil || e.Container(task.ContainerID) == nil || m.startBlocker(task) != "" {
+		return fault.Unavailable("a node changed while it was being started")
+	}
+	err := m.startOn(ctx, e, task)
+	if err == nil {
+		return m.recordStart(task)
+	}
+	if engine.Refused(err) || errdefs.IsConflict(err) {
+		err = fmt.Errorf("it does not start on node %s: %w", e.Name(), err)
+		if len(m.predecessors(task)) > 0 {
+			return m.rollBack(ctx, task, e, err)
+		}
+		m.tryAnotherNode(ctx, task, e)
+	}
+	return err
+}
+
+func (m *mover) startOn(term context.Context, e *engine.Engine, task store.Task) error {
+	if err := m.fencing.leaseForStart(term, task); err != nil {
+		return err
+	}
+	c := e.Container(task.ContainerID)
+	if c == nil {
+		return fault.Unavailable("it was removed while it was being started")
+	}
+	release, err := m.cluster.HoldForStart(c)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := m.store.Verify(term, term); err != nil {
+		return err
+	}
+	if err := m.cluster.Start(term, c); err != nil {
+		return err
+	}
+	return e.Refresh(term, task.ContainerID)
+}
+
+func (m *mover) recordStart(task store.Task) error {
+	m.refusedBy.Delete(task.SwarmID)
+	return m.records.update(task, func(task *store.Task) { task.Starting = false })
+}
+
+// rollBack goes back to the original of a planned move, because the replacement on e does not start.
+func (m *mover) rollBack(ctx context.Context, task store.Task, e *engine.Engine, cause error) error {
+	replacement := e.Container(task.ContainerID)
+	for _, original := range m.predecessors(task) {
+		source := m.healthy(original.NodeID)
+		if replacement == nil || original.ContainerID != replacement.Labels[label.Replaces] || source == nil {
+			continue
+		}
+		back := task
+		back.ContainerID, back.NodeID, back.Installation = original.ContainerID, original.NodeID, installationOf(source)
+		if stopped := source.Container(original.ContainerID); stopped != nil {
+			back.Since = endOf(stopped)
+		}
+		change := store.TaskChange{Put: &back, DropLeftover: original.ContainerID, PutLeftover: asReplaced(task, planned)}
+		if err := m.records.write(task, change); err != nil {
+			return err
+		}
+		if err := m.start(ctx, back); err != nil {
+			return err
+		}
+		return fmt.Errorf("%w, as %w", errRolledBack, cause)
+	}
+	return cause
+}
+
+// tryAnotherNode moves a replacement that e refuses to start, perhaps over a port or a device that the scheduler cannot
+// see. Each node is tried once. The last one keeps the replacement, and later rounds keep trying to start it there.
+func (m *mover) tryAnotherNode(ctx context.Context, task store.Task, e *engine.Engine) {
+	if c := e.Container(task.ContainerID); c == nil || !hasNeverRun(c) || task.Anchor != "" {
+		return
+	}
+	stored, _ := m.refusedBy.Load(task.SwarmID)
+	refused, _ := stored.([]string)
+	if next, err := m.cluster.Recreate(ctx, task, nil, refused...); err == nil {
+		m.refusedBy.Store(task.SwarmID, append(refused, e.ID))
+		_ = m.promote(task, next) // If that fails, the next round removes the new container as a duplicate.
+	}
+}
+
+// recreate creates a replacement again after it has vanished before its first start, which happens when a prune
+// coincides with a move. Its user asked for a running container, and has not removed that.
+func (m *mover) recreate(ctx context.Context, task store.Task, e *engine.Engine) error {
+	again, err := m.cluster.Recreate(ctx, task, e)
+	if err != nil {
+		return err
+	}
+	return m.records.update(task, func(task *store.Task) { *task = m.withContainer(*task, again) })
+}
+
+// promote makes an existing container the task's. A later round starts it, if that is due.
+func (m *mover) promote(task store.Task, c *engine.Container) error {
+	_, err := m.switchTo(task, c, forced)
+	return err
+}
+
+// discard removes a duplicate that has never run. One that has run may hold data, so it is recorded as replaced.
+func (m *mover) discard(ctx context.Context, task store.Task, dup *engine.Container) error {
+	if dup.State.StartedAt.IsZero() {
+		return remove(ctx, dup.Engine, dup.ID)
+	}
+	replaced := store.Leftover{ContainerID: dup.ID, NodeID: dup.Engine.ID, SwarmID: task.SwarmID, Name: task.Name}
+	return m.records.write(task, store.TaskChange{PutLeftover: &replaced})
 }

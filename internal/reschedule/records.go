@@ -1,17 +1,36 @@
 package reschedule
 
 import (
+	"context"
 	"reflect"
+	"time"
+
+	"github.com/moby/locker"
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// change writes what edit makes of a task's present record, unless the task has been
-// dropped or has become another container since it was read. Edit may return nil.
-func (w *Rescheduler) change(read store.Task, edit func(store.Task) *store.TaskChange) (written bool, err error) {
-	w.records.Lock(read.SwarmID)
-	defer func() { _ = w.records.Unlock(read.SwarmID) }() // fails only for a key that is not locked
-	task, ok := w.Store.Task(read.SwarmID)
+// records writes the changes to existing tasks, one at a time for each. It is safe for concurrent use.
+type records struct {
+	term  context.Context // A write lasts as long as the term, even if the client that caused it has gone.
+	store *store.Store
+	runs  *Witness
+	log   logrus.FieldLogger
+	// replacedChanged is called after a write that records a container as replaced.
+	replacedChanged func()
+	// dropped is called after an attempt to drop a task.
+	dropped func(swarmID string)
+
+	locks locker.Locker // by Swarm ID
+}
+
+// change passes a task's present record to edit, and writes the result unless that is nil. It does nothing if the task
+// has been dropped, or has got another container, since the caller read it.
+func (r *records) change(read store.Task, edit func(store.Task) *store.TaskChange) (written bool, err error) {
+	r.locks.Lock(read.SwarmID)
+	defer func() { _ = r.locks.Unlock(read.SwarmID) }() // It fails only for a key that is not locked.
+	task, ok := r.store.Task(read.SwarmID)
 	if !ok || task.ContainerID != read.ContainerID {
 		return false, nil
 	}
@@ -19,15 +38,22 @@ func (w *Rescheduler) change(read store.Task, edit func(store.Task) *store.TaskC
 	if change == nil {
 		return false, nil
 	}
-	err = w.Store.ChangeTasks(w.term, *change)
+	err = r.store.ChangeTasks(r.term, *change)
 	if change.PutLeftover != nil {
-		w.Cluster.LeftoversChanged()
+		r.replacedChanged()
 	}
 	return err == nil, err
 }
 
-func (w *Rescheduler) update(read store.Task, edit func(*store.Task)) error {
-	_, err := w.change(read, func(was store.Task) *store.TaskChange {
+// write is change for a caller whose change does not depend on the present record.
+func (r *records) write(read store.Task, change store.TaskChange) error {
+	_, err := r.change(read, func(store.Task) *store.TaskChange { return &change })
+	return err
+}
+
+// update is change for a caller that only edits the task. It writes nothing if the edit makes no difference.
+func (r *records) update(read store.Task, edit func(*store.Task)) error {
+	_, err := r.change(read, func(was store.Task) *store.TaskChange {
 		is := was
 		if edit(&is); reflect.DeepEqual(is, was) {
 			return nil
@@ -37,13 +63,33 @@ func (w *Rescheduler) update(read store.Task, edit func(*store.Task)) error {
 	return err
 }
 
-func (w *Rescheduler) drop(read store.Task) error {
-	_, err := w.change(read, func(store.Task) *store.TaskChange { return &store.TaskChange{Drop: read.SwarmID} })
-	w.spareTrouble.Delete(read.SwarmID)
-	w.refusedStart.Delete(read.SwarmID)
+func (r *records) drop(read store.Task) error {
+	defer r.dropped(read.SwarmID)
+	return r.write(read, store.TaskChange{Drop: read.SwarmID})
+}
+
+// recordEnd records that a task is not to run again unless a user starts it.
+func (r *records) recordEnd(task store.Task) error {
+	err := r.update(task, r.markStopped)
+	if err == nil {
+		r.log.Infof("Container %s has ended, so a replacement would not be started", task.Name)
+	}
 	return err
 }
 
-func leftoverOf(task store.Task, kind moveKind) *store.Leftover {
-	return &store.Leftover{ContainerID: task.ContainerID, NodeID: task.NodeID, SwarmID: task.SwarmID, Name: task.Name, Planned: kind == planned}
+// markStopped edits a task to say that its present run is over, and that no other is due.
+func (r *records) markStopped(task *store.Task) {
+	if task.Running {
+		// Since must not be before the run's start, or that start would look like a new one. Another manager may date
+		// the start a little later than this one does, and the engine's clock may be ahead.
+		task.Since = later(time.Now(), r.runs.Sight(task.NodeID, task.ContainerID).Started)
+	}
+	task.Running, task.Starting = false, false
+}
+
+// shouldRun reports whether a task's replacement is to be started. It is not if a user may have stopped the original
+// since a backup, or if the original has ended while the replacement was being created.
+func (r *records) shouldRun(task store.Task) bool {
+	run := r.runs.Sight(task.NodeID, task.ContainerID)
+	return task.Running && !task.Doubted && !isDone(task, run, r.store.KeepsTaskHistory())
 }

@@ -1,90 +1,101 @@
 package reschedule
 
 import (
-	"net/http"
+	"context"
 	"net/url"
 	"slices"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// nextForLeftover returns what to do about a container that has been replaced.
-func (w *Rescheduler) nextForLeftover(leftover store.Leftover) step {
-	e := w.holderOf(leftover)
-	// It may be needed yet, if its replacement will not start.
-	if task, _ := w.Store.Task(leftover.SwarmID); e == nil || leftover.Planned && task.Starting {
+// cleaner takes the last step of a move: it clears up the container that was replaced.
+type cleaner struct {
+	view
+	log logrus.FieldLogger
+	// replacedChanged is called after an attempt to drop the record of a replaced container.
+	replacedChanged func()
+}
+
+// nextStep returns what to do about a replaced container. It does no I/O.
+func (k *cleaner) nextStep(ctx context.Context, replaced store.Leftover) step {
+	e := k.engineOf(replaced)
+	// The original of a planned move is needed until its replacement has started, in case the move is rolled back.
+	if task, _ := k.store.Task(replaced.SwarmID); e == nil || replaced.Planned && task.Starting {
 		return step{}
 	}
 	return step{do: func() error {
-		if !w.Store.IsLeftover(leftover.ContainerID) { // a move was undone since the round began
+		if !k.store.IsLeftover(replaced.ContainerID) { // The move has been rolled back since the round began.
 			return nil
 		}
-		if err := w.putAway(leftover, e); err != nil {
+		if err := k.clearUp(ctx, replaced, e); err != nil {
 			return err
 		}
-		defer w.Cluster.LeftoversChanged()
-		return w.Store.ChangeTasks(w.term, store.TaskChange{DropLeftover: leftover.ContainerID})
+		defer k.replacedChanged()
+		return k.store.ChangeTasks(ctx, store.TaskChange{DropLeftover: replaced.ContainerID})
 	}}
 }
 
-// holderOf returns the healthy node that has a leftover, or nil. It is not the one on record
-// if that has come back under a new key.
-func (w *Rescheduler) holderOf(leftover store.Leftover) *engine.Engine {
-	if e := w.healthy(leftover.NodeID); e != nil {
+// engineOf returns the healthy engine that has a replaced container, or nil. That is not the engine on record if the
+// node has come back under a new key.
+func (k *cleaner) engineOf(replaced store.Leftover) *engine.Engine {
+	if e := k.healthy(replaced.NodeID); e != nil {
 		return e
 	}
-	for _, e := range w.Engines.All() { // the inventory leaves leftovers out
-		// By the ID alone, a node could have any other's container stopped.
-		if c := e.Container(leftover.ContainerID); c != nil && e.Healthy() && (c.Name == leftover.Name || c.Superseded()) {
+	for _, e := range k.engines.All() { // The inventory cannot help, as it leaves replaced containers out.
+		// The name must match too. Otherwise a node could have any container of another node stopped, by reporting a
+		// duplicate with that container's ID.
+		if c := e.Container(replaced.ContainerID); c != nil && e.Healthy() && (c.Name == replaced.Name || c.Superseded()) {
 			return e
 		}
 	}
 	return nil
 }
 
-// putAway keeps a leftover for its logs, files and anonymous volumes: stopped, under another
-// name, and with no restart policy. It removes one that has none of those.
-func (w *Rescheduler) putAway(leftover store.Leftover, e *engine.Engine) error {
-	id, grace := leftover.ContainerID, url.Values{}
-	if !leftover.Planned { // it has run unwatched, beside its replacement
+// clearUp stops a replaced container, takes away its restart policy, and renames it as superseded. It is kept for its
+// logs, files and anonymous volumes, and is removed only if it has none of those.
+func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *engine.Engine) error {
+	id, grace := replaced.ContainerID, url.Values{}
+	if !replaced.Planned { // It may have been running beside its replacement, which must end quickly.
 		grace.Set("t", "1")
 	}
-	if _, err := stop(w.term, e, id, grace); err != nil {
+	if _, err := stop(ctx, e, id, grace); err != nil {
 		return err
 	}
-	if err := e.Refresh(w.term, id); err != nil {
+	if err := e.Refresh(ctx, id); err != nil {
 		return err
 	}
 	c := e.Container(id)
 	switch {
 	case c == nil || c.Superseded():
 		return nil
-	case w.isBlank(c, leftover):
-		return remove(w.term, e, id)
+	case k.isEmpty(ctx, c, replaced):
+		return remove(ctx, e, id)
 	}
-	update := engine.Call{Method: http.MethodPost, Path: "/containers/" + id + "/update"}
-	if _, err := e.Fetch(w.term, update.WithJSON(`{"RestartPolicy":{"Name":"no"}}`)); err != nil {
+	if _, err := e.Fetch(ctx, post(id, "update", nil).WithJSON(`{"RestartPolicy":{"Name":"no"}}`)); err != nil {
 		return err
 	}
 	name := engine.SupersededName(c.Name, id)
-	if _, err := e.Fetch(w.term, engine.Call{Method: http.MethodPost, Path: "/containers/" + id + "/rename", Query: url.Values{"name": {name}}}); err != nil {
+	if _, err := e.Fetch(ctx, post(id, "rename", url.Values{"name": {name}})); err != nil {
 		return err
 	}
-	w.Log.Infof("The original of container %s is kept on node %s, stopped and renamed to %s", leftover.Name, e.Name(), name)
-	return e.Refresh(w.term, id)
+	k.log.Infof("The original of container %s is kept on node %s, stopped and renamed to %s",
+		replaced.Name, e.Name(), name)
+	return e.Refresh(ctx, id)
 }
 
-// isBlank reports whether a leftover is sure to hold nothing. One that has never run may still
-// have been given files by docker cp, unless it was made for a move that was undone.
-func (w *Rescheduler) isBlank(c *engine.Container, leftover store.Leftover) bool {
-	if !c.Inspected() || !c.State.StartedAt.IsZero() {
+// isEmpty reports whether a replaced container is sure to hold nothing. One that has never run may still have been
+// given files by docker cp, unless it was created for a move that was rolled back.
+func (k *cleaner) isEmpty(ctx context.Context, c *engine.Container, replaced store.Leftover) bool {
+	if !hasNeverRun(c) {
 		return false
 	}
-	if task, covered := w.Store.Task(leftover.SwarmID); covered && c.Labels[label.Replaces] == task.ContainerID {
+	if task, ok := k.store.Task(replaced.SwarmID); ok && c.Labels[label.Replaces] == task.ContainerID {
 		return true
 	}
-	changes, err := c.Engine.FetchJSON(w.term, engine.Call{Path: "/containers/" + c.ID + "/changes"})
+	changes, err := c.Engine.FetchJSON(ctx, get(c.ID, "changes", nil))
 	return err == nil && len(changes.Array()) == 0 && !slices.ContainsFunc(c.Volumes, engine.IsID)
 }

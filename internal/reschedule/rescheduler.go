@@ -1,21 +1,24 @@
-// Package reschedule keeps the containers that asked for it running when their nodes fail
-// or are drained. Each is a task, recorded in the store as its client asked for it: what an
-// engine says of itself can keep a container where it is, but never defines a new one.
+// Package reschedule keeps containers running when their nodes fail or are drained. Only containers that asked for
+// this take part. Each has a task: a record in the store that holds the create request as its client sent it. What an
+// engine reports can keep a container where it is, but a replacement is only ever made from the task.
 //
-// The primary's [Rescheduler] compares the tasks with the engines, again and again, and takes
-// one step for each. Every step leaves a state that the next round understands, so a new
-// primary carries on wherever the last one stopped:
+// The primary's [Rescheduler] works in rounds. In each round it compares every task with the engines, and takes at
+// most one step for it. Every step leaves a state that the next round understands, so a new primary carries on
+// wherever the last one stopped. A move has these steps:
 //
-//  1. The replacement is created, and not started. If nothing follows, it is removed.
-//  2. One write makes it the task, and the original a leftover.
-//  3. If the original's node is well, the original is stopped.
+//  1. The replacement is created, but not started. If the move gets no further, a later round removes it.
+//  2. One write to the store points the task at the replacement, and records the original as replaced.
+//  3. If the original's node is healthy, the original is stopped.
 //  4. The replacement is started.
-//  5. The leftover is put out of the way, as soon as its node answers. It keeps its files.
+//  5. As soon as its node answers, the original is stopped and renamed. It keeps its files.
 //
-// A replacement is started only if the original was left running. A user's stop is recorded
-// before it is made, and any other end as soon as it is heard of. In case the primary was not
-// the one to hear, it asks every manager's [Witness] before it replaces a lost container.
-// It waits for a manager that is down only if none of the others has watched the node.
+// A replacement is started only if the original was left running. So a user's stop is recorded before the engine
+// gets it, and any other exit as soon as the primary learns of it. The primary may have missed an exit, so before it
+// replaces a lost container it asks every manager's [RunTracker]. It waits for a manager that is down only if none
+// of the others has watched the node.
+//
+// To follow a round, read decide.go, which chooses a task's next action and does no I/O, and then
+// Rescheduler.perform, which hands each action to the part that carries it out.
 package reschedule
 
 import (
@@ -23,7 +26,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/moby/locker"
 	"github.com/sirupsen/logrus"
 	"github.com/tidwall/gjson"
 
@@ -42,29 +44,28 @@ import (
 
 const (
 	roundInterval = time.Second
-	// roundPause folds a burst of reasons for a round into one.
+	// roundPause comes before each round, so that a burst of wake-ups leads to only one.
 	roundPause = 20 * time.Millisecond
 )
 
-// Cluster is what a rescheduler needs of the placing of containers.
+// Cluster is what a rescheduler needs from the code that places containers.
 type Cluster interface {
-	// Recreate makes a task's replacement, and does not start it. Without a target it
-	// chooses a node, other than the task's and those whose IDs are shunned.
-	Recreate(ctx context.Context, task store.Task, target *engine.Engine, shunned ...string) (*engine.Container, error)
-	// Refuges returns the other nodes that a task's constraints allow.
+	// Recreate creates a task's replacement, and does not start it. If target is nil, it chooses a node other than
+	// the task's and those whose IDs are excluded.
+	Recreate(ctx context.Context, task store.Task, target *engine.Engine, excluded ...string) (*engine.Container, error)
+	// OtherNodes returns the nodes, besides its own, that a task's constraints allow.
 	Refuges(task store.Task) []*engine.Engine
 	// Allows reports whether a task's constraints allow a node.
 	Allows(task store.Task, e *engine.Engine) bool
-	// Revised returns a request with the limits, restart policy and networks that its container has now.
+	// UpdatedRequest returns a request with the limits, restart policy and networks that its container has now.
 	Revised(request string, c *engine.Container, inspected gjson.Result) string
-	// HoldForStart keeps what a container needs to start, until release.
+	// HoldForStart claims what a container needs in order to start, until release is called.
 	HoldForStart(*engine.Container) (release func(), err error)
-	// Start starts a container. An engine's refusal is an *engine.RefusalError.
+	// Start starts a container. If the engine refuses, the error is an *engine.RefusalError.
 	Start(context.Context, *engine.Container) error
-	// OtherSightings returns what the other managers know of a task's container, and the names
-	// of those that are down.
-	OtherSightings(ctx context.Context, task store.Task) (seen []Sighting, down []string, err error)
-	// LeftoversChanged returns once clients see no container that the store has as a leftover.
+	// OtherLastRuns returns what the other managers know of a task's container, and the names of those that are down.
+	OtherSightings(ctx context.Context, task store.Task) (runs []Sighting, down []string, err error)
+	// ReplacedChanged returns once every container that the store records as replaced is hidden from clients.
 	LeftoversChanged()
 }
 
@@ -78,7 +79,7 @@ type Config struct {
 	Witness    *Witness
 	Homes      map[engine.Kind]*homes.Register
 	Agents     *agent.Client // nil in a cluster without agents
-	// Grace is how long a node whose host answers may be unhealthy before it is lost.
+	// Grace is how long a node whose host answers may be unhealthy before it counts as lost.
 	Grace   time.Duration
 	Metrics *metrics.Metrics
 	Log     logrus.FieldLogger
@@ -86,110 +87,176 @@ type Config struct {
 
 // Rescheduler looks after the tasks for one term of the primary. It is safe for concurrent use.
 type Rescheduler struct {
-	Config
+	view
 	term    context.Context
-	monitor *nodemonitor.Monitor
-	leases  *fence.Leases
-	jobs    *jobs
+	cluster Cluster
+	log     logrus.FieldLogger
 	woken   chan struct{} // capacity 1
 
-	records locker.Locker // by Swarm ID: orders the changes to a task's record
-	// spareTrouble has, by Swarm ID, why a task's image is on no second node.
-	spareTrouble sync.Map
-	// refusedStart has, by Swarm ID, the IDs of the nodes that have failed to start a replacement.
-	refusedStart sync.Map
+	monitor  *nodemonitor.Monitor
+	runner   *runner
+	planner  *planner
+	records  *records
+	verifier *verifier
+	mover    *mover
+	fencing  *fencing
+	backups  *imageBackups
+	cleaner  *cleaner
 }
 
-// New returns the rescheduler of a term.
+// New returns the rescheduler of a term. The context ends when the term does.
 func New(term context.Context, config Config) *Rescheduler {
-	w := &Rescheduler{Config: config, term: term, woken: make(chan struct{}, 1)}
-	w.monitor = nodemonitor.New(nodemonitor.Config{Engines: config.Engines, Store: config.Store, Agents: config.Agents, Grace: config.Grace, Lost: w.Wake})
-	w.leases = fence.NewLeases(lessor{w})
-	w.jobs = newJobs(w.Wake)
-	return w
+	cluster, runs, log := config.Cluster, config.Witness, config.Log
+	v := view{store: config.Store, engines: config.Engines, homes: config.Homes}
+	r := &Rescheduler{view: v, term: term, cluster: cluster, log: log, woken: make(chan struct{}, 1)}
+	r.runner = newRunner(r.Wake)
+	r.monitor = nodemonitor.New(nodemonitor.Config{
+		Engines: v.engines, Store: v.store, Agents: config.Agents, Grace: config.Grace, Lost: r.Wake,
+	})
+	r.records = &records{term: term, store: v.store, runs: runs, log: log, replacedChanged: cluster.LeftoversChanged}
+	r.fencing = &fencing{view: v, term: term, records: r.records, monitor: r.monitor, agents: config.Agents}
+	r.fencing.leases = fence.NewLeases(r.fencing)
+	r.planner = &planner{
+		view: v, containers: config.Containers, runs: runs, allows: cluster.Allows, monitor: r.monitor, fencing: r.fencing,
+	}
+	r.verifier = &verifier{view: v, cluster: cluster, runs: runs, records: r.records, fencing: r.fencing}
+	r.mover = &mover{
+		view: v, cluster: cluster, records: r.records, verifier: r.verifier, fencing: r.fencing,
+		startBlocker: r.planner.startBlocker, lastProblem: r.runner.problem, metrics: config.Metrics, log: log,
+	}
+	r.backups = &imageBackups{view: v, images: config.Images, otherNodes: cluster.Refuges}
+	r.cleaner = &cleaner{view: v, log: log, replacedChanged: cluster.LeftoversChanged}
+	r.records.dropped = func(swarmID string) {
+		r.backups.problems.Delete(swarmID)
+		r.mover.refusedBy.Delete(swarmID)
+	}
+	return r
 }
 
-// Run works until the term ends. Leases cannot wait, but all else does until caughtUp closes.
-func (w *Rescheduler) Run(caughtUp <-chan struct{}) {
+// Run works until the term ends. It renews leases and watches nodes at once, since leases would otherwise run out.
+// Everything else waits until caughtUp is closed, which means that the primary has read the engines.
+func (r *Rescheduler) Run(caughtUp <-chan struct{}) {
 	var goroutines sync.WaitGroup
 	defer goroutines.Wait()
-	defer w.monitor.Wait()
-	defer w.jobs.wait()
-	goroutines.Go(w.keepLeases)
-	w.monitor.Watch(w.term, w.watchedNodes(w.Store.Tasks()))
+	defer r.monitor.Wait()
+	defer r.runner.wait()
+	goroutines.Go(r.fencing.run)
+	r.watchNodes(r.store.Tasks())
 	select {
 	case <-caughtUp:
-	case <-w.term.Done():
+	case <-r.term.Done():
 		return
 	}
-	goroutines.Go(w.keepSpares)
-	goroutines.Go(w.keepAsking)
-	for w.sleep(roundPause) {
-		w.round()
+	goroutines.Go(func() { r.backups.run(r.term) })
+	goroutines.Go(func() { r.verifier.pollManagers(r.term, r.monitor) })
+	for pace.Pause(r.term, roundPause) {
+		r.round()
 		select {
-		case <-w.woken:
+		case <-r.woken:
 		case <-time.After(roundInterval):
-		case <-w.term.Done():
+		case <-r.term.Done():
 		}
 	}
 }
 
 // Wake asks for a round now. It does not block.
-func (w *Rescheduler) Wake() {
+func (r *Rescheduler) Wake() {
 	select {
-	case w.woken <- struct{}{}:
+	case r.woken <- struct{}{}:
 	default:
 	}
 }
 
-func (w *Rescheduler) round() {
-	tasks := w.Store.Tasks()
-	w.monitor.Watch(w.term, w.watchedNodes(tasks))
-	current := make(map[string]bool, len(tasks))
+// round offers the runner one step for each task, and one for each replaced container.
+func (r *Rescheduler) round() {
+	tasks := r.store.Tasks()
+	r.watchNodes(tasks)
+	keys := make(map[string]bool, len(tasks))
 	for _, task := range tasks {
-		current[task.SwarmID] = true
-		w.jobs.offer(task.SwarmID, func() step {
-			if task, ok := w.Store.Task(task.SwarmID); ok { // a job may have ended since
-				return w.next(task)
-			}
-			return step{}
-		})
+		keys[task.SwarmID] = true
+		r.runner.offer(task.SwarmID, func() step { return r.nextStep(task.SwarmID) })
 	}
-	for _, leftover := range w.Store.Leftovers() {
-		key := "leftover " + leftover.ContainerID
-		current[key] = true
-		w.jobs.offer(key, func() step { return w.nextForLeftover(leftover) })
+	for _, replaced := range r.store.Leftovers() {
+		key := "replaced " + replaced.ContainerID
+		keys[key] = true
+		r.runner.offer(key, func() step { return r.cleaner.nextStep(r.term, replaced) })
 	}
-	w.jobs.forgetAllBut(current)
+	r.runner.forgetAllBut(keys)
 }
 
-func (w *Rescheduler) watchedNodes(tasks []store.Task) map[string]bool {
+// watchNodes has the monitor watch every node that has a task, or the original of a planned move.
+func (r *Rescheduler) watchNodes(tasks []store.Task) {
 	nodeIDs := map[string]bool{}
 	for _, task := range tasks {
 		nodeIDs[task.NodeID] = true
 	}
-	for _, leftover := range w.Store.Leftovers() {
-		if leftover.Planned {
-			nodeIDs[leftover.NodeID] = true
+	for _, replaced := range r.store.Leftovers() {
+		if replaced.Planned {
+			nodeIDs[replaced.NodeID] = true
 		}
 	}
-	return nodeIDs
+	r.monitor.Watch(r.term, nodeIDs)
 }
 
-// sleep reports whether the term has lasted.
-func (w *Rescheduler) sleep(d time.Duration) bool { return pace.Pause(w.term, d) }
-
-// healthy returns a node's engine if that is well, or else nil.
-func (w *Rescheduler) healthy(nodeID string) *engine.Engine {
-	if e := w.Engines.ByID(nodeID); e != nil && e.Healthy() {
-		return e
+// nextStep decides what to do about a task. It reads the task again, because a step may have changed it since the
+// round began.
+func (r *Rescheduler) nextStep(swarmID string) step {
+	task, ok := r.store.Task(swarmID)
+	if !ok {
+		return step{}
 	}
-	return nil
+	f := r.planner.gather(task)
+	d := f.decide()
+	s := step{do: func() error { return r.perform(r.term, d, task, f.engine) }, exclusive: d.exclusive}
+	switch d.action {
+	case "":
+		return step{blocked: d.blocked}
+	case explainExit:
+		s.after = shutdownDelay
+	case drain:
+		s.lane = task.NodeID
+	}
+	return s
 }
 
-func (w *Rescheduler) nodeName(nodeID string) string {
-	if node, known := w.Store.Node(nodeID); known {
-		return node.Name
+// perform carries out a decision. The engine is that of the task's node, or nil if the node was not healthy.
+func (r *Rescheduler) perform(ctx context.Context, d decision, task store.Task, e *engine.Engine) error {
+	if d.ifGone {
+		if gone, err := isGone(ctx, e, task.ContainerID); !gone {
+			return err
+		}
 	}
-	return nodeID
+	switch d.action {
+	case recordStart:
+		return r.mover.recordStart(task)
+	case recordEnd:
+		return r.records.recordEnd(task)
+	case cancelStart:
+		return r.records.update(task, r.records.markStopped)
+	case drop:
+		return r.records.drop(task)
+	case dropIfRemoved:
+		return r.verifier.dropIfRemoved(ctx, task, e)
+	case explainExit:
+		return r.verifier.explainExit(ctx, task, e)
+	case confirmRecord:
+		return r.verifier.confirmRecord(ctx, task, d.container)
+	case updateRecord:
+		return r.verifier.updateRecord(ctx, task, d.container.Engine)
+	case start:
+		return r.mover.start(ctx, task)
+	case drain:
+		return r.mover.move(ctx, task, planned, nil)
+	case failOver:
+		return r.mover.failOver(ctx, task)
+	case recreate:
+		return r.mover.recreate(ctx, task, e)
+	case discardDuplicate:
+		return r.mover.discard(ctx, task, d.container)
+	case promoteDuplicate:
+		return r.mover.promote(task, d.container)
+	case failOverToDuplicate:
+		return r.fencing.withoutLease(task, func() error { return r.mover.promote(task, d.container) })
+	}
+	panic("no code to " + d.action)
 }

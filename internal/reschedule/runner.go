@@ -6,75 +6,79 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
-	concurrentJobs = 64
+	concurrentSteps = 64
 
-	firstRetry = 500 * time.Millisecond
-	lastRetry  = 5 * time.Second
-	// disruptiveRetry is for a try that interrupted a container which was well.
-	disruptiveRetry = 5 * time.Minute
+	// The delay after a step has failed doubles from minRetryDelay to maxRetryDelay.
+	minRetryDelay = 500 * time.Millisecond
+	maxRetryDelay = 5 * time.Second
+	// rolledBackDelay is much longer, because each attempt at such a move interrupts a container that was healthy.
+	rolledBackDelay = 5 * time.Minute
 )
 
-var errDisruptive = errors.New("the move was undone")
+var errRolledBack = errors.New("the move was undone")
 
-// A step is the next thing to do for one task or leftover. The zero value is nothing.
+// A step is the next piece of work for one task or replaced container. The zero value means that there is none.
 type step struct {
 	do func() error
-	// exclusive keeps users' changes out while it runs, and waits for those under way.
+	// exclusive keeps the step from overlapping any user's change.
 	exclusive bool
-	// lane, if set, admits one step at a time.
+	// Of the steps that have the same lane, only one runs at a time. A drain's lane is the ID of its node.
 	lane string
-	// after is how long the step must have been the next one before it begins. It takes no
-	// place among the running steps meanwhile.
+	// after is how long the step must have been on offer before it begins. Meanwhile it does not count as running.
 	after time.Duration
-	// held says why nothing can be done, where something should.
-	held string
+	// blocked says why there is nothing to do although something is needed.
+	blocked string
 }
 
-// jobs runs steps side by side, one at a time for each key.
-type jobs struct {
-	done       func() // called after each
+// runner runs steps side by side, but only one at a time for each key. It is safe for concurrent use.
+type runner struct {
+	done       func() // called after each step
 	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
-	states  map[string]*jobState
-	lanes   map[string]bool
+	states  map[string]*keyState
+	lanes   map[string]bool // those in use
 	running int
 }
 
-type jobState struct {
-	ended     chan struct{} // nil unless a step is running
-	exclusive bool
-	users     int
+// keyState is what the runner knows about one key.
+type keyState struct {
+	ended     chan struct{} // closed when the running step ends; nil if no step is running
+	exclusive bool          // whether the running step is
+	holds     int           // users' changes under way
 
-	trouble string // why it is held, or how it last failed
-	pause   time.Duration
-	retryAt time.Time
-	dueAt   time.Time // of a step that must wait; zero if the next one need not
+	problem    string // why the key is blocked, or how its last step failed
+	retryDelay time.Duration
+	retryAt    time.Time
+	dueAt      time.Time // when the step on offer has waited for long enough; zero if it need not wait
 }
 
-func newJobs(done func()) *jobs {
-	return &jobs{done: done, states: map[string]*jobState{}, lanes: map[string]bool{}}
+func newRunner(done func()) *runner {
+	return &runner{done: done, states: map[string]*keyState{}, lanes: map[string]bool{}}
 }
 
-func (j *jobs) wait() { j.goroutines.Wait() }
+// wait returns once every step that offer has begun has ended.
+func (r *runner) wait() { r.goroutines.Wait() }
 
-// state returns a key's record. The caller holds j.mu.
-func (j *jobs) state(key string) *jobState {
-	if j.states[key] == nil {
-		j.states[key] = &jobState{}
+// state returns a key's state, which it creates if need be. The caller holds r.mu.
+func (r *runner) state(key string) *keyState {
+	if r.states[key] == nil {
+		r.states[key] = &keyState{}
 	}
-	return j.states[key]
+	return r.states[key]
 }
 
-// offer starts the step that next returns, unless the key is busy or has just failed. A
-// step that cannot start now is thought out afresh in a later round.
-func (j *jobs) offer(key string, next func() step) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	state := j.state(key)
+// offer begins the step that next returns, in the background, unless the key is busy or has just failed. A step that
+// cannot begin now is not queued: a later round decides again.
+func (r *runner) offer(key string, next func() step) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state := r.state(key)
 	if state.ended != nil {
 		return
 	}
@@ -86,85 +90,89 @@ func (j *jobs) offer(key string, next func() step) {
 	}
 	switch {
 	case s.do == nil:
-		state.trouble, state.pause, state.retryAt = s.held, 0, time.Time{}
-	case time.Now().Before(state.dueAt):
-	case s.lane != "" && time.Now().Before(state.retryAt): // only a planned move waits out a long pause
-	case time.Now().Before(state.retryAt.Add(min(lastRetry-state.pause, 0))):
-	case s.exclusive && state.users > 0, j.lanes[s.lane], j.running >= concurrentJobs:
+		state.problem, state.retryDelay, state.retryAt = s.blocked, 0, time.Time{}
+	case state.isTooEarly(s), s.exclusive && state.holds > 0, r.lanes[s.lane], r.running >= concurrentSteps:
 	default:
-		finish := j.begin(state, s)
-		j.goroutines.Go(func() { finish(s.do()) })
+		finish := r.begin(state, s)
+		r.goroutines.Go(func() { finish(s.do()) })
 	}
 }
 
-// run does an exclusive step once the key is free, and returns its error.
-func (j *jobs) run(ctx context.Context, key string, do func() error) error {
-	for {
-		j.mu.Lock()
-		if state := j.state(key); state.ended == nil && state.users == 0 {
-			finish := j.begin(state, step{exclusive: true})
-			j.mu.Unlock()
-			err := do()
-			finish(nil) // its caller is told, and decides whether to try again
-			return err
-		}
-		j.mu.Unlock()
-		select {
-		case <-time.After(roundPause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// isTooEarly reports whether a step must still wait. Only a drain waits out the long delay after a move that was
+// rolled back. Any other step, such as a failover, waits for maxRetryDelay at most.
+func (k *keyState) isTooEarly(s step) bool {
+	retryAt := k.retryAt
+	if s.lane == "" && k.retryDelay > maxRetryDelay {
+		retryAt = retryAt.Add(maxRetryDelay - k.retryDelay)
 	}
+	return time.Now().Before(later(k.dueAt, retryAt))
 }
 
-// begin marks a step as running. The caller holds j.mu.
-func (j *jobs) begin(state *jobState, s step) (finish func(error)) {
-	state.ended, state.exclusive = make(chan struct{}), s.exclusive
-	state.dueAt = time.Time{}
-	j.running++
+// run waits until a key is free, calls do as an exclusive step, and returns its error.
+func (r *runner) run(ctx context.Context, key string, do func() error) error {
+	var finish func(error)
+	began := pace.Until(ctx, roundPause, func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if state := r.state(key); state.ended == nil && state.holds == 0 {
+			finish = r.begin(state, step{exclusive: true})
+		}
+		return finish != nil
+	})
+	if !began {
+		return ctx.Err()
+	}
+	defer finish(nil) // A failure causes no delay: the caller gets the error, and decides whether to try again.
+	return do()
+}
+
+// begin marks a step as running until finish is called. The caller holds r.mu.
+func (r *runner) begin(state *keyState, s step) (finish func(error)) {
+	state.ended, state.exclusive, state.dueAt = make(chan struct{}), s.exclusive, time.Time{}
+	r.running++
 	if s.lane != "" {
-		j.lanes[s.lane] = true
+		r.lanes[s.lane] = true
 	}
 	return func(err error) {
-		defer j.done()
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.running--
-		delete(j.lanes, s.lane)
+		defer r.done()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.running--
+		delete(r.lanes, s.lane)
 		close(state.ended)
 		state.ended = nil
-		state.record(err)
+		state.recordOutcome(err)
 	}
 }
 
-func (s *jobState) record(err error) {
+func (k *keyState) recordOutcome(err error) {
 	switch {
 	case err == nil:
-		s.trouble, s.pause = "", 0
-	case errors.Is(err, errDisruptive):
-		s.trouble, s.pause = err.Error(), disruptiveRetry
+		k.problem, k.retryDelay = "", 0
+	case errors.Is(err, errRolledBack):
+		k.problem, k.retryDelay = err.Error(), rolledBackDelay
 	default:
-		s.trouble, s.pause = err.Error(), min(max(2*s.pause, firstRetry), lastRetry)
+		k.problem, k.retryDelay = err.Error(), min(max(2*k.retryDelay, minRetryDelay), maxRetryDelay)
 	}
-	s.retryAt = time.Now().Add(s.pause)
+	k.retryAt = time.Now().Add(k.retryDelay)
 }
 
-// use keeps exclusive steps from starting until leave, once any that runs has ended.
-func (j *jobs) use(ctx context.Context, key string) (leave func(), err error) {
+// hold waits until no exclusive step runs for a key, and then keeps any from beginning until release is called.
+func (r *runner) hold(ctx context.Context, key string) (release func(), err error) {
 	for {
-		j.mu.Lock()
-		state := j.state(key)
+		r.mu.Lock()
+		state := r.state(key)
 		ended := state.ended
 		if ended == nil || !state.exclusive {
-			state.users++
-			j.mu.Unlock()
+			state.holds++
+			r.mu.Unlock()
 			return func() {
-				j.mu.Lock()
-				defer j.mu.Unlock()
-				state.users--
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				state.holds--
 			}, nil
 		}
-		j.mu.Unlock()
+		r.mu.Unlock()
 		select {
 		case <-ended:
 		case <-ctx.Done():
@@ -173,17 +181,19 @@ func (j *jobs) use(ctx context.Context, key string) (leave func(), err error) {
 	}
 }
 
-func (j *jobs) trouble(key string) string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if state := j.states[key]; state != nil {
-		return state.trouble
+// problem says why a key is blocked or how its last step failed, or returns "".
+func (r *runner) problem(key string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if state := r.states[key]; state != nil {
+		return state.problem
 	}
 	return ""
 }
 
-func (j *jobs) forgetAllBut(keys map[string]bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	maps.DeleteFunc(j.states, func(key string, s *jobState) bool { return !keys[key] && s.ended == nil && s.users == 0 })
+// forgetAllBut drops the state of every other key that is not in use.
+func (r *runner) forgetAllBut(keys map[string]bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.states, func(key string, k *keyState) bool { return !keys[key] && k.ended == nil && k.holds == 0 })
 }

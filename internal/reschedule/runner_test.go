@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 
 // A bench offers steps that last for as long as they are told to.
 type bench struct {
-	*jobs
+	*runner
 	t     *testing.T
 	begun atomic.Int32
 }
@@ -28,7 +28,7 @@ type bench struct {
 func onBench(t *testing.T, test func(b *bench)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		b := &bench{jobs: newJobs(func() {}), t: t}
+		b := &bench{runner: newRunner(func() {}), t: t}
 		defer b.wait()
 		test(b)
 	})
@@ -63,23 +63,23 @@ func TestOneStepForEachKeyAndLane(t *testing.T) {
 		b.wait()
 		b.expect("the same lane afterwards", b.starts("b", step{lane: "n1"}, 0, nil), true)
 
-		for i := range concurrentJobs + 1 {
-			b.expect(fmt.Sprint("step ", i), b.starts(fmt.Sprint(i), step{}, time.Second, nil), i < concurrentJobs)
+		for i := range concurrentSteps + 1 {
+			b.expect(fmt.Sprint("step ", i), b.starts(fmt.Sprint(i), step{}, time.Second, nil), i < concurrentSteps)
 		}
 	})
 }
 
 func TestWaitingStepTakesNoSlot(t *testing.T) {
 	onBench(t, func(b *bench) {
-		patient := step{after: time.Second}
-		for i := range concurrentJobs {
-			b.expect("a step that must wait", b.starts(fmt.Sprint(i), patient, time.Minute, nil), false)
+		delayed := step{after: time.Second}
+		for i := range concurrentSteps {
+			b.expect("a step that must wait", b.starts(fmt.Sprint(i), delayed, time.Minute, nil), false)
 		}
 		b.expect("a move meanwhile", b.starts("move", step{}, 0, nil), true)
 		b.offer("1", func() step { return step{} })
 		time.Sleep(time.Second)
-		b.expect("one that has waited", b.starts("0", patient, 0, nil), true)
-		b.expect("one whose reason went and came again", b.starts("1", patient, 0, nil), false)
+		b.expect("one that has waited", b.starts("0", delayed, 0, nil), true)
+		b.expect("one whose reason went and came again", b.starts("1", delayed, 0, nil), false)
 	})
 }
 
@@ -93,27 +93,28 @@ func TestFailuresBackOff(t *testing.T) {
 				pauses, last = append(pauses, time.Since(last)), time.Now()
 			}
 		}
-		if want := []time.Duration{firstRetry, time.Second, 2 * time.Second, 4 * time.Second, lastRetry, lastRetry}; !slices.Equal(pauses, want) {
+		want := []time.Duration{minRetryDelay, time.Second, 2 * time.Second, 4 * time.Second, maxRetryDelay, maxRetryDelay}
+		if !slices.Equal(pauses, want) {
 			b.t.Errorf("the pauses are %v, want %v", pauses, want)
 		}
-		b.expect("the trouble", b.trouble("a"), "no room")
+		b.expect("the problem", b.problem("a"), "no room")
 
-		b.offer("a", func() step { return step{held: "it has data"} })
-		b.expect("the trouble while held", b.trouble("a"), "it has data")
+		b.offer("a", func() step { return step{blocked: "it has data"} })
+		b.expect("the problem while blocked", b.problem("a"), "it has data")
 		b.expect("a step after that", b.starts("a", step{}, 0, nil), true)
-		b.expect("the trouble after a success", b.trouble("a"), "")
+		b.expect("the problem after a success", b.problem("a"), "")
 	})
 }
 
 func TestUndoneMoveDelaysOnlyPlannedMoves(t *testing.T) {
 	onBench(t, func(b *bench) {
 		drain := step{lane: "n1"}
-		b.starts("a", drain, 0, errDisruptive)
-		b.starts("b", drain, 0, errDisruptive)
-		time.Sleep(lastRetry)
+		b.starts("a", drain, 0, errRolledBack)
+		b.starts("b", drain, 0, errRolledBack)
+		time.Sleep(maxRetryDelay)
 		b.expect("a move from a lost node", b.starts("a", step{}, 0, nil), true)
 		b.expect("a planned move", b.starts("b", drain, 0, nil), false)
-		time.Sleep(disruptiveRetry)
+		time.Sleep(rolledBackDelay)
 		b.expect("a planned move later", b.starts("b", drain, 0, nil), true)
 	})
 }
@@ -121,21 +122,21 @@ func TestUndoneMoveDelaysOnlyPlannedMoves(t *testing.T) {
 func TestUsersAndMovesKeepEachOtherOut(t *testing.T) {
 	onBench(t, func(b *bench) {
 		move := step{exclusive: true}
-		leave, _ := b.use(b.t.Context(), "a")
+		release, _ := b.hold(b.t.Context(), "a")
 		b.forgetAllBut(nil)
-		b.expect("a move during a use", b.starts("a", move, 0, nil), false)
-		b.expect("a look during a use", b.starts("a", step{}, 0, nil), true)
-		impatient, cancel := context.WithTimeout(b.t.Context(), time.Second)
+		b.expect("a move during a hold", b.starts("a", move, 0, nil), false)
+		b.expect("a look during a hold", b.starts("a", step{}, 0, nil), true)
+		brief, cancel := context.WithTimeout(b.t.Context(), time.Second)
 		defer cancel()
-		b.expect("an asked-for move during a use", b.run(impatient, "a", func() error { return nil }), context.DeadlineExceeded)
-		leave()
+		b.expect("an asked-for move during a hold", b.run(brief, "a", func() error { return nil }), context.DeadlineExceeded)
+		release()
 
 		start := time.Now()
-		b.expect("a move after a use", b.starts("a", move, time.Minute, nil), true)
-		_, err := b.use(impatient, "a")
-		b.expect("a use that cannot wait", err, context.DeadlineExceeded)
-		_, err = b.use(b.t.Context(), "a")
-		b.expect("a use that can", err, nil)
+		b.expect("a move after a hold", b.starts("a", move, time.Minute, nil), true)
+		_, err := b.hold(brief, "a")
+		b.expect("a hold that cannot wait", err, context.DeadlineExceeded)
+		_, err = b.hold(b.t.Context(), "a")
+		b.expect("a hold that can", err, nil)
 		b.expect("its wait", time.Since(start), time.Minute)
 	})
 }

@@ -2,8 +2,11 @@ package reschedule
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io/fs"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,61 +16,31 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/moby/sys/atomicwriter"
 	"github.com/sirupsen/logrus"
-	"github.com/tidwall/gjson"
+	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
-	// rememberedEnds need only cover the ends that no primary has recorded yet.
-	rememberedEnds = 16384
-	// closesAPIFirst is the API of Engine 24. An older one goes on answering on the connections
-	// that it has while it shuts down.
+	// maxTrackedRuns need only cover the exits that no primary has recorded yet.
+	maxTrackedRuns = 16384
+	saveInterval   = 100 * time.Millisecond
+	// closesAPIFirst is the API version of Engine 24, which closes its API before it stops its containers. An older
+	// engine goes on answering on open connections while it shuts down.
 	closesAPIFirst = "1.43"
-	// endPatience is how long an engine must outlive a container that has ended for no known
-	// cause. A host that goes down kills its containers too, and those should move.
-	endPatience = 3 * time.Second
+	// shutdownDelay is how long an engine must stay up after a container has exited for no known reason, before that
+	// exit counts as final. A host that shuts down kills its containers first, and those should move.
+	shutdownDelay = 3 * time.Second
 )
 
-// A Sighting is what a manager knows of a container's latest run. Managers send it to each other.
-type Sighting struct {
-	Started time.Time `json:"started,omitzero"`
-	// Ended is zero unless the run is over.
-	Ended time.Time `json:"ended,omitzero"`
-	// Final is set if the container finished or a user stopped it. Any other end may be the
-	// doing of its fence or of a failing host, and then the container should run again.
-	Final   bool `json:"final,omitempty"`
-	Removed bool `json:"removed,omitempty"`
-	// Watched is set if the manager has reached the node since it last started. Otherwise it
-	// cannot know what happened there last.
-	Watched bool `json:"watched,omitempty"`
-}
-
-// merge combines sightings, of which some may be of earlier runs.
-func merge(sightings ...Sighting) Sighting {
-	latest := Sighting{Started: slices.MaxFunc(sightings, func(a, b Sighting) int { return a.Started.Compare(b.Started) }).Started}
-	for _, s := range sightings {
-		latest.Removed, latest.Watched = latest.Removed || s.Removed, latest.Watched || s.Watched
-		if s.Ended.After(latest.Started) {
-			latest.Ended, latest.Final = later(latest.Ended, s.Ended), latest.Final || s.Final
-		}
-	}
-	return latest
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// A Witness knows how tasks have ended. Every manager has one, since the primary may be the
-// one that did not hear, or there may be none at the time. It is safe for concurrent use.
+// A RunTracker follows the engines' events to learn how tasks' containers have ended. Every manager has one, because
+// the primary may miss an event, or there may be no primary at the time. It is safe for concurrent use.
 type Witness struct {
 	store   *store.Store
 	engines *roster.Roster
@@ -75,110 +48,115 @@ type Witness struct {
 	log     logrus.FieldLogger
 	unsaved atomic.Bool
 
-	mu    sync.Mutex
-	heard *simplelru.LRU[subject, heard]
+	mu   sync.Mutex
+	runs *simplelru.LRU[runKey, trackedRun]
 }
 
-// subject includes the node, so that one node cannot speak for another's container.
-type subject struct {
+// runKey includes the node, so that one node cannot report on a container of another.
+type runKey struct {
 	NodeID      string `json:"node"`
 	ContainerID string `json:"container"`
 }
 
-// heard is what a manager has learnt of a container since its last start.
-type heard struct {
+// trackedRun is what the events have told of a container since its last start.
+type trackedRun struct {
 	Sighting
-	// explained is set if the engine has given a cause for an end: a signal that it was
-	// asked to send, or a lack of memory.
+	// explained is set if the engine has given a cause for an exit: a signal that it was asked to send, or a lack of
+	// memory.
 	explained bool
 }
 
-// NewWitness returns a witness that knows what an earlier one has saved in file.
-func NewWitness(store *store.Store, engines *roster.Roster, file string, log logrus.FieldLogger) *Witness {
-	cache, _ := simplelru.NewLRU[subject, heard](rememberedEnds, nil) // fails only for a size below 1
-	w := &Witness{store: store, engines: engines, file: file, log: log, heard: cache}
-	if err := w.load(); err != nil {
-		log.WithError(err).Warnf("Ignoring %s, so only the saved views tell which containers ended before this start", file)
-	}
-	return w
+// savedRun is an exit or a removal that no primary had recorded when it was saved. The saved views of the engines
+// cannot take its place: they show neither why a container exited, nor that one was removed.
+type savedRun struct {
+	runKey
+	Sighting
 }
 
-// storeMayLag reports whether any container may be a task. A manager without a quorum lacks
-// what was written while it was away.
-func (w *Witness) storeMayLag() bool {
-	primary, _ := w.store.Primary()
+// NewRunTracker returns a tracker that starts with what an earlier one has saved in file.
+func NewWitness(store *store.Store, engines *roster.Roster, file string, log logrus.FieldLogger) *Witness {
+	runs, _ := simplelru.NewLRU[runKey, trackedRun](maxTrackedRuns, nil) // It fails only for a size below 1.
+	t := &Witness{store: store, engines: engines, file: file, log: log, runs: runs}
+	if err := t.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.WithError(err).Warnf("Ignoring %s, so only the saved views tell which containers ended before this start", file)
+	}
+	return t
+}
+
+// storeMayLag reports whether this manager's store may lack some tasks, in which case any container may have one. A
+// manager that knows no primary lacks whatever has been written since it lost touch.
+func (t *Witness) storeMayLag() bool {
+	primary, _ := t.store.Primary()
 	return primary == ""
 }
 
-// Hear takes an engine's event, and reports whether it tells of a task's end. It does not block.
-func (w *Witness) Hear(e *engine.Engine, event *engine.Event) (ended bool) {
+// Observe takes in an engine's event, and reports whether a task's container may have ended. It does not block.
+func (t *Witness) Hear(e *engine.Engine, event *engine.Event) (ended bool) {
 	if event.Type != events.ContainerEventType {
 		return false
 	}
-	task, covered := w.store.TaskIn(event.Actor.ID)
-	if !covered && !w.storeMayLag() {
+	task, hasTask := t.store.TaskIn(event.Actor.ID)
+	if !hasTask && !t.storeMayLag() {
 		return false
 	}
-	about, fenced := subject{e.ID, event.Actor.ID}, event.Actor.Attributes[label.Fence] == "true"
+	key, fenced := runKey{e.ID, event.Actor.ID}, event.Actor.Attributes[label.Fence] == "true"
 	switch event.Action {
 	case events.ActionStart:
-		w.note(about, func(h *heard) { *h = heard{} })
-	case events.ActionKill: // a fence sends SIGKILL and nothing else
-		w.note(about, func(h *heard) { h.explained = !fenced || event.Actor.Attributes["signal"] != "9" })
+		t.edit(key, func(run *trackedRun) { *run = trackedRun{} })
+	case events.ActionKill: // A fence only ever sends SIGKILL, so any other signal comes from a user.
+		t.edit(key, func(run *trackedRun) { run.explained = !fenced || event.Actor.Attributes["signal"] != "9" })
 	case events.ActionOOM:
-		w.note(about, func(h *heard) { h.explained = true })
-	case events.ActionStop: // it follows the end, for which it may have sent SIGKILL like a fence
-		w.note(about, func(h *heard) {
-			if !h.explained {
-				h.explained = true
-				go w.confirm(e, about)
+		t.edit(key, func(run *trackedRun) { run.explained = true })
+	case events.ActionStop: // This comes after the exit. The stop may have sent SIGKILL, which looked like a fence.
+		t.edit(key, func(run *trackedRun) {
+			if !run.explained {
+				run.explained = true
+				go t.confirmExit(e, key)
 			}
 		})
 	case events.ActionDie:
 		code, err := strconv.Atoi(event.Actor.Attributes["exitCode"])
-		w.note(about, func(h *heard) {
+		t.edit(key, func(run *trackedRun) {
 			switch {
-			case h.explained: // an engine that shuts down signals its containers, and a server may answer with 0
-				go w.confirm(e, about)
-			case covered && err == nil && !bySignal(code) && !restarts(task, code):
-				h.Ended, h.Final = time.Unix(0, event.TimeNano).Add(e.Status().ClockLag), true
-			case !fenced: // only the primary can ask whether it was the fence
-				time.AfterFunc(endPatience, func() { w.confirm(e, about) })
+			case run.explained: // An engine that shuts down signals its containers too, and a server may then exit with 0.
+				go t.confirmExit(e, key)
+			case hasTask && err == nil && !bySignal(code) && !restarts(task, code):
+				run.Ended, run.Final = time.Unix(0, event.TimeNano).Add(e.Status().ClockLag), true
+			case !fenced: // For a fenced container, only the primary can ask the agent whether it was the fence.
+				time.AfterFunc(shutdownDelay, func() { t.confirmExit(e, key) })
 			}
 		})
 		return true
 	case events.ActionDestroy:
-		w.note(about, func(h *heard) { h.Removed = true })
+		t.edit(key, func(run *trackedRun) { run.Removed = true })
 		return true
 	}
 	return false
 }
 
-// note edits what is known of a container, and has that saved if it matters.
-func (w *Witness) note(about subject, edit func(*heard)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	h, _ := w.heard.Get(about)
-	was := h.Sighting
-	edit(&h)
-	w.heard.Add(about, h)
-	if h.Sighting != was {
-		w.unsaved.Store(true)
+// edit changes what is known of a container, and has the file saved if that matters to it.
+func (t *Witness) edit(key runKey, change func(*trackedRun)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	run, _ := t.runs.Get(key)
+	was := run.Sighting
+	change(&run)
+	t.runs.Add(key, run)
+	if run.Sighting != was {
+		t.unsaved.Store(true)
 	}
 }
 
-// confirm takes a container's end as final if its engine has outlived it.
-func (w *Witness) confirm(e *engine.Engine, about subject) {
-	c := e.Container(about.ContainerID)
-	if c == nil || !hasTimedEnd(c) || checkStaysUp(context.Background(), e) != nil {
-		return
+// confirmExit marks a container's exit as final, provided that its engine is not shutting down.
+func (t *Witness) confirmExit(e *engine.Engine, key runKey) {
+	if c := e.Container(key.ContainerID); c != nil && hasTimedEnd(c) && checkStaysUp(context.Background(), e) == nil {
+		t.edit(key, func(run *trackedRun) { run.Ended, run.Final = later(run.Ended, endOf(c)), true })
 	}
-	w.note(about, func(h *heard) { h.Ended, h.Final = later(h.Ended, endOf(c)), true })
 }
 
-// checkStaysUp fails for an engine that is shutting down, since that takes no new connection.
+// checkStaysUp fails if an engine is shutting down. It pings over a new connection, which such an engine refuses.
 func checkStaysUp(ctx context.Context, e *engine.Engine) error {
-	ctx, cancel := context.WithTimeout(ctx, endPatience)
+	ctx, cancel := context.WithTimeout(ctx, shutdownDelay)
 	defer cancel()
 	answer, err := e.Hijack(ctx, engine.Call{Path: "/_ping", Header: http.Header{"Connection": {"close"}}})
 	if err != nil {
@@ -191,49 +169,80 @@ func checkStaysUp(ctx context.Context, e *engine.Engine) error {
 	return nil
 }
 
-// Sight returns what this manager knows of a container, from its events and from the last view
-// of its node.
-func (w *Witness) Sight(nodeID, containerID string) Sighting {
-	w.mu.Lock()
-	h, _ := w.heard.Peek(subject{nodeID, containerID})
-	w.mu.Unlock()
+// LastRun returns what this manager knows of a container, from its events and from the latest view of its node.
+func (t *Witness) Sight(nodeID, containerID string) Sighting {
+	t.mu.Lock()
+	tracked, _ := t.runs.Peek(runKey{nodeID, containerID})
+	t.mu.Unlock()
 	var c *engine.Container
-	if e := w.engines.ByID(nodeID); e != nil {
-		c, h.Watched = e.Container(containerID), e.WasRead()
+	if e := t.engines.ByID(nodeID); e != nil {
+		c, tracked.Watched = e.Container(containerID), e.WasRead()
 	}
 	if c == nil {
-		return h.Sighting
+		return tracked.Sighting
 	}
-	viewed := Sighting{Started: c.State.StartedAt, Watched: h.Watched}
+	viewed := Sighting{Started: c.State.StartedAt, Watched: tracked.Watched}
 	switch {
-	case c.State.Status == container.StateRestarting: // by a policy that the record may lack
+	case c.State.Status == container.StateRestarting: // It has a restart policy, even if its task shows none.
 		return viewed
 	case hasTimedEnd(c):
-		// A recent engine closes its API before it stops its containers, so an end that could be
-		// read from it was not part of a shutdown. Only a signal from elsewhere leaves a doubt.
+		// A recent engine closes its API before it stops its containers, so an exit that could be read from it was not
+		// part of a shutdown. Only an unexplained signal may still have come from a fence or from the host.
 		viewed.Ended = endOf(c)
-		viewed.Final = c.Engine.Status().API.Has(closesAPIFirst) && (h.explained || !bySignal(c.State.ExitCode))
+		viewed.Final = c.Engine.Status().API.Has(closesAPIFirst) && (tracked.explained || !bySignal(c.State.ExitCode))
 	}
-	return merge(viewed, h.Sighting)
+	return merge(viewed, tracked.Sighting)
 }
 
-// hasTimedEnd reports whether a container has ended, and the view says when. After a failed
-// inspect only the status is new.
-func hasTimedEnd(c *engine.Container) bool {
-	return c.State.Ended() && (c.Inspected() || c.State.FinishedAt.After(c.State.StartedAt))
+// Run keeps the tracker's file up to date until ctx ends, and saves once more then.
+func (t *Witness) Run(ctx context.Context) {
+	warning := rate.Sometimes{Interval: time.Minute}
+	for lasts := true; lasts; {
+		lasts = pace.Pause(ctx, saveInterval)
+		if !t.unsaved.Swap(false) {
+			continue
+		}
+		if err := t.save(); err != nil {
+			t.unsaved.Store(true)
+			warning.Do(func() { t.log.WithError(err).Warn("Cannot save which containers have ended, and will keep trying") })
+		}
+	}
 }
 
-// endOf returns when a container's last run ended. Engines may date a very short run's end
-// before its start.
-func endOf(c *engine.Container) time.Time {
-	return later(c.State.FinishedAt, c.State.StartedAt.Add(time.Nanosecond))
+// save writes the exits and removals that the store does not show yet.
+func (t *Witness) save() error {
+	var saved []savedRun
+	t.mu.Lock()
+	for _, key := range t.runs.Keys() {
+		if run, _ := t.runs.Peek(key); run.Final || run.Removed {
+			saved = append(saved, savedRun{key, run.Sighting})
+		}
+	}
+	t.mu.Unlock()
+	if !t.storeMayLag() {
+		saved = slices.DeleteFunc(saved, func(run savedRun) bool {
+			task, hasTask := t.store.TaskIn(run.ContainerID)
+			return !hasTask || !task.Running && !run.Removed
+		})
+	}
+	data, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	return atomicwriter.WriteFile(t.file, data, 0o600)
 }
 
-// bySignal reports whether an exit code is that of SIGKILL or SIGTERM.
-func bySignal(code int) bool { return code == 137 || code == 143 }
-
-// restarts reports whether a task's engine starts it again after it has exited by itself.
-func restarts(task store.Task, code int) bool {
-	policy := gjson.Get(task.Request, "HostConfig.RestartPolicy.Name").Str
-	return policy == "always" || policy == "unless-stopped" || policy == "on-failure" && code != 0
+func (t *Witness) load() error {
+	data, err := os.ReadFile(t.file)
+	if err != nil {
+		return err
+	}
+	var saved []savedRun
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return err
+	}
+	for _, run := range saved {
+		t.runs.Add(run.runKey, trackedRun{Sighting: run.Sighting})
+	}
+	return nil
 }

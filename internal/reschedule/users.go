@@ -1,97 +1,202 @@
 package reschedule
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"net/url"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// Register makes a container a task, and returns what its user should be warned of.
-func (w *Rescheduler) Register(ctx context.Context, task store.Task, c *engine.Container) (warnings []string, err error) {
-	task = w.embodied(task, c)
-	if err := w.Store.ChangeTasks(w.term, store.TaskChange{Put: &task}); err != nil {
+// This file has what users ask of the rescheduler, as opposed to what it does by itself in rounds.
+
+const (
+	// evictTimeout keeps a node that misbehaves from holding up its own removal.
+	evictTimeout        = 10 * time.Second
+	concurrentEvictions = 32
+)
+
+// Register records a new task whose container is c. It returns what the container's user should be warned of.
+func (r *Rescheduler) Register(ctx context.Context, task store.Task, c *engine.Container) ([]string, error) {
+	task = r.withContainer(task, c)
+	if err := r.store.ChangeTasks(r.term, store.TaskChange{Put: &task}); err != nil {
 		return nil, err
 	}
-	w.Wake()
+	r.Wake()
 	if task.Anchor != "" {
 		return []string{fmt.Sprintf("container %s will not be rescheduled: %s", task.Name, task.Anchor)}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, sparePatience)
-	defer cancel()
-	if err = w.spare(ctx, task); err == nil && len(w.Cluster.Refuges(task)) == 0 {
-		err = errNoRefuge // though another node has its image
-	}
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return []string{fmt.Sprintf("container %s cannot be rescheduled until its image has been copied to a second node, which is under way", task.Name)}, nil
-	case err != nil:
-		return []string{fmt.Sprintf("container %s cannot be rescheduled at present: %v", task.Name, err)}, nil
-	}
-	return nil, nil
+	return r.backups.ensureFirst(ctx, task), nil
 }
 
-// A Visit is a user's change to a container. While it lasts, the container is not moved.
-// The methods of a nil Visit, which is for a container that is no task, do nothing.
-type Visit struct {
-	rescheduler *Rescheduler
-	task        store.Task
-	leave       func()
+// Problem says why a task is not where it should be, or is not as safe as it should be. It returns "" if all is well.
+// The rescheduler may be nil.
+func (r *Rescheduler) Trouble(task store.Task) string {
+	if r == nil {
+		return "there is no primary manager"
+	}
+	return cmp.Or(r.runner.problem(task.SwarmID), r.backups.problem(task.SwarmID))
 }
 
-// Visit begins a change, once a move that is under way has ended. The rescheduler may be nil.
-func (w *Rescheduler) Visit(ctx context.Context, c *engine.Container) (*Visit, error) {
-	if w == nil {
-		return nil, nil
+// Movable reports whether a task's node is healthy, and the task can leave it without any other container.
+func (r *Rescheduler) Movable(task store.Task) bool {
+	e := r.healthy(task.NodeID)
+	if e == nil || task.Anchor != "" || task.Starting || len(task.Needs) > 0 {
+		return false
 	}
-	task, covered := w.Store.TaskIn(c.ID)
-	if !covered {
-		return nil, nil
-	}
-	leave, err := w.jobs.use(ctx, task.SwarmID)
+	c := e.Container(task.ContainerID)
+	return c != nil && c.State.Running() == task.Running && len(r.dependentsOf(c)) == 0
+}
+
+// Move moves a container from a healthy node to target, and returns the replacement once that runs. A move that has
+// begun is finished even if ctx ends.
+func (r *Rescheduler) Move(ctx context.Context, swarmID string, target *engine.Engine) (*engine.Container, error) {
+	err := r.runner.run(ctx, swarmID, func() error {
+		task, _ := r.store.Task(swarmID)
+		if !r.Movable(task) {
+			return fault.Conflict("it has changed since the plan was made")
+		}
+		return r.mover.move(r.term, task, planned, target)
+	})
 	if err != nil {
 		return nil, err
 	}
-	if now, covered := w.Store.Task(task.SwarmID); covered && now.ContainerID != c.ID {
-		leave()
-		return nil, w.errMoved(now)
+	task, _ := r.store.Task(swarmID)
+	return target.Container(task.ContainerID), nil
+}
+
+// Abandon drops a task whose container no engine has. It waits for any attempt to move the task.
+func (r *Rescheduler) Abandon(ctx context.Context, task store.Task) error {
+	return r.runner.run(ctx, task.SwarmID, func() error {
+		if err := r.checkNotMoved(task); err != nil {
+			return err
+		}
+		return r.records.drop(task)
+	})
+}
+
+// checkNotMoved fails if a task has got another container since it was read.
+func (r *Rescheduler) checkNotMoved(read store.Task) error {
+	if now, ok := r.store.Task(read.SwarmID); ok && now.ContainerID != read.ContainerID {
+		return fault.Conflict("container %s has just been moved to node %s, and has a new ID: try again",
+			now.Name, r.nodeName(now.NodeID))
 	}
-	return &Visit{rescheduler: w, task: task, leave: leave}, nil
+	return nil
+}
+
+// Evict prepares for the removal of a node that is still up. It stops the containers that will be replaced, because
+// nobody could stop them afterwards. If the node is still there when release is called, they are started again. The
+// rescheduler may be nil.
+func (r *Rescheduler) Evict(nodeID string) (release func()) {
+	if r == nil || r.healthy(nodeID) == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithTimeout(r.term, evictTimeout)
+	defer cancel()
+	releases, err := fanout.Map(r.store.TasksOn(nodeID), concurrentEvictions, func(task store.Task) (func(), error) {
+		release, err := r.runner.hold(ctx, task.SwarmID)
+		if err != nil {
+			return nil, err
+		}
+		return release, r.evict(ctx, task)
+	})
+	if err != nil {
+		r.log.WithError(err).Warnf("Node %s has not stopped all of its reschedulable containers: stop them on its host",
+			r.nodeName(nodeID))
+	}
+	return func() {
+		for _, release := range releases {
+			if release != nil {
+				release()
+			}
+		}
+	}
+}
+
+func (r *Rescheduler) evict(ctx context.Context, task store.Task) error {
+	c := r.containerOf(task)
+	if c == nil || !c.State.Running() || task.Anchor != "" || len(r.cluster.Refuges(task)) == 0 {
+		return nil
+	}
+	// The record asks for a new start, so that no manager mistakes this exit for a user's stop.
+	err := r.records.update(task, func(task *store.Task) {
+		task.Running, task.Starting, task.Since = true, true, later(time.Now(), c.State.StartedAt)
+	})
+	if err != nil {
+		return err
+	}
+	wasRunning, err := stop(ctx, c.Engine, c.ID, url.Values{"t": {"1"}})
+	if err == nil && !wasRunning {
+		return r.records.recordEnd(task)
+	}
+	return err
+}
+
+// A UserChange is a user's call that changes a task's container, such as a start or a rename. The container is not
+// moved while it lasts. A container that has no task gets a nil UserChange, whose methods do nothing.
+type Visit struct {
+	view
+	records *records
+	fencing *fencing
+	task    store.Task
+	release func()
+}
+
+// BeginChange begins a user's change to c, once any move of it has ended. The rescheduler may be nil.
+func (r *Rescheduler) Visit(ctx context.Context, c *engine.Container) (*Visit, error) {
+	if r == nil {
+		return nil, nil
+	}
+	task, ok := r.store.TaskIn(c.ID)
+	if !ok {
+		return nil, nil
+	}
+	release, err := r.runner.hold(ctx, task.SwarmID)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkNotMoved(task); err != nil {
+		release()
+		return nil, err
+	}
+	return &Visit{view: r.view, records: r.records, fencing: r.fencing, task: task, release: release}, nil
 }
 
 // End lets the container be moved again.
-func (v *Visit) End() {
-	if v != nil {
-		v.leave()
+func (u *Visit) End() {
+	if u != nil {
+		u.release()
 	}
 }
 
-// ReadyStart must be called before the container is started.
-func (v *Visit) ReadyStart(ctx context.Context) error {
-	if v == nil {
+// BeforeStart must succeed before the container is started.
+func (u *Visit) ReadyStart(ctx context.Context) error {
+	if u == nil {
 		return nil
 	}
-	if v.task.Starting && v.task.Fenced && len(v.rescheduler.forerunners(v.task)) > 0 {
-		return fault.Conflict("container %s is fenced, and its forerunner may still be running: it will be started when that is safe", v.task.Name)
+	if u.task.Starting && u.task.Fenced && len(u.predecessors(u.task)) > 0 {
+		return fault.Conflict("container %s is fenced, and its forerunner may still be running: "+
+			"it will be started when that is safe", u.task.Name)
 	}
-	return v.rescheduler.leaseForStart(ctx, v.task)
+	return u.fencing.leaseForStart(ctx, u.task)
 }
 
-// ReadyStop must succeed before the container is stopped. The record comes first, so that no
-// failure afterwards can have a replacement undo the stop. If the stop fails, the rescheduler finds
-// the container running and records that.
-func (v *Visit) ReadyStop() error {
-	return v.Record(func(task *store.Task) { v.rescheduler.markStopped(task) })
+// BeforeStop must succeed before the container is stopped. The stop is recorded first, so that no later failure can
+// lead to a running replacement. If the stop fails, the next round finds the container running and records that.
+func (u *Visit) ReadyStop() error {
+	return u.Record(func(task *store.Task) { u.records.markStopped(task) })
 }
 
-// Started notes that the user has started the container, which was as before until then.
-func (v *Visit) Started(before *engine.Container) error {
-	return v.Record(func(task *store.Task) {
+// Started records that the user has started the container. The argument is the container as it was before the start.
+func (u *Visit) Started(before *engine.Container) error {
+	return u.Record(func(task *store.Task) {
 		task.Running, task.Starting = true, false
-		if before.State.Ended() { // the view may not show the start yet
+		if before.State.Ended() { // The view may not show the start yet.
 			task.Since = endOf(before)
 		}
 		if c := before.Engine.Container(before.ID); c != nil {
@@ -100,52 +205,24 @@ func (v *Visit) Started(before *engine.Container) error {
 	})
 }
 
-// Record notes what the user has made of the container.
-func (v *Visit) Record(edit func(*store.Task)) error {
-	if v == nil {
+// Record edits the task to match what the user has done to the container.
+func (u *Visit) Record(edit func(*store.Task)) error {
+	if u == nil {
 		return nil
 	}
-	return v.rescheduler.update(v.task, func(task *store.Task) {
+	return u.records.update(u.task, func(task *store.Task) {
 		edit(task)
-		if e := v.rescheduler.healthy(task.NodeID); e != nil { // the node may be gone by the next round
-			if c := e.Container(task.ContainerID); c != nil {
-				task.Anchor = v.rescheduler.anchorOf(c)
-			}
+		// The change may have pinned the container. That is recorded now, as the node may be gone by the next round.
+		if c := u.containerOf(*task); c != nil && c.Engine.Healthy() {
+			task.Anchor = u.pinReason(c)
 		}
 	})
 }
 
-// Removed notes that the user has removed the container.
-func (v *Visit) Removed() error {
-	if v == nil {
+// Removed records that the user has removed the container.
+func (u *Visit) Removed() error {
+	if u == nil {
 		return nil
 	}
-	return v.rescheduler.drop(v.task)
-}
-
-// Abandon forgets a task that no engine has, once any try to move it has ended.
-func (w *Rescheduler) Abandon(ctx context.Context, task store.Task) error {
-	return w.jobs.run(ctx, task.SwarmID, func() error {
-		if now, covered := w.Store.Task(task.SwarmID); covered && now.ContainerID != task.ContainerID {
-			return w.errMoved(now)
-		}
-		return w.drop(task)
-	})
-}
-
-func (w *Rescheduler) errMoved(task store.Task) error {
-	return fault.Conflict("container %s has just been moved to node %s, and has a new ID: try again", task.Name, w.nodeName(task.NodeID))
-}
-
-// Trouble says why a task is not where, or as safe as, it should be. The rescheduler may be nil.
-func (w *Rescheduler) Trouble(task store.Task) string {
-	if w == nil {
-		return "there is no primary manager"
-	}
-	if trouble := w.jobs.trouble(task.SwarmID); trouble != "" {
-		return trouble
-	}
-	stored, _ := w.spareTrouble.Load(task.SwarmID)
-	trouble, _ := stored.(string)
-	return trouble
+	return u.records.drop(u.task)
 }

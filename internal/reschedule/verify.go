@@ -1,108 +1,128 @@
 package reschedule
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-const concurrentQuestions = 4
+const concurrentPolls = 4
 
-// hasRun reports whether a task's container has had the start that its record asks for. A primary
-// may have been lost between that start and the record of it.
-func (w *Rescheduler) hasRun(task store.Task, started time.Time) bool {
-	return !task.Starting || w.Store.KeepsTaskHistory() && started.After(task.Since)
+// verifier brings a task's record up to date, by asking its engine or the other managers. It changes no container.
+type verifier struct {
+	view
+	cluster Cluster
+	runs    *Witness
+	records *records
+	fencing *fencing
 }
 
-// isDone reports whether a task that is on record as running has finished, or was stopped.
-func (w *Rescheduler) isDone(task store.Task, seen Sighting) bool {
-	return task.Running && seen.Final && seen.Ended.After(task.Since) && w.hasRun(task, seen.Started)
-}
-
-// wasStarted reports whether a task that is on record as stopped has been started since, and was
-// last seen running. A start needs no quorum, so there may have been no primary to record it.
-func (w *Rescheduler) wasStarted(task store.Task, seen Sighting) bool {
-	return !task.Running && w.Store.KeepsTaskHistory() && seen.Started.After(task.Since) && seen.Ended.IsZero()
-}
-
-// markStopped edits a record to say that the present run is over, and that no other is due.
-func (w *Rescheduler) markStopped(task *store.Task) {
-	if task.Running {
-		// Another manager may date the same start a little later, and an engine's clock may be ahead.
-		task.Since = later(time.Now(), w.Witness.Sight(task.NodeID, task.ContainerID).Started)
+// updateRecord records what e shows of a task's container now.
+func (v *verifier) updateRecord(ctx context.Context, task store.Task, e *engine.Engine) error {
+	// The view may date from before a stop that has been recorded, and must not undo that record.
+	if c := e.Container(task.ContainerID); c != nil && c.State.Running() && !task.Running {
+		if err := e.Refresh(ctx, c.ID); err != nil {
+			return err
+		}
 	}
-	task.Running, task.Starting = false, false
+	return v.records.update(task, func(task *store.Task) {
+		if c := e.Container(task.ContainerID); c != nil {
+			*task = v.observed(*task, c)
+		}
+	})
 }
 
-// recordEnd notes that a task is not to run again unless a user starts it.
-func (w *Rescheduler) recordEnd(task store.Task) error {
-	err := w.update(task, w.markStopped)
-	if err == nil {
-		w.Log.Infof("Container %s has ended, so a replacement would not be started", task.Name)
-	}
-	return err
-}
-
-// confirmEnded settles an end whose cause is unknown. If it was the fence that stopped the
-// container, its user left it running, and it is started again.
-func (w *Rescheduler) confirmEnded(task store.Task, e *engine.Engine) error {
-	if err := e.Refresh(w.term, task.ContainerID); err != nil {
+// confirmRecord records that the node's present engine has a task's container. If the record is from a backup, it also
+// takes in the changes that users have made to the container since.
+func (v *verifier) confirmRecord(ctx context.Context, task store.Task, c *engine.Container) error {
+	installation := installationOf(c.Engine)
+	inspected, err := c.Engine.FetchJSON(ctx, get(c.ID, "json", nil))
+	if err != nil {
 		return err
 	}
-	if err := checkStaysUp(w.term, e); err != nil {
+	return v.records.update(task, func(task *store.Task) {
+		if task.Doubted {
+			task.Request = v.cluster.Revised(task.Request, c, inspected)
+		}
+		task.Installation, task.Doubted = installation, false
+	})
+}
+
+// dropIfRemoved drops a task whose container was removed directly on its engine. It first reads the engine's identity
+// again, because the engine that has just denied the container may be a new one that the view does not show yet.
+func (v *verifier) dropIfRemoved(ctx context.Context, task store.Task, e *engine.Engine) error {
+	if err := e.RefreshInfo(ctx); err != nil {
 		return err
 	}
-	if task.Fenced {
-		if err := w.leases.Renew(w.term, e.ID); err != nil {
+	if err := e.RefreshResources(ctx, engine.Network); err != nil || EngineReplaced(task, e) {
+		return err
+	}
+	return v.records.drop(task)
+}
+
+// explainExit deals with a container that has exited for no known reason. If the fence killed it, its user still wants
+// it running, so the record asks for a new start. Any other exit is final, provided that the engine stays up.
+func (v *verifier) explainExit(ctx context.Context, task store.Task, e *engine.Engine) error {
+	if err := e.Refresh(ctx, task.ContainerID); err != nil {
+		return err
+	}
+	if err := checkStaysUp(ctx, e); err != nil {
+		return err
+	}
+	if task.Fenced { // The agent's answer to a renewal lists the containers that it has killed.
+		if err := v.fencing.leases.Renew(ctx, e.ID); err != nil {
 			return err
 		}
 	}
 	switch c := e.Container(task.ContainerID); {
 	case c == nil || c.State.Running():
 		return nil
-	case task.Fenced && w.leases.Stopped(e.ID, c.ID):
-		return w.update(task, func(task *store.Task) { task.Starting, task.Since = true, endOf(c) })
+	case task.Fenced && v.fencing.leases.Stopped(e.ID, c.ID):
+		return v.records.update(task, func(task *store.Task) { task.Starting, task.Since = true, endOf(c) })
 	}
-	return w.recordEnd(task)
+	return v.records.recordEnd(task)
 }
 
-// askAround asks every manager that is up about a task's container, and records any news. If it
-// returns neither news nor an error, the record is as good as the managers can make it.
-func (w *Rescheduler) askAround(task store.Task) (seen Sighting, news bool, err error) {
-	others, down, err := w.Cluster.OtherSightings(w.term, task)
-	seen = merge(append(others, w.Witness.Sight(task.NodeID, task.ContainerID))...)
-	switch {
+// askManagers asks every manager that is up about a task's container, and records anything new. If it reports neither
+// a change nor an error, the record is as accurate as the managers can make it.
+func (v *verifier) askManagers(ctx context.Context, task store.Task) (run Sighting, changed bool, err error) {
+	others, down, err := v.cluster.OtherSightings(ctx, task)
+	run = merge(append(others, v.runs.Sight(task.NodeID, task.ContainerID))...)
+	switch keepsHistory := v.store.KeepsTaskHistory(); {
 	case err != nil:
-		return seen, false, err
-	case seen.Removed && !task.Starting:
-		return seen, true, w.drop(task)
-	case w.isDone(task, seen):
-		return seen, true, w.recordEnd(task)
-	case w.wasStarted(task, seen):
-		return seen, true, w.update(task, func(task *store.Task) { task.Running, task.Since = true, seen.Started })
-	case !seen.Watched && len(down) > 0 && !w.Store.Removed(task.NodeID) && !restarts(task, 0):
-		// A manager that is down can be passed over if another has watched the node to the last,
-		// or if the container is a service that never finishes.
-		err = fmt.Errorf("node %s was gone before any running manager started, so only manager %s, which is down, may know whether it has ended: "+
-			"bring either back, or remove either with docker node rm", w.nodeName(task.NodeID), strings.Join(down, " or "))
+		return run, false, err
+	case run.Removed && !task.Starting:
+		return run, true, v.records.drop(task)
+	case isDone(task, run, keepsHistory):
+		return run, true, v.records.recordEnd(task)
+	case wasStarted(task, run, keepsHistory):
+		return run, true, v.records.update(task, func(task *store.Task) { task.Running, task.Since = true, run.Started })
+	case !run.Watched && len(down) > 0 && !v.store.Removed(task.NodeID) && !restarts(task, 0):
+		// A manager that is down can be skipped only if another one watched the node until it failed, or if the
+		// container is a service that never finishes.
+		err = fmt.Errorf("node %s was gone before any running manager started, so only manager %s, which is down, "+
+			"may know whether it has ended: bring either back, or remove either with docker node rm",
+			v.nodeName(task.NodeID), strings.Join(down, " or "))
 	}
-	return seen, false, err
+	return run, false, err
 }
 
-// keepAsking collects what the other managers hear from nodes that this one cannot reach. It
-// may be long until such a node is given up, and the manager that knows may fail meanwhile.
-func (w *Rescheduler) keepAsking() {
-	for w.sleep(roundInterval) {
-		away := slices.DeleteFunc(w.Store.Tasks(), func(task store.Task) bool {
-			return !task.Running || task.Anchor != "" || w.healthy(task.NodeID) != nil || w.monitor.Verdict(task.NodeID).Lost
+// pollManagers collects, until ctx ends, what the other managers learn from nodes that this one cannot reach. It may be
+// long before such a node counts as lost, and the manager that knows of an exit may fail in the meantime.
+func (v *verifier) pollManagers(ctx context.Context, monitor *nodemonitor.Monitor) {
+	for pace.Pause(ctx, roundInterval) {
+		unreachable := slices.DeleteFunc(v.store.Tasks(), func(task store.Task) bool {
+			return !task.Running || task.Anchor != "" || v.healthy(task.NodeID) != nil || monitor.Verdict(task.NodeID).Lost
 		})
-		_ = fanout.Each(away, concurrentQuestions, func(task store.Task) error { // what fails is asked again
-			_, _, err := w.askAround(task)
+		_ = fanout.Each(unreachable, concurrentPolls, func(task store.Task) error { // The next poll tries again.
+			_, _, err := v.askManagers(ctx, task)
 			return err
 		})
 	}

@@ -9,43 +9,90 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// observed returns task with what the engine may say of it: where it is, what it is called,
-// what holds it there, and that it runs.
-func (w *Rescheduler) observed(task store.Task, c *engine.Container) store.Task {
+// view answers questions about tasks and their nodes from what this manager has in memory. It has no state of its own,
+// and does no I/O.
+type view struct {
+	store   *store.Store
+	engines *roster.Roster
+	homes   map[engine.Kind]*homes.Register
+}
+
+// healthy returns a node's engine if that is healthy, and otherwise nil.
+func (v view) healthy(nodeID string) *engine.Engine {
+	if e := v.engines.ByID(nodeID); e != nil && e.Healthy() {
+		return e
+	}
+	return nil
+}
+
+func (v view) nodeName(nodeID string) string {
+	if node, known := v.store.Node(nodeID); known {
+		return node.Name
+	}
+	return nodeID
+}
+
+// containerOf returns a task's container as it was last seen, or nil. Its node need not be healthy.
+func (v view) containerOf(task store.Task) *engine.Container {
+	if e := v.engines.ByID(task.NodeID); e != nil {
+		return e.Container(task.ContainerID)
+	}
+	return nil
+}
+
+// predecessors returns the originals of a task's planned moves. They must have stopped before the task starts.
+func (v view) predecessors(task store.Task) []store.Leftover {
+	return slices.DeleteFunc(v.store.Leftovers(), func(replaced store.Leftover) bool {
+		return replaced.SwarmID != task.SwarmID || !replaced.Planned
+	})
+}
+
+// dependentsOf returns the containers that link to c or share its network, and those whose tasks need it in any other
+// way.
+func (v view) dependentsOf(c *engine.Container) []*engine.Container {
+	own, _ := v.store.TaskIn(c.ID)
+	return slices.DeleteFunc(c.Engine.Containers(), func(other *engine.Container) bool {
+		if task, _ := v.store.TaskIn(other.ID); slices.Contains(task.Needs, own.SwarmID) {
+			return false
+		}
+		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
+		links := slices.ContainsFunc(c.LinkNames, func(name string) bool { return strings.HasPrefix(name, other.Name+"/") })
+		return other.Superseded() || shared != c.ID && shared != c.Name && !links
+	})
+}
+
+// observed returns a task updated with the few things that an engine is trusted to report: the container's node and
+// name, what pins it there, which host paths it reads, and that it has been started.
+func (v view) observed(task store.Task, c *engine.Container) store.Task {
 	task.NodeID, task.Name = c.Engine.ID, c.Name
-	task.Anchor, task.Paths = w.anchorOf(c), readOnlyPaths(c)
+	task.Anchor, task.Paths = v.pinReason(c), boundPaths(c, false)
 	if c.State.Running() && !task.Running {
 		task.Running, task.Since = true, c.State.StartedAt
 	}
 	return task
 }
 
-// embodied returns the record of a task that c is to be from now on.
-func (w *Rescheduler) embodied(task store.Task, c *engine.Container) store.Task {
+// isOutdated reports whether observed would change a task.
+func (v view) isOutdated(task store.Task, c *engine.Container) bool {
+	now := v.observed(task, c)
+	return now.NodeID != task.NodeID || now.Name != task.Name || now.Running != task.Running ||
+		now.Anchor != task.Anchor || !slices.Equal(now.Paths, task.Paths)
+}
+
+// withContainer returns a task whose container is c from now on.
+func (v view) withContainer(task store.Task, c *engine.Container) store.Task {
 	task.ContainerID, task.Installation, task.Since, task.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
-	return w.observed(task, c)
+	return v.observed(task, c)
 }
 
-func same(a, b store.Task) bool {
-	return a.NodeID == b.NodeID && a.Name == b.Name && a.Anchor == b.Anchor && slices.Equal(a.Paths, b.Paths) && a.Running == b.Running
-}
-
-// anchorOf says why a container cannot leave its node. What is not known to be shared
-// among nodes is taken to be local.
-func (w *Rescheduler) anchorOf(c *engine.Container) string {
-	isLocal := func(kind engine.Kind, name string) bool {
-		copies := w.Homes[kind].Copies(name)
-		resource := homes.On(copies, c.Engine)
-		if resource == nil && kind == engine.Network && len(copies) > 0 { // a node has an overlay only while that is in use there
-			resource = copies[0]
-		}
-		return resource == nil || resource.Local
-	}
+// pinReason says why a container cannot leave its node, or returns "" if it can.
+func (v view) pinReason(c *engine.Container) string {
 	for _, name := range slices.Sorted(slices.Values(c.Networks)) {
-		if isLocal(engine.Network, name) {
+		if v.isLocal(engine.Network, name, c.Engine) {
 			return fmt.Sprintf("it is on network %s, which does not reach beyond its node", name)
 		}
 	}
@@ -57,19 +104,28 @@ func (w *Rescheduler) anchorOf(c *engine.Container) string {
 		if engine.IsID(name) {
 			return "it has data in an anonymous volume on its node" + wayOut
 		}
-		if isLocal(engine.Volume, name) {
+		if v.isLocal(engine.Volume, name, c.Engine) {
 			return fmt.Sprintf("it has data in volume %s on its node", name) + wayOut
 		}
 	}
-	if paths := bindsOf(c, true); len(paths) > 0 {
+	if paths := boundPaths(c, true); len(paths) > 0 {
 		return fmt.Sprintf("it can write to %s on its node", paths[0]) + wayOut
 	}
 	return ""
 }
 
-func readOnlyPaths(c *engine.Container) []string { return bindsOf(c, false) }
+// isLocal reports whether a volume or network on e is that node's own. It is, unless it is known to be shared.
+func (v view) isLocal(kind engine.Kind, name string, e *engine.Engine) bool {
+	copies := v.homes[kind].Copies(name)
+	resource := homes.On(copies, e)
+	if resource == nil && kind == engine.Network && len(copies) > 0 {
+		resource = copies[0] // A node lists an overlay network only while a container there uses it.
+	}
+	return resource == nil || resource.Local
+}
 
-func bindsOf(c *engine.Container, writable bool) (paths []string) {
+// boundPaths returns, sorted, either the writable or the read-only host paths that a container mounts.
+func boundPaths(c *engine.Container, writable bool) (paths []string) {
 	if len(c.Binds) == 0 {
 		return nil
 	}
@@ -82,31 +138,25 @@ func bindsOf(c *engine.Container, writable bool) (paths []string) {
 	return paths
 }
 
-// dependentsOf returns the containers that link to c or share its network, and the tasks
-// that need it in any other way.
-func (w *Rescheduler) dependentsOf(c *engine.Container) []*engine.Container {
-	own, _ := w.Store.TaskIn(c.ID)
-	return slices.DeleteFunc(c.Engine.Containers(), func(other *engine.Container) bool {
-		if task, _ := w.Store.TaskIn(other.ID); slices.Contains(task.Needs, own.SwarmID) {
-			return false
-		}
-		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
-		links := slices.ContainsFunc(c.LinkNames, func(name string) bool { return strings.HasPrefix(name, other.Name+"/") })
-		return other.Superseded() || shared != c.ID && shared != c.Name && !links
-	})
-}
-
-// follow records what e shows of a task now.
-func (w *Rescheduler) follow(task store.Task, e *engine.Engine) error {
-	// The view may be from before a stop, and must not undo the record of that.
-	if c := e.Container(task.ContainerID); c != nil && c.State.Running() && !task.Running {
-		if err := e.Refresh(w.term, c.ID); err != nil {
-			return err
+// installationOf identifies the data that an engine runs on. The engine's ID is not enough, for two reasons. Before
+// Engine 23 the ID survives the loss of the data folder, whereas the ID of the host network does not. And a change of
+// the storage driver hides all containers.
+func installationOf(e *engine.Engine) string {
+	status, hostNetwork := e.Status(), ""
+	for _, network := range e.Resources(engine.Network) {
+		if network.Name == "host" {
+			hostNetwork = network.LocalID
 		}
 	}
-	return w.update(task, func(task *store.Task) {
-		if c := e.Container(task.ContainerID); c != nil {
-			*task = w.observed(*task, c)
-		}
-	})
+	return fmt.Sprintf("%s/%s/%.12s", status.EngineID, status.OwnLabels["storagedriver"], hostNetwork)
+}
+
+// EngineReplaced reports whether e, the engine of a task's node, is not the one that was last known to have the task's
+// container. It takes no lock.
+func EngineReplaced(task store.Task, e *engine.Engine) bool {
+	return isOtherInstallation(task, installationOf(e))
+}
+
+func isOtherInstallation(task store.Task, installation string) bool {
+	return task.Installation != "" && task.Installation != installation
 }

@@ -267,7 +267,7 @@ func TestPrimaryLearnsWhatToResume(t *testing.T) {
 		leases := NewLeases(w)
 		w.renew(leases)
 		w.expect("stopped by the fence", leases.Stopped(nodeID, box), true)
-		leases.Note(nodeID, box)
+		leases.Acknowledge(nodeID, box)
 		w.expect("stopped, once noted", leases.Stopped(nodeID, box), false)
 		w.renew(leases)
 		w.expect("reported, once noted", slices.Contains(w.guard.Accept(Grant{}).Stopped, box), false)

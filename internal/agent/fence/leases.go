@@ -112,8 +112,8 @@ func (l *Leases) Stopped(nodeID, containerID string) bool {
 	return slices.Contains(h.last.Stopped, containerID) && !slices.Contains(h.noted, containerID)
 }
 
-// Note lets the agent forget that it killed a container.
-func (l *Leases) Note(nodeID, containerID string) {
+// Acknowledge lets the agent forget that it killed a container.
+func (l *Leases) Acknowledge(nodeID, containerID string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.holder(nodeID)

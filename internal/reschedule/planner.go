@@ -1,0 +1,133 @@
+package reschedule
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+)
+
+// planner gathers the facts that a decision is made from, and implements [blockers]. It does no I/O.
+type planner struct {
+	view
+	containers *inventory.Inventory
+	runs       *Witness
+	allows     func(store.Task, *engine.Engine) bool
+	monitor    *nodemonitor.Monitor
+	fencing    *fencing
+}
+
+func (p *planner) gather(task store.Task) facts {
+	f := facts{task: task, keepsHistory: p.store.KeepsTaskHistory(), duplicates: p.duplicatesOf(task), blockers: p}
+	if f.engine = p.healthy(task.NodeID); f.engine != nil {
+		f.container = f.engine.Container(task.ContainerID)
+		f.outdated = f.container != nil && p.isOutdated(task, f.container)
+		f.nodeName, f.installation = f.engine.Name(), installationOf(f.engine)
+		f.drained = p.store.Settings(task.NodeID).Availability == store.Drained
+	} else {
+		f.nodeRemoved = p.store.Removed(task.NodeID)
+		same := p.containers.WithID(task.ContainerID)
+		if i := slices.IndexFunc(same, func(c *engine.Container) bool { return c.Engine.Healthy() }); i >= 0 {
+			f.elsewhere = same[i]
+		}
+	}
+	f.run = p.runs.Sight(task.NodeID, task.ContainerID)
+	return f
+}
+
+// duplicatesOf returns a task's duplicates on healthy nodes.
+func (p *planner) duplicatesOf(task store.Task) (duplicates []duplicate) {
+	for _, c := range p.containers.Labelled(label.SwarmID, task.SwarmID) {
+		if c.ID == task.ContainerID || c.Name != task.Name || !c.Engine.Healthy() || !c.Inspected() {
+			continue
+		}
+		if _, hasTask := p.store.TaskIn(c.ID); !hasTask && !p.store.IsLeftover(c.ID) {
+			duplicates = append(duplicates, duplicate{c, p.allows(task, c.Engine)})
+		}
+	}
+	return duplicates
+}
+
+func (p *planner) lossBlocker(task store.Task) string {
+	switch verdict := p.monitor.Verdict(task.NodeID); {
+	case !verdict.Lost:
+		return fmt.Sprintf("node %s is not given up yet: %s", p.nodeName(task.NodeID), verdict.Reason)
+	case p.fencing.mayHoldLease(task, task.NodeID):
+		return errLeased.Error()
+	}
+	return ""
+}
+
+// startBlocker has a reason if the node that the task is leaving failed during the move.
+func (p *planner) startBlocker(task store.Task) string {
+	for _, original := range p.predecessors(task) {
+		nodeID := original.NodeID
+		if p.healthy(nodeID) != nil {
+			continue
+		}
+		run := p.runs.Sight(nodeID, original.ContainerID)
+		isLost := p.monitor.Verdict(nodeID).Lost
+		if !isLost || p.fencing.mayHoldLease(task, nodeID) || p.fencing.checkStopped(task, nodeID, run) != nil {
+			return fmt.Sprintf("it may still be running on node %s", p.nodeName(nodeID))
+		}
+	}
+	return ""
+}
+
+func (p *planner) dependencyBlocker(task store.Task) string {
+	for _, swarmID := range task.Needs {
+		needed, ok := p.store.Task(swarmID)
+		beside := needed.NodeID == task.NodeID && needed.Installation == task.Installation
+		if ok && (beside || needed.Starting) {
+			return fmt.Sprintf("it depends on %s, which has not moved", needed.Name)
+		}
+	}
+	return ""
+}
+
+func (p *planner) dependentBlocker(c *engine.Container) string {
+	if dependent := p.immovableDependent(c, map[string]bool{}); dependent != nil {
+		return fmt.Sprintf("%s depends on it, and cannot move", dependent.Name)
+	}
+	return ""
+}
+
+// immovableDependent returns a container that depends on c and cannot move, or nil. Dependencies may form a cycle, so
+// it skips the IDs that it has seen.
+func (p *planner) immovableDependent(c *engine.Container, seen map[string]bool) *engine.Container {
+	seen[c.ID] = true
+	for _, dependent := range p.dependentsOf(c) {
+		if seen[dependent.ID] {
+			continue
+		}
+		task, hasTask := p.store.TaskIn(dependent.ID)
+		if !hasTask || task.Anchor != "" || p.immovableDependent(dependent, seen) != nil {
+			return dependent
+		}
+	}
+	return nil
+}
+
+func (p *planner) unconfirmedBlocker(task store.Task) string {
+	if !task.Doubted {
+		return ""
+	}
+	if node, isMember := p.store.Node(task.NodeID); isMember {
+		return fmt.Sprintf("it may have been stopped or removed since the backup or the recovered store was written, "+
+			"which only node %s can tell: bring that back, or remove it to have the container made again, without a start",
+			node.Name)
+	}
+	return p.unreadBlocker()
+}
+
+func (p *planner) unreadBlocker() string {
+	if unread := p.engines.Unread(p.store); len(unread) > 0 {
+		return fmt.Sprintf("it may have moved since the backup, and node %s has not been read yet: "+
+			"bring that back, or remove it", unread[0].Name())
+	}
+	return ""
+}
