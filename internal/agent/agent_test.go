@@ -257,11 +257,11 @@ func TestAwaitManager(t *testing.T) {
 		server := must(NewServer(Config{Key: identity.NewKey(), Log: log}))
 		advertised := netip.MustParseAddrPort("192.0.2.1:7951")
 
-		var inSight atomic.Bool
-		time.AfterFunc(time.Hour, func() { inSight.Store(true) })
+		var hasManager atomic.Bool
+		time.AfterFunc(time.Hour, func() { hasManager.Store(true) })
 		start := time.Now()
-		server.AwaitManager(t.Context(), inSight.Load, advertised)
-		if waited := time.Since(start); waited < time.Hour+dialPatience-time.Second {
+		server.AwaitManager(t.Context(), hasManager.Load, advertised)
+		if waited := time.Since(start); waited < time.Hour+firstDialTimeout-time.Second {
 			t.Errorf("warned after %s, before a manager had its chance", waited)
 		}
 		const want = "192.0.2.1 (--advertise) on TCP port 7951"
@@ -270,8 +270,8 @@ func TestAwaitManager(t *testing.T) {
 		}
 
 		logged.Reset()
-		server.contacts.use()()
-		server.AwaitManager(t.Context(), inSight.Load, advertised)
+		server.contacts.noteUse()()
+		server.AwaitManager(t.Context(), hasManager.Load, advertised)
 		if entry := logged.LastEntry(); entry != nil {
 			t.Errorf("warned although dialled: %s", entry.Message)
 		}

@@ -6,35 +6,56 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
+	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
-// maxDocument is more than a command line can hold, and keeps a node that
-// is not yet admitted from filling a manager's memory.
-const maxDocument = 16 << 20
-
+// rememberedAnswers is how many addresses HasAnswered knows.
 const rememberedAnswers = 256
 
-// Client is a manager's end. It is safe for concurrent use.
+// The TLS alerts that have a likely cause (RFC 8446, section 6).
+const (
+	alertBadCertificate        = 42
+	alertNoApplicationProtocol = 120
+)
+
+var (
+	// ErrProtocol means that an agent and a manager are too many versions apart.
+	ErrProtocol = errors.New("it does not speak this manager's protocol: run the same version of Shoal on both")
+	// ErrUninvited means that a new node's join token is not the present one.
+	ErrUninvited = errors.New("its join token does not admit new nodes: give it the one that `shoal token` prints")
+
+	errRefused = errors.New("it refused this manager's certificate: " +
+		"check that it joined with this cluster's token, that the secrets here are the latest, and both clocks")
+	errNotTLS = errors.New("something other than a Shoal agent listens there")
+)
+
+// Client is a manager's end of the protocol. Its methods take the ID of a node and the address of that node's agent.
+// It is safe for concurrent use.
 type Client struct {
 	key      ed25519.PrivateKey
 	manager  atomic.Pointer[identity.Manager]
-	answered *lru.Cache[string, struct{}] // addresses
+	answered *lru.Cache[string, struct{}] // a set of addresses
 }
 
 // NewClient returns the client of the manager that holds key.
 func NewClient(authority *identity.Authority, key ed25519.PrivateKey) *Client {
-	answered, _ := lru.New[string, struct{}](rememberedAnswers) // fails only for a size below 1
+	answered, _ := lru.New[string, struct{}](rememberedAnswers) // It fails only for a size below 1.
 	c := &Client{key: key, answered: answered}
 	c.manager.Store(authority.Manager(key))
 	return c
@@ -43,39 +64,32 @@ func NewClient(authority *identity.Authority, key ed25519.PrivateKey) *Client {
 // Authority returns the cluster's present secrets.
 func (c *Client) Authority() *identity.Authority { return c.manager.Load().Authority() }
 
-// Advance moves to the secrets that the successions lead to. It skips those that do not start
-// from the secrets of the moment.
+// Advance moves the client on to the secrets that the successions lead to. It skips any succession that does not start
+// from the secrets that the client has at that point.
 func (c *Client) Advance(successions ...identity.Succession) {
 	for _, succession := range successions {
 		was := c.manager.Load()
 		if next := was.Authority().After(succession); next != was.Authority() {
-			c.manager.CompareAndSwap(was, next.Manager(c.key)) // or another caller has just done so
+			c.manager.CompareAndSwap(was, next.Manager(c.key)) // It fails only if another caller has just done the same.
 		}
 	}
 }
 
-// DialEngine connects to the engine of the node with the given ID through its
-// agent at addr. The connection has a CloseWrite method, and outlives ctx.
-func (c *Client) DialEngine(ctx context.Context, id, addr string) (net.Conn, error) {
-	return c.dialStream(ctx, id, addr, engineProtocol)
-}
-
-// Introduction is what an agent says of itself.
+// Introduction is what an agent says about itself.
 type Introduction struct {
 	// Labels are the agent's own, not its engine's.
 	Labels map[string]string
-	// Invited is whether the agent proved the current admission secret.
+	// Invited is whether the agent has proved that it has the present admission secret.
 	Invited bool
-	// Version is that of its Shoal.
+	// Version is the agent's version of Shoal.
 	Version string
-	// CA is the one whose managers it obeys. It is zero if the agent is too old to follow a succession.
+	// CA is the one whose managers the agent accepts. It is zero if the agent is too old to follow a succession.
 	CA identity.Fingerprint
-	// Removed has the IDs of nodes whose removal it can prove.
+	// Removed has the IDs of the nodes whose removal the agent can prove.
 	Removed []string
 }
 
-// Introduce asks the agent of the node with the given ID, at addr, about itself. Rotation
-// names the present join token.
+// Introduce asks an agent about itself. Rotation identifies the present join token.
 func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Introduction, error) {
 	var body introductionBody
 	if err := c.ask(ctx, id, addr, http.MethodGet, introductionPath, nil, &body); err != nil {
@@ -83,7 +97,8 @@ func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Intr
 	}
 	c.answered.Add(addr, struct{}{})
 	authority := c.Authority()
-	introduction := Introduction{Labels: body.Labels, Invited: authority.RotatedToken(rotation).Admits(id, body.Proof), Version: body.Version, CA: body.CA}
+	invited := authority.RotatedToken(rotation).Admits(id, body.Proof)
+	introduction := Introduction{Labels: body.Labels, Invited: invited, Version: body.Version, CA: body.CA}
 	for _, removal := range body.Removals {
 		if authority.HasSealed(removal) {
 			introduction.Removed = append(introduction.Removed, removal.NodeID)
@@ -92,10 +107,54 @@ func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Intr
 	return introduction, nil
 }
 
-// HasAnswered reports whether the agent at addr is among the last to have introduced themselves.
+// HasAnswered reports whether the agent at addr is one of those that have most recently answered Introduce.
 func (c *Client) HasAnswered(addr string) bool { return c.answered.Contains(addr) }
 
-// ask calls one of the agent's own routes, with JSON both ways. Question may be nil.
+// TellRemoval has an agent remember that a node was removed. That may be the agent's own node.
+func (c *Client) TellRemoval(ctx context.Context, id, addr, removedID string) error {
+	return c.ask(ctx, id, addr, http.MethodPost, removalsPath, c.Authority().SealRemoval(removedID), &struct{}{})
+}
+
+// TakePermit revokes all of an agent's earlier permits. It returns a new one once the engine has answered every create
+// that they let through. An agent that is too old for permits gives [ErrProtocol].
+func (c *Client) TakePermit(ctx context.Context, id, addr string) (permit string, err error) {
+	err = c.ask(ctx, id, addr, http.MethodPost, permitPath, nil, &permit)
+	return permit, explain(addr, err)
+}
+
+// RenewLease hands a grant to an agent.
+func (c *Client) RenewLease(ctx context.Context, id, addr string, grant fence.Grant) (fence.Receipt, error) {
+	var receipt fence.Receipt
+	err := c.ask(ctx, id, addr, http.MethodPost, leasePath, grant, &receipt)
+	return receipt, explain(addr, err)
+}
+
+// Probe asks an agent whether the host of the target address answers it.
+func (c *Client) Probe(ctx context.Context, id, addr, target string) (answers bool, err error) {
+	err = c.ask(ctx, id, addr, http.MethodPost, probePath, target, &answers)
+	return answers, explain(addr, err)
+}
+
+// Load asks an agent how busy its host is.
+func (c *Client) Load(ctx context.Context, id, addr string) (load Load, err error) {
+	err = c.ask(ctx, id, addr, http.MethodGet, loadPath, nil, &load)
+	return Load{CPU: min(max(load.CPU, 0), 1), Memory: min(max(load.Memory, 0), 1)}, explain(addr, err)
+}
+
+// LookUpPaths asks an agent what its host has at each path.
+func (c *Client) LookUpPaths(ctx context.Context, id, addr string, question PathsQuestion) ([]hostpath.State, error) {
+	var answer []hostpath.State
+	if err := c.ask(ctx, id, addr, http.MethodPost, pathsPath, question, &answer); err != nil {
+		return nil, explain(addr, err)
+	}
+	if len(answer) != len(question.Paths) {
+		return nil, explain(addr, fmt.Errorf("%d answers for %d paths", len(answer), len(question.Paths)))
+	}
+	return answer, nil
+}
+
+// ask calls one of the agent's own routes, with JSON in both directions. The question may be nil. It does not use
+// http.Transport, because that can report a failed write and lose the TLS alert that says why the agent refused.
 func (c *Client) ask(ctx context.Context, id, addr, method, path string, question, answer any) (err error) {
 	var body []byte
 	if question != nil {
@@ -116,8 +175,7 @@ func (c *Client) ask(ctx context.Context, id, addr, method, path string, questio
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 
-	// If the write fails, the read says why: it finds the agent's alert.
-	_ = request.Write(conn)
+	_ = request.Write(conn) // If this fails, the read finds the agent's alert, which says why.
 	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxDocument)), request)
 	if err != nil {
 		return err
@@ -132,10 +190,102 @@ func (c *Client) ask(ctx context.Context, id, addr, method, path string, questio
 	return nil
 }
 
+// DialEngine connects to a node's engine through its agent. The connection has a CloseWrite method, and outlives ctx.
+func (c *Client) DialEngine(ctx context.Context, id, addr string) (net.Conn, error) {
+	return c.dialStream(ctx, id, addr, engineProtocol)
+}
+
+// DialManager connects to another manager, for requests that have PeerHeader.
+func (c *Client) DialManager(ctx context.Context, id, addr string) (net.Conn, error) {
+	return c.dialStream(ctx, id, addr, controlProtocol)
+}
+
+// DialStore connects to another manager's store.
+func (c *Client) DialStore(ctx context.Context, id, addr string) (net.Conn, error) {
+	return c.dialStream(ctx, id, addr, storeProtocol)
+}
+
+// DialLoopback connects to a port on a node's loopback interface.
+func (c *Client) DialLoopback(ctx context.Context, id, addr string, target netip.AddrPort) (net.Conn, error) {
+	conn, err := c.dialStream(ctx, id, addr, loopbackProtocol)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err = binary.Write(conn, binary.BigEndian, loopbackTarget{target.Addr().As16(), target.Port()}); err == nil {
+		_, err = io.ReadFull(conn, make([]byte, 1))
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, explain(addr, fmt.Errorf("connect to %s: %w", target, err))
+	}
+	return conn, nil
+}
+
+func (c *Client) dialStream(ctx context.Context, id, addr, protocol string) (net.Conn, error) {
+	conn, err := c.dial(ctx, id, addr, protocol)
+	if err != nil {
+		return nil, explain(addr, err)
+	}
+	return tunnel.Batch(conn), nil
+}
+
 func (c *Client) dial(ctx context.Context, id, addr, protocol string) (*tls.Conn, error) {
 	cert, err := c.manager.Load().Certificate()
 	if err != nil {
 		return nil, err
 	}
 	return dialNode(ctx, id, addr, protocol, []tls.Certificate{*cert})
+}
+
+// dialNode returns a connection whose other end has proved that it holds the key of the given node ID.
+func dialNode(ctx context.Context, id, addr, protocol string, certs []tls.Certificate) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	socket, err := (&net.Dialer{KeepAlive: keepAlive}).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	conn := tls.Client(tunnel.Wire(socket), &tls.Config{
+		MinVersion:   tls.VersionTLS13,
+		Certificates: certs,
+		NextProtos:   []string{protocol},
+		// The check of the key below takes the place of a CA and a host name.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if err := identity.VerifyNode(state.PeerCertificates, id); err != nil {
+				return err
+			}
+			if state.NegotiatedProtocol != protocol {
+				return ErrProtocol
+			}
+			return nil
+		},
+	})
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// explain rewords an error for the operator who reads it in `docker info`. It returns nil for nil.
+func explain(addr string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case isAlert(err, alertBadCertificate):
+		err = errRefused
+	case isAlert(err, alertNoApplicationProtocol):
+		err = ErrProtocol
+	case errors.As(err, new(tls.RecordHeaderError)):
+		err = errNotTLS
+	}
+	return fmt.Errorf("agent at %s: %w", addr, err)
+}
+
+// isAlert compares text because crypto/tls does not export the type of an alert that it has received.
+func isAlert(err error, alert tls.AlertError) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Err.Error() == alert.Error()
 }

@@ -25,7 +25,8 @@ func TestLookUpPaths(t *testing.T) {
 		dir:             {{Known: true}, {Known: true, Missing: 2}, {Known: true, Missing: 1}, {}},
 		dir + "/unseen": make([]hostpath.State, len(paths)), // as from inside a container
 	} {
-		got := must(client.LookUpPaths(t.Context(), agent.id, agent.addr, PathsQuestion{EngineRoot: engineRoot, Paths: paths}))
+		question := PathsQuestion{EngineRoot: engineRoot, Paths: paths}
+		got := must(client.LookUpPaths(t.Context(), agent.id, agent.addr, question))
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("with the engine's data in %s (-want +got):\n%s", engineRoot, diff)
 		}

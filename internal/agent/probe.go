@@ -5,41 +5,45 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// ProbeInterval is the time between probes.
-const ProbeInterval = 200 * time.Millisecond
+const (
+	// ProbeInterval is the time between probes.
+	ProbeInterval = 200 * time.Millisecond
+	// QuickProbes is the number of probes for a check that takes a second. An agent sends that many for a manager.
+	WitnessProbes = 5
+)
 
-// A kernel answers a TCP connection by itself, with a refusal if nothing listens. So a host
-// whose agent or engine is being restarted answers, and one that is down or cut off does not.
-
-// HostAnswers reports whether the host of addr answers any of a number of probes. Each is a new
-// connection, so none waits out the backoff of another's lost packet. They are counted and
-// not timed, so that a pause of this process does not pass for silence.
+// HostAnswers reports whether the host of addr answers any of a number of probes.
+//
+// A probe is a TCP connection attempt, which a kernel answers by itself, with a refusal if nothing listens. So a host
+// whose agent or engine is being restarted answers, and one that is down or cut off does not. Each probe is a new
+// connection, so that none has to wait for the retransmission of another's lost packet. Probes are counted rather than
+// timed, so that a pause of this process is not mistaken for silence.
 func HostAnswers(ctx context.Context, addr string, probes int) bool {
 	var underWay sync.WaitGroup
 	defer underWay.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	answered := make(chan struct{}, probes)
+	var answered atomic.Bool
 	for range probes {
 		underWay.Go(func() {
 			if probeOnce(ctx, addr) {
-				answered <- struct{}{}
+				answered.Store(true)
+				cancel()
 			}
 		})
-		select {
-		case <-answered:
-			return true
-		case <-ctx.Done():
-			return false
-		case <-time.After(ProbeInterval):
+		if !pace.Pause(ctx, ProbeInterval) {
+			break
 		}
 	}
-	return len(answered) > 0
+	return answered.Load()
 }
 
 func probeOnce(ctx context.Context, addr string) bool {

@@ -33,15 +33,15 @@ func TestFailureOfItsOwnIsNoAnswer(t *testing.T) {
 		t.Error("an address that cannot be dialled answers")
 	}
 	if took := time.Since(start); took < 2*agent.ProbeInterval {
-		t.Errorf("two knocks took %s", took)
+		t.Errorf("two probes took %s", took)
 	}
 }
 
-func TestKnockingEndsWithItsContext(t *testing.T) {
+func TestProbingEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	start := time.Now()
 	if agent.HostAnswers(ctx, "no port", plenty) || time.Since(start) >= plenty*agent.ProbeInterval {
-		t.Error("it went on knocking")
+		t.Error("it went on probing")
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
+	"encoding/binary"
 	"encoding/json"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"sync/atomic"
 	"time"
@@ -15,10 +17,15 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
+
+// digestTimeout is how long an agent reads files for one PathsQuestion. It then answers without the digests that it
+// lacks, which is better than no answer.
+const digestTimeout = 2 * time.Second
 
 // Config describes an agent.
 type Config struct {
@@ -29,28 +36,37 @@ type Config struct {
 	// Version is Shoal's own.
 	Version string
 	Log     logrus.FieldLogger
-	// FenceFile, if set, keeps which fenced containers the agent has killed.
+	// FenceFile, if set, is where the agent records which fenced containers it has killed.
 	FenceFile string
-	// MemoryFile, if set, keeps what the managers have said of their CA and of removed nodes.
+	// StateFile, if set, is where the agent records what the managers have told it about their CA and removed nodes.
 	MemoryFile string
 }
 
-// Server is the agent's end: a node's TLS port.
+// Peers is the part of a manager that answers other managers. It shares the port of the agent in the same process.
+type Peers interface {
+	// IsManager reports whether the node with the given ID shares the store.
+	IsManager(id string) bool
+	// ServeStore returns when it is done with conn.
+	ServeStore(ctx context.Context, peer identity.Peer, conn net.Conn)
+	// ServePeer answers a request that has PeerHeader.
+	ServePeer(w http.ResponseWriter, r *http.Request, peer identity.Peer)
+}
+
+// Server is the agent's end of the protocol. It serves a node's TLS port.
 type Server struct {
 	config Config
 	id     string
 	cert   tls.Certificate
-	meter  LoadMeter
-	memory *memory
+	state  *savedState
 	guard  *fence.Guard // nil without an engine
-	peers  Peers        // nil on a member that is no manager
+	peers  Peers        // nil on a member that is not a manager
 
-	labels     atomic.Pointer[map[string]string]
-	contacts   contacts
-	permits    permits
-	unanswered atomic.Int64 // calls to the engine
+	labels   atomic.Pointer[map[string]string]
+	meter    loadMeter
+	contacts contacts
+	calls    engineCalls
 
-	// Managers retry and strangers can probe, so neither may fill the log.
+	// Managers retry and anyone can connect, so these warnings must not be logged each time.
 	refusalWarning, engineWarning rate.Sometimes
 }
 
@@ -60,22 +76,16 @@ func NewServer(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory, err := openMemory(config.MemoryFile, config.Token.CA, config.Log)
+	state, err := openState(config.MemoryFile, config.Token.CA, config.Log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{
-		config:         config,
-		memory:         memory,
-		id:             identity.KeyID(config.Key),
-		cert:           cert,
-		meter:          LoadMeter{Proc: os.DirFS("/proc")},
-		refusalWarning: rate.Sometimes{Interval: time.Minute},
-		engineWarning:  rate.Sometimes{Interval: time.Minute},
-	}
+	s := &Server{config: config, id: identity.KeyID(config.Key), cert: cert, state: state}
+	s.meter.proc = os.DirFS("/proc")
+	s.refusalWarning.Interval, s.engineWarning.Interval = time.Minute, time.Minute
 	s.SetLabels(config.Labels)
 	if config.Engine != nil {
-		s.guard = fence.NewGuard(config.Engine.dial, config.FenceFile, config.Log)
+		s.guard = fence.NewGuard(config.Engine.transport(), config.FenceFile, config.Log)
 	}
 	return s, nil
 }
@@ -83,33 +93,36 @@ func NewServer(config Config) (*Server, error) {
 // SetLabels replaces the agent's labels. Managers learn of that when they next ask.
 func (s *Server) SetLabels(labels map[string]string) { s.labels.Store(&labels) }
 
-// Serve answers managers on a TCP listener until ctx ends. It then closes the
-// listener and every connection, and waits for them.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	control := http.NewServeMux()
-	control.HandleFunc("GET "+introductionPath, s.introduce)
-	control.HandleFunc("POST "+pathsPath, s.lookUpPaths)
-	control.HandleFunc("GET "+loadPath, s.reportLoad)
-	control.HandleFunc("POST "+probePath, probeFor)
-	control.HandleFunc("POST "+permitPath, s.permits.issue)
-	control.HandleFunc("POST "+removalsPath, s.rememberRemoval)
-	if s.guard != nil {
-		control.HandleFunc("POST "+leasePath, s.renewLease)
-	}
+// SetPeers has the server answer other managers too. Call it before Serve.
+func (s *Server) Host(peers Peers) { s.peers = peers }
 
-	// net/http shakes hands off the accept loop, within ReadHeaderTimeout.
+// Guard kills the engine's fenced containers when their leases run out, until ctx ends.
+func (s *Server) Guard(ctx context.Context) error {
+	s.guard.Run(ctx)
+	return nil
+}
+
+// LeaveLeases returns once the agent can exit without the risk that a fenced container runs twice. Guard and Serve
+// must keep running until then.
+func (s *Server) LeaveLeases() { s.guard.Leave() }
+
+// Serve answers managers on a TCP listener until ctx ends. It then closes the listener and every connection, and waits
+// for their handlers.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	// net/http does each TLS handshake in the connection's own goroutine, and limits it to ReadHeaderTimeout.
 	server := &http.Server{
-		Handler:           s.trustedRequests(s.orPeers(control)),
+		Handler:           s.trustedRequests(s.routes()),
 		ReadHeaderTimeout: exchangeTimeout,
-		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
-			engineProtocol:   s.trustedStream(ctx, s.passToEngine),
-			loopbackProtocol: s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) { passToLoopback(ctx, tunnel.Batch(manager)) }),
+		TLSNextProto: map[string]protocolHandler{
+			engineProtocol:   s.trustedStream(ctx, s.relayToEngine),
+			loopbackProtocol: s.trustedStream(ctx, relayToLoopback),
 			storeProtocol: s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) {
 				s.peers.ServeStore(ctx, identity.PeerOf(manager.ConnectionState().PeerCertificates[0]), tunnel.Batch(manager))
 			}),
 		},
 	}
-	return serve.HTTP(ctx, server, 0, s.config.Log, tls.NewListener(tunnel.WireListener{Listener: listener}, s.tlsConfig()))
+	listener = tls.NewListener(tunnel.WireListener{Listener: listener}, s.tlsConfig())
+	return serve.HTTP(ctx, server, 0, s.config.Log, listener)
 }
 
 func (s *Server) tlsConfig() *tls.Config {
@@ -117,7 +130,7 @@ func (s *Server) tlsConfig() *tls.Config {
 	if s.config.Engine != nil {
 		protocols = append(protocols, engineProtocol)
 	}
-	if s.config.Engine != nil && s.config.Engine.IsOnThisHost() {
+	if s.hasLocalEngine() {
 		protocols = append(protocols, loopbackProtocol)
 	}
 	if s.peers != nil {
@@ -134,33 +147,115 @@ func (s *Server) tlsConfig() *tls.Config {
 	}
 }
 
-func (s *Server) passToEngine(ctx context.Context, manager *tls.Conn) {
-	defer s.contacts.use()()
-	if err := s.config.Engine.splice(ctx, manager, &s.unanswered, &s.permits); err != nil && ctx.Err() == nil {
-		s.engineWarning.Do(func() {
-			s.config.Log.WithError(err).Warn("Cannot reach the engine: check that it runs, and --engine")
-		})
+// hasLocalEngine reports whether what the agent sees of its own machine is also true of its engine's.
+func (s *Server) hasLocalEngine() bool {
+	return s.config.Engine != nil && s.config.Engine.IsOnThisHost()
+}
+
+// routes returns the handler of controlProtocol.
+func (s *Server) routes() http.HandlerFunc {
+	own := http.NewServeMux()
+	own.HandleFunc("GET "+introductionPath, s.introduce)
+	own.HandleFunc("GET "+loadPath, s.reportLoad)
+	own.HandleFunc("POST "+permitPath, s.issuePermit)
+	own.Handle("POST "+pathsPath, jsonRoute(s.lookUpPaths))
+	own.Handle("POST "+probePath, jsonRoute(func(ctx context.Context, target string) bool {
+		return HostAnswers(ctx, target, WitnessProbes)
+	}))
+	own.Handle("POST "+removalsPath, jsonRoute(func(_ context.Context, removal identity.Removal) struct{} {
+		s.state.addRemoval(removal)
+		return struct{}{}
+	}))
+	if s.guard != nil {
+		own.Handle("POST "+leasePath, jsonRoute(func(_ context.Context, grant fence.Grant) fence.Receipt {
+			return s.guard.Accept(grant)
+		}))
 	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.peers != nil && r.Header.Get(PeerHeader) != "" {
+			s.peers.ServePeer(w, r, identity.PeerOf(r.TLS.PeerCertificates[0]))
+		} else {
+			own.ServeHTTP(w, r)
+		}
+	}
+}
+
+// jsonRoute returns the handler of a route that takes JSON and answers with JSON.
+func jsonRoute[Question, Answer any](answer func(context.Context, Question) Answer) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var question Question
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxDocument)).Decode(&question); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		writeJSON(w, answer(r.Context(), question))
+	}
+}
+
+func writeJSON(w http.ResponseWriter, answer any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(answer) // A manager that has gone cannot be told.
 }
 
 func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
-	s.contacts.introduce()
+	s.contacts.noteIntroduction()
 	chain := r.TLS.PeerCertificates
-	s.memory.follow(chain[len(chain)-1], identity.PeerOf(chain[0]).ID)
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(introductionBody{
+	s.state.follow(chain[len(chain)-1], identity.PeerOf(chain[0]).ID)
+	writeJSON(w, introductionBody{
 		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version,
-		CA: s.memory.trust().ca, Removals: s.memory.removals(),
+		CA: s.state.trust().ca, Removals: s.state.removals(),
 	})
 }
 
-// answerQuestion serves a route that takes JSON and gives JSON.
-func answerQuestion[Question, Answer any](w http.ResponseWriter, r *http.Request, answer func(Question) Answer) {
-	var question Question
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxDocument)).Decode(&question); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
+func (s *Server) reportLoad(w http.ResponseWriter, r *http.Request) {
+	if !s.hasLocalEngine() {
+		http.Error(w, "the engine is on another host", http.StatusNotImplemented)
+	} else if load, err := s.meter.read(r.Context()); err != nil {
+		http.Error(w, err.Error(), http.StatusNotImplemented)
+	} else {
+		writeJSON(w, load)
+	}
+}
+
+func (s *Server) issuePermit(w http.ResponseWriter, r *http.Request) {
+	permit := s.calls.newPermit(r.Context())
+	if r.Context().Err() != nil {
+		// A create may still be under way. The manager would take any answer, even an error status, to mean that none is.
+		panic(http.ErrAbortHandler)
+	}
+	writeJSON(w, permit)
+}
+
+func (s *Server) lookUpPaths(ctx context.Context, question PathsQuestion) []hostpath.State {
+	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
+	defer cancel()
+	answer := make([]hostpath.State, len(question.Paths))
+	if s.hasLocalEngine() && hostpath.Describe(ctx, question.EngineRoot, hostpath.Existence).Exists() {
+		for i, name := range question.Paths {
+			answer[i] = hostpath.Describe(ctx, name, question.Details[name])
+		}
+	}
+	return answer
+}
+
+// relayToLoopback serves loopbackProtocol. It connects to no address other than a loopback one.
+func relayToLoopback(ctx context.Context, conn *tls.Conn) {
+	manager := tunnel.Batch(conn)
+	var target loopbackTarget
+	_ = manager.SetReadDeadline(time.Now().Add(exchangeTimeout))
+	if binary.Read(manager, binary.BigEndian, &target) != nil {
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(answer(question)) // a manager that has gone cannot be told
+	_ = manager.SetReadDeadline(time.Time{})
+	addr := netip.AddrPortFrom(netip.AddrFrom16(target.IP).Unmap(), target.Port)
+	if !addr.Addr().IsLoopback() {
+		return
+	}
+	local, err := (&net.Dialer{Timeout: exchangeTimeout}).DialContext(ctx, "tcp", addr.String())
+	if err != nil {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { tunnel.Abort(local, manager) })()
+	_, _ = manager.Write([]byte{1}) // If this fails, so does the relay.
+	tunnel.Relay(manager, local)
 }

@@ -7,12 +7,15 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
 func sendCreate(conn net.Conn, query string) {
-	must(fmt.Fprintf(conn, "POST /v1.51/containers/create?%s HTTP/1.1\r\nHost: engine\r\nContent-Length: 2\r\n\r\n{}", query))
+	const format = "POST /v1.51/containers/create?%s HTTP/1.1\r\nHost: engine\r\nContent-Length: 2\r\n\r\n{}"
+	must(fmt.Fprintf(conn, format, query))
 }
 
 // startCreator starts an engine that calls create for each request, and then answers it.
@@ -59,7 +62,8 @@ func TestOnlyTheLastPermitLetsACreateThrough(t *testing.T) {
 func TestPermitWaitsForACreateWhoseManagerHasGone(t *testing.T) {
 	authority, client := newCluster()
 	arrived, finish := make(chan struct{}), make(chan struct{})
-	agent := startAgent(t, Config{Token: authority.Token(), Engine: startCreator(t, func() { close(arrived); <-finish })})
+	engine := startCreator(t, func() { close(arrived); <-finish })
+	agent := startAgent(t, Config{Token: authority.Token(), Engine: engine})
 	conn := dialEngine(t, client, agent)
 	sendCreate(conn, "_permit="+must(client.TakePermit(t.Context(), agent.id, agent.addr)))
 	<-arrived
@@ -71,4 +75,38 @@ func TestPermitWaitsForACreateWhoseManagerHasGone(t *testing.T) {
 	wantError(t, err, "")
 	close(finish)
 	must(client.TakePermit(t.Context(), agent.id, agent.addr))
+}
+
+func TestWhatADrainAndAPermitWaitFor(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // With more, the race detector can crash in a bubble's timers.
+	synctest.Test(t, func(t *testing.T) {
+		var server Server
+		calls, conn := &server.calls, new(engineConn)
+		expectWait := func(what string, want time.Duration, wait func(context.Context)) {
+			t.Helper()
+			ctx, cancel := context.WithTimeout(t.Context(), 2*longestCreate)
+			defer cancel()
+			began := time.Now()
+			if wait(ctx); time.Since(began) != want {
+				t.Errorf("%s waited for %s, want %s", what, time.Since(began), want)
+			}
+		}
+		var permit string
+		takePermit := func(ctx context.Context) { permit = calls.newPermit(ctx) }
+
+		calls.begin(conn, "")
+		expectWait("a permit, during an ordinary call,", 0, takePermit)
+		time.AfterFunc(time.Second-time.Millisecond, func() { calls.end(conn) })
+		expectWait("a drain, during an ordinary call,", time.Second, server.Drain)
+
+		calls.begin(conn, permit)
+		calls.begin(conn, "") // This is the rest of the create's body.
+		expectWait("a permit, during a create that hangs,", longestCreate, takePermit)
+		calls.end(conn)
+
+		if calls.begin(conn, "revoked") {
+			t.Error("a create with another permit is let through")
+		}
+		expectWait("a permit, after a refused create,", 0, takePermit)
+	})
 }

@@ -1,38 +1,49 @@
 package agent
 
 import (
+	"context"
+	"errors"
+	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// contactLife is longer than a manager waits between tries at a node.
-const contactLife = time.Minute
+const (
+	// recentContact is longer than a manager waits between two attempts to reach a node.
+	recentContact = time.Minute
+	// firstDialTimeout is how long gossip may show a manager before the agent warns that it has not been dialled.
+	firstDialTimeout = 30 * time.Second
+)
 
-// Standing is how the managers have lately treated an agent.
+// Contact says how far the managers have recently got with an agent.
 type Standing int
 
 const (
-	// Unreached is the standing of an agent that no manager gets through to.
+	// Unreached means that no manager gets through to the agent.
 	Unreached Standing = iota
-	// Unadmitted is that of one which they ask about itself, and leave at that.
+	// Unadmitted means that managers ask the agent about itself, but do not call its engine.
 	Unadmitted
-	// InUse is that of one whose engine they call.
+	// InUse means that managers call the agent's engine.
 	InUse
 )
 
+// contacts records when managers last reached the agent.
 type contacts struct {
 	mu               sync.Mutex
 	open             int // connections to the engine
 	introduced, used time.Time
 }
 
-func (c *contacts) introduce() {
+func (c *contacts) noteIntroduction() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.introduced = time.Now()
 }
 
-func (c *contacts) use() (done func()) {
+// noteUse counts a connection to the engine as open until done is called.
+func (c *contacts) noteUse() (done func()) {
 	count := func(change int) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -42,15 +53,15 @@ func (c *contacts) use() (done func()) {
 	return func() { count(-1) }
 }
 
-// Standing returns the agent's present one.
+// Contact reports how far the managers have recently got with the agent.
 func (s *Server) Standing() Standing {
 	c := &s.contacts
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.open > 0 || time.Since(c.used) < contactLife:
+	case c.open > 0 || time.Since(c.used) < recentContact:
 		return InUse
-	case time.Since(c.introduced) < contactLife:
+	case time.Since(c.introduced) < recentContact:
 		return Unadmitted
 	}
 	return Unreached
@@ -61,4 +72,52 @@ func (s *Server) WasUsed() bool {
 	s.contacts.mu.Lock()
 	defer s.contacts.mu.Unlock()
 	return !s.contacts.used.IsZero()
+}
+
+// AwaitManager returns once a manager has used the engine, or ctx has ended. If gossip shows a manager that does not do
+// so, it logs the likely cause and returns: gossip can work while the advertised TLS address is wrong or firewalled.
+func (s *Server) AwaitManager(ctx context.Context, hasManager func() bool, advertised netip.AddrPort) {
+	for since := time.Now(); time.Since(since) < firstDialTimeout; {
+		if !pace.Pause(ctx, time.Second) {
+			return
+		}
+		if s.WasUsed() {
+			s.logIfNotDocker(ctx)
+			return
+		}
+		if !hasManager() {
+			since = time.Now()
+		}
+	}
+	log := s.config.Log
+	if s.Standing() == Unadmitted {
+		log.Warn("The managers reach this node but do not admit it: give it the join URL that `shoal token` prints now")
+		return
+	}
+	log.Warnf("A manager is in the cluster but has not dialled this node in %s: check that managers can reach "+
+		"%s (--advertise) on TCP port %d (--tls-port); a node that was removed needs an empty --data-dir",
+		firstDialTimeout, advertised.Addr(), advertised.Port())
+}
+
+// logIfNotDocker explains, on the node's own machine, why the managers reject its engine.
+func (s *Server) logIfNotDocker(ctx context.Context) {
+	if s.config.Engine == nil {
+		return
+	}
+	if err := s.ReachEngine(ctx); errors.Is(err, ErrNotDocker) {
+		s.config.Log.WithError(err).Errorf("The managers will not use %s", s.config.Engine)
+	}
+}
+
+// HasCloneAt reports whether another process that holds this agent's key answers at addr. That means that a data folder
+// was copied.
+func (s *Server) HasTwinAt(ctx context.Context, addr string) bool {
+	// No certificate is needed: in TLS 1.3 the server has proved its key before it refuses a client.
+	conn, err := dialNode(ctx, s.id, addr, controlProtocol, nil)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	// An old address or a relay may lead back to this process. Each process makes its own certificate, so that tells.
+	return !conn.ConnectionState().PeerCertificates[0].Equal(s.cert.Leaf)
 }

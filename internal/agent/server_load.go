@@ -9,24 +9,20 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
-	// shortestSpan is long enough for a kernel that counts in hundredths of a second.
+	// shortestSpan is the least time that a CPU reading covers. The kernel counts only in hundredths of a second.
 	shortestSpan = 250 * time.Millisecond
-	// longestSpan is how far back a mean may reach and still describe the present.
+	// longestSpan is the most time that it covers. A mean over more would not describe the present.
 	longestSpan = time.Minute
 )
 
-// Load is the shares of a machine that are in use, each from 0 to 1.
-type Load struct {
-	CPU    float64 `json:"cpu"`
-	Memory float64 `json:"memory"`
-}
-
-// LoadMeter does nothing between readings. It is safe for concurrent use.
-type LoadMeter struct {
-	Proc fs.FS // what is mounted on /proc
+// loadMeter measures the load of this machine. It does no work between readings. It is safe for concurrent use.
+type loadMeter struct {
+	proc fs.FS // what is mounted on /proc
 
 	mu   sync.Mutex
 	last ticks
@@ -38,33 +34,31 @@ type ticks struct {
 	at         time.Time
 }
 
-// Read returns the memory in use now, and the CPU in use since the last reading.
-func (m *LoadMeter) Read(ctx context.Context) (r Load, err error) {
+// read returns the memory in use now, and the CPU in use since the last reading.
+func (m *loadMeter) read(ctx context.Context) (load Load, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.last.at) > longestSpan {
 		if m.last, err = m.readTicks(); err != nil {
-			return r, err
+			return load, err
 		}
 	}
-	select {
-	case <-time.After(shortestSpan - time.Since(m.last.at)):
-	case <-ctx.Done():
-		return r, ctx.Err()
+	if !pace.Pause(ctx, shortestSpan-time.Since(m.last.at)) {
+		return load, ctx.Err()
 	}
 	now, err := m.readTicks()
 	if err != nil {
-		return r, err
+		return load, err
 	}
 	if busy, idle := now.busy-m.last.busy, max(now.idle-m.last.idle, 0); busy > 0 {
-		r.CPU = busy / (busy + idle)
+		load.CPU = busy / (busy + idle)
 	}
 	m.last = now
-	r.Memory, err = m.readMemory()
-	return r, err
+	load.Memory, err = m.readMemory()
+	return load, err
 }
 
-func (m *LoadMeter) readTicks() (ticks, error) {
+func (m *loadMeter) readTicks() (ticks, error) {
 	stat, err := m.table("stat")
 	if err != nil {
 		return ticks{}, err
@@ -78,8 +72,8 @@ func (m *LoadMeter) readTicks() (ticks, error) {
 	return ticks{busy: busy, idle: cpu[idle] + cpu[iowait], at: time.Now()}, nil
 }
 
-// readMemory counts as free the caches that the kernel would give up.
-func (m *LoadMeter) readMemory() (float64, error) {
+// readMemory returns the share of memory in use. Caches that the kernel would give up count as free.
+func (m *loadMeter) readMemory() (float64, error) {
 	info, err := m.table("meminfo")
 	if err != nil {
 		return 0, err
@@ -92,8 +86,8 @@ func (m *LoadMeter) readMemory() (float64, error) {
 }
 
 // table returns the numbers on each line of a file, by the line's first word.
-func (m *LoadMeter) table(name string) (map[string][]float64, error) {
-	text, err := fs.ReadFile(m.Proc, name)
+func (m *loadMeter) table(name string) (map[string][]float64, error) {
+	text, err := fs.ReadFile(m.proc, name)
 	if err != nil {
 		return nil, fmt.Errorf("read /proc: %w", err)
 	}

@@ -16,8 +16,8 @@ import (
 
 // machine has a quarter of its memory in use, and a clock that is simulated.
 type machine struct {
-	LoadMeter
-	t *testing.T
+	meter loadMeter
+	t     *testing.T
 
 	files sync.Mutex
 	proc  fstest.MapFS
@@ -31,10 +31,11 @@ func (m *machine) Open(name string) (fs.File, error) {
 
 func simulate(t *testing.T, test func(*machine)) {
 	t.Helper()
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // Go 1.26 crashes under -race if two threads fire a bubble's timers
+	// Go 1.26 crashes under -race if two threads fire a bubble's timers.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		m := &machine{t: t, proc: fstest.MapFS{}}
-		m.Proc = m
+		m.meter.proc = m
 		m.write("meminfo", "MemTotal:    4000 kB\nMemFree:     100 kB\nMemAvailable:    3000 kB\n")
 		m.spent(1000, 1000)
 		test(m)
@@ -57,7 +58,7 @@ func (m *machine) read(cpu float64, takes time.Duration, meanwhile func()) {
 	start, done := time.Now(), make(chan struct{})
 	go func() {
 		defer close(done)
-		got, err := m.Read(m.t.Context())
+		got, err := m.meter.read(m.t.Context())
 		if want := (Load{CPU: cpu, Memory: 0.25}); err != nil || got != want || time.Since(start) != takes {
 			m.t.Errorf("read %v, %v in %s; want %v in %s", got, err, time.Since(start), want, takes)
 		}
@@ -104,7 +105,7 @@ func TestReadEndsWithItsContext(t *testing.T) {
 	simulate(t, func(m *machine) {
 		ctx, cancel := context.WithTimeout(m.t.Context(), shortestSpan/2)
 		defer cancel()
-		if _, err := m.Read(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := m.meter.read(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			m.t.Errorf("got %v, want the context's error", err)
 		}
 	})
@@ -122,7 +123,7 @@ func TestUnfitProc(t *testing.T) {
 	} {
 		simulate(t, func(m *machine) {
 			tc.spoil(m)
-			if _, err := m.Read(m.t.Context()); err == nil || !strings.Contains(err.Error(), tc.want) {
+			if _, err := m.meter.read(m.t.Context()); err == nil || !strings.Contains(err.Error(), tc.want) {
 				m.t.Errorf("got %v, want an error with %q", err, tc.want)
 			}
 		})
@@ -132,8 +133,33 @@ func TestUnfitProc(t *testing.T) {
 func TestMoreMemoryAvailableThanThereIs(t *testing.T) {
 	simulate(t, func(m *machine) {
 		m.write("meminfo", "MemTotal: 4000 kB\nMemAvailable: 5000 kB\n") // as a container's emulated /proc may say
-		if got, err := m.Read(m.t.Context()); err != nil || got.Memory != 0 {
+		if got, err := m.meter.read(m.t.Context()); err != nil || got.Memory != 0 {
 			m.t.Errorf("read %v, %v; want no memory in use", got, err)
 		}
 	})
+}
+
+func TestLoad(t *testing.T) {
+	authority, client := newCluster()
+	ask := func(engine *Engine, proc fstest.MapFS) (Load, error) {
+		agent := startAgent(t, Config{Token: authority.Token(), Engine: engine})
+		agent.meter.proc = proc
+		return client.Load(t.Context(), agent.id, agent.addr)
+	}
+	// Measuring never dials the engine.
+	local, distant := must(ParseEngine("unix://"+t.TempDir()+"/e")), must(ParseEngine("tcp://engine.invalid:2375"))
+	proc := fstest.MapFS{
+		"stat":    {Data: []byte("cpu  1 0 0 1 0 0 0 0\n")},
+		"meminfo": {Data: []byte("MemTotal: 4 kB\nMemAvailable: 1 kB\n")},
+	}
+
+	if got, err := ask(local, proc); err != nil || got != (Load{Memory: 0.75}) {
+		t.Errorf("got %v, %v; want three quarters of the memory in use", got, err)
+	}
+	_, err := ask(local, fstest.MapFS{})
+	wantError(t, err, "501")
+	for _, engine := range []*Engine{distant, nil} {
+		_, err = ask(engine, proc)
+		wantError(t, err, "501")
+	}
 }

@@ -76,13 +76,14 @@ func TestManagersOwnKeyDoesNotMakeUpForOldSecrets(t *testing.T) {
 		key  ed25519.PrivateKey
 		want bool
 	}{"its own backup": {own, false}, "a manager that is behind": {identity.NewKey(), true}} {
-		if _, err := NewClient(authority, test.key).Introduce(t.Context(), server.id, server.addr, ""); (err == nil) != test.want {
+		_, err := NewClient(authority, test.key).Introduce(t.Context(), server.id, server.addr, "")
+		if (err == nil) != test.want {
 			t.Errorf("%s: got %v, want it let in: %t", name, err, test.want)
 		}
 	}
 }
 
-func TestMemoryOutlastsAChangeOfToken(t *testing.T) {
+func TestStateOutlastsAChangeOfToken(t *testing.T) {
 	first, client := newCluster()
 	config := Config{Token: first.Token(), MemoryFile: filepath.Join(t.TempDir(), "memory.json")}
 	agent := startAgent(t, config)

@@ -45,8 +45,10 @@ func TestOnlyManagersGetThrough(t *testing.T) {
 	likeUser := *likeManager
 	likeUser.Subject.OrganizationalUnit = nil
 	user := issue(&likeUser, ca, caKey, key)
+	signedByUser := issue(likeManager, must(x509.ParseCertificate(user)), key, key)
+	foreignLeaf := must(must(identity.NewAuthority()).Manager(key).Certificate()).Certificate[0]
 
-	// A token holder's secrets, as a key; and it sees the certificates of any manager that dials it.
+	// Whoever holds the token can make a key from its secrets, and sees the certificates of any manager that dials it.
 	token := authority.Token()
 	tokenKey := ed25519.NewKeyFromSeed(token.GossipKey[:])
 	likeCA := &x509.Certificate{RawSubject: ca.RawSubject, SubjectKeyId: ca.SubjectKeyId}
@@ -56,9 +58,9 @@ func TestOnlyManagersGetThrough(t *testing.T) {
 		"self-made":                    chain(key, issue(likeManager, likeManager, key, key)),
 		"another node":                 {must(identity.NodeCertificate(key))},
 		"another cluster's manager":    {*must(foreign.manager.Load().Certificate())},
-		"the same, beside our CA":      chain(key, must(must(identity.NewAuthority()).Manager(key).Certificate()).Certificate[0], ca.Raw),
+		"the same, beside our CA":      chain(key, foreignLeaf, ca.Raw),
 		"a user of our CA":             chain(key, user, ca.Raw),
-		"signed by a user of our CA":   chain(key, issue(likeManager, must(x509.ParseCertificate(user)), key, key), user, ca.Raw),
+		"signed by a user of our CA":   chain(key, signedByUser, user, ca.Raw),
 		"signed with the token":        chain(tokenKey, issue(likeManager, likeCA, tokenKey, tokenKey), ca.Raw),
 		"a manager's, but not its key": chain(tokenKey, manager.Certificate...),
 	}

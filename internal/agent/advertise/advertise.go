@@ -4,15 +4,18 @@
 package advertise
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 )
 
-// elsewhere has addresses set aside for documentation, which therefore take the
-// default route.
+const lookupTimeout = 5 * time.Second
+
+// elsewhere has addresses that are reserved for documentation. No network has them, so they take the default route.
 var elsewhere = []netip.Addr{netip.MustParseAddr("203.0.113.1"), netip.MustParseAddr("2001:db8::1")}
 
 // bridgePrefixes begin the names of the interfaces that container runtimes and
@@ -21,11 +24,23 @@ var bridgePrefixes = []string{"docker", "br-", "veth", "cni", "podman", "flannel
 
 // IsOwn reports whether one of this machine's interfaces has the address.
 func IsOwn(ip netip.Addr) bool {
-	own, _ := net.InterfaceAddrs() // without the list, none is known to be
+	own, _ := net.InterfaceAddrs() // On an error, the answer is no.
 	return slices.ContainsFunc(own, func(addr net.Addr) bool {
 		prefix, err := netip.ParsePrefix(addr.String())
 		return err == nil && prefix.Addr() == ip
 	})
+}
+
+// LinkMTU returns the size of the largest packet on the interface that has an address, or 0
+// if this machine has no such interface.
+func LinkMTU(ip netip.Addr) int {
+	addresses, _ := localAddresses() // On an error, the answer is 0.
+	for _, a := range addresses {
+		if a.ip == ip {
+			return a.mtu
+		}
+	}
+	return 0
 }
 
 // Choose returns the address from which this machine reaches the first seed
@@ -51,6 +66,7 @@ type machine struct {
 type address struct {
 	ip    netip.Addr
 	iface string
+	mtu   int
 }
 
 func (a address) onBridge() bool {
@@ -69,8 +85,8 @@ func (m machine) choose(seeds []string) (netip.Addr, error) {
 	return m.onlyCandidate()
 }
 
-// towardSeeds takes loopback only if no seed is anywhere else: Debian resolves
-// a machine's own name to it.
+// towardSeeds returns the source address of the route to a seed. It returns a loopback address only if no seed has any
+// other route, because Debian resolves a machine's own name to loopback.
 func (m machine) towardSeeds(seeds []string) (loopback netip.Addr, ok bool) {
 	for _, seed := range seeds {
 		for _, to := range m.lookup(seed) {
@@ -86,6 +102,7 @@ func (m machine) towardSeeds(seeds []string) (loopback netip.Addr, ok bool) {
 	return loopback, ok
 }
 
+// onlyCandidate returns the machine's one usable IPv4 address or, if it has none, its one usable IPv6 address.
 func (m machine) onlyCandidate() (netip.Addr, error) {
 	var v4, v6 []netip.Addr
 	var found []string
@@ -112,5 +129,57 @@ func (m machine) onlyCandidate() (netip.Addr, error) {
 	case len(found) == 0:
 		found = []string{"only loopback (--advertise 127.0.0.1 will do for a cluster on one machine)"}
 	}
-	return netip.Addr{}, fmt.Errorf("cannot tell at which address other machines reach this one: set --advertise; it has %s", strings.Join(found, ", "))
+	return netip.Addr{}, fmt.Errorf("cannot tell at which address other machines reach this one: set --advertise; "+
+		"it has %s", strings.Join(found, ", "))
+}
+
+func localAddresses() ([]address, error) {
+	ifaces, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	var addresses []address
+	for _, iface := range ifaces {
+		if iface.Flags&net.FlagUp == 0 {
+			continue
+		}
+		addrs, err := iface.Addrs()
+		if err != nil {
+			continue // The interface has just gone away, as those of containers do.
+		}
+		for _, addr := range addrs {
+			if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+				addresses = append(addresses, address{ip: prefix.Addr(), iface: iface.Name, mtu: iface.MTU})
+			}
+		}
+	}
+	return addresses, nil
+}
+
+// lookup returns a seed's addresses, IPv4 first so that the choice is stable.
+// A seed whose name does not exist yet has none.
+func lookup(seed string) []netip.Addr {
+	host, _, err := net.SplitHostPort(seed)
+	if err != nil {
+		host = strings.Trim(seed, "[]")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	defer cancel()
+	ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	for i, ip := range ips {
+		ips[i] = ip.Unmap()
+	}
+	slices.SortFunc(ips, netip.Addr.Compare)
+	return ips
+}
+
+// route returns the source address of the route to an address. It connects a UDP socket, which sends nothing.
+func route(to netip.Addr) (from netip.Addr, ok bool) {
+	const anyPort = 9
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(to, anyPort)))
+	if err != nil {
+		return netip.Addr{}, false
+	}
+	defer conn.Close()
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), true
 }

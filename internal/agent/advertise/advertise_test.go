@@ -47,7 +47,10 @@ func TestChoose(t *testing.T) {
 		{"public only", fake("eth0", public), nil, "198.51.100.7"},
 		{"public only, with a seed", fake("eth0", public), []string{"10.0.0.1:7950"}, "198.51.100.7"},
 		{"docker0 and LAN", fake("eth1", docker0, lan), nil, "192.168.1.5"},
-		{"docker0 and LAN, no default route", fake("", docker0, "br-1f2e 172.18.0.1/16", lan, "eth1 fe80::1/64"), nil, "192.168.1.5"},
+		{
+			"docker0 and LAN, no default route",
+			fake("", docker0, "br-1f2e 172.18.0.1/16", lan, "eth1 fe80::1/64"), nil, "192.168.1.5",
+		},
 		{"the seed beats the default route", fake("eth0", public, lan), []string{"192.168.1.1"}, "192.168.1.5"},
 		{"the first seed has no route", fake("", public, lan), []string{"10.0.0.1:1", "192.168.1.1:1"}, "192.168.1.5"},
 		{"no seed has a route", fake("", docker0, lan), []string{"10.0.0.1:1"}, "192.168.1.5"},

@@ -1,22 +1,23 @@
-// Package fence keeps a container from running in two places.
+// Package fence keeps a container from running on two nodes at once.
 //
-// A fenced container runs on a lease that the primary renews. Its agent's [Guard] kills it
-// when the lease runs out, and the primary's [Leases] allow a replacement only after that.
+// A fenced container runs on a lease that the primary renews. The [Guard] in its node's agent kills it when the lease
+// runs out, and the primary's [Leases] allow a replacement only after that.
 //
-// No clocks are compared. A grant counts from a reading of the agent's own clock, which the
-// primary had received before it proved that it still was the primary. So a grant that is
-// late in coming gives no more time, and none outlasts its giver's term by more than Lease.
+// The two never compare clocks. A grant counts from a reading of the agent's own clock, which the primary received
+// before it proved that it was still the primary. So a grant that arrives late gives no extra time, and no grant lasts
+// longer than [Lease] beyond the term of the primary that gave it.
 //
-// Silence proves a kill only if an agent was there to make it. So the primary records which
-// containers are unguarded: those of an agent that says so, or that is gone while its host answers.
+// A node's silence proves that a container was killed only if an agent was there to kill it. So the primary records
+// which containers are unguarded: those whose agent says that it cannot kill them, and those whose agent is gone while
+// its host still answers.
 package fence
 
 import "time"
 
 const (
-	// Lease outlasts an election, and the restart of a manager or an agent.
+	// Lease is long enough for an election, and for the restart of a manager or an agent.
 	Lease = 10 * time.Second
-	// margin is for the agent to notice, and for the engine to kill.
+	// margin is the time after the end of a lease for the agent to notice, and for the engine to kill the container.
 	margin = 3 * time.Second
 )
 
@@ -26,12 +27,12 @@ type Reading struct {
 	Uptime time.Duration `json:"uptime"`
 }
 
-// Grant lets containers run until Lease after a reading.
+// Grant lets containers run until one Lease after a reading.
 type Grant struct {
 	From       Reading  `json:"from"`
 	Containers []string `json:"containers"`
-	// Noted has the containers from earlier receipts that need not be reported again.
-	Noted []string `json:"noted,omitempty"`
+	// Acknowledged has the containers that earlier receipts reported as stopped, and that need not be reported again.
+	Acknowledged []string `json:"noted,omitempty"`
 }
 
 // Receipt is an agent's answer to a grant.
@@ -41,7 +42,7 @@ type Receipt struct {
 	Stopped []string `json:"stopped,omitempty"`
 	// Unguarded has the granted containers that the agent may be unable to kill when their leases end.
 	Unguarded []string `json:"unguarded,omitempty"`
-	// HostStays is unset if the host shuts down, which ends every container. Agents of the first
-	// release cannot tell and never set it, so that their hosts' shutdowns still fail over.
+	// HostStays is false if the host is shutting down, which ends every container. Agents of the first release cannot
+	// tell and never set it, so that their containers still fail over when their hosts shut down.
 	HostStays bool `json:"hostStays,omitempty"`
 }

@@ -37,11 +37,11 @@ type world struct {
 	t    *testing.T
 	file string
 
-	mu                             sync.Mutex
-	running, refusing, cut, ousted bool
-	hanging, agentGone, unguarded  bool
-	guard                          *Guard
-	stopAgent                      func()
+	mu                              sync.Mutex
+	running, refusing, cut, deposed bool
+	hanging, agentGone, unguarded   bool
+	guard                           *Guard
+	stopAgent                       func()
 }
 
 // inWorld runs a test in a bubble, where the container runs on a fresh lease.
@@ -60,8 +60,8 @@ func inWorld(t *testing.T, test func(w *world, leases *Leases)) {
 func (w *world) startAgent() {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	guard := NewGuard(nil, w.file, log)
-	guard.engine.Transport, guard.proc, guard.hostStops = w, fstest.MapFS{}, func() bool { return false }
+	guard := NewGuard(w, w.file, log)
+	guard.proc, guard.hostStops = fstest.MapFS{}, func() bool { return false }
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var agent sync.WaitGroup
 	agent.Go(func() { guard.Run(ctx) })
@@ -109,7 +109,7 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (w *world) Verify(context.Context) error {
-	if w.ousted {
+	if w.deposed {
 		return errors.New("not the primary")
 	}
 	return nil
@@ -192,9 +192,9 @@ func TestLateGrantGivesNoMoreTime(t *testing.T) {
 	})
 }
 
-func TestOustedPrimaryGrantsNothing(t *testing.T) {
+func TestDeposedPrimaryGrantsNothing(t *testing.T) {
 	inWorld(t, func(w *world, leases *Leases) {
-		w.ousted = true
+		w.deposed = true
 		w.keepRenewing(leases, Lease+time.Second)
 		w.expectRunning("on its word", false)
 	})
@@ -268,9 +268,9 @@ func TestPrimaryLearnsWhatToResume(t *testing.T) {
 		w.renew(leases)
 		w.expect("stopped by the fence", leases.Stopped(nodeID, box), true)
 		leases.Acknowledge(nodeID, box)
-		w.expect("stopped, once noted", leases.Stopped(nodeID, box), false)
+		w.expect("stopped, once acknowledged", leases.Stopped(nodeID, box), false)
 		w.renew(leases)
-		w.expect("reported, once noted", slices.Contains(w.guard.Accept(Grant{}).Stopped, box), false)
+		w.expect("reported, once acknowledged", slices.Contains(w.guard.Accept(Grant{}).Stopped, box), false)
 
 		// An end of its own is not the fence's, even if the lease runs out afterwards.
 		time.Sleep(2 * Lease)
@@ -306,10 +306,10 @@ func TestRestartedAgentReportsOnlyItsKills(t *testing.T) {
 			w.startAgent()
 			w.expect(name+": reported", slices.Contains(w.guard.Accept(Grant{}).Stopped, box), tc.stopped)
 
-			w.guard.Accept(Grant{Noted: []string{box}})
+			w.guard.Accept(Grant{Acknowledged: []string{box}})
 			w.stopAgent()
 			w.startAgent()
-			w.expect(name+": reported, once noted", slices.Contains(w.guard.Accept(Grant{}).Stopped, box), false)
+			w.expect(name+": reported, once acknowledged", slices.Contains(w.guard.Accept(Grant{}).Stopped, box), false)
 		})
 	}
 }

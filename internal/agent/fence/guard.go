@@ -4,92 +4,103 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io/fs"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/moby/sys/atomicwriter"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 const (
 	guardInterval = 250 * time.Millisecond
 	callTimeout   = 10 * time.Second
-	// watchAfterExpiry covers a start that was on its way when the lease ran out.
+	// saveTimeout is well within the margin, which a stuck disk must not use up.
+	saveTimeout = 500 * time.Millisecond
+	// watchAfterExpiry is how long a container that is not running is still killed, again and again, after its lease has
+	// run out. A start may have been on its way at the time.
 	watchAfterExpiry = time.Minute
 )
 
-// Guard is an agent's part. It is safe for concurrent use.
+// Guard is the agent's side of the leases. It is safe for concurrent use.
 type Guard struct {
 	engine  http.Client
 	log     logrus.FieldLogger
 	boot    string
 	started time.Time
-	// proc is the host's /proc, and hostStops tells whether that host is shutting down.
+	// proc is the host's /proc, and hostStops reports whether that host is shutting down.
 	proc      fs.FS
 	hostStops func() bool
-	// seesContainers is set once proc has shown a container's process, so that one with none has
-	// ended. An agent in a container of its own, or with a remote engine, never sees any.
+	// seesContainers is set once proc has shown a process of any container. From then on, a container without one is
+	// known to have ended. An agent that runs in a container itself, or has a remote engine, never sees any.
 	seesContainers atomic.Bool
-	look           rate.Sometimes
+	// procScan limits how often proc is searched only to find that out.
+	procScan rate.Sometimes
 
 	file   string
-	fileMu sync.Mutex // orders its writes
+	fileMu sync.Mutex // orders the writes to file
 
 	mu      sync.Mutex
-	charges map[string]*charge // by container ID
-	stopped map[string]bool    // the IDs of those killed, until the primary has noted them
-	// leaving is set once the agent is about to exit, and withHost if its host is too.
+	leases  map[string]*lease // by container ID
+	stopped map[string]bool   // the IDs of the containers that were killed, until the primary acknowledges them
+	// leaving is set once the agent is about to exit, and withHost if that is because its host is shutting down.
 	leaving, withHost bool
 }
 
-// charge is a container that runs on a lease.
-type charge struct {
+// lease is the state of one fenced container.
+type lease struct {
 	expires time.Time
+	// killing is set while a goroutine is in Guard.kill for the container.
 	killing bool
-	// doomed is set from before a kill until the engine has said what came of it.
-	doomed bool
-	// idle is set once it is found not to run, so that watching it costs no writes.
+	// killPending is set from before the first attempt to kill it until the engine has given a result. The file lists the
+	// container meanwhile, so that a kill is not forgotten if the agent crashes.
+	killPending bool
+	// idle is set once the container is known not to run, so that further attempts to kill it cost no writes.
 	idle bool
-	// search spaces the searches for its processes, while the engine fails to kill it.
-	search rate.Sometimes
+	// directKill limits how often its processes are searched for, while the engine fails to kill it.
+	directKill rate.Sometimes
 }
 
-// NewGuard returns the guard of the engine that dial reaches. It keeps the IDs of the containers
-// that it kills in file, if one is named, so that they can be resumed after it restarts.
-func NewGuard(dial func(context.Context) (net.Conn, error), file string, log logrus.FieldLogger) *Guard {
-	transport := &http.Transport{
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
-		DisableKeepAlives: true,
-	}
+// NewGuard returns the guard of the engine that transport reaches. If file is not empty, the guard records there which
+// containers it has killed, so that the primary can start them again even after the agent has restarted.
+func NewGuard(transport http.RoundTripper, file string, log logrus.FieldLogger) *Guard {
 	g := &Guard{
 		engine: http.Client{Transport: transport, Timeout: callTimeout}, log: log, boot: rand.Text(), started: time.Now(),
-		proc: os.DirFS("/proc"), hostStops: systemStops, look: rate.Sometimes{First: 3, Interval: Lease},
-		file: file, charges: map[string]*charge{}, stopped: map[string]bool{},
+		proc: os.DirFS("/proc"), hostStops: systemStops, procScan: rate.Sometimes{First: 3, Interval: Lease},
+		file: file, leases: map[string]*lease{}, stopped: map[string]bool{},
 	}
-	g.load()
+	saved, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.WithError(err).Warn("Cannot read which fenced containers were stopped, so they must be started by hand")
+	}
+	for id := range strings.FieldsSeq(string(saved)) {
+		g.stopped[id] = true
+	}
 	return g
 }
 
-// Accept extends leases. A grant that counts from an earlier run of the agent extends none.
+// Accept extends leases. A grant whose reading is from an earlier run of the agent extends none.
 func (g *Guard) Accept(grant Grant) (receipt Receipt) {
 	g.edit(func() bool {
 		receipt.Now = Reading{Boot: g.boot, Uptime: time.Since(g.started)}
 		if grant.From.Boot == g.boot {
 			g.extend(grant.Containers, g.started.Add(grant.From.Uptime+Lease))
 		}
-		forgot := g.forget(grant.Noted)
+		forgot := g.forget(grant.Acknowledged)
 		receipt.Stopped = slices.Collect(maps.Keys(g.stopped))
 		if receipt.HostStays = !g.withHost; g.leaving && receipt.HostStays {
 			receipt.Unguarded = grant.Containers
@@ -97,12 +108,12 @@ func (g *Guard) Accept(grant Grant) (receipt Receipt) {
 		return forgot
 	})
 	if receipt.Unguarded == nil && receipt.HostStays {
-		receipt.Unguarded = g.beyondReach(grant.Containers)
+		receipt.Unguarded = g.unkillable(grant.Containers)
 	}
 	return receipt
 }
 
-// forget reports whether any of the containers counted as killed. The caller holds g.mu.
+// forget stops reporting the containers as killed, and returns whether any of them was. The caller holds g.mu.
 func (g *Guard) forget(ids []string) bool {
 	before := len(g.stopped)
 	for _, id := range ids {
@@ -111,128 +122,179 @@ func (g *Guard) forget(ids []string) bool {
 	return len(g.stopped) < before
 }
 
-// extend never shortens a lease, so grants may come in any order. The caller holds g.mu.
+// extend never shortens a lease, so grants may arrive in any order. The caller holds g.mu.
 func (g *Guard) extend(ids []string, until time.Time) {
 	for _, id := range ids {
-		if c := g.charges[id]; c == nil {
-			g.charges[id] = &charge{expires: until, search: rate.Sometimes{Interval: margin}}
-		} else if until.After(c.expires) {
-			c.expires, c.idle = until, false
+		if l := g.leases[id]; l == nil {
+			g.leases[id] = &lease{expires: until, directKill: rate.Sometimes{Interval: margin}}
+		} else if until.After(l.expires) {
+			l.expires, l.idle = until, false
 		}
 	}
 }
 
 // Run kills the containers whose leases run out, until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
-	tasks.Go(func() { g.inherit(ctx) })
-	for tick := time.Tick(guardInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	goroutines.Go(func() { pace.Until(ctx, time.Second, func() bool { return g.adoptRunning(ctx) }) })
+	for pace.Pause(ctx, guardInterval) {
+		g.mu.Lock()
+		for id, l := range g.leases {
+			if !l.killing && time.Now().After(l.expires) {
+				l.killing = true
+				goroutines.Go(func() { g.kill(ctx, id, l) })
+			}
 		}
-		for _, id := range g.takeExpired() {
-			tasks.Go(func() { g.kill(ctx, id) })
-		}
+		g.mu.Unlock()
 	}
 }
 
-// inherit gives the fenced containers that an earlier run of the agent left one lease, so
-// that they survive its restart, and stop if no primary takes them on.
-func (g *Guard) inherit(ctx context.Context) {
-	for {
-		if ids, err := g.listFenced(ctx); err == nil {
-			g.edit(func() bool {
-				g.extend(ids, g.started.Add(Lease))
-				return g.forget(ids) // they run, so that run ended before its kill
-			})
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
-	}
-}
-
-func (g *Guard) listFenced(ctx context.Context) (ids []string, err error) {
+// adoptRunning gives one lease to the fenced containers that were running when the agent started. So they survive a
+// restart of the agent, but are killed if no primary renews their leases. It reports whether the engine has answered.
+func (g *Guard) adoptRunning(ctx context.Context) bool {
 	filters := rawjson.Encode(map[string][]string{"label": {label.Fence + "=true", label.SwarmID}})
-	response, err := g.call(ctx, http.MethodGet, "/containers/json?filters="+url.QueryEscape(filters))
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
 	var listed []struct{ ID string }
-	if err := json.NewDecoder(response.Body).Decode(&listed); err != nil {
-		return nil, fmt.Errorf("status %d: %w", response.StatusCode, err)
+	if g.call(ctx, http.MethodGet, "/containers/json?filters="+url.QueryEscape(filters), &listed) == 0 {
+		return false
 	}
+	var ids []string
 	for _, container := range listed {
 		ids = append(ids, container.ID)
 	}
-	return ids, nil
-}
-
-func (g *Guard) takeExpired() (ids []string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for id, c := range g.charges {
-		if !c.killing && time.Now().After(c.expires) {
-			c.killing, ids = true, append(ids, id)
-		}
-	}
-	return ids
-}
-
-// kill gives no time to shut down: a replacement is about to start. A failure is tried again.
-func (g *Guard) kill(ctx context.Context, id string) {
-	var c *charge
 	g.edit(func() bool {
-		c = g.charges[id]
-		first := !c.doomed && !c.idle
-		c.doomed = c.doomed || first
+		g.extend(ids, g.started.Add(Lease))
+		return g.forget(ids) // If the file lists one of these, the agent exited before it could kill it.
+	})
+	return true
+}
+
+// kill gives a container no time to shut down, because a replacement is about to start. If it fails, Run tries again.
+func (g *Guard) kill(ctx context.Context, id string, l *lease) {
+	g.edit(func() bool {
+		first := !l.killPending && !l.idle
+		l.killPending = l.killPending || first
 		return first
 	})
-	var status int
-	directly := func() { c.search.Do(func() { g.killDirectly(id) }) }
-	overdue := time.AfterFunc(enginePatience, directly)
-	if response, err := g.call(ctx, http.MethodPost, "/containers/"+url.PathEscape(id)+"/kill"); err == nil {
-		status = response.StatusCode
-		_ = response.Body.Close()
-	}
+	directly := func() { l.directKill.Do(func() { g.killDirectly(id) }) }
+	overdue := time.AfterFunc(engineTimeout, directly)
+	status := g.call(ctx, http.MethodPost, "/containers/"+url.PathEscape(id)+"/kill", nil)
 	overdue.Stop()
 	if status == 0 || status >= http.StatusInternalServerError {
 		directly()
 	}
 
 	g.edit(func() (changed bool) {
-		c.killing = false
+		l.killing = false
 		switch status {
 		case http.StatusNoContent:
 			g.stopped[id], changed = true, true
 			g.log.Warnf("Stopped fenced container %.12s, as no primary manager has renewed its lease", id)
 		case http.StatusNotFound:
-			delete(g.charges, id)
+			delete(g.leases, id)
 			changed = g.forget([]string{id})
-		case http.StatusConflict: // it is not running
-			if time.Since(c.expires) > watchAfterExpiry {
-				delete(g.charges, id)
+		case http.StatusConflict: // It is not running.
+			if time.Since(l.expires) > watchAfterExpiry {
+				delete(g.leases, id)
 			}
 		default:
 			return false
 		}
-		changed = changed || c.doomed
-		c.doomed, c.idle = false, true
+		changed = changed || l.killPending
+		l.killPending, l.idle = false, true
 		return changed
 	})
 }
 
-func (g *Guard) call(ctx context.Context, method, path string) (*http.Response, error) {
+// call calls the engine, and decodes the body of its answer into result unless that is nil. It returns the status, or
+// 0 if there was no answer or its body could not be decoded.
+func (g *Guard) call(ctx context.Context, method, path string, result any) (status int) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://engine"+path, nil)
 	if err != nil {
-		return nil, err
+		return 0
 	}
-	return g.engine.Do(request)
+	response, err := g.engine.Do(request)
+	if err != nil {
+		return 0
+	}
+	defer response.Body.Close()
+	if result != nil && json.NewDecoder(response.Body).Decode(result) != nil {
+		return 0
+	}
+	return response.StatusCode
+}
+
+// Leave prepares for the agent's exit. It returns once each container has either been killed, or is known to the
+// primary as unguarded. Otherwise, if the host were cut off just as the agent exits, the primary would trust an agent
+// that is no longer there to kill them. Run and Accept must keep working meanwhile, which takes one lease at most.
+func (g *Guard) Leave() {
+	if g.mayLeave(time.Now()) {
+		return
+	}
+	withHost := g.hostStops()
+	g.mu.Lock()
+	g.leaving, g.withHost = true, withHost
+	g.mu.Unlock()
+	announced := time.Now()
+	pace.Until(context.Background(), guardInterval, func() bool { return g.mayLeave(announced) })
+}
+
+// mayLeave reports whether no container needs the agent any more. That is true of one that is not running, and of one
+// that the agent has failed to kill in time. It is also true of one whose lease counts from a reading that was taken
+// after the agent announced its exit, since the primary must have received the announcement with that reading.
+func (g *Guard) mayLeave(announced time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, l := range g.leases {
+		if !l.idle && time.Since(l.expires) < margin && !l.expires.After(announced.Add(Lease)) {
+			return false
+		}
+	}
+	return true
+}
+
+// systemStops reports whether systemd is shutting the host down.
+func systemStops() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), margin)
+	defer cancel()
+	state, _ := exec.CommandContext(ctx, "systemctl", "is-system-running").Output() // It fails in every state but one.
+	return strings.TrimSpace(string(state)) == "stopping"
+}
+
+// edit calls change with g.mu held. If change reports that the file is now out of date, edit saves it, but waits for
+// no longer than saveTimeout.
+func (g *Guard) edit(change func() bool) {
+	g.mu.Lock()
+	changed := change()
+	g.mu.Unlock()
+	if !changed || g.file == "" {
+		return
+	}
+	saved := make(chan struct{})
+	go func() {
+		defer close(saved)
+		g.save()
+	}()
+	select {
+	case <-saved:
+	case <-time.After(saveTimeout):
+	}
+}
+
+// save writes the IDs of the containers that have been killed, or are about to be.
+func (g *Guard) save() {
+	g.fileMu.Lock()
+	defer g.fileMu.Unlock()
+	g.mu.Lock()
+	ids := slices.Collect(maps.Keys(g.stopped))
+	for id, l := range g.leases {
+		if l.killPending {
+			ids = append(ids, id)
+		}
+	}
+	g.mu.Unlock()
+	if err := atomicwriter.WriteFile(g.file, []byte(strings.Join(ids, "\n")), 0o600); err != nil {
+		g.log.WithError(err).Warn("Cannot record which fenced containers are stopped, " +
+			"so they stay down if the agent restarts")
+	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Cluster is what leases need of the primary.
+// Cluster is what Leases needs from the primary.
 type Cluster interface {
 	// Verify fails if this manager may no longer be the primary.
 	Verify(context.Context) error
@@ -16,13 +16,13 @@ type Cluster interface {
 	Fenced(nodeID string) []string
 	// Send hands a grant to a node's agent.
 	Send(ctx context.Context, nodeID string, grant Grant) (Receipt, error)
-	// HostAnswers reports whether a node's host is there, with or without its agent.
+	// HostAnswers reports whether a node's host answers probes, whether or not its agent runs.
 	HostAnswers(nodeID string) bool
-	// RecordUnguarded notes, for later primaries too, which of a node's containers nobody would kill.
+	// RecordUnguarded stores which of a node's containers nobody would kill, so that later primaries know it too.
 	RecordUnguarded(nodeID string, ids []string) error
 }
 
-// Leases is the primary's part, for one term. It is safe for concurrent use.
+// Leases is the primary's side of the leases, for one term. It is safe for concurrent use.
 type Leases struct {
 	cluster Cluster
 	began   time.Time
@@ -32,19 +32,20 @@ type Leases struct {
 	revoked map[string]bool    // a set of container IDs
 }
 
-// holder is one agent.
+// holder is what the primary knows of one agent.
 type holder struct {
 	last  Receipt
-	heard time.Time // when that arrived, which was after its reading was taken
-	noted []string
+	heard time.Time // when that receipt arrived, which was after its reading was taken
+	// acknowledged has the killed containers that the agent has yet to be told to forget.
+	acknowledged []string
 }
 
-// NewLeases begins a term. An earlier primary's grants are taken to be as new.
+// NewLeases begins a term. It assumes that an earlier primary may have renewed every lease just now.
 func NewLeases(cluster Cluster) *Leases {
 	return &Leases{cluster: cluster, began: time.Now(), holders: map[string]*holder{}, revoked: map[string]bool{}}
 }
 
-// holder returns a node's record. The caller holds l.mu.
+// holder returns a node's record, which it creates if need be. The caller holds l.mu.
 func (l *Leases) holder(nodeID string) *holder {
 	if l.holders[nodeID] == nil {
 		l.holders[nodeID] = &holder{last: Receipt{HostStays: true}, heard: l.began}
@@ -52,8 +53,8 @@ func (l *Leases) holder(nodeID string) *holder {
 	return l.holders[nodeID]
 }
 
-// Renew returns once a node's fenced containers have most of a lease ahead of them. The
-// first grant of a term, and the first after a silence, only fetches a reading.
+// Renew returns once a node's fenced containers have most of a lease ahead of them. That may take two grants: at the
+// start of a term, and after a silence, the first one only fetches a recent reading.
 func (l *Leases) Renew(ctx context.Context, nodeID string) error {
 	for range 2 {
 		if fresh, err := l.grant(ctx, nodeID); fresh || err != nil {
@@ -63,10 +64,11 @@ func (l *Leases) Renew(ctx context.Context, nodeID string) error {
 	return errors.New("the agent is too slow to hold a lease")
 }
 
+// grant sends one grant, and reports whether it counted from a recent reading.
 func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err error) {
 	l.mu.Lock()
 	h := l.holder(nodeID)
-	grant := Grant{From: h.last.Now, Noted: slices.Clone(h.noted)}
+	grant := Grant{From: h.last.Now, Acknowledged: slices.Clone(h.acknowledged)}
 	grant.Containers = slices.DeleteFunc(l.cluster.Fenced(nodeID), func(id string) bool { return l.revoked[id] })
 	l.mu.Unlock()
 
@@ -81,7 +83,8 @@ func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err erro
 		}
 		return false, err
 	}
-	// An agent takes a grant from this reading as proof that its warning is on record.
+	// The reading may be used only once the unguarded containers are recorded. An agent that is leaving takes a grant
+	// which counts from this reading as proof of that.
 	if err := l.cluster.RecordUnguarded(nodeID, receipt.Unguarded); err != nil && len(receipt.Unguarded) > 0 {
 		return false, err
 	}
@@ -90,13 +93,15 @@ func (l *Leases) grant(ctx context.Context, nodeID string) (fresh bool, err erro
 	defer l.mu.Unlock()
 	if receipt.Now.Boot != h.last.Now.Boot || receipt.Now.Uptime > h.last.Now.Uptime {
 		h.last, h.heard = receipt, time.Now()
-		h.noted = slices.DeleteFunc(h.noted, func(id string) bool { return slices.Contains(grant.Noted, id) })
+		wasSent := func(id string) bool { return slices.Contains(grant.Acknowledged, id) }
+		h.acknowledged = slices.DeleteFunc(h.acknowledged, wasSent)
 	}
 	return receipt.Now.Boot == grant.From.Boot && receipt.Now.Uptime-grant.From.Uptime < Lease/2, nil
 }
 
-// mayLackAgent reports whether a grant that has failed may mean that a node's containers run on
-// without an agent. That is not so if a later one has got through, and no news once the lease is over.
+// mayLackAgent reports whether the failure of a grant may mean that a node's containers are running without an agent.
+// It does not if the host is shutting down, or a later grant has got through. Nor does it once the lease has expired,
+// since the containers have been killed by then, or are already recorded as unguarded.
 func (l *Leases) mayLackAgent(nodeID string, sent time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -104,12 +109,12 @@ func (l *Leases) mayLackAgent(nodeID string, sent time.Time) bool {
 	return h.last.HostStays && !h.heard.After(sent) && !l.expired(nodeID)
 }
 
-// Stopped reports whether a node's agent says that it killed a container.
+// Stopped reports whether a node's agent says that it has killed a container, and that is not yet acknowledged.
 func (l *Leases) Stopped(nodeID, containerID string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.holder(nodeID)
-	return slices.Contains(h.last.Stopped, containerID) && !slices.Contains(h.noted, containerID)
+	return slices.Contains(h.last.Stopped, containerID) && !slices.Contains(h.acknowledged, containerID)
 }
 
 // Acknowledge lets the agent forget that it killed a container.
@@ -117,12 +122,11 @@ func (l *Leases) Acknowledge(nodeID, containerID string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.holder(nodeID)
-	h.noted = append(h.noted, containerID)
+	h.acknowledged = append(h.acknowledged, containerID)
 }
 
-// Expired reports whether a node's agent has been silent for so long that, if it runs, it
-// has killed its fenced containers. While it answers they may be running, even if its
-// engine does not.
+// Expired reports whether a node's agent has been silent for so long that, if it runs, it has killed its fenced
+// containers. As long as the agent answers they may be running, even if the engine does not answer.
 func (l *Leases) Expired(nodeID string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -133,7 +137,8 @@ func (l *Leases) expired(nodeID string) bool {
 	return time.Since(l.holder(nodeID).heard) > Lease+margin
 }
 
-// Revoke keeps a container's lease from being renewed until restore, if it has expired.
+// Revoke keeps a container's lease from being renewed until restore is called. It does so only if the lease has
+// expired, and reports that.
 func (l *Leases) Revoke(nodeID, containerID string) (restore func(), expired bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

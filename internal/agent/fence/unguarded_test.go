@@ -54,7 +54,9 @@ func TestLeavingAgentThatIsCutOffKillsFirst(t *testing.T) {
 
 func TestWhatLeavesAContainerUnguarded(t *testing.T) {
 	inWorld(t, func(w *world, leases *Leases) {
-		for name, fault := range map[string]*bool{"a crash of its agent": &w.agentGone, "a hung engine": &w.hanging, "a stopped engine": &w.refusing} {
+		for name, fault := range map[string]*bool{
+			"a crash of its agent": &w.agentGone, "a hung engine": &w.hanging, "a stopped engine": &w.refusing,
+		} {
 			w.set(fault, true)
 			w.keepRenewing(leases, time.Second)
 			w.cut = true
@@ -145,14 +147,17 @@ func TestAgentKillsWhatAHungEngineDoesNot(t *testing.T) {
 		return process
 	}
 	inside, outside := start(), start()
-	proc := procWith(map[int]string{inside.Process.Pid: "/system.slice/docker-" + box + ".scope", outside.Process.Pid: "/system.slice/cron.service"})
+	proc := procWith(map[int]string{
+		inside.Process.Pid:  "/system.slice/docker-" + box + ".scope",
+		outside.Process.Pid: "/system.slice/cron.service",
+	})
 
 	inWorld(t, func(w *world, leases *Leases) {
 		w.guard.proc = proc
 		w.set(&w.hanging, true)
 		w.renew(leases)
 		w.expect("unguarded", w.unguarded, false)
-		time.Sleep(Lease + margin - 2*enginePatience)
+		time.Sleep(Lease + margin - 2*engineTimeout)
 		w.expect("reported", len(w.guard.Accept(Grant{}).Stopped) == 1, true)
 	})
 	_ = outside.Process.Signal(syscall.SIGTERM) // its end tells whether this was the first signal

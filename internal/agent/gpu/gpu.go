@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// most is more GPUs than a machine can have.
-const most = 256
+// maxDevices is more GPUs than a machine can have.
+const maxDevices = 256
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:/_.-]*$`)
 
@@ -29,8 +29,8 @@ func Parse(text string) ([]Device, error) {
 		return numbered(count)
 	}
 	entries := strings.Split(strings.TrimPrefix(text, "device="), ",")
-	if len(entries) > most {
-		return nil, fmt.Errorf("a machine has at most %d GPUs", most)
+	if len(entries) > maxDevices {
+		return nil, fmt.Errorf("a machine has at most %d GPUs", maxDevices)
 	}
 	var devices []Device
 	var seen []string
@@ -41,8 +41,9 @@ func Parse(text string) ([]Device, error) {
 			if slices.Contains(seen, name) {
 				return nil, fmt.Errorf("GPU %s is named twice", name)
 			}
-			if !d.take(name) {
-				return nil, fmt.Errorf("%q is no GPU: want a count, or a list of indexes or UUIDs such as device=0,2", strings.TrimSpace(entry))
+			if !d.setName(name) {
+				return nil, fmt.Errorf("%q is no GPU: want a count, or a list of indexes or UUIDs such as device=0,2",
+					strings.TrimSpace(entry))
 			}
 			seen = append(seen, name)
 		}
@@ -51,13 +52,14 @@ func Parse(text string) ([]Device, error) {
 	return devices, nil
 }
 
-// take gives d a name, unless that is malformed or d has one of its kind.
-func (d *Device) take(name string) bool {
+// setName sets d's index or its UUID, whichever the name is. It returns false if the name is malformed, or if d has
+// one of that kind already.
+func (d *Device) setName(name string) bool {
 	field := &d.UUID
 	switch {
 	case !validName.MatchString(name):
 		return false
-	case strings.Trim(name, "0123456789:") == "": // 0:1 is a MIG slice
+	case strings.Trim(name, "0123456789:") == "": // An index such as 0:1 is a MIG instance.
 		field = &d.Index
 	case !strings.Contains(name, "-"):
 		return false
@@ -70,8 +72,8 @@ func (d *Device) take(name string) bool {
 }
 
 func numbered(count int) ([]Device, error) {
-	if count < 0 || count > most {
-		return nil, fmt.Errorf("a machine has 0 to %d GPUs", most)
+	if count < 0 || count > maxDevices {
+		return nil, fmt.Errorf("a machine has 0 to %d GPUs", maxDevices)
 	}
 	var devices []Device
 	for i := range count {

@@ -67,11 +67,15 @@ func TestFind(t *testing.T) {
 			esac`},
 		{name: "cards in MIG mode, with instances and without", script: `case "$1" in
 			-L) printf '%s\n' 'GPU 0: NVIDIA A100 (UUID: GPU-a)' 'GPU 1: NVIDIA A100 (UUID: GPU-b)' \
-				'  MIG 3g.20gb     Device  0: (UUID: MIG-x)' '  MIG 1g.5gb      Device  1: (UUID: MIG-y)' 'GPU 2: NVIDIA A100 (UUID: GPU-c)';;
+				'  MIG 3g.20gb     Device  0: (UUID: MIG-x)' '  MIG 1g.5gb      Device  1: (UUID: MIG-y)' \
+				'GPU 2: NVIDIA A100 (UUID: GPU-c)';;
 			*) printf '0, GPU-a, Disabled\n1, GPU-b, Enabled\n2, GPU-c, Enabled\n';;
 			esac`, want: []gpu.Device{two[0], {Index: "1:0", UUID: "MIG-x"}, {Index: "1:1", UUID: "MIG-y"}}},
 		{name: "CRLF", script: `printf '0, GPU-a\r\n1, GPU-b\r\n\r\n'`, want: two},
-		{name: "no driver", script: `printf '\nNVIDIA-SMI has failed\nMore\n'; exit 9`, complaint: `exit status 9: "NVIDIA-SMI has failed"`},
+		{
+			name: "no driver", script: `printf '\nNVIDIA-SMI has failed\nMore\n'; exit 9`,
+			complaint: `exit status 9: "NVIDIA-SMI has failed"`,
+		},
 		{name: "no library", script: `echo 'cannot load libnvidia-ml' >&2; exit 127`, complaint: "cannot load libnvidia-ml"},
 		{name: "a lost card", script: `printf '0, GPU-a\n1, [Unknown Error]\n'`, complaint: "Unknown Error"},
 	} {
@@ -84,7 +88,8 @@ func TestFind(t *testing.T) {
 				}
 			}
 			got, err := gpu.Find(t.Context())
-			if !slices.Equal(got, tc.want) || (err == nil) != (tc.complaint == "") || err != nil && !strings.Contains(err.Error(), tc.complaint) {
+			if !slices.Equal(got, tc.want) || (err == nil) != (tc.complaint == "") ||
+				err != nil && !strings.Contains(err.Error(), tc.complaint) {
 				t.Errorf("got %v, %v; want %v, %q", got, err, tc.want, tc.complaint)
 			}
 		})

@@ -22,8 +22,8 @@ const (
 	// Of a large tree, only the names and sizes in the top levels are read.
 	outlineLevels  = 2
 	outlineEntries = 200_000
-	// leftoverEntries is more folders than engines would make below one path.
-	leftoverEntries = 64
+	// emptyTreeEntries is more folders than engines would create, as mount points, below a path that was missing.
+	emptyTreeEntries = 64
 )
 
 var (
@@ -31,7 +31,8 @@ var (
 	errSpecial  = errors.New("neither a file, a folder nor a link")
 )
 
-// walker visits a tree in the order of its names, without following links.
+// walker visits a tree in the order of its names, without following links. filepath.WalkDir does not serve: it reads
+// the whole of each folder first, however many entries that has.
 type walker struct {
 	entries int // how many more it may visit
 	visit   func(name string, info fs.FileInfo) error
@@ -69,16 +70,17 @@ func (w *walker) walk(dir string, levels int) error {
 }
 
 func holdsOnlyFolders(dir string) bool {
-	w := walker{entries: leftoverEntries, visit: func(_ string, info fs.FileInfo) error {
+	w := walker{entries: emptyTreeEntries, visit: func(_ string, info fs.FileInfo) error {
 		if !info.IsDir() {
 			return fs.SkipAll
 		}
 		return nil
 	}}
-	return w.walk(dir, leftoverEntries) == nil
+	return w.walk(dir, emptyTreeEntries) == nil
 }
 
-// digest returns zero for what cannot be compared, such as a socket or a large file.
+// digest returns a hash of a file or a tree. It returns zero for what cannot be compared, such as a socket or a
+// large file.
 func digest(ctx context.Context, root string, info fs.FileInfo, detail Detail) uint64 {
 	sum := sha256.New()
 	err := hashContents(ctx, sum, root, info)
@@ -150,7 +152,7 @@ func hashOutline(ctx context.Context, sum hash.Hash, root string) error {
 	return w.walk(root, outlineLevels)
 }
 
-// sizeOf leaves out a folder's own size, which depends on its file system and its past.
+// sizeOf leaves out a folder's own size, which depends on its file system and on what it once held.
 func sizeOf(info fs.FileInfo) int64 {
 	if info.IsDir() {
 		return 0

@@ -26,7 +26,7 @@ const (
 
 // State is what is at a path. Agents of the first release give only Known and Missing.
 type State struct {
-	// Known is false if the path is out of sight.
+	// Known is false if the agent cannot tell, as when it lacks permission or runs in a container.
 	Known bool `json:"known"`
 	// Missing is how many of the path's last elements do not exist.
 	Missing int `json:"missing"`
@@ -67,6 +67,7 @@ func Describe(ctx context.Context, name string, detail Detail) State {
 	return state
 }
 
+// locate counts how many of a path's last elements do not exist.
 func locate(name string) State {
 	for missing := 0; ; missing, name = missing+1, path.Dir(name) {
 		_, err := os.Stat(name)
@@ -76,7 +77,8 @@ func locate(name string) State {
 	}
 }
 
-// shortSum is wide enough to tell a cluster's copies apart, and a manager keeps one for each node.
+// shortSum returns a 64-bit hash. That is enough to tell the copies in a cluster apart, and small enough for a manager
+// to keep one for each node.
 func shortSum(text []byte) uint64 {
 	sum := sha256.Sum256(text)
 	return binary.BigEndian.Uint64(sum[:])

@@ -39,15 +39,16 @@ func TestDigestsTellTreesApart(t *testing.T) {
 		"another size":           {write("one/f", "longer"), false, false},
 		"another name":           {write("one/g", ""), false, false},
 		"a size three levels in": {write("one/two/f", "longer"), false, true},
-		"another mode":           {func(root string) error { return os.Chmod(filepath.Join(root, "one/f"), 0o755) }, false, true},
-		"a link":                 {func(root string) error { return os.Symlink("f", filepath.Join(root, "one/two/link")) }, false, true},
+		"another mode":           {func(root string) error { return os.Chmod(root+"/one/f", 0o755) }, false, true},
+		"a link":                 {func(root string) error { return os.Symlink("f", root+"/one/two/link") }, false, true},
 	} {
 		for size, want := range map[int64]bool{10: tc.smallAlike, smallBytes + 1: tc.largeAlike} {
 			original, changed := tree(t, size), tree(t, size)
 			must(t, tc.change(changed))
 			a, b := Describe(t.Context(), original, Outline), Describe(t.Context(), changed, Outline)
 			if a.Digest == 0 || (a.Digest == b.Digest) != want {
-				t.Errorf("with %s beside a file of %d bytes the digests are %x and %x, want alike: %t", name, size, a.Digest, b.Digest, want)
+				t.Errorf("with %s beside a file of %d bytes the digests are %x and %x, want alike: %t",
+					name, size, a.Digest, b.Digest, want)
 			}
 		}
 	}

@@ -29,7 +29,7 @@ type mount struct {
 	source string
 }
 
-// identify returns a zero ID if it cannot tell.
+// identify returns the ID and Network fields of a path's State. The ID is zero if it cannot be told.
 func identify(name string, info fs.FileInfo) (id uint64, network bool) {
 	name, linkErr := filepath.EvalSymlinks(name)
 	table, tableErr := os.ReadFile("/proc/self/mountinfo")
@@ -56,7 +56,7 @@ func identify(name string, info fs.FileInfo) (id uint64, network bool) {
 func shareOf(name string, mounts []mount) string {
 	var on mount
 	for _, m := range mounts {
-		if Within(name, m.point) && len(m.point) >= len(on.point) { // a later mount hides an earlier one
+		if Within(name, m.point) && len(m.point) >= len(on.point) { // A later mount hides an earlier one.
 			on = m
 		}
 	}
