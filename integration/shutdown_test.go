@@ -31,7 +31,7 @@ func TestStoppingManagerFinishesRequestsAndCutsEndlessStreams(t *testing.T) {
 func TestStoppingAgentFinishesCalls(t *testing.T) {
 	t.Parallel()
 	c, engine := rig.NewGossipCluster(t, 0), rig.NewEngine(t, simengine.Options{Name: "n1"})
-	agent := rig.Join(t, c.JoinURL(), engine, "--shutdown-timeout", "10m", "--debug", "--heartbeat", "20s")
+	agent := rig.Join(t, c.JoinURL(), engine, "--shutdown-timeout", "10m", "--debug")
 	c.AwaitHealthy(1)
 	id := c.Create("")
 	engine.Hang(simengine.ContainerStart)
