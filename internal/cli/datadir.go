@@ -29,22 +29,17 @@ func (f *dataDirFlag) open(open func(string) (*datadir.Dir, error)) (dir *datadi
 }
 
 // readCluster returns the folder of a manager, which may be running, and its cluster's secrets.
-func (f *dataDirFlag) readCluster() (*datadir.Dir, *identity.Authority, error) {
-	dir, err := f.open(datadir.Open)
+// If found is set and the folder has no cluster yet, it first founds one.
+func (f *dataDirFlag) readCluster(found bool) (*datadir.Dir, *identity.Authority, error) {
+	open, secrets := datadir.Open, (*datadir.Dir).Authority
+	if found {
+		open, secrets = datadir.Create, (*datadir.Dir).Found
+	}
+	dir, err := f.open(open)
 	if err != nil {
 		return nil, nil, err
 	}
-	authority, err := dir.Authority()
-	return dir, authority, member.DataDirError(err)
-}
-
-// foundCluster is readCluster, but founds the cluster if there is none.
-func (f *dataDirFlag) foundCluster() (*datadir.Dir, *identity.Authority, error) {
-	dir, err := f.open(datadir.Create)
-	if err != nil {
-		return nil, nil, err
-	}
-	authority, err := dir.Found()
+	authority, err := secrets(dir)
 	return dir, authority, member.DataDirError(err)
 }
 

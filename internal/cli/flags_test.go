@@ -18,7 +18,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 	root := newRootCommand(&console{})
 	addBuiltInCommands(root)
 	for unread := []*cobra.Command{root}; len(unread) > 0; unread = append(unread[1:], unread[0].Commands()...) {
-		args := append(strings.Fields(unread[0].CommandPath())[1:], "--help")
+		args := strings.Fields(unread[0].CommandPath() + " --help")[1:]
 		if help := succeed(t, args...); !strings.Contains(help, "Examples:") {
 			t.Errorf("no example in:\n%s", help)
 		}

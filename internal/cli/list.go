@@ -72,7 +72,7 @@ func (c *listCommand) entries(ctx context.Context, url string) ([]discovery.Entr
 
 // ownEntries asks the manager that runs in the data folder.
 func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error) {
-	dir, authority, err := c.dataDir.readCluster()
+	dir, authority, err := c.dataDir.readCluster(false)
 	if err != nil {
 		return nil, err
 	}

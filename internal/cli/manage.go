@@ -92,10 +92,9 @@ func (c *manageCommand) parse(ctx context.Context, url string) (config manager.C
 	if config.Cluster, err = c.cluster.parse(); err != nil {
 		return config, err
 	}
-	if config.HostPolicy.TLS, config.Cluster.EngineTLS, err = c.tls.load(); err != nil {
+	if err := c.tls.apply(&config); err != nil {
 		return config, err
 	}
-	config.Cluster.Certificates = c.tls.certificates(config.HostPolicy.TLS)
 
 	agentless := url != "" && !isGossipURL(url)
 	switch {

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"github.com/spf13/pflag"
+
+	"github.com/shoal-cluster/shoal/internal/manager"
 )
 
 // tlsFlags work as Classic Swarm's did: one certificate serves API clients and dials engines
@@ -27,68 +29,62 @@ func (f *tlsFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.ca, "tlscacert", "", "`file` with the CAs that --tlsverify trusts")
 }
 
-// load returns the configurations for both directions, which are nil if TLS is off.
-func (f *tlsFlags) load() (server, client *tls.Config, err error) {
+// apply sets the TLS of the API's ports and of calls to engines in config, if TLS is on. It also
+// lists the certificates whose expiry `shoal doctor` warns of.
+func (f *tlsFlags) apply(config *manager.Config) error {
 	switch {
 	case !f.enable && !f.verify:
 		if f.cert != "" || f.key != "" || f.ca != "" {
-			return nil, nil, errors.New("--tlscert, --tlskey and --tlscacert need --tlsverify or --tls")
+			return errors.New("--tlscert, --tlskey and --tlscacert need --tlsverify or --tls")
 		}
-		return nil, nil, nil
+		return nil
 	case f.cert == "" || f.key == "":
-		return nil, nil, errors.New("--tls and --tlsverify need --tlscert and --tlskey")
+		return errors.New("--tls and --tlsverify need --tlscert and --tlskey")
 	case f.verify && f.ca == "":
-		return nil, nil, errors.New("--tlsverify needs --tlscacert")
+		return errors.New("--tlsverify needs --tlscacert")
 	}
 
 	cert, err := tls.LoadX509KeyPair(f.cert, f.key)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--tlscert %s with --tlskey %s: %w", f.cert, f.key, err)
+		return fmt.Errorf("--tlscert %s with --tlskey %s: %w", f.cert, f.key, err)
 	}
-	server = &tls.Config{
+	server := &tls.Config{
 		MinVersion:   tls.VersionTLS12,
 		Certificates: []tls.Certificate{cert},
 		NextProtos:   []string{"http/1.1"}, // HTTP/2 cannot be hijacked
 	}
-	client = server.Clone()
+	client := server.Clone()
+	config.HostPolicy.TLS, config.Cluster.EngineTLS = server, client
+	config.Cluster.Certificates = map[string]*x509.Certificate{"--tlscert": cert.Leaf}
 	if !f.verify {
 		client.InsecureSkipVerify = true
-		return server, client, nil
-	}
-
-	cas, err := loadCAs(f.ca)
-	if err != nil {
-		return nil, nil, fmt.Errorf("--tlscacert: %w", err)
-	}
-	server.ClientAuth, server.ClientCAs, client.RootCAs = tls.RequireAndVerifyClientCert, cas, cas
-	return server, client, nil
-}
-
-// certificates returns the certificates whose expiry `shoal doctor` warns of, by flag: the
-// manager's own, and the CA that expires last. Server is what load returned.
-func (f *tlsFlags) certificates(server *tls.Config) map[string]*x509.Certificate {
-	if server == nil {
 		return nil
 	}
-	watched := map[string]*x509.Certificate{"--tlscert": server.Certificates[0].Leaf}
-	data, _ := os.ReadFile(f.ca) // the flag may be unset, and load has checked a file that is used
-	for block, rest := pem.Decode(data); block != nil && f.verify; block, rest = pem.Decode(rest) {
-		ca, err := x509.ParseCertificate(block.Bytes)
-		if last := watched["--tlscacert"]; err == nil && (last == nil || ca.NotAfter.After(last.NotAfter)) {
-			watched["--tlscacert"] = ca
-		}
+
+	cas, longestLived, err := loadCAs(f.ca)
+	if err != nil {
+		return fmt.Errorf("--tlscacert: %w", err)
 	}
-	return watched
+	server.ClientAuth, server.ClientCAs, client.RootCAs = tls.RequireAndVerifyClientCert, cas, cas
+	config.Cluster.Certificates["--tlscacert"] = longestLived
+	return nil
 }
 
-func loadCAs(path string) (*x509.CertPool, error) {
+// loadCAs returns the certificates in a PEM file, and the one among them that expires last.
+func loadCAs(path string) (cas *x509.CertPool, longestLived *x509.Certificate, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	cas := x509.NewCertPool()
+	cas = x509.NewCertPool()
 	if !cas.AppendCertsFromPEM(data) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
-	return cas, nil
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) { // a pool cannot be listed
+		ca, err := x509.ParseCertificate(block.Bytes)
+		if err == nil && (longestLived == nil || ca.NotAfter.After(longestLived.NotAfter)) {
+			longestLived = ca
+		}
+	}
+	return cas, longestLived, nil
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/manager"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
@@ -37,9 +38,9 @@ func newCertificate(t *testing.T) tlsFlags {
 
 func load(t *testing.T, flags tlsFlags) (server, client *tls.Config) {
 	t.Helper()
-	server, client, err := flags.load()
-	check(t, err)
-	return server, client
+	var config manager.Config
+	check(t, flags.apply(&config))
+	return config.HostPolicy.TLS, config.Cluster.EngineTLS
 }
 
 func TestTLSVerifyDemandsAClientCertificate(t *testing.T) {

@@ -79,11 +79,7 @@ part of the history that was lost. If it was not, --reinstate brings it back.`,
 }
 
 func (c *tokenCommand) run(ctx context.Context, create bool) error {
-	open := c.dataDir.readCluster
-	if create {
-		open = c.dataDir.foundCluster
-	}
-	dir, authority, err := open()
+	dir, authority, err := c.dataDir.readCluster(create)
 	if err != nil {
 		return err
 	}
