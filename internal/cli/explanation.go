@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxRows is how many nodes of each kind, fitting and refused, get a row without --all.
+	// maxRows is how many fitting nodes, and how many refused ones, get a row without --all.
 	maxRows = 20
 	// namesPerReason is how many nodes are named where refusals are grouped.
 	namesPerReason = 3

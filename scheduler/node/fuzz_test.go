@@ -9,8 +9,13 @@ import (
 
 func FuzzExpression(f *testing.F) {
 	for _, seed := range [][2]string{
-		{"zone==eu", "eu"}, {"zone!=~e*u*", "east-us"}, {`name==/^web\d+$/`, "web12"}, {"a==/(?i)^x/", "X"}, {"a==a*a", "a"},
-		{"a==~~b", "~b"}, {"==", ""},
+		{"zone==eu", "eu"},
+		{"zone!=~e*u*", "east-us"},
+		{`name==/^web\d+$/`, "web12"},
+		{"a==/(?i)^x/", "X"},
+		{"a==a*a", "a"},
+		{"a==~~b", "~b"},
+		{"==", ""},
 	} {
 		f.Add(seed[0], seed[1])
 	}

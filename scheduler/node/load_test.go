@@ -12,23 +12,28 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 		estimated, load Resources
 	}{
 		{
-			"one without limits", func() { n.Add(unlimited) }, Resources{100 * milli, 200 * mib},
+			"one without limits", func() { n.Add(unlimited) },
+			Resources{100 * milli, 200 * mib},
 			Resources{100 * milli, 200 * mib},
 		},
 		{
-			"measured", func() { n.SetLoad(Resources{700 * milli, 10 * mib}) }, Resources{100 * milli, 200 * mib},
+			"measured", func() { n.SetLoad(Resources{700 * milli, 10 * mib}) },
+			Resources{100 * milli, 200 * mib},
 			Resources{700 * milli, 10 * mib},
 		},
 		{
-			"one with a memory limit", func() { n.Add(limited) }, Resources{200 * milli, 250 * mib},
+			"one with a memory limit", func() { n.Add(limited) },
+			Resources{200 * milli, 250 * mib},
 			Resources{800 * milli, 60 * mib},
 		},
 		{
-			"an exited one", func() { n.Add(&Container{Released: true}) }, Resources{200 * milli, 250 * mib},
+			"an exited one", func() { n.Add(&Container{Released: true}) },
+			Resources{200 * milli, 250 * mib},
 			Resources{800 * milli, 60 * mib},
 		},
 		{
-			"both leave, and the measurement stands", func() { n.Remove(limited); n.Remove(unlimited) }, Resources{},
+			"both leave, and the measurement stands", func() { n.Remove(limited); n.Remove(unlimited) },
+			Resources{},
 			Resources{700 * milli, 10 * mib},
 		},
 		{"measured again", func() { n.SetLoad(Resources{milli, mib}) }, Resources{}, Resources{milli, mib}},
