@@ -344,12 +344,6 @@ func (w *wire) dial(ctx context.Context) (net.Conn, error) {
 	}
 }
 
-func (w *wire) dials() int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.conns)
-}
-
 // unplug cuts all connections, and refuses new ones until plugIn is called.
 func (w *wire) unplug() (plugIn func()) {
 	w.mu.Lock()

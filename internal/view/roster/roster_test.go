@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -15,11 +16,11 @@ func TestRosterHasOneEngineForEachIDInOrder(t *testing.T) {
 	r.Remove(r.ByID("d"))
 	r.Remove(pool.New("absent", "", "", nil))
 
-	var listed string
+	var listed []string
 	for _, e := range r.All() {
-		listed += e.ID + "=" + e.Name() + " "
+		listed = append(listed, e.ID+"="+e.Name())
 	}
-	if want := "a=b b=beta c=new "; listed != want {
+	if want := []string{"a=b", "b=beta", "c=new"}; !slices.Equal(listed, want) {
 		t.Errorf("the roster has %q, want %q", listed, want)
 	}
 	if r.Named("b").ID != "a" || r.Named("c").ID != "c" || r.Named("") != nil || r.ByID("d") != nil {
