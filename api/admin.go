@@ -7,12 +7,14 @@ import (
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
 // adminHandlers serve the commands that manage access to the cluster, and its backups.
 type adminHandlers struct {
-	cluster *cluster.Cluster
+	secrets *cluster.Secrets
+	store   *store.Store
 	gate    *access.Gate
 }
 
@@ -53,7 +55,7 @@ func changingToken(change func(ctx context.Context, ca string) (rotation string,
 }
 
 func (h adminHandlers) replaceSecrets(w http.ResponseWriter, r *request) error {
-	replaced, err := h.cluster.ReplaceSecrets(r.Context(), r.query("ca"))
+	replaced, err := h.secrets.Replace(r.Context(), r.query("ca"))
 	if err != nil {
 		return err
 	}
@@ -62,7 +64,7 @@ func (h adminHandlers) replaceSecrets(w http.ResponseWriter, r *request) error {
 
 // dumpStore serves the store's contents for a backup. They do not include the cluster's private keys.
 func (h adminHandlers) dumpStore(w http.ResponseWriter, r *request) error {
-	dump, err := h.cluster.DumpStore(r.Context())
+	dump, err := h.store.Dump(r.Context())
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ type server struct {
 	router *mux.Router
 	routes map[*mux.Route]*route
 
-	leadership leadership
+	leadership election
 	forwarder  forwarder
 	absence    absenceChecker
 	metrics    *metrics.Metrics
@@ -81,13 +81,13 @@ func NewHandler(c *cluster.Cluster, options Options) http.Handler {
 		// The router is not http.ServeMux, whose wildcards match a slash only at the end of a path.
 		router:     mux.NewRouter(),
 		routes:     map[*mux.Route]*route{},
-		leadership: c,
-		forwarder:  forwarder{peers: options.Peers, awaitDeposed: c.AwaitDeposed, followChange: c.FollowChange},
+		leadership: c.Leadership,
+		forwarder:  forwarder{peers: options.Peers, awaitDeposed: c.Leadership.AwaitDeposed, followChange: c.Lifecycle.FollowChange},
 		absence: absenceChecker{
-			confirm: c.ConfirmAbsence, lookForContainer: c.LookFor,
-			images: c.Images(), networks: c.Networks(), volumes: c.Volumes(),
+			confirm: c.Leadership.ConfirmAbsence, lookForContainer: c.AskEngines,
+			images: c.Images, networks: c.Networks, volumes: c.Volumes,
 		},
-		metrics: c.Metrics(),
+		metrics: c.Metrics,
 		outputs: execs.OpenOutputs(options.ExecDir),
 	}
 	for _, row := range routeTable(c, options) {

@@ -75,7 +75,7 @@ func (h buildHandlers) place(ctx context.Context, params url.Values, builder *en
 		return builder, h.checkBuilder(builder, directives)
 	}
 	if ref, shared := strings.CutPrefix(params.Get("networkmode"), "container:"); shared {
-		container, err := h.cluster.Container(ref)
+		container, err := h.cluster.Containers.Reachable(ref)
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +86,7 @@ func (h buildHandlers) place(ctx context.Context, params url.Values, builder *en
 	if len(directives.Expressions()) == 0 && (network == "" || engine.IsPredefinedNetwork(network)) {
 		return builder, nil
 	}
-	e, network, err := h.cluster.Choose(ctx, directives, network, builder)
+	e, network, err := h.cluster.Placer.ChooseBuilder(ctx, directives, network, builder)
 	params.Set("networkmode", network)
 	return e, err
 }
@@ -149,7 +149,7 @@ const spaceLimitsVersion = "1.48"
 // pruneCache prunes the build cache of every node. A limit on space applies to each node separately.
 func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request) error {
 	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
-		return prune.Across(h.cluster.AllEngines(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+		return prune.Across(h.cluster.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
 			return pruneCacheOn(r, e, args)
 		})
 	})(w, r)

@@ -77,7 +77,7 @@ func (h buildHandlers) beginBuild(
 // checkBuilder refuses directives that ask for another node. BuildKit cannot follow them,
 // because the client opens its session on the builder before it sends them.
 func (h buildHandlers) checkBuilder(builder *engine.Engine, directives spec.Directives) error {
-	allowed, err := h.cluster.Select(directives)
+	allowed, err := h.cluster.Placer.Select(directives)
 	if errdefs.IsInvalidArgument(err) {
 		return err
 	}

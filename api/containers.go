@@ -12,6 +12,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
@@ -29,15 +31,15 @@ func (h containerHandlers) create(w http.ResponseWriter, r *request) error {
 	}
 	options := createOptions(r)
 	options.ClientMachine = r.caller.Machine
-	created, err := h.cluster.CreateContainer(r.Context(), body, options)
+	created, err := h.cluster.Placer.Create(r.Context(), body, options)
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusCreated, created)
 }
 
-func createOptions(r *request) cluster.CreateOptions {
-	return cluster.CreateOptions{
+func createOptions(r *request) placement.Options {
+	return placement.Options{
 		Name:         r.query("name"),
 		Platform:     r.query("platform"),
 		APIVersion:   r.version,
@@ -51,7 +53,7 @@ type containerHandler func(http.ResponseWriter, *request, *engine.Container) err
 // withContainer finds the container that the request's path names, and passes it to handle.
 func (h containerHandlers) withContainer(handle containerHandler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		c, err := h.cluster.Container(r.name())
+		c, err := h.cluster.Containers.Reachable(r.name())
 		if err != nil {
 			return err
 		}
@@ -103,21 +105,21 @@ func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *engine.Con
 	if err != nil {
 		abort()
 	}
-	h.cluster.Changed(r.Context(), c, false)
+	h.cluster.Lifecycle.Refresh(r.Context(), c, false)
 	_, _ = out.Write(outcome) // A client that has gone cannot be told.
 	return nil
 }
 
 func (h containerHandlers) start(w http.ResponseWriter, r *request, c *engine.Container) error {
-	return h.change(w, r, c, cluster.Starts, pathOn(r, c))
+	return h.change(w, r, c, lifecycle.Starts, pathOn(r, c))
 }
 
 // change sends a request that changes a container to its engine. It does so through the cluster,
 // which has to know the effect: whether the container will run, stop or be gone.
 func (h containerHandlers) change(
-	w http.ResponseWriter, r *request, c *engine.Container, effect cluster.Effect, path string,
+	w http.ResponseWriter, r *request, c *engine.Container, effect lifecycle.Effect, path string,
 ) error {
-	resp, err := h.cluster.ChangeContainer(r.Context(), c, effect, func() (*http.Response, error) {
+	resp, err := h.cluster.Lifecycle.Change(r.Context(), c, effect, func() (*http.Response, error) {
 		return sendToContainer(w, r, c, path)
 	})
 	if err != nil {
@@ -187,16 +189,16 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *engine.
 }
 
 func (h containerHandlers) stop(w http.ResponseWriter, r *request, c *engine.Container) error {
-	return h.changeWithSignal(w, r, c, cluster.Stops)
+	return h.changeWithSignal(w, r, c, lifecycle.Stops)
 }
 
 func (h containerHandlers) restart(w http.ResponseWriter, r *request, c *engine.Container) error {
-	return h.changeWithSignal(w, r, c, cluster.Starts)
+	return h.changeWithSignal(w, r, c, lifecycle.Starts)
 }
 
 // changeWithSignal refuses a stop or a restart whose signal the container's engine is so old that it would ignore.
 func (h containerHandlers) changeWithSignal(
-	w http.ResponseWriter, r *request, c *engine.Container, effect cluster.Effect,
+	w http.ResponseWriter, r *request, c *engine.Container, effect lifecycle.Effect,
 ) error {
 	const since = "1.42"
 	if status := c.Engine.Status(); r.query("signal") != "" && !r.olderThan(since) && !status.API.Has(since) {
@@ -207,21 +209,21 @@ func (h containerHandlers) changeWithSignal(
 }
 
 func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *engine.Container) error {
-	effect := cluster.Keeps
+	effect := lifecycle.Keeps
 	if slices.Contains([]string{"", "9", "KILL", "SIGKILL"}, strings.ToUpper(r.query("signal"))) {
-		effect = cluster.Stops
+		effect = lifecycle.Stops
 	}
 	return h.change(w, r, c, effect, pathOn(r, c))
 }
 
 // changeInPlace serves a change that neither starts nor stops the container, such as a pause.
 func (h containerHandlers) changeInPlace(w http.ResponseWriter, r *request, c *engine.Container) error {
-	return h.change(w, r, c, cluster.Keeps, pathOn(r, c))
+	return h.change(w, r, c, lifecycle.Keeps, pathOn(r, c))
 }
 
 // remove also reaches a container that is on no engine, and of which only the store still has a record.
 func (h containerHandlers) remove(w http.ResponseWriter, r *request) error {
-	if stranded, err := h.cluster.RemoveStranded(r.Context(), r.name()); stranded {
+	if stranded, err := h.cluster.Lifecycle.RemoveStranded(r.Context(), r.name()); stranded {
 		return writeStatus(w, http.StatusNoContent, err)
 	}
 	return h.withContainer(h.removeFromEngine)(w, r)
@@ -229,17 +231,17 @@ func (h containerHandlers) remove(w http.ResponseWriter, r *request) error {
 
 func (h containerHandlers) removeFromEngine(w http.ResponseWriter, r *request, c *engine.Container) error {
 	if !r.flag("link") {
-		return h.change(w, r, c, cluster.Removes, pathOn(r, c))
+		return h.change(w, r, c, lifecycle.Removes, pathOn(r, c))
 	}
 	path := pathOn(r, c)
 	if name := strings.TrimPrefix(r.name(), "/"); slices.Contains(c.LinkNames, name) {
 		path = "/containers/" + name // The link's name is what is being removed, so the engine needs it.
 	}
-	return h.change(w, r, c, cluster.Keeps, path)
+	return h.change(w, r, c, lifecycle.Keeps, path)
 }
 
 func (h containerHandlers) rename(w http.ResponseWriter, r *request, c *engine.Container) error {
-	return writeStatus(w, http.StatusNoContent, h.cluster.RenameContainer(r.Context(), c, r.query("name")))
+	return writeStatus(w, http.StatusNoContent, h.cluster.Lifecycle.Rename(r.Context(), c, r.query("name")))
 }
 
 func (h containerHandlers) update(w http.ResponseWriter, r *request, c *engine.Container) error {
@@ -247,7 +249,7 @@ func (h containerHandlers) update(w http.ResponseWriter, r *request, c *engine.C
 	if err != nil {
 		return err
 	}
-	answer, err := h.cluster.UpdateContainer(r.Context(), c, body, r.version)
+	answer, err := h.cluster.Lifecycle.Update(r.Context(), c, body, r.version)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 		}
 	}
 	wanted := func(kind string) bool { return len(types) == 0 || slices.Contains(types, kind) }
-	healthy, away := prune.Split(h.cluster.AllEngines())
+	healthy, away := prune.Split(h.cluster.Engines.All())
 	reports, err := h.measureEngines(r, healthy)
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*engine.E
 	for _, container := range allOf(reports, "Containers") {
 		measured[container.Get("Id").Str] = container
 	}
-	containers, err := h.cluster.Containers(ctx, inventory.Query{All: true})
+	containers, err := h.cluster.ListContainers(ctx, inventory.Query{All: true})
 	view := h.cluster.View()
 	summaries := make([]string, len(containers))
 	for i, c := range containers {

@@ -117,7 +117,7 @@ func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
 }
 
 func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
-	container, err := h.cluster.Container(r.query("container"))
+	container, err := h.cluster.Containers.Reachable(r.query("container"))
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
 
 // warm puts an image on all the nodes that meet the constraints.
 func (h imageHandlers) warm(w http.ResponseWriter, r *request) error {
-	engines, err := h.cluster.Select(spec.Directives{Constraints: r.params["constraint"]})
+	engines, err := h.cluster.Placer.Select(spec.Directives{Constraints: r.params["constraint"]})
 	if err != nil {
 		return err
 	}

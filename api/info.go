@@ -20,6 +20,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/leadership"
+	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/resource/builds"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
@@ -36,7 +38,7 @@ type infoHandlers struct {
 }
 
 func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
-	nodes := h.cluster.Nodes()
+	nodes := h.cluster.Status.Nodes()
 	hostname, _ := os.Hostname() // The name stays empty if the host has none.
 	info := system.Info{
 		Name:               hostname,
@@ -62,7 +64,7 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, 32<<10)
 	_, _ = out.WriteString(strings.TrimSuffix(rawjson.Encode(info), "}") + `,"SystemStatus":[`)
-	writeSystemStatus(&rowWriter{out: out}, h.cluster.Scheduler(), h.cluster.Managers(), nodes)
+	writeSystemStatus(&rowWriter{out: out}, h.cluster.Placer.Scheduler(), h.cluster.Leadership.Managers(), nodes)
 	_, _ = out.WriteString("]}\n")
 	_ = out.Flush() // A client that has gone cannot be told.
 	return nil
@@ -71,7 +73,7 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 // buildsIntoContainerd reports whether a client's next build or load is sure to reach the
 // containerd image store. buildx asks that before it loads several platforms.
 func (h infoHandlers) buildsIntoContainerd(r *request) bool {
-	builders := h.cluster.Engines()
+	builders := h.cluster.Engines.Healthy()
 	if own := h.builders.Current(r.caller.Name); own != nil {
 		builders = []*engine.Engine{own}
 	}
@@ -80,7 +82,7 @@ func (h infoHandlers) buildsIntoContainerd(r *request) bool {
 	return len(builders) > 0 && !slices.ContainsFunc(builders, lacksContainerd)
 }
 
-func addUp(info *system.Info, nodes []cluster.Node) {
+func addUp(info *system.Info, nodes []status.Node) {
 	for _, n := range nodes {
 		info.Containers += n.Containers.Total()
 		info.ContainersRunning += n.Containers.Running
@@ -121,7 +123,7 @@ func (w *rowWriter) add(key, value string) {
 
 // writeSystemStatus writes the rows that `docker info` prints for a cluster. Scripts
 // parse them, so they keep Classic Swarm's keys and order.
-func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []cluster.Manager, nodes []cluster.Node) {
+func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []leadership.Manager, nodes []status.Node) {
 	for _, row := range managerRows(managers) {
 		w.add(row[0], row[1])
 	}
@@ -132,7 +134,7 @@ func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []cluster.
 	for _, n := range nodes {
 		order[n.ID] = human.NaturalKey(n.Name)
 	}
-	slices.SortFunc(nodes, func(a, b cluster.Node) int {
+	slices.SortFunc(nodes, func(a, b status.Node) int {
 		return cmp.Or(cmp.Compare(order[a.ID], order[b.ID]), cmp.Compare(a.ID, b.ID))
 	})
 	for _, n := range nodes {
@@ -141,7 +143,7 @@ func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []cluster.
 }
 
 // managerRows returns the rows about the managers. A manager that is alone shows only its role.
-func managerRows(managers []cluster.Manager) [][2]string {
+func managerRows(managers []leadership.Manager) [][2]string {
 	role, primary := "joining", "(none: the managers have no quorum)"
 	for _, m := range managers {
 		if m.Self {
@@ -157,7 +159,7 @@ func managerRows(managers []cluster.Manager) [][2]string {
 	return [][2]string{{"Role", role}, {"Primary", primary}, {"Managers", strconv.Itoa(len(managers))}}
 }
 
-func writeNodeRows(w *rowWriter, n cluster.Node) {
+func writeNodeRows(w *rowWriter, n status.Node) {
 	w.add(" "+cmp.Or(n.Name, "(unknown)"), n.Addr)
 	add := func(key, value string) { w.add("  └ "+key, printable(value)) }
 

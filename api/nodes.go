@@ -16,7 +16,9 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -110,13 +112,13 @@ func (h nodeHandlers) remove(_ http.ResponseWriter, r *request, n swarm.Node) er
 // only if there are several managers, because only then can it be removed.
 func (h nodeHandlers) swarmNodes() []swarm.Node {
 	nodes, held := []swarm.Node{}, map[string][]report.Held{}
-	for _, h := range h.cluster.Held() {
+	for _, h := range h.cluster.Status.Held() {
 		held[h.Node] = append(held[h.Node], h)
 	}
-	for _, n := range h.cluster.Nodes() {
-		nodes = append(nodes, swarmNode(n, h.cluster.Settings(n.ID), held[n.Name]))
+	for _, n := range h.cluster.Status.Nodes() {
+		nodes = append(nodes, swarmNode(n, h.cluster.Store.Settings(n.ID), held[n.Name]))
 	}
-	managers := h.cluster.Managers()
+	managers := h.cluster.Leadership.Managers()
 	for _, m := range managers {
 		i := slices.IndexFunc(nodes, func(n swarm.Node) bool { return n.ID == m.ID })
 		if i < 0 && len(managers) > 1 {
@@ -129,7 +131,7 @@ func (h nodeHandlers) swarmNodes() []swarm.Node {
 	return nodes
 }
 
-func swarmNode(n cluster.Node, settings store.Settings, held []report.Held) swarm.Node {
+func swarmNode(n status.Node, settings store.Settings, held []report.Held) swarm.Node {
 	presented := swarm.Node{
 		ID:   n.ID,
 		Meta: swarm.Meta{Version: swarm.Version{Index: settings.Version}, UpdatedAt: n.UpdatedAt},
@@ -170,7 +172,7 @@ func swarmNode(n cluster.Node, settings store.Settings, held []report.Held) swar
 	return presented
 }
 
-func enginelessNode(m cluster.Manager) swarm.Node {
+func enginelessNode(m leadership.Manager) swarm.Node {
 	n := swarm.Node{
 		ID:          m.ID,
 		Spec:        swarm.NodeSpec{Availability: swarm.NodeAvailabilityDrain},
@@ -185,7 +187,7 @@ func enginelessNode(m cluster.Manager) swarm.Node {
 	return n
 }
 
-func managerStatus(m cluster.Manager) *swarm.ManagerStatus {
+func managerStatus(m leadership.Manager) *swarm.ManagerStatus {
 	status := &swarm.ManagerStatus{Leader: m.Primary, Addr: m.Addr, Reachability: swarm.ReachabilityReachable}
 	switch {
 	case m.Silent:

@@ -171,8 +171,8 @@ func (s *server) serveHere(w http.ResponseWriter, r *request) error {
 	return r.route.handle(w, r)
 }
 
-// leadership tells which manager is the primary, and whether this one can answer yet.
-type leadership interface {
+// election tells which manager is the primary, and whether this one can answer yet.
+type election interface {
 	ManagerID() string
 	CheckJoined() error
 	AwaitReady(ctx context.Context) error

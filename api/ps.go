@@ -24,7 +24,7 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	containers, err := h.cluster.Containers(r.Context(), selection)
+	containers, err := h.cluster.ListContainers(r.Context(), selection)
 	if err != nil {
 		return err
 	}

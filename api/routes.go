@@ -85,25 +85,25 @@ var notFound = route{anyMethod, "", refuse(errNoRoute), refusal}
 func routeTable(c *cluster.Cluster, options Options) []route {
 	var (
 		system     = systemHandlers{version: options.Version, cors: options.CORS, debug: options.Debug}
-		info       = infoHandlers{cluster: c, images: c.Images(), builders: c.Builders(), version: options.Version}
-		events     = eventHandlers{events: c.Events(), log: options.Log}
+		info       = infoHandlers{cluster: c, images: c.Images, builders: c.Builders, version: options.Version}
+		events     = eventHandlers{events: c.Events, log: options.Log}
 		containers = containerHandlers{cluster: c}
-		execs      = execHandlers{index: c.Execs()}
-		images     = imageHandlers{cluster: c, images: c.Images()}
-		builds     = buildHandlers{cluster: c, images: c.Images(), builders: c.Builders(), log: options.Log}
-		volumes    = volumeHandlers{volumes: c.Volumes()}
-		networks   = networkHandlers{networks: c.Networks()}
-		disks      = &diskHandlers{cluster: c, images: c.Images(), volumes: c.Volumes()}
+		execs      = execHandlers{index: c.Execs}
+		images     = imageHandlers{cluster: c, images: c.Images}
+		builds     = buildHandlers{cluster: c, images: c.Images, builders: c.Builders, log: options.Log}
+		volumes    = volumeHandlers{volumes: c.Volumes}
+		networks   = networkHandlers{networks: c.Networks}
+		disks      = &diskHandlers{cluster: c, images: c.Images, volumes: c.Volumes}
 		nodes      = nodeHandlers{cluster: c}
-		scheduling = schedulingHandlers{cluster: c}
-		status     = statusHandlers{cluster: c}
-		admin      = adminHandlers{cluster: c, gate: options.Gate}
+		scheduling = schedulingHandlers{placer: c.Placer, status: c.Status, runs: c.Witness}
+		status     = statusHandlers{reporter: c.Status, load: c.Load, examine: c.Diagnose}
+		admin      = adminHandlers{secrets: c.Secrets, store: c.Store, gate: options.Gate}
 
 		// These find the container or the engine that a request is for, and give it to a handler.
 		onContainer, onExec, onBuilder = containers.withContainer, execs.withEngine, builds.withBuilder
 		// toEngine has the container's engine answer.
 		toEngine = onContainer(proxyToContainer)
-		monitor  = fromHTTP(c.Metrics().Monitor(c.Unready))
+		monitor  = fromHTTP(c.Metrics.Monitor(c.Unready))
 	)
 	return []route{
 		{head, "/_ping", system.ping, local},
@@ -136,7 +136,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, containerPath + "/checkpoints", onContainer(containers.changeInPlace), change},
 		{del, containerPath + "/checkpoints/{checkpoint}", toEngine, change},
 		{del, containerPath, containers.remove, containerChange},
-		{post, "/containers/prune", pruning("ContainersDeleted", c.PruneContainers), change},
+		{post, "/containers/prune", pruning("ContainersDeleted", c.Lifecycle.Prune), change},
 		{get, "/containers/ps", containers.list, read}, // Classic Swarm's alias
 
 		{post, containerPath + "/exec", onContainer(execs.create), containerChange},
@@ -160,14 +160,14 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, imagePath + "/push", images.push, change},
 		{post, imagePath + "/tag", images.tag, change.with(repeatable)},
 		{del, imagePath, images.remove, change},
-		{post, "/images/prune", pruning("ImagesDeleted", c.Images().Prune), change},
+		{post, "/images/prune", pruning("ImagesDeleted", c.Images.Prune), change},
 		{post, "/commit", images.commit, change},
 		{get, "/images/search", onBuilder(proxy), adminRead},
 		{get, "/distribution/{name:.+}/json", onBuilder(proxy), adminRead},
 		{post, shoalV1 + "/images/warm", images.warm, change},
 
 		{get, "/volumes", volumes.list, read.hiding(volumeListSecrets)},
-		{post, "/volumes/create", creating(c.Volumes().Create), change},
+		{post, "/volumes/create", creating(c.Volumes.Create), change},
 		{post, "/volumes/prune", volumes.prune, change},
 		{get, volumePath, volumes.inspect, read.hiding(volumeSecrets)},
 		{del, volumePath, volumes.remove, change},
@@ -175,12 +175,12 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 
 		{get, "/networks", networks.list, read},
 		{get, "/networks/", networks.list, read},
-		{post, "/networks/create", creating(c.Networks().Create), change},
-		{post, "/networks/prune", pruning("NetworksDeleted", c.Networks().Prune), change},
+		{post, "/networks/create", creating(c.Networks.Create), change},
+		{post, "/networks/prune", pruning("NetworksDeleted", c.Networks.Prune), change},
 		{get, networkPath, networks.inspect, read},
 		{del, networkPath, networks.remove, change},
-		{post, networkPath + "/connect", connecting(c.ConnectNetwork), change},
-		{post, networkPath + "/disconnect", connecting(c.DisconnectNetwork), change},
+		{post, networkPath + "/connect", connecting(c.Lifecycle.Connect), change},
+		{post, networkPath + "/disconnect", connecting(c.Lifecycle.Disconnect), change},
 
 		{post, "/grpc", onBuilder(builds.serveBuildKit), change},
 		{post, "/session", onBuilder(hijack), change},
@@ -211,8 +211,8 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, shoalV1 + "/contexts", admin.issueContext, storeChange},
 		{del, shoalV1 + "/contexts/{name}", admin.revokeContext, storeChange},
 		{post, shoalV1 + "/contexts/{name}/reinstate", admin.reinstateContext, storeChange},
-		{post, shoalV1 + "/token/rotate", changingToken(c.RotateToken), storeChange},
-		{post, shoalV1 + "/token/reinstate", changingToken(c.ReinstateToken), storeChange},
+		{post, shoalV1 + "/token/rotate", changingToken(c.Secrets.RotateToken), storeChange},
+		{post, shoalV1 + "/token/reinstate", changingToken(c.Secrets.ReinstateToken), storeChange},
 		{post, shoalV1 + "/secrets/replace", admin.replaceSecrets, storeChange},
 		{get, shoalV1 + "/store", admin.dumpStore, backup},
 

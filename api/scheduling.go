@@ -3,13 +3,17 @@ package api
 import (
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/observe/status"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/reschedule"
 )
 
 // schedulingHandlers serve the commands that explain or change where containers run.
 type schedulingHandlers struct {
-	cluster *cluster.Cluster
+	placer *placement.Placer
+	status *status.Reporter
+	runs   *reschedule.Witness
 }
 
 func (h schedulingHandlers) explain(w http.ResponseWriter, r *request) error {
@@ -17,7 +21,7 @@ func (h schedulingHandlers) explain(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	explanation, err := h.cluster.Explain(r.Context(), body, createOptions(r))
+	explanation, err := h.placer.Explain(r.Context(), body, createOptions(r))
 	if err != nil {
 		return err
 	}
@@ -25,7 +29,7 @@ func (h schedulingHandlers) explain(w http.ResponseWriter, r *request) error {
 }
 
 func (h schedulingHandlers) explainContainer(w http.ResponseWriter, r *request) error {
-	explanation, err := h.cluster.ExplainContainer(r.Context(), r.name())
+	explanation, err := h.placer.ExplainContainer(r.Context(), r.name())
 	if err != nil {
 		return err
 	}
@@ -33,11 +37,11 @@ func (h schedulingHandlers) explainContainer(w http.ResponseWriter, r *request) 
 }
 
 func (h schedulingHandlers) listWaiting(w http.ResponseWriter, _ *request) error {
-	return writeValue(w, http.StatusOK, h.cluster.Waiting())
+	return writeValue(w, http.StatusOK, h.status.Waiting())
 }
 
 func (h schedulingHandlers) adopt(w http.ResponseWriter, r *request) error {
-	warnings, err := h.cluster.Adopt(r.Context(), r.name())
+	warnings, err := h.placer.Tasks().Adopt(r.Context(), r.name())
 	if err != nil {
 		return err
 	}
@@ -45,7 +49,7 @@ func (h schedulingHandlers) adopt(w http.ResponseWriter, r *request) error {
 }
 
 func (h schedulingHandlers) planRebalance(w http.ResponseWriter, r *request) error {
-	moves, err := h.cluster.PlanRebalance(r.Context())
+	moves, err := h.placer.Tasks().PlanRebalance(r.Context())
 	if err != nil {
 		return err
 	}
@@ -57,10 +61,10 @@ func (h schedulingHandlers) move(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	return writeStatus(w, http.StatusNoContent, h.cluster.Move(r.Context(), move))
+	return writeStatus(w, http.StatusNoContent, h.placer.Tasks().Move(r.Context(), move))
 }
 
 // lastRun tells the primary what this manager has seen of a reschedulable container's last run.
 func (h schedulingHandlers) lastRun(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.cluster.Sighting(r.query("node"), r.vars["id"]))
+	return writeValue(w, http.StatusOK, h.runs.Sight(r.query("node"), r.vars["id"]))
 }

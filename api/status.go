@@ -1,35 +1,40 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/observe/status"
+	"github.com/shoal-cluster/shoal/internal/placement"
 )
 
 // statusHandlers serve what `shoal status`, `shoal ui` and `shoal doctor` show.
 type statusHandlers struct {
-	cluster *cluster.Cluster
+	reporter *status.Reporter
+	load     *placement.LoadMeter
+	examine  func(context.Context) []report.Finding
 }
 
 func (h statusHandlers) summarize(w http.ResponseWriter, r *request) error {
 	if r.flag("measure") {
-		h.cluster.MeasureLoad(r.Context())
+		h.load.Measure(r.Context())
 	}
-	return writeValue(w, http.StatusOK, h.cluster.Status())
+	return writeValue(w, http.StatusOK, h.reporter.Status())
 }
 
 func (h statusHandlers) listContainers(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.cluster.Holdings(r.params["node"], r.query("search")))
+	return writeValue(w, http.StatusOK, h.reporter.Search(r.params["node"], r.query("search")))
 }
 
 func (h statusHandlers) describeContainer(w http.ResponseWriter, r *request) error {
-	holding, err := h.cluster.Holding(r.name())
+	described, err := h.reporter.Container(r.name())
 	if err != nil {
 		return err
 	}
-	return writeValue(w, http.StatusOK, holding)
+	return writeValue(w, http.StatusOK, described)
 }
 
 func (h statusHandlers) diagnose(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.cluster.Diagnose(r.Context()))
+	return writeValue(w, http.StatusOK, h.examine(r.Context()))
 }

@@ -1,36 +1,51 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
+	"regexp"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
+// Before a member's engine is read, the node is admitted, checked for being a duplicate, and named.
+
+const (
+	maxNameLength = 253
+	// nameTimeout is how long a replica waits for the primary to name a new node.
+	nameTimeout = 3 * time.Second
+)
+
+// A node's name becomes part of references, expressions and log lines.
+var unfitForName = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
+
+// Admit asks the node's agent who it is, and fails unless the node may belong.
 func (m *member) Admit(ctx context.Context) (map[string]string, error) {
-	id, config := m.engine.ID, &m.cluster.config
-	if !hasAgent(id) {
+	c, id := m.cluster, m.engine.ID
+	if !roster.HasAgent(id) {
 		return nil, nil
 	}
-	introduction, err := config.Agents.Introduce(ctx, id, m.engine.Status().Addr, config.Store.Rotation())
+	introduction, err := c.config.Agents.Introduce(ctx, id, m.engine.Status().Addr, c.Store.Rotation())
 	if err != nil {
 		return nil, err
 	}
-	m.cluster.noteRemovals(introduction.Removed)
-	if err := checkAdmission(config.Store, id, introduction.Invited); err != nil {
+	c.removals.note(introduction.Removed)
+	if err := checkAdmission(c.Store, id, introduction.Invited); err != nil {
 		return nil, err
 	}
-	m.cluster.agentVersions.Store(id, introduction.Version)
+	c.Status.SetAgentVersion(id, introduction.Version)
 	return introduction.Labels, nil
 }
 
 func checkAdmission(shared *store.Store, id string, invited bool) error {
 	switch _, known := shared.Node(id); {
-	case known || shared.IsManager(id): // a manager's own agent has only the first token, and needs none
+	case known || shared.IsManager(id): // A manager's own agent has only the first join token, and needs none.
 	case !invited:
 		return agent.ErrUninvited
 	case shared.NodeCount() >= limit.GossipMembers:
@@ -39,35 +54,47 @@ func checkAdmission(shared *store.Store, id string, invited bool) error {
 	return nil
 }
 
-// RotateToken has a new join token admit nodes in place of the present one, and returns
-// the name of the rotation. CA is the fingerprint of the cluster that the caller means.
-func (c *Cluster) RotateToken(ctx context.Context, ca string) (string, error) {
-	return c.changeToken(ctx, ca, rand.Text())
+// Name gives the node a name that no other has, and records it in the store.
+func (m *member) Name(ctx context.Context, hostname string) (string, error) {
+	c, status := m.cluster, m.engine.Status()
+	wanted := cmp.Or(unfitForName.ReplaceAllString(hostname[:min(len(hostname), maxNameLength)], "-"), "node")
+	if _, known := c.Store.Node(m.engine.ID); !known && c.Store.Term() != nil {
+		m.newcomer.Store(true)
+		c.Containers.SetUnread(m.engine, false) // No manager has placed anything on it.
+	}
+	recorded, err := c.Store.RegisterNode(ctx, store.Node{ID: m.engine.ID, Name: wanted, Addr: status.Addr})
+	if errors.Is(err, store.ErrNotPrimary) {
+		return m.nameFromPrimary(ctx, wanted)
+	}
+	if err != nil {
+		return "", fmt.Errorf("record the node: %w", err)
+	}
+	if recorded.Name != wanted && recorded.Name != status.Name {
+		c.config.Log.Warnf("Another node is named %s, so the one at %s is named %s", wanted, status.Addr, recorded.Name)
+	}
+	return recorded.Name, nil
 }
 
-// ReinstateToken is RotateToken, but to the join token that a restore or a recovery has voided.
-func (c *Cluster) ReinstateToken(ctx context.Context, ca string) (string, error) {
-	restoration, restored := c.config.Store.Restored()
-	if !restored {
-		return "", fault.Invalid("the cluster has not been restored or recovered, so there is no join token to reinstate")
+// nameFromPrimary waits for the primary to name the node. Without a primary it guesses the name, so that users
+// can reach the node's containers.
+func (m *member) nameFromPrimary(ctx context.Context, wanted string) (string, error) {
+	shared := m.cluster.Store
+	waiting, cancel := context.WithTimeout(ctx, nameTimeout)
+	defer cancel()
+	var known store.Node
+	namedOrElected := func() (named bool) {
+		known, named = shared.Node(m.engine.ID)
+		return named || shared.Term() != nil
 	}
-	return c.changeToken(ctx, ca, restoration.Rotation)
-}
-
-func (c *Cluster) changeToken(ctx context.Context, ca, rotation string) (string, error) {
-	if err := c.checkCA(ca); err != nil {
-		return "", err
+	if shared.Await(waiting, namedOrElected) == nil {
+		if known.Name == "" {
+			return m.Name(ctx, wanted)
+		}
+		return known.Name, nil
 	}
-	return rotation, c.config.Store.PutRotation(ctx, rotation)
-}
-
-// checkCA fails unless the fingerprint is that of the cluster's present CA.
-func (c *Cluster) checkCA(ca string) error {
-	switch {
-	case c.config.Agents == nil:
-		return fault.Invalid("a manager of a list or a file has no join token")
-	case ca != c.config.Agents.Authority().Token().CA.String():
-		return fault.Invalid("this manager is of another cluster than the data folder: name the right one with -H")
+	if primary, _ := m.cluster.Leadership.AwaitPrimary(ctx, 0); primary != "" {
+		return "", errors.New("the primary manager has not admitted it yet")
 	}
-	return nil
+	m.guessedName.Store(true)
+	return wanted, nil
 }

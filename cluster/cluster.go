@@ -1,34 +1,29 @@
-// Package cluster makes many engines one. It knows who belongs, places each
-// new container, and finds the engine that holds an existing one.
+// Package cluster makes many engines one. It decides which nodes belong, and connects the parts that answer
+// for the cluster: each change on an engine is passed to every part that must know of it.
 //
-// The engines are the truth about containers: a Cluster holds a view of them
-// that it can always rebuild, and updates it with its own writes before it
-// answers them. It knows nothing of serving HTTP.
-//
-// A Cluster is made of internal packages, and so only the shoal command can
-// build one. Other programs use a cluster through its Docker API.
+// The work itself is done by those parts, which are the exported fields of [Cluster]. They are internal
+// packages, so only the shoal command can build a cluster. Other programs use one through its Docker API.
 package cluster
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"net/http"
-	"net/netip"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/sirupsen/logrus"
-	"golang.org/x/time/rate"
-
 	"github.com/shoal-cluster/shoal/discovery"
-	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/leadership"
+	"github.com/shoal-cluster/shoal/internal/observe/doctor"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/observe/status"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/builds"
@@ -43,162 +38,146 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/view/lookup"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
-	"github.com/shoal-cluster/shoal/scheduler"
 )
 
 const (
 	choreInterval = 2 * time.Second
 	choreTimeout  = time.Minute
-	// storePause folds a burst of changes to the store into one look at it.
-	storePause = 50 * time.Millisecond
 )
 
-// Config describes a cluster.
-type Config struct {
-	Discovery discovery.Source
-	Store     *store.Store
-	Scheduler *scheduler.Scheduler
-	// Agents reaches engines that joined by gossip. It is nil for a list or file.
-	Agents *agent.Client
-	// ManagerAddr returns where a manager is. It is nil for a list or file.
-	ManagerAddr func(id string) string
-	// Managers reaches the other managers. It is nil for a list or file.
-	Managers http.RoundTripper
-	// ViewDir is the folder for the last view of each node.
-	ViewDir string
-	// EndsFile is for the ends of reschedulable containers that no primary has recorded yet.
-	EndsFile string
-	// GatewayFile is where the gateway keeps what must outlast a restart.
-	GatewayFile string
-	// EngineTLS, if set, is used to reach engines that run no agent.
-	EngineTLS *tls.Config
-	// Certificates are those that the operator gave, by the flag that named each.
-	Certificates map[string]*x509.Certificate
-
-	// Overcommit is the fraction of a node's CPU and memory that may be
-	// reserved beyond what it has.
-	Overcommit float64
-	// CreateRetries is how many other nodes are tried after an engine fails a create.
-	CreateRetries int
-	// RescheduleGrace is how long a node whose host answers may be unhealthy before its
-	// containers are rescheduled.
-	RescheduleGrace time.Duration
-	// MaxWaiting is how many creates may wait for room at one time.
-	MaxWaiting int
-	// FailureLimit is the number of failures in a row that makes a node
-	// Unhealthy. Zero means 3.
-	FailureLimit int
-	// RefreshMin and RefreshMax bound the random pause between full listings of
-	// an engine. Zero for both means 30 and 60 seconds, and longer beyond 150 engines.
-	RefreshMin, RefreshMax time.Duration
-
-	// Overlay makes networks span the nodes.
-	Overlay bool
-	// Gateway, unless it is zero, is where published ports answer on this machine.
-	Gateway netip.Addr
-
-	// GroupBy has the labels whose values keep containers together.
-	GroupBy []string
-	// PerNodePaths are the host paths at and below which each node has files of its own.
-	PerNodePaths []string
-	// Classic makes the cluster behave as Classic Swarm did, where the two differ.
-	Classic bool
-
-	// Version is Shoal's own.
-	Version string
-	Log     logrus.FieldLogger
-}
-
-// Cluster is safe for concurrent use.
+// Cluster is safe for concurrent use. Its exported fields do not change after New.
 type Cluster struct {
-	config Config
-	pool   *engine.Pool
+	Engines    *roster.Roster
+	Store      *store.Store
+	Leadership *leadership.Leadership
 
-	scheduler       atomic.Pointer[scheduler.Scheduler]
-	decisions       *lru.Cache[string, report.Explanation] // by container ID
-	extenderWarning rate.Sometimes
+	Containers *lookup.Containers // finds containers
+	Placer     *placement.Placer  // creates them
+	Lifecycle  *lifecycle.Service // changes them
+	Execs      *execs.Index
+	Witness    *reschedule.Witness
 
-	engines    roster.Roster
-	containers *inventory.Inventory
-	ledger     *ledger
-	images     *images.Service
-	homes      map[engine.Kind]*homes.Register
-	volumes    *volumes.Service
-	networks   *networks.Service
-	fabric     *fabric.Fabric   // nil without Overlay
-	gateway    *gateway.Gateway // nil without Gateway
-	binds      *binds.Finder
-	ties       locality.Pins
-	builders   *builds.Assigner
-	execs      *execs.Index
-	witness    *reschedule.Witness
-	events     eventlog.Log
-	metrics    *metrics.Metrics
-	loadRounds loadRounds
+	Images   *images.Service
+	Builders *builds.Assigner
+	Volumes  *volumes.Service
+	Networks *networks.Service
 
-	reign      atomic.Pointer[reign] // the latest
-	settingsMu sync.Mutex            // one change to the nodes at a time
-	latecomers sync.Map              // the engines of containers that are to be renamed, by container ID
+	Secrets *Secrets
+	Events  *eventlog.Log
+	Status  *status.Reporter
+	Load    *placement.LoadMeter
+	Metrics *metrics.Metrics
 
-	agentVersions sync.Map // by node ID
-	lostRemovals  sync.Map // a set of node IDs
+	config    Config
+	pool      *engine.Pool
+	ledger    *ledger.Ledger
+	homes     map[engine.Kind]*homes.Register
+	fabric    *fabric.Fabric   // nil without Config.Overlay
+	gateway   *gateway.Gateway // nil without Config.Gateway
+	leftovers *lookup.Leftovers
+	views     *saved.Folder
+	// viewsRestored is set once the nodes that did not answer at the start get their saved views.
+	viewsRestored atomic.Bool
 
-	hidden     hiddenSet
-	sight      sight
 	duplicates *duplicates
+	conflicts  *nameConflicts
+	removals   *removals
+	adminMu    sync.Mutex // allows one change to the nodes or the secrets at a time
 
 	membersMu sync.Mutex
 	members   map[string]*member // by node ID
 
-	stopping   chan struct{}  // closed when creates should wait no longer
-	ready      chan struct{}  // closed once the engines have been read
+	latestTerm atomic.Pointer[term]
 	goroutines sync.WaitGroup // Run waits for these
 }
 
 // New returns a cluster that has no nodes until it is run.
 func New(config Config) *Cluster {
-	var c *Cluster
-	c = &Cluster{
-		config: config,
-		pool: engine.NewPool(engine.Policy{
-			FailureLimit: cmp.Or(config.FailureLimit, 3),
-			RelistMin:    cmp.Or(config.RefreshMin, config.RefreshMax/2),
-			RelistMax:    max(config.RefreshMin, config.RefreshMax),
-			Electing:     func() bool { return c.fabric.Electing() },
-		}),
-		containers: inventory.New(),
-		sight:      sight{saved: saved.NewFolder(config.ViewDir, config.Log), blank: map[*engine.Engine]bool{}},
-		duplicates: newDuplicates(),
-		members:    map[string]*member{},
-		loadRounds: loadRounds{wanted: make(chan struct{}, 1)},
-		ready:      make(chan struct{}),
-		stopping:   make(chan struct{}),
+	shared, log, rules := config.Store, config.Log, spec.Rules{Classic: config.Classic}
+	engines, containers, pins := &roster.Roster{}, inventory.New(), &locality.Pins{}
+	c := &Cluster{
+		config: config, Store: shared, Engines: engines, Events: &eventlog.Log{}, members: map[string]*member{},
+		Leadership: leadership.New(shared, config.ManagerAddr),
 	}
-	c.metrics = metrics.New(c.metricsState)
-	c.scheduler.Store(config.Scheduler)
-	c.decisions, _ = lru.New[string, report.Explanation](rememberedDecisions) // fails only for a size below 1
-	c.extenderWarning.Interval = time.Minute
-	c.ledger = newLedger(c.containers, c.rules(), config.MaxWaiting)
-	c.ledger.awayTask, c.ledger.checkKnowable = c.awayTask, c.checkNameIsKnowable
-	c.images = images.New(&c.engines, c.containers, config.Store, c.metrics, config.Log)
-	c.builders = builds.NewAssigner(&c.engines, config.Store)
+
+	// The view: what this manager knows of the engines.
+	c.pool = engine.NewPool(engine.Policy{
+		FailureLimit: cmp.Or(config.FailureLimit, 3),
+		RelistMin:    cmp.Or(config.RefreshMin, config.RefreshMax/2),
+		RelistMax:    max(config.RefreshMin, config.RefreshMax),
+		Electing:     func() bool { return c.fabric.Electing() },
+	})
+	c.Containers = &lookup.Containers{
+		Inventory: containers, Engines: engines, Store: shared, EngineReplaced: reschedule.EngineReplaced,
+		WhyNotMoved: func(task store.Task) string { return c.rescheduler().Trouble(task) },
+	}
+	c.leftovers = &lookup.Leftovers{Store: shared, Engines: engines}
+	c.views = saved.NewFolder(config.ViewDir, log)
+	c.Execs = execs.NewIndex(engines)
+	c.Witness = reschedule.NewWitness(shared, engines, config.EndsFile, log)
+	c.Metrics = metrics.New(c.metricsState)
+
+	// The resources that containers use.
+	c.Images = images.New(engines, containers, shared, c.Metrics, log)
+	c.Builders = builds.NewAssigner(engines, shared)
 	c.homes = map[engine.Kind]*homes.Register{
-		engine.Volume:  homes.NewRegister(engine.Volume, &c.engines, config.Store, config.Log),
-		engine.Network: homes.NewRegister(engine.Network, &c.engines, config.Store, config.Log),
+		engine.Volume:  homes.NewRegister(engine.Volume, engines, shared, log),
+		engine.Network: homes.NewRegister(engine.Network, engines, shared, log),
 	}
-	c.volumes = &volumes.Service{Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Volume], Events: &c.events, NodeNames: config.Classic}
-	c.volumes.Store, c.volumes.Pins, c.volumes.Log = config.Store, &c.ties, config.Log
+	c.Volumes = &volumes.Service{
+		Engines: engines, Containers: containers, Homes: c.homes[engine.Volume], Pins: pins,
+		Events: c.Events, Store: shared, NodeNames: config.Classic, Log: log,
+	}
 	if config.Overlay {
-		c.fabric = fabric.New(&c.engines, config.Store, config.Log)
+		c.fabric = fabric.New(engines, shared, log)
 	}
-	c.gateway = newGateway(config)
-	c.networks = &networks.Service{Fabric: c.fabric, Engines: &c.engines, Containers: c.containers, Homes: c.homes[engine.Network], Pins: &c.ties, NodeNames: config.Classic}
-	c.binds = c.newPathFinder()
-	c.execs = execs.NewIndex(&c.engines)
-	c.witness = reschedule.NewWitness(config.Store, &c.engines, config.EndsFile, config.Log)
+	c.Networks = &networks.Service{
+		Engines: engines, Containers: containers, Homes: c.homes[engine.Network], Pins: pins,
+		Fabric: c.fabric, NodeNames: config.Classic,
+	}
+	if config.Gateway.IsValid() {
+		c.gateway = gateway.New(gateway.Config{
+			Addr: config.Gateway, ManagerID: shared.ID(), File: config.GatewayFile,
+			Agents: config.Agents, Engines: engines, Log: log,
+		})
+	}
+	pathConfig := binds.Config{Engines: engines, Containers: containers, Records: shared, PerNode: config.PerNodePaths}
+	if config.Agents != nil { // A nil pointer would make an interface that is not nil.
+		pathConfig.Agents = config.Agents
+	}
+	paths := binds.NewFinder(pathConfig)
+
+	// Placing containers, and changing them afterwards.
+	c.ledger = ledger.New(placement.Directory{Containers: c.Containers}, config.MaxWaiting)
+	c.Load = placement.NewLoadMeter(config.Agents, engines, c.ledger)
+	c.Placer = placement.New(placement.Config{
+		Scheduler: config.Scheduler, Ledger: c.ledger, Pins: pins, Leadership: c.Leadership, Rescheduler: c.rescheduler,
+		Store: shared, Engines: engines, Containers: c.Containers, Agents: config.Agents,
+		Images: c.Images, Volumes: c.Volumes, Networks: c.Networks, Binds: paths, Gateway: c.gateway,
+		Rules: rules, GroupBy: config.GroupBy, Retries: config.CreateRetries, MaxWaiting: config.MaxWaiting,
+		Metrics: c.Metrics, Log: log,
+	})
+	c.Lifecycle = &lifecycle.Service{
+		Containers: c.Containers, Ledger: c.ledger, Pins: pins, Store: shared, Leadership: c.Leadership,
+		Rescheduler: c.rescheduler, PlacedByPaths: c.Placer.PlacedByPaths,
+		Networks: c.Networks, Binds: paths, Gateway: c.gateway, Rules: rules,
+	}
+	c.Status = &status.Reporter{
+		Store: shared, Engines: engines, Containers: c.Containers, Ledger: c.ledger, Leadership: c.Leadership,
+		Fabric: c.fabric, Rescheduler: c.rescheduler, Rules: rules,
+	}
+
+	// Membership.
+	c.duplicates = newDuplicates()
+	c.conflicts = &nameConflicts{containers: containers, log: log, losers: map[string]*engine.Engine{}}
+	c.removals = &removals{
+		store: shared, engines: engines, agents: config.Agents, images: c.Images, volumes: c.Volumes, networks: c.Networks,
+	}
+	c.Secrets = &Secrets{store: shared, engines: engines, agents: config.Agents, adminMu: &c.adminMu}
 	return c
 }
 
@@ -212,49 +191,101 @@ func (c *Cluster) Run(ctx context.Context) error {
 
 	discovered := make(chan struct{})
 	announce := sync.OnceFunc(func() {
-		c.beginGateway()
+		c.gateway.Discovered()
 		close(discovered)
 	})
 	c.expectKnownNodes(ctx)
-	c.goroutines.Go(func() { c.awaitEngines(ctx, discovered) })
-	c.goroutines.Go(func() { c.sight.saved.Run(ctx) })
-	c.goroutines.Go(func() { c.sight.awake.Run(ctx) })
-	c.goroutines.Go(func() { c.witness.Run(ctx) })
-	for _, task := range []func(context.Context){c.lead, c.logPrimaries, c.followNodes, c.followLeftovers, c.beginGatewayAtLast, c.followAgentLabels, c.takeReadings} {
-		c.goroutines.Go(func() { task(ctx) })
+	c.goroutines.Go(func() { c.startUp(ctx, discovered) })
+	c.goroutines.Go(func() { c.Leadership.Lead(ctx, c.lead) })
+	c.goroutines.Go(func() { c.Leadership.LogElections(ctx, c.config.Log) })
+	for _, run := range []func(context.Context){
+		c.Leadership.WatchForPauses, c.views.Run, c.Witness.Run, c.Load.Run, c.gateway.BeginAtLatest,
+		c.followNodes, c.followLeftovers, c.followAgentLabels,
+	} {
+		c.goroutines.Go(func() { run(ctx) })
 	}
-	for _, chore := range []func(context.Context){c.settleDoubts, c.dropGhosts, c.fetchViews, c.leaveToPrimary, c.retryGateway, c.networks.ForgetRemoved} {
-		c.goroutines.Go(func() { repeat(ctx, chore) })
-	}
+	c.repeat(ctx,
+		c.Placer.ResolvePending, c.forgetMovedEngines, c.fetchViews, c.leaveToPrimary, c.Networks.ForgetRemoved,
+		func(context.Context) { c.gateway.Review() }, c.gateway.Save,
+	)
 	return c.config.Discovery.Watch(ctx, func(entries []discovery.Entry) {
 		c.reconcile(ctx, entries)
 		announce()
 	})
 }
 
-// repeat does a chore again and again. What one round fails to do, the next tries.
-func repeat(ctx context.Context, chore func(context.Context)) {
-	for pace.Pause(ctx, choreInterval) {
-		round, cancel := context.WithTimeout(ctx, choreTimeout)
-		chore(round)
-		cancel()
+// repeat runs each chore at intervals, on its own goroutine. What one round fails to do, the next tries again.
+func (c *Cluster) repeat(ctx context.Context, chores ...func(context.Context)) {
+	for _, chore := range chores {
+		c.goroutines.Go(func() {
+			for pace.Pause(ctx, choreInterval) {
+				round, cancel := context.WithTimeout(ctx, choreTimeout)
+				chore(round)
+				cancel()
+			}
+		})
 	}
 }
 
-// Builders returns what gives each client a node to build on.
-func (c *Cluster) Builders() *builds.Assigner { return c.builders }
+// Classic reports whether the cluster behaves as Classic Swarm did.
+func (c *Cluster) Classic() bool { return c.config.Classic }
 
-// Images returns the cluster's images.
-func (c *Cluster) Images() *images.Service { return c.images }
+// ListContainers lists containers as `docker ps` does.
+func (c *Cluster) ListContainers(ctx context.Context, query inventory.Query) ([]*engine.Container, error) {
+	if ancestors := query.Filters.Get("ancestor"); len(ancestors) > 0 {
+		query.Descends = c.Images.Descends(ctx, ancestors)
+	}
+	return c.Containers.List(query)
+}
 
-// Volumes returns the cluster's volumes.
-func (c *Cluster) Volumes() *volumes.Service { return c.volumes }
+// AskEngines is [lookup.Containers.AskEngines], once this manager knows its engines.
+func (c *Cluster) AskEngines(ctx context.Context, ref string) error {
+	if err := c.Leadership.AwaitReady(ctx); err != nil {
+		return err
+	}
+	return c.Containers.AskEngines(ctx, ref)
+}
 
-// Networks returns the cluster's networks.
-func (c *Cluster) Networks() *networks.Service { return c.networks }
+// View returns how lists show containers at this moment.
+func (c *Cluster) View() engine.View {
+	return engine.View{Now: time.Now(), ImageID: c.Images.PublicIDs(), NodeNames: c.config.Classic}
+}
 
-// Execs returns the index of the cluster's execs.
-func (c *Cluster) Execs() *execs.Index { return c.execs }
+// Diagnose looks for what is wrong with the cluster, as seen from this manager.
+func (c *Cluster) Diagnose(ctx context.Context) []report.Finding {
+	gossip, _ := c.config.Discovery.(*discovery.Gossip)
+	return doctor.Cluster{
+		Store: c.Store, Engines: c.Engines, Gossip: gossip, Agents: c.config.Agents, Fabric: c.fabric,
+		Certificates: c.config.Certificates, Led: c.Leadership.HasPrimary(),
+	}.Examine(ctx)
+}
 
-// Events returns the cluster's events.
-func (c *Cluster) Events() *eventlog.Log { return &c.events }
+// Unready returns why clients should go to another manager, or nil.
+func (c *Cluster) Unready() error {
+	switch {
+	case isClosed(c.Placer.Stopping()):
+		return errors.New("the manager is stopping")
+	case !c.Leadership.HasPrimary():
+		return errors.New("the manager hears from no primary")
+	case !isClosed(c.Leadership.Started()):
+		return errors.New("the manager is still reading its engines")
+	}
+	return c.Store.DiskError()
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *Cluster) metricsState() metrics.State {
+	applied, _ := c.Store.Progress()
+	return metrics.State{
+		Status: c.Status.Status(), Version: c.config.Version, Applied: applied,
+		Primary: c.Store.Term() != nil, Led: c.Leadership.HasPrimary(),
+	}
+}

@@ -2,84 +2,107 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// noteLatecomer remembers a container that turns up with a name that a manager has given to
-// another: it was made while its node was out of sight, or by a create whose client was not
-// told of it. Any other clash is the doing of whoever went to an engine directly, and stands.
-func (m *member) noteLatecomer(arrived *engine.Container) {
-	c := m.cluster
-	for _, holder := range c.containers.AllNamed(arrived.Name) {
-		byManager := func(container *engine.Container) bool { return container.Labels[label.SwarmID] != "" }
-		older, newer := arrived, holder
-		if older.Created.After(newer.Created) {
-			older, newer = newer, older
+// nameConflicts finds the containers that turn up with a name which a manager has given to another, and renames
+// them. Such a container was made while its node was out of sight, or by a create whose client was never told of
+// it. Any other conflict was caused by somebody who went to an engine directly, and is left alone.
+type nameConflicts struct {
+	containers *inventory.Inventory
+	log        logrus.FieldLogger
+
+	mu     sync.Mutex
+	losers map[string]*engine.Engine // the containers that are to be renamed, by ID
+}
+
+func madeByManager(c *engine.Container) bool { return c.Labels[label.SwarmID] != "" }
+
+// noteNew looks at a container that is not in the inventory yet. Returning is set if its node is being read
+// after an absence, and starting if this manager is reading all nodes for the first time.
+func (n *nameConflicts) noteNew(arrived *engine.Container, returning, starting bool) {
+	for _, holder := range n.containers.AllNamed(arrived.Name) {
+		older := arrived
+		if arrived.Created.After(holder.Created) {
+			older = holder
 		}
-		switch returning := m.returning.Load() && !m.engine.Healthy(); {
-		case holder.ID == arrived.ID || holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // the rescheduler's business
-		case !c.sight.restored.Load(): // the order of arrival says nothing yet
-			if byManager(older) && byManager(newer) {
-				c.latecomers.Store(older.ID, older.Engine)
+		lateCreate := arrived.Engine.Healthy() && madeByManager(arrived) && arrived.State.StartedAt.IsZero()
+		switch {
+		case holder.ID == arrived.ID || !madeByManager(holder):
+		case holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // The rescheduler deals with a task's copies.
+		case starting: // The order of arrival says nothing yet.
+			if madeByManager(arrived) {
+				n.add(older)
 			}
-		case byManager(holder) && (returning && older == arrived || m.engine.Healthy() && byManager(arrived) && arrived.State.StartedAt.IsZero()):
-			c.latecomers.Store(arrived.ID, arrived.Engine)
+		case returning && older == arrived || lateCreate:
+			n.add(arrived)
 		}
 	}
 }
 
-// noteLateRename is noteLatecomer for a container that a returning node has under a new name. The
-// rename may have reached the engine just as the node was cut off, so that no manager saw it.
-func (m *member) noteLateRename(renamed *engine.Container) {
-	if !m.returning.Load() || m.engine.Healthy() {
-		return
-	}
-	for _, holder := range m.cluster.containers.AllNamed(renamed.Name) {
-		if id := holder.Labels[label.SwarmID]; holder.Engine != m.engine && id != "" && id != renamed.Labels[label.SwarmID] {
-			m.cluster.latecomers.Store(renamed.ID, m.engine)
+// noteRenamed looks at a container that a returning node has under a new name. The rename may have reached the
+// engine just as the node was cut off, so that no manager saw it.
+func (n *nameConflicts) noteRenamed(renamed *engine.Container) {
+	for _, holder := range n.containers.AllNamed(renamed.Name) {
+		sameTask := holder.Labels[label.SwarmID] == renamed.Labels[label.SwarmID]
+		if holder.Engine != renamed.Engine && madeByManager(holder) && !sameTask {
+			n.add(renamed)
 		}
 	}
 }
 
-// clashingLatecomers forgets those whose name is no longer in dispute, and returns the rest.
-func (c *Cluster) clashingLatecomers() (clashing []*engine.Container) {
-	for id, on := range c.latecomers.Range {
-		e, _ := on.(*engine.Engine)
-		containerID, _ := id.(string)
-		latecomer := e.Container(containerID)
-		if latecomer != nil && slices.ContainsFunc(c.containers.AllNamed(latecomer.Name), func(other *engine.Container) bool { return other.ID != latecomer.ID }) {
-			clashing = append(clashing, latecomer)
-		} else {
-			c.latecomers.Delete(id)
-		}
-	}
-	return clashing
+func (n *nameConflicts) add(loser *engine.Container) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.losers[loser.ID] = loser.Engine
 }
 
-// renameLatecomers leaves them running. What fails is tried in the next round.
-func (c *Cluster) renameLatecomers(ctx context.Context) {
-	for _, latecomer := range c.clashingLatecomers() {
-		e, name := latecomer.Engine, latecomer.Name+"-displaced-"+latecomer.ID[:12]
-		// The view of a node that is down may be too old to show who has the name.
-		if !e.Healthy() || !slices.ContainsFunc(c.containers.AllNamed(latecomer.Name), func(other *engine.Container) bool {
-			return other.ID != latecomer.ID && other.Engine.Healthy()
-		}) {
+// rivals returns the other containers of c's name.
+func (n *nameConflicts) rivals(c *engine.Container) []*engine.Container {
+	return slices.DeleteFunc(n.containers.AllNamed(c.Name), func(other *engine.Container) bool { return other.ID == c.ID })
+}
+
+// current forgets the conflicts that have ended, and returns the losers of the rest.
+func (n *nameConflicts) current() (losers []*engine.Container) {
+	n.mu.Lock()
+	noted := maps.Clone(n.losers)
+	n.mu.Unlock() // Engines call add with their own lock held, which Container takes.
+	for id, e := range noted {
+		if loser := e.Container(id); loser != nil && len(n.rivals(loser)) > 0 {
+			losers = append(losers, loser)
 			continue
 		}
-		_, err := e.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + latecomer.ID + "/rename", Query: url.Values{"name": {name}}})
-		if err == nil {
-			c.config.Log.Warnf("Container %s on node %s is renamed to %s, as its name was given to another meanwhile", latecomer.Name, e.Name(), name)
-			_ = e.Refresh(ctx, latecomer.ID) // or else its event shows it
-		}
+		n.mu.Lock()
+		delete(n.losers, id)
+		n.mu.Unlock()
 	}
+	return losers
 }
 
-func errSuperseded(container *engine.Container) error {
-	return fault.Conflict("container %s is fenced and has been replaced, so it must not run again", container.Name)
+// resolve renames the losers, and leaves them running. What fails is tried again in the next round.
+func (n *nameConflicts) resolve(ctx context.Context) {
+	onHealthyNode := func(c *engine.Container) bool { return c.Engine.Healthy() }
+	for _, loser := range n.current() {
+		// The view of a node that is down may be too old to show who has the name.
+		if !onHealthyNode(loser) || !slices.ContainsFunc(n.rivals(loser), onHealthyNode) {
+			continue
+		}
+		e, name := loser.Engine, loser.Name+"-displaced-"+loser.ID[:12]
+		call := engine.Call{Method: http.MethodPost, Path: "/containers/" + loser.ID + "/rename", Query: url.Values{"name": {name}}}
+		if _, err := e.Fetch(ctx, call); err == nil {
+			n.log.Warnf("Container %s on node %s is renamed to %s, as its name was given to another meanwhile",
+				loser.Name, e.Name(), name)
+			_ = e.Refresh(ctx, loser.ID) // If this fails, the engine's event updates the view.
+		}
+	}
 }

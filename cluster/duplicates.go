@@ -34,7 +34,11 @@ type duplicates struct {
 }
 
 func newDuplicates() *duplicates {
-	return &duplicates{identities: map[*member]engine.Identity{}, members: map[engine.Identity][]*member{}, originals: map[*member]*member{}}
+	return &duplicates{
+		identities: map[*member]engine.Identity{},
+		members:    map[engine.Identity][]*member{},
+		originals:  map[*member]*member{},
+	}
 }
 
 // enter records a member's identity. It returns the member whose engine it is known to be
@@ -43,7 +47,8 @@ func (d *duplicates) enter(m *member, identity engine.Identity) (original *membe
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// The verdict outlasts a restart of the engine, after which this member may be the first to connect.
-	if original := d.originals[m]; original != nil && d.identities[original].EngineID == identity.EngineID && original.engine.Present() {
+	original = d.originals[m]
+	if original != nil && d.identities[original].EngineID == identity.EngineID && original.engine.Present() {
 		return original, nil
 	}
 	d.drop(m)
@@ -68,7 +73,8 @@ func (d *duplicates) remove(m *member) {
 // drop is called with d.mu held.
 func (d *duplicates) drop(m *member) {
 	identity := d.identities[m]
-	if d.members[identity] = slices.DeleteFunc(d.members[identity], func(other *member) bool { return other == m }); len(d.members[identity]) == 0 {
+	d.members[identity] = slices.DeleteFunc(d.members[identity], func(other *member) bool { return other == m })
+	if len(d.members[identity]) == 0 {
 		delete(d.members, identity)
 	}
 	delete(d.identities, m)
@@ -82,7 +88,8 @@ func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
 	if original != nil {
 		return errDuplicate(original)
 	}
-	same, err := sameEngine(ctx, m.engine, slices.DeleteFunc(alike, func(other *member) bool { return !other.engine.Present() }))
+	alike = slices.DeleteFunc(alike, func(other *member) bool { return !other.engine.Present() })
+	same, err := sameEngine(ctx, m.engine, alike)
 	if err != nil {
 		return err
 	}
@@ -117,7 +124,8 @@ func sameEngine(ctx context.Context, e *engine.Engine, others []*member) ([]*mem
 	if len(others) == 0 {
 		return nil, nil
 	}
-	name, secret := engine.RandomID(), rand.Text() // a name like an anonymous volume's is not recorded in the store
+	// The name is like an anonymous volume's, so that the store does not record it.
+	name, secret := engine.RandomID(), rand.Text()
 	call := func(e *engine.Engine, call engine.Call) (seen bool, err error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 		defer cancel()
@@ -128,15 +136,17 @@ func sameEngine(ctx context.Context, e *engine.Engine, others []*member) ([]*mem
 		Name   string
 		Labels map[string]string
 	}{name, map[string]string{probeLabel: secret}})
-	defer func() { _, _ = call(e, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name}) }() // or else a prune takes it
-	if _, err := call(e, engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)); err != nil && !engine.Refused(err) {
+	// If the volume cannot be removed, the next prune takes it.
+	defer func() { _, _ = call(e, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name}) }()
+	_, err := call(e, engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request))
+	if err != nil && !engine.Refused(err) {
 		return nil, errors.New("cannot check that it has not joined twice, as it does not answer when asked to make a volume")
 	}
 	same, _ := fanout.Map(others, roster.Concurrency, func(other *member) (*member, error) {
 		if seen, _ := call(other.engine, engine.Call{Path: "/volumes/" + name}); seen {
 			return other, nil
 		}
-		return nil, nil // one that is down is identified again when it returns
+		return nil, nil // One that is down is identified again when it returns.
 	})
 	return slices.DeleteFunc(same, func(other *member) bool { return other == nil }), nil
 }

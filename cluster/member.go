@@ -4,35 +4,27 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
-	"regexp"
 	"sync/atomic"
-	"time"
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-const maxNameLength = 253
-
-// A node's name is part of references, expressions and log lines.
-var unfitForName = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
-
-// member is the [engine.Owner] of one engine: it admits and names the node, and
-// carries the engine's changes to the cluster's views.
+// member is the [engine.Owner] of one engine. It passes each change on the engine to the parts that must know.
 type member struct {
 	cluster *Cluster
 	engine  *engine.Engine
-	view    *saved.File
+	saved   *saved.File
 	entry   discovery.Entry // zero while the node is absent; Cluster.membersMu guards it
 
-	warnedOfTwin bool
+	warnedOfClone bool
 	// returning is set for a node that has belonged before its present connection.
 	returning atomic.Bool
 	// newcomer is set for a node that this process has admitted.
@@ -44,147 +36,131 @@ type member struct {
 	stopped chan struct{}
 }
 
-func (m *member) Name(ctx context.Context, hostname string) (string, error) {
-	wish := cmp.Or(unfitForName.ReplaceAllString(hostname[:min(len(hostname), maxNameLength)], "-"), "node")
-	status := m.engine.Status()
-	if _, known := m.cluster.config.Store.Node(m.engine.ID); !known && m.cluster.config.Store.Term() != nil {
-		m.newcomer.Store(true)
-		m.cluster.sight.setBlank(m.engine, false) // it has none of the cluster's names
-	}
-	recorded, err := m.cluster.config.Store.RegisterNode(ctx, store.Node{ID: m.engine.ID, Name: wish, Addr: status.Addr})
-	if errors.Is(err, store.ErrNotPrimary) {
-		return m.nameFromPrimary(ctx, wish)
-	}
-	if err != nil {
-		return "", fmt.Errorf("record the node: %w", err)
-	}
-	if recorded.Name != wish && recorded.Name != status.Name {
-		m.cluster.config.Log.Warnf("Another node is named %s, so the one at %s is named %s", wish, status.Addr, recorded.Name)
-	}
-	return recorded.Name, nil
-}
-
-// nameFromPrimary waits for the primary to name the node. Without a primary, a guess lets
-// users reach the node's containers.
-func (m *member) nameFromPrimary(ctx context.Context, wish string) (string, error) {
-	const patience = 3 * time.Second
-	shared := m.cluster.config.Store
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var known store.Node
-	named := func() (ok bool) {
-		known, ok = shared.Node(m.engine.ID)
-		return ok
-	}
-	if shared.Await(waiting, func() bool { return named() || shared.Term() != nil }) == nil {
-		if known.Name == "" {
-			return m.Name(ctx, wish)
-		}
-		return known.Name, nil
-	}
-	if primary, _ := m.cluster.AwaitPrimary(ctx, 0); primary != "" {
-		return "", errors.New("the primary manager has not admitted it yet")
-	}
-	m.guessedName.Store(true)
-	return wish, nil
-}
-
 func (m *member) StatusChanged(was, is *engine.Status) {
 	c := m.cluster
 	m.saveStatus(was, is)
-	if is.CPUs > 0 || was.CPUs > 0 { // the engine has told of itself
-		c.ledger.describe(m.engine, is, c.config.Overcommit)
+	described, err := placement.DescribeNode(m.engine.ID, is, c.config.Overcommit)
+	if err != nil && is.Labels[label.GPUs] != was.Labels[label.GPUs] {
+		c.config.Log.WithError(err).Warnf("Node %s is taken to have no GPU, as its label %s is wrong", is.Name, label.GPUs)
 	}
-	if is.Labels[label.GPUs] != was.Labels[label.GPUs] {
-		if _, err := gpusOf(is.Labels); err != nil {
-			c.config.Log.WithError(err).Warnf("Node %s is taken to have no GPU, as its label %s is wrong", is.Name, label.GPUs)
-		}
+	if is.CPUs > 0 || was.CPUs > 0 { // The engine has described itself.
+		c.ledger.SetNode(described)
 	}
-	c.logTrouble(was, is)
 	if was.State != is.State {
-		c.tellGateway(m.engine)
+		c.gateway.EngineChanged(m.engine)
 	}
 	if was.State != engine.Healthy && is.State == engine.Healthy {
 		m.returning.Store(true)
 		c.reviewHomes(m.engine.ID)
 		c.wakeRescheduler()
 	}
+	m.reportStatus(was, is)
+}
+
+// reportStatus tells the operator and the clients of a change in the node's health.
+func (m *member) reportStatus(was, is *engine.Status) {
+	log, events := m.cluster.config.Log, m.cluster.Events
+	switch {
+	case was.Trouble.Err == nil && is.Trouble.Err != nil:
+		log.Warnf("Node %s is passed over for now, as %v", is.Name, is.Trouble.Err)
+	case was.Trouble.Err != nil && is.Trouble.Err == nil && is.State == engine.Healthy:
+		log.Infof("Node %s runs containers again", is.Name)
+	}
 	switch {
 	case errors.Is(is.Err, engine.ErrStopped), errors.Is(is.Err, errNotSeen):
 	case was.State == engine.Pending && is.State == engine.Healthy:
-		c.config.Log.Infof("Registered Engine %s at %s", is.Name, is.Addr)
-		c.events.Append(eventlog.AboutNode(m.engine, eventlog.NodeConnected))
+		log.Infof("Registered Engine %s at %s", is.Name, is.Addr)
+		events.Append(eventlog.AboutNode(m.engine, eventlog.NodeConnected))
 	case was.State == engine.Unhealthy && is.State == engine.Healthy:
-		c.config.Log.Infof("Engine %s is healthy again", is.Name)
-		c.events.Append(eventlog.AboutNode(m.engine, eventlog.NodeReconnected))
+		log.Infof("Engine %s is healthy again", is.Name)
+		events.Append(eventlog.AboutNode(m.engine, eventlog.NodeReconnected))
 	case was.State == engine.Healthy && is.State == engine.Unhealthy:
-		c.config.Log.WithError(is.Err).Warnf("Engine %s is unhealthy", is.Name)
-		c.events.Append(eventlog.AboutNode(m.engine, eventlog.NodeDisconnected))
+		log.WithError(is.Err).Warnf("Engine %s is unhealthy", is.Name)
+		events.Append(eventlog.AboutNode(m.engine, eventlog.NodeDisconnected))
 	case !m.engine.WasRead() && is.Err != nil && (was.Err == nil || errors.Is(was.Err, errNotSeen)):
-		c.config.Log.WithError(is.Err).Warnf("Cannot use the engine at %s", is.Addr)
+		log.WithError(is.Err).Warnf("Cannot use the engine at %s", is.Addr)
 	}
 }
 
-// saveStatus has the view saved from when it is whole until the engine, which is then
-// emptied, is no longer watched.
+// saveStatus has the node's view saved from when it is complete until the engine is no longer watched.
+// The view is emptied after that, which must not be saved.
 func (m *member) saveStatus(was, is *engine.Status) {
 	switch {
 	case errors.Is(is.Err, engine.ErrStopped):
-		m.view.Close()
+		m.saved.Close()
 	case was.State != engine.Pending:
-	// A newcomer that cannot be read has none of the cluster's names, after a restart as before.
+	// A newcomer that cannot be read gets an empty view, so that it is not taken for unseen after a restart.
 	case is.State != engine.Pending, is.Err != nil && m.newcomer.Load():
-		m.cluster.sight.setBlank(m.engine, false)
-		m.view.Begin()
-	case errors.Is(is.Err, agent.ErrNotDocker): // an earlier release may have admitted it
-		m.cluster.sight.setBlank(m.engine, false)
+		m.cluster.Containers.SetUnread(m.engine, false)
+		m.saved.Begin()
+	case errors.Is(is.Err, agent.ErrNotDocker): // An earlier release may have admitted it.
+		m.cluster.Containers.SetUnread(m.engine, false)
 	}
 	if was.State != is.State || !reflect.DeepEqual(was.Info, is.Info) {
-		m.view.Record(engine.Snapshot{Info: &is.Info})
+		m.saved.Record(engine.Snapshot{Info: &is.Info})
 	}
 }
 
-// ContainerChanged tells the inventory first: until the ledger drops a claim,
-// the name must be found in one or the other.
 func (m *member) ContainerChanged(was, is *engine.Container) {
-	m.view.Record(engine.Snapshot{Containers: map[string]*engine.Container{cmp.Or(is, was).ID: is}})
-	listed := is
-	switch {
+	c, id, listed := m.cluster, cmp.Or(is, was).ID, is
+	m.saved.Record(engine.Snapshot{Containers: map[string]*engine.Container{id: is}})
+	switch returning := m.returning.Load() && !m.engine.Healthy(); {
 	case is == nil:
-		m.cluster.decisions.Remove(was.ID)
-	case m.cluster.hidden.all()[is.ID]:
+		c.Placer.ForgetContainer(id)
+	case c.leftovers.Hides(id):
 		listed = nil
-	case was == nil && !m.cluster.config.Store.IsLeftover(is.ID):
-		m.warnOfTwin(is)
-		m.noteLatecomer(is)
-	case was != nil && was.Name != is.Name:
-		m.noteLateRename(is)
+	case was == nil && !c.Store.IsLeftover(id):
+		m.warnOfClone(is)
+		c.conflicts.noteNew(is, returning, !c.viewsRestored.Load())
+	case was != nil && was.Name != is.Name && returning:
+		c.conflicts.noteRenamed(is)
 	}
-	m.cluster.containers.Replace(was, listed)
-	m.cluster.gateway.Set(m.engine, cmp.Or(is, was).ID, listed)
-	m.cluster.ledger.replace(m.engine, was, is)
+	// The inventory must hear before the ledger drops the container's claim, or its name would be free in between.
+	c.Containers.Inventory.Replace(was, listed)
+	c.gateway.Set(m.engine, id, listed)
+	if is == nil {
+		c.ledger.RemoveContainer(m.engine.ID, id)
+	} else {
+		c.ledger.SetContainer(m.engine.ID, placement.DescribeContainer(is, spec.Rules{Classic: c.config.Classic}))
+	}
+}
+
+// warnOfClone tells the operator, once, that a healthy node has one of this member's containers too.
+// Commands that name such a container are refused as ambiguous.
+func (m *member) warnOfClone(container *engine.Container) {
+	if m.warnedOfClone {
+		return
+	}
+	for _, other := range m.cluster.Containers.Inventory.WithID(container.ID) {
+		if other.Engine != m.engine && other.Engine.Healthy() {
+			m.warnedOfClone = true
+			m.cluster.config.Log.Warnf("Nodes %s and %s both have container %s: if one is a clone, "+
+				"remove the containers that it was cloned with", m.engine.Name(), other.Engine.Name(), container.Name)
+		}
+	}
 }
 
 func (m *member) ImagesChanged(was, is []*engine.Image) {
-	m.view.Record(engine.Snapshot{Images: append([]*engine.Image{}, is...)}) // nil would mean no change
-	m.cluster.images.Replace(was, is)
-	m.cluster.ledger.setImages(m.engine, is)
+	m.saved.Record(engine.Snapshot{Images: append([]*engine.Image{}, is...)}) // A nil list would mean no change.
+	m.cluster.Images.Replace(was, is)
+	m.cluster.ledger.SetImages(m.engine.ID, placement.DescribeImages(is))
 }
 
 func (m *member) ResourcesChanged(kind engine.Kind, was, is []*engine.Resource) {
-	m.view.Record(engine.Snapshot{Resources: map[engine.Kind][]*engine.Resource{kind: is}})
+	m.saved.Record(engine.Snapshot{Resources: map[engine.Kind][]*engine.Resource{kind: is}})
 	m.cluster.homes[kind].Replace(was, is)
 }
 
 func (m *member) Event(event *engine.Event) {
-	// The witness would take a container that was lost with its engine for one that a user has removed.
-	if !event.MadeUp && m.cluster.witness.Hear(m.engine, event) {
-		m.cluster.wakeRescheduler()
+	c := m.cluster
+	// A made-up event would let a container that was lost with its engine pass for one that a user has removed.
+	if !event.MadeUp && c.Witness.Hear(m.engine, event) {
+		c.wakeRescheduler()
 	}
-	if m.cluster.networks.Absorb(event) {
+	if c.Networks.Absorb(event) {
 		return
 	}
-	if register := m.cluster.homes[engine.Kind(event.Type)]; register == nil || !register.Absorb(m.engine, event) {
-		m.cluster.events.Append(eventlog.FromEngine(m.engine, event))
+	if register := c.homes[engine.Kind(event.Type)]; register == nil || !register.Absorb(m.engine, event) {
+		c.Events.Append(eventlog.FromEngine(m.engine, event))
 	}
 }

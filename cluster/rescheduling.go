@@ -9,62 +9,94 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/lookup"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-const sightingTimeout = 2 * time.Second
+const askManagersTimeout = 2 * time.Second
 
-// Sighting returns what this manager alone knows of a reschedulable container's latest run.
-func (c *Cluster) Sighting(nodeID, containerID string) reschedule.Sighting {
-	return c.witness.Sight(nodeID, containerID)
+// forRescheduler is the [reschedule.Cluster], put together from the parts that have its methods.
+type forRescheduler struct {
+	placement.Tasks
+	*lifecycle.Service
+	leftovers *lookup.Leftovers
+	otherManagers
 }
 
-// OtherSightings asks each manager that follows this one. It fails rather than leave one out,
-// and names those that are down.
-func (c successions) OtherSightings(ctx context.Context, task store.Task) (sightings []reschedule.Sighting, down []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, sightingTimeout)
+func (r forRescheduler) LeftoversChanged() { r.leftovers.Sync() }
+
+// followLeftovers keeps up with the containers that the primary has replaced.
+func (c *Cluster) followLeftovers(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := c.Store.Changed()
+		c.leftovers.Sync()
+		select {
+		case <-changed:
+			pace.Pause(ctx, storePause)
+		case <-ctx.Done():
+		}
+	}
+}
+
+// otherManagers asks the other managers what they have seen of a task's container.
+type otherManagers struct {
+	leadership *leadership.Leadership
+	transport  http.RoundTripper
+}
+
+// OtherSightings asks each manager that follows this one, and fails if one of them does not answer.
+// It also returns the names of those that are down.
+func (o otherManagers) OtherSightings(ctx context.Context, task store.Task) ([]reschedule.Sighting, []string, error) {
+	ctx, cancel := context.WithTimeout(ctx, askManagersTimeout)
 	defer cancel()
-	var others []Manager
-	for _, m := range c.Managers() {
+	var others []leadership.Manager
+	var down []string
+	for _, m := range o.leadership.Managers() {
 		if m.Silent {
 			down = append(down, m.Name)
 		} else if !m.Self {
 			others = append(others, m)
 		}
 	}
-	sightings, err = fanout.Map(others, max(len(others), 1), func(m Manager) (reschedule.Sighting, error) {
-		seen, err := c.sightingOf(ctx, m.ID, task)
+	runs, err := fanout.Map(others, roster.Concurrency, func(m leadership.Manager) (reschedule.Sighting, error) {
+		run, err := o.ask(ctx, m.ID, task)
 		if err != nil {
 			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)
 		}
-		return seen, err
+		return run, err
 	})
-	return sightings, down, err
+	return runs, down, err
 }
 
-func (c *Cluster) sightingOf(ctx context.Context, managerID string, task store.Task) (seen reschedule.Sighting, err error) {
+func (o otherManagers) ask(ctx context.Context, managerID string, task store.Task) (run reschedule.Sighting, err error) {
 	// The node is named because a manager that has just started may not have the task's record yet.
 	path := "/shoal/v1/sightings/" + task.ContainerID + "?node=" + url.QueryEscape(task.NodeID)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)
 	if err != nil {
-		return seen, err
+		return run, err
 	}
-	peers.Address(request, managerID, peers.Origin{})
-	response, err := c.config.Managers.RoundTrip(request)
+	peers.Address(request, managerID, access.Caller{})
+	response, err := o.transport.RoundTrip(request)
 	if err != nil {
-		return seen, err
+		return run, err
 	}
 	defer response.Body.Close()
 	switch response.StatusCode {
 	case http.StatusOK:
-		err = json.NewDecoder(io.LimitReader(response.Body, limit.BodyBytes)).Decode(&seen)
-	case http.StatusNotFound: // a manager of an older release keeps no sightings
+		err = json.NewDecoder(io.LimitReader(response.Body, limit.BodyBytes)).Decode(&run)
+	case http.StatusNotFound: // A manager of an earlier release does not track runs.
 	default:
 		err = fmt.Errorf("status %d", response.StatusCode)
 	}
-	return seen, err
+	return run, err
 }

@@ -160,13 +160,13 @@ func (m *manager) serve(ctx context.Context) error {
 	}
 	if m.WatchScheduler != nil {
 		parts = append(parts, func(ctx context.Context) error {
-			m.WatchScheduler(ctx, engines.SetScheduler)
+			m.WatchScheduler(ctx, engines.Placer.SetScheduler)
 			return nil
 		})
 	}
 	serveAPI := func(ctx context.Context) error {
 		context.AfterFunc(ctx, func() {
-			engines.StopWaiting()
+			engines.Placer.StopWaiting()
 			time.AfterFunc(min(streamGrace, m.ShutdownTimeout), endStreams)
 		})
 		return m.serveAPI(ctx, handler)
@@ -218,7 +218,7 @@ func (m *manager) probes(engines *cluster.Cluster) []member.Part {
 	}
 	m.Log.Infof("Serving metrics on http://%s/metrics", m.metrics.Addr())
 	server := &http.Server{
-		Handler:           engines.Metrics().Monitor(engines.Unready),
+		Handler:           engines.Metrics.Monitor(engines.Unready),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       2 * headerTimeout,
 	}

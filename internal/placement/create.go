@@ -1,9 +1,10 @@
-package cluster
+package placement
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,12 +12,17 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/versions"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
@@ -24,150 +30,292 @@ import (
 // createTimeout allows for a new volume being filled from a large image.
 const createTimeout = 10 * time.Minute
 
-// errStaleView marks a create that failed because the view was behind the engine.
-var errStaleView = errors.New("the node no longer has the image")
-
-// CreateOptions are the parts of a create request besides its body.
-type CreateOptions struct {
-	Name     string // made up if empty
-	Platform string // as --platform takes it
-	// APIVersion is the version in which the body is written.
-	APIVersion string
-	// RegistryAuth is the client's X-Registry-Auth, for a Classic cluster's pull.
-	RegistryAuth string
-	// ClientMachine is where the client runs, as label.Client holds it.
-	ClientMachine string
-
-	succession *succession
-	dryRun     bool
-}
-
-// CreateContainer places and creates the container that body describes, and
-// returns the answer as an engine words it.
-func (c *Cluster) CreateContainer(ctx context.Context, body []byte, options CreateOptions) (string, error) {
-	learnt := &hindsight{retries: unclearRetries + c.config.CreateRetries, harmless: harmlessRetries, suspects: map[*engine.Engine]error{}}
-	learnt.images = c.images.NewKeeper()
-	defer func() {
-		learnt.images.Release()
-		c.ledger.dequeue(learnt.ticket)
-		c.ledger.release(learnt.name)
-		c.gateway.Release(learnt.ports)
-	}()
+// Create places and creates the container that body describes, and returns the answer as an engine words it.
+// It tries again after waiting for room, and after a failure that is known to have made no container.
+func (p *Placer) Create(ctx context.Context, body []byte, options Options) (string, error) {
+	past := p.newHistory()
+	defer p.releaseHistory(past)
 	for {
-		job, err := c.prepare(body, options, learnt)
-		if err != nil {
-			return "", err
-		}
-		if job.reign == nil {
-			return "", store.ErrNotPrimary
-		}
-		if learnt.ticket == nil {
-			learnt.ticket = c.ledger.issue(job.spec.Placement.Wait)
-		}
-		job.bid.ticket, job.bid.keptName = learnt.ticket, learnt.name
-		if err := c.tiePaths(ctx, job, learnt); err != nil {
-			return "", err
-		}
-		claim, release, err := c.place(ctx, job)
-		c.ledger.release(learnt.name) // a create that waits holds no name
-		if err != nil {
-			if job.paths.Reconsider() {
-				continue
-			}
-			if err := c.awaitRoom(ctx, job, err); err != nil {
-				c.recordRefusal(err)
-				return "", learnt.explain(job, err)
-			}
-			continue
-		}
-		answer, err := c.createOn(ctx, claim, job)
-		if err == nil {
-			learnt.succeeded()
-		}
-		if err == nil || !c.learn(learnt, job, claim.engine(), err) {
-			release()
+		if answer, err := p.try(ctx, body, options, past); !errors.Is(err, errTryAgain) {
 			return answer, err
 		}
-		learnt.name = c.ledger.keepName(claim)
-		release()
 	}
 }
 
-// createOn takes a container from its claim to the client's answer.
-func (c *Cluster) createOn(ctx context.Context, claim *claim, job *creation) (string, error) {
-	e := claim.engine()
-	e.Chosen()
-	trail.Name(ctx, claim.name)
-	if err := c.clearWay(job.reign.term, claim); err != nil {
-		return "", cmp.Or(c.config.Store.Verify(ctx, job.reign.term), err) // or it failed because the term ended
+// try goes through the steps of a create once.
+func (p *Placer) try(ctx context.Context, body []byte, options Options, past *history) (answer string, err error) {
+	term := p.config.Leadership.Term()
+	if term == nil {
+		return "", store.ErrNotPrimary
 	}
-	if err := c.provide(ctx, e, job); err != nil {
+
+	// 1. Read the request.
+	req, err := p.reader.read(body, options, past)
+	if err != nil {
 		return "", err
 	}
-	// A primary that wakes from a pause still believes in its term, and in the room that it saw.
-	if err := c.config.Store.Verify(ctx, job.reign.term); err != nil {
+	if past.ticket == nil {
+		past.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait)
+	}
+
+	// 2. Find what it needs of a node.
+	needs, err := p.finder.find(ctx, req, p.Scheduler(), past)
+	if err != nil {
 		return "", err
 	}
 
-	// From here on the outcome must be learnt, even if the client has gone.
+	// 3. Choose a node, and claim the name and the room there.
+	chosen, err := p.chooser.choose(ctx, needs, claimRoom)
+	p.config.Ledger.Release(past.keptName) // A create that waits holds no name.
+	if err != nil {
+		return "", p.afterRefusal(ctx, term, req, chosen, past, err)
+	}
+	defer func() { err = p.afterClaim(req, chosen, past, err) }()
+
+	// 4. Provide the node with the image, the volumes and the networks.
+	permit, err := p.provide(ctx, term, req, needs, chosen)
+	if err != nil {
+		return "", err
+	}
+
+	// 5. Create the container. From here on the outcome must be learnt, even if the client has gone.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
 	defer cancel()
-	created, err := c.create(ctx, claim, job)
+	created, err := p.create(ctx, req, chosen, permit)
 	if err != nil {
 		return "", err
 	}
-	id := created.Get("Id").Str
-	confirmed, err := c.confirm(ctx, claim, job, id)
+
+	// 6. Confirm that this manager still speaks for the cluster.
+	warnings, err := p.confirm(ctx, term, req, chosen, created.Get("Id").Str)
 	if err != nil {
 		return "", err
 	}
-	return withWarnings(created, slices.Concat(job.warningsOn(e), confirmed, c.gateway.Warnings(e.Container(id)))), nil
+	return withWarnings(created, slices.Concat(placementWarnings(req, past, chosen.engine), warnings)), nil
 }
 
-// create has the engine make the container, and waits until the view has it.
-func (c *Cluster) create(ctx context.Context, claim *claim, job *creation) (answer gjson.Result, err error) {
-	e := claim.engine()
-	query := url.Values{"name": {claim.name}}
-	if job.Platform != "" {
-		query.Set("platform", job.Platform)
+// provide brings all that the container needs to its node, and returns the permit to create there. The
+// cheap checks come first and the volumes last, since a volume that has been made cannot move.
+func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, chosen choice) (*permit, error) {
+	e := chosen.engine
+	e.Chosen()
+	trail.Name(ctx, chosen.Claim.Name())
+	permit, err := p.permits.take(term, e)
+	if err == nil && !p.config.Ledger.Recheck(term, chosen.Claim) {
+		err = fault.Also(fault.Unavailable("another container took the room on node %s: try again", e.Name()), errOvertaken)
 	}
-	if token, _ := claim.permit.token(); token != "" {
-		query.Set(agent.PermitParameter, token)
+	if err != nil {
+		return nil, cmp.Or(p.config.Store.Verify(ctx, term), err) // The end of the term may be the real cause.
 	}
-	call := engine.Call{Method: http.MethodPost, Path: "/containers/create", Version: job.APIVersion, Query: query}
-	later := job.deferNetworks(e)
-	c.adaptNetworkMode(job, e)
-	job.spec.UseGPUs(claim.holding.GPUs.IDs)
-	expected := e.ExpectCreate(claim.name)
+	if err := locality.Provide(ctx, needs.checks, e); err != nil {
+		return nil, err
+	}
+	if err := req.provideImages(ctx, e, p.config.Rules.Classic); err != nil {
+		return nil, err
+	}
+	if err := locality.Provide(ctx, needs.locality, e); err != nil {
+		return nil, err
+	}
+	// A primary that has been suspended still believes in its term, and in the room that it saw before.
+	return permit, p.config.Store.Verify(ctx, term)
+}
+
+// provideImages brings the container's image to e, and the images that it mounts. It rewrites the request
+// to name them as e knows them. With pull, a node that could get no copy pulls the image.
+func (req *request) provideImages(ctx context.Context, e *engine.Engine, pull bool) error {
+	if pull && !req.image.RunsOn(e) {
+		if err := req.image.PullOn(ctx, e, req.RegistryAuth); err != nil {
+			return err
+		}
+	}
+	localID, err := req.image.Provide(ctx, e)
+	if err != nil {
+		return err
+	}
+	if localID != "" {
+		req.spec.UseImageID(localID)
+	}
+	req.spec.ResolveMountedImages(func(ref string) string {
+		if err != nil {
+			return ref
+		}
+		var mounted *images.Choice
+		if mounted, err = req.chooseImage(ref); err != nil {
+			return ref
+		}
+		localID, err = mounted.Provide(ctx, e)
+		return cmp.Or(localID, ref)
+	})
+	return err
+}
+
+// create has the engine make the container, and returns its answer once the view shows the container.
+func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit *permit) (gjson.Result, error) {
+	e, claim := chosen.engine, chosen.Claim
+	query := url.Values{"name": {claim.Name()}}
+	if req.Platform != "" {
+		query.Set("platform", req.Platform)
+	}
+	if permit.token != "" {
+		query.Set(agent.PermitParameter, permit.token)
+	}
+	call := engine.Call{Method: http.MethodPost, Path: "/containers/create", Version: req.APIVersion, Query: query}
+
+	// An old engine takes only one network with a create. An old client gets that engine's refusal.
+	var connectLater []spec.Connection
+	if !e.Status().API.Has(spec.EndpointsSince) && !versions.LessThan(req.APIVersion, spec.EndpointsSince) {
+		connectLater = req.spec.DeferNetworks()
+	}
+	if mode := p.config.Networks.StandInMode(e, string(req.spec.Host.NetworkMode)); mode != "" {
+		req.spec.UseNetworkMode(mode)
+	}
+	req.spec.UseGPUs(claim.GPUs())
+
+	expected := e.ExpectCreate(claim.Name())
 	defer expected.Done()
 	began, answered := time.Now(), e.TimeCreate()
-	answer, err = e.FetchCreated(ctx, call.WithJSON(job.spec.Body(e.Status().CPUs)))
+	answer, err := e.FetchCreated(ctx, call.WithJSON(req.spec.Body(e.Status().CPUs)))
 	answered()
 	if err != nil {
-		return answer, c.createFailed(ctx, claim, job, err)
+		return answer, p.createFailed(ctx, req, chosen, permit, err)
 	}
 	e.Succeeded(engine.Create, began)
+
+	// The container is checked before the view shows it, so that no client sees or starts one that is undone.
 	id := answer.Get("Id").Str
-	// This comes before the view has it, so that no client sees or starts what is to be undone.
 	made, unread := expected.Peek(ctx, id)
-	if made != nil && job.image.Missed(ctx, made) {
-		changed := fault.Conflict("image %s was changed on node %s while the container was being made: try again", job.spec.Image, e.Name())
-		return answer, c.undoFor(ctx, claim, id, fault.Also(changed, errStaleView))
+	if made != nil && req.image.Missed(ctx, made) {
+		changed := fault.Conflict("image %s was changed on node %s while the container was being made: try again",
+			req.spec.Image, e.Name())
+		return answer, p.undo(ctx, chosen, id, fault.Also(changed, errStaleView))
 	}
-	if err := c.connectDeferred(ctx, claim, id, later); err != nil {
+	if err := p.connect(ctx, chosen, id, connectLater); err != nil {
 		return answer, err
 	}
-	c.decisions.Add(strings.Clone(id), job.explanation())
+	p.decisions.Add(strings.Clone(id), explain(req, chosen))
 	if unread == nil {
-		unread = showCreated(ctx, e, expected, answer, job, len(later) > 0)
+		// An engine warns when it drops a limit.
+		asRequested := len(connectLater) == 0 && len(answer.Get("Warnings").Array()) == 0
+		unread = readBack(ctx, req, chosen, expected, id, asRequested)
 	}
-	if unread != nil {
-		if e.Container(id) == nil { // The client would get an ID, and then be told that there is no such container.
-			return answer, c.undoFor(ctx, claim, id, fault.Unavailable("the new container could not be read back: %v", unread))
-		}
-		c.ledger.doubt(claim)
+	switch {
+	case unread == nil:
+	case e.Container(id) == nil: // The client would get an ID, and then be told that there is no such container.
+		return answer, p.undo(ctx, chosen, id, fault.Unavailable("the new container could not be read back: %v", unread))
+	default:
+		p.config.Ledger.MarkPending(claim)
 	}
 	return answer, nil
+}
+
+// createFailed works out what an engine's error means for the claim, and marks it for afterClaim.
+func (p *Placer) createFailed(ctx context.Context, req *request, chosen choice, permit *permit, err error) error {
+	e := chosen.engine
+	switch refusal, refused := errors.AsType[*engine.RefusalError](err); {
+	case refused && refusal.Status == agent.StatusRevoked:
+		p.permits.drop(e, permit)
+		return fault.Also(fault.Unavailable("node %s: %v", e.Name(), err), errOvertaken)
+	case engine.OutcomeUnknown(err):
+		p.config.Ledger.MarkPending(chosen.Claim)
+		return fault.Unavailable("%v; container %s may have been created, and its name is held until the node has been asked",
+			err, chosen.Claim.Name())
+	case errdefs.IsNotFound(err) && e.RefreshImages(ctx) == nil:
+		// Another create may have brought the image back since the engine missed it.
+		if !req.image.HeldBy(e) || strings.HasPrefix(err.Error(), "No such image") {
+			return fault.Also(err, errStaleView)
+		}
+	}
+	return err
+}
+
+// connect joins a new container to the networks that were left out of its create, or else removes it.
+func (p *Placer) connect(ctx context.Context, chosen choice, id string, connections []spec.Connection) error {
+	for _, connection := range connections {
+		call := engine.Call{Method: http.MethodPost, Path: "/networks/" + connection.Network + "/connect"}
+		body := fmt.Sprintf(`{"Container":%q,"EndpointConfig":%s}`, id, connection.Settings)
+		if _, err := chosen.engine.Fetch(ctx, call.WithJSON(body)); err != nil {
+			if !p.remove(ctx, chosen, id) {
+				err = fault.Unavailable("%v; container %s is left without network %s, and should be removed",
+					err, chosen.Claim.Name(), connection.Network)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// readBack updates the view with a new container, and with what changed along with it. A container that
+// is exactly as requested need not be inspected, which saves a call on most creates.
+func readBack(ctx context.Context, req *request, chosen choice, expected *engine.Creation, id string, asRequested bool) error {
+	e, changed := chosen.engine, []string{id}
+	for _, dependency := range chosen.Request.Dependencies {
+		changed = append(changed, dependency.ID) // A link gives its target another name.
+	}
+	var err error
+	if asRequested && len(changed) == 1 && !req.spec.LimitsVaryByNode() {
+		err = expected.Read(ctx, id, &req.spec.Config, &req.spec.Host)
+	} else {
+		err = e.Refresh(ctx, changed...)
+	}
+	if made := e.Container(id); err == nil && made != nil && slices.ContainsFunc(made.Volumes, engine.IsID) {
+		return e.RefreshResources(ctx, engine.Volume)
+	}
+	return err
+}
+
+// confirm makes a new container one that the cluster answers for, and returns warnings for its client.
+// If another manager may have become the primary meanwhile, and given out the same name or room, it
+// removes the container instead.
+func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice, id string) (warnings []string, err error) {
+	e := chosen.engine
+	if err = p.config.Store.Verify(ctx, term); err == nil && req.task != nil {
+		req.task.Image = req.image.UsedOn(e)
+		switch made, rescheduler := e.Container(id), p.config.Rescheduler(); {
+		case rescheduler == nil:
+			err = store.ErrNotPrimary
+		case made == nil:
+			err = fault.Unavailable("node %s stopped answering, so container %s could not be recorded for rescheduling",
+				e.Name(), chosen.Claim.Name())
+		default:
+			warnings, err = rescheduler.Register(ctx, *req.task, made)
+		}
+	}
+	if err != nil {
+		return nil, p.undo(ctx, chosen, id, err)
+	}
+	return append(warnings, p.config.Gateway.Warnings(e.Container(id))...), nil
+}
+
+// undo removes a new container because of an error, and returns what to tell the client.
+func (p *Placer) undo(ctx context.Context, chosen choice, id string, cause error) error {
+	if p.remove(ctx, chosen, id) {
+		return cause
+	}
+	return fault.Unavailable("%v; container %s may be left on node %s, and should be removed",
+		cause, chosen.Claim.Name(), chosen.engine.Name())
+}
+
+// remove removes a container that no client has been told of, and reports whether it is gone.
+func (p *Placer) remove(ctx context.Context, chosen choice, id string) bool {
+	call := engine.Call{Method: http.MethodDelete, Path: "/containers/" + id, Query: url.Values{"v": {"1"}}}
+	if _, err := chosen.engine.Fetch(ctx, call); err != nil && !errdefs.IsNotFound(err) {
+		p.config.Ledger.MarkPending(chosen.Claim)
+		return false
+	}
+	chosen.engine.Forget(id)
+	return true
+}
+
+// placementWarnings returns what the client should know of a container that is placed on e.
+func placementWarnings(req *request, past *history, e *engine.Engine) []string {
+	warnings := past.paths.Warnings(e)
+	for _, key := range req.spec.Placement.Spread {
+		if key != "node" && e.Status().Labels[key] == "" {
+			warnings = append(warnings, fmt.Sprintf("%s: the container is on %s, which has no label %q to spread over",
+				label.Spread, e.Name(), key))
+		}
+	}
+	return warnings
 }
 
 // withWarnings returns an engine's answer to a create, with more warnings before its own.
@@ -179,43 +327,4 @@ func withWarnings(created gjson.Result, more []string) string {
 	answer := rawjson.From(created)
 	answer.Set("Warnings", rawjson.Encode(warnings))
 	return answer.String()
-}
-
-// showCreated updates the view with a new container, and with what came with it. It is
-// connected if it has joined networks since it was made.
-func showCreated(ctx context.Context, e *engine.Engine, expected *engine.Creation, answer gjson.Result, job *creation, connected bool) (err error) {
-	id := answer.Get("Id").Str
-	changed := []string{id}
-	for _, dependency := range job.request.Dependencies {
-		changed = append(changed, dependency.ID) // a link gives it another name
-	}
-	// An engine warns when it drops a limit.
-	if len(changed) == 1 && !connected && !job.spec.LimitsVaryByNode() && len(answer.Get("Warnings").Array()) == 0 {
-		err = expected.Read(ctx, id, &job.spec.Config, &job.spec.Host)
-	} else {
-		err = e.Refresh(ctx, changed...)
-	}
-	if container := e.Container(id); err == nil && container != nil && slices.ContainsFunc(container.Volumes, engine.IsID) {
-		return e.RefreshResources(ctx, engine.Volume)
-	}
-	return err
-}
-
-// createFailed decides what a failure means for the claim and for a retry.
-func (c *Cluster) createFailed(ctx context.Context, claim *claim, job *creation, err error) error {
-	e := claim.engine()
-	switch refusal, refused := errors.AsType[*engine.RefusalError](err); {
-	case refused && refusal.Status == agent.StatusRevoked:
-		c.ledger.dropPermit(claim)
-		return fault.Also(fault.Unavailable("node %s: %v", e.Name(), err), errOvertaken)
-	case engine.OutcomeUnknown(err):
-		c.ledger.doubt(claim)
-		return fault.Unavailable("%v; container %s may have been created, and its name is held until the node has been asked", err, claim.name)
-	case errdefs.IsNotFound(err) && e.RefreshImages(ctx) == nil:
-		// Another create may have brought the image back since the engine missed it.
-		if !job.image.HeldBy(e) || strings.HasPrefix(err.Error(), "No such image") {
-			return fault.Also(err, errStaleView)
-		}
-	}
-	return err
 }

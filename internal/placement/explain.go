@@ -1,8 +1,9 @@
-package cluster
+package placement
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,27 +12,24 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
-	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
 
-// rememberedDecisions is for how many of the latest containers a manager keeps the reasons.
-const rememberedDecisions = 10_000
-
-// Explain tells where CreateContainer would place a container, and changes nothing.
-func (c *Cluster) Explain(ctx context.Context, body []byte, options CreateOptions) (*report.Explanation, error) {
-	return c.dryRun(ctx, body, options, nil)
+// Explain tells where Create would place a container, and changes nothing.
+func (p *Placer) Explain(ctx context.Context, body []byte, options Options) (*report.Explanation, error) {
+	return p.dryRun(ctx, body, options, ledger.Ref{})
 }
 
-// ExplainContainer returns the decision that placed a container. If this manager has no
-// record of one, it tells where the container would go today.
-func (c *Cluster) ExplainContainer(ctx context.Context, ref string) (*report.Explanation, error) {
-	container, err := c.find(ref)
+// ExplainContainer returns the decision that placed a container. If this manager has no record of one,
+// it tells where the container would go today.
+func (p *Placer) ExplainContainer(ctx context.Context, ref string) (*report.Explanation, error) {
+	container, err := p.config.Containers.Find(ref)
 	if err != nil {
 		return nil, err
 	}
-	if recorded, ok := c.decisions.Get(container.ID); ok {
+	if recorded, ok := p.decisions.Get(container.ID); ok {
 		recorded.Container = container.Name
 		return &recorded, nil
 	}
@@ -39,109 +37,94 @@ func (c *Cluster) ExplainContainer(ctx context.Context, ref string) (*report.Exp
 	if err != nil {
 		return nil, err
 	}
-	explanation, err := c.dryRun(ctx, c.requestLike(container, inspected), CreateOptions{Name: container.Name}, container)
+	body := requestLike(container, inspected, p.config.Rules)
+	x, err := p.dryRun(ctx, body, Options{Name: container.Name}, RefOf(container))
 	if err != nil {
 		return nil, err
 	}
-	explanation.Notes = slices.Insert(explanation.Notes, 0, fmt.Sprintf(
-		"%s is on %s. This manager has no record of placing it, so this is how it would be placed now.", container.Name, container.Engine.Name()))
-	return explanation, nil
+	x.Notes = slices.Insert(x.Notes, 0, fmt.Sprintf(
+		"%s is on %s. This manager has no record of placing it, so this is how it would be placed now.",
+		container.Name, container.Engine.Name()))
+	return x, nil
 }
 
-func (c *Cluster) dryRun(ctx context.Context, body []byte, options CreateOptions, instead *engine.Container) (*report.Explanation, error) {
-	learnt := &hindsight{}
+// dryRun takes the first three steps of a create. If existing is set, the request is that container's own.
+func (p *Placer) dryRun(ctx context.Context, body []byte, options Options, existing ledger.Ref) (*report.Explanation, error) {
 	options.dryRun = true
-	job, err := c.prepare(body, options, learnt)
+	past, chosen := &history{}, choice{scheduler: p.Scheduler()}
+	req, err := p.reader.read(body, options, past)
 	if err != nil {
 		return nil, err
 	}
-	job.bid.attempt.DryRun, job.bid.instead = true, instead
-	job.bid.ticket = c.ledger.issue(job.spec.Placement.Wait) // it joins no line, but yields to all who have
-
-	var chosen *engine.Engine
-	refusal := c.tiePaths(ctx, job, learnt)
+	past.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait) // It never joins the queue, but yields to all in it.
+	needs, refusal := p.finder.find(ctx, req, chosen.scheduler, past)
 	if refusal == nil {
-		refusal = c.decide(ctx, job.bid, func() error {
-			return c.ties.Look(job.ties, func(located []locality.Located) (err error) {
-				chosen, err = c.chooseAmong(job, located, c.considerWithImage)
-				return err
-			})
-		})
+		needs.Original.Ref = existing
+		chosen, refusal = p.chooser.choose(ctx, needs, dryRun)
+	} else if !errors.Is(refusal, errPaths) {
+		return nil, refusal
 	}
-	if refusal == nil {
-		refusal = awaitedImage(job)
+	if refusal == nil && len(req.image.Candidates()) == 0 {
+		if missing := req.image.Missing(); !errdefs.IsNotFound(missing) { // No pull would help.
+			refusal = missing
+		}
 	}
-	if instead == nil {
-		refusal = cmp.Or(c.ledger.nameConflict(job.request.Name), refusal)
+	if existing.ID == "" && req.Name != "" {
+		refusal = cmp.Or(p.config.Ledger.CheckName(req.Name), refusal)
 	}
 
-	x := job.explanation()
+	x := explain(req, chosen)
 	if refusal != nil {
 		x.Node, x.GPUs, x.Refusal = "", nil, refusal.Error()
-		if job.bid.ticket != nil && isRefusal(refusal) {
-			x.Notes = append(x.Notes, c.waitNote(job))
+		if past.ticket != nil && ledger.IsRefusal(refusal) {
+			x.Notes = append(x.Notes, p.waitNote(req, chosen))
 		}
 		return &x, nil
 	}
-	if !job.image.RunsOn(chosen) {
-		x.Notes = append(x.Notes, fmt.Sprintf("No node has an image %s that %s can run: it would be pulled first.", job.spec.Image, x.Node))
+	if !req.image.RunsOn(chosen.engine) {
+		x.Notes = append(x.Notes,
+			fmt.Sprintf("No node has an image %s that %s can run: it would be pulled first.", req.spec.Image, x.Node))
 	}
-	x.Notes = append(x.Notes, job.warningsOn(chosen)...)
+	x.Notes = append(x.Notes, placementWarnings(req, past, chosen.engine)...)
 	return &x, nil
 }
 
-// awaitedImage returns a create's error if its image is missing and no pull would help.
-func awaitedImage(job *creation) error {
-	if len(job.image.Candidates()) > 0 {
-		return nil
-	}
-	if err := job.image.Missing(); !errdefs.IsNotFound(err) {
-		return err
-	}
-	return nil
-}
-
-// nameConflict returns a create's error if its name, which may be empty, is taken.
-func (l *ledger) nameConflict(name string) error {
-	if name == "" {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.checkFree(name)
-}
-
-// waitNote tells what awaitRoom would do with a job for which there is no room.
-func (c *Cluster) waitNote(job *creation) string {
-	ahead := len(c.Waiting())
+// waitNote tells what awaitRoom would do with a request for which there is no room.
+func (p *Placer) waitNote(req *request, refused choice) string {
+	ahead := len(p.config.Ledger.Waiting())
 	switch {
-	case c.ledger.anyPossible(job.bid.scheduler.Prospects(job.bid.request)) == nil:
+	case p.config.Ledger.Possible(refused.scheduler.Prospects(refused.Request)) == "":
 		return "It would not wait, as no node would fit even if it were empty."
-	case ahead >= c.config.MaxWaiting:
+	case ahead >= p.config.MaxWaiting:
 		return "It could not wait, as the queue is full (the manager's --max-waiting)."
 	}
-	return fmt.Sprintf("It would wait for room, for up to %s (%s), as number %d in the queue.", job.spec.Placement.Wait, label.Wait, ahead+1)
+	return fmt.Sprintf("It would wait for room, for up to %s (%s), as number %d in the queue.",
+		req.spec.Placement.Wait, label.Wait, ahead+1)
 }
 
 func strategyInForce(s *scheduler.Scheduler) string {
-	if !slices.ContainsFunc(s.Priorities(), func(p scheduler.WeightedPriority) bool { return p.Name == "strategy" }) {
+	if !usesPriority(s, "strategy") {
 		return "off"
 	}
 	return s.Strategy()
 }
 
-// explanation words the job's last decision, if it came to one.
-func (job *creation) explanation() report.Explanation {
+func usesPriority(s *scheduler.Scheduler, name string) bool {
+	return slices.ContainsFunc(s.Priorities(), func(p scheduler.WeightedPriority) bool { return p.Name == name })
+}
+
+// explain words a choice for users.
+func explain(req *request, chosen choice) report.Explanation {
 	x := report.Explanation{
-		Container: job.request.Name,
-		Image:     job.spec.Image,
-		Strategy:  cmp.Or(job.request.Strategy, strategyInForce(job.bid.scheduler)),
-		Recorded:  !job.bid.attempt.DryRun,
+		Container: req.Name,
+		Image:     req.spec.Image,
+		Strategy:  cmp.Or(req.spec.Placement.Strategy, strategyInForce(chosen.scheduler)),
+		Recorded:  !req.dryRun,
 		DecidedAt: time.Now(),
 		Nodes:     []report.Verdict{},
 		Trace:     []report.Step{},
 	}
-	d := job.bid.decision
+	d := chosen.Decision
 	if d == nil {
 		return x
 	}
@@ -160,7 +143,7 @@ func (job *creation) explanation() report.Explanation {
 		x.Nodes = append(x.Nodes, verdict)
 	}
 	if first := slices.IndexFunc(x.Nodes, func(v report.Verdict) bool { return v.Refusal != "" }); first >= 0 {
-		// The scheduler has them in the order in which they happened to join.
+		// The scheduler lists the refused nodes in the order in which they happened to join.
 		slices.SortFunc(x.Nodes[first:], func(a, b report.Verdict) int { return cmp.Compare(a.Node, b.Node) })
 	}
 	for _, step := range d.Trace {

@@ -1,12 +1,15 @@
-package cluster
+package placement
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/scheduler"
@@ -15,111 +18,92 @@ import (
 )
 
 const (
-	// loadPace bounds what measuring costs a manager: each reading is a TLS handshake.
+	// loadPace bounds what measuring costs a manager, as each reading is a TLS handshake.
 	loadPace = 10 * time.Millisecond
 	// loadTimeout keeps a hung agent from holding up the others' readings.
 	loadTimeout = 2 * time.Second
-	// loadPatience is how long a client waits for a round of readings.
-	loadPatience = time.Second
-	// loadLife is how long a reading is shown. A round of 10,000 nodes takes less.
-	loadLife = 2 * time.Minute
+	// loadWait is how long a client waits for a round of readings.
+	loadWait = time.Second
 )
 
-// loadRounds lets all who want readings share one round of them.
-type loadRounds struct {
-	wanted chan struct{} // capacity 1
+// LoadMeter asks the agents how busy their hosts are, and tells the ledger. It asks only when somebody
+// wants to know, and all who do at one time share a round of readings.
+type LoadMeter struct {
+	agents  *agent.Client
+	engines *roster.Roster
+	ledger  *ledger.Ledger
+	wanted  chan struct{} // capacity 1
 
 	mu   sync.Mutex
 	done chan struct{} // closed when the next round, or the one under way, ends
 }
 
-// ask returns a channel that closes when there are new readings.
-func (r *loadRounds) ask() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.done == nil {
-		r.done = make(chan struct{})
-		r.wanted <- struct{}{}
-	}
-	return r.done
+// NewLoadMeter returns a meter that measures nothing until it is run. Agents may be nil.
+func NewLoadMeter(agents *agent.Client, engines *roster.Roster, l *ledger.Ledger) *LoadMeter {
+	return &LoadMeter{agents: agents, engines: engines, ledger: l, wanted: make(chan struct{}, 1)}
 }
 
-func (r *loadRounds) finish() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	close(r.done)
-	r.done = nil
-}
-
-// MeasureLoad has the agents say how busy their hosts are. In a large cluster it returns
-// before all have, and the rest follow.
-func (c *Cluster) MeasureLoad(ctx context.Context) {
+// Measure waits for new readings. In a large cluster it returns before all have come, and the rest follow.
+func (m *LoadMeter) Measure(ctx context.Context) {
 	select {
-	case <-c.loadRounds.ask():
-	case <-time.After(loadPatience):
+	case <-m.ask():
+	case <-time.After(loadWait):
 	case <-ctx.Done():
 	}
 }
 
-// measureForScheduler keeps the readings fresh if a priority wants to know.
-func (c *Cluster) measureForScheduler(context.Context) {
-	name := strategy.MeasuredLoad().Name
-	if slices.ContainsFunc(c.Scheduler().Priorities(), func(p scheduler.WeightedPriority) bool { return p.Name == name }) {
-		c.loadRounds.ask()
+// MeasureFor asks for new readings if s ranks nodes by them. It does not wait.
+func (m *LoadMeter) MeasureFor(s *scheduler.Scheduler) {
+	if usesPriority(s, strategy.MeasuredLoad().Name) {
+		m.ask()
 	}
 }
 
-func (c *Cluster) takeReadings(ctx context.Context) {
+// ask returns a channel that closes when there are new readings.
+func (m *LoadMeter) ask() <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.done == nil {
+		m.done = make(chan struct{})
+		m.wanted <- struct{}{}
+	}
+	return m.done
+}
+
+// Run takes the readings that are asked for, until ctx ends.
+func (m *LoadMeter) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.loadRounds.wanted:
+		case <-m.wanted:
 		}
-		if c.config.Agents != nil {
-			c.readLoads(ctx)
+		if m.agents != nil {
+			m.readAll(ctx)
 		}
-		c.loadRounds.finish()
+		m.mu.Lock()
+		close(m.done)
+		m.done = nil
+		m.mu.Unlock()
 	}
 }
 
-func (c *Cluster) readLoads(ctx context.Context) {
-	pace := time.NewTicker(loadPace)
-	defer pace.Stop()
-	_ = fanout.Each(c.engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
-		select {
-		case <-pace.C:
-		case <-ctx.Done():
-			return nil
+func (m *LoadMeter) readAll(ctx context.Context) {
+	pace := rate.NewLimiter(rate.Every(loadPace), 1)
+	_ = fanout.Each(m.engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
+		if err := pace.Wait(ctx); err != nil {
+			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 		defer cancel()
 		status := e.Status()
-		if reading, err := c.config.Agents.Load(ctx, e.ID, status.Addr); err == nil { // else the last reading stands
-			c.ledger.setLoad(e, node.Resources{
-				NanoCPUs: int64(reading.CPU * float64(status.CPUs) * nanoCPUsPerCPU),
-				Memory:   int64(reading.Memory * float64(status.Memory)),
+		load, err := m.agents.Load(ctx, e.ID, status.Addr)
+		if err == nil { // After a failure the last reading stands.
+			m.ledger.SetLoad(e.ID, node.Resources{
+				NanoCPUs: int64(load.CPU * float64(status.CPUs) * nanoCPUsPerCPU),
+				Memory:   int64(load.Memory * float64(status.Memory)),
 			})
 		}
-		return nil
+		return err
 	})
-}
-
-func (l *ledger) setLoad(e *engine.Engine, used node.Resources) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.accounts[e.ID]; a != nil {
-		a.edit().SetLoad(used)
-		a.used, a.usedAt = used, time.Now()
-	}
-}
-
-// load returns a node's last reading, unless that is too old to show.
-func (l *ledger) load(nodeID string) (used node.Resources, known bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.accounts[nodeID]; a != nil {
-		return a.used, time.Since(a.usedAt) < loadLife
-	}
-	return used, false
 }

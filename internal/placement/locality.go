@@ -1,4 +1,4 @@
-package cluster
+package placement
 
 import (
 	"fmt"
@@ -6,95 +6,85 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// honour adds a container's ties to its request. It refuses those that no node
-// could meet, now or later, in words that a count of unfit nodes would not give. Unless
-// the request is patient, that includes those to a node that is down.
-func (c *Cluster) honour(req *node.Request, located []locality.Located, patient bool) error {
-	req.Requirements = slices.Clip(req.Requirements)
-	var binding []locality.Located
-	for _, t := range located {
+// restrict turns the locality of a container's needs into requirements and preferences for the scheduler.
+// It refuses needs that no node could meet, in clearer words than a count of unfit nodes would give. For a
+// create that does not wait, that includes needs whose nodes are all down.
+func (c *chooser) restrict(order *ledger.Order, located []locality.Located) error {
+	require := func(unmet string, met func(*node.Node) bool) {
+		order.Requirements = append(slices.Clip(order.Requirements), node.Requirement{Unmet: unmet, Met: met})
+	}
+	var fixed []locality.Located // the things that exist, and so hold the container to their nodes
+	for _, need := range located {
 		switch {
-		case t.Strength == locality.Preferred:
-			req.Preferred = narrow(req.Preferred, t.On)
-		case len(t.On) > 0:
-			binding = append(binding, t)
-		case t.Suits != nil:
-			req.Requirements = append(req.Requirements, node.Requirement{Unmet: "could not have " + t.Subject, Met: func(n *node.Node) bool {
-				e := c.engines.ByID(n.ID)
-				return e != nil && t.Suits(e)
-			}})
+		case need.Strength == locality.Preferred:
+			order.Preferred = narrow(order.Preferred, need.On)
+		case len(need.On) > 0:
+			fixed = append(fixed, need)
+		case need.Suits != nil:
+			require("could not have "+need.Subject, onEngine(c.engines, need.Suits))
 		}
 	}
-	if len(binding) == 0 {
+	if len(fixed) == 0 {
 		return nil
 	}
 
-	common, err := commonNodes(binding)
+	common, err := commonNodes(fixed)
 	if err != nil {
 		return err
 	}
-	if len(common) > 1 {
-		if i := slices.IndexFunc(binding, func(t locality.Located) bool { return t.Strength == locality.Unique }); i >= 0 {
-			// Load and health must not decide which of two volumes a container gets.
-			if allowed := c.ledger.allowed(req, common); len(allowed) > 1 {
-				return fault.Invalid("%s is ambiguous: %s each have one; name it with its node, as in NODE/NAME, or add a constraint",
-					binding[i].Subject, roster.Names(allowed))
-			}
+	unique := slices.IndexFunc(fixed, func(need locality.Located) bool { return need.Strength == locality.Unique })
+	if len(common) > 1 && unique >= 0 {
+		// Load and health must not decide which of two volumes of one name a container gets.
+		if possible := allowed(c.ledger, &order.Request, common); len(possible) > 1 {
+			return fault.Invalid("%s is ambiguous: %s each have one; name it with its node, as in NODE/NAME, or add a constraint",
+				fixed[unique].Subject, roster.Names(possible))
 		}
 	}
-	if !patient && !slices.ContainsFunc(common, (*engine.Engine).Healthy) {
-		return roster.Reachable(common[0], narrowest(binding).Subject)
+	if order.Ticket == nil && !slices.ContainsFunc(common, (*engine.Engine).Healthy) {
+		rarest := slices.MinFunc(fixed, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
+		return roster.Reachable(common[0], rarest.Subject)
 	}
-	for _, t := range binding {
-		on := idsOf(t.On)
-		req.Requirements = append(req.Requirements, node.Requirement{Unmet: "lacked " + whereIs(t), Met: func(n *node.Node) bool { return on[n.ID] }})
+	for _, need := range fixed {
+		on := idsOf(need.On)
+		require("lacked "+need.String(), func(n *node.Node) bool { return on[n.ID] })
 	}
 	return nil
 }
 
 // commonNodes returns the nodes that have all of the things.
-func commonNodes(binding []locality.Located) ([]*engine.Engine, error) {
-	common, narrowedBy := slices.Clone(binding[0].On), binding[0]
-	for _, t := range binding[1:] {
-		on, before := idsOf(t.On), len(common)
+func commonNodes(fixed []locality.Located) ([]*engine.Engine, error) {
+	common, narrowedBy := slices.Clone(fixed[0].On), fixed[0]
+	for _, need := range fixed[1:] {
+		on, before := idsOf(need.On), len(common)
 		if common = slices.DeleteFunc(common, func(e *engine.Engine) bool { return !on[e.ID] }); len(common) == 0 {
-			return nil, fault.Invalid("a container runs on one node, and cannot have both %s and %s: %s", whereIs(narrowedBy), whereIs(t), t.WayOut)
+			return nil, fault.Invalid("a container runs on one node, and cannot have both %s and %s: %s",
+				narrowedBy, need, need.WayOut)
 		}
 		if len(common) < before {
-			narrowedBy = t
+			narrowedBy = need
 		}
 	}
 	return common, nil
 }
 
-func narrowest(binding []locality.Located) locality.Located {
-	return slices.MinFunc(binding, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
-}
-
-func whereIs(t locality.Located) string {
-	return fmt.Sprintf("%s (on %s)", t.Subject, roster.Names(t.On))
-}
-
-// withWayOut adds to a refusal how to loosen a tie that had a part in it.
+// withWayOut adds to a refusal how to loosen a need that had a part in it.
 func withWayOut(err error, located []locality.Located) error {
-	if isRefusal(err) {
-		for _, t := range located {
-			if t.WayOut != "" && len(t.On) > 0 {
-				return fmt.Errorf("%w; it needs %s: %s", err, whereIs(t), t.WayOut)
-			}
-		}
+	i := slices.IndexFunc(located, func(need locality.Located) bool { return need.WayOut != "" && len(need.On) > 0 })
+	if i < 0 || !ledger.IsRefusal(err) {
+		return err
 	}
-	return err
+	return fmt.Errorf("%w; it needs %s: %s", err, located[i], located[i].WayOut)
 }
 
-// narrow returns the preferred nodes that are also among the engines. Where the
-// two disagree, the earlier preference stands.
+// narrow returns the preferred nodes that are also among the engines. If there are none, the earlier
+// preference stands.
 func narrow(preferred map[string]bool, engines []*engine.Engine) map[string]bool {
 	both := idsOf(engines)
 	if len(preferred) > 0 {
@@ -112,4 +102,14 @@ func idsOf(engines []*engine.Engine) map[string]bool {
 		ids[e.ID] = true
 	}
 	return ids
+}
+
+// allowed is [ledger.Ledger.Allowed] for engines.
+func allowed(l *ledger.Ledger, r *node.Request, engines []*engine.Engine) []*engine.Engine {
+	refs := make([]ledger.NodeRef, len(engines))
+	for i, e := range engines {
+		refs[i] = ledger.NodeRef{ID: e.ID, Name: e.Name()}
+	}
+	ids := l.Allowed(r, refs)
+	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return !ids[e.ID] })
 }

@@ -1,6 +1,7 @@
-package cluster
+package placement
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,130 +13,99 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
-	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/scheduler"
-	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
 const (
-	// maxPlannedMoves keeps a plan one that a person can read, and that is still right at its end.
+	// maxPlannedMoves keeps a plan short enough for a person to read, and to be still right at its end.
 	maxPlannedMoves = 100
-	// settlePatience is how long a moved container has to pass its health check.
-	settlePatience = 2 * time.Minute
-	settlePoll     = 100 * time.Millisecond
+	// healthTimeout is how long a moved container has to pass its health check.
+	healthTimeout = 2 * time.Minute
+	healthPoll    = 100 * time.Millisecond
 )
 
-// PlanRebalance returns the moves after which the scheduler would leave the running,
-// reschedulable containers where they are. Each is considered once, those of the fullest
-// node first, and moves only to a node that scores higher than its own.
-func (c *Cluster) PlanRebalance(ctx context.Context) ([]report.Move, error) {
-	rescheduler := c.rescheduler()
+// PlanRebalance returns the moves after which the scheduler would leave the running tasks where they are.
+// Each task is considered once, those of the fullest node first, and moves only to a node that scores
+// higher than its own.
+func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
+	rescheduler := t.p.config.Rescheduler()
 	if rescheduler == nil {
 		return nil, store.ErrNotPrimary
 	}
-	model := c.ledger.model()
-	waiting := map[*node.Node][]store.Task{}
-	for _, n := range model.nodes {
-		tasks := slices.DeleteFunc(c.config.Store.TasksOn(n.ID), func(w store.Task) bool { return !w.Running || model.held[w.ContainerID] == nil })
-		if slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) }); len(tasks) > 0 && !n.Cordoned {
-			waiting[n] = tasks
+	planner := t.p.chooser
+	planner.ledger = planner.ledger.Clone()
+	unplanned, counts := map[*engine.Engine][]store.Task{}, map[*engine.Engine]int{}
+	for _, e := range t.p.config.Engines.All() {
+		tasks := slices.DeleteFunc(t.p.config.Store.TasksOn(e.ID), func(task store.Task) bool {
+			return !task.Running || e.Container(task.ContainerID) == nil
+		})
+		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
+		if counts[e] = planner.ledger.Usage(e.ID).ContainerCount; len(tasks) > 0 && !e.Status().Cordoned {
+			unplanned[e] = tasks
 		}
 	}
 
 	moves := []report.Move{}
-	for len(waiting) > 0 && len(moves) < maxPlannedMoves && ctx.Err() == nil {
-		from := slices.MaxFunc(slices.Collect(maps.Keys(waiting)), func(a, b *node.Node) int {
-			if more := a.Containers() - b.Containers(); more != 0 {
-				return more
-			}
-			return strings.Compare(b.Name, a.Name)
+	for len(unplanned) > 0 && len(moves) < maxPlannedMoves && ctx.Err() == nil {
+		from := slices.MaxFunc(slices.Collect(maps.Keys(unplanned)), func(a, b *engine.Engine) int {
+			return cmp.Or(counts[a]-counts[b], strings.Compare(b.Name(), a.Name()))
 		})
-		task := waiting[from][0]
-		if waiting[from] = waiting[from][1:]; len(waiting[from]) == 0 {
-			delete(waiting, from)
+		task := unplanned[from][0]
+		if unplanned[from] = unplanned[from][1:]; len(unplanned[from]) == 0 {
+			delete(unplanned, from)
 		}
 		if !rescheduler.Movable(task) {
 			continue
 		}
-		if to := c.improve(ctx, model, task, from); to != from {
-			moves = append(moves, report.Move{Container: task.Name, SwarmID: task.SwarmID, From: from.Name, To: to.Name})
+		if better, found := t.betterNode(ctx, &planner, task, from); found {
+			moved := better.Decision.Container
+			moved.ID = task.ContainerID
+			planner.ledger.RemoveContainer(from.ID, task.ContainerID)
+			planner.ledger.SetContainer(better.engine.ID, ledger.Container{Reservation: &moved})
+			counts[from]--
+			counts[better.engine]++
+			moves = append(moves,
+				report.Move{Container: task.Name, SwarmID: task.SwarmID, From: from.Name(), To: better.engine.Name()})
 		}
 	}
 	return moves, ctx.Err()
 }
 
-// improve moves a task in the model to the best node for it, and returns that.
-func (c *Cluster) improve(ctx context.Context, m *model, task store.Task, from *node.Node) *node.Node {
-	from.Remove(m.held[task.ContainerID])
-	decision, err := c.decideInModel(ctx, m, task)
-	if err == nil && decision.Node != from {
-		// A node that refuses its own container may only be overbooked, or hold a container that came later.
-		own := slices.IndexFunc(decision.Verdicts, func(v scheduler.Verdict) bool { return v.Node == from.Name })
-		if own >= 0 && decision.Verdicts[0].Total > decision.Verdicts[own].Total {
-			decision.Node.Add(&decision.Container)
-			return decision.Node
-		}
-	}
-	from.Add(m.held[task.ContainerID])
-	return from
-}
-
-func (c *Cluster) decideInModel(ctx context.Context, m *model, task store.Task) (*scheduler.Decision, error) {
-	job, err := c.prepare([]byte(task.Request), c.optionsToReplace(ctx, task), &hindsight{})
+// betterNode takes the first three steps of a task's replacement, on the planner's copy of the ledger.
+func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task, from *engine.Engine) (choice, bool) {
+	options, past := t.optionsToReplace(ctx, task), &history{}
+	options.dryRun = true
+	req, err := t.p.reader.read([]byte(task.Request), options, past)
 	if err != nil {
-		return nil, err
+		return choice{}, false
 	}
-	req := c.runnable(*job.request, job.image)
-	if req.Strategy == "random" || req.Strategy == "" && job.bid.scheduler.Strategy() == "random" {
-		req.Strategy = "spread" // what random comes to in the long run
+	needs, err := t.p.finder.find(ctx, req, t.p.Scheduler(), past)
+	if err != nil {
+		return choice{}, false
 	}
-	if err := c.ties.Look(job.ties, func(located []locality.Located) error { return c.honour(&req, located, false) }); err != nil {
-		return nil, err
+	if cmp.Or(needs.Strategy, needs.Scheduler.Strategy()) == "random" {
+		needs.Strategy = "spread" // This is what random placement comes to in the long run.
 	}
-	job.bid.attempt.DryRun = true
-	err = c.decide(ctx, job.bid, func() (err error) {
-		job.bid.decision, err = job.bid.attempt.Decide(&req, m.nodes)
-		return err
-	})
-	return job.bid.decision, err
+	best, err := planner.choose(ctx, needs, dryRun)
+	if err != nil || !req.image.RunsOn(best.engine) || best.Request.AllowFailing {
+		return choice{}, false
+	}
+	// A node that refuses its own container scores 0. It may be overbooked, or have a container that came later.
+	verdicts := best.Decision.Verdicts
+	own := slices.IndexFunc(verdicts, func(v scheduler.Verdict) bool { return v.Node == from.Name() })
+	return best, own > 0 && verdicts[0].Total > verdicts[own].Total
 }
 
-// model is a copy of the ledger's nodes to try things out on.
-type model struct {
-	nodes []*node.Node
-	held  map[string]*node.Container // by container ID
-}
-
-func (l *ledger) model() *model {
-	m := &model{held: map[string]*node.Container{}}
-	holdings := map[*node.Node][]*node.Container{}
-	l.mu.Lock()
-	for _, n := range l.fleet.Nodes() {
-		copied := new(n.AtBest())
-		copied.Health, copied.Cordoned, copied.Failing = n.Health, n.Cordoned, n.Failing
-		m.nodes, holdings[copied] = append(m.nodes, copied), slices.Collect(maps.Values(l.accounts[n.ID].held))
-	}
-	l.mu.Unlock()
-
-	for n, containers := range holdings {
-		for _, held := range containers {
-			n.Add(held)
-			m.held[held.ID] = held
-		}
-	}
-	slices.SortFunc(m.nodes, func(a, b *node.Node) int { return strings.Compare(a.Name, b.Name) })
-	return m
-}
-
-// Move carries out one move of a plan, and returns once the replacement runs and has passed
-// its health check, if it has one.
-func (c *Cluster) Move(ctx context.Context, move report.Move) error {
-	rescheduler, target := c.rescheduler(), c.engines.Named(move.To)
-	task, _ := c.config.Store.Task(move.SwarmID)
-	switch from := c.engines.ByID(task.NodeID); {
+// Move carries out one move of a plan. It returns once the replacement runs, and has passed its health check
+// if it has one.
+func (t Tasks) Move(ctx context.Context, move report.Move) error {
+	rescheduler, target := t.p.config.Rescheduler(), t.p.config.Engines.Named(move.To)
+	task, _ := t.p.config.Store.Task(move.SwarmID)
+	switch from := t.p.config.Engines.ByID(task.NodeID); {
 	case rescheduler == nil:
 		return store.ErrNotPrimary
 	case target == nil:
@@ -152,11 +122,11 @@ func (c *Cluster) Move(ctx context.Context, move report.Move) error {
 	if moved == nil {
 		return fault.Unavailable("cannot move container %s: a node changed meanwhile", move.Container)
 	}
-	return awaitSettled(ctx, moved)
+	return awaitHealthy(ctx, moved)
 }
 
-func awaitSettled(ctx context.Context, moved *engine.Container) error {
-	ctx, cancel := context.WithTimeout(ctx, settlePatience)
+func awaitHealthy(ctx context.Context, moved *engine.Container) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	for {
 		switch now := moved.Engine.Container(moved.ID); {
@@ -164,7 +134,7 @@ func awaitSettled(ctx context.Context, moved *engine.Container) error {
 			return fault.Unavailable("container %s was moved to node %s, and has stopped there", moved.Name, moved.Engine.Name())
 		case now.State.Health == "" || now.State.Health == container.Healthy:
 			return nil
-		case now.State.Health == container.Unhealthy || !pace.Pause(ctx, settlePoll):
+		case now.State.Health == container.Unhealthy || !pace.Pause(ctx, healthPoll):
 			return fault.Unavailable("container %s was moved to node %s, and is not healthy there", moved.Name, moved.Engine.Name())
 		}
 	}

@@ -1,8 +1,7 @@
-package cluster
+package placement
 
 import (
 	"context"
-	"errors"
 	"hash/fnv"
 	"slices"
 	"strings"
@@ -10,146 +9,167 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
-	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// succession marks the create of a task's replacement.
-type succession struct {
+// Tasks places the containers that can be rescheduled: it replaces, adopts and rebalances them.
+// The rescheduler decides when a task is replaced, and calls Tasks to find out where.
+type Tasks struct{ p *Placer }
+
+// Tasks returns the Placer's face for tasks.
+func (p *Placer) Tasks() Tasks { return Tasks{p} }
+
+// replacement marks a create that takes the place of a task's container.
+type replacement struct {
 	task         store.Task
 	requirements []node.Requirement
 }
 
-// successions is the cluster as the rescheduler sees it.
-type successions struct{ *Cluster }
+func (r *replacement) require(unmet string, met func(*node.Node) bool) {
+	r.requirements = append(r.requirements, node.Requirement{Unmet: unmet, Met: met})
+}
 
-func (c successions) Recreate(ctx context.Context, task store.Task, target *engine.Engine, shunned ...string) (*engine.Container, error) {
-	options := c.optionsToReplace(ctx, task)
-	s := options.succession
-	if target != nil {
-		s.require("were not the planned node", func(n *node.Node) bool { return n.ID == target.ID })
-		return c.replace(ctx, task, options)
+// optionsToReplace returns the options with which a task's request makes its replacement.
+func (t Tasks) optionsToReplace(ctx context.Context, task store.Task) Options {
+	r := &replacement{task: task}
+	if len(task.Paths) > 0 { // An engine would make an empty folder in the place of a missing one.
+		having := t.p.config.Binds.Having(ctx, task.Paths)
+		unmet := "could not show " + strings.Join(task.Paths, " and ") + " to exist"
+		r.require(unmet, func(n *node.Node) bool { return having[n.ID] })
 	}
-	e := c.engines.ByID(task.NodeID)
-	emptied := e != nil && e.Healthy() && e.Container(task.ContainerID) == nil // its engine was replaced
-	s.require("had the original", func(n *node.Node) bool { return emptied || n.ID != task.NodeID })
-	s.require("failed to start it", func(n *node.Node) bool { return !slices.Contains(shunned, n.ID) })
-	needs, err := c.needsOfFollowers(task)
+	return Options{Name: task.Name, APIVersion: task.APIVersion, replaces: r}
+}
+
+// Recreate makes a task's replacement, and does not start it. Without a target it chooses a node, other than
+// the task's own and those whose IDs are excluded.
+func (t Tasks) Recreate(
+	ctx context.Context, task store.Task, target *engine.Engine, excluded ...string,
+) (*engine.Container, error) {
+	options := t.optionsToReplace(ctx, task)
+	r := options.replaces
+	if target != nil {
+		r.require("were not the planned node", func(n *node.Node) bool { return n.ID == target.ID })
+		return t.create(ctx, options)
+	}
+	e := t.p.config.Engines.ByID(task.NodeID)
+	emptied := e != nil && e.Healthy() && e.Container(task.ContainerID) == nil // Its engine was replaced.
+	r.require("had the original", func(n *node.Node) bool { return emptied || n.ID != task.NodeID })
+	r.require("failed to start it", func(n *node.Node) bool { return !slices.Contains(excluded, n.ID) })
+	forDependents, err := t.requirementsOfDependents(task)
 	if err != nil {
 		return nil, err
 	}
-	alone := s.requirements
-	s.requirements = slices.Concat(alone, needs)
-	made, err := c.replace(ctx, task, options)
+	alone := r.requirements
+	r.requirements = slices.Concat(alone, forDependents)
+	made, err := t.create(ctx, options)
 
-	// A drain can wait for a node that suits them all. What is down already is better off alone.
+	// A drain can wait for a node that suits them all. A container that is down already is better off alone.
 	down := e == nil || !e.Healthy() || emptied || task.Starting
-	if _, refused := errors.AsType[*scheduler.FitError](err); refused && down && len(needs) > 0 {
-		s.requirements = alone
-		return c.replace(ctx, task, options)
+	if ledger.IsRefusal(err) && down && len(forDependents) > 0 {
+		r.requirements = alone
+		return t.create(ctx, options)
 	}
 	return made, err
 }
 
-func (c *Cluster) replace(ctx context.Context, task store.Task, options CreateOptions) (*engine.Container, error) {
-	answer, err := c.CreateContainer(ctx, []byte(task.Request), options)
+func (t Tasks) create(ctx context.Context, options Options) (*engine.Container, error) {
+	answer, err := t.p.Create(ctx, []byte(options.replaces.task.Request), options)
 	if err != nil {
 		return nil, err
 	}
-	for _, made := range c.containers.WithID(gjson.Get(answer, "Id").Str) {
-		return made, nil
+	made := t.p.config.Containers.Inventory.WithID(gjson.Get(answer, "Id").Str)
+	if len(made) == 0 {
+		return nil, fault.Unavailable("its new node stopped answering")
 	}
-	return nil, fault.Unavailable("its new node stopped answering")
+	return made[0], nil
 }
 
-func (c *Cluster) optionsToReplace(ctx context.Context, task store.Task) CreateOptions {
-	s := &succession{task: task}
-	if len(task.Paths) > 0 { // an engine would make an empty folder in a missing one's place
-		having := c.binds.Having(ctx, task.Paths)
-		s.require("could not show "+strings.Join(task.Paths, " and ")+" to exist", func(n *node.Node) bool { return having[n.ID] })
-	}
-	return CreateOptions{Name: task.Name, APIVersion: task.APIVersion, succession: s}
-}
-
-func (s *succession) require(unmet string, met func(*node.Node) bool) {
-	s.requirements = append(s.requirements, node.Requirement{Unmet: unmet, Met: met})
-}
-
-// chooseImage returns the image that a create means. A replacement gets the very image that
-// the original had, whatever has become of its tag.
-func (c *Cluster) chooseImage(job *creation) (*images.Choice, error) {
-	if job.succession == nil {
-		return job.choose(job.spec.Image)
-	}
-	choice, id, err := c.images.ChooseContent(job.succession.task.Image)
-	if err == nil {
-		job.spec.Succeed(job.succession.task.ContainerID, id)
-	}
-	return choice, err
-}
-
-// bindSuccessor has a replacement take the original's place, and leaves waiting to the rescheduler.
-func (c *Cluster) bindSuccessor(job *creation) {
-	task := job.succession.task
-	job.spec.Placement.Wait = 0
-	job.request.Requirements = slices.Concat(job.request.Requirements, job.succession.requirements)
-	job.bid.heir = &task
-	if e := c.engines.ByID(task.NodeID); e != nil {
-		job.bid.instead = e.Container(task.ContainerID)
-	}
-}
-
-func (c successions) Start(ctx context.Context, container *engine.Container) error {
-	release, err := c.gateway.Yield(container)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return c.start(ctx, container)
-}
-
-// demandsOf returns what a task asks of any node, whatever else is there.
-func (c *Cluster) demandsOf(task store.Task) (*node.Request, error) {
-	container, err := spec.Parse([]byte(task.Request), c.rules())
+// demands returns what a task asks of any node, whatever else is on it.
+func (t Tasks) demands(task store.Task) (*node.Request, error) {
+	container, err := spec.Parse([]byte(task.Request), t.p.config.Rules)
 	if err != nil {
 		return nil, err
 	}
-	req, err := requestWith(spec.Directives{Constraints: container.Constraints, Whitelists: container.Whitelists})
+	r, err := parseExpressions(spec.Directives{Constraints: container.Constraints, Whitelists: container.Whitelists})
+	r.Resources = node.Resources(container.Reservation())
+	return &r, err
+}
+
+// dependents returns the tasks that must run beside a task, directly or not, and that can move with it.
+func dependents(task store.Task, all []store.Task) []store.Task {
+	group, seen := []store.Task{task}, map[string]bool{task.SwarmID: true}
+	for i := 0; i < len(group); i++ {
+		for _, other := range all {
+			if slices.Contains(other.Needs, group[i].SwarmID) && other.Anchor == "" && !seen[other.SwarmID] {
+				group, seen[other.SwarmID] = append(group, other), true
+			}
+		}
+	}
+	return group[1:]
+}
+
+// requirementsOfDependents returns what a task's new node must offer for its dependents to follow it.
+func (t Tasks) requirementsOfDependents(task store.Task) (requirements []node.Requirement, err error) {
+	following := dependents(task, t.p.config.Store.Tasks())
+	if len(following) == 0 {
+		return nil, nil
+	}
+	own, err := t.demands(task)
 	if err != nil {
 		return nil, err
 	}
-	req.Resources = node.Resources(container.Reservation())
-	return req, nil
+	total := own.Resources
+	for _, dependent := range following {
+		r, err := t.demands(dependent)
+		if err != nil {
+			return nil, err
+		}
+		total.Memory += r.Resources.Memory
+		total.NanoCPUs += r.Resources.NanoCPUs
+		requirements = append(requirements, node.Requirement{
+			Unmet: "did not meet the constraints of its dependent " + dependent.Name,
+			Met:   func(n *node.Node) bool { return ledger.Allows(r, n) },
+		})
+	}
+	if total == own.Resources {
+		return requirements, nil
+	}
+	hasRoom := func(n *node.Node) bool {
+		return total.Memory <= max(n.Free().Memory, 0) && total.NanoCPUs <= max(n.Free().NanoCPUs, 0)
+	}
+	room := node.Requirement{Unmet: "had no room for its dependents too", Transient: true, Met: hasRoom}
+	return append(requirements, room), nil
 }
 
-func (c successions) Allows(task store.Task, e *engine.Engine) bool {
-	req, err := c.demandsOf(task)
-	return err == nil && len(c.ledger.allowed(req, []*engine.Engine{e})) > 0
+// Allows reports whether a task's constraints allow a node.
+func (t Tasks) Allows(task store.Task, e *engine.Engine) bool {
+	r, err := t.demands(task)
+	return err == nil && len(allowed(t.p.config.Ledger, r, []*engine.Engine{e})) > 0
 }
 
-// Refuges puts a different node first for each image, so that spare copies spread.
-func (c successions) Refuges(task store.Task) []*engine.Engine {
-	req, err := c.demandsOf(task)
+// Refuges returns the other working nodes that a task's constraints allow. It puts a different one first for
+// each image, so that the copies which are made of images in advance spread over the cluster.
+func (t Tasks) Refuges(task store.Task) []*engine.Engine {
+	r, err := t.demands(task)
 	if err != nil {
 		return nil
 	}
-	refuges := slices.DeleteFunc(c.ledger.allowed(req, c.engines.Working()), func(e *engine.Engine) bool { return e.ID == task.NodeID })
-	if len(refuges) == 0 {
+	others := allowed(t.p.config.Ledger, r, t.p.config.Engines.Working())
+	if others = slices.DeleteFunc(others, func(e *engine.Engine) bool { return e.ID == task.NodeID }); len(others) == 0 {
 		return nil
 	}
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(task.Image)) // never fails
-	first := int(hash.Sum32() % uint32(len(refuges)))
-	return slices.Concat(refuges[first:], refuges[:first])
+	first := int(hash.Sum32() % uint32(len(others)))
+	return slices.Concat(others[first:], others[:first])
 }
 
-func (c successions) Revised(request string, container *engine.Container, inspected gjson.Result) string {
-	updated := spec.WithUpdate(request, []byte(gjson.GetBytes(c.requestLike(container, inspected), "HostConfig").Raw))
-	return spec.WithNetworksOf(updated, inspected)
+// Revised returns a task's request with the limits, restart policy and networks that its container has now.
+func (t Tasks) Revised(request string, container *engine.Container, inspected gjson.Result) string {
+	host := gjson.GetBytes(requestLike(container, inspected, t.p.config.Rules), "HostConfig")
+	return spec.WithNetworksOf(spec.WithUpdate(request, []byte(host.Raw)), inspected)
 }
-
-func (c successions) LeftoversChanged() { c.syncLeftovers() }

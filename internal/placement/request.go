@@ -1,130 +1,172 @@
-package cluster
+package placement
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
+	"strings"
 
-	"github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/volume"
+	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/binds"
+	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
-	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/lookup"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
-	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
-// creation is one try at a create, with all that it refers to looked up.
-type creation struct {
-	CreateOptions
-	spec    *spec.Container
-	image   *images.Choice
-	request *node.Request
-	bid     *bid
-	reign   *reign
-	// task is what to record of the container, if it asks to be rescheduled.
-	task *store.Task
-	ties []locality.Need
-	// checks are settled on the chosen node before anything is brought there.
-	checks    []locality.Need
-	hostPaths []string
-	paths     *binds.Search // nil without host paths
-	// choose resolves the name of an image, to what it meant when the request arrived.
-	choose func(ref string) (*images.Choice, error)
+// Options are the parts of a create request besides its body.
+type Options struct {
+	Name     string // made up if empty
+	Platform string // as --platform takes it
+	// APIVersion is the version in which the body is written.
+	APIVersion string
+	// RegistryAuth is the client's X-Registry-Auth, for a Classic cluster's pull.
+	RegistryAuth string
+	// ClientMachine is where the client runs, as label.Client holds it.
+	ClientMachine string
+
+	// replaces is set if the container is to take the place of a task's.
+	replaces *replacement
+	dryRun   bool
 }
 
-func (c *Cluster) prepare(body []byte, options CreateOptions, learnt *hindsight) (job *creation, err error) {
-	job = &creation{CreateOptions: options, bid: c.newBid(), reign: c.currentReign()}
-	if job.spec, err = spec.Parse(body, c.rules()); err != nil {
+// request is a create request that has been parsed and checked. It is the result of step 1.
+type request struct {
+	Options
+	spec     *spec.Container
+	platform engine.Platform
+	image    *images.Choice
+	// chooseImage resolves the name of an image to what it meant when the request arrived.
+	chooseImage func(ref string) (*images.Choice, error)
+	// task is what to record of the container, if it asks to be rescheduled.
+	task *store.Task
+}
+
+// reader reads create requests.
+type reader struct {
+	rules      spec.Rules
+	hasAgents  bool
+	images     *images.Service
+	containers *lookup.Containers
+	store      *store.Store
+	gateway    *gateway.Gateway
+}
+
+// read parses and checks a request, and fixes all that does not depend on its node: its images and its ports.
+func (r *reader) read(body []byte, options Options, past *history) (req *request, err error) {
+	req = &request{Options: options, chooseImage: r.images.Choose}
+	if past.images != nil {
+		req.chooseImage = past.images.Choose
+	}
+	if req.spec, err = spec.Parse(body, r.rules); err != nil {
 		return nil, err
 	}
-	// A replacement has a few more labels, and its original may have been accepted under other rules.
-	if err := cmp.Or(job.spec.CheckSize(), c.checkWhitelists(job.spec.Directives)); err != nil && job.succession == nil {
-		return nil, err
+	if options.replaces != nil {
+		// A replacement is not checked again: it has a few more labels, and its original may have been accepted
+		// under other rules. It gets the very image that the original had, whatever has become of its tag.
+		var imageID string
+		if req.image, imageID, err = r.images.ChooseContent(options.replaces.task.Image); err == nil {
+			req.spec.Succeed(options.replaces.task.ContainerID, imageID)
+		}
+		req.spec.Placement.Wait = 0 // The rescheduler tries again by itself.
+	} else if err = cmp.Or(req.spec.CheckSize(), checkWhitelists(req.spec.Directives, r.rules)); err == nil {
+		req.image, err = req.chooseImage(req.spec.Image)
 	}
-	if job.choose = c.images.Choose; learnt.images != nil {
-		job.choose = learnt.images.Choose
-	}
-	if job.image, err = c.chooseImage(job); err != nil {
-		return nil, err
-	}
-	job.spec.ResolveMountedImages(func(ref string) string {
-		_, _ = job.choose(ref) // fixes its meaning; an error comes again when it is provided
-		return ref
-	})
-	platform, err := engine.ParsePlatform(options.Platform)
 	if err != nil {
 		return nil, err
 	}
-	job.image.For(platform)
-	job.spec.GiveReaperItsNodesSocket()
-	c.choosePorts(job, learnt) // first, so that a replacement has the same
-	if job.spec.Reschedulable() && job.succession == nil {
-		c.ensureOwnSwarmID(job.spec)
-		if job.task, err = c.draftTask(job.spec, options.APIVersion); err != nil {
-			return nil, err
-		}
-	}
-	if job.request, err = c.newRequest(job.spec, job.image); err != nil {
+	req.spec.ResolveMountedImages(func(ref string) string {
+		_, _ = req.chooseImage(ref) // This fixes the name's meaning. An error comes again when it is provided.
+		return ref
+	})
+	if req.platform, err = engine.ParsePlatform(options.Platform); err != nil {
 		return nil, err
 	}
-	job.request.Platform, job.request.Requirements = node.Platform(platform), slices.Clip(learnt.requirements)
-	c.require(job.request, engine.CapabilitiesFor(&job.spec.Host))
-	c.requireGPUs(job)
+	req.image.For(req.platform)
+	req.spec.GiveReaperItsNodesSocket()
 	if options.Name != "" {
-		if job.request.Name, err = spec.CheckName(options.Name); err != nil {
+		if req.Name, err = spec.CheckName(options.Name); err != nil {
 			return nil, err
 		}
 	}
-	if job.succession != nil {
-		c.bindSuccessor(job)
+	if options.replaces != nil {
+		return req, nil
 	}
-	return job, c.findTies(job)
+
+	r.choosePorts(req, past) // This comes before the task is drafted, so that a replacement gets the same ports.
+	if req.spec.Reschedulable() {
+		// A request that was copied from another container has that one's Swarm ID.
+		swarmID := req.spec.Labels[label.SwarmID]
+		if _, taken := r.store.Task(swarmID); taken || len(r.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
+			req.spec.Labels[label.SwarmID] = spec.NewSwarmID()
+		}
+		req.task, err = r.draftTask(req.spec, options.APIVersion)
+	}
+	return req, err
 }
 
-func (c *Cluster) rules() spec.Rules { return spec.Rules{Classic: c.config.Classic} }
-
-// findTies looks up what binds the container to a node, and rewrites the names
-// that only a cluster understands.
-func (c *Cluster) findTies(job *creation) (err error) {
-	job.hostPaths = job.spec.HostPaths()
-	tieVolume := c.volumes.Need
-	if job.succession != nil && job.spec.Labels[label.Volumes] == label.Disposable {
-		tieVolume = c.volumes.Disposable
+// checkWhitelists refuses node!=NAME. A whitelist's operator has no effect, as in Classic Swarm,
+// so that would choose the very node that it was meant to avoid.
+func checkWhitelists(directives spec.Directives, rules spec.Rules) error {
+	for _, text := range directives.Whitelists {
+		if key, _, _ := strings.Cut(text, "="); strings.HasSuffix(key, "!") && !rules.Classic {
+			return fault.Invalid(`whitelist: "%.200s" cannot exclude nodes: use constraint:node!=NAME for each`, text)
+		}
 	}
-	job.spec.ResolveVolumes(func(implied volume.CreateOptions) string {
-		t, name := tieVolume(implied)
-		job.ties = append(job.ties, t)
-		if path := c.volumes.HostPath(implied); path != "" {
-			job.hostPaths = append(job.hostPaths, path)
-		}
-		return name
-	})
-	job.spec.ResolveNetworks(func(ref string) string {
-		t, name, tieErr := c.networks.Need(ref)
-		if tieErr == nil {
-			// A move can fail and be tried elsewhere, and a volume, once made, cannot.
-			job.ties = slices.Insert(job.ties, 0, t)
-		} else if !errdefs.IsNotFound(tieErr) { // an engine minds that only at the start
-			err = tieErr
-		}
-		return name
-	})
-	job.ties = append(job.ties, c.groupTies(job)...)
-	return err
+	return nil
 }
 
-// warningsOn returns what the client should know of a container placed on e.
-func (job *creation) warningsOn(e *engine.Engine) []string {
-	warnings := job.paths.Warnings(e)
-	for _, key := range job.spec.Placement.Spread {
-		if key != "node" && e.Status().Labels[key] == "" {
-			warnings = append(warnings, fmt.Sprintf("%s: the container is on %s, which has no label %q to spread over", label.Spread, e.Name(), key))
-		}
+// choosePorts gives a container host ports that no other has, on any node. It also labels the container with
+// its client's machine, which tells every manager's gateway who may reach ports that are bound to loopback.
+func (r *reader) choosePorts(req *request, past *history) {
+	host := &req.spec.Host
+	delete(req.spec.Labels, label.Client)
+	// An engine or a network may be set to bind to loopback where the request names no address.
+	publishes := len(host.PortBindings) > 0 || host.PublishAllPorts
+	if gateway.BindsLoopback(host.PortBindings) || publishes && req.ClientMachine == gateway.RemoteClient {
+		req.spec.Labels[label.Client] = req.ClientMachine
 	}
-	return warnings
+	if r.gateway == nil || req.dryRun {
+		return
+	}
+	var exposed nat.PortSet
+	if candidates := req.image.Candidates(); len(candidates) > 0 {
+		exposed = candidates[0].ExposedPorts
+	} else if !r.rules.Classic {
+		return // The client is about to be told to pull.
+	}
+	r.gateway.Release(past.ports)
+	past.ports = req.spec.ChoosePorts(exposed, r.gateway.Allocate)
+}
+
+// draftTask returns what to record of a container. The request must not have been rewritten for a node yet.
+func (r *reader) draftTask(container *spec.Container, apiVersion string) (*store.Task, error) {
+	if container.Fenced() && !r.hasAgents {
+		return nil, fault.Invalid("label %s needs an agent beside the engine to stop the container, "+
+			"and the engines of a list or a file have none", label.Fence)
+	}
+	task := &store.Task{SwarmID: container.Labels[label.SwarmID], APIVersion: apiVersion, Fenced: container.Fenced()}
+	portable, err := spec.Parse([]byte(container.Request()), r.rules)
+	if err != nil {
+		return nil, err
+	}
+	// Other containers are referred to by Swarm ID: a container's ID changes when it moves, and its name may too.
+	portable.ResolveContainers(func(ref string) string {
+		other, err := r.containers.Find(ref)
+		if err != nil {
+			return ref
+		}
+		otherTask, _ := r.store.TaskIn(other.ID) // An adopted container has no label to go by.
+		swarmID := cmp.Or(otherTask.SwarmID, other.Labels[label.SwarmID])
+		if swarmID == "" {
+			return other.Name
+		}
+		task.Needs = append(task.Needs, swarmID)
+		return swarmID
+	})
+	task.Request = portable.Request()
+	return task, limit.Check("bytes to be stored", len(task.Request), limit.StoredBytes)
 }

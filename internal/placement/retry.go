@@ -1,94 +1,158 @@
-package cluster
+package placement
 
 import (
+	"context"
 	"errors"
 
 	"github.com/containerd/errdefs"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/queue"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// These are how many more times a create is tried after failures that have made no container:
-// those that are known to be no fault of the request, and those that may be.
 const (
+	// harmlessRetries is how often a create is tried again after failures that are no fault of the request.
 	harmlessRetries = 8
-	unclearRetries  = 2
+	// unclearRetries is the same for failures that may be.
+	unclearRetries = 2
 )
 
-// hindsight is what the earlier tries of one create have shown.
-type hindsight struct {
-	retries, harmless int // how many are left
+var (
+	// errTryAgain has Create go through the steps once more.
+	errTryAgain = errors.New("try again")
+	// errStaleView marks a create that failed because the view was behind the engine.
+	errStaleView = errors.New("the node no longer has the image")
+	// errOvertaken marks a create that made nothing, and only has to be placed again.
+	errOvertaken = errors.New("the node has changed since it was chosen")
+)
 
-	images       *images.Keeper // nil for a dry run
-	ticket       *queue.Ticket  // nil unless the create may wait
-	name         *claim         // holds the name from one try to the next
-	ports        []uint16       // held at the gateway
+// history is what one create keeps from try to try. A dry run has an empty one.
+type history struct {
+	images   *images.Keeper // keeps the meaning of image names fixed
+	ticket   *queue.Ticket  // nil unless the create may wait
+	keptName *ledger.Claim
+	ports    []uint16      // allocated at the gateway
+	paths    *binds.Search // nil without host paths
+
+	harmlessLeft, unclearLeft int
+	// requirements keep later tries off the nodes that have failed.
 	requirements []node.Requirement
-	paths        *binds.Search // nil without host paths
-	failure      error         // the last one
-	failedOn     *engine.Engine
+	lastFailure  error
+	lastFailedOn *engine.Engine
 	// suspects have failed the create for a cause that may lie in the request.
 	suspects map[*engine.Engine]error
 }
 
-// succeeded counts the unclear failures against their nodes, as the request has proved sound.
-func (h *hindsight) succeeded() {
-	for e, err := range h.suspects {
-		e.Failed(engine.Create, err)
+func (p *Placer) newHistory() *history {
+	return &history{
+		images: p.config.Images.NewKeeper(), suspects: map[*engine.Engine]error{},
+		harmlessLeft: harmlessRetries, unclearLeft: unclearRetries + p.config.Retries,
 	}
 }
 
+func (p *Placer) releaseHistory(past *history) {
+	past.images.Release()
+	p.config.Ledger.Dequeue(past.ticket)
+	p.config.Ledger.Release(past.keptName)
+	p.config.Gateway.Release(past.ports)
+}
+
+// afterRefusal is for a try that found no node. It waits for room if the create may, and returns either
+// errTryAgain or the error for the client.
+func (p *Placer) afterRefusal(ctx, term context.Context, req *request, refused choice, past *history, err error) error {
+	if past.paths.Reconsider() {
+		return errTryAgain
+	}
+	if err = p.awaitRoom(ctx, term, req, refused, past.ticket, err); err == nil {
+		return errTryAgain
+	}
+	switch unfit, isUnfit := errors.AsType[*scheduler.FitError](err); {
+	case !isUnfit:
+	case len(unfit.Refusals) == 0:
+		p.config.Metrics.Refused("no-nodes")
+	default:
+		p.config.Metrics.Refused(unfit.Refusals[0].Filter)
+	}
+
+	// If an earlier try has failed, that failure is why no node is left.
+	switch {
+	case past.lastFailure == nil || !errdefs.IsUnavailable(err) || errors.Is(err, store.ErrNotPrimary):
+		return err
+	case errors.Is(past.lastFailure, images.ErrNotCopied) && req.image.InRegistry() && past.lastFailedOn.Healthy():
+		return req.image.MissingOn(past.lastFailedOn) // The client can pull it there instead.
+	}
+	return past.lastFailure
+}
+
+// afterClaim ends a try that had a node, whose outcome is err. It gives up the claim, and returns nil,
+// errTryAgain or the error for the client.
+func (p *Placer) afterClaim(req *request, chosen choice, past *history, err error) error {
+	defer chosen.unpin()
+	defer p.config.Ledger.Release(chosen.Claim)
+	if err == nil {
+		for e, failure := range past.suspects { // The request has proved sound, so the fault was theirs.
+			e.Failed(engine.Create, failure)
+		}
+	} else if past.learn(chosen.engine, req.image, err) {
+		past.keptName = p.config.Ledger.KeepName(chosen.Claim)
+		return errTryAgain
+	}
+	return err
+}
+
 // learn notes a failure on e, and reports whether the create is worth another try.
-func (c *Cluster) learn(h *hindsight, job *creation, e *engine.Engine, err error) bool {
-	if errors.Is(err, binds.ErrNotThere) {
+func (h *history) learn(e *engine.Engine, image *images.Choice, err error) bool {
+	switch {
+	case errors.Is(err, binds.ErrNotThere): // The search for host paths has learnt from it.
 		return true
-	}
-	if errors.Is(err, store.ErrNotPrimary) {
+	case errors.Is(err, store.ErrNotPrimary):
 		return false
+	case errors.Is(err, errOvertaken):
+		h.harmlessLeft--
+		return h.harmlessLeft >= 0
 	}
-	if errors.Is(err, errOvertaken) {
-		h.harmless--
-		return h.harmless >= 0
-	}
-	h.failure, h.failedOn = err, e
-	elsewhere := node.Requirement{Unmet: "failed this create", Met: func(n *node.Node) bool { return n.ID != e.ID }}
-	left := &h.harmless
+	h.lastFailure, h.lastFailedOn = err, e
+	next := node.Requirement{Unmet: "failed this create", Met: func(n *node.Node) bool { return n.ID != e.ID }}
+	left, notCopied := &h.harmlessLeft, errors.Is(err, images.ErrNotCopied)
 	switch blame := engine.BlameFor(err); {
 	case blame == engine.BlameNode:
 		e.Failed(engine.Create, err)
-		h.requirements = append(h.requirements, elsewhere)
-	case errors.Is(err, errStaleView):
-	case errors.Is(err, images.ErrNotCopied) && !e.Status().Trouble.PassedOver:
-		holders := job.image.Holders()
-		h.requirements = append(h.requirements, node.Requirement{Unmet: "lacked the image", Met: func(n *node.Node) bool { return holders[n.ID] }})
-	case errors.Is(err, engine.ErrUnreachable), errors.Is(err, locality.ErrNotHere), errors.Is(err, images.ErrNotCopied), blame == engine.BlameMismatch:
-		h.requirements = append(h.requirements, elsewhere)
+	case errors.Is(err, errStaleView): // The view is right by now, so the same node may do.
+		*left--
+		return *left >= 0
+	case notCopied && !e.Status().Trouble.PassedOver:
+		holders := image.Holders()
+		next = node.Requirement{Unmet: "lacked the image", Met: func(n *node.Node) bool { return holders[n.ID] }}
+	case notCopied, errors.Is(err, engine.ErrUnreachable), errors.Is(err, locality.ErrNotHere):
+	case blame == engine.BlameMismatch:
 	case engine.Refused(err) && errdefs.IsInternal(err):
-		h.requirements, left = append(h.requirements, elsewhere), &h.retries
-		if blame == engine.BlameUnclear {
+		if left = &h.unclearLeft; blame == engine.BlameUnclear {
 			h.suspects[e] = err
 		}
 	default:
 		return false
 	}
+	h.requirements = append(h.requirements, next)
 	*left--
 	return *left >= 0
 }
 
-// explain returns the error for a create that could not be placed. After a
-// failure, that is the reason why no node is left.
-func (h *hindsight) explain(job *creation, refusal error) error {
-	switch {
-	case h.failure == nil || !errdefs.IsUnavailable(refusal) || errors.Is(refusal, store.ErrNotPrimary):
-		return refusal
-	case errors.Is(h.failure, images.ErrNotCopied) && job.image.InRegistry() && h.failedOn.Healthy():
-		return job.image.MissingOn(h.failedOn) // the client can pull it there instead
-	}
-	return h.failure
+// ResolvePending asks the engines about the calls that they left unanswered. Call it at intervals.
+// A container that was made after all takes over its claim when it is listed.
+func (p *Placer) ResolvePending(ctx context.Context) {
+	_ = fanout.Each(p.config.Ledger.Overdue(), roster.Concurrency, func(claim *ledger.Claim) error {
+		if e := p.config.Engines.ByID(claim.NodeID()); e != nil && e.Relist(ctx) == nil {
+			p.config.Ledger.Resolve(claim)
+		}
+		return nil // A claim that is still pending comes up again in the next round.
+	})
 }

@@ -54,5 +54,8 @@ func (c *Client) StatusOf(format string, args ...any) int {
 		return 0
 	}
 	defer response.Body.Close()
+	if response.ContentLength > 0 { // The connection is used again only if the body has been read.
+		_, _ = io.Copy(io.Discard, response.Body)
+	}
 	return response.StatusCode
 }

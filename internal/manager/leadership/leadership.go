@@ -1,230 +1,178 @@
-package cluster
+// Package leadership says which manager is the primary, and whether this one may act as it.
+//
+// The primary is the leader that Raft has elected, and a term is one unbroken stretch of its leadership.
+// A term is a context, which ends when the term does. Being elected is not enough to place containers:
+// a new primary must first catch up with what its predecessor did on the engines.
+package leadership
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/sirupsen/logrus"
+
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
-	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
-	// A primary speaks to the others ten times a second. After staleWord, a request sent to
-	// it is likely to be lost.
-	staleWord   = 400 * time.Millisecond
-	primaryPoll = 10 * time.Millisecond
-	// catchUpTimeout keeps an engine that went with the last primary from holding up this one.
-	catchUpTimeout = 1500 * time.Millisecond
+	// The primary sends ten heartbeats a second. When the last is older than staleHeartbeat, a request
+	// that is passed on to the primary is likely to be lost.
+	staleHeartbeat = 400 * time.Millisecond
+	// electionTime is how long an election takes at most, if there is a quorum.
+	electionTime = 3 * time.Second
+	pollInterval = 10 * time.Millisecond
 )
 
 var errNotJoined = fault.Unavailable("this manager has not joined the others yet: its log says why")
 
-// reign is one term of this manager as the primary.
-type reign struct {
-	term        context.Context // the store's, by which it is known
-	caughtUp    chan struct{}   // closed once it may place
-	rescheduler *reschedule.Rescheduler
+// Leadership is safe for concurrent use.
+type Leadership struct {
+	store  *store.Store
+	addrOf func(id string) string
+
+	awake    pace.Wakefulness
+	started  chan struct{}
+	caughtUp atomic.Pointer[context.Context] // the last term for which this manager has caught up
 }
 
-// currentReign returns nil unless this manager is the primary, and has caught up.
-func (c *Cluster) currentReign() *reign {
-	if r := c.reign.Load(); r != nil && r.term.Err() == nil {
-		select {
-		case <-r.caughtUp:
-			return r
-		default:
-		}
+// New follows the leadership of a store. AddrOf returns a manager's address, and may be nil.
+func New(shared *store.Store, addrOf func(id string) string) *Leadership {
+	if addrOf == nil {
+		addrOf = func(string) string { return "" }
 	}
-	return nil
+	return &Leadership{store: shared, addrOf: addrOf, started: make(chan struct{})}
 }
 
-// verifyReign fails unless the other managers still follow this one.
-func (c *Cluster) verifyReign(ctx context.Context) error {
-	r := c.currentReign()
-	if r == nil {
-		return store.ErrNotPrimary
-	}
-	return c.config.Store.Verify(ctx, r.term)
-}
+// ManagerID returns this manager's own ID.
+func (l *Leadership) ManagerID() string { return l.store.ID() }
 
-// rescheduler returns nil unless this manager is the primary.
-func (c *Cluster) rescheduler() *reschedule.Rescheduler {
-	if r := c.currentReign(); r != nil {
-		return r.rescheduler
-	}
-	return nil
-}
-
-// lead takes up each term that the managers elect this one for.
-func (c *Cluster) lead(ctx context.Context) {
-	for shared := c.config.Store; ; {
+// Lead calls lead for each term that this manager is elected for, one after the other, until ctx ends.
+func (l *Leadership) Lead(ctx context.Context, lead func(ctx, term context.Context)) {
+	for {
 		var term context.Context
-		if shared.Await(ctx, func() bool { term = shared.Term(); return term != nil && term.Err() == nil }) != nil { //nolint:fatcontext // it is replaced, not nested
+		elected := func() bool {
+			term = l.store.Term() //nolint:fatcontext // it is replaced, not nested
+			return term != nil && term.Err() == nil
+		}
+		if l.store.Await(ctx, elected) != nil {
 			return
 		}
-		c.rule(ctx, term)
+		lead(ctx, term)
 	}
 }
 
-// rule returns when the term ends. What it began may take a little longer.
-func (c *Cluster) rule(ctx, term context.Context) {
-	ctx, end := context.WithCancel(ctx)
-	defer end()
-	defer context.AfterFunc(term, end)()
+// WatchForPauses notices when this process has been suspended, until ctx ends. See AwaitPrimary.
+func (l *Leadership) WatchForPauses(ctx context.Context) { l.awake.Run(ctx) }
 
-	r := &reign{term: term, caughtUp: make(chan struct{})}
-	r.rescheduler = reschedule.New(ctx, reschedule.Config{
-		Cluster: successions{c}, Store: c.config.Store, Engines: &c.engines, Containers: c.containers, Images: c.images,
-		Homes: c.homes, Agents: c.config.Agents, Grace: c.config.RescheduleGrace, Metrics: c.metrics, Log: c.config.Log,
-		Witness: c.witness,
-	})
-	c.reign.Store(r)
-	c.goroutines.Go(func() { r.rescheduler.Run(r.caughtUp) })
-	accompanied := c.config.Store.Accompanied()
-	c.catchUp(ctx, accompanied)
-	close(r.caughtUp)
-	c.goroutines.Go(func() { c.fabric.Keep(ctx) })
-
-	if accompanied {
-		c.config.Log.Info("Cluster leadership acquired")
-	}
-	c.goroutines.Go(func() { c.volumes.FinishMoves(ctx, term) })
-	for _, chore := range []func(context.Context){
-		c.measureForScheduler, c.renameLatecomers, c.finishRemovals, c.images.Sweep, c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
-	} {
-		c.goroutines.Go(func() { repeat(ctx, chore) })
-	}
-	<-ctx.Done()
-	if term.Err() != nil {
-		c.config.Log.Info("Cluster leadership lost")
+// LogElections logs each election that another manager wins, until ctx ends.
+func (l *Leadership) LogElections(ctx context.Context, log logrus.FieldLogger) {
+	for last := ""; l.AwaitDeposed(ctx, last) == nil; {
+		if last, _ = l.store.Primary(); last != "" && last != l.store.ID() {
+			log.Infof("New leader elected: %s", l.addrOf(last))
+		}
 	}
 }
 
-// leaveToPrimary keeps a replica from piling up work that is not its own, and has it go by
-// what the primary knows of the fabric.
-func (c *Cluster) leaveToPrimary(context.Context) {
-	if c.config.Store.Term() != nil {
-		return
+// MarkStarted says that this manager has read the engines for the first time. Call it once.
+func (l *Leadership) MarkStarted() { close(l.started) }
+
+// Started is closed by MarkStarted.
+func (l *Leadership) Started() <-chan struct{} { return l.started }
+
+// MarkCaughtUp lets this manager act as the primary until term ends.
+func (l *Leadership) MarkCaughtUp(term context.Context) { l.caughtUp.Store(&term) }
+
+// Term returns the present term if this manager is the primary and has caught up, and otherwise nil.
+func (l *Leadership) Term() context.Context {
+	if term := l.caughtUp.Load(); term != nil && (*term).Err() == nil {
+		return *term
 	}
-	c.clashingLatecomers()
-	c.fabric.FollowRecord()
-	for _, register := range c.homes {
-		register.SkipSync()
-	}
+	return nil
 }
 
-// catchUp reads what an earlier primary may have done since its last event arrived here.
-func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
-	select {
-	case <-c.ready:
-	case <-ctx.Done():
-		return
+// Verify fails with [store.ErrNotPrimary] unless a quorum confirms that this manager is still the primary.
+func (l *Leadership) Verify(ctx context.Context) error {
+	term := l.Term()
+	if term == nil {
+		return store.ErrNotPrimary
 	}
-	c.finishRemovals(ctx)
-	c.syncLeftovers()
-	c.applyAllSettings()
-	for _, register := range c.homes {
-		register.ReviewAll()
-	}
-	if !accompanied {
-		return
-	}
-	// A manager that has just joined may be elected before it has read every engine.
-	c.awaitUnread(ctx, catchUpTimeout, false)
-	var away sync.WaitGroup
-	defer away.Wait()
-	away.Go(func() { c.catchUpWithAway(ctx) })
-	_ = fanout.Each(c.engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
-		c.catchUpWith(ctx, e)
+	return l.store.Verify(ctx, term)
+}
+
+// ConfirmAbsence fails unless this manager may answer "not found" from its own view. Only the primary, or
+// a manager that is alone, knows all that the cluster has made. Clients act on that answer: `docker rm -f`
+// takes it for success, and Compose creates another container.
+func (l *Leadership) ConfirmAbsence(ctx context.Context) error {
+	if !l.store.Accompanied() {
 		return nil
-	})
+	}
+	return l.Verify(ctx)
 }
 
-// catchUpWithAway is for a manager that is elected just after it was cut off. Its views are
-// old, and the nodes are still unhealthy to it, or are being read again.
-func (c *Cluster) catchUpWithAway(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
-	defer cancel()
-	c.fetchViews(ctx)
-	pace.Until(ctx, primaryPoll, func() bool { return !slices.ContainsFunc(c.engines.All(), (*engine.Engine).Loading) })
-}
-
-// catchUpWith leaves a slow engine to be read in the background. Nothing is placed on it
-// meanwhile, since it may hold more than the view shows.
-func (c *Cluster) catchUpWith(ctx context.Context, e *engine.Engine) {
-	waiting, done := context.WithTimeout(ctx, catchUpTimeout)
-	restore := c.ledger.withhold(e)
-	c.goroutines.Go(func() {
-		defer done()
-		defer restore()
-		_ = e.Relist(ctx) // an engine that has failed is read in full when it is back
-	})
-	<-waiting.Done()
-}
-
-// AwaitReady returns once this manager has read its engines and, if it has just become the
-// primary, has caught up with them. Before that it would give out names that are taken, and
-// deny containers that exist.
-func (c *Cluster) AwaitReady(ctx context.Context) error {
+// AwaitReady returns once this manager has read the engines and, if it has just been elected, has caught
+// up. Before that it would give out names that are taken, and deny that containers exist.
+func (l *Leadership) AwaitReady(ctx context.Context) error {
 	select {
-	case <-c.ready:
+	case <-l.started:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for c.currentReign() == nil && c.config.Store.Term() != nil {
-		if !pace.Pause(ctx, primaryPoll) {
+	for l.Term() == nil && l.store.Term() != nil {
+		if !pace.Pause(ctx, pollInterval) {
 			return ctx.Err()
 		}
 	}
 	return nil
 }
 
-// AwaitPrimary returns the ID of the primary, and whether that is this manager. It waits
-// for one until patience after the last word from any, and then returns none. A manager that
-// wakes from a pause has missed both words and events, so its patience begins anew.
-func (c *Cluster) AwaitPrimary(ctx context.Context, patience time.Duration) (id string, self bool) {
-	for shared := c.config.Store; ; {
-		if shared.Leads(ctx, staleWord) {
-			return shared.ID(), true
+// AwaitPrimary returns the ID of the primary, and whether that is this manager. It returns no ID once no
+// primary has been heard from for timeout. A manager that was suspended has missed both heartbeats and
+// events, so for it the timeout counts from when it woke.
+func (l *Leadership) AwaitPrimary(ctx context.Context, timeout time.Duration) (id string, self bool) {
+	for {
+		if l.store.Leads(ctx, staleHeartbeat) {
+			return l.store.ID(), true
 		}
-		id, heard := shared.Primary()
-		if id != "" && id != shared.ID() && time.Since(heard) < staleWord {
+		id, heard := l.store.Primary()
+		if id != "" && id != l.store.ID() && time.Since(heard) < staleHeartbeat {
 			return id, false
 		}
-		if min(time.Since(heard), time.Since(c.sight.awake.Since())) > patience || !pace.Pause(ctx, primaryPoll) {
+		if min(time.Since(heard), time.Since(l.awake.Since())) > timeout || !pace.Pause(ctx, pollInterval) {
 			return "", false
 		}
 	}
 }
 
 // AwaitDeposed returns nil once the manager with the given ID is not known to be the primary.
-func (c *Cluster) AwaitDeposed(ctx context.Context, id string) error {
-	return c.config.Store.Await(ctx, func() bool {
-		primary, _ := c.config.Store.Primary()
+func (l *Leadership) AwaitDeposed(ctx context.Context, id string) error {
+	return l.store.Await(ctx, func() bool {
+		primary, _ := l.store.Primary()
 		return primary != id
 	})
 }
 
-// CheckJoined fails while this manager has yet to copy the store. It knows none of the nodes
-// then, and would answer that their containers do not exist.
-func (c *Cluster) CheckJoined() error {
-	if c.config.Store.Copying() {
+// HasPrimary reports whether this manager is the primary, or has heard from one within an election's time.
+func (l *Leadership) HasPrimary() bool {
+	id, heard := l.store.Primary()
+	return l.store.Term() != nil || id != "" && time.Since(heard) < electionTime
+}
+
+// CheckJoined fails while this manager has yet to copy the store. It knows none of the nodes then,
+// and would answer that their containers do not exist.
+func (l *Leadership) CheckJoined() error {
+	if l.store.Copying() {
 		return errNotJoined
 	}
 	return nil
 }
 
 // NoQuorum returns the error for a request that needs a primary when there is none.
-func (c *Cluster) NoQuorum() error {
+func (l *Leadership) NoQuorum() error {
 	voters := 0
-	for _, m := range c.config.Store.Managers() {
+	for _, m := range l.store.Managers() {
 		if m.Voter {
 			voters++
 		}
@@ -232,17 +180,33 @@ func (c *Cluster) NoQuorum() error {
 	if voters == 0 {
 		return errNotJoined
 	}
-	return fault.Unavailable("the managers have no quorum: this one cannot reach a primary, and electing one takes %d of the %d. "+
-		"Containers keep running, and can be listed, read and, unless reschedulable, stopped. Start the other managers or, if they are gone for good, see `shoal recover --help`",
-		voters/2+1, voters)
+	return fault.Unavailable("the managers have no quorum: this one cannot reach a primary, and electing one takes "+
+		"%d of the %d. Containers keep running, and can be listed, read and, unless reschedulable, stopped. "+
+		"Start the other managers or, if they are gone for good, see `shoal recover --help`", voters/2+1, voters)
 }
 
-// logPrimaries tells the operator of each election that another manager wins.
-func (c *Cluster) logPrimaries(ctx context.Context) {
-	var last string
-	for shared := c.config.Store; c.AwaitDeposed(ctx, last) == nil; {
-		if last, _ = shared.Primary(); last != "" && last != shared.ID() {
-			c.config.Log.Infof("New leader elected: %s", c.managerAddr(last))
-		}
+// Manager is the state of one manager at one moment.
+type Manager struct {
+	store.Manager
+	Addr string
+	Self bool
+}
+
+// Role uses Classic Swarm's words, where it had any.
+func (m Manager) Role() string {
+	switch {
+	case m.Primary:
+		return "primary"
+	case m.Voter:
+		return "replica"
 	}
+	return "joining"
+}
+
+// Managers returns the managers, as far as this one knows.
+func (l *Leadership) Managers() (managers []Manager) {
+	for _, m := range l.store.Managers() {
+		managers = append(managers, Manager{Manager: m, Addr: l.addrOf(m.ID), Self: m.ID == l.store.ID()})
+	}
+	return managers
 }

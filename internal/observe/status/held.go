@@ -1,4 +1,4 @@
-package cluster
+package status
 
 import (
 	"cmp"
@@ -12,23 +12,25 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// Held returns the containers that should have moved and have not, or could not if they had
-// to, each with the reason.
-func (c *Cluster) Held() []report.Held {
-	held, rescheduler := []report.Held{}, c.rescheduler()
-	for _, task := range c.config.Store.Tasks() {
-		e, reason := c.engines.ByID(task.NodeID), task.Anchor
-		due := e == nil || !e.Healthy() || c.Settings(e.ID).Availability == store.Drained
+// Held returns the containers that should have moved and have not, or that could not move if they had to,
+// each with the reason.
+func (r *Reporter) Held() []report.Held {
+	held, rescheduler := []report.Held{}, r.Rescheduler()
+	for _, task := range r.Store.Tasks() {
+		e, reason := r.Engines.ByID(task.NodeID), task.Anchor
+		due := e == nil || !e.Healthy() || r.isDrained(e)
 		if rescheduler != nil || due {
 			reason = cmp.Or(rescheduler.Trouble(task), reason)
 		}
 		if due || reason != "" {
-			known, _ := c.config.Store.Node(task.NodeID)
-			held = append(held, report.Held{Container: task.Name, Node: cmp.Or(known.Name, task.NodeID), Reason: cmp.Or(reason, "it is about to move")})
+			known, _ := r.Store.Node(task.NodeID)
+			held = append(held, report.Held{
+				Container: task.Name, Node: cmp.Or(known.Name, task.NodeID), Reason: cmp.Or(reason, "it is about to move"),
+			})
 		}
 	}
-	for container, reason := range c.uncovered() {
-		held = append(held, report.Held{Container: container.Name, Node: container.Engine.Name(), Reason: reason})
+	for c, reason := range r.withoutTask() {
+		held = append(held, report.Held{Container: c.Name, Node: c.Engine.Name(), Reason: reason})
 	}
 	slices.SortFunc(held, func(a, b report.Held) int {
 		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Container, b.Container))
@@ -36,27 +38,31 @@ func (c *Cluster) Held() []report.Held {
 	return held
 }
 
-// uncovered returns the containers that are no tasks, where that matters.
-func (c *Cluster) uncovered() map[*engine.Container]string {
+func (r *Reporter) isDrained(e *engine.Engine) bool {
+	return r.Store.Settings(e.ID).Availability == store.Drained
+}
+
+// withoutTask returns the containers that have no task although they are on a drained node or ask for one.
+func (r *Reporter) withoutTask() map[*engine.Container]string {
 	reasons := map[*engine.Container]string{}
-	note := func(container *engine.Container, reason string) {
-		if _, covered := c.config.Store.TaskIn(container.ID); !covered && !container.Superseded() && !c.config.Store.IsLeftover(container.ID) {
-			reasons[container] = reason
+	note := func(c *engine.Container, reason string) {
+		if _, isTask := r.Store.TaskIn(c.ID); !isTask && !c.Superseded() && !r.Store.IsLeftover(c.ID) {
+			reasons[c] = reason
 		}
 	}
-	for _, e := range c.engines.All() {
-		if c.Settings(e.ID).Availability != store.Drained {
+	for _, e := range r.Engines.All() {
+		if !r.isDrained(e) {
 			continue
 		}
-		for _, container := range e.Containers() {
-			if !container.State.Ended() {
-				note(container, "it has no reschedule policy (`shoal adopt` gives it one)")
+		for _, c := range e.Containers() {
+			if !c.State.Ended() {
+				note(c, "it has no reschedule policy (`shoal adopt` gives it one)")
 			}
 		}
 	}
-	for _, container := range c.containers.Labelled(label.Reschedule, rawjson.Encode([]string{spec.OnNodeFailure})) {
-		if container.Labels[label.Replaces] == "" || !container.State.StartedAt.IsZero() {
-			note(container, "it asks to be rescheduled, but no manager has recorded it (`shoal adopt` does)")
+	for _, c := range r.Containers.Inventory.Labelled(label.Reschedule, rawjson.Encode([]string{spec.OnNodeFailure})) {
+		if c.Labels[label.Replaces] == "" || !c.State.StartedAt.IsZero() {
+			note(c, "it asks to be rescheduled, but no manager has recorded it (`shoal adopt` does)")
 		}
 	}
 	return reasons

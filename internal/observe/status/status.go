@@ -1,39 +1,111 @@
-package cluster
+// Package status describes the cluster as it is now, for `docker info`, `docker node ls`, `shoal status`,
+// the page and the metrics. It only reads, and calls no engine.
+package status
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/observe/metrics"
+	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/fabric"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/lookup"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// mostFound is how many containers a search returns.
-const mostFound = 200
+const (
+	// mostFound is how many containers a search returns.
+	mostFound = 200
+	// loadLife is how long a measurement of a node's load is shown. A round of 10,000 nodes takes less.
+	loadLife = 2 * time.Minute
+)
+
+// Reporter is safe for concurrent use.
+type Reporter struct {
+	Store      *store.Store
+	Engines    *roster.Roster
+	Containers *lookup.Containers
+	Ledger     *ledger.Ledger
+	Leadership *leadership.Leadership
+	Fabric     *fabric.Fabric // nil without overlay networks
+	// Rescheduler returns nil unless this manager is the primary.
+	Rescheduler func() *reschedule.Rescheduler
+	Rules       spec.Rules
+
+	agentVersions sync.Map // by node ID
+}
+
+// SetAgentVersion records which release of Shoal a node runs. An empty version forgets the node.
+func (r *Reporter) SetAgentVersion(nodeID, version string) {
+	if r.agentVersions.Store(nodeID, version); version == "" {
+		r.agentVersions.Delete(nodeID)
+	}
+}
+
+// Node is the state of one node at one moment.
+type Node struct {
+	ID string
+	*engine.Status
+	// Containers and Usage are zero until the node has been read.
+	Containers engine.Counts
+	ledger.Usage
+	Availability store.Availability
+	// Overlay is its part in the overlay fabric, if there is one.
+	Overlay string
+}
+
+// Nodes returns the nodes that belong to the cluster, and those that may once they can be reached.
+func (r *Reporter) Nodes() []Node {
+	engines := r.Engines.All()
+	nodes := make([]Node, 0, len(engines))
+	for _, e := range engines {
+		n := Node{ID: e.ID, Status: e.Status(), Availability: r.Store.Settings(e.ID).Availability, Overlay: r.Fabric.Describe(e)}
+		unvetted := roster.HasAgent(n.ID) && n.Name == "" && n.Err == nil
+		if unvetted || errors.Is(n.Err, agent.ErrUninvited) {
+			continue
+		}
+		if n.State != engine.Pending {
+			n.Containers, n.Usage = e.Counts(), r.Ledger.Usage(e.ID)
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
 
 // Status returns the state of the cluster, with the nodes in the order of their names.
-func (c *Cluster) Status() report.Status {
-	status := report.Status{Managers: []report.Manager{}, Nodes: []report.Node{}, Held: c.Held(), Waiting: c.Waiting()}
-	for _, m := range c.Managers() {
-		status.Managers = append(status.Managers, report.Manager{ID: m.ID, Name: m.Name, Addr: m.Addr, Role: m.Role(), Unreachable: m.Silent})
+func (r *Reporter) Status() report.Status {
+	status := report.Status{Managers: []report.Manager{}, Nodes: []report.Node{}, Held: r.Held(), Waiting: r.Waiting()}
+	for _, m := range r.Leadership.Managers() {
+		status.Managers = append(status.Managers,
+			report.Manager{ID: m.ID, Name: m.Name, Addr: m.Addr, Role: m.Role(), Unreachable: m.Silent})
 	}
 	keys := map[string]string{}
-	for _, n := range c.Nodes() {
-		status.Nodes, keys[n.ID] = append(status.Nodes, c.describeNode(n)), human.NaturalKey(n.Name)
+	for _, n := range r.Nodes() {
+		status.Nodes, keys[n.ID] = append(status.Nodes, r.describeNode(n)), human.NaturalKey(n.Name)
 	}
 	slices.SortStableFunc(status.Nodes, func(a, b report.Node) int { return cmp.Compare(keys[a.ID], keys[b.ID]) })
 	return status
 }
 
-func (c *Cluster) describeNode(n Node) report.Node {
+func (r *Reporter) describeNode(n Node) report.Node {
 	described := report.Node{
 		ID: n.ID, Name: n.Name, Addr: n.Addr, State: string(n.State), Availability: string(n.Availability),
 		Running: n.Containers.Running, Containers: n.Containers.Total(),
-		CPUs:   report.Usage{Capacity: inCPUs(n.Capacity.NanoCPUs), Reserved: inCPUs(n.Reserved.NanoCPUs)},
+		CPUs:   report.Usage{Capacity: inCPUs(n.Capacity), Reserved: inCPUs(n.Reserved)},
 		Memory: report.Usage{Capacity: float64(n.Capacity.Memory), Reserved: float64(n.Reserved.Memory)},
 		GPUs:   report.Usage{Capacity: float64(n.GPUs), Reserved: float64(n.ReservedGPUs)},
 		Labels: n.Labels, EngineVersion: n.Version,
@@ -41,78 +113,78 @@ func (c *Cluster) describeNode(n Node) report.Node {
 	if err := n.Problem(); err != nil {
 		described.Error, described.Failing = err.Error(), n.Trouble.PassedOver
 	}
-	if used, known := c.ledger.load(n.ID); known && n.State == engine.Healthy {
-		described.CPUs.Used, described.Memory.Used = new(inCPUs(used.NanoCPUs)), new(float64(used.Memory))
+	if time.Since(n.MeasuredAt) < loadLife && n.State == engine.Healthy {
+		described.CPUs.Used, described.Memory.Used = new(inCPUs(n.Used)), new(float64(n.Used.Memory))
 	}
-	if version, known := c.agentVersions.Load(n.ID); known {
-		described.AgentVersion, _ = version.(string)
-	}
+	version, _ := r.agentVersions.Load(n.ID)
+	described.AgentVersion, _ = version.(string)
 	return described
 }
 
-func inCPUs(nanoCPUs int64) float64 { return float64(nanoCPUs) / nanoCPUsPerCPU }
+func inCPUs(resources node.Resources) float64 { return float64(resources.NanoCPUs) / 1e9 }
 
-// Holdings returns the containers on the nodes with the given IDs or, without any, the
-// first few whose name, image or project has the text, or whose ID begins with it.
-func (c *Cluster) Holdings(nodeIDs []string, text string) []report.Container {
-	holdings := []report.Container{}
+// Waiting returns the creates that wait for room, earliest first.
+func (r *Reporter) Waiting() []report.Waiter {
+	waiters := []report.Waiter{}
+	for _, t := range r.Ledger.Waiting() {
+		waiters = append(waiters,
+			report.Waiter{Name: t.Request.Name, Image: t.Request.Image.Name, Since: t.Since, Until: t.Until, Reason: t.Reason})
+	}
+	return waiters
+}
+
+// Search returns the containers on the nodes with the given IDs or, without any, the first few on all nodes.
+// It keeps those whose name, image or project contains the text, or whose ID begins with it.
+func (r *Reporter) Search(nodeIDs []string, text string) []report.Container {
+	found := []report.Container{}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(nodeIDs))) {
-		if e := c.engines.ByID(id); e != nil {
-			holdings = c.appendHoldings(holdings, e, text)
+		if e := r.Engines.ByID(id); e != nil {
+			found = append(found, r.searchNode(e, text)...)
 		}
 	}
 	if len(nodeIDs) == 0 {
-		for _, e := range c.engines.All() {
-			if holdings = c.appendHoldings(holdings, e, text); len(holdings) >= mostFound {
-				return holdings[:mostFound]
+		for _, e := range r.Engines.All() {
+			if found = append(found, r.searchNode(e, text)...); len(found) >= mostFound {
+				return found[:mostFound]
 			}
 		}
 	}
-	return holdings
+	return found
 }
 
-func (c *Cluster) appendHoldings(holdings []report.Container, e *engine.Engine, text string) []report.Container {
-	text, first := strings.ToLower(text), len(holdings)
+func (r *Reporter) searchNode(e *engine.Engine, text string) (found []report.Container) {
+	text = strings.ToLower(text)
 	has := func(field string) bool { return strings.Contains(strings.ToLower(field), text) }
-	for _, container := range e.Containers() {
-		matches := has(container.Name) || has(container.Image) || has(container.Labels[label.ComposeProject]) || strings.HasPrefix(container.ID, text)
-		if matches && !c.config.Store.IsLeftover(container.ID) {
-			holdings = append(holdings, c.describeContainer(container))
+	for _, c := range e.Containers() {
+		matches := has(c.Name) || has(c.Image) || has(c.Labels[label.ComposeProject]) || strings.HasPrefix(c.ID, text)
+		if matches && !r.Store.IsLeftover(c.ID) {
+			found = append(found, r.describeContainer(c))
 		}
 	}
-	slices.SortFunc(holdings[first:], func(a, b report.Container) int { return cmp.Compare(a.Name, b.Name) })
-	return holdings
+	slices.SortFunc(found, func(a, b report.Container) int { return cmp.Compare(a.Name, b.Name) })
+	return found
 }
 
-// Holding returns one container, with its labels.
-func (c *Cluster) Holding(ref string) (report.Container, error) {
-	container, err := c.find(ref)
+// Container describes one container, with its labels.
+func (r *Reporter) Container(ref string) (report.Container, error) {
+	c, err := r.Containers.Find(ref)
 	if err != nil {
 		return report.Container{}, err
 	}
-	described := c.describeContainer(container)
-	described.Labels = container.Labels
+	described := r.describeContainer(c)
+	described.Labels = c.Labels
 	return described, nil
 }
 
-func (c *Cluster) describeContainer(container *engine.Container) report.Container {
-	held, status := holdingOf(container, c.rules()), container.Engine.Status()
-	gpus := len(held.GPUs.IDs) + held.GPUs.Count
-	if held.GPUs.All {
-		all, _ := gpusOf(status.Labels) // a wrong label means none
-		gpus = len(all)
+func (r *Reporter) describeContainer(c *engine.Container) report.Container {
+	reserved := placement.DescribeContainer(c, r.Rules).Reservation
+	gpus := len(reserved.GPUs.IDs) + reserved.GPUs.Count
+	if reserved.GPUs.All {
+		gpus = r.Ledger.Usage(c.Engine.ID).GPUs
 	}
 	return report.Container{
-		ID: container.ID, Name: container.Name, NodeID: container.Engine.ID, Node: status.Name,
-		Image: container.Image, Project: container.Labels[label.ComposeProject], State: container.State.Status, Created: container.Created,
-		CPUs: inCPUs(held.Resources.NanoCPUs), Memory: held.Resources.Memory, GPUs: gpus, Released: held.Released,
+		ID: c.ID, Name: c.Name, NodeID: c.Engine.ID, Node: c.Engine.Name(),
+		Image: c.Image, Project: c.Labels[label.ComposeProject], State: c.State.Status, Created: c.Created,
+		CPUs: inCPUs(reserved.Resources), Memory: reserved.Resources.Memory, GPUs: gpus, Released: reserved.Released,
 	}
-}
-
-// Metrics returns this manager's figures.
-func (c *Cluster) Metrics() *metrics.Metrics { return c.metrics }
-
-func (c *Cluster) metricsState() metrics.State {
-	applied, _ := c.config.Store.Progress()
-	return metrics.State{Status: c.Status(), Version: c.config.Version, Primary: c.config.Store.Term() != nil, Led: c.isLed(), Applied: applied}
 }

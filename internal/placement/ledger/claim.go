@@ -1,226 +1,162 @@
-package cluster
+package ledger
 
 import (
-	"math/rand/v2"
-	"strconv"
+	"context"
+	"strings"
 
-	"github.com/docker/docker/pkg/namesgenerator"
-
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
-	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// claim holds a name, resources or both on a node while an engine is called.
-// It ends when it is released, or when a container of its name appears there.
-type claim struct {
-	account *account
-	name    string          // empty for an update
-	holding *node.Container // nil for a rename
-	// owner is the ID that a conflict over the name is blamed on.
+// A Claim holds a name, room or both on a node while its engine is called. It ends when it is
+// released, or when a container of its name appears on that node.
+type Claim struct {
+	account     *account
+	name        string          // empty if it holds only room
+	reservation *node.Container // nil if it holds only a name
+	// owner is the container ID that a conflict over the name reports.
 	owner string
+	// starting is the ID of the container whose GPUs this claim holds, if it is for a start.
+	starting string
 	// unclaimed is what account.unclaimed was when the claim was made.
 	unclaimed int
-	permit    *permit // for a create
 
-	dropped bool
-	// doubted is set when the call got no answer. From then on, answering
-	// counts the rounds in a row in which the engine was well.
-	doubted   bool
-	answering int
+	ended   bool
+	pending bool
+	// healthyRounds counts the calls of Overdue in a row at which a pending claim's node was healthy.
+	healthyRounds int
 }
 
-func (c *claim) engine() *engine.Engine { return c.account.engine }
+// NodeID returns the node that the claim is on.
+func (c *Claim) NodeID() string { return c.account.node.ID }
 
-// place chooses a node for the request and claims what it needs there, in one
-// step. A request without a name is given one: engines would choose theirs
-// without regard to each other.
-func (l *ledger) place(b *bid, req node.Request) (*claim, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if b.keptName != nil {
-		l.drop(b.keptName)
-	}
-	if req.Name == "" {
-		if b.madeUpName == "" || l.checkFree(b.madeUpName) != nil { // else extenders know it by this one
-			b.madeUpName = l.unusedName()
-		}
-		req.Name = b.madeUpName
-	} else if err := l.checkFreeFor(b, req.Name); err != nil {
-		return nil, err
-	}
-	if nodeID, doubted := l.lastTried.Peek(req.Name); doubted {
-		req.Preferred = map[string]bool{nodeID: true}
-	}
-	chosen, err := l.schedule(b, req)
-	if err != nil {
-		return nil, err
-	}
-	l.lastTried.Remove(req.Name)
-	holding := new(b.decision.Container)
-	if b.impliedGPUs != nil {
-		holding.GPUs = b.impliedGPUs(chosen.engine)
-	}
-	held := l.open(&claim{account: chosen, name: req.Name, holding: holding, owner: req.Labels[label.SwarmID]})
-	l.queue.Leave(b.ticket, l.fleet.Nodes())
-	return held, nil
-}
+// Name returns the name that the claim holds.
+func (c *Claim) Name() string { return c.name }
 
-// keepName ends a failed create's claim on all but its name, which others have been refused
-// and must not get before the next try. It returns nil if the name is no longer the create's.
-func (l *ledger) keepName(c *claim) *claim {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !c.doubted {
-		l.withdraw(c)
-	}
-	if l.checkFree(c.name) != nil {
-		return nil
-	}
-	return l.open(&claim{account: c.account, name: c.name, owner: c.owner})
-}
+// GPUs returns the IDs of the GPUs that a create was given.
+func (c *Claim) GPUs() []string { return c.reservation.GPUs.IDs }
 
-// claimName holds a new name for an existing container.
-func (l *ledger) claimName(c *engine.Container, name string) (*claim, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a, err := l.accountOf(c)
-	if err != nil {
-		return nil, err
-	}
-	if err := l.checkFree(name); err != nil {
-		return nil, err
-	}
-	return l.open(&claim{account: a, name: name, owner: c.ID}), nil
-}
-
-// claimGrowth holds what a container needs beyond what it has, to have want.
-func (l *ledger) claimGrowth(c *engine.Container, want spec.Reservation) (*claim, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a, err := l.accountOf(c)
-	if err != nil {
-		return nil, err
-	}
-	var growth node.Resources
-	if held := a.held[c.ID]; !held.Released {
-		growth.NanoCPUs = max(want.NanoCPUs-held.Resources.NanoCPUs, 0)
-		growth.Memory = max(want.Memory-held.Resources.Memory, 0)
-	}
-	reserved, capacity := a.node.Reserved(), a.node.Capacity
-	const refusal = "no resources available to update container: node %s lacks %s (want %s more, %s free)"
-	if free := max(capacity.Memory-reserved.Memory, 0); growth.Memory > free {
-		return nil, fault.Unavailable(refusal, a.node.Name, "memory", human.Bytes(growth.Memory), human.Bytes(free))
-	}
-	if free := max(capacity.NanoCPUs-reserved.NanoCPUs, 0); growth.NanoCPUs > free {
-		return nil, fault.Unavailable(refusal, a.node.Name, "CPUs", human.CPUs(growth.NanoCPUs), human.CPUs(free))
-	}
-	return l.open(&claim{account: a, holding: &node.Container{Resources: growth}}), nil
-}
-
-// accountOf fails if the container has gone since it was looked up.
-func (l *ledger) accountOf(c *engine.Container) (*account, error) {
-	if a := l.accounts[c.Engine.ID]; a != nil && a.held[c.ID] != nil {
-		return a, nil
-	}
-	return nil, fault.NotFound("No such container: %s", c.Name)
-}
-
-func (l *ledger) checkFree(name string) error {
-	var owner string
-	if claimed := l.claims[name]; claimed != nil {
-		owner = claimed.owner
-	} else if existing := l.containers.Named(name); existing != nil {
-		return nameHeldBy(name, existing)
-	} else if task, away := l.awayTask(name); away {
-		owner = task.ContainerID
-	} else {
-		return nil
-	}
-	return nameInUse(name, owner)
-}
-
-// checkFreeFor lets a task's replacement have the name that the original holds, and that
-// earlier tries at a replacement may.
-func (l *ledger) checkFreeFor(b *bid, name string) error {
-	if b.heir == nil {
-		if err := l.checkFree(name); err != nil {
-			return err
-		}
-		return l.checkKnowable(name)
-	}
-	if claimed := l.claims[name]; claimed != nil {
-		if !claimed.doubted || claimed.owner != b.heir.SwarmID {
-			return nameInUse(name, claimed.owner)
-		}
-		l.withdraw(claimed)
-	}
-	for _, existing := range l.containers.AllNamed(name) {
-		if existing.ID != b.heir.ContainerID && existing.Labels[label.SwarmID] != b.heir.SwarmID {
-			return nameInUse(name, existing.ID)
-		}
-	}
-	return nil
-}
-
-// nameInUse words a conflict exactly as an engine does: clients match on it.
-func nameInUse(name, owner string) error {
-	return fault.Conflict("Conflict. The container name %q is already in use by container %q. "+
-		"You have to remove (or rename) that container to be able to reuse that name.", "/"+name, owner)
-}
-
-// unusedName lengthens its suggestions as they fail, since a large cluster has
-// more containers than there are pairs of words.
-func (l *ledger) unusedName() string {
-	name := namesgenerator.GetRandomName(0)
-	for l.checkFree(name) != nil {
-		name += strconv.Itoa(rand.IntN(10))
-	}
-	return name
-}
-
-func (l *ledger) open(c *claim) *claim {
+// open enters a new claim. The caller holds l.mu.
+func (l *Ledger) open(c *Claim) *Claim {
 	c.unclaimed = c.account.unclaimed
 	if c.name != "" {
 		l.claims[c.name] = c
 	}
-	if c.holding != nil {
-		c.account.edit().Add(c.holding)
+	if c.reservation != nil {
+		c.account.edit().Add(c.reservation)
 	}
 	return c
 }
 
-func (l *ledger) drop(c *claim) {
-	if c.dropped {
+// drop ends a claim, if it has not ended yet. The caller holds l.mu.
+func (l *Ledger) drop(c *Claim) {
+	if c.ended {
 		return
 	}
-	c.dropped = true
+	c.ended = true
 	delete(l.claims, c.name)
-	if c.holding != nil {
-		c.account.edit().Remove(c.holding)
+	if c.reservation != nil {
+		c.account.edit().Remove(c.reservation)
+	}
+	if c.account.starting[c.starting]--; c.account.starting[c.starting] <= 0 {
+		delete(c.account.starting, c.starting)
 	}
 }
 
-// release gives back what a claim holds, unless it is in doubt or nil.
-func (l *ledger) release(c *claim) {
+// withdraw drops a claim that no container has taken over, and offers its room to the queue.
+// The caller holds l.mu.
+func (l *Ledger) withdraw(c *Claim) {
+	if !c.ended {
+		l.drop(c)
+		l.queue.Changed(c.account.node)
+	}
+}
+
+// Release gives back what a claim holds, unless it is pending. The claim may be nil, or have ended.
+func (l *Ledger) Release(c *Claim) {
 	if c == nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !c.doubted {
+	if !c.pending {
 		l.withdraw(c)
 	}
 }
 
-// withdraw drops a claim that no container has taken over, and offers the room to those
-// that wait.
-func (l *ledger) withdraw(c *claim) {
-	if !c.dropped {
-		l.drop(c)
-		l.queue.Changed(c.account.node)
+// Recheck reports whether a create's claim still has its room. It may not, if a container has appeared
+// on the node without a claim since. From now until term ends, an unclaimed container that a manager
+// made, and for which the node has no room, is late: it reserves nothing until AdmitLate lets it start.
+func (l *Ledger) Recheck(term context.Context, c *Claim) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := c.account
+	a.placedIn = term
+	if c.ended || c.unclaimed == a.unclaimed {
+		return true
 	}
+	a.edit().Remove(c.reservation)
+	defer a.edit().Add(c.reservation)
+	return hasRoom(a.node, c.reservation)
+}
+
+// AdmitLate gives a late container its reservation, or fails if there is no room for it.
+// It does nothing for any other container.
+func (l *Ledger) AdmitLate(c Ref) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.accounts[c.NodeID]
+	if a == nil || !a.late[c.ID] {
+		return nil
+	}
+	reservation := *a.reservations[c.ID]
+	reservation.Released = false
+	if !hasRoom(a.node, &reservation) {
+		return fault.Conflict("container %s reached node %s after its room there had gone to another: "+
+			"wait for room, or remove it and create it again", c.Name, a.node.Name)
+	}
+	delete(a.late, c.ID)
+	a.reserve(c.ID, &reservation)
+	return nil
+}
+
+// ClaimGrowth claims what a container needs on top of its reservation to have want.
+func (l *Ledger) ClaimGrowth(c Ref, want node.Resources) (*Claim, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a, has, err := l.find(c)
+	if err != nil {
+		return nil, err
+	}
+	var growth node.Resources
+	if !has.Released {
+		growth.NanoCPUs = max(want.NanoCPUs-has.Resources.NanoCPUs, 0)
+		growth.Memory = max(want.Memory-has.Resources.Memory, 0)
+	}
+	const refusal = "no resources available to update container: node %s lacks %s (want %s more, %s free)"
+	if free := max(a.node.Free().Memory, 0); growth.Memory > free {
+		return nil, fault.Unavailable(refusal, a.node.Name, "memory", human.Bytes(growth.Memory), human.Bytes(free))
+	}
+	if free := max(a.node.Free().NanoCPUs, 0); growth.NanoCPUs > free {
+		return nil, fault.Unavailable(refusal, a.node.Name, "CPUs", human.CPUs(growth.NanoCPUs), human.CPUs(free))
+	}
+	return l.open(&Claim{account: a, reservation: &node.Container{Resources: growth}}), nil
+}
+
+// ClaimGPUs claims a container's GPUs so that it can run again. It fails if another container has
+// taken one of them since this one stopped.
+func (l *Ledger) ClaimGPUs(c Ref) (*Claim, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a, has, err := l.find(c)
+	if err != nil {
+		return nil, err
+	}
+	if taken := a.node.TakenGPUs(has.GPUs); len(taken) > 0 && has.Released && a.starting[c.ID] == 0 {
+		return nil, fault.Conflict("container %s cannot run again: another container on node %s has taken its GPU %s; "+
+			"wait for that one to end, or run a new container", c.Name, a.node.Name, strings.Join(taken, ", "))
+	}
+	a.starting[c.ID]++
+	return l.open(&Claim{account: a, starting: c.ID, reservation: &node.Container{GPUs: has.GPUs}}), nil
 }

@@ -1,69 +1,78 @@
-package cluster
+package ledger
 
 import (
 	"slices"
+	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// slot is one replica of one of a Compose project's services. Compose recreates
-// a replica by making its successor first, so for a while two containers share it.
+// Compose recreates a container by creating its successor first, and then removing it. On one engine that
+// always works, so here the successor must not be refused for the room or the ports of its predecessor.
+
+// ProjectMember is a container of a Compose project.
+type ProjectMember struct {
+	Ref
+	Labels  map[string]string
+	Created time.Time
+}
+
+// slot is one replica of one service. A container and its successor have the same slot.
 type slot struct{ service, number, oneOff string }
 
 func slotOf(labels map[string]string) slot {
 	return slot{labels[label.ComposeService], labels[label.ComposeNumber], labels[label.ComposeOneOff]}
 }
 
-// isSuccessor looks only at whether the label is set: what it holds varies by version.
+// isSuccessor looks only at whether the label is set, as its value varies with the version of Compose.
 func isSuccessor(labels map[string]string) bool { return labels[label.ComposeReplace] != "" }
 
-// incumbents returns the oldest of a project's containers in each slot.
-func incumbents(project []*engine.Container) map[slot]*engine.Container {
-	oldest := map[slot]*engine.Container{}
+func oldestBySlot(project []ProjectMember) map[slot]ProjectMember {
+	oldest := map[slot]ProjectMember{}
 	for _, c := range project {
-		if s := slotOf(c.Labels); oldest[s] == nil || c.Created.Before(oldest[s].Created) {
-			oldest[s] = c
+		if other, found := oldest[slotOf(c.Labels)]; !found || c.Created.Before(other.Created) {
+			oldest[slotOf(c.Labels)] = c
 		}
 	}
 	return oldest
 }
 
-// forerunner returns the container that Compose is about to replace with one of
-// these labels, or nil.
-func (c *Cluster) forerunner(labels map[string]string) *engine.Container {
+// Predecessor returns the container that Compose is about to replace by one with these labels.
+func (l *Ledger) Predecessor(labels map[string]string) (predecessor Ref, found bool) {
 	if !isSuccessor(labels) {
-		return nil
+		return Ref{}, false
 	}
-	return incumbents(c.containers.Labelled(label.ComposeProject, labels[label.ComposeProject]))[slotOf(labels)]
+	oldest, found := oldestBySlot(l.directory.Project(labels[label.ComposeProject]))[slotOf(labels)]
+	return oldest.Ref, found
 }
 
-// outgoing returns the containers that one with these labels does not compete
-// with: the one that it replaces, if any, and those of its project that have a
-// successor already, since Compose recreates several at once. The caller holds l.mu.
-func (l *ledger) outgoing(labels map[string]string, instead *engine.Container) (outgoing []*engine.Container) {
-	if instead != nil {
-		outgoing = append(outgoing, instead)
+// outgoing returns the containers that an order does not compete with: its original, its predecessor, and
+// the others of its project that have a successor, since Compose recreates several at once.
+// The caller holds l.mu.
+func (l *Ledger) outgoing(order Order) (outgoing []Ref) {
+	if order.Original.ID != "" {
+		outgoing = append(outgoing, order.Original.Ref)
 	}
-	name := labels[label.ComposeProject]
+	name := order.Labels[label.ComposeProject]
 	if name == "" {
 		return outgoing
 	}
-	project := l.containers.Labelled(label.ComposeProject, name)
-	oldest := incumbents(project)
-	succeeded := func(labels map[string]string, by string) {
-		old := oldest[slotOf(labels)]
-		if old != nil && isSuccessor(labels) && old.Name != by && !slices.ContainsFunc(outgoing, func(c *engine.Container) bool { return c.ID == old.ID }) {
-			outgoing = append(outgoing, old)
+	project := l.directory.Project(name)
+	oldest := oldestBySlot(project)
+	addPredecessorOf := func(successor string, labels map[string]string) {
+		old, found := oldest[slotOf(labels)]
+		added := func(c Ref) bool { return c.ID == old.ID }
+		if found && isSuccessor(labels) && old.Name != successor && !slices.ContainsFunc(outgoing, added) {
+			outgoing = append(outgoing, old.Ref)
 		}
 	}
-	succeeded(labels, "")
+	addPredecessorOf("", order.Labels)
 	for _, c := range project {
-		succeeded(c.Labels, c.Name)
+		addPredecessorOf(c.Name, c.Labels)
 	}
 	for _, c := range l.claims {
-		if c.holding != nil && c.holding.Labels[label.ComposeProject] == name {
-			succeeded(c.holding.Labels, c.name)
+		if c.reservation != nil && c.reservation.Labels[label.ComposeProject] == name {
+			addPredecessorOf(c.name, c.reservation.Labels)
 		}
 	}
 	return outgoing

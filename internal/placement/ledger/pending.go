@@ -1,53 +1,35 @@
-package cluster
+package ledger
 
-import (
-	"context"
-
-	"github.com/shoal-cluster/shoal/internal/view/roster"
-	"github.com/shoal-cluster/shoal/internal/wire/fanout"
-)
-
-// doubt keeps a claim until its engine has been asked what became of the call.
-func (l *ledger) doubt(c *claim) {
+// MarkPending says that the engine did not answer a claim's call, which may yet take effect.
+// Release then leaves the claim alone. It lasts until its container appears, or until Resolve.
+func (l *Ledger) MarkPending(c *Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.doubted = true
+	c.pending = true
 }
 
-// dueDoubts returns the doubted claims whose engine has been well for a whole
-// round. One that has just woken may still be working on the call.
-func (l *ledger) dueDoubts() (due []*claim) {
+// Overdue returns the pending claims whose node was fully healthy at this call and at the one before.
+// Call it at intervals: an engine that has only just recovered may still be working on the call.
+func (l *Ledger) Overdue() (overdue []*Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, c := range l.claims {
-		if !c.doubted || c.account.node.Health < 100 {
-			c.answering = 0
-		} else if c.answering++; c.answering > 1 {
-			due = append(due, c)
+		if !c.pending || c.account.node.Health < 100 {
+			c.healthyRounds = 0
+		} else if c.healthyRounds++; c.healthyRounds > 1 {
+			overdue = append(overdue, c)
 		}
 	}
-	return due
+	return overdue
 }
 
-// settle ends a doubt. A slow create may not be listed yet, so the next one of
-// its name is sent to the same engine, which knows what it is working on.
-func (l *ledger) settle(c *claim) {
+// Resolve ends a pending claim, once its engine's containers have been listed. A very slow create may not
+// be in that list yet, so the next create of the name prefers the same engine, which would refuse it.
+func (l *Ledger) Resolve(c *Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !c.dropped {
-		l.lastTried.Add(c.name, c.engine().ID)
+	if !c.ended {
+		l.lastTried.Add(c.name, c.NodeID())
 	}
 	l.withdraw(c)
-}
-
-// settleDoubts asks engines about the calls that they left unanswered. A
-// container that was made after all takes over its claim when it is listed.
-func (c *Cluster) settleDoubts(ctx context.Context) {
-	_ = fanout.Each(c.ledger.dueDoubts(), roster.Concurrency, func(doubted *claim) error { // what fails stays in doubt
-		err := doubted.engine().Relist(ctx)
-		if err == nil {
-			c.ledger.settle(doubted)
-		}
-		return err
-	})
 }

@@ -1,18 +1,61 @@
-package cluster
+// Package lifecycle changes containers that exist: it starts, stops, removes, renames, updates and connects them.
+//
+// The engine does the work. This package keeps the rest of the cluster true around each call: the ledger has
+// claims for what the change needs, the rescheduler does not move the container meanwhile and records the
+// outcome, and the view shows the change before the client hears of it.
+package lifecycle
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/containerd/errdefs"
+	"github.com/tidwall/gjson"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/leadership"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/binds"
+	"github.com/shoal-cluster/shoal/internal/resource/gateway"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/resource/networks"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/lookup"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
+	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// Effect is what a call that succeeds leaves of a container.
+// Service changes containers. It is safe for concurrent use.
+type Service struct {
+	Containers *lookup.Containers
+	Ledger     *ledger.Ledger
+	Pins       *locality.Pins
+	Store      *store.Store
+	Leadership *leadership.Leadership
+	// Rescheduler returns nil unless this manager is the primary.
+	Rescheduler func() *reschedule.Rescheduler
+	// PlacedByPaths reports whether a container's node was chosen for the files at its host paths.
+	PlacedByPaths func(*engine.Container) bool
+
+	Networks *networks.Service
+	Binds    *binds.Finder
+	Gateway  *gateway.Gateway // nil if it is turned off
+	Rules    spec.Rules
+}
+
+// Effect is what a call that succeeds does to a container.
 type Effect int
 
 // Keeps is for a call after which the container may or may not run, such as a signal.
@@ -23,98 +66,205 @@ const (
 	Removes
 )
 
-// ChangeContainer makes a call that changes a container. It returns the engine's answer once
-// the client's next call would see the change, and a replacement would be made to match.
-func (c *Cluster) ChangeContainer(ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error)) (_ *http.Response, failure error) {
-	visit, err := c.rescheduler().Visit(ctx, container)
+// Change makes a client's call to a container's engine. It returns the engine's answer once the client's next
+// call would see the change, and a replacement of the container would be made to match it.
+func (s *Service) Change(
+	ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error),
+) (*http.Response, error) {
+	change, err := s.Rescheduler().Visit(ctx, container)
 	if err != nil {
 		return nil, err
 	}
-	defer visit.End()
-	if err := c.readyEnd(container, effect, visit); err != nil {
+	defer change.End()
+	if effect == Starts {
+		response, err := s.startForClient(ctx, container, change, call)
+		s.autoRemove(ctx, container, err)
+		return response, err
+	}
+	if err := s.recordEnd(container, effect, change); err != nil {
 		return nil, err
 	}
-	if effect == Starts {
-		defer func() { c.autoRemove(ctx, container, failure) }()
-		release, err := c.readyStart(ctx, container, visit)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-		start := timed(container, call)
-		call = func() (*http.Response, error) { return c.networks.Start(ctx, container, start) }
-	}
-	began := time.Now()
 	response, err := call()
 	if err != nil {
 		return nil, err
 	}
-	if effect == Starts {
-		judgeStart(container, began, response)
+	removed := effect == Removes && response.StatusCode < http.StatusBadRequest
+	if s.Refresh(ctx, container, removed); !removed {
+		return response, nil
 	}
-	done := response.StatusCode < http.StatusBadRequest
-	c.Changed(ctx, container, done && effect == Removes) // even a failed start leaves its mark
-
-	switch {
-	case !done:
-	case effect == Removes:
-		if err := visit.Removed(); err != nil {
-			_ = response.Body.Close()
-			return nil, fault.Unavailable("container %s is removed, but that could not be recorded, and it may come back if its node fails now: %v", container.Name, err)
-		}
-	case effect == Starts:
-		_ = visit.Started(container) // or else the next primary goes by the engine
-	}
-	if done && effect == Starts {
-		c.networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
+	if err := change.Removed(); err != nil {
+		_ = response.Body.Close()
+		return nil, fault.Unavailable("container %s is removed, but that could not be recorded, "+
+			"and it may come back if its node fails now: %v", container.Name, err)
 	}
 	return response, nil
 }
 
-func (c *Cluster) readyStart(ctx context.Context, container *engine.Container, visit *reschedule.Visit) (release func(), err error) {
-	if visit == nil && container.Labels[label.Fence] == "true" {
-		if c.rescheduler() == nil {
-			return nil, fmt.Errorf("container %s is fenced, and cannot start: %w", container.Name, c.NoQuorum())
-		}
-		if container.Superseded() {
-			return nil, errSuperseded(container)
-		}
+// recordEnd must succeed before a container is stopped or removed. Unless a primary records that, a
+// reschedulable container would come back when its node is lost.
+func (s *Service) recordEnd(container *engine.Container, effect Effect, change *reschedule.Visit) error {
+	_, isTask := s.Store.TaskIn(container.ID)
+	// The label counts too, as a manager without a quorum may not have read its store.
+	asks := strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
+	switch {
+	case effect == Keeps:
+	case change == nil && (isTask || asks && s.Rescheduler() == nil):
+		return fmt.Errorf("container %s would be rescheduled unless its end is recorded: %w",
+			container.Name, s.Leadership.NoQuorum())
+	case effect == Stops:
+		return change.ReadyStop()
 	}
-	if err := visit.ReadyStart(ctx); err != nil {
-		return nil, err
-	}
-	releasePaths, err := c.admitPaths(ctx, container)
-	if err != nil {
-		return nil, err
-	}
-	releaseRest, err := c.HoldForStart(container)
-	if err != nil {
-		releasePaths()
-		return nil, err
-	}
-	return func() {
-		releaseRest()
-		releasePaths()
-	}, nil
+	return nil
 }
 
-// HoldForStart keeps a container's GPUs for it, and the gateway off its ports, until release.
-// That is for after the view shows the outcome of a start or restart.
-func (c *Cluster) HoldForStart(container *engine.Container) (release func(), err error) {
-	if err := c.ledger.admitLate(container); err != nil {
+func (s *Service) startForClient(
+	ctx context.Context, container *engine.Container, change *reschedule.Visit, call func() (*http.Response, error),
+) (*http.Response, error) {
+	if change == nil && container.Labels[label.Fence] == "true" {
+		if s.Rescheduler() == nil {
+			return nil, fmt.Errorf("container %s is fenced, and cannot start: %w", container.Name, s.Leadership.NoQuorum())
+		}
+		if container.Superseded() {
+			return nil, fault.Conflict("container %s is fenced and has been replaced, so it must not run again", container.Name)
+		}
+	}
+	if err := change.ReadyStart(ctx); err != nil {
 		return nil, err
 	}
-	releaseGPUs, err := c.ledger.holdGPUs(container)
+	if !container.State.Running() && s.PlacedByPaths(container) { // Its node's copy of a path may be outdated by now.
+		release, err := s.Binds.AdmitStart(ctx, container)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	release, err := s.HoldForStart(container)
 	if err != nil {
 		return nil, err
 	}
-	releasePorts, err := c.gateway.Yield(container)
+	defer release()
+
+	began := time.Now()
+	response, err := s.Networks.Start(ctx, container, func() (*http.Response, error) {
+		ended := container.TimeStart()
+		response, err := call()
+		ended(err)
+		return response, err
+	})
 	if err != nil {
-		releaseGPUs()
+		return nil, err
+	}
+	judgeStart(container, began, response)
+	s.Refresh(ctx, container, false) // Even a failed start changes the container's state.
+	if response.StatusCode < http.StatusBadRequest {
+		_ = change.Started(container) // If it is not recorded now, the next primary learns it from the engine.
+		s.Networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
+	}
+	return response, nil
+}
+
+// judgeStart counts an engine's answer to a start for its node or against it. The answer can still be read.
+func judgeStart(container *engine.Container, began time.Time, response *http.Response) {
+	if response.StatusCode == http.StatusNoContent {
+		container.JudgeStart(began, nil)
+	} else if response.StatusCode >= http.StatusBadRequest {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, limit.BodyBytes)) // What has arrived is enough to judge.
+		_ = response.Body.Close()
+		response.Body = io.NopCloser(bytes.NewReader(body))
+		message := gjson.GetBytes(body, "message").Str
+		container.JudgeStart(began, &engine.RefusalError{Status: response.StatusCode, Message: message})
+	}
+}
+
+// HoldForStart keeps a container's GPUs for it, and the gateway off its ports. Call release once the view
+// shows the outcome of the start.
+func (s *Service) HoldForStart(container *engine.Container) (release func(), err error) {
+	if err := s.Ledger.AdmitLate(placement.RefOf(container)); err != nil {
+		return nil, err
+	}
+	gpus, err := s.claimGPUs(container)
+	if err != nil {
+		return nil, err
+	}
+	releasePorts, err := s.Gateway.Yield(container)
+	if err != nil {
+		s.Ledger.Release(gpus)
 		return nil, err
 	}
 	return func() {
 		releasePorts()
-		releaseGPUs()
+		s.Ledger.Release(gpus)
 	}, nil
+}
+
+// claimGPUs returns no claim for a container without GPUs.
+func (s *Service) claimGPUs(container *engine.Container) (*ledger.Claim, error) {
+	if !node.GPUs(container.GPUs).Any() {
+		return nil, nil
+	}
+	return s.Ledger.ClaimGPUs(placement.RefOf(container))
+}
+
+// Start starts a container for the rescheduler. The outcome counts for its node as a client's start does.
+func (s *Service) Start(ctx context.Context, container *engine.Container) error {
+	release, err := s.Gateway.Yield(container)
+	if err != nil {
+		return err
+	}
+	defer release()
+	began, call := time.Now(), engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/start"}
+	err = s.Networks.Join(ctx, container, func() error {
+		ended := container.TimeStart()
+		_, err := container.Engine.Fetch(ctx, call)
+		ended(err)
+		return err
+	})
+	container.JudgeStart(began, err)
+	return err
+}
+
+// autoRemove removes a container with --rm whose start the manager has refused, as its engine does when a
+// start fails. The docker CLI waits for that removal before it shows the error.
+func (s *Service) autoRemove(ctx context.Context, container *engine.Container, refusal error) {
+	if !errdefs.IsConflict(refusal) && !errdefs.IsPermissionDenied(refusal) {
+		return // After any other error, the start may be sent again.
+	}
+	e, path := container.Engine, "/containers/"+container.ID
+	inspected, err := e.FetchJSON(ctx, engine.Call{Path: path + "/json"})
+	if err != nil || !inspected.Get("HostConfig.AutoRemove").Bool() {
+		return
+	}
+	// The removal is not forced, so the engine keeps a container that runs.
+	_, err = e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: path, Query: url.Values{"v": {"1"}}})
+	s.Refresh(ctx, container, err == nil)
+}
+
+// Refresh updates the view after a call that may have changed a container, or has removed it. If that fails,
+// the view catches up when the engine answers again.
+func (s *Service) Refresh(ctx context.Context, container *engine.Container, removed bool) {
+	ctx, e := context.WithoutCancel(ctx), container.Engine
+	if removed {
+		e.Forget(container.ID)
+	} else {
+		_ = e.Refresh(ctx, container.ID)
+	}
+	if len(container.HostPorts) > 0 {
+		s.Gateway.Flush()
+	}
+	if len(s.Containers.Inventory.WithID(container.ID)) > 0 {
+		return
+	}
+	// Its links and its anonymous volumes may have gone with it.
+	_ = e.Refresh(ctx, s.linkTargets(container)...)
+	if slices.ContainsFunc(container.Volumes, engine.IsID) {
+		_ = e.RefreshResources(ctx, engine.Volume)
+	}
+}
+
+// linkTargets returns the IDs of the containers that have a second name through a link from this one.
+func (s *Service) linkTargets(container *engine.Container) (ids []string) {
+	for _, target := range s.Containers.Inventory.LinkedFrom(container.Name) {
+		ids = append(ids, target.ID)
+	}
+	return ids
 }

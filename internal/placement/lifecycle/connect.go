@@ -1,4 +1,4 @@
-package cluster
+package lifecycle
 
 import (
 	"cmp"
@@ -19,10 +19,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// ConnectNetwork connects the container that body names to a network. A network
-// without containers comes to that container's node. Body is written in apiVersion.
-func (c *Cluster) ConnectNetwork(ctx context.Context, ref string, body []byte, apiVersion string) error {
-	container, request, err := c.containerIn(body)
+// Connect connects the container that body names to a network. A network without containers moves to that
+// container's node. Body is written in apiVersion.
+func (s *Service) Connect(ctx context.Context, ref string, body []byte, apiVersion string) error {
+	container, request, err := s.containerIn(body)
 	if err != nil {
 		return err
 	}
@@ -30,25 +30,23 @@ func (c *Cluster) ConnectNetwork(ctx context.Context, ref string, body []byte, a
 		if err := checkEndpoint(container, request.Get("EndpointConfig").Raw); err != nil {
 			return err
 		}
-		request.Edit("EndpointConfig", func(settings *rawjson.Object) { settings.Delete("NetworkID") }) // maybe not the engine's
+		// The ID that the client knows may not be the one that this engine has.
+		request.Edit("EndpointConfig", func(settings *rawjson.Object) { settings.Delete("NetworkID") })
 	}
-	t, name, err := c.networks.Need(ref)
-	if err != nil && !errdefs.IsNotFound(err) { // an engine minds that only for a running container
+	need, name, err := s.Networks.Need(ref)
+	if err != nil && !errdefs.IsNotFound(err) { // An engine minds a missing network only for a running container.
 		return err
 	}
-	ties := []locality.Need{t}
-	release, err := c.ties.Hold(ties, func(located []locality.Located) (*engine.Engine, error) {
-		return container.Engine, checkJoin(container, located[0])
-	})
+	unpin, err := s.pinNetwork(container, need)
 	if err != nil {
 		return err
 	}
-	defer release()
-	if err := locality.Provide(ctx, ties, container.Engine); err != nil {
+	defer unpin()
+	if err := locality.Provide(ctx, []locality.Need{need}, container.Engine); err != nil {
 		return err
 	}
-	settings := cmp.Or(request.Get("EndpointConfig").Raw, "{}")
-	return c.changeNetworks(ctx, container, engine.Call{Path: "/networks/" + name + "/connect", Version: apiVersion}, request, name, settings)
+	call := engine.Call{Path: "/networks/" + name + "/connect", Version: apiVersion}.WithJSON(request.String())
+	return s.changeNetworks(ctx, container, call, name, cmp.Or(request.Get("EndpointConfig").Raw, "{}"))
 }
 
 // checkEndpoint refuses settings that the container's engine would drop.
@@ -59,46 +57,52 @@ func checkEndpoint(container *engine.Container, encoded string) error {
 	}
 	e := container.Engine
 	if feature, api := spec.NewestEndpointFeature(&settings), e.Status().API; !api.Has(feature.Since) {
-		return fault.Invalid("%s needs API %s, and container %s is on %s, which has %s", feature.Name, feature.Since, container.Name, e.Name(), api.Max)
+		return fault.Invalid("%s needs API %s, and container %s is on %s, which has %s",
+			feature.Name, feature.Since, container.Name, e.Name(), api.Max)
 	}
 	return nil
 }
 
-// checkJoin refuses a network that is not, and cannot come to be, on the container's node.
-func checkJoin(container *engine.Container, t locality.Located) error {
-	switch e := container.Engine; {
-	case len(t.On) > 0 && !slices.Contains(t.On, e):
-		return fault.Invalid("container %s is on %s, and cannot join %s: %s", container.Name, e.Name(), whereIs(t), t.WayOut)
-	case t.Suits != nil && !t.Suits(e):
-		return fault.Invalid("container %s is on %s, %s %s", container.Name, e.Name(), cmp.Or(t.Unsuited, "whose engine is too old for the options of"), t.Subject)
+// pinNetwork pins a network to a container's node. It fails if the network is not there and cannot move there.
+func (s *Service) pinNetwork(container *engine.Container, need locality.Need) (unpin func(), err error) {
+	survey := s.Pins.Survey([]locality.Need{need})
+	defer survey.End()
+	switch e, located := container.Engine, survey.Located[0]; {
+	case len(located.On) > 0 && !slices.Contains(located.On, e):
+		return nil, fault.Invalid("container %s is on %s, and cannot join %s: %s",
+			container.Name, e.Name(), located, need.WayOut)
+	case need.Suits != nil && !need.Suits(e):
+		why := cmp.Or(need.Unsuited, "whose engine is too old for the options of")
+		return nil, fault.Invalid("container %s is on %s, %s %s", container.Name, e.Name(), why, need.Subject)
 	}
-	return nil
+	return survey.Pin(container.Engine), nil
 }
 
-// DisconnectNetwork takes the container that body names off a network.
-func (c *Cluster) DisconnectNetwork(ctx context.Context, ref string, body []byte, apiVersion string) error {
-	container, request, err := c.containerIn(body)
+// Disconnect takes the container that body names off a network.
+func (s *Service) Disconnect(ctx context.Context, ref string, body []byte, apiVersion string) error {
+	container, request, err := s.containerIn(body)
 	if errdefs.IsNotFound(err) && request.Get("Force").Bool() {
-		return c.networks.DropEndpoint(ctx, ref, request.String())
+		return s.Networks.DropEndpoint(ctx, ref, request.String())
 	}
 	if err != nil {
 		return err
 	}
 	// An engine can take a stopped container off a network that no longer exists.
-	t, name, _ := c.networks.Need(ref)
-	if t.Nodes != nil && !slices.Contains(container.Networks, name) && !slices.Contains(t.Nodes(), container.Engine) {
-		return fmt.Errorf("container %s is not connected to network %s", container.ID, name) // an engine says so with a 500
+	need, name, _ := s.Networks.Need(ref)
+	if need.Nodes != nil && !slices.Contains(container.Networks, name) && !slices.Contains(need.Nodes(), container.Engine) {
+		return fmt.Errorf("container %s is not connected to network %s", container.ID, name) // a 500, as from an engine
 	}
-	return c.changeNetworks(ctx, container, engine.Call{Path: "/networks/" + name + "/disconnect", Version: apiVersion}, request, name, "")
+	call := engine.Call{Path: "/networks/" + name + "/disconnect", Version: apiVersion}.WithJSON(request.String())
+	return s.changeNetworks(ctx, container, call, name, "")
 }
 
-// containerIn returns the container that a request names, and the request with its ID.
-func (c *Cluster) containerIn(body []byte) (*engine.Container, rawjson.Object, error) {
+// containerIn returns the container that a request names, and the request with that container's ID.
+func (s *Service) containerIn(body []byte) (*engine.Container, rawjson.Object, error) {
 	request, err := rawjson.Parse(body)
 	if err != nil {
 		return nil, request, fault.Invalid("invalid JSON: %v", err)
 	}
-	container, err := c.Container(request.Get("Container").Str)
+	container, err := s.Containers.Reachable(request.Get("Container").Str)
 	if err != nil {
 		return nil, request, err
 	}
@@ -106,24 +110,25 @@ func (c *Cluster) containerIn(body []byte) (*engine.Container, rawjson.Object, e
 	return container, request, nil
 }
 
-// changeNetworks makes a call that leaves the container with the given settings on a
-// network, or off it if there are none.
-func (c *Cluster) changeNetworks(ctx context.Context, container *engine.Container, call engine.Call, request rawjson.Object, network, settings string) error {
-	if err := c.networks.AwaitFabric(ctx, network); err != nil {
+// changeNetworks makes a call that leaves the container on a network with the given settings, or off it if
+// there are none.
+func (s *Service) changeNetworks(ctx context.Context, c *engine.Container, call engine.Call, network, settings string) error {
+	if err := s.Networks.AwaitFabric(ctx, network); err != nil {
 		return err
 	}
-	visit, err := c.rescheduler().Visit(ctx, container)
+	change, err := s.Rescheduler().Visit(ctx, c)
 	if err != nil {
 		return err
 	}
-	defer visit.End()
+	defer change.End()
 	ctx, call.Method = context.WithoutCancel(ctx), http.MethodPost
-	if _, err := container.Engine.Fetch(ctx, call.WithJSON(request.String())); err != nil {
+	if _, err := c.Engine.Fetch(ctx, call); err != nil {
 		return err
 	}
-	err = container.Engine.Refresh(ctx, container.ID) // no event tells of a stopped container's networks
+	err = c.Engine.Refresh(ctx, c.ID) // No event tells of a stopped container's networks.
 	if settings != "" {
-		c.networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
+		s.Networks.AwaitAnnounced(ctx, c.Engine.Container(c.ID))
 	}
-	return cmp.Or(visit.Record(func(task *store.Task) { task.Request = spec.WithEndpoint(task.Request, network, settings) }), err)
+	record := func(task *store.Task) { task.Request = spec.WithEndpoint(task.Request, network, settings) }
+	return cmp.Or(change.Record(record), err)
 }

@@ -110,8 +110,8 @@ func cannotReach(bound netip.AddrPort) string {
 		"to the node's own or, on a node with an agent, to its loopback", bound)
 }
 
-// LocalAddrs returns the addresses of this machine's interfaces, or none if it cannot tell.
-func LocalAddrs() (ips []netip.Addr) {
+// localAddrs returns the addresses of this machine's interfaces, or none if it cannot tell.
+func localAddrs() (ips []netip.Addr) {
 	addrs, _ := net.InterfaceAddrs()
 	for _, addr := range addrs {
 		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -33,19 +34,19 @@ type Config struct {
 	// File keeps across a restart who has the ports that several services publish.
 	File string
 	// Agents reach the ports that are bound to a node's loopback. It may be nil.
-	Agents *agent.Client
-	// IsOwn reports whether an engine runs on this machine, and so opens its own ports here.
-	IsOwn func(*engine.Engine) bool
-	Log   logrus.FieldLogger
+	Agents  *agent.Client
+	Engines *roster.Roster
+	Log     logrus.FieldLogger
 }
 
 // Gateway is safe for concurrent use. The methods of a nil Gateway, which is one that is
 // turned off, do nothing.
 type Gateway struct {
 	Config
-	open  context.Context // ends at Close, and every connection with it
-	close context.CancelFunc
-	tasks sync.WaitGroup
+	ownIPs []netip.Addr
+	open   context.Context // ends at Close, and every connection with it
+	close  context.CancelFunc
+	tasks  sync.WaitGroup
 
 	// opening is held while ports are opened and closed. It is taken before mu, which is never
 	// held for that, because engines report their changes with locks of their own held.
@@ -82,19 +83,22 @@ type use struct {
 	unreached []netip.AddrPort
 }
 
-// New returns a gateway that opens no port until Begin.
+// New returns a gateway that opens no port yet, or nil if config has no address.
 func New(config Config) *Gateway {
+	if !config.Addr.IsValid() {
+		return nil
+	}
 	open, closeAll := context.WithCancel(context.Background())
 	return &Gateway{
-		Config: config, open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(), contests: loadContests(config),
+		Config: config, ownIPs: append(localAddrs(), config.Addr),
+		open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(), contests: loadContests(config),
 		containers: map[containerKey]*use{}, doors: map[uint16]map[netip.Addr]*door{}, claims: map[uint16]*claim{},
 		unsettled: map[uint16]bool{}, yielded: map[uint16]int{},
 	}
 }
 
-// Begin lets the gateway open ports. It is for when this machine's engine has been read: until
-// then, any port may be one that it is about to want.
-func (g *Gateway) Begin() {
+// begin lets the gateway open ports.
+func (g *Gateway) begin() {
 	g.mu.Lock()
 	if !g.begun && g.open.Err() == nil {
 		g.begun = true

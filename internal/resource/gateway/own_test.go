@@ -1,4 +1,4 @@
-package cluster
+package gateway
 
 import (
 	"net/netip"
@@ -10,18 +10,19 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 )
 
 func TestGatewayWaitsForItsOwnEngineOnlySoLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := &Cluster{gateway: gateway.New(gateway.Config{Addr: netip.MustParseAddr("127.0.0.1"), IsOwn: func(*engine.Engine) bool { return false }})}
-		defer c.gateway.Close()
-		web := &engine.Container{HostPorts: nat.PortMap{"80/tcp": {{HostPort: "18080"}}}}
-		waits := func() bool { return strings.Contains(strings.Join(c.gateway.Warnings(web), ""), "yet to be read") }
-		go c.beginGatewayAtLast(t.Context())
+		g := New(Config{Addr: netip.MustParseAddr("127.0.0.1")})
+		defer g.Close()
+		pool := engine.NewPool(engine.Policy{})
+		defer pool.Close()
+		web := &engine.Container{Engine: pool.New("n1", "n1", "192.0.2.1:7951", nil), HostPorts: nat.PortMap{"80/tcp": {{HostPort: "18080"}}}}
+		waits := func() bool { return strings.Contains(strings.Join(g.Warnings(web), ""), "yet to be read") }
+		go g.BeginAtLatest(t.Context())
 		for _, want := range []bool{true, false} {
-			<-time.After(ownEnginePatience * 2 / 3)
+			<-time.After(ownEngineTimeout * 2 / 3)
 			if got := waits(); got != want {
 				t.Errorf("the gateway waits: %t, want %t", got, want)
 			}

@@ -1,26 +1,30 @@
-// Package locality describes what binds a container to a node: its volumes, its
-// networks, the paths that it mounts, and the group that it belongs to.
+// Package locality describes what holds a container to a node, or draws it there: its volumes, its networks,
+// the host paths that it mounts, and the group that it belongs to.
+//
+// Each kind of resource describes itself as a [Need]. Placement knows nothing else about the kinds.
 package locality
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
-// ErrNotHere marks a failure to settle on one node that another may not have.
+// ErrNotHere marks a failure to provide a thing on one node, where another node may do.
 var ErrNotHere = errors.New("not on this node")
 
-// Strength says what a tie's nodes mean for a container.
+// Strength says what a need's nodes mean for a container.
 type Strength int
 
 const (
-	// Unique things differ from node to node though they share a name, as
-	// volumes do. If several nodes have one, the request must single one out.
+	// Unique things differ from node to node though they share a name, as volumes do. If several nodes
+	// have one, the request must single one out.
 	Unique Strength = iota
 	// Alike things are as good on any node that has them.
 	Alike
@@ -28,19 +32,17 @@ const (
 	Preferred
 )
 
-// Need is one thing that a container needs, or wants, on its node.
+// Need is one thing that a container needs, or would like, on its node.
 type Need struct {
-	// Subject names the thing, as in "volume data". Ties to one thing have equal
-	// subjects.
+	// Subject names the thing, as in "volume data". Needs for the same thing have the same subject.
 	Subject  string
 	Strength Strength
-	// Nodes returns where the thing is. If that is nowhere, it comes to be where
-	// its first container does. A nil Nodes is for a thing that has no one place.
-	// It must be quick.
+	// Nodes returns where the thing is, without I/O. A thing that is nowhere yet will be made on the node of
+	// its first container. Nodes is nil for a thing that has no one place.
 	Nodes func() []*engine.Engine
 	// Suits, if set, reports whether a node could have the thing at all.
 	Suits func(*engine.Engine) bool
-	// Unsuited, if set, goes between a node that does not suit and the subject.
+	// Unsuited, if set, goes between the name of a node that does not suit and the subject, in an error.
 	Unsuited string
 	// Provide, if set, makes the thing ready on the chosen node.
 	Provide func(context.Context, *engine.Engine) error
@@ -48,97 +50,102 @@ type Need struct {
 	WayOut string
 }
 
-// Located is a tie, with where its thing is or is about to be.
+// Provide makes each of the things ready on e, in order.
+func Provide(ctx context.Context, needs []Need, e *engine.Engine) error {
+	for _, need := range needs {
+		if need.Provide == nil {
+			continue
+		}
+		if err := need.Provide(ctx, e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Located is a need, with the nodes where its thing is or is about to be.
 type Located struct {
 	Need
 	On []*engine.Engine
 }
 
-// Pins remembers where things are about to be, so that the first containers of
-// a new volume or network agree on its node. The zero value is ready for use.
+// String is for errors, as in "volume data (on n1)".
+func (l Located) String() string { return fmt.Sprintf("%s (on %s)", l.Subject, roster.Names(l.On)) }
+
+// Pins remembers where things are about to be, so that the first containers of a new volume or network
+// agree on its node. The zero value is ready for use.
 type Pins struct {
-	mu   sync.Mutex
-	pins map[string]map[*engine.Engine]int // by subject
+	mu     sync.Mutex
+	counts map[string]map[*engine.Engine]int // by subject
 }
 
-// Hold calls choose, which must be quick, with the ties' nodes. Until release is
-// called, what was nowhere is taken to be on the node that it returned.
-func (b *Pins) Hold(ties []Need, choose func([]Located) (*engine.Engine, error)) (release func(), err error) {
-	if len(ties) == 0 {
-		_, err := choose(nil)
-		return func() {}, err
+// Pinned returns the nodes on which a call that is under way needs a thing.
+func (p *Pins) Pinned(subject string) []*engine.Engine {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.counts[subject]))
+}
+
+// A Survey has where some needs are. It holds the lock of its Pins until End, so do no I/O meanwhile.
+type Survey struct {
+	Located []Located
+	pins    *Pins // nil if there are no needs, so that most creates take no lock
+}
+
+// Survey finds where each need is. The caller must End the result.
+func (p *Pins) Survey(needs []Need) Survey {
+	if len(needs) == 0 {
+		return Survey{}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	chosen, err := choose(b.locate(ties))
-	if err != nil {
-		return nil, err
+	p.mu.Lock()
+	located := make([]Located, len(needs))
+	for i, need := range needs {
+		located[i].Need = need
+		if need.Nodes == nil {
+			continue
+		}
+		// A preferred node may be down or full. The group must then agree on the second choice too.
+		if located[i].On = need.Nodes(); len(located[i].On) == 0 || need.Strength == Preferred {
+			located[i].On = slices.AppendSeq(slices.Clip(located[i].On), maps.Keys(p.counts[need.Subject]))
+		}
 	}
-	b.pin(ties, chosen, +1)
+	return Survey{Located: located, pins: p}
+}
+
+// End lets other surveys begin.
+func (s Survey) End() {
+	if s.pins != nil {
+		s.pins.mu.Unlock()
+	}
+}
+
+// Pin has later surveys find the things on e, until unpin. Call Pin before End, and unpin after it.
+func (s Survey) Pin(e *engine.Engine) (unpin func()) {
+	if s.pins == nil {
+		return func() {}
+	}
+	s.count(e, +1)
 	return func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.pin(ties, chosen, -1)
-	}, nil
-}
-
-// Look is Hold for a dry run: it holds nothing.
-func (b *Pins) Look(ties []Need, look func([]Located) error) error {
-	b.mu.Lock()
-	located := b.locate(ties)
-	b.mu.Unlock()
-	return look(located)
-}
-
-// Pinned returns the nodes on which a create that is under way needs a thing.
-func (b *Pins) Pinned(subject string) []*engine.Engine {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.pins[subject]))
-}
-
-func (b *Pins) locate(ties []Need) []Located {
-	located := make([]Located, len(ties))
-	for i, t := range ties {
-		located[i].Need = t
-		if t.Nodes == nil {
-			continue
-		}
-		// A preferred node may be down or full, and then the next choice must be shared too.
-		if located[i].On = t.Nodes(); len(located[i].On) == 0 || t.Strength == Preferred {
-			located[i].On = slices.AppendSeq(slices.Clip(located[i].On), maps.Keys(b.pins[t.Subject]))
-		}
-	}
-	return located
-}
-
-func (b *Pins) pin(ties []Need, e *engine.Engine, change int) {
-	if b.pins == nil {
-		b.pins = map[string]map[*engine.Engine]int{}
-	}
-	for _, t := range ties {
-		if b.pins[t.Subject] == nil {
-			b.pins[t.Subject] = map[*engine.Engine]int{}
-		}
-		pins := b.pins[t.Subject]
-		if pins[e] += change; pins[e] == 0 {
-			delete(pins, e)
-		}
-		if len(pins) == 0 {
-			delete(b.pins, t.Subject)
-		}
+		s.pins.mu.Lock()
+		defer s.pins.mu.Unlock()
+		s.count(e, -1)
 	}
 }
 
-// Provide makes the ties' things ready on e.
-func Provide(ctx context.Context, ties []Need, e *engine.Engine) error {
-	for _, t := range ties {
-		if t.Provide == nil {
-			continue
+func (s Survey) count(e *engine.Engine, change int) {
+	if s.pins.counts == nil {
+		s.pins.counts = map[string]map[*engine.Engine]int{}
+	}
+	for _, need := range s.Located {
+		if s.pins.counts[need.Subject] == nil {
+			s.pins.counts[need.Subject] = map[*engine.Engine]int{}
 		}
-		if err := t.Provide(ctx, e); err != nil {
-			return err
+		counts := s.pins.counts[need.Subject]
+		if counts[e] += change; counts[e] == 0 {
+			delete(counts, e)
+		}
+		if len(counts) == 0 {
+			delete(s.pins.counts, need.Subject)
 		}
 	}
-	return nil
 }

@@ -1,57 +1,51 @@
-package cluster
+package lookup
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
-	"github.com/shoal-cluster/shoal/internal/wire/pace"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
-// hiddenSet has the IDs of the containers that the inventory leaves out. It follows the store's
-// leftovers, but the inventory must go by it alone: a container that was hidden on the store's
-// word, between two looks at the store, would never be shown again.
-type hiddenSet struct {
+// Leftovers knows which containers to keep out of the inventory because they have been replaced. A name then
+// means the replacement from the first moment.
+//
+// It is a copy of the store's list, and the inventory must go by this copy alone. A container that was hidden
+// on the store's word, and dropped from that list before the next Sync, would never be shown again.
+type Leftovers struct {
+	Store   *store.Store
+	Engines *roster.Roster
+
 	syncing sync.Mutex
 	ids     atomic.Pointer[map[string]bool]
 }
 
-func (h *hiddenSet) all() map[string]bool {
-	if ids := h.ids.Load(); ids != nil {
+func (l *Leftovers) all() map[string]bool {
+	if ids := l.ids.Load(); ids != nil {
 		return *ids
 	}
 	return nil
 }
 
-// followLeftovers keeps up with what the primary has replaced.
-func (c *Cluster) followLeftovers(ctx context.Context) {
-	for ctx.Err() == nil {
-		changed := c.config.Store.Changed()
-		c.syncLeftovers()
-		select {
-		case <-changed:
-			pace.Pause(ctx, storePause)
-		case <-ctx.Done():
-		}
-	}
-}
+// Hides reports whether a container is to be left out of the inventory.
+func (l *Leftovers) Hides(containerID string) bool { return l.all()[containerID] }
 
-// syncLeftovers takes the containers that have been replaced out of the inventory, so that
-// a name means the replacement from the first moment, and puts back those since renamed.
-func (c *Cluster) syncLeftovers() {
-	c.hidden.syncing.Lock()
-	defer c.hidden.syncing.Unlock()
-	was, is := c.hidden.all(), map[string]bool{}
-	for _, leftover := range c.config.Store.Leftovers() {
+// Sync copies the store's list, and has the engines report again each container that has joined or left it.
+func (l *Leftovers) Sync() {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+	was, is := l.all(), map[string]bool{}
+	for _, leftover := range l.Store.Leftovers() {
 		is[leftover.ContainerID] = true
 	}
-	c.hidden.ids.Store(&is)
+	l.ids.Store(&is)
 	for _, set := range []map[string]bool{was, is} {
 		for id := range set {
 			if was[id] == is[id] {
 				continue
 			}
-			for _, e := range c.engines.All() { // its node may be back under a new key
+			for _, e := range l.Engines.All() { // Its node may have come back under a new ID.
 				e.Retell(id)
 			}
 		}

@@ -1,4 +1,4 @@
-package cluster
+package lookup
 
 import (
 	"testing"
@@ -9,6 +9,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // A manager that replays its log passes through states of the store that it never looks at.
@@ -24,12 +26,16 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 	check(err)
 	t.Cleanup(func() { check(shared.Close()) })
 
-	c, n := New(Config{Store: shared, Log: log}), enginetest.New(t, "n1")
-	defer c.pool.Close()
-	n.OnContainer = func(was, is *engine.Container) { (&member{cluster: c, engine: n.Engine}).ContainerChanged(was, is) }
+	leftovers, listed, n := &Leftovers{Store: shared, Engines: &roster.Roster{}}, inventory.New(), enginetest.New(t, "n1")
+	n.OnContainer = func(was, is *engine.Container) {
+		if is != nil && leftovers.Hides(is.ID) {
+			is = nil
+		}
+		listed.Replace(was, is)
+	}
 	check(n.Sim.Preload(simengine.Container{Name: "web", Image: "busybox"}))
 	id := n.Sim.Containers()[0].ID
-	c.engines.Add(n.Watch().Engine)
+	leftovers.Engines.Add(n.Watch().Engine)
 
 	replace := func() {
 		check(shared.ChangeTasks(t.Context(), store.TaskChange{PutLeftover: &store.Leftover{ContainerID: id}}))
@@ -47,8 +53,8 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 		{"read while it was none", func() { putAway(); n.Engine.Retell(id); replace() }, 0},
 	} {
 		step.change()
-		c.syncLeftovers()
-		if got := len(c.containers.WithID(id)); got != step.listed {
+		leftovers.Sync()
+		if got := len(listed.WithID(id)); got != step.listed {
 			t.Errorf("%s: the container is listed %d times, want %d", step.name, got, step.listed)
 		}
 	}

@@ -1,13 +1,18 @@
-package cluster
+// Package lookup finds containers for clients, and refuses to answer where the view may be incomplete.
+//
+// The inventory has only the containers that this manager has seen. A node may be unseen: it belongs to the
+// cluster, but this manager has never read it and has no saved view of it. Any container may be on such a
+// node, so "not found" and "this name is free" would be guesses, and clients act on both.
+package lookup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -16,126 +21,79 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
-	"github.com/shoal-cluster/shoal/internal/view/saved"
-	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
-	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
-	// These keep a manager that has gone silent from holding up the others' views, or a manager that starts.
-	fetchTimeout, firstFetchTimeout = 10 * time.Second, 2 * time.Second
 	// shortIDLength is that of the IDs which docker prints. No name is mistaken for so long a prefix.
 	shortIDLength = 12
+	relistTimeout = 5 * time.Second
 )
 
-// sight is what a manager knows of the nodes that it cannot reach.
-type sight struct {
-	saved *saved.Folder
-	// restored is set once the nodes that did not answer at the start get their saved views.
-	restored atomic.Bool
-	awake    pace.Wakefulness
-	census   census
+// Containers looks containers up. It is safe for concurrent use.
+type Containers struct {
+	Inventory *inventory.Inventory
+	Engines   *roster.Roster
+	Store     *store.Store
+	// EngineReplaced reports whether a task's node has another engine than the one that had its container.
+	EngineReplaced func(store.Task, *engine.Engine) bool
+	// WhyNotMoved returns what keeps a task from being rescheduled, if this manager knows of anything.
+	WhyNotMoved func(store.Task) string
 
 	mu sync.Mutex
-	// blank has the engines of which there is no view yet, so that a create need not look at all.
-	blank map[*engine.Engine]bool
+	// unread has the engines of which there is no view yet. It is usually empty, so lookups stay cheap.
+	unread map[*engine.Engine]bool
+
+	relisting  sync.Mutex // guards the rest, and is held while the engines are listed
+	relistedAt time.Time
+	silent     []*engine.Engine
 }
 
-func (s *sight) setBlank(e *engine.Engine, blank bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if blank {
-		s.blank[e] = true
-	} else {
-		delete(s.blank, e)
+// SetUnread says whether this manager lacks a view of an engine's containers.
+func (c *Containers) SetUnread(e *engine.Engine, unread bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unread == nil {
+		c.unread = map[*engine.Engine]bool{}
+	}
+	if c.unread[e] = true; !unread {
+		delete(c.unread, e)
 	}
 }
 
-// restoreViews fills in the nodes that a starting manager could not read. The others' views are
-// never decoded, so a large cluster starts no slower for having them.
-func (c *Cluster) restoreViews(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
-	}
-	c.membersMu.Lock()
-	c.sight.restored.Store(true)
-	belonging := slices.Collect(maps.Keys(c.members))
-	for _, known := range c.config.Store.Nodes() {
-		belonging = append(belonging, known.ID)
-	}
-	c.sight.saved.KeepOnly(belonging)
-	for _, m := range c.members {
-		if m.engine.Status().State == engine.Pending && !m.newcomer.Load() {
-			m.view.Restore()
-		}
-	}
-	c.membersMu.Unlock()
-
-	ctx, cancel := context.WithTimeout(ctx, firstFetchTimeout)
-	defer cancel()
-	c.fetchViews(ctx)
-}
-
-// fetchViews asks the other managers about the nodes that this one cannot reach.
-func (c *Cluster) fetchViews(ctx context.Context) {
-	shared := c.config.Store
-	if c.config.Managers == nil || !c.sight.restored.Load() || !shared.Accompanied() || shared.Format() < 2 {
-		return
-	}
-	away := slices.DeleteFunc(c.engines.All(), func(e *engine.Engine) bool {
-		return e.Healthy() || e.Loading() || e.Status().Err == nil // one that has not failed is about to be read
-	})
-	if len(away) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
-	defer cancel()
-	others := slices.DeleteFunc(shared.Managers(), func(m store.Manager) bool { return m.ID == shared.ID() })
-	_ = fanout.Each(others, roster.Concurrency, func(other store.Manager) error { // what fails is tried in the next round
-		return saved.Fetch(ctx, c.config.Managers, other.ID, away)
-	})
-}
-
-// ShareViews adds the answers to fetchViews to the handler that serves the other managers.
-func (c *Cluster) ShareViews(next http.Handler) http.Handler {
-	return saved.Share(c.engines.ByID, next)
-}
-
-// unseen returns the nodes that belong to the cluster, and of which this manager has no view.
-// Any container may be on one of them.
-func (c *Cluster) unseen() []*engine.Engine {
-	c.sight.mu.Lock()
-	blank := slices.Collect(maps.Keys(c.sight.blank))
-	c.sight.mu.Unlock()
-	return slices.DeleteFunc(blank, func(e *engine.Engine) bool {
-		_, belongs := c.config.Store.Node(e.ID)
+func (c *Containers) unseen() []*engine.Engine {
+	c.mu.Lock()
+	unread := slices.Collect(maps.Keys(c.unread))
+	c.mu.Unlock()
+	return slices.DeleteFunc(unread, func(e *engine.Engine) bool {
+		_, belongs := c.Store.Node(e.ID)
 		return !belongs
 	})
 }
 
-// cannotTell returns nil if there are no nodes, and otherwise refuses a question that they could answer.
-func cannotTell(question string, nodes []*engine.Engine) error {
-	if len(nodes) == 0 {
+// cannotTell refuses a question that one of the unseen nodes could answer. It returns nil if there are none.
+func cannotTell(question string, unseen []*engine.Engine) error {
+	if len(unseen) == 0 {
 		return nil
 	}
 	wayOut := "remove it with docker node rm"
-	if !hasAgent(nodes[0].ID) {
+	if !roster.HasAgent(unseen[0].ID) {
 		wayOut = "take it off the manager's list of engines"
 	}
-	return fault.Unavailable("cannot tell %s: this manager has never seen what is on node %s. Bring that node back or, if it is gone for good, %s",
-		question, roster.Names(nodes), wayOut)
+	return fault.Unavailable("cannot tell %s: this manager has never seen what is on node %s. "+
+		"Bring that node back or, if it is gone for good, %s", question, roster.Names(unseen), wayOut)
 }
 
-// checkNameIsKnowable refuses a name that seems free, and that an unseen node may have.
-func (c *Cluster) checkNameIsKnowable(name string) error {
-	return cannotTell("whether the name "+name+" is in use", c.unseen())
-}
-
-// checkFound vets what the inventory has made of ref. While a node is unseen, ref may be
-// the name of one of its containers, and must not pass for the beginning of another's ID.
-func (c *Cluster) checkFound(ref string, found *engine.Container, err error) (*engine.Container, error) {
-	if errdefs.IsNotFound(err) || err == nil && len(ref) < shortIDLength && found.HasIDPrefix(ref) && found.Name != ref {
+// Find returns the container that ref means, whatever the health of its node. A ref that may be the name
+// of a container that is out of sight, such as "db", is never taken for the beginning of another's ID.
+func (c *Containers) Find(ref string) (*engine.Container, error) {
+	name := strings.TrimPrefix(ref, "/")
+	if task, away := c.AwayTask(name); away && len(c.Inventory.AllNamed(name)) == 0 {
+		return nil, c.withWhyNotMoved(task, fault.Unavailable("container %s is on a node that is away", name))
+	}
+	found, err := c.Inventory.Find(ref)
+	byShortPrefix := err == nil && len(ref) < shortIDLength && found.HasIDPrefix(ref) && found.Name != ref
+	if errdefs.IsNotFound(err) || byShortPrefix {
 		if err := cannotTell("whether there is a container "+ref, c.unseen()); err != nil {
 			return nil, err
 		}
@@ -143,35 +101,89 @@ func (c *Cluster) checkFound(ref string, found *engine.Container, err error) (*e
 	return found, err
 }
 
-// checkListIsKnowable refuses a list of all containers that an unseen node may add to. Compose
-// would take an empty answer to mean that its project is down, and a script that removes what
-// is listed would report success.
-func (c *Cluster) checkListIsKnowable(query inventory.Query, found []*engine.Container) error {
-	ids := query.Filters.Get("id")
-	if !query.ListsAll() || len(ids) > 0 && len(ids) == len(found) {
+// Reachable is Find for a container that is to be called. It fails unless the container's node is healthy.
+func (c *Containers) Reachable(ref string) (*engine.Container, error) {
+	container, err := c.Find(ref)
+	if err != nil {
+		return nil, err
+	}
+	if err := roster.Reachable(container.Engine, "container "+container.Name); err != nil {
+		if task, isTask := c.Store.TaskIn(container.ID); isTask {
+			err = c.withWhyNotMoved(task, err)
+		}
+		return nil, err
+	}
+	return container, nil
+}
+
+func (c *Containers) withWhyNotMoved(task store.Task, err error) error {
+	why := cmp.Or(c.WhyNotMoved(task), task.Anchor, "it is about to be")
+	return fmt.Errorf("%w; it has not been rescheduled: %s", err, why)
+}
+
+// AwayTask returns the task of a name if its container is out of reach, and so may be missing from the view.
+func (c *Containers) AwayTask(name string) (task store.Task, away bool) {
+	task, found := c.Store.TaskNamed(name)
+	if !found {
+		return task, false
+	}
+	e := c.Engines.ByID(task.NodeID)
+	return task, e == nil || !e.Healthy() || c.EngineReplaced(task, e)
+}
+
+// CheckNameIsKnown refuses a name that seems to be free, if an unseen node could have it.
+func (c *Containers) CheckNameIsKnown(name string) error {
+	return cannotTell("whether the name "+name+" is in use", c.unseen())
+}
+
+// List lists containers as `docker ps` does. It refuses a list of all containers if an unseen node could add
+// to it: Compose would take an empty answer to mean that its project is down, and a script that removes
+// what is listed would report success.
+func (c *Containers) List(query inventory.Query) ([]*engine.Container, error) {
+	found, err := c.Inventory.List(query)
+	if ids := query.Filters.Get("id"); err != nil || !query.ListsAll() || len(ids) > 0 && len(ids) == len(found) {
+		return found, err
+	}
+	selected, full := inventory.MatchPattern(query.Filters, "node"), query.Limit > 0 && len(found) == query.Limit
+	unseen := slices.DeleteFunc(c.unseen(), func(e *engine.Engine) bool {
+		// Nothing is placed on an unseen node, so it has no container newer than its disappearance.
+		return !selected(e.Name()) || full && e.Status().Since.Before(found[len(found)-1].Created)
+	})
+	if err := cannotTell("which containers there are", unseen); err != nil {
+		return nil, fmt.Errorf("%w. Meanwhile, docker ps lists those that run, "+
+			"and docker ps -a --filter node=NAME all of another node's", err)
+	}
+	return found, nil
+}
+
+// AskEngines is for a manager that reaches no primary, whose view may be behind. If the view has no container
+// that ref means, it lists every engine. It fails if that finds none either, and an engine has not answered.
+func (c *Containers) AskEngines(ctx context.Context, ref string) error {
+	missing := func() bool {
+		_, err := c.Find(ref)
+		return errdefs.IsNotFound(err)
+	}
+	if !c.Store.Accompanied() || !missing() {
 		return nil
 	}
-	unseen := c.unseen()
-	if len(query.Filters.Get("node")) > 0 {
-		selects := inventory.MatchPattern(query.Filters, "node")
-		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return !selects(e.Name()) })
-	}
-	// Nothing is placed on an unseen node, so it cannot add to a full list of containers that were made since it went missing.
-	if query.Limit > 0 && len(found) == query.Limit {
-		unseen = slices.DeleteFunc(unseen, func(e *engine.Engine) bool { return e.Status().Since.Before(found[len(found)-1].Created) })
-	}
-	if err := cannotTell("which containers there are", unseen); err != nil {
-		return fmt.Errorf("%w. Meanwhile, docker ps lists those that run, and docker ps -a --filter node=NAME all of another node's", err)
+	if silent := c.relist(ctx); len(silent) > 0 && missing() {
+		return fault.Unavailable("cannot tell whether there is a container %s: this manager reaches neither a primary "+
+			"nor node %s. Ask another manager, or bring back the quorum", ref, roster.Names(silent))
 	}
 	return nil
 }
 
-// nameHeldBy is the conflict over a name that a container has. If that is out of reach, the
-// engine's advice to remove it cannot be followed, so the error says why.
-func nameHeldBy(name string, holder *engine.Container) error {
-	conflict := nameInUse(name, holder.ID)
-	if away := roster.Reachable(holder.Engine, "It"); away != nil {
-		return fmt.Errorf("%w %s", conflict, away.Error())
+// relist brings the view up to date, and returns the engines that did not answer. Callers that arrive
+// during one round share the next.
+func (c *Containers) relist(ctx context.Context) (silent []*engine.Engine) {
+	asked := time.Now()
+	c.relisting.Lock()
+	defer c.relisting.Unlock()
+	if !c.relistedAt.After(asked) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), relistTimeout)
+		defer cancel()
+		c.relistedAt = time.Now()
+		c.silent = c.Engines.Ask(func(e *engine.Engine) bool { return e.Relist(ctx) == nil })
 	}
-	return conflict
+	return c.silent
 }
