@@ -98,7 +98,8 @@ func (n *nameConflicts) resolve(ctx context.Context) {
 			continue
 		}
 		e, name := loser.Engine, loser.Name+"-displaced-"+loser.ID[:12]
-		call := engine.Call{Method: http.MethodPost, Path: "/containers/" + loser.ID + "/rename", Query: url.Values{"name": {name}}}
+		path := "/containers/" + loser.ID + "/rename"
+		call := engine.Call{Method: http.MethodPost, Path: path, Query: url.Values{"name": {name}}}
 		if _, err := e.Fetch(ctx, call); err == nil {
 			n.log.Warnf("Container %s on node %s is renamed to %s, as its name was given to another meanwhile",
 				loser.Name, e.Name(), name)

@@ -78,14 +78,14 @@ func (o otherManagers) OtherSightings(ctx context.Context, task store.Task) ([]r
 	return runs, down, err
 }
 
-func (o otherManagers) ask(ctx context.Context, managerID string, task store.Task) (run reschedule.Sighting, err error) {
+func (o otherManagers) ask(ctx context.Context, id string, task store.Task) (run reschedule.Sighting, err error) {
 	// The node is named because a manager that has just started may not have the task's record yet.
 	path := "/shoal/v1/sightings/" + task.ContainerID + "?node=" + url.QueryEscape(task.NodeID)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return run, err
 	}
-	peers.Address(request, managerID, access.Caller{})
+	peers.Address(request, id, access.Caller{})
 	response, err := o.transport.RoundTrip(request)
 	if err != nil {
 		return run, err

@@ -90,7 +90,8 @@ func (s *Secrets) Replace(ctx context.Context, ca string) (replaced report.Repla
 	// An earlier attempt that failed may have been recorded after all, and the other managers take the first.
 	agents.Advance(shared.Successions()...)
 	replaced.CA = agents.Authority().Token().CA.String()
-	replaced.Unreached = s.nodesWhose(ctx, func(i agent.Introduction, _ error) bool { return i.CA.String() != replaced.CA })
+	hasOldCA := func(i agent.Introduction, _ error) bool { return i.CA.String() != replaced.CA }
+	replaced.Unreached = s.nodesWhose(ctx, hasOldCA)
 	return replaced, nil
 }
 

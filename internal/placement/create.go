@@ -195,8 +195,8 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	p.decisions.Add(strings.Clone(id), explain(req, chosen))
 	if unread == nil {
 		// An engine warns when it drops a limit.
-		asRequested := len(connectLater) == 0 && len(answer.Get("Warnings").Array()) == 0
-		unread = readBack(ctx, req, chosen, expected, id, asRequested)
+		plain := len(connectLater) == 0 && len(answer.Get("Warnings").Array()) == 0
+		unread = readBack(ctx, req, chosen, expected, id, plain)
 	}
 	switch {
 	case unread == nil:
@@ -244,20 +244,20 @@ func (p *Placer) connect(ctx context.Context, chosen choice, id string, connecti
 	return nil
 }
 
-// readBack updates the view with a new container, and with what changed along with it. A container that
-// is exactly as requested need not be inspected, which saves a call on most creates.
-func readBack(ctx context.Context, req *request, chosen choice, expected *engine.Creation, id string, asRequested bool) error {
+// readBack updates the view with a new container, and with what changed along with it. A plain container,
+// which is exactly as requested, need not be inspected, which saves a call on most creates.
+func readBack(ctx context.Context, req *request, chosen choice, made *engine.Creation, id string, plain bool) error {
 	e, changed := chosen.engine, []string{id}
 	for _, dependency := range chosen.Request.Dependencies {
 		changed = append(changed, dependency.ID) // A link gives its target another name.
 	}
 	var err error
-	if asRequested && len(changed) == 1 && !req.spec.LimitsVaryByNode() {
-		err = expected.Read(ctx, id, &req.spec.Config, &req.spec.Host)
+	if plain && len(changed) == 1 && !req.spec.LimitsVaryByNode() {
+		err = made.Read(ctx, id, &req.spec.Config, &req.spec.Host)
 	} else {
 		err = e.Refresh(ctx, changed...)
 	}
-	if made := e.Container(id); err == nil && made != nil && slices.ContainsFunc(made.Volumes, engine.IsID) {
+	if shown := e.Container(id); err == nil && shown != nil && slices.ContainsFunc(shown.Volumes, engine.IsID) {
 		return e.RefreshResources(ctx, engine.Volume)
 	}
 	return err
@@ -266,9 +266,10 @@ func readBack(ctx context.Context, req *request, chosen choice, expected *engine
 // confirm makes a new container one that the cluster answers for, and returns warnings for its client.
 // If another manager may have become the primary meanwhile, and given out the same name or room, it
 // removes the container instead.
-func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice, id string) (warnings []string, err error) {
-	e := chosen.engine
-	if err = p.config.Store.Verify(ctx, term); err == nil && req.task != nil {
+func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice, id string) ([]string, error) {
+	var warnings []string
+	e, err := chosen.engine, p.config.Store.Verify(ctx, term)
+	if err == nil && req.task != nil {
 		req.task.Image = req.image.UsedOn(e)
 		switch made, rescheduler := e.Container(id), p.config.Rescheduler(); {
 		case rescheduler == nil:

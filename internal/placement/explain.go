@@ -48,8 +48,8 @@ func (p *Placer) ExplainContainer(ctx context.Context, ref string) (*report.Expl
 	return x, nil
 }
 
-// dryRun takes the first three steps of a create. If existing is set, the request is that container's own.
-func (p *Placer) dryRun(ctx context.Context, body []byte, options Options, existing ledger.Ref) (*report.Explanation, error) {
+// dryRun takes the first three steps of a create. If own is set, the request is that of an existing container.
+func (p *Placer) dryRun(ctx context.Context, body []byte, options Options, own ledger.Ref) (*report.Explanation, error) {
 	options.dryRun = true
 	past, chosen := &history{}, choice{scheduler: p.Scheduler()}
 	req, err := p.reader.read(body, options, past)
@@ -59,7 +59,7 @@ func (p *Placer) dryRun(ctx context.Context, body []byte, options Options, exist
 	past.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait) // It never joins the queue, but yields to all in it.
 	needs, refusal := p.finder.find(ctx, req, chosen.scheduler, past)
 	if refusal == nil {
-		needs.Original.Ref = existing
+		needs.Original.Ref = own
 		chosen, refusal = p.chooser.choose(ctx, needs, dryRun)
 	} else if !errors.Is(refusal, errPaths) {
 		return nil, refusal
@@ -69,7 +69,7 @@ func (p *Placer) dryRun(ctx context.Context, body []byte, options Options, exist
 			refusal = missing
 		}
 	}
-	if existing.ID == "" && req.Name != "" {
+	if own.ID == "" && req.Name != "" {
 		refusal = cmp.Or(p.config.Ledger.CheckName(req.Name), refusal)
 	}
 

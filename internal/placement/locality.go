@@ -17,8 +17,9 @@ import (
 // It refuses needs that no node could meet, in clearer words than a count of unfit nodes would give. For a
 // create that does not wait, that includes needs whose nodes are all down.
 func (c *chooser) restrict(order *ledger.Order, located []locality.Located) error {
+	order.Requirements = slices.Clip(order.Requirements)
 	require := func(unmet string, met func(*node.Node) bool) {
-		order.Requirements = append(slices.Clip(order.Requirements), node.Requirement{Unmet: unmet, Met: met})
+		order.Requirements = append(order.Requirements, node.Requirement{Unmet: unmet, Met: met})
 	}
 	var fixed []locality.Located // the things that exist, and so hold the container to their nodes
 	for _, need := range located {
@@ -43,7 +44,8 @@ func (c *chooser) restrict(order *ledger.Order, located []locality.Located) erro
 	if len(common) > 1 && unique >= 0 {
 		// Load and health must not decide which of two volumes of one name a container gets.
 		if possible := allowed(c.ledger, &order.Request, common); len(possible) > 1 {
-			return fault.Invalid("%s is ambiguous: %s each have one; name it with its node, as in NODE/NAME, or add a constraint",
+			return fault.Invalid("%s is ambiguous: %s each have one; "+
+				"name it with its node, as in NODE/NAME, or add a constraint",
 				fixed[unique].Subject, roster.Names(possible))
 		}
 	}

@@ -58,7 +58,8 @@ func (f *finder) namesOneNode(r *node.Request) bool {
 	if !slices.ContainsFunc(r.Constraints, isHard) && !slices.ContainsFunc(r.Whitelists, isHard) {
 		return false
 	}
-	return len(allowed(f.ledger, &node.Request{Constraints: r.Constraints, Whitelists: r.Whitelists}, f.engines.All())) == 1
+	constraints := &node.Request{Constraints: r.Constraints, Whitelists: r.Whitelists}
+	return len(allowed(f.ledger, constraints, f.engines.All())) == 1
 }
 
 // PlacedByPaths reports whether a container's node was chosen for the files at its host paths. That is not so

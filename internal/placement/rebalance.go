@@ -135,7 +135,8 @@ func awaitHealthy(ctx context.Context, moved *engine.Container) error {
 		case now.State.Health == "" || now.State.Health == container.Healthy:
 			return nil
 		case now.State.Health == container.Unhealthy || !pace.Pause(ctx, healthPoll):
-			return fault.Unavailable("container %s was moved to node %s, and is not healthy there", moved.Name, moved.Engine.Name())
+			return fault.Unavailable("container %s was moved to node %s, and is not healthy there",
+				moved.Name, moved.Engine.Name())
 		}
 	}
 }

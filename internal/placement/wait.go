@@ -103,7 +103,8 @@ func (p *Placer) declined(ctx context.Context, s *scheduler.Scheduler, wish queu
 			}
 		}
 	}
-	full := p.config.Ledger.Emptied(func(n *node.Node) bool { return !names[n.Name] && wish.Prospect(n) == scheduler.Later })
+	isFull := func(n *node.Node) bool { return !names[n.Name] && wish.Prospect(n) == scheduler.Later }
+	full := p.config.Ledger.Emptied(isFull)
 	attempt, bare := s.NewAttempt(), &node.Request{Container: wish.Request.Container, Image: wish.Request.Image}
 	attempt.DryRun = true
 	decision, err := attempt.Decide(bare, full)

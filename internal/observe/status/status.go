@@ -73,7 +73,8 @@ func (r *Reporter) Nodes() []Node {
 	engines := r.Engines.All()
 	nodes := make([]Node, 0, len(engines))
 	for _, e := range engines {
-		n := Node{ID: e.ID, Status: e.Status(), Availability: r.Store.Settings(e.ID).Availability, Overlay: r.Fabric.Describe(e)}
+		n := Node{ID: e.ID, Status: e.Status(), Overlay: r.Fabric.Describe(e)}
+		n.Availability = r.Store.Settings(e.ID).Availability
 		unvetted := roster.HasAgent(n.ID) && n.Name == "" && n.Err == nil
 		if unvetted || errors.Is(n.Err, agent.ErrUninvited) {
 			continue

@@ -252,7 +252,7 @@ func (l *Ledger) find(c Ref) (*account, *node.Container, error) {
 type Usage struct {
 	Reserved, Capacity node.Resources
 	ReservedGPUs, GPUs int
-	ContainerCount int
+	ContainerCount     int
 	// Used is the last measurement of the node's host, if MeasuredAt is not zero.
 	Used       node.Resources
 	MeasuredAt time.Time

@@ -82,7 +82,8 @@ func (l *Ledger) Place(order Order, attempt *scheduler.Attempt) (Choice, error) 
 	if order.ImpliedGPUs != nil {
 		reservation.GPUs = order.ImpliedGPUs(a.node.ID)
 	}
-	choice.Claim = l.open(&Claim{account: a, name: order.Name, owner: order.Labels[label.SwarmID], reservation: reservation})
+	swarmID := order.Labels[label.SwarmID]
+	choice.Claim = l.open(&Claim{account: a, name: order.Name, owner: swarmID, reservation: reservation})
 	l.queue.Leave(order.Ticket, l.fleet.Nodes())
 	return choice, nil
 }

@@ -89,7 +89,8 @@ func (s *Service) Disconnect(ctx context.Context, ref string, body []byte, apiVe
 	}
 	// An engine can take a stopped container off a network that no longer exists.
 	need, name, _ := s.Networks.Need(ref)
-	if need.Nodes != nil && !slices.Contains(container.Networks, name) && !slices.Contains(need.Nodes(), container.Engine) {
+	elsewhere := need.Nodes != nil && !slices.Contains(need.Nodes(), container.Engine)
+	if elsewhere && !slices.Contains(container.Networks, name) {
 		return fmt.Errorf("container %s is not connected to network %s", container.ID, name) // a 500, as from an engine
 	}
 	call := engine.Call{Path: "/networks/" + name + "/disconnect", Version: apiVersion}.WithJSON(request.String())
@@ -112,7 +113,9 @@ func (s *Service) containerIn(body []byte) (*engine.Container, rawjson.Object, e
 
 // changeNetworks makes a call that leaves the container on a network with the given settings, or off it if
 // there are none.
-func (s *Service) changeNetworks(ctx context.Context, c *engine.Container, call engine.Call, network, settings string) error {
+func (s *Service) changeNetworks(
+	ctx context.Context, c *engine.Container, call engine.Call, network, settings string,
+) error {
 	if err := s.Networks.AwaitFabric(ctx, network); err != nil {
 		return err
 	}

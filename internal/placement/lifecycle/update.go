@@ -43,7 +43,8 @@ func (s *Service) Rename(ctx context.Context, container *engine.Container, newNa
 
 	ctx = context.WithoutCancel(ctx)
 	_, err = e.Fetch(ctx, call)
-	if engine.OutcomeUnknown(err) || err == nil && e.Refresh(ctx, append(s.linkTargets(container), container.ID)...) != nil {
+	renamed := append(s.linkTargets(container), container.ID)
+	if engine.OutcomeUnknown(err) || err == nil && e.Refresh(ctx, renamed...) != nil {
 		s.Ledger.MarkPending(claim)
 	}
 	if err == nil { // If it is not recorded now, the next primary learns it from the engine.
@@ -53,8 +54,8 @@ func (s *Service) Rename(ctx context.Context, container *engine.Container, newNa
 }
 
 // Update changes a container's limits, if its node has room for them, and returns the engine's answer.
-// Body is written in apiVersion.
-func (s *Service) Update(ctx context.Context, container *engine.Container, body []byte, apiVersion string) ([]byte, error) {
+// Body is written in the given version of the API.
+func (s *Service) Update(ctx context.Context, container *engine.Container, body []byte, version string) ([]byte, error) {
 	var update struct {
 		engine.Limits
 		RestartPolicy struct{ Name string }
@@ -86,7 +87,7 @@ func (s *Service) Update(ctx context.Context, container *engine.Container, body 
 	}
 
 	ctx = context.WithoutCancel(ctx)
-	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/update", Version: apiVersion}
+	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/update", Version: version}
 	answer, err := e.Fetch(ctx, call.WithJSON(string(body)))
 	_ = e.Refresh(ctx, container.ID) // If this fails, the engine's event or a later listing updates the view.
 	if err != nil {
