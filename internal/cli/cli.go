@@ -163,6 +163,7 @@ repeatable flag holds a list with commas. DISCOVERY is SHOAL_DISCOVERY.`,
 		},
 	}
 	root.SetVersionTemplate(versionLine() + "\n")
+	root.SetGlobalNormalizationFunc(resolveFlagAlias)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
 	})

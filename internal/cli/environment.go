@@ -10,14 +10,18 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// variable returns the environment variable that stands for a flag or an argument. The value is
-// empty if the variable is not set.
+// variable finds the environment variable that stands for a flag or argument.
+// The value is empty if none is set.
 func variable(setting string) (name, value string) {
-	name = "SHOAL_" + strings.ToUpper(strings.ReplaceAll(setting, "-", "_"))
+	suffix := strings.ToUpper(strings.ReplaceAll(setting, "-", "_"))
+	name = "SHOAL_" + suffix
+	inClassicSwarm := setting == "discovery" || setting == "host" || setting == "advertise"
+	if inClassicSwarm && os.Getenv(name) == "" {
+		name = "SWARM_" + suffix
+	}
 	return name, os.Getenv(name)
 }
 
-// noVariable is the annotation of a flag that has no environment variable.
 const noVariable = "no variable"
 
 // denyVariable makes a flag one that only the command line can set.
@@ -56,11 +60,22 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 	return nil
 }
 
-// discoveryURL returns a command's DISCOVERY, from its argument or its variable. It may be empty.
+// discoveryURL is a command's DISCOVERY, which may be empty.
 func discoveryURL(args []string) string {
 	if len(args) > 0 {
 		return args[0]
 	}
 	_, url := variable("discovery")
 	return url
+}
+
+// resolveFlagAlias accepts Classic Swarm's second names for flags.
+func resolveFlagAlias(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	switch name {
+	case "api-enable-cors":
+		return "cors"
+	case "addr":
+		return "advertise"
+	}
+	return pflag.NormalizedName(name)
 }

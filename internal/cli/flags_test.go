@@ -91,7 +91,7 @@ func TestErrorsNameWhatIsAtFault(t *testing.T) {
 		{join(dir, url[:50]+"@127.0.0.1:1"), "cut short"},
 		{join(dir, url, "--engine", "none"), "--engine"},
 		{join(dir, url, "--label", "zone"), "--label"},
-		{join(dir, url, "--advertise", "127.0.0.1:2375"), "--advertise"},
+		{join(dir, url, "--addr", "127.0.0.1:2375"), "--advertise"},
 		{join(dir, url, "--advertise", "0.0.0.0"), "--advertise"},
 		{join(dir, url, "--bind", "eth0"), "--bind"},
 		{join(dir, url, "--tls-port", "70000"), "--tls-port"},
@@ -135,11 +135,13 @@ func TestVariables(t *testing.T) {
 	t.Setenv("SHOAL_INSECURE", "1")
 	t.Setenv("SHOAL_FILTER", "health, port")
 	t.Setenv("SHOAL_LABEL", `zone=eu,"disks=ssd,hdd"`)
-	t.Setenv("SHOAL_HOST", ":1,:2")
+	t.Setenv("SWARM_HOST", ":1,:2")
+	t.Setenv("SWARM_ADVERTISE", "192.0.2.1")
 	t.Setenv("SHOAL_ADVERTISE", "192.0.2.2")
 
 	flags := newManageCommand(&console{}).Flags()
-	check(t, flags.Parse([]string{"--heartbeat", "1s", "--cors"}))
+	flags.SetNormalizeFunc(resolveFlagAlias)
+	check(t, flags.Parse([]string{"--heartbeat", "1s", "--api-enable-cors"}))
 	check(t, setFromEnvironment(flags))
 
 	got := make(map[string]string)
@@ -162,10 +164,14 @@ func TestVariables(t *testing.T) {
 	start(t, "list").wantFailure(t, "SHOAL_TIMEOUT")
 }
 
-func TestDiscoveryVariable(t *testing.T) {
+func TestDiscoveryVariables(t *testing.T) {
+	t.Setenv("SWARM_DISCOVERY", "swarm:1")
+	if got := succeed(t, "list"); got != "swarm:1" {
+		t.Errorf("with SWARM_DISCOVERY: %q", got)
+	}
 	t.Setenv("SHOAL_DISCOVERY", "shoal:1")
 	if got := succeed(t, "list"); got != "shoal:1" {
-		t.Errorf("with the variable: %q", got)
+		t.Errorf("with both: %q", got)
 	}
 	if got := succeed(t, "list", "n[1:2]:1"); got != "n1:1\nn2:1" {
 		t.Errorf("with an argument: %q", got)

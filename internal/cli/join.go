@@ -24,8 +24,9 @@ type joinCommand struct {
 func newJoinCommand(con *console) *cobra.Command {
 	c := &joinCommand{console: con}
 	cmd := &cobra.Command{
-		Use:   "join DISCOVERY",
-		Short: "Offer this machine's engine to a cluster",
+		Use:     "join DISCOVERY",
+		Aliases: []string{"j"},
+		Short:   "Offer this machine's engine to a cluster",
 		Long: `Run the agent, which offers this machine's engine to a cluster's managers.
 
 DISCOVERY is the URL that "shoal token" prints on a manager. Set

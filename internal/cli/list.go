@@ -21,8 +21,9 @@ type listCommand struct {
 func newListCommand(con *console) *cobra.Command {
 	c := &listCommand{console: con}
 	cmd := &cobra.Command{
-		Use:   "list [DISCOVERY]",
-		Short: "Print the address of each engine",
+		Use:     "list [DISCOVERY]",
+		Aliases: []string{"l"},
+		Short:   "Print the address of each engine",
 		Long: `Print the address of each engine, or of its agent, without contacting it.
 
 With no DISCOVERY, ask the manager whose cluster is in the data folder.`,

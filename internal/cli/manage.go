@@ -26,8 +26,9 @@ type manageCommand struct {
 func newManageCommand(con *console) *cobra.Command {
 	c := &manageCommand{console: con}
 	cmd := &cobra.Command{
-		Use:   "manage [DISCOVERY]",
-		Short: "Run a manager",
+		Use:     "manage [DISCOVERY]",
+		Aliases: []string{"m"},
+		Short:   "Run a manager",
 		Long: `Run a manager, which serves the Docker API for the whole cluster.
 
 With no DISCOVERY, found a gossip cluster or resume the one in the data folder.

@@ -35,7 +35,7 @@ func newTokenCommand(con *console) *cobra.Command {
 	c := &tokenCommand{console: con}
 	cmd := &cobra.Command{
 		Use:     "token",
-		Aliases: []string{"create"},
+		Aliases: []string{"create", "c"},
 		Short:   "Print the URL with which machines join",
 		Long: `Print the URL with which machines join the cluster in the data folder.
 
