@@ -1,8 +1,8 @@
 // Package builds gives each client one node to build on, and finds the images that a build starts from.
 //
-// Nothing ties the several connections of one build together, so all that a
-// client opens must reach the same engine. It keeps that engine, and so its
-// build cache, for as long as the node is well and not cordoned.
+// A build uses several connections, and nothing shows which of them belong together. So all of a client's
+// connections must reach the same engine, which is called its builder. A client keeps its builder, and with it its
+// build cache, for as long as that node is healthy and not cordoned.
 package builds
 
 import (
@@ -20,30 +20,29 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
-// currentBuildKit is the first API version whose BuildKit has all that today's
-// buildx and Compose take for granted.
+// currentBuildKit is the first API version whose BuildKit has every feature that current buildx and Compose assume.
 const currentBuildKit = "1.44"
 
 // maxClients bounds the table of builders. Short-lived clients, such as CI runners with a new
 // address each, would otherwise fill it for ever.
 const maxClients = 4096
 
-// Assigner is safe for concurrent use.
+// Assigner assigns builders to clients, and keeps the assignments in the store. It is safe for concurrent use.
 type Assigner struct {
 	engines *roster.Roster
 	store   *store.Store
-	recent  *lru.Cache[string, struct{}] // the clients that this manager has served last
-	mu      sync.Mutex                   // one assignment at a time, so that they spread and agree
+	recent  *lru.Cache[string, struct{}] // the clients that this manager has served most recently
+	mu      sync.Mutex                   // held to assign, so that clients spread out and none gets two builders
 }
 
 // NewAssigner returns an assigner that chooses among engines.
 func NewAssigner(engines *roster.Roster, store *store.Store) *Assigner {
-	// Half of a full table can always be forgotten, so that seldom has to be done.
+	// Only half as many clients count as recent, so makeRoom can always forget half of a full table at once.
 	recent, _ := lru.New[string, struct{}](maxClients / 2) // fails only for a size below 1
 	return &Assigner{engines: engines, store: store, recent: recent}
 }
 
-// For returns the builder of a client.
+// For returns the builder of a client, and assigns one if it has none.
 func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, error) {
 	a.recent.Add(client, struct{}{})
 	if e := a.Current(client); e != nil {
@@ -72,7 +71,7 @@ func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, erro
 }
 
 // makeRoom forgets half of a full table, from among the clients that have not been served
-// of late. Such a client loses nothing but its warm cache.
+// recently. Such a client loses nothing but its warm cache.
 func (a *Assigner) makeRoom(ctx context.Context) error {
 	builders := a.store.Builders()
 	if len(builders) < maxClients || a.store.Format() < 2 {
@@ -84,19 +83,20 @@ func (a *Assigner) makeRoom(ctx context.Context) error {
 
 // Current returns the builder that a client has, or nil if its next build would get a new one.
 func (a *Assigner) Current(client string) *engine.Engine {
-	if e := a.engines.ByID(a.store.Builder(client)); e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
+	e := a.engines.ByID(a.store.Builder(client))
+	if e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
 		return e
 	}
 	return nil
 }
 
-// drawbacks weighs what makes a node a worse builder, the gravest highest.
+// drawbacks scores what makes a node a worse builder. Each drawback outweighs all of the lesser ones together.
 func drawbacks(e *engine.Engine) (weight int) {
 	status := e.Status()
 	if status.Health < 100 {
 		weight += 4
 	}
-	// Clients take the manager's platform, which /version reports, for the default.
+	// Clients assume that builds are for the platform that /version reports, which is the manager's.
 	if status.Platforms[0] != (engine.Platform{OS: "linux", Architecture: runtime.GOARCH}) {
 		weight += 2
 	}

@@ -12,12 +12,13 @@ import (
 	"strings"
 )
 
-const maxSize = 16 << 20
+// The legacy builder cannot be stopped from pulling an image, so its Dockerfile is read before the build starts.
+// BuildKit's parser would bring in a very large module for the three instructions that matter here.
 
-// The legacy builder cannot be told to leave a name alone, so its Dockerfile is read beforehand.
+const maxDockerfileSize = 16 << 20
 
-// FindDockerfile reads a plain or gzipped build context up to the file of the given name, and returns that
-// file. It returns nothing for a link, or if the context cannot be read: the engine judges that.
+// FindDockerfile reads a plain or gzipped build context up to the file of the given name, and returns that file.
+// It returns "" if the file is a link or the context cannot be read, which leaves any error to the engine.
 func FindDockerfile(context io.Reader, name string) string {
 	buffered := bufio.NewReaderSize(context, 64<<10)
 	context = buffered
@@ -33,13 +34,13 @@ func FindDockerfile(context io.Reader, name string) string {
 			return ""
 		}
 		if path.Join("/", header.Name) == path.Join("/", name) {
-			text, _ := io.ReadAll(io.LimitReader(archive, maxSize))
+			text, _ := io.ReadAll(io.LimitReader(archive, maxDockerfileSize))
 			return string(text)
 		}
 	}
 }
 
-// BaseImages returns what a Dockerfile's FROM and COPY --from name, other than its own stages.
+// BaseImages returns the images that a Dockerfile names in FROM and COPY --from, without its own stages.
 // Args are the build arguments. Substitutions other than $A, ${A} and ${A:-B} stay as they are.
 func BaseImages(text string, args map[string]*string) (refs []string) {
 	globals, stages := variables{}, map[string]bool{}
@@ -57,7 +58,7 @@ func BaseImages(text string, args map[string]*string) (refs []string) {
 				operands = operands[1:]
 			}
 			add(globals.expand(operands[0]))
-			stages[""] = true // Not every stage has a name.
+			stages[""] = true // This marks that the first stage has begun, even if it has no name.
 			if len(operands) == 3 {
 				stages[strings.ToLower(operands[2])] = true
 			}
@@ -100,6 +101,7 @@ func instructions(text string) (all [][]string) {
 	return all
 }
 
+// variables has the values of a Dockerfile's ARGs.
 type variables map[string]string
 
 func (v variables) declare(operands []string, args map[string]*string) {

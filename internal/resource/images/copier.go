@@ -18,6 +18,7 @@ import (
 	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
@@ -97,11 +98,12 @@ func (c *copier) progress(image catalog.Identity, target *engine.Engine) *jsonme
 func (c *copier) transfer(
 	ctx context.Context, image catalog.Identity, source *engine.Image, target *engine.Engine,
 ) (*engine.Image, error) {
-	release, err := c.takeSlot(ctx, nodePair{source.Engine.ID, target.ID})
-	if err != nil {
-		return nil, err
+	slots, leave := c.slotsOf(nodePair{source.Engine.ID, target.ID})
+	defer leave()
+	if slots.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
 	}
-	defer release()
+	defer slots.Release(1)
 	streaming, moved, stop := withStallTimeout(ctx, transferStallTimeout)
 	defer stop()
 	streaming, cancel := source.Engine.WhileHealthy(streaming)
@@ -232,33 +234,24 @@ func (c *copier) showMeter(key transferKey, m *meter) (hide func()) {
 
 type nodePair struct{ sourceID, targetID string }
 
-// slots is a semaphore for the transfers from one node to another.
+// slots bounds the transfers from one node to another.
 type slots struct {
-	taken chan struct{}
+	*semaphore.Weighted
 	users int // transfers that run or wait; guarded by copier.mu
 }
 
-func (c *copier) takeSlot(ctx context.Context, pair nodePair) (release func(), err error) {
+// slotsOf returns the slots of a pair of nodes. They are dropped once every user has called leave.
+func (c *copier) slotsOf(pair nodePair) (shared *slots, leave func()) {
 	c.mu.Lock()
-	shared := cmp.Or(c.slots[pair], &slots{taken: make(chan struct{}, transfersPerPair)})
+	defer c.mu.Unlock()
+	shared = cmp.Or(c.slots[pair], &slots{Weighted: semaphore.NewWeighted(transfersPerPair)})
 	c.slots[pair] = shared
 	shared.users++
-	c.mu.Unlock()
-	leave := func() {
+	return shared, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if shared.users--; shared.users == 0 {
 			delete(c.slots, pair)
 		}
-	}
-	select {
-	case shared.taken <- struct{}{}:
-		return func() {
-			<-shared.taken
-			leave()
-		}, nil
-	case <-ctx.Done():
-		leave()
-		return nil, context.Cause(ctx)
 	}
 }

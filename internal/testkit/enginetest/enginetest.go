@@ -26,6 +26,8 @@ type Node struct {
 	Engine *engine.Engine // nil until Watch
 	// OnContainer, if set before Watch, hears of each change to a container.
 	OnContainer func(was, is *engine.Container)
+	// OnImages, if set before Watch, hears of each new reading of the images.
+	OnImages func(was, is []*engine.Image)
 	// Handler answers the Engine's calls. It is Sim, unless it is replaced before Watch.
 	Handler http.Handler
 
@@ -40,7 +42,7 @@ func (owner) Identify(context.Context, engine.Identity) error         { return n
 func (owner) Name(_ context.Context, hostname string) (string, error) { return hostname, nil }
 func (owner) StatusChanged(_, _ *engine.Status)                       {}
 func (o owner) ContainerChanged(was, is *engine.Container)            { o.OnContainer(was, is) }
-func (owner) ImagesChanged(_, _ []*engine.Image)                      {}
+func (o owner) ImagesChanged(was, is []*engine.Image)                 { o.OnImages(was, is) }
 func (owner) ResourcesChanged(_ engine.Kind, _, _ []*engine.Resource) {}
 func (owner) Event(*engine.Event)                                     {}
 
@@ -48,7 +50,11 @@ func (owner) Event(*engine.Event)                                     {}
 func New(t *testing.T, name string) *Node {
 	sim := simengine.New(simengine.Options{Name: name})
 	t.Cleanup(sim.Close)
-	return &Node{t: t, Sim: sim, Handler: sim, OnContainer: func(_, _ *engine.Container) {}}
+	return &Node{
+		t: t, Sim: sim, Handler: sim,
+		OnContainer: func(_, _ *engine.Container) {},
+		OnImages:    func(_, _ []*engine.Image) {},
+	}
 }
 
 // Watch returns once the engine has been read in full.

@@ -1,9 +1,8 @@
-// Package buildkit stands between a BuildKit client and an engine, so that the
-// cluster hears of each build before it reads an image and before it is reported
-// done.
+// Package buildkit is a proxy between a BuildKit client and an engine. It tells the cluster about each build before
+// the build reads an image, and again before the client hears that the build is done.
 //
-// Every gRPC call passes through unchanged. The few messages that matter are read
-// by their field numbers, so no version of BuildKit is built in.
+// Every gRPC call passes through unchanged. The few messages that matter are read by their field numbers, and not
+// with BuildKit's generated types, so that Shoal depends on no version of BuildKit.
 package buildkit
 
 import (
@@ -26,27 +25,26 @@ const (
 	// The gateway is how a client that runs its own frontend, as buildx does, drives a build.
 	gatewayService = "/moby.buildkit.v1.frontend.LLBBridge/"
 
-	// farewell is how long a client has to read why its engine has gone.
-	farewell = time.Second
+	// closeDelay is how long a client has to read the error after its engine has gone.
+	closeDelay = time.Second
 )
 
 // Proxy serves clients from one engine.
 type Proxy struct {
 	// Node names the engine in errors.
 	Node string
-	// Begin is called at most once a build, before the engine resolves its first
-	// image, with its build arguments as key=value and the tags that the client
-	// asks for. An error fails the build.
+	// Begin is called at most once for each build, before the engine looks up the first image. It gets the build
+	// arguments as key=value, and the tags that the client asks for. An error fails the build.
 	Begin func(ctx context.Context, args, tags []string) (Write, error)
 	// Lacking is called after Begin. A build that names one of these images fails.
 	Lacking func() images.Lacking
 	// Bring is called with the images that a build is about to use, if the client drives it
-	// through the gateway. It reports whether the engine has been given any of them.
+	// through the gateway. It reports whether it has copied any of them to the engine.
 	Bring func(ctx context.Context, refs []string) bool
 }
 
-// Write is a build's hold on its tags. Both methods have returned by the time
-// that the client learns the outcome.
+// Write is what the cluster keeps for a build that has begun. Both of its methods have returned before the client
+// learns the build's outcome.
 type Write interface {
 	// Record is called if the build has put an image in the engine's store.
 	Record(ctx context.Context, origin images.Origin, tags ...string) error
@@ -64,7 +62,7 @@ func (p Proxy) Serve(ctx context.Context, client, engine net.Conn) {
 
 	upstream, err := connect(ctx, engine)
 	if err != nil {
-		return // the engine has hung up, and so the client is hung up on
+		return // the engine has hung up, so we close the client's connection too
 	}
 	defer upstream.Close()
 	upstream.SetStateHook(func(conn *http.ClientConn) {
@@ -73,7 +71,7 @@ func (p Proxy) Serve(ctx context.Context, client, engine net.Conn) {
 		}
 	})
 
-	l := &link{Proxy: p, engine: upstream, builds: newRoll()}
+	l := &link{Proxy: p, engine: upstream, builds: map[string]*build{}, added: make(chan struct{})}
 	hungUp := make(chan struct{})
 	server := &http.Server{
 		Handler:     l,
@@ -84,28 +82,31 @@ func (p Proxy) Serve(ctx context.Context, client, engine net.Conn) {
 				close(hungUp)
 			}
 		},
-		ErrorLog: log.New(io.Discard, "", 0), // it tells only of clients that left rudely
+		ErrorLog: log.New(io.Discard, "", 0), // it would only report clients that disconnect abruptly
 	}
-	_ = server.Serve(&soleListener{conn: client}) // returns at once, and leaves the connection served
+	_ = server.Serve(&soleListener{conn: client}) // returns at once, while the connection goes on being served
 
 	select {
 	case <-hungUp:
 	case <-ctx.Done():
-		defer time.AfterFunc(farewell, func() { _ = client.Close() }).Stop()
+		defer time.AfterFunc(closeDelay, func() { _ = client.Close() }).Stop()
 		<-hungUp
 	}
 	end(nil)
-	l.calls.Lock() // never unlocked: it turns away the calls that start from now on
+	l.calls.Lock() // waits for the calls under way, and is never unlocked so that no more can start
 }
 
 // link is one client's connection, joined to one of the engine's.
 type link struct {
 	Proxy
 	engine http.RoundTripper
-	builds *roll
 	// calls is read-locked by each call. A WaitGroup would not do, since net/http
 	// may start a handler after it has reported the connection closed.
 	calls sync.RWMutex
+
+	mu     sync.Mutex
+	builds map[string]*build // the builds under way, by their refs
+	added  chan struct{}     // closed and replaced whenever a build is added
 }
 
 func (l *link) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -122,8 +123,8 @@ func (l *link) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case method == statusMethod:
 		serve = l.status
 	case method == gatewayService+"Ping", method == gatewayService+"Return":
-		// These read no image. They are all that a probe for capabilities calls, a
-		// client soon gives up on Ping, and Return must get through to end a refused build.
+		// These calls read no image, so they need not wait for the build to begin, and must not. A client that only
+		// probes for capabilities makes no others, clients time out quickly on Ping, and Return ends a refused build.
 	case strings.HasPrefix(method, gatewayService):
 		serve = l.gateway
 	}
@@ -131,3 +132,40 @@ func (l *link) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeStatus(w.Header(), "", err)
 	}
 }
+
+// engineHost is the host in URLs for the engine. It is never dialled, since the connection is already open.
+const engineHost = "engine:80"
+
+func onlyHTTP2() *http.Protocols {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	return &protocols
+}
+
+// connect starts HTTP/2 on an open connection.
+func connect(ctx context.Context, conn net.Conn) (*http.ClientConn, error) {
+	transport := &http.Transport{
+		Protocols:          onlyHTTP2(),
+		DialContext:        func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+		DisableCompression: true,
+	}
+	return transport.NewClientConn(ctx, "http", engineHost)
+}
+
+// soleListener gives an http.Server a single connection to serve.
+type soleListener struct {
+	conn     net.Conn
+	accepted bool
+}
+
+func (l *soleListener) Accept() (net.Conn, error) {
+	if l.accepted {
+		return nil, net.ErrClosed
+	}
+	l.accepted = true
+	// The wrapper hides a *tls.Conn from the server, which would otherwise speak the HTTP/1.1 that TLS negotiated.
+	return struct{ net.Conn }{l.conn}, nil
+}
+
+func (l *soleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+func (l *soleListener) Close() error   { return nil }

@@ -14,7 +14,7 @@ import (
 
 const (
 	statusHeader = "Grpc-Status"
-	// prefixSize is what precedes each message: a flag for compression, and a length.
+	// prefixSize is the size of what precedes each message: a flag for compression, and a length.
 	prefixSize = 5
 	// maxMessageSize is four times BuildKit's own limit.
 	maxMessageSize = 64 << 20
@@ -36,7 +36,7 @@ type statusError struct {
 	error
 }
 
-// writeStatus puts an error among the headers or, given their prefix, the trailers.
+// writeStatus reports an error in the headers, or in the trailers if prefix is http.TrailerPrefix.
 func writeStatus(header http.Header, prefix string, err error) {
 	status := failedPrecondition
 	if coded, is := errors.AsType[*statusError](err); is {
@@ -46,12 +46,12 @@ func writeStatus(header http.Header, prefix string, err error) {
 	header.Set(prefix+"Grpc-Message", url.PathEscape(err.Error()))
 }
 
-// succeeded judges an answer that has been read to its end.
+// succeeded reports whether an answer has the status OK. Its body must have been read to the end.
 func succeeded(resp *http.Response) bool {
 	return code(cmp.Or(resp.Trailer.Get(statusHeader), resp.Header.Get(statusHeader))) == ok
 }
 
-// readAll reads the stream of a side that sends one message at most.
+// readAll reads a stream that has one message at most.
 func readAll(stream io.ReadCloser) ([]byte, error) {
 	return io.ReadAll(http.MaxBytesReader(nil, stream, prefixSize+maxMessageSize))
 }
@@ -84,7 +84,7 @@ func decode(stream []byte) (message, error) {
 	return parseMessage(stream[prefixSize:])
 }
 
-// peek returns a call's only message, and leaves it there to be passed on.
+// peek returns a call's only message, and leaves it in the body to be passed on.
 func peek(r *http.Request) (message, error) {
 	stream, err := readAll(r.Body)
 	if err != nil {

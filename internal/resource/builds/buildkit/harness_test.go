@@ -53,7 +53,8 @@ func newRig(t *testing.T, engine http.HandlerFunc) *rig {
 	_ = (&http.Server{Handler: engine, Protocols: onlyHTTP2()}).Serve(&soleListener{conn: engineConn})
 	go func() {
 		defer close(r.served)
-		Proxy{Node: "n1", Begin: r.begin, Lacking: func() images.Lacking { return r.lacking }, Bring: r.bring}.Serve(ctx, front, back)
+		lacking := func() images.Lacking { return r.lacking }
+		Proxy{Node: "n1", Begin: r.begin, Lacking: lacking, Bring: r.bring}.Serve(ctx, front, back)
 	}()
 	var err error
 	r.client, err = connect(t.Context(), clientConn)

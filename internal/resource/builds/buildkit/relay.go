@@ -10,15 +10,14 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
-// pass relays a call in both directions at once. Like every handler here, it
-// returns an error only if it has written nothing.
-func (l *link) pass(w http.ResponseWriter, r *http.Request) error {
-	return l.passProgress(w, r, nil)
-}
+// pass relays a call in both directions at once. Like every handler here, it returns an error only if it has
+// written nothing.
+func (l *link) pass(w http.ResponseWriter, r *http.Request) error { return l.passProgress(w, r, nil) }
 
-// passProgress is pass for a call whose answers are the progress of b, unless that is nil.
+// passProgress is pass for a call whose answers are the progress of b. If b is not nil, they are checked for images
+// that it must not use.
 func (l *link) passProgress(w http.ResponseWriter, r *http.Request, b *build) error {
-	// The transport does not heed the context while it waits for the client's next message.
+	// The transport ignores the context while it waits for the client's next message.
 	defer context.AfterFunc(r.Context(), func() { _ = r.Body.Close() })()
 	resp, err := l.call(r)
 	if err != nil {
@@ -27,7 +26,7 @@ func (l *link) passProgress(w http.ResponseWriter, r *http.Request, b *build) er
 	defer resp.Body.Close()
 	var body io.Reader = resp.Body
 	if b != nil {
-		body = &screenedProgress{stream: body, build: b}
+		body = &checkedProgress{stream: body, build: b}
 	}
 	l.relay(w, resp, body)
 	return nil
@@ -45,16 +44,17 @@ func (l *link) call(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// relay sends the client an answer whose messages are in body.
+// relay sends the client an answer whose messages are in body. httputil.ReverseProxy does not serve, because it
+// resets the stream if the engine fails midway, where a gRPC client needs a status in the trailers.
 func (l *link) relay(w http.ResponseWriter, resp *http.Response, body io.Reader) {
 	header := w.Header()
 	maps.Copy(header, resp.Header)
 	w.WriteHeader(resp.StatusCode)
 	if resp.Header.Get(statusHeader) != "" {
-		return // trailers only: the head must end the stream, so it is not flushed
+		return // this answer has only headers, which must end the stream and so are not flushed early
 	}
 	client := serve.Flushing(w)
-	_, _ = client.Write(nil) // a failure shows at the next write
+	_, _ = client.Write(nil) // flushes the headers; an error comes again with the next write
 	if _, err := io.Copy(client, body); err != nil {
 		writeStatus(header, http.TrailerPrefix, l.broken(resp.Request.Context(), err))
 		return
@@ -64,7 +64,7 @@ func (l *link) relay(w http.ResponseWriter, resp *http.Response, body io.Reader)
 	}
 }
 
-// broken explains a call that the engine did not see through.
+// broken returns the error for a call that the engine did not finish.
 func (l *link) broken(ctx context.Context, err error) error {
 	if cause := context.Cause(ctx); cause != nil {
 		return &statusError{unavailable, cause}

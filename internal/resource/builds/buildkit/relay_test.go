@@ -86,7 +86,8 @@ func TestEverythingEndsWithEitherSide(t *testing.T) {
 			check(t, err)
 
 			test.end(r)
-			if got := outcomeOf(resp, nil); test.want != "" && (got.Code != unavailable || !strings.HasPrefix(got.Message, test.want)) {
+			got := outcomeOf(resp, nil)
+			if test.want != "" && (got.Code != unavailable || !strings.HasPrefix(got.Message, test.want)) {
 				t.Errorf("the call ended with %+v, want code %s and %q", got, unavailable, test.want)
 			}
 			<-released

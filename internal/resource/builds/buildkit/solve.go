@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 )
@@ -13,9 +16,9 @@ import (
 // solve serves the call that lasts for the whole of a build, and holds its
 // answer back until the build's tags are recorded.
 //
-// Beginning can be slow, and a client's other calls wait only seconds for the
-// engine to know the build. So a Solve that the gateway will drive goes through at
-// once, and the gateway's calls wait instead.
+// Proxy.Begin can be slow, and the engine fails a client's other calls if it does not hear of their build within
+// seconds. So if the client drives the build through the gateway, the Solve goes through at once, and the calls to
+// the gateway wait for Begin instead.
 func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 	solve, err := peek(r)
 	if err != nil {
@@ -24,14 +27,14 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 	ctx, refuse := context.WithCancelCause(r.Context())
 	defer refuse(nil)
 	r = r.WithContext(ctx)
-	b := newBuild(ctx, refuse, l.Proxy, requestOf(solve))
+	b := l.addBuild(ctx, refuse, requestOf(solve))
 	defer b.end()
-	defer l.builds.enter(b)()
+	defer l.removeBuild(b)
 	if b.direct {
 		if err := b.begin(); err != nil {
 			return err
 		}
-		if err := b.allow(b.sources); err != nil {
+		if err := b.check(b.sources); err != nil {
 			return err
 		}
 	}
@@ -40,7 +43,7 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if write := b.settle(); write != nil && succeeded(resp) {
+	if write := b.stopBeginning(); write != nil && succeeded(resp) {
 		if err := record(r.Context(), write, b.images, answer); err != nil {
 			return fmt.Errorf("the image was built on node %s, but the cluster could not record it: %w", l.Node, err)
 		}
@@ -50,6 +53,7 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+// record records the tags of a build that has succeeded with the given answer.
 func record(ctx context.Context, write Write, exported []Exporter, answer []byte) error {
 	for _, image := range exported {
 		origin := images.Local
@@ -63,17 +67,16 @@ func record(ctx context.Context, write Write, exported []Exporter, answer []byte
 	return nil
 }
 
-// canPush tells the exporter of the containerd store by its answer. That of the
-// classic store has no manifest to describe, and ignores push=true: the client
-// pushes afterwards, which may yet fail.
+// canPush reports whether the answer to a Solve comes from the containerd store, which alone describes a manifest.
+// The classic store ignores push=true. There the client pushes afterwards, and that may still fail.
 func canPush(answer []byte) bool {
-	solved, _ := decode(answer) // what cannot be read describes nothing
+	solved, _ := decode(answer) // an unreadable answer describes no manifest
 	return solved.dictionary(solvedExporterResponse)["containerimage.descriptor"] != ""
 }
 
 // gateway passes on a call that may read images, once its build has begun.
 func (l *link) gateway(w http.ResponseWriter, r *http.Request) error {
-	if b := l.builds.await(r.Context(), r.Header.Get("Buildkit-Controlapi-Buildid")); b != nil {
+	if b := l.awaitBuild(r.Context(), r.Header.Get("Buildkit-Controlapi-Buildid")); b != nil {
 		if err := b.begin(); err != nil {
 			return err
 		}
@@ -84,8 +87,8 @@ func (l *link) gateway(w http.ResponseWriter, r *http.Request) error {
 	return l.pass(w, r)
 }
 
-// plan serves the gateway's Solve, which turns a Dockerfile into steps that are run later. If
-// the engine has to be given an image that they name, it is asked again, and then uses that one.
+// plan serves the gateway's Solve, which turns a Dockerfile into steps that are run later. If an image
+// that the steps name has to be copied to the engine, the call is repeated so that the steps use that copy.
 func (l *link) plan(w http.ResponseWriter, r *http.Request, b *build) error {
 	request, err := readAll(r.Body)
 	if err != nil {
@@ -97,9 +100,9 @@ func (l *link) plan(w http.ResponseWriter, r *http.Request, b *build) error {
 		if err != nil {
 			return err
 		}
-		solved, _ := decode(answer) // what cannot be read names nothing
+		solved, _ := decode(answer) // an unreadable answer names no image
 		refs := imagesInResult(solved)
-		if err := b.allow(refs); err != nil {
+		if err := b.check(refs); err != nil {
 			return err
 		}
 		if again || !l.Bring(r.Context(), refs) {
@@ -109,7 +112,7 @@ func (l *link) plan(w http.ResponseWriter, r *http.Request, b *build) error {
 	}
 }
 
-// fetch makes a call that has one answer at most, and reads that.
+// fetch makes a call that has one answer at most, and reads that answer.
 func (l *link) fetch(r *http.Request) (resp *http.Response, answer []byte, err error) {
 	if resp, err = l.call(r); err != nil {
 		return nil, nil, err
@@ -121,18 +124,131 @@ func (l *link) fetch(r *http.Request) (resp *http.Response, answer []byte, err e
 	return resp, answer, nil
 }
 
-// status passes on a call for a build's progress, once its Solve can go too. Only progress
-// tells which images a frontend looks up, if the client does not drive the build itself.
+// status passes on a call for a build's progress, but not before that build's Solve can be passed on too. If the
+// client does not drive the build itself, only the progress shows which images the build looks up.
 func (l *link) status(w http.ResponseWriter, r *http.Request) error {
 	status, err := peek(r)
 	if err != nil {
 		return err
 	}
-	b := l.builds.await(r.Context(), status.text(statusRef))
+	b := l.awaitBuild(r.Context(), status.text(statusRef))
 	if b != nil && b.direct {
 		if err := b.begin(); err != nil {
 			return err
 		}
 	}
 	return l.passProgress(w, r, b)
+}
+
+// solveLag is how much later than a build's other calls its Solve may arrive. Clients send them all at once.
+const solveLag = time.Second
+
+// build is a Solve under way. It begins when the first of its calls is about to read an image.
+type build struct {
+	request
+	start  func()                  // calls Proxy.Begin, and sets write, err and lacking
+	cancel context.CancelFunc      // interrupts start
+	refuse context.CancelCauseFunc // ends the Solve with an error
+
+	started, ended sync.Once
+	write          Write
+	err            error
+	lacking        atomic.Pointer[images.Lacking]
+}
+
+// addBuild registers a build that has not begun, so that its other calls can find it. Ctx is that of its Solve,
+// and refuse cancels ctx.
+func (l *link) addBuild(ctx context.Context, refuse context.CancelCauseFunc, req request) *build {
+	b := &build{request: req, refuse: refuse}
+	ctx, b.cancel = context.WithCancel(ctx)
+	b.start = func() {
+		if b.write, b.err = l.Begin(ctx, req.args, req.tags()); b.err != nil {
+			b.write = nil
+		} else if !req.pulls {
+			b.lacking.Store(new(l.Lacking()))
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.builds[b.ref] = b
+	close(l.added)
+	l.added = make(chan struct{})
+	return b
+}
+
+func (l *link) removeBuild(b *build) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.builds, b.ref)
+}
+
+// awaitBuild returns the build with a ref. It returns nil if that build is over, or belongs to another connection.
+func (l *link) awaitBuild(ctx context.Context, ref string) *build {
+	ctx, cancel := context.WithTimeout(ctx, solveLag)
+	defer cancel()
+	for {
+		l.mu.Lock()
+		b, added := l.builds[ref], l.added
+		l.mu.Unlock()
+		if b != nil {
+			return b
+		}
+		select {
+		case <-added:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// begin returns once the engine may read images for the build.
+func (b *build) begin() error {
+	b.started.Do(b.start)
+	return b.err
+}
+
+// check ends the build with an error if refs include an image that it must not use.
+func (b *build) check(refs []string) (err error) {
+	if lacking := b.lacking.Load(); lacking != nil {
+		if err = lacking.Check(refs...); err != nil {
+			b.refuse(err)
+		}
+	}
+	return err
+}
+
+// stopBeginning makes sure that the build does not begin from now on, and returns its Write if it has begun.
+func (b *build) stopBeginning() Write {
+	b.cancel()
+	b.started.Do(func() {})
+	return b.write
+}
+
+// end ends the build's Write, if it has one. It may be called more than once.
+func (b *build) end() {
+	if write := b.stopBeginning(); write != nil {
+		b.ended.Do(write.End)
+	}
+}
+
+// checkedProgress passes on a stream of progress, and fails at a message that names an image which the build must not use.
+type checkedProgress struct {
+	stream io.Reader
+	build  *build
+	passed bytes.Reader // the rest of the last message
+}
+
+func (p *checkedProgress) Read(buf []byte) (int, error) {
+	if p.passed.Len() == 0 {
+		data, err := readNext(p.stream)
+		if err != nil {
+			return 0, err
+		}
+		m, _ := decode(data) // an unreadable message names no image
+		if err := p.build.check(imagesInStatus(m)); err != nil {
+			return 0, err
+		}
+		p.passed.Reset(data)
+	}
+	return p.passed.Read(buf)
 }

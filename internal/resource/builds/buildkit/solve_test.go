@@ -19,7 +19,8 @@ var (
 )
 
 func TestWhatIsRecorded(t *testing.T) {
-	deprecated := slices.Concat(text(solveExporterDeprecated, "moby"), entries(solveExporterAttrsDeprecated, "name", "old"))
+	deprecated := slices.Concat(
+		text(solveExporterDeprecated, "moby"), entries(solveExporterAttrsDeprecated, "name", "old"))
 	described := entries(solvedExporterResponse, "containerimage.descriptor", "e30=")
 	unknownField := protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1)
 
@@ -35,8 +36,10 @@ func TestWhatIsRecorded(t *testing.T) {
 			request: exporter("moby"), answer: entries(solvedExporterResponse, "image.name", "victim"),
 			want: []string{"begin [] []", "record local []"},
 		},
-		"deprecated fields":         {request: deprecated, want: []string{"begin [] [old]", "record local [old]"}},
-		"deprecated and new fields": {request: slices.Concat(deprecated, app), want: []string{"begin [] [app]", "record local [app]"}},
+		"deprecated fields": {request: deprecated, want: []string{"begin [] [old]", "record local [old]"}},
+		"deprecated and new fields": {
+			request: slices.Concat(deprecated, app), want: []string{"begin [] [app]", "record local [app]"},
+		},
 		"one of two pushed": {
 			request: slices.Concat(exporter("image", "name", "r/a", "push", "true"), app), answer: described,
 			want: []string{"begin [] [r/a app]", "record pushed [r/a]", "record local [app]"},

@@ -26,11 +26,15 @@ func TestBuildThatNamesALackingImageFails(t *testing.T) {
 	}{
 		"one platform": {gatewayBuild, field(solvedResult, field(resultRef, base)), gatewayService + "Solve", true},
 		"several platforms": {
-			gatewayBuild, field(solvedResult, field(resultRefs, field(refMapRefs, field(mapValue, base)))), gatewayService + "Solve", true,
+			gatewayBuild, field(solvedResult, field(resultRefs, field(refMapRefs, field(mapValue, base)))),
+			gatewayService + "Solve", true,
 		},
-		"another tag": {gatewayBuild, field(solvedResult, field(resultRef, field(refDefinition, ops("base:10")))), gatewayService + "Solve", false},
-		"progress":    {directBuild, step("[internal] load metadata for docker.io/library/base:1"), statusMethod, true},
-		"its output":  {directBuild, step("naming to docker.io/library/base:1"), statusMethod, false},
+		"another tag": {
+			gatewayBuild, field(solvedResult, field(resultRef, field(refDefinition, ops("base:10")))),
+			gatewayService + "Solve", false,
+		},
+		"progress":   {directBuild, step("[internal] load metadata for docker.io/library/base:1"), statusMethod, true},
+		"its output": {directBuild, step("naming to docker.io/library/base:1"), statusMethod, false},
 		"a pull": {
 			append(entries(solveFrontendAttrs, "image-resolve-mode", "pull"), gatewayBuild...),
 			field(solvedResult, field(resultRef, base)), gatewayService + "Solve", false,
@@ -84,6 +88,7 @@ func TestStepsArePlannedAgainOnceTheirImageIsBrought(t *testing.T) {
 	})
 	r.brings = true
 	r.start(solveMethod, gatewayBuild)
-	equal(t, "the answer", r.call(gatewayService+"Solve", text(1, "plan")), outcome{Code: ok, Body: string(result("r:5000/base:1"))})
+	answer := r.call(gatewayService+"Solve", text(1, "plan"))
+	equal(t, "the answer", answer, outcome{Code: ok, Body: string(result("r:5000/base:1"))})
 	r.wantLog("begin [] []", "bring [r:5000/base:1]")
 }

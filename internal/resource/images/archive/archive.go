@@ -5,6 +5,7 @@ package archive
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -34,25 +35,7 @@ func CopyWithoutNames(dst io.Writer, src io.Reader, seen *Contents) error {
 		} else if err != nil {
 			return err
 		}
-		if err := seen.noteFile(header.Name); err != nil {
-			return err
-		}
-		switch path.Base(cleanPath(header.Name)) { // as an engine would read the name
-		case "repositories":
-		case "manifest.json":
-			err = rewriteEntry(out, in, header, func(manifest gjson.Result) string {
-				return withoutKey(seen.noteManifest(header.Name, manifest), "RepoTags")
-			})
-		case "index.json":
-			err = rewriteEntry(out, in, header, func(index gjson.Result) string {
-				document := rawjson.From(index)
-				document.Set("manifests", withoutKey(document.Get("manifests"), "annotations"))
-				return document.String()
-			})
-		default:
-			err = copyEntry(out, in, header, chunk, seen)
-		}
-		if err != nil {
+		if err := copyFile(out, in, header, chunk, seen); err != nil {
 			return err
 		}
 	}
@@ -62,41 +45,50 @@ func CopyWithoutNames(dst io.Writer, src io.Reader, seen *Contents) error {
 	return buffered.Flush()
 }
 
-func copyEntry(out *tar.Writer, in io.Reader, header *tar.Header, chunk []byte, seen *Contents) error {
+// copyFile copies one file of an archive. Three files hold names, and those are rewritten or left out.
+func copyFile(out *tar.Writer, in io.Reader, header *tar.Header, chunk []byte, seen *Contents) error {
+	if err := seen.noteFile(header.Name); err != nil {
+		return err
+	}
+	var rewrite func(gjson.Result) string
+	switch path.Base(cleanPath(header.Name)) { // as an engine would read the name
+	case "repositories":
+		return nil
+	case "manifest.json":
+		rewrite = func(list gjson.Result) string { return withoutKey(seen.noteManifest(header.Name, list), "RepoTags") }
+	case "index.json":
+		rewrite = withoutAnnotations
+	}
+	if header.Size > maxDocumentSize && rewrite != nil {
+		return fmt.Errorf("%s in the archive has %d bytes, over the limit of %d", header.Name, header.Size, maxDocumentSize)
+	}
+	if header.Size <= maxDocumentSize {
+		data, err := io.ReadAll(in)
+		switch {
+		case err != nil:
+			return err
+		case rewrite == nil:
+			seen.noteDocument(header.Name, data)
+		case !rawjson.Valid(data): // an engine might find names in it that we do not
+			return fmt.Errorf("%s in the archive is not JSON", header.Name)
+		default:
+			data = []byte(rewrite(gjson.ParseBytes(data)))
+			header = &tar.Header{Name: header.Name, Mode: header.Mode, Size: int64(len(data))}
+		}
+		in = bytes.NewReader(data)
+	}
 	if err := out.WriteHeader(header); err != nil {
 		return err
 	}
-	if header.Size > maxDocumentSize {
-		_, err := io.CopyBuffer(out, in, chunk)
-		return err
-	}
-	small, err := io.ReadAll(in)
-	if err != nil {
-		return err
-	}
-	seen.noteDocument(header.Name, small)
-	_, err = out.Write(small)
+	_, err := io.CopyBuffer(out, in, chunk)
 	return err
 }
 
-func rewriteEntry(out *tar.Writer, in io.Reader, header *tar.Header, rewrite func(gjson.Result) string) error {
-	if header.Size > maxDocumentSize {
-		return fmt.Errorf("%s in the archive has %d bytes, over the limit of %d", header.Name, header.Size, maxDocumentSize)
-	}
-	original, err := io.ReadAll(in)
-	if err != nil {
-		return err
-	}
-	if !rawjson.Valid(original) { // an engine might find names in it that we do not
-		return fmt.Errorf("%s in the archive is not JSON", header.Name)
-	}
-	rewritten := rewrite(gjson.ParseBytes(original))
-	header = &tar.Header{Name: header.Name, Mode: header.Mode, Size: int64(len(rewritten))}
-	if err := out.WriteHeader(header); err != nil {
-		return err
-	}
-	_, err = io.WriteString(out, rewritten)
-	return err
+// withoutAnnotations encodes an index.json without the annotations of its manifests, which hold their names.
+func withoutAnnotations(index gjson.Result) string {
+	document := rawjson.From(index)
+	document.Set("manifests", withoutKey(document.Get("manifests"), "annotations"))
+	return document.String()
 }
 
 // withoutKey encodes an array of objects with key deleted from each.
