@@ -44,9 +44,10 @@ type copier struct {
 	index   *catalog.Index
 	metrics *metrics.Metrics
 
-	mu     sync.Mutex
-	meters map[transferKey]*meter // of the transfers under way
-	slots  map[nodePair]*slots    // of the pairs that have a transfer under way or waiting
+	meters sync.Map // the *meter of each transfer under way, by transferKey
+
+	mu    sync.Mutex
+	slots map[nodePair]*slots // of the pairs that have a transfer under way or waiting
 }
 
 // transferKey identifies the transfer of one image to one node.
@@ -60,7 +61,7 @@ func transferOf(image catalog.Identity, target *engine.Engine) transferKey {
 }
 
 func newCopier(index *catalog.Index, metrics *metrics.Metrics) *copier {
-	return &copier{index: index, metrics: metrics, meters: map[transferKey]*meter{}, slots: map[nodePair]*slots{}}
+	return &copier{index: index, metrics: metrics, slots: map[nodePair]*slots{}}
 }
 
 // copy copies an image to target from the first of the sources that works, and returns the verified copy. The copy
@@ -86,10 +87,9 @@ func (c *copier) copy(
 
 // progress returns how far the copying of an image to target has come, or nil if it is not under way.
 func (c *copier) progress(image catalog.Identity, target *engine.Engine) *jsonmessage.JSONProgress {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m := c.meters[transferOf(image, target)]; m != nil {
-		return &jsonmessage.JSONProgress{Current: min(m.read.Load(), m.size), Total: m.size}
+	found, _ := c.meters.Load(transferOf(image, target))
+	if m, ok := found.(*meter); ok {
+		return &jsonmessage.JSONProgress{Current: min(m.passed.Load(), m.size), Total: m.size}
 	}
 	return nil
 }
@@ -113,17 +113,15 @@ func (c *copier) transfer(
 		return nil, err
 	}
 	defer saved.Body.Close()
-	metered := &meter{source: saved.Body, size: gjson.Get(source.Summary, "Size").Int(), onRead: func(n int) {
-		c.metrics.TransferredBytes(n)
-		moved()
-	}}
-	defer c.showMeter(transferOf(image, target), metered)()
+	metered := &meter{size: gjson.Get(source.Summary, "Size").Int(), metrics: c.metrics, moved: moved}
+	c.meters.Store(transferOf(image, target), metered)
+	defer c.meters.Delete(transferOf(image, target))
 
 	reader, writer := io.Pipe()
 	sent := archive.NewContents(source.Manifest)
 	var saving errgroup.Group
 	saving.Go(func() error {
-		err := archive.CopyWithoutNames(writer, metered, sent)
+		err := archive.CopyWithoutNames(writer, io.TeeReader(saved.Body, metered), sent)
 		writer.CloseWithError(err)
 		return cmp.Or(context.Cause(streaming), err)
 	})
@@ -205,31 +203,19 @@ func loadNameless(ctx context.Context, target *engine.Engine, body io.Reader) (i
 	return id, err
 }
 
-// meter counts the bytes of a transfer as they are read.
+// meter counts the bytes of a transfer, which are written to it as they pass.
 type meter struct {
-	source io.Reader
-	size   int64 // of the image; its archive is a little larger
-	onRead func(n int)
-	read   atomic.Int64
+	size    int64 // of the image; its archive is a little larger
+	passed  atomic.Int64
+	metrics *metrics.Metrics
+	moved   func() // puts off the stall timeout
 }
 
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.source.Read(p)
-	m.read.Add(int64(n))
-	m.onRead(n)
-	return n, err
-}
-
-// showMeter makes a meter visible to progress, until hide is called.
-func (c *copier) showMeter(key transferKey, m *meter) (hide func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.meters[key] = m
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.meters, key)
-	}
+func (m *meter) Write(p []byte) (int, error) {
+	m.passed.Add(int64(len(p)))
+	m.metrics.TransferredBytes(len(p))
+	m.moved()
+	return len(p), nil
 }
 
 type nodePair struct{ sourceID, targetID string }

@@ -17,10 +17,3 @@ func TestStreamCannotReportTagsWithoutEnd(t *testing.T) {
 		t.Errorf("%d tags are kept", len(reported))
 	}
 }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

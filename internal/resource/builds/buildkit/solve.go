@@ -231,7 +231,8 @@ func (b *build) end() {
 	}
 }
 
-// checkedProgress passes on a stream of progress, and fails at a message that names an image which the build must not use.
+// checkedProgress passes on a stream of progress, and fails at a message that names an image which the build must
+// not use.
 type checkedProgress struct {
 	stream io.Reader
 	build  *build
