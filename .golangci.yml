@@ -14,6 +14,7 @@ linters:
     - gocheckcompilerdirectives
     - gocritic
     - intrange
+    - lll
     - makezero
     - misspell
     - modernize

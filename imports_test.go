@@ -15,22 +15,39 @@ import (
 
 const module = "github.com/shoal-cluster/shoal/"
 
-// layers is the one way that imports run, top first. The other internal
-// packages lie below them all, and may import each other.
-var layers = [][]string{
-	{"."},
-	{"internal/cli"},
-	{"api"},
-	{"cluster"},
-	{"internal/observe/doctor", "internal/placement/queue", "internal/cli/schedconfig", "internal/cli/simulate"},
-	{"scheduler"},
-	{"scheduler/filter", "scheduler/strategy", "scheduler/internal/kube"},
-	{"scheduler/node"},
-	{"discovery"},
+// layers is the one way that imports run, top first. A package belongs to the longest entry that contains
+// it. It may import the packages of its own entry, and those of the entries below.
+var layers = []string{
+	".",
+	"internal/cli",
+	"internal/manager",
+	"internal/manager/member",
+	"api",
+	"cluster",
+	"internal/observe", // what reads the rest, and reports on it
+	"internal/placement",
+	"internal/placement/ledger",
+	"internal/reschedule",
+	"internal/resource",
+	"internal/view",
+	"internal/manager/leadership",
+	"internal/manager/peers",
+	"internal/manager/access",
+	"internal/engine",
+	"internal/agent",
+	"internal/placement/queue",
+	"scheduler",
+	"discovery",
+	"internal/store",
+	"internal/observe/metrics", // what the rest records into
+	"internal/observe/report",
+	"internal/wire",
 }
 
 // support holds the trees that run Shoal, or stand in for engines, for the demo and for tests.
-var support = []string{"bench", "compat", "e2e", "examples", "integration", "internal/testkit/await", "internal/testkit/browser", "internal/testkit/chaos", "internal/testkit/demo", "internal/testkit/enginetest", "internal/testkit/lab", "internal/testkit/simengine", "scheduler/internal/nodetest"}
+var support = []string{
+	"bench", "compat", "e2e", "examples", "integration", "internal/testkit", "scheduler/internal/nodetest",
+}
 
 func within(pkg, tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") }
 
@@ -38,11 +55,11 @@ func isSupport(pkg string) bool {
 	return slices.ContainsFunc(support, func(tree string) bool { return within(pkg, tree) })
 }
 
-// depth returns pkg's layer, or -1 if it has none.
+// depth returns the index of pkg's layer, or -1 if it has none.
 func depth(pkg string) int {
-	layer := slices.IndexFunc(layers, func(members []string) bool { return slices.Contains(members, pkg) })
-	if layer < 0 && within(pkg, "internal") {
-		return len(layers)
+	layer := slices.Index(layers, pkg)
+	if parent := path.Dir(pkg); layer < 0 && parent != "." {
+		return depth(parent)
 	}
 	return layer
 }
@@ -78,9 +95,9 @@ func productImports(t *testing.T) map[string][]string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, pkg := range slices.Concat(layers...) {
-		if _, found := imports[pkg]; !found {
-			t.Fatalf("%s is among the layers, but has no source", pkg)
+	for _, layer := range layers {
+		if _, err := os.Stat(layer); err != nil {
+			t.Fatalf("a layer has no folder: %v", err)
 		}
 	}
 	return imports
@@ -91,13 +108,11 @@ func TestImportsRunOneWay(t *testing.T) {
 	for _, pkg := range slices.Sorted(maps.Keys(imports)) {
 		from := depth(pkg)
 		if from < 0 {
-			t.Errorf("%s has no layer: give it one, or move it under internal", pkg)
+			t.Errorf("%s has no layer: move it into a group, or give it one", pkg)
 		}
 		for _, imported := range imports[pkg] {
-			if target, ours := strings.CutPrefix(imported, module); ours && !isSupport(target) {
-				if to := depth(target); to <= from && to < len(layers) {
-					t.Errorf("%s imports %s, which is not below it", pkg, target)
-				}
+			if target, ours := strings.CutPrefix(imported, module); ours && !isSupport(target) && depth(target) < from {
+				t.Errorf("%s imports %s, which is above it", pkg, target)
 			}
 		}
 	}
