@@ -198,7 +198,7 @@ func writeJSON(w http.ResponseWriter, answer any) {
 }
 
 func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
-	s.contacts.noteIntroduction()
+	s.contacts.introduced.Store(new(time.Now()))
 	chain := r.TLS.PeerCertificates
 	s.state.follow(chain[len(chain)-1], identity.PeerOf(chain[0]).ID)
 	writeJSON(w, introductionBody{

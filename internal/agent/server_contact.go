@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -29,25 +29,17 @@ const (
 	InUse
 )
 
-// contacts records when managers last reached the agent.
+// contacts records when managers last reached the agent. It is safe for concurrent use.
 type contacts struct {
-	mu               sync.Mutex
-	open             int // connections to the engine
-	introduced, used time.Time
-}
-
-func (c *contacts) noteIntroduction() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.introduced = time.Now()
+	open             atomic.Int64              // connections to the engine
+	introduced, used atomic.Pointer[time.Time] // nil until the first time
 }
 
 // noteUse counts a connection to the engine as open until done is called.
 func (c *contacts) noteUse() (done func()) {
-	count := func(change int) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.open, c.used = c.open+change, time.Now()
+	count := func(change int64) {
+		c.used.Store(new(time.Now())) // This comes first, so that a connection which has just closed counts as recent.
+		c.open.Add(change)
 	}
 	count(1)
 	return func() { count(-1) }
@@ -55,24 +47,18 @@ func (c *contacts) noteUse() (done func()) {
 
 // Contact reports how far the managers have recently got with the agent.
 func (s *Server) Standing() Standing {
-	c := &s.contacts
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.open > 0 || time.Since(c.used) < recentContact:
+	isRecent := func(at *time.Time) bool { return at != nil && time.Since(*at) < recentContact }
+	switch c := &s.contacts; {
+	case c.open.Load() > 0 || isRecent(c.used.Load()):
 		return InUse
-	case time.Since(c.introduced) < recentContact:
+	case isRecent(c.introduced.Load()):
 		return Unadmitted
 	}
 	return Unreached
 }
 
 // WasUsed reports whether a manager has called the engine since the agent started.
-func (s *Server) WasUsed() bool {
-	s.contacts.mu.Lock()
-	defer s.contacts.mu.Unlock()
-	return !s.contacts.used.IsZero()
-}
+func (s *Server) WasUsed() bool { return s.contacts.used.Load() != nil }
 
 // AwaitManager returns once a manager has used the engine, or ctx has ended. If gossip shows a manager that does not do
 // so, it logs the likely cause and returns: gossip can work while the advertised TLS address is wrong or firewalled.

@@ -85,7 +85,8 @@ func (m *loadMeter) readMemory() (float64, error) {
 	return max(1-available[0]/total[0], 0), nil
 }
 
-// table returns the numbers on each line of a file, by the line's first word.
+// table returns the numbers on each line of a file, by the line's first word. prometheus/procfs does not serve: one
+// line that it cannot parse fails the whole file, and a container's emulated /proc need not match the kernel's.
 func (m *loadMeter) table(name string) (map[string][]float64, error) {
 	text, err := fs.ReadFile(m.proc, name)
 	if err != nil {

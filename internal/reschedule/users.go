@@ -101,7 +101,7 @@ func (r *Rescheduler) Evict(nodeID string) (release func()) {
 	releases, err := fanout.Map(r.store.TasksOn(nodeID), concurrentEvictions, func(task store.Task) (func(), error) {
 		release, err := r.runner.hold(ctx, task.SwarmID)
 		if err != nil {
-			return nil, err
+			return func() {}, err
 		}
 		return release, r.evict(ctx, task)
 	})
@@ -111,9 +111,7 @@ func (r *Rescheduler) Evict(nodeID string) (release func()) {
 	}
 	return func() {
 		for _, release := range releases {
-			if release != nil {
-				release()
-			}
+			release()
 		}
 	}
 }

@@ -66,6 +66,8 @@ func shareOf(name string, mounts []mount) string {
 	return path.Join(on.source, on.root, strings.TrimPrefix(name, on.point))
 }
 
+// parseMounts reads /proc/self/mountinfo. It skips a line that it cannot read, where moby/sys/mountinfo would reject
+// the whole table.
 func parseMounts(table string) (mounts []mount) {
 	for line := range strings.Lines(table) {
 		before, after, _ := strings.Cut(line, " - ")
