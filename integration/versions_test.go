@@ -79,3 +79,14 @@ func TestEventsKeepTheirOldFieldsFromNewEngines(t *testing.T) {
 	//nolint:staticcheck // old clients read them
 	equal(t, "status and id", []string{event.Status, event.ID}, []string{"create", id})
 }
+
+// Engine 20 makes a second network of the same name, unless the request tells it not to.
+func TestOldEngineRefusesANetworkNameThatTheManagerHasNotSeen(t *testing.T) {
+	t.Parallel()
+	c := rig.Manage(t, rig.NewEngines(t, 1, simengine.Engine20), noRelist...)
+	n1 := c.Engines[0]
+	n1.DropEvents(true)
+	n1.Direct().Call(`POST /networks/create {"Name":"back"}`).Is(201)
+	c.Call(`POST /networks/create {"Name":"back"}`).Refuses(409, "network with name back already exists")
+	equal(t, "the engine's networks", n1.Networks(), []string{"back", "bridge", "host", "none"})
+}
