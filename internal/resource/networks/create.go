@@ -84,6 +84,8 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 func managesSwarm(e *engine.Engine) bool { return e.Status().Swarm.ControlAvailable }
 
 func createCall(request rawjson.Object) engine.Call {
+	// Without this, Engine 20 makes a second network of a name that the manager has not seen yet.
+	request.Set("CheckDuplicate", "true")
 	return engine.Call{Method: http.MethodPost, Path: "/networks/create"}.WithJSON(request.String())
 }
 
