@@ -6,96 +6,93 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
 	// longestElection is a little over the 20 s within which managers give up on their leader.
 	longestElection = 22 * time.Second
-	// shortestDoubt is long enough for a leader that has missed a question to be found unwell.
-	shortestDoubt = 3 * time.Second
+	// shortestSuspicion is long enough for the health of a leader that has failed to answer to show it.
+	shortestSuspicion = 3 * time.Second
 )
 
-// leadership is what is known of the swarm's leader without asking. Until there is another, a
-// manager passes questions on to a lost leader and waits 20 s for the answer. For all that
-// time it holds a lock, without which its engine attaches no container and answers no ping.
-type leadership struct {
-	mu      sync.Mutex
-	leader  *engine.Engine // nil if unknown, or not one of the cluster's nodes
-	doubted time.Time      // zero unless the leader has since failed to answer
+// election tracks whether the swarm may be between leaders, without asking it. Asking would do harm: until there
+// is a new leader, a manager forwards each question to the lost one and waits 20 s for the answer. All that time
+// it holds a lock without which its engine attaches no container and answers no ping.
+type election struct {
+	mu        sync.Mutex
+	leader    *engine.Engine // nil if unknown, or not one of the cluster's nodes
+	suspected time.Time      // when the leader first failed to answer, or zero
 }
 
-func (l *leadership) get() *engine.Engine {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.leader
+func (el *election) getLeader() *engine.Engine {
+	el.mu.Lock()
+	defer el.mu.Unlock()
+	return el.leader
 }
 
-func (l *leadership) set(leader *engine.Engine) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.leader, l.doubted = leader, time.Time{}
+func (el *election) setLeader(leader *engine.Engine) {
+	el.mu.Lock()
+	defer el.mu.Unlock()
+	el.leader, el.suspected = leader, time.Time{}
 }
 
-func (l *leadership) doubt() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.doubted.IsZero() {
-		l.doubted = time.Now()
+func (el *election) suspect() {
+	el.mu.Lock()
+	defer el.mu.Unlock()
+	if el.suspected.IsZero() {
+		el.suspected = time.Now()
 	}
 }
 
-// Electing reports whether the swarm may be between leaders, so that its engines should be
-// asked nothing that concerns it.
-func (f *Fabric) Electing() bool {
-	if f == nil {
+func (el *election) isUnderWay() bool {
+	el.mu.Lock()
+	defer el.mu.Unlock()
+	if el.leader == nil {
 		return false
 	}
-	l := &f.leadership
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.leader == nil {
-		return false
+	healthy := el.leader.Status().Health == 100
+	if !healthy && el.suspected.IsZero() {
+		el.suspected = time.Now()
 	}
-	well := l.leader.Status().Health == 100
-	if !well && l.doubted.IsZero() {
-		l.doubted = time.Now()
+	since := time.Since(el.suspected)
+	if !el.suspected.IsZero() && (since > longestElection || healthy && since > shortestSuspicion) {
+		el.leader, el.suspected = nil, time.Time{}
 	}
-	if since := time.Since(l.doubted); !l.doubted.IsZero() && (since > longestElection || well && since > shortestDoubt) {
-		l.leader, l.doubted = nil, time.Time{}
-	}
-	return !l.doubted.IsZero()
+	return !el.suspected.IsZero()
 }
 
-// FollowRecord is for a replica, which does not look at the swarm. It takes the leader to be the
-// one that the primary has recorded, unless that is lost already.
+// end notes that the swarm has a leader. If the last one was suspected, it is not known which.
+func (el *election) end() {
+	el.mu.Lock()
+	defer el.mu.Unlock()
+	if !el.suspected.IsZero() {
+		el.leader, el.suspected = nil, time.Time{}
+	}
+}
+
+// Electing reports whether the swarm may be between leaders. If so, its engines must not be asked about it.
+func (f *Fabric) Electing() bool { return f != nil && f.election.isUnderWay() }
+
+// FollowRecord takes the swarm's leader from the primary's record, unless that node is already unhealthy. It is
+// for a replica, which does not read the swarm itself.
 func (f *Fabric) FollowRecord() {
 	if f == nil {
 		return
 	}
-	if leader := f.engines.ByID(f.store.Fabric().Leader); leader == nil || leader.Status().Health == 100 {
-		f.leadership.set(leader)
+	if leader := f.members.engines.ByID(f.members.store.Fabric().Leader); leader == nil || leader.Status().Health == 100 {
+		f.election.setLeader(leader)
 	}
 }
 
-// NoteChange is for each event of the swarm. It takes a leader to change anything, and a new
-// one begins by marking every node.
-func (f *Fabric) NoteChange() {
-	l := &f.leadership
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.doubted.IsZero() {
-		l.leader, l.doubted = nil, time.Time{}
-	}
-}
+// NoteChange must be called for each event of the swarm. An event ends an election, because only a leader can
+// change anything, and a new leader begins by updating every node.
+func (f *Fabric) NoteChange() { f.election.end() }
 
-// AwaitLeader returns once an election is over, or should be.
+// AwaitLeader waits until an election is over, or has lasted longer than any should.
 func (f *Fabric) AwaitLeader(ctx context.Context) error {
-	for f.Electing() {
-		select {
-		case <-time.After(controlPoll):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if !pace.Until(ctx, controlPoll, func() bool { return !f.Electing() }) {
+		return ctx.Err()
 	}
 	return nil
 }

@@ -11,30 +11,30 @@ import (
 func TestLongestStandingNodesManageInOddNumbers(t *testing.T) {
 	r := newRig(t)
 	r.admit("d", "c")
-	expect(t, "steps with two nodes", r.settle(), "init d", "join c")
+	expect(t, "steps with two nodes", r.converge(), "init d", "join c")
 	r.admit("b", "a")
-	expect(t, "steps with four", sorted(r.settle()), "join a", "join b", "manager b", "manager c")
+	expect(t, "steps with four", sorted(r.converge()), "join a", "join b", "manager b", "manager c")
 	expect(t, "managers", r.managers(), "b", "c", "d")
 
 	r.restart()
-	expect(t, "steps after a restart", r.settle())
+	expect(t, "steps after a restart", r.converge())
 }
 
 func TestPromotedNodeFoundsTheSwarm(t *testing.T) {
 	r := newRig(t)
 	r.admit("a", "b")
 	r.promote("b", true)
-	expect(t, "steps", r.settle(), "init b", "join a")
+	expect(t, "steps", r.converge(), "init b", "join a")
 }
 
-func TestSeatGoesOnlyToAMoreTrustedNode(t *testing.T) {
+func TestRoleGoesOnlyToAMoreTrustedNode(t *testing.T) {
 	r := formed(t, "a", "b", "c", "d", "e")
 	r.promote("d", true)
-	expect(t, "steps after a promotion", r.settle(), "manager d", "worker c")
+	expect(t, "steps after a promotion", r.converge(), "manager d", "worker c")
 	r.promote("d", false)
-	expect(t, "steps after its end", r.settle())
+	expect(t, "steps after its end", r.converge())
 	r.promote("e", true)
-	expect(t, "steps after another", r.settle(), "manager e", "worker d")
+	expect(t, "steps after another", r.converge(), "manager e", "worker d")
 }
 
 func TestLostManagerIsDemotedBeforeItIsReplaced(t *testing.T) {
@@ -43,24 +43,24 @@ func TestLostManagerIsDemotedBeforeItIsReplaced(t *testing.T) {
 	if r.Electing() {
 		t.Error("the loss of a follower was taken for an election")
 	}
-	expect(t, "steps while it may come back", r.settle())
-	r.lostAfter = 0
-	expect(t, "steps once it is lost", r.settle(), "worker b", "manager d")
+	expect(t, "steps while it may come back", r.converge())
+	r.roles.lostAfter = 0
+	expect(t, "steps once it is lost", r.converge(), "worker b", "manager d")
 }
 
 func TestLostManagerStaysIfNoneCanReplaceIt(t *testing.T) {
 	r := formed(t, "a", "b", "c")
-	r.lostAfter = 0
+	r.roles.lostAfter = 0
 	r.cut("b")
-	expect(t, "steps", r.settle())
+	expect(t, "steps", r.converge())
 }
 
-func TestRemovedNodeLosesItsSeatAndItsPlace(t *testing.T) {
+func TestRemovedNodeLosesItsRoleAndItsPlace(t *testing.T) {
 	r := formed(t, "a", "b", "c", "d")
 	r.remove("a")
-	expect(t, "steps", r.settle(), "manager d", "worker a", "remove a")
+	expect(t, "steps", r.converge(), "manager d", "worker a", "remove a")
 	r.remove("b")
-	r.settle()
+	r.converge()
 	expect(t, "managers of two nodes", r.managers(), "c")
 }
 
@@ -74,7 +74,7 @@ func TestLostQuorumIsRebuiltOnlyOnAnOperatorsWord(t *testing.T) {
 	}
 	r.remove("a")
 	r.remove("b")
-	expect(t, "steps", sorted(r.settle()), "rebuild c", "remove a", "remove b")
+	expect(t, "steps", sorted(r.converge()), "rebuild c", "remove a", "remove b")
 }
 
 func TestSwarmWithoutManagersIsFoundedAgain(t *testing.T) {
@@ -82,7 +82,7 @@ func TestSwarmWithoutManagersIsFoundedAgain(t *testing.T) {
 	r.cut("a")
 	r.outlastElection()
 	r.remove("a")
-	expect(t, "steps", r.settle(), "leave b", "init b")
+	expect(t, "steps", r.converge(), "leave b", "init b")
 }
 
 func TestEngineIsNotTakenOutOfASwarmThatItHasJustEntered(t *testing.T) {
@@ -91,13 +91,13 @@ func TestEngineIsNotTakenOutOfASwarmThatItHasJustEntered(t *testing.T) {
 	r.cut("a")
 	r.outlastElection()
 	r.remove("a")
-	expect(t, "steps", r.settle())
+	expect(t, "steps", r.converge())
 }
 
 func TestMemberThatLeavesIsNoticed(t *testing.T) {
 	r := formed(t, "a", "b")
 	r.locked(func() { r.enter("b", "other", swarm.NodeRoleWorker) })
-	expect(t, "steps", r.settle(), "remove b")
+	expect(t, "steps", r.converge(), "remove b")
 	r.expectOutside("b", "another swarm")
 }
 
@@ -107,9 +107,9 @@ func TestExistingSwarmKeepsItsRoles(t *testing.T) {
 	r.enter("a", "b", swarm.NodeRoleWorker)
 	r.admit("a", "b", "c")
 	r.promote("a", true)
-	expect(t, "steps", r.settle(), "join c")
+	expect(t, "steps", r.converge(), "join c")
 	r.remove("c")
-	expect(t, "steps after a removal", r.settle())
+	expect(t, "steps after a removal", r.converge())
 	expect(t, "managers", r.managers(), "b")
 }
 
@@ -118,14 +118,14 @@ func TestSwarmOfMostNodesIsUsed(t *testing.T) {
 	r.enter("b", "b", swarm.NodeRoleManager)
 	r.enter("c", "b", swarm.NodeRoleWorker)
 	r.admit("a", "b", "c")
-	expect(t, "steps", r.settle(), "join a")
+	expect(t, "steps", r.converge(), "join a")
 }
 
-func TestNewcomersSwarmIsNeitherUsedNorLeft(t *testing.T) {
+func TestNewNodesSwarmIsNeitherUsedNorLeft(t *testing.T) {
 	r := newRig(t)
 	r.enter("b", "b", swarm.NodeRoleManager)
 	r.admit("a", "b")
-	expect(t, "steps", r.settle(), "init a")
+	expect(t, "steps", r.converge(), "init a")
 	r.expectOutside("b", "another swarm")
 }
 
@@ -133,7 +133,7 @@ func TestNodesThatCannotJoinSayWhy(t *testing.T) {
 	r := newRig(t)
 	r.liveRestore["a"], r.liveRestore["c"] = true, true
 	r.admit("a", "b", "c")
-	expect(t, "steps", r.settle(), "init b")
+	expect(t, "steps", r.converge(), "init b")
 	r.expectOutside("a", "live-restore")
 	r.expectOutside("c", "live-restore")
 }
@@ -157,19 +157,19 @@ func TestPoolAvoidsTheHosts(t *testing.T) {
 func TestSurvivorsAreNotAskedUntilTheyHaveALeader(t *testing.T) {
 	r := formed(t, "a", "b", "c")
 	r.cut("a")
-	if control, _ := r.findControl(t.Context(), r.store.Fabric()); control != nil || !r.Electing() {
+	if control, _ := r.findControl(t.Context(), r.members.store.Fabric()); control != nil || !r.Electing() {
 		t.Fatal("the loss of the leader was not taken for an election")
 	}
 	r.NoteChange()
 	must(t, r.AwaitLeader(t.Context()))
-	if control, _ := r.findControl(t.Context(), r.store.Fabric()); control != r.engine("b") {
+	if control, _ := r.findControl(t.Context(), r.members.store.Fabric()); control != r.engine("b") {
 		t.Error("no survivor was asked after the election")
 	}
 }
 
 func TestReplicaKnowsOfAnElection(t *testing.T) {
 	r := formed(t, "a", "b", "c")
-	replica := New(r.engines, r.store, r.log)
+	replica := New(r.members.engines, r.members.store, r.members.log)
 	replica.FollowRecord()
 	r.cut("a")
 	replica.FollowRecord()
@@ -188,7 +188,7 @@ func TestEngineStaysInASwarmThatKnowsAManagersAddress(t *testing.T) {
 	r.enter("b", "x", swarm.NodeRoleWorker)
 	r.stalePeers = map[string][]swarm.Peer{"x": {{NodeID: "a@x", Addr: "a:2377"}}}
 	r.admit("a", "b")
-	expect(t, "steps", r.settle(), "init a")
+	expect(t, "steps", r.converge(), "init a")
 	r.expectOutside("b", "another swarm")
 }
 
@@ -196,5 +196,5 @@ func TestEngineThatWasRemovedFromTheSwarmJoinsAgain(t *testing.T) {
 	r := formed(t, "a", "b")
 	r.locked(func() { delete(r.nodes, "b@a") })
 	r.restart()
-	expect(t, "steps", r.settle(), "leave b", "join b")
+	expect(t, "steps", r.converge(), "leave b", "join b")
 }

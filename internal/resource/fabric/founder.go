@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/swarm"
@@ -19,19 +20,31 @@ import (
 const (
 	listenAddr = "0.0.0.0:2377"
 	subnetBits = 24
-	// markLabel has the cluster's mark on a swarm that it founded, in case it stops before it has recorded that.
+	// markLabel puts the cluster's mark on a swarm that it founds. The cluster then recognizes the swarm even if the
+	// primary stopped before it recorded the swarm's ID.
 	markLabel = "shoal.fabric"
 )
 
+// founder provides the swarm. It adopts or founds the first one, and rebuilds or abandons one that has lost its
+// managers.
+type founder struct {
+	members  members
+	problems *problems
+	// answerTimeout is how long an engine that does not answer may delay the founding.
+	answerTimeout time.Duration
+	// silentSince maps a node's ID to the time when its engine first failed to answer.
+	silentSince sync.Map
+}
+
 // begin finds the swarm that the engines have formed, or else founds one.
-func (f *Fabric) begin(ctx context.Context, mark string) (changed bool, err error) {
-	engines := f.ranked()
+func (f *founder) begin(ctx context.Context, mark string) (changed bool, err error) {
+	engines := f.members.ranked()
 	if len(engines) == 0 {
-		return true, nil // look again soon: that costs nothing
+		return true, nil // Try again soon, which costs nothing.
 	}
 	if mark == "" {
 		mark = rand.Text()
-		if err := f.store.PutFabric(ctx, store.Fabric{Mark: mark}); err != nil {
+		if err := f.members.store.PutFabric(ctx, store.Fabric{Mark: mark}); err != nil {
 			return false, err
 		}
 	}
@@ -43,36 +56,35 @@ func (f *Fabric) begin(ctx context.Context, mark string) (changed bool, err erro
 		return false, err
 	}
 	if record.Borrowed {
-		f.log.Info("Using the swarm that the engines have formed for overlay networks, and changing no role in it")
+		f.members.log.Info("Using the swarm that the engines have formed for overlay networks, and changing no role in it")
 	}
-	f.mu.Lock()
-	clear(f.unanswered)
-	f.mu.Unlock()
-	return true, f.store.PutFabric(ctx, record)
+	f.silentSince.Clear()
+	return true, f.members.store.PutFabric(ctx, record)
 }
 
-// findSwarm accepts a swarm that this cluster founded, or that has the most trusted node, or most
-// nodes. It fails while one that it might accept does not answer.
-func (f *Fabric) findSwarm(ctx context.Context, engines []*engine.Engine, mark string) (store.Fabric, error) {
-	var doubt error
-	for _, e := range f.rank(f.engines.All()) {
+// findSwarm looks for a swarm that this cluster founded, or that includes the most trusted node or a majority of
+// nodes. It fails while a swarm that might qualify does not answer.
+func (f *founder) findSwarm(ctx context.Context, engines []*engine.Engine, mark string) (store.Fabric, error) {
+	var unanswered error
+	for _, e := range f.members.rank(f.members.engines.All()) {
 		if !e.Status().Swarm.ControlAvailable {
 			continue
 		}
 		described, nodes, err := readSwarm(ctx, e)
 		if err != nil {
-			if isVouchedFor(e, engines) || f.bearsWith(e) {
-				doubt = fmt.Errorf("node %s manages a swarm that may be the one to use, and gives no account of it "+
+			if isConfirmedManager(e, engines) || f.stillWaitsFor(e) {
+				unanswered = fmt.Errorf("node %s manages a swarm that may be the one to use, and gives no account of it "+
 					"(mend that swarm, or run `docker swarm leave` on its engines): %w", e.Name(), err)
 			}
 			continue
 		}
 		record := recordOf(described, e, mark)
-		if !record.Borrowed || prevails(engines, func(e *engine.Engine) bool { return nodes[e.Status().Swarm.NodeID].ID != "" }) {
+		isInIt := func(e *engine.Engine) bool { return nodes[e.Status().Swarm.NodeID].ID != "" }
+		if !record.Borrowed || prevails(engines, isInIt) {
 			return record, nil
 		}
 	}
-	return store.Fabric{}, doubt
+	return store.Fabric{}, unanswered
 }
 
 func readSwarm(ctx context.Context, manager *engine.Engine) (swarm.Swarm, map[string]swarm.Node, error) {
@@ -81,22 +93,23 @@ func readSwarm(ctx context.Context, manager *engine.Engine) (swarm.Swarm, map[st
 	}
 	described, err := ask[swarm.Swarm](ctx, manager, "/swarm")
 	if err != nil {
-		rereadInfo(ctx, []*engine.Engine{manager}) // it may manage no longer
+		rereadInfo(ctx, []*engine.Engine{manager}) // It may no longer be a manager.
 		return described, nil, err
 	}
 	nodes, err := listNodes(ctx, manager)
 	return described, nodes, err
 }
 
-// found makes a swarm on the first engine that can have one.
-func (f *Fabric) found(ctx context.Context, engines []*engine.Engine, mark string) (store.Fabric, error) {
+// found creates a swarm on the first engine that accepts one.
+func (f *founder) found(ctx context.Context, engines []*engine.Engine, mark string) (store.Fabric, error) {
 	var hosts []netip.Addr
-	for _, e := range f.engines.All() {
+	for _, e := range f.members.engines.All() {
 		hosts = append(hosts, e.Status().IP)
 	}
 	for _, e := range engines {
 		if !isInNoSwarm(e) {
-			f.excuse(e, "its engine is in a swarm that has no manager among the cluster's nodes, or few of those nodes")
+			f.problems.setNode(e, "its engine is in a swarm that has no manager among the cluster's nodes, "+
+				"or few of those nodes")
 			continue
 		}
 		err := post(ctx, e, "/swarm/init", nil, swarm.InitRequest{
@@ -105,37 +118,34 @@ func (f *Fabric) found(ctx context.Context, engines []*engine.Engine, mark strin
 			Spec: swarm.Spec{Annotations: swarm.Annotations{Labels: map[string]string{markLabel: mark}}},
 		})
 		if err == nil {
-			f.announce(e)
+			f.members.announce(e)
 			described, err := ask[swarm.Swarm](ctx, e, "/swarm")
 			return recordOf(described, e, mark), err
 		}
-		if !isInNoSwarm(e) || !engine.Refused(err) && f.bearsWith(e) {
+		if !isInNoSwarm(e) || !engine.Refused(err) && f.stillWaitsFor(e) {
 			return store.Fabric{}, fmt.Errorf("node %s may have founded it: %w", e.Name(), err)
 		}
-		f.excuse(e, err.Error())
+		f.problems.setNode(e, err.Error())
 	}
 	return store.Fabric{}, errors.New("no engine can found it: docker info says why")
 }
 
-// bearsWith reports whether an engine that has failed to answer may still hold up the founding.
-func (f *Fabric) bearsWith(e *engine.Engine) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.unanswered[e.ID].IsZero() {
-		f.unanswered[e.ID] = time.Now()
-	}
-	return time.Since(f.unanswered[e.ID]) < f.lostAfter
+// stillWaitsFor reports whether an engine that has failed to answer may still delay the founding.
+func (f *founder) stillWaitsFor(e *engine.Engine) bool {
+	since, _ := f.silentSince.LoadOrStore(e.ID, time.Now())
+	return time.Since(since.(time.Time)) < f.answerTimeout
 }
 
 func recordOf(described swarm.Swarm, manager *engine.Engine, mark string) store.Fabric {
 	return store.Fabric{
 		ID: described.ID, Mark: mark, Borrowed: described.Spec.Labels[markLabel] != mark,
-		Members: map[string]string{manager.ID: manager.Status().Swarm.NodeID}, Managers: map[string]bool{manager.ID: true},
+		Members:  map[string]string{manager.ID: manager.Status().Swarm.NodeID},
+		Managers: map[string]bool{manager.ID: true},
 	}
 }
 
-// freePool returns the addresses for overlay networks. Docker's default starts at 10.0.0.0,
-// where the hosts themselves often are, and containers could then not reach those.
+// freePool returns an address pool for overlay networks that contains none of the hosts. Docker's default pool
+// starts at 10.0.0.0, where hosts often are, and containers could then not reach them.
 func freePool(hosts []netip.Addr) netip.Prefix {
 	const bits, step = 13, 8 // room for 2,048 networks
 	var pool netip.Prefix

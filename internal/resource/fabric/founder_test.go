@@ -9,7 +9,7 @@ import (
 func TestAnotherClustersFabricKeepsItsRoles(t *testing.T) {
 	other := newRig(t)
 	other.admit("x")
-	other.settle()
+	other.converge()
 	t.Run("beside it", func(t *testing.T) {
 		r := newRig(t)
 		for _, name := range []string{"x", "y", "a"} {
@@ -17,7 +17,7 @@ func TestAnotherClustersFabricKeepsItsRoles(t *testing.T) {
 		}
 		r.labels["x"] = other.labels["x"]
 		r.admit("a")
-		expect(t, "steps", r.settle())
+		expect(t, "steps", r.converge())
 	})
 }
 
@@ -25,13 +25,13 @@ func TestNoSwarmIsFoundedBesideOneThatDoesNotAnswer(t *testing.T) {
 	for _, call := range []string{"b /swarm", "b /nodes"} {
 		t.Run(call, func(t *testing.T) {
 			r := newRig(t)
-			r.lostAfter, r.failing = 0, map[string]bool{call: true}
+			r.founder.answerTimeout, r.failing = 0, map[string]bool{call: true}
 			r.enter("b", "b", swarm.NodeRoleManager)
 			r.enter("a", "b", swarm.NodeRoleWorker)
 			r.admit("a", "b", "c")
 			r.expectStalled("node b manages a swarm")
 			r.locked(func() { r.failing = nil })
-			expect(t, "steps once it answers", r.settle(), "join c")
+			expect(t, "steps once it answers", r.converge(), "join c")
 		})
 	}
 }
@@ -45,14 +45,14 @@ func TestNoSwarmIsFoundedBesideOneWhoseManagerIsDown(t *testing.T) {
 	r.expectStalled("node b manages a swarm")
 }
 
-func TestNewcomersSilentSwarmHoldsUpTheFoundingOnlyForAWhile(t *testing.T) {
+func TestNewNodesSilentSwarmHoldsUpTheFoundingOnlyForAWhile(t *testing.T) {
 	r := newRig(t)
 	r.failing = map[string]bool{"b /swarm": true}
 	r.enter("b", "b", swarm.NodeRoleManager)
 	r.admit("a", "b")
 	r.expectStalled("node b manages a swarm")
-	r.lostAfter = 0
-	expect(t, "steps", r.settle(), "init a")
+	r.founder.answerTimeout = 0
+	expect(t, "steps", r.converge(), "init a")
 }
 
 func TestFoundingWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
@@ -66,8 +66,8 @@ func TestFoundingWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 			}
 			r.locked(func() { r.lostAnswers = nil })
 			r.restart()
-			expect(t, "steps", r.settle(), "init b", "join c")
-			if r.store.Fabric().Borrowed {
+			expect(t, "steps", r.converge(), "init b", "join c")
+			if r.members.store.Fabric().Borrowed {
 				t.Error("the cluster does not know its own swarm")
 			}
 		})

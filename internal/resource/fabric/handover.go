@@ -11,90 +11,93 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-// handover moves the swarm's leadership away from containers that would be rescheduled. Were
-// both lost at once, the replacements could join no network until the swarm had elected
-// another leader, which takes it 10 to 20 s.
+// handover moves the swarm's leadership away from a node with containers that would be rescheduled. If that node
+// failed, the replacements could join no network until the swarm had elected another leader, which takes 10 to 20
+// s.
 //
-// The only way to move it is to demote the leader, which leaves the swarm with two managers
-// until that node has been promoted again. So it is done seldom.
+// The only way to move the leadership is to demote the leader. That leaves the swarm with two managers until the
+// node has been promoted again, so it is done rarely.
 type handover struct {
-	// settle is how long the need must last, so that containers that start together are done.
-	settle time.Duration
-	// rest is how long a seat stays empty. A swarm notes that a manager has left up to 5 s after
-	// it has. A promotion before that is missed, and takes effect only half a minute later.
-	rest      time.Duration
-	allowance *rate.Limiter
+	members members
+	// delay is how long the leader must have had such containers. It lets those that start together finish.
+	delay time.Duration
+	// rest is the time between a demotion taking effect and the promotion. A swarm takes up to 5 s to notice that
+	// a manager has left. It misses an earlier promotion, which then takes effect only half a minute later.
+	rest    time.Duration
+	limiter *rate.Limiter
 
-	// The rest is for Keep's goroutine alone.
-	exposed string    // the leader's node ID, while it has tasks
-	since   time.Time // when it was found to
-	// relieved is the ID of the node that has been demoted, and is owed its seat.
-	relieved         string
-	demoted, vacated time.Time
+	// Only Keep's goroutine uses the remaining fields.
+	exposed string    // the leader's node ID, while it has such containers
+	since   time.Time // when they were first seen
+	// demoted is the ID of the node that has been demoted and must be promoted again.
+	demoted           string
+	demotedAt, leftAt time.Time
 }
 
-func newHandover() handover {
-	const tries = 2 // the swarm chooses the heir, and the first may be no better
-	return handover{settle: 5 * time.Second, rest: 7 * time.Second, allowance: rate.NewLimiter(rate.Every(10*time.Minute), tries)}
+func newHandover(m members) handover {
+	const tries = 2 // The swarm chooses the next leader, and its first choice may be no better.
+	limiter := rate.NewLimiter(rate.Every(10*time.Minute), tries)
+	return handover{members: m, delay: 5 * time.Second, rest: 7 * time.Second, limiter: limiter}
 }
 
-// leaderToRelieve returns the swarm's leader, if now is the time to demote it.
-func (f *Fabric) leaderToRelieve(v *view) *swarm.Node {
-	h, leader := &f.handover, v.record.Leader
-	if !f.hasBetterLeader(v) {
+// leaderToDemote returns the swarm's leader, if now is the time to demote it.
+func (h *handover) leaderToDemote(v *swarmState) *swarm.Node {
+	leader := v.record.Leader
+	if !h.hasBetterLeader(v) {
 		h.exposed = ""
 		return nil
 	}
 	if h.exposed != leader {
 		h.exposed, h.since = leader, time.Now()
 	}
-	if time.Since(h.since) < h.settle || !h.allowance.Allow() {
+	if time.Since(h.since) < h.delay || !h.limiter.Allow() {
 		return nil
 	}
-	h.relieved, h.demoted, h.vacated = leader, time.Now(), time.Time{}
+	h.demoted, h.demotedAt, h.leftAt = leader, time.Now(), time.Time{}
 	n := v.nodes[v.record.Members[leader]]
-	f.log.Infof("Node %s hands the overlay fabric's leadership on, as it runs containers that may have to be rescheduled", n.Description.Hostname)
+	h.members.log.Infof("Node %s hands the overlay fabric's leadership on, "+
+		"as it runs containers that may have to be rescheduled", n.Description.Hostname)
 	return &n
 }
 
-// reseat gives the relieved node its seat back in time, and reports whether it is still owed.
-// No other role may change meanwhile: a new leader knows no node to be ready, so the swarm
-// would seem to have too few for three managers.
-func (f *Fabric) reseat(ctx context.Context, v *view) (owed bool, err error) {
-	h := &f.handover
-	e := f.engines.ByID(h.relieved)
-	n, listed := v.nodes[v.record.Members[h.relieved]]
+// promoteAgain promotes the demoted node when the time has come, and reports whether that is still pending. It
+// gives up after timeout. No other role may change until then: a new leader does not know yet which nodes are
+// ready, so the swarm would seem to have too few for three managers.
+func (h *handover) promoteAgain(ctx context.Context, v *swarmState, timeout time.Duration) (pending bool, err error) {
+	e := h.members.engines.ByID(h.demoted)
+	n, listed := v.nodes[v.record.Members[h.demoted]]
 	switch {
-	case e == nil || !e.Healthy() || !listed || n.Spec.Role == swarm.NodeRoleManager || time.Since(h.demoted) > f.roleDeadline:
-		h.relieved = ""
+	case e == nil || !e.Healthy() || !listed || n.Spec.Role == swarm.NodeRoleManager || time.Since(h.demotedAt) > timeout:
+		h.demoted = ""
 		return false, nil
-	case n.ManagerStatus != nil:
-	case h.vacated.IsZero():
-		h.vacated = time.Now()
-	case time.Since(h.vacated) >= h.rest && n.Status.State == swarm.NodeStateReady:
+	case n.ManagerStatus != nil: // The demotion has not taken effect yet.
+	case h.leftAt.IsZero():
+		h.leftAt = time.Now()
+	case time.Since(h.leftAt) >= h.rest && n.Status.State == swarm.NodeStateReady:
 		err = setRole(ctx, v.control, n, swarm.NodeRoleManager)
 	}
 	return true, err
 }
 
-// hasBetterLeader is false unless all three managers are well.
-func (f *Fabric) hasBetterLeader(v *view) (better bool) {
-	if len(v.record.Managers) != mostManagers || !f.hasTasksOnOverlays(v.record.Leader) {
+// hasBetterLeader reports whether the leader has tasks on overlay networks and another manager has none. It is
+// false unless all three managers are healthy.
+func (h *handover) hasBetterLeader(v *swarmState) (better bool) {
+	if len(v.record.Managers) != mostManagers || !h.hasTasksOnOverlays(v.record.Leader) {
 		return false
 	}
 	for id := range v.record.Managers {
-		if e := f.engines.ByID(id); e == nil || e.Status().Health < 100 || !votes(v.nodes[v.record.Members[id]]) {
+		if e := h.members.engines.ByID(id); e == nil || e.Status().Health < 100 || !votes(v.nodes[v.record.Members[id]]) {
 			return false
 		}
-		better = better || !f.hasTasksOnOverlays(id)
+		better = better || !h.hasTasksOnOverlays(id)
 	}
 	return better
 }
 
-func (f *Fabric) hasTasksOnOverlays(nodeID string) bool {
-	e := f.engines.ByID(nodeID)
-	return e != nil && slices.ContainsFunc(f.store.TasksOn(nodeID), func(task store.Task) bool {
+func (h *handover) hasTasksOnOverlays(nodeID string) bool {
+	e := h.members.engines.ByID(nodeID)
+	return e != nil && slices.ContainsFunc(h.members.store.TasksOn(nodeID), func(task store.Task) bool {
 		c := e.Container(task.ContainerID)
-		return task.Running && task.Anchor == "" && c != nil && len(c.Networks) > 0 // a local network is an anchor
+		return task.Running && task.Anchor == "" && c != nil && len(c.Networks) > 0 // A local network would be an anchor.
 	})
 }

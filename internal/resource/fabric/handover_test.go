@@ -14,11 +14,13 @@ import (
 func (r *rig) runTask(name, network string) {
 	r.t.Helper()
 	e, create := r.engine(name), engine.Call{Method: http.MethodPost, Path: "/containers/create"}
-	created, err := e.FetchJSON(r.t.Context(), create.WithJSON(`{"Image":"busybox","HostConfig":{"NetworkMode":"`+network+`"}}`))
+	body := `{"Image":"busybox","HostConfig":{"NetworkMode":"` + network + `"}}`
+	created, err := e.FetchJSON(r.t.Context(), create.WithJSON(body))
 	must(r.t, err)
 	id := created.Get("Id").Str
 	must(r.t, e.Refresh(r.t.Context(), id))
-	must(r.t, r.store.ChangeTasks(r.t.Context(), store.TaskChange{Put: &store.Task{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}}))
+	task := &store.Task{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}
+	must(r.t, r.members.store.ChangeTasks(r.t.Context(), store.TaskChange{Put: task}))
 }
 
 func TestLeadershipMovesAwayFromTasks(t *testing.T) {
@@ -29,14 +31,17 @@ func TestLeadershipMovesAwayFromTasks(t *testing.T) {
 		cut        string
 		want       []string
 	}{
-		{name: "to a manager without any", tasks: map[string]string{"a": "app"}, succession: map[string]string{"a": "b"}, want: []string{"worker a", "manager a"}},
 		{
-			name: "again if the heir has one too", tasks: map[string]string{"a": "app", "b": "app"}, succession: map[string]string{"a": "b", "b": "c"},
-			want: []string{"worker a", "manager a", "worker b", "manager b"},
+			name: "to a manager without any", tasks: map[string]string{"a": "app"}, succession: map[string]string{"a": "b"},
+			want: []string{"worker a", "manager a"},
 		},
 		{
-			name: "but not round and round", tasks: map[string]string{"a": "app", "b": "app"}, succession: map[string]string{"a": "b", "b": "a"},
-			want: []string{"worker a", "manager a", "worker b", "manager b"},
+			name: "again if the successor has one too", tasks: map[string]string{"a": "app", "b": "app"},
+			succession: map[string]string{"a": "b", "b": "c"}, want: []string{"worker a", "manager a", "worker b", "manager b"},
+		},
+		{
+			name: "but not round and round", tasks: map[string]string{"a": "app", "b": "app"},
+			succession: map[string]string{"a": "b", "b": "a"}, want: []string{"worker a", "manager a", "worker b", "manager b"},
 		},
 		{name: "not for one that needs no overlay", tasks: map[string]string{"a": "bridge"}},
 		{name: "not for one on another node", tasks: map[string]string{"b": "app"}},
@@ -45,7 +50,7 @@ func TestLeadershipMovesAwayFromTasks(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			r := formed(t, "a", "b", "c")
-			r.handover.settle, r.handover.rest = 0, 0
+			r.roles.handover.delay, r.roles.handover.rest = 0, 0
 			r.locked(func() { r.succession = tc.succession })
 			for name, network := range tc.tasks {
 				r.runTask(name, network)
@@ -53,25 +58,25 @@ func TestLeadershipMovesAwayFromTasks(t *testing.T) {
 			if tc.cut != "" {
 				r.cut(tc.cut)
 			}
-			expect(t, "steps", r.settle(), tc.want...)
+			expect(t, "steps", r.converge(), tc.want...)
 			expect(t, "managers", r.managers(), "a", "b", "c")
 		})
 	}
 }
 
-func TestRelievedLeaderGetsItsOwnSeatBackOnceTheSwarmIsReady(t *testing.T) {
+func TestDemotedLeaderGetsItsOwnRoleBackOnceTheSwarmIsReady(t *testing.T) {
 	for _, names := range [][]string{{"a", "b", "c"}, {"a", "b", "c", "d"}} {
 		t.Run(strings.Join(names, ""), func(t *testing.T) {
 			r := handingOver(t, names...)
-			r.handover.rest = time.Hour
-			expect(t, "steps while the seat rests", r.rounds(4), "worker a")
+			r.roles.handover.rest = time.Hour
+			expect(t, "steps while the promotion waits", r.rounds(4), "worker a")
 
-			r.handover.rest = 0
+			r.roles.handover.rest = 0
 			r.locked(func() { r.unheard = map[string]bool{"a": true} })
-			expect(t, "steps before it has reported to its heir", r.rounds(4))
+			expect(t, "steps before it has reported to its successor", r.rounds(4))
 
 			r.locked(func() { r.unheard = nil })
-			expect(t, "last steps", r.settle(), "manager a")
+			expect(t, "last steps", r.converge(), "manager a")
 		})
 	}
 }
@@ -80,13 +85,13 @@ func TestRelievedLeaderGetsItsOwnSeatBackOnceTheSwarmIsReady(t *testing.T) {
 func handingOver(t *testing.T, names ...string) *rig {
 	t.Helper()
 	r := formed(t, names...)
-	r.handover.settle = 0
+	r.roles.handover.delay = 0
 	r.locked(func() { r.succession = map[string]string{"a": "b"} })
 	r.runTask("a", "app")
 	return r
 }
 
-func TestLossOfARelievedLeaderIsNoElection(t *testing.T) {
+func TestLossOfADemotedLeaderIsNoElection(t *testing.T) {
 	for name, answerLost := range map[string]bool{"after it answered": false, "before it answered": true} {
 		t.Run(name, func(t *testing.T) {
 			r := handingOver(t, "a", "b", "c")
@@ -102,25 +107,25 @@ func TestLossOfARelievedLeaderIsNoElection(t *testing.T) {
 	}
 }
 
-func TestSurvivorsKeepTheirSeatsWhileARelievedLeaderMayComeBack(t *testing.T) {
+func TestSurvivorsKeepTheirRolesWhileADemotedLeaderMayComeBack(t *testing.T) {
 	r := handingOver(t, "a", "b", "c")
 	expect(t, "steps of the handover", r.rounds(1), "worker a")
 	r.cut("a")
-	expect(t, "steps while its wards move", r.settle())
+	expect(t, "steps while its tasks move", r.converge())
 	r.restart()
-	expect(t, "steps of another primary", r.settle())
-	r.lostAfter = 0
-	expect(t, "steps once it is lost", r.settle(), "worker c")
+	expect(t, "steps of another primary", r.converge())
+	r.roles.lostAfter = 0
+	expect(t, "steps once it is lost", r.converge(), "worker c")
 }
 
-func TestSpareTakesTheSeatOfARelievedLeaderThatIsLost(t *testing.T) {
+func TestWorkerTakesTheRoleOfADemotedLeaderThatIsLost(t *testing.T) {
 	r := handingOver(t, "a", "b", "c", "d")
 	expect(t, "steps of the handover", r.rounds(1), "worker a")
 	r.cut("a")
-	expect(t, "steps after the loss", r.settle(), "manager d")
+	expect(t, "steps after the loss", r.converge(), "manager d")
 }
 
-func TestLossOfALeaderThatGaveUpItsSeatIsNoElection(t *testing.T) {
+func TestLossOfALeaderThatGaveUpItsRoleIsNoElection(t *testing.T) {
 	r := formed(t, "a", "b", "c", "d")
 	r.locked(func() { r.succession = map[string]string{"a": "b"} })
 	for _, name := range []string{"b", "c", "d"} {

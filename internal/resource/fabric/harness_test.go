@@ -40,7 +40,7 @@ type rig struct {
 	liveRestore map[string]bool
 	// unheard has the engines that have yet to report to a new leader.
 	unheard map[string]bool
-	// stuck has the engines whose seats stay as they are, taken or not, whatever their roles.
+	// stuck has the engines whose roles stay as they are, taken or not, whatever their roles.
 	stuck map[string]bool
 	// stalePeers has, by swarm, the managers that its engines remember besides the present ones.
 	stalePeers map[string][]swarm.Peer
@@ -67,11 +67,11 @@ func newRig(t *testing.T) *rig {
 	}
 }
 
-// formed returns a fabric that has settled on nodes which were admitted in this order.
+// formed returns a fabric that has converged on nodes which were admitted in this order.
 func formed(t *testing.T, names ...string) *rig {
 	r := newRig(t)
 	r.admit(names...)
-	r.settle()
+	r.converge()
 	return r
 }
 
@@ -79,24 +79,24 @@ func (r *rig) admit(names ...string) {
 	for _, name := range names {
 		n := enginetest.New(r.t, name)
 		n.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.serve(name, n.Sim, w, req) })
-		r.engines.Add(n.Watch().Engine)
-		_, err := r.store.RegisterNode(r.t.Context(), store.Node{ID: n.Engine.ID, Name: name})
+		r.members.engines.Add(n.Watch().Engine)
+		_, err := r.members.store.RegisterNode(r.t.Context(), store.Node{ID: n.Engine.ID, Name: name})
 		must(r.t, err)
 	}
 }
 
-func (r *rig) engine(name string) *engine.Engine { return r.engines.Named(name) }
+func (r *rig) engine(name string) *engine.Engine { return r.members.engines.Named(name) }
 
 func (r *rig) promote(name string, promoted bool) {
-	settings := r.store.Settings(r.engine(name).ID)
+	settings := r.members.store.Settings(r.engine(name).ID)
 	settings.Promoted = promoted
-	must(r.t, r.store.PutSettings(r.t.Context(), settings))
+	must(r.t, r.members.store.PutSettings(r.t.Context(), settings))
 }
 
 func (r *rig) remove(name string) {
 	e := r.engine(name)
-	must(r.t, r.store.RemoveNode(r.t.Context(), e.ID))
-	r.engines.Remove(e)
+	must(r.t, r.members.store.RemoveNode(r.t.Context(), e.ID))
+	r.members.engines.Remove(e)
 }
 
 func (r *rig) cut(name string) {
@@ -104,8 +104,8 @@ func (r *rig) cut(name string) {
 	r.engine(name).GiveUp(errors.New("cut off"))
 }
 
-// outlastElection stands for the time that passes after the loss of a leader that has no heir.
-func (r *rig) outlastElection() { r.leadership.set(nil) }
+// outlastElection stands for the time that passes after the loss of a leader that has no successor.
+func (r *rig) outlastElection() { r.election.setLeader(nil) }
 
 func (r *rig) locked(do func()) {
 	r.mu.Lock()
@@ -116,16 +116,17 @@ func (r *rig) locked(do func()) {
 // enter puts an engine into a swarm. The caller holds r.mu, or has admitted no engine yet.
 func (r *rig) enter(name, swarmID string, role swarm.NodeRole) {
 	r.in[name] = swarmID
-	n := swarm.Node{ID: name + "@" + swarmID, Spec: swarm.NodeSpec{Role: role}, Description: swarm.NodeDescription{Hostname: name}}
+	n := swarm.Node{ID: name + "@" + swarmID, Spec: swarm.NodeSpec{Role: role}}
+	n.Description.Hostname = name
 	r.nodes[n.ID] = n
 }
 
-// settle runs rounds until one has nothing to do, and returns the changes made to swarms.
-func (r *rig) settle() []string {
+// converge runs rounds until one has nothing to do, and returns the changes made to swarms.
+func (r *rig) converge() []string {
 	r.t.Helper()
 	await.NoError(r.t, func() error {
 		changed, err := r.round(r.t.Context())
-		r.goroutines.Wait()
+		r.joiner.goroutines.Wait()
 		if changed {
 			return errors.Join(errors.New("the fabric is still changing"), err)
 		}
@@ -135,7 +136,7 @@ func (r *rig) settle() []string {
 }
 
 func (r *rig) managers() (names []string) {
-	for _, e := range r.engines.All() {
+	for _, e := range r.members.engines.All() {
 		if r.Describe(e) == "manager" {
 			names = append(names, e.Name())
 		}
@@ -144,14 +145,14 @@ func (r *rig) managers() (names []string) {
 }
 
 func (r *rig) sits(n swarm.Node) bool {
-	if seated, stuck := r.stuck[n.Description.Hostname]; stuck {
-		return seated
+	if voting, stuck := r.stuck[n.Description.Hostname]; stuck {
+		return voting
 	}
 	return n.Spec.Role == swarm.NodeRoleManager
 }
 
 // restart stands for a new primary, which knows only the store.
-func (r *rig) restart() { r.Fabric = New(r.engines, r.store, r.log) }
+func (r *rig) restart() { r.Fabric = New(r.members.engines, r.members.store, r.members.log) }
 
 // expectStalled runs a round that must change no swarm, and say why.
 func (r *rig) expectStalled(reason string) {
@@ -159,7 +160,7 @@ func (r *rig) expectStalled(reason string) {
 	if _, err := r.round(r.t.Context()); err == nil || !strings.Contains(err.Error(), reason) {
 		r.t.Errorf("a round should fail for %q, and gave: %v", reason, err)
 	}
-	r.goroutines.Wait()
+	r.joiner.goroutines.Wait()
 	expect(r.t, "steps", r.takeSteps())
 }
 
@@ -194,7 +195,9 @@ func (r *rig) listed(swarmID string) (nodes []swarm.Node, quorum bool) {
 			state = swarm.NodeStateUnknown
 		}
 		if n.Status.State = state; r.sits(n) {
-			n.ManagerStatus, votes = &swarm.ManagerStatus{Reachability: reachability, Addr: name + ":2377", Leader: name == r.leaderOf(swarmID) && vote > 0}, votes+vote
+			leads := name == r.leaderOf(swarmID) && vote > 0
+			n.ManagerStatus = &swarm.ManagerStatus{Reachability: reachability, Addr: name + ":2377", Leader: leads}
+			votes += vote
 		}
 		nodes = append(nodes, n)
 	}
@@ -202,8 +205,8 @@ func (r *rig) listed(swarmID string) (nodes []swarm.Node, quorum bool) {
 }
 
 func (r *rig) leaderOf(swarmID string) string {
-	if heir, has := r.elected[swarmID]; has {
-		return heir
+	if successor, has := r.elected[swarmID]; has {
+		return successor
 	}
 	return swarmID
 }
@@ -293,8 +296,9 @@ func (r *rig) serve(name string, sim http.Handler, w http.ResponseWriter, req *h
 		r.steps = append(r.steps, "remove "+target.Description.Hostname)
 	default:
 		err = in.Decode(&target.Spec)
-		if heir := r.succession[target.Description.Hostname]; heir != "" && target.Spec.Role == swarm.NodeRoleWorker {
-			r.elected = map[string]string{swarmID: heir}
+		successor := r.succession[target.Description.Hostname]
+		if successor != "" && target.Spec.Role == swarm.NodeRoleWorker {
+			r.elected = map[string]string{swarmID: successor}
 		}
 		r.nodes[target.ID], r.steps = target, append(r.steps, string(target.Spec.Role)+" "+target.Description.Hostname)
 	}

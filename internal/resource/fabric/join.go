@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/swarm"
@@ -17,14 +18,21 @@ const (
 	joinRetry       = 30 * time.Second
 )
 
-// join is one try at putting an engine into the swarm.
-type join struct {
-	ended time.Time // zero while it is under way
+// joiner puts engines into the swarm. A join can take 20 s if a port is blocked, so joins run in the background.
+type joiner struct {
+	members    members
+	problems   *problems
+	goroutines sync.WaitGroup
+
+	mu sync.Mutex
+	// ended has, by node ID, when the last join ended. The time is zero while that join is in progress.
+	ended   map[string]time.Time
+	running int
 }
 
-// enlist starts to join the engines that are in no swarm, and reports whether any is joining.
-// That can take 20 s where a port is blocked, so it goes on beside the rounds.
-func (f *Fabric) enlist(ctx context.Context, v *view) (joining bool) {
+// joinAll starts a join for each engine that should be in the swarm and is not. It reports whether any engine
+// is still joining.
+func (j *joiner) joinAll(ctx context.Context, v *swarmState) (joining bool) {
 	var addrs []string
 	for _, n := range v.nodes {
 		if votes(n) {
@@ -32,57 +40,54 @@ func (f *Fabric) enlist(ctx context.Context, v *view) (joining bool) {
 		}
 	}
 	slices.Sort(addrs)
-	for _, e := range f.ranked() {
+	isOurs := func(p swarm.Peer) bool { return v.nodes[p.NodeID].ID != "" }
+	hasOurAddr := func(p swarm.Peer) bool { return slices.Contains(addrs, p.Addr) }
+	for _, e := range j.members.ranked() {
 		state := e.Status().Swarm
-		ours := slices.ContainsFunc(state.RemoteManagers, func(p swarm.Peer) bool { return v.nodes[p.NodeID].ID != "" })
-		// An address proves nothing: another swarm may have had a manager there.
-		dialsOurs := slices.ContainsFunc(state.RemoteManagers, func(p swarm.Peer) bool { return slices.Contains(addrs, p.Addr) })
+		ours := slices.ContainsFunc(state.RemoteManagers, isOurs)
+		// An address proves nothing, because another swarm may have had a manager there.
+		dialsOurs := slices.ContainsFunc(state.RemoteManagers, hasOurAddr)
 		switch {
-		case f.Carries(e):
-			f.excuse(e, "")
+		case j.members.has(e):
+			j.problems.setNode(e, "")
 		case state.LocalNodeState == swarm.LocalNodeStateInactive:
-			f.startJoin(ctx, e, func() error { return joinSwarm(ctx, e, v.token, addrs) })
+			j.start(ctx, e, func() error { return joinSwarm(ctx, e, v.token, addrs) })
 		case state.LocalNodeState == swarm.LocalNodeStatePending && (ours || dialsOurs || len(state.RemoteManagers) == 0):
-			f.startJoin(ctx, e, func() error { return stillPending(ctx, e, addrs) })
-		case (ours || dialsOurs) && v.nodes[state.NodeID].ID != "": // it has joined since the swarm was listed
+			j.start(ctx, e, func() error { return stillPending(ctx, e, addrs) })
+		case (ours || dialsOurs) && v.nodes[state.NodeID].ID != "": // It has joined since the swarm was listed.
 			joining = true
-		case ours && !v.record.Borrowed: // it was removed from the swarm while it was away
-			f.startJoin(ctx, e, func() error { return rejoin(ctx, e, state.NodeID, v.token, addrs) })
+		case ours && !v.record.Borrowed: // It was removed from the swarm while it was away.
+			j.start(ctx, e, func() error { return rejoin(ctx, e, state.NodeID, v.token, addrs) })
 		default:
-			f.excuse(e, strings.TrimSpace("its engine is in another swarm, or cannot use this one: `docker swarm leave` there lets it join. "+state.Error))
+			j.problems.setNode(e, strings.TrimSpace("its engine is in another swarm, or cannot use this one: "+
+				"`docker swarm leave` there lets it join. "+state.Error))
 		}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return joining || f.joinsUnderWay() > 0
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return joining || j.running > 0
 }
 
-// joinsUnderWay is called with f.mu held.
-func (f *Fabric) joinsUnderWay() (count int) {
-	for _, j := range f.joins {
-		if j.ended.IsZero() {
-			count++
-		}
-	}
-	return count
-}
-
-func (f *Fabric) startJoin(ctx context.Context, e *engine.Engine, do func() error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if last := f.joins[e.ID]; last != nil && (last.ended.IsZero() || time.Since(last.ended) < joinRetry && last.ended.After(e.Status().Since)) ||
-		f.joinsUnderWay() >= concurrentJoins {
+// start runs join in the background, unless e is joining already, or too many engines are. It also waits for
+// joinRetry after e's last join, unless e has reconnected since.
+func (j *joiner) start(ctx context.Context, e *engine.Engine, join func() error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	ended, tried := j.ended[e.ID]
+	tooSoon := time.Since(ended) < joinRetry && ended.After(e.Status().Since)
+	if tried && ended.IsZero() || tooSoon || j.running >= concurrentJoins {
 		return
 	}
-	j := &join{}
-	f.joins[e.ID] = j
-	f.goroutines.Go(func() {
-		if err := do(); err != nil && ctx.Err() == nil {
-			f.excuse(e, err.Error())
+	j.ended[e.ID] = time.Time{}
+	j.running++
+	j.goroutines.Go(func() {
+		if err := join(); err != nil && ctx.Err() == nil {
+			j.problems.setNode(e, err.Error())
 		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		j.ended = time.Now()
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.ended[e.ID] = time.Now()
+		j.running--
 	})
 }
 
@@ -103,7 +108,7 @@ func rejoin(ctx context.Context, e *engine.Engine, swarmID, token string, addrs 
 	return joinSwarm(ctx, e, token, addrs)
 }
 
-// stillPending looks whether an engine that goes on trying by itself has got through.
+// stillPending returns an error if an engine that keeps retrying its join by itself has still not succeeded.
 func stillPending(ctx context.Context, e *engine.Engine, addrs []string) error {
 	if err := e.RefreshInfo(ctx); err != nil || e.Status().Swarm.LocalNodeState != swarm.LocalNodeStatePending {
 		return err

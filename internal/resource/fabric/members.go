@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/docker/docker/api/types/swarm"
+	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -12,31 +13,37 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
-// rereadInfo brings the engines' own accounts of their swarms up to date, if they answer at
-// once. No event tells that an engine has left.
-func rereadInfo(ctx context.Context, engines []*engine.Engine) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	_ = fanout.Each(engines, roster.Concurrency, func(e *engine.Engine) error { return e.RefreshInfo(ctx) }) // or in the next round
+// members compares the store's record of the fabric with what the engines say, and ranks the engines by trust.
+// It keeps no state and changes no swarm.
+type members struct {
+	engines *roster.Roster
+	store   *store.Store
+	log     logrus.FieldLogger
+}
+
+// has reports whether e is an active member.
+func (m members) has(e *engine.Engine) bool {
+	state := e.Status().Swarm
+	return state.LocalNodeState == swarm.LocalNodeStateActive && m.store.Fabric().Members[e.ID] == state.NodeID
 }
 
 func isInNoSwarm(e *engine.Engine) bool {
 	return e.Status().Swarm.LocalNodeState == swarm.LocalNodeStateInactive
 }
 
-// hasLeft reports whether e has said that it no longer has that ID in a swarm.
-// One whose swarm is locked or starting gives no ID, and has not left.
+// hasLeft reports whether e has said that it no longer has that node ID in a swarm. An engine whose swarm is
+// locked or starting gives no ID, but has not left.
 func hasLeft(e *engine.Engine, swarmID string) bool {
 	state := e.Status().Swarm
 	return state.LocalNodeState == swarm.LocalNodeStateInactive || state.NodeID != "" && state.NodeID != swarmID
 }
 
-// departed returns the set of the members that say, when asked now, that they have left. What is
-// known of an engine may be older than its joining, if another primary saw to that.
-func (f *Fabric) departed(ctx context.Context, record store.Fabric) map[string]bool {
+// departed returns the set of members that confirm, when asked now, that they have left. The view of an engine is
+// not enough, because it may date from before another primary joined the engine.
+func (m members) departed(ctx context.Context, record store.Fabric) map[string]bool {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	suspects := slices.DeleteFunc(f.engines.Healthy(), func(e *engine.Engine) bool {
+	suspects := slices.DeleteFunc(m.engines.Healthy(), func(e *engine.Engine) bool {
 		return record.Members[e.ID] == "" || !hasLeft(e, record.Members[e.ID])
 	})
 	confirmed, _ := fanout.Map(suspects, roster.Concurrency, func(e *engine.Engine) (bool, error) {
@@ -49,7 +56,7 @@ func (f *Fabric) departed(ctx context.Context, record store.Fabric) map[string]b
 	return departed
 }
 
-// prevails reports whether something holds for the first of the ranked engines, or for most.
+// prevails reports whether a condition holds for the most trusted of the ranked engines, or for a majority.
 func prevails(ranked []*engine.Engine, holds func(*engine.Engine) bool) bool {
 	count := 0
 	for _, e := range ranked {
@@ -60,24 +67,114 @@ func prevails(ranked []*engine.Engine, holds func(*engine.Engine) bool) bool {
 	return count > 0 && holds(ranked[0]) || 2*count > len(ranked)
 }
 
-// isVouchedFor reports whether the first of the ranked engines, or most, take e for their swarm's manager.
-func isVouchedFor(e *engine.Engine, ranked []*engine.Engine) bool {
+// isConfirmedManager reports whether the most trusted of the ranked engines, or a majority, list e as a manager of
+// their swarm.
+func isConfirmedManager(e *engine.Engine, ranked []*engine.Engine) bool {
 	swarmID := e.Status().Swarm.NodeID
-	return prevails(ranked, func(witness *engine.Engine) bool {
-		return witness == e || slices.ContainsFunc(witness.Status().Swarm.RemoteManagers, func(p swarm.Peer) bool { return p.NodeID == swarmID })
+	isE := func(p swarm.Peer) bool { return p.NodeID == swarmID }
+	return prevails(ranked, func(other *engine.Engine) bool {
+		return other == e || slices.ContainsFunc(other.Status().Swarm.RemoteManagers, isE)
 	})
 }
 
-// heirs returns the members that have become managers since the record was made. Any member
-// knows the swarm's ID, so its own word is not enough.
-func (f *Fabric) heirs(record store.Fabric) (ids []string) {
-	members := f.rank(slices.DeleteFunc(f.engines.All(), func(e *engine.Engine) bool {
+// newManagers returns the members that have become managers since the record was written. Other members must
+// confirm that, because any member knows the swarm's ID and could pose as a manager.
+func (m members) newManagers(record store.Fabric) (ids []string) {
+	ranked := m.rank(slices.DeleteFunc(m.engines.All(), func(e *engine.Engine) bool {
 		return record.Members[e.ID] == "" || hasLeft(e, record.Members[e.ID])
 	}))
-	for _, e := range members {
-		if !record.Managers[e.ID] && e.Status().Swarm.ControlAvailable && isVouchedFor(e, members) {
+	for _, e := range ranked {
+		if !record.Managers[e.ID] && e.Status().Swarm.ControlAvailable && isConfirmedManager(e, ranked) {
 			ids = append(ids, e.ID)
 		}
 	}
 	return ids
+}
+
+func (m members) firstToAnswer(
+	ctx context.Context, nodeIDs []string, record store.Fabric,
+) (*engine.Engine, swarm.Swarm) {
+	for _, id := range nodeIDs {
+		if e := m.engines.ByID(id); e != nil && e.Healthy() {
+			if described, err := ask[swarm.Swarm](ctx, e, "/swarm"); err == nil && described.ID == record.ID {
+				return e, described
+			}
+		}
+	}
+	return nil, swarm.Swarm{}
+}
+
+// rereadAbsent asks the healthy engines that the swarm cannot reach whether they are still in it.
+func (m members) rereadAbsent(ctx context.Context, record store.Fabric, nodes map[string]swarm.Node) {
+	rereadInfo(ctx, slices.DeleteFunc(m.engines.Healthy(), func(e *engine.Engine) bool {
+		n := nodes[record.Members[e.ID]]
+		return n.Status.State != swarm.NodeStateDown && (n.Spec.Role != swarm.NodeRoleManager || votes(n))
+	}))
+}
+
+// updated returns the record with the members that the swarm has now. An engine's statement of its node ID in the
+// swarm is believed only if no other engine has that ID.
+func (m members) updated(record store.Fabric, nodes map[string]swarm.Node, departed map[string]bool) store.Fabric {
+	members, taken := map[string]string{}, map[string]bool{}
+	for id, swarmID := range record.Members {
+		if _, listed := nodes[swarmID]; listed && !departed[id] {
+			members[id], taken[swarmID] = swarmID, true
+		}
+	}
+	for _, e := range m.ranked() {
+		swarmID := e.Status().Swarm.NodeID
+		if _, listed := nodes[swarmID]; listed && !taken[swarmID] && members[e.ID] == "" {
+			members[e.ID], taken[swarmID] = swarmID, true
+		}
+	}
+	record.Members, record.Managers = members, map[string]bool{}
+	for id, swarmID := range members {
+		if nodes[swarmID].Spec.Role == swarm.NodeRoleManager {
+			record.Managers[id] = true
+		}
+	}
+	return record
+}
+
+// leaderIn returns the node ID of the swarm's leader, if that node is healthy. An unhealthy node that still leads
+// has only lost its agent, and its state says nothing about elections.
+func (m members) leaderIn(v *swarmState) (nodeID string) {
+	for id := range v.record.Managers {
+		e, status := m.engines.ByID(id), v.nodes[v.record.Members[id]].ManagerStatus
+		if e != nil && e.Healthy() && status != nil && status.Leader {
+			return id
+		}
+	}
+	return ""
+}
+
+// trusted reports whether an operator has promoted a node, or runs one of Shoal's managers on it.
+func (m members) trusted(nodeID string) bool {
+	isOnNode := func(manager store.Manager) bool { return manager.ID == nodeID }
+	return m.store.Settings(nodeID).Promoted || slices.ContainsFunc(m.store.Managers(), isOnNode)
+}
+
+// ranked returns the healthy engines, with the trusted ones first, and otherwise in the order of their admission.
+func (m members) ranked() []*engine.Engine { return m.rank(m.engines.Healthy()) }
+
+func (m members) rank(engines []*engine.Engine) []*engine.Engine {
+	places := make(map[*engine.Engine][]int, len(engines))
+	for _, e := range engines {
+		place := []int{1, m.store.Seniority(e.ID)}
+		if m.trusted(e.ID) {
+			place[0] = 0
+		}
+		places[e] = place
+	}
+	slices.SortStableFunc(engines, func(a, b *engine.Engine) int { return slices.Compare(places[a], places[b]) })
+	return engines
+}
+
+func (m members) announce(manager *engine.Engine) {
+	if m.trusted(manager.ID) {
+		m.log.Infof("Node %s is a manager of the overlay fabric", manager.Name())
+	} else {
+		m.log.Warnf("Node %s is a manager of the overlay fabric, and so has power over every engine: "+
+			"to choose such nodes yourself, mark three with docker node promote", manager.Name())
+	}
 }

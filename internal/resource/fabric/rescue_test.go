@@ -21,8 +21,8 @@ func TestAnotherSwarmIsNeverRebuilt(t *testing.T) {
 	r.outlastElection()
 	r.expectStalled("rebuild it from node c")
 	r.locked(func() { r.failing = nil })
-	expect(t, "steps once it says where it is", r.settle())
-	if !r.store.Fabric().Borrowed {
+	expect(t, "steps once it says where it is", r.converge())
+	if !r.members.store.Fabric().Borrowed {
 		t.Error("the other swarm was taken for the cluster's own")
 	}
 }
@@ -34,7 +34,7 @@ func TestFabricThatAllHaveLeftIsFoundedAgain(t *testing.T) {
 		clear(r.nodes)
 	})
 	r.restart()
-	expect(t, "steps", sorted(r.settle()), "init a", "join b", "join c", "manager b", "manager c")
+	expect(t, "steps", sorted(r.converge()), "init a", "join b", "join c", "manager b", "manager c")
 }
 
 func TestFabricThatMostManagersHaveLeftIsRebuilt(t *testing.T) {
@@ -43,7 +43,7 @@ func TestFabricThatMostManagersHaveLeftIsRebuilt(t *testing.T) {
 		r.enter("a", "other", swarm.NodeRoleWorker)
 		r.enter("b", "other", swarm.NodeRoleWorker)
 	})
-	expect(t, "steps", r.settle(), "rebuild c", "remove b", "remove a")
+	expect(t, "steps", r.converge(), "rebuild c", "remove b", "remove a")
 }
 
 func TestManagerWhoseSwarmIsLockedHasNotLeft(t *testing.T) {
@@ -57,12 +57,12 @@ func TestBorrowedSwarmIsFollowedToItsNewManager(t *testing.T) {
 	r.enter("a", "a", swarm.NodeRoleManager)
 	r.enter("b", "a", swarm.NodeRoleWorker)
 	r.admit("a", "b")
-	r.settle()
+	r.converge()
 	r.locked(func() {
 		r.enter("b", "a", swarm.NodeRoleManager)
 		r.enter("a", "a", swarm.NodeRoleWorker)
 	})
-	expect(t, "steps", r.settle())
+	expect(t, "steps", r.converge())
 	expect(t, "managers", r.managers(), "b")
 }
 

@@ -1,87 +1,85 @@
 package fabric
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/store"
 )
 
-const mostManagers = 3
+const (
+	mostManagers = 3
+	// barLength is long, because each failed promotion leaves the swarm with an even number of managers for a while.
+	barLength = time.Hour
 
-// trusted reports whether an operator has given a node power already, or asked for that.
-func (f *Fabric) trusted(nodeID string) bool {
-	return f.store.Settings(nodeID).Promoted || slices.ContainsFunc(f.store.Managers(), func(m store.Manager) bool { return m.ID == nodeID })
+	cannotManage = "it cannot be a manager, as the others did not reach it: open TCP port 2377 between all nodes"
+)
+
+// roles chooses the swarm's managers, and checks that their roles take effect. A swarm accepts a promotion at
+// once, and reports nothing if the node never starts to vote.
+type roles struct {
+	members  members
+	election *election
+	handover handover
+	// lostAfter is how long a manager may be away before it is replaced.
+	lostAfter time.Duration
+	// roleDeadline is how long a healthy node has to take up a new role.
+	roleDeadline time.Duration
+
+	mu      sync.Mutex
+	pending map[assignment]time.Time // since when each has been without effect
+	// barred maps a node's ID to the time when it failed to become a manager.
+	barred sync.Map
 }
 
-// ranked returns the healthy engines: the trusted ones, and then by how long they have belonged.
-func (f *Fabric) ranked() []*engine.Engine { return f.rank(f.engines.Healthy()) }
-
-func (f *Fabric) rank(engines []*engine.Engine) []*engine.Engine {
-	places := make(map[*engine.Engine][2]int, len(engines))
-	for _, e := range engines {
-		place := [2]int{1, f.store.Seniority(e.ID)}
-		if f.trusted(e.ID) {
-			place[0] = 0
-		}
-		places[e] = place
-	}
-	slices.SortStableFunc(engines, func(a, b *engine.Engine) int {
-		return cmp.Or(cmp.Compare(places[a][0], places[b][0]), cmp.Compare(places[a][1], places[b][1]))
-	})
-	return engines
-}
-
-// wantedManagers returns who should manage the swarm: an odd number of the best. A manager
-// gives up its seat only to a node that is more trusted, or if it is lost and another can take it.
-func (f *Fabric) wantedManagers(v *view) []*engine.Engine {
-	var seated, standing, lost []*engine.Engine
-	var awaited bool // a member that has only just gone
-	for _, e := range f.rank(f.engines.All()) {
+// wantedManagers returns the nodes that should manage the swarm: an odd number of the highest ranked. A manager is
+// replaced only by a more trusted node, or if it is lost and another node is available.
+func (r *roles) wantedManagers(v *swarmState) []*engine.Engine {
+	var current, candidates, lost []*engine.Engine
+	var awaited bool // whether a member has gone so recently that it may come back
+	for _, e := range r.members.rank(r.members.engines.All()) {
 		switch status, member := e.Status(), v.nodes[v.record.Members[e.ID]]; {
-		case f.seating.isBarred(e):
-		case v.record.Managers[e.ID] && (status.State == engine.Healthy || time.Since(status.Since) < f.lostAfter):
-			seated = append(seated, e)
+		case r.isBarred(e):
+		case v.record.Managers[e.ID] && (status.State == engine.Healthy || time.Since(status.Since) < r.lostAfter):
+			current = append(current, e)
 		case v.record.Managers[e.ID]:
 			lost = append(lost, e)
 		case status.State == engine.Healthy && member.Status.State == swarm.NodeStateReady:
-			standing = append(standing, e)
-		case status.State != engine.Healthy && member.ID != "" && time.Since(status.Since) < f.lostAfter:
+			candidates = append(candidates, e)
+		case status.State != engine.Healthy && member.ID != "" && time.Since(status.Since) < r.lostAfter:
 			awaited = true
 		}
 	}
-	best := slices.Concat(seated, standing)
-	trusted := slices.DeleteFunc(slices.Clone(best), func(e *engine.Engine) bool { return !f.trusted(e.ID) })
-	others := slices.DeleteFunc(best, func(e *engine.Engine) bool { return f.trusted(e.ID) })
+	best := slices.Concat(current, candidates)
+	trusted := slices.DeleteFunc(slices.Clone(best), func(e *engine.Engine) bool { return !r.members.trusted(e.ID) })
+	others := slices.DeleteFunc(best, func(e *engine.Engine) bool { return r.members.trusted(e.ID) })
 	if best = slices.Concat(trusted, others, lost); len(best) >= mostManagers {
 		return best[:mostManagers]
 	}
-	if awaited && len(seated) > 1 { // a demotion would interrupt the survivors just as its containers move to them
-		return seated
+	// A demotion would interrupt the remaining managers just as the lost node's containers move to them.
+	if awaited && len(current) > 1 {
+		return current
 	}
 	return best[:min(len(best), 1)]
 }
 
-// arrange makes one change to the swarm's roles or members, once the last has taken effect
-// or is overdue.
-func (f *Fabric) arrange(ctx context.Context, v *view) (changed bool, err error) {
-	if owed, err := f.reseat(ctx, v); owed {
+// arrange makes at most one change to the swarm's roles or members. It first waits until the last change has taken
+// effect or is overdue.
+func (r *roles) arrange(ctx context.Context, v *swarmState) (changed bool, err error) {
+	if pending, err := r.handover.promoteAgain(ctx, v, r.roleDeadline); pending {
 		return true, err
 	}
-	overdue := f.seating.overdue(v.nodes, f.roleDeadline)
-	f.barFailedManagers(v, overdue)
+	overdue := r.overdue(v.nodes)
+	r.barFailedManagers(v, overdue)
 	wanted := map[string]*engine.Engine{} // by the swarm's IDs
-	for _, e := range f.wantedManagers(v) {
+	for _, e := range r.wantedManagers(v) {
 		wanted[v.record.Members[e.ID]] = e
 	}
 	nodeIDs := map[string]string{}
@@ -92,11 +90,11 @@ func (f *Fabric) arrange(ctx context.Context, v *view) (changed bool, err error)
 	var promote, demote, demoteDown, remove *swarm.Node
 	for _, swarmID := range slices.Sorted(maps.Keys(v.nodes)) {
 		n := v.nodes[swarmID]
-		_, belongs := f.store.Node(nodeIDs[swarmID])
-		switch manages, sits := n.Spec.Role == swarm.NodeRoleManager, n.ManagerStatus != nil; {
+		_, belongs := r.members.store.Node(nodeIDs[swarmID])
+		switch manages, inRaft := n.Spec.Role == swarm.NodeRoleManager, n.ManagerStatus != nil; {
 		case manages && wanted[swarmID] == nil && !votes(n):
 			demoteDown = &n
-		case manages != sits && n.Status.State == swarm.NodeStateReady && !overdue[swarmID]:
+		case manages != inRaft && n.Status.State == swarm.NodeStateReady && !overdue[swarmID]:
 			return true, nil
 		case manages && wanted[swarmID] == nil && len(wanted) > 0:
 			demote = &n
@@ -111,43 +109,78 @@ func (f *Fabric) arrange(ctx context.Context, v *view) (changed bool, err error)
 	case demoteDown != nil:
 		return true, setRole(ctx, v.control, *demoteDown, swarm.NodeRoleWorker)
 	case promote != nil:
-		f.announce(wanted[promote.ID])
+		r.members.announce(wanted[promote.ID])
 		return true, setRole(ctx, v.control, *promote, swarm.NodeRoleManager)
 	case demote != nil:
-		return true, f.unseat(ctx, v, *demote)
-	case remove != nil: // which frees its containers' addresses
-		_, err := v.control.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/nodes/" + remove.ID, Query: url.Values{"force": {"1"}}})
+		return true, r.demote(ctx, v, *demote)
+	case remove != nil: // This frees the addresses of its containers.
+		call := engine.Call{Method: http.MethodDelete, Path: "/nodes/" + remove.ID, Query: url.Values{"force": {"1"}}}
+		_, err := v.control.Fetch(ctx, call)
 		return true, err
 	}
-	if leader := f.leaderToRelieve(v); leader != nil {
-		return true, f.unseat(ctx, v, *leader)
+	if leader := r.handover.leaderToDemote(v); leader != nil {
+		return true, r.demote(ctx, v, *leader)
 	}
 	return false, nil
 }
 
-// unseat demotes a manager that votes. A leader passes the lead on at once, maybe before it
-// answers, so from here on its loss must not be taken for an election. The price is that one
-// goes unnoticed if the leader dies in the instant before.
-func (f *Fabric) unseat(ctx context.Context, v *view, n swarm.Node) error {
+// demote demotes a manager that votes. A leader hands over at once, maybe before it answers, so from now on the
+// loss of that node must not be taken for an election. The price is that an election goes unnoticed if the leader
+// dies just before.
+func (r *roles) demote(ctx context.Context, v *swarmState, n swarm.Node) error {
 	if n.ID == v.record.Members[v.record.Leader] {
-		f.leadership.set(nil)
+		r.election.setLeader(nil)
 	}
 	return setRole(ctx, v.control, n, swarm.NodeRoleWorker)
 }
 
-func setRole(ctx context.Context, control *engine.Engine, n swarm.Node, role swarm.NodeRole) error {
-	n.Spec.Role = role
-	if err := post(ctx, control, "/nodes/"+n.ID+"/update", url.Values{"version": {strconv.FormatUint(n.Version.Index, 10)}}, n.Spec); err != nil {
-		return fmt.Errorf("make %s a %s: %w", n.Description.Hostname, role, err)
-	}
-	return nil
+type assignment struct {
+	swarmID string
+	role    swarm.NodeRole
 }
 
-func (f *Fabric) announce(manager *engine.Engine) {
-	if f.trusted(manager.ID) {
-		f.log.Infof("Node %s is a manager of the overlay fabric", manager.Name())
-	} else {
-		f.log.Warnf("Node %s is a manager of the overlay fabric, and so has power over every engine: "+
-			"to choose such nodes yourself, mark three with docker node promote", manager.Name())
+// votes reports whether a node counts towards its swarm's quorum.
+func votes(n swarm.Node) bool {
+	return n.ManagerStatus != nil && n.ManagerStatus.Reachability == swarm.ReachabilityReachable
+}
+
+// overdue returns the set of swarm node IDs whose roles have been without effect for roleDeadline.
+func (r *roles) overdue(nodes map[string]swarm.Node) map[string]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pending, overdue := map[assignment]time.Time{}, map[string]bool{}
+	for _, n := range nodes {
+		manages := n.Spec.Role == swarm.NodeRoleManager
+		if manages && votes(n) || !manages && n.ManagerStatus == nil {
+			continue
+		}
+		key := assignment{n.ID, n.Spec.Role}
+		since, known := r.pending[key]
+		if !known {
+			since = time.Now()
+		}
+		pending[key], overdue[n.ID] = since, time.Since(since) >= r.roleDeadline
+	}
+	r.pending = pending
+	return overdue
+}
+
+// isBarred reports whether e must not be a manager. A bar ends when the engine reconnects, because the cause may
+// have been fixed.
+func (r *roles) isBarred(e *engine.Engine) bool {
+	value, _ := r.barred.Load(e.ID)
+	at, _ := value.(time.Time)
+	return time.Since(at) < barLength && at.After(e.Status().Since)
+}
+
+// barFailedManagers bars the managers that are overdue although their nodes are healthy.
+func (r *roles) barFailedManagers(v *swarmState, overdue map[string]bool) {
+	for id := range v.record.Managers {
+		e := r.members.engines.ByID(id)
+		if e != nil && overdue[v.record.Members[id]] && e.Healthy() &&
+			time.Since(e.Status().Since) >= r.roleDeadline && !r.isBarred(e) {
+			r.members.log.Warnf("Node %s loses its seat in the overlay fabric: %s", e.Name(), cannotManage)
+			r.barred.Store(e.ID, time.Now())
+		}
 	}
 }
