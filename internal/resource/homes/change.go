@@ -7,19 +7,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/containerd/errdefs"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// landingTime is how long a healthy engine is given to finish a call whose answer was lost.
-const landingTime = 3 * time.Second
+// lateEffect is how long after a lost answer the call may still take effect on a healthy engine.
+const lateEffect = 3 * time.Second
 
-// Lock keeps others from creating, moving or removing what has the name. When it returns, the
-// view of the healthy nodes shows how every earlier change to the name has ended.
+// Lock keeps others from creating, moving or removing anything of that name. When it returns, the view of the
+// healthy nodes shows the outcome of every earlier change to the name.
 func (r *Register) Lock(ctx context.Context, name string) (unlock func(), err error) {
 	if unlock, err = r.turns.Take(ctx, name); err == nil {
-		if err = r.resolveDoubts(ctx, name); err == nil {
+		if err = r.confirm(ctx, name); err == nil {
 			return unlock, nil
 		}
 		unlock()
@@ -27,9 +29,23 @@ func (r *Register) Lock(ctx context.Context, name string) (unlock func(), err er
 	return nil, fmt.Errorf("wait for an earlier change to %s %s: %w", r.kind, name, err)
 }
 
-// Create makes a call that creates, on e, what home describes. The store has that before the
-// engine does, so that a manager which dies meanwhile, or cannot write, leaves nothing behind
-// that the next one does not know. The caller holds the name's lock.
+// Describe calls describe without the name's lock, which is enough in most cases. If that finds nothing, the
+// resource may be in the middle of a create or a move, so Describe takes the lock and calls it again.
+func (r *Register) Describe(ctx context.Context, name string, describe func() (string, error)) (string, error) {
+	if described, err := describe(); !errdefs.IsNotFound(err) {
+		return described, err
+	}
+	unlock, err := r.Lock(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	return describe()
+}
+
+// Create stores home with e among its nodes, and then makes the call that creates the resource on e. Because the
+// store is written first, a manager that dies or cannot write leaves nothing behind that the next primary does not
+// know of. The caller holds the name's lock.
 func (r *Register) Create(ctx context.Context, e *engine.Engine, home store.Home, call func() error) error {
 	was := r.Home(home.Name)
 	home.Nodes = with(home.Nodes, e.ID)
@@ -38,61 +54,61 @@ func (r *Register) Create(ctx context.Context, e *engine.Engine, home store.Home
 	}
 	err := r.Change(ctx, e, home.Name, "created", call)
 	if err != nil && !engine.OutcomeUnknown(err) {
-		_ = r.update(ctx, home, was) // or else Sync finds that the node has none
+		_ = r.update(ctx, home, was) // If this fails, Sync corrects the record.
 	}
 	return err
 }
 
-// Change makes a call to e about a name. Done is its effect in a word, such as "removed". It
-// succeeds if the engine says so. What it then fails to read back or to record is caught up on
-// by the next holder of the lock, or by Sync. The caller holds the name's lock.
+// Change makes a call that changes a resource on e, and then updates the view and the store. It succeeds if the
+// call does: if the update fails, Sync or the next holder of the lock makes up for it. Done describes the effect
+// for error messages, as in "removed". The caller holds the name's lock.
 func (r *Register) Change(ctx context.Context, e *engine.Engine, name, done string, call func() error) error {
 	switch err := call(); {
 	case engine.OutcomeUnknown(err):
-		r.doubt(name, e, landingTime)
+		r.markUnconfirmed(name, e, lateEffect)
 		return fmt.Errorf("%w; %s %s may have been %s all the same", err, r.kind, name, done)
 	case err != nil:
 		return err
 	}
 	if e.RefreshResources(ctx, r.kind) != nil {
-		r.doubt(name, e, 0)
+		r.markUnconfirmed(name, e, 0)
 	}
 	_ = r.Record(ctx, name)
 	return nil
 }
 
-// doubt is a call whose effect the view of its engine may not show.
-type doubt struct {
+// unconfirmedCall is a call whose effect the view of its engine may not show yet.
+type unconfirmedCall struct {
 	since time.Time
 	// lasts is how long the call may still take effect, while the engine is healthy.
 	lasts time.Duration
 }
 
-func (r *Register) doubt(name string, e *engine.Engine, lasts time.Duration) {
+func (r *Register) markUnconfirmed(name string, e *engine.Engine, lasts time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.doubts[name] == nil {
-		r.doubts[name] = map[*engine.Engine]doubt{}
+	if r.unconfirmed[name] == nil {
+		r.unconfirmed[name] = map[*engine.Engine]unconfirmedCall{}
 	}
-	r.doubts[name][e] = doubt{time.Now(), lasts}
+	r.unconfirmed[name][e] = unconfirmedCall{time.Now(), lasts}
 }
 
-func (r *Register) doubtsAbout(name string) map[*engine.Engine]doubt {
+func (r *Register) unconfirmedCalls(name string) map[*engine.Engine]unconfirmedCall {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return maps.Clone(r.doubts[name])
+	return maps.Clone(r.unconfirmed[name])
 }
 
-// resolveDoubts reads the healthy engines whose view of a name is in doubt. For the others,
-// the store goes on saying that they have it.
-func (r *Register) resolveDoubts(ctx context.Context, name string) error {
-	for e, d := range r.doubtsAbout(name) {
+// confirm reads again each healthy engine that has an unconfirmed call about a name. For an unhealthy engine the
+// call stays unconfirmed, and the store goes on saying that the node has the resource.
+func (r *Register) confirm(ctx context.Context, name string) error {
+	for e, call := range r.unconfirmedCalls(name) {
 		if r.engines.ByID(e.ID) == e {
 			if !e.Healthy() {
 				continue
 			}
-			since := slices.MaxFunc([]time.Time{d.since, e.Status().Since}, time.Time.Compare)
-			if !pace.Pause(ctx, time.Until(since.Add(d.lasts))) {
+			since := slices.MaxFunc([]time.Time{call.since, e.Status().Since}, time.Time.Compare)
+			if !pace.Pause(ctx, time.Until(since.Add(call.lasts))) {
 				return context.Cause(ctx)
 			}
 			if err := e.RefreshResources(ctx, r.kind); err != nil {
@@ -100,23 +116,23 @@ func (r *Register) resolveDoubts(ctx context.Context, name string) error {
 			}
 		}
 		r.mu.Lock()
-		if delete(r.doubts[name], e); len(r.doubts[name]) == 0 {
-			delete(r.doubts, name)
+		if delete(r.unconfirmed[name], e); len(r.unconfirmed[name]) == 0 {
+			delete(r.unconfirmed, name)
 		}
-		r.unsure[name] = true
+		r.stale[name] = true
 		r.mu.Unlock()
 	}
 	return nil
 }
 
-// doubtCreation has a new primary wait for a creation that the last one may have left under way.
-func (r *Register) doubtCreation(home store.Home) {
+// expectCreation makes a new primary wait for a create call that the previous primary may have left in progress.
+func (r *Register) expectCreation(home store.Home) {
 	if home.Request == "" || home.ID != "" {
 		return
 	}
 	for _, id := range home.Nodes {
 		if e := r.engines.ByID(id); e != nil {
-			r.doubt(home.Name, e, landingTime)
+			r.markUnconfirmed(home.Name, e, lateEffect)
 		}
 	}
 }

@@ -11,13 +11,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-// echoPatience bounds the wait for an event that may have been lost, lest a
-// later one be taken for it.
-const echoPatience = time.Minute
+// echoTimeout limits the wait for an event. It may have been lost, and a later one must not be mistaken for it.
+const echoTimeout = time.Minute
 
-// Echoes are the events that Shoal's own housekeeping causes, such as moving a
-// network. Clients would take them for a creation or an end. The zero value is
-// ready for use.
+// Echoes are the events that Shoal's own work causes, such as moving a network. They are kept from clients, who
+// would conclude that the resource was created or removed. The zero value is ready for use.
 type Echoes struct {
 	mu       sync.Mutex
 	expected []*echo
@@ -30,10 +28,11 @@ type echo struct {
 	until  time.Time
 }
 
-// Quietly makes a call that creates or destroys what has the name, and marks its
-// event as an echo.
-func (s *Echoes) Quietly(ctx context.Context, e *engine.Engine, action events.Action, name string, call engine.Call) ([]byte, error) {
-	mine := &echo{e, action, name, time.Now().Add(echoPatience)}
+// Quietly makes a call that creates or destroys the named resource, and marks its event as an echo.
+func (s *Echoes) Quietly(
+	ctx context.Context, e *engine.Engine, action events.Action, name string, call engine.Call,
+) ([]byte, error) {
+	mine := &echo{e, action, name, time.Now().Add(echoTimeout)}
 	s.mu.Lock()
 	s.expected = append(s.expected, mine)
 	s.mu.Unlock()
@@ -45,7 +44,7 @@ func (s *Echoes) Quietly(ctx context.Context, e *engine.Engine, action events.Ac
 	return answer, err
 }
 
-// Absorb reports whether an event of e is an echo, which is then expected no more.
+// Absorb reports whether an event of e is an echo. Each call to Quietly absorbs at most one event.
 func (s *Echoes) Absorb(e *engine.Engine, event *engine.Event) bool {
 	name := event.Actor.ID
 	if event.Type == events.NetworkEventType {

@@ -1,7 +1,7 @@
-// Package homes knows which nodes have a volume or a network of a given name.
+// Package homes tracks which nodes have a volume or a network of a given name.
 //
-// A healthy engine is the truth about its own. For one that is away the store
-// remembers, so that nothing is made anew, and empty, in its absence.
+// For a healthy node, its engine is the source of truth. For a node that is away, the store remembers what it has.
+// That keeps the cluster from creating a second, empty volume or network of the same name in the meantime.
 package homes
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// Register is for one kind of resource. It is safe for concurrent use.
+// Register tracks one kind of resource, volumes or networks. It is safe for concurrent use.
 type Register struct {
 	Echoes
 
@@ -33,24 +33,27 @@ type Register struct {
 	mu      sync.RWMutex
 	byName  map[string]map[*engine.Resource]struct{}
 	byLabel map[labelPair]map[*engine.Engine]int
-	unsure  map[string]bool                     // the names whose record may be out of date
-	review  map[string]bool                     // the IDs of nodes for all of whose records that holds
-	doubts  map[string]map[*engine.Engine]doubt // by name
+	// stale has the names whose record in the store may be out of date.
+	stale map[string]bool
+	// review has the IDs of the nodes whose records may all be out of date.
+	review map[string]bool
+	// unconfirmed has, by name, the calls whose effect the view may not show.
+	unconfirmed map[string]map[*engine.Engine]unconfirmedCall
 }
 
 // NewRegister returns the register of the engines' resources of a kind.
 func NewRegister(kind engine.Kind, engines *roster.Roster, store *store.Store, log logrus.FieldLogger) *Register {
 	return &Register{
 		kind: kind, engines: engines, store: store, log: log,
-		byName:  map[string]map[*engine.Resource]struct{}{},
-		byLabel: map[labelPair]map[*engine.Engine]int{},
-		unsure:  map[string]bool{},
-		review:  map[string]bool{},
-		doubts:  map[string]map[*engine.Engine]doubt{},
+		byName:      map[string]map[*engine.Resource]struct{}{},
+		byLabel:     map[labelPair]map[*engine.Engine]int{},
+		stale:       map[string]bool{},
+		review:      map[string]bool{},
+		unconfirmed: map[string]map[*engine.Engine]unconfirmedCall{},
 	}
 }
 
-// Replace swaps one reading of an engine's resources for the next.
+// Replace updates the register when an engine's resources have been read again.
 func (r *Register) Replace(was, is []*engine.Resource) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -63,7 +66,7 @@ func (r *Register) Replace(was, is []*engine.Resource) {
 		if r.byName[resource.Name] == nil {
 			r.byName[resource.Name] = map[*engine.Resource]struct{}{}
 		}
-		r.byName[resource.Name][resource], r.unsure[resource.Name] = struct{}{}, true
+		r.byName[resource.Name][resource], r.stale[resource.Name] = struct{}{}, true
 		r.countLabels(resource, +1)
 	}
 	for _, resource := range was {
@@ -73,7 +76,7 @@ func (r *Register) Replace(was, is []*engine.Resource) {
 		if delete(r.byName[resource.Name], resource); len(r.byName[resource.Name]) == 0 {
 			delete(r.byName, resource.Name)
 		}
-		r.unsure[resource.Name] = true
+		r.stale[resource.Name] = true
 		r.countLabels(resource, -1)
 	}
 }
@@ -90,40 +93,42 @@ func (r *Register) Names() []string {
 	return slices.Compact(names)
 }
 
-// Copies returns what has the name, on nodes healthy or not, the healthy first.
-// Where the store names a node that is away, and the view of that shows none, it returns
-// what little the store knows: such a copy has no Summary.
+// Copies returns the resources that have the name, with those on healthy nodes first. If the store lists a node
+// that is away and the view shows no copy there, the copy is built from the record and has no Summary.
 func (r *Register) Copies(name string) []*engine.Resource {
-	// In this order, a node that is being read just now is in one list or both.
+	// The store is read first, so that a node which comes back just now is in at least one of the lists.
 	home := r.Home(name)
 	away := r.away(home.Nodes)
 	copies := r.seen(home)
 	for _, e := range away {
 		if On(copies, e) == nil {
-			copies = append(copies, &engine.Resource{Engine: e, Kind: r.kind, Name: name, Driver: home.SharedBy, Local: home.SharedBy == ""})
+			driver := home.SharedBy
+			copies = append(copies, &engine.Resource{Engine: e, Kind: r.kind, Name: name, Driver: driver, Local: driver == ""})
 		}
 	}
 	rank := func(c *engine.Resource) int { return min(c.Engine.Status().Health, 1) }
 	slices.SortFunc(copies, func(a, b *engine.Resource) int {
-		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Engine.ID, b.Engine.ID), cmp.Compare(a.LocalID, b.LocalID))
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Engine.ID, b.Engine.ID),
+			cmp.Compare(a.LocalID, b.LocalID))
 	})
 	return copies
 }
 
 func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
 	for _, id := range nodeIDs {
-		if e := r.engines.ByID(id); e != nil && !r.canDisprove(id) {
+		if e := r.engines.ByID(id); e != nil && !r.viewIsComplete(id) {
 			engines = append(engines, e)
 		}
 	}
 	return engines
 }
 
-// seen returns what the engines show under a record's name, less what its move hides.
+// seen returns the resources that the engines show under a record's name, except one that a move hides.
 func (r *Register) seen(home store.Home) []*engine.Resource {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(r.byName[home.Name])), func(c *engine.Resource) bool { return hides(home.Move, c) })
+	copies := slices.Collect(maps.Keys(r.byName[home.Name]))
+	return slices.DeleteFunc(copies, func(c *engine.Resource) bool { return hides(home.Move, c) })
 }
 
 // Split reads a reference that may have the form node/name. The engine is nil
@@ -164,18 +169,20 @@ func Engines(copies []*engine.Resource) []*engine.Engine {
 	return slices.Compact(engines)
 }
 
-// Emptiest returns the working engine with the fewest resources of the kind,
-// among those that suit. If none suits, any may try and refuse in its own words.
+// Emptiest returns the working engine with the fewest resources of this kind, among those that suit. If none
+// suits, it chooses among all, so that the client gets an engine's own refusal.
 func (r *Register) Emptiest(suits func(*engine.Engine) bool) (*engine.Engine, error) {
 	candidates := r.engines.Working()
 	if len(candidates) == 0 {
 		return nil, roster.ErrNoneHealthy
 	}
-	if suited := slices.DeleteFunc(slices.Clone(candidates), func(e *engine.Engine) bool { return !suits(e) }); len(suited) > 0 {
+	suited := slices.DeleteFunc(slices.Clone(candidates), func(e *engine.Engine) bool { return !suits(e) })
+	if len(suited) > 0 {
 		candidates = suited
 	}
 	return slices.MinFunc(candidates, func(a, b *engine.Engine) int {
-		return cmp.Or(cmp.Compare(b.Status().Health, a.Status().Health), cmp.Compare(len(a.Resources(r.kind)), len(b.Resources(r.kind))))
+		return cmp.Or(cmp.Compare(b.Status().Health, a.Status().Health),
+			cmp.Compare(len(a.Resources(r.kind)), len(b.Resources(r.kind))))
 	}), nil
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// BeginMove records a move, and so hides the copy that it is about to make. As for
-// the other steps, the caller holds the name's lock.
+// BeginMove records a move, which hides the copy that the move is about to make. The caller holds the name's lock,
+// as it does for CommitMove and EndMove.
 func (r *Register) BeginMove(ctx context.Context, name string, move store.Move) error {
 	home := r.Home(name)
 	home.Nodes, home.Move = with(home.Nodes, move.From), &move
@@ -27,7 +27,7 @@ func (r *Register) CommitMove(ctx context.Context, name, digest string) error {
 	return r.Put(ctx, home)
 }
 
-// EndMove forgets a move. Whatever it still hid comes to light.
+// EndMove deletes the record of a move. A volume that the move still hid becomes visible.
 func (r *Register) EndMove(ctx context.Context, name string) error {
 	home := r.Home(name)
 	home.Move = nil
@@ -39,7 +39,8 @@ func (r *Register) EndMove(ctx context.Context, name string) error {
 
 // HidesOn reports whether a move may be hiding anything on e.
 func (r *Register) HidesOn(e *engine.Engine) bool {
-	return slices.ContainsFunc(r.store.Homes(string(r.kind)), func(home store.Home) bool { return home.Move.Spare() == e.ID })
+	hidesOnE := func(home store.Home) bool { return home.Move.Spare() == e.ID }
+	return slices.ContainsFunc(r.store.Homes(string(r.kind)), hidesOnE)
 }
 
 // hides reports whether a resource is the one that a move is to remove.
@@ -47,7 +48,7 @@ func hides(move *store.Move, resource *engine.Resource) bool {
 	return move.Spare() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
 }
 
-// with returns a new list of node IDs, in order, that has id.
+// with returns a sorted copy of ids that includes id.
 func with(ids []string, id string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(ids), id))))
 }

@@ -12,19 +12,19 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
-// Home returns what the store says of a name.
+// Home returns the store's record of a name.
 func (r *Register) Home(name string) store.Home { return r.store.Home(string(r.kind), name) }
 
-// Put replaces what the store says of a name. The caller holds the name's lock.
+// Put replaces the store's record of a name. The caller holds the name's lock.
 func (r *Register) Put(ctx context.Context, home store.Home) error {
 	err := r.store.PutHome(ctx, home)
 	if err != nil {
-		r.markUnsure(home.Name)
+		r.markStale(home.Name)
 	}
 	return err
 }
 
-// update is Put, unless the record stays as it was.
+// update calls Put if the record has changed.
 func (r *Register) update(ctx context.Context, was, is store.Home) error {
 	if slices.Equal(is.Nodes, was.Nodes) && is.Request == was.Request && is.ID == was.ID && is.SharedBy == was.SharedBy {
 		return nil
@@ -32,14 +32,14 @@ func (r *Register) update(ctx context.Context, was, is store.Home) error {
 	return r.Put(ctx, is)
 }
 
-func (r *Register) markUnsure(name string) {
+func (r *Register) markStale(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unsure[name] = true
+	r.stale[name] = true
 }
 
-// Changed is called after e has created or removed what has the name, with the
-// name's lock held. When it returns, lists and the store show the change.
+// Changed updates the view and the store after e has created or removed the named resource. The caller holds the
+// name's lock.
 func (r *Register) Changed(ctx context.Context, e *engine.Engine, name string) error {
 	if err := e.RefreshResources(ctx, r.kind); err != nil {
 		return err
@@ -50,30 +50,32 @@ func (r *Register) Changed(ctx context.Context, e *engine.Engine, name string) e
 // Record brings the store up to date with the engines. The caller holds the
 // name's lock.
 func (r *Register) Record(ctx context.Context, name string) error {
-	was, doubts := r.Home(name), r.doubtsAbout(name)
+	was, unconfirmed := r.Home(name), r.unconfirmedCalls(name)
 	is := was
-	// A node that comes or goes meanwhile shows nothing for a moment, so look on both sides.
+	// A node that connects or disconnects shows nothing for a moment, so the nodes that are away are listed both
+	// before and after the view is read.
 	away := func() []string {
 		return slices.DeleteFunc(slices.Clone(was.Nodes), func(id string) bool {
-			_, doubted := doubts[r.engines.ByID(id)]
-			return !doubted && r.canDisprove(id)
+			_, pending := unconfirmed[r.engines.ByID(id)]
+			return !pending && r.viewIsComplete(id)
 		})
 	}
 	awayBefore, seen := away(), r.seen(was)
 	is.Nodes = slices.Concat(awayBefore, away())
 	allAnswered := len(is.Nodes) == 0
 	for _, resource := range seen {
-		if resource.Local && (pins(resource) || was.Request != "" || len(was.Nodes) > 0) {
+		if resource.Local && (needsRecord(resource) || was.Request != "" || len(was.Nodes) > 0) {
 			is.Nodes, is.SharedBy = append(is.Nodes, resource.Engine.ID), ""
 		}
 	}
-	if witness := sharedWitness(seen); witness != nil {
-		is.Nodes, is.SharedBy = append(is.Nodes, witness.Engine.ID), witness.Driver
+	if shared := sharedCopy(seen); shared != nil {
+		is.Nodes, is.SharedBy = append(is.Nodes, shared.Engine.ID), shared.Driver
 	}
 	slices.Sort(is.Nodes)
 	is.Nodes = slices.Compact(is.Nodes)
 
-	// A volume's request is done with once it is made, and a network's once it is gone.
+	// A volume's request is needed until the volume exists. A network's is needed to move it, so it is kept until the
+	// network is gone.
 	switch made := slices.IndexFunc(seen, func(c *engine.Resource) bool { return MadeFrom(was, c) }); {
 	case r.kind == engine.Volume && len(seen) > 0, r.kind == engine.Network && made < 0 && allAnswered:
 		is.Request, is.ID = "", ""
@@ -83,14 +85,15 @@ func (r *Register) Record(ctx context.Context, name string) error {
 	return r.update(ctx, was, is)
 }
 
-// MadeFrom reports whether a network is the one that a record has the request of. The record
-// is written before the network is made, and so has no ID at first.
+// MadeFrom reports whether a network was created from the request in a record. The record is written before the
+// network is created, so it has no ID at first.
 func MadeFrom(home store.Home, network *engine.Resource) bool {
 	return home.Request != "" && (home.ID == network.ID || home.ID == "" && slices.Contains(home.Nodes, network.Engine.ID))
 }
 
-// canDisprove reports whether a node's not showing a resource means that it has none.
-func (r *Register) canDisprove(nodeID string) bool {
+// viewIsComplete reports whether the view shows all that a node has for the cluster. If so, a resource that is
+// missing from the view does not exist.
+func (r *Register) viewIsComplete(nodeID string) bool {
 	if e := r.engines.ByID(nodeID); e != nil {
 		return e.Healthy() || e.Status().Duplicate
 	}
@@ -98,62 +101,61 @@ func (r *Register) canDisprove(nodeID string) bool {
 	return !belongs
 }
 
-// sharedWitness returns one copy of a volume that its driver shares among nodes,
-// always the same, or nil if the copies are anything else.
-func sharedWitness(copies []*engine.Resource) *engine.Resource {
-	if len(copies) == 0 || slices.ContainsFunc(copies, func(c *engine.Resource) bool { return c.Local || c.Kind != engine.Volume }) {
+// sharedCopy returns one copy of a volume that its driver shares among nodes, and always the same one. It returns
+// nil for any other kind of resource.
+func sharedCopy(copies []*engine.Resource) *engine.Resource {
+	unshared := func(c *engine.Resource) bool { return c.Local || c.Kind != engine.Volume }
+	if len(copies) == 0 || slices.ContainsFunc(copies, unshared) {
 		return nil
 	}
 	return slices.MinFunc(copies, func(a, b *engine.Resource) int { return cmp.Compare(a.Engine.ID, b.Engine.ID) })
 }
 
-// pins reports whether a local resource needs a record that it does not have.
-// Anonymous volumes come and go with their containers, whose ordinary create must
-// not write to the store.
-func pins(resource *engine.Resource) bool {
+// needsRecord reports whether a local resource should be recorded in the store. Anonymous volumes are not, because
+// they come and go with their containers, and an ordinary create must not write to the store.
+func needsRecord(resource *engine.Resource) bool {
 	if resource.Kind == engine.Volume {
 		return !engine.IsID(resource.Name)
 	}
 	return !engine.IsPredefinedNetwork(resource.Name)
 }
 
-// Review has the next Sync check what the store says of a node, which has come
-// back or been removed.
+// Review makes the next Sync check the records of a node that has come back or been removed.
 func (r *Register) Review(nodeID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.review[nodeID] = true
 }
 
-// ReviewAll has the next Sync check every record, for a manager that has just become the primary.
+// ReviewAll makes the next Sync check every record. A manager calls it when it becomes the primary.
 func (r *Register) ReviewAll() {
 	for _, home := range r.store.Homes(string(r.kind)) {
-		r.doubtCreation(home)
+		r.expectCreation(home)
 	}
 	names := r.Names()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, name := range names {
-		r.unsure[name] = true
+		r.stale[name] = true
 	}
 }
 
-// SkipSync forgets what is due for a Sync, for a manager that is not the primary.
+// SkipSync discards the work that is due for Sync. A manager calls it instead of Sync while it is not the primary.
 func (r *Register) SkipSync() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	clear(r.unsure)
+	clear(r.stale)
 	clear(r.review)
-	clear(r.doubts)
+	clear(r.unconfirmed)
 }
 
 // Sync records what was made or removed directly on the engines.
 func (r *Register) Sync(ctx context.Context) {
-	read := r.newlyRead() // first, so that all that they have is among the names
-	err := fanout.Each(r.takeUnsure(), roster.Concurrency, func(name string) error {
+	read := r.newlyRead() // This comes first, so that all the resources of these nodes are among the names.
+	err := fanout.Each(r.takeStale(), roster.Concurrency, func(name string) error {
 		unlock, err := r.Lock(ctx, name)
 		if err != nil {
-			r.markUnsure(name)
+			r.markStale(name)
 			return err
 		}
 		defer unlock()
@@ -167,21 +169,21 @@ func (r *Register) Sync(ctx context.Context) {
 	}
 }
 
-func (r *Register) takeUnsure() []string {
+func (r *Register) takeStale() []string {
 	r.mu.Lock()
-	unsure, review := r.unsure, r.review
-	r.unsure, r.review = map[string]bool{}, map[string]bool{}
-	for name := range r.doubts {
-		unsure[name] = true
+	stale, review := r.stale, r.review
+	r.stale, r.review = map[string]bool{}, map[string]bool{}
+	for name := range r.unconfirmed {
+		stale[name] = true
 	}
 	r.mu.Unlock()
 
 	if len(review) > 0 {
 		for _, home := range r.store.Homes(string(r.kind)) {
 			if slices.ContainsFunc(home.Nodes, func(id string) bool { return review[id] }) {
-				unsure[home.Name] = true
+				stale[home.Name] = true
 			}
 		}
 	}
-	return slices.Collect(maps.Keys(unsure))
+	return slices.Collect(maps.Keys(stale))
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// CheckAbsent is for a name that neither the view nor the store has a node for. It fails while a
-// node has been away since a restore, as that node may have got one after the backup was taken.
+// CheckAbsent confirms that a name which neither the view nor the store knows is really unused. It fails while
+// some node has been away since a restore, because that node may have got the resource after the backup was taken.
 func (r *Register) CheckAbsent(name string) error {
 	away := r.away(r.store.Unrecorded(string(r.kind)).Nodes)
 	if len(away) == 0 {
@@ -19,18 +19,20 @@ func (r *Register) CheckAbsent(name string) error {
 		"wait for that, remove it with docker node rm, or name the node, as in NODE/%[2]s", r.kind, name, roster.Names(away))
 }
 
-// newlyRead returns the nodes that the store has known too little of since a restore, and whose
-// view can now make up for that.
+// newlyRead returns the nodes whose records have been incomplete since a restore, and can now be completed from
+// the view.
 func (r *Register) newlyRead() []string {
-	return slices.DeleteFunc(slices.Clone(r.store.Unrecorded(string(r.kind)).Nodes), func(id string) bool { return !r.canDisprove(id) })
+	unrecorded := slices.Clone(r.store.Unrecorded(string(r.kind)).Nodes)
+	return slices.DeleteFunc(unrecorded, func(id string) bool { return !r.viewIsComplete(id) })
 }
 
-// markRecorded says that the store has caught up with the nodes.
+// markRecorded stores that the records of these nodes are complete again.
 func (r *Register) markRecorded(ctx context.Context, nodeIDs []string) error {
 	if len(nodeIDs) == 0 {
 		return nil
 	}
 	unrecorded := r.store.Unrecorded(string(r.kind))
-	unrecorded.Nodes = slices.DeleteFunc(slices.Clone(unrecorded.Nodes), func(id string) bool { return slices.Contains(nodeIDs, id) })
+	recorded := func(id string) bool { return slices.Contains(nodeIDs, id) }
+	unrecorded.Nodes = slices.DeleteFunc(slices.Clone(unrecorded.Nodes), recorded)
 	return r.store.PutHome(ctx, unrecorded)
 }

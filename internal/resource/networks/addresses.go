@@ -14,20 +14,20 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// releasePatience lets the view catch up with a container that has just given up its address.
-const releasePatience = 2 * time.Second
+// releaseTimeout is how long the view gets to show that a container has just released its address.
+const releaseTimeout = 2 * time.Second
 
-// awaitAddresses refuses a start for which an overlay network has no address. A swarm leaves such
-// a start unanswered for 20 s and then gives no cause, so that the node would be taken to hang.
-func (s *Service) awaitAddresses(ctx context.Context, c *engine.Container, overlays []*engine.Resource) (err error) {
+// awaitAddresses refuses a start if one of the overlay networks has no address for the container. A swarm would
+// leave that start unanswered for 20 s and then give no cause, and the node would seem to hang.
+func (x index) awaitAddresses(ctx context.Context, c *engine.Container, overlays []*engine.Resource) (err error) {
 	if c.State.Running() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, releasePatience)
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 	pace.Until(ctx, attachPause, func() bool {
 		for _, n := range overlays {
-			if err = checkAddress(c, n, s.runningOn(n.Name)); err != nil {
+			if err = checkAddress(c, n, x.runningOn(n.Name)); err != nil {
 				return false
 			}
 		}
@@ -36,16 +36,18 @@ func (s *Service) awaitAddresses(ctx context.Context, c *engine.Container, overl
 	return err
 }
 
-// checkAddress fails only if the address is sure to be lacking. So it leaves out the users on nodes
-// that are down, and what the view does not show.
+// checkAddress fails only if it is certain that no address is available. It therefore does not count containers on
+// unhealthy nodes, or any that the view does not show.
 func checkAddress(c *engine.Container, n *engine.Resource, users []*engine.Container) error {
 	own := endpointOf(c, n)
-	if own.Get("IPAddress").Str != "" { // it was not stopped in order, and its settings may be the swarm's choice
+	// After an unclean stop, the settings may hold an address that the swarm chose, and not the user.
+	if own.Get("IPAddress").Str != "" {
 		return nil
 	}
 	static := own.Get("IPAMConfig.IPv4Address").Str
 	pool, size := automaticPool(n)
-	if static == "" && (size == 0 || size > 2*(len(users)+1)) { // enough even if each has a node of its own
+	// There are enough addresses even if every container is on a node of its own, which takes one too.
+	if static == "" && (size == 0 || size > 2*(len(users)+1)) {
 		return nil
 	}
 	nodes, taken := map[*engine.Engine]bool{c.Engine: true}, 0
@@ -62,7 +64,8 @@ func checkAddress(c *engine.Container, n *engine.Resource, users []*engine.Conta
 		}
 	}
 	if static == "" && taken+len(nodes) >= size {
-		return fault.Forbidden("no available IPv4 addresses on this network's address pools: network %s gives out %s, to containers and their nodes. "+
+		return fault.Forbidden("no available IPv4 addresses on this network's address pools: "+
+			"network %s gives out %s, to containers and their nodes. "+
 			"Make it again with a larger --subnet or --ip-range, or give the container an --ip", n.Name, pool)
 	}
 	return nil
@@ -76,8 +79,8 @@ func endpointOf(c *engine.Container, n *engine.Resource) gjson.Result {
 	return endpoints.Get(n.ID)
 }
 
-// automaticPool returns the range of a network's automatic addresses, and how many it has. That is
-// 0, for unknown, unless the network has just one subnet, of IPv4.
+// automaticPool returns the range from which a network assigns addresses, and how many it can assign. The size is
+// 0, for unknown, unless the network has exactly one subnet and that is IPv4.
 func automaticPool(n *engine.Resource) (pool netip.Prefix, size int) {
 	configs := gjson.Get(n.Summary, "IPAM.Config").Array()
 	if len(configs) != 1 {

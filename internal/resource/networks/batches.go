@@ -11,26 +11,27 @@ import (
 )
 
 const (
-	// A container that has run for so long is unlikely to end in the next moment.
-	settledAfter = 1500 * time.Millisecond
-	// Starts that begin so close together have all joined before any of them can end.
+	// A container that has run for this long is unlikely to exit in the next moment.
+	stableAfter = 1500 * time.Millisecond
+	// Containers whose starts begin this close together have all joined before any of them can exit.
 	batchWindow  = 200 * time.Millisecond
-	calmPatience = 10 * time.Second
+	batchTimeout = 10 * time.Second
 )
 
-// awaitCalm waits until e is unlikely to drop one of the networks during a start. It does
-// that a moment after a network's last container there has ended, whoever is joining. A
-// container with --rm is then lost, and the engine holds its address until it is restarted.
-func (s *Service) awaitCalm(ctx context.Context, e *engine.Engine, overlays []*engine.Resource) (started func()) {
-	ctx, cancel := context.WithTimeout(ctx, calmPatience)
+// await waits until e is unlikely to drop one of the networks during a start, and returns the function to call
+// after the start. An engine drops an overlay network a moment after its last container there has exited, even if
+// another is joining. A joining container with --rm is then lost, and the engine holds its address until the
+// engine is restarted.
+func (b *batches) await(ctx context.Context, x index, e *engine.Engine, overlays []*engine.Resource) (started func()) {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
 	for {
-		unheld := slices.DeleteFunc(slices.Clone(overlays), func(n *engine.Resource) bool { return s.isHeld(e, n) })
+		unheld := slices.DeleteFunc(slices.Clone(overlays), func(n *engine.Resource) bool { return x.isHeld(e, n) })
 		if len(unheld) == 0 {
 			return func() {}
 		}
 		idle := !slices.ContainsFunc(unheld, func(n *engine.Resource) bool { return hasJoined(ctx, e, n) })
-		if started := s.batches.join(e, unheld, idle); started != nil {
+		if started := b.join(e, unheld, idle); started != nil {
 			return started
 		}
 		if !pace.Pause(ctx, attachPause/2) {
@@ -39,20 +40,22 @@ func (s *Service) awaitCalm(ctx context.Context, e *engine.Engine, overlays []*e
 	}
 }
 
-// isHeld reports whether a container that has settled keeps a network on e.
-func (s *Service) isHeld(e *engine.Engine, n *engine.Resource) bool {
-	return slices.ContainsFunc(s.runningOn(n.Name), func(c *engine.Container) bool {
-		return c.Engine == e && time.Since(c.State.StartedAt).Abs() > settledAfter
+// isHeld reports whether a container that has been running for a while keeps a network on e.
+func (x index) isHeld(e *engine.Engine, n *engine.Resource) bool {
+	return slices.ContainsFunc(x.runningOn(n.Name), func(c *engine.Container) bool {
+		return c.Engine == e && time.Since(c.State.StartedAt).Abs() > stableAfter
 	})
 }
 
-// hasJoined reports whether e takes part in a network. A manager of the swarm shows the others too.
+// hasJoined reports whether e takes part in a network. It is not enough that e can describe the network, because a
+// manager of the swarm describes them all.
 func hasJoined(ctx context.Context, e *engine.Engine, n *engine.Resource) bool {
 	described, err := e.FetchJSON(ctx, engine.Call{Path: "/networks/" + n.LocalID})
 	return err == nil && described.Get("Peers").Exists()
 }
 
-// batches are the starts under way on networks that nothing holds on their nodes.
+// batches groups the starts in progress on networks that no running container keeps on the node. The zero value is
+// ready for use.
 type batches struct {
 	mu   sync.Mutex
 	open map[batchKey]*batch
@@ -68,8 +71,8 @@ type batch struct {
 	starts int
 }
 
-// join adds a start to the batches that have just begun, or begins them if e is idle.
-// It returns nil if the start must wait.
+// join adds a start to the batch of each network. It opens a missing batch only if e is idle, which means that it
+// takes part in none of the networks. It returns nil if the start must wait.
 func (b *batches) join(e *engine.Engine, networks []*engine.Resource, idle bool) (leave func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -34,19 +34,20 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	copies := s.copies(name)
-	if taken := len(copies) > 0 && (named == nil || homes.On(copies, named) != nil); taken && !engine.IsPredefinedNetwork(name) {
+	copies := s.index().copies(name)
+	taken := len(copies) > 0 && (named == nil || homes.On(copies, named) != nil)
+	if taken && !engine.IsPredefinedNetwork(name) {
 		return "", fault.Conflict("network with name %s already exists", name)
 	}
 	if err := s.Homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
 		return "", err
 	}
-	spans, obstacle := s.spans(name, &options)
+	spans, obstacle := s.overlays().spans(name, &options)
 	switch {
 	case named != nil:
 		obstacle = ""
 	case spans:
-		return s.createOverlay(ctx, name, request, &options)
+		return s.overlays().create(ctx, name, request, &options)
 	case options.Driver == overlayDriver && !slices.ContainsFunc(s.Engines.Healthy(), managesSwarm):
 		return "", fault.Unavailable("an overlay network needs a manager that was started with --overlay")
 	}
@@ -55,7 +56,8 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		return "", err
 	}
 	home := s.Homes.Home(name)
-	// Other drivers depend on their host's interfaces, and a node that was named is meant.
+	// Storing the request makes the network movable. Only a plain bridge network is, because other drivers depend on
+	// their host's interfaces. A network stays on a node that the client has named.
 	if named == nil && cmp.Or(options.Driver, "bridge") == "bridge" && !options.ConfigOnly && options.ConfigFrom == nil {
 		home.Request, home.ID = request.String(), ""
 	} else if len(copies) == 0 {
@@ -66,7 +68,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		answer, err = e.FetchCreated(ctx, createCall(request))
 		return err
 	}
-	if engine.IsPredefinedNetwork(name) { // which the engine refuses in its own words
+	if engine.IsPredefinedNetwork(name) { // The engine refuses this, and its message goes to the client.
 		err = create()
 	} else {
 		err = s.Homes.Create(ctx, e, home, create)
@@ -76,7 +78,8 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	}
 	created := rawjson.From(answer)
 	if obstacle != "" {
-		created.Set("Warning", rawjson.Encode("network "+name+" will be on one node, with all its containers: "+obstacle))
+		warning := "network " + name + " will be on one node, with all its containers: " + obstacle
+		created.Set("Warning", rawjson.Encode(warning))
 	}
 	return created.String(), nil
 }
@@ -89,23 +92,29 @@ func createCall(request rawjson.Object) engine.Call {
 	return engine.Call{Method: http.MethodPost, Path: "/networks/create"}.WithJSON(request.String())
 }
 
-// nodeFor returns where a new network is made.
-func (s *Service) nodeFor(named *engine.Engine, name string, options *apinetwork.CreateRequest) (*engine.Engine, error) {
+// nodeFor returns the node on which to create a local network. Named is the node in the request, or nil.
+func (s *Service) nodeFor(
+	named *engine.Engine, name string, options *apinetwork.CreateRequest,
+) (*engine.Engine, error) {
 	var needed []*engine.Engine
 	switch {
 	case named != nil:
 		needed = []*engine.Engine{named}
 	case options.ConfigFrom != nil:
 		needed = homes.Engines(s.Homes.Copies(options.ConfigFrom.Network))
-	default: // containers that wait for a network of this name, or else the reaper that is to remove it
+	// Go to the containers that already refer to this name. Without any, go to the Testcontainers reaper that will
+	// remove the network.
+	default:
 		users := s.Containers.UsingNetwork(name)
-		if run := options.Labels[label.TestcontainersRun]; len(users) == 0 && run != "" && options.Driver != overlayDriver {
+		run := options.Labels[label.TestcontainersRun]
+		if len(users) == 0 && run != "" && options.Driver != overlayDriver {
 			users = s.Containers.Labelled(label.TestcontainersRun, run)
 		}
 		needed = slices.DeleteFunc(roster.Of(users), func(e *engine.Engine) bool { return !e.Healthy() })
 	}
 	e, err := s.Homes.Emptiest(func(e *engine.Engine) bool {
-		return understands(e, options) && (options.Driver != overlayDriver || managesSwarm(e)) && slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge"))
+		return understands(e, options) && (options.Driver != overlayDriver || managesSwarm(e)) &&
+			slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge"))
 	})
 	if len(needed) > 0 {
 		e, err = needed[0], roster.Reachable(needed[0], "network "+name)
@@ -118,7 +127,7 @@ func (s *Service) nodeFor(named *engine.Engine, name string, options *apinetwork
 
 const ipv4OptionSince = "1.48"
 
-// understands reports whether e would honour the options, and not drop one.
+// understands reports whether e supports all the options. An older engine would silently ignore one.
 func understands(e *engine.Engine, options *apinetwork.CreateRequest) bool {
 	return options.EnableIPv4 == nil || *options.EnableIPv4 || e.Status().API.Has(ipv4OptionSince)
 }

@@ -1,6 +1,7 @@
 package networks
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/docker/docker/api/types/events"
@@ -8,45 +9,43 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
 
-// echoes is how many of the swarm's latest events are remembered, to tell each one once.
-const echoes = 256
-
-// toldEvents are the events of the swarm that clients have had. Each of its managers reports each.
-type toldEvents struct {
-	mu     sync.Mutex
-	latest [echoes]string
-	next   int
+// recentEvents remembers the latest swarm events that were passed to clients. Every manager of the swarm
+// reports each event, and clients must get it only once. The zero value is ready for use.
+type recentEvents struct {
+	mu   sync.Mutex
+	keys [256]string // a ring
+	next int
 }
 
-func (t *toldEvents) isNew(key string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, told := range t.latest {
-		if told == key {
-			return false
-		}
+// add reports whether the event is new.
+func (r *recentEvents) add(key string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if slices.Contains(r.keys[:], key) {
+		return false
 	}
-	t.latest[t.next], t.next = key, (t.next+1)%echoes
+	r.keys[r.next], r.next = key, (r.next+1)%len(r.keys)
 	return true
 }
 
-// Absorb reports whether an event is the fabric's own affair, and not for clients. An
-// overlay network is created once and removed once, however many nodes come to have it.
+// Absorb reports whether an event is internal to the fabric and must be kept from clients. They see an overlay
+// network created once and removed once, however many nodes join it.
 func (s *Service) Absorb(event *engine.Event) bool {
 	if s.Fabric != nil && event.Scope == "swarm" {
 		s.Fabric.NoteChange()
 	}
-	lifecycle := event.Action == events.ActionCreate || event.Action == events.ActionDestroy || event.Action == events.ActionRemove
+	lifecycle := event.Type == events.NetworkEventType &&
+		(event.Action == events.ActionCreate || event.Action == events.ActionDestroy || event.Action == events.ActionRemove)
 	switch attributes := event.Actor.Attributes; {
 	case s.Fabric == nil:
 		return false
 	case event.Type == events.NetworkEventType && engine.IsFabricNetwork(attributes["name"]):
 		return true
-	case event.Scope == "swarm" && engine.IsPredefinedNetwork(attributes["name"]): // a new swarm lists these too
+	case event.Scope == "swarm" && engine.IsPredefinedNetwork(attributes["name"]): // A new swarm reports these too.
 		return true
 	case event.Scope == "swarm":
-		return event.Type != events.NetworkEventType || !lifecycle || !s.told.isNew(string(event.Action)+" "+event.Actor.ID)
+		return !lifecycle || !s.events.add(string(event.Action)+" "+event.Actor.ID)
 	default:
-		return event.Type == events.NetworkEventType && lifecycle && attributes["type"] == overlayDriver
+		return lifecycle && attributes["type"] == overlayDriver
 	}
 }

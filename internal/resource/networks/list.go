@@ -24,7 +24,7 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 	named := inventory.MatchPattern(args, "name")
 	var summaries []string
 	for _, name := range s.Homes.Names() {
-		networks := s.named(name)
+		networks := s.index().named(name)
 		for _, n := range networks {
 			c, shown := n[0], name
 			if c.Local && !engine.IsPredefinedNetwork(name) && (len(networks) > 1 || s.NodeNames) {
@@ -41,14 +41,15 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 }
 
 func summaryOf(c *engine.Resource) string {
-	if c.Summary == "" { // its node has not been read
+	if c.Summary == "" { // Its node has not been read yet.
 		return rawjson.Encode(apinetwork.Summary{ID: c.ID, Scope: "local"})
 	}
 	return c.Summary
 }
 
 func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) {
-	if err := args.Validate(inventory.FilterKeys("name", "id", "driver", "scope", "type", "dangling", "label", "node")); err != nil {
+	keys := inventory.FilterKeys("name", "id", "driver", "scope", "type", "dangling", "label", "node")
+	if err := args.Validate(keys); err != nil {
 		return nil, err
 	}
 	for _, kind := range args.Get("type") {
@@ -66,18 +67,9 @@ func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) 
 		if engine.IsPredefinedNetwork(c.Name) {
 			kind = "builtin"
 		}
-		return args.ExactMatch("type", kind) && args.ExactMatch("driver", c.Driver) && args.MatchKVList("label", c.Labels) &&
-			args.ExactMatch("scope", gjson.Get(summaryOf(c), "Scope").Str) &&
+		return args.ExactMatch("type", kind) && args.ExactMatch("driver", c.Driver) &&
+			args.MatchKVList("label", c.Labels) && args.ExactMatch("scope", gjson.Get(summaryOf(c), "Scope").Str) &&
 			slices.ContainsFunc(n, func(c *engine.Resource) bool { return hasID(c.ID) && roster.Selected(args, c.Engine) }) &&
-			(!args.Contains("dangling") || dangling == (kind == "custom" && !s.isActive(n)))
+			(!args.Contains("dangling") || dangling == (kind == "custom" && !s.index().isActive(n)))
 	}, nil
-}
-
-func (s *Service) isActive(n network) bool {
-	if isOverlay(n[0]) {
-		return len(s.runningOn(n[0].Name)) > 0
-	}
-	return slices.ContainsFunc(n, func(c *engine.Resource) bool {
-		return slices.ContainsFunc(s.users(c), func(user *engine.Container) bool { return user.State.Running() })
-	})
 }

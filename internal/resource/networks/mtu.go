@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	// mtuOption is the size of the links under an overlay. The driver takes its own headers off that.
+	// mtuOption gives the MTU of the links that carry an overlay network. The driver subtracts its own headers.
 	mtuOption = "com.docker.network.driver.mtu"
-	// leastMTU keeps one node's label from making every network unusable.
+	// leastMTU is a lower limit, so that a wrong label on one node cannot make every network unusable.
 	leastMTU = 576
 )
 
 func linkMTU(e *engine.Engine) int { return parseMTU(e.Status().Labels[label.MTU]) }
 
-// parseMTU gives no more than the usual size, since a larger one would shut out the next ordinary node.
+// parseMTU never returns more than the usual MTU. A network with a larger one could not be used on an ordinary
+// node that joins later.
 func parseMTU(text string) int {
 	if mtu, err := strconv.Atoi(text); err == nil && mtu > 0 {
 		return min(max(mtu, leastMTU), label.UsualMTU)
@@ -29,26 +30,27 @@ func parseMTU(text string) int {
 	return label.UsualMTU
 }
 
-// fitLinks sizes a new overlay network's packets for the smallest link, unless the request has a size.
-func (s *Service) fitLinks(request *rawjson.Object, options map[string]string) {
+// fitLinks gives a new overlay network the smallest MTU of any node, unless the request sets one.
+func (o overlays) fitLinks(request *rawjson.Object, options map[string]string) {
 	smallest := label.UsualMTU
-	for _, e := range s.Engines.All() {
+	for _, e := range o.engines.All() {
 		smallest = min(smallest, linkMTU(e))
 	}
 	if smallest < label.UsualMTU && options[mtuOption] == "" {
-		request.Edit("Options", func(options *rawjson.Object) { options.Set(mtuOption, rawjson.Encode(strconv.Itoa(smallest))) })
+		mtu := rawjson.Encode(strconv.Itoa(smallest))
+		request.Edit("Options", func(options *rawjson.Object) { options.Set(mtuOption, mtu) })
 	}
 }
 
-// carriers returns a test for the nodes that can join an overlay network, and the network's name
-// for a refusal. A node that came later with a smaller link would lose its large packets. If no
-// link fits, none is worse than another.
-func (s *Service) carriers(n *engine.Resource) (suits func(*engine.Engine) bool, subject string) {
+// carriers returns a test for the nodes that can join an overlay network, and the subject to use in a refusal. It
+// rules out a node whose MTU is too small, which would lose large packets. If the MTU of every node is too small,
+// it rules out none for that reason.
+func (o overlays) carriers(n *engine.Resource) (suits func(*engine.Engine) bool, subject string) {
 	needed := parseMTU(engine.StringMap(gjson.Get(n.Summary, "Options"))[mtuOption])
 	tooSmall := func(e *engine.Engine) bool { return linkMTU(e) < needed }
-	fits := func(e *engine.Engine) bool { return !tooSmall(e) && s.Fabric.Carries(e) }
-	if all := s.Engines.All(); slices.ContainsFunc(all, tooSmall) && slices.ContainsFunc(all, fits) {
+	fits := func(e *engine.Engine) bool { return !tooSmall(e) && o.fabric.Carries(e) }
+	if all := o.engines.All(); slices.ContainsFunc(all, tooSmall) && slices.ContainsFunc(all, fits) {
 		return fits, fmt.Sprintf("overlay network %s (which needs a link with an MTU of %d)", n.Name, needed)
 	}
-	return s.Fabric.Carries, "overlay network " + n.Name
+	return o.fabric.Carries, "overlay network " + n.Name
 }

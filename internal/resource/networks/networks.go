@@ -1,10 +1,11 @@
-// Package networks makes the engines' networks look like one engine's.
+// Package networks presents the networks of all engines as if they belonged to one engine.
 //
-// A bridge network is on one node and pins its users there. It is made at once,
-// so that an engine judges the request, and moves to the node of its first
-// container. Clients go on knowing it by the ID that it had first.
+// A bridge network exists on one node, and its containers must run there. It is created at once, so that an engine
+// validates the request, and is later moved to the node of its first container. Clients keep seeing the ID that it
+// had before the move.
 //
-// With a fabric, networks are overlay ones instead, which any of its nodes can join.
+// If the cluster has a fabric, new networks are overlay networks instead, which containers on any node of the
+// fabric can join.
 package networks
 
 import (
@@ -17,7 +18,6 @@ import (
 	"sync"
 
 	"github.com/containerd/errdefs"
-	"github.com/docker/docker/pkg/stringid"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -32,143 +32,55 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// Service is safe for concurrent use.
+// Service answers the network routes, and prepares networks for containers. It is safe for concurrent use.
 type Service struct {
 	Engines    *roster.Roster
 	Containers *inventory.Inventory
 	Homes      *homes.Register
-	// Pins tells of the creates that are about to use a network.
+	// Pins has the creates in progress that are about to use a network.
 	Pins *locality.Pins
-	// NodeNames lists every local network as node/name, and not only those whose
-	// name several nodes have.
+	// NodeNames lists every local network as node/name. Otherwise that form is only for names that several nodes
+	// have.
 	NodeNames bool
 	// Fabric is nil unless networks span the nodes.
 	Fabric *fabric.Fabric
 
-	// removed has, by ID, when overlay networks were removed. Nodes show them a little longer.
+	// The state of the parts. Each is described where it is used.
 	removed sync.Map
-	told    toldEvents
-	batches batches
-	// subnets is held while an overlay network with given subnets is checked and made.
 	subnets sync.Mutex
+	events  recentEvents
+	batches batches
 }
 
-// network is one network as clients see it. It has several copies if it is
-// predefined, if it spans nodes, or while it moves. The first speaks for it.
-type network []*engine.Resource
+func (s *Service) index() index { return index{s.Homes, s.Containers, &s.removed} }
 
-func (s *Service) copies(name string) []*engine.Resource {
-	return slices.DeleteFunc(s.Homes.Copies(name), s.isGone)
+func (s *Service) mover() mover { return mover{s.index(), s.Homes, s.Pins} }
+
+func (s *Service) overlays() overlays {
+	return overlays{s.index(), s.Homes, s.Engines, s.Fabric, &s.subnets}
 }
 
-// named returns the different networks that have a name.
-func (s *Service) named(name string) []network {
-	copies := s.copies(name)
-	if len(copies) > 0 && engine.IsPredefinedNetwork(name) {
-		return []network{copies}
-	}
-	var networks []network
-	byID := map[string]int{}
-	for _, c := range copies {
-		if c.ID == "" { // all that is known of it is in the store
-			c.ID = s.Homes.Home(name).ID
-		}
-		if i, seen := byID[c.ID]; seen && c.ID != "" {
-			networks[i] = append(networks[i], c)
-		} else {
-			byID[c.ID], networks = len(networks), append(networks, network{c})
-		}
-	}
-	return networks
-}
+// ForgetRemoved frees the memory of removed overlay networks. It should be called now and then.
+func (s *Service) ForgetRemoved(context.Context) { s.index().forgetRemoved() }
 
-// matching returns the networks that ref may mean: by name, by node/name, or by
-// an ID or its beginning.
-func (s *Service) matching(ref string) []network {
-	if found := s.named(ref); len(found) > 0 {
-		return found
-	}
-	if e, name := s.Homes.Split(ref); e != nil {
-		if c := homes.On(s.Homes.Copies(name), e); c != nil {
-			return []network{{c}}
-		}
-		return nil
-	}
-	if ref == "" || strings.Trim(ref, "0123456789abcdefghijklmnopqrstuvwxyz") != "" {
-		return nil
-	}
-	var found []network
-	for _, name := range s.Homes.Names() {
-		for _, n := range s.named(name) {
-			if slices.ContainsFunc(n, func(c *engine.Resource) bool {
-				return strings.HasPrefix(c.ID, ref) || strings.HasPrefix(c.LocalID, ref)
-			}) {
-				found = append(found, n)
-			}
-		}
-	}
-	return found
-}
-
-// find returns the one network that ref means, if a node that has it is well.
-func (s *Service) find(ref string) (network, error) {
-	switch found := s.matching(ref); {
-	case len(found) == 0:
-		if err := s.Homes.CheckAbsent(ref); err != nil && !strings.Contains(ref, "/") {
-			return nil, err
-		}
-		return nil, fault.NotFound("network %s not found", ref)
-	case len(found) == 1:
-		return found[0], roster.Reachable(found[0][0].Engine, "network "+found[0][0].Name)
-	case found[0][0].Name == ref:
-		return nil, homes.Ambiguous(slices.Concat(found...))
-	default:
-		return nil, fault.Invalid("network %s is ambiguous (%d matches found based on ID prefix)", ref, len(found))
-	}
-}
-
-func (n network) healthy() network {
-	return slices.DeleteFunc(slices.Clone(n), func(c *engine.Resource) bool { return !c.Engine.Healthy() })
-}
-
-// Inspect describes a network, with its containers on all nodes. Call is the client's.
+// Inspect describes a network, with its containers on all nodes. Call has the client's API version and query.
 func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
-	name := s.nameOf(ref)
-	described, err := s.describe(ctx, ref, call)
-	if !errdefs.IsNotFound(err) {
-		return described, err
-	}
-	// It may have been looked for just as it was made or moved.
-	unlock, err := s.Homes.Lock(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	return s.describe(ctx, ref, call)
-}
-
-// nameOf returns the name whose lock covers what ref means.
-func (s *Service) nameOf(ref string) string {
-	if found := s.matching(ref); len(found) == 1 {
-		return found[0][0].Name
-	}
-	_, name := s.Homes.Split(ref)
-	return name
+	return s.Homes.Describe(ctx, s.index().nameOf(ref), func() (string, error) { return s.describe(ctx, ref, call) })
 }
 
 func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (string, error) {
-	n, err := s.find(ref)
+	n, err := s.index().find(ref)
 	if err != nil {
 		return "", err
 	}
-	if isOverlay(n[0]) { // a node that has just got its first container may not be known to have it
-		for _, e := range roster.Of(s.runningOn(n[0].Name)) {
+	if isOverlay(n[0]) { // The view may not show the network yet on a node that just got a container.
+		for _, e := range roster.Of(s.index().runningOn(n[0].Name)) {
 			if homes.On(n, e) == nil {
 				n = append(n, &engine.Resource{Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID})
 			}
 		}
 	}
-	// Every node has a predefined network, and only those with something running can add to the answer.
+	// Every node has the predefined networks, but only nodes with running containers can add to the answer.
 	predefined := engine.IsPredefinedNetwork(n[0].Name)
 	asked := append(network{n[0]}, slices.DeleteFunc(n[1:].healthy(), func(c *engine.Resource) bool {
 		counts := c.Engine.Counts()
@@ -179,7 +91,8 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 		call.Path = "/networks/" + c.LocalID
 		return c.Engine.FetchObject(ctx, call)
 	})
-	// A node has an overlay network only while it has containers on it, and any other may just have left it.
+	// A node has an overlay network only while it has containers on it, so the first node may have just dropped it.
+	// Any answer will do then.
 	first := slices.IndexFunc(answers, gjson.Result.Exists)
 	if first < 0 || first > 0 && predefined {
 		return "", err
@@ -188,7 +101,7 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 	var members rawjson.Object
 	for _, answer := range answers {
 		for id, member := range answer.Get("Containers").ForEach {
-			if member.IsObject() && !strings.HasPrefix(id.Str, "lb-") { // each node's own end of an overlay
+			if member.IsObject() && !strings.HasPrefix(id.Str, "lb-") { // An "lb-" entry is a node's own endpoint.
 				members.Set(id.Str, member.Raw)
 			}
 		}
@@ -197,7 +110,8 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 	return document.String(), nil
 }
 
-// present shows a network as it was asked for, and hides that it has been moved.
+// present returns the description of a network without the changes that Shoal made to it, such as the new ID that
+// it got in a move.
 func present(c *engine.Resource, description string) *rawjson.Object {
 	document := rawjson.From(gjson.Parse(description))
 	if c.ID != c.LocalID {
@@ -210,26 +124,27 @@ func present(c *engine.Resource, description string) *rawjson.Object {
 
 // Remove removes a network.
 func (s *Service) Remove(ctx context.Context, ref string) error {
-	unlock, err := s.Homes.Lock(ctx, s.nameOf(ref))
+	unlock, err := s.Homes.Lock(ctx, s.index().nameOf(ref))
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	n, err := s.find(ref)
+	n, err := s.index().find(ref)
 	if err != nil {
 		return err
 	}
 	if s.Fabric != nil && isOverlay(n[0]) {
-		return s.removeOverlay(ctx, n)
+		return s.overlays().remove(ctx, n)
 	}
 	for _, c := range n {
-		if err := roster.Reachable(c.Engine, "network "+c.Name); err != nil && c.Local && !engine.IsPredefinedNetwork(c.Name) {
-			return err // a move has left a copy there, which would keep the name taken
+		err := roster.Reachable(c.Engine, "network "+c.Name)
+		if err != nil && c.Local && !engine.IsPredefinedNetwork(c.Name) {
+			return err // A move has left a copy there, which would keep the name taken.
 		}
 	}
 	for i, c := range n.healthy() {
-		// One that spans nodes is gone from all once it is gone from the first.
+		// A network that spans nodes is gone from all of them once it is gone from the first.
 		if err := s.removeCopy(ctx, c); err != nil && (i == 0 || c.Local) && (len(n) == 1 || !errdefs.IsNotFound(err)) {
 			return err
 		}
@@ -248,17 +163,18 @@ func (s *Service) removeCopy(ctx context.Context, c *engine.Resource) error {
 	})
 }
 
-// DropEndpoint passes on a forced disconnect for a container that no longer exists, and may have
-// left its endpoint behind. One engine has that at most, and the others refuse.
+// DropEndpoint passes on a forced disconnect for a container that no longer exists but may have left its endpoint
+// behind. At most one engine has that endpoint, and the others refuse the call.
 func (s *Service) DropEndpoint(ctx context.Context, ref, request string) error {
-	n, err := s.find(ref)
+	n, err := s.index().find(ref)
 	if err != nil {
 		return err
 	}
 	dropped, err := fanout.Map(n, roster.Concurrency, func(c *engine.Resource) (bool, error) {
 		err := roster.Reachable(c.Engine, "network "+c.Name)
 		if err == nil {
-			_, err = c.Engine.Fetch(ctx, engine.Call{Method: http.MethodPost, Path: "/networks/" + c.LocalID + "/disconnect"}.WithJSON(request))
+			call := engine.Call{Method: http.MethodPost, Path: "/networks/" + c.LocalID + "/disconnect"}
+			_, err = c.Engine.Fetch(ctx, call.WithJSON(request))
 		}
 		if len(n) > 1 && engine.Refused(err) {
 			return false, nil
@@ -275,11 +191,11 @@ func removeCall(c *engine.Resource) engine.Call {
 	return engine.Call{Method: http.MethodDelete, Path: "/networks/" + c.LocalID}
 }
 
-// users returns the containers that are on a copy, or will be when they start.
-func (s *Service) users(c *engine.Resource) []*engine.Container {
-	users := s.Containers.UsingNetwork(c.Name)
-	if c.LocalID != "" { // until it starts, a container has the reference that it was given
-		users = slices.Concat(users, s.Containers.UsingNetwork(c.LocalID), s.Containers.UsingNetwork(stringid.TruncateID(c.LocalID)))
+// LostWith returns the names of the overlay networks that would be lost if a node were removed.
+func (s *Service) LostWith(e *engine.Engine) []string {
+	if s.Fabric == nil || !s.Fabric.EndsWith(e.ID) {
+		return nil
 	}
-	return slices.DeleteFunc(users, func(user *engine.Container) bool { return user.Engine != c.Engine })
+	isLocal := func(name string) bool { return !slices.ContainsFunc(s.index().copies(name), isOverlay) }
+	return slices.DeleteFunc(s.Homes.Names(), isLocal)
 }

@@ -2,10 +2,12 @@ package networks
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -13,6 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/fabric"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -24,110 +28,126 @@ import (
 const (
 	overlayDriver = "overlay"
 
-	// The swarm hears a moment late that a network's last container has stopped.
-	detachPatience = 10 * time.Second
-	detachPoll     = 100 * time.Millisecond
+	// detachTimeout allows for the delay with which the swarm learns that a network's last container has stopped.
+	detachTimeout = 10 * time.Second
+	detachPoll    = 100 * time.Millisecond
 )
 
-// overlayName is what a swarm accepts, which is less than an engine does.
+// overlays creates and removes the networks of the fabric.
+type overlays struct {
+	index   index
+	homes   *homes.Register
+	engines *roster.Roster
+	fabric  *fabric.Fabric // nil unless networks span the nodes
+	// subnets is held while a network with explicit subnets is checked and created.
+	subnets *sync.Mutex
+}
+
+// overlayName matches the names that a swarm accepts. It is stricter than an engine.
 var overlayName = regexp.MustCompile(`^[a-zA-Z0-9]([-_]*[a-zA-Z0-9])*$`)
 
 func isOverlay(c *engine.Resource) bool { return c.Driver == overlayDriver && !c.Local }
 
-// spans reports whether a new network is to span the nodes. If it would but cannot, it
-// says why.
-func (s *Service) spans(name string, options *apinetwork.CreateRequest) (spans bool, obstacle string) {
+// spans reports whether a new network should be an overlay network. If only some detail of the request prevents
+// that, obstacle says which, for a warning.
+func (o overlays) spans(name string, options *apinetwork.CreateRequest) (spans bool, obstacle string) {
 	const longestName = 63
-	forBridge := false
-	for key := range options.Options {
-		forBridge = forBridge || strings.HasPrefix(key, "com.docker.network.bridge.") || key == "com.docker.network.host_ipv4"
-	}
+	forBridge := slices.ContainsFunc(slices.Collect(maps.Keys(options.Options)), func(key string) bool {
+		return strings.HasPrefix(key, "com.docker.network.bridge.") || key == "com.docker.network.host_ipv4"
+	})
+	hasAuxAddress := func(c apinetwork.IPAMConfig) bool { return len(c.AuxAddress) > 0 }
 	switch {
-	case s.Fabric == nil || options.ConfigOnly || options.ConfigFrom != nil || engine.IsPredefinedNetwork(name):
+	case o.fabric == nil || options.ConfigOnly || options.ConfigFrom != nil || engine.IsPredefinedNetwork(name):
 		return false, ""
 	case options.Driver == overlayDriver:
 		return true, ""
 	case options.Driver != "" && options.Driver != "bridge" || forBridge || options.Scope == "local":
 		return false, ""
-	case options.Labels[label.TestcontainersRun] != "": // a run is on one node, where its reaper could not remove an overlay
+	case options.Labels[label.TestcontainersRun] != "":
+		// A run stays on one node, and its reaper could not remove an overlay network from there.
 		return false, ""
 	case !overlayName.MatchString(name) || len(name) > longestName:
 		return false, "an overlay network's name has up to 63 letters and digits, with - or _ between them"
 	case options.EnableIPv4 != nil && !*options.EnableIPv4:
 		return false, "an overlay network needs IPv4"
-	case options.IPAM != nil && slices.ContainsFunc(options.IPAM.Config, func(c apinetwork.IPAMConfig) bool { return len(c.AuxAddress) > 0 }):
+	case options.IPAM != nil && slices.ContainsFunc(options.IPAM.Config, hasAuxAddress):
 		return false, "an overlay network ignores --aux-address"
 	}
 	return true, ""
 }
 
-// createOverlay makes a network in the fabric. The caller holds its name's lock.
-func (s *Service) createOverlay(ctx context.Context, name string, request rawjson.Object, options *apinetwork.CreateRequest) (string, error) {
-	control, err := s.Fabric.Control(ctx)
+// create creates a network in the fabric. The caller holds the name's lock.
+func (o overlays) create(
+	ctx context.Context, name string, request rawjson.Object, options *apinetwork.CreateRequest,
+) (string, error) {
+	control, err := o.fabric.Control(ctx)
 	if err != nil {
 		return "", err
 	}
-	// A swarm lets subnets overlap if they have ranges, so the check must see every earlier network.
+	// A swarm lets subnets overlap if they have ranges, so the check must see every network created before.
 	if options.IPAM != nil && len(options.IPAM.Config) > 0 {
-		s.subnets.Lock()
-		defer s.subnets.Unlock()
+		o.subnets.Lock()
+		defer o.subnets.Unlock()
 	}
-	if err := s.checkSubnets(options.IPAM); err != nil {
+	if err := o.checkSubnets(options.IPAM); err != nil {
 		return "", err
 	}
 	request.Set("Driver", rawjson.Encode(overlayDriver))
-	request.Set("Attachable", "true") // or only services could join it
-	s.fitLinks(&request, options.Options)
+	request.Set("Attachable", "true") // Otherwise only services could join it.
+	o.fitLinks(&request, options.Options)
 	addRanges(&request, options.IPAM)
 	var answer gjson.Result
-	err = s.Homes.Change(ctx, control, name, "created", func() (err error) {
+	err = o.homes.Change(ctx, control, name, "created", func() (err error) {
 		if answer, err = control.FetchCreated(ctx, createCall(request)); err != nil {
 			return err
 		}
-		return s.awaitSubnet(ctx, control, answer.Get("Id").Str)
+		return o.awaitSubnet(ctx, control, answer.Get("Id").Str)
 	})
 	return answer.Raw, err
 }
 
-// awaitSubnet returns once a new overlay network can be used. A swarm accepts any subnet, and
-// then fails to allocate one that is taken without a word.
-func (s *Service) awaitSubnet(ctx context.Context, control *engine.Engine, id string) error {
-	const patience = 5 * time.Second
-	for began := time.Now(); time.Since(began) < patience; time.Sleep(detachPoll / 10) {
+// awaitSubnet waits until a new overlay network can be used, and removes it if that does not happen. A swarm
+// accepts a subnet that is taken, and then fails to allocate it without reporting an error.
+func (o overlays) awaitSubnet(ctx context.Context, control *engine.Engine, id string) error {
+	const timeout = 5 * time.Second
+	const vxlanIDs = `Options.com\.docker\.network\.driver\.overlay\.vxlanid_list`
+	for began := time.Now(); time.Since(began) < timeout; time.Sleep(detachPoll / 10) {
 		described, err := control.FetchJSON(ctx, engine.Call{Path: "/networks/" + id})
-		if err == nil && described.Get("Driver").Str == overlayDriver && described.Get("Options").Get(`com\.docker\.network\.driver\.overlay\.vxlanid_list`).Exists() {
+		if err == nil && described.Get("Driver").Str == overlayDriver && described.Get(vxlanIDs).Exists() {
 			return nil
 		}
 	}
 	if _, err := control.Fetch(ctx, removeCall(&engine.Resource{LocalID: id})); err != nil {
 		return fault.Unavailable("the overlay network got no subnet, and cannot be removed: %v", err)
 	}
-	s.removed.Store(id, time.Now())
+	o.index.markRemoved(id)
 	return &engine.RefusalError{
-		Status: http.StatusForbidden, Message: "invalid pool request: Pool overlaps with other one on this address space, or no pool is left",
+		Status:  http.StatusForbidden,
+		Message: "invalid pool request: Pool overlaps with other one on this address space, or no pool is left",
 	}
 }
 
-// removeOverlay removes a network from the fabric. The caller holds its name's lock.
-func (s *Service) removeOverlay(ctx context.Context, n network) error {
-	control, err := s.Fabric.Control(ctx)
+// remove removes a network from the fabric. The caller holds the name's lock.
+func (o overlays) remove(ctx context.Context, n network) error {
+	control, err := o.fabric.Control(ctx)
 	if err != nil {
 		return err
 	}
 	for began := time.Now(); ; time.Sleep(detachPoll) {
-		if users := s.runningOn(n[0].Name); len(users) > 0 { // an engine's words, which clients match on
-			return fault.Forbidden("error while removing network: network %s id %s has active endpoints, on %s", n[0].Name, n[0].ID, roster.Names(roster.Of(users)))
+		if users := o.index.runningOn(n[0].Name); len(users) > 0 { // Clients match on the engine's wording.
+			return fault.Forbidden("error while removing network: network %s id %s has active endpoints, on %s",
+				n[0].Name, n[0].ID, roster.Names(roster.Of(users)))
 		}
-		err := s.Homes.Change(ctx, control, n[0].Name, "removed", func() error {
+		err := o.homes.Change(ctx, control, n[0].Name, "removed", func() error {
 			_, err := control.Fetch(ctx, removeCall(n[0]))
 			return err
 		})
 		switch {
 		case err == nil:
-			return s.awaitGone(ctx, n[0])
+			return o.awaitGone(ctx, n[0])
 		case !strings.Contains(err.Error(), "is in use by task"):
 			return err
-		case time.Since(began) > detachPatience:
+		case time.Since(began) > detachTimeout:
 			return fault.Forbidden("error while removing network: network %s id %s has active endpoints, "+
 				"perhaps on a node that is down (wait for it, or remove it with docker node rm), "+
 				"or on one where a container with --rm failed to start (restart its engine)", n[0].Name, n[0].ID)
@@ -135,13 +155,13 @@ func (s *Service) removeOverlay(ctx context.Context, n network) error {
 	}
 }
 
-// awaitGone returns once no healthy node has an overlay network that the fabric has removed.
-// Until then an engine refuses its name, or takes that name for the old network.
-func (s *Service) awaitGone(ctx context.Context, n *engine.Resource) error {
-	s.removed.Store(n.ID, time.Now())
-	ctx, cancel := context.WithTimeout(ctx, detachPatience)
+// awaitGone waits until no healthy node has an overlay network that the fabric has removed. Until then an engine
+// refuses to create a network of that name, or takes the name to mean the old network.
+func (o overlays) awaitGone(ctx context.Context, n *engine.Resource) error {
+	o.index.markRemoved(n.ID)
+	ctx, cancel := context.WithTimeout(ctx, detachTimeout)
 	defer cancel()
-	copies := slices.DeleteFunc(s.Homes.Copies(n.Name), func(c *engine.Resource) bool { return c.ID != n.ID })
+	copies := slices.DeleteFunc(o.homes.Copies(n.Name), func(c *engine.Resource) bool { return c.ID != n.ID })
 	return fanout.Each(copies, roster.Concurrency, func(c *engine.Resource) error {
 		gone := pace.Until(ctx, detachPoll/4, func() bool {
 			if !c.Engine.Healthy() {
@@ -156,43 +176,4 @@ func (s *Service) awaitGone(ctx context.Context, n *engine.Resource) error {
 		}
 		return nil
 	})
-}
-
-// LostWith returns the names of the overlay networks that the removal of a node would end.
-func (s *Service) LostWith(e *engine.Engine) []string {
-	if s.Fabric == nil || !s.Fabric.EndsWith(e.ID) {
-		return nil
-	}
-	return slices.DeleteFunc(s.Homes.Names(), func(name string) bool { return !slices.ContainsFunc(s.copies(name), isOverlay) })
-}
-
-func (s *Service) runningOn(name string) []*engine.Container {
-	return slices.DeleteFunc(s.Containers.UsingNetwork(name), func(c *engine.Container) bool { return !c.State.Running() })
-}
-
-// isGone reports whether a copy is what a node still shows of an overlay network that was removed.
-func (s *Service) isGone(c *engine.Resource) bool {
-	_, removed := s.removed.Load(c.ID)
-	return removed
-}
-
-// ForgetRemoved drops the record of the removed networks that no node shows any more.
-func (s *Service) ForgetRemoved(context.Context) {
-	const settled = time.Minute
-	shown := map[string]bool{}
-	for id, since := range s.removed.Range {
-		if at, _ := since.(time.Time); time.Since(at) < settled {
-			continue
-		}
-		if len(shown) == 0 {
-			for _, name := range s.Homes.Names() {
-				for _, c := range s.Homes.Copies(name) {
-					shown[c.ID] = true
-				}
-			}
-		}
-		if networkID, _ := id.(string); !shown[networkID] {
-			s.removed.Delete(id)
-		}
-	}
 }

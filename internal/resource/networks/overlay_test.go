@@ -39,17 +39,17 @@ func TestWhichNetworksSpan(t *testing.T) {
 		if err := json.Unmarshal([]byte(c.request), &options); err != nil {
 			t.Fatal(err)
 		}
-		spans, obstacle := (&Service{Fabric: &fabric.Fabric{}}).spans(c.name, &options)
+		spans, obstacle := overlays{fabric: &fabric.Fabric{}}.spans(c.name, &options)
 		if spans != c.spans || (obstacle == "") != (c.obstacle == "") || !strings.Contains(obstacle, c.obstacle) {
 			t.Errorf("%s %s: got %t, %q", c.name, c.request, spans, obstacle)
 		}
-		if spans, _ := new(Service).spans(c.name, &options); spans {
+		if spans, _ := new(overlays).spans(c.name, &options); spans {
 			t.Errorf("%s %s spans without a fabric", c.name, c.request)
 		}
 	}
 }
 
-func TestWhichRefusalsPass(t *testing.T) {
+func TestWhichRefusalsAreTransient(t *testing.T) {
 	for refusal, want := range map[string]bool{
 		"network ittxd8e6zmdu7qtsiv1dtusb7 not found":                                                               true,
 		"failed to set up container networking: could not find network n after successful attachment":               true,
@@ -60,7 +60,7 @@ func TestWhichRefusalsPass(t *testing.T) {
 		"attaching to network failed, make sure your network options are correct and check manager logs: deadline":  false,
 		"driver failed programming external connectivity on endpoint web: Bind for 0.0.0.0:80 failed: port is used": false,
 	} {
-		if got := passingRefusal.MatchString(refusal); got != want {
+		if got := transientRefusal.MatchString(refusal); got != want {
 			t.Errorf("%q passes: %t", refusal, got)
 		}
 	}
@@ -109,7 +109,8 @@ func TestClientsHearOfAnOverlayOnce(t *testing.T) {
 		{"local", events.ActionConnect, "docker_gwbridge", false},
 	} {
 		actor := events.Actor{ID: c.name, Attributes: map[string]string{"name": c.name, "type": overlayDriver}}
-		event := engine.Event{Message: events.Message{Type: events.NetworkEventType, Scope: c.scope, Action: c.action, Actor: actor}}
+		message := events.Message{Type: events.NetworkEventType, Scope: c.scope, Action: c.action, Actor: actor}
+		event := engine.Event{Message: message}
 		if told := !s.Absorb(&event); told != c.told {
 			t.Errorf("event %d, %s %s %s, is told: %t", i, c.scope, c.action, c.name, told)
 		}

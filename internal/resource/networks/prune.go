@@ -2,7 +2,6 @@ package networks
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // Prune removes the unused networks.
@@ -20,19 +18,15 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	// These may be on several nodes, so one engine's report does not say that they are gone.
+	// These networks may be on several nodes, so one engine's report does not prove that they are gone.
 	roaming := map[string]*engine.Resource{}
 	for _, name := range s.Homes.Names() {
-		if found := s.named(name); len(found) == 1 && (isOverlay(found[0][0]) || s.movable(found[0][0])) {
+		if found := s.index().named(name); len(found) == 1 && (isOverlay(found[0][0]) || s.index().movable(found[0][0])) {
 			roaming[name] = found[0][0]
 		}
 	}
 	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
-		report, err := prune.On(ctx, e, "/networks/prune", "NetworksDeleted", args)
-		if err != nil {
-			return report, err
-		}
-		return report, e.RefreshResources(ctx, engine.Network)
+		return prune.Resources(ctx, e, engine.Network, args)
 	})
 	var gone []string
 	for _, name := range report.Strings() {
@@ -46,14 +40,12 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		}
 	}
 	report.Deleted = nil
-	for _, name := range gone {
-		report.Deleted = append(report.Deleted, json.RawMessage(rawjson.Encode(name)))
-	}
+	report.Add(gone...)
 	return report, err
 }
 
-// confirmPruned reports whether a network that one engine has pruned is gone from all. It is
-// not if it has moved meanwhile to a node that had been pruned already.
+// confirmPruned reports whether a network that one engine has pruned is gone from all nodes. It may have moved in
+// the meantime to a node that was already pruned.
 func (s *Service) confirmPruned(ctx context.Context, n *engine.Resource) (bool, error) {
 	unlock, err := s.Homes.Lock(ctx, n.Name)
 	if err != nil {
@@ -61,7 +53,7 @@ func (s *Service) confirmPruned(ctx context.Context, n *engine.Resource) (bool, 
 	}
 	defer unlock()
 	if isOverlay(n) {
-		return true, s.awaitGone(ctx, n)
+		return true, s.overlays().awaitGone(ctx, n)
 	}
-	return s.withID(n.Name, n.ID) == nil, nil
+	return s.index().withID(n.Name, n.ID) == nil, nil
 }

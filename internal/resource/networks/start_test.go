@@ -27,7 +27,8 @@ func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
 	if err := shared.PutFabric(t.Context(), store.Fabric{ID: "swarm", Leader: leader.ID}); err != nil {
 		t.Fatal(err)
 	}
-	s := &Service{Engines: engines, Fabric: fabric.New(engines, shared, log), Homes: homes.NewRegister(engine.Network, engines, shared, log)}
+	register := homes.NewRegister(engine.Network, engines, shared, log)
+	s := &Service{Engines: engines, Fabric: fabric.New(engines, shared, log), Homes: register}
 	s.Homes.Replace(nil, []*engine.Resource{
 		{Engine: leader, Name: "wide", ID: "wideid", Driver: overlayDriver},
 		{Engine: leader, Name: "near", ID: "nearid", Driver: "bridge", Local: true},

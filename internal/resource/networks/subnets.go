@@ -16,9 +16,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// checkSubnets refuses an overlay network whose subnet is taken on any node. A swarm knows
-// nothing of the nodes' own networks, and a container could not be on both.
-func (s *Service) checkSubnets(ipam *apinetwork.IPAM) error {
+// checkSubnets refuses an overlay network whose subnet is in use on any node. The swarm does not know the nodes'
+// local networks, and a container cannot join two networks that overlap.
+func (o overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 	if ipam == nil {
 		return nil
 	}
@@ -27,13 +27,14 @@ func (s *Service) checkSubnets(ipam *apinetwork.IPAM) error {
 	}
 	for _, config := range ipam.Config {
 		wanted, err := netip.ParsePrefix(config.Subnet)
-		if err != nil { // which is for the engine to put into words
+		if err != nil { // The engine will refuse it with its own message.
 			continue
 		}
-		for _, e := range s.Engines.Healthy() {
+		for _, e := range o.engines.Healthy() {
 			for _, n := range e.AllNetworks() {
-				if !s.isGone(n) && overlaps(n, wanted) {
-					return fault.Forbidden("invalid pool request: Pool overlaps with other one on this address space: that of network %s on node %s", n.Name, e.Name())
+				if !o.index.isGone(n) && overlaps(n, wanted) {
+					return fault.Forbidden("invalid pool request: Pool overlaps with other one on this address space: "+
+						"that of network %s on node %s", n.Name, e.Name())
 				}
 			}
 		}
@@ -50,11 +51,11 @@ func overlaps(n *engine.Resource, wanted netip.Prefix) bool {
 	return false
 }
 
-// leaveRoomBelow has a swarm take its automatic addresses from the upper half of each subnet.
-// It gives one to every node as well, so those that are free for --ip could not be foreseen.
-// It returns the ranges that it has added.
+// leaveRoomBelow makes the swarm assign addresses only from the upper half of each subnet, and returns the ranges
+// that it has added for that. The swarm also gives an address to every node, so users could not otherwise tell
+// which addresses are free for --ip.
 func leaveRoomBelow(ipam *apinetwork.IPAM) (added []string) {
-	const smallestSplit = 28 // bits, below which half a subnet is too little for nodes and containers
+	const smallestSplit = 28 // Half of a smaller subnet is too little for the nodes and containers.
 	if ipam == nil || ipam.Driver != "" && ipam.Driver != "default" {
 		return nil
 	}
@@ -67,22 +68,24 @@ func leaveRoomBelow(ipam *apinetwork.IPAM) (added []string) {
 		middle := first.As4()
 		middle[subnet.Bits()/8] |= 0x80 >> (subnet.Bits() % 8)
 		ipam.Config[i].IPRange = netip.PrefixFrom(netip.AddrFrom4(middle), subnet.Bits()+1).String()
-		ipam.Config[i].Gateway = cmp.Or(config.Gateway, first.Next().String()) // which would come from the range too
+		// By default the gateway would come from the range too.
+		ipam.Config[i].Gateway = cmp.Or(config.Gateway, first.Next().String())
 		added = append(added, ipam.Config[i].IPRange)
 	}
 	return added
 }
 
-// addRanges applies leaveRoomBelow to a request, and notes in a label what hideRanges is to undo.
+// addRanges applies leaveRoomBelow to a request, and lists the added ranges in a label for hideRanges.
 func addRanges(request *rawjson.Object, ipam *apinetwork.IPAM) {
 	if added := leaveRoomBelow(ipam); len(added) > 0 {
 		request.Edit("IPAM", func(object *rawjson.Object) { object.Set("Config", rawjson.Encode(ipam.Config)) })
-		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.AddedRanges, rawjson.Encode(strings.Join(added, ","))) })
+		list := rawjson.Encode(strings.Join(added, ","))
+		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.AddedRanges, list) })
 	}
 }
 
-// hideRanges shows a network's subnets as they were asked for. A tool that compares them with
-// its own settings would otherwise make the network again on every run.
+// hideRanges shows a network's subnets as the client gave them. Otherwise a tool that compares them with its own
+// settings would recreate the network on every run.
 func hideRanges(description *rawjson.Object) {
 	added := engine.StringMap(description.Get("Labels"))[label.AddedRanges]
 	if added == "" {

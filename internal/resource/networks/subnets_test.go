@@ -14,7 +14,10 @@ func TestAutomaticAddressesComeFromTheUpperHalf(t *testing.T) {
 	type config = apinetwork.IPAMConfig
 	for _, c := range []struct{ given, want config }{
 		{config{Subnet: "10.5.0.0/24"}, config{Subnet: "10.5.0.0/24", IPRange: "10.5.0.128/25", Gateway: "10.5.0.1"}},
-		{config{Subnet: "172.28.0.0/16", Gateway: "172.28.5.254"}, config{Subnet: "172.28.0.0/16", IPRange: "172.28.128.0/17", Gateway: "172.28.5.254"}},
+		{
+			config{Subnet: "172.28.0.0/16", Gateway: "172.28.5.254"},
+			config{Subnet: "172.28.0.0/16", IPRange: "172.28.128.0/17", Gateway: "172.28.5.254"},
+		},
 		{config{Subnet: "10.5.4.0/23"}, config{Subnet: "10.5.4.0/23", IPRange: "10.5.5.0/24", Gateway: "10.5.4.1"}},
 		{config{Subnet: "10.5.0.0/24", IPRange: "10.5.0.0/24"}, config{Subnet: "10.5.0.0/24", IPRange: "10.5.0.0/24"}},
 		{config{Subnet: "10.5.0.0/29"}, config{Subnet: "10.5.0.0/29"}},
@@ -31,10 +34,11 @@ func TestAutomaticAddressesComeFromTheUpperHalf(t *testing.T) {
 
 func TestAddedRangesAreHiddenAgain(t *testing.T) {
 	asked := func() apinetwork.CreateOptions {
-		return apinetwork.CreateOptions{Labels: map[string]string{"app": "shop"}, IPAM: &apinetwork.IPAM{Config: []apinetwork.IPAMConfig{
+		ipam := &apinetwork.IPAM{Config: []apinetwork.IPAMConfig{
 			{Subnet: "10.5.0.0/24", Gateway: "10.5.0.1"},
 			{Subnet: "10.6.0.0/24", IPRange: "10.6.0.128/25"},
-		}}}
+		}}
+		return apinetwork.CreateOptions{Labels: map[string]string{"app": "shop"}, IPAM: ipam}
 	}
 	network := rawjson.From(gjson.Parse(rawjson.Encode(asked())))
 	addRanges(&network, asked().IPAM)

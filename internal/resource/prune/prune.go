@@ -1,5 +1,4 @@
-// Package prune runs one of an engine's prune routes on many engines, and adds
-// up their reports.
+// Package prune runs one of the Engine API's prune routes on many engines, and adds up their reports.
 package prune
 
 import (
@@ -20,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // timeout is long because an engine answers only once it has deleted everything.
@@ -40,18 +40,26 @@ func (r Report) Strings() []string {
 	return entries
 }
 
-// Scope is the filter by which a client accepts, with the value Available, that a prune passes
-// over the nodes that cannot be pruned just now.
+// Add appends names or IDs to the report.
+func (r *Report) Add(deleted ...string) {
+	for _, entry := range deleted {
+		r.Deleted = append(r.Deleted, json.RawMessage(rawjson.Encode(entry)))
+	}
+}
+
+// With the filter Scope=Available, a client accepts that a prune skips the nodes that cannot be pruned now.
 const (
 	Scope     = "nodes"
 	Available = "available"
 )
 
-// Across calls prune for each healthy engine that the filter "node" selects, with the filters
-// that engines know. What one engine deleted stays deleted if another fails or is away, and the
-// error then says so.
-func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error)) (Report, error) {
-	healthy, away := Split(slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return !roster.Selected(args, e) }))
+// Across calls prune for each healthy engine that the filter "node" selects, and passes it the filters without
+// Shoal's own. If an engine fails or is away, Across returns both an error and what the others have deleted.
+func Across(
+	engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error),
+) (Report, error) {
+	unselected := func(e *engine.Engine) bool { return !roster.Selected(args, e) }
+	healthy, away := Split(slices.DeleteFunc(slices.Clone(engines), unselected))
 	reports, err := fanout.Map(healthy, roster.Concurrency, func(e *engine.Engine) (Report, error) {
 		report, err := prune(e, Without(Without(args, "node"), Scope))
 		switch {
@@ -63,7 +71,7 @@ func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engi
 		return report, err
 	})
 	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok && errdefs.IsInvalidArgument(refusal) {
-		return Report{}, refusal // every engine says the same
+		return Report{}, refusal // Every engine refuses invalid filters in the same way.
 	}
 	var total Report
 	for _, report := range reports {
@@ -73,8 +81,8 @@ func Across(engines []*engine.Engine, args filters.Args, prune func(*engine.Engi
 	return total, errors.Join(err, PassedOver(away, args))
 }
 
-// PassedOver returns the error that ends a prune which could not reach some engines, unless its
-// filters accept that. A prune's answer has no field that could tell the client.
+// PassedOver returns the error for a prune that skipped some engines, or nil if its filters allow that. It has to
+// be an error, because the response to a prune has no field for warnings.
 func PassedOver(away []*engine.Engine, args filters.Args) error {
 	if len(away) == 0 || args.Contains(Scope) {
 		return nil
@@ -83,8 +91,8 @@ func PassedOver(away []*engine.Engine, args filters.Args) error {
 		"or pass over them with --filter %s=%s", roster.Names(away), Scope, Available)
 }
 
-// Split parts the engines that can be asked what they hold from those that cannot. One that has never
-// been admitted, or counts as another node, is in neither list: it holds nothing of the cluster's.
+// Split separates the healthy engines from those that are away. An engine that was never admitted, or is a
+// duplicate of another node, is in neither list, because it holds nothing that belongs to the cluster.
 func Split(engines []*engine.Engine) (healthy, away []*engine.Engine) {
 	for _, e := range engines {
 		if e.Healthy() {
@@ -101,8 +109,23 @@ func On(ctx context.Context, e *engine.Engine, path, key string, args filters.Ar
 	return OnWith(ctx, e, path, key, args, url.Values{})
 }
 
+// Resources prunes the volumes or the networks of one engine, and updates the view of them.
+func Resources(ctx context.Context, e *engine.Engine, kind engine.Kind, args filters.Args) (Report, error) {
+	path, key := "/volumes/prune", "VolumesDeleted"
+	if kind == engine.Network {
+		path, key = "/networks/prune", "NetworksDeleted"
+	}
+	report, err := On(ctx, e, path, key, args)
+	if err != nil {
+		return report, err
+	}
+	return report, e.RefreshResources(ctx, kind)
+}
+
 // OnWith is On for a route that has parameters besides its filters.
-func OnWith(ctx context.Context, e *engine.Engine, path, key string, args filters.Args, params url.Values) (Report, error) {
+func OnWith(
+	ctx context.Context, e *engine.Engine, path, key string, args filters.Args, params url.Values,
+) (Report, error) {
 	encoded, err := filters.ToJSON(args)
 	if err != nil {
 		return Report{}, err
@@ -121,7 +144,7 @@ func OnWith(ctx context.Context, e *engine.Engine, path, key string, args filter
 	return report, nil
 }
 
-// Without returns the filters less those of one key.
+// Without returns a copy of the filters without the given key.
 func Without(args filters.Args, key string) filters.Args {
 	rest := args.Clone()
 	for _, value := range args.Get(key) {

@@ -69,9 +69,11 @@ func TestNodeFilterChoosesEnginesAndOnlyTheOtherFiltersReachThem(t *testing.T) {
 }
 
 func TestFailureNamesItsNodeAndKeepsWhatTheOthersDeleted(t *testing.T) {
-	report, err := prune.Across(threeEngines(t), filters.NewArgs(), func(e *engine.Engine, _ filters.Args) (prune.Report, error) {
+	engines := threeEngines(t)
+	report, err := prune.Across(engines, filters.NewArgs(), func(e *engine.Engine, _ filters.Args) (prune.Report, error) {
 		if e.Name() == "alpha" {
-			return prune.Report{}, &engine.RefusalError{Status: http.StatusConflict, Message: "a prune operation is already running"}
+			refusal := &engine.RefusalError{Status: http.StatusConflict, Message: "a prune operation is already running"}
+			return prune.Report{}, refusal
 		}
 		return oneObject(e), nil
 	})
@@ -93,13 +95,15 @@ func TestBadFilterIsRefusedOnceInAnEnginesWords(t *testing.T) {
 
 func TestOnPassesTheFiltersAndReadsTheReport(t *testing.T) {
 	n := enginetest.New(t, "alpha").Watch()
-	err := n.Sim.Preload(simengine.Container{State: "exited"}, simengine.Container{State: "exited", Labels: map[string]string{"job": ""}})
+	err := n.Sim.Preload(simengine.Container{State: "exited"},
+		simengine.Container{State: "exited", Labels: map[string]string{"job": ""}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	job := n.Sim.Containers()[0].ID
 	for _, want := range [][]string{{job}, nil} { // the second answer has null for its list
-		report, err := prune.On(t.Context(), n.Engine, "/containers/prune", "ContainersDeleted", filters.NewArgs(filters.Arg("label", "job")))
+		args := filters.NewArgs(filters.Arg("label", "job"))
+		report, err := prune.On(t.Context(), n.Engine, "/containers/prune", "ContainersDeleted", args)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -24,7 +24,7 @@ import (
 
 var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,254}$`)
 
-// Create creates the volume that body describes, unless it exists, and describes it.
+// Create creates the volume that body describes, unless it exists, and returns its description.
 func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	var options volume.CreateOptions
 	if err := json.Unmarshal(body, &options); err != nil {
@@ -57,13 +57,14 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		return summaryOf(existing[0], name).String(), nil
 	}
 	if unread := s.Engines.Unread(s.Store); engine.IsID(options.Name) && len(unread) > 0 {
-		return "", fault.Unavailable("volume %s may be an anonymous one on %s: wait for that, or choose another name", name, roster.Names(unread))
+		return "", fault.Unavailable("volume %s may be an anonymous one on %s: wait for that, or choose another name",
+			name, roster.Names(unread))
 	}
 	if err := s.Homes.CheckAbsent(name); err != nil && options.Name != "" {
 		return "", err
 	}
 	if driver := cmp.Or(options.Driver, localDriver); driver != localDriver || !validName.MatchString(name) {
-		// Only the driver can tell whether it spans nodes, and what names it takes.
+		// Create it now: only the driver can tell whether the volume spans nodes, and which names are valid.
 		e, err := s.Homes.Emptiest(hasDriver(driver))
 		if err != nil {
 			return "", err
@@ -73,19 +74,20 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	if err := s.tryOptions(ctx, name, options.DriverOpts); err != nil {
 		return "", err
 	}
-	home := store.Home{Kind: string(engine.Volume), Name: name, Request: request.String(), Created: time.Now(), Move: s.Homes.Home(name).Move}
+	home := store.Home{Kind: string(engine.Volume), Name: name, Request: request.String(), Created: time.Now()}
+	home.Move = s.Homes.Home(name).Move
 	if err := s.Homes.Put(ctx, home); err != nil {
 		return "", err
 	}
 	s.Events.Append(eventlog.AboutVolume(name, events.ActionCreate))
-	return unsettled(home).Summary, nil
+	return pending(home).Summary, nil
 }
 
-// createOn makes a volume on e. The caller holds its lock. A request that was
-// kept for the name comes before the given one, as an existing volume would.
+// createOn creates a volume on e. If the volume is pending, its stored request is used instead of the given one,
+// just as an existing volume would keep its settings. The caller holds the volume's lock.
 func (s *Service) createOn(ctx context.Context, e *engine.Engine, name, request string) (string, error) {
 	home := s.Homes.Home(name)
-	if home.Move.Spare() == e.ID { // the engine would answer with the hidden one
+	if home.Move.Spare() == e.ID { // The engine would answer with the volume that the move hides.
 		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
 	}
 	var answer []byte
@@ -117,11 +119,10 @@ func hasDriver(driver string) func(*engine.Engine) bool {
 	}
 }
 
-// unsettled describes a volume that waits for its first container. It has no
-// engine, and no mount point yet.
-func unsettled(home store.Home) *engine.Resource {
+// pending describes a volume that waits for its first container. It has no engine and no mount point yet.
+func pending(home store.Home) *engine.Resource {
 	var options volume.CreateOptions
-	_ = json.Unmarshal([]byte(home.Request), &options) // it was decoded before it was stored
+	_ = json.Unmarshal([]byte(home.Request), &options) // It was validated before it was stored.
 	return &engine.Resource{
 		Kind: engine.Volume, Name: home.Name, Driver: localDriver, Local: true, Labels: options.Labels,
 		Summary: rawjson.Encode(volume.Volume{

@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/volume"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes/carrier"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -22,61 +23,64 @@ import (
 
 const (
 	moveIDLength = 12
-	// finishInterval is also how long the last calls of an interrupted move have to land.
+	// finishInterval is the time between rounds of FinishMoves. It is also how long the last calls of an interrupted
+	// move have to take effect.
 	finishInterval = time.Second
-	// retryRounds is how often a move is tried again while its nodes stay as they are.
+	// retryRounds is the number of rounds between tries of a move while the health of its nodes is unchanged.
 	retryRounds = 10
 )
 
 var (
 	errAway = errors.New("a node is away")
-	// errKept marks a move that ends with a volume which it was to remove.
+	// errKept marks a move that has ended without removing a volume that it was meant to remove.
 	errKept = errors.New("kept")
 )
 
-// move is a recorded move, as one term of the primary works on it.
+// move is a recorded move, as the primary works on it during one term.
 type move struct {
-	*Service
 	store.Move
-	name string
-	term context.Context
-	// A carrier has no engine if its node is not on the roster.
+	homes *homes.Register
+	store *store.Store
+	log   logrus.FieldLogger
+	name  string
+	term  context.Context
+	// A carrier has no engine if its node is not in the roster.
 	source, target carrier.Carrier
-	// justVerified spares the source another reading before it is dropped.
+	// justVerified means that the source need not be read again before it is removed.
 	justVerified bool
 }
 
 func (s *Service) moveOf(term context.Context, name string, record store.Move) *move {
 	return &move{
-		Service: s, Move: record, name: name, term: term,
+		homes: s.Homes, store: s.Store, log: s.Log, Move: record, name: name, term: term,
 		source: carrier.Carrier{Engine: s.Engines.ByID(record.From), Name: "shoal-move-" + record.ID + "-source"},
 		target: carrier.Carrier{Engine: s.Engines.ByID(record.To), Name: "shoal-move-" + record.ID + "-target"},
 	}
 }
 
-// FinishMoves clears up after interrupted moves and trials, for as long as ctx and the term
-// last. It sets no deadline, since it may have to read a large volume.
+// FinishMoves cleans up after interrupted moves and trial volumes, until ctx ends. It sets no deadline for that,
+// because it may have to read a large volume.
 func (s *Service) FinishMoves(ctx, term context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	// A move is left alone until it has looked the same for a whole round: an engine
-	// that has just come back may still be working on its calls.
-	type sighting struct {
+	// A move is left alone until its state has been the same for a whole round, because an engine that has just come
+	// back may still be working on the move's calls.
+	type state struct {
 		store.Move
-		sourceWell, targetWell bool
+		sourceHealthy, targetHealthy bool
 	}
 	warning := &rate.Sometimes{Interval: time.Minute}
-	var rounds map[sighting]int
+	var rounds map[state]int
 	for tick := time.Tick(finishInterval); ; {
-		now := map[sighting]int{}
+		now := map[state]int{}
 		for _, home := range s.Store.Homes(string(engine.Volume)) {
-			if home.Move == nil || s.tended.has(home.Name) {
+			if home.Move == nil || s.busy.has(home.Name) {
 				continue
 			}
 			m := s.moveOf(term, home.Name, *home.Move)
-			seen := sighting{m.Move, isWell(m.source), isWell(m.target)}
+			seen := state{m.Move, isHealthy(m.source), isHealthy(m.target)}
 			if now[seen] = rounds[seen] + 1; rounds[seen]%retryRounds == 1 {
-				tasks.Go(func() { m.resume(ctx, warning) })
+				tasks.Go(func() { s.resume(ctx, m, warning) })
 			}
 		}
 		rounds = now
@@ -91,31 +95,31 @@ func (s *Service) FinishMoves(ctx, term context.Context) {
 	}
 }
 
-func isWell(c carrier.Carrier) bool { return c.Engine != nil && c.Engine.Healthy() }
+func isHealthy(c carrier.Carrier) bool { return c.Engine != nil && c.Engine.Healthy() }
 
-func (m *move) resume(ctx context.Context, warning *rate.Sometimes) {
-	release, ok := m.tended.claim(m.name)
+func (s *Service) resume(ctx context.Context, m *move, warning *rate.Sometimes) {
+	release, ok := s.busy.take(m.name)
 	if !ok {
 		return
 	}
 	defer release()
 	if err := m.finish(ctx); err != nil && !errors.Is(err, errAway) && !errors.Is(err, errKept) && ctx.Err() == nil {
-		warning.Do(func() { m.Log.WithError(err).Warnf("Cannot clear up after the move of volume %s", m.name) })
+		warning.Do(func() { m.log.WithError(err).Warnf("Cannot clear up after the move of volume %s", m.name) })
 	}
 }
 
-// finish removes the carriers and the volume that the name does not mean, and then the
-// record. After any error but errKept it is to be tried again.
+// finish removes the carriers, then the copy or the original depending on whether the move was committed, and then
+// the record. It should be called again after any error but errKept.
 func (m *move) finish(ctx context.Context) error {
-	// A deposed primary might take the committed copy for a partial one.
-	if err := m.Store.Verify(ctx, m.term); err != nil {
+	// A manager that has lost its term might mistake the committed copy for a partial one.
+	if err := m.store.Verify(ctx, m.term); err != nil {
 		return err
 	}
-	if record := m.Homes.Home(m.name).Move; record == nil || *record != m.Move {
+	if record := m.homes.Home(m.name).Move; record == nil || *record != m.Move {
 		return nil
 	}
-	// A node that is away must not keep a carrier on the other.
-	if err := errors.Join(m.unload(ctx, m.From, m.source), m.unload(ctx, m.To, m.target)); err != nil {
+	// Try both, so that a node that is away does not keep the other node's carrier from being removed.
+	if err := errors.Join(m.removeCarrier(ctx, m.From, m.source), m.removeCarrier(ctx, m.To, m.target)); err != nil {
 		return err
 	}
 	var outcome error
@@ -125,7 +129,7 @@ func (m *move) finish(ctx context.Context) error {
 		outcome = m.undo(ctx)
 	}
 	if errors.Is(outcome, errKept) {
-		m.Log.Warn(outcome)
+		m.log.Warn(outcome)
 	} else if outcome != nil {
 		return outcome
 	}
@@ -137,29 +141,29 @@ func (m *move) finish(ctx context.Context) error {
 			}
 		}
 	}
-	unlock, err := m.Homes.Lock(ctx, m.name)
+	unlock, err := m.homes.Lock(ctx, m.name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := m.Homes.EndMove(ctx, m.name); err != nil {
+	if err := m.homes.EndMove(ctx, m.name); err != nil {
 		return err
 	}
 	return outcome
 }
 
-// unload removes a carrier, unless its node has left the cluster.
-func (m *move) unload(ctx context.Context, nodeID string, c carrier.Carrier) error {
-	if isWell(c) {
+// removeCarrier removes a carrier, unless its node has left the cluster.
+func (m *move) removeCarrier(ctx context.Context, nodeID string, c carrier.Carrier) error {
+	if isHealthy(c) {
 		return c.Remove(ctx)
 	}
-	if _, belongs := m.Store.Node(nodeID); belongs || c.Engine != nil {
+	if _, belongs := m.store.Node(nodeID); belongs || c.Engine != nil {
 		return errAway
 	}
 	return nil
 }
 
-// undo removes the copy, unless that may be the only one, or the newer.
+// undo removes the copy, unless it may be the only or the newer version of the data.
 func (m *move) undo(ctx context.Context) error {
 	source, err := m.look(ctx, m.source.Engine)
 	if err != nil {
@@ -178,14 +182,13 @@ func (m *move) undo(ctx context.Context) error {
 			return err
 		}
 	}
-	if source == own { // a carrier made it anew
+	if source == own { // The original was gone, and creating the carrier made an empty one.
 		return m.drop(ctx, m.source.Engine)
 	}
 	return nil
 }
 
-// dropSource removes the source if the copy is still there, and the source holds
-// nothing but what was copied.
+// dropSource removes the original, if the copy still exists and the original has not changed since it was copied.
 func (m *move) dropSource(ctx context.Context) error {
 	e := m.source.Engine
 	switch found, err := m.look(ctx, e); {
@@ -222,12 +225,12 @@ func (m *move) readSource(ctx context.Context) (string, error) {
 	return digest, m.source.Remove(ctx)
 }
 
-// drop removes the volume on e. The engine itself refuses if a container has it.
+// drop removes the volume on e. The engine refuses if a container uses it.
 func (m *move) drop(ctx context.Context, e *engine.Engine) error {
-	if err := m.Store.Verify(ctx, m.term); err != nil {
+	if err := m.store.Verify(ctx, m.term); err != nil {
 		return err
 	}
-	_, err := m.Homes.Quietly(ctx, e, events.ActionDestroy, m.name, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + m.name})
+	_, err := m.homes.Quietly(ctx, e, events.ActionDestroy, m.name, removeCall(m.name))
 	if errdefs.IsConflict(err) {
 		return m.keep(e, "a container has begun to use it")
 	}
@@ -239,11 +242,12 @@ func (m *move) keep(e *engine.Engine, reason string) error {
 	if m.Committed() {
 		what = "original"
 	}
-	return fault.Also(fmt.Errorf("the %s of volume %s is kept on %s, because %s: look at it, and remove it with `docker volume rm %[3]s/%[2]s` if it is not wanted",
+	return fault.Also(fmt.Errorf("the %s of volume %s is kept on %s, because %s: "+
+		"look at it, and remove it with `docker volume rm %[3]s/%[2]s` if it is not wanted",
 		what, m.name, e.Name(), reason), errKept)
 }
 
-// mark is the label that proves a volume to be this move's own.
+// mark returns the label which proves that this move created a volume.
 func (m *move) mark() map[string]string { return map[string]string{label.Move: m.ID} }
 
 // finding is what an engine has under the volume's name.
@@ -255,7 +259,7 @@ const (
 	foreign         // made by anything else
 )
 
-// look asks e, which is nil for a node that has left the cluster.
+// look asks e what it has under the volume's name. For a node that has left the cluster, e is nil.
 func (m *move) look(ctx context.Context, e *engine.Engine) (finding, error) {
 	if e == nil {
 		return absent, nil

@@ -15,8 +15,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// List returns the list entries of the volumes that pass the filters. Those of
-// nodes that are away are among them: they exist, and must not be made again.
+// List returns the list entries of the volumes that pass the filters. It includes the volumes of nodes that are
+// away, so that clients do not create them again.
 func (s *Service) List(args filters.Args) ([]string, error) {
 	if err := args.Validate(inventory.FilterKeys("name", "driver", "dangling", "label", "node")); err != nil {
 		return nil, err
@@ -29,16 +29,15 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 	var summaries []string
 	for shown, v := range s.all {
 		onNode := !args.Contains("node") || !v.Local || v.Engine != nil && roster.Selected(args, v.Engine)
-		if onNode && (named(v.Name) || named(shown)) && args.ExactMatch("driver", v.Driver) && args.MatchKVList("label", v.Labels) &&
-			(!args.Contains("dangling") || dangling == s.isDangling(v)) {
+		if onNode && (named(v.Name) || named(shown)) && args.ExactMatch("driver", v.Driver) &&
+			args.MatchKVList("label", v.Labels) && (!args.Contains("dangling") || dangling == s.isDangling(v)) {
 			summaries = append(summaries, summaryOf(v, shown).String())
 		}
 	}
 	return summaries, nil
 }
 
-// isDangling is false for a volume on a node that has not been read, since its
-// users are not known either.
+// isDangling is false for a volume on a node that has not been read, because its containers are not known.
 func (s *Service) isDangling(v *engine.Resource) bool { return v.Summary != "" && len(s.users(v)) == 0 }
 
 // Usage returns the volumes for `docker system df`, given the engines' own reports.
@@ -57,7 +56,7 @@ func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
 		}
 		size, measured := sizes[v.Engine][v.Name]
 		if !measured && v.Engine != nil {
-			size = -1 // the API's "not available", for one that is newer than the report
+			size = -1 // The API's "not available": the volume is newer than the report.
 		}
 		summary := summaryOf(v, shown)
 		summary.Set("UsageData", rawjson.Encode(volume.UsageData{Size: size, RefCount: int64(len(s.users(v)))}))
@@ -66,8 +65,8 @@ func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
 	return summaries
 }
 
-// isPlain reports whether a volume is a mere folder of its engine's. Engines
-// neither measure nor prune others, whose data may be anywhere.
+// isPlain reports whether a volume is an ordinary folder of its engine. Engines neither measure nor prune other
+// volumes, whose data may be anywhere.
 func isPlain(v *engine.Resource) bool {
 	summary := summaryOf(v, v.Name)
 	return summary.Get("Driver").Str == localDriver && len(summary.Get("Options").Map()) == 0
@@ -92,7 +91,7 @@ func (s *Service) all(yield func(string, *engine.Resource) bool) {
 	}
 }
 
-// listed returns the different volumes that have a name.
+// listed returns the distinct volumes that have a name. A shared volume appears once.
 func (s *Service) listed(name string) []*engine.Resource {
 	shared := map[string]bool{} // by driver
 	return slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool {
@@ -115,7 +114,7 @@ func summaryOf(v *engine.Resource, name string) *rawjson.Object {
 	return summary
 }
 
-// presented returns an engine's description of a volume without the mark of a move.
+// presented returns an engine's description of a volume without the label that a move adds.
 func presented(description gjson.Result) *rawjson.Object {
 	object := rawjson.From(description)
 	if labels := engine.StringMap(description.Get("Labels")); labels[label.Move] != "" {

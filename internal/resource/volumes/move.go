@@ -14,9 +14,8 @@ import (
 
 // Move takes an unused local volume to another node.
 //
-// One write to the store commits it, once the copy is verified. Before that write
-// the name means the source, and after it the copy. Whichever it does not mean is
-// hidden until it is removed, by this call or else by FinishMoves.
+// One write to the store commits the move, after the copy has been verified. Before that write the name means the
+// original, and after it the copy. The other of the two is hidden until this call or FinishMoves removes it.
 func (s *Service) Move(ctx context.Context, ref, node string, progress Progress) error {
 	term := s.Store.Term()
 	if term == nil {
@@ -27,7 +26,7 @@ func (s *Service) Move(ctx context.Context, ref, node string, progress Progress)
 		return fault.NotFound("no such node: %q: see docker node ls", node)
 	}
 	_, name := s.Homes.Split(ref)
-	release, ok := s.tended.claim(name)
+	release, ok := s.busy.take(name)
 	if !ok {
 		return fault.Conflict("another move of volume %s is under way, or being cleared up: wait for it to end", name)
 	}
@@ -40,9 +39,11 @@ func (s *Service) Move(ctx context.Context, ref, node string, progress Progress)
 	return m.run(ctx, progress)
 }
 
-// beginMove records a move, and bars new users of its volume. It returns none if
-// there is nothing to copy.
-func (s *Service) beginMove(ctx, term context.Context, ref string, target *engine.Engine, progress Progress) (*transfer, error) {
+// beginMove records a move, and keeps new containers from using its volume. It returns nil if there is nothing to
+// copy.
+func (s *Service) beginMove(
+	ctx, term context.Context, ref string, target *engine.Engine, progress Progress,
+) (*transfer, error) {
 	_, name := s.Homes.Split(ref)
 	unlock, err := s.Homes.Lock(ctx, name)
 	if err != nil {
@@ -74,8 +75,8 @@ func (s *Service) beginMove(ctx, term context.Context, ref string, target *engin
 	if err := s.Homes.BeginMove(ctx, name, record); err != nil {
 		return nil, err
 	}
-	// A create that passed settle has a pin, and the lock holds back the others until now.
-	admitUsers, _ := s.barred.claim(name)
+	// No create can slip through: one that has passed provide holds a pin, and the others wait for the lock.
+	admitUsers, _ := s.copying.take(name)
 	return &transfer{move: s.moveOf(term, name, record), original: source, admitUsers: admitUsers}, nil
 }
 
@@ -84,15 +85,17 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 	device := summaryOf(v, v.Name).Get("Options").Get("device").Str
 	switch status := target.Status(); {
 	case v.Driver != localDriver:
-		return fault.Invalid("volume %s has the driver %s, which keeps its data in its own way: only local volumes move, so use that driver's tools",
-			v.Name, v.Driver)
+		return fault.Invalid("volume %s has the driver %s, which keeps its data in its own way: "+
+			"only local volumes move, so use that driver's tools", v.Name, v.Driver)
 	case device != "" && v.Engine != nil:
-		return fault.Invalid("volume %s only mounts %s, so its data is not the engine's to move: make one with the same options, with `docker volume create %s/NAME`",
+		return fault.Invalid("volume %s only mounts %s, so its data is not the engine's to move: "+
+			"make one with the same options, with `docker volume create %s/NAME`",
 			v.Name, device, status.Name)
 	case status.State != engine.Healthy:
 		return fault.Unavailable("node %s is not healthy: wait for it, or choose another from docker node ls", status.Name)
 	case status.Cordoned:
-		return fault.Conflict("node %s is paused or drained: choose another, or run `docker node update --availability active %[1]s`", status.Name)
+		return fault.Conflict("node %s is paused or drained: choose another, "+
+			"or run `docker node update --availability active %[1]s`", status.Name)
 	case homes.On(s.Homes.Copies(v.Name), target) != nil:
 		return errTaken(v.Name, target)
 	case s.Homes.Home(v.Name).Move != nil:
@@ -105,13 +108,13 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 	return checkUnused(ctx, v.Engine, v.Name, "")
 }
 
-// awaited reports whether a create has been placed with a volume, and is not done yet.
+// awaited reports whether a create in progress is about to use a volume.
 func (s *Service) awaited(v *engine.Resource) bool {
 	return len(s.Pins.Pinned(subject(v.Name))) > 0 || len(s.Pins.Pinned(sharedSubject(v.Name, v.Driver))) > 0
 }
 
-// checkUnused returns a conflict if a container on e, besides the one named, mounts a
-// volume. It asks the engine, since the view may lag and leaves out superseded containers.
+// checkUnused returns a conflict if any container on e mounts a volume, except the container named by besides. It
+// lists the engine's containers again, because the view may lag, and leaves out replaced containers.
 func checkUnused(ctx context.Context, e *engine.Engine, name, besides string) error {
 	if err := e.Relist(ctx); err != nil {
 		return err
@@ -126,23 +129,24 @@ func checkUnused(ctx context.Context, e *engine.Engine, name, besides string) er
 		return nil
 	}
 	slices.Sort(users)
-	return fault.Conflict("volume %s is in use on %s by %s: remove each with docker rm first, since a stopped container counts too",
-		name, e.Name(), strings.Join(users, ", "))
+	return fault.Conflict("volume %s is in use on %s by %s: "+
+		"remove each with docker rm first, since a stopped container counts too", name, e.Name(), strings.Join(users, ", "))
 }
 
 // checkNotMoving returns a conflict while a volume is being copied. The caller holds its lock.
 func (s *Service) checkNotMoving(name string) error {
-	if s.barred.has(name) {
+	if s.copying.has(name) {
 		return fault.Conflict("volume %s is being moved to another node: try again when that has ended", name)
 	}
 	return nil
 }
 
 func errTaken(name string, e *engine.Engine) error {
-	return fault.Conflict("node %s has a volume %s already: remove it with `docker volume rm %[1]s/%[2]s`, or choose another node", e.Name(), name)
+	return fault.Conflict("node %s has a volume %s already: "+
+		"remove it with `docker volume rm %[1]s/%[2]s`, or choose another node", e.Name(), name)
 }
 
-// errUnfinished refuses what must wait until an interrupted move has been cleared up.
+// errUnfinished returns the error for an operation that must wait until an interrupted move has been cleaned up.
 func (s *Service) errUnfinished(name string) error {
 	wayOut := "try again in a moment"
 	if record := s.Homes.Home(name).Move; record != nil {

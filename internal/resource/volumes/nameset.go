@@ -2,18 +2,19 @@ package volumes
 
 import "sync"
 
-// claims is a set of names that each have one holder. The zero value is empty.
-type claims struct{ held sync.Map }
+// nameSet is a set of names that each have one holder. The zero value is empty. Unlike pace.Turns, it can tell
+// whether a name is held without taking it.
+type nameSet struct{ held sync.Map }
 
-// claim takes a name, unless it is taken.
-func (c *claims) claim(name string) (release func(), ok bool) {
-	if _, taken := c.held.LoadOrStore(name, struct{}{}); taken {
+// take adds a name, unless the set has it already.
+func (s *nameSet) take(name string) (release func(), ok bool) {
+	if _, taken := s.held.LoadOrStore(name, struct{}{}); taken {
 		return nil, false
 	}
-	return func() { c.held.Delete(name) }, true
+	return func() { s.held.Delete(name) }, true
 }
 
-func (c *claims) has(name string) bool {
-	_, taken := c.held.Load(name)
+func (s *nameSet) has(name string) bool {
+	_, taken := s.held.Load(name)
 	return taken
 }

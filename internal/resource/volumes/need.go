@@ -18,35 +18,37 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// Need returns what binds a container to a volume that it mounts, and the name by
-// which an engine knows that volume. Implied is how to create it if it is missing.
+// Need returns the restriction that mounting a volume puts on a container's node, and the name by which engines
+// know that volume. Implied is the request that creates the volume if it is missing.
 func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 	only, name := s.Homes.Split(implied.Name)
 	implied.Name = name
-	t := locality.Need{
+	need := locality.Need{
 		Subject: subject(name),
-		WayOut:  "a local volume is on one node, so remove its containers and move it with `shoal volume move " + name + " NODE`",
+		WayOut: "a local volume is on one node, so remove its containers and move it with " +
+			"`shoal volume move " + name + " NODE`",
 		Nodes:   func() []*engine.Engine { return s.nodesWith(name) },
-		Provide: func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, only == nil) },
+		Provide: func(ctx context.Context, e *engine.Engine) error { return s.provide(ctx, e, implied, only == nil) },
 	}
 
 	switch copies := s.Homes.Copies(name); {
 	case only != nil:
-		t.Nodes = func() []*engine.Engine { return []*engine.Engine{only} }
+		need.Nodes = func() []*engine.Engine { return []*engine.Engine{only} }
 	case len(copies) > 0 && !slices.ContainsFunc(copies, isLocal):
-		// An engine without the driver would make an empty local volume instead.
+		// An engine without the driver would create an empty local volume instead.
 		implied.Driver = copies[0].Driver
-		t.Nodes, t.Suits = nil, func(e *engine.Engine) bool { return hasDriver(implied.Driver)(e) || homes.On(copies, e) != nil }
-		t.Subject = sharedSubject(name, implied.Driver)
+		need.Nodes = nil
+		need.Suits = func(e *engine.Engine) bool { return hasDriver(implied.Driver)(e) || homes.On(copies, e) != nil }
+		need.Subject = sharedSubject(name, implied.Driver)
 	case engine.IsID(name) && len(s.copies(name)) == 0:
-		// The store does not record anonymous volumes, so it may be on a node that is away.
+		// The store does not record anonymous volumes, so this one may be on a node that is away.
 		if unread := s.Engines.Unread(s.Store); len(unread) > 0 {
-			t.Nodes = func() []*engine.Engine { return unread }
+			need.Nodes = func() []*engine.Engine { return unread }
 		}
 	case len(copies) == 0 && slices.ContainsFunc(s.Engines.Healthy(), hasDriver(cmp.Or(implied.Driver, localDriver))):
-		t.Suits = hasDriver(cmp.Or(implied.Driver, localDriver))
+		need.Suits = hasDriver(cmp.Or(implied.Driver, localDriver))
 	}
-	return t, name
+	return need, name
 }
 
 func subject(name string) string { return "volume " + name }
@@ -55,8 +57,8 @@ func sharedSubject(name, driver string) string {
 	return fmt.Sprintf("driver %s of volume %s", driver, name)
 }
 
-// nodesWith returns the nodes that have a volume. An engine makes a missing one for a container,
-// as when a prune has just taken it, and the view may show that container first.
+// nodesWith returns the nodes that have a volume. It falls back on the nodes of its containers: an engine creates
+// a missing volume for a container, as after a prune, and the view may show the container first.
 func (s *Service) nodesWith(name string) []*engine.Engine {
 	if copies := s.Homes.Copies(name); len(copies) > 0 {
 		return homes.Engines(copies)
@@ -64,26 +66,26 @@ func (s *Service) nodesWith(name string) []*engine.Engine {
 	return roster.Of(s.Containers.UsingVolume(name))
 }
 
-// Disposable is Tie for a container that can do without a local volume's data. The volume
-// is made again on whichever node is chosen, like the one that exists.
+// Disposable is Need for a container that can do without the data of a local volume. The volume is created again
+// on whichever node is chosen, with the driver and labels of the existing one.
 func (s *Service) Disposable(implied volume.CreateOptions) (locality.Need, string) {
-	t, name := s.Need(implied)
+	need, name := s.Need(implied)
 	copies := s.Homes.Copies(name)
-	if t.Nodes == nil || len(copies) == 0 {
-		return t, name
+	if need.Nodes == nil || len(copies) == 0 {
+		return need, name
 	}
 	implied.Name = name
 	if model := copies[0]; model.Summary != "" {
 		implied.Driver, implied.Labels = model.Driver, model.Labels
 	}
-	t.Nodes, t.Suits = nil, hasDriver(cmp.Or(implied.Driver, localDriver))
-	t.Provide = func(ctx context.Context, e *engine.Engine) error { return s.settle(ctx, e, implied, false) }
-	return t, name
+	need.Nodes, need.Suits = nil, hasDriver(cmp.Or(implied.Driver, localDriver))
+	need.Provide = func(ctx context.Context, e *engine.Engine) error { return s.provide(ctx, e, implied, false) }
+	return need, name
 }
 
-// settle creates the volume before its container, so that where it lives is in
-// the store before any data is in it. With sole, it makes no second one of the name.
-func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.CreateOptions, sole bool) error {
+// provide creates a volume before its container, so that the store knows its node before it has any data. With
+// sole, it refuses to create a second volume of the same name.
+func (s *Service) provide(ctx context.Context, e *engine.Engine, implied volume.CreateOptions, sole bool) error {
 	unlock, err := s.Homes.Lock(ctx, implied.Name)
 	if err != nil {
 		return err
@@ -97,7 +99,8 @@ func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.C
 	case homes.On(copies, e) != nil:
 		return s.Homes.Record(ctx, implied.Name)
 	case sole && slices.ContainsFunc(copies, isLocal):
-		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again", implied.Name, roster.Names(homes.Engines(copies)))
+		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again",
+			implied.Name, roster.Names(homes.Engines(copies)))
 		return fault.Also(err, locality.ErrNotHere)
 	case sole && len(copies) == 0:
 		if err := s.Homes.CheckAbsent(implied.Name); err != nil {
@@ -108,16 +111,16 @@ func (s *Service) settle(ctx context.Context, e *engine.Engine, implied volume.C
 	return err
 }
 
-// HostPath returns the path that a volume which is yet to be made will bind, as
-// one with the options o=bind and device=PATH does, or nothing.
+// HostPath returns the path that a volume will bind when it is created, as with the options o=bind and
+// device=PATH. It returns "" if the volume binds none, or exists already.
 func (s *Service) HostPath(implied volume.CreateOptions) string {
 	options := implied.DriverOpts
 	if request := s.Homes.Home(implied.Name).Request; request != "" {
 		document := rawjson.From(gjson.Parse(request))
 		options = engine.StringMap(document.Get("DriverOpts"))
 	}
-	binds := slices.ContainsFunc(strings.Split(options["o"], ","), func(o string) bool { return o == "bind" || o == "rbind" })
-	if !binds || len(s.Homes.Copies(implied.Name)) > 0 {
+	flags := strings.Split(options["o"], ",")
+	if !slices.Contains(flags, "bind") && !slices.Contains(flags, "rbind") || len(s.Homes.Copies(implied.Name)) > 0 {
 		return ""
 	}
 	return options["device"]

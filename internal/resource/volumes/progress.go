@@ -20,8 +20,8 @@ func (p Progress) say(format string, args ...any) {
 	p(jsonmessage.JSONMessage{Status: fmt.Sprintf(format, args...)})
 }
 
-// measure runs a step, and shows on one line how much it has written to its meter.
-// A total of 0 is unknown.
+// measure runs a step, and shows on one line how many bytes the step has written to its meter. A total of 0 means
+// unknown.
 func (p Progress) measure(step string, total int64, run func(meter io.Writer) error) (int64, error) {
 	p(jsonmessage.JSONMessage{ID: step, Status: "Started"})
 	var passed meter

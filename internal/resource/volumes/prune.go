@@ -13,12 +13,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// AllFilterSince is the API version from which a prune spares named volumes
-// unless its filter "all" is set. An older engine takes all that the other
-// filters allow, and does not mark the anonymous volumes of its containers.
+// AllFilterSince is the API version from which a prune keeps named volumes unless the filter "all" is set. An
+// older engine removes every volume that the other filters allow, and does not label the anonymous volumes of its
+// containers.
 const AllFilterSince = "1.42"
 
 // Prune removes the unused local volumes: the anonymous ones, or with the filter "all" every one.
@@ -31,45 +30,42 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		return prune.Report{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	mayPassOver := args.Contains(prune.Scope)
+	maySkip := args.Contains(prune.Scope)
 	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
-		if s.Homes.HidesOn(e) { // an engine cannot be told to spare one volume
-			if mayPassOver {
+		if s.Homes.HidesOn(e) { // An engine cannot be told to keep one volume.
+			if maySkip {
 				return prune.Report{}, nil
 			}
 			return prune.Report{}, fault.Conflict("node %s was not pruned, since a volume is being moved to or from it: "+
-				"prune again when that has been cleared up, or pass over it with --filter %s=%s", e.Name(), prune.Scope, prune.Available)
+				"prune again when that has been cleared up, or pass over it with --filter %s=%s",
+				e.Name(), prune.Scope, prune.Available)
 		}
 		if !e.Status().API.Has(AllFilterSince) {
 			if args = prune.Without(args, "all"); !all {
 				args.Add("label", label.AnonymousVolume)
 			}
 		}
-		report, err := prune.On(ctx, e, "/volumes/prune", "VolumesDeleted", args)
-		if err != nil {
-			return report, err
-		}
-		return report, e.RefreshResources(ctx, engine.Volume)
+		return prune.Resources(ctx, e, engine.Volume, args)
 	})
 	if report.Deleted == nil {
-		report.Deleted = []json.RawMessage{} // as an engine has it
+		report.Deleted = []json.RawMessage{} // An engine answers with an empty list, and not with null.
 	}
 	if errdefs.IsInvalidArgument(err) || args.Contains("node") {
 		return report, err
 	}
 	for _, name := range s.Homes.Names() {
-		pruned, failure := s.pruneUnsettled(ctx, name, all, args)
+		pruned, failure := s.prunePending(ctx, name, all, args)
 		if failure != nil {
 			return report, errors.Join(err, failure)
 		}
 		if pruned {
-			report.Deleted = append(report.Deleted, json.RawMessage(rawjson.Encode(name)))
+			report.Add(name)
 		}
 	}
 	return report, err
 }
 
-func (s *Service) pruneUnsettled(ctx context.Context, name string, all bool, args filters.Args) (bool, error) {
+func (s *Service) prunePending(ctx context.Context, name string, all bool, args filters.Args) (bool, error) {
 	if s.Homes.Home(name).Request == "" {
 		return false, nil
 	}
@@ -83,7 +79,8 @@ func (s *Service) pruneUnsettled(ctx context.Context, name string, all bool, arg
 		return false, nil
 	}
 	v := listed[0]
-	if _, anonymous := v.Labels[label.AnonymousVolume]; !all && !anonymous || !isPlain(v) || !inventory.MatchLabels(args, v.Labels) {
+	_, anonymous := v.Labels[label.AnonymousVolume]
+	if !all && !anonymous || !isPlain(v) || !inventory.MatchLabels(args, v.Labels) {
 		return false, nil
 	}
 	return true, s.forget(ctx, name)

@@ -3,7 +3,6 @@ package volumes
 import (
 	"context"
 	"errors"
-	"net/http"
 	"strings"
 
 	"github.com/docker/docker/api/types/events"
@@ -14,18 +13,19 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// tryOptions has an engine judge a local volume's options now, and not at its
-// first use, by making a trial volume with them. Making one mounts nothing.
+// tryOptions has an engine validate the options of a local volume now, instead of at its first use. It creates and
+// removes a trial volume with those options, which mounts nothing.
 func (s *Service) tryOptions(ctx context.Context, name string, options map[string]string) error {
-	if len(options) == 0 || options["size"] != "" { // a quota depends on the node's file system
+	if len(options) == 0 || options["size"] != "" { // Support for a quota depends on the node's file system.
 		return nil
 	}
 	e, err := s.Homes.Emptiest(hasDriver(localDriver))
 	if err != nil {
 		return err
 	}
-	trial := volume.CreateOptions{Name: engine.RandomID(), DriverOpts: options, Labels: map[string]string{label.AnonymousVolume: "", label.Trial: ""}}
-	release, _ := s.tended.claim(trial.Name)
+	labels := map[string]string{label.AnonymousVolume: "", label.Trial: ""}
+	trial := volume.CreateOptions{Name: engine.RandomID(), DriverOpts: options, Labels: labels}
+	release, _ := s.busy.take(trial.Name)
 	defer release()
 	if _, err := s.Homes.Quietly(ctx, e, events.ActionCreate, trial.Name, createCall(rawjson.Encode(trial))); err != nil {
 		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
@@ -42,9 +42,9 @@ func isTrial(v *engine.Resource) bool {
 	return marked && engine.IsID(v.Name)
 }
 
-// dropTrial leaves a volume that it fails to remove to sweepTrials.
+// dropTrial removes a trial volume. If that fails, sweepTrials removes it later.
 func (s *Service) dropTrial(ctx context.Context, e *engine.Engine, name string) {
-	_, _ = s.Homes.Quietly(ctx, e, events.ActionDestroy, name, engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name})
+	_, _ = s.Homes.Quietly(ctx, e, events.ActionDestroy, name, removeCall(name))
 	_ = e.RefreshResources(ctx, engine.Volume)
 }
 
@@ -54,7 +54,7 @@ func (s *Service) sweepTrials(ctx context.Context, e *engine.Engine) {
 		if !isTrial(v) || !e.Healthy() {
 			continue
 		}
-		if release, ok := s.tended.claim(v.Name); ok {
+		if release, ok := s.busy.take(v.Name); ok {
 			s.dropTrial(ctx, e, v.Name)
 			release()
 		}

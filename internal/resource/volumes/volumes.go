@@ -1,8 +1,7 @@
-// Package volumes makes the engines' volumes look like one engine's.
+// Package volumes presents the volumes of all engines as if they belonged to one engine.
 //
-// A local volume is on one node and pins its users there. Which node that should
-// be is known only with its first container, so until then a new volume is just
-// its create request, in the store.
+// A local volume exists on one node, and its containers must run there. The best node is not known until the first
+// container is placed. Until then a new volume is pending: it exists only as a create request in the store.
 package volumes
 
 import (
@@ -35,46 +34,45 @@ import (
 const (
 	localDriver = "local"
 
-	// createPatience is how long a removal waits to see whether a create will use the volume.
-	createPatience = 2 * time.Second
-	createPoll     = 10 * time.Millisecond
+	// createTimeout is how long a removal waits to see whether a create in progress will use the volume.
+	createTimeout = 2 * time.Second
+	createPoll    = 10 * time.Millisecond
 )
 
 var errAwaited = fault.Conflict("volume is in use by a container that is being created")
 
-// Service is safe for concurrent use.
+// Service answers the volume routes, and prepares volumes for containers. It is safe for concurrent use.
 type Service struct {
 	Engines    *roster.Roster
 	Containers *inventory.Inventory
 	Homes      *homes.Register
-	// Events is told of the volumes that no engine knows yet.
+	// Events gets the events of pending volumes, which no engine reports.
 	Events *eventlog.Log
-	// NodeNames lists every local volume as node/name, and not only those whose
-	// name several nodes have.
+	// NodeNames lists every local volume as node/name. Otherwise that form is only for names that several nodes have.
 	NodeNames bool
 
 	Store *store.Store
-	// Pins tells of the creates that are about to use a volume.
+	// Pins has the creates in progress that are about to use a volume.
 	Pins *locality.Pins
 	Log  logrus.FieldLogger
 
-	tended claims // the volumes whose move or trial some goroutine is working on
-	barred claims // those of them that are being copied, and so take no new user
+	busy    nameSet // the volumes on whose move or trial some goroutine is working
+	copying nameSet // the busy volumes that are being copied, and so accept no new container
 }
 
-// copies returns what has a name on each node, or else the one that waits for
-// its first container and has no engine.
+// copies returns the volumes of a name on all nodes. If there are none, it returns the pending volume of that
+// name, if any, whose Engine is nil.
 func (s *Service) copies(name string) []*engine.Resource {
-	home := s.Homes.Home(name) // first, since its request goes only once there is a copy
+	home := s.Homes.Home(name) // Read this first: the request is deleted only after a copy exists.
 	copies := s.Homes.Copies(name)
 	if len(copies) == 0 && home.Request != "" {
-		return []*engine.Resource{unsettled(home)}
+		return []*engine.Resource{pending(home)}
 	}
 	return copies
 }
 
-// find returns the copies of the one volume that ref means: several only if its
-// driver shares it among nodes.
+// find returns the copies of the one volume that ref means. There are several only if its driver shares it among
+// nodes.
 func (s *Service) find(ref string) ([]*engine.Resource, error) {
 	e, name := s.Homes.Split(ref)
 	copies := slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool { return e != nil && c.Engine != e })
@@ -98,18 +96,8 @@ func isLocal(volume *engine.Resource) bool { return volume.Local }
 
 // Inspect describes a volume.
 func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
-	described, err := s.describe(ctx, ref)
-	if !errdefs.IsNotFound(err) {
-		return described, err
-	}
-	// It may have been looked for just as it was made or moved.
 	_, name := s.Homes.Split(ref)
-	unlock, err := s.Homes.Lock(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	return s.describe(ctx, ref)
+	return s.Homes.Describe(ctx, name, func() (string, error) { return s.describe(ctx, ref) })
 }
 
 func (s *Service) describe(ctx context.Context, ref string) (string, error) {
@@ -128,18 +116,18 @@ func (s *Service) describe(ctx context.Context, ref string) (string, error) {
 	return presented(answer).String(), nil
 }
 
-// Remove removes a volume. With force it is no error if there is none.
+// Remove removes a volume. With force, a missing volume is not an error.
 func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
 	for began := time.Now(); ; {
 		err := s.tryRemove(ctx, ref, force)
-		if !errors.Is(err, errAwaited) || time.Since(began) > createPatience || !pace.Pause(ctx, createPoll) {
+		if !errors.Is(err, errAwaited) || time.Since(began) > createTimeout || !pace.Pause(ctx, createPoll) {
 			return err
 		}
 	}
 }
 
-// tryRemove fails with errAwaited while a create is about to use the volume. The engine would
-// make the volume again for that container, and the view would show it as gone meanwhile.
+// tryRemove fails with errAwaited while a create is about to use the volume. The engine would recreate the volume
+// for that container, while the view would show it as gone.
 func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	_, name := s.Homes.Split(ref)
 	unlock, err := s.Homes.Lock(ctx, name)
@@ -151,7 +139,7 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	if err := s.checkNotMoving(name); err != nil {
 		return err
 	}
-	if s.Homes.Home(name).Move.Committed() { // without its copy, the original would come back
+	if s.Homes.Home(name).Move.Committed() { // If the copy were removed, the hidden original would reappear.
 		return s.errUnfinished(name)
 	}
 	copies, err := s.find(ref)
@@ -163,9 +151,9 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	case copies[0].Engine == nil:
 		return s.forget(ctx, name)
 	}
-	// In this order, a create that ends just now is found by one test or both.
+	// The pins are read before the users, so that a create which ends just now is in at least one of them.
 	awaited := s.awaited(copies[0])
-	// An engine knows only its own containers, and a shared volume has users elsewhere.
+	// The engine knows only its own containers, but a shared volume can have users on other nodes.
 	if users := s.users(copies[0]); len(users) > 0 {
 		ids := make([]string, len(users))
 		for i, user := range users {
@@ -182,26 +170,34 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 // removeCopies removes an unused volume from its engine. The caller holds its lock.
 func (s *Service) removeCopies(ctx context.Context, copies []*engine.Resource, force bool) error {
 	e, name := copies[0].Engine, copies[0].Name
-	if s.Homes.Home(name).Request != "" { // which would bring the volume back
+	if s.Homes.Home(name).Request != "" { // The stored request would bring the volume back as a pending one.
 		if err := s.Homes.Record(ctx, name); err != nil {
 			return fmt.Errorf("volume %s was not removed: %w", name, err)
 		}
 	}
 	return s.Homes.Change(ctx, e, name, "removed", func() error {
-		call := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name, Query: url.Values{"force": {strconv.FormatBool(force)}}}
+		call := removeCall(name)
+		call.Query = url.Values{"force": {strconv.FormatBool(force)}}
 		if _, err := e.Fetch(ctx, call); err != nil {
 			return err
 		}
-		// A shared volume is gone from the other nodes too. One that cannot be read shows that at its next listing.
+		// A shared volume is gone from the other nodes too. A node that cannot be read now catches up the next time that
+		// it is listed.
 		others := slices.DeleteFunc(homes.Engines(copies[1:]), func(e *engine.Engine) bool { return !e.Healthy() })
-		_ = fanout.Each(others, roster.Concurrency, func(e *engine.Engine) error { return e.RefreshResources(ctx, engine.Volume) })
+		refresh := func(e *engine.Engine) error { return e.RefreshResources(ctx, engine.Volume) }
+		_ = fanout.Each(others, roster.Concurrency, refresh)
 		return nil
 	})
 }
 
-// forget drops a volume that no container has used. The caller holds its lock.
+func removeCall(name string) engine.Call {
+	return engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name}
+}
+
+// forget deletes a pending volume. The caller holds its lock.
 func (s *Service) forget(ctx context.Context, name string) error {
-	if err := s.Homes.Put(ctx, store.Home{Kind: string(engine.Volume), Name: name, Move: s.Homes.Home(name).Move}); err != nil {
+	home := store.Home{Kind: string(engine.Volume), Name: name, Move: s.Homes.Home(name).Move}
+	if err := s.Homes.Put(ctx, home); err != nil {
 		return err
 	}
 	s.Events.Append(eventlog.AboutVolume(name, events.ActionDestroy))

@@ -1,8 +1,7 @@
 // Package carrier reads and writes a volume's files through the Engine API alone.
 //
-// An engine archives only what a container mounts. A carrier is such a container,
-// of an empty image, and is never started: it needs no agent and no registry, and
-// works on any platform.
+// An engine archives only files that a container mounts. A carrier is such a container. It has an empty image and
+// is never started, so it needs no agent and no registry, and works on any platform.
 package carrier
 
 import (
@@ -22,10 +21,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// folder is where a carrier mounts its volume, and so begins each path in an archive.
+// folder is where a carrier mounts its volume. Every path in an archive begins with it.
 const folder = "volume"
 
-// emptyArchive is a tar file with nothing but its end.
+// emptyArchive is a tar file with no entries.
 var emptyArchive [1024]byte
 
 // Carrier names a carrier, whether or not it exists.
@@ -35,8 +34,8 @@ type Carrier struct {
 	Name string
 }
 
-// Create makes the carrier. An engine makes a volume that is missing, and then gives
-// it the labels, by which the caller can tell.
+// Create creates the carrier. If the volume is missing, the engine creates it with the given labels, so the caller
+// can tell afterwards that this has happened.
 func (c Carrier) Create(ctx context.Context, volume string, labels map[string]string) error {
 	if err := c.importImage(ctx); err != nil {
 		return fmt.Errorf("import an empty image on %s: %w", c.Engine.Name(), err)
@@ -53,7 +52,7 @@ func (c Carrier) Create(ctx context.Context, volume string, labels map[string]st
 	if err != nil {
 		return fmt.Errorf("create container %s on %s: %w", c.Name, c.Engine.Name(), err)
 	}
-	// Now, since an engine lets no container be inspected while it is being archived.
+	// Read it now, because an engine does not answer an inspect of a container that is being archived.
 	return c.Engine.Refresh(ctx, created.Get("Id").Str)
 }
 
@@ -65,13 +64,14 @@ func (c Carrier) importImage(ctx context.Context) error {
 		Header: http.Header{"Content-Type": {"application/x-tar"}},
 		Body:   bytes.NewReader(emptyArchive[:]),
 	})
-	return err // a failure within the stream shows as a missing image
+	return err // A failure reported inside the stream shows later as a missing image.
 }
 
 // Remove removes as much of the carrier as exists, and leaves its volume.
 func (c Carrier) Remove(ctx context.Context) error {
 	for _, path := range []string{"/containers/", "/images/"} {
-		if _, err := c.Engine.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: path + c.Name}); err != nil && !errdefs.IsNotFound(err) {
+		_, err := c.Engine.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: path + c.Name})
+		if err != nil && !errdefs.IsNotFound(err) {
 			return fmt.Errorf("remove %s from %s: %w", c.Name, c.Engine.Name(), err)
 		}
 	}
@@ -109,7 +109,7 @@ func Copy(ctx context.Context, from, to Carrier, meter io.Writer) error {
 	resp, err := to.Engine.Open(ctx, engine.Call{
 		Method: http.MethodPut,
 		Path:   "/containers/" + to.Name + "/archive",
-		Query:  url.Values{"path": {"/"}}, // from above, so that the root folder gets its owner and mode too
+		Query:  url.Values{"path": {"/"}}, // Extract above the root folder, so that it gets its owner and mode too.
 		Header: http.Header{"Content-Type": {"application/x-tar"}},
 		Body:   io.TeeReader(archive, meter),
 	})

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxFolderPath leaves room for any file name within Linux's 4096 bytes. An engine
-	// leaves a longer path out of its archive without a word.
+	// maxFolderPath leaves room for any file name within Linux's limit of 4096 bytes. An engine silently leaves a
+	// longer path out of its archive.
 	maxFolderPath = 3800
 	// readAhead is how many entries one engine may be ahead of the other.
 	readAhead = 256
@@ -59,14 +59,15 @@ func scan(archive io.Reader, visit func(entry) error) (digest string, err error)
 		case err != nil:
 			return "", err
 		case header.Typeflag == tar.TypeDir && len(header.Name) > maxFolderPath:
-			return "", fmt.Errorf("folder %.60q… is nested too deeply for an engine to archive: shorten its path to %d bytes", header.Name, maxFolderPath)
+			return "", fmt.Errorf("folder %.60q… is nested too deeply for an engine to archive: shorten its path to %d bytes",
+				header.Name, maxFolderPath)
 		}
 		content.Reset()
 		if _, err := io.CopyBuffer(content, files, buffer); err != nil {
 			return "", err
 		}
 		file := entryOf(header, content)
-		_, _ = fmt.Fprintf(whole, "%q\n", file) // a hash takes all
+		_, _ = fmt.Fprintf(whole, "%q\n", file) // Writing to a hash cannot fail.
 		if err := visit(file); err != nil {
 			return "", err
 		}
@@ -86,14 +87,14 @@ func (c Carrier) scan(ctx context.Context, meter io.Writer, visit func(entry) er
 	return digest, nil
 }
 
-// Digest returns a text that changes with anything in the volume that Copy carries.
+// Digest returns a hash of everything in the volume that Copy preserves.
 func (c Carrier) Digest(ctx context.Context) (string, error) {
 	return c.scan(ctx, io.Discard, func(entry) error { return nil })
 }
 
-// Compare reads two volumes side by side, and returns their Digest if they are alike.
-// Engines archive in the order of names, so it needs no memory for the files that it
-// has passed. It writes what it reads of the first to meter.
+// Compare reads two volumes side by side, and returns their Digest if they are equal. Engines archive files in the
+// order of their names, so Compare need not remember the files that it has passed. It writes what it reads from
+// the first volume to meter.
 func Compare(ctx context.Context, original, copied Carrier, meter io.Writer) (digest string, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	list := func(c Carrier, meter io.Writer, digest *string) <-chan entry {
@@ -107,7 +108,7 @@ func Compare(ctx context.Context, original, copied Carrier, meter io.Writer) (di
 					return context.Cause(ctx)
 				}
 			})
-			if err == nil { // or else the end would pass for missing files
+			if err == nil { // After an error the list stays open, or its end would look like missing files.
 				close(entries)
 			}
 			return err
@@ -122,7 +123,8 @@ func Compare(ctx context.Context, original, copied Carrier, meter io.Writer) (di
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
 			case want != got:
-				return fmt.Errorf("the copy differs, so either the volume was written to meanwhile or %s cannot keep it as it is: %s",
+				return fmt.Errorf("the copy differs, so either the volume was written to meanwhile "+
+					"or %s cannot keep it as it is: %s",
 					copied.Engine.Name(), difference(want, got))
 			case want == entry{}:
 				return nil
@@ -133,7 +135,7 @@ func Compare(ctx context.Context, original, copied Carrier, meter io.Writer) (di
 	return digest, err
 }
 
-// next returns the zero entry at the end of the list, or of ctx.
+// next returns the zero entry at the end of the list, or when ctx ends.
 func next(ctx context.Context, entries <-chan entry) (file entry) {
 	select {
 	case file = <-entries:
@@ -142,7 +144,7 @@ func next(ctx context.Context, entries <-chan entry) (file entry) {
 	return file
 }
 
-// difference words the first way in which two unequal entries differ.
+// difference describes the first way in which two unequal entries differ.
 func difference(want, got entry) string {
 	switch {
 	case got.path == "":
@@ -156,5 +158,6 @@ func difference(want, got entry) string {
 	for want.traits[i] == got.traits[i] {
 		i++
 	}
-	return fmt.Sprintf("%q has the %s %q, not %q", want.path, want.traits[i].name, got.traits[i].value, want.traits[i].value)
+	return fmt.Sprintf("%q has the %s %q, not %q",
+		want.path, want.traits[i].name, got.traits[i].value, want.traits[i].value)
 }

@@ -43,9 +43,11 @@ func TestEveryDifferenceIsNamedAndChangesTheDigest(t *testing.T) {
 		`owner "0:7", not "0:0"`:  func(h *tar.Header) { h.Gid = 7 },
 		`mode "4755", not "0755"`: func(h *tar.Header) { h.Mode |= 0o4000 },
 		`link target "b"`:         func(h *tar.Header) { h.Linkname = "b" },
-		"security.capability":     func(h *tar.Header) { h.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": "x"} },
-		"has the content":         func(h *tar.Header) { h.Size = 3 },
-		"has the mtime":           func(h *tar.Header) { h.ModTime = time.Unix(2, 0) },
+		"security.capability": func(h *tar.Header) {
+			h.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": "x"}
+		},
+		"has the content": func(h *tar.Header) { h.Size = 3 },
+		"has the mtime":   func(h *tar.Header) { h.ModTime = time.Unix(2, 0) },
 	} {
 		changed, digest, err := scanOne(archiveOf(t, change))
 		if err != nil || digest == originalDigest {
@@ -59,7 +61,9 @@ func TestEveryDifferenceIsNamedAndChangesTheDigest(t *testing.T) {
 
 func TestWhatDependsOnTheHostIsNoDifference(t *testing.T) {
 	_, want, _ := scanOne(archiveOf(t, func(*tar.Header) {}))
-	_, got, err := scanOne(archiveOf(t, func(h *tar.Header) { h.Uname, h.AccessTime, h.Format = "root", time.Unix(9, 0), tar.FormatPAX }))
+	_, got, err := scanOne(archiveOf(t, func(h *tar.Header) {
+		h.Uname, h.AccessTime, h.Format = "root", time.Unix(9, 0), tar.FormatPAX
+	}))
 	if err != nil || got != want {
 		t.Errorf("digest %s, error %v, want %s", got, err, want)
 	}

@@ -1,0 +1,184 @@
+package networks
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/pkg/stringid"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+)
+
+// index finds networks and the containers that use them. It calls no engine.
+type index struct {
+	homes      *homes.Register
+	containers *inventory.Inventory
+	// removed maps the IDs of removed overlay networks to the time of their removal. Nodes show such a
+	// network a little longer, and the index hides it.
+	removed *sync.Map
+}
+
+// network is one network as clients see it: a list of its copies on the nodes. It has several copies if it is
+// predefined, if it spans nodes, or while it moves. The first copy supplies its name and its other properties.
+type network []*engine.Resource
+
+func (n network) healthy() network {
+	return slices.DeleteFunc(slices.Clone(n), func(c *engine.Resource) bool { return !c.Engine.Healthy() })
+}
+
+func (x index) copies(name string) []*engine.Resource {
+	return slices.DeleteFunc(x.homes.Copies(name), x.isGone)
+}
+
+// named returns the different networks that have a name.
+func (x index) named(name string) []network {
+	copies := x.copies(name)
+	if len(copies) > 0 && engine.IsPredefinedNetwork(name) {
+		return []network{copies}
+	}
+	var networks []network
+	byID := map[string]int{}
+	for _, c := range copies {
+		if c.ID == "" { // The node is away, so only the store knows the ID.
+			c.ID = x.homes.Home(name).ID
+		}
+		if i, seen := byID[c.ID]; seen && c.ID != "" {
+			networks[i] = append(networks[i], c)
+		} else {
+			byID[c.ID], networks = len(networks), append(networks, network{c})
+		}
+	}
+	return networks
+}
+
+// matching returns the networks that ref may mean. Ref is a name, node/name, an ID or a prefix of an ID.
+func (x index) matching(ref string) []network {
+	if found := x.named(ref); len(found) > 0 {
+		return found
+	}
+	if e, name := x.homes.Split(ref); e != nil {
+		if c := homes.On(x.homes.Copies(name), e); c != nil {
+			return []network{{c}}
+		}
+		return nil
+	}
+	if ref == "" || strings.Trim(ref, "0123456789abcdefghijklmnopqrstuvwxyz") != "" {
+		return nil
+	}
+	var found []network
+	for _, name := range x.homes.Names() {
+		for _, n := range x.named(name) {
+			if slices.ContainsFunc(n, func(c *engine.Resource) bool {
+				return strings.HasPrefix(c.ID, ref) || strings.HasPrefix(c.LocalID, ref)
+			}) {
+				found = append(found, n)
+			}
+		}
+	}
+	return found
+}
+
+// find returns the one network that ref means. It fails if no node that has the network is healthy.
+func (x index) find(ref string) (network, error) {
+	switch found := x.matching(ref); {
+	case len(found) == 0:
+		if err := x.homes.CheckAbsent(ref); err != nil && !strings.Contains(ref, "/") {
+			return nil, err
+		}
+		return nil, fault.NotFound("network %s not found", ref)
+	case len(found) == 1:
+		return found[0], roster.Reachable(found[0][0].Engine, "network "+found[0][0].Name)
+	case found[0][0].Name == ref:
+		return nil, homes.Ambiguous(slices.Concat(found...))
+	default:
+		return nil, fault.Invalid("network %s is ambiguous (%d matches found based on ID prefix)", ref, len(found))
+	}
+}
+
+// nameOf returns the name to lock before changing the network that ref means.
+func (x index) nameOf(ref string) string {
+	if found := x.matching(ref); len(found) == 1 {
+		return found[0][0].Name
+	}
+	_, name := x.homes.Split(ref)
+	return name
+}
+
+// users returns the containers on a copy's node that are connected to it, or will be when they start.
+func (x index) users(c *engine.Resource) []*engine.Container {
+	users := x.containers.UsingNetwork(c.Name)
+	if c.LocalID != "" { // Until it starts, a container has the reference that it was created with.
+		shortID := stringid.TruncateID(c.LocalID)
+		users = slices.Concat(users, x.containers.UsingNetwork(c.LocalID), x.containers.UsingNetwork(shortID))
+	}
+	return slices.DeleteFunc(users, func(user *engine.Container) bool { return user.Engine != c.Engine })
+}
+
+func (x index) withID(name, id string) network {
+	for _, n := range x.named(name) {
+		if n[0].ID == id {
+			return n
+		}
+	}
+	return nil
+}
+
+// movable reports whether a network was created through a manager by a request that named no node.
+func (x index) movable(c *engine.Resource) bool { return homes.MadeFrom(x.homes.Home(c.Name), c) }
+
+// isActive reports whether a running container is connected to the network.
+func (x index) isActive(n network) bool {
+	if isOverlay(n[0]) {
+		return len(x.runningOn(n[0].Name)) > 0
+	}
+	return slices.ContainsFunc(n, func(c *engine.Resource) bool {
+		return slices.ContainsFunc(x.users(c), func(user *engine.Container) bool { return user.State.Running() })
+	})
+}
+
+func (x index) runningOn(name string) []*engine.Container {
+	return slices.DeleteFunc(x.containers.UsingNetwork(name), func(c *engine.Container) bool { return !c.State.Running() })
+}
+
+// isGone reports whether a copy belongs to an overlay network that has been removed.
+func (x index) isGone(c *engine.Resource) bool {
+	_, removed := x.removed.Load(c.ID)
+	return removed
+}
+
+// forgetRemoved drops the IDs of the removed networks that no node shows any more.
+func (x index) forgetRemoved() {
+	const keepAtLeast = time.Minute
+	shown := sync.OnceValue(func() map[any]bool {
+		ids := map[any]bool{}
+		for _, name := range x.homes.Names() {
+			for _, c := range x.homes.Copies(name) {
+				ids[c.ID] = true
+			}
+		}
+		return ids
+	})
+	for id, since := range x.removed.Range {
+		if at, _ := since.(time.Time); time.Since(at) >= keepAtLeast && !shown()[id] {
+			x.removed.Delete(id)
+		}
+	}
+}
+
+// markRemoved hides an overlay network that nodes may still show.
+func (x index) markRemoved(id string) { x.removed.Store(id, time.Now()) }
+
+// overlay returns a copy of the overlay network that ref means. It returns nil if ref is ambiguous or means
+// another kind of network.
+func (x index) overlay(ref string) *engine.Resource {
+	if found := x.matching(ref); len(found) == 1 && isOverlay(found[0][0]) {
+		return found[0][0]
+	}
+	return nil
+}
