@@ -1,8 +1,11 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +28,7 @@ import (
 // slowDecision is how long a decision may take before its trace is logged.
 const slowDecision = 100 * time.Millisecond
 
+// errExtender marks a decision that could not be made without an extender's answer.
 var errExtender = errors.New("an extender has failed")
 
 // purpose says what a node is chosen for.
@@ -33,7 +37,7 @@ type purpose int
 const (
 	// claimRoom is for a create. It claims the name and the room, and pins the needs to the node.
 	claimRoom purpose = iota
-	// pinNeeds is for a build, which reserves nothing.
+	// pinNeeds is for a build, which has no image and reserves nothing.
 	pinNeeds
 	// dryRun changes nothing, and takes it for granted that a missing image would be pulled.
 	dryRun
@@ -75,6 +79,8 @@ func (c *chooser) choose(ctx context.Context, needs *needs, purpose purpose) (ch
 		if err := attempt.Consult(ctx); err != nil {
 			return chosen, fault.Also(fault.Unavailable("cannot choose a node: %v", err), errExtender)
 		}
+		// The ledger may have added digits to a made-up name, and the extenders know the container by the result.
+		needs.SuggestedName = cmp.Or(chosen.Request.Name, needs.SuggestedName)
 	}
 }
 
@@ -86,15 +92,20 @@ func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose pu
 	if err := c.restrict(&order, survey.Located); err != nil {
 		return chosen, err
 	}
-	for _, order.Request = range interpretations(order.Request, c.classic) {
-		if chosen, err = c.chooseWithImage(order, needs.image, attempt, purpose); !ledger.IsRefusal(err) {
-			break
+	if purpose == pinNeeds {
+		chosen, err = c.ask(order, attempt, false)
+	} else {
+		for _, order.Request = range interpretations(order.Request, c.classic) {
+			if chosen, err = c.chooseWithImage(order, needs.image, attempt, purpose); !ledger.IsRefusal(err) {
+				break
+			}
 		}
+		err = withWayOut(err, survey.Located)
 	}
 	if err == nil && purpose != dryRun {
 		chosen.unpin = survey.Pin(chosen.engine)
 	}
-	return chosen, withWayOut(err, survey.Located)
+	return chosen, err
 }
 
 // chooseWithImage chooses among the nodes that can run the image. If only the image is in the way, a create
@@ -102,7 +113,7 @@ func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose pu
 func (c *chooser) chooseWithImage(
 	order ledger.Order, image *images.Choice, attempt *scheduler.Attempt, purpose purpose,
 ) (choice, error) {
-	if image != nil && len(image.Candidates()) > 0 {
+	if len(image.Candidates()) > 0 {
 		runnable := order
 		runnable.Request = requireImage(order.Request, image, c.engines)
 		if chosen, err := c.ask(runnable, attempt, purpose == claimRoom); !ledger.IsRefusal(err) {
@@ -122,7 +133,7 @@ func (c *chooser) chooseWithImage(
 	return c.ask(order, attempt, true) // As in Classic Swarm, the chosen node pulls the image.
 }
 
-// ask has the ledger run the scheduler.
+// ask has the ledger run the scheduler. With claim, the ledger also claims the name and the room on the chosen node.
 func (c *chooser) ask(order ledger.Order, attempt *scheduler.Attempt, claim bool) (chosen choice, err error) {
 	if claim {
 		chosen.Choice, err = c.ledger.Place(order, attempt)
@@ -134,7 +145,8 @@ func (c *chooser) ask(order ledger.Order, attempt *scheduler.Attempt, claim bool
 	}
 	if chosen.engine = c.engines.ByID(chosen.Decision.Node.ID); chosen.engine == nil {
 		c.ledger.Release(chosen.Claim)
-		return chosen, fault.Unavailable("node %s has just left the cluster: try again", chosen.Decision.Verdicts[0].Node)
+		left := fault.Unavailable("node %s has just left the cluster: try again", chosen.Decision.Verdicts[0].Node)
+		return chosen, fault.Also(left, errOvertaken)
 	}
 	return chosen, nil
 }
@@ -182,4 +194,107 @@ func (c *chooser) record(d *scheduler.Decision) {
 		fields := logrus.Fields{"container": d.Container.Name, "nodes": d.Examined, "took": took.Round(time.Millisecond)}
 		c.log.WithFields(fields).Warnf("Scheduling was slow: %s", d.Trace)
 	}
+}
+
+// restrict turns the locality of a container's needs into requirements and preferences for the scheduler.
+// It refuses needs that no node could meet, in clearer words than a count of unfit nodes would give. For a
+// create that does not wait, that includes needs whose nodes are all down.
+func (c *chooser) restrict(order *ledger.Order, located []locality.Located) error {
+	order.Requirements = slices.Clip(order.Requirements)
+	require := func(unmet string, met func(*node.Node) bool) {
+		order.Requirements = append(order.Requirements, node.Requirement{Unmet: unmet, Met: met})
+	}
+	var fixed []locality.Located // the things that exist, and so hold the container to their nodes
+	for _, need := range located {
+		switch {
+		case need.Strength == locality.Preferred:
+			order.Preferred = narrow(order.Preferred, need.On)
+		case len(need.On) > 0:
+			fixed = append(fixed, need)
+		case need.Suits != nil:
+			require("could not have "+need.Subject, onEngine(c.engines, need.Suits))
+		}
+	}
+	if len(fixed) == 0 {
+		return nil
+	}
+
+	common, err := commonNodes(fixed)
+	if err != nil {
+		return err
+	}
+	unique := slices.IndexFunc(fixed, func(need locality.Located) bool { return need.Strength == locality.Unique })
+	if len(common) > 1 && unique >= 0 {
+		// Load and health must not decide which of two volumes of one name a container gets.
+		if possible := allowed(c.ledger, &order.Request, common); len(possible) > 1 {
+			return fault.Invalid("%s is ambiguous: %s each have one; "+
+				"name it with its node, as in NODE/NAME, or add a constraint",
+				fixed[unique].Subject, roster.Names(possible))
+		}
+	}
+	if order.Ticket == nil && !slices.ContainsFunc(common, (*engine.Engine).Healthy) {
+		rarest := slices.MinFunc(fixed, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
+		return roster.Reachable(common[0], rarest.Subject)
+	}
+	for _, need := range fixed {
+		on := idsOf(need.On)
+		require("lacked "+need.String(), func(n *node.Node) bool { return on[n.ID] })
+	}
+	return nil
+}
+
+// commonNodes returns the nodes that have all of the things.
+func commonNodes(fixed []locality.Located) ([]*engine.Engine, error) {
+	common, narrowedBy := slices.Clone(fixed[0].On), fixed[0]
+	for _, need := range fixed[1:] {
+		on, before := idsOf(need.On), len(common)
+		if common = slices.DeleteFunc(common, func(e *engine.Engine) bool { return !on[e.ID] }); len(common) == 0 {
+			return nil, fault.Invalid("a container runs on one node, and cannot have both %s and %s: %s",
+				narrowedBy, need, need.WayOut)
+		}
+		if len(common) < before {
+			narrowedBy = need
+		}
+	}
+	return common, nil
+}
+
+// withWayOut adds to a refusal how to loosen a need that had a part in it.
+func withWayOut(err error, located []locality.Located) error {
+	i := slices.IndexFunc(located, func(need locality.Located) bool { return need.WayOut != "" && len(need.On) > 0 })
+	if i < 0 || !ledger.IsRefusal(err) {
+		return err
+	}
+	return fmt.Errorf("%w; it needs %s: %s", err, located[i], located[i].WayOut)
+}
+
+// narrow returns the preferred nodes that are also among the engines. If there are none, the earlier
+// preference stands.
+func narrow(preferred map[string]bool, engines []*engine.Engine) map[string]bool {
+	both := idsOf(engines)
+	if len(preferred) > 0 {
+		maps.DeleteFunc(both, func(id string, _ bool) bool { return !preferred[id] })
+	}
+	if len(both) == 0 {
+		return preferred
+	}
+	return both
+}
+
+func idsOf(engines []*engine.Engine) map[string]bool {
+	ids := make(map[string]bool, len(engines))
+	for _, e := range engines {
+		ids[e.ID] = true
+	}
+	return ids
+}
+
+// allowed is [ledger.Ledger.Allowed] for engines.
+func allowed(l *ledger.Ledger, r *node.Request, engines []*engine.Engine) []*engine.Engine {
+	refs := make([]ledger.NodeRef, len(engines))
+	for i, e := range engines {
+		refs[i] = ledger.NodeRef{ID: e.ID, Name: e.Name()}
+	}
+	ids := l.Allowed(r, refs)
+	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return !ids[e.ID] })
 }

@@ -70,6 +70,7 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, past *hi
 	if err != nil {
 		return "", p.afterRefusal(ctx, term, req, chosen, past, err)
 	}
+	// However this try ends, its claim is released. A failure may turn into errTryAgain.
 	defer func() { err = p.afterClaim(req, chosen, past, err) }()
 
 	// 4. Provide the node with the image, the volumes and the networks.
@@ -86,7 +87,7 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, past *hi
 		return "", err
 	}
 
-	// 6. Confirm that this manager still speaks for the cluster.
+	// 6. Confirm that this manager is still the primary, and record the container if it can be rescheduled.
 	warnings, err := p.confirm(ctx, term, req, chosen, created.Get("Id").Str)
 	if err != nil {
 		return "", err
@@ -263,7 +264,7 @@ func readBack(ctx context.Context, req *request, chosen choice, made *engine.Cre
 	return err
 }
 
-// confirm makes a new container one that the cluster answers for, and returns warnings for its client.
+// confirm records the task of a new container, if it has one, and returns warnings for its client.
 // If another manager may have become the primary meanwhile, and given out the same name or room, it
 // removes the container instead.
 func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice, id string) ([]string, error) {

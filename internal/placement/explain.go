@@ -49,7 +49,9 @@ func (p *Placer) ExplainContainer(ctx context.Context, ref string) (*report.Expl
 }
 
 // dryRun takes the first three steps of a create. If own is set, the request is that of an existing container.
-func (p *Placer) dryRun(ctx context.Context, body []byte, options Options, own ledger.Ref) (*report.Explanation, error) {
+func (p *Placer) dryRun(
+	ctx context.Context, body []byte, options Options, own ledger.Ref,
+) (*report.Explanation, error) {
 	options.dryRun = true
 	past, chosen := &history{}, choice{scheduler: p.Scheduler()}
 	req, err := p.reader.read(body, options, past)

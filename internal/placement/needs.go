@@ -2,14 +2,13 @@ package placement
 
 import (
 	"context"
-	"maps"
+	"encoding/json"
+	"errors"
 	"slices"
-	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/pkg/namesgenerator"
-	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
@@ -27,8 +26,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
-	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
+
+// errPaths marks a request whose host paths are right on no node.
+var errPaths = errors.New("no node has the host paths")
 
 // needs is all that a container needs of its node. It is the result of step 2.
 type needs struct {
@@ -59,11 +60,8 @@ type finder struct {
 // find returns what a request needs. It rewrites the names in it that only a cluster understands.
 // It asks the agents about host paths, and otherwise does no I/O.
 func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler, past *history) (*needs, error) {
-	n := &needs{image: req.image, Order: ledger.Order{Scheduler: s, Ticket: past.ticket, KeptName: past.keptName}}
-	var err error
-	if n.Request, err = f.schedulerRequest(req); err != nil {
-		return nil, err
-	}
+	n := &needs{image: req.image}
+	n.Order = ledger.Order{Request: req.scheduling, Scheduler: s, Ticket: past.ticket, KeptName: past.keptName}
 	if n.Name == "" {
 		n.SuggestedName = namesgenerator.GetRandomName(0)
 	}
@@ -75,13 +73,14 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 		n.Original.Ref, n.Original.SwarmID = ledger.Ref{NodeID: r.task.NodeID, ID: r.task.ContainerID}, r.task.SwarmID
 	}
 
-	// A new kind of thing that holds a container to a node is added here.
+	// To add a kind of thing that holds a container to a node, write a method like networkNeeds that returns
+	// a locality.Need for each such thing, and add its result to n.locality. The later steps need no change.
 	networkNeeds, err := f.networkNeeds(req)
 	if err != nil {
 		return nil, err
 	}
 	volumeNeeds, volumePaths := f.volumeNeeds(req)
-	pathNeeds, checks, err := f.pathNeeds(ctx, req, &n.Request, volumePaths, past)
+	pathNeeds, checks, err := f.pathNeeds(ctx, req, volumePaths, past)
 	if err != nil {
 		return nil, fault.Also(err, errPaths)
 	}
@@ -89,89 +88,6 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 	n.locality = slices.Concat(pathNeeds, networkNeeds, f.portNeeds(req), volumeNeeds, f.groupNeeds(req))
 	n.checks = checks
 	return n, nil
-}
-
-// schedulerRequest returns what the request itself says of its node: expressions, resources and ports.
-func (f *finder) schedulerRequest(req *request) (node.Request, error) {
-	container := req.spec
-	r, err := parseExpressions(container.Directives)
-	if err != nil {
-		return r, err
-	}
-	r.Name, r.Platform, r.Resources = req.Name, node.Platform(req.platform), node.Resources(container.Reservation())
-	r.Strategy, r.Spread = container.Placement.Strategy, container.Placement.Spread
-	if _, err := strategy.ByName(r.Strategy); err != nil && r.Strategy != "" {
-		return r, fault.Invalid("label %s: %v", label.Strategy, err)
-	}
-
-	// An image is known by its fingerprints. Its IDs differ between engines, and a node that has an older
-	// image of the same name would still need a copy.
-	r.Image.Name = container.Image
-	candidates := req.image.Candidates()
-	for _, candidate := range candidates {
-		r.Image.Refs, r.Image.Size = append(r.Image.Refs, candidate.Fingerprint), max(r.Image.Size, candidate.Size)
-	}
-
-	// The engine will add the image's labels and ports to the request's.
-	r.Labels = map[string]string{}
-	exposed := nat.PortSet{}
-	if len(candidates) > 0 {
-		container.Disown(candidates[0].Labels)
-		maps.Copy(r.Labels, candidates[0].Labels)
-		maps.Copy(exposed, candidates[0].ExposedPorts)
-	}
-	maps.Copy(r.Labels, container.Labels)
-	maps.Copy(exposed, container.ExposedPorts)
-	r.Group = groupOf(r.Labels, container.Image)
-	r.Ports = portsOf(engine.HostPorts(container.Host.NetworkMode, container.Host.PortBindings, exposed))
-
-	feature := container.NewestFeature()
-	r.APIVersion, r.APIFeature = feature.Since, feature.Name
-	r.Dependencies, err = f.dependencies(container)
-	return r, err
-}
-
-// parseExpressions returns a request that has the directives' expressions, and nothing else.
-func parseExpressions(directives spec.Directives) (r node.Request, err error) {
-	if err := directives.CheckSize(); err != nil {
-		return r, err
-	}
-	parse := func(kind string, texts []string) (parsed []node.Expression) {
-		for _, text := range texts {
-			expression, parseErr := node.ParseExpression(text)
-			if parsed = append(parsed, expression); parseErr != nil && err == nil {
-				err = fault.Invalid("%s: %v", kind, parseErr)
-			}
-		}
-		return parsed
-	}
-	r.Constraints = parse("constraint", directives.Constraints)
-	r.Affinities = parse("affinity", directives.Affinities)
-	r.Whitelists = parse("whitelist", directives.Whitelists)
-	return r, err
-}
-
-// dependencies finds the containers that must be on the same node, such as those of --link and --volumes-from.
-// One that does not exist is left for the engine to complain of.
-func (f *finder) dependencies(container *spec.Container) (dependencies []node.Dependency, err error) {
-	container.ResolveContainers(func(ref string) string {
-		other, findErr := f.containers.Find(ref)
-		if findErr != nil {
-			if !errdefs.IsNotFound(findErr) {
-				err = findErr
-			}
-			return ref
-		}
-		if ref == other.Labels[label.SwarmID] { // A task's record has the Swarm ID, which means nothing to a user.
-			ref = other.Name
-		}
-		dependencies = append(dependencies, node.Dependency{Name: ref, ID: other.ID})
-		if strings.HasPrefix(other.ID, ref) || strings.TrimPrefix(ref, "/") == other.Name {
-			return ref
-		}
-		return other.Name
-	})
-	return dependencies, err
 }
 
 // onEngine turns a test of an engine into a test of the scheduler's node.
@@ -187,16 +103,23 @@ func onEngine(engines *roster.Roster, test func(*engine.Engine) bool) func(*node
 func (f *finder) requireCapabilities(r *node.Request, capabilities []engine.Capability) {
 	for _, c := range capabilities {
 		lacks := func(e *engine.Engine) bool { return !c.Has(&e.Status().Info) }
-		suits := func(e *engine.Engine) bool {
-			status := e.Status() // It has no CPUs until the engine has described itself.
-			return status.CPUs > 0 && (c.Has(&status.Info) || c.MayHave != nil && c.MayHave(&status.Info))
-		}
-		all := f.engines.All()
-		if !slices.ContainsFunc(all, suits) {
+		suits := onEngine(f.engines, func(e *engine.Engine) bool {
+			return !lacks(e) || c.MayHave != nil && c.MayHave(&e.Status().Info)
+		})
+		// Every create with a memory limit comes here. The ledger answers without copying the list of nodes.
+		if f.ledger.Possible(func(n *node.Node) scheduler.Prospect {
+			if suits(n) {
+				return scheduler.Later
+			}
+			return scheduler.Never
+		}) == "" {
 			continue
 		}
-		requirement := node.Requirement{Unmet: "lacked " + c.Name, Key: c.Name, Met: onEngine(f.engines, suits)}
-		if r.Requirements = append(r.Requirements, requirement); c.MayHave != nil && slices.ContainsFunc(all, lacks) {
+		r.Requirements = append(r.Requirements, node.Requirement{Unmet: "lacked " + c.Name, Key: c.Name, Met: suits})
+		if c.MayHave == nil {
+			continue
+		}
+		if all := f.engines.All(); slices.ContainsFunc(all, lacks) {
 			r.Preferred = narrow(r.Preferred, slices.DeleteFunc(all, lacks))
 		}
 	}
@@ -228,6 +151,7 @@ func (f *finder) requireGPUs(req *request, n *needs) {
 	})
 }
 
+// networkNeeds holds a container to the nodes of its networks.
 func (f *finder) networkNeeds(req *request) (needs []locality.Need, err error) {
 	req.spec.ResolveNetworks(func(ref string) string {
 		need, name, findErr := f.networks.Need(ref)
@@ -241,7 +165,7 @@ func (f *finder) networkNeeds(req *request) (needs []locality.Need, err error) {
 	return needs, err
 }
 
-// volumeNeeds also returns the host paths that volumes stand for.
+// volumeNeeds holds a container to the nodes of its volumes. It also returns the host paths that volumes stand for.
 func (f *finder) volumeNeeds(req *request) (needs []locality.Need, hostPaths []string) {
 	needOf := f.volumes.Need
 	if req.replaces != nil && req.spec.Labels[label.Volumes] == label.Disposable {
@@ -298,4 +222,64 @@ func (f *finder) groupNeeds(req *request) (needs []locality.Need) {
 		})
 	}
 	return needs
+}
+
+// pathNeeds holds a container to the nodes that have its devices, and the right files at its host paths.
+// It also returns the check to run on the chosen node.
+func (f *finder) pathNeeds(
+	ctx context.Context, req *request, volumePaths []string, past *history,
+) (needs, checks []locality.Need, err error) {
+	var uses []binds.Use
+	for _, path := range req.spec.DeviceFiles() {
+		uses = append(uses, binds.Use{Path: path, Access: binds.Own})
+	}
+	paths := append(req.spec.HostPaths(), volumePaths...)
+	named := len(paths) > 0 && f.namesOneNode(&req.scheduling)
+	for _, path := range paths {
+		access := binds.Write
+		switch {
+		case req.spec.OnlyReads(path):
+			access = binds.Read
+		case req.replaces != nil: // A task moves only if its label says that it can do without that data.
+			continue
+		}
+		if named {
+			access = binds.Own
+		}
+		uses = append(uses, binds.Use{Path: path, Access: access})
+	}
+	if len(uses) == 0 {
+		return nil, nil, nil
+	}
+	if past.paths == nil {
+		past.paths = f.binds.NewSearch(req.dryRun)
+	}
+	needs, check, err := past.paths.Plan(ctx, uses)
+	return needs, []locality.Need{check}, err
+}
+
+// namesOneNode reports whether a request's constraints leave it a single node. Its user has then said
+// whose files are meant.
+func (f *finder) namesOneNode(r *node.Request) bool {
+	isHard := func(e node.Expression) bool { return !e.Soft() }
+	if !slices.ContainsFunc(r.Constraints, isHard) && !slices.ContainsFunc(r.Whitelists, isHard) {
+		return false
+	}
+	constraints := &node.Request{Constraints: r.Constraints, Whitelists: r.Whitelists}
+	return len(allowed(f.ledger, constraints, f.engines.All())) == 1
+}
+
+// PlacedByPaths reports whether a container's node was chosen for the files at its host paths. That is not so
+// for one that was made directly on an engine, one that names its node, and a replacement that can do without
+// its data.
+func (p *Placer) PlacedByPaths(c *engine.Container) bool {
+	disposed := c.Labels[label.Replaces] != "" && c.Labels[label.Volumes] == label.Disposable
+	if len(c.Binds) == 0 || c.Labels[label.SwarmID] == "" || disposed {
+		return false
+	}
+	var directives spec.Directives
+	_ = json.Unmarshal([]byte(c.Labels[label.Constraints]), &directives.Constraints) // Most have neither label.
+	_ = json.Unmarshal([]byte(c.Labels[label.Whitelists]), &directives.Whitelists)
+	r, err := parseExpressions(directives)
+	return err != nil || !p.finder.namesOneNode(&r)
 }

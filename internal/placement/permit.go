@@ -36,6 +36,7 @@ type permit struct {
 	err   error
 }
 
+// permits has the latest permit for each node.
 type permits struct {
 	agents *agent.Client
 

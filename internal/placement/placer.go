@@ -2,7 +2,9 @@
 //
 // Start at [Placer.Create] in create.go, which shows the six steps in order. The first three have a file each:
 // request.go reads the request, needs.go finds what it needs, and choose.go chooses a node. Explaining a
-// placement, replacing a lost container, draining and rebalancing all call those same steps.
+// placement, replacing a lost container, draining and rebalancing all call those same steps. When a try fails,
+// retry.go decides whether there is another, and wait.go waits for room. A new kind of thing that holds a
+// container to a node is added in needs.go.
 //
 // No lock is held across I/O. Room is claimed in the ledger before an engine is called, and a create whose
 // outcome is unknown is never sent to a second engine.

@@ -44,7 +44,8 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 			return !task.Running || e.Container(task.ContainerID) == nil
 		})
 		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
-		if counts[e] = planner.ledger.Usage(e.ID).ContainerCount; len(tasks) > 0 && !e.Status().Cordoned {
+		counts[e] = planner.ledger.Usage(e.ID).ContainerCount
+		if len(tasks) > 0 && !e.Status().Cordoned {
 			unplanned[e] = tasks
 		}
 	}

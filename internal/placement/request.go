@@ -2,8 +2,10 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -15,6 +17,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
+	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 // Options are the parts of a create request besides its body.
@@ -36,11 +40,12 @@ type Options struct {
 // request is a create request that has been parsed and checked. It is the result of step 1.
 type request struct {
 	Options
-	spec     *spec.Container
-	platform engine.Platform
-	image    *images.Choice
+	spec  *spec.Container
+	image *images.Choice
 	// chooseImage resolves the name of an image to what it meant when the request arrived.
 	chooseImage func(ref string) (*images.Choice, error)
+	// scheduling is what the request itself says of its node, in the scheduler's terms.
+	scheduling node.Request
 	// task is what to record of the container, if it asks to be rescheduled.
 	task *store.Task
 }
@@ -55,24 +60,25 @@ type reader struct {
 	gateway    *gateway.Gateway
 }
 
-// read parses and checks a request, and fixes all that does not depend on its node: its images and its ports.
-func (r *reader) read(body []byte, options Options, past *history) (req *request, err error) {
-	req = &request{Options: options, chooseImage: r.images.Choose}
+// read parses and checks a request, and fixes all that does not depend on its node: its images, its ports
+// and the containers that it refers to.
+func (rd *reader) read(body []byte, options Options, past *history) (req *request, err error) {
+	req = &request{Options: options, chooseImage: rd.images.Choose}
 	if past.images != nil {
 		req.chooseImage = past.images.Choose
 	}
-	if req.spec, err = spec.Parse(body, r.rules); err != nil {
+	if req.spec, err = spec.Parse(body, rd.rules); err != nil {
 		return nil, err
 	}
 	if options.replaces != nil {
 		// A replacement is not checked again: it has a few more labels, and its original may have been accepted
 		// under other rules. It gets the very image that the original had, whatever has become of its tag.
 		var imageID string
-		if req.image, imageID, err = r.images.ChooseContent(options.replaces.task.Image); err == nil {
+		if req.image, imageID, err = rd.images.ChooseContent(options.replaces.task.Image); err == nil {
 			req.spec.Succeed(options.replaces.task.ContainerID, imageID)
 		}
 		req.spec.Placement.Wait = 0 // The rescheduler tries again by itself.
-	} else if err = cmp.Or(req.spec.CheckSize(), checkWhitelists(req.spec.Directives, r.rules)); err == nil {
+	} else if err = cmp.Or(req.spec.CheckSize(), checkWhitelists(req.spec.Directives, rd.rules)); err == nil {
 		req.image, err = req.chooseImage(req.spec.Image)
 	}
 	if err != nil {
@@ -82,29 +88,29 @@ func (r *reader) read(body []byte, options Options, past *history) (req *request
 		_, _ = req.chooseImage(ref) // This fixes the name's meaning. An error comes again when it is provided.
 		return ref
 	})
-	if req.platform, err = engine.ParsePlatform(options.Platform); err != nil {
+	platform, err := engine.ParsePlatform(options.Platform)
+	if err != nil {
 		return nil, err
 	}
-	req.image.For(req.platform)
+	req.image.For(platform)
 	req.spec.GiveReaperItsNodesSocket()
-	if options.Name != "" {
-		if req.Name, err = spec.CheckName(options.Name); err != nil {
+	if options.replaces == nil {
+		rd.choosePorts(req, past) // This comes before the task is drafted, so that a replacement gets the same ports.
+	}
+	if options.replaces == nil && req.spec.Reschedulable() {
+		// A request that was copied from another container has that one's Swarm ID.
+		swarmID := req.spec.Labels[label.SwarmID]
+		if _, taken := rd.store.Task(swarmID); taken || len(rd.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
+			req.spec.Labels[label.SwarmID] = spec.NewSwarmID()
+		}
+		if req.task, err = rd.draftTask(req.spec, options.APIVersion); err != nil {
 			return nil, err
 		}
 	}
-	if options.replaces != nil {
-		return req, nil
+	if req.scheduling, err = rd.schedulerRequest(req); err == nil && options.Name != "" {
+		req.Name, err = spec.CheckName(options.Name)
 	}
-
-	r.choosePorts(req, past) // This comes before the task is drafted, so that a replacement gets the same ports.
-	if req.spec.Reschedulable() {
-		// A request that was copied from another container has that one's Swarm ID.
-		swarmID := req.spec.Labels[label.SwarmID]
-		if _, taken := r.store.Task(swarmID); taken || len(r.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
-			req.spec.Labels[label.SwarmID] = spec.NewSwarmID()
-		}
-		req.task, err = r.draftTask(req.spec, options.APIVersion)
-	}
+	req.scheduling.Name, req.scheduling.Platform = req.Name, node.Platform(platform)
 	return req, err
 }
 
@@ -121,7 +127,7 @@ func checkWhitelists(directives spec.Directives, rules spec.Rules) error {
 
 // choosePorts gives a container host ports that no other has, on any node. It also labels the container with
 // its client's machine, which tells every manager's gateway who may reach ports that are bound to loopback.
-func (r *reader) choosePorts(req *request, past *history) {
+func (rd *reader) choosePorts(req *request, past *history) {
 	host := &req.spec.Host
 	delete(req.spec.Labels, label.Client)
 	// An engine or a network may be set to bind to loopback where the request names no address.
@@ -129,37 +135,37 @@ func (r *reader) choosePorts(req *request, past *history) {
 	if gateway.BindsLoopback(host.PortBindings) || publishes && req.ClientMachine == gateway.RemoteClient {
 		req.spec.Labels[label.Client] = req.ClientMachine
 	}
-	if r.gateway == nil || req.dryRun {
+	if rd.gateway == nil || req.dryRun {
 		return
 	}
 	var exposed nat.PortSet
 	if candidates := req.image.Candidates(); len(candidates) > 0 {
 		exposed = candidates[0].ExposedPorts
-	} else if !r.rules.Classic {
+	} else if !rd.rules.Classic {
 		return // The client is about to be told to pull.
 	}
-	r.gateway.Release(past.ports)
-	past.ports = req.spec.ChoosePorts(exposed, r.gateway.Allocate)
+	rd.gateway.Release(past.ports)
+	past.ports = req.spec.ChoosePorts(exposed, rd.gateway.Allocate)
 }
 
 // draftTask returns what to record of a container. The request must not have been rewritten for a node yet.
-func (r *reader) draftTask(container *spec.Container, apiVersion string) (*store.Task, error) {
-	if container.Fenced() && !r.hasAgents {
+func (rd *reader) draftTask(container *spec.Container, apiVersion string) (*store.Task, error) {
+	if container.Fenced() && !rd.hasAgents {
 		return nil, fault.Invalid("label %s needs an agent beside the engine to stop the container, "+
 			"and the engines of a list or a file have none", label.Fence)
 	}
 	task := &store.Task{SwarmID: container.Labels[label.SwarmID], APIVersion: apiVersion, Fenced: container.Fenced()}
-	portable, err := spec.Parse([]byte(container.Request()), r.rules)
+	portable, err := spec.Parse([]byte(container.Request()), rd.rules)
 	if err != nil {
 		return nil, err
 	}
 	// Other containers are referred to by Swarm ID: a container's ID changes when it moves, and its name may too.
 	portable.ResolveContainers(func(ref string) string {
-		other, err := r.containers.Find(ref)
+		other, err := rd.containers.Find(ref)
 		if err != nil {
 			return ref
 		}
-		otherTask, _ := r.store.TaskIn(other.ID) // An adopted container has no label to go by.
+		otherTask, _ := rd.store.TaskIn(other.ID) // An adopted container has no label to go by.
 		swarmID := cmp.Or(otherTask.SwarmID, other.Labels[label.SwarmID])
 		if swarmID == "" {
 			return other.Name
@@ -169,4 +175,87 @@ func (r *reader) draftTask(container *spec.Container, apiVersion string) (*store
 	})
 	task.Request = portable.Request()
 	return task, limit.Check("bytes to be stored", len(task.Request), limit.StoredBytes)
+}
+
+// schedulerRequest returns what the request itself says of its node: expressions, resources and ports.
+func (rd *reader) schedulerRequest(req *request) (node.Request, error) {
+	container := req.spec
+	r, err := parseExpressions(container.Directives)
+	if err != nil {
+		return r, err
+	}
+	r.Resources = node.Resources(container.Reservation())
+	r.Strategy, r.Spread = container.Placement.Strategy, container.Placement.Spread
+	if _, err := strategy.ByName(r.Strategy); err != nil && r.Strategy != "" {
+		return r, fault.Invalid("label %s: %v", label.Strategy, err)
+	}
+
+	// An image is known by its fingerprints. Its IDs differ between engines, and a node that has an older
+	// image of the same name would still need a copy.
+	r.Image.Name = container.Image
+	candidates := req.image.Candidates()
+	for _, candidate := range candidates {
+		r.Image.Refs, r.Image.Size = append(r.Image.Refs, candidate.Fingerprint), max(r.Image.Size, candidate.Size)
+	}
+
+	// The engine will add the image's labels and ports to the request's.
+	r.Labels = map[string]string{}
+	exposed := nat.PortSet{}
+	if len(candidates) > 0 {
+		container.Disown(candidates[0].Labels)
+		maps.Copy(r.Labels, candidates[0].Labels)
+		maps.Copy(exposed, candidates[0].ExposedPorts)
+	}
+	maps.Copy(r.Labels, container.Labels)
+	maps.Copy(exposed, container.ExposedPorts)
+	r.Group = groupOf(r.Labels, container.Image)
+	r.Ports = portsOf(engine.HostPorts(container.Host.NetworkMode, container.Host.PortBindings, exposed))
+
+	feature := container.NewestFeature()
+	r.APIVersion, r.APIFeature = feature.Since, feature.Name
+	r.Dependencies, err = rd.dependencies(container)
+	return r, err
+}
+
+// parseExpressions returns a request that has the directives' expressions, and nothing else.
+func parseExpressions(directives spec.Directives) (r node.Request, err error) {
+	if err := directives.CheckSize(); err != nil {
+		return r, err
+	}
+	parse := func(kind string, texts []string) (parsed []node.Expression) {
+		for _, text := range texts {
+			expression, parseErr := node.ParseExpression(text)
+			if parsed = append(parsed, expression); parseErr != nil && err == nil {
+				err = fault.Invalid("%s: %v", kind, parseErr)
+			}
+		}
+		return parsed
+	}
+	r.Constraints = parse("constraint", directives.Constraints)
+	r.Affinities = parse("affinity", directives.Affinities)
+	r.Whitelists = parse("whitelist", directives.Whitelists)
+	return r, err
+}
+
+// dependencies finds the containers that must be on the same node, such as those of --link and --volumes-from.
+// One that does not exist is left for the engine to complain of.
+func (rd *reader) dependencies(container *spec.Container) (dependencies []node.Dependency, err error) {
+	container.ResolveContainers(func(ref string) string {
+		other, findErr := rd.containers.Find(ref)
+		if findErr != nil {
+			if !errdefs.IsNotFound(findErr) {
+				err = findErr
+			}
+			return ref
+		}
+		if ref == other.Labels[label.SwarmID] { // A task's record has the Swarm ID, which means nothing to a user.
+			ref = other.Name
+		}
+		dependencies = append(dependencies, node.Dependency{Name: ref, ID: other.ID})
+		if strings.HasPrefix(other.ID, ref) || strings.TrimPrefix(ref, "/") == other.Name {
+			return ref
+		}
+		return other.Name
+	})
+	return dependencies, err
 }

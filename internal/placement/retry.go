@@ -69,7 +69,7 @@ func (p *Placer) releaseHistory(past *history) {
 // afterRefusal is for a try that found no node. It waits for room if the create may, and returns either
 // errTryAgain or the error for the client.
 func (p *Placer) afterRefusal(ctx, term context.Context, req *request, refused choice, past *history, err error) error {
-	if past.paths.Reconsider() {
+	if errors.Is(err, errOvertaken) && past.learn(nil, req.image, err) || past.paths.Reconsider() {
 		return errTryAgain
 	}
 	if err = p.awaitRoom(ctx, term, req, refused, past.ticket, err); err == nil {
@@ -109,7 +109,7 @@ func (p *Placer) afterClaim(req *request, chosen choice, past *history, err erro
 	return err
 }
 
-// learn notes a failure on e, and reports whether the create is worth another try.
+// learn notes a failure on e, and reports whether the create is worth another try. For errOvertaken, e may be nil.
 func (h *history) learn(e *engine.Engine, image *images.Choice, err error) bool {
 	switch {
 	case errors.Is(err, binds.ErrNotThere): // The search for host paths has learnt from it.

@@ -55,7 +55,7 @@ func (s *Service) Rename(ctx context.Context, container *engine.Container, newNa
 
 // Update changes a container's limits, if its node has room for them, and returns the engine's answer.
 // Body is written in the given version of the API.
-func (s *Service) Update(ctx context.Context, container *engine.Container, body []byte, version string) ([]byte, error) {
+func (s *Service) Update(ctx context.Context, c *engine.Container, body []byte, version string) ([]byte, error) {
 	var update struct {
 		engine.Limits
 		RestartPolicy struct{ Name string }
@@ -63,23 +63,23 @@ func (s *Service) Update(ctx context.Context, container *engine.Container, body 
 	if err := json.Unmarshal(body, &update); err != nil {
 		return nil, fault.Invalid("invalid JSON: %v", err)
 	}
-	e, policy := container.Engine, update.RestartPolicy.Name
-	if policy != "" && policy != "no" && container.Labels[label.Fence] == "true" {
+	e, policy := c.Engine, update.RestartPolicy.Name
+	if policy != "" && policy != "no" && c.Labels[label.Fence] == "true" {
 		return nil, spec.ErrFencedRestart
 	}
-	change, err := s.Rescheduler().Visit(ctx, container)
+	change, err := s.Rescheduler().Visit(ctx, c)
 	if err != nil {
 		return nil, err
 	}
 	defer change.End()
-	want := s.Rules.Reserved(spec.Updated(container.Limits, update.Limits), container.Labels, e.Status().CPUs)
-	growth, err := s.Ledger.ClaimGrowth(placement.RefOf(container), node.Resources(want))
+	want := s.Rules.Reserved(spec.Updated(c.Limits, update.Limits), c.Labels, e.Status().CPUs)
+	growth, err := s.Ledger.ClaimGrowth(placement.RefOf(c), node.Resources(want))
 	if err != nil {
 		return nil, err
 	}
 	defer s.Ledger.Release(growth)
-	if policy == "always" || policy == "on-failure" && container.State.ExitCode != 0 { // Its engine will start it again.
-		gpus, err := s.claimGPUs(container)
+	if policy == "always" || policy == "on-failure" && c.State.ExitCode != 0 { // Its engine will start it again.
+		gpus, err := s.claimGPUs(c)
 		if err != nil {
 			return nil, err
 		}
@@ -87,9 +87,9 @@ func (s *Service) Update(ctx context.Context, container *engine.Container, body 
 	}
 
 	ctx = context.WithoutCancel(ctx)
-	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/update", Version: version}
+	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + c.ID + "/update", Version: version}
 	answer, err := e.Fetch(ctx, call.WithJSON(string(body)))
-	_ = e.Refresh(ctx, container.ID) // If this fails, the engine's event or a later listing updates the view.
+	_ = e.Refresh(ctx, c.ID) // If this fails, the engine's event or a later listing updates the view.
 	if err != nil {
 		return nil, err
 	}
