@@ -6,32 +6,31 @@ import (
 )
 
 const (
-	// The ports that are handed out lie below those that kernels give to outgoing
-	// connections, engines to containers, and Kubernetes to services.
+	// This range lies below the ports that kernels give to outgoing connections, engines to containers, and
+	// Kubernetes to services.
 	firstPort, lastPort = 20000, 29999
 
-	// maxProbes keeps a machine that refuses every port from being asked about them all.
+	// maxProbes limits the search on a machine where no port can be opened.
 	maxProbes = 16
 )
 
 type allocator struct {
 	used map[uint16]int // by containers, and by creates that are under way
-	next int            // an offset into the default range, so that a freed port rests for a while
+	next int            // an offset into the default range, so that a freed port is not reused at once
 }
 
 func newAllocator() allocator {
 	return allocator{used: map[uint16]int{}, next: rand.IntN(lastPort - firstPort)}
 }
 
-// Allocate returns a port from first to last, or from the gateway's own range if they are 0,
-// that no container of the cluster has. Engines would choose theirs without regard to each
-// other, and one port of the gateway would then lead to unrelated containers.
-// The port is the caller's until Release.
+// Allocate returns a port from first to last that no container of the cluster has. If both are 0, it uses the
+// gateway's own range. Engines would choose ports independently, and one port of the gateway could then lead to
+// unrelated containers. The caller holds the port until it calls Release.
 func (g *Gateway) Allocate(first, last uint16) (port uint16, ok bool) {
 	if g == nil {
 		return 0, false
 	}
-	var refused []uint16 // held meanwhile, so that the search passes them
+	var refused []uint16 // These are held until the end, so that the search skips them.
 	defer func() { g.Release(refused) }()
 	for len(refused) < maxProbes {
 		if port, ok = g.reserve(first, last); !ok || probe(netip.AddrPortFrom(g.Addr, port)) == nil {
@@ -62,7 +61,7 @@ func (g *Gateway) reserve(first, last uint16) (port uint16, ok bool) {
 	return 0, false
 }
 
-// Release ends the hold that Allocate gave on ports. A container that has them by now keeps them.
+// Release frees ports that Allocate returned. A container that has them by now keeps them.
 func (g *Gateway) Release(ports []uint16) {
 	if g == nil {
 		return

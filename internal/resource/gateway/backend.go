@@ -16,10 +16,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// RemoteClient is what label.Client holds for a client on a machine without a manager.
+// RemoteClient is the value of label.Client for a client on a machine without a manager.
 const RemoteClient = "remote"
 
-// dialTimeout allows for one lost packet, and then another container is tried.
+// dialTimeout allows for one lost packet. After it, another container is tried.
 const dialTimeout = 2500 * time.Millisecond
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -29,10 +29,10 @@ type backend struct {
 	container *engine.Container
 	service   string
 	at        netip.AddrPort // on this machine
-	loopback  netip.Addr     // where its agent finds it; zero if it answers at its node's address
+	loopback  netip.Addr     // where the node's agent reaches it; zero if it answers at the node's address
 }
 
-// eachFixedPort yields the host's end of each TCP binding that has one number.
+// eachFixedPort yields the host address and port of each TCP binding that has a single port number.
 func eachFixedPort(bindings nat.PortMap) func(yield func(netip.Addr, uint16) bool) {
 	return func(yield func(netip.Addr, uint16) bool) {
 		for private, published := range bindings {
@@ -55,9 +55,9 @@ func fixedPorts(bindings nat.PortMap) (ports []uint16) {
 	return slices.Compact(ports)
 }
 
-// backendsOf returns the ports that can be forwarded, and the bindings of the others. A node may
-// report any address, so only its own is ever dialled, or its loopback by its agent. What is
-// bound to a node's loopback is kept to this machine's loopback.
+// backendsOf returns the ports that can be forwarded, and the bindings that cannot. A node can report any address
+// in a binding, so the gateway dials only the node's own address, or its loopback through its agent. A port that
+// is bound to a node's loopback is opened only on this machine's loopback.
 func (g *Gateway) backendsOf(c *engine.Container) (backends []*backend, unreached []netip.AddrPort) {
 	if mode := c.Listed("HostConfig.NetworkMode").Str; mode == "host" || mode == "none" { // it publishes nothing
 		return nil, nil
@@ -84,13 +84,13 @@ func (g *Gateway) backendsOf(c *engine.Container) (backends []*backend, unreache
 	return backends, slices.DeleteFunc(unreached, func(bound netip.AddrPort) bool { return reached[bound.Port()] })
 }
 
-// isPublishedFromHere reports whether the container's client was on this machine. Anyone else
-// who binds a port to loopback does not mean it for this machine's users.
+// isPublishedFromHere reports whether the container's client was on this machine. A client elsewhere that binds a
+// port to loopback does not intend it for the users of this machine.
 func (g *Gateway) isPublishedFromHere(c *engine.Container) bool {
 	if client := c.Labels[label.Client]; client != "" {
 		return client == g.ManagerID
 	}
-	return c.Labels[label.SwarmID] != "" // it came through a manager of the first release, which did not note that
+	return c.Labels[label.SwarmID] != "" // Managers of the first release did not record the client.
 }
 
 // BindsLoopback reports whether any of the bindings is to a loopback address.
@@ -121,16 +121,18 @@ func localAddrs() (ips []netip.Addr) {
 	return ips
 }
 
-// isOnHealthyNode must hold for a port to be open. One that is held for a lost node would keep
-// the container's replacement from starting on this machine.
+// isOnHealthyNode must be true for a port to be open. A port that stayed open for a lost node would keep the
+// container's replacement from starting on this machine.
 func (b *backend) isOnHealthyNode() bool { return b.container.Engine.Healthy() }
 
-// fitness is 2 for a container that is well, 1 for one that may answer yet, and else 0.
+// fitness is 2 for a container that is running and healthy, 1 for one that may still answer, and 0 for one on an
+// unhealthy node.
 func (b *backend) fitness() int {
 	switch state := b.container.State; {
 	case !b.isOnHealthyNode():
 		return 0
-	case state.Status != container.StateRunning || state.Health == container.Starting || state.Health == container.Unhealthy:
+	case state.Status != container.StateRunning,
+		state.Health == container.Starting || state.Health == container.Unhealthy:
 		return 1
 	}
 	return 2

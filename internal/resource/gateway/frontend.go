@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// maxTries bounds how many containers one connection is offered to.
+	// maxTries limits how many containers one connection is offered to.
 	maxTries = 3
-	// acceptPause is for a process that has run out of files.
+	// acceptPause is the wait after a failed accept, as when the process has run out of file descriptors.
 	acceptPause = 100 * time.Millisecond
 )
 
-// door is one address of this machine, and the containers that would answer there.
-type door struct {
+// frontend is one address and port of this machine, and the containers that would answer there.
+type frontend struct {
 	at netip.AddrPort
 
 	// Gateway.opening guards these.
@@ -32,24 +32,27 @@ type door struct {
 	turn     int
 }
 
-func (d *door) enter(b *backend, present bool) {
+// set adds or removes a backend.
+func (f *frontend) set(b *backend, present bool) {
 	if !present {
-		d.backends = slices.DeleteFunc(d.backends, func(other *backend) bool { return other == b })
+		f.backends = slices.DeleteFunc(f.backends, func(other *backend) bool { return other == b })
 		return
 	}
-	i, _ := slices.BinarySearchFunc(d.backends, b, func(x, y *backend) int { return strings.Compare(x.container.ID, y.container.ID) })
-	d.backends = slices.Insert(d.backends, i, b)
+	i, _ := slices.BinarySearchFunc(f.backends, b, func(x, y *backend) int {
+		return strings.Compare(x.container.ID, y.container.ID)
+	})
+	f.backends = slices.Insert(f.backends, i, b)
 }
 
-// candidates returns the backends for one connection: the fittest of the service that has
-// the port, starting with the one whose turn it is.
-func (g *Gateway) candidates(d *door) (fittest []*backend) {
+// candidates returns the backends to try for one connection. They are the fittest of the service that owns the
+// port, in round-robin order.
+func (g *Gateway) candidates(f *frontend) (fittest []*backend) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	best := 0
-	for _, b := range d.backends {
+	for _, b := range f.backends {
 		switch fitness := b.fitness(); {
-		case b.service != g.claims[d.at.Port()].service:
+		case b.service != g.owners[f.at.Port()].service:
 		case fitness > best:
 			best, fittest = fitness, []*backend{b}
 		case fitness == best:
@@ -59,15 +62,15 @@ func (g *Gateway) candidates(d *door) (fittest []*backend) {
 	if len(fittest) == 0 {
 		return nil
 	}
-	d.turn = (d.turn + 1) % len(fittest)
-	return slices.Concat(fittest[d.turn:], fittest[:d.turn])[:min(len(fittest), maxTries)]
+	f.turn = (f.turn + 1) % len(fittest)
+	return slices.Concat(fittest[f.turn:], fittest[:f.turn])[:min(len(fittest), maxTries)]
 }
 
-func (g *Gateway) accept(d *door, listener *net.TCPListener) {
+func (g *Gateway) accept(f *frontend, listener *net.TCPListener) {
 	for {
 		switch client, err := listener.AcceptTCP(); {
 		case err == nil:
-			candidates := g.candidates(d)
+			candidates := g.candidates(f)
 			g.tasks.Go(func() { g.forward(client, candidates) })
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -86,5 +89,5 @@ func (g *Gateway) forward(client *net.TCPConn, candidates []*backend) {
 			return
 		}
 	}
-	_ = client.SetLinger(0) // a reset is the nearest thing to a refusal
+	_ = client.SetLinger(0) // A reset is the closest thing to a refused connection.
 }

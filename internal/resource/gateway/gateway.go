@@ -1,7 +1,7 @@
-// Package gateway makes published TCP ports answer on a manager's machine too, which is
-// where clients look for them: they take the host from DOCKER_HOST.
+// Package gateway forwards published TCP ports from a manager's machine to the containers' nodes. Clients look for
+// the ports on that machine, because they take the host name from DOCKER_HOST.
 //
-// Every manager runs one, from its own view of the containers.
+// Every manager runs its own gateway, from its own view of the containers.
 package gateway
 
 import (
@@ -29,39 +29,38 @@ import (
 // Config describes a gateway.
 type Config struct {
 	Addr netip.Addr
-	// ManagerID is that of this machine's manager.
+	// ManagerID is the ID of the manager on this machine.
 	ManagerID string
-	// File keeps across a restart who has the ports that several services publish.
+	// File records, across restarts, the owner of each port that several services publish.
 	File string
-	// Agents reach the ports that are bound to a node's loopback. It may be nil.
+	// Agents is used to reach ports that are bound to a node's loopback address. It may be nil.
 	Agents  *agent.Client
 	Engines *roster.Roster
 	Log     logrus.FieldLogger
 }
 
-// Gateway is safe for concurrent use. The methods of a nil Gateway, which is one that is
-// turned off, do nothing.
+// Gateway is safe for concurrent use. A nil Gateway is turned off, and its methods do nothing.
 type Gateway struct {
 	Config
 	ownIPs []netip.Addr
-	open   context.Context // ends at Close, and every connection with it
+	open   context.Context // ends at Close, which ends every connection
 	close  context.CancelFunc
 	tasks  sync.WaitGroup
 
-	// opening is held while ports are opened and closed. It is taken before mu, which is never
-	// held for that, because engines report their changes with locks of their own held.
+	// opening is held while ports are opened and closed, and is taken before mu. That I/O is never done under mu,
+	// because engines hold locks of their own while they report changes.
 	opening sync.Mutex
 	changed chan struct{} // capacity 1
 
 	mu         sync.Mutex
-	begun      bool // no port is opened before
-	containers map[containerKey]*use
-	doors      map[uint16]map[netip.Addr]*door
-	claims     map[uint16]*claim
-	contests   contests
-	// unsettled has the ports that may have to be opened or closed.
-	unsettled map[uint16]bool
-	// yielded counts, by port, the starts on this machine's engine that are under way.
+	begun      bool // No port is opened until this is set.
+	containers map[containerKey]*publisher
+	frontends  map[uint16]map[netip.Addr]*frontend
+	owners     map[uint16]*ownership
+	saved      savedOwners
+	// dirty has the ports that may have to be opened or closed.
+	dirty map[uint16]bool
+	// yielded counts, by port, the starts in progress on this machine's engine.
 	yielded map[uint16]int
 	// allocator knows the ports of every container, running or not.
 	allocator allocator
@@ -72,15 +71,15 @@ type containerKey struct {
 	id     string
 }
 
-// use is what one container has been entered as.
-type use struct {
+// publisher is a container that publishes ports, as the gateway last saw it.
+type publisher struct {
 	container *engine.Container
 	ports     []uint16
-	claimed   []uint16 // those of its ports that would answer on this machine
+	local     []uint16 // those of its ports that would answer on this machine
 	service   string
 	isOwn     bool
 	backends  []*backend
-	unreached []netip.AddrPort
+	unreached []netip.AddrPort // the bindings that cannot be forwarded
 }
 
 // New returns a gateway that opens no port yet, or nil if config has no address.
@@ -91,9 +90,10 @@ func New(config Config) *Gateway {
 	open, closeAll := context.WithCancel(context.Background())
 	return &Gateway{
 		Config: config, ownIPs: append(localAddrs(), config.Addr),
-		open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(), contests: loadContests(config),
-		containers: map[containerKey]*use{}, doors: map[uint16]map[netip.Addr]*door{}, claims: map[uint16]*claim{},
-		unsettled: map[uint16]bool{}, yielded: map[uint16]int{},
+		open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(),
+		saved: loadOwners(config), containers: map[containerKey]*publisher{},
+		frontends: map[uint16]map[netip.Addr]*frontend{}, owners: map[uint16]*ownership{},
+		dirty: map[uint16]bool{}, yielded: map[uint16]int{},
 	}
 }
 
@@ -119,7 +119,7 @@ func (g *Gateway) followChanges() {
 	}
 }
 
-// Close ends all listening and all connections, and waits for that.
+// Close closes all ports and connections, and waits until they are closed.
 func (g *Gateway) Close() {
 	if g == nil {
 		return
@@ -130,13 +130,13 @@ func (g *Gateway) Close() {
 	g.tasks.Wait()
 }
 
-// Set enters a container's present state, which is nil if it is gone. It does no I/O: the
-// container's ports are opened or closed a moment later, or by Settle.
+// Set records a container's current state, which is nil if it is gone. It does no I/O: the container's ports are
+// opened or closed a moment later, or by Flush.
 func (g *Gateway) Set(e *engine.Engine, id string, c *engine.Container) {
 	if g == nil {
 		return
 	}
-	is := g.useOf(c)
+	is := g.publisherOf(c)
 	key := containerKey{e, id}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -149,69 +149,69 @@ func (g *Gateway) Set(e *engine.Engine, id string, c *engine.Container) {
 	}
 	g.count(was, -1)
 	g.count(is, +1)
-	for _, u := range []*use{is, was} {
-		if u == nil {
+	for _, p := range []*publisher{is, was} {
+		if p == nil {
 			continue
 		}
-		for _, port := range u.claimed {
-			if claim := g.claims[port]; claim != nil && len(claim.uses) > 0 {
-				if was == nil && g.contests.hadBeforeRestart(port, is) {
-					claim.service, claim.since = is.service, time.Time{}
+		for _, port := range p.local {
+			if owner := g.owners[port]; owner != nil && len(owner.publishers) > 0 {
+				if was == nil && g.saved.hadBeforeRestart(port, is) {
+					owner.service, owner.since = is.service, time.Time{}
 				}
-				claim.elect(was, is)
+				owner.elect(was, is)
 			} else {
-				delete(g.claims, port)
+				delete(g.owners, port)
 			}
-			g.contests.note(port, g.claims[port].winner())
+			g.saved.note(port, g.owners[port].contendedOwner())
 		}
-		g.unsettle(u.claimed)
+		g.markDirty(p.local)
 	}
 }
 
-func (g *Gateway) useOf(c *engine.Container) *use {
+func (g *Gateway) publisherOf(c *engine.Container) *publisher {
 	if c == nil || len(c.HostPorts) == 0 || c.Superseded() {
 		return nil
 	}
-	u := &use{container: c, ports: fixedPorts(c.HostPorts), service: serviceOf(c), isOwn: g.IsOwn(c.Engine)}
-	if u.isOwn {
-		u.claimed = u.ports
-		return u
+	p := &publisher{container: c, ports: fixedPorts(c.HostPorts), service: serviceOf(c), isOwn: g.IsOwn(c.Engine)}
+	if p.isOwn {
+		p.local = p.ports
+		return p
 	}
 	backends, unreached := g.backendsOf(c)
 	for _, b := range backends {
-		b.service, u.claimed = u.service, append(u.claimed, b.at.Port())
+		b.service, p.local = p.service, append(p.local, b.at.Port())
 	}
 	if c.State.Running() {
-		u.backends, u.unreached = backends, unreached
+		p.backends, p.unreached = backends, unreached
 	}
-	return u
+	return p
 }
 
-// count enters a use, or takes it out. The caller holds g.mu.
-func (g *Gateway) count(u *use, change int) {
-	if u == nil {
+// count adds a publisher if change is +1, and removes it if change is -1. The caller holds g.mu.
+func (g *Gateway) count(p *publisher, change int) {
+	if p == nil {
 		return
 	}
-	tally(g.allocator.used, u.ports, change)
-	for _, port := range u.claimed {
-		if g.claims[port] == nil {
-			g.claims[port] = &claim{}
+	tally(g.allocator.used, p.ports, change)
+	for _, port := range p.local {
+		if g.owners[port] == nil {
+			g.owners[port] = &ownership{}
 		}
-		if claim := g.claims[port]; change > 0 {
-			claim.uses = append(claim.uses, u)
+		if owner := g.owners[port]; change > 0 {
+			owner.publishers = append(owner.publishers, p)
 		} else {
-			claim.uses = slices.DeleteFunc(claim.uses, func(other *use) bool { return other == u })
+			owner.publishers = slices.DeleteFunc(owner.publishers, func(other *publisher) bool { return other == p })
 		}
 	}
-	for _, b := range u.backends {
+	for _, b := range p.backends {
 		port := b.at.Port()
-		if g.doors[port] == nil {
-			g.doors[port] = map[netip.Addr]*door{}
+		if g.frontends[port] == nil {
+			g.frontends[port] = map[netip.Addr]*frontend{}
 		}
-		if g.doors[port][b.at.Addr()] == nil {
-			g.doors[port][b.at.Addr()] = &door{at: b.at}
+		if g.frontends[port][b.at.Addr()] == nil {
+			g.frontends[port][b.at.Addr()] = &frontend{at: b.at}
 		}
-		g.doors[port][b.at.Addr()].enter(b, change > 0)
+		g.frontends[port][b.at.Addr()].set(b, change > 0)
 	}
 }
 
@@ -223,11 +223,11 @@ func tally(counts map[uint16]int, ports []uint16, change int) {
 	}
 }
 
-// unsettle has ports looked at again. The caller holds g.mu.
-func (g *Gateway) unsettle(ports []uint16) {
+// markDirty schedules ports to be opened or closed. The caller holds g.mu.
+func (g *Gateway) markDirty(ports []uint16) {
 	for _, port := range ports {
-		if g.doors[port] != nil {
-			g.unsettled[port] = true
+		if g.frontends[port] != nil {
+			g.dirty[port] = true
 		}
 	}
 	select {
@@ -236,78 +236,81 @@ func (g *Gateway) unsettle(ports []uint16) {
 	}
 }
 
-// Flush returns once the ports are open or closed to match all that was entered before.
+// Flush opens and closes ports to match all earlier calls of Set, and returns when that is done.
 func (g *Gateway) Flush() {
 	if g == nil {
 		return
 	}
 	g.opening.Lock()
 	defer g.opening.Unlock()
-	for d, b := range g.takeUnsettled() {
+	for f, b := range g.takeDirty() {
 		switch {
-		case b != nil && d.listener == nil:
-			g.listen(d, b.container)
-		case b == nil && d.listener != nil:
-			_ = d.listener.Close()
-			d.listener = nil
+		case b != nil && f.listener == nil:
+			g.listen(f, b.container)
+		case b == nil && f.listener != nil:
+			_ = f.listener.Close()
+			f.listener = nil
 		}
 	}
 }
 
-// takeUnsettled returns the doors to look at, each with a reason for it to be open, or nil.
-func (g *Gateway) takeUnsettled() map[*door]*backend {
+// takeDirty returns the frontends of the dirty ports. Each maps to a backend for which it should be open, or to
+// nil if it should be closed.
+func (g *Gateway) takeDirty() map[*frontend]*backend {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	doors := map[*door]*backend{}
-	for port := range g.unsettled {
-		claim := g.claims[port]
-		mayOpen := g.begun && g.open.Err() == nil && g.yielded[port] == 0 && claim != nil && !claim.isLeftToOwnEngine()
-		for addr, d := range g.doors[port] {
-			doors[d] = nil
-			if i := slices.IndexFunc(d.backends, func(b *backend) bool { return mayOpen && b.service == claim.service && b.isOnHealthyNode() }); i >= 0 {
-				doors[d] = d.backends[i]
+	frontends := map[*frontend]*backend{}
+	for port := range g.dirty {
+		owner := g.owners[port]
+		mayOpen := g.begun && g.open.Err() == nil && g.yielded[port] == 0 && owner != nil && !owner.isLeftToOwnEngine()
+		serves := func(b *backend) bool { return mayOpen && b.service == owner.service && b.isOnHealthyNode() }
+		for addr, f := range g.frontends[port] {
+			frontends[f] = nil
+			if i := slices.IndexFunc(f.backends, serves); i >= 0 {
+				frontends[f] = f.backends[i]
 			}
-			if len(d.backends) == 0 {
-				delete(g.doors[port], addr)
+			if len(f.backends) == 0 {
+				delete(g.frontends[port], addr)
 			}
 		}
-		if len(g.doors[port]) == 0 {
-			delete(g.doors, port)
+		if len(g.frontends[port]) == 0 {
+			delete(g.frontends, port)
 		}
 	}
-	clear(g.unsettled)
-	return doors
+	clear(g.dirty)
+	return frontends
 }
 
-func (g *Gateway) listen(d *door, c *engine.Container) {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(d.at))
+func (g *Gateway) listen(f *frontend, c *engine.Container) {
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(f.at))
 	if err != nil {
-		if !d.warned {
-			g.Log.WithField("container", c.Name).Warn(cannotOpen(d.at, err))
+		if !f.warned {
+			g.Log.WithField("container", c.Name).Warn(cannotOpen(f.at, err))
 		}
-		d.warned = true
+		f.warned = true
 		return
 	}
-	d.listener, d.warned = listener, false
-	g.tasks.Go(func() { g.accept(d, listener) })
+	f.listener, f.warned = listener, false
+	g.tasks.Go(func() { g.accept(f, listener) })
 }
 
 func cannotOpen(at netip.AddrPort, err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return fmt.Sprintf("The gateway cannot open %s (%v): until it can, the port answers only at the container's node", at, err)
+	return fmt.Sprintf("The gateway cannot open %s (%v): until it can, the port answers only at the container's node",
+		at, err)
 }
 
-// Review has the gateway open the ports that it could not before, and follow the health of
-// their nodes. Like Set, it does no I/O.
+// Review makes the gateway retry the ports that it could not open, and check the health of their nodes. Like Set,
+// it does no I/O.
 func (g *Gateway) Review() {
 	if g == nil {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.unsettle(slices.Collect(maps.Keys(g.doors)))
+	g.markDirty(slices.Collect(maps.Keys(g.frontends)))
 }
 
 // Forwards reports whether one of the host ports leads to a container on another machine.
@@ -315,14 +318,14 @@ func (g *Gateway) Forwards(bindings nat.PortMap) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.ContainsFunc(fixedPorts(bindings), func(port uint16) bool {
-		holder := g.claims[port].holder()
+		holder := g.owners[port].holder()
 		return holder != nil && !holder.isOwn
 	})
 }
 
-// Yield leaves a container's ports to this machine's engine, if it is about to start there.
-// It fails if that would take a port from another service. Release is for when the outcome
-// of the start has been entered, and returns once the ports match it.
+// Yield closes a container's ports so that this machine's engine can open them, if the container is about to start
+// there. It fails if that would take a port from another service. Call release after the outcome of the start has
+// been passed to Set. It returns when the ports match that outcome.
 func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 	if g == nil || len(c.HostPorts) == 0 {
 		return func() {}, nil
@@ -332,14 +335,15 @@ func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 	}
 	ports := fixedPorts(c.HostPorts)
 	if port, rival := g.rivalOf(c, ports); rival != nil && !rival.isOwn && !c.State.Running() {
-		return nil, fault.Conflict("cannot start container %s on %s: port %d is already allocated on that machine, where the gateway forwards it "+
-			"to container %s on %s; publish another port, run it on another node, or give replicas the same label %s",
+		return nil, fault.Conflict("cannot start container %s on %s: port %f is already allocated on that machine, "+
+			"where the gateway forwards it to container %s on %s; "+
+			"publish another port, run it on another node, or give replicas the same label %s",
 			c.Name, c.Engine.Name(), port, rival.container.Name, rival.container.Engine.Name(), label.Group)
 	}
 	keep := func(change int) {
 		g.mu.Lock()
 		tally(g.yielded, ports, change)
-		g.unsettle(ports)
+		g.markDirty(ports)
 		g.mu.Unlock()
 		g.Flush()
 	}
@@ -348,28 +352,28 @@ func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 }
 
 // rivalOf returns a running container of another service that has one of the ports, or nil.
-func (g *Gateway) rivalOf(c *engine.Container, ports []uint16) (uint16, *use) {
+func (g *Gateway) rivalOf(c *engine.Container, ports []uint16) (uint16, *publisher) {
 	service := serviceOf(c)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, port := range ports {
-		if holder := g.claims[port].holder(); holder != nil && holder.service != service {
+		if holder := g.owners[port].holder(); holder != nil && holder.service != service {
 			return port, holder
 		}
 	}
 	return 0, nil
 }
 
-// Warnings tells of a new container's ports that will not answer at the gateway. A start
-// has no way to say so.
+// Warnings returns a warning for each port of a new container that will not answer at the gateway. They are given
+// at the create, because the response to a start cannot carry any.
 func (g *Gateway) Warnings(c *engine.Container) (warnings []string) {
 	const most = 3
 	if g == nil || c == nil || len(c.HostPorts) == 0 {
 		return nil
 	}
 	if c.Labels[label.Client] == RemoteClient && BindsLoopback(c.HostPorts) {
-		warnings = append(warnings, fmt.Sprintf("A port that is bound to loopback answers to the users of the container's node, %s, "+
-			"and not on this client's machine", c.Engine.Name()))
+		warnings = append(warnings, fmt.Sprintf("A port that is bound to loopback answers to the users of "+
+			"the container's node, %s, and not on this client's machine", c.Engine.Name()))
 	}
 	if g.IsOwn(c.Engine) {
 		return warnings
@@ -389,7 +393,7 @@ func (g *Gateway) Warnings(c *engine.Container) (warnings []string) {
 	return warnings[:min(len(warnings), most)]
 }
 
-// obstacle returns what would keep a port from leading to a container that started now.
+// obstacle returns why a port would not lead to a container that started now, or nil if it would.
 func (g *Gateway) obstacle(b *backend) error {
 	port := b.at.Port()
 	if _, rival := g.rivalOf(b.container, []uint16{port}); rival != nil {
@@ -398,15 +402,15 @@ func (g *Gateway) obstacle(b *backend) error {
 	g.opening.Lock()
 	defer g.opening.Unlock()
 	g.mu.Lock()
-	begun, d := g.begun, g.doors[port][b.at.Addr()]
-	leftToOwn := g.claims[port] != nil && g.claims[port].isLeftToOwnEngine()
+	begun, f := g.begun, g.frontends[port][b.at.Addr()]
+	leftToOwn := g.owners[port] != nil && g.owners[port].isLeftToOwnEngine()
 	g.mu.Unlock()
 	switch {
 	case !begun:
 		return errors.New("the manager's own engine has yet to be read")
 	case leftToOwn:
 		return errors.New("a container on the manager's own engine has the port")
-	case d != nil && d.listener != nil:
+	case f != nil && f.listener != nil:
 		return nil
 	}
 	return probe(b.at)

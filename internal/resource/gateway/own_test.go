@@ -18,7 +18,8 @@ func TestGatewayWaitsForItsOwnEngineOnlySoLong(t *testing.T) {
 		defer g.Close()
 		pool := engine.NewPool(engine.Policy{})
 		defer pool.Close()
-		web := &engine.Container{Engine: pool.New("n1", "n1", "192.0.2.1:7951", nil), HostPorts: nat.PortMap{"80/tcp": {{HostPort: "18080"}}}}
+		e := pool.New("n1", "n1", "192.0.2.1:7951", nil)
+		web := &engine.Container{Engine: e, HostPorts: nat.PortMap{"80/tcp": {{HostPort: "18080"}}}}
 		waits := func() bool { return strings.Contains(strings.Join(g.Warnings(web), ""), "yet to be read") }
 		go g.BeginAtLatest(t.Context())
 		for _, want := range []bool{true, false} {

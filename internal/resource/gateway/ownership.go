@@ -11,11 +11,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// startPatience is how long a port is left to a new container on this machine's engine. Its
-// start may come through another manager, with no word to this gateway.
-const startPatience = 30 * time.Second
+// startTimeout is how long a port is kept free for a new container on this machine's engine. The start may come
+// through another manager, and this gateway is then not told.
+const startTimeout = 30 * time.Second
 
-// serviceOf returns what replicas have in common. Only they may share a port.
+// serviceOf returns a key that replicas of one service have in common. Only replicas may share a port.
 func serviceOf(c *engine.Container) string {
 	switch labels := c.Labels; {
 	case labels[label.Group] != "":
@@ -23,85 +23,94 @@ func serviceOf(c *engine.Container) string {
 	case labels[label.ComposeService] != "":
 		return "service " + labels[label.ComposeProject] + "/" + labels[label.ComposeService]
 	}
-	// Containers with different data are no replicas, though they run the same program.
+	// Containers with different data are not replicas, even if they run the same program.
 	mounts := slices.Concat(c.Volumes, c.Binds)
 	for i, mount := range mounts {
-		if engine.IsID(mount) { // a rescheduled container gets new anonymous volumes, and is still the same
+		if engine.IsID(mount) { // Anonymous volumes are replaced when a container is rescheduled.
 			mounts[i] = cmp.Or(c.Labels[label.SwarmID], mount)
 		}
 	}
 	slices.Sort(mounts)
 	// A command may hold a secret, and the result is written to a file.
-	return fmt.Sprintf("program %x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", c.Image, c.Listed("Command").Str, mounts)))
+	program := fmt.Appendf(nil, "%q %q %q", c.Image, c.Listed("Command").Str, mounts)
+	return fmt.Sprintf("program %x", sha256.Sum256(program))
 }
 
-// claim says which service has a port of this machine. Gateway.mu guards it.
-type claim struct {
-	uses []*use // the containers that publish the port, running or not
-	// service has had the port since that time. It is empty until one has run.
+// ownership says which service owns a port of this machine. Gateway.mu guards it.
+type ownership struct {
+	publishers []*publisher // the containers that publish the port, running or not
+	// service has owned the port since that time. It is empty until some container has run.
 	service string
 	since   time.Time
 }
 
-// elect decides who has the port after a container has changed. Either state may be nil.
-// The service that starts first has it. One that stops keeps it until its containers are
-// removed or another service is started, so that a restart does not lose it.
-func (c *claim) elect(was, is *use) {
-	if is.isRunning() && !was.isRunning() && is.service != c.service && slices.Contains(c.uses, is) {
-		// A container that is first seen running may be the older one, as when a manager starts.
-		if started := is.container.State.StartedAt; was != nil && c.holder() == nil || was == nil && started.Before(c.since) {
-			c.service, c.since = is.service, started
+// elect decides which service owns the port after a container has changed. Either state may be nil. The service
+// that starts first owns it. One that stops keeps it until its containers are removed or another service is
+// started, so that a restart does not lose the port.
+func (o *ownership) elect(was, is *publisher) {
+	if is.isRunning() && !was.isRunning() && is.service != o.service && slices.Contains(o.publishers, is) {
+		// A container that is already running when it is first seen, as after a manager's start, may be the older one.
+		started := is.container.State.StartedAt
+		if was != nil && o.holder() == nil || was == nil && started.Before(o.since) {
+			o.service, o.since = is.service, started
 		}
 	}
-	if c.holder() != nil {
+	if o.holder() != nil {
 		return
 	}
-	running := slices.DeleteFunc(slices.Clone(c.uses), func(u *use) bool { return !u.isRunning() })
+	running := slices.DeleteFunc(slices.Clone(o.publishers), func(p *publisher) bool { return !p.isRunning() })
 	if len(running) == 0 {
 		return
 	}
-	next := slices.MinFunc(running, func(a, b *use) int { return a.container.State.StartedAt.Compare(b.container.State.StartedAt) })
+	next := slices.MinFunc(running, func(a, b *publisher) int {
+		return a.container.State.StartedAt.Compare(b.container.State.StartedAt)
+	})
 	started := next.container.State.StartedAt
-	if !slices.ContainsFunc(c.uses, func(u *use) bool {
-		return u.service == c.service && (u.container.State.FinishedAt.After(started) || u.container.Created.After(started))
+	if !slices.ContainsFunc(o.publishers, func(p *publisher) bool {
+		later := p.container.State.FinishedAt.After(started) || p.container.Created.After(started)
+		return later && p.service == o.service
 	}) {
-		c.service, c.since = next.service, started
+		o.service, o.since = next.service, started
 	}
 }
 
-func (u *use) isRunning() bool { return u != nil && u.container.State.Running() }
+func (p *publisher) isRunning() bool { return p != nil && p.container.State.Running() }
 
 // holder returns a running container of the service that has the port, or nil.
-func (c *claim) holder() *use {
-	if c == nil {
+func (o *ownership) holder() *publisher {
+	if o == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(c.uses, func(u *use) bool { return u.service == c.service && u.isRunning() }); i >= 0 {
-		return c.uses[i]
+	for _, p := range o.publishers {
+		if p.service == o.service && p.isRunning() {
+			return p
+		}
 	}
 	return nil
 }
 
-// winner returns the service that has the port, if a container of another one runs and wants it.
-func (c *claim) winner() string {
-	if c != nil && slices.ContainsFunc(c.uses, func(u *use) bool { return u.service != c.service && u.isRunning() }) {
-		return c.service
+// contendedOwner returns the service that owns the port, but only if a container of another service is running and
+// publishes it too.
+func (o *ownership) contendedOwner() string {
+	isRival := func(p *publisher) bool { return p.service != o.service && p.isRunning() }
+	if o != nil && slices.ContainsFunc(o.publishers, isRival) {
+		return o.service
 	}
 	return ""
 }
 
-// isLeftToOwnEngine reports whether this machine's engine has the port open, or is about to
-// open it for the service that has it.
-func (c *claim) isLeftToOwnEngine() bool {
-	return slices.ContainsFunc(c.uses, func(u *use) bool {
-		switch state := u.container.State; {
-		case !u.isOwn:
+// isLeftToOwnEngine reports whether this machine's engine has the port open, or is about to open it for the
+// service that owns it.
+func (o *ownership) isLeftToOwnEngine() bool {
+	return slices.ContainsFunc(o.publishers, func(p *publisher) bool {
+		switch state := p.container.State; {
+		case !p.isOwn:
 			return false
 		case state.Running():
 			return true
-		case state.Ended(): // an engine that comes back restarts containers before it answers
-			return u.service == c.service && !u.container.Engine.Healthy()
+		case state.Ended(): // An engine that comes back restarts containers before it answers.
+			return p.service == o.service && !p.container.Engine.Healthy()
 		}
-		return u.service == c.service && time.Since(u.container.Created) < startPatience
+		return p.service == o.service && time.Since(p.container.Created) < startTimeout
 	})
 }
