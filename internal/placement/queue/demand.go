@@ -8,8 +8,8 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// demand is what some requests need of one node between them. Ports and slots are not
-// in it: they come free whole, so the order of calling is enough to be fair.
+// demand is what several requests need of one node in total. It leaves out ports and slots: each becomes free in
+// one piece, so calling tickets in order is enough to be fair.
 type demand struct {
 	nanoCPUs, memory int64
 	gpus             int64    // of those that are free
@@ -24,7 +24,7 @@ func (d *demand) add(req *node.Request, n *node.Node) {
 		named := node.GPUs{IDs: []string{id}}
 		d.devices = append(d.devices, n.Grant(named).IDs...)
 		if !n.CanGrant(named) {
-			d.gpus-- // no other would do in its place
+			d.gpus-- // This GPU is taken, and no free one can replace it.
 		}
 	}
 }
@@ -47,12 +47,12 @@ func (d demand) fitsOn(n *node.Node) bool {
 
 // leavesRoom reports whether req could go to n without taking anything that d needs.
 func (d demand) leavesRoom(req *node.Request, n *node.Node) bool {
-	return d.everyShared(req, n, func(spare, wanted int64) bool { return wanted <= spare }) && !d.clashes(req, n)
+	return d.everyShared(req, n, func(left, wanted int64) bool { return wanted <= left }) && !d.clashes(req, n)
 }
 
-// blocks reports whether req wants something of which n has too little even for d.
+// blocks reports whether req wants a resource of which n does not have enough even for d alone.
 func (d demand) blocks(req *node.Request, n *node.Node) bool {
-	return !d.everyShared(req, n, func(spare, _ int64) bool { return spare >= 0 }) || d.clashes(req, n)
+	return !d.everyShared(req, n, func(left, _ int64) bool { return left >= 0 }) || d.clashes(req, n)
 }
 
 // clashes reports whether req would be given a GPU that d has asked for by name.
@@ -63,7 +63,7 @@ func (d demand) clashes(req *node.Request, n *node.Node) bool {
 
 // everyShared reports whether ok holds for each resource that both d and req need. It is
 // given what would be free after d, and what req wants.
-func (d demand) everyShared(req *node.Request, n *node.Node, ok func(spare, wanted int64) bool) bool {
+func (d demand) everyShared(req *node.Request, n *node.Node, ok func(left, wanted int64) bool) bool {
 	holds := func(needed, wanted, free int64) bool { return needed == 0 || wanted == 0 || ok(free-needed, wanted) }
 	free := n.Free()
 	return holds(d.memory, req.Resources.Memory, free.Memory) &&
@@ -71,8 +71,8 @@ func (d demand) everyShared(req *node.Request, n *node.Node, ok func(spare, want
 		(d.gpus == 0 || holds(d.gpus, int64(req.GPUs.On(n)), int64(n.FreeGPUs())))
 }
 
-// approach makes n the ticket's nearest node, if it is nearer than the last. Since
-// creates that do not wait are kept from that node, the distance only shrinks.
+// approach makes n the ticket's nearest node, if the ticket lacks less there than on the current one. Creates that
+// do not wait are kept away from that node, so the shortfall only shrinks.
 func (t *Ticket) approach(n *node.Node) {
 	usable := func() bool {
 		return n.Health > 0 && !n.Cordoned && (!n.Failing || t.Request.AllowFailing) && t.prospect(n) != scheduler.Never
@@ -87,7 +87,7 @@ func (t *Ticket) approach(n *node.Node) {
 	}
 }
 
-// shortfall returns the largest share of any of its needs that req lacks on n.
+// shortfall returns the largest fraction of any resource that req needs and n lacks.
 func shortfall(req *node.Request, n *node.Node) float64 {
 	lacks := func(wanted, free int64) float64 {
 		if wanted == 0 {

@@ -168,9 +168,9 @@ func (w *world) answer(j *job) {
 	w.try(j)
 }
 
-// settle answers calls until there is none, the latest ticket's first: the order must not
+// drain answers calls until there is none, the latest ticket's first: the order must not
 // rest on who wakes first.
-func (w *world) settle() {
+func (w *world) drain() {
 	w.t.Helper()
 	for range 10_000 {
 		called := w.called()
@@ -182,10 +182,10 @@ func (w *world) settle() {
 	w.t.Fatalf("%s is called again and again, and never placed", names(w.called()))
 }
 
-// waits settles, and checks who is left in line.
+// waits answers all calls, and checks who is left in line.
 func (w *world) waits(want string) {
 	w.t.Helper()
-	w.settle()
+	w.drain()
 	var jobs []*job
 	for _, t := range w.Tickets() {
 		jobs = append(jobs, w.waiting[t])

@@ -1,12 +1,11 @@
 // Package queue orders the creates that wait for room.
 //
-// A ticket is in line for every node that it could ever fit. On each node the earliest
-// goes first, and a later one may pass only with room that those before it do not need,
-// so a large request is not starved by small ones. A create that does not wait is kept
-// only from the node that each ticket is nearest to fitting: otherwise one large ticket
-// could close the whole cluster.
+// Each waiting create has a ticket, which is in line for every node that it could ever fit. On each node the
+// earliest ticket goes first. A later one may pass only with room that the earlier ones do not need, so small
+// requests cannot starve a large one. A create that does not wait is kept away only from the node that each ticket
+// is nearest to fitting. Otherwise one large ticket could block the whole cluster.
 //
-// The package takes no locks. Whoever guards the nodes guards the Queue.
+// The package takes no locks. The lock that guards the nodes must also guard the Queue.
 package queue
 
 import (
@@ -36,7 +35,7 @@ type Ticket struct {
 	Wish
 
 	number   uint64
-	admitted bool // it has had a place, and is not refused one again
+	admitted bool // It has been in the queue, so Limit no longer applies to it.
 	nearest  *node.Node
 	called   chan struct{}
 }
@@ -45,8 +44,8 @@ type Ticket struct {
 type Wish struct {
 	Request  *node.Request
 	Prospect func(*node.Node) scheduler.Prospect
-	// Declined has the names of the nodes that an extender refused. The ticket is out of
-	// line for each, and is called to ask again when one that has room changes.
+	// Declined has the names of the nodes that an extender refused. The ticket is not in line for them, but is called
+	// to ask again when one of them changes and has room.
 	Declined map[string]bool
 	// Reason is why the last try failed.
 	Reason string
@@ -62,11 +61,11 @@ func (t *Ticket) prospect(n *node.Node) scheduler.Prospect {
 	return t.Prospect(n)
 }
 
-// Issue returns a ticket that comes after all before it. It is in no line yet.
-func (q *Queue) Issue(patience time.Duration) *Ticket {
+// Issue returns a ticket that comes after all earlier ones. It does not wait in line until Join.
+func (q *Queue) Issue(timeout time.Duration) *Ticket {
 	q.issued++
 	now := time.Now()
-	return &Ticket{Since: now, Until: now.Add(patience), number: q.issued, called: make(chan struct{}, 1)}
+	return &Ticket{Since: now, Until: now.Add(timeout), number: q.issued, called: make(chan struct{}, 1)}
 }
 
 // Tickets returns those that wait, earliest first.
@@ -76,7 +75,7 @@ func (q *Queue) find(t *Ticket) (int, bool) {
 	return slices.BinarySearchFunc(q.tickets, t, func(a, b *Ticket) int { return cmp.Compare(a.number, b.number) })
 }
 
-// Join puts t in line after a try that failed, or renews its wish.
+// Join puts t in line after a failed try, or updates its wish if it is in line already.
 func (q *Queue) Join(t *Ticket, wish Wish, nodes []*node.Node) error {
 	if i, waiting := q.find(t); !waiting {
 		if !t.admitted && len(q.tickets) >= q.Limit {
@@ -86,7 +85,7 @@ func (q *Queue) Join(t *Ticket, wish Wish, nodes []*node.Node) error {
 	}
 	t.Wish, t.admitted, t.nearest = wish, true, nil
 	select {
-	case <-t.called: // answered by the try that has just failed, or else made again below
+	case <-t.called: // Discard a call from before the failed try. If it still applies, it is repeated below.
 	default:
 	}
 	for _, n := range nodes {
@@ -96,7 +95,7 @@ func (q *Queue) Join(t *Ticket, wish Wish, nodes []*node.Node) error {
 	return nil
 }
 
-// Leave takes t out of line, if it is in. It may be nil.
+// Leave takes t out of line, if it is in line. It does nothing for a nil ticket.
 func (q *Queue) Leave(t *Ticket, nodes []*node.Node) {
 	if t == nil {
 		return
@@ -121,7 +120,7 @@ func (q *Queue) Changed(n *node.Node) {
 func (q *Queue) callAnywhere(nodes []*node.Node) {
 	least := leastOf(q.tickets)
 	for _, n := range nodes {
-		if least.fitsOn(n) { // which spares a long queue a walk for each full node
+		if least.fitsOn(n) { // This avoids walking a long queue for each full node.
 			q.call(n)
 		}
 	}
@@ -141,12 +140,12 @@ func (t *Ticket) call() {
 	}
 }
 
-// lineUp goes through the tickets that are in line for n. It returns the first that may
-// be placed there now or, if there is none, what they need between them.
+// lineUp goes through the tickets that are in line for n. It returns the first that may be placed there now. If
+// there is none, it returns their total demand.
 func lineUp(tickets []*Ticket, n *node.Node) (next *Ticket, ahead demand) {
 	for _, t := range tickets {
 		if ahead.blocks(t.Request, n) {
-			continue // or a long line for GPUs would hold all the memory too
+			continue // Otherwise a long line for GPUs would also hold all the memory.
 		}
 		switch prospect := t.prospect(n); {
 		case prospect == scheduler.Now && ahead.leavesRoom(t.Request, n):
@@ -158,8 +157,8 @@ func lineUp(tickets []*Ticket, n *node.Node) (next *Ticket, ahead demand) {
 	return nil, ahead
 }
 
-// Precedence returns the requirement that keeps req from room that is due to others, if
-// any wait. Its ticket is nil if it will not wait.
+// Precedence returns a requirement that keeps req from taking room that earlier tickets need. It does not apply if
+// no ticket waits. Own is the request's ticket, or nil if it will not wait.
 func (q *Queue) Precedence(req *node.Request, own *Ticket) (requirement node.Requirement, applies bool) {
 	if len(q.tickets) == 0 {
 		return requirement, false

@@ -36,7 +36,7 @@ func TestPassingTakesOnlySpareRoom(t *testing.T) {
 	w := newWorld(t, 1)
 	w.run("holder port=80")
 	w.submit("a port=80 mem=5")
-	w.submit("spare mem=2")
+	w.submit("extra mem=2")
 	w.submit("other-resource cpus=8")
 	w.submit("needed mem=2")
 	w.waits("a needed")
@@ -65,7 +65,7 @@ func TestLargeIsNotStarved(t *testing.T) {
 				w.end(w.running[0])
 				w.submit("small" + small)
 				w.refuses("plain" + small)
-				w.settle()
+				w.drain()
 			}
 			if large.on == nil {
 				t.Error("four have ended, and the large one still waits")

@@ -47,10 +47,10 @@ func (w *world) step(r *rand.Rand, name string) {
 	}
 }
 
-// noneIsForgotten settles, and checks that no try would succeed: nobody sleeps beside room.
+// noneIsForgotten answers all calls, and checks that no try would succeed: nobody sleeps beside room.
 func (w *world) noneIsForgotten() {
 	w.t.Helper()
-	w.settle()
+	w.drain()
 	for _, ticket := range w.Tickets() {
 		if j := w.waiting[ticket]; w.place(j) {
 			w.t.Fatalf("%s fits %s, and was not called", j.Name, j.on.Name)
@@ -92,13 +92,14 @@ func TestFirstInLineIsPlacedUnderAnyPressure(t *testing.T) {
 				w.place(w.parse("old" + randomNeeds(r, len(w.nodes))))
 			}
 			old := append([]*job(nil), w.running...)
-			first := w.submit("first " + []string{"mem=8", "mem=5 cpus=7", "gpus=all", "gpus=3 mem=2", "device=0 device=2"}[r.IntN(5)])
+			requests := []string{"mem=8", "mem=5 cpus=7", "gpus=all", "gpus=3 mem=2", "device=0 device=2"}
+			first := w.submit("first " + requests[r.IntN(5)])
 			for _, j := range old {
 				for range 3 {
 					w.submit("later" + randomNeeds(r, len(w.nodes)))
 				}
 				w.end(j)
-				w.settle()
+				w.drain()
 			}
 			if first.on == nil {
 				t.Error("the first still waits")

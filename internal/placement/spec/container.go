@@ -1,6 +1,6 @@
-// Package spec reads a request to create a container: what it needs of a node,
-// and what it refers to. It writes the request back for the chosen engine with
-// only Shoal's own keys changed.
+// Package spec reads a request to create a container, to find what it needs of a node and what it refers to. It
+// also rewrites the request for the chosen engine. It changes only the keys that it must, so fields that Shoal
+// does not know pass through.
 package spec
 
 import (
@@ -67,10 +67,9 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 		c.Labels = map[string]string{}
 	}
 	// These can only have been copied from another container's inspect.
-	delete(c.Labels, label.Node)
-	delete(c.Labels, label.Image)
-	delete(c.Labels, label.Replaces)
-	delete(c.Labels, label.NetworkMode)
+	for _, key := range []string{label.Node, label.Image, label.Replaces, label.NetworkMode} {
+		delete(c.Labels, key)
+	}
 	if c.Labels[label.SwarmID] == "" {
 		c.Labels[label.SwarmID] = NewSwarmID()
 	}
@@ -93,19 +92,20 @@ func (c *Container) Body(engineCPUs int) string {
 // LimitsVaryByNode reports whether Body gives an engine other limits than those in Host.
 func (c *Container) LimitsVaryByNode() bool { return c.cpus != 0 }
 
-// UseImageID has the engine make the container from an image's ID there, since
-// it does not know the image by the name that was asked for.
+// UseImageID makes the engine create the container from an image ID. It is for an engine that does not know the
+// image by the requested name.
 func (c *Container) UseImageID(id string) {
 	c.Labels[label.Image] = c.Image
 	c.document.Set("Image", rawjson.Encode(id))
 }
 
-// Disown keeps the container from inheriting what Shoal noted of the one that
-// its image was committed from.
+// Disown keeps the container from inheriting Shoal's labels from its image. An image has them if it was committed
+// from a container of the cluster.
 func (c *Container) Disown(imageLabels map[string]string) {
 	for _, key := range []string{
 		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,
-		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces, label.Client, label.NetworkMode,
+		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces,
+		label.Client, label.NetworkMode,
 	} {
 		if _, own := c.Labels[key]; !own && imageLabels[key] != "" {
 			c.Labels[key] = ""
@@ -113,8 +113,8 @@ func (c *Container) Disown(imageLabels map[string]string) {
 	}
 }
 
-// CheckName returns a container's name without its optional slash, or an
-// engine's complaint about it.
+// CheckName returns a container's name without its optional slash. For an invalid name, it returns the error that
+// an engine would.
 func CheckName(name string) (string, error) {
 	if err := limit.Check("bytes in its name", len(name), limit.NameBytes); err != nil {
 		return "", err
@@ -125,11 +125,11 @@ func CheckName(name string) (string, error) {
 	return strings.TrimPrefix(name, "/"), nil
 }
 
-// ownMark ends the Swarm IDs that Shoal gives out. Nothing else tells its containers
-// from Classic Swarm's, whose CPU shares stand for CPUs.
+// ownMark is the suffix of the Swarm IDs that Shoal generates. Nothing else distinguishes its containers from
+// those of Classic Swarm, whose CPU shares stand for CPUs.
 const ownMark = "05ea10a1"
 
-// NewSwarmID returns what identifies a container whichever node it is on.
+// NewSwarmID returns an ID that a container keeps when it moves to another node.
 func NewSwarmID() string { return engine.RandomID()[len(ownMark):] + ownMark }
 
 func madeByClassic(labels map[string]string) bool {
@@ -139,3 +139,20 @@ func madeByClassic(labels map[string]string) bool {
 
 // Limits returns the request's limits.
 func (c *Container) Limits() engine.Limits { return engine.LimitsOf(&c.Host) }
+
+func (c *Container) setHost(key, value string) {
+	c.document.Edit("HostConfig", func(host *rawjson.Object) { host.Set(key, value) })
+}
+
+// editHostList calls edit for each object in one of HostConfig's arrays.
+func (c *Container) editHostList(key string, edit func(i int, entry *rawjson.Object)) {
+	c.document.Edit("HostConfig", func(host *rawjson.Object) {
+		var entries []string
+		for i, raw := range host.Get(key).Array() {
+			entry := rawjson.From(raw)
+			edit(i, &entry)
+			entries = append(entries, entry.String())
+		}
+		host.Set(key, rawjson.Array(entries))
+	})
+}

@@ -41,7 +41,8 @@ func expect[T any](t *testing.T, what string, got, want T) {
 
 func expectRefusal(t *testing.T, body []byte, complaint string) {
 	t.Helper()
-	if _, err := spec.Parse(body, spec.Rules{}); !errdefs.IsInvalidArgument(err) || !strings.Contains(err.Error(), complaint) {
+	_, err := spec.Parse(body, spec.Rules{})
+	if !errdefs.IsInvalidArgument(err) || !strings.Contains(err.Error(), complaint) {
 		t.Errorf("Parse(%s): got %v, want a bad request that says %q", body, err, complaint)
 	}
 }
@@ -86,7 +87,8 @@ func TestAnImageGivenByIDKeepsTheNameThatWasAskedFor(t *testing.T) {
 	c := parse(t, ``)
 	asked := c.Image
 	c.UseImageID("sha256:abc")
-	expect(t, "the image and its label", []string{sent(c, "Image").Str, sentLabel(c, "shoal.image").Str}, []string{"sha256:abc", asked})
+	expect(t, "the image and its label", []string{sent(c, "Image").Str, sentLabel(c, "shoal.image").Str},
+		[]string{"sha256:abc", asked})
 }
 
 func TestCheckName(t *testing.T) {
@@ -101,4 +103,14 @@ func TestCheckName(t *testing.T) {
 			t.Errorf("CheckName(%q): got %v, want %q", name, err, want)
 		}
 	}
+}
+
+// An engine merges objects that are given twice, as Parse does.
+func TestRepeatedHostConfigReachesTheEngineAsItWasRead(t *testing.T) {
+	c := parse(t, `"Labels":{"shoal.cpus":"2"},"HostConfig":{"Memory":1000},"hostconfig":{"CpuShares":2}`)
+	received, err := spec.Parse([]byte(c.Body(4)), spec.Rules{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "the memory limit that the engine gets", received.Host.Memory, c.Host.Memory)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -16,7 +17,7 @@ type Directives struct {
 	Reschedule                          []string
 }
 
-// directiveKind ties a kind of directive to the two ways of writing it.
+// directiveKind has the two ways to write one kind of directive: as an environment variable, or as a label.
 type directiveKind struct {
 	prefix, label string
 	list          *[]string
@@ -31,7 +32,7 @@ func (d *Directives) kinds() []directiveKind {
 	}
 }
 
-// Expressions returns the directives that bear on the choice of a node.
+// Expressions returns the directives that affect the choice of a node.
 func (d *Directives) Expressions() []string {
 	return slices.Concat(d.Constraints, d.Affinities, d.Whitelists)
 }
@@ -66,4 +67,28 @@ func (c *Container) readDirectives() error {
 		}
 	}
 	return c.checkReschedulePolicy()
+}
+
+// Placement is what a container's own labels say about how to place it. The labels of its image are ignored,
+// because whoever built the image does not run this cluster.
+type Placement struct {
+	Strategy string
+	Spread   []string // node labels
+	Wait     time.Duration
+}
+
+func (c *Container) readPlacement() (err error) {
+	c.Placement.Strategy = strings.TrimSpace(c.Labels[label.Strategy])
+	seen := map[string]bool{"": true}
+	for key := range strings.SplitSeq(c.Labels[label.Spread], ",") {
+		if key = strings.TrimSpace(key); !seen[key] {
+			c.Placement.Spread, seen[key] = append(c.Placement.Spread, key), true
+		}
+	}
+	if text := strings.TrimSpace(c.Labels[label.Wait]); text != "" {
+		if c.Placement.Wait, err = time.ParseDuration(text); err != nil || c.Placement.Wait < 0 {
+			return fault.Invalid("label %s must be a length of time such as 90s, 10m or 2h, not %q", label.Wait, text)
+		}
+	}
+	return nil
 }

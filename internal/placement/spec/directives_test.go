@@ -2,19 +2,23 @@ package spec_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 func TestDirectivesMoveFromTheEnvironmentToLabels(t *testing.T) {
-	c := parse(t, `"Env":["A=1","constraint:zone==eu","affinity:image==~redis:7","B=2","whitelist:node==a|b","reschedule:off"]`)
+	c := parse(t, `"Env":["A=1","constraint:zone==eu","affinity:image==~redis:7","B=2","whitelist:node==a|b",`+
+		`"reschedule:off"]`)
 	expect(t, "directives", c.Directives, spec.Directives{
-		Constraints: []string{"zone==eu"}, Affinities: []string{"image==~redis:7"}, Whitelists: []string{"node==a|b"}, Reschedule: []string{"off"},
+		Constraints: []string{"zone==eu"}, Affinities: []string{"image==~redis:7"}, Whitelists: []string{"node==a|b"},
+		Reschedule: []string{"off"},
 	})
 	expect(t, "the environment", sent(c, "Env").Raw, `["A=1","B=2"]`)
 	for key, want := range map[string]string{
-		label.Constraints: `["zone==eu"]`, label.Affinities: `["image==~redis:7"]`, label.Whitelists: `["node==a|b"]`, label.Reschedule: `["off"]`,
+		label.Constraints: `["zone==eu"]`, label.Affinities: `["image==~redis:7"]`, label.Whitelists: `["node==a|b"]`,
+		label.Reschedule: `["off"]`,
 	} {
 		expect(t, key, sentLabel(c, key).Str, want)
 	}
@@ -54,4 +58,23 @@ func TestMalformedDirectivesAreRefused(t *testing.T) {
 func TestOneReschedulePolicyMayBeGivenBothWays(t *testing.T) {
 	c := parse(t, `"Env":["reschedule:off"],"Labels":{"com.docker.swarm.reschedule-policies":"[\"off\"]"}`)
 	expect(t, "the policy", c.Reschedule[0], "off")
+}
+
+func TestPlacement(t *testing.T) {
+	for labels, want := range map[string]spec.Placement{
+		``: {},
+		`"shoal.strategy":"","shoal.spread":" , ","shoal.wait":""`: {},
+		`"shoal.strategy":" binpack "`:                             {Strategy: "binpack"},
+		`"shoal.spread":"zone, rack,,zone"`:                        {Spread: []string{"zone", "rack"}},
+		`"shoal.wait":" 1h30m "`:                                   {Wait: 90 * time.Minute},
+		`"shoal.wait":"0"`:                                         {},
+	} {
+		expect(t, labels, parse(t, `"Labels":{`+labels+`}`).Placement, want)
+	}
+}
+
+func TestWaitMustBeALengthOfTime(t *testing.T) {
+	for _, text := range []string{"10", "true", "-1s", "1d", "9999999h"} {
+		expectRefusal(t, request(`"Labels":{"shoal.wait":"`+text+`"}`), "label shoal.wait must be a length of time")
+	}
 }

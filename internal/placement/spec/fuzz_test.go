@@ -15,12 +15,17 @@ import (
 // FuzzCreateBody makes every edit that placing can make, and reads the result as an engine would.
 func FuzzCreateBody(f *testing.F) {
 	for _, members := range []string{
-		`"Env":["constraint:zone==eu","reschedule:on-node-failure","A=b"],"Labels":{"shoal.wait":"1m","shoal.spread":"zone,rack"}`,
-		`"HostConfig":{"CpuShares":2,"Binds":["n1/v:/v","/a:/b"],"Mounts":[{"Type":"volume","Source":"n1/v"},{"Type":"image","Source":"n1/i"},null]}`,
+		`"Env":["constraint:zone==eu","reschedule:on-node-failure","A=b"],` +
+			`"Labels":{"shoal.wait":"1m","shoal.spread":"zone,rack"}`,
+		`"HostConfig":{"CpuShares":2,"Binds":["n1/v:/v","/a:/b"],` +
+			`"Mounts":[{"Type":"volume","Source":"n1/v"},{"Type":"image","Source":"n1/i"},null]}`,
 		`"HostConfig":{"Links":["n1/db:db"],"VolumesFrom":["n1/db"],"PidMode":"container:n1/db"}`,
-		`"ExposedPorts":{"53/udp":{}},"HostConfig":{"PublishAllPorts":true,"PortBindings":{"80/tcp":[{"HostPort":"80-90"}],"81":null}}`,
-		`"HostConfig":{"NetworkMode":"n1/a"},"NetworkingConfig":{"EndpointsConfig":{"n1/a":{"NetworkID":"x","MacAddress":"02:00:00:00:00:01"},"b":null}}`,
-		`"HostConfig":{"DeviceRequests":[{"Count":1,"Capabilities":[["gpu"]]},{"Count":-1,"Driver":"nvidia"}]},"hostconfig":{"Memory":1}`,
+		`"ExposedPorts":{"53/udp":{}},"HostConfig":{"PublishAllPorts":true,` +
+			`"PortBindings":{"80/tcp":[{"HostPort":"80-90"}],"81":null}}`,
+		`"HostConfig":{"NetworkMode":"n1/a"},"NetworkingConfig":{"EndpointsConfig":{"n1/a":{"NetworkID":"x",` +
+			`"MacAddress":"02:00:00:00:00:01"},"b":null}}`,
+		`"HostConfig":{"DeviceRequests":[{"Count":1,"Capabilities":[["gpu"]]},{"Count":-1,"Driver":"nvidia"}]},` +
+			`"hostconfig":{"Memory":1}`,
 		`"HostConfig":{"DeviceRequests":[{"Count":1,"Capabilities":[["gpu"]]}]},"HostConfig":null`,
 		`"NetworkingConfig":{"EndpointsConfig":{"a":{}}},"NetworkingConfig":{"EndpointsConfig":{"b":{}}}`,
 	} {

@@ -14,11 +14,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// FromInspect returns the body of a create that makes a container like the one that an
-// engine has described, on any node. It leaves out what the engine chose for that one.
-// CPUs is what its shares stand for, or zero.
+// FromInspect returns the body of a create request for a container like the inspected one, on any node. It leaves
+// out what the engine chose by itself. Cpus is the number of CPUs that the container's shares stand for, or zero.
 func FromInspect(inspected gjson.Result, cpus int64) []byte {
-	shortID, labels := fmt.Sprintf("%.12s", inspected.Get("Id").Str), inspected.Get("Config.Labels").Map()
+	shortID, labels := shortIDOf(inspected), inspected.Get("Config.Labels").Map()
 	description := rawjson.From(inspected)
 	engine.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
 	body, host := rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
@@ -27,14 +26,15 @@ func FromInspect(inspected gjson.Result, cpus int64) []byte {
 	}
 	if cpus > 0 {
 		host.Set("CpuShares", rawjson.Encode(cpus))
-		body.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.CPUs, rawjson.Encode(strconv.FormatInt(cpus, 10))) })
+		count := rawjson.Encode(strconv.FormatInt(cpus, 10))
+		body.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.CPUs, count) })
 	}
 	mode := container.NetworkMode(host.Get("NetworkMode").Str)
 	if body.Get("Hostname").Str == shortID || mode.IsContainer() || mode.IsHost() {
 		body.Delete("Hostname")
 	}
 	if mode.IsContainer() {
-		body.Delete("ExposedPorts") // they are the image's, and a request for them is refused
+		body.Delete("ExposedPorts") // They come from the image, and an engine refuses a request for them.
 	}
 	var links []string
 	for _, link := range host.Get("Links").Array() { // each is /TARGET:/OWNER/ALIAS
@@ -53,6 +53,8 @@ func FromInspect(inspected gjson.Result, cpus int64) []byte {
 	return []byte(request)
 }
 
+func shortIDOf(inspected gjson.Result) string { return fmt.Sprintf("%.12s", inspected.Get("Id").Str) }
+
 // askedOf returns the settings of an endpoint that its user chose.
 func askedOf(endpoint gjson.Result, shortID string) string {
 	var aliases []string
@@ -64,13 +66,4 @@ func askedOf(endpoint gjson.Result, shortID string) string {
 	settings := rawjson.From(endpoint.Get("{IPAMConfig,Links,DriverOpts,GwPriority}"))
 	settings.Set("Aliases", rawjson.Encode(aliases))
 	return settings.String()
-}
-
-// Reschedulable returns a request with the policy [OnNodeFailure], whatever it had.
-func Reschedulable(request []byte) []byte {
-	document := rawjson.From(gjson.ParseBytes(request))
-	document.Edit("Labels", func(labels *rawjson.Object) {
-		labels.Set(label.Reschedule, rawjson.Encode(rawjson.Encode([]string{OnNodeFailure})))
-	})
-	return []byte(document.String())
 }

@@ -18,14 +18,15 @@ func (c *Container) CheckSize() error {
 		limit.Check("keys to spread over", len(c.Placement.Spread), limit.SpreadKeys),
 		limit.Check("mounts", len(c.Host.Binds)+len(c.Host.Mounts), limit.Mounts),
 		limit.Check("networks", len(c.Endpoints), limit.Networks),
-		limit.Check("links and containers to take volumes from", len(c.Host.Links)+len(c.Host.VolumesFrom), limit.Dependencies),
+		limit.Check("links and containers to take volumes from",
+			len(c.Host.Links)+len(c.Host.VolumesFrom), limit.Dependencies),
 		limit.Check("device requests and device IDs", devices, limit.Devices),
 		c.checkSharedPorts(),
 		c.Directives.CheckSize(),
 	)
 }
 
-// CheckSize refuses more expressions than every node should be tried against.
+// CheckSize refuses too many expressions, because each is evaluated for every node.
 func (d *Directives) CheckSize() error {
 	expressions := d.Expressions()
 	var regexps []string

@@ -8,12 +8,12 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
 
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// ResolveVolumes calls resolve for each named volume that the container mounts,
-// with the request by which an engine would create it if it is missing. What
-// resolve returns takes the name's place.
+// ResolveVolumes calls resolve for each named volume that the container mounts, and replaces the name with the
+// result. It passes the request with which an engine would create the volume if it were missing.
 func (c *Container) ResolveVolumes(resolve func(volume.CreateOptions) string) {
 	binds := slices.Clone(c.Host.Binds)
 	for i, bind := range binds {
@@ -55,16 +55,10 @@ func (c *Container) resolveMounts(kind mount.Type, resolve func(mount.Mount) str
 	if len(sources) == 0 {
 		return
 	}
-	c.document.Edit("HostConfig", func(host *rawjson.Object) {
-		var mounts []string
-		for i, m := range host.Get("Mounts").Array() {
-			object := rawjson.From(m)
-			if source, resolved := sources[i]; resolved {
-				object.Set("Source", rawjson.Encode(source))
-			}
-			mounts = append(mounts, object.String())
+	c.editHostList("Mounts", func(i int, m *rawjson.Object) {
+		if source, resolved := sources[i]; resolved {
+			m.Set("Source", rawjson.Encode(source))
 		}
-		host.Set("Mounts", rawjson.Array(mounts))
 	})
 }
 
@@ -82,4 +76,53 @@ func (c *Container) HostPaths() []string {
 		}
 	}
 	return paths
+}
+
+// OnlyReads reports whether the container binds a path of its host, and each time read-only.
+func (c *Container) OnlyReads(hostPath string) bool {
+	var readOnly []bool
+	for _, bind := range c.Host.Binds {
+		if parts := strings.Split(bind, ":"); len(parts) > 1 && path.Clean(parts[0]) == hostPath {
+			readOnly = append(readOnly, len(parts) > 2 && slices.Contains(strings.Split(parts[2], ","), "ro"))
+		}
+	}
+	for _, m := range c.Host.Mounts {
+		if m.Type == mount.TypeBind && path.Clean(m.Source) == hostPath {
+			readOnly = append(readOnly, m.ReadOnly)
+		}
+	}
+	return len(readOnly) > 0 && !slices.Contains(readOnly, false)
+}
+
+// DeviceFiles returns the paths on its host of the devices that the container is given.
+func (c *Container) DeviceFiles() (paths []string) {
+	for _, device := range c.Host.Devices {
+		if path.IsAbs(device.PathOnHost) {
+			paths = append(paths, path.Clean(device.PathOnHost))
+		}
+	}
+	return paths
+}
+
+const engineSocket = "/var/run/docker.sock"
+
+// GiveReaperItsNodesSocket makes the reaper of a Testcontainers run mount the socket of its own node's engine. The
+// reaper asks for the path in its client's DOCKER_HOST. A manager's socket is on one node at most, so the reaper
+// would either fail or pull every run to that node. A socket that is named docker.sock is left alone.
+func (c *Container) GiveReaperItsNodesSocket() {
+	if c.Labels[label.TestcontainersReaper] != "true" || c.Labels[label.TestcontainersRun] == "" {
+		return
+	}
+	binds := slices.Clone(c.Host.Binds)
+	for i, bind := range binds {
+		source, rest, _ := strings.Cut(bind, ":")
+		target, _, _ := strings.Cut(rest, ":")
+		if target == engineSocket && path.Base(source) != path.Base(engineSocket) {
+			binds[i] = engineSocket + ":" + rest
+		}
+	}
+	if !slices.Equal(binds, c.Host.Binds) {
+		c.Host.Binds = binds
+		c.setHost("Binds", rawjson.Encode(binds))
+	}
 }

@@ -10,10 +10,12 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// ChoosePorts has choose pick each TCP host port that would be left to the engine: from a
-// range, or from 0 to 0 for any. Those that it does not pick stay as they are.
-// It returns those that were picked.
-func (c *Container) ChoosePorts(imageExposes nat.PortSet, choose func(first, last uint16) (uint16, bool)) (chosen []uint16) {
+// ChoosePorts calls choose for each TCP host port that the engine would otherwise pick, and returns the chosen
+// ports. It passes the allowed range, or 0 and 0 for any port. If choose returns false, the binding stays as it
+// is.
+func (c *Container) ChoosePorts(
+	imageExposes nat.PortSet, choose func(first, last uint16) (uint16, bool),
+) (chosen []uint16) {
 	if mode := c.Host.NetworkMode; mode.IsHost() || mode.IsNone() || mode.IsContainer() {
 		return nil
 	}

@@ -40,7 +40,3 @@ func resolveEntries(entries []string, resolve func(string) string) []string {
 	}
 	return resolved
 }
-
-func (c *Container) setHost(key, value string) {
-	c.document.Edit("HostConfig", func(host *rawjson.Object) { host.Set(key, value) })
-}

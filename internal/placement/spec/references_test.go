@@ -14,8 +14,9 @@ func TestReferencesAreResolvedAndTheirDetailsKept(t *testing.T) {
 		return strings.TrimPrefix(ref, "alpha/")
 	})
 	expect(t, "references", asked, []string{"alpha/db", "cache", "alpha/data", "alpha/net", "alpha/pid", "alpha/ipc"})
-	expect(t, "HostConfig", sent(c, "HostConfig").Raw, `{"Links":["db:store","cache"],"VolumesFrom":["data:ro"],"Novel":1.10,`+
-		`"NetworkMode":"container:net","PidMode":"container:pid","IpcMode":"container:ipc"}`)
+	expect(t, "HostConfig", sent(c, "HostConfig").Raw,
+		`{"Links":["db:store","cache"],"VolumesFrom":["data:ro"],"Novel":1.10,`+
+			`"NetworkMode":"container:net","PidMode":"container:pid","IpcMode":"container:ipc"}`)
 }
 
 func TestOtherModesAreNoReferences(t *testing.T) {

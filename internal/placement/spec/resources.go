@@ -6,7 +6,9 @@ import (
 	"strconv"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 const (
@@ -14,8 +16,8 @@ const (
 	sharesOfWholeNode = 1024
 	// maxShares is the most that Linux takes.
 	maxShares = 1 << 18
-	// maxHeld is more memory or CPU than any node has, and little enough for a node's sum not
-	// to wrap. An engine accepts any limit, and some tools write the largest for "none".
+	// maxHeld is more memory or CPU than any node has, but small enough that a node's total cannot overflow. An
+	// engine accepts any limit, and some tools write the largest integer to mean no limit.
 	maxHeld = 1 << 48
 
 	defaultCPUPeriod = 100_000
@@ -66,20 +68,21 @@ func (r Rules) reserve(limits engine.Limits, cpusFromShares int64) Reservation {
 		reserved.NanoCPUs = limits.NanoCPUs
 	case limits.CPUQuota > 0:
 		period := cmp.Or(max(limits.CPUPeriod, 0), defaultCPUPeriod)
-		reserved.NanoCPUs = int64(min(math.Round(float64(limits.CPUQuota)*nano/float64(period)), math.MaxInt32*nano))
+		quota := math.Round(float64(limits.CPUQuota) * nano / float64(period))
+		reserved.NanoCPUs = int64(min(quota, math.MaxInt32*nano))
 	}
 	return reserved
 }
 
-// readCPUShares takes shares for a number of CPUs in Classic mode. So it does where a label
-// says that they are, as in the request that replaces a container which was made that way.
+// readCPUShares reads the shares as a number of CPUs in Classic mode. It does the same if a label says so, as in
+// the request that replaces a container which was created in that mode.
 func (c *Container) readCPUShares() {
 	shares := c.Host.CPUShares
 	switch asCPUs := strconv.FormatInt(shares, 10); {
 	case shares < 1:
 	case c.rules.Classic || c.Labels[label.CPUs] == asCPUs:
 		c.cpus, c.Labels[label.CPUs] = min(shares, maxShares), asCPUs
-	case madeByClassic(c.Labels): // the request brought its own Swarm ID
+	case madeByClassic(c.Labels): // The request has a Swarm ID without Shoal's mark.
 		c.Labels[label.CPUs] = "0"
 	}
 }
@@ -100,4 +103,33 @@ func Updated(limits, update engine.Limits) engine.Limits {
 		CPUPeriod:         cmp.Or(update.CPUPeriod, limits.CPUPeriod),
 		CPUShares:         cmp.Or(update.CPUShares, limits.CPUShares),
 	}
+}
+
+func (c *Container) checkGPUs() error {
+	for _, r := range c.Host.DeviceRequests {
+		if engine.IsGPURequest(r) && r.Count != 0 && len(r.DeviceIDs) > 0 {
+			return fault.Invalid("cannot set both Count and DeviceIDs on device request")
+		}
+	}
+	return nil
+}
+
+// UseGPUs turns each request for a number of GPUs, or for all, into a request for specific devices. An engine
+// would otherwise give every container the same ones. In ids, the devices that the container asked for by name
+// come first.
+func (c *Container) UseGPUs(ids []string) {
+	if len(ids) == 0 || len(c.Host.DeviceRequests) == 0 {
+		return
+	}
+	counted := ids[max(len(ids)-engine.GPUsOf(c.Host.DeviceRequests).Count, 0):]
+	c.editHostList("DeviceRequests", func(i int, request *rawjson.Object) {
+		if r := c.Host.DeviceRequests[i]; engine.IsGPURequest(r) && r.Count != 0 {
+			given := ids
+			if r.Count > 0 && r.Count <= len(counted) {
+				given, counted = counted[:r.Count], counted[r.Count:]
+			}
+			request.Set("Count", "0")
+			request.Set("DeviceIDs", rawjson.Encode(given))
+		}
+	})
 }

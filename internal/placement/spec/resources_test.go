@@ -3,6 +3,7 @@ package spec_test
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -44,7 +45,8 @@ func TestReservation(t *testing.T) {
 
 func TestHugeLimitsDoNotWrap(t *testing.T) {
 	c := parse(t, `"HostConfig":{"Memory":9223372036854775807,"CpuQuota":9223372036854775807}`)
-	expect(t, "the request's reservation", c.Reservation(), spec.Reservation{NanoCPUs: math.MaxInt32 * 1e9, Memory: math.MaxInt64})
+	expect(t, "the request's reservation", c.Reservation(),
+		spec.Reservation{NanoCPUs: math.MaxInt32 * 1e9, Memory: math.MaxInt64})
 
 	const containersOfANode = 10_000
 	held := spec.Rules{}.Reserved(c.Limits(), nil, 4)
@@ -90,4 +92,33 @@ func TestUpdateChangesOnlyWhatItNames(t *testing.T) {
 	whole := engine.Limits{Memory: 10, MemoryReservation: 20, NanoCPUs: 30, CPUQuota: -1, CPUPeriod: 50, CPUShares: 60}
 	expect(t, "after an empty update", spec.Updated(limits, engine.Limits{}), limits)
 	expect(t, "after a whole one", spec.Updated(limits, whole), whole)
+}
+
+func TestUseGPUs(t *testing.T) {
+	const nvidia = `{"Driver":"nvidia",`
+	for _, tc := range []struct{ name, requests, granted, want string }{
+		{"a count", `{"Count":2,"Capabilities":[["gpu"]]}`, "a b", `[[0,["a","b"]]]`},
+		{"all", nvidia + `"Count":-1}`, "a b c", `[[0,["a","b","c"]]]`},
+		{"two counts", nvidia + `"Count":1},` + nvidia + `"Count":2}`, "a b c", `[[0,["a"]],[0,["b","c"]]]`},
+		{"a count and a name", nvidia + `"Count":1},` + nvidia + `"DeviceIDs":["3"]}`, "GPU-3 a", `[[0,["a"]],[["3"]]]`},
+		{"a count and all", nvidia + `"Count":1},` + nvidia + `"Count":-1}`, "a b", `[[0,["a","b"]],[0,["a","b"]]]`},
+		{"another kind of device", `{"Driver":"fpga","Count":4},` + nvidia + `"Count":1}`, "a", `[[4],[0,["a"]]]`},
+		{"nothing granted", nvidia + `"Count":1}`, "", `[[1]]`},
+	} {
+		c := parse(t, `"HostConfig":{"DeviceRequests":[`+tc.requests+`]}`)
+		c.UseGPUs(strings.Fields(tc.granted))
+		expect(t, tc.name, sent(c, "HostConfig.DeviceRequests.#.[Count,DeviceIDs]").Raw, tc.want)
+	}
+}
+
+func TestUseGPUsReadsKeysAsAnEngineDoes(t *testing.T) {
+	c := parse(t, `"hostconfig":{"DeviceRequests":[{},{}],"devicerequests":[{"driver":"nvidia","count":1,"Novel":1.10}]}`)
+	c.UseGPUs([]string{"a"})
+	expect(t, "HostConfig", sent(c, "HostConfig").Raw,
+		`{"DeviceRequests":[{"driver":"nvidia","Count":0,"Novel":1.10,"DeviceIDs":["a"]}]}`)
+}
+
+func TestGPUsAreCountedOrNamed(t *testing.T) {
+	expectRefusal(t, request(`"HostConfig":{"DeviceRequests":[{"Driver":"nvidia","Count":1,"DeviceIDs":["0"]}]}`),
+		"both Count and DeviceIDs")
 }

@@ -7,11 +7,13 @@ import (
 )
 
 func TestWithNetworksOf(t *testing.T) {
-	const onFront = `{"HostConfig":{"NetworkMode":"front"},"NetworkingConfig":{"EndpointsConfig":{"front":{"MacAddress":"02:00:00:00:00:01"}}}}`
+	const onFront = `{"HostConfig":{"NetworkMode":"front"},` +
+		`"NetworkingConfig":{"EndpointsConfig":{"front":{"MacAddress":"02:00:00:00:00:01"}}}}`
 	for name, test := range map[string]struct{ request, networks, want string }{
 		"unchanged": {`{"HostConfig":{"NetworkMode":"default"}}`, `{"bridge":{}}`, `["default"]`},
 		"shared":    {`{"HostConfig":{"NetworkMode":"container:db"}}`, `{}`, `["container:db"]`},
-		"connected": {onFront, `{"front":{},"back":{"Aliases":["db"]}}`, `["front",{"front":{"MacAddress":"02:00:00:00:00:01"},"back":{"Aliases":["db"]}}]`},
+		"connected": {onFront, `{"front":{},"back":{"Aliases":["db"]}}`,
+			`["front",{"front":{"MacAddress":"02:00:00:00:00:01"},"back":{"Aliases":["db"]}}]`},
 		"exchanged": {`{}`, `{"back":{"Aliases":["db"]}}`, `["back",{"back":{"Aliases":["db"]}}]`},
 		"left":      {onFront, `{}`, `["none",{}]`},
 	} {

@@ -11,8 +11,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// createRequest is a create's body as older engines decode it. They also take the fields of a
-// HostConfig at the top level, where the first clients put them, and newer ones ignore those.
+// createRequest is the body of a create as older engines decode it. They also accept the fields of a HostConfig at
+// the top level, where the first clients put them. Newer engines ignore those.
 type createRequest struct {
 	container.CreateRequest
 	*TopLevel
@@ -25,8 +25,8 @@ type TopLevel = container.HostConfig
 // mergedKeys are those that an older engine reads at the top level beside a HostConfig.
 var mergedKeys = []string{"Memory", "MemorySwap", "CpuShares", "CpusetCpus", "VolumeDriver"}
 
-// foldTopLevel moves the fields that an older engine would read at the top level into
-// HostConfig, and drops those that it would not. All engines then read what Shoal counts.
+// foldTopLevel moves the top-level fields that an older engine would read into HostConfig, and drops the others.
+// Every engine then applies the same limits that Shoal reserves.
 func foldTopLevel(document rawjson.Object, hasHostConfig bool) []byte {
 	top := document
 	document.Edit("HostConfig", func(host *rawjson.Object) {

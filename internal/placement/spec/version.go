@@ -6,8 +6,8 @@ import (
 	"github.com/docker/docker/api/types/versions"
 )
 
-// Feature is an option that engines have had only since some API version. An
-// older engine would drop it without a word, or refuse it.
+// Feature is an option that engines support only from some API version. An older engine would silently ignore it,
+// or refuse it.
 type Feature struct{ Name, Since string }
 
 // NewestFeature returns the request's option that needs the newest engine, or
@@ -22,7 +22,8 @@ func (c *Container) NewestFeature() Feature {
 	}
 	for name, endpoint := range c.Endpoints {
 		if endpoint != nil {
-			newest.need(endpoint.MacAddress != "" && name != c.firstEndpoint(), "a MAC address on a further network", EndpointsSince)
+			furtherMAC := endpoint.MacAddress != "" && name != c.firstEndpoint()
+			newest.need(furtherMAC, "a MAC address on a further network", EndpointsSince)
 			newest.needEndpoint(endpoint)
 		}
 	}

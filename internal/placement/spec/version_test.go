@@ -9,7 +9,8 @@ func TestNewestFeature(t *testing.T) {
 	for _, tc := range []struct{ name, since, members string }{
 		{"", "", ``},
 		// Clients send these empty whether or not they are used.
-		{"", "", host(`"CgroupnsMode":"","Annotations":{},"Mounts":[{"BindOptions":{},"VolumeOptions":{},"TmpfsOptions":{}}]`)},
+		{"", "", host(`"CgroupnsMode":"","Annotations":{},` +
+			`"Mounts":[{"BindOptions":{},"VolumeOptions":{},"TmpfsOptions":{}}]`)},
 		{"", "", `"Healthcheck":{"StartInterval":0},` + endpoints(`"a":{"MacAddress":"","GwPriority":0}`)},
 		{"", "", endpoints(`"a":null`)},
 		{"", "", endpoints(`"a":{"MacAddress":"02:00:00:00:00:01"},"b":{}`)}, // an old engine is told in its own way
@@ -30,7 +31,8 @@ func TestNewestFeature(t *testing.T) {
 		{"an image mount", "1.48", mount(`"Type":"image"`)},
 
 		// The newest wins wherever it stands.
-		{"volume-subpath", "1.45", host(`"CgroupnsMode":"host","Mounts":[{"VolumeOptions":{"Subpath":"a"}},{"BindOptions":{"CreateMountpoint":true}}]`)},
+		{"volume-subpath", "1.45", host(`"CgroupnsMode":"host",` +
+			`"Mounts":[{"VolumeOptions":{"Subpath":"a"}},{"BindOptions":{"CreateMountpoint":true}}]`)},
 	} {
 		if got := parse(t, tc.members).NewestFeature(); got.Name != tc.name || got.Since != tc.since {
 			t.Errorf("{%s} needs %+v, want %q since %q", tc.members, got, tc.name, tc.since)
