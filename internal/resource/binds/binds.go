@@ -1,9 +1,9 @@
-// Package binds decides which nodes may have a container that mounts paths of its host, so
-// that identical containers see the same files.
+// Package binds decides which nodes may run a container that mounts host paths, so that identical containers see
+// the same files.
 //
-// The agents are surveyed for what they have at a path. The store remembers whose files the
-// path's containers have been given, and the two together decide where the next may go.
-// Surveys are kept for a while, so the chosen node is asked again before it gets the container.
+// A survey asks every agent what it has at a path. The store records which node's files the path's containers have
+// been given, and that node is called the path's home. The survey and the record together decide where the next
+// container may go. Surveys are cached, so the chosen node is asked again before it gets the container.
 package binds
 
 import (
@@ -27,24 +27,26 @@ import (
 // keptSurveys is small because each survey has an entry for every node.
 const keptSurveys = 256
 
-// These paths describe a host. Whoever mounts one wants that of the container's own node.
+// These paths describe the host itself. A container that mounts one wants the version of its own node.
 var (
-	// What lies below these is judged like any other path.
+	// Only these folders themselves count. Paths below them are treated like any other.
 	hostFolders = []string{
-		"/", "/bin", "/etc", "/etc/ssl", "/lib", "/lib64", "/sbin", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/usr/src",
-		"/var", "/var/lib", "/var/log", "/var/tmp",
+		"/", "/bin", "/etc", "/etc/ssl", "/lib", "/lib64", "/sbin", "/tmp", "/usr", "/usr/bin", "/usr/lib",
+		"/usr/src", "/var", "/var/lib", "/var/log", "/var/tmp",
 	}
+	// These count with everything below them.
 	hostTrees = []string{
 		"/boot", "/dev", "/proc", "/run", "/sys", "/var/run", "/tmp/.X11-unix",
 		"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id", "/etc/os-release", "/etc/lsb-release",
-		"/etc/localtime", "/etc/timezone", "/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf", "/etc/mtab",
-		"/etc/docker", "/etc/pki", "/etc/ca-certificates", "/etc/ssl/certs", "/usr/share/ca-certificates", "/usr/share/zoneinfo",
-		"/lib/modules", "/usr/lib/modules", "/usr/lib/os-release", "/usr/bin/docker", "/usr/local/bin/docker", "/usr/libexec/docker",
+		"/etc/localtime", "/etc/timezone", "/etc/passwd", "/etc/group", "/etc/shadow", "/etc/nsswitch.conf",
+		"/etc/mtab", "/etc/docker", "/etc/pki", "/etc/ca-certificates", "/etc/ssl/certs",
+		"/usr/share/ca-certificates", "/usr/share/zoneinfo", "/lib/modules", "/usr/lib/modules",
+		"/usr/lib/os-release", "/usr/bin/docker", "/usr/local/bin/docker", "/usr/libexec/docker",
 		"/var/lib/containerd", "/var/lib/dbus", "/var/lib/docker", "/var/log/journal",
 	}
 )
 
-// Agents answers for the nodes' hosts.
+// Agents asks a node's agent about paths on its host.
 type Agents interface {
 	LookUpPaths(ctx context.Context, id, addr string, question agent.PathsQuestion) ([]hostpath.State, error)
 }
@@ -67,7 +69,7 @@ type Config struct {
 	PerNode []string
 }
 
-// Finder is safe for concurrent use.
+// Finder finds the nodes that have the right files for a container. It is safe for concurrent use.
 type Finder struct {
 	Config
 	surveys   *lru.Cache[Use, *survey]
@@ -78,7 +80,7 @@ type Finder struct {
 	unsaved *lru.Cache[string, store.HostPath]
 }
 
-// NewFinder returns a finder that has asked nobody yet.
+// NewFinder returns a finder with an empty cache.
 func NewFinder(config Config) *Finder {
 	f := &Finder{Config: config}
 	f.surveys, _ = lru.New[Use, *survey](keptSurveys) // fails only for a size below 1
@@ -94,7 +96,7 @@ const (
 	Own Access = iota
 	// Read needs the files that the path's other containers have, or a copy of them.
 	Read
-	// Write needs them too. If it is given a copy, that copy is the one that counts from then on.
+	// Write needs those files too. If the container is given a copy, that copy's node becomes the path's home.
 	Write
 )
 
@@ -104,7 +106,7 @@ type Use struct {
 	Access Access
 }
 
-// detail returns how much an agent must tell for the use to be judged.
+// detail returns how much an agent must report about the path.
 func (u Use) detail() hostpath.Detail {
 	switch u.Access {
 	case Read:
@@ -117,12 +119,12 @@ func (u Use) detail() hostpath.Detail {
 
 func (f *Finder) isPerNode(name string) bool {
 	contains := func(dir string) bool { return hostpath.Within(name, dir) }
-	return slices.Contains(hostFolders, name) || slices.ContainsFunc(hostTrees, contains) || slices.ContainsFunc(f.PerNode, contains) ||
-		path.Base(name) == "docker.sock"
+	return slices.Contains(hostFolders, name) || slices.ContainsFunc(hostTrees, contains) ||
+		slices.ContainsFunc(f.PerNode, contains) || path.Base(name) == "docker.sock"
 }
 
-// Having returns the IDs of the healthy nodes that have all the paths. Without agents to
-// ask, every node is taken to.
+// Having returns the IDs of the healthy nodes that have all the paths. In a cluster without agents, it assumes
+// that every node does.
 func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
 	var uses []Use
 	for _, name := range paths {
@@ -131,7 +133,8 @@ func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
 	surveys := f.survey(ctx, uses)
 	having := map[string]bool{}
 	for _, e := range f.Engines.Healthy() {
-		having[e.ID] = f.Agents == nil || !slices.ContainsFunc(surveys, func(s *survey) bool { return !s.states[e].Exists() })
+		lacks := func(s *survey) bool { return !s.states[e].Exists() }
+		having[e.ID] = f.Agents == nil || !slices.ContainsFunc(surveys, lacks)
 	}
 	return having
 }

@@ -45,7 +45,8 @@ func newFleet(t *testing.T) *fleet { return newFleetOf(t, "abc") }
 // newFleetOf has a node for each letter.
 func newFleetOf(t *testing.T, nodes string) *fleet {
 	t.Parallel()
-	f := &fleet{t: t, dir: t.TempDir(), silent: map[string]bool{}, old: map[string]bool{}, format: 2, records: map[string]store.HostPath{}}
+	f := &fleet{t: t, dir: t.TempDir(), silent: map[string]bool{}, old: map[string]bool{}, format: 2}
+	f.records = map[string]store.HostPath{}
 	for name := range strings.SplitSeq(nodes, "") {
 		f.engines.Add(enginetest.New(t, name).Watch().Engine)
 		f.mkdir(name, "/")
@@ -56,10 +57,14 @@ func newFleetOf(t *testing.T, nodes string) *fleet {
 }
 
 func (f *fleet) restart() {
-	f.finder = binds.NewFinder(binds.Config{Engines: &f.engines, Containers: f.containers, Agents: f, Records: f, PerNode: []string{"/scratch"}})
+	f.finder = binds.NewFinder(binds.Config{
+		Engines: &f.engines, Containers: f.containers, Agents: f, Records: f, PerNode: []string{"/scratch"},
+	})
 }
 
-func (f *fleet) LookUpPaths(ctx context.Context, id, _ string, question agent.PathsQuestion) (states []hostpath.State, err error) {
+func (f *fleet) LookUpPaths(
+	ctx context.Context, id, _ string, question agent.PathsQuestion,
+) (states []hostpath.State, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.questions++
@@ -128,12 +133,12 @@ func (f *fleet) write(nodes, name, text string) {
 func (f *fleet) place(use binds.Use, wish string) (string, error) {
 	search := f.finder.NewSearch(false)
 	for {
-		ties, check, err := search.Plan(f.t.Context(), []binds.Use{use})
+		needs, check, err := search.Plan(f.t.Context(), []binds.Use{use})
 		if err != nil {
 			return "", err
 		}
 		chosen := f.engines.Named(wish)
-		for _, t := range ties {
+		for _, t := range needs {
 			if t.Nodes == nil || t.Strength == locality.Preferred && !f.fits {
 				continue
 			}

@@ -15,17 +15,17 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// history is what is remembered of a path, and of the paths that overlap it.
+// history holds the records of a path, and of the paths above and below it.
 type history struct {
 	*Finder
 	use Use
 	// starting is the container whose start is being judged, or nil for a create.
 	starting *engine.Container
 
-	// record is the path's own. One that has none belongs with the nearest folder above it
-	// that containers have written to.
+	// record is the path's own record. A path without one inherits the home of the nearest folder above it that
+	// containers have written to.
 	record store.HostPath
-	// above has the nearest folder first. Neither list has paths that nodes share, which tie nobody to a node.
+	// above has the nearest folder first. Neither list has paths on shared storage, which restrict no container.
 	above, below []store.HostPath
 }
 
@@ -43,31 +43,34 @@ func (f *Finder) recall(use Use, starting *engine.Container) history {
 			}
 		}
 	}
-	h.below = slices.DeleteFunc(f.lookBelow(use.Path), func(record store.HostPath) bool { return record.ID != 0 || h.isForeign(record) })
+	isUnrelated := func(record store.HostPath) bool { return record.ID != 0 || h.isForeign(record) }
+	h.below = slices.DeleteFunc(f.lookBelow(use.Path), isUnrelated)
 	return h
 }
 
-// isForeign reports whether a path below belongs to another node's folder of the same name. Where
-// each node has a folder of its own, as with /home, what is done in one does not affect the others.
+// isForeign reports whether a path below this one is in another node's folder of the same name. If each node has
+// its own folder, as with /home, what happens in one does not affect the others.
 func (h history) isForeign(below store.HostPath) bool {
 	own := h.record
-	return own.Filled && !own.Uniform && !below.Uniform && below.NodeID != own.NodeID && h.Engines.ByID(own.NodeID) != nil
+	return own.Filled && !own.Uniform && !below.Uniform && below.NodeID != own.NodeID &&
+		h.Engines.ByID(own.NodeID) != nil
 }
 
-// sources returns the nodes whose files below the path a container must see: those that were
-// written to, and for a writer also those that readers keep to for want of copies.
+// sources returns the homes of the paths below this one whose files a container must see. Those are the paths that
+// were written to. For a writer, they also include paths that are only read but have no copy on other nodes.
 func (h history) sources() []*engine.Engine {
 	var nodes []*engine.Engine
 	seen := map[*engine.Engine]bool{nil: true}
 	for _, record := range h.below {
-		if e := h.Engines.ByID(record.NodeID); !seen[e] && (record.Written || h.use.Access == Write && !record.Uniform) {
+		e := h.Engines.ByID(record.NodeID)
+		if !seen[e] && (record.Written || h.use.Access == Write && !record.Uniform) {
 			seen[e], nodes = true, append(nodes, e)
 		}
 	}
 	return nodes
 }
 
-// homes returns the nodes whose files at the path count: its own first, and then its sources.
+// homes returns the nodes whose files count for the path: first its own home, and then its sources.
 func (h history) homes() []*engine.Engine {
 	home, sources := h.Engines.ByID(h.record.NodeID), h.sources()
 	if home == nil {
@@ -76,8 +79,8 @@ func (h history) homes() []*engine.Engine {
 	return slices.Insert(slices.DeleteFunc(sources, func(e *engine.Engine) bool { return e == home }), 0, home)
 }
 
-// merged returns the record to judge by. A write below a folder is a write to the folder, so
-// a container needs one node that has all of them.
+// merged returns the path's record, combined with those of the paths below it. A write below a folder is also a
+// write to the folder, so a container needs a node that has all of those writes.
 func (h history) merged(s *survey) (store.HostPath, error) {
 	record := h.record
 	if len(h.sources()) == 0 || s.isOneFolder() {
@@ -87,13 +90,15 @@ func (h history) merged(s *survey) (store.HostPath, error) {
 
 	homes := h.homes()
 	busy := common(homes, h.mustJoin())
-	homes = slices.DeleteFunc(homes, func(e *engine.Engine) bool { return s.states[e].Known && !mayHoldFiles(s.states[e]) })
+	isEmpty := func(e *engine.Engine) bool { return s.states[e].Known && !mayHoldFiles(s.states[e]) }
+	homes = slices.DeleteFunc(homes, isEmpty)
 	if homes = slices.Concat(busy, homes); len(homes) == 0 {
 		return record, nil
 	}
 	if s.areApart(busy) || len(common(s.withAlike(homes[:1], true), homes)) < len(homes) {
-		return record, fault.Conflict("path %s has parts that containers use on %s, and no node is known to have them all: "+
-			"make the folder alike on those nodes, choose with -e constraint:node==NAME, or give the manager --per-node-path",
+		return record, fault.Conflict("path %s has parts that containers use on %s, "+
+			"and no node is known to have them all: make the folder alike on those nodes, "+
+			"choose with -e constraint:node==NAME, or give the manager --per-node-path",
 			h.use.Path, roster.Names(homes))
 	}
 	record.NodeID = homes[0].ID
@@ -111,7 +116,8 @@ func (h history) mounts(yield func(*engine.Container, string) bool) {
 	}
 }
 
-// hasWriters reports whether any container, running or not, or a volume on the remembered node could write to the path.
+// hasWriters reports whether anything could write to the path: a container, running or not, or a volume on the
+// path's home.
 func (h history) hasWriters() bool {
 	for c, name := range h.mounts {
 		if mayWrite(c, name) {
@@ -125,7 +131,7 @@ func (h history) hasWriters() bool {
 	})
 }
 
-// activeUsers returns the nodes whose containers mount the path or one that overlaps it, and run or are about to.
+// activeUsers returns the nodes with running or starting containers that mount the path or one that overlaps it.
 func (h history) activeUsers() (readers, writers []*engine.Engine) {
 	// Each map says, by node, whether one of those containers writes.
 	placed, pinned := map[*engine.Engine]bool{}, map[*engine.Engine]bool{}
@@ -139,7 +145,7 @@ func (h history) activeUsers() (readers, writers []*engine.Engine) {
 		}
 		nodes[c.Engine] = nodes[c.Engine] || mayWrite(c, name)
 	}
-	// Containers that were put on several nodes by name, as monitors are, are meant to see different files.
+	// Containers that were pinned to several different nodes, as monitors are, are meant to see different files.
 	if len(pinned) == 1 {
 		for e, writes := range pinned {
 			placed[e] = placed[e] || writes
@@ -166,8 +172,8 @@ func isPinned(c *engine.Container) bool {
 	return c.Labels[label.SwarmID] == "" || names(c.Engine.ID) || names(c.Engine.Name())
 }
 
-// mustJoin returns the nodes of the active containers that would miss this one's writes, or
-// whose writes it would miss, if it had another copy.
+// mustJoin returns the nodes of the active containers with which this one must share a copy. Otherwise one of them
+// would miss the other's writes.
 func (h history) mustJoin() []*engine.Engine {
 	readers, writers := h.activeUsers()
 	if h.use.Access == Write {

@@ -25,7 +25,8 @@ var (
 // add puts a container in the view.
 func (f *fleet) add(use binds.Use, node string, status container.ContainerState) *engine.Container {
 	c := &engine.Container{
-		Engine: f.engines.Named(node), ID: rand.Text(), Name: "job", Binds: []string{use.Path}, State: engine.ContainerState{Status: status},
+		Engine: f.engines.Named(node), ID: rand.Text(), Name: "job", Binds: []string{use.Path},
+		State:   engine.ContainerState{Status: status},
 		Summary: fmt.Sprintf(`{"Mounts":[{"Source":%q,"RW":%t}]}`, use.Path, use.Access == binds.Write),
 		Labels:  map[string]string{label.SwarmID: rand.Text()},
 	}

@@ -32,7 +32,7 @@ func (f *Finder) lookBelow(dir string) []store.HostPath {
 	return records
 }
 
-// remember writes to the store only if the record is new, has changed or is about to be dropped.
+// remember stores a record. It writes only if the record is new, has changed, or is about to expire.
 func (f *Finder) remember(ctx context.Context, record store.HostPath) error {
 	if f.Records.Format() < recordsFormat {
 		f.unsaved.Add(record.Path, record)
@@ -45,14 +45,15 @@ func (f *Finder) remember(ctx context.Context, record store.HostPath) error {
 	return f.Records.PutHostPath(ctx, record)
 }
 
-// takeOver has the paths that overlap a writer's follow it to e, before it writes.
+// takeOver makes e the home of the paths that overlap a writer's path, before the writer starts.
 func (h history) takeOver(ctx context.Context, e *engine.Engine) error {
 	// The writer was given a node that has the files of all the paths below.
-	changed := slices.DeleteFunc(slices.Clone(h.below), func(r store.HostPath) bool { return r.Written && r.NodeID == e.ID })
+	isUpToDate := func(r store.HostPath) bool { return r.Written && r.NodeID == e.ID }
+	changed := slices.DeleteFunc(slices.Clone(h.below), isUpToDate)
 	for i, record := range changed {
 		changed[i] = store.HostPath{Path: record.Path, NodeID: e.ID, Filled: record.Filled, Written: true}
 	}
-	// A folder above follows only to a copy of itself. It can be one only if the writers are new there.
+	// A folder above moves only if e has a copy of it. That cannot be so if the path was already being written on e.
 	for _, record := range h.above {
 		home := h.Engines.ByID(record.NodeID)
 		if home == e || h.record.Written && h.record.NodeID == e.ID {
@@ -69,7 +70,7 @@ func (h history) takeOver(ctx context.Context, e *engine.Engine) error {
 			changed = append(changed, record)
 		}
 	}
-	return fanout.Each(changed, roster.Concurrency, func(record store.HostPath) error { return h.remember(ctx, record) })
+	return fanout.Each(changed, roster.Concurrency, func(r store.HostPath) error { return h.remember(ctx, r) })
 }
 
 // afterUse returns what a path's record becomes when a container on e is given it.
@@ -82,7 +83,7 @@ func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *engine.E
 	switch {
 	case use.Access == Write:
 		differs = !alike(state, atHome, false) && !alike(state, recorded, false)
-	case !record.Filled && !record.Written: // the home was empty, so only files are worth a new record
+	case !record.Filled && !record.Written: // The home was empty, so only files are a reason to move it.
 		differs = mayHoldFiles(state)
 	}
 	if home == nil || atHome.Missing > 0 || home != e && differs {
@@ -99,7 +100,8 @@ func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *engine.E
 	} else if record.ID != state.ID {
 		record.ID = 0
 	}
-	// Files that one node has may change all the time, and each change would be a write to the store.
+	// The digest is stored only for files that have copies. Others may change all the time, and each change would be
+	// a write to the store.
 	switch {
 	case record.Written:
 		record.Digest = 0

@@ -17,18 +17,18 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// maxMisses is how often one create may find its node's paths to be other than surveyed.
+// maxMisses is how many times one create may find that the chosen node's paths differ from the survey.
 const maxMisses = 5
 
-// ErrNotThere says that the chosen node does not have the paths as was thought, and that
-// the create should be planned again.
+// ErrNotThere means that the chosen node's paths differ from the survey, and that the create should be planned
+// again.
 var ErrNotThere = errors.New("the node may lack a bind mount's files")
 
 // Search finds the nodes for the paths of one create, over all its tries.
 type Search struct {
 	finder   *Finder
 	starting *engine.Container // nil for a create
-	// thorough has the next plan rest on no cached survey, and assume nothing.
+	// thorough makes the next plan survey every path, without using the cache or assuming that a path exists.
 	thorough     bool
 	reconsidered bool
 	misses       int
@@ -41,17 +41,18 @@ type part struct {
 	Use
 	history history
 	verdict
-	// survey is nil while a path that need only exist is assumed to, as most do on every node.
+	// survey is nil for a path that only has to exist. Most such paths exist on every node, so that is assumed until
+	// the chosen node says otherwise.
 	survey *survey
 	cached bool
 }
 
-// NewSearch begins a create's search. For a dry run, which asks no chosen node, it assumes nothing.
+// NewSearch begins the search for one create. A dry run never checks a chosen node, so it surveys every path.
 func (f *Finder) NewSearch(dryRun bool) *Search { return &Search{finder: f, thorough: dryRun} }
 
-// Plan returns the ties that keep a container to the right nodes, and the check that the
-// chosen node must pass. The check fails with ErrNotThere if the create should be planned again.
-func (s *Search) Plan(ctx context.Context, uses []Use) (ties []locality.Need, check locality.Need, err error) {
+// Plan returns the needs that keep a container on the right nodes, and the check that the chosen node must pass.
+// The check fails with ErrNotThere if the create should be planned again.
+func (s *Search) Plan(ctx context.Context, uses []Use) (needs []locality.Need, check locality.Need, err error) {
 	f := s.finder
 	s.parts = nil
 	var unsurveyed []Use
@@ -63,7 +64,7 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []locality.Need, ch
 			s.parts = append(s.parts, p)
 		}
 	}
-	s.thorough = false // a create that waits for room is planned many times
+	s.thorough = false // A create that waits for room is planned many times, and must not survey each time.
 	if len(unsurveyed) > 0 {
 		for i, found := range f.survey(ctx, unsurveyed) {
 			p := part{Use: unsurveyed[i], history: f.recall(unsurveyed[i], s.starting), survey: found}
@@ -76,9 +77,9 @@ func (s *Search) Plan(ctx context.Context, uses []Use) (ties []locality.Need, ch
 	// Creates that race for the same paths record them in the same order, so one wins them all.
 	slices.SortFunc(s.parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
 	for _, p := range s.parts {
-		ties = slices.Concat(ties, p.ties(), p.joiningTies())
+		needs = slices.Concat(needs, p.needs(), p.joiningNeeds())
 	}
-	return ties, locality.Need{Subject: "paths", Provide: s.check}, nil
+	return needs, locality.Need{Subject: "paths", Provide: s.check}, nil
 }
 
 // normalize returns each use once, with the access that its path allows.
@@ -94,17 +95,20 @@ func (f *Finder) normalize(uses []Use) (normal []Use) {
 	return normal
 }
 
-// fromCache returns a part without a survey if no cached one will do. An old one does for a
-// path that has files, since the chosen node is asked again in any case. That would not show
-// files arriving on another node, so a survey that found none serves only a burst of containers
-// that join each other.
+// fromCache judges a use by a cached survey. The part that it returns has no survey if the cache has no usable
+// one.
+//
+// An old survey is good enough for a path that has files, because the chosen node is asked again anyway. But that
+// would not reveal files that have appeared on another node. So a survey that found no files is reused only
+// briefly, for a burst of containers that join each other.
 func (f *Finder) fromCache(ctx context.Context, h history) part {
 	cached, found := f.surveys.Get(h.use)
 	if !found {
 		return part{Use: h.use}
 	}
 	v, err := h.judge(cached)
-	if err != nil || v.vacant && (!cached.isRecent() || !slices.ContainsFunc(f.Containers.UsingPath(h.use.Path), f.isActive)) {
+	if err != nil ||
+		v.vacant && (!cached.isRecent() || !slices.ContainsFunc(f.Containers.UsingPath(h.use.Path), f.isActive)) {
 		return part{Use: h.use}
 	}
 	if cached.isOutdated(len(f.Engines.All())) {
@@ -113,31 +117,38 @@ func (f *Finder) fromCache(ctx context.Context, h history) part {
 	return part{Use: h.use, history: h, verdict: v, survey: cached, cached: true}
 }
 
-func (p part) ties() []locality.Need {
+func (p part) needs() []locality.Need {
 	if p.survey == nil {
 		return nil
 	}
-	t := locality.Need{Subject: "path " + p.Path, Strength: locality.Alike, WayOut: "make the path on the node where you need it"}
+	need := locality.Need{Subject: "path " + p.Path, Strength: locality.Alike}
+	need.WayOut = "make the path on the node where you need it"
 	if !p.unsure || len(p.nodes) > 0 {
-		t.Nodes = func() []*engine.Engine { return p.nodes }
+		need.Nodes = func() []*engine.Engine { return p.nodes }
 	}
 	if others := p.otherCopies(); len(others) > 0 {
-		t.WayOut = fmt.Sprintf("its containers keep to the same files, which are not those on %s: make the copies alike and mount them read-only, "+
-			"choose with -e constraint:node==NAME, or give the manager --per-node-path", roster.Names(others))
+		need.WayOut = fmt.Sprintf("its containers keep to the same files, which are not those on %s: "+
+			"make the copies alike and mount them read-only, choose with -e constraint:node==NAME, "+
+			"or give the manager --per-node-path", roster.Names(others))
 	}
 	if p.preferred == nil {
-		return []locality.Need{t}
+		return []locality.Need{need}
 	}
-	return []locality.Need{t, {Subject: "the best place for " + p.Path, Strength: locality.Preferred, Nodes: func() []*engine.Engine { return p.preferred }}}
+	return []locality.Need{need, prefer("the best place for "+p.Path, p.preferred)}
 }
 
-// joiningTies are for a container that will decide which node counts: a writer with several copies
-// to choose from, or the first user of a path that no node has. They keep it with the containers
-// that it shares files with. They also prefer the node of the folder above, which another choice
-// would split, or else the path's own, which saves a write to the store.
-func (p part) joiningTies() []locality.Need {
+func prefer(subject string, nodes []*engine.Engine) locality.Need {
+	return locality.Need{Subject: subject, Strength: locality.Preferred, Nodes: func() []*engine.Engine { return nodes }}
+}
+
+// joiningNeeds are for a container whose placement decides the path's home: a writer that has several copies to
+// choose from, or the first user of a path that no node has. They keep it with the containers that it shares files
+// with. They also prefer the home of the folder above, which another choice would split, or else the path's own
+// home, which saves a write to the store.
+func (p part) joiningNeeds() []locality.Need {
 	anywhere := p.vacant && !p.unsure && len(p.nodes) == 0
-	if !anywhere && (p.Access != Write || len(p.nodes) < 2 || len(p.survey.withAlike(p.nodes[:1], false)) == len(p.nodes)) {
+	amongCopies := p.Access == Write && len(p.nodes) > 1 && len(p.survey.withAlike(p.nodes[:1], false)) != len(p.nodes)
+	if !anywhere && !amongCopies {
 		return nil
 	}
 	h := p.history
@@ -154,10 +165,11 @@ func (p part) joiningTies() []locality.Need {
 	return []locality.Need{
 		{
 			Subject: "the copy of " + p.Path + " that is in use", Strength: locality.Alike,
-			WayOut: "stop the containers that mount it or a folder above it, choose with -e constraint:node==NAME, or give the manager --per-node-path",
-			Nodes:  func() []*engine.Engine { return allowed(h.mustJoin()) },
+			WayOut: "stop the containers that mount it or a folder above it, " +
+				"choose with -e constraint:node==NAME, or give the manager --per-node-path",
+			Nodes: func() []*engine.Engine { return allowed(h.mustJoin()) },
 		},
-		{Subject: "the recorded copy of " + p.Path, Strength: locality.Preferred, Nodes: func() []*engine.Engine { return recorded }},
+		prefer("the recorded copy of "+p.Path, recorded),
 	}
 }
 
@@ -176,7 +188,8 @@ func (s *Search) Reconsider() bool {
 	if s == nil || s.reconsidered {
 		return false
 	}
-	s.reconsidered = slices.ContainsFunc(s.parts, func(p part) bool { return p.cached && len(p.nodes) < len(s.finder.Engines.All()) })
+	mayBeOutdated := func(p part) bool { return p.cached && len(p.nodes) < len(s.finder.Engines.All()) }
+	s.reconsidered = slices.ContainsFunc(s.parts, mayBeOutdated)
 	s.thorough = s.reconsidered
 	return s.reconsidered
 }
@@ -201,7 +214,7 @@ func (s *Search) check(ctx context.Context, e *engine.Engine) error {
 		if p.Access == Own {
 			continue
 		}
-		switch err := s.finder.settle(ctx, p, p.survey.with(e, states[i], answered), e); {
+		switch err := s.finder.confirm(ctx, p, p.survey.with(e, states[i], answered), e); {
 		case errors.Is(err, ErrNotThere):
 			return s.miss(p, e)
 		case err != nil:
@@ -220,12 +233,14 @@ func (s *Search) miss(p part, e *engine.Engine) error {
 	return ErrNotThere
 }
 
-// settle judges a use again by the chosen node's latest answer, and records it.
-func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine) error {
+// confirm judges a use again with the chosen node's latest answer, and records it.
+func (f *Finder) confirm(ctx context.Context, p part, s *survey, e *engine.Engine) error {
 	h := f.recall(p.Use, p.history.starting)
 	if h.record.Written || len(h.sources()) > 0 {
 		// Containers may have changed the originals since this copy was compared with them.
-		others := slices.DeleteFunc(h.homes(), func(home *engine.Engine) bool { return home == e || alike(s.states[home], s.states[e], false) })
+		others := slices.DeleteFunc(h.homes(), func(home *engine.Engine) bool {
+			return home == e || alike(s.states[home], s.states[e], false)
+		})
 		answers, _ := fanout.Map(others, roster.Concurrency, func(home *engine.Engine) ([]hostpath.State, error) {
 			return f.ask(ctx, home, []Use{p.Use}), nil
 		})
@@ -234,7 +249,7 @@ func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine
 		}
 	}
 
-	// Of the first users of a path, one decides for all.
+	// If several first users of a path race, the first to get this lock decides for all.
 	f.recording.Lock(p.Path)
 	defer func() { _ = f.recording.Unlock(p.Path) }() // fails only for a lock that is not held
 	h = f.recall(p.Use, h.starting)
@@ -244,13 +259,15 @@ func (f *Finder) settle(ctx context.Context, p part, s *survey, e *engine.Engine
 	case !s.states[e].Known:
 		return nil
 	}
-	record, _ := h.merged(s) // the judgment has passed
-	// Copies that agree after the last writer has gone can again stand in for a node that is down.
+	record, _ := h.merged(s) // judge has just succeeded with the same call
+	// If all copies agree and the last writer is gone, the path counts as read-only again. Its copies can then
+	// replace a home that is down.
 	if p.Access == Read && record.Written && s.hasCopies(s.states[e]) && len(s.otherThan(e)) == 0 && !h.hasWriters() {
 		record.Written = false
 	}
 	record = f.afterUse(record, p.Use, s, e)
-	// Writes below a folder are looked up each time, so that its other contents do not inherit them.
+	// Writes below a folder are not stored in its record, or its other contents would inherit them. They are looked
+	// up each time.
 	record.Written = record.Written && (h.record.Written || p.Access == Write)
 	if p.Access == Write && record.ID == 0 {
 		if err := h.takeOver(ctx, e); err != nil {
@@ -274,13 +291,13 @@ func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
 			continue
 		}
 		if others := p.survey.otherThan(e); len(others) > 0 {
-			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, and do not use those on %s",
-				p.Path, e.Name(), roster.Names(others)))
+			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, "+
+				"and do not use those on %s", p.Path, e.Name(), roster.Names(others)))
 		}
 	}
 	if len(unsure) > 0 {
-		warnings = append(warnings, fmt.Sprintf("it is not known which node has %s: this container is on %s, and mounts what is there "+
-			"(choose with -e constraint:node==NAME)", strings.Join(unsure, ", "), e.Name()))
+		warnings = append(warnings, fmt.Sprintf("it is not known which node has %s: this container is on %s, "+
+			"and mounts what is there (choose with -e constraint:node==NAME)", strings.Join(unsure, ", "), e.Name()))
 	}
 	return warnings
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	askTimeout = 3 * time.Second
-	// surveyLife is how soon containers spread to a node that has been given a copy.
+	// surveyLife is the age at which a survey is renewed. A node that gets a copy is used within that time.
 	surveyLife = time.Minute
 	// questionGap limits a burst of creates to 100 questions a second about one path, in a cluster of any size.
 	questionGap = 10 * time.Millisecond
@@ -32,8 +32,8 @@ type survey struct {
 	taken        time.Time // when the first node was asked
 }
 
-// survey asks every node, and returns a survey for each use. A round of questions that was
-// already under way may have missed what the user did just before, so it waits for the next.
+// survey asks every node, and returns a survey for each use. It does not share a round of questions that began
+// earlier, because that may have missed what the user has just done.
 func (f *Finder) survey(ctx context.Context, uses []Use) []*survey {
 	for wanted := time.Now(); ; {
 		surveys := (<-f.beginSurvey(ctx, uses)).Val.([]*survey)
@@ -46,7 +46,7 @@ func (f *Finder) survey(ctx context.Context, uses []Use) []*survey {
 // beginSurvey lets identical creates that arrive together share one round of questions.
 func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singleflight.Result {
 	return f.surveying.DoChan(fmt.Sprintf("%#v", uses), func() (any, error) {
-		ctx := context.WithoutCancel(ctx) // others may be waiting, and each question has a deadline
+		ctx := context.WithoutCancel(ctx) // Others may be waiting for it, and each question has a timeout.
 		began, engines := time.Now(), f.Engines.All()
 		down := slices.DeleteFunc(slices.Clone(engines), (*engine.Engine).Healthy)
 		answers, _ := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) ([]hostpath.State, error) {
@@ -71,9 +71,10 @@ func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singlefligh
 	})
 }
 
-// isOutdated reports whether a survey is old, or nodes have come since.
+// isOutdated reports whether a survey is old, or the set of nodes that could answer has changed.
 func (s *survey) isOutdated(nodes int) bool {
-	return time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) || s.size() != nodes
+	return time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) ||
+		s.size() != nodes
 }
 
 // isRecent reports whether another survey now would come too soon after this one.
@@ -81,7 +82,7 @@ func (s *survey) isRecent() bool { return time.Since(s.taken) < time.Duration(s.
 
 func (s *survey) size() int { return len(s.states) + len(s.silent) }
 
-// ask returns nil if the node gives no answer. One that has no agent knows of no path.
+// ask returns nil if the node does not answer. Without agents, every state is unknown.
 func (f *Finder) ask(ctx context.Context, e *engine.Engine, uses []Use) []hostpath.State {
 	status := e.Status()
 	if status.State != engine.Healthy {
@@ -106,7 +107,7 @@ func (f *Finder) stateOn(ctx context.Context, e *engine.Engine, use Use) hostpat
 	return append(f.ask(ctx, e, []Use{use}), hostpath.State{})[0]
 }
 
-// with returns the survey as it is with a node's later answer.
+// with returns a copy of the survey that has a node's later answer.
 func (s *survey) with(e *engine.Engine, state hostpath.State, answered bool) *survey {
 	if was, had := s.states[e]; was == state && had == answered {
 		return s
@@ -130,20 +131,24 @@ func (s *survey) where(matches func(hostpath.State) bool) (nodes []*engine.Engin
 	return nodes
 }
 
-// isShared reports whether a node's files are not its alone.
+// isShared reports whether a node's files are on storage that other nodes can mount too.
 func (s *survey) isShared(state hostpath.State) bool {
-	return state.Network || state.ID != 0 && len(s.where(func(other hostpath.State) bool { return other.ID == state.ID })) > 1
+	isSame := func(other hostpath.State) bool { return other.ID == state.ID }
+	return state.Network || state.ID != 0 && len(s.where(isSame)) > 1
 }
 
-// isOneFolder reports whether the nodes that have the path all share it, so that one that is silent has no other.
+// isOneFolder reports whether all nodes that have the path share one folder. A node that does not answer is then
+// assumed to have no other.
 func (s *survey) isOneFolder() bool {
 	existing := s.where(hostpath.State.Exists)
-	return len(existing) > 0 && s.isShared(s.states[existing[0]]) && len(s.withAlike(existing[:1], false)) == len(existing)
+	return len(existing) > 0 && s.isShared(s.states[existing[0]]) &&
+		len(s.withAlike(existing[:1], false)) == len(existing)
 }
 
 // hasCopies reports whether another node has a copy of a node's files.
 func (s *survey) hasCopies(state hostpath.State) bool {
-	return state.Digest != 0 && len(s.where(func(other hostpath.State) bool { return other.Digest == state.Digest })) > 1
+	isCopy := func(other hostpath.State) bool { return other.Digest == state.Digest }
+	return state.Digest != 0 && len(s.where(isCopy)) > 1
 }
 
 // otherThan returns the nodes that have files, but not those which e has.
@@ -152,7 +157,7 @@ func (s *survey) otherThan(e *engine.Engine) []*engine.Engine {
 	return slices.DeleteFunc(others, func(other *engine.Engine) bool { return other == e })
 }
 
-// mayHoldFiles is also true of any path that an agent of the first release has.
+// mayHoldFiles is true of a path that is not empty. An agent of the first release never reports a path as empty.
 func mayHoldFiles(state hostpath.State) bool { return state.Exists() && !state.Empty }
 
 func holdsFiles(state hostpath.State) bool { return mayHoldFiles(state) && state.ID != 0 }
@@ -162,7 +167,7 @@ func isUncompared(state hostpath.State) bool { return state == hostpath.State{Kn
 
 func isUnknown(state hostpath.State) bool { return !state.Known }
 
-// alike reports whether two nodes would give a container the same files.
+// alike reports whether two nodes would give a container the same files. Equal copies count only if copies is set.
 func alike(a, b hostpath.State, copies bool) bool {
 	return a.ID != 0 && a.ID == b.ID || copies && a.Digest != 0 && a.Digest == b.Digest
 }

@@ -12,13 +12,13 @@ import (
 
 // verdict is where one use of a path may be placed.
 type verdict struct {
-	// nodes are those that it may go to. None means any.
+	// nodes are the nodes that the container may go to. An empty list allows any.
 	nodes []*engine.Engine
 	// preferred are chosen if they fit.
 	preferred []*engine.Engine
 	// vacant is set if no files were found.
 	vacant bool
-	// unsure is set if some node that cannot tell may have the path.
+	// unsure is set if the path may exist on a node that cannot be asked.
 	unsure bool
 }
 
@@ -26,8 +26,7 @@ func (v verdict) allows(e *engine.Engine) bool {
 	return len(v.nodes) == 0 || slices.Contains(v.nodes, e)
 }
 
-// judge returns the nodes that would give a container the files that the path's earlier
-// containers were given. The node that the record names is called the home.
+// judge returns the nodes that would give a container the same files as the path's earlier containers.
 func (h history) judge(s *survey) (verdict, error) {
 	use := h.use
 	if use.Access == Own {
@@ -40,21 +39,22 @@ func (h history) judge(s *survey) (verdict, error) {
 	home := h.Engines.ByID(record.NodeID)
 	atHome := s.states[home]
 	var readers, writers []*engine.Engine
-	// There may be thousands of them, so they are looked at only if they could miss each other's writes.
+	// A path may have thousands of containers, so they are examined only if they could miss each other's writes.
 	if (use.Access == Write || record.Written || home == nil) && !s.isOneFolder() {
 		readers, writers = h.activeUsers()
 	}
-	// Readers that have other files, or none, are apart from this container whatever it does.
+	// Ignore readers that have other files or none. They cannot share files with this container wherever it goes.
 	if len(s.where(holdsFiles)) > 0 {
 		readers = slices.DeleteFunc(readers, func(e *engine.Engine) bool {
 			return !mayHoldFiles(s.states[e]) || holdsFiles(atHome) && s.states[e].Digest != atHome.Digest
 		})
 	}
 	if use.Access == Write && s.areApart(readers) {
-		return verdict{}, fault.Conflict("path %s has copies on %s whose containers would not all see what this one writes: "+
-			"mount it read-only, stop those containers first, or choose with -e constraint:node==NAME", use.Path, roster.Names(readers))
+		return verdict{}, fault.Conflict("path %s has copies on %s "+
+			"whose containers would not all see what this one writes: mount it read-only, "+
+			"stop those containers first, or choose with -e constraint:node==NAME", use.Path, roster.Names(readers))
 	}
-	// A copy is as good as the original only if no write would be missed by a container that has yet to finish.
+	// A copy is as good as the original only if no active container would miss a write.
 	copies := len(writers) == 0 && (use.Access == Read || !slices.Contains(readers, home))
 	neverWritten := home != nil && use.Access == Read && !record.Written
 	// For readers that were last given an empty folder, any empty folder is a copy.
@@ -62,8 +62,10 @@ func (h history) judge(s *survey) (verdict, error) {
 
 	recorded := hostpath.State{ID: record.ID, Digest: record.Digest}
 	same := s.where(func(state hostpath.State) bool { return alike(state, recorded, copies) })
-	// Copies that agreed, and have all changed since, need not wait for a home that is away.
-	if len(same) == 0 && home != nil && (mayHoldFiles(atHome) || !atHome.Known && !readsEmpty && (!neverWritten || !record.Uniform)) {
+	// If no node has the recorded files, follow the home. The exception is a home that is away while the path is only
+	// read and its copies used to agree: they have all changed since, and need not wait for it.
+	waitsForHome := !atHome.Known && !readsEmpty && (!neverWritten || !record.Uniform)
+	if len(same) == 0 && home != nil && (mayHoldFiles(atHome) || waitsForHome) {
 		same = s.withAlike([]*engine.Engine{home}, copies)
 	}
 	if len(same) > 0 && neverWritten {
@@ -82,8 +84,9 @@ func (h history) judge(s *survey) (verdict, error) {
 	case len(holders) == 0:
 		return h.withoutFiles(s, home, slices.Contains(writers, home))
 	case record.Filled && atHome.Empty:
-		return verdict{}, fault.Conflict("path %s is now empty on %s, whose files its containers were given, and has files on %s: "+
-			"remove it where it is not wanted, or choose with -e constraint:node==NAME", use.Path, home.Name(), roster.Names(holders))
+		return verdict{}, fault.Conflict("path %s is now empty on %s, whose files its containers were given, "+
+			"and has files on %s: remove it where it is not wanted, or choose with -e constraint:node==NAME",
+			use.Path, home.Name(), roster.Names(holders))
 	}
 	// Without a record, the containers that exist show which files are in use.
 	users := h.Containers.UsingPath(use.Path)
@@ -129,8 +132,9 @@ func (h history) withoutFiles(s *survey, home *engine.Engine, beingWritten bool)
 		return verdict{nodes: s.withAlike([]*engine.Engine{home}, false), vacant: true}, nil
 	}
 	if len(s.silent) > 0 && len(s.where(isUnknown)) < len(s.states) && !s.isOneFolder() {
-		return verdict{}, fault.Unavailable("path %s has no files on the nodes that answer, and may have on %s, which cannot be asked: wait, "+
-			"remove a node that will not return with docker node rm, choose with -e constraint:node==NAME, or give the manager --per-node-path",
+		return verdict{}, fault.Unavailable("path %s has no files on the nodes that answer, and may have on %s, "+
+			"which cannot be asked: wait, remove a node that will not return with docker node rm, "+
+			"choose with -e constraint:node==NAME, or give the manager --per-node-path",
 			use.Path, roster.Names(s.silent))
 	}
 	v := h.byExistence(use.Path, s)
@@ -149,15 +153,15 @@ func (f *Finder) byExistence(name string, s *survey) verdict {
 	unknown := slices.Concat(s.where(isUnknown), s.silent)
 	v := verdict{unsure: len(unknown) > 0 && s.size() > 1}
 	if slices.ContainsFunc(unknown, (*engine.Engine).Healthy) {
-		// It may be everywhere, as a socket is. Following its other users would
-		// then heap them all on one node, so only those that lack it are ruled out.
+		// The path may exist everywhere, as a socket does. Following its other users would then put them all on one
+		// node, so only the nodes that are known to lack it are ruled out.
 		if len(common(f.users(name), unknown)) > 0 {
 			v.nodes = unknown
 		}
 		return v
 	}
-	// The engine will make it when the container starts, so later users follow
-	// that container. The first goes where the most of the path exists.
+	// The engine will create the path when the container starts, so later users follow that container. The first user
+	// prefers the nodes on which the longest part of the path exists.
 	v.nodes = f.users(name)
 	byMissing := map[int][]*engine.Engine{}
 	for e, state := range s.states {
