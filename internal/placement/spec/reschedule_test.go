@@ -24,8 +24,10 @@ func TestWithUpdate(t *testing.T) {
 	for update, want := range map[string]string{
 		`{"Memory":0,"CpusetCpus":"","PidsLimit":null,"RestartPolicy":{"Name":"","MaximumRetryCount":0}}`: before,
 		`{"Binds":["/:/host"],"Devices":[{"PathOnHost":"/dev/fuse"}]}`:                                    before,
-		`{"memory":2,"CpusetCpus":"0"}`:                 `{"memory":2,"PidsLimit":9,"RestartPolicy":{"Name":"always"},"New":true,"CpusetCpus":"0"}`,
-		`{"PidsLimit":0,"RestartPolicy":{"Name":"no"}}`: `{"Memory":1,"PidsLimit":0,"RestartPolicy":{"Name":"no"},"New":true}`,
+		`{"memory":2,"CpusetCpus":"0"}`: `{"memory":2,"PidsLimit":9,"RestartPolicy":{"Name":"always"},` +
+			`"New":true,"CpusetCpus":"0"}`,
+		`{"PidsLimit":0,"RestartPolicy":{"Name":"no"}}`: `{"Memory":1,"PidsLimit":0,"RestartPolicy":{"Name":"no"},` +
+			`"New":true}`,
 	} {
 		expect(t, update, spec.WithUpdate(`{"Image":"a","HostConfig":`+before+`}`, []byte(update)),
 			`{"Image":"a","HostConfig":`+want+`}`)

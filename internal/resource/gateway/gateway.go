@@ -335,7 +335,7 @@ func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 	}
 	ports := fixedPorts(c.HostPorts)
 	if port, rival := g.rivalOf(c, ports); rival != nil && !rival.isOwn && !c.State.Running() {
-		return nil, fault.Conflict("cannot start container %s on %s: port %f is already allocated on that machine, "+
+		return nil, fault.Conflict("cannot start container %s on %s: port %d is already allocated on that machine, "+
 			"where the gateway forwards it to container %s on %s; "+
 			"publish another port, run it on another node, or give replicas the same label %s",
 			c.Name, c.Engine.Name(), port, rival.container.Name, rival.container.Engine.Name(), label.Group)
