@@ -99,8 +99,8 @@ func (c *Container) UseImageID(id string) {
 	c.document.Set("Image", rawjson.Encode(id))
 }
 
-// Disown keeps the container from inheriting Shoal's labels from its image. An image has them if it was committed
-// from a container of the cluster.
+// BlankImageLabels keeps the container from inheriting Shoal's labels from its image. An image has them if it was
+// committed from a container of the cluster.
 func (c *Container) Disown(imageLabels map[string]string) {
 	for _, key := range []string{
 		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,

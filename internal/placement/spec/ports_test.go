@@ -17,8 +17,11 @@ func TestChoosePorts(t *testing.T) {
 		{"any", `"PortBindings":{"80/tcp":[{}]}`, nat.PortMap{"80/tcp": {{HostPort: "100"}}}, []uint16{100}},
 		{"zero", `"PortBindings":{"80/tcp":[{"HostPort":"0"}]}`, nat.PortMap{"80/tcp": {{HostPort: "100"}}}, []uint16{100}},
 		{"empty list", `"PortBindings":{"80/tcp":[]}`, nat.PortMap{"80/tcp": {{HostPort: "100"}}}, []uint16{100}},
-		{"range", `"PortBindings":{"80/tcp":[{"HostPort":"8000-8009"}]}`, nat.PortMap{"80/tcp": {{HostPort: "8000"}}},
-			[]uint16{8000}},
+		{
+			"range", `"PortBindings":{"80/tcp":[{"HostPort":"8000-8009"}]}`,
+			nat.PortMap{"80/tcp": {{HostPort: "8000"}}},
+			[]uint16{8000},
+		},
 		{
 			"addresses that overlap", `"PortBindings":{"80/tcp":[{},{"HostIp":"127.0.0.1"}]}`,
 			nat.PortMap{"80/tcp": {{HostPort: "100"}, {HostIP: "127.0.0.1", HostPort: "101"}}},
@@ -26,8 +29,10 @@ func TestChoosePorts(t *testing.T) {
 		},
 		{
 			"all", `"PublishAllPorts":true,"PortBindings":{"22/tcp":[{"HostPort":"2222"}]}`,
-			nat.PortMap{"22/tcp": {{HostPort: "2222"}}, "443/tcp": {{HostPort: "100"}}, "53/udp": {{}},
-				"80/tcp": {{HostPort: "101"}}},
+			nat.PortMap{
+				"22/tcp": {{HostPort: "2222"}}, "443/tcp": {{HostPort: "100"}}, "53/udp": {{}},
+				"80/tcp": {{HostPort: "101"}},
+			},
 			[]uint16{100, 101},
 		},
 		{name: "fixed", host: `"PortBindings":{"80/tcp":[{"HostPort":"8080"}]}`},

@@ -66,7 +66,7 @@ func (c *Container) Request() string {
 	return document.String()
 }
 
-// Succeed turns this into the request for a container's replacement. It uses exactly the image that the container
+// Replace turns this into the request for a container's replacement. It uses exactly the image that the container
 // had, which nodes know by imageID.
 func (c *Container) Succeed(containerID, imageID string) {
 	c.Labels[label.Replaces] = containerID

@@ -38,8 +38,10 @@ func TestWithEndpoint(t *testing.T) {
 	const alias = `{"Aliases":["db"]}`
 	for name, tc := range map[string]struct{ mode, endpoints, network, settings, want string }{
 		"join beside the implied bridge": {"", ``, "a", alias, `["bridge",{"bridge":{},"a":` + alias + `}]`},
-		"join beside the default": {"default", `"default":{"MacAddress":"m"}`, "a", `{}`,
-			`["bridge",{"bridge":{"MacAddress":"m"},"a":{}}]`},
+		"join beside the default": {
+			"default", `"default":{"MacAddress":"m"}`, "a", `{}`,
+			`["bridge",{"bridge":{"MacAddress":"m"},"a":{}}]`,
+		},
 		"join from none":      {"none", `"none":{}`, "a", `{}`, `["a",{"a":{}}]`},
 		"join afresh":         {"a", `"a":{}`, "a", alias, `["a",{"a":` + alias + `}]`},
 		"leave a further one": {"a", `"a":{},"b":{}`, "b", ``, `["a",{"a":{}}]`},
@@ -59,8 +61,10 @@ func TestFromInspect(t *testing.T) {
 		{`"Config":{"Hostname":"db0123456789"}`, "Hostname", ``},
 		{`"Config":{"Hostname":"db"}`, "Hostname", `"db"`},
 		{`"Config":{"Hostname":"n1"},"HostConfig":{"NetworkMode":"host"}`, "Hostname", ``},
-		{`"Config":{"Hostname":"x","ExposedPorts":{"80/tcp":{}}},"HostConfig":{"NetworkMode":"container:x"}`,
-			"[Hostname,ExposedPorts]", `[]`},
+		{
+			`"Config":{"Hostname":"x","ExposedPorts":{"80/tcp":{}}},"HostConfig":{"NetworkMode":"container:x"}`,
+			"[Hostname,ExposedPorts]", `[]`,
+		},
 		{`"Config":{"Image":"sha256:1","Labels":{"shoal.image":"app:1"}}`, "Image", `"app:1"`},
 		{`"Config":{},"HostConfig":{"CpuShares":512}`, "HostConfig.CpuShares", `2`},
 		{`"Config":{"New":1},"HostConfig":{"Newer":2}`, "[New,HostConfig.Newer]", `[1,2]`},

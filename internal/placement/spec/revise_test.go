@@ -12,8 +12,10 @@ func TestWithNetworksOf(t *testing.T) {
 	for name, test := range map[string]struct{ request, networks, want string }{
 		"unchanged": {`{"HostConfig":{"NetworkMode":"default"}}`, `{"bridge":{}}`, `["default"]`},
 		"shared":    {`{"HostConfig":{"NetworkMode":"container:db"}}`, `{}`, `["container:db"]`},
-		"connected": {onFront, `{"front":{},"back":{"Aliases":["db"]}}`,
-			`["front",{"front":{"MacAddress":"02:00:00:00:00:01"},"back":{"Aliases":["db"]}}]`},
+		"connected": {
+			onFront, `{"front":{},"back":{"Aliases":["db"]}}`,
+			`["front",{"front":{"MacAddress":"02:00:00:00:00:01"},"back":{"Aliases":["db"]}}]`,
+		},
 		"exchanged": {`{}`, `{"back":{"Aliases":["db"]}}`, `["back",{"back":{"Aliases":["db"]}}]`},
 		"left":      {onFront, `{}`, `["none",{}]`},
 	} {

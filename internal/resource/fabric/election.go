@@ -12,7 +12,8 @@ import (
 const (
 	// longestElection is a little over the 20 s within which managers give up on their leader.
 	longestElection = 22 * time.Second
-	// shortestSuspicion is long enough for the health of a leader that has failed to answer to show it.
+	// shortestSuspicion is how long a leader that failed to answer stays suspected while it still seems healthy. By
+	// then its health would show a real failure.
 	shortestSuspicion = 3 * time.Second
 )
 

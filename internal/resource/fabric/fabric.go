@@ -80,18 +80,18 @@ func (f *Fabric) Describe(e *engine.Engine) string {
 		}
 		return "member"
 	}
-	return "not joined: " + cmp.Or(f.joinTrouble(e), "it is about to")
+	return "not joined: " + cmp.Or(f.joinProblem(e), "it is about to")
 }
 
-// Trouble says why a node is not in the fabric. It returns "" if the node is in it, or is about to join.
+// Problem says why a node is not in the fabric. It returns "" if the node is in it, or is about to join.
 func (f *Fabric) Trouble(e *engine.Engine) string {
 	if f.Carries(e) {
 		return ""
 	}
-	return f.joinTrouble(e)
+	return f.joinProblem(e)
 }
 
-func (f *Fabric) joinTrouble(e *engine.Engine) string {
+func (f *Fabric) joinProblem(e *engine.Engine) string {
 	overall, own := f.problems.get(e.ID)
 	return cmp.Or(own, overall)
 }

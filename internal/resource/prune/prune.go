@@ -81,7 +81,7 @@ func Across(
 	return total, errors.Join(err, PassedOver(away, args))
 }
 
-// PassedOver returns the error for a prune that skipped some engines, or nil if its filters allow that. It has to
+// SkippedError returns the error for a prune that skipped some engines, or nil if its filters allow that. It has to
 // be an error, because the response to a prune has no field for warnings.
 func PassedOver(away []*engine.Engine, args filters.Args) error {
 	if len(away) == 0 || args.Contains(Scope) {
