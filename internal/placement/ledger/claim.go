@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -15,10 +16,9 @@ type Claim struct {
 	account     *account
 	name        string          // empty if it holds only room
 	reservation *node.Container // nil if it holds only a name
-	// owner is the container ID that a conflict over the name reports.
+	// owner is the ID of the container that the claim is for, or its Swarm ID if it is yet to be created.
+	// A conflict over the name reports it.
 	owner string
-	// starting is the ID of the container whose GPUs this claim holds, if it is for a start.
-	starting string
 	// unclaimed is what account.unclaimed was when the claim was made.
 	unclaimed int
 
@@ -59,8 +59,8 @@ func (l *Ledger) drop(c *Claim) {
 	if c.reservation != nil {
 		c.account.edit().Remove(c.reservation)
 	}
-	if c.account.starting[c.starting]--; c.account.starting[c.starting] <= 0 {
-		delete(c.account.starting, c.starting)
+	if i := slices.Index(c.account.starts, c); i >= 0 {
+		c.account.starts = slices.Delete(c.account.starts, i, i+1)
 	}
 }
 
@@ -153,10 +153,12 @@ func (l *Ledger) ClaimGPUs(c Ref) (*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	if taken := a.node.TakenGPUs(has.GPUs); len(taken) > 0 && has.Released && a.starting[c.ID] == 0 {
+	starting := slices.ContainsFunc(a.starts, func(start *Claim) bool { return start.owner == c.ID })
+	if taken := a.node.TakenGPUs(has.GPUs); len(taken) > 0 && has.Released && !starting {
 		return nil, fault.Conflict("container %s cannot run again: another container on node %s has taken its GPU %s; "+
 			"wait for that one to end, or run a new container", c.Name, a.node.Name, strings.Join(taken, ", "))
 	}
-	a.starting[c.ID]++
-	return l.open(&Claim{account: a, starting: c.ID, reservation: &node.Container{GPUs: has.GPUs}}), nil
+	start := l.open(&Claim{account: a, owner: c.ID, reservation: &node.Container{GPUs: has.GPUs}})
+	a.starts = append(a.starts, start)
+	return start, nil
 }

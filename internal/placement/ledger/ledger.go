@@ -54,13 +54,13 @@ type account struct {
 	node  *node.Node // changed only through edit
 	fleet *scheduler.Fleet
 
-	health int
+	health int // as last given to SetNode
 	// withheld counts the reasons to place nothing here, however healthy the node is.
 	withheld int
 
 	reservations map[string]*node.Container // by container ID
-	// starting counts the claims on each container's GPUs, by container ID.
-	starting map[string]int
+	// starts has the claims on the GPUs of containers that are being started.
+	starts []*Claim
 
 	// placedIn is the last term in which this manager placed a container here.
 	placedIn context.Context
@@ -79,6 +79,7 @@ func (a *account) edit() *node.Node {
 	return a.node
 }
 
+// publishHealth shows the scheduler the node's health, or none while the node is withheld.
 func (a *account) publishHealth() {
 	if a.edit().Health = a.health; a.withheld > 0 {
 		a.node.Health = 0
@@ -113,7 +114,7 @@ func (l *Ledger) account(nodeID string) *account {
 	if a == nil {
 		a = &account{
 			node: &node.Node{ID: nodeID}, fleet: &l.fleet,
-			reservations: map[string]*node.Container{}, starting: map[string]int{}, late: map[string]bool{},
+			reservations: map[string]*node.Container{}, late: map[string]bool{},
 		}
 		l.accounts[nodeID] = a
 		l.fleet.Add(a.node)
@@ -151,12 +152,15 @@ func (l *Ledger) RemoveNode(nodeID string) {
 	l.fleet.Remove(a.node)
 }
 
-// Withhold keeps new containers off a node until restore is called.
+// Withhold keeps new containers off a node until restore is called, or until the node is removed.
 func (l *Ledger) Withhold(nodeID string) (restore func()) {
+	l.mu.Lock()
+	withheld := l.accounts[nodeID]
+	l.mu.Unlock()
 	count := func(change int) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if a := l.accounts[nodeID]; a != nil {
+		if a := l.accounts[nodeID]; a != nil && a == withheld { // The node may have been removed and added again.
 			a.withheld += change
 			a.publishHealth()
 			l.queue.Changed(a.node)

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 
@@ -23,7 +22,7 @@ type Order struct {
 	Ticket *queue.Ticket
 	// Original, if set, is a container that this one does not compete with for room.
 	Original Original
-	// SuggestedName is used if the request has no name. Digits are added until it is free.
+	// SuggestedName is used if the request has no name. If it is taken, a number is added to it.
 	SuggestedName string
 	// KeptName, if set, is the claim by which an earlier try has kept the name for this one.
 	KeptName *Claim
@@ -40,7 +39,7 @@ type Original struct {
 
 // Choice is the outcome of an order. A refused order has a Request too, and may have a Decision.
 type Choice struct {
-	// Request is what the scheduler was asked, before the queue had its say.
+	// Request is what the scheduler was asked, without the requirement that keeps room for waiting creates.
 	Request  *node.Request
 	Decision *scheduler.Decision
 	// Claim is nil after Preview.
@@ -62,10 +61,12 @@ func (l *Ledger) Place(order Order, attempt *scheduler.Attempt) (Choice, error) 
 		l.drop(order.KeptName)
 	}
 	if order.Name == "" {
-		// Engines would make up names without regard to each other. A large cluster has more containers
-		// than there are suggestions.
-		for order.Name = order.SuggestedName; l.inUse(order.Name); {
-			order.Name += strconv.Itoa(rand.IntN(10))
+		// Engines would make up names without regard to each other. A large cluster has more containers than
+		// there are suggestions. The number is not random, so that the name is still the same after extenders
+		// have been asked about it.
+		order.Name = order.SuggestedName
+		for i := 1; l.inUse(order.Name); i++ {
+			order.Name = order.SuggestedName + strconv.Itoa(i)
 		}
 	} else if err := l.checkName(order.Name, order.Original); err != nil {
 		return Choice{}, err
