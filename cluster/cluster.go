@@ -172,7 +172,7 @@ func New(config Config) *Cluster {
 	}
 
 	// Membership.
-	c.duplicates = newDuplicates()
+	c.duplicates = &duplicates{members: map[engine.Identity][]*member{}}
 	c.conflicts = &nameConflicts{containers: containers, log: log, losers: map[string]*engine.Engine{}}
 	c.removals = &removals{
 		store: shared, engines: engines, agents: config.Agents, images: c.Images, volumes: c.Volumes, networks: c.Networks,

@@ -26,19 +26,8 @@ const (
 // duplicates finds the members that lead to one engine, by way of two agents or two
 // addresses. Only one of them may count, or else its room would be given out twice.
 type duplicates struct {
-	mu         sync.Mutex
-	identities map[*member]engine.Identity
-	members    map[engine.Identity][]*member
-	// originals has, for each member that is turned away, the one that counts.
-	originals map[*member]*member
-}
-
-func newDuplicates() *duplicates {
-	return &duplicates{
-		identities: map[*member]engine.Identity{},
-		members:    map[engine.Identity][]*member{},
-		originals:  map[*member]*member{},
-	}
+	mu      sync.Mutex // also guards each member's identity and original
+	members map[engine.Identity][]*member
 }
 
 // enter records a member's identity. It returns the member whose engine it is known to be
@@ -47,41 +36,33 @@ func (d *duplicates) enter(m *member, identity engine.Identity) (original *membe
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// The verdict outlasts a restart of the engine, after which this member may be the first to connect.
-	original = d.originals[m]
-	if original != nil && d.identities[original].EngineID == identity.EngineID && original.engine.Present() {
-		return original, nil
+	if m.original != nil && m.original.identity.EngineID == identity.EngineID && m.original.engine.Present() {
+		return m.original, nil
 	}
 	d.drop(m)
 	alike = slices.Clone(d.members[identity])
-	d.identities[m], d.members[identity] = identity, append(d.members[identity], m)
+	m.identity, d.members[identity] = identity, append(d.members[identity], m)
 	return nil, alike
 }
 
-func (d *duplicates) turnAway(duplicate, original *member) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.drop(duplicate)
-	d.originals[duplicate] = original
-}
-
-func (d *duplicates) remove(m *member) {
+// remove takes out a member that is a duplicate of original or, if that is nil, has left the cluster.
+func (d *duplicates) remove(m, original *member) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.drop(m)
+	m.original = original
 }
 
 // drop is called with d.mu held.
 func (d *duplicates) drop(m *member) {
-	identity := d.identities[m]
-	d.members[identity] = slices.DeleteFunc(d.members[identity], func(other *member) bool { return other == m })
-	if len(d.members[identity]) == 0 {
-		delete(d.members, identity)
+	d.members[m.identity] = slices.DeleteFunc(d.members[m.identity], func(other *member) bool { return other == m })
+	if len(d.members[m.identity]) == 0 {
+		delete(d.members, m.identity)
 	}
-	delete(d.identities, m)
-	delete(d.originals, m)
+	m.identity, m.original = engine.Identity{}, nil
 }
 
-// Identify turns the member away if its engine is another's, or the other if this one comes first.
+// Identify looks for other members that lead to the same engine. Of two that do, the later to join is rejected.
 func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
 	table := m.cluster.duplicates
 	original, alike := table.enter(m, identity)
@@ -95,10 +76,10 @@ func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
 	}
 	for _, other := range same {
 		if !precedes(m.engine.Name(), other.engine.Name()) {
-			table.turnAway(m, other)
+			table.remove(m, other)
 			return errDuplicate(other)
 		}
-		table.turnAway(other, m)
+		table.remove(other, m)
 		other.engine.GiveUp(errDuplicate(m))
 	}
 	return nil

@@ -24,6 +24,10 @@ type member struct {
 	saved   *saved.File
 	entry   discovery.Entry // zero while the node is absent; Cluster.membersMu guards it
 
+	// These are guarded by duplicates.mu. Original is the member that counts, if this one is its duplicate.
+	identity engine.Identity
+	original *member
+
 	warnedOfClone bool
 	// returning is set for a node that has belonged before its present connection.
 	returning atomic.Bool

@@ -126,7 +126,7 @@ func (c *Cluster) removeMember(m *member) {
 	<-m.stopped
 	m.saved.Remove()
 	delete(c.members, e.ID)
-	c.duplicates.remove(m)
+	c.duplicates.remove(m, nil)
 	c.Containers.SetUnread(e, false)
 	c.Status.SetAgentVersion(e.ID, "")
 	c.ledger.RemoveNode(e.ID)

@@ -151,13 +151,12 @@ func (r *removals) note(ids []string) {
 // finish repeats the removals that the store has lost, and completes those that an
 // earlier primary began. What fails is tried again in the next round.
 func (r *removals) finish(ctx context.Context) {
-	shared := r.store
 	for key := range r.lost.Range {
 		id := key.(string)
 		// A manager of the restored cluster stays: its operator has added it since.
-		if shared.Removed(id) || shared.IsManager(id) || shared.BanNode(ctx, id) == nil {
+		if r.store.Removed(id) || r.store.IsManager(id) || r.store.BanNode(ctx, id) == nil {
 			r.lost.Delete(id)
 		}
 	}
-	_ = shared.DismissRemoved(ctx)
+	_ = r.store.DismissRemoved(ctx)
 }

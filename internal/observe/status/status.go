@@ -137,17 +137,13 @@ func (r *Reporter) Waiting() []report.Waiter {
 // Search returns the containers on the nodes with the given IDs or, without any, the first few on all nodes.
 // It keeps those whose name, image or project contains the text, or whose ID begins with it.
 func (r *Reporter) Search(nodeIDs []string, text string) []report.Container {
-	found := []report.Container{}
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(nodeIDs))) {
-		if e := r.Engines.ByID(id); e != nil {
+	found, all, wanted := []report.Container{}, len(nodeIDs) == 0, slices.Sorted(slices.Values(nodeIDs))
+	for _, e := range r.Engines.All() {
+		if _, named := slices.BinarySearch(wanted, e.ID); named || all {
 			found = append(found, r.searchNode(e, text)...)
 		}
-	}
-	if len(nodeIDs) == 0 {
-		for _, e := range r.Engines.All() {
-			if found = append(found, r.searchNode(e, text)...); len(found) >= mostFound {
-				return found[:mostFound]
-			}
+		if all && len(found) >= mostFound {
+			return found[:mostFound]
 		}
 	}
 	return found

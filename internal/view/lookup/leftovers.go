@@ -1,6 +1,8 @@
 package lookup
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,8 +13,8 @@ import (
 // Leftovers knows which containers to keep out of the inventory because they have been replaced. A name then
 // means the replacement from the first moment.
 //
-// It is a copy of the store's list, and the inventory must go by this copy alone. A container that was hidden
-// on the store's word, and dropped from that list before the next Sync, would never be shown again.
+// It is a copy of the store's list, and the inventory must go by this copy alone. If the inventory asked the
+// store, a container that joined and left the list between two calls of Sync would be hidden for ever.
 type Leftovers struct {
 	Store   *store.Store
 	Engines *roster.Roster
@@ -40,11 +42,8 @@ func (l *Leftovers) Sync() {
 		is[leftover.ContainerID] = true
 	}
 	l.ids.Store(&is)
-	for _, set := range []map[string]bool{was, is} {
-		for id := range set {
-			if was[id] == is[id] {
-				continue
-			}
+	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is)) {
+		if was[id] != is[id] {
 			for _, e := range l.Engines.All() { // Its node may have come back under a new ID.
 				e.Retell(id)
 			}

@@ -1,0 +1,84 @@
+package locality
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+)
+
+func on(engines ...*engine.Engine) func() []*engine.Engine {
+	return func() []*engine.Engine { return engines }
+}
+
+func pin(pins *Pins, need Need, e *engine.Engine) (unpin func()) {
+	survey := pins.Survey([]Need{need})
+	defer survey.End()
+	return survey.Pin(e)
+}
+
+func TestAPinCountsForWhatIsNowhereOrOnlyPreferred(t *testing.T) {
+	home, pinned := &engine.Engine{}, &engine.Engine{}
+	for name, c := range map[string]struct {
+		need Need
+		want []*engine.Engine
+	}{
+		"nowhere yet":     {Need{Nodes: on()}, []*engine.Engine{pinned}},
+		"somewhere":       {Need{Nodes: on(home)}, []*engine.Engine{home}},
+		"preferred":       {Need{Nodes: on(home), Strength: Preferred}, []*engine.Engine{home, pinned}},
+		"without a place": {Need{}, nil},
+		"another subject": {Need{Nodes: on(), Subject: "other"}, nil},
+	} {
+		var pins Pins
+		pin(&pins, Need{}, pinned)
+		if got := pins.Survey([]Need{c.need}).Located[0].On; !slices.Equal(got, c.want) {
+			t.Errorf("%s: it is on %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestFirstContainersAgreeOnANodeUntilTheLastUnpins(t *testing.T) {
+	var pins Pins
+	var creates sync.WaitGroup
+	unpins := make([]func(), 20)
+	for i := range unpins {
+		creates.Go(func() {
+			survey := pins.Survey([]Need{{Subject: "volume data", Nodes: on()}})
+			defer survey.End()
+			unpins[i] = survey.Pin(append(survey.Located[0].On, &engine.Engine{})[0])
+		})
+	}
+	creates.Wait()
+	for _, unpin := range unpins {
+		if got := len(pins.Pinned("volume data")); got != 1 {
+			t.Fatalf("the volume is pinned to %d nodes, want 1", got)
+		}
+		unpin()
+	}
+	if len(pins.counts) > 0 {
+		t.Errorf("pins are left: %v", pins.counts)
+	}
+}
+
+func TestACreateWithoutNeedsDoesNotWaitForOthers(_ *testing.T) {
+	var pins Pins
+	defer pins.Survey([]Need{{}}).End()
+	survey := pins.Survey(nil)
+	unpin := survey.Pin(nil)
+	survey.End()
+	unpin()
+}
+
+func TestProvideStopsAtTheFirstFailure(t *testing.T) {
+	calls := 0
+	returns := func(err error) Need {
+		return Need{Provide: func(context.Context, *engine.Engine) error { calls++; return err }}
+	}
+	err := Provide(t.Context(), []Need{{}, returns(nil), returns(ErrNotHere), returns(nil)}, nil)
+	if !errors.Is(err, ErrNotHere) || calls != 2 {
+		t.Errorf("got %v after %d calls, want %v after 2", err, calls, ErrNotHere)
+	}
+}
