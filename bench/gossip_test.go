@@ -97,7 +97,8 @@ func (c *gossipCluster) measureSteadyState() {
 	c.report(float64((gossipCPU(c.b)-cpu).Microseconds())/gossipWindow.Seconds()/c.members(), "cpu-µs/s/node")
 
 	// Members exchange their lists over TCP only every few minutes, so ask for one and measure its size.
-	_, err := discovery.List(c.b.Context(), c.secret, []string{c.agents[0].Addr()})
+	token, _ := parseGossipURL(c.b, c.url)
+	_, err := discovery.List(c.b.Context(), discovery.GossipURL(token.Encode(), []string{c.agents[0].Addr()}))
 	if err != nil {
 		c.b.Fatal(err)
 	}

@@ -27,7 +27,6 @@ type gossipCluster struct {
 	manager    *client.Client
 	managerLog await.Output
 	url        string // to join by
-	secret     []byte
 	agents     []*discovery.Gossip // in this process
 	rack       *os.Process
 }
@@ -61,8 +60,6 @@ func newGossipCluster(b *testing.B) *gossipCluster {
 		b.Fatal(output.String())
 	}
 	c.url = strings.TrimSpace(output.String())
-	token, _ := parseGossipURL(b, c.url)
-	c.secret = token.GossipKey[:]
 	return c
 }
 

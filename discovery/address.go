@@ -13,7 +13,8 @@ import (
 // maxAddressLength has room for the longest host name, a range and a port.
 const maxAddressLength = 300
 
-var errLongAddress = fmt.Errorf("an address is longer than %d characters: separate addresses with commas", maxAddressLength)
+var errLongAddress = fmt.Errorf(
+	"an address is longer than %d characters: separate addresses with commas", maxAddressLength)
 
 var (
 	hostName = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
@@ -23,8 +24,8 @@ var (
 	tokenLike = regexp.MustCompile(`[A-Za-z0-9_-]{24,}`)
 )
 
-// parseHostPort returns the one spelling of a host:port by which duplicates
-// are known. Its errors repeat nothing of text.
+// parseHostPort returns the canonical spelling of a host:port, so that duplicates
+// can be found. Its errors repeat nothing of text.
 func parseHostPort(text string) (string, error) {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
@@ -47,4 +48,35 @@ func parseHostPort(text string) (string, error) {
 // quote prepares what the user wrote for an error, without what could be a token.
 func quote(text string) string {
 	return strconv.Quote(tokenLike.ReplaceAllString(text, "…"))
+}
+
+// rangePattern cannot match an IPv6 address, which has two colons at least.
+var rangePattern = regexp.MustCompile(`\[(\d+):(\d+)\]`)
+
+// expandRange turns web[08:10] into web08, web09 and web10. An entry without a
+// range stands for itself.
+func expandRange(entry string) ([]string, error) {
+	ranges := rangePattern.FindAllStringSubmatch(entry, 2)
+	if len(ranges) == 0 {
+		return []string{entry}, nil
+	}
+	if len(ranges) > 1 {
+		return nil, errors.New("an entry can have only one range: write several entries")
+	}
+	whole, first, last := ranges[0][0], ranges[0][1], ranges[0][2]
+	from, errFrom := strconv.Atoi(first)
+	to, errTo := strconv.Atoi(last)
+	switch {
+	case errFrom != nil || errTo != nil || to-from >= maxEngines:
+		return nil, fmt.Errorf("the range is too large: the limit is %d engines", maxEngines)
+	case from > to:
+		return nil, fmt.Errorf("the range descends: write [%s:%s]", last, first)
+	}
+
+	before, after, _ := strings.Cut(entry, whole)
+	expanded := make([]string, to-from+1)
+	for i := range expanded {
+		expanded[i] = fmt.Sprintf("%s%0*d%s", before, len(first), from+i, after)
+	}
+	return expanded, nil
 }

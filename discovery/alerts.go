@@ -3,7 +3,9 @@ package discovery
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,11 +21,11 @@ const (
 	blockedAfter = 10
 )
 
-// fault is a kind of trouble. Each is rate-limited apart from the others.
-type fault int
+// alertKind is a kind of warning. Each is rate-limited apart from the others.
+type alertKind int
 
 const (
-	seedSilent fault = iota
+	seedSilent alertKind = iota
 	ourKeyRefused
 	theirKeyRefused
 	memberRefused
@@ -38,7 +40,7 @@ type alerts struct {
 
 	mu         sync.Mutex // guards all below
 	closed     bool
-	warned     map[fault]time.Time
+	warned     map[alertKind]time.Time
 	tcpOnly    int                    // probes in a row, to anyone, that only TCP answered
 	tcpOnlyTo  map[netip.AddrPort]int // the same, by peer
 	refusal    error                  // the latest
@@ -47,7 +49,7 @@ type alerts struct {
 }
 
 func newAlerts(log logrus.FieldLogger) *alerts {
-	return &alerts{log: log, warned: map[fault]time.Time{}, tcpOnlyTo: map[netip.AddrPort]int{}}
+	return &alerts{log: log, warned: map[alertKind]time.Time{}, tcpOnlyTo: map[netip.AddrPort]int{}}
 }
 
 // close ends all logging, since memberlist's timers outlive its Shutdown.
@@ -65,9 +67,15 @@ func (a *alerts) debug(line string) {
 	}
 }
 
-// warn logs a fault unless it did so lately. A blocked port is logged only
+// Write takes a line of memberlist's own log.
+func (a *alerts) Write(line []byte) (int, error) {
+	a.debug(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+// warn logs a warning unless it has recently logged one of that kind. A blocked port is logged only
 // once, since it goes on until someone changes the network.
-func (a *alerts) warn(kind fault, format string, args ...any) {
+func (a *alerts) warn(kind alertKind, format string, args ...any) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	last, before := a.warned[kind]
@@ -87,8 +95,9 @@ func (a *alerts) joinFailed(seed string, err error) {
 	a.warn(kind, "Cannot join the cluster through %s, and will keep trying: %v", seed, err)
 }
 
-func (a *alerts) strangerCalled(from string) {
-	a.warn(theirKeyRefused, "Refused gossip from %s: it has another gossip key, so its token is not this cluster's", from)
+func (a *alerts) calledWithWrongKey(from net.Addr) {
+	a.warn(theirKeyRefused,
+		"Refused gossip from %s: it has another gossip key, so its token is not this cluster's", from)
 }
 
 func (a *alerts) refused(addr netip.AddrPort, err error) {
@@ -98,7 +107,7 @@ func (a *alerts) refused(addr netip.AddrPort, err error) {
 	a.refusal, a.refusedAt = fmt.Errorf("the member at %s is refused: %w", addr, err), time.Now()
 }
 
-// lastRefusal is nil unless a member has been refused lately. One that is goes on trying.
+// lastRefusal is nil unless a member was refused in the last minute. A refused member keeps trying.
 func (a *alerts) lastRefusal() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -108,6 +117,7 @@ func (a *alerts) lastRefusal() error {
 	return a.refusal
 }
 
+// dialled notes that somebody has connected over TCP.
 func (a *alerts) dialled() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -139,7 +149,8 @@ func (a *alerts) answeredOnlyOverTCP(peer, self netip.AddrPort) {
 		a.warn(unreachable, "This machine reaches the other members, but they cannot reach it at %s: "+
 			"set --advertise to an address that they can, and open port %d for TCP and UDP", self, self.Port())
 	case toAll || toPeer:
-		a.warn(udpBlocked, "The member at %s answers over TCP but not over UDP: open UDP port %d there and UDP port %d here. "+
+		a.warn(udpBlocked, "The member at %s answers over TCP but not over UDP: "+
+			"open UDP port %d there and UDP port %d here. "+
 			"Until then gossip uses TCP, which is slower", peer, peer.Port(), self.Port())
 	}
 }

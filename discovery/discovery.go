@@ -2,6 +2,9 @@
 // each other by encrypted gossip ([Gossip]); engines that run none are named in
 // a list or a file ([Parse]).
 //
+// Another program needs only the join URL that `shoal token` prints. With it,
+// [List] asks once for the engines, and [NewGossip] joins the cluster to watch them.
+//
 // Membership is eventually consistent, and says only that a host is there:
 // whether its engine works is for the caller to find out.
 package discovery

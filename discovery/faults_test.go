@@ -16,7 +16,7 @@ import (
 
 const founderIP = "10.0.0.1"
 
-// cluster starts a founder and then agents, size in all, and lets them settle.
+// cluster starts a founder and then agents, size in all, and waits until their gossip is quiet.
 func (n *network) cluster(size int) []*running {
 	n.t.Helper()
 	members := n.crowd(size)
@@ -217,20 +217,20 @@ func TestTwins(t *testing.T) {
 		if twins := original.Twins(); len(twins) > 0 {
 			t.Errorf("the original has twins %v", twins)
 		}
-		latecomer := n.start(agentAt("10.0.0.3", founderIP))
-		within(t, time.Minute, together(founder, original, latecomer))
+		third := n.start(agentAt("10.0.0.3", founderIP))
+		within(t, time.Minute, together(founder, original, third))
 
 		original.stop()
-		within(t, 15*time.Second, together(founder, clone, latecomer))
+		within(t, 15*time.Second, together(founder, clone, third))
 	})
 }
 
-func TestIncumbentOutranksASeniorTwin(t *testing.T) {
+func TestIncumbentOutranksAnOlderTwin(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		config := agentAt("10.0.0.9", founderIP)
 		config.Key = keyOf("10.0.0.2")
-		senior := n.start(config)
-		heal := n.partition(senior)
+		older := n.start(config)
+		heal := n.partition(older)
 		advance(time.Second)
 		members := n.cluster(2)
 
@@ -265,6 +265,17 @@ func TestUDPBlocked(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestProbeThatOthersRelayIsNoSignOfBlockedUDP(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		members := n.cluster(3)
+		n.blockUDPBetween(members[0], members[1])
+		steady(t, 2*time.Minute, members...)
+		if warnings := members[0].log.lines(logrus.WarnLevel); len(warnings) > 0 {
+			t.Errorf("it warned: %q", warnings)
+		}
+	})
 }
 
 func TestWrongAdvertiseAddressIsExplained(t *testing.T) {
@@ -317,7 +328,7 @@ func TestForgedMemberIsNeverAdmitted(t *testing.T) {
 		config := baseConfig(secret)
 		config.Name, config.Delegate = forged.name(), fixedMeta(forged.meta)
 		config.AdvertiseAddr, config.AdvertisePort = forged.addr.Addr().String(), DefaultGossipPort
-		config.Transport, _, _ = n.listen(forged.addr.Addr(), DefaultGossipPort, nil)
+		config.Transport, _ = openTransport(t, n.listen, forged.addr.Addr(), DefaultGossipPort)
 		config.LogOutput = newLogbook().Out
 		forger, err := memberlist.Create(config)
 		must(t, err)

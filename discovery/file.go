@@ -19,7 +19,7 @@ import (
 const maxFileSize = 16 << 20
 
 // maxConfirmation is the longest wait for the reading that confirms a change. With a whole
-// heartbeat between them, no two readings of a file that changes as often would agree.
+// reload interval between them, no two readings of a file that changes that often would agree.
 const maxConfirmation = 3 * time.Second
 
 // file is a Source that polls a text file.
@@ -35,7 +35,7 @@ type file struct {
 
 func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
 	report := onlyChanges(update)
-	var logged string // the fault that the log already has
+	var logged string // the error that was logged last
 	for {
 		before, first, pause := f.lastEntries, f.lastData == nil, f.reload
 		switch entries, err := f.read(); {

@@ -72,41 +72,36 @@ func TestFileIsFollowed(t *testing.T) {
 	})
 }
 
-func TestHalfWrittenFileRemovesNoEngine(t *testing.T) {
+// followFile writes the texts in turn, one for each reading, and returns the sets that were reported.
+func followFile(t *testing.T, reload time.Duration, first string, later ...string) (reported []string) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "engines")
-		must(t, os.WriteFile(path, []byte("a:1\nb:1\n"), 0o600))
-		source, err := Parse("file://"+path, time.Second, newLogbook())
+		must(t, os.WriteFile(path, []byte(first), 0o600))
+		source, err := Parse("file://"+path, reload, newLogbook())
 		must(t, err)
 		w := watch(t, source)
-		advance(time.Second / 2)
+		advance(reload / 2)
 
-		for _, text := range []string{"", "a:1\n", "a:1\nb:1\nc:1\n"} { // each is read once
+		for _, text := range later {
 			must(t, os.WriteFile(path, []byte(text), 0o600))
-			advance(time.Second)
+			advance(reload)
 		}
-		advance(time.Second)
-		if diff := cmp.Diff([]string{"a:1 b:1", "a:1 b:1 c:1"}, addrs(w.updates())); diff != "" {
-			t.Errorf("updates (-want +got):\n%s", diff)
-		}
+		advance(time.Second) // for the reading that confirms the last text
+		reported = addrs(w.updates())
 	})
+	return reported
+}
+
+func TestHalfWrittenFileRemovesNoEngine(t *testing.T) {
+	got := followFile(t, time.Second, "a:1\nb:1\n", "", "a:1\n", "a:1\nb:1\nc:1\n")
+	if diff := cmp.Diff([]string{"a:1 b:1", "a:1 b:1 c:1"}, got); diff != "" {
+		t.Errorf("updates (-want +got):\n%s", diff)
+	}
 }
 
 func TestFileThatChangesAtEachHeartbeatIsFollowed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		path := filepath.Join(t.TempDir(), "engines")
-		must(t, os.WriteFile(path, []byte("a:1\n"), 0o600))
-		source, err := Parse("file://"+path, time.Minute, newLogbook())
-		must(t, err)
-		w := watch(t, source)
-		advance(time.Minute / 2)
-
-		for _, text := range []string{"b:1\n", "c:1\n"} {
-			must(t, os.WriteFile(path, []byte(text), 0o600))
-			advance(time.Minute)
-		}
-		if diff := cmp.Diff([]string{"a:1", "b:1", "c:1"}, addrs(w.updates())); diff != "" {
-			t.Errorf("updates (-want +got):\n%s", diff)
-		}
-	})
+	got := followFile(t, time.Minute, "a:1\n", "b:1\n", "c:1\n")
+	if diff := cmp.Diff([]string{"a:1", "b:1", "c:1"}, got); diff != "" {
+		t.Errorf("updates (-want +got):\n%s", diff)
+	}
 }

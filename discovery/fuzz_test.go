@@ -35,7 +35,8 @@ func checkEngines(t *testing.T, entries []Entry) {
 func FuzzParse(f *testing.F) {
 	for _, url := range []string{
 		"10.0.0.1:2375", "nodes://a:1, A:01,,[::ffff:10.0.0.1]:2", "web[08:10]:2375", "10.0.0.1:[1:3]", "[fe80::1%eth0]:1",
-		"[fe80::1%a b]:1", "a[3:1]:1", "a[0:99999999999999999999]:1", "file:///etc/engines", "file://", "gossip://token@a", "zk://a",
+		"[fe80::1%a b]:1", "a[3:1]:1", "a[0:99999999999999999999]:1",
+		"file:///etc/engines", "file://", "gossip://token@a", "zk://a",
 	} {
 		f.Add(url)
 	}
@@ -56,7 +57,9 @@ func FuzzParse(f *testing.F) {
 }
 
 func FuzzFileText(f *testing.F) {
-	for _, text := range []string{"", "a:1\r\nb:2 # spare\rc[1:3]:4", "\uFEFFa:1,b:2\n#", "\xff\xfea\x00:\x001\x00\n", "a:1\nb"} {
+	for _, text := range []string{
+		"", "a:1\r\nb:2 # extra\rc[1:3]:4", "\uFEFFa:1,b:2\n#", "\xff\xfea\x00:\x001\x00\n", "a:1\nb",
+	} {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -75,12 +78,16 @@ func FuzzFileText(f *testing.F) {
 }
 
 func FuzzGossipURL(f *testing.F) {
-	for _, url := range []string{"gossip://T0-_=@a", " GOSSIP://t@A:1,::1,[::1],a:01/", "gossip://t@fe80::1%a/,b", "gossip://t@a@b", "gossip://@", "t@a"} {
+	for _, url := range []string{
+		"gossip://T0-_=@a", " GOSSIP://t@A:1,::1,[::1],a:01/", "gossip://t@fe80::1%a/,b",
+		"gossip://t@a@b", "gossip://@", "t@a",
+	} {
 		f.Add(url)
 	}
 	f.Fuzz(func(t *testing.T, url string) {
 		const marker = "c2VjcmV0"
-		if _, _, err := ParseGossipURL(strings.Replace(url, "@", marker+"@", 1)); err != nil && strings.Contains(err.Error(), marker) {
+		_, _, err := ParseGossipURL(strings.Replace(url, "@", marker+"@", 1))
+		if err != nil && strings.Contains(err.Error(), marker) {
 			t.Fatalf("the error repeats the token: %v", err)
 		}
 		token, seeds, err := ParseGossipURL(url)
@@ -96,7 +103,8 @@ func FuzzGossipURL(f *testing.F) {
 
 // Whatever is changed of a member, it is no longer admitted.
 func FuzzMember(f *testing.F) {
-	signed, err := newMember(card{Version: ProtocolVersion, Engine: true, TLSPort: 7951}, keyOf("a"), netip.MustParseAddrPort("10.0.0.1:7950"))
+	addr := netip.MustParseAddrPort("10.0.0.1:7950")
+	signed, err := newMember(card{Version: ProtocolVersion, Engine: true, TLSPort: 7951}, keyOf("a"), addr)
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -122,7 +130,9 @@ func FuzzMember(f *testing.F) {
 
 func FuzzPeersFile(f *testing.F) {
 	const one = `{"id":"a","addr":"10.0.0.1:7950","manager":true}`
-	for _, text := range []string{"[" + one + "]", "[" + strings.Repeat(one+",", 40) + "null]", `[{},{"addr":"[::1%a]:0"}]`, "null", "[" + one} {
+	for _, text := range []string{
+		"[" + one + "]", "[" + strings.Repeat(one+",", 40) + "null]", `[{},{"addr":"[::1%a]:0"}]`, "null", "[" + one,
+	} {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -148,11 +158,13 @@ func FuzzWire(f *testing.F) {
 	s := newSealer(f, unpadded)
 	f.Fuzz(func(t *testing.T, plain string) {
 		sent := s.frame(plain)
-		frame, err := s.readFrame(bytes.NewReader(sent))
-		if err == nil && (!bytes.Equal(frame, sent) || isStreamMessage([]byte(plain[:len(plain)-1]))) {
+		cut := []byte(plain[:max(0, len(plain)-1)])
+		frame, _, err := s.readFrame(bytes.NewReader(sent))
+		if _, cutPasses := readStreamMessage(cut); err == nil && (!bytes.Equal(frame, sent) || cutPasses) {
 			t.Fatal("the frame has changed, or passes without its end")
 		}
-		if s.isSafePacket(s.packet(plain)) && isPacket([]byte(plain[:len(plain)-1])) {
+		_, err = s.checkPacket(s.packet(plain))
+		if _, cutPasses := readPacket(cut); err == nil && cutPasses {
 			t.Fatal("the packet passes without its end")
 		}
 	})

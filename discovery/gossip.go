@@ -21,14 +21,13 @@ import (
 //
 // Its methods are safe for concurrent use.
 type Gossip struct {
-	self    member
-	pace    time.Duration
-	list    *memberlist.Memberlist
-	roster  *roster
-	joiner  *joiner
-	backlog *backlog
-	alerts  *alerts
-	peers   *peersFile
+	self   member
+	pace   time.Duration
+	list   *memberlist.Memberlist
+	roster *roster
+	joiner *joiner
+	alerts *alerts
+	peers  *peersFile
 }
 
 // NewGossip binds the gossip port and starts to answer on it. Only
@@ -37,9 +36,6 @@ type Gossip struct {
 func NewGossip(config GossipConfig) (*Gossip, error) {
 	return newGossip(config, listen)
 }
-
-// listenFunc opens the network, and returns the port that it got.
-type listenFunc func(bind netip.Addr, port int, logger *log.Logger) (memberlist.Transport, int, error)
 
 func newGossip(config GossipConfig, listen listenFunc) (*Gossip, error) {
 	config, err := config.resolved()
@@ -61,13 +57,12 @@ func newGossip(config GossipConfig, listen listenFunc) (*Gossip, error) {
 	if err != nil {
 		return nil, err
 	}
-	logger := hooks{g}.logger()
-	network, port, err := listen(config.Bind, config.Port, logger)
+	network, err := listen(config.Bind, config.Port)
 	if err != nil {
 		return nil, err
 	}
-	transport := newScreen(network, format)
-	g.self, err = newMember(newCard(config), config.Key, netip.AddrPortFrom(config.Advertise, uint16(port)))
+	transport := newTransport(context.Background(), network, format, g.alerts, hooks{g}.onlyTCPAnswered)
+	g.self, err = newMember(newCard(config), config.Key, netip.AddrPortFrom(config.Advertise, uint16(network.port)))
 	if err == nil {
 		g.list, err = memberlist.Create(g.memberlistConfig(config.Secret, transport))
 	}
@@ -75,11 +70,7 @@ func newGossip(config GossipConfig, listen listenFunc) (*Gossip, error) {
 		_ = transport.Shutdown() // the first error says more
 		return nil, fmt.Errorf("start gossip: %w", err)
 	}
-	if g.backlog, err = newBacklog(g.list, g.roster, g.self.id, g.pace); err != nil {
-		_ = g.list.Shutdown() // likewise
-		return nil, fmt.Errorf("start gossip: %w", err)
-	}
-	transport.open(logger)
+	transport.open()
 	return g, nil
 }
 
@@ -95,7 +86,7 @@ func newCard(config GossipConfig) card {
 	return c
 }
 
-// memberlistConfig gives memberlist's LAN preset at a pace of one second.
+// memberlistConfig scales memberlist's timings by the pace. A pace of one second gives its LAN preset.
 func (g *Gossip) memberlistConfig(secret []byte, transport memberlist.Transport) *memberlist.Config {
 	c := baseConfig(secret)
 	c.Name = g.self.name()
@@ -110,7 +101,7 @@ func (g *Gossip) memberlistConfig(secret []byte, transport memberlist.Transport)
 
 	h := hooks{g}
 	c.Delegate, c.Events = pacedLists{fixedMeta(g.self.meta), g.roster, newListBudget()}, g.roster
-	c.Alive, c.Ping, c.Logger = h, h, h.logger()
+	c.Alive, c.Ping, c.Logger = h, h, log.New(g.alerts, "", 0)
 	return c
 }
 
@@ -118,17 +109,16 @@ func (g *Gossip) memberlistConfig(secret []byte, transport memberlist.Transport)
 // releases the port and returns nil. A seed that cannot be reached is logged
 // and tried again. Call Run once.
 func (g *Gossip) Run(ctx context.Context) error {
-	var tasks sync.WaitGroup
-	tasks.Go(func() { g.joiner.run(ctx, g.list) })
-	tasks.Go(func() { g.backlog.trim(ctx) })
-	tasks.Go(func() { g.backlog.catchUp(ctx) })
-	tasks.Go(func() { g.follow(ctx, g.pace, g.savePeers) })
+	var running sync.WaitGroup
+	running.Go(func() { g.joiner.run(ctx, g.list) })
+	running.Go(func() { g.catchUp(ctx) })
+	running.Go(func() { g.follow(ctx, g.pace, g.savePeers) })
 	<-ctx.Done()
 
 	g.roster.freeze()
 	_ = g.list.Leave(2 * g.pace) // those who miss the goodbye will notice the silence
 	err := g.list.Shutdown()
-	tasks.Wait()
+	running.Wait()
 	g.savePeers()
 	g.alerts.close()
 	return err
@@ -157,7 +147,7 @@ func (g *Gossip) Watch(ctx context.Context, update func([]Entry)) error {
 }
 
 // follow calls look now and after each change to the roster, until ctx ends.
-// Changes that come within fold of each other, or more in a large cluster, share a call.
+// It waits for fold after a change, and longer in a large cluster, so that a burst of changes shares one call.
 func (g *Gossip) follow(ctx context.Context, fold time.Duration, look func()) {
 	for {
 		changed := g.roster.nextChange()
@@ -182,18 +172,18 @@ func (g *Gossip) Addr() string { return g.self.addr.String() }
 func (g *Gossip) HasManager() bool { return g.roster.hasManager() }
 
 // Managers returns the live members that say they are managers, ordered by ID. Of those
-// that share an ID it takes the last to start, since the others are likely its old selves.
+// that share an ID it takes the last to start, since the others are probably earlier runs of it.
 func (g *Gossip) Managers() []Entry { return g.roster.managers() }
 
 // Twins returns the other live members that have this one's ID and started
-// before it. A twin runs on a copy of this member's key, or is this member's
-// earlier self at an old address, not yet found dead; only calling it can tell.
+// before it. A twin runs on a copy of this member's key, or is an earlier run
+// of this member at an old address that has not been found dead yet. Only a call to it can tell which.
 func (g *Gossip) Twins() []Entry {
 	members := g.roster.withID(g.self.id)
-	slices.SortFunc(members, bySeniority)
+	slices.SortFunc(members, byStart)
 	var twins []Entry
 	for _, m := range members {
-		if bySeniority(m, g.self) < 0 {
+		if byStart(m, g.self) < 0 {
 			twins = append(twins, m.entry())
 		}
 	}

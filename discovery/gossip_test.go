@@ -1,12 +1,10 @@
 package discovery
 
 import (
+	"bytes"
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"net/netip"
 	"strconv"
@@ -52,7 +50,7 @@ func TestMembersJoinRestartAndLeave(t *testing.T) {
 	await.Equal(t, "HasManager", true, b.HasManager)
 
 	entry := a.self.entry()
-	if entry.ID != identity.ID(keyOf("a").Public().(ed25519.PublicKey)) || entry.Addr != "127.0.0.1:7951" || entry.Boot == "" {
+	if entry.ID != identity.KeyID(keyOf("a")) || entry.Addr != "127.0.0.1:7951" || entry.Boot == "" {
 		t.Errorf("the entry is %+v", entry)
 	}
 
@@ -76,8 +74,7 @@ func TestSilentSeedIsNoObstacle(t *testing.T) {
 }
 
 func TestShutdownEndsOutgoingStreams(t *testing.T) {
-	transport, _, err := listen(loopback, 0, log.New(io.Discard, "", 0))
-	must(t, err)
+	transport, _ := openTransport(t, listen, loopback, 0)
 	conn, err := transport.DialTimeout(silentHost(t).Addr().String(), time.Minute)
 	must(t, errors.Join(err, transport.Shutdown()))
 
@@ -88,14 +85,15 @@ func TestShutdownEndsOutgoingStreams(t *testing.T) {
 
 func TestPacketsKeepTheirOwnBytes(t *testing.T) {
 	for _, bind := range []netip.Addr{loopback, {}} {
-		transport, port, err := listen(bind, 0, log.New(io.Discard, "", 0))
-		must(t, err)
-		for _, text := range []string{"first", "", "2nd"} {
-			_, err := transport.WriteTo([]byte(text), netip.AddrPortFrom(loopback, uint16(port)).String())
+		transport, port := openTransport(t, listen, bind, 0)
+		s := newSealer(t, unpadded)
+		sent := [][]byte{s.packet("\x00" + record("Node", text("first"))), nil, s.packet("\x00" + record())}
+		for _, packet := range sent {
+			_, err := transport.WriteTo(packet, netip.AddrPortFrom(loopback, uint16(port)).String())
 			must(t, err)
 		}
 		first, second := <-transport.PacketCh(), <-transport.PacketCh()
-		if string(first.Buf) != "first" || string(second.Buf) != "2nd" {
+		if !bytes.Equal(first.Buf, sent[0]) || !bytes.Equal(second.Buf, sent[2]) {
 			t.Errorf("bound to %s, received %q and %q", bind, first.Buf, second.Buf)
 		}
 		must(t, transport.Shutdown())
@@ -121,24 +119,29 @@ func TestList(t *testing.T) {
 	silent := silentHost(t).Addr().String()
 
 	await.NoError(t, func() error {
-		got, err := List(t.Context(), secret, []string{silent, manager.Addr()})
+		got, err := List(t.Context(), urlOf(secret, silent, manager.Addr()))
 		if diff := cmp.Diff(entriesOf(agent), got); err == nil && diff != "" {
 			return fmt.Errorf("listed (-want +got):\n%s", diff)
 		}
 		return err
 	})
-	if warnings := fmt.Sprint(manager.log.lines(logrus.WarnLevel)); strings.Contains(warnings, "Refused") || manager.roster.size() > 2 {
+	warnings := fmt.Sprint(manager.log.lines(logrus.WarnLevel))
+	if strings.Contains(warnings, "Refused") || manager.roster.size() > 2 {
 		t.Errorf("the lister was noticed: %d members, warnings %s", manager.roster.size(), warnings)
 	}
 
-	_, err := List(t.Context(), otherSecret, []string{manager.Addr()})
-	wantError(t, err, "another gossip key")
-	_, err = List(t.Context(), secret, nil)
-	wantError(t, err, "no seed")
+	_, err := List(t.Context(), urlOf(otherSecret, manager.Addr()))
+	if !errors.Is(err, ErrWrongKey) {
+		t.Errorf("with another key, the error is %v", err)
+	}
+	_, err = List(t.Context(), urlOf(secret))
+	wantError(t, err, "lacks its token or its host")
+	_, err = List(t.Context(), GossipURL("SHL1cutShort", []string{manager.Addr()}))
+	wantError(t, err, "cut short")
 
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	_, err = List(ctx, secret, []string{silent})
+	_, err = List(ctx, urlOf(secret, silent))
 	wantError(t, err, silent)
 }
 
@@ -151,12 +154,14 @@ func TestBusyPortIsNamed(t *testing.T) {
 
 func TestBadGossipConfig(t *testing.T) {
 	for want, spoil := range map[string]func(*GossipConfig){
-		"0 bytes, not 32": func(c *GossipConfig) { c.Secret = nil },
-		"Ed25519 key":     func(c *GossipConfig) { c.Key = nil },
-		"--advertise":     func(c *GossipConfig) { c.Advertise = netip.IPv4Unspecified() },
-		"0 to 65535":      func(c *GossipConfig) { c.TLSPort = 70000 },
-		"1ms or more":     func(c *GossipConfig) { c.Pace = -time.Second },
-		"host 1":          func(c *GossipConfig) { c.Seeds = []string{"a b"} },
+		"0 bytes, not 32":  func(c *GossipConfig) { c.Secret = nil },
+		"either a URL":     func(c *GossipConfig) { c.URL = urlOf(secret, "127.0.0.1:1") },
+		"not a join token": func(c *GossipConfig) { c.URL, c.Secret = "gossip://word@127.0.0.1:1", nil },
+		"Ed25519 key":      func(c *GossipConfig) { c.Key = nil },
+		"--advertise":      func(c *GossipConfig) { c.Advertise = netip.IPv4Unspecified() },
+		"0 to 65535":       func(c *GossipConfig) { c.TLSPort = 70000 },
+		"1ms or more":      func(c *GossipConfig) { c.Pace = -time.Second },
+		"host 1":           func(c *GossipConfig) { c.Seeds = []string{"a b"} },
 	} {
 		t.Run(want, func(t *testing.T) {
 			config := onLoopback("member")

@@ -9,13 +9,23 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/hashicorp/memberlist"
 	"github.com/sirupsen/logrus"
 )
 
+const secretSize = 32
+
 // GossipConfig describes one member of a gossip cluster.
 type GossipConfig struct {
-	// Secret is the 32-byte key that encrypts the cluster's gossip.
+	// URL is the join URL of the cluster, as `shoal token` prints it. It supplies Secret and Seeds, which must then be
+	// empty.
+	URL string
+	// Secret is the 32-byte key that encrypts the cluster's gossip. It is for a member that has no URL, as when it
+	// founds the cluster.
 	Secret []byte
+	// Seeds are members to join through, each as HOST or HOST:PORT. They need not be up yet, and a founder has none.
+	Seeds []string
+
 	// Key is the member's identity.
 	Key ed25519.PrivateKey
 
@@ -28,13 +38,10 @@ type GossipConfig struct {
 	// TLSPort is the port in this member's [Entry].
 	TLSPort int
 
-	// Manager and Engine are the member's roles. Others take its word for
-	// them, so they grant nothing.
+	// Manager and Engine are the member's roles. Others cannot verify
+	// them, so they grant nothing. A member with neither only observes the cluster.
 	Manager, Engine bool
 
-	// Seeds are members to join through, each as HOST or HOST:PORT. They need
-	// not be up yet, and a founder has none.
-	Seeds []string
 	// PeersFile, if set, is where some members are remembered, so that a
 	// restart finds the cluster without a seed.
 	PeersFile string
@@ -53,22 +60,38 @@ func (c GossipConfig) resolved() (GossipConfig, error) {
 	c.Pace = cmp.Or(c.Pace, time.Second)
 	c.Log = orStandard(c.Log)
 
-	if err := checkSecret(c.Secret); err != nil {
-		return c, err
+	var err error
+	if c.URL != "" {
+		if len(c.Secret)+len(c.Seeds) > 0 {
+			return c, errors.New("a gossip member takes either a URL, or a secret and seeds")
+		}
+		if c.Secret, c.Seeds, err = readJoinURL(c.URL); err != nil {
+			return c, err
+		}
 	}
 	switch {
+	case len(c.Secret) != secretSize: // memberlist would take an empty key to mean no encryption
+		return c, fmt.Errorf("the gossip key has %d bytes, not %d", len(c.Secret), secretSize)
 	case len(c.Key) != ed25519.PrivateKeySize:
 		return c, errors.New("a gossip member needs an Ed25519 key")
 	case !c.Advertise.IsValid() || c.Advertise.IsUnspecified() || c.Advertise.IsMulticast() || c.Advertise.Zone() != "":
-		return c, fmt.Errorf("cannot advertise %s: set --advertise to an address at which the other members reach this machine", c.Advertise)
+		return c, fmt.Errorf("cannot advertise %s: "+
+			"set --advertise to an address at which the other members reach this machine", c.Advertise)
 	case min(c.Port, c.TLSPort) < 0 || max(c.Port, c.TLSPort) > math.MaxUint16:
 		return c, fmt.Errorf("the gossip port (%d) and the TLS port (%d) must be from 0 to 65535", c.Port, c.TLSPort)
 	case c.Pace < time.Millisecond:
 		return c, fmt.Errorf("the pace of gossip must be 1ms or more, not %s", c.Pace)
 	}
-	var err error
 	if c.Seeds, err = parseSeeds(c.Seeds); err != nil {
 		return c, fmt.Errorf("gossip seeds: %w", err)
 	}
 	return c, nil
+}
+
+// baseConfig has the settings that members and [List] share.
+func baseConfig(secret []byte) *memberlist.Config {
+	config := memberlist.DefaultLANConfig()
+	config.SecretKey = secret
+	config.EnableCompression = false // most of the state is keys and signatures
+	return config
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // DefaultGossipPort is the port, for both TCP and UDP, of a seed that names none.
@@ -18,6 +20,10 @@ const DefaultGossipPort = 7950
 const maxSeeds = 1024
 
 const gossipURLForm = "gossip://TOKEN@HOST[:PORT][,HOST…], as `shoal token` prints it"
+
+// ErrWrongKey marks a member that cannot read this one's gossip.
+var ErrWrongKey = errors.New("it has another gossip key, so the token is not that cluster's: " +
+	"run `shoal token` on its manager for the right one")
 
 var base64URL = regexp.MustCompile(`^[A-Za-z0-9_-]+=*$`)
 
@@ -45,6 +51,16 @@ func ParseGossipURL(url string) (token string, seeds []string, err error) {
 		return "", nil, fmt.Errorf("gossip URL: %w", err)
 	}
 	return token, seeds, nil
+}
+
+// readJoinURL returns the gossip key that is in a URL's token, and the URL's seeds.
+func readJoinURL(url string) (secret []byte, seeds []string, err error) {
+	text, seeds, err := ParseGossipURL(url)
+	if err != nil {
+		return nil, nil, err
+	}
+	token, err := identity.ParseToken(text)
+	return token.GossipKey[:], seeds, err
 }
 
 func parseSeeds(hosts []string) ([]string, error) {

@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,8 @@ import (
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"go.uber.org/goleak"
+
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -106,7 +109,8 @@ func (l logbook) lines(level logrus.Level) []string {
 // warnedOnce returns an error unless there is one warning, and it has every phrase.
 func (l logbook) warnedOnce(phrases ...string) error {
 	warnings := l.lines(logrus.WarnLevel)
-	if len(warnings) != 1 || slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(warnings[0], p) }) {
+	lacks := func(phrase string) bool { return !strings.Contains(warnings[0], phrase) }
+	if len(warnings) != 1 || slices.ContainsFunc(phrases, lacks) {
 		return fmt.Errorf("warnings are %q, want one with %q", warnings, phrases)
 	}
 	return nil
@@ -163,4 +167,20 @@ func wantError(t *testing.T, err error, phrase string) {
 	if err == nil || !strings.Contains(err.Error(), phrase) {
 		t.Fatalf("got error %v, want one with %q", err, phrase)
 	}
+}
+
+// openTransport returns a transport that is receiving, and its port.
+func openTransport(t *testing.T, listen listenFunc, bind netip.Addr, port int) (*transport, int) {
+	t.Helper()
+	network, err := listen(bind, port)
+	must(t, err)
+	format, err := newWire(secret)
+	must(t, err)
+	opened := newTransport(t.Context(), network, format, newAlerts(newLogbook()), func(netip.AddrPort) {})
+	opened.open()
+	return opened, network.port
+}
+
+func urlOf(secret []byte, seeds ...string) string {
+	return GossipURL(identity.Token{GossipKey: [secretSize]byte(secret)}.Encode(), seeds)
 }

@@ -2,9 +2,8 @@ package discovery
 
 import (
 	"bytes"
-	"log"
+	"math/rand/v2"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -24,7 +23,7 @@ func (fixedMeta) GetBroadcasts(int, int) [][]byte { return nil }
 func (fixedMeta) LocalState(bool) []byte          { return nil }
 func (fixedMeta) MergeRemoteState([]byte, bool)   {}
 
-// pacedLists is a fixedMeta that holds each outgoing list to a budget.
+// pacedLists is a fixedMeta that delays each outgoing list of members until the budget allows it.
 type pacedLists struct {
 	fixedMeta
 	roster *roster
@@ -53,8 +52,8 @@ func (h hooks) NotifyAlive(node *memberlist.Node) error {
 // AckPayload puts our boot ID in the answer to each probe.
 func (h hooks) AckPayload() []byte { return h.self.Boot[:] }
 
-// NotifyPingComplete notices a member that restarted too fast to be missed. It
-// may know nobody, and nobody else would look for it.
+// NotifyPingComplete notices a member that restarted so fast that no probe failed. That member
+// may know nobody now, and nothing else would make the others contact it.
 func (h hooks) NotifyPingComplete(node *memberlist.Node, _ time.Duration, boot []byte) {
 	h.alerts.answeredOverUDP(addrOf(node))
 	if m, err := readMember(node); err == nil && !bytes.Equal(boot, m.Boot[:]) {
@@ -62,31 +61,10 @@ func (h hooks) NotifyPingComplete(node *memberlist.Node, _ time.Duration, boot [
 	}
 }
 
-func (h hooks) logger() *log.Logger { return log.New(h, "", 0) }
-
-// Write takes a line of memberlist's log, which is the only place where it
-// reports some events. The tests hold these phrases to the library. Only the
-// beginning of a line counts, since the rest may quote what a peer sent.
-func (h hooks) Write(data []byte) (int, error) {
-	line := strings.TrimSpace(string(data))
-	h.alerts.debug(line)
-	switch {
-	case strings.HasPrefix(line, "[DEBUG] memberlist: Stream connection"):
-		h.alerts.dialled()
-	case strings.HasPrefix(line, "[WARN] memberlist: Was able to connect to"):
-		if addr, err := netip.ParseAddrPort(wordAfter(line, "@")); err == nil {
-			h.alerts.answeredOnlyOverTCP(addr, h.self.addr)
-			h.joiner.gossipOverTCP(addr)
-		}
-	case strings.HasPrefix(line, "[ERR] memberlist: Decrypt packet failed: "+wrongKeyPhrase),
-		strings.HasPrefix(line, "[ERR] memberlist: failed to receive: "+wrongKeyPhrase):
-		h.alerts.strangerCalled(wordAfter(line, "from="))
+// onlyTCPAnswered is called by the transport. It has exchanges of lists make up for the packets that do not arrive.
+func (h hooks) onlyTCPAnswered(peer netip.AddrPort) {
+	h.alerts.answeredOnlyOverTCP(peer, h.self.addr)
+	if rand.Float64()*float64(h.roster.size()) < tcpGossipRate {
+		h.joiner.resync(peer)
 	}
-	return len(data), nil
-}
-
-func wordAfter(line, mark string) string {
-	_, rest, _ := strings.Cut(line, mark)
-	word, _, _ := strings.Cut(rest, " ")
-	return word
 }

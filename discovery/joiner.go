@@ -2,9 +2,11 @@ package discovery
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,7 +17,7 @@ const (
 	// maxAttempts bounds the exchanges that a member has under way.
 	maxAttempts = 16
 
-	// agentsWhenAlone is how many lost agents a member with no company tries at once.
+	// agentsWhenAlone is how many lost agents a member that knows no live one tries at once.
 	agentsWhenAlone = 3
 )
 
@@ -33,14 +35,13 @@ type joiner struct {
 	underWay map[string]bool // by target
 }
 
-// run returns when ctx has ended and so have the attempts, which shutting list
-// down cuts short.
+// run returns once ctx and the attempts under way have ended. Shutting list down cuts the attempts short.
 func (j *joiner) run(ctx context.Context, list *memberlist.Memberlist) {
 	defer j.attempts.Wait()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 
-	anchors, agents := newAllowance(), newAllowance()
+	managers, agents := newAllowance(), newAllowance()
 	for round := 0; ; {
 		select {
 		case <-ctx.Done():
@@ -55,7 +56,7 @@ func (j *joiner) run(ctx context.Context, list *memberlist.Memberlist) {
 			lostManagers, lostAgents := splitByRole(lost)
 
 			var targets []string
-			if round == 1 || anchors.due(now.anchorRate()) {
+			if round == 1 || managers.due(now.managerRate()) {
 				targets = slices.Concat(j.seeds, pick(lostManagers, maxAttempts/2))
 			}
 			if now.live <= 1 {
@@ -98,8 +99,8 @@ func (j *joiner) start(target string, attempt func()) {
 	})
 }
 
-// join reaches out to each address of target at which no member is known, so a
-// whole cluster costs its seeds nothing.
+// join exchanges lists with each address of target at which no live member is known. A cluster that is whole
+// therefore puts no load on its seeds.
 func (j *joiner) join(ctx context.Context, list *memberlist.Memberlist, target string) {
 	addrs, err := resolve(ctx, target)
 	reached := false
@@ -116,9 +117,9 @@ func (j *joiner) join(ctx context.Context, list *memberlist.Memberlist, target s
 	}
 }
 
-// reconcile trades lists twice: the first tells each side what the other
+// reconcile exchanges lists twice: the first tells each side what the other
 // wrongly believes of it, and the second carries the corrections. A failure
-// needs no care, as the next probe asks again.
+// can be ignored, because the next probe triggers another attempt.
 func reconcile(list *memberlist.Memberlist, addr netip.AddrPort) {
 	if exchange(list, addr) == nil {
 		_ = exchange(list, addr)
@@ -133,9 +134,19 @@ func (j *joiner) resync(addr netip.AddrPort) {
 	}
 }
 
-// gossipOverTCP stands in for the packets that do not reach addr.
-func (j *joiner) gossipOverTCP(addr netip.AddrPort) {
-	if rand.Float64()*float64(j.roster.size()) < tcpGossipRate {
-		j.resync(addr)
+// exchange swaps the whole list of members with the member at addr, over TCP.
+func exchange(list *memberlist.Memberlist, addr netip.AddrPort) error {
+	_, err := list.Join([]string{addr.String()})
+	if err == nil {
+		return nil
 	}
+	// Join does not wrap the cause, but flattens it into the text of a bulleted list, here with one item.
+	_, cause, _ := strings.Cut(err.Error(), addr.String()+": ")
+	switch cause = strings.TrimSpace(cause); cause {
+	case "":
+		return err
+	case ErrWrongKey.Error(): // from our own transport
+		return ErrWrongKey
+	}
+	return errors.New(cause)
 }

@@ -5,25 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 )
 
-// List returns the engines of a gossip cluster, ordered by ID, as the first
-// seed to answer knows them. It opens no port, and the members never hear of it.
-func List(ctx context.Context, secret []byte, seeds []string) ([]Entry, error) {
-	if err := checkSecret(secret); err != nil {
-		return nil, err
-	}
-	seeds, err := parseSeeds(seeds)
+// List returns the engines of the cluster that has the given join URL, as `shoal token` prints it. They are ordered by
+// ID, and are those that the first seed to answer knows. List opens no port, and the members never hear of it.
+func List(ctx context.Context, url string) ([]Entry, error) {
+	secret, seeds, err := readJoinURL(url)
 	if err != nil {
 		return nil, err
-	}
-	if len(seeds) == 0 {
-		return nil, errors.New("there is no seed to ask for the members")
 	}
 
 	var asking sync.WaitGroup
@@ -66,11 +60,12 @@ func ask(ctx context.Context, secret []byte, seed string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Having no card, this memberlist does not admit even itself, and so has
+	// This memberlist has no signed metadata, so it does not admit even itself, and has
 	// nobody to tell the seed about.
 	members := newRoster(nil)
 	config := baseConfig(secret)
-	config.Transport = newScreen(outgoingOnly{ctx}, format)
+	config.Transport = dialOnly{newTransport(ctx, sockets{dial: dial}, format, nil, func(netip.AddrPort) {})}
+	config.AdvertiseAddr = netip.IPv4Unspecified().String()
 	config.Alive, config.Events = admitFunc(members.admit), members
 	config.ProbeInterval, config.GossipInterval, config.PushPullInterval = 0, 0, 0
 	config.LogOutput = io.Discard
@@ -92,17 +87,12 @@ func ask(ctx context.Context, secret []byte, seed string) ([]Entry, error) {
 	return nil, err
 }
 
-// outgoingOnly is a memberlist.Transport that can only open streams.
-type outgoingOnly struct{ ctx context.Context }
+// dialOnly is a transport that is never opened, and has no sockets to send packets from or to close.
+type dialOnly struct{ *transport }
 
-func (t outgoingOnly) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
-	return dial(t.ctx, addr, timeout)
-}
+func (dialOnly) WriteTo([]byte, string) (time.Time, error) { return time.Time{}, errors.ErrUnsupported }
 
-func (outgoingOnly) FinalAdvertiseAddr(string, int) (net.IP, int, error) { return net.IPv4zero, 0, nil }
-func (outgoingOnly) WriteTo([]byte, string) (time.Time, error) {
-	return time.Time{}, errors.ErrUnsupported
+func (t dialOnly) Shutdown() error {
+	t.stop()
+	return nil
 }
-func (outgoingOnly) PacketCh() <-chan *memberlist.Packet { return nil }
-func (outgoingOnly) StreamCh() <-chan net.Conn           { return nil }
-func (outgoingOnly) Shutdown() error                     { return nil }

@@ -24,7 +24,7 @@ const (
 	signingContext = "shoal gossip member\x00"
 )
 
-// card is what a member says of itself. On the wire it is these fields,
+// card is a member's signed metadata. On the wire it is these fields,
 // big-endian, and then a signature over them and the member's name.
 type card struct {
 	Version uint8
@@ -59,7 +59,8 @@ func newMember(c card, key ed25519.PrivateKey, addr netip.AddrPort) (member, err
 // readMember copies node, which memberlist goes on changing. It does not verify it.
 func readMember(node *memberlist.Node) (member, error) {
 	if len(node.Meta) > 0 && node.Meta[0] != ProtocolVersion {
-		return member{}, fmt.Errorf("it speaks protocol %d and this Shoal speaks %d: upgrade the older one", node.Meta[0], ProtocolVersion)
+		return member{}, fmt.Errorf("it speaks protocol %d and this Shoal speaks %d: upgrade the older one",
+			node.Meta[0], ProtocolVersion)
 	}
 	var c card
 	size, err := binary.Decode(node.Meta, binary.BigEndian, &c)
@@ -67,7 +68,7 @@ func readMember(node *memberlist.Node) (member, error) {
 		return member{}, errors.New("it has no signed identity")
 	}
 	switch {
-	case len(node.Meta) > memberlist.MetaMaxSize: // which memberlist holds only its own member to
+	case len(node.Meta) > memberlist.MetaMaxSize: // memberlist enforces this limit only on its own member
 		return member{}, fmt.Errorf("it says more than %d bytes of itself", memberlist.MetaMaxSize)
 	case !addrOf(node).IsValid(): // memberlist could not probe it, and so would never find it dead
 		return member{}, errors.New("it has no IP address")
@@ -77,8 +78,8 @@ func readMember(node *memberlist.Node) (member, error) {
 	return member{card: c, id: identity.ID(c.Key[:]), addr: addrOf(node), meta: string(node.Meta)}, nil
 }
 
-// speaksOurGossip matters because memberlist lets in a member of any versions, and then
-// refuses every exchange of lists, with anybody, for as long as it remembers that member.
+// speaksOurGossip must be checked here, because memberlist lets in a member with any protocol versions,
+// and then refuses every exchange of lists, with anybody, for as long as it remembers that member.
 func speaksOurGossip(node *memberlist.Node) bool {
 	const ours = memberlist.ProtocolVersion2Compatible
 	return node.PMin <= ours && node.PCur == ours && node.PMax >= ours && node.DMin == 0 && node.DCur == 0
@@ -113,7 +114,7 @@ func (m member) entry() Entry {
 	}
 }
 
-// bySeniority orders members by their start, the same way on every machine.
-func bySeniority(a, b member) int {
+// byStart orders members by their start, the same way on every machine.
+func byStart(a, b member) int {
 	return cmp.Or(cmp.Compare(a.Started, b.Started), a.addr.Compare(b.addr))
 }

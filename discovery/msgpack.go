@@ -3,8 +3,8 @@ package discovery
 import "slices"
 
 // cursor reads the part of MessagePack that memberlist writes: records of plain values.
-// memberlist's decoder takes more, and allocates for some of it whatever size is announced.
-// After a fault there is nothing more to read.
+// A MessagePack library does not serve here: it accepts more, and may allocate whatever size a message announces.
+// After a failure there is nothing more to read.
 type cursor struct {
 	rest   []byte
 	failed bool
@@ -48,7 +48,7 @@ func (c *cursor) fields(yield func(name []byte, value scalar) bool) {
 	}
 	for range tag - smallMap {
 		name, value := c.scalar().text, c.scalar()
-		if len(name) == 0 || slices.ContainsFunc(name, isNoLetter) {
+		if len(name) == 0 || slices.ContainsFunc(name, isNotLetter) {
 			c.fail()
 		}
 		if c.failed || !yield(name, value) {
@@ -57,7 +57,7 @@ func (c *cursor) fields(yield func(name []byte, value scalar) bool) {
 	}
 }
 
-func isNoLetter(b byte) bool { return (b < 'a' || b > 'z') && (b < 'A' || b > 'Z') }
+func isNotLetter(b byte) bool { return (b < 'a' || b > 'z') && (b < 'A' || b > 'Z') }
 
 // scalar reads a signed number as if it had no sign. No message has a negative one, and
 // memberlist refuses such a count.

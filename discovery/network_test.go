@@ -2,8 +2,8 @@ package discovery
 
 import (
 	"bytes"
+	"context"
 	"errors"
-	"log"
 	"net"
 	"net/netip"
 	"os"
@@ -22,11 +22,12 @@ import (
 type network struct {
 	t *testing.T
 
-	mu      sync.Mutex // guards all below
-	sockets map[string]*socket
-	cutOff  map[string]bool // one side of a partition
-	noUDP   map[string]bool
-	dials   map[string]int // by the address dialled
+	mu           sync.Mutex // guards all below
+	sockets      map[string]*socket
+	cutOff       map[string]bool // one side of a partition
+	noUDP        map[string]bool
+	noUDPBetween [2]string
+	dials        map[string]int // by the address dialled
 }
 
 func simulate(t *testing.T, test func(*testing.T, *network)) {
@@ -111,6 +112,13 @@ func (n *network) blockUDP(ips ...string) {
 	}
 }
 
+// blockUDPBetween drops the packets between two members only.
+func (n *network) blockUDPBetween(a, b *running) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.noUDPBetween = [2]string{a.Addr(), b.Addr()}
+}
+
 func (n *network) dialsTo(addr string) int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -125,13 +133,16 @@ func (n *network) route(from *socket, to string, udp bool) *socket {
 		n.dials[to]++
 	}
 	source := from.addr.String()
+	if udp && (n.noUDPBetween == [2]string{source, to} || n.noUDPBetween == [2]string{to, source}) {
+		return nil
+	}
 	if n.sockets[source] != from || n.cutOff[source] != n.cutOff[to] || udp && (n.noUDP[source] || n.noUDP[to]) {
 		return nil
 	}
 	return n.sockets[to]
 }
 
-func (n *network) listen(bind netip.Addr, port int, _ *log.Logger) (memberlist.Transport, int, error) {
+func (n *network) listen(bind netip.Addr, port int) (sockets, error) {
 	s := &socket{
 		network: n, addr: netip.AddrPortFrom(bind, uint16(port)),
 		packets: make(chan *memberlist.Packet, 256), streams: make(chan net.Conn), closed: make(chan struct{}),
@@ -139,41 +150,61 @@ func (n *network) listen(bind netip.Addr, port int, _ *log.Logger) (memberlist.T
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sockets[s.addr.String()] = s
-	return s, port, nil
+	return sockets{port: port, udp: s, tcp: s, dial: s.dial}, nil
 }
 
-// socket is a memberlist.Transport on a network.
+// socket is a port on a network, for both TCP and UDP.
 type socket struct {
+	net.PacketConn // nil; the transport calls only the methods below
+
 	network *network
 	addr    netip.AddrPort
 	packets chan *memberlist.Packet
 	streams chan net.Conn
 	closed  chan struct{}
+	closing sync.Once
 }
 
-func (s *socket) PacketCh() <-chan *memberlist.Packet { return s.packets }
-func (s *socket) StreamCh() <-chan net.Conn           { return s.streams }
+func (s *socket) Addr() net.Addr { return net.UDPAddrFromAddrPort(s.addr) }
 
-func (s *socket) FinalAdvertiseAddr(ip string, port int) (net.IP, int, error) {
-	return net.ParseIP(ip), port, nil
+func (s *socket) ReadFrom(buffer []byte) (int, net.Addr, error) {
+	select {
+	case packet := <-s.packets:
+		return copy(buffer, packet.Buf), packet.From, nil
+	case <-s.closed:
+		return 0, nil, net.ErrClosed
+	}
 }
 
-func (s *socket) WriteTo(data []byte, addr string) (time.Time, error) {
-	if peer := s.network.route(s, addr, true); peer != nil {
+func (s *socket) WriteTo(data []byte, to net.Addr) (int, error) {
+	s.send(data, to.String())
+	return len(data), nil
+}
+
+func (s *socket) send(data []byte, to string) {
+	if peer := s.network.route(s, to, true); peer != nil {
 		select {
-		case peer.packets <- &memberlist.Packet{Buf: bytes.Clone(data), From: net.UDPAddrFromAddrPort(s.addr), Timestamp: time.Now()}:
+		case peer.packets <- &memberlist.Packet{Buf: bytes.Clone(data), From: s.Addr()}:
 		default:
 		}
 	}
-	return time.Now(), nil
 }
 
-func (s *socket) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
+func (s *socket) Accept() (net.Conn, error) {
+	select {
+	case conn := <-s.streams:
+		return conn, nil
+	case <-s.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (s *socket) dial(ctx context.Context, addr string, timeout time.Duration) (net.Conn, error) {
 	peer := s.network.route(s, addr, false)
 	if peer == nil {
 		select {
-		case <-time.After(min(timeout, dialPatience)):
-		case <-s.closed:
+		case <-time.After(min(timeout, dialTimeout)):
+		case <-ctx.Done():
 		}
 		return nil, os.ErrDeadlineExceeded
 	}
@@ -186,7 +217,7 @@ func (s *socket) DialTimeout(addr string, timeout time.Duration) (net.Conn, erro
 	}
 }
 
-func (s *socket) Shutdown() error {
-	close(s.closed)
+func (s *socket) Close() error {
+	s.closing.Do(func() { close(s.closed) })
 	return nil
 }

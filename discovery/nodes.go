@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// maxEngines keeps a slip in a range from filling the memory. An engine counts each time
+// maxEngines keeps a typo in a range from filling the memory. An engine counts each time
 // that it is named, so that a repeated range cannot take minutes either.
 const maxEngines = 1 << 16
 

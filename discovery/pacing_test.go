@@ -20,7 +20,7 @@ func TestAttemptsOnAManager(t *testing.T) {
 		{"3,000 that have long waited for a first", 3000, situation{round: 600, live: 1}, 300},
 	}
 	for _, tt := range tests {
-		if got := float64(tt.agents) * tt.each.anchorRate(); math.Abs(got-tt.want) > 0.01 {
+		if got := float64(tt.agents) * tt.each.managerRate(); math.Abs(got-tt.want) > 0.01 {
 			t.Errorf("%s: %.2f attempts a round, want %.2f", tt.name, got, tt.want)
 		}
 	}

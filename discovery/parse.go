@@ -16,7 +16,7 @@ import (
 //	file:///etc/shoal/engines
 //
 // A file has an entry a line, and is read again every reload. While it is
-// missing or malformed, the fault goes to log and the membership stays as it
+// missing or malformed, the error goes to log and the membership stays as it
 // was. Errors never repeat a token, even one given here by mistake.
 func Parse(url string, reload time.Duration, log logrus.FieldLogger) (Source, error) {
 	source, err := parse(url)
@@ -77,7 +77,8 @@ func schemeError(scheme string) error {
 	case "tcp", "http", "https":
 		return fmt.Errorf("write an engine as HOST:PORT, without %s://", scheme)
 	case "gossip":
-		return errors.New("a gossip:// URL is no list of engines: give it by itself to `shoal join`, `shoal manage` or `shoal list`")
+		return errors.New("a gossip:// URL is no list of engines: " +
+			"give it by itself to `shoal join`, `shoal manage` or `shoal list`")
 	case "nodes", "file":
 		return fmt.Errorf("%s:// cannot stand inside a list or a file: write each engine as HOST:PORT", scheme)
 	}

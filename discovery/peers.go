@@ -47,7 +47,7 @@ func (f *peersFile) load() ([]peer, error) {
 	return parsePeers(data)
 }
 
-// parsePeers leaves out those that could not be looked for, which would be kept for ever.
+// parsePeers leaves out peers without an address. They could never be found, and so would be kept for ever.
 func parsePeers(data []byte) ([]peer, error) {
 	var peers []peer
 	if err := json.Unmarshal(data, &peers); err != nil {
@@ -62,8 +62,7 @@ func (f *peersFile) save(r *roster, selfID string) error {
 	if f.path == "" {
 		return nil
 	}
-	live := slices.DeleteFunc(r.livePeers(), func(p peer) bool { return p.ID == selfID })
-	peers := f.choose(live, r.lostPeers())
+	peers := f.choose(r.livePeers(selfID), r.lostPeers())
 	if slices.Equal(peers, f.saved) {
 		return nil
 	}

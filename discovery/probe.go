@@ -14,18 +14,16 @@ import (
 )
 
 const (
-	probeTimeout    = 2 * time.Second
-	probesAtOnce    = 64
-	udpTries        = 3
-	maxDepartures   = 64
-	recentDeparture = 5 * time.Minute
+	probeTimeout = 2 * time.Second
+	probesAtOnce = 64
+	udpTries     = 3
 )
 
-// Diagnosis is what one member finds when it tries its gossip. It may gain fields.
+// Diagnosis is what one member finds when it tests its gossip. It may gain fields.
 type Diagnosis struct {
 	// Join says why no seed lets this member in. It is nil for one that has found a manager.
 	Join error
-	// Refused says why a member was lately kept out, as for its protocol version, if one was.
+	// Refused says why a member was recently refused, for example for its protocol version. It is empty if none was.
 	Refused string
 	// Full is set if that member was kept out by the bound on members.
 	Full bool
@@ -33,7 +31,7 @@ type Diagnosis struct {
 	Probes []Probe
 }
 
-// Probe is a try at one member's gossip port. It may gain fields.
+// Probe is the result of testing one member's gossip port. It may gain fields.
 type Probe struct {
 	Entry
 	Gossip netip.AddrPort
@@ -45,7 +43,7 @@ type Probe struct {
 	TCP, UDP error
 }
 
-// Diagnose tries the network between this member and others. It takes a few seconds if some do not answer.
+// Diagnose tests the network between this member and others. It takes a few seconds if some do not answer.
 func (g *Gossip) Diagnose(ctx context.Context) Diagnosis {
 	var d Diagnosis
 	if err := g.alerts.lastRefusal(); err != nil {
@@ -54,10 +52,14 @@ func (g *Gossip) Diagnose(ctx context.Context) Diagnosis {
 	if !g.HasManager() || g.roster.size() == 1 {
 		d.Join = g.trySeeds(ctx)
 	}
-	live, departed := g.roster.census()
-	members := slices.DeleteFunc(slices.Concat(live, departed), func(m member) bool { return m == g.self || !g.self.Manager && !m.Manager })
+	live, departed := g.roster.liveAndDeparted()
+	members := slices.DeleteFunc(slices.Concat(live, departed), func(m member) bool {
+		return m == g.self || !g.self.Manager && !m.Manager
+	})
 	d.Probes, _ = fanout.Map(members, probesAtOnce, func(m member) (Probe, error) {
-		twin := slices.ContainsFunc(g.roster.withID(m.id), func(other member) bool { return other.addr != m.addr && bySeniority(other, m) < 0 })
+		twin := slices.ContainsFunc(g.roster.withID(m.id), func(other member) bool {
+			return other.addr != m.addr && byStart(other, m) < 0
+		})
 		return Probe{
 			Entry: m.entry(), Gossip: m.addr, Departed: slices.Contains(departed, m), Twin: twin,
 			TCP: probeTCP(ctx, m.addr), UDP: g.probeUDP(m),
@@ -95,30 +97,4 @@ func (g *Gossip) probeUDP(m member) (err error) {
 		}
 	}
 	return err
-}
-
-// departure is kept because a member with a wrong address, or a copied key, is never live for long.
-type departure struct {
-	member
-	at time.Time
-}
-
-// depart notes that m has gone. The caller holds r.mu.
-func (r *roster) depart(m member) {
-	r.departures = append(r.departures[max(0, len(r.departures)+1-maxDepartures):], departure{m, time.Now()})
-}
-
-// census returns the live members, and those that have lately gone and are not back.
-func (r *roster) census() (live, departed []member) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, members := range r.live {
-		live = append(live, members...)
-	}
-	for _, d := range r.departures {
-		if time.Since(d.at) < recentDeparture {
-			departed = append(departed, d.member)
-		}
-	}
-	return live, departed
 }

@@ -2,6 +2,8 @@ package discovery
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -9,11 +11,24 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
-// maxLost bounds the members remembered as lost. None is forgotten for its age,
-// because a partition can last any time.
-const maxLost = 256
+const (
+	// maxLost bounds the members that are remembered as lost. None is forgotten because of its age, since a partition
+	// can last any time.
+	maxLost = 256
+
+	// A diagnosis shows up to maxDepartures members that left within recentDeparture.
+	maxDepartures   = 64
+	recentDeparture = 5 * time.Minute
+
+	// countedFor is how long a member that is not live still counts towards the limit on members. memberlist holds on
+	// to the dead until it has probed every other member, so a limit on the live ones would not bound its memory.
+	countedFor = time.Hour
+	sweepEvery = time.Minute
+)
 
 // roster is our own table of members, fed by memberlist's events. Those come
 // under memberlist's lock, so nothing here blocks or calls back into it.
@@ -26,14 +41,16 @@ type roster struct {
 
 	departures []departure // oldest first
 
-	// heard has every member that memberlist may be holding, with the time of the last word of it.
+	// heard has every member that memberlist may be holding, with the time when it was last mentioned.
 	heard map[peer]time.Time
 	swept time.Time
 }
 
 // newRoster starts with the peers of an earlier run as lost.
 func newRoster(remembered []peer) *roster {
-	return &roster{live: map[string][]member{}, lost: remembered, changed: make(chan struct{}), heard: map[peer]time.Time{}}
+	return &roster{
+		live: map[string][]member{}, lost: remembered, changed: make(chan struct{}), heard: map[peer]time.Time{},
+	}
 }
 
 // admit accepts only a node that signed its own card for the address it is at, and
@@ -55,21 +72,24 @@ func (r *roster) admit(node *memberlist.Node) error {
 func (r *roster) NotifyJoin(node *memberlist.Node) {
 	r.replace(node, func(m member, others []member) []member {
 		r.lost = slices.DeleteFunc(r.lost, func(p peer) bool { return p.ID == m.id || p.Addr == m.addr })
-		r.departures = slices.DeleteFunc(r.departures, func(d departure) bool { return d.addr == m.addr || d.id == m.id && len(others) == 0 })
+		r.departures = slices.DeleteFunc(r.departures, func(d departure) bool {
+			return d.addr == m.addr || d.id == m.id && len(others) == 0
+		})
 		return append(others, m)
 	})
 }
 
 func (r *roster) NotifyUpdate(node *memberlist.Node) { r.NotifyJoin(node) }
 
-// NotifyLeave cannot tell a goodbye from a crash or a partition, so it takes
-// each for something that may be undone.
+// NotifyLeave cannot tell a goodbye from a crash or a partition, so it assumes
+// that the member may come back.
 func (r *roster) NotifyLeave(node *memberlist.Node) {
 	r.replace(node, func(m member, others []member) []member {
 		if moved := len(others) > 0; !moved {
 			r.lose(m.peer())
 		}
-		if !slices.ContainsFunc(others, func(other member) bool { return bySeniority(other, m) > 0 }) { // else it lives on at a new address
+		// It has not departed if a later run of it is live at another address.
+		if !slices.ContainsFunc(others, func(other member) bool { return byStart(other, m) > 0 }) {
 			r.depart(m)
 		}
 		return others
@@ -93,7 +113,7 @@ func (r *roster) replace(node *memberlist.Node, edit func(m member, others []mem
 	r.changed = make(chan struct{})
 }
 
-// lose makes room by forgetting the oldest agent, or failing that the oldest manager.
+// lose remembers a peer as lost. It makes room by forgetting the oldest agent, or failing that the oldest manager.
 func (r *roster) lose(p peer) {
 	r.lost = append(r.lost, p)
 	if len(r.lost) > maxLost {
@@ -142,7 +162,7 @@ func (r *roster) managers() (entries []Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, members := range r.live {
-		if m := slices.MaxFunc(members, bySeniority); m.Manager {
+		if m := slices.MaxFunc(members, byStart); m.Manager {
 			entries = append(entries, m.entry())
 		}
 	}
@@ -157,13 +177,16 @@ func (r *roster) size() int {
 	return len(r.live)
 }
 
-func (r *roster) livePeers() []peer {
+// livePeers returns the live members whose ID is not the given one.
+func (r *roster) livePeers(except string) []peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	peers := make([]peer, 0, len(r.live))
 	for _, members := range r.live {
 		for _, m := range members {
-			peers = append(peers, m.peer())
+			if m.id != except {
+				peers = append(peers, m.peer())
+			}
 		}
 	}
 	return peers
@@ -179,7 +202,7 @@ func (r *roster) lostPeers() []peer {
 type incumbents map[string]netip.AddrPort
 
 // engines returns an entry for each node with an engine, ordered by ID. Of
-// members that share an ID it takes the incumbent, or else the most senior.
+// members that share an ID it takes the incumbent, or else the one that started first.
 func (r *roster) engines(before incumbents) ([]Entry, incumbents) {
 	r.mu.Lock()
 	chosen := make([]member, 0, len(r.live))
@@ -198,15 +221,62 @@ func (r *roster) engines(before incumbents) ([]Entry, incumbents) {
 	return entries, after
 }
 
-func chooseEngine(rivals []member, incumbent netip.AddrPort) (chosen member, ok bool) {
-	for _, m := range rivals {
+func chooseEngine(twins []member, incumbent netip.AddrPort) (chosen member, ok bool) {
+	for _, m := range twins {
 		switch {
 		case !m.Engine:
 		case m.addr == incumbent:
 			return m, true
-		case !ok || bySeniority(m, chosen) < 0:
+		case !ok || byStart(m, chosen) < 0:
 			chosen, ok = m, true
 		}
 	}
 	return chosen, ok
+}
+
+// departure is a member that has left. A diagnosis needs those, because a member with a wrong address or a copied key
+// is never live for long.
+type departure struct {
+	member
+	at time.Time
+}
+
+// depart notes that m has gone. The caller holds r.mu.
+func (r *roster) depart(m member) {
+	r.departures = append(r.departures[max(0, len(r.departures)+1-maxDepartures):], departure{m, time.Now()})
+}
+
+// liveAndDeparted returns the live members, and those that have lately gone and are not back.
+func (r *roster) liveAndDeparted() (live, departed []member) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, members := range r.live {
+		live = append(live, members...)
+	}
+	for _, d := range r.departures {
+		if time.Since(d.at) < recentDeparture {
+			departed = append(departed, d.member)
+		}
+	}
+	return live, departed
+}
+
+// count counts a member towards the limit, and fails if a new one would exceed it.
+// Anyone can make any number of node keys, so whoever has the gossip key could otherwise fill every member's memory.
+func (r *roster) count(p peer) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	if now.Sub(r.swept) >= sweepEvery {
+		r.swept = now
+		maps.DeleteFunc(r.heard, func(old peer, at time.Time) bool {
+			return now.Sub(at) >= countedFor &&
+				!slices.ContainsFunc(r.live[old.ID], func(m member) bool { return m.addr == old.Addr })
+		})
+	}
+	if _, counted := r.heard[p]; !counted && len(r.heard) >= limit.GossipMembers {
+		return fmt.Errorf("within the last hour gossip has had %w", limit.ErrMembers)
+	}
+	r.heard[p] = now
+	return nil
 }

@@ -6,7 +6,11 @@ import (
 	"hash/maphash"
 	"net/netip"
 	"slices"
+	"strconv"
 	"testing"
+	"testing/synctest"
+
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 
 	"github.com/hashicorp/memberlist"
 )
@@ -44,7 +48,9 @@ func TestAdmit(t *testing.T) {
 		{"another address", func(n *memberlist.Node) { n.Port++ }, "name"},
 		{"another address and name", func(n *memberlist.Node) { n.Port, n.Name = 2, known.id+"@127.0.0.1:2" }, "signature"},
 		{"another role", func(n *memberlist.Node) { n.Meta[1] = 1 }, "signature"},
-		{"too long", func(n *memberlist.Node) { n.Meta = append(n.Meta, make([]byte, memberlist.MetaMaxSize)...) }, "512 bytes"},
+		{"too long", func(n *memberlist.Node) {
+			n.Meta = append(n.Meta, make([]byte, memberlist.MetaMaxSize)...)
+		}, "512 bytes"},
 		{"no address", func(n *memberlist.Node) { n.Addr = n.Addr[:3] }, "no IP address"},
 		{"only newer gossip", func(n *memberlist.Node) { n.PMin = 5 }, "versions"},
 		{"another delegate", func(n *memberlist.Node) { n.DCur = 1 }, "versions"},
@@ -91,4 +97,30 @@ func TestManagersOutlastAgentsInMemory(t *testing.T) {
 	if len(kept) != maxRemembered || kept[0] != manager.peer() {
 		t.Errorf("%d are remembered, first %v; want %d, first the manager", len(kept), kept[0], maxRemembered)
 	}
+}
+
+func TestMembersAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRoster(nil)
+		live, gone, late := signed(t, "live", 1, false), signed(t, "gone", 2, false), signed(t, "late", 3, false)
+		for _, m := range []member{live, gone} {
+			must(t, r.admit(nodeOf(m)))
+			r.NotifyJoin(nodeOf(m))
+		}
+		r.NotifyLeave(nodeOf(gone))
+		for i := range limit.GossipMembers - 2 {
+			must(t, r.count(peer{ID: strconv.Itoa(i)}))
+		}
+
+		wantError(t, r.admit(nodeOf(late)), "which is the limit")
+		wantError(t, r.admit(nodeOf(signed(t, "live", 4, false))), "which is the limit") // a known key at another address
+		must(t, r.admit(nodeOf(live)))
+		must(t, r.admit(nodeOf(gone)))
+
+		advance(countedFor)
+		must(t, r.admit(nodeOf(late)))
+		if len(r.heard) != 2 {
+			t.Errorf("%d members have a place, want the live one and the newcomer", len(r.heard))
+		}
+	})
 }

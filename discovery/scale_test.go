@@ -6,8 +6,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/hashicorp/memberlist"
 )
 
 // crowd starts a founder and then agents, size in all, at the same moment.
@@ -41,7 +39,7 @@ func (n *network) allDials() (sum int) {
 	return sum
 }
 
-func TestLargeClusterDropsRumoursAndCatchesUp(t *testing.T) {
+func TestLargeClusterCatchesUpAfterABurstOfJoins(t *testing.T) {
 	const size = 2 * smallCluster
 	simulate(t, func(t *testing.T, n *network) {
 		members := n.crowd(size)
@@ -52,15 +50,12 @@ func TestLargeClusterDropsRumoursAndCatchesUp(t *testing.T) {
 		advance(20 * time.Second)
 		// Catching up would make 20 each. memberlist's own exchanges are 30 s apart or more.
 		if dials := n.allDials() - before; dials > size {
-			t.Errorf("a settled cluster made %d exchanges", dials)
+			t.Errorf("a cluster at rest made %d exchanges", dials)
 		}
 
 		newcomer := n.start(agentAt("10.0.1.1", founderIP))
 		synctest.Wait()
 		must(t, allKnow(size+1, newcomer)())
-		if queued := newcomer.backlog.rumours.NumQueued(); queued != maxRumours {
-			t.Errorf("the newcomer has %d rumours to tell, want %d", queued, maxRumours)
-		}
 		within(t, 5*time.Minute, allKnow(size+1, members...)) // a missed rumour waits for the periodic exchange
 
 		n.partition(members[size/4:]...)
@@ -68,7 +63,7 @@ func TestLargeClusterDropsRumoursAndCatchesUp(t *testing.T) {
 	})
 }
 
-func TestSmallClusterKeepsItsRumoursAndMakesNoExtraExchanges(t *testing.T) {
+func TestSmallClusterMakesNoExtraExchanges(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		n.crowd(smallCluster)
 		advance(25 * time.Second) // before the first of memberlist's own exchanges
@@ -116,31 +111,3 @@ func TestListBudget(t *testing.T) {
 		})
 	}
 }
-
-func TestJoinLeavesRoomForTheNewsOfLosses(t *testing.T) {
-	const size, lost = smallCluster + 2, 1
-	simulate(t, func(t *testing.T, n *network) {
-		members := n.crowd(size)
-		within(t, 5*time.Minute, allKnow(size, members...))
-		founder := members[0]
-		n.partition(members[size-lost:]...)
-		within(t, 3*time.Minute, allKnow(size-lost, founder))
-		synctest.Wait()
-
-		for range 2 * size {
-			founder.backlog.rumours.QueueBroadcast(rumour{})
-		}
-		n.start(agentAt("10.0.1.1", founderIP))
-		synctest.Wait()
-		if queued := founder.backlog.rumours.NumQueued(); queued != maxRumours+lost {
-			t.Errorf("the founder has %d rumours to tell, want %d", queued, maxRumours+lost)
-		}
-	})
-}
-
-// A rumour is too long for any packet, and so stays queued until it is dropped.
-type rumour struct{}
-
-func (rumour) Invalidates(memberlist.Broadcast) bool { return false }
-func (rumour) Message() []byte                       { return make([]byte, 2<<10) }
-func (rumour) Finished()                             {}

@@ -1,122 +1,104 @@
 package discovery
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
-	"log"
-	"math"
+	"fmt"
 	"net"
 	"net/netip"
-	"sync"
 	"time"
-
-	"github.com/hashicorp/memberlist"
 )
 
 const (
 	// receiveBuffer holds a burst of packets. The kernel may grant less.
 	receiveBuffer = 2 << 20
 
-	// errorPause keeps a lasting error, such as a lack of descriptors, from spinning.
-	errorPause = 100 * time.Millisecond
+	// dialTimeout covers two lost SYNs. After that, a new dial notices that the network is back sooner than TCP's own
+	// retries would.
+	dialTimeout = 4 * time.Second
+
+	// freePortTries allows for a free TCP port whose number is taken for UDP.
+	freePortTries = 10
 )
 
-// sockets is a memberlist.Transport. memberlist's own allocates 64 KiB for each
-// packet, and its Shutdown leaves outgoing streams open, so that a silent peer
-// would hold up our exit.
+// sockets is a member's access to the network. Tests supply a simulated one.
 type sockets struct {
-	tcp     *net.TCPListener
-	udp     *net.UDPConn
-	logger  *log.Logger
-	packets chan *memberlist.Packet
-	streams chan net.Conn
-
-	ctx     context.Context
-	hangUp  context.CancelFunc
-	readers sync.WaitGroup
+	port int
+	udp  net.PacketConn
+	tcp  net.Listener
+	dial func(ctx context.Context, addr string, timeout time.Duration) (net.Conn, error)
 }
 
-func openSockets(addr netip.AddrPort, logger *log.Logger) (*sockets, error) {
-	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
-	if err != nil {
-		return nil, err
+// listenFunc binds one port for both TCP and UDP. Port zero means any that is free.
+type listenFunc func(bind netip.Addr, port int) (sockets, error)
+
+func listen(bind netip.Addr, port int) (sockets, error) {
+	bind = cmp.Or(bind, netip.IPv4Unspecified()) // which Go takes to mean IPv6 too
+	s, err := openSockets(bind, port)
+	for try := 1; err != nil && port == 0 && try < freePortTries; try++ {
+		s, err = openSockets(bind, port)
 	}
-	s := &sockets{tcp: tcp, logger: logger, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn)}
-	s.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr.Addr(), uint16(s.port()))))
 	if err != nil {
-		_ = tcp.Close()
-		return nil, err
+		return s, fmt.Errorf("listen for gossip on port %d: %w", port, err)
 	}
-	_ = s.udp.SetReadBuffer(receiveBuffer) // the default will do
-	s.ctx, s.hangUp = context.WithCancel(context.Background())
-	s.readers.Go(s.receive)
-	s.readers.Go(s.accept)
 	return s, nil
 }
 
-func (s *sockets) port() int { return s.tcp.Addr().(*net.TCPAddr).Port }
-
-func (s *sockets) receive() {
-	buffer := make([]byte, math.MaxUint16)
-	for s.ctx.Err() == nil {
-		size, from, err := s.udp.ReadFrom(buffer)
-		if err != nil {
-			s.pauseAfter(err)
-		} else if size > 0 {
-			select {
-			case s.packets <- &memberlist.Packet{Buf: bytes.Clone(buffer[:size]), From: from, Timestamp: time.Now()}:
-			case <-s.ctx.Done():
-			}
-		}
+func openSockets(bind netip.Addr, port int) (sockets, error) {
+	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(bind, uint16(port))))
+	if err != nil {
+		return sockets{}, err
 	}
-}
-
-func (s *sockets) accept() {
-	for s.ctx.Err() == nil {
-		conn, err := s.tcp.Accept()
-		if err != nil {
-			s.pauseAfter(err)
-			continue
-		}
-		select {
-		case s.streams <- conn:
-		case <-s.ctx.Done():
-			_ = conn.Close()
-		}
+	port = tcp.Addr().(*net.TCPAddr).Port
+	udp, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(bind, uint16(port))))
+	if err != nil {
+		_ = tcp.Close()
+		return sockets{}, err
 	}
+	_ = udp.SetReadBuffer(receiveBuffer) // the default size also works
+	return sockets{port: port, udp: udp, tcp: tcp, dial: dial}, nil
 }
 
-func (s *sockets) pauseAfter(err error) {
-	select {
-	case <-time.After(errorPause):
-		s.logger.Print(err)
-	case <-s.ctx.Done():
+// dial returns a connection that closes when ctx ends.
+func dial(ctx context.Context, addr string, timeout time.Duration) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: min(timeout, dialTimeout)}
+	conn, err := dialer.DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
 	}
+	return boundConn{Conn: conn, unbind: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
 }
 
-func (s *sockets) PacketCh() <-chan *memberlist.Packet { return s.packets }
-func (s *sockets) StreamCh() <-chan net.Conn           { return s.streams }
-
-func (s *sockets) FinalAdvertiseAddr(ip string, port int) (net.IP, int, error) {
-	addr, err := netip.ParseAddr(ip)
-	return addr.AsSlice(), port, err
+type boundConn struct {
+	net.Conn
+	unbind func() bool
 }
 
-func (s *sockets) WriteTo(data []byte, addr string) (time.Time, error) {
-	to, err := netip.ParseAddrPort(addr)
-	if err == nil {
-		_, err = s.udp.WriteTo(data, net.UDPAddrFromAddrPort(to))
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}
+
+// resolve replaces memberlist's own look-up, which cannot be cancelled and does not tell what it found.
+func resolve(ctx context.Context, seed string) ([]netip.AddrPort, error) {
+	if addr, err := netip.ParseAddrPort(seed); err == nil {
+		return []netip.AddrPort{addr}, nil
 	}
-	return time.Now(), err
-}
-
-func (s *sockets) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
-	return dial(s.ctx, addr, timeout)
-}
-
-func (s *sockets) Shutdown() error {
-	s.hangUp()
-	defer s.readers.Wait()
-	return errors.Join(s.tcp.Close(), s.udp.Close())
+	host, service, err := net.SplitHostPort(seed)
+	if err != nil {
+		return nil, err
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, "tcp", service)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	addrs := make([]netip.AddrPort, len(ips))
+	for i, ip := range ips {
+		addrs[i] = netip.AddrPortFrom(ip.Unmap(), uint16(port))
+	}
+	return addrs, nil
 }

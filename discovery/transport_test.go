@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/lzw"
 	"encoding/binary"
+	"errors"
 	"io"
 	"maps"
 	"net/netip"
@@ -79,14 +80,14 @@ func (s sealer) frame(plain string) []byte {
 
 // stranger is a host that speaks for itself, without a memberlist.
 func (n *network) stranger() *socket {
-	transport, _, err := n.listen(netip.MustParseAddr("10.0.0.9"), DefaultGossipPort, nil)
+	opened, err := n.listen(netip.MustParseAddr("10.0.0.9"), DefaultGossipPort)
 	must(n.t, err)
-	return transport.(*socket)
+	return opened.udp.(*socket)
 }
 
 // say sends a frame, and returns the answer.
 func (s *socket) say(to *running, frame []byte) []byte {
-	conn, err := s.DialTimeout(to.Addr(), time.Second)
+	conn, err := s.dial(s.network.t.Context(), to.Addr(), time.Second)
 	must(s.network.t, err)
 	defer conn.Close()
 	_, _ = conn.Write(frame) // it may hang up early
@@ -97,7 +98,9 @@ func (s *socket) say(to *running, frame []byte) []byte {
 func TestMalformedMessagesAreRefused(t *testing.T) {
 	s := newSealer(t, unpadded)
 	for name, plain := range malformed {
-		if _, err := s.readFrame(bytes.NewReader(s.frame(plain))); err == nil || s.isSafePacket(s.packet(plain)) {
+		_, _, frameErr := s.readFrame(bytes.NewReader(s.frame(plain)))
+		_, packetErr := s.checkPacket(s.packet(plain))
+		if !errors.Is(frameErr, errMalformed) || !errors.Is(packetErr, errMalformed) {
 			t.Errorf("%s is let through", name)
 		}
 	}
@@ -111,7 +114,7 @@ func TestMemberOutlivesMalformedMessages(t *testing.T) {
 			t.Fatal("a ping that is well formed gets no answer")
 		}
 		for _, name := range slices.Sorted(maps.Keys(malformed)) {
-			_, _ = stranger.WriteTo(s.packet(malformed[name]), manager.Addr())
+			stranger.send(s.packet(malformed[name]), manager.Addr())
 			if answer := stranger.say(manager, s.frame(malformed[name])); len(answer) > 0 {
 				t.Errorf("%s is answered", name)
 			}
@@ -125,7 +128,7 @@ func TestMemberOutlivesAChangedVersionOfEncryption(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		manager, stranger, padded := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(t, 0)
 		ping := "\x00" + record("Node", text("its last byte counts as 126 of padding~"))
-		_, _ = stranger.WriteTo(padded.packet(ping), manager.Addr())
+		stranger.send(padded.packet(ping), manager.Addr())
 		stranger.say(manager, padded.frame(ping))
 		within(t, 10*time.Second, together(manager, n.start(agentAt("10.0.0.2", "10.0.0.1"))))
 	})
@@ -138,7 +141,7 @@ func TestMemberOutlivesMalformedAnswers(t *testing.T) {
 			go func() {
 				conn := <-seed.streams
 				defer conn.Close()
-				_, _ = s.readFrame(conn)
+				_, _, _ = s.readFrame(conn)
 				_, _ = conn.Write(s.frame(plain))
 			}()
 			wantError(t, exchange(agent.list, seed.addr), errMalformed.Error())
@@ -153,7 +156,7 @@ func TestPeerCannotSpeakThroughTheLog(t *testing.T) {
 			"[WARN] memberlist: Was able to connect to x@10.0.0.7:80 over TCP but UDP probes failed",
 			"[ERR] memberlist: failed to receive: no installed keys could decrypt the message from=10.0.0.7:80",
 		} {
-			_, _ = stranger.WriteTo(s.packet("\x00"+record("Node", text(line))), manager.Addr()) // a ping for somebody else is logged
+			stranger.send(s.packet("\x00"+record("Node", text(line))), manager.Addr()) // a ping for somebody else is logged
 		}
 		advance(time.Second)
 		if dials, warnings := n.dialsTo("10.0.0.7:80"), manager.log.lines(logrus.WarnLevel); dials > 0 || len(warnings) > 0 {
@@ -169,7 +172,7 @@ func TestMemberOfOtherVersionsKeepsNobodyOut(t *testing.T) {
 		must(t, err)
 		alive := "\x04" + record("Incarnation", "\x01", "Node", text(m.name()), "Addr", text("\x0a\x00\x00\x09"),
 			"Port", "\xcd\x1f\x0e", "Meta", text(m.meta), "Vsn", text("\x05\x05\x05\x00\x00\x00"))
-		_, _ = stranger.WriteTo(newSealer(t, unpadded).packet(alive), manager.Addr())
+		stranger.send(newSealer(t, unpadded).packet(alive), manager.Addr())
 		within(t, time.Second, func() error { return manager.log.warnedOnce("versions") })
 		within(t, 3*time.Second, together(manager, n.start(agentAt("10.0.0.2", "10.0.0.1"))))
 	})

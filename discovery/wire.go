@@ -9,8 +9,8 @@ import (
 	"io"
 )
 
-// The kinds of memberlist's messages that members send. Among those left out are the user's,
-// whose stated length memberlist allocates, and the compressed, which it inflates without limit.
+// The kinds of memberlist's messages that members send. All others are refused. Among those are user messages, for
+// which memberlist allocates any length that they state, and compressed ones, which it inflates without limit.
 const (
 	pingMsg         = 0
 	indirectPingMsg = 1
@@ -31,18 +31,20 @@ const (
 	// the last byte for a count of padding, unchecked. Nothing authenticates the version, so
 	// anybody who can copy a packet could make it do that.
 	unpadded = 1
-	// headSize is that of a kind with 32 bits after it: a frame's length, or a packet's checksum.
+	// headSize covers a kind and the 32 bits after it, which are a frame's length or a packet's checksum.
 	headSize = 5
 	// maxFrameSize is memberlist's own limit.
 	maxFrameSize = 20 << 20
-	// versionCount is how many protocol versions memberlist reads of a listed member, unchecked.
+	// versionCount is how many protocol versions memberlist reads from a listed member, without checking the length.
 	versionCount = 6
+	// noAck stands for a message that answers no ping. memberlist numbers its pings from 1.
+	noAck = 0
 )
 
 var errMalformed = errors.New("what it sent is not Shoal's gossip")
 
 // wire knows enough of memberlist's format to tell what is safe for it to read. The tests
-// hold it to the library.
+// check it against the library.
 type wire struct{ cipher cipher.AEAD }
 
 func newWire(secret []byte) (wire, error) {
@@ -54,57 +56,68 @@ func newWire(secret []byte) (wire, error) {
 	return wire{gcm}, err
 }
 
-func (w wire) isSafePacket(packet []byte) bool { return w.isSafe(packet, nil, isPacket) }
+// checkPacket fails unless a packet is safe. It returns the sequence number of the ping that it answers, or noAck.
+func (w wire) checkPacket(packet []byte) (ack uint32, err error) {
+	return w.check(packet, nil, readPacket)
+}
 
-// readFrame returns the next message of a stream as it was sent, if it is safe.
-func (w wire) readFrame(stream io.Reader) ([]byte, error) {
+// readFrame returns the next message of a stream as it was sent, and otherwise works like checkPacket.
+func (w wire) readFrame(stream io.Reader) (frame []byte, ack uint32, err error) {
 	head := make([]byte, headSize)
 	if _, err := io.ReadFull(stream, head); err != nil {
-		return nil, err
+		return nil, noAck, err
 	}
 	size := binary.BigEndian.Uint32(head[1:])
 	if head[0] != sealedMsg || size > maxFrameSize {
-		return nil, errMalformed
+		return nil, noAck, errMalformed
 	}
-	frame := bytes.NewBuffer(head) // grows by what arrives, and not by what is announced
-	if _, err := io.CopyN(frame, stream, int64(size)); err != nil {
-		return nil, err
+	buffer := bytes.NewBuffer(head) // grows by what arrives, and not by what is announced
+	if _, err := io.CopyN(buffer, stream, int64(size)); err != nil {
+		return nil, noAck, err
 	}
-	if !w.isSafe(frame.Bytes()[headSize:], head, isStreamMessage) {
-		return nil, errMalformed
-	}
-	return frame.Bytes(), nil
+	ack, err = w.check(buffer.Bytes()[headSize:], head, readStreamMessage)
+	return buffer.Bytes(), ack, err
 }
 
-// isSafe passes what has another key, for memberlist to refuse and to report.
-func (w wire) isSafe(sealed, head []byte, isWellFormed func(plain []byte) bool) bool {
-	if len(sealed) == 0 || sealed[0] != unpadded {
-		return false
+// check decrypts a message, and has read tell whether it is well formed.
+func (w wire) check(sealed, head []byte, read func(plain []byte) (ack uint32, ok bool)) (uint32, error) {
+	if len(sealed) <= w.cipher.Overhead() || sealed[0] != unpadded {
+		return noAck, errMalformed
 	}
 	plain, err := w.cipher.Open(nil, nil, sealed[1:], head)
-	return err != nil || isWellFormed(plain)
+	if err != nil {
+		return noAck, ErrWrongKey
+	}
+	if ack, ok := read(plain); ok {
+		return ack, nil
+	}
+	return noAck, errMalformed
 }
 
-func isPacket(plain []byte) bool {
+// readPacket reads one simple message, or a compound of several. A compound has at most one ack.
+func readPacket(plain []byte) (ack uint32, ok bool) {
 	if len(plain) >= headSize && plain[0] == checksumMsg {
 		plain = plain[headSize:]
 	}
 	if len(plain) < 2 || plain[0] != compoundMsg {
-		return isSimpleMessage(plain)
+		return readSimpleMessage(plain)
 	}
 	in := &cursor{rest: plain[2:]}
 	sizes := &cursor{rest: in.take(2 * uint64(plain[1]))}
 	for len(sizes.rest) > 0 {
-		if !isSimpleMessage(in.take(sizes.number(2))) {
-			return false
+		partAck, ok := readSimpleMessage(in.take(sizes.number(2)))
+		if !ok {
+			return noAck, false
 		}
+		ack = max(ack, partAck)
 	}
-	return in.endsWell()
+	return ack, in.endsWell()
 }
 
-func isStreamMessage(plain []byte) bool {
+// readStreamMessage reads one simple message, or a list of members.
+func readStreamMessage(plain []byte) (ack uint32, ok bool) {
 	if len(plain) == 0 || plain[0] != listMsg {
-		return isSimpleMessage(plain)
+		return readSimpleMessage(plain)
 	}
 	in := &cursor{rest: plain[1:]}
 	var members, extra uint64
@@ -118,14 +131,14 @@ func isStreamMessage(plain []byte) bool {
 	}
 	for range members {
 		if !skipListedMember(in) {
-			return false
+			return noAck, false
 		}
 	}
 	in.take(extra)
-	return in.endsWell()
+	return noAck, in.endsWell()
 }
 
-// skipListedMember reports whether there was one, with all its versions.
+// skipListedMember reads one member of a list, and reports whether it has all of its versions.
 func skipListedMember(in *cursor) (ok bool) {
 	for name, value := range in.fields {
 		if string(name) == "Vsn" {
@@ -137,14 +150,17 @@ func skipListedMember(in *cursor) (ok bool) {
 	return ok
 }
 
-// isSimpleMessage reports whether plain is a known kind and one record.
-func isSimpleMessage(plain []byte) bool {
+// readSimpleMessage reads a known kind and one record.
+func readSimpleMessage(plain []byte) (ack uint32, ok bool) {
 	in := &cursor{rest: plain}
-	switch in.number(1) {
+	switch kind := in.number(1); kind {
 	case pingMsg, indirectPingMsg, ackMsg, nackMsg, suspectMsg, aliveMsg, deadMsg, errorMsg:
-		for range in.fields { // reading them is the check
+		for name, value := range in.fields {
+			if kind == ackMsg && string(name) == "SeqNo" {
+				ack = uint32(value.number)
+			}
 		}
-		return in.endsWell()
+		return ack, in.endsWell()
 	}
-	return false
+	return noAck, false
 }

@@ -61,11 +61,7 @@ func (c *listCommand) entries(ctx context.Context, url string) ([]discovery.Entr
 	case url == "":
 		return c.ownEntries(ctx)
 	case isGossipURL(url):
-		cluster, err := member.ParseJoinURL(url)
-		if err != nil {
-			return nil, err
-		}
-		return discovery.List(ctx, cluster.Token.GossipKey[:], cluster.Seeds)
+		return discovery.List(ctx, url)
 	default:
 		return discovery.Read(url)
 	}
@@ -81,8 +77,7 @@ func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error)
 	if err != nil {
 		return nil, member.DataDirError(err)
 	}
-	token := authority.Token()
-	entries, err := discovery.List(ctx, token.GossipKey[:], []string{manager.Gossip().String()})
+	entries, err := discovery.List(ctx, member.JoinURL(authority.Token(), manager))
 	if err != nil {
 		return nil, fmt.Errorf("ask the manager of %s, which must be running: %w", dir.Path(), err)
 	}
