@@ -19,7 +19,7 @@ type facts struct {
 	Tag      store.Tag
 	Home     store.Home
 	Builder  string
-	Task     store.Task `json:"Ward"`
+	Task     store.Task
 	Leftover store.Leftover
 	Grant    store.Grant
 	HostPath store.HostPath
@@ -28,35 +28,49 @@ type facts struct {
 func factsOf(name string, format int) facts {
 	node, moment := name+"-node", time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
 	f := facts{
-		Node:     store.Node{ID: node, Name: name, Addr: "127.0.0.1:0"},
-		Settings: store.Settings{NodeID: node, Availability: store.Drained, Labels: map[string]string{"zone": "eu"}, Promoted: true, Version: 2},
+		Node: store.Node{ID: node, Name: name, Addr: "127.0.0.1:0"},
+		Settings: store.Settings{
+			NodeID: node, Availability: store.Drained, Labels: map[string]string{"zone": "eu"},
+			Promoted: true, Version: 2,
+		},
 		Tag: store.Tag{
 			Name: name + ":1", LeftOn: []string{node},
 			Images: []store.TaggedImage{{Platform: "linux/amd64", Fingerprint: "f1", ID: "sha256:01", InRegistry: true}},
 		},
 		Home: store.Home{
-			Kind: "volume", Name: name, Nodes: []string{node}, SharedBy: "nfs", Request: `{"Driver":"nfs"}`, ID: "v1", Created: moment,
+			Kind: "volume", Name: name, Nodes: []string{node}, SharedBy: "nfs",
+			Request: `{"Driver":"nfs"}`, ID: "v1", Created: moment,
 			Move: &store.Move{ID: "m1", From: node, To: "other", Digest: "d1", Doubted: true},
 		},
 		Builder: node,
 		Task: store.Task{
-			SwarmID: name, Name: name, ContainerID: name + "-new", NodeID: node, Request: `{"Image":"busybox"}`, APIVersion: "1.51", Image: "f1",
-			Needs: []string{"db"}, Paths: []string{"/etc/app"}, Anchor: "it has a volume", Fenced: true, Running: true, Starting: true,
+			SwarmID: name, Name: name, ContainerID: name + "-new", NodeID: node,
+			Request: `{"Image":"busybox"}`, APIVersion: "1.51", Image: "f1",
+			Needs: []string{"db"}, Paths: []string{"/etc/app"}, Anchor: "it has a volume",
+			Fenced: true, Running: true, Starting: true,
 		},
 		Leftover: store.Leftover{ContainerID: name + "-old", NodeID: node, SwarmID: name, Name: name, Planned: true},
-		Grant:    store.Grant{Name: name, Serial: name, ReadOnly: true, Address: "127.0.0.1:0", Issued: moment, Expires: moment.Add(time.Hour)},
+		Grant: store.Grant{
+			Name: name, Serial: name, ReadOnly: true, Address: "127.0.0.1:0",
+			Issued: moment, Expires: moment.Add(time.Hour),
+		},
 	}
 	if format >= 2 {
 		f.Task.Since, f.Task.Installation, f.Task.Unguarded = moment, "e1", true
 		f.Tag.Restored, f.Tag.Images[0].Digest, f.Tag.Images[0].Copies = moment, "sha256:02", []string{"sha256:03"}
 		f.Tag.Images[0].Manifest = "sha256:04"
-		f.HostPath = store.HostPath{Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, Uniform: true, ID: 1<<63 + 1, Digest: 2}
+		f.HostPath = store.HostPath{
+			Path: "/srv/" + name, NodeID: node, Filled: true, Written: true, Uniform: true, ID: 1<<63 + 1, Digest: 2,
+		}
 	}
 	return f
 }
 
 func fabricOf(name string) store.Fabric {
-	return store.Fabric{ID: name, Mark: "mark", Borrowed: true, Members: map[string]string{"a": "b"}, Managers: map[string]bool{"a": true}, Leader: "a"}
+	return store.Fabric{
+		ID: name, Mark: "mark", Borrowed: true, Leader: "a",
+		Members: map[string]string{"a": "b"}, Managers: map[string]bool{"a": true},
+	}
 }
 
 // writeFacts uses every kind of command.
@@ -68,13 +82,14 @@ func writeFacts(t *testing.T, s *store.Store, name string) {
 	}
 	revoked := store.Grant{Serial: name + "-revoked"}
 	dropped := store.TaskChange{Put: &store.Task{SwarmID: "dropped"}, PutLeftover: &store.Leftover{ContainerID: "dropped"}}
+	kept := store.TaskChange{Put: &f.Task, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}
 	must(t, errors.Join(
 		s.RemoveNode(ctx, name+"-removed"), s.BanNode(ctx, name+"-banned"), s.PutSettings(ctx, f.Settings),
 		s.PutTag(ctx, f.Tag), s.PutHome(ctx, f.Home), s.PutBuilder(ctx, name, f.Builder),
-		s.ChangeTasks(ctx, dropped),
-		s.ChangeTasks(ctx, store.TaskChange{Put: &f.Task, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}),
+		s.ChangeTasks(ctx, dropped), s.ChangeTasks(ctx, kept),
 		s.PutGrant(ctx, f.Grant), s.PutGrant(ctx, revoked), s.RevokeGrant(ctx, revoked),
-		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}), s.PutHostPath(ctx, f.HostPath),
+		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}),
+		s.PutHostPath(ctx, f.HostPath),
 		// These three replace what an earlier set has written.
 		s.NameManager(ctx, s.ID(), name+"-manager"), s.PutFabric(ctx, fabricOf(name)), s.PutRotation(ctx, name),
 	))
@@ -85,7 +100,10 @@ func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 	t.Helper()
 	for i, name := range names {
 		want := factsOf(name, format)
-		got := facts{Settings: s.Settings(want.Node.ID), Tag: s.Tag(want.Tag.Name), Home: s.Home("volume", name), Builder: s.Builder(name)}
+		got := facts{
+			Settings: s.Settings(want.Node.ID), Tag: s.Tag(want.Tag.Name),
+			Home: s.Home("volume", name), Builder: s.Builder(name),
+		}
 		got.Node, _ = s.Node(want.Node.ID)
 		got.Task, _ = s.Task(name)
 		got.Grant, _ = s.Grant(name)
@@ -101,11 +119,13 @@ func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 		equal(t, "the forgotten builder", s.Builder(name+"-idle"), "")
 		_, registered := s.Node(name + "-removed")
 		_, granted := s.Grant(name + "-revoked")
-		equal(t, "removed, revoked and banned", []bool{!registered, !granted, s.Removed(name + "-banned")}, []bool{true, true, true})
+		banned := s.Removed(name + "-banned")
+		equal(t, "removed, revoked and banned", []bool{!registered, !granted, banned}, []bool{true, true, true})
 	}
 	last := names[len(names)-1]
-	equal(t, "wards and leftovers", len(s.Tasks())+len(s.Leftovers()), 2*len(names))
-	equal(t, "the managers", s.Managers(), []store.Manager{{ID: s.ID(), Name: last + "-manager", Voter: true, Primary: true}})
+	equal(t, "tasks and leftovers", len(s.Tasks())+len(s.Leftovers()), 2*len(names))
+	only := store.Manager{ID: s.ID(), Name: last + "-manager", Voter: true, Primary: true}
+	equal(t, "the managers", s.Managers(), []store.Manager{only})
 	equal(t, "the fabric", s.Fabric(), fabricOf(last))
 	equal(t, "the rotation", s.Rotation(), last)
 }

@@ -104,7 +104,7 @@ func TestBackupIsRestored(t *testing.T) {
 	})
 }
 
-// reinstate takes back the doubts that a restore casts on the contexts, the tasks and the join token.
+// reinstate undoes what a restore does to the contexts, the tasks and the join token.
 func reinstate(t *testing.T, path string) {
 	t.Helper()
 	dir, _ := openNode(t, path)
@@ -119,7 +119,8 @@ func reinstate(t *testing.T, path string) {
 		task.Doubted = false
 		must(t, s.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
 	}
-	must(t, errors.Join(s.PutRotation(t.Context(), restoration.Rotation), dir.KeepRotation(restoration.Rotation), s.Close()))
+	must(t, s.PutRotation(t.Context(), restoration.Rotation))
+	must(t, errors.Join(dir.KeepRotation(restoration.Rotation), s.Close()))
 }
 
 func tokenIn(t *testing.T, url string) string {
@@ -161,7 +162,8 @@ func TestAgentIsTheSameNodeAndSeeksItsPeers(t *testing.T) {
 		peer, seed, path := listen(t), listen(t), peersFiles(t, dir)[0]
 		must(t, os.WriteFile(path, loopbackAddr.ReplaceAll(readFile(t, path), []byte(peer.Addr().String())), 0o600))
 		go hangUpOnAll(seed)
-		startMember(t, "join", loopbackAddr.ReplaceAllString(cmp.Or(f.AgentURL, f.JoinURL), seed.Addr().String()), "--data-dir", dir, "--engine", newEngine(t))
+		url := loopbackAddr.ReplaceAllString(cmp.Or(f.AgentURL, f.JoinURL), seed.Addr().String())
+		startMember(t, "join", url, "--data-dir", dir, "--engine", newEngine(t))
 
 		must(t, peer.(*net.TCPListener).SetDeadline(time.Now().Add(time.Minute)))
 		call, err := peer.Accept()
@@ -199,7 +201,9 @@ func TestContextIsLetIn(t *testing.T) {
 func openGate(t *testing.T, path string) (url string) {
 	dir, _ := openNode(t, path)
 	log, _ := logtest.NewNullLogger()
-	gate := access.NewGate(access.Config{Store: openStore(t, path), Authority: dir.Authority, Bind: netip.MustParseAddr("127.0.0.1"), Log: log})
+	gate := access.NewGate(access.Config{
+		Store: openStore(t, path), Authority: dir.Authority, Bind: netip.MustParseAddr("127.0.0.1"), Log: log,
+	})
 	server := &http.Server{Handler: gate.Guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, strings.TrimPrefix(access.CallerOf(r).Name, "context "))
 	}))}

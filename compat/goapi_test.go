@@ -54,7 +54,8 @@ func labels(t *testing.T) (lines []string) {
 func goAPI(t *testing.T) (lines []string) {
 	for path := range strings.FieldsSeq(goList(t, "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./...")) {
 		short := strings.TrimPrefix(path, module)
-		if folders := strings.Split(short, "/"); slices.Contains(folders, "internal") || slices.Contains(unpromised, folders[0]) {
+		folders := strings.Split(short, "/")
+		if slices.Contains(folders, "internal") || slices.Contains(unpromised, folders[0]) {
 			continue
 		}
 		scope := load(t, path).Scope()
@@ -106,7 +107,8 @@ func methods(name string, typ types.Type) (lines []string) {
 			receiver = "*" + name
 		}
 		if method.Exported() {
-			lines = append(lines, fmt.Sprintf("method (%s) %s%s", receiver, method.Name(), strings.TrimPrefix(spell(method.Type()), "func")))
+			signature := strings.TrimPrefix(spell(method.Type()), "func")
+			lines = append(lines, fmt.Sprintf("method (%s) %s%s", receiver, method.Name(), signature))
 		}
 	}
 	return lines

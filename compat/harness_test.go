@@ -44,9 +44,10 @@ func shoal(t *testing.T, args ...string) string {
 // startMember runs a manager or an agent on loopback, until stop or the end of the test.
 func startMember(t *testing.T, args ...string) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
+	args = append(args, "--bind", "127.0.0.1", "--gossip-port", "0", "--tls-port", "0")
 	var running sync.WaitGroup
 	running.Go(func() {
-		if cli.Run(ctx, append(args, "--bind", "127.0.0.1", "--gossip-port", "0", "--tls-port", "0"), io.Discard, t.Output()) != 0 {
+		if cli.Run(ctx, args, io.Discard, t.Output()) != 0 {
 			t.Errorf("shoal %s has failed", args[0])
 		}
 	})

@@ -55,7 +55,8 @@ func TestMakeFixture(t *testing.T) {
 	}, "", "\t")
 	must(t, err)
 	files := map[string][]byte{
-		castFile: append(known, '\n'), managerFile: pack(t, manager), agentFile: pack(t, agent), contextFile: compress(t, bundle),
+		castFile: append(known, '\n'), managerFile: pack(t, manager),
+		agentFile: pack(t, agent), contextFile: compress(t, bundle),
 		backupFile: []byte(shoal(t, "backup", "--data-dir", manager, "-")), earlierBackupFile: readFile(t, first),
 	}
 	folder := filepath.Join(formatsPath, *newFixture)
@@ -103,12 +104,16 @@ func issueContext(t *testing.T, dir *datadir.Dir, s *store.Store) (bundle []byte
 	must(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
-	grant := store.Grant{Name: contextName, Address: "127.0.0.1:0", Expires: time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)}
+	never := time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+	grant := store.Grant{Name: contextName, Address: "127.0.0.1:0", Expires: never}
 	certificate, err := authority.IssueClient(grant.Name, key.Public(), grant.Expires)
 	must(t, err)
 	grant.Serial = certificate.SerialNumber.String()
 	must(t, s.PutGrant(t.Context(), grant))
-	issued := report.IssuedContext{Context: report.Context{Name: grant.Name, Address: grant.Address}, Certificate: certificate.Raw, CA: authority.Certificate().Raw}
+	issued := report.IssuedContext{
+		Context:     report.Context{Name: grant.Name, Address: grant.Address},
+		Certificate: certificate.Raw, CA: authority.Certificate().Raw,
+	}
 	bundle, err = access.Bundle(issued, key)
 	must(t, err)
 	return bundle

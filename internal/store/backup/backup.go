@@ -1,4 +1,4 @@
-// Package backup is the file that carries a cluster's state and one manager's keys.
+// Package backup reads and writes the file that carries a cluster's state and one manager's keys.
 //
 // Its first line is "shoal-backup VERSION SHA256". The rest is the JSON that has that checksum.
 package backup
@@ -67,7 +67,7 @@ func Read(from io.Reader) (*Backup, error) {
 	return b, nil
 }
 
-// readHeader reads no more than a buffer's worth, since the file may be anything.
+// readHeader reads at most one buffer, since the file may be a huge one that is no backup.
 func readHeader(file *bufio.Reader) (sum string, err error) {
 	line, err := file.ReadSlice('\n')
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
@@ -80,7 +80,8 @@ func readHeader(file *bufio.Reader) (sum string, err error) {
 	number, sum, _ := strings.Cut(strings.TrimSpace(rest), " ")
 	switch found, _ := strconv.Atoi(number); {
 	case found > version:
-		return "", fmt.Errorf("the backup is in format %d, and this Shoal reads up to format %d: upgrade Shoal", found, version)
+		return "", fmt.Errorf("the backup is in format %d, and this Shoal reads up to format %d: upgrade Shoal",
+			found, version)
 	case found < 1:
 		return "", errDamaged
 	}

@@ -27,7 +27,8 @@ func backupOf(t testing.TB, state string) (*Backup, string) {
 	file, err := identity.MarshalKey(key)
 	must(t, err)
 	id := identity.KeyID(key)
-	return &Backup{Keys: datadir.Keys{Node: file}, Store: store.Dump{Format: 1, Managers: []string{id}, State: json.RawMessage(state)}}, id
+	dump := store.Dump{Format: 1, Managers: []string{id}, State: json.RawMessage(state)}
+	return &Backup{Keys: datadir.Keys{Node: file}, Store: dump}, id
 }
 
 func encode(t testing.TB, b *Backup) []byte {
@@ -64,9 +65,11 @@ func FuzzRead(f *testing.F) {
 }
 
 func FuzzWhatIsReadCanBeRestored(f *testing.F) {
-	f.Add(`{"nodes":[{"id":"a","name":"web"}],"tags":[{"name":"app","leftOn":["a"]}],"homes":{"volume":{"data":{"move":{}}}}}`)
+	f.Add(`{"nodes":[{"id":"a","name":"web"}],"tags":[{"name":"app","leftOn":["a"]}],` +
+		`"homes":{"volume":{"data":{"move":{}}}}}`)
 	for _, state := range []string{
-		`{}`, `null`, `[]`, `{"nodes":null}`, `{"builders":null}`, `{"fabric":null}`, `{"access":{"grants":null}}`, `{"wards":{"wards":null}}`,
+		`{}`, `null`, `[]`, `{"nodes":null}`, `{"builders":null}`, `{"fabric":null}`,
+		`{"access":{"grants":null}}`, `{"wards":{"wards":null}}`,
 	} {
 		f.Add(state)
 	}

@@ -82,7 +82,8 @@ func open(path string) (*Dir, error) {
 		return nil, fmt.Errorf("%s is damaged: it should hold a format number, such as %s", d.file(formatFile), format)
 	}
 	if version != format {
-		return nil, fmt.Errorf("%s has format %.20q and this Shoal reads format %q: run the version that wrote it", path, version, format)
+		return nil, fmt.Errorf("%s has format %.20q and this Shoal reads format %q: run the version that wrote it",
+			path, version, format)
 	}
 	return d, nil
 }
@@ -93,10 +94,7 @@ func Create(path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.create(); err != nil {
-		return nil, err
-	}
-	return d, nil
+	return d, d.create()
 }
 
 func (d *Dir) create() error {
@@ -106,7 +104,7 @@ func (d *Dir) create() error {
 	return d.ensure(formatFile, func() ([]byte, error) { return []byte(format + "\n"), nil })
 }
 
-// makePrivate closes a folder that is new or empty to other users. One that
+// makePrivate denies other users access to a folder that is new or empty. A folder that
 // has content may be shared on purpose, so it is only checked.
 func makePrivate(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
@@ -124,8 +122,9 @@ func makePrivate(path string) error {
 	if err != nil {
 		return err
 	}
-	if info.Mode()&0o002 != 0 && runtime.GOOS != "windows" { // which has no modes
-		return fmt.Errorf("every user can write to %s, and so could replace its keys: name a folder of its own, with mode 0700", path)
+	if info.Mode()&0o002 != 0 && runtime.GOOS != "windows" { // Windows has no file modes
+		return fmt.Errorf("every user can write to %s, and so could replace its keys: "+
+			"name a folder of its own, with mode 0700", path)
 	}
 	return nil
 }
@@ -149,7 +148,7 @@ func (d *Dir) Path() string { return d.path }
 // Socket is where a manager's API listens by default.
 func (d *Dir) Socket() string { return d.file("shoal.sock") }
 
-// CheckupSocket is where a running manager or agent says how it is.
+// CheckupSocket is where a running manager or agent reports its own health.
 func (d *Dir) CheckupSocket() string { return d.file("node.sock") }
 
 // Store is the folder of a manager's store.
@@ -164,14 +163,14 @@ func (d *Dir) Execs() string { return d.file("execs") }
 // Ends is the file in which a manager keeps the ends of containers that no primary has recorded yet.
 func (d *Dir) Ends() string { return d.file("ends.json") }
 
-// GatewayFile is where a manager keeps who has the ports that several services publish.
+// GatewayFile is where a manager records which service has each port that several of them publish.
 func (d *Dir) GatewayFile() string { return d.file("gateway.json") }
 
 // Fenced is the file in which an agent keeps the fenced containers that it has killed.
 func (d *Dir) Fenced() string { return d.file("fenced") }
 
 // Peers is the file in which gossip remembers the members of the given
-// cluster. A node that moves to another cluster so leaves its old peers alone.
+// cluster. With a file for each cluster, a node that moves to another does not contact its old peers.
 func (d *Dir) Peers(cluster identity.Fingerprint) string {
 	return d.file(fmt.Sprintf("peers-%x", cluster[:6]))
 }
@@ -193,9 +192,9 @@ func (d *Dir) write(name string, data []byte) error {
 	return SyncFolder(d.path)
 }
 
-// SyncFolder keeps a power cut from reordering the changes to a folder before it with those after.
+// SyncFolder flushes a folder's entries, so that a power cut cannot keep later changes and lose earlier ones.
 func SyncFolder(path string) error {
-	if runtime.GOOS == "windows" { // which cannot
+	if runtime.GOOS == "windows" { // Windows cannot sync a folder
 		return nil
 	}
 	folder, err := os.Open(path)
@@ -205,7 +204,7 @@ func SyncFolder(path string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-// ensure writes a file unless it exists. Of several that try at once, one does.
+// ensure writes a file unless it exists. If several processes try at once, only one writes.
 func (d *Dir) ensure(name string, content func() ([]byte, error)) error {
 	lock := flock.New(d.file(makeLockFile))
 	if err := lock.Lock(); err != nil {
@@ -223,7 +222,7 @@ func (d *Dir) ensure(name string, content func() ([]byte, error)) error {
 	return d.write(name, data)
 }
 
-// exists errs towards yes, which is the answer that overwrites nothing.
+// exists says yes if it cannot tell, so that nothing is overwritten.
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)

@@ -1,16 +1,18 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
 // sharedFile says that other managers have the store too. Without a store of its own, such
-// a manager must wait for theirs: to found one would give the cluster two histories.
+// a manager must wait for theirs: founding a new store would give the cluster two histories.
 const sharedFile = "shared"
 
 // Shared reports whether the folder's manager is, or was, one of several.
@@ -46,7 +48,7 @@ func (d *Dir) Join(given *identity.Authority) (*identity.Authority, error) {
 	return given, d.Keep(given)
 }
 
-// storeBefore is where the store is kept that an authority's generation has replaced.
+// storeBefore is where the old store is kept after the given authority's generation has replaced it.
 func (d *Dir) storeBefore(authority *identity.Authority) string {
 	return fmt.Sprintf("%s.before-%d", d.Store(), authority.Generation())
 }
@@ -58,4 +60,26 @@ func (d *Dir) Keep(authority *identity.Authority) error {
 		return err
 	}
 	return d.write(authorityFile, data)
+}
+
+// removedFile keeps a removed manager, which has no secrets left, from founding a new cluster.
+const removedFile = "removed"
+
+// Removed reports whether the folder's manager was removed from its cluster.
+func (d *Dir) Removed() bool { return exists(d.file(removedFile)) }
+
+// Erase deletes what a removed manager knew of its cluster: the secrets, the store with the
+// copies that Shoal has made of it, and the views. The caller holds the folder's lock. It may
+// be repeated.
+func (d *Dir) Erase() error {
+	// The mark is empty, so that a full disk has room for it.
+	if err := cmp.Or(os.WriteFile(d.file(removedFile), nil, 0o600), SyncFolder(d.path)); err != nil {
+		return err
+	}
+	copies, err := fs.Glob(os.DirFS(d.path), storeFolder+".before-*")
+	if err != nil {
+		return err
+	}
+	copies = append(copies, storeFolder+copyingSuffix)
+	return d.remove(append(copies, authorityFile, rotationFile, storeFolder, filepath.Base(d.Views()))...)
 }

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
 
-// Key returns the node's key, which it makes the first time.
+// Key returns the node's key, and makes it if the folder has none.
 func (d *Dir) Key() (ed25519.PrivateKey, error) {
 	err := d.ensure(keyFile, func() ([]byte, error) { return identity.MarshalKey(identity.NewKey()) })
 	if err != nil {
@@ -18,7 +19,7 @@ func (d *Dir) Key() (ed25519.PrivateKey, error) {
 	return read(d.file(keyFile), identity.ParseKey)
 }
 
-// Found returns the secrets of the folder's cluster, which it founds the first time.
+// Found returns the secrets of the folder's cluster, and founds the cluster if the folder has none.
 func (d *Dir) Found() (*identity.Authority, error) {
 	if d.Removed() {
 		return nil, fmt.Errorf("%s is the folder of a manager that was removed: name an empty one", d.path)
@@ -43,7 +44,25 @@ func (d *Dir) Found() (*identity.Authority, error) {
 func (d *Dir) Authority() (*identity.Authority, error) {
 	authority, err := read(d.file(authorityFile), identity.ParseAuthority)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds no cluster: name the manager's folder, or found one with `shoal manage` or `shoal create`", d.path)
+		return nil, fmt.Errorf("%s holds no cluster: "+
+			"name the manager's folder, or found one with `shoal manage` or `shoal create`", d.path)
 	}
 	return authority, err
+}
+
+// rotationFile copies a fact from the store, so that `shoal token` needs no running manager.
+const rotationFile = "rotation"
+
+// Rotation returns the name of the present join token, which is empty for the first.
+func (d *Dir) Rotation() (string, error) {
+	name, err := readIfAny(d.file(rotationFile))
+	return strings.TrimSpace(string(name)), err
+}
+
+// KeepRotation records the name of the present join token.
+func (d *Dir) KeepRotation(name string) error {
+	if known, err := d.Rotation(); err == nil && known == name {
+		return nil
+	}
+	return d.write(rotationFile, []byte(name+"\n"))
 }

@@ -3,6 +3,7 @@ package identity
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
@@ -112,4 +113,48 @@ func ParseAuthority(data []byte) (*Authority, error) {
 		return nil, errors.New("the generation is missing or damaged")
 	}
 	return &Authority{cert: cert, key: key, token: token, generation: generation}, nil
+}
+
+// NextGeneration returns the same secrets for a cluster that is being rebuilt. The clock
+// sets apart two clusters that were rebuilt from the same generation.
+func (a *Authority) NextGeneration(now time.Time) *Authority {
+	next := *a
+	next.generation = max(a.generation+1, now.UnixNano())
+	return &next
+}
+
+// Removal is the managers' signed statement that a node was removed. Agents keep it for them, and can
+// neither forge nor alter one.
+type Removal struct {
+	NodeID string `json:"node"`
+	Seal   []byte `json:"seal"`
+}
+
+// SealRemoval states that the node with the given ID was removed.
+func (a *Authority) SealRemoval(nodeID string) Removal {
+	return Removal{nodeID, a.mac("shoal removal " + nodeID)}
+}
+
+// HasSealed reports whether a removal was sealed by this authority.
+func (a *Authority) HasSealed(r Removal) bool {
+	return hmac.Equal(r.Seal, a.SealRemoval(r.NodeID).Seal)
+}
+
+// RotatedToken is the join token after the rotation with the given name, or the first
+// token if that is empty. Its admission secret derives from the CA's key, so managers
+// need to share only the name, and a holder of one token cannot work out another.
+func (a *Authority) RotatedToken(rotation string) Token {
+	token := a.token
+	if rotation != "" {
+		copy(token.Admission[:], a.mac("shoal rotation "+rotation))
+	}
+	return token
+}
+
+// mac returns a value for the message that only a holder of the CA's key can work out.
+func (a *Authority) mac(message string) []byte {
+	key, _ := a.key.Bytes() // fails only for a curve that is not NIST's
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(message))
+	return mac.Sum(nil)
 }

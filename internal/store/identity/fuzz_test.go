@@ -66,7 +66,8 @@ func FuzzManagerToken(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		sealed := binary.BigEndian.AppendUint32(bytes.Clone(input), crc32.ChecksumIEEE(input))
-		for _, text := range []string{string(input), managerMark + tokenVersion + base64.RawURLEncoding.EncodeToString(sealed)} {
+		wrapped := managerMark + tokenVersion + base64.RawURLEncoding.EncodeToString(sealed)
+		for _, text := range []string{string(input), wrapped} {
 			a, err := ParseManagerToken(text)
 			if err != nil {
 				continue

@@ -55,7 +55,10 @@ func (m *Manager) Certificate() (*tls.Certificate, error) {
 	}
 	ca := m.authority
 	leaf, err := sign(&x509.Certificate{
-		Subject:     pkix.Name{CommonName: KeyID(m.key), OrganizationalUnit: []string{managerUnit}, SerialNumber: strconv.FormatInt(ca.generation, 10)},
+		Subject: pkix.Name{
+			CommonName: KeyID(m.key), OrganizationalUnit: []string{managerUnit},
+			SerialNumber: strconv.FormatInt(ca.generation, 10),
+		},
 		NotBefore:   now.Add(-renewAfter - maxSkew),
 		NotAfter:    now.Add(renewAfter + maxSkew),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
@@ -99,7 +102,7 @@ type Peer struct {
 // PeerOf reads the certificate of a peer. The ID is that of the key which the handshake has
 // proved, so not even the CA can give it to another.
 func PeerOf(leaf *x509.Certificate) Peer {
-	generation, _ := strconv.ParseInt(leaf.Subject.SerialNumber, 10, 64) // none is the first
+	generation, _ := strconv.ParseInt(leaf.Subject.SerialNumber, 10, 64) // a certificate without one is of generation 0
 	key, _ := leaf.PublicKey.(ed25519.PublicKey)
 	return Peer{ID: ID(key), Generation: generation}
 }

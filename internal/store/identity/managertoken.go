@@ -5,10 +5,8 @@ import (
 	"crypto/elliptic"
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"strings"
 )
 
@@ -33,33 +31,29 @@ func (a *Authority) ManagerToken() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	fields, err := binary.Append(nil, binary.BigEndian, packedAuthority{a.token.GossipKey, a.token.Admission, [32]byte(key), a.generation})
+	packed := packedAuthority{a.token.GossipKey, a.token.Admission, [32]byte(key), a.generation}
+	fields, err := binary.Append(nil, binary.BigEndian, packed)
 	if err != nil {
 		return "", err
 	}
-	fields = append(fields, a.cert.Raw...)
-	sealed := binary.BigEndian.AppendUint32(fields, crc32.ChecksumIEEE(fields))
-	return managerMark + tokenVersion + base64.RawURLEncoding.EncodeToString(sealed), nil
+	return managerMark + tokenVersion + encodeWithCRC(append(fields, a.cert.Raw...)), nil
 }
 
 // ParseManagerToken reverses ManagerToken. Its errors never quote text.
 func ParseManagerToken(text string) (*Authority, error) {
-	errDamaged := errors.New("the manager token is cut short or mistyped: copy the whole line that `shoal token --manager` prints")
+	errDamaged := errors.New("the manager token is cut short or mistyped: " +
+		"copy the whole line that `shoal token --manager` prints")
 	encoded, ok := strings.CutPrefix(text, managerMark+tokenVersion)
 	if !ok && text != managerMark {
 		return nil, errors.New("the manager token is from another version of Shoal: run the same version on all managers")
 	}
-	sealed, err := base64.RawURLEncoding.DecodeString(encoded)
-	end := len(sealed) - crc32.Size
-	if err != nil || end < 0 || binary.BigEndian.Uint32(sealed[end:]) != crc32.ChecksumIEEE(sealed[:end]) {
-		return nil, errDamaged
-	}
+	fields := decodeWithCRC(encoded)
 	var packed packedAuthority
-	size, err := binary.Decode(sealed[:end], binary.BigEndian, &packed)
+	size, err := binary.Decode(fields, binary.BigEndian, &packed)
 	if err != nil {
 		return nil, errDamaged
 	}
-	cert, certErr := x509.ParseCertificate(sealed[size:end])
+	cert, certErr := x509.ParseCertificate(fields[size:])
 	key, keyErr := ecdsa.ParseRawPrivateKey(elliptic.P256(), packed.CAKey[:])
 	if certErr != nil || keyErr != nil || !key.PublicKey.Equal(cert.PublicKey) {
 		return nil, errDamaged

@@ -21,7 +21,7 @@ const maxSuccessions = 100
 // It is in the arc that is open to experiments, and means something to Shoal alone.
 var endorsementID = asn1.ObjectIdentifier{1, 3, 6, 1, 3, 7950, 1}
 
-// endorsement is a CA's word that another has replaced it. The successor's certificate is
+// endorsement is a CA's signed statement that another has replaced it. The successor's certificate is
 // still self-signed, since OpenSSL takes no other kind as the root of a context.
 type endorsement struct {
 	Predecessor []byte // its certificate, which may hold an endorsement in turn
@@ -38,7 +38,8 @@ type Succession struct {
 // NewSuccession makes a CA to replace a's.
 func (a *Authority) NewSuccession() (Succession, error) {
 	if len(Lineage(a.cert)) > maxSuccessions {
-		return Succession{}, fmt.Errorf("the secrets have been replaced %d times, which is the limit: found a new cluster", maxSuccessions)
+		return Succession{}, fmt.Errorf("the secrets have been replaced %d times, which is the limit: found a new cluster",
+			maxSuccessions)
 	}
 	salt := rand.Text()
 	next, err := a.derive(salt)

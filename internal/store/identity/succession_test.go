@@ -31,14 +31,15 @@ func TestTrustPassesOnlyToSuccessors(t *testing.T) {
 		manager, trusted *Authority
 		want             bool
 	}{
-		"the successor":                   {second, first, true},
-		"one that is two steps on":        {third, first, true},
-		"the predecessor":                 {first, second, false},
-		"another heir of the predecessor": {rival, second, false},
-		"the heir of another cluster":     {third, stranger, false},
-		"one that copies an endorsement":  {forger, second, false},
+		"the successor":                        {second, first, true},
+		"one that is two steps on":             {third, first, true},
+		"the predecessor":                      {first, second, false},
+		"another successor of the predecessor": {rival, second, false},
+		"the successor of another cluster":     {third, stranger, false},
+		"one that copies an endorsement":       {forger, second, false},
 	} {
-		if err := VerifyManager(chainOf(t, test.manager.Manager(NewKey())), test.trusted.Token().CA); (err == nil) != test.want {
+		err := VerifyManager(chainOf(t, test.manager.Manager(NewKey())), test.trusted.Token().CA)
+		if (err == nil) != test.want {
 			t.Errorf("%s: got %v, want it accepted: %t", name, err, test.want)
 		}
 	}
@@ -88,7 +89,8 @@ func TestRemovalCannotBeForged(t *testing.T) {
 	if !a.HasSealed(removal) {
 		t.Error("its own seal is refused")
 	}
-	if a.HasSealed(Removal{"another", removal.Seal}) || a.HasSealed(Removal{NodeID: "one"}) || newAuthority(t).HasSealed(removal) {
+	if a.HasSealed(Removal{"another", removal.Seal}) || a.HasSealed(Removal{NodeID: "one"}) ||
+		newAuthority(t).HasSealed(removal) {
 		t.Error("a seal holds for another node or cluster, or is not needed")
 	}
 }

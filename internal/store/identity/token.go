@@ -21,8 +21,8 @@ const (
 	tokenVersion = "1"
 )
 
-// Token is what a machine needs to offer its engine to a cluster. It opens
-// neither a manager nor another agent.
+// Token is what a machine needs to offer its engine to a cluster. It gives access
+// to neither a manager nor another agent. The order of its fields is that of the encoded form.
 type Token struct {
 	// GossipKey encrypts gossip.
 	GossipKey [32]byte
@@ -52,9 +52,21 @@ func (f *Fingerprint) UnmarshalText(text []byte) error {
 
 // Encode gives the token in the form that people copy. It is a secret.
 func (t Token) Encode() string {
-	fields := slices.Concat(t.GossipKey[:], t.CA[:], t.Admission[:])
-	sealed := binary.BigEndian.AppendUint32(fields, crc32.ChecksumIEEE(fields))
-	return tokenMark + tokenVersion + base64.RawURLEncoding.EncodeToString(sealed)
+	return tokenMark + tokenVersion + encodeWithCRC(slices.Concat(t.GossipKey[:], t.CA[:], t.Admission[:]))
+}
+
+func encodeWithCRC(fields []byte) string {
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(fields, crc32.ChecksumIEEE(fields)))
+}
+
+// decodeWithCRC reverses encodeWithCRC. It returns nil for text that is damaged.
+func decodeWithCRC(text string) []byte {
+	data, err := base64.RawURLEncoding.DecodeString(text)
+	end := len(data) - crc32.Size
+	if err != nil || end < 0 || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+		return nil
+	}
+	return data[:end]
 }
 
 // String keeps the secrets out of a message that mentions a token.
@@ -63,7 +75,8 @@ func (Token) String() string { return redacted }
 // ParseToken reverses Encode. Its errors never quote text.
 func ParseToken(text string) (Token, error) {
 	if IsManagerToken(text) {
-		return Token{}, errors.New("this token is for `shoal manage`, and holds all of the cluster's secrets: give an agent what `shoal token` prints without --manager")
+		return Token{}, errors.New("this token is for `shoal manage`, and holds all of the cluster's secrets: " +
+			"give an agent what `shoal token` prints without --manager")
 	}
 	versioned, ok := strings.CutPrefix(text, tokenMark)
 	if !ok {
@@ -71,18 +84,14 @@ func ParseToken(text string) (Token, error) {
 	}
 	encoded, ok := strings.CutPrefix(versioned, tokenVersion)
 	if !ok && versioned != "" {
-		return Token{}, errors.New("the join token is from another version of Shoal: run the same version here as on the manager")
+		return Token{}, errors.New("the join token is from another version of Shoal: " +
+			"run the same version here as on the manager")
 	}
 
 	var t Token
-	const size = len(t.GossipKey) + len(t.CA) + len(t.Admission)
-	sealed, err := base64.RawURLEncoding.DecodeString(encoded)
-	if err != nil || len(sealed) != size+crc32.Size ||
-		binary.BigEndian.Uint32(sealed[size:]) != crc32.ChecksumIEEE(sealed[:size]) {
+	fields := decodeWithCRC(encoded)
+	if size, err := binary.Decode(fields, binary.BigEndian, &t); err != nil || size != len(fields) {
 		return Token{}, errors.New("the join token is cut short or mistyped: copy the whole line that `shoal token` prints")
-	}
-	for _, field := range [][]byte{t.GossipKey[:], t.CA[:], t.Admission[:]} {
-		sealed = sealed[copy(field, sealed):]
 	}
 	return t, nil
 }
@@ -107,7 +116,8 @@ var tokenText = regexp.MustCompile(`(gossip://)[\w-]{20,}|` + tokenMark + `M?\d[
 
 // Redact replaces each token in text with a placeholder.
 func Redact(text []byte) []byte {
-	if !bytes.Contains(text, []byte(tokenMark)) && !bytes.Contains(text, []byte("gossip://")) { // each line of a log comes here
+	// Every line of the log passes through here, so skip the regular expression where it cannot match.
+	if !bytes.Contains(text, []byte(tokenMark)) && !bytes.Contains(text, []byte("gossip://")) {
 		return text
 	}
 	return tokenText.ReplaceAll(text, []byte("${1}"+redacted))

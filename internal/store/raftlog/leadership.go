@@ -13,7 +13,7 @@ import (
 // leadership is what this manager knows of its own terms as the primary.
 type leadership struct {
 	opened time.Time
-	stop   func() // ends followLeadership, and waits for its goroutines
+	stop   func() // ends followLeadership, and waits for its goroutine
 
 	mu     sync.Mutex
 	term   context.Context // nil between terms
@@ -126,13 +126,16 @@ func (l *Log) handOver(ctx context.Context, candidates []raft.Server, enough int
 
 // followLeadership keeps l.leadership up to date, and announces its changes, until leadership.stop is called.
 func (l *Log) followLeadership() {
+	l.replica.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		switch o.Data.(type) {
+		case raft.LeaderObservation, raft.PeerObservation:
+			l.replica.fsm.changes.announce()
+		}
+		return false // this filter has done the work, so nothing is left to send
+	}))
 	ctx, cancel := context.WithCancel(context.Background())
-	observations := make(chan raft.Observation, 64)
-	l.replica.raft.RegisterObserver(raft.NewObserver(observations, false, nil))
-
 	var following sync.WaitGroup
 	following.Go(func() { l.followTerms(ctx) })
-	following.Go(func() { l.followObservations(ctx, observations) })
 	l.leadership.stop = func() {
 		cancel()
 		following.Wait()
@@ -163,18 +166,4 @@ func (l *Log) setTerm(term context.Context, number uint64) {
 	l.leadership.term, l.leadership.number = term, max(l.leadership.number, number)
 	l.leadership.mu.Unlock()
 	l.replica.fsm.changes.announce()
-}
-
-func (l *Log) followObservations(ctx context.Context, observations <-chan raft.Observation) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case o := <-observations:
-			switch o.Data.(type) {
-			case raft.LeaderObservation, raft.PeerObservation:
-				l.replica.fsm.changes.announce()
-			}
-		}
-	}
 }

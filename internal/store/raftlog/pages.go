@@ -5,10 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // Bbolt's own Tx.Check cannot be the only check of a damaged file, because it believes every offset, length and
@@ -16,7 +19,7 @@ import (
 // catch the fault. It follows a cycle of pages, or a huge count of overflow pages, until memory runs out. Each of these
 // kills the process without a word about the file, and bbolt exports nothing that shows a page's elements.
 //
-// So this file checks only those three things, on a copy in ordinary memory, and leaves all else to Tx.Check.
+// So checkPages checks only those three things, on a copy in ordinary memory, and leaves all else to Tx.Check.
 
 // The layout of bbolt's file. A page has a header, then its elements, then their keys and values.
 const (
@@ -127,4 +130,31 @@ func (t tree) checkBucket(bucket []byte) error {
 // uint32At is wide enough that no sum of two overflows.
 func uint32At(data []byte, offset int) uint64 {
 	return uint64(binary.NativeEndian.Uint32(data[offset:]))
+}
+
+// damaged words the error for a store that has lost something.
+func damaged(cause error) error {
+	return fmt.Errorf("it is damaged (%w), and was left as it is. "+
+		"If the other managers have a quorum without this one, move it away and start again: "+
+		"this manager then copies their store, and has no vote until it has caught up. "+
+		"If they have none, use `shoal recover` on one of them. If this is the only manager, use `shoal restore`", cause)
+}
+
+// examine calls read, which must change nothing, and reports its failure as damage unless the file is locked or may
+// not be read. Bbolt trusts its file and maps it into memory, so damage may also show as a panic or a memory fault.
+func examine(read func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if problem := recover(); problem != nil {
+			err = damaged(fmt.Errorf("%s is garbled or cut short: %.100v", databaseFile, fmt.Sprint(problem)))
+		}
+	}()
+	switch err := read(); {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return errors.New("another manager is using it: stop that one, or use another --data-dir")
+	case err == nil, errors.Is(err, fs.ErrPermission):
+		return err
+	default:
+		return damaged(err)
+	}
 }
