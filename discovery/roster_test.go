@@ -10,9 +10,9 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/shoal-cluster/shoal/internal/wire/limit"
-
 	"github.com/hashicorp/memberlist"
+
+	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
 func signed(t *testing.T, name string, port int, manager bool) member {
