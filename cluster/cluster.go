@@ -80,7 +80,7 @@ type Cluster struct {
 	gateway   *gateway.Gateway // nil without Config.Gateway
 	leftovers *lookup.Leftovers
 	views     *saved.Folder
-	// viewsRestored is set once the nodes that did not answer at the start get their saved views.
+	// viewsRestored is set when the start is over. Nodes that have not been read then get their saved views.
 	viewsRestored atomic.Bool
 
 	duplicates *duplicates

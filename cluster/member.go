@@ -29,9 +29,9 @@ type member struct {
 	original *member
 
 	warnedOfClone bool
-	// returning is set for a node that has belonged before its present connection.
+	// returning is set if the node was part of the cluster before its present connection.
 	returning atomic.Bool
-	// newcomer is set for a node that this process has admitted.
+	// newcomer is set for a node that has first joined while this process was the primary.
 	newcomer atomic.Bool
 	// guessedName is set while its name is not from the store.
 	guessedName atomic.Bool
@@ -86,8 +86,8 @@ func (m *member) reportStatus(was, is *engine.Status) {
 	}
 }
 
-// saveStatus has the node's view saved from when it is complete until the engine is no longer watched.
-// The view is emptied after that, which must not be saved.
+// saveStatus begins to save the node's view once it is complete, and stops when the engine is no longer watched.
+// The engine empties its view after that, and the empty view must not be saved.
 func (m *member) saveStatus(was, is *engine.Status) {
 	switch {
 	case errors.Is(is.Err, engine.ErrStopped):

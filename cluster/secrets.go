@@ -26,8 +26,7 @@ type Secrets struct {
 	adminMu *sync.Mutex
 }
 
-// RotateToken has a new join token admit nodes in place of the present one, and returns
-// the name of the rotation.
+// RotateToken replaces the join token by a new one, and returns the name of the rotation.
 func (s *Secrets) RotateToken(ctx context.Context, ca string) (string, error) {
 	return s.changeToken(ctx, ca, rand.Text())
 }

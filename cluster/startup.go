@@ -24,7 +24,7 @@ const (
 	fetchTimeout, firstFetchTimeout = 10 * time.Second, 2 * time.Second
 )
 
-// startUp waits until a starting manager has read its engines, but for those that do not answer.
+// startUp waits until a starting manager has read its engines, except those that do not answer.
 func (c *Cluster) startUp(ctx context.Context, discovered <-chan struct{}) {
 	defer c.Leadership.MarkStarted()
 	// One of several managers knows its nodes only once it has heard from a primary.

@@ -71,8 +71,8 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 	}
 }
 
-// leaveToPrimary keeps a replica from piling up work that only the primary does, and has it follow the
-// primary's record of the fabric.
+// leaveToPrimary is a replica's chore. It discards the work that only the primary does, which would otherwise
+// pile up, and applies the primary's record of the fabric.
 func (c *Cluster) leaveToPrimary(context.Context) {
 	if c.Store.Term() != nil {
 		return
@@ -103,7 +103,7 @@ func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
 	// A manager that has just joined may be elected before it has read every engine.
 	awaitUnread(ctx, c.Engines, catchUpTimeout, false)
 
-	// One that was cut off until just now has old views, and its nodes are still unhealthy or being read again.
+	// A manager that was cut off until just now has old views, and its nodes are still unhealthy or being read again.
 	var away sync.WaitGroup
 	defer away.Wait()
 	away.Go(func() {

@@ -154,6 +154,42 @@ func TestAGeneratedNameIsFreeAndTheSameAtEachCall(t *testing.T) {
 	}
 }
 
+func TestAKeptNameIsGivenUpOnlyOnce(t *testing.T) {
+	f := newFixture(t, 1)
+	web := f.order(node.Container{Name: "web"})
+	retry := f.order(node.Container{Name: "web", Resources: memory(2)})
+	retry.KeptName = f.ledger.KeepName(f.mustPlace(web))
+	f.mustRefuse(web, errdefs.IsConflict)
+	f.mustRefuse(retry, ledger.IsRefusal)
+	f.mustPlace(web)
+	f.mustRefuse(retry, errdefs.IsConflict)
+}
+
+func TestAContainerOnAnotherNodeDoesNotEndAClaimOnItsName(t *testing.T) {
+	f := newFixture(t, 1, 2)
+	web := node.Container{Name: "web", Resources: memory(2)}
+	f.mustPlace(f.order(web))
+	f.add(web)
+	if got := f.ledger.Usage("n1").Reserved.Memory; got != 2 {
+		t.Errorf("%d is claimed, want 2", got)
+	}
+}
+
+// partialDirectory has not seen every node, and so cannot tell whether a name is free.
+type partialDirectory struct{ directory }
+
+func (partialDirectory) CheckName(string, ledger.Original) error { return errdefs.ErrUnavailable }
+
+func TestANameThatMayBeInUseStopsACreateButIsNoConflict(t *testing.T) {
+	f := newFixture(t)
+	f.ledger = ledger.New(partialDirectory{}, 0)
+	f.ledger.SetNode(newNode("n0", memory(1)))
+	f.mustRefuse(f.order(node.Container{Name: "web"}), errdefs.IsUnavailable)
+	if err := f.ledger.CheckName("web"); err != nil {
+		t.Error(err)
+	}
+}
+
 func replica(name, service string, successor bool) node.Container {
 	labels := map[string]string{label.ComposeProject: "shop", label.ComposeService: service, label.ComposeNumber: "1"}
 	if successor {

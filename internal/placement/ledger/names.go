@@ -23,10 +23,13 @@ func (l *Ledger) checkName(name string, original Original) error {
 	return l.directory.CheckName(name, original)
 }
 
-// CheckName returns the error that a create of this name would get because of its name.
+// CheckName returns the conflict that a create of this name would get, if the name is known to be in use.
 func (l *Ledger) CheckName(name string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !l.inUse(name) {
+		return nil
+	}
 	return l.checkName(name, Original{})
 }
 
