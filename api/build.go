@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -44,7 +45,7 @@ func (h buildHandlers) withBuilder(handle engineHandler) handler {
 }
 
 // build serves the legacy builder, and BuildKit for clients that are too old to use /grpc.
-func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
+func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *view.Engine, path string) error {
 	if strings.HasPrefix(r.query("buildid"), "upload-request:") { // This uploads another request's build context.
 		return proxy(w, r, builder, path)
 	}
@@ -66,7 +67,7 @@ func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *engine.
 }
 
 // place chooses a build's node, and removes from its parameters those that only a cluster understands.
-func (h buildHandlers) place(ctx context.Context, params url.Values, builder *engine.Engine) (*engine.Engine, error) {
+func (h buildHandlers) place(ctx context.Context, params url.Values, builder *view.Engine) (*view.Engine, error) {
 	directives, err := takeDirectives(params)
 	if err != nil {
 		return nil, err
@@ -149,13 +150,13 @@ const spaceLimitsVersion = "1.48"
 // pruneCache prunes the build cache of every node. A limit on space applies to each node separately.
 func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request) error {
 	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
-		return prune.Across(h.cluster.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+		return prune.Across(h.cluster.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 			return pruneCacheOn(r, e, args)
 		})
 	})(w, r)
 }
 
-func pruneCacheOn(r *request, e *engine.Engine, args filters.Args) (prune.Report, error) {
+func pruneCacheOn(r *request, e *view.Engine, args filters.Args) (prune.Report, error) {
 	params := r.URL.Query()
 	// An older engine would ignore the newer limits, and delete what was to be kept.
 	if !e.Status().API.Has(spaceLimitsVersion) {

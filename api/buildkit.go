@@ -11,17 +11,17 @@ import (
 
 	"github.com/containerd/errdefs"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 const switchToHTTP2 = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
 
 // serveBuildKit turns the connection into one to the builder's BuildKit.
-func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
+func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder *view.Engine, path string) error {
 	ctx, cancel := builder.WhileHealthy(r.Context())
 	defer cancel()
 	call := r.call(path)
@@ -56,7 +56,7 @@ func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder 
 
 // beginBuild prepares the builder for one BuildKit build, which will write the given tags.
 func (h buildHandlers) beginBuild(
-	ctx context.Context, builder *engine.Engine, args, tags []string,
+	ctx context.Context, builder *view.Engine, args, tags []string,
 ) (buildkit.Write, error) {
 	var directives spec.Directives
 	for _, arg := range args {
@@ -76,7 +76,7 @@ func (h buildHandlers) beginBuild(
 
 // checkBuilder refuses directives that ask for another node. BuildKit cannot follow them,
 // because the client opens its session on the builder before it sends them.
-func (h buildHandlers) checkBuilder(builder *engine.Engine, directives spec.Directives) error {
+func (h buildHandlers) checkBuilder(builder *view.Engine, directives spec.Directives) error {
 	allowed, err := h.cluster.Placer.Select(directives)
 	if errdefs.IsInvalidArgument(err) {
 		return err

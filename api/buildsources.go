@@ -17,13 +17,14 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/builds"
 	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // runBuild sends a POST /build to e. It makes sure that each FROM gets the image that its tag means
 // in the cluster, and not whatever a registry has under that name.
 func (h buildHandlers) runBuild(
-	r *request, e *engine.Engine, call engine.Call, tags []string, progress images.Progress,
+	r *request, e *view.Engine, call engine.Call, tags []string, progress images.Progress,
 ) error {
 	build := func(progress images.Progress) error {
 		return h.images.Make(r.Context(), e, call, tags, progress)
@@ -63,7 +64,7 @@ func (h buildHandlers) runBuild(
 // copyImagesTo copies to a builder those of refs that the cluster has, and reports whether it copied
 // any. If the builder pulled such an image, it would get whatever the registry has under that tag by
 // now. It does pull if the copy fails, just as the node of a new container does.
-func (h buildHandlers) copyImagesTo(ctx context.Context, builder *engine.Engine, refs []string) (copied bool) {
+func (h buildHandlers) copyImagesTo(ctx context.Context, builder *view.Engine, refs []string) (copied bool) {
 	for _, ref := range refs {
 		choice, err := h.images.Choose(ref)
 		if err != nil || strings.Contains(ref, "@") || choice.HeldBy(builder) || !choice.RunsOn(builder) {

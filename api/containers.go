@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
@@ -48,7 +49,7 @@ func createOptions(r *request) placement.Options {
 }
 
 // A containerHandler serves a request for a container that exists.
-type containerHandler func(http.ResponseWriter, *request, *engine.Container) error
+type containerHandler func(http.ResponseWriter, *request, *view.Container) error
 
 // withContainer finds the container that the request's path names, and passes it to handle.
 func (h containerHandlers) withContainer(handle containerHandler) handler {
@@ -65,13 +66,13 @@ func (h containerHandlers) withContainer(handle containerHandler) handler {
 	}
 }
 
-func (containerHandlers) attach(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (containerHandlers) attach(w http.ResponseWriter, r *request, c *view.Container) error {
 	return hijack(w, r, c.Engine, pathOn(r, c))
 }
 
 // hijack sends a request that the engine may answer by taking over the connection, with or without
 // an upgrade, and then joins the client to that connection. Attach and exec work in this way.
-func hijack(w http.ResponseWriter, r *request, e *engine.Engine, path string) error {
+func hijack(w http.ResponseWriter, r *request, e *view.Engine, path string) error {
 	call := r.call(path)
 	keepUpgrade(call.Header, r)
 	// An engine that takes over the connection before it has read all of a
@@ -94,7 +95,7 @@ func hijack(w http.ResponseWriter, r *request, e *engine.Engine, path string) er
 
 // wait sends the response's header as soon as the engine has registered the wait. It sends the
 // exit code only once this manager's view shows the exit, so that the client's next call sees it too.
-func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *view.Container) error {
 	resp, err := sendToContainer(w, r, c, pathOn(r, c))
 	if err != nil {
 		return err
@@ -110,14 +111,14 @@ func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *engine.Con
 	return nil
 }
 
-func (h containerHandlers) start(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) start(w http.ResponseWriter, r *request, c *view.Container) error {
 	return h.change(w, r, c, lifecycle.Starts, pathOn(r, c))
 }
 
 // change sends a request that changes a container to its engine. It does so through the cluster,
 // which has to know the effect: whether the container will run, stop or be gone.
 func (h containerHandlers) change(
-	w http.ResponseWriter, r *request, c *engine.Container, effect lifecycle.Effect, path string,
+	w http.ResponseWriter, r *request, c *view.Container, effect lifecycle.Effect, path string,
 ) error {
 	resp, err := h.cluster.Lifecycle.Change(r.Context(), c, effect, func() (*http.Response, error) {
 		return sendToContainer(w, r, c, path)
@@ -131,7 +132,7 @@ func (h containerHandlers) change(
 }
 
 // sendToContainer sends a request to the container's engine, and returns the response that the client should get.
-func sendToContainer(w http.ResponseWriter, r *request, c *engine.Container, path string) (*http.Response, error) {
+func sendToContainer(w http.ResponseWriter, r *request, c *view.Container, path string) (*http.Response, error) {
 	resp, err := c.Engine.Do(r.Context(), r.streamingCall(w, path))
 	if err != nil || resp.StatusCode < http.StatusBadRequest || r.name() != c.Name {
 		return resp, err
@@ -146,7 +147,7 @@ func sendToContainer(w http.ResponseWriter, r *request, c *engine.Container, pat
 
 // pathOn returns the request's path for the container's engine, with the container's ID in place
 // of the client's reference. A name could mean another container by the time that the call arrives.
-func pathOn(r *request, c *engine.Container) string {
+func pathOn(r *request, c *view.Container) string {
 	const prefix = "/containers/"
 	id := c.ID
 	if r.name() == c.Name {
@@ -158,15 +159,15 @@ func pathOn(r *request, c *engine.Container) string {
 // standInForName returns what an engine is given in place of a container's name: the ID without
 // its last digit. An engine's errors quote the reference that it was given, and some also quote
 // the full ID, so restoreName must be able to tell the two apart.
-func standInForName(c *engine.Container) string { return c.ID[:len(c.ID)-1] }
+func standInForName(c *view.Container) string { return c.ID[:len(c.ID)-1] }
 
 // restoreName rewrites an engine's error as if the engine had been given the client's reference.
-func restoreName(message string, r *request, c *engine.Container) string {
+func restoreName(message string, r *request, c *view.Container) string {
 	return regexp.MustCompile(standInForName(c)+`\b`).ReplaceAllLiteralString(message, r.name())
 }
 
 // proxyToContainer serves a request about which the cluster needs to know nothing.
-func proxyToContainer(w http.ResponseWriter, r *request, c *engine.Container) error {
+func proxyToContainer(w http.ResponseWriter, r *request, c *view.Container) error {
 	resp, err := sendToContainer(w, r, c, pathOn(r, c))
 	if err != nil {
 		return err
@@ -176,7 +177,7 @@ func proxyToContainer(w http.ResponseWriter, r *request, c *engine.Container) er
 	return nil
 }
 
-func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Container) error {
 	answer, err := c.Engine.FetchJSON(r.Context(), r.call(pathOn(r, c)))
 	if err != nil {
 		return err
@@ -188,17 +189,17 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *engine.
 	return writeJSON(w, http.StatusOK, document)
 }
 
-func (h containerHandlers) stop(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) stop(w http.ResponseWriter, r *request, c *view.Container) error {
 	return h.changeWithSignal(w, r, c, lifecycle.Stops)
 }
 
-func (h containerHandlers) restart(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) restart(w http.ResponseWriter, r *request, c *view.Container) error {
 	return h.changeWithSignal(w, r, c, lifecycle.Starts)
 }
 
 // changeWithSignal refuses a stop or a restart whose signal the container's engine is so old that it would ignore.
 func (h containerHandlers) changeWithSignal(
-	w http.ResponseWriter, r *request, c *engine.Container, effect lifecycle.Effect,
+	w http.ResponseWriter, r *request, c *view.Container, effect lifecycle.Effect,
 ) error {
 	const since = "1.42"
 	if status := c.Engine.Status(); r.query("signal") != "" && !r.olderThan(since) && !status.API.Has(since) {
@@ -208,7 +209,7 @@ func (h containerHandlers) changeWithSignal(
 	return h.change(w, r, c, effect, pathOn(r, c))
 }
 
-func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *view.Container) error {
 	effect := lifecycle.Keeps
 	if slices.Contains([]string{"", "9", "KILL", "SIGKILL"}, strings.ToUpper(r.query("signal"))) {
 		effect = lifecycle.Stops
@@ -217,7 +218,7 @@ func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *engine.Con
 }
 
 // changeInPlace serves a change that neither starts nor stops the container, such as a pause.
-func (h containerHandlers) changeInPlace(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) changeInPlace(w http.ResponseWriter, r *request, c *view.Container) error {
 	return h.change(w, r, c, lifecycle.Keeps, pathOn(r, c))
 }
 
@@ -229,7 +230,7 @@ func (h containerHandlers) remove(w http.ResponseWriter, r *request) error {
 	return h.withContainer(h.removeFromEngine)(w, r)
 }
 
-func (h containerHandlers) removeFromEngine(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) removeFromEngine(w http.ResponseWriter, r *request, c *view.Container) error {
 	if !r.flag("link") {
 		return h.change(w, r, c, lifecycle.Removes, pathOn(r, c))
 	}
@@ -240,11 +241,11 @@ func (h containerHandlers) removeFromEngine(w http.ResponseWriter, r *request, c
 	return h.change(w, r, c, lifecycle.Keeps, path)
 }
 
-func (h containerHandlers) rename(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) rename(w http.ResponseWriter, r *request, c *view.Container) error {
 	return writeStatus(w, http.StatusNoContent, h.cluster.Lifecycle.Rename(r.Context(), c, r.query("name")))
 }
 
-func (h containerHandlers) update(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h containerHandlers) update(w http.ResponseWriter, r *request, c *view.Container) error {
 	body, err := readJSON(w, r)
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
@@ -57,7 +57,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	}
 	if len(away) > 0 {
 		return fault.Unavailable("the disk usage of %s cannot be measured, since only healthy nodes answer. "+
-			"The others hold %s", roster.Names(away), describeUsage(reports, wanted))
+			"The others hold %s", view.Names(away), describeUsage(reports, wanted))
 	}
 
 	var usage rawjson.Object
@@ -89,10 +89,10 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	return writeJSON(w, http.StatusOK, usage.String())
 }
 
-func (h *diskHandlers) measureEngines(r *request, engines []*engine.Engine) (map[*engine.Engine]gjson.Result, error) {
+func (h *diskHandlers) measureEngines(r *request, engines []*view.Engine) (map[*view.Engine]gjson.Result, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), measureTimeout)
 	defer cancel()
-	answers, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (gjson.Result, error) {
+	answers, err := fanout.Map(engines, view.Concurrency, func(e *view.Engine) (gjson.Result, error) {
 		if !e.Status().API.Has(sharedMeasuringSince) {
 			h.measuring.Lock(e.ID)
 			defer h.measuring.Unlock(e.ID) //nolint:errcheck // It fails only for a name that is not locked.
@@ -103,14 +103,14 @@ func (h *diskHandlers) measureEngines(r *request, engines []*engine.Engine) (map
 		}
 		return report, err
 	})
-	reports := make(map[*engine.Engine]gjson.Result, len(engines))
+	reports := make(map[*view.Engine]gjson.Result, len(engines))
 	for i, e := range engines {
 		reports[e] = answers[i]
 	}
 	return reports, err
 }
 
-func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*engine.Engine]gjson.Result) ([]string, error) {
+func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*view.Engine]gjson.Result) ([]string, error) {
 	measured := map[string]gjson.Result{}
 	for _, container := range allOf(reports, "Containers") {
 		measured[container.Get("Id").Str] = container
@@ -125,7 +125,7 @@ func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*engine.E
 }
 
 // describeUsage puts the totals into words. Clients can show a partial result only as the text of an error.
-func describeUsage(reports map[*engine.Engine]gjson.Result, wanted func(kind string) bool) string {
+func describeUsage(reports map[*view.Engine]gjson.Result, wanted func(kind string) bool) string {
 	var parts []string
 	for _, part := range []struct{ kind, name, sizes string }{
 		{"image", "images", "LayersSize"},
@@ -141,7 +141,7 @@ func describeUsage(reports map[*engine.Engine]gjson.Result, wanted func(kind str
 }
 
 // sumOf adds up the sizes at a path in the reports, except those that an engine reports as unknown.
-func sumOf(reports map[*engine.Engine]gjson.Result, path string) (sum int64) {
+func sumOf(reports map[*view.Engine]gjson.Result, path string) (sum int64) {
 	for _, size := range allOf(reports, path) {
 		sum += max(size.Int(), 0)
 	}
@@ -149,7 +149,7 @@ func sumOf(reports map[*engine.Engine]gjson.Result, path string) (sum int64) {
 }
 
 // allOf concatenates the lists that the reports have under key.
-func allOf(reports map[*engine.Engine]gjson.Result, key string) (all []gjson.Result) {
+func allOf(reports map[*view.Engine]gjson.Result, key string) (all []gjson.Result) {
 	for _, report := range reports {
 		all = append(all, report.Get(key).Array()...)
 	}

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
@@ -26,7 +26,7 @@ type execHandlers struct {
 	index *execs.Index
 }
 
-func (h execHandlers) create(w http.ResponseWriter, r *request, c *engine.Container) error {
+func (h execHandlers) create(w http.ResponseWriter, r *request, c *view.Container) error {
 	created, err := c.Engine.FetchCreated(r.Context(), r.call(pathOn(r, c)))
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (h execHandlers) withEngine(handle engineHandler) handler {
 // inspect fails if the exec still runs though its output has ended. That is a cut which looked like
 // an end, as when the engine restarts or an older agent stops. An engine itself ends the stream
 // early only if the stream carries no output, or if a user detaches from a terminal.
-func (execHandlers) inspect(w http.ResponseWriter, r *request, e *engine.Engine, path string) error {
+func (execHandlers) inspect(w http.ResponseWriter, r *request, e *view.Engine, path string) error {
 	exec, err := e.FetchObject(r.Context(), r.call(path))
 	if err != nil {
 		return err

@@ -7,9 +7,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -53,7 +53,7 @@ func (h imageHandlers) history(w http.ResponseWriter, r *request) error {
 }
 
 // create serves pull and import.
-func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
+func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *view.Engine, path string) error {
 	call := r.call(path)
 	return streamProgress(w, func(progress images.Progress) error {
 		if r.query("fromImage") == "" {
@@ -71,7 +71,7 @@ func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *engine
 // targetTag returns the tag that an import, a tag or a commit gives to its image.
 func targetTag(r *request) string { return images.Join(r.query("repo"), r.query("tag")) }
 
-func (h imageHandlers) load(w http.ResponseWriter, r *request, builder *engine.Engine, path string) error {
+func (h imageHandlers) load(w http.ResponseWriter, r *request, builder *view.Engine, path string) error {
 	return streamProgress(w, func(progress images.Progress) error {
 		return h.images.Load(r.Context(), builder, r.call(path), progress)
 	})

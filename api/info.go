@@ -24,6 +24,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/resource/builds"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/scheduler"
@@ -75,10 +76,10 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 func (h infoHandlers) buildsIntoContainerd(r *request) bool {
 	builders := h.cluster.Engines.Healthy()
 	if own := h.builders.Current(r.caller.Name); own != nil {
-		builders = []*engine.Engine{own}
+		builders = []*view.Engine{own}
 	}
-	builders = slices.DeleteFunc(builders, func(e *engine.Engine) bool { return !e.TakesWork() })
-	lacksContainerd := func(e *engine.Engine) bool { return !e.Status().ContainerdStore }
+	builders = slices.DeleteFunc(builders, func(e *view.Engine) bool { return !e.TakesWork() })
+	lacksContainerd := func(e *view.Engine) bool { return !e.Status().ContainerdStore }
 	return len(builders) > 0 && !slices.ContainsFunc(builders, lacksContainerd)
 }
 
@@ -164,7 +165,7 @@ func writeNodeRows(w *rowWriter, n status.Node) {
 	add := func(key, value string) { w.add("  └ "+key, printable(value)) }
 
 	containers := strconv.Itoa(n.Containers.Total())
-	if count := n.Containers; n.State == engine.Healthy {
+	if count := n.Containers; n.State == view.Healthy {
 		containers += fmt.Sprintf(" (%d Running, %d Paused, %d Stopped)", count.Running, count.Paused, count.Stopped)
 	}
 	labels := make([]string, 0, len(n.Labels))

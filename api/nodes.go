@@ -15,11 +15,11 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
@@ -157,13 +157,13 @@ func swarmNode(n status.Node, settings store.Settings, held []report.Held) swarm
 		presented.Description.Platform = swarm.Platform{OS: n.Platforms[0].OS, Architecture: n.Platforms[0].Architecture}
 	}
 	var remarks []string
-	if n.State != engine.Healthy {
+	if n.State != view.Healthy {
 		presented.Status.State = swarm.NodeStateUnknown
 		if n.Err != nil {
 			presented.Status.State, remarks = swarm.NodeStateDown, []string{n.Err.Error()}
 		}
 	}
-	if n.State != engine.Healthy || settings.Availability == store.Drained {
+	if n.State != view.Healthy || settings.Availability == store.Drained {
 		for _, h := range held {
 			remarks = append(remarks, fmt.Sprintf("%s stays: %s", h.Container, h.Reason))
 		}

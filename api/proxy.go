@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // hopHeaders must not cross a proxy. Most of them describe a single connection. With either of
@@ -27,13 +27,13 @@ var ownHeaders = map[string]bool{"Api-Version": true, "Docker-Experimental": tru
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // An engineHandler serves a request for which the engine has been chosen. Path is the request's path on that engine.
-type engineHandler func(w http.ResponseWriter, r *request, e *engine.Engine, path string) error
+type engineHandler func(w http.ResponseWriter, r *request, e *view.Engine, path string) error
 
 // proxy sends a request to an engine, and relays the response as it comes.
 //
 // It is not an httputil.ReverseProxy, because a failure must come back as an error for the route's
 // policy to act on, and because the call must go through the engine's own client.
-func proxy(w http.ResponseWriter, r *request, e *engine.Engine, path string) error {
+func proxy(w http.ResponseWriter, r *request, e *view.Engine, path string) error {
 	resp, err := e.Do(r.Context(), r.streamingCall(w, path))
 	if err != nil {
 		return err

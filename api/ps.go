@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -75,15 +75,15 @@ func containerQuery(r *request) (inventory.Query, error) {
 }
 
 // measure asks the engines for the containers' sizes, which the view lacks because no event reports them.
-func measure(ctx context.Context, containers []*engine.Container) (map[string]gjson.Result, error) {
-	byEngine := map[*engine.Engine][]string{}
+func measure(ctx context.Context, containers []*view.Container) (map[string]gjson.Result, error) {
+	byEngine := map[*view.Engine][]string{}
 	for _, c := range containers {
 		if c.Engine.Healthy() {
 			byEngine[c.Engine] = append(byEngine[c.Engine], c.ID)
 		}
 	}
 	engines := slices.Collect(maps.Keys(byEngine))
-	lists, err := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) (map[string]gjson.Result, error) {
+	lists, err := fanout.Map(engines, view.Concurrency, func(e *view.Engine) (map[string]gjson.Result, error) {
 		filter := rawjson.Encode(map[string][]string{"id": byEngine[e]})
 		query := url.Values{"all": {"1"}, "size": {"1"}, "filters": {filter}}
 		return e.ListByID(ctx, engine.Call{Path: "/containers/json", Query: query})

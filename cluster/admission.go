@@ -10,7 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
@@ -28,7 +28,7 @@ var unfitForName = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
 // Admit asks the node's agent who it is, and fails unless the node may belong.
 func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 	c, id := m.cluster, m.engine.ID
-	if !roster.HasAgent(id) {
+	if !view.HasAgent(id) {
 		return nil, nil
 	}
 	introduction, err := c.config.Agents.Introduce(ctx, id, m.engine.Status().Addr, c.Store.Rotation())

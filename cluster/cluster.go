@@ -35,11 +35,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -51,7 +51,7 @@ const (
 
 // Cluster is safe for concurrent use. Its exported fields do not change after New.
 type Cluster struct {
-	Engines    *roster.Roster
+	Engines    *view.Roster
 	Store      *store.Store
 	Leadership *leadership.Leadership
 
@@ -73,7 +73,7 @@ type Cluster struct {
 	Metrics *metrics.Metrics
 
 	config    Config
-	pool      *engine.Pool
+	pool      *view.Pool
 	ledger    *ledger.Ledger
 	homes     map[engine.Kind]*homes.Register
 	fabric    *fabric.Fabric   // nil without Config.Overlay
@@ -98,14 +98,14 @@ type Cluster struct {
 // New returns a cluster that has no nodes until it is run.
 func New(config Config) *Cluster {
 	shared, log, rules := config.Store, config.Log, spec.Rules{Classic: config.Classic}
-	engines, containers, pins := &roster.Roster{}, inventory.New(), &locality.Pins{}
+	engines, containers, pins := &view.Roster{}, inventory.New(), &locality.Pins{}
 	c := &Cluster{
 		config: config, Store: shared, Engines: engines, Events: &eventlog.Log{}, members: map[string]*member{},
 		Leadership: leadership.New(shared, config.ManagerAddr),
 	}
 
 	// The view: what this manager knows of the engines.
-	c.pool = engine.NewPool(engine.Policy{
+	c.pool = view.NewPool(view.Policy{
 		FailureLimit: cmp.Or(config.FailureLimit, 3),
 		RelistMin:    cmp.Or(config.RefreshMin, config.RefreshMax/2),
 		RelistMax:    max(config.RefreshMin, config.RefreshMax),
@@ -172,8 +172,8 @@ func New(config Config) *Cluster {
 	}
 
 	// Membership.
-	c.duplicates = &duplicates{members: map[engine.Identity][]*member{}}
-	c.conflicts = &nameConflicts{containers: containers, log: log, losers: map[string]*engine.Engine{}}
+	c.duplicates = &duplicates{members: map[view.Identity][]*member{}}
+	c.conflicts = &nameConflicts{containers: containers, log: log, losers: map[string]*view.Engine{}}
 	c.removals = &removals{
 		store: shared, engines: engines, agents: config.Agents, images: c.Images, volumes: c.Volumes, networks: c.Networks,
 	}
@@ -231,7 +231,7 @@ func (c *Cluster) repeat(ctx context.Context, chores ...func(context.Context)) {
 func (c *Cluster) Classic() bool { return c.config.Classic }
 
 // ListContainers lists containers as `docker ps` does.
-func (c *Cluster) ListContainers(ctx context.Context, query inventory.Query) ([]*engine.Container, error) {
+func (c *Cluster) ListContainers(ctx context.Context, query inventory.Query) ([]*view.Container, error) {
 	if ancestors := query.Filters.Get("ancestor"); len(ancestors) > 0 {
 		query.Descends = c.Images.Descends(ctx, ancestors)
 	}
@@ -247,8 +247,8 @@ func (c *Cluster) AskEngines(ctx context.Context, ref string) error {
 }
 
 // View returns how lists show containers at this moment.
-func (c *Cluster) View() engine.View {
-	return engine.View{Now: time.Now(), ImageID: c.Images.PublicIDs(), NodeNames: c.config.Classic}
+func (c *Cluster) View() view.Presentation {
+	return view.Presentation{Now: time.Now(), ImageID: c.Images.PublicIDs(), NodeNames: c.config.Classic}
 }
 
 // Diagnose looks for what is wrong with the cluster, as seen from this manager.

@@ -9,27 +9,27 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 func newConflicts() *nameConflicts {
 	log, _ := test.NewNullLogger()
-	return &nameConflicts{containers: inventory.New(), log: log, losers: map[string]*engine.Engine{}}
+	return &nameConflicts{containers: inventory.New(), log: log, losers: map[string]*view.Engine{}}
 }
 
 func TestWhichContainerLosesItsName(t *testing.T) {
 	healthy := enginetest.New(t, "n1").Watch().Engine
-	pool := engine.NewPool(engine.Policy{})
+	pool := view.NewPool(view.Policy{})
 	defer pool.Close()
 	loading := pool.New("ID-n2", "n2", "", nil)
-	web := func(id, swarmID string, created int64, e *engine.Engine) *engine.Container {
+	web := func(id, swarmID string, created int64, e *view.Engine) *view.Container {
 		labels := map[string]string{label.SwarmID: swarmID}
-		return &engine.Container{Engine: e, ID: id, Name: "web", Labels: labels, Created: time.Unix(created, 0)}
+		return &view.Container{Engine: e, ID: id, Name: "web", Labels: labels, Created: time.Unix(created, 0)}
 	}
 	for _, c := range []struct {
 		name                                  string
@@ -74,19 +74,19 @@ func TestWhichContainerLosesItsName(t *testing.T) {
 
 func TestTheLoserIsRenamedAndThenForgotten(t *testing.T) {
 	conflicts := newConflicts()
-	var loser *engine.Container
+	var loser *view.Container
 	for _, name := range []string{"n1", "n2"} {
 		n := enginetest.New(t, name)
 		n.OnContainer = conflicts.containers.Replace
 		if err := n.Sim.Preload(simengine.Container{Name: "web"}); err != nil {
 			t.Fatal(err)
 		}
-		loser = n.Watch().Engine.Containers()[0]
+		loser = n.Watch().Engine.Mirror.Containers()[0]
 	}
 	conflicts.add(loser)
 	conflicts.resolve(t.Context())
 	await.Equal(t, "the loser's name", "web-displaced-"+loser.ID[:12], func() string {
-		return loser.Engine.Container(loser.ID).Name
+		return loser.Engine.Mirror.Container(loser.ID).Name
 	})
 	await.Equal(t, "the conflicts", 0, func() int { return len(conflicts.current()) + len(conflicts.losers) })
 	if conflicts.containers.Named("web") == nil {

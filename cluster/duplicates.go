@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -27,16 +27,16 @@ const (
 // addresses. Only one of them may count, or else its room would be given out twice.
 type duplicates struct {
 	mu      sync.Mutex // also guards each member's identity and original
-	members map[engine.Identity][]*member
+	members map[view.Identity][]*member
 }
 
 // enter records a member's identity. It returns the member whose engine it is known to be
 // or, failing that, the others that have this identity.
-func (d *duplicates) enter(m *member, identity engine.Identity) (original *member, alike []*member) {
+func (d *duplicates) enter(m *member, identity view.Identity) (original *member, alike []*member) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// The verdict outlasts a restart of the engine, after which this member may be the first to connect.
-	if m.original != nil && m.original.identity.EngineID == identity.EngineID && m.original.engine.Present() {
+	if m.original != nil && m.original.identity.EngineID == identity.EngineID && m.original.engine.Watcher.Present() {
 		return m.original, nil
 	}
 	d.drop(m)
@@ -59,17 +59,17 @@ func (d *duplicates) drop(m *member) {
 	if len(d.members[m.identity]) == 0 {
 		delete(d.members, m.identity)
 	}
-	m.identity, m.original = engine.Identity{}, nil
+	m.identity, m.original = view.Identity{}, nil
 }
 
 // Identify looks for other members that lead to the same engine. Of two that do, the later to join is rejected.
-func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
+func (m *member) Identify(ctx context.Context, identity view.Identity) error {
 	table := m.cluster.duplicates
 	original, alike := table.enter(m, identity)
 	if original != nil {
 		return errDuplicate(original)
 	}
-	alike = slices.DeleteFunc(alike, func(other *member) bool { return !other.engine.Present() })
+	alike = slices.DeleteFunc(alike, func(other *member) bool { return !other.engine.Watcher.Present() })
 	same, err := sameEngine(ctx, m.engine, alike)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (m *member) Identify(ctx context.Context, identity engine.Identity) error {
 			return errDuplicate(other)
 		}
 		table.remove(other, m)
-		other.engine.GiveUp(errDuplicate(m))
+		other.engine.Watcher.GiveUp(errDuplicate(m))
 	}
 	return nil
 }
@@ -95,19 +95,19 @@ func precedes(a, b string) bool {
 func errDuplicate(original *member) error {
 	status := original.engine.Status()
 	return fault.Also(fmt.Errorf("this engine is in the cluster already, as node %s: let it join only once",
-		cmp.Or(status.Name, status.Addr)), engine.ErrDuplicate)
+		cmp.Or(status.Name, status.Addr)), view.ErrDuplicate)
 }
 
 // sameEngine returns those of the others that lead to e's engine. It makes an empty volume through
 // e, and looks for it through each of them: nothing that can only be read tells one engine from a
 // clone of its running machine. If e does not answer, it fails, so that e is tried again.
-func sameEngine(ctx context.Context, e *engine.Engine, others []*member) ([]*member, error) {
+func sameEngine(ctx context.Context, e *view.Engine, others []*member) ([]*member, error) {
 	if len(others) == 0 {
 		return nil, nil
 	}
 	// The name is like an anonymous volume's, so that the store does not record it.
 	name, secret := engine.RandomID(), rand.Text()
-	call := func(e *engine.Engine, call engine.Call) (seen bool, err error) {
+	call := func(e *view.Engine, call engine.Call) (seen bool, err error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 		defer cancel()
 		volume, err := engine.Decode[struct{ Labels map[string]string }](ctx, e, call)
@@ -123,7 +123,7 @@ func sameEngine(ctx context.Context, e *engine.Engine, others []*member) ([]*mem
 	if err != nil && !engine.Refused(err) {
 		return nil, errors.New("cannot check that it has not joined twice, as it does not answer when asked to make a volume")
 	}
-	same, _ := fanout.Map(others, roster.Concurrency, func(other *member) (*member, error) {
+	same, _ := fanout.Map(others, view.Concurrency, func(other *member) (*member, error) {
 		if seen, _ := call(other.engine, engine.Call{Path: "/volumes/" + name}); seen {
 			return other, nil
 		}

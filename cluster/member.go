@@ -12,20 +12,21 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// member is the [engine.Owner] of one engine. It passes each change on the engine to the parts that must know.
+// member is the [view.Owner] of one engine. It passes each change on the engine to the parts that must know.
 type member struct {
 	cluster *Cluster
-	engine  *engine.Engine
+	engine  *view.Engine
 	saved   *saved.File
 	entry   discovery.Entry // zero while the node is absent; Cluster.membersMu guards it
 
 	// These are guarded by duplicates.mu. Original is the member that counts, if this one is its duplicate.
-	identity engine.Identity
+	identity view.Identity
 	original *member
 
 	warnedOfClone bool
@@ -40,7 +41,7 @@ type member struct {
 	stopped chan struct{}
 }
 
-func (m *member) StatusChanged(was, is *engine.Status) {
+func (m *member) StatusChanged(was, is *view.Status) {
 	c := m.cluster
 	m.saveStatus(was, is)
 	described, err := placement.DescribeNode(m.engine.ID, is, c.config.Overcommit)
@@ -53,7 +54,7 @@ func (m *member) StatusChanged(was, is *engine.Status) {
 	if was.State != is.State {
 		c.gateway.EngineChanged(m.engine)
 	}
-	if was.State != engine.Healthy && is.State == engine.Healthy {
+	if was.State != view.Healthy && is.State == view.Healthy {
 		m.returning.Store(true)
 		c.reviewHomes(m.engine.ID)
 		c.wakeRescheduler()
@@ -62,52 +63,52 @@ func (m *member) StatusChanged(was, is *engine.Status) {
 }
 
 // reportStatus tells the operator and the clients of a change in the node's health.
-func (m *member) reportStatus(was, is *engine.Status) {
+func (m *member) reportStatus(was, is *view.Status) {
 	log, events := m.cluster.config.Log, m.cluster.Events
 	switch {
 	case was.Trouble.Err == nil && is.Trouble.Err != nil:
 		log.Warnf("Node %s is passed over for now, as %v", is.Name, is.Trouble.Err)
-	case was.Trouble.Err != nil && is.Trouble.Err == nil && is.State == engine.Healthy:
+	case was.Trouble.Err != nil && is.Trouble.Err == nil && is.State == view.Healthy:
 		log.Infof("Node %s runs containers again", is.Name)
 	}
 	switch {
-	case errors.Is(is.Err, engine.ErrStopped), errors.Is(is.Err, errNotSeen):
-	case was.State == engine.Pending && is.State == engine.Healthy:
+	case errors.Is(is.Err, view.ErrStopped), errors.Is(is.Err, errNotSeen):
+	case was.State == view.Pending && is.State == view.Healthy:
 		log.Infof("Registered Engine %s at %s", is.Name, is.Addr)
 		events.Append(eventlog.AboutNode(m.engine, eventlog.NodeConnected))
-	case was.State == engine.Unhealthy && is.State == engine.Healthy:
+	case was.State == view.Unhealthy && is.State == view.Healthy:
 		log.Infof("Engine %s is healthy again", is.Name)
 		events.Append(eventlog.AboutNode(m.engine, eventlog.NodeReconnected))
-	case was.State == engine.Healthy && is.State == engine.Unhealthy:
+	case was.State == view.Healthy && is.State == view.Unhealthy:
 		log.WithError(is.Err).Warnf("Engine %s is unhealthy", is.Name)
 		events.Append(eventlog.AboutNode(m.engine, eventlog.NodeDisconnected))
-	case !m.engine.WasRead() && is.Err != nil && (was.Err == nil || errors.Is(was.Err, errNotSeen)):
+	case !m.engine.Mirror.WasRead() && is.Err != nil && (was.Err == nil || errors.Is(was.Err, errNotSeen)):
 		log.WithError(is.Err).Warnf("Cannot use the engine at %s", is.Addr)
 	}
 }
 
 // saveStatus begins to save the node's view once it is complete, and stops when the engine is no longer watched.
 // The engine empties its view after that, and the empty view must not be saved.
-func (m *member) saveStatus(was, is *engine.Status) {
+func (m *member) saveStatus(was, is *view.Status) {
 	switch {
-	case errors.Is(is.Err, engine.ErrStopped):
+	case errors.Is(is.Err, view.ErrStopped):
 		m.saved.Close()
-	case was.State != engine.Pending:
+	case was.State != view.Pending:
 	// A newcomer that cannot be read gets an empty view, so that it is not taken for unseen after a restart.
-	case is.State != engine.Pending, is.Err != nil && m.newcomer.Load():
+	case is.State != view.Pending, is.Err != nil && m.newcomer.Load():
 		m.cluster.Containers.SetUnread(m.engine, false)
 		m.saved.Begin()
 	case errors.Is(is.Err, agent.ErrNotDocker): // An earlier release may have admitted it.
 		m.cluster.Containers.SetUnread(m.engine, false)
 	}
 	if was.State != is.State || !reflect.DeepEqual(was.Info, is.Info) {
-		m.saved.Record(engine.Snapshot{Info: &is.Info})
+		m.saved.Record(view.Snapshot{Info: &is.Info})
 	}
 }
 
-func (m *member) ContainerChanged(was, is *engine.Container) {
+func (m *member) ContainerChanged(was, is *view.Container) {
 	c, id, listed := m.cluster, cmp.Or(is, was).ID, is
-	m.saved.Record(engine.Snapshot{Containers: map[string]*engine.Container{id: is}})
+	m.saved.Record(view.Snapshot{Containers: map[string]*view.Container{id: is}})
 	switch returning := m.returning.Load() && !m.engine.Healthy(); {
 	case is == nil:
 		c.Placer.ForgetContainer(id)
@@ -131,7 +132,7 @@ func (m *member) ContainerChanged(was, is *engine.Container) {
 
 // warnOfClone tells the operator, once, that a healthy node has one of this member's containers too.
 // Commands that name such a container are refused as ambiguous.
-func (m *member) warnOfClone(container *engine.Container) {
+func (m *member) warnOfClone(container *view.Container) {
 	if m.warnedOfClone {
 		return
 	}
@@ -144,18 +145,18 @@ func (m *member) warnOfClone(container *engine.Container) {
 	}
 }
 
-func (m *member) ImagesChanged(was, is []*engine.Image) {
-	m.saved.Record(engine.Snapshot{Images: append([]*engine.Image{}, is...)}) // A nil list would mean no change.
+func (m *member) ImagesChanged(was, is []*view.Image) {
+	m.saved.Record(view.Snapshot{Images: append([]*view.Image{}, is...)}) // A nil list would mean no change.
 	m.cluster.Images.Replace(was, is)
 	m.cluster.ledger.SetImages(m.engine.ID, placement.DescribeImages(is))
 }
 
-func (m *member) ResourcesChanged(kind engine.Kind, was, is []*engine.Resource) {
-	m.saved.Record(engine.Snapshot{Resources: map[engine.Kind][]*engine.Resource{kind: is}})
+func (m *member) ResourcesChanged(kind engine.Kind, was, is []*view.Resource) {
+	m.saved.Record(view.Snapshot{Resources: map[engine.Kind][]*view.Resource{kind: is}})
 	m.cluster.homes[kind].Replace(was, is)
 }
 
-func (m *member) Event(event *engine.Event) {
+func (m *member) Event(event *view.Event) {
 	c := m.cluster
 	// A made-up event would let a container that was lost with its engine pass for one that a user has removed.
 	if !event.MadeUp && c.Witness.Hear(m.engine, event) {

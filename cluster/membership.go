@@ -12,8 +12,8 @@ import (
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -41,8 +41,8 @@ func (c *Cluster) expectKnownNodes(ctx context.Context) {
 	c.membersMu.Lock()
 	defer c.membersMu.Unlock()
 	for _, known := range c.Store.Nodes() {
-		if c.config.Agents != nil && roster.HasAgent(known.ID) && c.members[known.ID] == nil {
-			c.addMember(ctx, known).engine.Lost(errNotSeen)
+		if c.config.Agents != nil && view.HasAgent(known.ID) && c.members[known.ID] == nil {
+			c.addMember(ctx, known).engine.Watcher.Lost(errNotSeen)
 		}
 	}
 }
@@ -61,15 +61,15 @@ func (c *Cluster) reconcile(ctx context.Context, entries []discovery.Entry) {
 		_, admitted := c.Store.Node(id)
 		switch {
 		case present[id]:
-		case !roster.HasAgent(id) || !admitted:
+		case !view.HasAgent(id) || !admitted:
 			c.removeMember(m)
 		case m.entry != discovery.Entry{}:
 			m.entry = discovery.Entry{}
-			m.engine.Missed(errGone) // This may be false: any member of the gossip can report another as gone.
+			m.engine.Watcher.MaybeLost(errGone) // This may be false: any member of the gossip can report another as gone.
 		}
 	}
 	for _, known := range c.Store.Nodes() {
-		if roster.HasAgent(known.ID) || present[known.ID] {
+		if view.HasAgent(known.ID) || present[known.ID] {
 			continue
 		}
 		if err := c.Store.RemoveNode(ctx, known.ID); err != nil && ctx.Err() == nil {
@@ -143,7 +143,7 @@ func (c *Cluster) removeMember(m *member) {
 // connect has the engine connect afresh, at the address that discovery gave. The caller holds Cluster.membersMu.
 func (m *member) connect() {
 	entry, config := m.entry, &m.cluster.config
-	m.engine.Found(engine.Endpoint{Addr: entry.Addr, Dial: func(ctx context.Context) (net.Conn, error) {
+	m.engine.Watcher.Found(engine.Endpoint{Addr: entry.Addr, Dial: func(ctx context.Context) (net.Conn, error) {
 		switch {
 		case entry.ID != "":
 			return config.Agents.DialEngine(ctx, entry.ID, entry.Addr)
@@ -192,7 +192,7 @@ func (c *Cluster) applySettings() {
 
 func (m *member) applySettings() {
 	settings := m.cluster.Store.Settings(m.engine.ID)
-	m.engine.Amend(engine.Amendment{Labels: settings.Labels, Cordoned: settings.Availability != store.Active})
+	m.engine.Amend(view.Amendment{Labels: settings.Labels, Cordoned: settings.Availability != store.Active})
 }
 
 // followAgentLabels notices labels that change while an agent runs, as when the driver of its GPUs loads late.
@@ -213,14 +213,14 @@ func (c *Cluster) followAgentLabels(ctx context.Context) {
 // has lost its data folder brings its engine back as a new node, and the old node's view would hold the
 // containers' names for ever.
 func (c *Cluster) forgetMovedEngines(context.Context) {
-	onHealthyNode := func(container *engine.Container) bool { return container.Engine.Healthy() }
+	onHealthyNode := func(container *view.Container) bool { return container.Engine.Healthy() }
 	for _, e := range c.Engines.All() {
-		if e.Status().State != engine.Unhealthy {
+		if e.Status().State != view.Unhealthy {
 			continue
 		}
-		for _, container := range e.Containers() {
+		for _, container := range e.Mirror.Containers() {
 			if slices.ContainsFunc(c.Containers.Inventory.WithID(container.ID), onHealthyNode) {
-				e.Forget(container.ID)
+				e.Mirror.Forget(container.ID)
 			}
 		}
 	}

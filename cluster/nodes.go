@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent/gpu"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -71,7 +71,7 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	if e != nil {
 		name, up = e.Name(), e.Healthy()
 	}
-	if !roster.HasAgent(id) {
+	if !view.HasAgent(id) {
 		return fault.Invalid("node %s is in the manager's list or file of engines: take it off there", name)
 	}
 	for _, m := range c.Store.Managers() {

@@ -9,13 +9,12 @@ import (
 	"sync"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -26,7 +25,7 @@ import (
 // sealed note of each removal, and the primary repeats any removal that its store does not have.
 type removals struct {
 	store    *store.Store
-	engines  *roster.Roster
+	engines  *view.Roster
 	agents   *agent.Client
 	images   *images.Service
 	volumes  *volumes.Service
@@ -39,7 +38,7 @@ type removals struct {
 const maxNamed = 50
 
 // check refuses to remove a node while that would lose data or break a fence.
-func (r *removals) check(ctx context.Context, e *engine.Engine) error {
+func (r *removals) check(ctx context.Context, e *view.Engine) error {
 	var only []string
 	for kind, names := range map[string][]string{"volumes": r.onlyVolumes(e), "images": r.onlyImages(e)} {
 		if len(names) > 0 {
@@ -72,7 +71,7 @@ func (r *removals) check(ctx context.Context, e *engine.Engine) error {
 }
 
 // onlyVolumes returns a node's local volumes. One of the same name on another node has other data.
-func (r *removals) onlyVolumes(e *engine.Engine) []string {
+func (r *removals) onlyVolumes(e *view.Engine) []string {
 	register := r.volumes.Homes
 	return slices.DeleteFunc(register.Names(), func(name string) bool {
 		volume := homes.On(register.Copies(name), e)
@@ -81,8 +80,8 @@ func (r *removals) onlyVolumes(e *engine.Engine) []string {
 }
 
 // onlyImages returns the images of a node that neither a healthy node nor a registry is known to have.
-func (r *removals) onlyImages(e *engine.Engine) (names []string) {
-	for _, image := range e.Images() {
+func (r *removals) onlyImages(e *view.Engine) (names []string) {
+	for _, image := range e.Mirror.Images() {
 		if r.images.HasSpare(r.images.Key(image), e.ID) {
 			continue
 		}
@@ -98,7 +97,7 @@ func (r *removals) onlyImages(e *engine.Engine) (names []string) {
 			names = append(names, fmt.Sprintf("%.12s", strings.TrimPrefix(image.ID, "sha256:")))
 		}
 	}
-	if e.Status().State != engine.Pending || len(e.Images()) > 0 {
+	if e.Status().State != view.Pending || len(e.Mirror.Images()) > 0 {
 		return names
 	}
 	// This manager has never read the node, so it may have any image that no other node has.
@@ -123,18 +122,18 @@ func abridged(names []string) string {
 const removalKeepers = 16
 
 // keepers returns the nodes to tell of a removal. They are the oldest, which an old backup knows too.
-func (r *removals) keepers() []*engine.Engine {
+func (r *removals) keepers() []*view.Engine {
 	seniority := r.store.Seniority
-	healthy := slices.SortedFunc(slices.Values(r.engines.Healthy()), func(a, b *engine.Engine) int {
+	healthy := slices.SortedFunc(slices.Values(r.engines.Healthy()), func(a, b *view.Engine) int {
 		return cmp.Compare(seniority(a.ID), seniority(b.ID))
 	})
 	return healthy[:min(len(healthy), removalKeepers)]
 }
 
-func (r *removals) announce(ctx context.Context, keepers []*engine.Engine, id string) {
+func (r *removals) announce(ctx context.Context, keepers []*view.Engine, id string) {
 	ctx, cancel := context.WithTimeout(ctx, agentTimeout)
 	defer cancel()
-	_ = fanout.Each(keepers, removalKeepers, func(e *engine.Engine) error { // It is enough that one has heard.
+	_ = fanout.Each(keepers, removalKeepers, func(e *view.Engine) error { // It is enough that one has heard.
 		return r.agents.TellRemoval(ctx, e.ID, e.Status().Addr, id)
 	})
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -68,7 +68,7 @@ func (o otherManagers) OtherSightings(ctx context.Context, task store.Task) ([]r
 			others = append(others, m)
 		}
 	}
-	runs, err := fanout.Map(others, roster.Concurrency, func(m leadership.Manager) (reschedule.Sighting, error) {
+	runs, err := fanout.Map(others, view.Concurrency, func(m leadership.Manager) (reschedule.Sighting, error) {
 		run, err := o.ask(ctx, m.ID, task)
 		if err != nil {
 			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)

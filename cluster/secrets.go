@@ -8,11 +8,10 @@ import (
 	"sync"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -21,7 +20,7 @@ import (
 // caller means, by fingerprint, so that a command that reaches the wrong cluster changes nothing.
 type Secrets struct {
 	store   *store.Store
-	engines *roster.Roster
+	engines *view.Roster
 	agents  *agent.Client // nil for a list or a file
 	adminMu *sync.Mutex
 }
@@ -107,7 +106,7 @@ func (s *Secrets) checkManagersAnswer() error {
 
 // nodesWhose asks every agent about itself, and returns the names of the nodes whose answer matches.
 func (s *Secrets) nodesWhose(ctx context.Context, matches func(agent.Introduction, error) bool) []string {
-	names, _ := fanout.Map(s.engines.All(), roster.Concurrency, func(e *engine.Engine) (string, error) {
+	names, _ := fanout.Map(s.engines.All(), view.Concurrency, func(e *view.Engine) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, agentTimeout)
 		defer cancel()
 		_, admitted := s.store.Node(e.ID)

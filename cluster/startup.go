@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -52,7 +51,7 @@ func (c *Cluster) startUp(ctx context.Context, discovered <-chan struct{}) {
 	}
 	c.views.KeepOnly(belonging)
 	for _, m := range c.members {
-		if m.engine.Status().State == engine.Pending && !m.newcomer.Load() {
+		if m.engine.Status().State == view.Pending && !m.newcomer.Load() {
 			m.saved.Restore()
 		}
 	}
@@ -65,12 +64,12 @@ func (c *Cluster) startUp(ctx context.Context, discovered <-chan struct{}) {
 
 // awaitUnread waits for the engines that have neither been read nor failed, until none has made progress
 // for timeout. With absent, that includes the known nodes that gossip has not reported yet.
-func awaitUnread(ctx context.Context, engines *roster.Roster, timeout time.Duration, absent bool) {
+func awaitUnread(ctx context.Context, engines *view.Roster, timeout time.Duration, absent bool) {
 	for before, progress := -1, time.Now(); time.Since(progress) < timeout; {
 		silent, loading := 0, 0
 		for _, e := range engines.All() {
 			switch s := e.Status(); {
-			case s.State != engine.Pending || s.Err != nil && (!absent || !errors.Is(s.Err, errNotSeen)):
+			case s.State != view.Pending || s.Err != nil && (!absent || !errors.Is(s.Err, errNotSeen)):
 			case s.CPUs > 0:
 				loading++
 			default:
@@ -92,7 +91,7 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	if c.config.Managers == nil || !c.viewsRestored.Load() || !c.Store.Accompanied() || c.Store.Format() < 2 {
 		return
 	}
-	away := slices.DeleteFunc(c.Engines.All(), func(e *engine.Engine) bool {
+	away := slices.DeleteFunc(c.Engines.All(), func(e *view.Engine) bool {
 		return e.Healthy() || e.Loading() || e.Status().Err == nil // One that has not failed is about to be read.
 	})
 	if len(away) == 0 {
@@ -101,7 +100,7 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	others := slices.DeleteFunc(c.Store.Managers(), func(m store.Manager) bool { return m.ID == c.Store.ID() })
-	_ = fanout.Each(others, roster.Concurrency, func(other store.Manager) error { // The next round tries again.
+	_ = fanout.Each(others, view.Concurrency, func(other store.Manager) error { // The next round tries again.
 		return saved.Fetch(ctx, c.config.Managers, other.ID, away)
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -110,18 +110,18 @@ func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
 		ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 		defer cancel()
 		c.fetchViews(ctx)
-		pace.Until(ctx, catchUpPoll, func() bool { return !slices.ContainsFunc(c.Engines.All(), (*engine.Engine).Loading) })
+		pace.Until(ctx, catchUpPoll, func() bool { return !slices.ContainsFunc(c.Engines.All(), (*view.Engine).Loading) })
 	})
 
 	// A slow engine is left to be read in the background. Nothing is placed on it meanwhile, since it may
 	// have more containers than the view shows.
-	_ = fanout.Each(c.Engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
+	_ = fanout.Each(c.Engines.Healthy(), view.Concurrency, func(e *view.Engine) error {
 		waiting, done := context.WithTimeout(ctx, catchUpTimeout)
 		restore := c.ledger.Withhold(e.ID)
 		c.goroutines.Go(func() {
 			defer done()
 			defer restore()
-			_ = e.Relist(ctx) // An engine that has failed is read in full when it is back.
+			_ = e.Mirror.Relist(ctx) // An engine that has failed is read in full when it is back.
 		})
 		<-waiting.Done()
 		return nil

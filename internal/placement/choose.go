@@ -14,12 +14,11 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -47,7 +46,7 @@ const (
 type choice struct {
 	ledger.Choice
 	scheduler *scheduler.Scheduler
-	engine    *engine.Engine
+	engine    *view.Engine
 	unpin     func() // nil after a dry run
 }
 
@@ -56,7 +55,7 @@ type chooser struct {
 	classic  bool
 	ledger   *ledger.Ledger
 	pins     *locality.Pins
-	engines  *roster.Roster
+	engines  *view.Roster
 	metrics  *metrics.Metrics
 	log      logrus.FieldLogger
 	warnings *rate.Sometimes // of extenders that fail
@@ -152,7 +151,7 @@ func (c *chooser) ask(order ledger.Order, attempt *scheduler.Attempt, claim bool
 }
 
 // requireImage returns r, limited to the nodes that have a platform for which the image exists.
-func requireImage(r node.Request, image *images.Choice, engines *roster.Roster) node.Request {
+func requireImage(r node.Request, image *images.Choice, engines *view.Roster) node.Request {
 	key := []string{"runs"}
 	for _, candidate := range image.Candidates() {
 		key = append(key, candidate.Platform.String())
@@ -229,12 +228,12 @@ func (c *chooser) restrict(order *ledger.Order, located []locality.Located) erro
 		if possible := allowed(c.ledger, &order.Request, common); len(possible) > 1 {
 			return fault.Invalid("%s is ambiguous: %s each have one; "+
 				"name it with its node, as in NODE/NAME, or add a constraint",
-				fixed[unique].Subject, roster.Names(possible))
+				fixed[unique].Subject, view.Names(possible))
 		}
 	}
-	if order.Ticket == nil && !slices.ContainsFunc(common, (*engine.Engine).Healthy) {
+	if order.Ticket == nil && !slices.ContainsFunc(common, (*view.Engine).Healthy) {
 		rarest := slices.MinFunc(fixed, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
-		return roster.Reachable(common[0], rarest.Subject)
+		return view.Reachable(common[0], rarest.Subject)
 	}
 	for _, need := range fixed {
 		on := idsOf(need.On)
@@ -244,11 +243,11 @@ func (c *chooser) restrict(order *ledger.Order, located []locality.Located) erro
 }
 
 // commonNodes returns the nodes that have all of the things.
-func commonNodes(fixed []locality.Located) ([]*engine.Engine, error) {
+func commonNodes(fixed []locality.Located) ([]*view.Engine, error) {
 	common, narrowedBy := slices.Clone(fixed[0].On), fixed[0]
 	for _, need := range fixed[1:] {
 		on, before := idsOf(need.On), len(common)
-		if common = slices.DeleteFunc(common, func(e *engine.Engine) bool { return !on[e.ID] }); len(common) == 0 {
+		if common = slices.DeleteFunc(common, func(e *view.Engine) bool { return !on[e.ID] }); len(common) == 0 {
 			return nil, fault.Invalid("a container runs on one node, and cannot have both %s and %s: %s",
 				narrowedBy, need, need.WayOut)
 		}
@@ -270,7 +269,7 @@ func withWayOut(err error, located []locality.Located) error {
 
 // narrow returns the preferred nodes that are also among the engines. If there are none, the earlier
 // preference stands.
-func narrow(preferred map[string]bool, engines []*engine.Engine) map[string]bool {
+func narrow(preferred map[string]bool, engines []*view.Engine) map[string]bool {
 	both := idsOf(engines)
 	if len(preferred) > 0 {
 		maps.DeleteFunc(both, func(id string, _ bool) bool { return !preferred[id] })
@@ -281,7 +280,7 @@ func narrow(preferred map[string]bool, engines []*engine.Engine) map[string]bool
 	return both
 }
 
-func idsOf(engines []*engine.Engine) map[string]bool {
+func idsOf(engines []*view.Engine) map[string]bool {
 	ids := make(map[string]bool, len(engines))
 	for _, e := range engines {
 		ids[e.ID] = true
@@ -290,11 +289,11 @@ func idsOf(engines []*engine.Engine) map[string]bool {
 }
 
 // allowed is [ledger.Ledger.Allowed] for engines.
-func allowed(l *ledger.Ledger, r *node.Request, engines []*engine.Engine) []*engine.Engine {
+func allowed(l *ledger.Ledger, r *node.Request, engines []*view.Engine) []*view.Engine {
 	refs := make([]ledger.NodeRef, len(engines))
 	for i, e := range engines {
 		refs[i] = ledger.NodeRef{ID: e.ID, Name: e.Name()}
 	}
 	ids := l.Allowed(r, refs)
-	return slices.DeleteFunc(slices.Clone(engines), func(e *engine.Engine) bool { return !ids[e.ID] })
+	return slices.DeleteFunc(slices.Clone(engines), func(e *view.Engine) bool { return !ids[e.ID] })
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -99,7 +100,7 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, past *hi
 // cheap checks come first and the volumes last, since a volume that has been made cannot move.
 func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, chosen choice) (*permit, error) {
 	e := chosen.engine
-	e.Chosen()
+	e.Breaker.Chosen()
 	trail.Name(ctx, chosen.Claim.Name())
 	permit, err := p.permits.take(term, e)
 	if err == nil && !p.config.Ledger.Recheck(term, chosen.Claim) {
@@ -123,7 +124,7 @@ func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, 
 
 // provideImages brings the container's image to e, and the images that it mounts. It rewrites the request
 // to name them as e knows them. With pull, a node that could get no copy pulls the image.
-func (req *request) provideImages(ctx context.Context, e *engine.Engine, pull bool) error {
+func (req *request) provideImages(ctx context.Context, e *view.Engine, pull bool) error {
 	if pull && !req.image.RunsOn(e) {
 		if err := req.image.PullOn(ctx, e, req.RegistryAuth); err != nil {
 			return err
@@ -172,15 +173,15 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	}
 	req.spec.UseGPUs(claim.GPUs())
 
-	expected := e.ExpectCreate(claim.Name())
+	expected := e.Mirror.ExpectCreate(claim.Name())
 	defer expected.Done()
-	began, answered := time.Now(), e.TimeCreate()
+	began, answered := time.Now(), e.Breaker.TimeCreate()
 	answer, err := e.FetchCreated(ctx, call.WithJSON(req.spec.Body(e.Status().CPUs)))
 	answered()
 	if err != nil {
 		return answer, p.createFailed(ctx, req, chosen, permit, err)
 	}
-	e.Succeeded(engine.Create, began)
+	e.Breaker.Succeeded(view.Create, began)
 
 	// The container is checked before the view shows it, so that no client sees or starts one that is undone.
 	id := answer.Get("Id").Str
@@ -201,7 +202,7 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	}
 	switch {
 	case unread == nil:
-	case e.Container(id) == nil: // The client would get an ID, and then be told that there is no such container.
+	case e.Mirror.Container(id) == nil: // The client would get an ID, and then be told that there is no such container.
 		return answer, p.undo(ctx, chosen, id, fault.Unavailable("the new container could not be read back: %v", unread))
 	default:
 		p.config.Ledger.MarkPending(claim)
@@ -220,7 +221,7 @@ func (p *Placer) createFailed(ctx context.Context, req *request, chosen choice, 
 		p.config.Ledger.MarkPending(chosen.Claim)
 		return fault.Unavailable("%v; container %s may have been created, and its name is held until the node has been asked",
 			err, chosen.Claim.Name())
-	case errdefs.IsNotFound(err) && e.RefreshImages(ctx) == nil:
+	case errdefs.IsNotFound(err) && e.Mirror.RefreshImages(ctx) == nil:
 		// Another create may have brought the image back since the engine missed it.
 		if !req.image.HeldBy(e) || strings.HasPrefix(err.Error(), "No such image") {
 			return fault.Also(err, errStaleView)
@@ -247,7 +248,7 @@ func (p *Placer) connect(ctx context.Context, chosen choice, id string, connecti
 
 // readBack updates the view with a new container, and with what changed along with it. A plain container,
 // which is exactly as requested, need not be inspected, which saves a call on most creates.
-func readBack(ctx context.Context, req *request, chosen choice, made *engine.Creation, id string, plain bool) error {
+func readBack(ctx context.Context, req *request, chosen choice, made *view.Creation, id string, plain bool) error {
 	e, changed := chosen.engine, []string{id}
 	for _, dependency := range chosen.Request.Dependencies {
 		changed = append(changed, dependency.ID) // A link gives its target another name.
@@ -256,10 +257,10 @@ func readBack(ctx context.Context, req *request, chosen choice, made *engine.Cre
 	if plain && len(changed) == 1 && !req.spec.LimitsVaryByNode() {
 		err = made.Read(ctx, id, &req.spec.Config, &req.spec.Host)
 	} else {
-		err = e.Refresh(ctx, changed...)
+		err = e.Mirror.Refresh(ctx, changed...)
 	}
-	if shown := e.Container(id); err == nil && shown != nil && slices.ContainsFunc(shown.Volumes, engine.IsID) {
-		return e.RefreshResources(ctx, engine.Volume)
+	if shown := e.Mirror.Container(id); err == nil && shown != nil && slices.ContainsFunc(shown.Volumes, engine.IsID) {
+		return e.Mirror.RefreshResources(ctx, engine.Volume)
 	}
 	return err
 }
@@ -272,7 +273,7 @@ func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice,
 	e, err := chosen.engine, p.config.Store.Verify(ctx, term)
 	if err == nil && req.task != nil {
 		req.task.Image = req.image.UsedOn(e)
-		switch made, rescheduler := e.Container(id), p.config.Rescheduler(); {
+		switch made, rescheduler := e.Mirror.Container(id), p.config.Rescheduler(); {
 		case rescheduler == nil:
 			err = store.ErrNotPrimary
 		case made == nil:
@@ -285,7 +286,7 @@ func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice,
 	if err != nil {
 		return nil, p.undo(ctx, chosen, id, err)
 	}
-	return append(warnings, p.config.Gateway.Warnings(e.Container(id))...), nil
+	return append(warnings, p.config.Gateway.Warnings(e.Mirror.Container(id))...), nil
 }
 
 // undo removes a new container because of an error, and returns what to tell the client.
@@ -304,12 +305,12 @@ func (p *Placer) remove(ctx context.Context, chosen choice, id string) bool {
 		p.config.Ledger.MarkPending(chosen.Claim)
 		return false
 	}
-	chosen.engine.Forget(id)
+	chosen.engine.Mirror.Forget(id)
 	return true
 }
 
 // placementWarnings returns what the client should know of a container that is placed on e.
-func placementWarnings(req *request, past *history, e *engine.Engine) []string {
+func placementWarnings(req *request, past *history, e *view.Engine) []string {
 	warnings := past.paths.Warnings(e)
 	for _, key := range req.spec.Placement.Spread {
 		if key != "node" && e.Status().Labels[key] == "" {

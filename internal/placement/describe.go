@@ -9,12 +9,11 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/agent/gpu"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
@@ -25,7 +24,7 @@ const nanoCPUsPerCPU = 1e9
 
 // DescribeNode returns an engine as a node of the ledger. It fails if the node's label of GPUs is wrong,
 // and then still returns the node, which has none.
-func DescribeNode(id string, status *engine.Status, overcommit float64) (*node.Node, error) {
+func DescribeNode(id string, status *view.Status, overcommit float64) (*node.Node, error) {
 	physical := node.Resources{NanoCPUs: int64(status.CPUs) * nanoCPUsPerCPU, Memory: status.Memory}
 	n := &node.Node{
 		ID: id, Name: status.Name, Labels: status.Labels, APIVersion: status.API.Max, Health: status.Health,
@@ -42,7 +41,7 @@ func DescribeNode(id string, status *engine.Status, overcommit float64) (*node.N
 }
 
 // DescribeImages returns all that an image affinity may call the images.
-func DescribeImages(held []*engine.Image) (refs []string) {
+func DescribeImages(held []*view.Image) (refs []string) {
 	for _, image := range held {
 		refs = append(refs, image.ID, image.Fingerprint)
 		for _, tag := range image.Tags {
@@ -54,7 +53,7 @@ func DescribeImages(held []*engine.Image) (refs []string) {
 }
 
 // DescribeContainer returns what an existing container reserves on its node.
-func DescribeContainer(c *engine.Container, rules spec.Rules) ledger.Container {
+func DescribeContainer(c *view.Container, rules spec.Rules) ledger.Container {
 	reservation := &node.Container{ID: c.ID, Name: c.Name, Released: true, Superseded: true}
 	if !c.Superseded() || c.State.Running() {
 		// A first start that was cut short, or that the node failed, will be tried again, and so keeps its room.
@@ -78,7 +77,7 @@ func DescribeContainer(c *engine.Container, rules spec.Rules) ledger.Container {
 }
 
 // RefOf names a container to the ledger.
-func RefOf(c *engine.Container) ledger.Ref {
+func RefOf(c *view.Container) ledger.Ref {
 	return ledger.Ref{NodeID: c.Engine.ID, ID: c.ID, Name: c.Name}
 }
 
@@ -135,7 +134,7 @@ func (d Directory) CheckName(name string, original ledger.Original) error {
 	}
 	if holder := d.Inventory.Named(name); holder != nil {
 		// The engine's advice is to remove the container. If that cannot be done, the error says why.
-		if away := roster.Reachable(holder.Engine, "It"); away != nil {
+		if away := view.Reachable(holder.Engine, "It"); away != nil {
 			return fmt.Errorf("%w %s", ledger.NameInUse(name, holder.ID), away.Error())
 		}
 		return ledger.NameInUse(name, holder.ID)

@@ -23,9 +23,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
@@ -47,7 +47,7 @@ func newRig(t *testing.T) *rig {
 	records, err := store.Open(t.Context(), t.TempDir(), "manager", log)
 	check(t, err)
 	t.Cleanup(func() { _ = records.Close() })
-	engines, containers, pins, figures := new(roster.Roster), inventory.New(), new(locality.Pins), metrics.New(nil)
+	engines, containers, pins, figures := new(view.Roster), inventory.New(), new(locality.Pins), metrics.New(nil)
 	c := Config{
 		Store: records, Engines: engines, Pins: pins, Leadership: leadership.New(records, nil),
 		Containers: &lookup.Containers{Inventory: containers, Engines: engines, Store: records},
@@ -73,7 +73,7 @@ func newRig(t *testing.T) *rig {
 	})
 	for _, n := range []*enginetest.Node{r.n1, r.n2} {
 		n.OnImages = c.Images.Catalog.Index.Replace
-		n.OnContainer = func(was, is *engine.Container) {
+		n.OnContainer = func(was, is *view.Container) {
 			if containers.Replace(was, is); is == nil {
 				c.Ledger.RemoveContainer(was.Engine.ID, was.ID)
 			} else {
@@ -99,7 +99,7 @@ func body(memory int64, extra ...string) []byte {
 func named(name string) Options { return Options{Name: name, APIVersion: engine.MaxAPIVersion} }
 
 // run creates a container, and returns it as the view shows it.
-func (r *rig) run(name string, body []byte) *engine.Container {
+func (r *rig) run(name string, body []byte) *view.Container {
 	r.t.Helper()
 	answer, err := r.Create(r.t.Context(), body, named(name))
 	check(r.t, err)
@@ -109,7 +109,7 @@ func (r *rig) run(name string, body []byte) *engine.Container {
 }
 
 // taskOf returns a task for a container, which would be replaced by means of request.
-func (r *rig) taskOf(c *engine.Container, request []byte) store.Task {
+func (r *rig) taskOf(c *view.Container, request []byte) store.Task {
 	return store.Task{
 		SwarmID: c.Labels[label.SwarmID], Name: c.Name, NodeID: c.Engine.ID, ContainerID: c.ID,
 		Request: string(request), APIVersion: engine.MaxAPIVersion, Image: r.config.Images.KeyOf(c),

@@ -8,9 +8,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -30,7 +29,7 @@ const (
 // wants to know, and all who do at one time share a round of readings.
 type LoadMeter struct {
 	agents  *agent.Client
-	engines *roster.Roster
+	engines *view.Roster
 	ledger  *ledger.Ledger
 	wanted  chan struct{} // capacity 1
 
@@ -39,7 +38,7 @@ type LoadMeter struct {
 }
 
 // NewLoadMeter returns a meter that measures nothing until it is run. Agents may be nil.
-func NewLoadMeter(agents *agent.Client, engines *roster.Roster, l *ledger.Ledger) *LoadMeter {
+func NewLoadMeter(agents *agent.Client, engines *view.Roster, l *ledger.Ledger) *LoadMeter {
 	return &LoadMeter{agents: agents, engines: engines, ledger: l, wanted: make(chan struct{}, 1)}
 }
 
@@ -90,7 +89,7 @@ func (m *LoadMeter) Run(ctx context.Context) {
 
 func (m *LoadMeter) readAll(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Every(loadPace), 1)
-	_ = fanout.Each(m.engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
+	_ = fanout.Each(m.engines.Healthy(), view.Concurrency, func(e *view.Engine) error {
 		if err := pace.Wait(ctx); err != nil {
 			return err
 		}

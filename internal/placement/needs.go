@@ -20,8 +20,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
@@ -47,7 +47,7 @@ type needs struct {
 // finder finds what requests need.
 type finder struct {
 	groupBy    []string
-	engines    *roster.Roster
+	engines    *view.Roster
 	containers *lookup.Containers
 	ledger     *ledger.Ledger
 	store      *store.Store
@@ -91,7 +91,7 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 }
 
 // onEngine turns a test of an engine into a test of the scheduler's node.
-func onEngine(engines *roster.Roster, test func(*engine.Engine) bool) func(*node.Node) bool {
+func onEngine(engines *view.Roster, test func(*view.Engine) bool) func(*node.Node) bool {
 	return func(n *node.Node) bool {
 		e := engines.ByID(n.ID)
 		return e != nil && test(e)
@@ -102,8 +102,8 @@ func onEngine(engines *roster.Roster, test func(*engine.Engine) bool) func(*node
 // those that are known to have it. If no engine may have one, the chosen engine is left to complain.
 func (f *finder) requireCapabilities(r *node.Request, capabilities []engine.Capability) {
 	for _, c := range capabilities {
-		lacks := func(e *engine.Engine) bool { return !c.Has(&e.Status().Info) }
-		suits := onEngine(f.engines, func(e *engine.Engine) bool {
+		lacks := func(e *view.Engine) bool { return !c.Has(&e.Status().Info) }
+		suits := onEngine(f.engines, func(e *view.Engine) bool {
 			return !lacks(e) || c.MayHave != nil && c.MayHave(&e.Status().Info)
 		})
 		// Every create with a memory limit comes here. The ledger answers without copying the list of nodes.
@@ -190,8 +190,8 @@ func (f *finder) portNeeds(req *request) []locality.Need {
 	if f.gateway == nil || !forRemoteClient && !f.gateway.Forwards(bindings) {
 		return nil
 	}
-	return []locality.Need{{Subject: "ports", Strength: locality.Preferred, Nodes: func() []*engine.Engine {
-		return slices.DeleteFunc(f.engines.All(), func(e *engine.Engine) bool {
+	return []locality.Need{{Subject: "ports", Strength: locality.Preferred, Nodes: func() []*view.Engine {
+		return slices.DeleteFunc(f.engines.All(), func(e *view.Engine) bool {
 			return f.gateway.IsOwn(e) || f.store.IsManager(e.ID)
 		})
 	}}}
@@ -199,11 +199,11 @@ func (f *finder) portNeeds(req *request) []locality.Need {
 
 // groupNeeds draws a container to the one that Compose is replacing by it, and to the others of its groups.
 func (f *finder) groupNeeds(req *request) (needs []locality.Need) {
-	prefer := func(subject string, nodes func() []*engine.Engine) {
+	prefer := func(subject string, nodes func() []*view.Engine) {
 		needs = append(needs, locality.Need{Subject: subject, Strength: locality.Preferred, Nodes: nodes})
 	}
 	if old, found := f.ledger.Predecessor(req.spec.Labels); found && req.replaces == nil {
-		prefer("container "+old.ID, func() []*engine.Engine { return roster.Of(f.containers.Inventory.WithID(old.ID)) })
+		prefer("container "+old.ID, func() []*view.Engine { return view.EnginesOf(f.containers.Inventory.WithID(old.ID)) })
 	}
 	if len(req.spec.Placement.Spread) > 0 { // The user asked for spreading, and did not ask for grouping.
 		return needs
@@ -213,9 +213,9 @@ func (f *finder) groupNeeds(req *request) (needs []locality.Need) {
 		if value == "" {
 			continue
 		}
-		prefer("group "+key+"="+value, func() []*engine.Engine {
+		prefer("group "+key+"="+value, func() []*view.Engine {
 			if members := f.containers.Inventory.Labelled(key, value); len(members) > 0 {
-				return roster.Of(members)
+				return view.EnginesOf(members)
 			}
 			// After `compose down`, the first container must go where a later one's data is.
 			return f.volumes.Homes.Labelled(key, value)
@@ -272,7 +272,7 @@ func (f *finder) namesOneNode(r *node.Request) bool {
 // PlacedByPaths reports whether a container's node was chosen for the files at its host paths. That is not so
 // for one that was made directly on an engine, one that names its node, and a replacement that can do without
 // its data.
-func (p *Placer) PlacedByPaths(c *engine.Container) bool {
+func (p *Placer) PlacedByPaths(c *view.Container) bool {
 	disposed := c.Labels[label.Replaces] != "" && c.Labels[label.Volumes] == label.Disposable
 	if len(c.Binds) == 0 || c.Labels[label.SwarmID] == "" || disposed {
 		return false

@@ -9,7 +9,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -45,7 +45,7 @@ type permits struct {
 }
 
 // take returns the term's permit for e. The first create asks the agent, and those beside it wait for that.
-func (ps *permits) take(term context.Context, e *engine.Engine) (*permit, error) {
+func (ps *permits) take(term context.Context, e *view.Engine) (*permit, error) {
 	ps.mu.Lock()
 	p := ps.byNode[e.ID]
 	if p == nil || p.term != term {
@@ -61,8 +61,8 @@ func (ps *permits) take(term context.Context, e *engine.Engine) (*permit, error)
 	return p, nil
 }
 
-func (ps *permits) ask(term context.Context, e *engine.Engine) (token string, err error) {
-	if ps.agents == nil || !roster.HasAgent(e.ID) {
+func (ps *permits) ask(term context.Context, e *view.Engine) (token string, err error) {
+	if ps.agents == nil || !view.HasAgent(e.ID) {
 		return "", nil
 	}
 	ctx, cancel := context.WithTimeout(term, permitTimeout)
@@ -73,19 +73,19 @@ func (ps *permits) ask(term context.Context, e *engine.Engine) (token string, er
 	if errors.Is(err, agent.ErrProtocol) { // The agent is of an earlier release.
 		return "", nil
 	} else if err == nil {
-		err = e.Relist(ctx)
+		err = e.Mirror.Relist(ctx)
 	}
 	if err != nil {
 		err = fmt.Errorf("cannot learn what became of the creates that it was sent earlier: %w", err)
 		if term.Err() == nil {
-			e.Failed(engine.Create, err)
+			e.Breaker.Failed(view.Create, err)
 		}
 	}
 	return token, err
 }
 
 // drop has the next create on e take a new permit, unless another create has taken one already.
-func (ps *permits) drop(e *engine.Engine, p *permit) {
+func (ps *permits) drop(e *view.Engine, p *permit) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.byNode[e.ID] == p {

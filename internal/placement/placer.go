@@ -32,8 +32,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/scheduler"
 )
 
@@ -49,7 +49,7 @@ type Config struct {
 	// Rescheduler returns nil unless this manager is the primary.
 	Rescheduler func() *reschedule.Rescheduler
 	Store       *store.Store
-	Engines     *roster.Roster
+	Engines     *view.Roster
 	Containers  *lookup.Containers
 	Agents      *agent.Client // nil for a list or a file
 

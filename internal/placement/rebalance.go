@@ -11,10 +11,10 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/scheduler"
@@ -38,10 +38,10 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 	}
 	planner := t.p.chooser
 	planner.ledger = planner.ledger.Clone()
-	unplanned, counts := map[*engine.Engine][]store.Task{}, map[*engine.Engine]int{}
+	unplanned, counts := map[*view.Engine][]store.Task{}, map[*view.Engine]int{}
 	for _, e := range t.p.config.Engines.All() {
 		tasks := slices.DeleteFunc(t.p.config.Store.TasksOn(e.ID), func(task store.Task) bool {
-			return !task.Running || e.Container(task.ContainerID) == nil
+			return !task.Running || e.Mirror.Container(task.ContainerID) == nil
 		})
 		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
 		counts[e] = planner.ledger.Usage(e.ID).ContainerCount
@@ -52,7 +52,7 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 
 	moves := []report.Move{}
 	for len(unplanned) > 0 && len(moves) < maxPlannedMoves && ctx.Err() == nil {
-		from := slices.MaxFunc(slices.Collect(maps.Keys(unplanned)), func(a, b *engine.Engine) int {
+		from := slices.MaxFunc(slices.Collect(maps.Keys(unplanned)), func(a, b *view.Engine) int {
 			return cmp.Or(counts[a]-counts[b], strings.Compare(b.Name(), a.Name()))
 		})
 		task := unplanned[from][0]
@@ -77,7 +77,7 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 }
 
 // betterNode takes the first three steps of a task's replacement, on the planner's copy of the ledger.
-func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task, from *engine.Engine) (choice, bool) {
+func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task, from *view.Engine) (choice, bool) {
 	options, past := t.optionsToReplace(ctx, task), &history{}
 	options.dryRun = true
 	req, err := t.p.reader.read([]byte(task.Request), options, past)
@@ -126,11 +126,11 @@ func (t Tasks) Move(ctx context.Context, move report.Move) error {
 	return awaitHealthy(ctx, moved)
 }
 
-func awaitHealthy(ctx context.Context, moved *engine.Container) error {
+func awaitHealthy(ctx context.Context, moved *view.Container) error {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	for {
-		switch now := moved.Engine.Container(moved.ID); {
+		switch now := moved.Engine.Mirror.Container(moved.ID); {
 		case now == nil || !now.State.Running():
 			return fault.Unavailable("container %s was moved to node %s, and has stopped there", moved.Name, moved.Engine.Name())
 		case now.State.Health == "" || now.State.Health == container.Healthy:

@@ -13,7 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -47,14 +47,14 @@ type history struct {
 	// requirements keep later tries off the nodes that have failed.
 	requirements []node.Requirement
 	lastFailure  error
-	lastFailedOn *engine.Engine
+	lastFailedOn *view.Engine
 	// suspects have failed the create for a cause that may lie in the request.
-	suspects map[*engine.Engine]error
+	suspects map[*view.Engine]error
 }
 
 func (p *Placer) newHistory() *history {
 	return &history{
-		images: p.config.Images.NewKeeper(), suspects: map[*engine.Engine]error{},
+		images: p.config.Images.NewKeeper(), suspects: map[*view.Engine]error{},
 		harmlessLeft: harmlessRetries, unclearLeft: unclearRetries + p.config.Retries,
 	}
 }
@@ -100,7 +100,7 @@ func (p *Placer) afterClaim(req *request, chosen choice, past *history, err erro
 	defer p.config.Ledger.Release(chosen.Claim)
 	if err == nil {
 		for e, failure := range past.suspects { // The request has proved sound, so the fault was theirs.
-			e.Failed(engine.Create, failure)
+			e.Breaker.Failed(view.Create, failure)
 		}
 	} else if past.learn(chosen.engine, req.image, err) {
 		past.keptName = p.config.Ledger.KeepName(chosen.Claim)
@@ -110,7 +110,7 @@ func (p *Placer) afterClaim(req *request, chosen choice, past *history, err erro
 }
 
 // learn notes a failure on e, and reports whether the create is worth another try. For errOvertaken, e may be nil.
-func (h *history) learn(e *engine.Engine, image *images.Choice, err error) bool {
+func (h *history) learn(e *view.Engine, image *images.Choice, err error) bool {
 	switch {
 	case errors.Is(err, binds.ErrNotThere): // The search for host paths has learnt from it.
 		return true
@@ -125,7 +125,7 @@ func (h *history) learn(e *engine.Engine, image *images.Choice, err error) bool 
 	left, notCopied := &h.harmlessLeft, errors.Is(err, images.ErrNotCopied)
 	switch blame := engine.BlameFor(err); {
 	case blame == engine.BlameNode:
-		e.Failed(engine.Create, err)
+		e.Breaker.Failed(view.Create, err)
 	case errors.Is(err, errStaleView): // The view is right by now, so the same node may do.
 		*left--
 		return *left >= 0
@@ -149,8 +149,8 @@ func (h *history) learn(e *engine.Engine, image *images.Choice, err error) bool 
 // ResolvePending asks the engines about the calls that they left unanswered. Call it at intervals.
 // A container that was made after all takes over its claim when it is listed.
 func (p *Placer) ResolvePending(ctx context.Context) {
-	_ = fanout.Each(p.config.Ledger.Overdue(), roster.Concurrency, func(claim *ledger.Claim) error {
-		if e := p.config.Engines.ByID(claim.NodeID()); e != nil && e.Relist(ctx) == nil {
+	_ = fanout.Each(p.config.Ledger.Overdue(), view.Concurrency, func(claim *ledger.Claim) error {
+		if e := p.config.Engines.ByID(claim.NodeID()); e != nil && e.Mirror.Relist(ctx) == nil {
 			p.config.Ledger.Resolve(claim)
 		}
 		return nil // A claim that is still pending comes up again in the next round.

@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
@@ -26,11 +27,11 @@ import (
 func TestRestrict(t *testing.T) {
 	r := newRig(t)
 	n1, n2 := r.n1.Engine, r.n2.Engine
-	on := func(strength locality.Strength, engines ...*engine.Engine) locality.Located {
+	on := func(strength locality.Strength, engines ...*view.Engine) locality.Located {
 		return locality.Located{Need: locality.Need{Subject: "thing", Strength: strength}, On: engines}
 	}
 	picky := on(locality.Alike)
-	picky.Suits = func(e *engine.Engine) bool { return e == n2 }
+	picky.Suits = func(e *view.Engine) bool { return e == n2 }
 	type all = []locality.Located
 	for name, c := range map[string]struct {
 		located                     all
@@ -62,7 +63,7 @@ func TestRestrict(t *testing.T) {
 			order := ledger.Order{Request: request}
 			expectError(t, r.chooser.restrict(&order, c.located), c.refusal)
 			var allowed, preferred string
-			for _, e := range []*engine.Engine{n1, n2} {
+			for _, e := range []*view.Engine{n1, n2} {
 				if meetsAll(order.Requirements, e) {
 					allowed += e.Name()
 				}
@@ -77,14 +78,14 @@ func TestRestrict(t *testing.T) {
 	}
 }
 
-func meetsAll(requirements []node.Requirement, e *engine.Engine) bool {
+func meetsAll(requirements []node.Requirement, e *view.Engine) bool {
 	return !slices.ContainsFunc(requirements, func(r node.Requirement) bool { return !r.Met(&node.Node{ID: e.ID}) })
 }
 
 func TestLimitsDoNotCopyTheListOfNodes(t *testing.T) {
 	r := newRig(t)
 	const nodes, creates = 3000, 1000
-	pool := engine.NewPool(engine.Policy{})
+	pool := view.NewPool(view.Policy{})
 	defer pool.Close()
 	for i := range nodes {
 		r.config.Engines.Add(pool.New(fmt.Sprint("idle", i), "", "", nil))
@@ -122,7 +123,7 @@ func TestRetryDecisions(t *testing.T) {
 		"an unclear cause": {&engine.RefusalError{Status: http.StatusInternalServerError}, unclearRetries, true},
 		"a missing path":   {binds.ErrNotThere, endless, false}, // The search runs out of nodes by itself.
 	} {
-		h := &history{harmlessLeft: harmlessRetries, unclearLeft: unclearRetries, suspects: map[*engine.Engine]error{}}
+		h := &history{harmlessLeft: harmlessRetries, unclearLeft: unclearRetries, suspects: map[*view.Engine]error{}}
 		retries := 0
 		for retries < endless && h.learn(e, nil, c.err) {
 			retries++
@@ -181,7 +182,7 @@ func TestDescribeContainer(t *testing.T) {
 		{status: container.StateExited, released: true},
 		{status: container.StateExited, classic: true},
 	} {
-		existing := &engine.Container{Engine: e}
+		existing := &view.Container{Engine: e}
 		existing.State.Status, existing.Limits.Memory = c.status, gib
 		got := DescribeContainer(existing, spec.Rules{Classic: c.classic})
 		if r := got.Reservation; r.Released != c.released || got.NeverStarted != c.neverStarted || r.Resources.Memory != gib {

@@ -5,16 +5,16 @@ import (
 	"context"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // Select returns the engines that meet the directives' hard expressions, however unhealthy or full they are.
 // It fails if there is none.
-func (p *Placer) Select(directives spec.Directives) ([]*engine.Engine, error) {
+func (p *Placer) Select(directives spec.Directives) ([]*view.Engine, error) {
 	r, err := parseExpressions(directives)
 	if err = cmp.Or(checkWhitelists(directives, p.config.Rules), err); err != nil {
 		return nil, err
@@ -30,8 +30,8 @@ func (p *Placer) Select(directives spec.Directives) ([]*engine.Engine, error) {
 // ChooseBuilder returns the engine for a build that has directives and a network: the usual one, if that will
 // do as well as any. It provides the network there, and returns the name that the engine knows it by.
 func (p *Placer) ChooseBuilder(
-	ctx context.Context, directives spec.Directives, network string, usual *engine.Engine,
-) (*engine.Engine, string, error) {
+	ctx context.Context, directives spec.Directives, network string, usual *view.Engine,
+) (*view.Engine, string, error) {
 	r, err := parseExpressions(directives)
 	if err = cmp.Or(checkWhitelists(directives, p.config.Rules), err); err != nil {
 		return nil, "", err

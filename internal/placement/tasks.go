@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -49,8 +50,8 @@ func (t Tasks) optionsToReplace(ctx context.Context, task store.Task) Options {
 // Recreate makes a task's replacement, and does not start it. Without a target it chooses a node, other than
 // the task's own and those whose IDs are excluded.
 func (t Tasks) Recreate(
-	ctx context.Context, task store.Task, target *engine.Engine, excluded ...string,
-) (*engine.Container, error) {
+	ctx context.Context, task store.Task, target *view.Engine, excluded ...string,
+) (*view.Container, error) {
 	options := t.optionsToReplace(ctx, task)
 	r := options.replaces
 	if target != nil {
@@ -58,7 +59,7 @@ func (t Tasks) Recreate(
 		return t.create(ctx, options)
 	}
 	e := t.p.config.Engines.ByID(task.NodeID)
-	emptied := e != nil && e.Healthy() && e.Container(task.ContainerID) == nil // Its engine was replaced.
+	emptied := e != nil && e.Healthy() && e.Mirror.Container(task.ContainerID) == nil // Its engine was replaced.
 	r.require("had the original", func(n *node.Node) bool { return emptied || n.ID != task.NodeID })
 	r.require("failed to start it", func(n *node.Node) bool { return !slices.Contains(excluded, n.ID) })
 	forDependents, err := t.requirementsOfDependents(task)
@@ -78,7 +79,7 @@ func (t Tasks) Recreate(
 	return made, err
 }
 
-func (t Tasks) create(ctx context.Context, options Options) (*engine.Container, error) {
+func (t Tasks) create(ctx context.Context, options Options) (*view.Container, error) {
 	answer, err := t.p.Create(ctx, []byte(options.replaces.task.Request), options)
 	if err != nil {
 		return nil, err
@@ -148,20 +149,20 @@ func (t Tasks) requirementsOfDependents(task store.Task) (requirements []node.Re
 }
 
 // Allows reports whether a task's constraints allow a node.
-func (t Tasks) Allows(task store.Task, e *engine.Engine) bool {
+func (t Tasks) Allows(task store.Task, e *view.Engine) bool {
 	r, err := t.demands(task)
-	return err == nil && len(allowed(t.p.config.Ledger, r, []*engine.Engine{e})) > 0
+	return err == nil && len(allowed(t.p.config.Ledger, r, []*view.Engine{e})) > 0
 }
 
 // Refuges returns the other working nodes that a task's constraints allow. It puts a different one first for
 // each image, so that the copies which are made of images in advance spread over the cluster.
-func (t Tasks) Refuges(task store.Task) []*engine.Engine {
+func (t Tasks) Refuges(task store.Task) []*view.Engine {
 	r, err := t.demands(task)
 	if err != nil {
 		return nil
 	}
 	others := allowed(t.p.config.Ledger, r, t.p.config.Engines.Working())
-	if others = slices.DeleteFunc(others, func(e *engine.Engine) bool { return e.ID == task.NodeID }); len(others) == 0 {
+	if others = slices.DeleteFunc(others, func(e *view.Engine) bool { return e.ID == task.NodeID }); len(others) == 0 {
 		return nil
 	}
 	hash := fnv.New32a()
@@ -171,7 +172,7 @@ func (t Tasks) Refuges(task store.Task) []*engine.Engine {
 }
 
 // Revised returns a task's request with the limits, restart policy and networks that its container has now.
-func (t Tasks) Revised(request string, container *engine.Container, inspected gjson.Result) string {
+func (t Tasks) Revised(request string, container *view.Container, inspected gjson.Result) string {
 	host := gjson.GetBytes(requestLike(container, inspected, t.p.config.Rules), "HostConfig")
 	return spec.WithNetworksOf(spec.WithUpdate(request, []byte(host.Raw)), inspected)
 }
@@ -221,6 +222,6 @@ func (t Tasks) Adopt(ctx context.Context, ref string) (warnings []string, err er
 }
 
 // requestLike returns the body of a create that would make a container like this one.
-func requestLike(c *engine.Container, inspected gjson.Result, rules spec.Rules) []byte {
+func requestLike(c *view.Container, inspected gjson.Result, rules spec.Rules) []byte {
 	return spec.FromInspect(inspected, rules.CPUsInShares(c.Limits, c.Labels, c.Engine.Status().CPUs))
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -25,9 +25,9 @@ var errNoOtherNode = errors.New("no other healthy node meets its constraints")
 
 // imageBackups keeps a copy of each task's image on a second node, so that the image survives the loss of the first.
 type imageBackups struct {
-	view
+	clusterView
 	images     *images.Service
-	otherNodes func(store.Task) []*engine.Engine
+	otherNodes func(store.Task) []*view.Engine
 
 	// problems maps a Swarm ID to a sentence that says why the task's image has no backup copy.
 	problems sync.Map

@@ -18,6 +18,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -41,30 +42,30 @@ func post(id, verb string, query url.Values) engine.Call {
 }
 
 // isGone asks an engine whether it lacks a container, and corrects the view either way.
-func isGone(ctx context.Context, e *engine.Engine, id string) (bool, error) {
+func isGone(ctx context.Context, e *view.Engine, id string) (bool, error) {
 	_, err := e.Fetch(ctx, get(id, "json", nil))
 	switch {
 	case err == nil:
-		return false, e.Refresh(ctx, id)
+		return false, e.Mirror.Refresh(ctx, id)
 	case errdefs.IsNotFound(err):
-		e.Forget(id)
+		e.Mirror.Forget(id)
 		return true, nil
 	}
 	return false, err
 }
 
 // remove removes a container. It leaves the container's volumes, which nobody has asked to delete.
-func remove(ctx context.Context, e *engine.Engine, id string) error {
+func remove(ctx context.Context, e *view.Engine, id string) error {
 	call := engine.Call{Method: http.MethodDelete, Path: "/containers/" + id, Query: url.Values{"force": {"1"}}}
 	if _, err := e.Fetch(ctx, call); err != nil && !errdefs.IsNotFound(err) {
 		return fmt.Errorf("remove container %.12s: %w", id, err)
 	}
-	e.Forget(id)
+	e.Mirror.Forget(id)
 	return nil
 }
 
 // stop stops a container. It allows the container's own stop timeout, unless the query gives another.
-func stop(ctx context.Context, e *engine.Engine, id string, query url.Values) (wasRunning bool, err error) {
+func stop(ctx context.Context, e *view.Engine, id string, query url.Values) (wasRunning bool, err error) {
 	response, err := e.Open(ctx, post(id, "stop", query))
 	if errdefs.IsNotFound(err) {
 		return false, nil
@@ -73,19 +74,19 @@ func stop(ctx context.Context, e *engine.Engine, id string, query url.Values) (w
 		return false, fmt.Errorf("stop container %.12s: %w", id, err)
 	}
 	_ = response.Body.Close()
-	return response.StatusCode != http.StatusNotModified, e.Refresh(ctx, id)
+	return response.StatusCode != http.StatusNotModified, e.Mirror.Refresh(ctx, id)
 }
 
 // stopOriginal stops the original of a planned move, and reports whether it had to be sent a signal.
 //
 // Once a signal has been sent, a job that has finished cannot be told from a server that has obeyed: both exit with 0.
 // So a container that would ignore the signal anyway gets its stop timeout without one, and is killed after that.
-func stopOriginal(ctx context.Context, e *engine.Engine, id string) (signalled bool, err error) {
+func stopOriginal(ctx context.Context, e *view.Engine, id string) (signalled bool, err error) {
 	var query url.Values
 	if timeout, ignores := ignoresStop(ctx, e, id); ignores {
 		began := time.Now()
 		pace.Until(ctx, roundPause, func() bool {
-			c := e.Container(id)
+			c := e.Mirror.Container(id)
 			return c == nil || !c.State.Running() || !e.Healthy() || timeout >= 0 && time.Since(began) >= timeout
 		})
 		if _, still := ignoresStop(ctx, e, id); still { // A server that was starting has installed its handler by now.
@@ -96,13 +97,13 @@ func stopOriginal(ctx context.Context, e *engine.Engine, id string) (signalled b
 }
 
 // wasCutShort reports whether an original that has exited should run again, whatever the cause of its exit.
-func wasCutShort(task store.Task, c *engine.Container) bool {
+func wasCutShort(task store.Task, c *view.Container) bool {
 	return c != nil && (bySignal(c.State.ExitCode) || c.State.ExitCode == lostExitCode || restarts(task, c.State.ExitCode))
 }
 
 // hasFinished reports whether the original of an interrupted move has exited by itself. If that cannot be proved, the
 // answer is no, because an earlier attempt at the move may have stopped it. Either container may be nil.
-func hasFinished(ctx context.Context, task store.Task, original, replacement *engine.Container) bool {
+func hasFinished(ctx context.Context, task store.Task, original, replacement *view.Container) bool {
 	if original == nil || replacement == nil || replacement.Labels[label.Replaces] != original.ID {
 		return false
 	}
@@ -112,7 +113,7 @@ func hasFinished(ctx context.Context, task store.Task, original, replacement *en
 
 // diedUnsignalled reports whether the engine's recent events show the end of a container's last run, and no kill or
 // stop during that run.
-func diedUnsignalled(ctx context.Context, c *engine.Container) bool {
+func diedUnsignalled(ctx context.Context, c *view.Container) bool {
 	stamp := func(at time.Time) string { return strconv.FormatInt(at.Unix(), 10) + at.Format(".000000000") }
 	history, err := c.Engine.Fetch(ctx, engine.Call{Path: "/events", Query: url.Values{
 		"since": {stamp(time.Unix(0, c.RunStamp))},
@@ -129,7 +130,7 @@ func diedUnsignalled(ctx context.Context, c *engine.Container) bool {
 // ignoresStop reports whether a container is sure to ignore the SIGTERM of a stop. Most scripts do, because the kernel
 // drops a signal for which the first process of a PID namespace has no handler. It also returns how long a stop would
 // wait for the container, which is negative if there is no limit.
-func ignoresStop(ctx context.Context, e *engine.Engine, id string) (timeout time.Duration, ignores bool) {
+func ignoresStop(ctx context.Context, e *view.Engine, id string) (timeout time.Duration, ignores bool) {
 	inspected, err := e.FetchJSON(ctx, get(id, "json", nil))
 	signal := inspected.Get("Config.StopSignal").Str
 	if err != nil || inspected.Get("HostConfig.PidMode").Str != "" || signal != "" && signal != "SIGTERM" {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -37,7 +37,7 @@ const (
 type decision struct {
 	action action
 	// container is the one that the action is about, for the actions that need it.
-	container *engine.Container
+	container *view.Container
 	// exclusive is set if the action must not overlap a user's change to the container.
 	exclusive bool
 	// ifGone is set if the engine must first confirm that it lacks the task's container, as the view may be behind.
@@ -65,25 +65,25 @@ type facts struct {
 	blockers
 
 	// engine is that of the task's node, or nil if the node is not healthy.
-	engine *engine.Engine
+	engine *view.Engine
 
 	// These are set only while the node is healthy.
 	nodeName     string
 	installation string
 	drained      bool
-	container    *engine.Container // nil if the view does not show it on the node
-	outdated     bool              // the record differs from what the view shows of the container
+	container    *view.Container // nil if the view does not show it on the node
+	outdated     bool            // the record differs from what the view shows of the container
 
 	// These are set only while the node is not healthy.
 	nodeRemoved bool
-	elsewhere   *engine.Container // the task's container, if another node that is healthy reports it
+	elsewhere   *view.Container // the task's container, if another node that is healthy reports it
 }
 
 // A duplicate is a container that has a task's Swarm ID and name, but of which the store knows nothing. There are four
 // causes: a primary stopped in the middle of a move, the store is from a backup, a node has come back under a new key,
 // or a node is lying.
 type duplicate struct {
-	*engine.Container
+	*view.Container
 	allowed bool // the task's constraints allow its node
 }
 
@@ -97,7 +97,7 @@ type blockers interface {
 	// dependencyBlocker names a container that must move, and start, before the task does.
 	dependencyBlocker(store.Task) string
 	// dependentBlocker names a container that needs the given one beside it, and could not follow it.
-	dependentBlocker(*engine.Container) string
+	dependentBlocker(*view.Container) string
 	// unconfirmedBlocker says why the task cannot be replaced while its record may be out of date.
 	unconfirmedBlocker(store.Task) string
 	// unreadBlocker names a node that has not been read, and so may have a replacement that the store lacks.

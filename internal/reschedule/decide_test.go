@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -18,12 +19,12 @@ func at(seconds int) time.Time { return time.Unix(1_000_000+int64(seconds), 0) }
 // reasons is a fixed answer for each of the blockers.
 type reasons struct{ loss, start, dependency, dependent, unconfirmed, unread string }
 
-func (r reasons) lossBlocker(store.Task) string             { return r.loss }
-func (r reasons) startBlocker(store.Task) string            { return r.start }
-func (r reasons) dependencyBlocker(store.Task) string       { return r.dependency }
-func (r reasons) dependentBlocker(*engine.Container) string { return r.dependent }
-func (r reasons) unconfirmedBlocker(store.Task) string      { return r.unconfirmed }
-func (r reasons) unreadBlocker() string                     { return r.unread }
+func (r reasons) lossBlocker(store.Task) string           { return r.loss }
+func (r reasons) startBlocker(store.Task) string          { return r.start }
+func (r reasons) dependencyBlocker(store.Task) string     { return r.dependency }
+func (r reasons) dependentBlocker(*view.Container) string { return r.dependent }
+func (r reasons) unconfirmedBlocker(store.Task) string    { return r.unconfirmed }
+func (r reasons) unreadBlocker() string                   { return r.unread }
 
 // An edit makes one thing differ from the facts of a task that runs as it should.
 type edit func(*facts)
@@ -33,12 +34,12 @@ func factsWith(edits ...edit) facts {
 		task: store.Task{
 			SwarmID: "s1", Name: "web", ContainerID: "c1", NodeID: "n1", Running: true, Since: at(10), Installation: "i1",
 		},
-		container: &engine.Container{
+		container: &view.Container{
 			ID: "c1", Name: "web", Created: at(0),
 			State: engine.ContainerState{Status: container.StateRunning, StartedAt: at(10)},
 		},
 		run: Sighting{Started: at(10)}, keepsHistory: true, blockers: reasons{},
-		engine: &engine.Engine{}, nodeName: "node1", installation: "i1",
+		engine: &view.Engine{}, nodeName: "node1", installation: "i1",
 	}
 	for _, edit := range edits {
 		edit(&f)
@@ -57,13 +58,13 @@ func finished(f *facts)    { f.run.Ended, f.run.Final = at(20), true }
 func exited(f *facts)      { f.container.State.Status = container.StateExited }
 func restarted(f *facts)   { f.container.State.StartedAt, f.run.Started = at(15), at(15) }
 func renamed(f *facts)     { f.container.Name, f.outdated = "other", true }
-func superseded(f *facts)  { f.container.Name = engine.SupersededName("web", "c1") }
+func superseded(f *facts)  { f.container.Name = view.SupersededName("web", "c1") }
 func gone(f *facts)        { f.container = nil }
 func drained(f *facts)     { f.drained = true }
 func newEngine(f *facts)   { f.installation = "i2" }
 func nodeDown(f *facts)    { f.engine, f.container, f.nodeName, f.installation = nil, nil, "", "" }
 func nodeRemoved(f *facts) { f.nodeRemoved = true }
-func elsewhere(f *facts)   { f.elsewhere = &engine.Container{ID: "c1"} }
+func elsewhere(f *facts)   { f.elsewhere = &view.Container{ID: "c1"} }
 
 func neverStarted(f *facts) {
 	f.container.State, f.run = engine.ContainerState{Status: container.StateCreated}, Sighting{}
@@ -71,7 +72,7 @@ func neverStarted(f *facts) {
 
 // duplicated adds a duplicate that was made for a move of the task, and has been started.
 func duplicated(f *facts) {
-	c := &engine.Container{ID: "c2", Name: "web", Created: at(30), Labels: map[string]string{label.Replaces: "c1"}}
+	c := &view.Container{ID: "c2", Name: "web", Created: at(30), Labels: map[string]string{label.Replaces: "c1"}}
 	c.State.StartedAt = at(31)
 	f.duplicates = []duplicate{{c, true}}
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // A LastRun is what a manager knows of a container's latest run. Managers send it to each other.
@@ -64,17 +64,17 @@ func restarts(task store.Task, code int) bool {
 func bySignal(code int) bool { return code == 137 || code == 143 }
 
 // hasNeverRun reports whether a container is known never to have been started.
-func hasNeverRun(c *engine.Container) bool { return c.Inspected() && c.State.StartedAt.IsZero() }
+func hasNeverRun(c *view.Container) bool { return c.Inspected() && c.State.StartedAt.IsZero() }
 
 // hasTimedEnd reports whether a container has exited, and the view knows when. After an inspect has failed, the
 // container's status is new but its times may be those of an earlier run.
-func hasTimedEnd(c *engine.Container) bool {
+func hasTimedEnd(c *view.Container) bool {
 	return c.State.Ended() && (c.Inspected() || c.State.FinishedAt.After(c.State.StartedAt))
 }
 
 // endOf returns when a container's last run ended. The result is always after its start, although an engine may date
 // the end of a very short run before that.
-func endOf(c *engine.Container) time.Time {
+func endOf(c *view.Container) time.Time {
 	return later(c.State.FinishedAt, c.State.StartedAt.Add(time.Nanosecond))
 }
 

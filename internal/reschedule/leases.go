@@ -33,7 +33,7 @@ var (
 // fencing renews the leases of fenced tasks, and knows when such a task's container is sure to have stopped. Package
 // fence explains the leases. The exported methods implement [fence.Cluster].
 type fencing struct {
-	view
+	clusterView
 	term    context.Context
 	leases  *fence.Leases
 	records *records

@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -26,7 +27,7 @@ const (
 // mover replaces a task's container with another, and starts that. Its methods run as exclusive steps of the runner,
 // so no two of them work on one task at once. Their context is always the term.
 type mover struct {
-	view
+	clusterView
 	cluster      Cluster
 	records      *records
 	verifier     *verifier
@@ -59,7 +60,7 @@ func (m *mover) failOver(ctx context.Context, task store.Task) error {
 }
 
 // move takes the first four steps that the package comment lists. If target is nil, the scheduler chooses a node.
-func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target *engine.Engine) error {
+func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target *view.Engine) error {
 	replacement, err := m.cluster.Recreate(ctx, task, target)
 	if err != nil {
 		m.metrics.Rescheduled(err)
@@ -71,7 +72,7 @@ func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target
 	// A lost node may have come back meanwhile, or a healthy one may have failed. The move is then given up, and the
 	// next round deals with the replacement as a duplicate.
 	e := m.healthy(task.NodeID)
-	if isThere := e != nil && e.Container(task.ContainerID) != nil; isThere != (kind == planned) {
+	if isThere := e != nil && e.Mirror.Container(task.ContainerID) != nil; isThere != (kind == planned) {
 		return nil
 	}
 	moved, err := m.switchTo(task, replacement, kind)
@@ -84,14 +85,14 @@ func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target
 	switch signalled, err := stopOriginal(ctx, e, task.ContainerID); {
 	case err != nil:
 		return err
-	case !signalled && !wasCutShort(moved, e.Container(task.ContainerID)):
+	case !signalled && !wasCutShort(moved, e.Mirror.Container(task.ContainerID)):
 		return m.records.recordEnd(moved)
 	}
 	return m.launch(ctx, moved)
 }
 
 // switchTo points a task at its replacement and records the original as replaced, in one write. It returns the task.
-func (m *mover) switchTo(task store.Task, replacement *engine.Container, kind moveKind) (moved store.Task, err error) {
+func (m *mover) switchTo(task store.Task, replacement *view.Container, kind moveKind) (moved store.Task, err error) {
 	written, err := m.records.change(task, func(was store.Task) *store.TaskChange {
 		was.Running = m.records.shouldRun(was)
 		moved = m.withContainer(was, replacement)
@@ -122,7 +123,7 @@ func (m *mover) start(ctx context.Context, task store.Task) error {
 		}
 		if signalled, err := stopOriginal(ctx, e, original.ContainerID); err != nil {
 			return err
-		} else if !signalled && hasFinished(ctx, task, e.Container(original.ContainerID), m.containerOf(task)) {
+		} else if !signalled && hasFinished(ctx, task, e.Mirror.Container(original.ContainerID), m.containerOf(task)) {
 			return m.records.recordEnd(task)
 		}
 	}
@@ -133,7 +134,7 @@ func (m *mover) start(ctx context.Context, task store.Task) error {
 // rolled back, and any other goes on to another node.
 func (m *mover) launch(ctx context.Context, task store.Task) error {
 	e := m.healthy(task.NodeID)
-	if e == nil || e.Container(task.ContainerID) == nil || m.startBlocker(task) != "" {
+	if e == nil || e.Mirror.Container(task.ContainerID) == nil || m.startBlocker(task) != "" {
 		return fault.Unavailable("a node changed while it was being started")
 	}
 	err := m.startOn(ctx, e, task)
@@ -150,11 +151,11 @@ func (m *mover) launch(ctx context.Context, task store.Task) error {
 	return err
 }
 
-func (m *mover) startOn(term context.Context, e *engine.Engine, task store.Task) error {
+func (m *mover) startOn(term context.Context, e *view.Engine, task store.Task) error {
 	if err := m.fencing.leaseForStart(term, task); err != nil {
 		return err
 	}
-	c := e.Container(task.ContainerID)
+	c := e.Mirror.Container(task.ContainerID)
 	if c == nil {
 		return fault.Unavailable("it was removed while it was being started")
 	}
@@ -169,7 +170,7 @@ func (m *mover) startOn(term context.Context, e *engine.Engine, task store.Task)
 	if err := m.cluster.Start(term, c); err != nil {
 		return err
 	}
-	return e.Refresh(term, task.ContainerID)
+	return e.Mirror.Refresh(term, task.ContainerID)
 }
 
 func (m *mover) recordStart(task store.Task) error {
@@ -178,8 +179,8 @@ func (m *mover) recordStart(task store.Task) error {
 }
 
 // rollBack goes back to the original of a planned move, because the replacement on e does not start.
-func (m *mover) rollBack(ctx context.Context, task store.Task, e *engine.Engine, cause error) error {
-	replacement := e.Container(task.ContainerID)
+func (m *mover) rollBack(ctx context.Context, task store.Task, e *view.Engine, cause error) error {
+	replacement := e.Mirror.Container(task.ContainerID)
 	for _, original := range m.predecessors(task) {
 		source := m.healthy(original.NodeID)
 		if replacement == nil || original.ContainerID != replacement.Labels[label.Replaces] || source == nil {
@@ -187,7 +188,7 @@ func (m *mover) rollBack(ctx context.Context, task store.Task, e *engine.Engine,
 		}
 		back := task
 		back.ContainerID, back.NodeID, back.Installation = original.ContainerID, original.NodeID, installationOf(source)
-		if stopped := source.Container(original.ContainerID); stopped != nil {
+		if stopped := source.Mirror.Container(original.ContainerID); stopped != nil {
 			back.Since = endOf(stopped)
 		}
 		change := store.TaskChange{Put: &back, DropLeftover: original.ContainerID, PutLeftover: asReplaced(task, planned)}
@@ -204,8 +205,8 @@ func (m *mover) rollBack(ctx context.Context, task store.Task, e *engine.Engine,
 
 // tryAnotherNode moves a replacement that e refuses to start, perhaps over a port or a device that the scheduler cannot
 // see. Each node is tried once. The last one keeps the replacement, and later rounds keep trying to start it there.
-func (m *mover) tryAnotherNode(ctx context.Context, task store.Task, e *engine.Engine) {
-	if c := e.Container(task.ContainerID); c == nil || !hasNeverRun(c) || task.Anchor != "" {
+func (m *mover) tryAnotherNode(ctx context.Context, task store.Task, e *view.Engine) {
+	if c := e.Mirror.Container(task.ContainerID); c == nil || !hasNeverRun(c) || task.Anchor != "" {
 		return
 	}
 	stored, _ := m.refusedBy.Load(task.SwarmID)
@@ -218,7 +219,7 @@ func (m *mover) tryAnotherNode(ctx context.Context, task store.Task, e *engine.E
 
 // recreate creates a replacement again after it has vanished before its first start, which happens when a prune
 // coincides with a move. Its user asked for a running container, and has not removed that.
-func (m *mover) recreate(ctx context.Context, task store.Task, e *engine.Engine) error {
+func (m *mover) recreate(ctx context.Context, task store.Task, e *view.Engine) error {
 	again, err := m.cluster.Recreate(ctx, task, e)
 	if err != nil {
 		return err
@@ -227,13 +228,13 @@ func (m *mover) recreate(ctx context.Context, task store.Task, e *engine.Engine)
 }
 
 // promote makes an existing container the task's. A later round starts it, if that is due.
-func (m *mover) promote(task store.Task, c *engine.Container) error {
+func (m *mover) promote(task store.Task, c *view.Container) error {
 	_, err := m.switchTo(task, c, forced)
 	return err
 }
 
 // discard removes a duplicate that has never run. One that has run may hold data, so it is recorded as replaced.
-func (m *mover) discard(ctx context.Context, task store.Task, dup *engine.Container) error {
+func (m *mover) discard(ctx context.Context, task store.Task, dup *view.Container) error {
 	if dup.State.StartedAt.IsZero() {
 		return remove(ctx, dup.Engine, dup.ID)
 	}

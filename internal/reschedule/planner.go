@@ -4,19 +4,19 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // planner gathers the facts that a decision is made from, and implements [blockers]. It does no I/O.
 type planner struct {
-	view
+	clusterView
 	containers *inventory.Inventory
 	runs       *Witness
-	allows     func(store.Task, *engine.Engine) bool
+	allows     func(store.Task, *view.Engine) bool
 	monitor    *nodemonitor.Monitor
 	fencing    *fencing
 }
@@ -24,14 +24,14 @@ type planner struct {
 func (p *planner) gather(task store.Task) facts {
 	f := facts{task: task, keepsHistory: p.store.KeepsTaskHistory(), duplicates: p.duplicatesOf(task), blockers: p}
 	if f.engine = p.healthy(task.NodeID); f.engine != nil {
-		f.container = f.engine.Container(task.ContainerID)
+		f.container = f.engine.Mirror.Container(task.ContainerID)
 		f.outdated = f.container != nil && p.isOutdated(task, f.container)
 		f.nodeName, f.installation = f.engine.Name(), installationOf(f.engine)
 		f.drained = p.store.Settings(task.NodeID).Availability == store.Drained
 	} else {
 		f.nodeRemoved = p.store.Removed(task.NodeID)
 		same := p.containers.WithID(task.ContainerID)
-		if i := slices.IndexFunc(same, func(c *engine.Container) bool { return c.Engine.Healthy() }); i >= 0 {
+		if i := slices.IndexFunc(same, func(c *view.Container) bool { return c.Engine.Healthy() }); i >= 0 {
 			f.elsewhere = same[i]
 		}
 	}
@@ -89,7 +89,7 @@ func (p *planner) dependencyBlocker(task store.Task) string {
 	return ""
 }
 
-func (p *planner) dependentBlocker(c *engine.Container) string {
+func (p *planner) dependentBlocker(c *view.Container) string {
 	if dependent := p.immovableDependent(c, map[string]bool{}); dependent != nil {
 		return fmt.Sprintf("%s depends on it, and cannot move", dependent.Name)
 	}
@@ -98,7 +98,7 @@ func (p *planner) dependentBlocker(c *engine.Container) string {
 
 // immovableDependent returns a container that depends on c and cannot move, or nil. Dependencies may form a cycle, so
 // it skips the IDs that it has seen.
-func (p *planner) immovableDependent(c *engine.Container, seen map[string]bool) *engine.Container {
+func (p *planner) immovableDependent(c *view.Container, seen map[string]bool) *view.Container {
 	seen[c.ID] = true
 	for _, dependent := range p.dependentsOf(c) {
 		if seen[dependent.ID] {

@@ -7,7 +7,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 func check(t *testing.T, err error) {
@@ -27,7 +27,7 @@ func newRecords(t *testing.T, tasks ...store.Task) *records {
 	for _, task := range tasks {
 		check(t, s.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
 	}
-	runs := NewWitness(s, new(roster.Roster), "", log)
+	runs := NewWitness(s, new(view.Roster), "", log)
 	return &records{
 		term: t.Context(), store: s, runs: runs, log: log, replacedChanged: func() {}, dropped: func(string) {},
 	}
@@ -56,7 +56,7 @@ func TestTaskWaitsUntilWhatItNeedsHasMovedAndStarted(t *testing.T) {
 	web := store.Task{SwarmID: "web", NodeID: "n1", Installation: "i1", Needs: []string{"db", "removed"}}
 	db := store.Task{SwarmID: "db", Name: "db", ContainerID: "c1"}
 	r := newRecords(t, db)
-	p := planner{view: view{store: r.store}}
+	p := planner{clusterView: clusterView{store: r.store}}
 	for name, tc := range map[string]struct {
 		nodeID, installation string
 		starting, waits      bool

@@ -9,12 +9,13 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // cleaner takes the last step of a move: it clears up the container that was replaced.
 type cleaner struct {
-	view
+	clusterView
 	log logrus.FieldLogger
 	// replacedChanged is called after an attempt to drop the record of a replaced container.
 	replacedChanged func()
@@ -41,14 +42,14 @@ func (k *cleaner) nextStep(ctx context.Context, replaced store.Leftover) step {
 
 // engineOf returns the healthy engine that has a replaced container, or nil. That is not the engine on record if the
 // node has come back under a new key.
-func (k *cleaner) engineOf(replaced store.Leftover) *engine.Engine {
+func (k *cleaner) engineOf(replaced store.Leftover) *view.Engine {
 	if e := k.healthy(replaced.NodeID); e != nil {
 		return e
 	}
 	for _, e := range k.engines.All() { // The inventory cannot help, as it leaves replaced containers out.
 		// The name must match too. Otherwise a node could have any container of another node stopped, by reporting a
 		// duplicate with that container's ID.
-		if c := e.Container(replaced.ContainerID); c != nil && e.Healthy() && (c.Name == replaced.Name || c.Superseded()) {
+		if c := e.Mirror.Container(replaced.ContainerID); c != nil && e.Healthy() && (c.Name == replaced.Name || c.Superseded()) {
 			return e
 		}
 	}
@@ -57,7 +58,7 @@ func (k *cleaner) engineOf(replaced store.Leftover) *engine.Engine {
 
 // clearUp stops a replaced container, takes away its restart policy, and renames it as superseded. It is kept for its
 // logs, files and anonymous volumes, and is removed only if it has none of those.
-func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *engine.Engine) error {
+func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *view.Engine) error {
 	id, grace := replaced.ContainerID, url.Values{}
 	if !replaced.Planned { // It may have been running beside its replacement, which must end quickly.
 		grace.Set("t", "1")
@@ -65,10 +66,10 @@ func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *engin
 	if _, err := stop(ctx, e, id, grace); err != nil {
 		return err
 	}
-	if err := e.Refresh(ctx, id); err != nil {
+	if err := e.Mirror.Refresh(ctx, id); err != nil {
 		return err
 	}
-	c := e.Container(id)
+	c := e.Mirror.Container(id)
 	switch {
 	case c == nil || c.Superseded():
 		return nil
@@ -78,18 +79,18 @@ func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *engin
 	if _, err := e.Fetch(ctx, post(id, "update", nil).WithJSON(`{"RestartPolicy":{"Name":"no"}}`)); err != nil {
 		return err
 	}
-	name := engine.SupersededName(c.Name, id)
+	name := view.SupersededName(c.Name, id)
 	if _, err := e.Fetch(ctx, post(id, "rename", url.Values{"name": {name}})); err != nil {
 		return err
 	}
 	k.log.Infof("The original of container %s is kept on node %s, stopped and renamed to %s",
 		replaced.Name, e.Name(), name)
-	return e.Refresh(ctx, id)
+	return e.Mirror.Refresh(ctx, id)
 }
 
 // isEmpty reports whether a replaced container is sure to hold nothing. One that has never run may still have been
 // given files by docker cp, unless it was created for a move that was rolled back.
-func (k *cleaner) isEmpty(ctx context.Context, c *engine.Container, replaced store.Leftover) bool {
+func (k *cleaner) isEmpty(ctx context.Context, c *view.Container, replaced store.Leftover) bool {
 	if !hasNeverRun(c) {
 		return false
 	}

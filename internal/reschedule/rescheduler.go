@@ -37,8 +37,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -52,17 +52,17 @@ const (
 type Cluster interface {
 	// Recreate creates a task's replacement, and does not start it. If target is nil, it chooses a node other than
 	// the task's and those whose IDs are excluded.
-	Recreate(ctx context.Context, task store.Task, target *engine.Engine, excluded ...string) (*engine.Container, error)
+	Recreate(ctx context.Context, task store.Task, target *view.Engine, excluded ...string) (*view.Container, error)
 	// OtherNodes returns the nodes, besides its own, that a task's constraints allow.
-	Refuges(task store.Task) []*engine.Engine
+	Refuges(task store.Task) []*view.Engine
 	// Allows reports whether a task's constraints allow a node.
-	Allows(task store.Task, e *engine.Engine) bool
+	Allows(task store.Task, e *view.Engine) bool
 	// UpdatedRequest returns a request with the limits, restart policy and networks that its container has now.
-	Revised(request string, c *engine.Container, inspected gjson.Result) string
+	Revised(request string, c *view.Container, inspected gjson.Result) string
 	// HoldForStart claims what a container needs in order to start, until release is called.
-	HoldForStart(*engine.Container) (release func(), err error)
+	HoldForStart(*view.Container) (release func(), err error)
 	// Start starts a container. If the engine refuses, the error is an *engine.RefusalError.
-	Start(context.Context, *engine.Container) error
+	Start(context.Context, *view.Container) error
 	// OtherLastRuns returns what the other managers know of a task's container, and the names of those that are down.
 	OtherSightings(ctx context.Context, task store.Task) (runs []Sighting, down []string, err error)
 	// ReplacedChanged returns once every container that the store records as replaced is hidden from clients.
@@ -73,7 +73,7 @@ type Cluster interface {
 type Config struct {
 	Cluster    Cluster
 	Store      *store.Store
-	Engines    *roster.Roster
+	Engines    *view.Roster
 	Containers *inventory.Inventory
 	Images     *images.Service
 	Witness    *Witness
@@ -87,7 +87,7 @@ type Config struct {
 
 // Rescheduler looks after the tasks for one term of the primary. It is safe for concurrent use.
 type Rescheduler struct {
-	view
+	clusterView
 	term    context.Context
 	cluster Cluster
 	log     logrus.FieldLogger
@@ -107,25 +107,25 @@ type Rescheduler struct {
 // New returns the rescheduler of a term. The context ends when the term does.
 func New(term context.Context, config Config) *Rescheduler {
 	cluster, runs, log := config.Cluster, config.Witness, config.Log
-	v := view{store: config.Store, engines: config.Engines, homes: config.Homes}
-	r := &Rescheduler{view: v, term: term, cluster: cluster, log: log, woken: make(chan struct{}, 1)}
+	v := clusterView{store: config.Store, engines: config.Engines, homes: config.Homes}
+	r := &Rescheduler{clusterView: v, term: term, cluster: cluster, log: log, woken: make(chan struct{}, 1)}
 	r.runner = newRunner(r.Wake)
 	r.monitor = nodemonitor.New(nodemonitor.Config{
 		Engines: v.engines, Store: v.store, Agents: config.Agents, Grace: config.Grace, Lost: r.Wake,
 	})
 	r.records = &records{term: term, store: v.store, runs: runs, log: log, replacedChanged: cluster.LeftoversChanged}
-	r.fencing = &fencing{view: v, term: term, records: r.records, monitor: r.monitor, agents: config.Agents}
+	r.fencing = &fencing{clusterView: v, term: term, records: r.records, monitor: r.monitor, agents: config.Agents}
 	r.fencing.leases = fence.NewLeases(r.fencing)
 	r.planner = &planner{
-		view: v, containers: config.Containers, runs: runs, allows: cluster.Allows, monitor: r.monitor, fencing: r.fencing,
+		clusterView: v, containers: config.Containers, runs: runs, allows: cluster.Allows, monitor: r.monitor, fencing: r.fencing,
 	}
-	r.verifier = &verifier{view: v, cluster: cluster, runs: runs, records: r.records, fencing: r.fencing}
+	r.verifier = &verifier{clusterView: v, cluster: cluster, runs: runs, records: r.records, fencing: r.fencing}
 	r.mover = &mover{
-		view: v, cluster: cluster, records: r.records, verifier: r.verifier, fencing: r.fencing,
+		clusterView: v, cluster: cluster, records: r.records, verifier: r.verifier, fencing: r.fencing,
 		startBlocker: r.planner.startBlocker, lastProblem: r.runner.problem, metrics: config.Metrics, log: log,
 	}
-	r.backups = &imageBackups{view: v, images: config.Images, otherNodes: cluster.Refuges}
-	r.cleaner = &cleaner{view: v, log: log, replacedChanged: cluster.LeftoversChanged}
+	r.backups = &imageBackups{clusterView: v, images: config.Images, otherNodes: cluster.Refuges}
+	r.cleaner = &cleaner{clusterView: v, log: log, replacedChanged: cluster.LeftoversChanged}
 	r.records.dropped = func(swarmID string) {
 		r.backups.problems.Delete(swarmID)
 		r.mover.refusedBy.Delete(swarmID)
@@ -220,7 +220,7 @@ func (r *Rescheduler) nextStep(swarmID string) step {
 }
 
 // perform carries out a decision. The engine is that of the task's node, or nil if the node was not healthy.
-func (r *Rescheduler) perform(ctx context.Context, d decision, task store.Task, e *engine.Engine) error {
+func (r *Rescheduler) perform(ctx context.Context, d decision, task store.Task, e *view.Engine) error {
 	if d.ifGone {
 		if gone, err := isGone(ctx, e, task.ContainerID); !gone {
 			return err

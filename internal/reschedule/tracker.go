@@ -22,7 +22,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -43,7 +43,7 @@ const (
 // the primary may miss an event, or there may be no primary at the time. It is safe for concurrent use.
 type Witness struct {
 	store   *store.Store
-	engines *roster.Roster
+	engines *view.Roster
 	file    string
 	log     logrus.FieldLogger
 	unsaved atomic.Bool
@@ -74,7 +74,7 @@ type savedRun struct {
 }
 
 // NewRunTracker returns a tracker that starts with what an earlier one has saved in file.
-func NewWitness(store *store.Store, engines *roster.Roster, file string, log logrus.FieldLogger) *Witness {
+func NewWitness(store *store.Store, engines *view.Roster, file string, log logrus.FieldLogger) *Witness {
 	runs, _ := simplelru.NewLRU[runKey, trackedRun](maxTrackedRuns, nil) // It fails only for a size below 1.
 	t := &Witness{store: store, engines: engines, file: file, log: log, runs: runs}
 	if err := t.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -91,7 +91,7 @@ func (t *Witness) storeMayLag() bool {
 }
 
 // Observe takes in an engine's event, and reports whether a task's container may have ended. It does not block.
-func (t *Witness) Hear(e *engine.Engine, event *engine.Event) (ended bool) {
+func (t *Witness) Hear(e *view.Engine, event *view.Event) (ended bool) {
 	if event.Type != events.ContainerEventType {
 		return false
 	}
@@ -148,14 +148,14 @@ func (t *Witness) edit(key runKey, change func(*trackedRun)) {
 }
 
 // confirmExit marks a container's exit as final, provided that its engine is not shutting down.
-func (t *Witness) confirmExit(e *engine.Engine, key runKey) {
-	if c := e.Container(key.ContainerID); c != nil && hasTimedEnd(c) && checkStaysUp(context.Background(), e) == nil {
+func (t *Witness) confirmExit(e *view.Engine, key runKey) {
+	if c := e.Mirror.Container(key.ContainerID); c != nil && hasTimedEnd(c) && checkStaysUp(context.Background(), e) == nil {
 		t.edit(key, func(run *trackedRun) { run.Ended, run.Final = later(run.Ended, endOf(c)), true })
 	}
 }
 
 // checkStaysUp fails if an engine is shutting down. It pings over a new connection, which such an engine refuses.
-func checkStaysUp(ctx context.Context, e *engine.Engine) error {
+func checkStaysUp(ctx context.Context, e *view.Engine) error {
 	ctx, cancel := context.WithTimeout(ctx, shutdownDelay)
 	defer cancel()
 	answer, err := e.Hijack(ctx, engine.Call{Path: "/_ping", Header: http.Header{"Connection": {"close"}}})
@@ -174,9 +174,9 @@ func (t *Witness) Sight(nodeID, containerID string) Sighting {
 	t.mu.Lock()
 	tracked, _ := t.runs.Peek(runKey{nodeID, containerID})
 	t.mu.Unlock()
-	var c *engine.Container
+	var c *view.Container
 	if e := t.engines.ByID(nodeID); e != nil {
-		c, tracked.Watched = e.Container(containerID), e.WasRead()
+		c, tracked.Watched = e.Mirror.Container(containerID), e.Mirror.WasRead()
 	}
 	if c == nil {
 		return tracked.Sighting

@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -22,7 +22,7 @@ const (
 )
 
 // Register records a new task whose container is c. It returns what the container's user should be warned of.
-func (r *Rescheduler) Register(ctx context.Context, task store.Task, c *engine.Container) ([]string, error) {
+func (r *Rescheduler) Register(ctx context.Context, task store.Task, c *view.Container) ([]string, error) {
 	task = r.withContainer(task, c)
 	if err := r.store.ChangeTasks(r.term, store.TaskChange{Put: &task}); err != nil {
 		return nil, err
@@ -49,13 +49,13 @@ func (r *Rescheduler) Movable(task store.Task) bool {
 	if e == nil || task.Anchor != "" || task.Starting || len(task.Needs) > 0 {
 		return false
 	}
-	c := e.Container(task.ContainerID)
+	c := e.Mirror.Container(task.ContainerID)
 	return c != nil && c.State.Running() == task.Running && len(r.dependentsOf(c)) == 0
 }
 
 // Move moves a container from a healthy node to target, and returns the replacement once that runs. A move that has
 // begun is finished even if ctx ends.
-func (r *Rescheduler) Move(ctx context.Context, swarmID string, target *engine.Engine) (*engine.Container, error) {
+func (r *Rescheduler) Move(ctx context.Context, swarmID string, target *view.Engine) (*view.Container, error) {
 	err := r.runner.run(ctx, swarmID, func() error {
 		task, _ := r.store.Task(swarmID)
 		if !r.Movable(task) {
@@ -67,7 +67,7 @@ func (r *Rescheduler) Move(ctx context.Context, swarmID string, target *engine.E
 		return nil, err
 	}
 	task, _ := r.store.Task(swarmID)
-	return target.Container(task.ContainerID), nil
+	return target.Mirror.Container(task.ContainerID), nil
 }
 
 // Abandon drops a task whose container no engine has. It waits for any attempt to move the task.
@@ -138,7 +138,7 @@ func (r *Rescheduler) evict(ctx context.Context, task store.Task) error {
 // A UserChange is a user's call that changes a task's container, such as a start or a rename. The container is not
 // moved while it lasts. A container that has no task gets a nil UserChange, whose methods do nothing.
 type Visit struct {
-	view
+	clusterView
 	records *records
 	fencing *fencing
 	task    store.Task
@@ -146,7 +146,7 @@ type Visit struct {
 }
 
 // BeginChange begins a user's change to c, once any move of it has ended. The rescheduler may be nil.
-func (r *Rescheduler) Visit(ctx context.Context, c *engine.Container) (*Visit, error) {
+func (r *Rescheduler) Visit(ctx context.Context, c *view.Container) (*Visit, error) {
 	if r == nil {
 		return nil, nil
 	}
@@ -162,7 +162,7 @@ func (r *Rescheduler) Visit(ctx context.Context, c *engine.Container) (*Visit, e
 		release()
 		return nil, err
 	}
-	return &Visit{view: r.view, records: r.records, fencing: r.fencing, task: task, release: release}, nil
+	return &Visit{clusterView: r.clusterView, records: r.records, fencing: r.fencing, task: task, release: release}, nil
 }
 
 // End lets the container be moved again.
@@ -191,13 +191,13 @@ func (u *Visit) ReadyStop() error {
 }
 
 // Started records that the user has started the container. The argument is the container as it was before the start.
-func (u *Visit) Started(before *engine.Container) error {
+func (u *Visit) Started(before *view.Container) error {
 	return u.Record(func(task *store.Task) {
 		task.Running, task.Starting = true, false
 		if before.State.Ended() { // The view may not show the start yet.
 			task.Since = endOf(before)
 		}
-		if c := before.Engine.Container(before.ID); c != nil {
+		if c := before.Engine.Mirror.Container(before.ID); c != nil {
 			task.Since = later(task.Since, c.State.StartedAt)
 		}
 	})

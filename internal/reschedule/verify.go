@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -17,7 +18,7 @@ const concurrentPolls = 4
 
 // verifier brings a task's record up to date, by asking its engine or the other managers. It changes no container.
 type verifier struct {
-	view
+	clusterView
 	cluster Cluster
 	runs    *Witness
 	records *records
@@ -25,15 +26,15 @@ type verifier struct {
 }
 
 // updateRecord records what e shows of a task's container now.
-func (v *verifier) updateRecord(ctx context.Context, task store.Task, e *engine.Engine) error {
+func (v *verifier) updateRecord(ctx context.Context, task store.Task, e *view.Engine) error {
 	// The view may date from before a stop that has been recorded, and must not undo that record.
-	if c := e.Container(task.ContainerID); c != nil && c.State.Running() && !task.Running {
-		if err := e.Refresh(ctx, c.ID); err != nil {
+	if c := e.Mirror.Container(task.ContainerID); c != nil && c.State.Running() && !task.Running {
+		if err := e.Mirror.Refresh(ctx, c.ID); err != nil {
 			return err
 		}
 	}
 	return v.records.update(task, func(task *store.Task) {
-		if c := e.Container(task.ContainerID); c != nil {
+		if c := e.Mirror.Container(task.ContainerID); c != nil {
 			*task = v.observed(*task, c)
 		}
 	})
@@ -41,7 +42,7 @@ func (v *verifier) updateRecord(ctx context.Context, task store.Task, e *engine.
 
 // confirmRecord records that the node's present engine has a task's container. If the record is from a backup, it also
 // takes in the changes that users have made to the container since.
-func (v *verifier) confirmRecord(ctx context.Context, task store.Task, c *engine.Container) error {
+func (v *verifier) confirmRecord(ctx context.Context, task store.Task, c *view.Container) error {
 	installation := installationOf(c.Engine)
 	inspected, err := c.Engine.FetchJSON(ctx, get(c.ID, "json", nil))
 	if err != nil {
@@ -57,11 +58,11 @@ func (v *verifier) confirmRecord(ctx context.Context, task store.Task, c *engine
 
 // dropIfRemoved drops a task whose container was removed directly on its engine. It first reads the engine's identity
 // again, because the engine that has just denied the container may be a new one that the view does not show yet.
-func (v *verifier) dropIfRemoved(ctx context.Context, task store.Task, e *engine.Engine) error {
+func (v *verifier) dropIfRemoved(ctx context.Context, task store.Task, e *view.Engine) error {
 	if err := e.RefreshInfo(ctx); err != nil {
 		return err
 	}
-	if err := e.RefreshResources(ctx, engine.Network); err != nil || EngineReplaced(task, e) {
+	if err := e.Mirror.RefreshResources(ctx, engine.Network); err != nil || EngineReplaced(task, e) {
 		return err
 	}
 	return v.records.drop(task)
@@ -69,8 +70,8 @@ func (v *verifier) dropIfRemoved(ctx context.Context, task store.Task, e *engine
 
 // explainExit deals with a container that has exited for no known reason. If the fence killed it, its user still wants
 // it running, so the record asks for a new start. Any other exit is final, provided that the engine stays up.
-func (v *verifier) explainExit(ctx context.Context, task store.Task, e *engine.Engine) error {
-	if err := e.Refresh(ctx, task.ContainerID); err != nil {
+func (v *verifier) explainExit(ctx context.Context, task store.Task, e *view.Engine) error {
+	if err := e.Mirror.Refresh(ctx, task.ContainerID); err != nil {
 		return err
 	}
 	if err := checkStaysUp(ctx, e); err != nil {
@@ -81,7 +82,7 @@ func (v *verifier) explainExit(ctx context.Context, task store.Task, e *engine.E
 			return err
 		}
 	}
-	switch c := e.Container(task.ContainerID); {
+	switch c := e.Mirror.Container(task.ContainerID); {
 	case c == nil || c.State.Running():
 		return nil
 	case task.Fenced && v.fencing.leases.Stopped(e.ID, c.ID):

@@ -9,27 +9,27 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// view answers questions about tasks and their nodes from what this manager has in memory. It has no state of its own,
+// clusterView answers questions about tasks and their nodes from what this manager has in memory. It has no state of its own,
 // and does no I/O.
-type view struct {
+type clusterView struct {
 	store   *store.Store
-	engines *roster.Roster
+	engines *view.Roster
 	homes   map[engine.Kind]*homes.Register
 }
 
 // healthy returns a node's engine if that is healthy, and otherwise nil.
-func (v view) healthy(nodeID string) *engine.Engine {
+func (v clusterView) healthy(nodeID string) *view.Engine {
 	if e := v.engines.ByID(nodeID); e != nil && e.Healthy() {
 		return e
 	}
 	return nil
 }
 
-func (v view) nodeName(nodeID string) string {
+func (v clusterView) nodeName(nodeID string) string {
 	if node, known := v.store.Node(nodeID); known {
 		return node.Name
 	}
@@ -37,15 +37,15 @@ func (v view) nodeName(nodeID string) string {
 }
 
 // containerOf returns a task's container as it was last seen, or nil. Its node need not be healthy.
-func (v view) containerOf(task store.Task) *engine.Container {
+func (v clusterView) containerOf(task store.Task) *view.Container {
 	if e := v.engines.ByID(task.NodeID); e != nil {
-		return e.Container(task.ContainerID)
+		return e.Mirror.Container(task.ContainerID)
 	}
 	return nil
 }
 
 // predecessors returns the originals of a task's planned moves. They must have stopped before the task starts.
-func (v view) predecessors(task store.Task) []store.Leftover {
+func (v clusterView) predecessors(task store.Task) []store.Leftover {
 	return slices.DeleteFunc(v.store.Leftovers(), func(replaced store.Leftover) bool {
 		return replaced.SwarmID != task.SwarmID || !replaced.Planned
 	})
@@ -53,9 +53,9 @@ func (v view) predecessors(task store.Task) []store.Leftover {
 
 // dependentsOf returns the containers that link to c or share its network, and those whose tasks need it in any other
 // way.
-func (v view) dependentsOf(c *engine.Container) []*engine.Container {
+func (v clusterView) dependentsOf(c *view.Container) []*view.Container {
 	own, _ := v.store.TaskIn(c.ID)
-	return slices.DeleteFunc(c.Engine.Containers(), func(other *engine.Container) bool {
+	return slices.DeleteFunc(c.Engine.Mirror.Containers(), func(other *view.Container) bool {
 		if task, _ := v.store.TaskIn(other.ID); slices.Contains(task.Needs, own.SwarmID) {
 			return false
 		}
@@ -67,7 +67,7 @@ func (v view) dependentsOf(c *engine.Container) []*engine.Container {
 
 // observed returns a task updated with the few things that an engine is trusted to report: the container's node and
 // name, what pins it there, which host paths it reads, and that it has been started.
-func (v view) observed(task store.Task, c *engine.Container) store.Task {
+func (v clusterView) observed(task store.Task, c *view.Container) store.Task {
 	task.NodeID, task.Name = c.Engine.ID, c.Name
 	task.Anchor, task.Paths = v.pinReason(c), boundPaths(c, false)
 	if c.State.Running() && !task.Running {
@@ -77,20 +77,20 @@ func (v view) observed(task store.Task, c *engine.Container) store.Task {
 }
 
 // isOutdated reports whether observed would change a task.
-func (v view) isOutdated(task store.Task, c *engine.Container) bool {
+func (v clusterView) isOutdated(task store.Task, c *view.Container) bool {
 	now := v.observed(task, c)
 	return now.NodeID != task.NodeID || now.Name != task.Name || now.Running != task.Running ||
 		now.Anchor != task.Anchor || !slices.Equal(now.Paths, task.Paths)
 }
 
 // withContainer returns a task whose container is c from now on.
-func (v view) withContainer(task store.Task, c *engine.Container) store.Task {
+func (v clusterView) withContainer(task store.Task, c *view.Container) store.Task {
 	task.ContainerID, task.Installation, task.Since, task.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
 	return v.observed(task, c)
 }
 
 // pinReason says why a container cannot leave its node, or returns "" if it can.
-func (v view) pinReason(c *engine.Container) string {
+func (v clusterView) pinReason(c *view.Container) string {
 	for _, name := range slices.Sorted(slices.Values(c.Networks)) {
 		if v.isLocal(engine.Network, name, c.Engine) {
 			return fmt.Sprintf("it is on network %s, which does not reach beyond its node", name)
@@ -115,7 +115,7 @@ func (v view) pinReason(c *engine.Container) string {
 }
 
 // isLocal reports whether a volume or network on e is that node's own. It is, unless it is known to be shared.
-func (v view) isLocal(kind engine.Kind, name string, e *engine.Engine) bool {
+func (v clusterView) isLocal(kind engine.Kind, name string, e *view.Engine) bool {
 	copies := v.homes[kind].Copies(name)
 	resource := homes.On(copies, e)
 	if resource == nil && kind == engine.Network && len(copies) > 0 {
@@ -125,7 +125,7 @@ func (v view) isLocal(kind engine.Kind, name string, e *engine.Engine) bool {
 }
 
 // boundPaths returns, sorted, either the writable or the read-only host paths that a container mounts.
-func boundPaths(c *engine.Container, writable bool) (paths []string) {
+func boundPaths(c *view.Container, writable bool) (paths []string) {
 	if len(c.Binds) == 0 {
 		return nil
 	}
@@ -141,9 +141,9 @@ func boundPaths(c *engine.Container, writable bool) (paths []string) {
 // installationOf identifies the data that an engine runs on. The engine's ID is not enough, for two reasons. Before
 // Engine 23 the ID survives the loss of the data folder, whereas the ID of the host network does not. And a change of
 // the storage driver hides all containers.
-func installationOf(e *engine.Engine) string {
+func installationOf(e *view.Engine) string {
 	status, hostNetwork := e.Status(), ""
-	for _, network := range e.Resources(engine.Network) {
+	for _, network := range e.Mirror.Resources(engine.Network) {
 		if network.Name == "host" {
 			hostNetwork = network.LocalID
 		}
@@ -153,7 +153,7 @@ func installationOf(e *engine.Engine) string {
 
 // EngineReplaced reports whether e, the engine of a task's node, is not the one that was last known to have the task's
 // container. It takes no lock.
-func EngineReplaced(task store.Task, e *engine.Engine) bool {
+func EngineReplaced(task store.Task, e *view.Engine) bool {
 	return isOtherInstallation(task, installationOf(e))
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 // Cluster is a cluster as one manager knows it.
 type Cluster struct {
 	Store   *store.Store
-	Engines *roster.Roster
+	Engines *view.Roster
 	Gossip  *discovery.Gossip // nil for a list or a file, as is Agents
 	Agents  *agent.Client
 	Fabric  *fabric.Fabric // nil without an overlay

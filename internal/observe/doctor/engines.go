@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
@@ -16,17 +16,17 @@ import (
 const fixNotDocker = "Install Docker Engine there, and name it in --engine or in the list of engines."
 
 func (c Cluster) examineEngines(ctx context.Context, found *findings, reached map[string]reach) {
-	_ = fanout.Each(c.Engines.Healthy(), roster.Concurrency, func(e *engine.Engine) error {
+	_ = fanout.Each(c.Engines.Healthy(), view.Concurrency, func(e *view.Engine) error {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		return e.RefreshInfo(ctx) // if this fails, the previous information is used
 	})
 
-	byEngineID := map[string][]*engine.Engine{}
+	byEngineID := map[string][]*view.Engine{}
 	for _, e := range c.Engines.All() {
 		status := e.Status()
 		name := cmp.Or(status.Name, status.Addr)
-		if status.State != engine.Healthy {
+		if status.State != view.Healthy {
 			if status.Err != nil && reached[e.ID] != explained {
 				c.explainFailure(found, name, status.Err, reached[e.ID])
 			}
@@ -47,7 +47,7 @@ func (c Cluster) examineEngines(ctx context.Context, found *findings, reached ma
 	}
 	for id, engines := range byEngineID {
 		if len(engines) > 1 {
-			found.add(clone, roster.Names(engines),
+			found.add(clone, view.Names(engines),
 				"On the cloned machine, stop Docker and delete /var/lib/docker/engine-id (before Docker 23, /etc/docker/key.json).",
 				"these nodes have the same engine ID, %s", id)
 		}
@@ -60,7 +60,7 @@ func (c Cluster) explainFailure(found *findings, name string, err error, agentSt
 		found.add(engineOld, name, "Upgrade Docker there.", "%v", err)
 	case errors.Is(err, agent.ErrNotDocker):
 		found.add(engineDown, name, fixNotDocker, "%v", err)
-	case errors.Is(err, engine.ErrDuplicate):
+	case errors.Is(err, view.ErrDuplicate):
 		found.add(clone, name, "Stop the second agent and remove its node, or take the second address off the list.",
 			"%v", err)
 	case errors.Is(err, agent.ErrUninvited):
@@ -79,7 +79,7 @@ func (c Cluster) explainFailure(found *findings, name string, err error, agentSt
 }
 
 // examineTrouble reports a node that answers pings, but failed to run a container and has not run one since.
-func examineTrouble(found *findings, status *engine.Status) {
+func examineTrouble(found *findings, status *view.Status) {
 	if err := status.Trouble.Err; err != nil {
 		found.add(failing, status.Name, "Free its disk, or read Docker's log there and restart Docker. "+
 			"It is tried again by itself; to try it now, run a container with `-e constraint:node=="+status.Name+"`.",

@@ -7,7 +7,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
@@ -32,7 +32,7 @@ func (c Cluster) examineMembers(ctx context.Context, found *findings) map[string
 			"this manager cannot join the others: %v", d.Join)
 	}
 	type call struct{ err error }
-	calls, _ := fanout.Map(d.Probes, roster.Concurrency, func(p discovery.Probe) (call, error) {
+	calls, _ := fanout.Map(d.Probes, view.Concurrency, func(p discovery.Probe) (call, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		_, err := c.Agents.Introduce(ctx, p.ID, p.Addr, "")

@@ -5,8 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
@@ -25,7 +24,7 @@ func (c Cluster) examineOverlay(ctx context.Context, found *findings) {
 			found.add(overlay, e.Name(), remedy, "it is not in the overlay fabric: %s", trouble)
 		}
 	}
-	members := slices.DeleteFunc(healthy, func(e *engine.Engine) bool { return !c.Fabric.Carries(e) })
+	members := slices.DeleteFunc(healthy, func(e *view.Engine) bool { return !c.Fabric.Carries(e) })
 	if len(members) == 0 {
 		return
 	}
@@ -41,15 +40,15 @@ func (c Cluster) examineOverlay(ctx context.Context, found *findings) {
 
 // unreachable has each member probed by the next one, and returns those whose overlay port does not answer.
 // The manager cannot probe them itself, because a firewall may rightly keep it out.
-func (c Cluster) unreachable(ctx context.Context, members []*engine.Engine) (unreachable []*engine.Engine) {
+func (c Cluster) unreachable(ctx context.Context, members []*view.Engine) (unreachable []*view.Engine) {
 	if c.Agents == nil || len(members) < 2 {
 		return nil
 	}
-	probers := map[*engine.Engine]*engine.Engine{}
+	probers := map[*view.Engine]*view.Engine{}
 	for i, e := range members {
 		probers[e] = members[(i+1)%len(members)]
 	}
-	silent, _ := fanout.Map(members, roster.Concurrency, func(e *engine.Engine) (bool, error) {
+	silent, _ := fanout.Map(members, view.Concurrency, func(e *view.Engine) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		prober := probers[e]

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -38,14 +38,14 @@ func (r *Reporter) Held() []report.Held {
 	return held
 }
 
-func (r *Reporter) isDrained(e *engine.Engine) bool {
+func (r *Reporter) isDrained(e *view.Engine) bool {
 	return r.Store.Settings(e.ID).Availability == store.Drained
 }
 
 // withoutTask returns the containers that have no task although they are on a drained node or ask for one.
-func (r *Reporter) withoutTask() map[*engine.Container]string {
-	reasons := map[*engine.Container]string{}
-	note := func(c *engine.Container, reason string) {
+func (r *Reporter) withoutTask() map[*view.Container]string {
+	reasons := map[*view.Container]string{}
+	note := func(c *view.Container, reason string) {
 		if _, isTask := r.Store.TaskIn(c.ID); !isTask && !c.Superseded() && !r.Store.IsLeftover(c.ID) {
 			reasons[c] = reason
 		}
@@ -54,7 +54,7 @@ func (r *Reporter) withoutTask() map[*engine.Container]string {
 		if !r.isDrained(e) {
 			continue
 		}
-		for _, c := range e.Containers() {
+		for _, c := range e.Mirror.Containers() {
 			if !c.State.Ended() {
 				note(c, "it has no reschedule policy (`shoal adopt` gives it one)")
 			}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement"
@@ -20,8 +19,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -37,7 +36,7 @@ const (
 // Reporter is safe for concurrent use.
 type Reporter struct {
 	Store      *store.Store
-	Engines    *roster.Roster
+	Engines    *view.Roster
 	Containers *lookup.Containers
 	Ledger     *ledger.Ledger
 	Leadership *leadership.Leadership
@@ -59,9 +58,9 @@ func (r *Reporter) SetAgentVersion(nodeID, version string) {
 // Node is the state of one node at one moment.
 type Node struct {
 	ID string
-	*engine.Status
+	*view.Status
 	// Containers and Usage are zero until the node has been read.
-	Containers engine.Counts
+	Containers view.Counts
 	ledger.Usage
 	Availability store.Availability
 	// Overlay is its part in the overlay fabric, if there is one.
@@ -75,12 +74,12 @@ func (r *Reporter) Nodes() []Node {
 	for _, e := range engines {
 		n := Node{ID: e.ID, Status: e.Status(), Overlay: r.Fabric.Describe(e)}
 		n.Availability = r.Store.Settings(e.ID).Availability
-		unvetted := roster.HasAgent(n.ID) && n.Name == "" && n.Err == nil
+		unvetted := view.HasAgent(n.ID) && n.Name == "" && n.Err == nil
 		if unvetted || errors.Is(n.Err, agent.ErrUninvited) {
 			continue
 		}
-		if n.State != engine.Pending {
-			n.Containers, n.Usage = e.Counts(), r.Ledger.Usage(e.ID)
+		if n.State != view.Pending {
+			n.Containers, n.Usage = e.Mirror.Counts(), r.Ledger.Usage(e.ID)
 		}
 		nodes = append(nodes, n)
 	}
@@ -114,7 +113,7 @@ func (r *Reporter) describeNode(n Node) report.Node {
 	if err := n.Problem(); err != nil {
 		described.Error, described.Failing = err.Error(), n.Trouble.PassedOver
 	}
-	if time.Since(n.MeasuredAt) < loadLife && n.State == engine.Healthy {
+	if time.Since(n.MeasuredAt) < loadLife && n.State == view.Healthy {
 		described.CPUs.Used, described.Memory.Used = new(inCPUs(n.Used)), new(float64(n.Used.Memory))
 	}
 	version, _ := r.agentVersions.Load(n.ID)
@@ -149,10 +148,10 @@ func (r *Reporter) Search(nodeIDs []string, text string) []report.Container {
 	return found
 }
 
-func (r *Reporter) searchNode(e *engine.Engine, text string) (found []report.Container) {
+func (r *Reporter) searchNode(e *view.Engine, text string) (found []report.Container) {
 	text = strings.ToLower(text)
 	has := func(field string) bool { return strings.Contains(strings.ToLower(field), text) }
-	for _, c := range e.Containers() {
+	for _, c := range e.Mirror.Containers() {
 		matches := has(c.Name) || has(c.Image) || has(c.Labels[label.ComposeProject]) || strings.HasPrefix(c.ID, text)
 		if matches && !r.Store.IsLeftover(c.ID) {
 			found = append(found, r.describeContainer(c))
@@ -173,7 +172,7 @@ func (r *Reporter) Container(ref string) (report.Container, error) {
 	return described, nil
 }
 
-func (r *Reporter) describeContainer(c *engine.Container) report.Container {
+func (r *Reporter) describeContainer(c *view.Container) report.Container {
 	reserved := placement.DescribeContainer(c, r.Rules).Reservation
 	gpus := len(reserved.GPUs.IDs) + reserved.GPUs.Count
 	if reserved.GPUs.All {

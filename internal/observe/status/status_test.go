@@ -14,9 +14,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -36,7 +36,7 @@ func newReporter(t *testing.T) *Reporter {
 	must(t, err)
 	t.Cleanup(func() { must(t, shared.Close()) })
 	r := &Reporter{
-		Store: shared, Engines: &roster.Roster{}, Containers: &lookup.Containers{Inventory: inventory.New()},
+		Store: shared, Engines: &view.Roster{}, Containers: &lookup.Containers{Inventory: inventory.New()},
 		Ledger: ledger.New(nil, 0), Leadership: leadership.New(shared, nil),
 		Rescheduler: func() *reschedule.Rescheduler { return nil },
 	}
@@ -45,7 +45,7 @@ func newReporter(t *testing.T) *Reporter {
 		must(t, n.Sim.Preload(simengine.Container{Name: "web-" + name, Memory: memoryEach}))
 		must(t, n.Sim.Preload(simengine.Container{Name: "db-" + name, Memory: memoryEach}))
 		r.Engines.Add(n.Watch().Engine)
-		for _, c := range n.Engine.Containers() {
+		for _, c := range n.Engine.Mirror.Containers() {
 			r.Ledger.SetContainer(n.Engine.ID, placement.DescribeContainer(c, r.Rules))
 		}
 	}

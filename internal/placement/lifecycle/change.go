@@ -30,6 +30,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -47,7 +48,7 @@ type Service struct {
 	// Rescheduler returns nil unless this manager is the primary.
 	Rescheduler func() *reschedule.Rescheduler
 	// PlacedByPaths reports whether a container's node was chosen for the files at its host paths.
-	PlacedByPaths func(*engine.Container) bool
+	PlacedByPaths func(*view.Container) bool
 
 	Networks *networks.Service
 	Binds    *binds.Finder
@@ -69,7 +70,7 @@ const (
 // Change makes a client's call to a container's engine. It returns the engine's answer once the client's next
 // call would see the change, and a replacement of the container would be made to match it.
 func (s *Service) Change(
-	ctx context.Context, container *engine.Container, effect Effect, call func() (*http.Response, error),
+	ctx context.Context, container *view.Container, effect Effect, call func() (*http.Response, error),
 ) (*http.Response, error) {
 	change, err := s.Rescheduler().Visit(ctx, container)
 	if err != nil {
@@ -102,7 +103,7 @@ func (s *Service) Change(
 
 // recordEnd must succeed before a container is stopped or removed. Unless a primary records that, a
 // reschedulable container would come back when its node is lost.
-func (s *Service) recordEnd(container *engine.Container, effect Effect, change *reschedule.Visit) error {
+func (s *Service) recordEnd(container *view.Container, effect Effect, change *reschedule.Visit) error {
 	_, isTask := s.Store.TaskIn(container.ID)
 	// The label counts too, as a manager without a quorum may not have read its store.
 	asks := strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
@@ -118,7 +119,7 @@ func (s *Service) recordEnd(container *engine.Container, effect Effect, change *
 }
 
 func (s *Service) startForClient(
-	ctx context.Context, container *engine.Container, change *reschedule.Visit, call func() (*http.Response, error),
+	ctx context.Context, container *view.Container, change *reschedule.Visit, call func() (*http.Response, error),
 ) (*http.Response, error) {
 	if change == nil && container.Labels[label.Fence] == "true" {
 		if s.Rescheduler() == nil {
@@ -158,13 +159,13 @@ func (s *Service) startForClient(
 	s.Refresh(ctx, container, false) // Even a failed start changes the container's state.
 	if response.StatusCode < http.StatusBadRequest {
 		_ = change.Started(container) // If it is not recorded now, the next primary learns it from the engine.
-		s.Networks.AwaitAnnounced(ctx, container.Engine.Container(container.ID))
+		s.Networks.AwaitAnnounced(ctx, container.Engine.Mirror.Container(container.ID))
 	}
 	return response, nil
 }
 
 // judgeStart counts an engine's answer to a start for its node or against it. The answer can still be read.
-func judgeStart(container *engine.Container, began time.Time, response *http.Response) {
+func judgeStart(container *view.Container, began time.Time, response *http.Response) {
 	if response.StatusCode == http.StatusNoContent {
 		container.JudgeStart(began, nil)
 	} else if response.StatusCode >= http.StatusBadRequest {
@@ -178,7 +179,7 @@ func judgeStart(container *engine.Container, began time.Time, response *http.Res
 
 // HoldForStart keeps a container's GPUs for it, and the gateway off its ports. Call release once the view
 // shows the outcome of the start.
-func (s *Service) HoldForStart(container *engine.Container) (release func(), err error) {
+func (s *Service) HoldForStart(container *view.Container) (release func(), err error) {
 	if err := s.Ledger.AdmitLate(placement.RefOf(container)); err != nil {
 		return nil, err
 	}
@@ -198,7 +199,7 @@ func (s *Service) HoldForStart(container *engine.Container) (release func(), err
 }
 
 // claimGPUs returns no claim for a container without GPUs.
-func (s *Service) claimGPUs(container *engine.Container) (*ledger.Claim, error) {
+func (s *Service) claimGPUs(container *view.Container) (*ledger.Claim, error) {
 	if !node.GPUs(container.GPUs).Any() {
 		return nil, nil
 	}
@@ -206,7 +207,7 @@ func (s *Service) claimGPUs(container *engine.Container) (*ledger.Claim, error) 
 }
 
 // Start starts a container for the rescheduler. The outcome counts for its node as a client's start does.
-func (s *Service) Start(ctx context.Context, container *engine.Container) error {
+func (s *Service) Start(ctx context.Context, container *view.Container) error {
 	release, err := s.Gateway.Yield(container)
 	if err != nil {
 		return err
@@ -225,7 +226,7 @@ func (s *Service) Start(ctx context.Context, container *engine.Container) error 
 
 // autoRemove removes a container with --rm whose start the manager has refused, as its engine does when a
 // start fails. The docker CLI waits for that removal before it shows the error.
-func (s *Service) autoRemove(ctx context.Context, container *engine.Container, refusal error) {
+func (s *Service) autoRemove(ctx context.Context, container *view.Container, refusal error) {
 	if !errdefs.IsConflict(refusal) && !errdefs.IsPermissionDenied(refusal) {
 		return // After any other error, the start may be sent again.
 	}
@@ -241,12 +242,12 @@ func (s *Service) autoRemove(ctx context.Context, container *engine.Container, r
 
 // Refresh updates the view after a call that may have changed a container, or has removed it. If that fails,
 // the view catches up when the engine answers again.
-func (s *Service) Refresh(ctx context.Context, container *engine.Container, removed bool) {
+func (s *Service) Refresh(ctx context.Context, container *view.Container, removed bool) {
 	ctx, e := context.WithoutCancel(ctx), container.Engine
 	if removed {
-		e.Forget(container.ID)
+		e.Mirror.Forget(container.ID)
 	} else {
-		_ = e.Refresh(ctx, container.ID)
+		_ = e.Mirror.Refresh(ctx, container.ID)
 	}
 	if len(container.HostPorts) > 0 {
 		s.Gateway.Flush()
@@ -255,14 +256,14 @@ func (s *Service) Refresh(ctx context.Context, container *engine.Container, remo
 		return
 	}
 	// Its links and its anonymous volumes may have gone with it.
-	_ = e.Refresh(ctx, s.linkTargets(container)...)
+	_ = e.Mirror.Refresh(ctx, s.linkTargets(container)...)
 	if slices.ContainsFunc(container.Volumes, engine.IsID) {
-		_ = e.RefreshResources(ctx, engine.Volume)
+		_ = e.Mirror.RefreshResources(ctx, engine.Volume)
 	}
 }
 
 // linkTargets returns the IDs of the containers that have a second name through a link from this one.
-func (s *Service) linkTargets(container *engine.Container) (ids []string) {
+func (s *Service) linkTargets(container *view.Container) (ids []string) {
 	for _, target := range s.Containers.Inventory.LinkedFrom(container.Name) {
 		ids = append(ids, target.ID)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -50,7 +51,7 @@ func (s *Service) Connect(ctx context.Context, ref string, body []byte, apiVersi
 }
 
 // checkEndpoint refuses settings that the container's engine would drop.
-func checkEndpoint(container *engine.Container, encoded string) error {
+func checkEndpoint(container *view.Container, encoded string) error {
 	var settings network.EndpointSettings
 	if err := json.Unmarshal([]byte(encoded), &settings); err != nil {
 		return fault.Invalid("invalid JSON: %v", err)
@@ -64,7 +65,7 @@ func checkEndpoint(container *engine.Container, encoded string) error {
 }
 
 // pinNetwork pins a network to a container's node. It fails if the network is not there and cannot move there.
-func (s *Service) pinNetwork(container *engine.Container, need locality.Need) (unpin func(), err error) {
+func (s *Service) pinNetwork(container *view.Container, need locality.Need) (unpin func(), err error) {
 	survey := s.Pins.Survey([]locality.Need{need})
 	defer survey.End()
 	switch e, located := container.Engine, survey.Located[0]; {
@@ -98,7 +99,7 @@ func (s *Service) Disconnect(ctx context.Context, ref string, body []byte, apiVe
 }
 
 // containerIn returns the container that a request names, and the request with that container's ID.
-func (s *Service) containerIn(body []byte) (*engine.Container, rawjson.Object, error) {
+func (s *Service) containerIn(body []byte) (*view.Container, rawjson.Object, error) {
 	request, err := rawjson.Parse(body)
 	if err != nil {
 		return nil, request, fault.Invalid("invalid JSON: %v", err)
@@ -114,7 +115,7 @@ func (s *Service) containerIn(body []byte) (*engine.Container, rawjson.Object, e
 // changeNetworks makes a call that leaves the container on a network with the given settings, or off it if
 // there are none.
 func (s *Service) changeNetworks(
-	ctx context.Context, c *engine.Container, call engine.Call, network, settings string,
+	ctx context.Context, c *view.Container, call engine.Call, network, settings string,
 ) error {
 	if err := s.Networks.AwaitFabric(ctx, network); err != nil {
 		return err
@@ -128,9 +129,9 @@ func (s *Service) changeNetworks(
 	if _, err := c.Engine.Fetch(ctx, call); err != nil {
 		return err
 	}
-	err = c.Engine.Refresh(ctx, c.ID) // No event tells of a stopped container's networks.
+	err = c.Engine.Mirror.Refresh(ctx, c.ID) // No event tells of a stopped container's networks.
 	if settings != "" {
-		s.Networks.AwaitAnnounced(ctx, c.Engine.Container(c.ID))
+		s.Networks.AwaitAnnounced(ctx, c.Engine.Mirror.Container(c.ID))
 	}
 	record := func(task *store.Task) { task.Request = spec.WithEndpoint(task.Request, network, settings) }
 	return cmp.Or(change.Record(record), err)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -37,14 +38,14 @@ func (s *Service) FollowChange(ctx context.Context, ref string) (catchUp func(ac
 			container, err = s.Containers.Find(ref)
 		}
 		if err == nil && len(container.HostPorts) > 0 {
-			_ = container.Engine.Refresh(ctx, container.ID) // If this fails, the engine's event updates the view.
+			_ = container.Engine.Mirror.Refresh(ctx, container.ID) // If this fails, the engine's event updates the view.
 		}
 	}
 }
 
 // findOrAskOwnEngine finds a container that may be too new for a replica's view. The gateway has to make way
 // only for a container on this machine, so only this machine's engine is asked.
-func (s *Service) findOrAskOwnEngine(ctx context.Context, ref string) (*engine.Container, error) {
+func (s *Service) findOrAskOwnEngine(ctx context.Context, ref string) (*view.Container, error) {
 	if container, err := s.Containers.Find(ref); err == nil {
 		return container, nil
 	}
@@ -55,7 +56,7 @@ func (s *Service) findOrAskOwnEngine(ctx context.Context, ref string) (*engine.C
 			continue
 		}
 		if found, err := e.FetchObject(ctx, engine.Call{Path: "/containers/" + ref + "/json"}); err == nil {
-			_ = e.Refresh(ctx, found.Get("Id").Str) // If this fails, the container stays unknown.
+			_ = e.Mirror.Refresh(ctx, found.Get("Id").Str) // If this fails, the container stays unknown.
 		}
 	}
 	return s.Containers.Find(ref)

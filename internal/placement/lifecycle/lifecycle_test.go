@@ -20,9 +20,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -32,7 +32,7 @@ const gib = 1 << 30
 // container db is on n2, and each has 1 GiB.
 type rig struct {
 	*Service
-	web, db *engine.Container
+	web, db *view.Container
 	// onPost, if set, is called before an engine gets a call that changes something.
 	onPost atomic.Pointer[func()]
 }
@@ -42,14 +42,14 @@ func newRig(t *testing.T) *rig {
 	records, err := store.Open(t.Context(), t.TempDir(), "manager", log)
 	check(t, err)
 	t.Cleanup(func() { _ = records.Close() })
-	containers := &lookup.Containers{Inventory: inventory.New(), Engines: new(roster.Roster), Store: records}
+	containers := &lookup.Containers{Inventory: inventory.New(), Engines: new(view.Roster), Store: records}
 	r := &rig{Service: &Service{
 		Containers: containers, Ledger: ledger.New(placement.Directory{Containers: containers}, 0), Store: records,
 		Leadership: leadership.New(records, nil), Rescheduler: func() *reschedule.Rescheduler { return nil },
 	}}
 	await.Equal(t, "being elected", true, func() bool { return records.Term() != nil })
 	r.Leadership.MarkCaughtUp(records.Term())
-	add := func(node, name string) *engine.Container {
+	add := func(node, name string) *view.Container {
 		n := enginetest.New(t, node)
 		n.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			if hook := r.onPost.Load(); hook != nil && request.Method == http.MethodPost {
@@ -57,7 +57,7 @@ func newRig(t *testing.T) *rig {
 			}
 			n.Sim.ServeHTTP(w, request)
 		})
-		n.OnContainer = func(was, is *engine.Container) {
+		n.OnContainer = func(was, is *view.Container) {
 			if containers.Inventory.Replace(was, is); is != nil {
 				r.Ledger.SetContainer(is.Engine.ID, placement.DescribeContainer(is, r.Rules))
 			}
@@ -67,7 +67,7 @@ func newRig(t *testing.T) *rig {
 		described, err := placement.DescribeNode(n.Engine.ID, n.Engine.Status(), 0)
 		check(t, err)
 		r.Ledger.SetNode(described)
-		return n.Engine.Container(id)
+		return n.Engine.Mirror.Container(id)
 	}
 	r.web, r.db = add("n1", "web"), add("n2", "db")
 	return r
@@ -143,7 +143,7 @@ func TestChangesThatNeedARescheduler(t *testing.T) {
 		{label.Reschedule, `["on-node-failure"]`, Keeps, "the engine was called"},
 		{"other", "label", Stops, "the engine was called"},
 	} {
-		labelled := &engine.Container{Engine: r.db.Engine, ID: r.db.ID, Labels: map[string]string{c.key: c.value}}
+		labelled := &view.Container{Engine: r.db.Engine, ID: r.db.ID, Labels: map[string]string{c.key: c.value}}
 		call := func() (*http.Response, error) { return nil, errdefs.ErrUnknown.WithMessage("the engine was called") }
 		_, err := r.Change(t.Context(), labelled, c.effect, call) //nolint:bodyclose // there is no response
 		if err == nil || !strings.Contains(err.Error(), c.refusal) {

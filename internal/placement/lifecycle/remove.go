@@ -6,21 +6,21 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // Prune removes the stopped containers.
 func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, error) {
-	return prune.Across(s.Containers.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+	return prune.Across(s.Containers.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 		args, selected := applyNodeLabel(args, e.Name())
 		if !selected {
 			return prune.Report{}, nil
 		}
 		report, err := prune.On(ctx, e, "/containers/prune", "ContainersDeleted", args)
-		e.Forget(report.Strings()...)
+		e.Mirror.Forget(report.Strings()...)
 		return report, err
 	})
 }
@@ -55,7 +55,7 @@ func (s *Service) RemoveStranded(ctx context.Context, name string) (found bool, 
 		return false, nil
 	}
 	e := s.Containers.Engines.ByID(task.NodeID)
-	if e != nil && (!e.Healthy() || !reschedule.EngineReplaced(task, e) || e.Container(task.ContainerID) != nil) {
+	if e != nil && (!e.Healthy() || !reschedule.EngineReplaced(task, e) || e.Mirror.Container(task.ContainerID) != nil) {
 		return false, nil
 	}
 	rescheduler := s.Rescheduler()

@@ -10,13 +10,14 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
 // Rename gives a container a name that no other in the cluster has.
-func (s *Service) Rename(ctx context.Context, container *engine.Container, newName string) error {
+func (s *Service) Rename(ctx context.Context, container *view.Container, newName string) error {
 	name, err := spec.CheckName(newName)
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func (s *Service) Rename(ctx context.Context, container *engine.Container, newNa
 	ctx = context.WithoutCancel(ctx)
 	_, err = e.Fetch(ctx, call)
 	renamed := append(s.linkTargets(container), container.ID)
-	if engine.OutcomeUnknown(err) || err == nil && e.Refresh(ctx, renamed...) != nil {
+	if engine.OutcomeUnknown(err) || err == nil && e.Mirror.Refresh(ctx, renamed...) != nil {
 		s.Ledger.MarkPending(claim)
 	}
 	if err == nil { // If it is not recorded now, the next primary learns it from the engine.
@@ -55,7 +56,7 @@ func (s *Service) Rename(ctx context.Context, container *engine.Container, newNa
 
 // Update changes a container's limits, if its node has room for them, and returns the engine's answer.
 // Body is written in the given version of the API.
-func (s *Service) Update(ctx context.Context, c *engine.Container, body []byte, version string) ([]byte, error) {
+func (s *Service) Update(ctx context.Context, c *view.Container, body []byte, version string) ([]byte, error) {
 	var update struct {
 		engine.Limits
 		RestartPolicy struct{ Name string }
@@ -89,7 +90,7 @@ func (s *Service) Update(ctx context.Context, c *engine.Container, body []byte, 
 	ctx = context.WithoutCancel(ctx)
 	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + c.ID + "/update", Version: version}
 	answer, err := e.Fetch(ctx, call.WithJSON(string(body)))
-	_ = e.Refresh(ctx, c.ID) // If this fails, the engine's event or a later listing updates the view.
+	_ = e.Mirror.Refresh(ctx, c.ID) // If this fails, the engine's event or a later listing updates the view.
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -19,7 +20,7 @@ import (
 func FromInspect(inspected gjson.Result, cpus int64) []byte {
 	shortID, labels := shortIDOf(inspected), inspected.Get("Config.Labels").Map()
 	description := rawjson.From(inspected)
-	engine.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
+	present.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
 	body, host := rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
 	if asked := labels[label.Image]; asked.Str != "" {
 		body.Set("Image", asked.Raw)

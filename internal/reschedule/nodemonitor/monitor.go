@@ -17,7 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -45,7 +45,7 @@ var errSilent = errors.New("its host does not answer")
 
 // Config is what a monitor needs.
 type Config struct {
-	Engines *roster.Roster
+	Engines *view.Roster
 	Store   *store.Store
 	Agents  *agent.Client // nil in a cluster without agents
 	// Grace is how long a node whose host answers may be unhealthy.
@@ -120,7 +120,7 @@ func (m *Monitor) Verdict(nodeID string) Verdict {
 	return Verdict{Reason: "it is being checked"}
 }
 
-func outageOf(e *engine.Engine) time.Time {
+func outageOf(e *view.Engine) time.Time {
 	if e == nil {
 		return time.Time{}
 	}
@@ -133,7 +133,7 @@ func (m *Monitor) watchNode(ctx context.Context, nodeID string, w *watch) {
 		answers := e != nil && e.Healthy() && answersPing(ctx, e, pingTimeout)
 		silent := e != nil && !answers && m.isSilent(ctx, e)
 		if silent && e.Healthy() {
-			e.GiveUp(errSilent)
+			e.Watcher.GiveUp(errSilent)
 		}
 		outage := outageOf(e)
 		if silent || e != nil && e.Healthy() { // A host that comes back from silence may be booting, and needs time.
@@ -151,7 +151,7 @@ func (m *Monitor) pingInterval() time.Duration {
 	return max(minPingInterval, time.Duration(len(m.watches))*pingSpacing)
 }
 
-func answersPing(ctx context.Context, e *engine.Engine, timeout time.Duration) bool {
+func answersPing(ctx context.Context, e *view.Engine, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_, err := e.Fetch(ctx, engine.Call{Path: "/_ping"})
@@ -159,21 +159,21 @@ func answersPing(ctx context.Context, e *engine.Engine, timeout time.Duration) b
 }
 
 // isSilent reports whether e's host answers neither this manager nor a few other nodes.
-func (m *Monitor) isSilent(ctx context.Context, e *engine.Engine) bool {
+func (m *Monitor) isSilent(ctx context.Context, e *view.Engine) bool {
 	return !agent.HostAnswers(ctx, e.Status().Addr, directProbes) && !m.answersOtherwise(ctx, e) && ctx.Err() == nil
 }
 
 // answersOtherwise reports whether e's host answers another node, or answers on a connection that is already open. If
 // only this manager's route to a host is broken, the containers there are still of use.
-func (m *Monitor) answersOtherwise(ctx context.Context, e *engine.Engine) bool {
+func (m *Monitor) answersOtherwise(ctx context.Context, e *view.Engine) bool {
 	ctx, cancel := context.WithTimeout(ctx, indirectTimeout)
 	defer cancel()
-	asked := []*engine.Engine{e}
+	asked := []*view.Engine{e}
 	if m.Agents != nil {
-		others := slices.DeleteFunc(m.Engines.Healthy(), func(other *engine.Engine) bool { return other == e })
+		others := slices.DeleteFunc(m.Engines.Healthy(), func(other *view.Engine) bool { return other == e })
 		asked = append(asked, sample(others, indirectProbers)...)
 	}
-	answers, _ := fanout.Map(asked, len(asked), func(prober *engine.Engine) (bool, error) {
+	answers, _ := fanout.Map(asked, len(asked), func(prober *view.Engine) (bool, error) {
 		if prober == e {
 			return answersPing(ctx, e, agent.WitnessProbes*agent.ProbeInterval), nil
 		}
@@ -214,12 +214,12 @@ func (m *Monitor) setVerdict(w *watch, outage time.Time, verdict Verdict) {
 
 // isolation says why an outage may mean that this manager is the one that is cut off, or returns "".
 func (m *Monitor) isolation(ctx context.Context, outage time.Time) string {
-	var healthy []*engine.Engine
+	var healthy []*view.Engine
 	lost := 0
 	for _, e := range m.Engines.All() {
 		_, isMember := m.Store.Node(e.ID)
 		switch status := e.Status(); {
-		case status.State == engine.Healthy:
+		case status.State == view.Healthy:
 			healthy = append(healthy, e)
 		case isMember && status.Since.After(outage.Add(-sameOutage)) && m.Store.Settings(e.ID).Availability != store.Drained:
 			lost++
@@ -228,7 +228,7 @@ func (m *Monitor) isolation(ctx context.Context, outage time.Time) string {
 
 	// An engine takes a while to turn unhealthy, so some of the healthy ones are probed now.
 	probed := sample(healthy, isolationSample)
-	answers, _ := fanout.Map(probed, isolationSample, func(e *engine.Engine) (bool, error) {
+	answers, _ := fanout.Map(probed, isolationSample, func(e *view.Engine) (bool, error) {
 		return agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessProbes), nil
 	})
 	present, hearsOthers := 0, m.Store.Accompanied()
@@ -251,7 +251,7 @@ func (m *Monitor) isolation(ctx context.Context, outage time.Time) string {
 }
 
 // sample returns up to n of the engines, chosen at random. It reorders its argument.
-func sample(engines []*engine.Engine, n int) []*engine.Engine {
+func sample(engines []*view.Engine, n int) []*view.Engine {
 	rand.Shuffle(len(engines), func(i, j int) { engines[i], engines[j] = engines[j], engines[i] })
 	return engines[:min(n, len(engines))]
 }

@@ -18,10 +18,9 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // keptSurveys is small because each survey has an entry for every node.
@@ -61,7 +60,7 @@ type Records interface {
 
 // Config describes a finder.
 type Config struct {
-	Engines    *roster.Roster
+	Engines    *view.Roster
 	Containers *inventory.Inventory
 	Agents     Agents // nil in a cluster without agents
 	Records    Records
@@ -140,4 +139,6 @@ func (f *Finder) Having(ctx context.Context, paths []string) map[string]bool {
 }
 
 // users returns the nodes whose containers mount a path.
-func (f *Finder) users(name string) []*engine.Engine { return roster.Of(f.Containers.UsingPath(name)) }
+func (f *Finder) users(name string) []*view.Engine {
+	return view.EnginesOf(f.Containers.UsingPath(name))
+}

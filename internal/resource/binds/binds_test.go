@@ -13,14 +13,13 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // fleet has the nodes a, b and c, each with a folder for its file system. It stands in for
@@ -28,7 +27,7 @@ import (
 type fleet struct {
 	t          *testing.T
 	dir        string
-	engines    roster.Roster
+	engines    view.Roster
 	finder     *binds.Finder
 	containers *inventory.Inventory
 	fits       bool // whether preferred nodes have room
@@ -143,7 +142,7 @@ func (f *fleet) place(use binds.Use, wish string) (string, error) {
 				continue
 			}
 			if nodes := t.Nodes(); len(nodes) > 0 && !slices.Contains(nodes, chosen) {
-				chosen = slices.MinFunc(nodes, func(a, b *engine.Engine) int { return strings.Compare(a.ID, b.ID) })
+				chosen = slices.MinFunc(nodes, func(a, b *view.Engine) int { return strings.Compare(a.ID, b.ID) })
 			}
 		}
 		if err := check.Provide(f.t.Context(), chosen); !errors.Is(err, binds.ErrNotThere) {
@@ -282,7 +281,7 @@ func TestNoEmptyFolderWhileANodeCannotBeAsked(t *testing.T) {
 	f := newFleet(t)
 	f.write("a", "/data/f", "real")
 	f.mkdir("b", "/data")
-	f.engines.Named("a").Lost(errors.New("cut off"))
+	f.engines.Named("a").Watcher.Lost(errors.New("cut off"))
 	f.expectRefusal(writer, "may have on a")
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -20,7 +20,7 @@ type history struct {
 	*Finder
 	use Use
 	// starting is the container whose start is being judged, or nil for a create.
-	starting *engine.Container
+	starting *view.Container
 
 	// record is the path's own record. A path without one inherits the home of the nearest folder above it that
 	// containers have written to.
@@ -29,7 +29,7 @@ type history struct {
 	above, below []store.HostPath
 }
 
-func (f *Finder) recall(use Use, starting *engine.Container) history {
+func (f *Finder) recall(use Use, starting *view.Container) history {
 	h := history{Finder: f, use: use, starting: starting}
 	if use.Access == Own {
 		return h
@@ -58,9 +58,9 @@ func (h history) isForeign(below store.HostPath) bool {
 
 // sources returns the homes of the paths below this one whose files a container must see. Those are the paths that
 // were written to. For a writer, they also include paths that are only read but have no copy on other nodes.
-func (h history) sources() []*engine.Engine {
-	var nodes []*engine.Engine
-	seen := map[*engine.Engine]bool{nil: true}
+func (h history) sources() []*view.Engine {
+	var nodes []*view.Engine
+	seen := map[*view.Engine]bool{nil: true}
 	for _, record := range h.below {
 		e := h.Engines.ByID(record.NodeID)
 		if !seen[e] && (record.Written || h.use.Access == Write && !record.Uniform) {
@@ -71,12 +71,12 @@ func (h history) sources() []*engine.Engine {
 }
 
 // homes returns the nodes whose files count for the path: first its own home, and then its sources.
-func (h history) homes() []*engine.Engine {
+func (h history) homes() []*view.Engine {
 	home, sources := h.Engines.ByID(h.record.NodeID), h.sources()
 	if home == nil {
 		return sources
 	}
-	return slices.Insert(slices.DeleteFunc(sources, func(e *engine.Engine) bool { return e == home }), 0, home)
+	return slices.Insert(slices.DeleteFunc(sources, func(e *view.Engine) bool { return e == home }), 0, home)
 }
 
 // merged returns the path's record, combined with those of the paths below it. A write below a folder is also a
@@ -90,7 +90,7 @@ func (h history) merged(s *survey) (store.HostPath, error) {
 
 	homes := h.homes()
 	busy := common(homes, h.mustJoin())
-	isEmpty := func(e *engine.Engine) bool { return s.states[e].Known && !mayHoldFiles(s.states[e]) }
+	isEmpty := func(e *view.Engine) bool { return s.states[e].Known && !mayHoldFiles(s.states[e]) }
 	homes = slices.DeleteFunc(homes, isEmpty)
 	if homes = slices.Concat(busy, homes); len(homes) == 0 {
 		return record, nil
@@ -99,14 +99,14 @@ func (h history) merged(s *survey) (store.HostPath, error) {
 		return record, fault.Conflict("path %s has parts that containers use on %s, "+
 			"and no node is known to have them all: make the folder alike on those nodes, "+
 			"choose with -e constraint:node==NAME, or give the manager --per-node-path",
-			h.use.Path, roster.Names(homes))
+			h.use.Path, view.Names(homes))
 	}
 	record.NodeID = homes[0].ID
 	return record, nil
 }
 
 // mounts yields the containers that mount the path or one that overlaps it, each with the path that it mounts.
-func (h history) mounts(yield func(*engine.Container, string) bool) {
+func (h history) mounts(yield func(*view.Container, string) bool) {
 	for _, record := range slices.Concat([]store.HostPath{{Path: h.use.Path}}, h.above, h.below) {
 		for _, c := range h.Containers.UsingPath(record.Path) {
 			if !yield(c, record.Path) {
@@ -125,16 +125,16 @@ func (h history) hasWriters() bool {
 		}
 	}
 	home := h.Engines.ByID(h.record.NodeID)
-	return home != nil && slices.ContainsFunc(home.Resources(engine.Volume), func(v *engine.Resource) bool {
+	return home != nil && slices.ContainsFunc(home.Mirror.Resources(engine.Volume), func(v *view.Resource) bool {
 		device := path.Clean(gjson.Get(v.Summary, "Options.device").Str)
 		return hostpath.Within(device, h.use.Path) || hostpath.Within(h.use.Path, device)
 	})
 }
 
 // activeUsers returns the nodes with running or starting containers that mount the path or one that overlaps it.
-func (h history) activeUsers() (readers, writers []*engine.Engine) {
+func (h history) activeUsers() (readers, writers []*view.Engine) {
 	// Each map says, by node, whether one of those containers writes.
-	placed, pinned := map[*engine.Engine]bool{}, map[*engine.Engine]bool{}
+	placed, pinned := map[*view.Engine]bool{}, map[*view.Engine]bool{}
 	for c, name := range h.mounts {
 		if !h.isActive(c) || h.starting != nil && c.ID == h.starting.ID {
 			continue
@@ -161,20 +161,20 @@ func (h history) activeUsers() (readers, writers []*engine.Engine) {
 	return readers, writers
 }
 
-func (f *Finder) isActive(c *engine.Container) bool {
+func (f *Finder) isActive(c *view.Container) bool {
 	_, admitted := f.admitted.Load(c.ID)
 	return admitted || !c.State.Ended() || c.State.AwaitsRestart()
 }
 
 // isPinned reports whether a container was made directly on its engine, or has a constraint that names its node.
-func isPinned(c *engine.Container) bool {
+func isPinned(c *view.Container) bool {
 	names := func(node string) bool { return strings.Contains(c.Labels[label.Constraints], `"node==`+node+`"`) }
 	return c.Labels[label.SwarmID] == "" || names(c.Engine.ID) || names(c.Engine.Name())
 }
 
 // mustJoin returns the nodes of the active containers with which this one must share a copy. Otherwise one of them
 // would miss the other's writes.
-func (h history) mustJoin() []*engine.Engine {
+func (h history) mustJoin() []*view.Engine {
 	readers, writers := h.activeUsers()
 	if h.use.Access == Write {
 		return slices.Concat(readers, writers)
@@ -182,7 +182,7 @@ func (h history) mustJoin() []*engine.Engine {
 	return writers
 }
 
-func mayWrite(c *engine.Container, name string) bool {
+func mayWrite(c *view.Container, name string) bool {
 	return slices.ContainsFunc(c.Listed("Mounts").Array(), func(mount gjson.Result) bool {
 		return mount.Get("Source").Str == name && mount.Get("RW").Bool()
 	})

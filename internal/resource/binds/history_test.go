@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -23,8 +24,8 @@ var (
 )
 
 // add puts a container in the view.
-func (f *fleet) add(use binds.Use, node string, status container.ContainerState) *engine.Container {
-	c := &engine.Container{
+func (f *fleet) add(use binds.Use, node string, status container.ContainerState) *view.Container {
+	c := &view.Container{
 		Engine: f.engines.Named(node), ID: rand.Text(), Name: "job", Binds: []string{use.Path},
 		State:   engine.ContainerState{Status: status},
 		Summary: fmt.Sprintf(`{"Mounts":[{"Source":%q,"RW":%t}]}`, use.Path, use.Access == binds.Write),
@@ -43,20 +44,20 @@ func (f *fleet) pin(use binds.Use, node string) {
 }
 
 // ran places a container on a node, and leaves it stopped.
-func (f *fleet) ran(use binds.Use, node string) *engine.Container {
+func (f *fleet) ran(use binds.Use, node string) *view.Container {
 	f.t.Helper()
 	f.expect(use, node, node)
 	return f.add(use, node, container.StateExited)
 }
 
-func (f *fleet) expectStart(c *engine.Container) {
+func (f *fleet) expectStart(c *view.Container) {
 	f.t.Helper()
 	release, err := f.finder.AdmitStart(f.t.Context(), c)
 	f.check(err)
 	release()
 }
 
-func (f *fleet) expectNoStart(c *engine.Container, want string) {
+func (f *fleet) expectNoStart(c *view.Container, want string) {
 	f.t.Helper()
 	if _, err := f.finder.AdmitStart(f.t.Context(), c); err == nil || !strings.Contains(err.Error(), want) {
 		f.t.Errorf("got %v, want a refusal with %q", err, want)
@@ -285,7 +286,7 @@ func TestStartsOnDifferentCopiesExcludeEachOther(t *testing.T) {
 	f := newFleet(t)
 	f.write("ab", "/data/f", "seed")
 	stoppedReader, stoppedWriter := f.ran(reader, "a"), f.ran(writer, "b")
-	for _, pair := range [][2]*engine.Container{{stoppedReader, stoppedWriter}, {stoppedWriter, stoppedReader}} {
+	for _, pair := range [][2]*view.Container{{stoppedReader, stoppedWriter}, {stoppedWriter, stoppedReader}} {
 		release, err := f.finder.AdmitStart(t.Context(), pair[0])
 		f.check(err)
 		f.expectNoStart(pair[1], "which is on "+pair[0].Engine.Name())
@@ -298,7 +299,7 @@ func TestEverydayStartsAskNobody(t *testing.T) {
 	f.write("ab", "/conf", "old")
 	f.write("a", "/data/f", "real")
 	conf := binds.Use{Path: "/conf", Access: binds.Read}
-	stopped := []*engine.Container{f.ran(conf, "a"), f.ran(conf, "b"), f.ran(writer, "a")}
+	stopped := []*view.Container{f.ran(conf, "a"), f.ran(conf, "b"), f.ran(writer, "a")}
 	f.write("b", "/conf", "new")
 	f.questions, f.writes = 0, 0
 	for _, c := range stopped {

@@ -5,9 +5,8 @@ import (
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
@@ -46,7 +45,7 @@ func (f *Finder) remember(ctx context.Context, record store.HostPath) error {
 }
 
 // takeOver makes e the home of the paths that overlap a writer's path, before the writer starts.
-func (h history) takeOver(ctx context.Context, e *engine.Engine) error {
+func (h history) takeOver(ctx context.Context, e *view.Engine) error {
 	// The writer was given a node that has the files of all the paths below.
 	isUpToDate := func(r store.HostPath) bool { return r.Written && r.NodeID == e.ID }
 	changed := slices.DeleteFunc(slices.Clone(h.below), isUpToDate)
@@ -70,11 +69,11 @@ func (h history) takeOver(ctx context.Context, e *engine.Engine) error {
 			changed = append(changed, record)
 		}
 	}
-	return fanout.Each(changed, roster.Concurrency, func(r store.HostPath) error { return h.remember(ctx, r) })
+	return fanout.Each(changed, view.Concurrency, func(r store.HostPath) error { return h.remember(ctx, r) })
 }
 
 // afterUse returns what a path's record becomes when a container on e is given it.
-func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *engine.Engine) store.HostPath {
+func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *view.Engine) store.HostPath {
 	state := s.states[e]
 	home := f.Engines.ByID(record.NodeID)
 	atHome := s.states[home]

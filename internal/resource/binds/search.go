@@ -10,9 +10,8 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -27,7 +26,7 @@ var ErrNotThere = errors.New("the node may lack a bind mount's files")
 // Search finds the nodes for the paths of one create, over all its tries.
 type Search struct {
 	finder   *Finder
-	starting *engine.Container // nil for a create
+	starting *view.Container // nil for a create
 	// thorough makes the next plan survey every path, without using the cache or assuming that a path exists.
 	thorough     bool
 	reconsidered bool
@@ -124,12 +123,12 @@ func (p part) needs() []locality.Need {
 	need := locality.Need{Subject: "path " + p.Path, Strength: locality.Alike}
 	need.WayOut = "make the path on the node where you need it"
 	if !p.unsure || len(p.nodes) > 0 {
-		need.Nodes = func() []*engine.Engine { return p.nodes }
+		need.Nodes = func() []*view.Engine { return p.nodes }
 	}
 	if others := p.otherCopies(); len(others) > 0 {
 		need.WayOut = fmt.Sprintf("its containers keep to the same files, which are not those on %s: "+
 			"make the copies alike and mount them read-only, choose with -e constraint:node==NAME, "+
-			"or give the manager --per-node-path", roster.Names(others))
+			"or give the manager --per-node-path", view.Names(others))
 	}
 	if p.preferred == nil {
 		return []locality.Need{need}
@@ -137,8 +136,8 @@ func (p part) needs() []locality.Need {
 	return []locality.Need{need, prefer("the best place for "+p.Path, p.preferred)}
 }
 
-func prefer(subject string, nodes []*engine.Engine) locality.Need {
-	return locality.Need{Subject: subject, Strength: locality.Preferred, Nodes: func() []*engine.Engine { return nodes }}
+func prefer(subject string, nodes []*view.Engine) locality.Need {
+	return locality.Need{Subject: subject, Strength: locality.Preferred, Nodes: func() []*view.Engine { return nodes }}
 }
 
 // joiningNeeds are for a container whose placement decides the path's home: a writer that has several copies to
@@ -152,12 +151,12 @@ func (p part) joiningNeeds() []locality.Need {
 		return nil
 	}
 	h := p.history
-	allowed := func(nodes []*engine.Engine) []*engine.Engine {
-		return slices.DeleteFunc(nodes, func(e *engine.Engine) bool { return e == nil || !p.allows(e) })
+	allowed := func(nodes []*view.Engine) []*view.Engine {
+		return slices.DeleteFunc(nodes, func(e *view.Engine) bool { return e == nil || !p.allows(e) })
 	}
-	var recorded []*engine.Engine
+	var recorded []*view.Engine
 	if len(h.above) > 0 {
-		recorded = allowed([]*engine.Engine{h.Engines.ByID(h.above[0].NodeID)})
+		recorded = allowed([]*view.Engine{h.Engines.ByID(h.above[0].NodeID)})
 	}
 	if len(recorded) == 0 {
 		recorded = allowed(h.homes())
@@ -167,14 +166,14 @@ func (p part) joiningNeeds() []locality.Need {
 			Subject: "the copy of " + p.Path + " that is in use", Strength: locality.Alike,
 			WayOut: "stop the containers that mount it or a folder above it, " +
 				"choose with -e constraint:node==NAME, or give the manager --per-node-path",
-			Nodes: func() []*engine.Engine { return allowed(h.mustJoin()) },
+			Nodes: func() []*view.Engine { return allowed(h.mustJoin()) },
 		},
 		prefer("the recorded copy of "+p.Path, recorded),
 	}
 }
 
 // otherCopies returns the nodes that are ruled out though they have files at the path.
-func (p part) otherCopies() []*engine.Engine {
+func (p part) otherCopies() []*view.Engine {
 	holders := p.survey.where(mayHoldFiles)
 	if len(common(p.nodes, holders)) == len(holders) {
 		return nil
@@ -195,7 +194,7 @@ func (s *Search) Reconsider() bool {
 }
 
 // check asks the chosen node again, and records that its files are the ones in use.
-func (s *Search) check(ctx context.Context, e *engine.Engine) error {
+func (s *Search) check(ctx context.Context, e *view.Engine) error {
 	var uses []Use
 	for _, p := range s.parts {
 		uses = append(uses, p.Use)
@@ -224,7 +223,7 @@ func (s *Search) check(ctx context.Context, e *engine.Engine) error {
 	return nil
 }
 
-func (s *Search) miss(p part, e *engine.Engine) error {
+func (s *Search) miss(p part, e *view.Engine) error {
 	s.thorough = true
 	if s.misses++; s.misses > maxMisses {
 		return fault.Unavailable("path %s keeps changing on %s, so it cannot be compared with other nodes': "+
@@ -234,14 +233,14 @@ func (s *Search) miss(p part, e *engine.Engine) error {
 }
 
 // confirm judges a use again with the chosen node's latest answer, and records it.
-func (f *Finder) confirm(ctx context.Context, p part, s *survey, e *engine.Engine) error {
+func (f *Finder) confirm(ctx context.Context, p part, s *survey, e *view.Engine) error {
 	h := f.recall(p.Use, p.history.starting)
 	if h.record.Written || len(h.sources()) > 0 {
 		// Containers may have changed the originals since this copy was compared with them.
-		others := slices.DeleteFunc(h.homes(), func(home *engine.Engine) bool {
+		others := slices.DeleteFunc(h.homes(), func(home *view.Engine) bool {
 			return home == e || alike(s.states[home], s.states[e], false)
 		})
-		answers, _ := fanout.Map(others, roster.Concurrency, func(home *engine.Engine) ([]hostpath.State, error) {
+		answers, _ := fanout.Map(others, view.Concurrency, func(home *view.Engine) ([]hostpath.State, error) {
 			return f.ask(ctx, home, []Use{p.Use}), nil
 		})
 		for i, home := range others {
@@ -278,7 +277,7 @@ func (f *Finder) confirm(ctx context.Context, p part, s *survey, e *engine.Engin
 }
 
 // Warnings returns what the client should know of a container placed on e.
-func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
+func (s *Search) Warnings(e *view.Engine) (warnings []string) {
 	if s == nil {
 		return nil
 	}
@@ -292,7 +291,7 @@ func (s *Search) Warnings(e *engine.Engine) (warnings []string) {
 		}
 		if others := p.survey.otherThan(e); len(others) > 0 {
 			warnings = append(warnings, fmt.Sprintf("the containers that mount %s keep to the files on %s, "+
-				"and do not use those on %s", p.Path, e.Name(), roster.Names(others)))
+				"and do not use those on %s", p.Path, e.Name(), view.Names(others)))
 		}
 	}
 	if len(unsure) > 0 {

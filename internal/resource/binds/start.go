@@ -5,16 +5,15 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // AdmitStart refuses to start a container on a node where it could not be created now, as when another copy of its
 // files has been written to since. The container counts as running until release is called.
-func (f *Finder) AdmitStart(ctx context.Context, c *engine.Container) (release func(), err error) {
+func (f *Finder) AdmitStart(ctx context.Context, c *view.Container) (release func(), err error) {
 	f.admitted.Store(c.ID, true) // This comes first, so that two concurrent starts see each other.
 	release = func() { f.admitted.Delete(c.ID) }
 	var uses []Use
@@ -50,7 +49,7 @@ func (h history) mayBeStale() bool {
 		// People update read-only copies by hand, one node after another, with restarts in between.
 		return false
 	}
-	isElsewhere := func(e *engine.Engine) bool { return e != h.starting.Engine }
+	isElsewhere := func(e *view.Engine) bool { return e != h.starting.Engine }
 	return slices.ContainsFunc(slices.Concat(h.homes(), h.mustJoin()), isElsewhere)
 }
 
@@ -79,13 +78,13 @@ func (s *Search) admit(ctx context.Context, uses []Use) error {
 // hasOldAgent reports whether the starting container's files cannot be compared because an agent is of the first
 // release. They may well be shared, and an upgrade must not keep services from starting.
 func (p part) hasOldAgent() bool {
-	return slices.ContainsFunc(append(p.history.homes(), p.history.starting.Engine), func(e *engine.Engine) bool {
+	return slices.ContainsFunc(append(p.history.homes(), p.history.starting.Engine), func(e *view.Engine) bool {
 		return isUncompared(p.survey.states[e])
 	})
 }
 
 // unmet returns the refusal for the first need that rules out a container's node.
-func unmet(needs []locality.Need, c *engine.Container) error {
+func unmet(needs []locality.Need, c *view.Container) error {
 	for _, need := range needs {
 		if need.Strength == locality.Preferred || need.Nodes == nil {
 			continue
@@ -94,7 +93,7 @@ func unmet(needs []locality.Need, c *engine.Container) error {
 			return fault.Conflict("container %s is on %s, and would not share the files of %s, which is on %s: "+
 				"create it anew, stop that path's containers and make the copies alike, "+
 				"or give the manager --per-node-path",
-				c.Name, c.Engine.Name(), need.Subject, roster.Names(nodes))
+				c.Name, c.Engine.Name(), need.Subject, view.Names(nodes))
 		}
 	}
 	return nil

@@ -11,8 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
@@ -26,9 +25,9 @@ const (
 
 // survey is what the nodes had at one path. It never changes.
 type survey struct {
-	states map[*engine.Engine]hostpath.State
+	states map[*view.Engine]hostpath.State
 	// silent has the nodes that gave no answer, and down those of them that were not healthy.
-	silent, down []*engine.Engine
+	silent, down []*view.Engine
 	taken        time.Time // when the first node was asked
 }
 
@@ -48,13 +47,13 @@ func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singlefligh
 	return f.surveying.DoChan(fmt.Sprintf("%#v", uses), func() (any, error) {
 		ctx := context.WithoutCancel(ctx) // Others may be waiting for it, and each question has a timeout.
 		began, engines := time.Now(), f.Engines.All()
-		down := slices.DeleteFunc(slices.Clone(engines), (*engine.Engine).Healthy)
-		answers, _ := fanout.Map(engines, roster.Concurrency, func(e *engine.Engine) ([]hostpath.State, error) {
+		down := slices.DeleteFunc(slices.Clone(engines), (*view.Engine).Healthy)
+		answers, _ := fanout.Map(engines, view.Concurrency, func(e *view.Engine) ([]hostpath.State, error) {
 			return f.ask(ctx, e, uses), nil
 		})
 		surveys := make([]*survey, len(uses))
 		for i, use := range uses {
-			s := &survey{states: make(map[*engine.Engine]hostpath.State, len(engines)), down: down, taken: began}
+			s := &survey{states: make(map[*view.Engine]hostpath.State, len(engines)), down: down, taken: began}
 			for j, e := range engines {
 				if answers[j] == nil {
 					s.silent = append(s.silent, e)
@@ -73,7 +72,7 @@ func (f *Finder) beginSurvey(ctx context.Context, uses []Use) <-chan singlefligh
 
 // isOutdated reports whether a survey is old, or the set of nodes that could answer has changed.
 func (s *survey) isOutdated(nodes int) bool {
-	return time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*engine.Engine).Healthy) ||
+	return time.Since(s.taken) > surveyLife || slices.ContainsFunc(s.down, (*view.Engine).Healthy) ||
 		s.size() != nodes
 }
 
@@ -83,9 +82,9 @@ func (s *survey) isRecent() bool { return time.Since(s.taken) < time.Duration(s.
 func (s *survey) size() int { return len(s.states) + len(s.silent) }
 
 // ask returns nil if the node does not answer. Without agents, every state is unknown.
-func (f *Finder) ask(ctx context.Context, e *engine.Engine, uses []Use) []hostpath.State {
+func (f *Finder) ask(ctx context.Context, e *view.Engine, uses []Use) []hostpath.State {
 	status := e.Status()
-	if status.State != engine.Healthy {
+	if status.State != view.Healthy {
 		return nil
 	}
 	if f.Agents == nil {
@@ -103,17 +102,17 @@ func (f *Finder) ask(ctx context.Context, e *engine.Engine, uses []Use) []hostpa
 }
 
 // stateOn returns an unknown state if the node gives no answer.
-func (f *Finder) stateOn(ctx context.Context, e *engine.Engine, use Use) hostpath.State {
+func (f *Finder) stateOn(ctx context.Context, e *view.Engine, use Use) hostpath.State {
 	return append(f.ask(ctx, e, []Use{use}), hostpath.State{})[0]
 }
 
 // with returns a copy of the survey that has a node's later answer.
-func (s *survey) with(e *engine.Engine, state hostpath.State, answered bool) *survey {
+func (s *survey) with(e *view.Engine, state hostpath.State, answered bool) *survey {
 	if was, had := s.states[e]; was == state && had == answered {
 		return s
 	}
 	later := &survey{states: maps.Clone(s.states), down: s.down, taken: s.taken}
-	later.silent = slices.DeleteFunc(slices.Clone(s.silent), func(other *engine.Engine) bool { return other == e })
+	later.silent = slices.DeleteFunc(slices.Clone(s.silent), func(other *view.Engine) bool { return other == e })
 	if later.states[e] = state; !answered {
 		delete(later.states, e)
 		later.silent = append(later.silent, e)
@@ -122,7 +121,7 @@ func (s *survey) with(e *engine.Engine, state hostpath.State, answered bool) *su
 }
 
 // where returns the nodes whose answers match.
-func (s *survey) where(matches func(hostpath.State) bool) (nodes []*engine.Engine) {
+func (s *survey) where(matches func(hostpath.State) bool) (nodes []*view.Engine) {
 	for e, state := range s.states {
 		if matches(state) {
 			nodes = append(nodes, e)
@@ -152,9 +151,9 @@ func (s *survey) hasCopies(state hostpath.State) bool {
 }
 
 // otherThan returns the nodes that have files, but not those which e has.
-func (s *survey) otherThan(e *engine.Engine) []*engine.Engine {
+func (s *survey) otherThan(e *view.Engine) []*view.Engine {
 	others := s.where(func(state hostpath.State) bool { return holdsFiles(state) && !alike(state, s.states[e], true) })
-	return slices.DeleteFunc(others, func(other *engine.Engine) bool { return other == e })
+	return slices.DeleteFunc(others, func(other *view.Engine) bool { return other == e })
 }
 
 // mayHoldFiles is true of a path that is not empty. An agent of the first release never reports a path as empty.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // currentBuildKit is the first API version whose BuildKit has every feature that current buildx and Compose assume.
@@ -29,21 +29,21 @@ const maxClients = 4096
 
 // Assigner assigns builders to clients, and keeps the assignments in the store. It is safe for concurrent use.
 type Assigner struct {
-	engines *roster.Roster
+	engines *view.Roster
 	store   *store.Store
 	recent  *lru.Cache[string, struct{}] // the clients that this manager has served most recently
 	mu      sync.Mutex                   // held to assign, so that clients spread out and none gets two builders
 }
 
 // NewAssigner returns an assigner that chooses among engines.
-func NewAssigner(engines *roster.Roster, store *store.Store) *Assigner {
+func NewAssigner(engines *view.Roster, store *store.Store) *Assigner {
 	// Only half as many clients count as recent, so makeRoom can always forget half of a full table at once.
 	recent, _ := lru.New[string, struct{}](maxClients / 2) // fails only for a size below 1
 	return &Assigner{engines: engines, store: store, recent: recent}
 }
 
 // For returns the builder of a client, and assigns one if it has none.
-func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, error) {
+func (a *Assigner) For(ctx context.Context, client string) (*view.Engine, error) {
 	a.recent.Add(client, struct{}{})
 	if e := a.Current(client); e != nil {
 		return e, nil
@@ -55,7 +55,7 @@ func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, erro
 	}
 	candidates := a.engines.Working()
 	if len(candidates) == 0 {
-		return nil, roster.ErrNoneHealthy
+		return nil, view.ErrNoneHealthy
 	}
 	if err := a.makeRoom(ctx); err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (a *Assigner) For(ctx context.Context, client string) (*engine.Engine, erro
 	for _, nodeID := range a.store.Builders() {
 		clients[nodeID]++
 	}
-	chosen := slices.MinFunc(candidates, func(x, y *engine.Engine) int {
+	chosen := slices.MinFunc(candidates, func(x, y *view.Engine) int {
 		return cmp.Or(cmp.Compare(drawbacks(x), drawbacks(y)), cmp.Compare(clients[x.ID], clients[y.ID]))
 	})
 	return chosen, a.store.PutBuilder(ctx, client, chosen.ID)
@@ -82,7 +82,7 @@ func (a *Assigner) makeRoom(ctx context.Context) error {
 }
 
 // Current returns the builder that a client has, or nil if its next build would get a new one.
-func (a *Assigner) Current(client string) *engine.Engine {
+func (a *Assigner) Current(client string) *view.Engine {
 	e := a.engines.ByID(a.store.Builder(client))
 	if e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
 		return e
@@ -91,7 +91,7 @@ func (a *Assigner) Current(client string) *engine.Engine {
 }
 
 // drawbacks scores what makes a node a worse builder. Each drawback outweighs all of the lesser ones together.
-func drawbacks(e *engine.Engine) (weight int) {
+func drawbacks(e *view.Engine) (weight int) {
 	status := e.Status()
 	if status.Health < 100 {
 		weight += 4

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 func TestFullTableForgetsIdleClients(t *testing.T) {
@@ -28,7 +28,7 @@ func TestFullTableForgetsIdleClients(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	a := NewAssigner(new(roster.Roster), shared)
+	a := NewAssigner(new(view.Roster), shared)
 	const active = 100
 	for i := range active {
 		_, _ = a.For(t.Context(), fmt.Sprint(i)) // There is no engine to give.

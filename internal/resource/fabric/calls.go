@@ -11,18 +11,18 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-func ask[T any](ctx context.Context, e *engine.Engine, path string) (T, error) {
+func ask[T any](ctx context.Context, e *view.Engine, path string) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	return engine.Decode[T](ctx, e, engine.Call{Path: path})
 }
 
-func listNodes(ctx context.Context, control *engine.Engine) (map[string]swarm.Node, error) {
+func listNodes(ctx context.Context, control *view.Engine) (map[string]swarm.Node, error) {
 	listed, err := ask[[]swarm.Node](ctx, control, "/nodes")
 	nodes := make(map[string]swarm.Node, len(listed))
 	for _, n := range listed {
@@ -33,7 +33,7 @@ func listNodes(ctx context.Context, control *engine.Engine) (map[string]swarm.No
 
 // leave takes e out of its swarm, but only if it still has that node ID there. The view of e may be a minute old,
 // and somebody may have put the engine into a swarm of their own since.
-func leave(ctx context.Context, e *engine.Engine, swarmID string) error {
+func leave(ctx context.Context, e *view.Engine, swarmID string) error {
 	if err := e.RefreshInfo(ctx); err != nil || swarmID == "" || e.Status().Swarm.NodeID != swarmID {
 		return err
 	}
@@ -41,7 +41,7 @@ func leave(ctx context.Context, e *engine.Engine, swarmID string) error {
 }
 
 // post makes a call that changes a swarm, and then updates the view of e's part in it.
-func post[Body any](ctx context.Context, e *engine.Engine, path string, query url.Values, body Body) error {
+func post[Body any](ctx context.Context, e *view.Engine, path string, query url.Values, body Body) error {
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	call := engine.Call{Method: http.MethodPost, Path: path, Query: query}
@@ -51,14 +51,14 @@ func post[Body any](ctx context.Context, e *engine.Engine, path string, query ur
 
 // rereadInfo updates what the engines say about their swarms, if they answer quickly. There is no event for an
 // engine that leaves a swarm.
-func rereadInfo(ctx context.Context, engines []*engine.Engine) {
+func rereadInfo(ctx context.Context, engines []*view.Engine) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	// An engine that fails to answer is asked again in the next round.
-	_ = fanout.Each(engines, roster.Concurrency, func(e *engine.Engine) error { return e.RefreshInfo(ctx) })
+	_ = fanout.Each(engines, view.Concurrency, func(e *view.Engine) error { return e.RefreshInfo(ctx) })
 }
 
-func setRole(ctx context.Context, control *engine.Engine, n swarm.Node, role swarm.NodeRole) error {
+func setRole(ctx context.Context, control *view.Engine, n swarm.Node, role swarm.NodeRole) error {
 	n.Spec.Role = role
 	query := url.Values{"version": {strconv.FormatUint(n.Version.Index, 10)}}
 	if err := post(ctx, control, "/nodes/"+n.ID+"/update", query, n.Spec); err != nil {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -22,17 +22,17 @@ const (
 // it holds a lock without which its engine attaches no container and answers no ping.
 type election struct {
 	mu        sync.Mutex
-	leader    *engine.Engine // nil if unknown, or not one of the cluster's nodes
-	suspected time.Time      // when the leader first failed to answer, or zero
+	leader    *view.Engine // nil if unknown, or not one of the cluster's nodes
+	suspected time.Time    // when the leader first failed to answer, or zero
 }
 
-func (el *election) getLeader() *engine.Engine {
+func (el *election) getLeader() *view.Engine {
 	el.mu.Lock()
 	defer el.mu.Unlock()
 	return el.leader
 }
 
-func (el *election) setLeader(leader *engine.Engine) {
+func (el *election) setLeader(leader *view.Engine) {
 	el.mu.Lock()
 	defer el.mu.Unlock()
 	el.leader, el.suspected = leader, time.Time{}

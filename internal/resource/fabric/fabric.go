@@ -21,7 +21,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -47,7 +47,7 @@ type Fabric struct {
 }
 
 // New returns the fabric of a cluster. It changes nothing until Keep is called.
-func New(engines *roster.Roster, shared *store.Store, log logrus.FieldLogger) *Fabric {
+func New(engines *view.Roster, shared *store.Store, log logrus.FieldLogger) *Fabric {
 	m := members{engines, shared, log}
 	f := &Fabric{members: m, problems: problems{log: log, byNode: map[string]string{}}}
 	f.founder = founder{members: m, problems: &f.problems, answerTimeout: time.Minute}
@@ -59,7 +59,7 @@ func New(engines *roster.Roster, shared *store.Store, log logrus.FieldLogger) *F
 }
 
 // Carries reports whether containers on e can join overlay networks.
-func (f *Fabric) Carries(e *engine.Engine) bool {
+func (f *Fabric) Carries(e *view.Engine) bool {
 	if f == nil {
 		return e.Status().Swarm.LocalNodeState == swarm.LocalNodeStateActive
 	}
@@ -67,7 +67,7 @@ func (f *Fabric) Carries(e *engine.Engine) bool {
 }
 
 // Describe returns a node's role in the fabric, or says why it has none.
-func (f *Fabric) Describe(e *engine.Engine) string {
+func (f *Fabric) Describe(e *view.Engine) string {
 	if f == nil {
 		return ""
 	}
@@ -84,24 +84,24 @@ func (f *Fabric) Describe(e *engine.Engine) string {
 }
 
 // Problem says why a node is not in the fabric. It returns "" if the node is in it, or is about to join.
-func (f *Fabric) Trouble(e *engine.Engine) string {
+func (f *Fabric) Trouble(e *view.Engine) string {
 	if f.Carries(e) {
 		return ""
 	}
 	return f.joinProblem(e)
 }
 
-func (f *Fabric) joinProblem(e *engine.Engine) string {
+func (f *Fabric) joinProblem(e *view.Engine) string {
 	overall, own := f.problems.get(e.ID)
 	return cmp.Or(own, overall)
 }
 
 // Control returns an engine through which overlay networks can be created and removed. It waits while the fabric
 // is being set up, or while its managers elect a leader.
-func (f *Fabric) Control(ctx context.Context) (*engine.Engine, error) {
+func (f *Fabric) Control(ctx context.Context) (*view.Engine, error) {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
-	var control *engine.Engine
+	var control *view.Engine
 	if pace.Until(ctx, controlPoll, func() bool {
 		if !f.isForming() {
 			control, _ = f.findControl(ctx, f.members.store.Fabric())
@@ -119,14 +119,14 @@ func (f *Fabric) Control(ctx context.Context) (*engine.Engine, error) {
 // Containers that were placed now could not go to that node.
 func (f *Fabric) isForming() bool {
 	const joinTime = 10 * time.Second
-	return slices.ContainsFunc(f.members.engines.Healthy(), func(e *engine.Engine) bool {
+	return slices.ContainsFunc(f.members.engines.Healthy(), func(e *view.Engine) bool {
 		_, problem := f.problems.get(e.ID)
 		return !f.Carries(e) && problem == "" && time.Since(e.Status().Since) < joinTime
 	})
 }
 
 // findControl returns a manager of the swarm that has a quorum, and that manager's description of the swarm.
-func (f *Fabric) findControl(ctx context.Context, record store.Fabric) (*engine.Engine, swarm.Swarm) {
+func (f *Fabric) findControl(ctx context.Context, record store.Fabric) (*view.Engine, swarm.Swarm) {
 	if f.Electing() {
 		return nil, swarm.Swarm{}
 	}

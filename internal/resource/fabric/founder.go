@@ -14,7 +14,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 const (
@@ -64,7 +64,7 @@ func (f *founder) begin(ctx context.Context, mark string) (changed bool, err err
 
 // findSwarm looks for a swarm that this cluster founded, or that includes the most trusted node or a majority of
 // nodes. It fails while a swarm that might qualify does not answer.
-func (f *founder) findSwarm(ctx context.Context, engines []*engine.Engine, mark string) (store.Fabric, error) {
+func (f *founder) findSwarm(ctx context.Context, engines []*view.Engine, mark string) (store.Fabric, error) {
 	var unanswered error
 	for _, e := range f.members.rank(f.members.engines.All()) {
 		if !e.Status().Swarm.ControlAvailable {
@@ -79,7 +79,7 @@ func (f *founder) findSwarm(ctx context.Context, engines []*engine.Engine, mark 
 			continue
 		}
 		record := recordOf(described, e, mark)
-		isInIt := func(e *engine.Engine) bool { return nodes[e.Status().Swarm.NodeID].ID != "" }
+		isInIt := func(e *view.Engine) bool { return nodes[e.Status().Swarm.NodeID].ID != "" }
 		if !record.Borrowed || prevails(engines, isInIt) {
 			return record, nil
 		}
@@ -87,13 +87,13 @@ func (f *founder) findSwarm(ctx context.Context, engines []*engine.Engine, mark 
 	return store.Fabric{}, unanswered
 }
 
-func readSwarm(ctx context.Context, manager *engine.Engine) (swarm.Swarm, map[string]swarm.Node, error) {
-	if err := roster.Reachable(manager, "it"); err != nil {
+func readSwarm(ctx context.Context, manager *view.Engine) (swarm.Swarm, map[string]swarm.Node, error) {
+	if err := view.Reachable(manager, "it"); err != nil {
 		return swarm.Swarm{}, nil, err
 	}
 	described, err := ask[swarm.Swarm](ctx, manager, "/swarm")
 	if err != nil {
-		rereadInfo(ctx, []*engine.Engine{manager}) // It may no longer be a manager.
+		rereadInfo(ctx, []*view.Engine{manager}) // It may no longer be a manager.
 		return described, nil, err
 	}
 	nodes, err := listNodes(ctx, manager)
@@ -101,7 +101,7 @@ func readSwarm(ctx context.Context, manager *engine.Engine) (swarm.Swarm, map[st
 }
 
 // found creates a swarm on the first engine that accepts one.
-func (f *founder) found(ctx context.Context, engines []*engine.Engine, mark string) (store.Fabric, error) {
+func (f *founder) found(ctx context.Context, engines []*view.Engine, mark string) (store.Fabric, error) {
 	var hosts []netip.Addr
 	for _, e := range f.members.engines.All() {
 		hosts = append(hosts, e.Status().IP)
@@ -131,12 +131,12 @@ func (f *founder) found(ctx context.Context, engines []*engine.Engine, mark stri
 }
 
 // stillWaitsFor reports whether an engine that has failed to answer may still delay the founding.
-func (f *founder) stillWaitsFor(e *engine.Engine) bool {
+func (f *founder) stillWaitsFor(e *view.Engine) bool {
 	since, _ := f.silentSince.LoadOrStore(e.ID, time.Now())
 	return time.Since(since.(time.Time)) < f.answerTimeout
 }
 
-func recordOf(described swarm.Swarm, manager *engine.Engine, mark string) store.Fabric {
+func recordOf(described swarm.Swarm, manager *view.Engine, mark string) store.Fabric {
 	return store.Fabric{
 		ID: described.ID, Mark: mark, Borrowed: described.Spec.Labels[markLabel] != mark,
 		Members:  map[string]string{manager.ID: manager.Status().Swarm.NodeID},

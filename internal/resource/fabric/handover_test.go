@@ -18,7 +18,7 @@ func (r *rig) runTask(name, network string) {
 	created, err := e.FetchJSON(r.t.Context(), create.WithJSON(body))
 	must(r.t, err)
 	id := created.Get("Id").Str
-	must(r.t, e.Refresh(r.t.Context(), id))
+	must(r.t, e.Mirror.Refresh(r.t.Context(), id))
 	task := &store.Task{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}
 	must(r.t, r.members.store.ChangeTasks(r.t.Context(), store.TaskChange{Put: task}))
 }

@@ -18,11 +18,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // rig is a fabric over simulated engines, to which it adds swarm mode. A swarm's ID, which is
@@ -62,7 +61,7 @@ func newRig(t *testing.T) *rig {
 	must(t, err)
 	t.Cleanup(func() { must(t, shared.Close()) })
 	return &rig{
-		Fabric: New(&roster.Roster{}, shared, log), t: t, in: map[string]string{}, nodes: map[string]swarm.Node{},
+		Fabric: New(&view.Roster{}, shared, log), t: t, in: map[string]string{}, nodes: map[string]swarm.Node{},
 		labels: map[string]map[string]string{}, down: map[string]bool{}, liveRestore: map[string]bool{},
 	}
 }
@@ -85,7 +84,7 @@ func (r *rig) admit(names ...string) {
 	}
 }
 
-func (r *rig) engine(name string) *engine.Engine { return r.members.engines.Named(name) }
+func (r *rig) engine(name string) *view.Engine { return r.members.engines.Named(name) }
 
 func (r *rig) promote(name string, promoted bool) {
 	settings := r.members.store.Settings(r.engine(name).ID)
@@ -101,7 +100,7 @@ func (r *rig) remove(name string) {
 
 func (r *rig) cut(name string) {
 	r.locked(func() { r.down[name] = true })
-	r.engine(name).GiveUp(errors.New("cut off"))
+	r.engine(name).Watcher.GiveUp(errors.New("cut off"))
 }
 
 // outlastElection stands for the time that passes after the loss of a leader that has no successor.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/docker/docker/api/types/swarm"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 const (
@@ -70,7 +70,7 @@ func (j *joiner) joinAll(ctx context.Context, v *swarmState) (joining bool) {
 
 // start runs join in the background, unless e is joining already, or too many engines are. It also waits for
 // joinRetry after e's last join, unless e has reconnected since.
-func (j *joiner) start(ctx context.Context, e *engine.Engine, join func() error) {
+func (j *joiner) start(ctx context.Context, e *view.Engine, join func() error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	ended, tried := j.ended[e.ID]
@@ -91,7 +91,7 @@ func (j *joiner) start(ctx context.Context, e *engine.Engine, join func() error)
 	})
 }
 
-func joinSwarm(ctx context.Context, e *engine.Engine, token string, addrs []string) error {
+func joinSwarm(ctx context.Context, e *view.Engine, token string, addrs []string) error {
 	err := post(ctx, e, "/swarm/join", nil, swarm.JoinRequest{
 		ListenAddr: listenAddr, AdvertiseAddr: e.Status().IP.String(), RemoteAddrs: addrs, JoinToken: token,
 	})
@@ -101,7 +101,7 @@ func joinSwarm(ctx context.Context, e *engine.Engine, token string, addrs []stri
 	return err
 }
 
-func rejoin(ctx context.Context, e *engine.Engine, swarmID, token string, addrs []string) error {
+func rejoin(ctx context.Context, e *view.Engine, swarmID, token string, addrs []string) error {
 	if err := leave(ctx, e, swarmID); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func rejoin(ctx context.Context, e *engine.Engine, swarmID, token string, addrs 
 }
 
 // stillPending returns an error if an engine that keeps retrying its join by itself has still not succeeded.
-func stillPending(ctx context.Context, e *engine.Engine, addrs []string) error {
+func stillPending(ctx context.Context, e *view.Engine, addrs []string) error {
 	if err := e.RefreshInfo(ctx); err != nil || e.Status().Swarm.LocalNodeState != swarm.LocalNodeStatePending {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/docker/docker/api/types/swarm"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // swarmState is the swarm as one of its managers describes it in one round.
 type swarmState struct {
-	control *engine.Engine
+	control *view.Engine
 	token   string                // the join token for workers
 	nodes   map[string]swarm.Node // by the swarm's IDs
 	record  store.Fabric

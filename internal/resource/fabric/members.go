@@ -7,33 +7,32 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
 // members compares the store's record of the fabric with what the engines say, and ranks the engines by trust.
 // It keeps no state and changes no swarm.
 type members struct {
-	engines *roster.Roster
+	engines *view.Roster
 	store   *store.Store
 	log     logrus.FieldLogger
 }
 
 // has reports whether e is an active member.
-func (m members) has(e *engine.Engine) bool {
+func (m members) has(e *view.Engine) bool {
 	state := e.Status().Swarm
 	return state.LocalNodeState == swarm.LocalNodeStateActive && m.store.Fabric().Members[e.ID] == state.NodeID
 }
 
-func isInNoSwarm(e *engine.Engine) bool {
+func isInNoSwarm(e *view.Engine) bool {
 	return e.Status().Swarm.LocalNodeState == swarm.LocalNodeStateInactive
 }
 
 // hasLeft reports whether e has said that it no longer has that node ID in a swarm. An engine whose swarm is
 // locked or starting gives no ID, but has not left.
-func hasLeft(e *engine.Engine, swarmID string) bool {
+func hasLeft(e *view.Engine, swarmID string) bool {
 	state := e.Status().Swarm
 	return state.LocalNodeState == swarm.LocalNodeStateInactive || state.NodeID != "" && state.NodeID != swarmID
 }
@@ -43,10 +42,10 @@ func hasLeft(e *engine.Engine, swarmID string) bool {
 func (m members) departed(ctx context.Context, record store.Fabric) map[string]bool {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	suspects := slices.DeleteFunc(m.engines.Healthy(), func(e *engine.Engine) bool {
+	suspects := slices.DeleteFunc(m.engines.Healthy(), func(e *view.Engine) bool {
 		return record.Members[e.ID] == "" || !hasLeft(e, record.Members[e.ID])
 	})
-	confirmed, _ := fanout.Map(suspects, roster.Concurrency, func(e *engine.Engine) (bool, error) {
+	confirmed, _ := fanout.Map(suspects, view.Concurrency, func(e *view.Engine) (bool, error) {
 		return e.RefreshInfo(ctx) == nil && hasLeft(e, record.Members[e.ID]), nil
 	})
 	departed := map[string]bool{}
@@ -57,7 +56,7 @@ func (m members) departed(ctx context.Context, record store.Fabric) map[string]b
 }
 
 // prevails reports whether a condition holds for the most trusted of the ranked engines, or for a majority.
-func prevails(ranked []*engine.Engine, holds func(*engine.Engine) bool) bool {
+func prevails(ranked []*view.Engine, holds func(*view.Engine) bool) bool {
 	count := 0
 	for _, e := range ranked {
 		if holds(e) {
@@ -69,10 +68,10 @@ func prevails(ranked []*engine.Engine, holds func(*engine.Engine) bool) bool {
 
 // isConfirmedManager reports whether the most trusted of the ranked engines, or a majority, list e as a manager of
 // their swarm.
-func isConfirmedManager(e *engine.Engine, ranked []*engine.Engine) bool {
+func isConfirmedManager(e *view.Engine, ranked []*view.Engine) bool {
 	swarmID := e.Status().Swarm.NodeID
 	isE := func(p swarm.Peer) bool { return p.NodeID == swarmID }
-	return prevails(ranked, func(other *engine.Engine) bool {
+	return prevails(ranked, func(other *view.Engine) bool {
 		return other == e || slices.ContainsFunc(other.Status().Swarm.RemoteManagers, isE)
 	})
 }
@@ -80,7 +79,7 @@ func isConfirmedManager(e *engine.Engine, ranked []*engine.Engine) bool {
 // newManagers returns the members that have become managers since the record was written. Other members must
 // confirm that, because any member knows the swarm's ID and could pose as a manager.
 func (m members) newManagers(record store.Fabric) (ids []string) {
-	ranked := m.rank(slices.DeleteFunc(m.engines.All(), func(e *engine.Engine) bool {
+	ranked := m.rank(slices.DeleteFunc(m.engines.All(), func(e *view.Engine) bool {
 		return record.Members[e.ID] == "" || hasLeft(e, record.Members[e.ID])
 	}))
 	for _, e := range ranked {
@@ -93,7 +92,7 @@ func (m members) newManagers(record store.Fabric) (ids []string) {
 
 func (m members) firstToAnswer(
 	ctx context.Context, nodeIDs []string, record store.Fabric,
-) (*engine.Engine, swarm.Swarm) {
+) (*view.Engine, swarm.Swarm) {
 	for _, id := range nodeIDs {
 		if e := m.engines.ByID(id); e != nil && e.Healthy() {
 			if described, err := ask[swarm.Swarm](ctx, e, "/swarm"); err == nil && described.ID == record.ID {
@@ -106,7 +105,7 @@ func (m members) firstToAnswer(
 
 // rereadAbsent asks the healthy engines that the swarm cannot reach whether they are still in it.
 func (m members) rereadAbsent(ctx context.Context, record store.Fabric, nodes map[string]swarm.Node) {
-	rereadInfo(ctx, slices.DeleteFunc(m.engines.Healthy(), func(e *engine.Engine) bool {
+	rereadInfo(ctx, slices.DeleteFunc(m.engines.Healthy(), func(e *view.Engine) bool {
 		n := nodes[record.Members[e.ID]]
 		return n.Status.State != swarm.NodeStateDown && (n.Spec.Role != swarm.NodeRoleManager || votes(n))
 	}))
@@ -155,10 +154,10 @@ func (m members) trusted(nodeID string) bool {
 }
 
 // ranked returns the healthy engines, with the trusted ones first, and otherwise in the order of their admission.
-func (m members) ranked() []*engine.Engine { return m.rank(m.engines.Healthy()) }
+func (m members) ranked() []*view.Engine { return m.rank(m.engines.Healthy()) }
 
-func (m members) rank(engines []*engine.Engine) []*engine.Engine {
-	places := make(map[*engine.Engine][]int, len(engines))
+func (m members) rank(engines []*view.Engine) []*view.Engine {
+	places := make(map[*view.Engine][]int, len(engines))
 	for _, e := range engines {
 		place := []int{1, m.store.Seniority(e.ID)}
 		if m.trusted(e.ID) {
@@ -166,11 +165,11 @@ func (m members) rank(engines []*engine.Engine) []*engine.Engine {
 		}
 		places[e] = place
 	}
-	slices.SortStableFunc(engines, func(a, b *engine.Engine) int { return slices.Compare(places[a], places[b]) })
+	slices.SortStableFunc(engines, func(a, b *view.Engine) int { return slices.Compare(places[a], places[b]) })
 	return engines
 }
 
-func (m members) announce(manager *engine.Engine) {
+func (m members) announce(manager *view.Engine) {
 	if m.trusted(manager.ID) {
 		m.log.Infof("Node %s is a manager of the overlay fabric", manager.Name())
 	} else {

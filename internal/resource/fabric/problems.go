@@ -5,7 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // problems records why the fabric does not work, and why single nodes are not in it. It logs each problem once.
@@ -35,7 +35,7 @@ func (p *problems) setOverall(problem string) {
 }
 
 // setNode records why a node is not in the fabric. An empty text clears that.
-func (p *problems) setNode(e *engine.Engine, problem string) {
+func (p *problems) setNode(e *view.Engine, problem string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if problem == "" {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/docker/docker/api/types/swarm"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // rescue handles a swarm in which no manager answers. It counts a manager as gone for good only if an operator has
@@ -18,7 +18,7 @@ import (
 // swarms.
 func (f *founder) rescue(ctx context.Context, record store.Fabric) (changed bool, err error) {
 	known := f.members.newManagers(record)
-	isOutside := func(e *engine.Engine) bool { return record.Members[e.ID] == "" }
+	isOutside := func(e *view.Engine) bool { return record.Members[e.ID] == "" }
 	rereadInfo(ctx, slices.DeleteFunc(f.members.engines.Healthy(), isOutside))
 	promoted := f.members.newManagers(record)
 	if !slices.Equal(promoted, known) {
@@ -30,7 +30,7 @@ func (f *founder) rescue(ctx context.Context, record store.Fabric) (changed bool
 		_, belongs := f.members.store.Node(id)
 		return !belongs || departed[id]
 	})
-	isGone := func(e *engine.Engine) bool { return !slices.Contains(remaining, e.ID) }
+	isGone := func(e *view.Engine) bool { return !slices.Contains(remaining, e.ID) }
 	survivors := slices.DeleteFunc(f.members.ranked(), isGone)
 	switch {
 	case len(remaining) == 0:
@@ -46,7 +46,7 @@ func (f *founder) rescue(ctx context.Context, record store.Fabric) (changed bool
 }
 
 // rebuild makes e the only manager of its swarm, but only if it still has that node ID there.
-func (f *founder) rebuild(ctx context.Context, e *engine.Engine, swarmID string) error {
+func (f *founder) rebuild(ctx context.Context, e *view.Engine, swarmID string) error {
 	if err := e.RefreshInfo(ctx); err != nil {
 		return fmt.Errorf("rebuild it from node %s: %w", e.Name(), err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/swarm"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 const (
@@ -41,25 +42,25 @@ type roles struct {
 
 // wantedManagers returns the nodes that should manage the swarm: an odd number of the highest ranked. A manager is
 // replaced only by a more trusted node, or if it is lost and another node is available.
-func (r *roles) wantedManagers(v *swarmState) []*engine.Engine {
-	var current, candidates, lost []*engine.Engine
+func (r *roles) wantedManagers(v *swarmState) []*view.Engine {
+	var current, candidates, lost []*view.Engine
 	var awaited bool // whether a member has gone so recently that it may come back
 	for _, e := range r.members.rank(r.members.engines.All()) {
 		switch status, member := e.Status(), v.nodes[v.record.Members[e.ID]]; {
 		case r.isBarred(e):
-		case v.record.Managers[e.ID] && (status.State == engine.Healthy || time.Since(status.Since) < r.lostAfter):
+		case v.record.Managers[e.ID] && (status.State == view.Healthy || time.Since(status.Since) < r.lostAfter):
 			current = append(current, e)
 		case v.record.Managers[e.ID]:
 			lost = append(lost, e)
-		case status.State == engine.Healthy && member.Status.State == swarm.NodeStateReady:
+		case status.State == view.Healthy && member.Status.State == swarm.NodeStateReady:
 			candidates = append(candidates, e)
-		case status.State != engine.Healthy && member.ID != "" && time.Since(status.Since) < r.lostAfter:
+		case status.State != view.Healthy && member.ID != "" && time.Since(status.Since) < r.lostAfter:
 			awaited = true
 		}
 	}
 	best := slices.Concat(current, candidates)
-	trusted := slices.DeleteFunc(slices.Clone(best), func(e *engine.Engine) bool { return !r.members.trusted(e.ID) })
-	others := slices.DeleteFunc(best, func(e *engine.Engine) bool { return r.members.trusted(e.ID) })
+	trusted := slices.DeleteFunc(slices.Clone(best), func(e *view.Engine) bool { return !r.members.trusted(e.ID) })
+	others := slices.DeleteFunc(best, func(e *view.Engine) bool { return r.members.trusted(e.ID) })
 	if best = slices.Concat(trusted, others, lost); len(best) >= mostManagers {
 		return best[:mostManagers]
 	}
@@ -78,7 +79,7 @@ func (r *roles) arrange(ctx context.Context, v *swarmState) (changed bool, err e
 	}
 	overdue := r.overdue(v.nodes)
 	r.barFailedManagers(v, overdue)
-	wanted := map[string]*engine.Engine{} // by the swarm's IDs
+	wanted := map[string]*view.Engine{} // by the swarm's IDs
 	for _, e := range r.wantedManagers(v) {
 		wanted[v.record.Members[e.ID]] = e
 	}
@@ -167,7 +168,7 @@ func (r *roles) overdue(nodes map[string]swarm.Node) map[string]bool {
 
 // isBarred reports whether e must not be a manager. A bar ends when the engine reconnects, because the cause may
 // have been fixed.
-func (r *roles) isBarred(e *engine.Engine) bool {
+func (r *roles) isBarred(e *view.Engine) bool {
 	value, _ := r.barred.Load(e.ID)
 	at, _ := value.(time.Time)
 	return time.Since(at) < barLength && at.After(e.Status().Since)

@@ -12,7 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/go-connections/nat"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -26,7 +26,7 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // backend is one published port of one container.
 type backend struct {
-	container *engine.Container
+	container *view.Container
 	service   string
 	at        netip.AddrPort // on this machine
 	loopback  netip.Addr     // where the node's agent reaches it; zero if it answers at the node's address
@@ -58,7 +58,7 @@ func fixedPorts(bindings nat.PortMap) (ports []uint16) {
 // backendsOf returns the ports that can be forwarded, and the bindings that cannot. A node can report any address
 // in a binding, so the gateway dials only the node's own address, or its loopback through its agent. A port that
 // is bound to a node's loopback is opened only on this machine's loopback.
-func (g *Gateway) backendsOf(c *engine.Container) (backends []*backend, unreached []netip.AddrPort) {
+func (g *Gateway) backendsOf(c *view.Container) (backends []*backend, unreached []netip.AddrPort) {
 	if mode := c.Listed("HostConfig.NetworkMode").Str; mode == "host" || mode == "none" { // it publishes nothing
 		return nil, nil
 	}
@@ -86,7 +86,7 @@ func (g *Gateway) backendsOf(c *engine.Container) (backends []*backend, unreache
 
 // isPublishedFromHere reports whether the container's client was on this machine. A client elsewhere that binds a
 // port to loopback does not intend it for the users of this machine.
-func (g *Gateway) isPublishedFromHere(c *engine.Container) bool {
+func (g *Gateway) isPublishedFromHere(c *view.Container) bool {
 	if client := c.Labels[label.Client]; client != "" {
 		return client == g.ManagerID
 	}

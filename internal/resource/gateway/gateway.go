@@ -20,8 +20,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -35,7 +34,7 @@ type Config struct {
 	File string
 	// Agents is used to reach ports that are bound to a node's loopback address. It may be nil.
 	Agents  *agent.Client
-	Engines *roster.Roster
+	Engines *view.Roster
 	Log     logrus.FieldLogger
 }
 
@@ -67,13 +66,13 @@ type Gateway struct {
 }
 
 type containerKey struct {
-	engine *engine.Engine
+	engine *view.Engine
 	id     string
 }
 
 // publisher is a container that publishes ports, as the gateway last saw it.
 type publisher struct {
-	container *engine.Container
+	container *view.Container
 	ports     []uint16
 	local     []uint16 // those of its ports that would answer on this machine
 	service   string
@@ -132,7 +131,7 @@ func (g *Gateway) Close() {
 
 // Set records a container's current state, which is nil if it is gone. It does no I/O: the container's ports are
 // opened or closed a moment later, or by Flush.
-func (g *Gateway) Set(e *engine.Engine, id string, c *engine.Container) {
+func (g *Gateway) Set(e *view.Engine, id string, c *view.Container) {
 	if g == nil {
 		return
 	}
@@ -168,7 +167,7 @@ func (g *Gateway) Set(e *engine.Engine, id string, c *engine.Container) {
 	}
 }
 
-func (g *Gateway) publisherOf(c *engine.Container) *publisher {
+func (g *Gateway) publisherOf(c *view.Container) *publisher {
 	if c == nil || len(c.HostPorts) == 0 || c.Superseded() {
 		return nil
 	}
@@ -281,7 +280,7 @@ func (g *Gateway) takeDirty() map[*frontend]*backend {
 	return frontends
 }
 
-func (g *Gateway) listen(f *frontend, c *engine.Container) {
+func (g *Gateway) listen(f *frontend, c *view.Container) {
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(f.at))
 	if err != nil {
 		if !f.warned {
@@ -326,7 +325,7 @@ func (g *Gateway) Forwards(bindings nat.PortMap) bool {
 // Yield closes a container's ports so that this machine's engine can open them, if the container is about to start
 // there. It fails if that would take a port from another service. Call release after the outcome of the start has
 // been passed to Set. It returns when the ports match that outcome.
-func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
+func (g *Gateway) Yield(c *view.Container) (release func(), err error) {
 	if g == nil || len(c.HostPorts) == 0 {
 		return func() {}, nil
 	}
@@ -352,7 +351,7 @@ func (g *Gateway) Yield(c *engine.Container) (release func(), err error) {
 }
 
 // rivalOf returns a running container of another service that has one of the ports, or nil.
-func (g *Gateway) rivalOf(c *engine.Container, ports []uint16) (uint16, *publisher) {
+func (g *Gateway) rivalOf(c *view.Container, ports []uint16) (uint16, *publisher) {
 	service := serviceOf(c)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -366,7 +365,7 @@ func (g *Gateway) rivalOf(c *engine.Container, ports []uint16) (uint16, *publish
 
 // Warnings returns a warning for each port of a new container that will not answer at the gateway. They are given
 // at the create, because the response to a start cannot carry any.
-func (g *Gateway) Warnings(c *engine.Container) (warnings []string) {
+func (g *Gateway) Warnings(c *view.Container) (warnings []string) {
 	const most = 3
 	if g == nil || c == nil || len(c.HostPorts) == 0 {
 		return nil

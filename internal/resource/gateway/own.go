@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -18,7 +18,7 @@ import (
 const ownEngineTimeout = 30 * time.Second
 
 // IsOwn reports whether an engine runs on this machine.
-func (g *Gateway) IsOwn(e *engine.Engine) bool {
+func (g *Gateway) IsOwn(e *view.Engine) bool {
 	status := e.Status()
 	ip := status.IP
 	if !ip.IsValid() { // The engine has not been read, but its address may tell.
@@ -31,14 +31,14 @@ func (g *Gateway) IsOwn(e *engine.Engine) bool {
 
 // Discovered says that the cluster's engines are known, though they may not have been read.
 func (g *Gateway) Discovered() {
-	unread := func(e *engine.Engine) bool { return !e.WasRead() && g.IsOwn(e) }
+	unread := func(e *view.Engine) bool { return !e.Mirror.WasRead() && g.IsOwn(e) }
 	if g != nil && !slices.ContainsFunc(g.Engines.All(), unread) {
 		g.begin()
 	}
 }
 
 // EngineChanged says that an engine has become healthy or unhealthy. It does no I/O.
-func (g *Gateway) EngineChanged(e *engine.Engine) {
+func (g *Gateway) EngineChanged(e *view.Engine) {
 	if g != nil && g.IsOwn(e) {
 		g.Discovered()
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -16,7 +17,7 @@ import (
 const startTimeout = 30 * time.Second
 
 // serviceOf returns a key that replicas of one service have in common. Only replicas may share a port.
-func serviceOf(c *engine.Container) string {
+func serviceOf(c *view.Container) string {
 	switch labels := c.Labels; {
 	case labels[label.Group] != "":
 		return "group " + labels[label.Group]

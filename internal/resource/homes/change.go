@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -46,7 +47,7 @@ func (r *Register) Describe(ctx context.Context, name string, describe func() (s
 // Create stores home with e among its nodes, and then makes the call that creates the resource on e. Because the
 // store is written first, a manager that dies or cannot write leaves nothing behind that the next primary does not
 // know of. The caller holds the name's lock.
-func (r *Register) Create(ctx context.Context, e *engine.Engine, home store.Home, call func() error) error {
+func (r *Register) Create(ctx context.Context, e *view.Engine, home store.Home, call func() error) error {
 	was := r.Home(home.Name)
 	home.Nodes = with(home.Nodes, e.ID)
 	if err := r.update(ctx, was, home); err != nil {
@@ -62,7 +63,7 @@ func (r *Register) Create(ctx context.Context, e *engine.Engine, home store.Home
 // Change makes a call that changes a resource on e, and then updates the view and the store. It succeeds if the
 // call does: if the update fails, Sync or the next holder of the lock makes up for it. Done describes the effect
 // for error messages, as in "removed". The caller holds the name's lock.
-func (r *Register) Change(ctx context.Context, e *engine.Engine, name, done string, call func() error) error {
+func (r *Register) Change(ctx context.Context, e *view.Engine, name, done string, call func() error) error {
 	switch err := call(); {
 	case engine.OutcomeUnknown(err):
 		r.markUnconfirmed(name, e, lateEffect)
@@ -70,7 +71,7 @@ func (r *Register) Change(ctx context.Context, e *engine.Engine, name, done stri
 	case err != nil:
 		return err
 	}
-	if e.RefreshResources(ctx, r.kind) != nil {
+	if e.Mirror.RefreshResources(ctx, r.kind) != nil {
 		r.markUnconfirmed(name, e, 0)
 	}
 	_ = r.Record(ctx, name)
@@ -84,16 +85,16 @@ type unconfirmedCall struct {
 	lasts time.Duration
 }
 
-func (r *Register) markUnconfirmed(name string, e *engine.Engine, lasts time.Duration) {
+func (r *Register) markUnconfirmed(name string, e *view.Engine, lasts time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.unconfirmed[name] == nil {
-		r.unconfirmed[name] = map[*engine.Engine]unconfirmedCall{}
+		r.unconfirmed[name] = map[*view.Engine]unconfirmedCall{}
 	}
 	r.unconfirmed[name][e] = unconfirmedCall{time.Now(), lasts}
 }
 
-func (r *Register) unconfirmedCalls(name string) map[*engine.Engine]unconfirmedCall {
+func (r *Register) unconfirmedCalls(name string) map[*view.Engine]unconfirmedCall {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return maps.Clone(r.unconfirmed[name])
@@ -111,7 +112,7 @@ func (r *Register) confirm(ctx context.Context, name string) error {
 			if !pace.Pause(ctx, time.Until(since.Add(call.lasts))) {
 				return context.Cause(ctx)
 			}
-			if err := e.RefreshResources(ctx, r.kind); err != nil {
+			if err := e.Mirror.RefreshResources(ctx, r.kind); err != nil {
 				return err
 			}
 		}

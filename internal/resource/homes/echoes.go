@@ -9,6 +9,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // echoTimeout limits the wait for an event. It may have been lost, and a later one must not be mistaken for it.
@@ -22,7 +23,7 @@ type Echoes struct {
 }
 
 type echo struct {
-	engine *engine.Engine
+	engine *view.Engine
 	action events.Action
 	name   string
 	until  time.Time
@@ -30,7 +31,7 @@ type echo struct {
 
 // Quietly makes a call that creates or destroys the named resource, and marks its event as an echo.
 func (s *Echoes) Quietly(
-	ctx context.Context, e *engine.Engine, action events.Action, name string, call engine.Call,
+	ctx context.Context, e *view.Engine, action events.Action, name string, call engine.Call,
 ) ([]byte, error) {
 	mine := &echo{e, action, name, time.Now().Add(echoTimeout)}
 	s.mu.Lock()
@@ -45,7 +46,7 @@ func (s *Echoes) Quietly(
 }
 
 // Absorb reports whether an event of e is an echo. Each call to Quietly absorbs at most one event.
-func (s *Echoes) Absorb(e *engine.Engine, event *engine.Event) bool {
+func (s *Echoes) Absorb(e *view.Engine, event *view.Event) bool {
 	name := event.Actor.ID
 	if event.Type == events.NetworkEventType {
 		name = event.Actor.Attributes["name"]

@@ -15,7 +15,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -25,46 +25,46 @@ type Register struct {
 	Echoes
 
 	kind    engine.Kind
-	engines *roster.Roster
+	engines *view.Roster
 	store   *store.Store
 	log     logrus.FieldLogger
 	turns   pace.Turns
 
 	mu      sync.RWMutex
-	byName  map[string]map[*engine.Resource]struct{}
-	byLabel map[labelPair]map[*engine.Engine]int
+	byName  map[string]map[*view.Resource]struct{}
+	byLabel map[labelPair]map[*view.Engine]int
 	// stale has the names whose record in the store may be out of date.
 	stale map[string]bool
 	// review has the IDs of the nodes whose records may all be out of date.
 	review map[string]bool
 	// unconfirmed has, by name, the calls whose effect the view may not show.
-	unconfirmed map[string]map[*engine.Engine]unconfirmedCall
+	unconfirmed map[string]map[*view.Engine]unconfirmedCall
 }
 
 // NewRegister returns the register of the engines' resources of a kind.
-func NewRegister(kind engine.Kind, engines *roster.Roster, store *store.Store, log logrus.FieldLogger) *Register {
+func NewRegister(kind engine.Kind, engines *view.Roster, store *store.Store, log logrus.FieldLogger) *Register {
 	return &Register{
 		kind: kind, engines: engines, store: store, log: log,
-		byName:      map[string]map[*engine.Resource]struct{}{},
-		byLabel:     map[labelPair]map[*engine.Engine]int{},
+		byName:      map[string]map[*view.Resource]struct{}{},
+		byLabel:     map[labelPair]map[*view.Engine]int{},
 		stale:       map[string]bool{},
 		review:      map[string]bool{},
-		unconfirmed: map[string]map[*engine.Engine]unconfirmedCall{},
+		unconfirmed: map[string]map[*view.Engine]unconfirmedCall{},
 	}
 }
 
 // Replace updates the register when an engine's resources have been read again.
-func (r *Register) Replace(was, is []*engine.Resource) {
+func (r *Register) Replace(was, is []*view.Resource) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	kept := make(map[*engine.Resource]bool, len(is))
+	kept := make(map[*view.Resource]bool, len(is))
 	for _, resource := range is {
 		kept[resource] = true
 		if _, known := r.byName[resource.Name][resource]; known {
 			continue
 		}
 		if r.byName[resource.Name] == nil {
-			r.byName[resource.Name] = map[*engine.Resource]struct{}{}
+			r.byName[resource.Name] = map[*view.Resource]struct{}{}
 		}
 		r.byName[resource.Name][resource], r.stale[resource.Name] = struct{}{}, true
 		r.countLabels(resource, +1)
@@ -95,7 +95,7 @@ func (r *Register) Names() []string {
 
 // Copies returns the resources that have the name, with those on healthy nodes first. If the store lists a node
 // that is away and the view shows no copy there, the copy is built from the record and has no Summary.
-func (r *Register) Copies(name string) []*engine.Resource {
+func (r *Register) Copies(name string) []*view.Resource {
 	// The store is read first, so that a node which comes back just now is in at least one of the lists.
 	home := r.Home(name)
 	away := r.away(home.Nodes)
@@ -103,18 +103,18 @@ func (r *Register) Copies(name string) []*engine.Resource {
 	for _, e := range away {
 		if On(copies, e) == nil {
 			driver := home.SharedBy
-			copies = append(copies, &engine.Resource{Engine: e, Kind: r.kind, Name: name, Driver: driver, Local: driver == ""})
+			copies = append(copies, &view.Resource{Engine: e, Kind: r.kind, Name: name, Driver: driver, Local: driver == ""})
 		}
 	}
-	rank := func(c *engine.Resource) int { return min(c.Engine.Status().Health, 1) }
-	slices.SortFunc(copies, func(a, b *engine.Resource) int {
+	rank := func(c *view.Resource) int { return min(c.Engine.Status().Health, 1) }
+	slices.SortFunc(copies, func(a, b *view.Resource) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Engine.ID, b.Engine.ID),
 			cmp.Compare(a.LocalID, b.LocalID))
 	})
 	return copies
 }
 
-func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
+func (r *Register) away(nodeIDs []string) (engines []*view.Engine) {
 	for _, id := range nodeIDs {
 		if e := r.engines.ByID(id); e != nil && !r.viewIsComplete(id) {
 			engines = append(engines, e)
@@ -124,16 +124,16 @@ func (r *Register) away(nodeIDs []string) (engines []*engine.Engine) {
 }
 
 // seen returns the resources that the engines show under a record's name, except one that a move hides.
-func (r *Register) seen(home store.Home) []*engine.Resource {
+func (r *Register) seen(home store.Home) []*view.Resource {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	copies := slices.Collect(maps.Keys(r.byName[home.Name]))
-	return slices.DeleteFunc(copies, func(c *engine.Resource) bool { return hides(home.Move, c) })
+	return slices.DeleteFunc(copies, func(c *view.Resource) bool { return hides(home.Move, c) })
 }
 
 // Split reads a reference that may have the form node/name. The engine is nil
 // for a bare name.
-func (r *Register) Split(ref string) (*engine.Engine, string) {
+func (r *Register) Split(ref string) (*view.Engine, string) {
 	if node, name, qualified := strings.Cut(ref, "/"); qualified {
 		if e := r.engines.Named(node); e != nil {
 			return e, name
@@ -143,26 +143,26 @@ func (r *Register) Split(ref string) (*engine.Engine, string) {
 }
 
 // Ambiguous returns the error for a bare name that several nodes have.
-func Ambiguous(copies []*engine.Resource) error {
+func Ambiguous(copies []*view.Resource) error {
 	first := copies[0]
 	return fault.Invalid("%s %s is ambiguous: %s each have one; name it with its node, as in %s",
-		first.Kind, first.Name, roster.Names(Engines(copies)), Qualified(first))
+		first.Kind, first.Name, view.Names(Engines(copies)), Qualified(first))
 }
 
 // Qualified returns a resource's name in the form node/name.
-func Qualified(resource *engine.Resource) string { return resource.Engine.Name() + "/" + resource.Name }
+func Qualified(resource *view.Resource) string { return resource.Engine.Name() + "/" + resource.Name }
 
 // On returns the copy that is on e, or nil.
-func On(copies []*engine.Resource, e *engine.Engine) *engine.Resource {
-	if i := slices.IndexFunc(copies, func(c *engine.Resource) bool { return c.Engine == e }); i >= 0 {
+func On(copies []*view.Resource, e *view.Engine) *view.Resource {
+	if i := slices.IndexFunc(copies, func(c *view.Resource) bool { return c.Engine == e }); i >= 0 {
 		return copies[i]
 	}
 	return nil
 }
 
 // Engines returns the engines that the copies are on.
-func Engines(copies []*engine.Resource) []*engine.Engine {
-	engines := make([]*engine.Engine, len(copies))
+func Engines(copies []*view.Resource) []*view.Engine {
+	engines := make([]*view.Engine, len(copies))
 	for i, c := range copies {
 		engines[i] = c.Engine
 	}
@@ -171,23 +171,23 @@ func Engines(copies []*engine.Resource) []*engine.Engine {
 
 // Emptiest returns the working engine with the fewest resources of this kind, among those that suit. If none
 // suits, it chooses among all, so that the client gets an engine's own refusal.
-func (r *Register) Emptiest(suits func(*engine.Engine) bool) (*engine.Engine, error) {
+func (r *Register) Emptiest(suits func(*view.Engine) bool) (*view.Engine, error) {
 	candidates := r.engines.Working()
 	if len(candidates) == 0 {
-		return nil, roster.ErrNoneHealthy
+		return nil, view.ErrNoneHealthy
 	}
-	suited := slices.DeleteFunc(slices.Clone(candidates), func(e *engine.Engine) bool { return !suits(e) })
+	suited := slices.DeleteFunc(slices.Clone(candidates), func(e *view.Engine) bool { return !suits(e) })
 	if len(suited) > 0 {
 		candidates = suited
 	}
-	return slices.MinFunc(candidates, func(a, b *engine.Engine) int {
+	return slices.MinFunc(candidates, func(a, b *view.Engine) int {
 		return cmp.Or(cmp.Compare(b.Status().Health, a.Status().Health),
-			cmp.Compare(len(a.Resources(r.kind)), len(b.Resources(r.kind))))
+			cmp.Compare(len(a.Mirror.Resources(r.kind)), len(b.Mirror.Resources(r.kind))))
 	}), nil
 }
 
 // Labelled returns the engines that have a local resource with a label.
-func (r *Register) Labelled(key, value string) []*engine.Engine {
+func (r *Register) Labelled(key, value string) []*view.Engine {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Keys(r.byLabel[labelPair{key, value}]))
@@ -196,14 +196,14 @@ func (r *Register) Labelled(key, value string) []*engine.Engine {
 type labelPair struct{ key, value string }
 
 // countLabels keeps byLabel current. The caller holds r.mu.
-func (r *Register) countLabels(resource *engine.Resource, change int) {
+func (r *Register) countLabels(resource *view.Resource, change int) {
 	if !resource.Local {
 		return
 	}
 	for key, value := range resource.Labels {
 		pair := labelPair{key, value}
 		if r.byLabel[pair] == nil {
-			r.byLabel[pair] = map[*engine.Engine]int{}
+			r.byLabel[pair] = map[*view.Engine]int{}
 		}
 		counts := r.byLabel[pair]
 		if counts[resource.Engine] += change; counts[resource.Engine] == 0 {

@@ -13,7 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -25,27 +25,27 @@ func must(t *testing.T, err error) {
 }
 
 // newRegister returns a register of volumes for two healthy nodes.
-func newRegister(t *testing.T) (r *homes.Register, a, b *engine.Engine) {
+func newRegister(t *testing.T) (r *homes.Register, a, b *view.Engine) {
 	t.Parallel()
 	log, _ := test.NewNullLogger()
 	shared, err := store.Open(t.Context(), t.TempDir(), "manager", log)
 	must(t, err)
 	t.Cleanup(func() { must(t, shared.Close()) })
-	engines := &roster.Roster{}
+	engines := &view.Roster{}
 	a, b = enginetest.New(t, "a").Watch().Engine, enginetest.New(t, "b").Watch().Engine
 	engines.Add(a)
 	engines.Add(b)
 	return homes.NewRegister(engine.Volume, engines, shared, log), a, b
 }
 
-func volumeOn(e *engine.Engine, name string, labels map[string]string) []*engine.Resource {
-	return []*engine.Resource{{Engine: e, Kind: engine.Volume, Name: name, Local: true, Labels: labels}}
+func volumeOn(e *view.Engine, name string, labels map[string]string) []*view.Resource {
+	return []*view.Resource{{Engine: e, Kind: engine.Volume, Name: name, Local: true, Labels: labels}}
 }
 
-func expectOn(t *testing.T, r *homes.Register, when string, want ...*engine.Engine) {
+func expectOn(t *testing.T, r *homes.Register, when string, want ...*view.Engine) {
 	t.Helper()
 	if got := homes.Engines(r.Copies("data")); !slices.Equal(got, want) {
-		t.Errorf("%s, the volume is on %q, want %q", when, roster.Names(got), roster.Names(want))
+		t.Errorf("%s, the volume is on %q, want %q", when, view.Names(got), view.Names(want))
 	}
 }
 
@@ -55,7 +55,7 @@ func TestOnlyAHealthyNodeCanShowThatAVolumeIsGone(t *testing.T) {
 	r.Replace(nil, both)
 	r.Sync(t.Context())
 
-	a.GiveUp(errors.New("cut off"))
+	a.Watcher.GiveUp(errors.New("cut off"))
 	r.Replace(both, nil)
 	r.Sync(t.Context())
 	expectOn(t, r, "after both nodes stopped showing it", a)
@@ -102,7 +102,7 @@ func TestEachQuietCallAbsorbsOneEvent(t *testing.T) {
 	call := engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(`{"Name":"data"}`)
 	_, err := r.Quietly(t.Context(), a, events.ActionCreate, "data", call)
 	must(t, err)
-	event := &engine.Event{Message: events.Message{Action: events.ActionCreate, Actor: events.Actor{ID: "data"}}}
+	event := &view.Event{Message: events.Message{Action: events.ActionCreate, Actor: events.Actor{ID: "data"}}}
 	got := []bool{r.Absorb(b, event), r.Absorb(a, event), r.Absorb(a, event)}
 	if !slices.Equal(got, []bool{false, true, false}) {
 		t.Errorf("absorbed from another node, from the node, and again: %v", got)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -38,13 +38,13 @@ func (r *Register) EndMove(ctx context.Context, name string) error {
 }
 
 // HidesOn reports whether a move may be hiding anything on e.
-func (r *Register) HidesOn(e *engine.Engine) bool {
+func (r *Register) HidesOn(e *view.Engine) bool {
 	hidesOnE := func(home store.Home) bool { return home.Move.Spare() == e.ID }
 	return slices.ContainsFunc(r.store.Homes(string(r.kind)), hidesOnE)
 }
 
 // hides reports whether a resource is the one that a move is to remove.
-func hides(move *store.Move, resource *engine.Resource) bool {
+func hides(move *store.Move, resource *view.Resource) bool {
 	return move.Spare() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
 }
 

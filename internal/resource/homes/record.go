@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -41,8 +41,8 @@ func (r *Register) markStale(name string) {
 
 // Changed updates the view and the store after e has created or removed the named resource. The caller holds the
 // name's lock.
-func (r *Register) Changed(ctx context.Context, e *engine.Engine, name string) error {
-	if err := e.RefreshResources(ctx, r.kind); err != nil {
+func (r *Register) Changed(ctx context.Context, e *view.Engine, name string) error {
+	if err := e.Mirror.RefreshResources(ctx, r.kind); err != nil {
 		return err
 	}
 	return r.Record(ctx, name)
@@ -77,7 +77,7 @@ func (r *Register) Record(ctx context.Context, name string) error {
 
 	// A volume's request is needed until the volume exists. A network's is needed to move it, so it is kept until the
 	// network is gone.
-	switch made := slices.IndexFunc(seen, func(c *engine.Resource) bool { return MadeFrom(was, c) }); {
+	switch made := slices.IndexFunc(seen, func(c *view.Resource) bool { return MadeFrom(was, c) }); {
 	case r.kind == engine.Volume && len(seen) > 0, r.kind == engine.Network && made < 0 && allAnswered:
 		is.Request, is.ID = "", ""
 	case r.kind == engine.Network && made >= 0:
@@ -88,7 +88,7 @@ func (r *Register) Record(ctx context.Context, name string) error {
 
 // MadeFrom reports whether a network was created from the request in a record. The record is written before the
 // network is created, so it has no ID at first.
-func MadeFrom(home store.Home, network *engine.Resource) bool {
+func MadeFrom(home store.Home, network *view.Resource) bool {
 	return home.Request != "" && (home.ID == network.ID || home.ID == "" && slices.Contains(home.Nodes, network.Engine.ID))
 }
 
@@ -104,17 +104,17 @@ func (r *Register) viewIsComplete(nodeID string) bool {
 
 // sharedCopy returns one copy of a volume that its driver shares among nodes, and always the same one. It returns
 // nil for any other kind of resource.
-func sharedCopy(copies []*engine.Resource) *engine.Resource {
-	unshared := func(c *engine.Resource) bool { return c.Local || c.Kind != engine.Volume }
+func sharedCopy(copies []*view.Resource) *view.Resource {
+	unshared := func(c *view.Resource) bool { return c.Local || c.Kind != engine.Volume }
 	if len(copies) == 0 || slices.ContainsFunc(copies, unshared) {
 		return nil
 	}
-	return slices.MinFunc(copies, func(a, b *engine.Resource) int { return cmp.Compare(a.Engine.ID, b.Engine.ID) })
+	return slices.MinFunc(copies, func(a, b *view.Resource) int { return cmp.Compare(a.Engine.ID, b.Engine.ID) })
 }
 
 // needsRecord reports whether a local resource should be recorded in the store. Anonymous volumes are not, because
 // they come and go with their containers, and an ordinary create must not write to the store.
-func needsRecord(resource *engine.Resource) bool {
+func needsRecord(resource *view.Resource) bool {
 	if resource.Kind == engine.Volume {
 		return !engine.IsID(resource.Name)
 	}
@@ -153,7 +153,7 @@ func (r *Register) SkipSync() {
 // Sync records what was made or removed directly on the engines.
 func (r *Register) Sync(ctx context.Context) {
 	read := r.newlyRead() // This comes first, so that all the resources of these nodes are among the names.
-	err := fanout.Each(r.takeStale(), roster.Concurrency, func(name string) error {
+	err := fanout.Each(r.takeStale(), view.Concurrency, func(name string) error {
 		unlock, err := r.Lock(ctx, name)
 		if err != nil {
 			r.markStale(name)
@@ -197,7 +197,7 @@ func (r *Register) CheckAbsent(name string) error {
 		return nil
 	}
 	return fault.Unavailable("%s %s may be on %s, which has been away since the manager was restored: "+
-		"wait for that, remove it with docker node rm, or name the node, as in NODE/%[2]s", r.kind, name, roster.Names(away))
+		"wait for that, remove it with docker node rm, or name the node, as in NODE/%[2]s", r.kind, name, view.Names(away))
 }
 
 // newlyRead returns the nodes whose records have been incomplete since a restore, and can now be completed from

@@ -10,8 +10,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -49,7 +49,7 @@ func newBaseImages(
 //
 // It fails only if e is left with a stale tag. An image that cannot be copied may well not be needed, so that
 // failure is only logged.
-func (b *BaseImages) PrepareBuilder(ctx context.Context, e *engine.Engine) error {
+func (b *BaseImages) PrepareBuilder(ctx context.Context, e *view.Engine) error {
 	return fanout.Each(b.outdatedOn(e), concurrentUpdates, func(tag string) error {
 		if !pace.Until(ctx, writePollInterval, func() bool { return !b.tagger.isWriting(e, anyTag) }) {
 			return context.Cause(ctx)
@@ -63,9 +63,9 @@ func (b *BaseImages) PrepareBuilder(ctx context.Context, e *engine.Engine) error
 }
 
 // outdatedOn returns the tags that are stale or incomplete on e, and those that e lacks and could not pull.
-func (b *BaseImages) outdatedOn(e *engine.Engine) (outdated []string) {
+func (b *BaseImages) outdatedOn(e *view.Engine) (outdated []string) {
 	has := map[string]bool{}
-	for _, held := range e.Images() {
+	for _, held := range e.Mirror.Images() {
 		for _, tag := range held.Tags {
 			has[tag] = true
 			m := b.catalog.ResolveTag(tag)
@@ -85,7 +85,7 @@ func (b *BaseImages) outdatedOn(e *engine.Engine) (outdated []string) {
 }
 
 // update gives a builder the image that a tag means, unless that has failed recently.
-func (b *BaseImages) update(ctx context.Context, e *engine.Engine, tag string) {
+func (b *BaseImages) update(ctx context.Context, e *view.Engine, tag string) {
 	m := b.catalog.ResolveTag(tag)
 	image := m.BestFor(e)
 	if image == nil || m.Disputed {
@@ -102,7 +102,7 @@ func (b *BaseImages) update(ctx context.Context, e *engine.Engine, tag string) {
 }
 
 // provideAllPlatforms gives e a tag, with every platform that a build there may ask for.
-func (b *BaseImages) provideAllPlatforms(ctx context.Context, m *catalog.Meaning, e *engine.Engine) error {
+func (b *BaseImages) provideAllPlatforms(ctx context.Context, m *catalog.Meaning, e *view.Engine) error {
 	for _, image := range b.missingPlatforms(m, e) {
 		held, err := b.provider.bring(ctx, m.Name, image.Identity, e, true)
 		if err == nil {
@@ -117,14 +117,14 @@ func (b *BaseImages) provideAllPlatforms(ctx context.Context, m *catalog.Meaning
 }
 
 // missingPlatforms returns the platforms of a locally built OCI index that e could hold under its tag, but lacks.
-func (b *BaseImages) missingPlatforms(m *catalog.Meaning, e *engine.Engine) []catalog.Candidate {
+func (b *BaseImages) missingPlatforms(m *catalog.Meaning, e *view.Engine) []catalog.Candidate {
 	own := m.BestFor(e)
 	if own == nil || len(m.Available) == 1 || !e.Status().ContainerdStore || m.InRegistry() {
 		return nil
 	}
 	tagged := catalog.AllHeldBy(e, m.Name)
 	return slices.DeleteFunc(slices.Clone(m.Available), func(image catalog.Candidate) bool {
-		isCopy := func(held *engine.Image) bool { return b.catalog.Index.Is(held, image.Identity) }
+		isCopy := func(held *view.Image) bool { return b.catalog.Index.Is(held, image.Identity) }
 		return image.Original != own.Original || slices.ContainsFunc(tagged, isCopy)
 	})
 }
@@ -144,9 +144,9 @@ func (l Lacking) Check(refs ...string) error {
 }
 
 // LackingOn returns the tags that are still wrong or missing on e after it has been prepared.
-func (b *BaseImages) LackingOn(e *engine.Engine) Lacking {
+func (b *BaseImages) LackingOn(e *view.Engine) Lacking {
 	tags, usable := b.catalog.Tags(), map[string]bool{}
-	for _, held := range e.Images() {
+	for _, held := range e.Mirror.Images() {
 		for _, tag := range held.Tags {
 			m := b.catalog.ResolveTag(tag)
 			right := m.Includes(held) || m.Disputed && b.catalog.Records.IsCurrent(held, tag)

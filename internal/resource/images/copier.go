@@ -24,6 +24,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/resource/images/archive"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 const (
@@ -56,7 +57,7 @@ type transferKey struct {
 	platform           engine.Platform
 }
 
-func transferOf(image catalog.Identity, target *engine.Engine) transferKey {
+func transferOf(image catalog.Identity, target *view.Engine) transferKey {
 	return transferKey{target.ID, image.Original, image.Platform}
 }
 
@@ -67,8 +68,8 @@ func newCopier(index *catalog.Index, metrics *metrics.Metrics) *copier {
 // copy copies an image to target from the first of the sources that works, and returns the verified copy. The copy
 // arrives without names, so that a failure at any point leaves every tag as it was.
 func (c *copier) copy(
-	ctx context.Context, image catalog.Identity, sources []*engine.Image, target *engine.Engine,
-) (held *engine.Image, err error) {
+	ctx context.Context, image catalog.Identity, sources []*view.Image, target *view.Engine,
+) (held *view.Image, err error) {
 	if !image.Verifiable() {
 		return nil, errors.New("only a pull can show what that digest stands for")
 	}
@@ -86,7 +87,7 @@ func (c *copier) copy(
 }
 
 // progress returns how far the copying of an image to target has come, or nil if it is not under way.
-func (c *copier) progress(image catalog.Identity, target *engine.Engine) *jsonmessage.JSONProgress {
+func (c *copier) progress(image catalog.Identity, target *view.Engine) *jsonmessage.JSONProgress {
 	found, _ := c.meters.Load(transferOf(image, target))
 	if m, ok := found.(*meter); ok {
 		return &jsonmessage.JSONProgress{Current: min(m.passed.Load(), m.size), Total: m.size}
@@ -96,8 +97,8 @@ func (c *copier) progress(image catalog.Identity, target *engine.Engine) *jsonme
 
 // transfer saves an image on one engine, loads it on another, and verifies the result.
 func (c *copier) transfer(
-	ctx context.Context, image catalog.Identity, source *engine.Image, target *engine.Engine,
-) (*engine.Image, error) {
+	ctx context.Context, image catalog.Identity, source *view.Image, target *view.Engine,
+) (*view.Image, error) {
 	slots, leave := c.slotsOf(nodePair{source.Engine.ID, target.ID})
 	defer leave()
 	if slots.Acquire(ctx, 1) != nil {
@@ -125,7 +126,7 @@ func (c *copier) transfer(
 		writer.CloseWithError(err)
 		return cmp.Or(context.Cause(streaming), err)
 	})
-	before := target.Images()
+	before := target.Mirror.Images()
 	id, err := loadNameless(streaming, target, reader)
 	if err != nil {
 		cancel()
@@ -140,7 +141,7 @@ func (c *copier) transfer(
 		return nil, err
 	}
 
-	if err := target.RefreshImages(ctx); err != nil {
+	if err := target.Mirror.RefreshImages(ctx); err != nil {
 		return nil, err
 	}
 	copies := catalog.AllHeldBy(target, id)
@@ -152,7 +153,7 @@ func (c *copier) transfer(
 }
 
 // verify reports whether loaded is a copy of an image. If the archive's digests prove that, it tells the index.
-func (c *copier) verify(image catalog.Identity, source, loaded *engine.Image, sent *archive.Contents) bool {
+func (c *copier) verify(image catalog.Identity, source, loaded *view.Image, sent *archive.Contents) bool {
 	for _, known := range append(c.index.CopyIDs(image), image.Original) {
 		if sent.Proves(loaded.ID, known, loaded.Containerd) {
 			c.index.Link(image.Original, loaded.ID, sent.HasSeveralImages(image.Original))
@@ -165,11 +166,11 @@ func (c *copier) verify(image catalog.Identity, source, loaded *engine.Image, se
 
 // discard deletes what a failed transfer has left on target, so that it is not mistaken for a copy. It leaves an
 // image that has a tag there, or that was there before the transfer.
-func discard(ctx context.Context, target *engine.Engine, id string, before []*engine.Image) {
-	if id == "" || target.RefreshImages(ctx) != nil {
+func discard(ctx context.Context, target *view.Engine, id string, before []*view.Image) {
+	if id == "" || target.Mirror.RefreshImages(ctx) != nil {
 		return
 	}
-	wasThere := slices.ContainsFunc(before, func(held *engine.Image) bool { return held.ID == id })
+	wasThere := slices.ContainsFunc(before, func(held *view.Image) bool { return held.ID == id })
 	if left := catalog.HeldBy(target, id); left != nil && len(left.Tags) == 0 && !wasThere {
 		_ = deleteOn(ctx, target, id, nil) // the transfer's error is the one to report
 	}
@@ -177,7 +178,7 @@ func discard(ctx context.Context, target *engine.Engine, id string, before []*en
 
 // loadNameless loads an archive of one image without names. If the engine got as far as reporting the image's ID,
 // that is returned even with an error.
-func loadNameless(ctx context.Context, target *engine.Engine, body io.Reader) (id string, err error) {
+func loadNameless(ctx context.Context, target *view.Engine, body io.Reader) (id string, err error) {
 	call := engine.Call{
 		Method: http.MethodPost,
 		Path:   "/images/load",

@@ -3,10 +3,10 @@ package images
 import (
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // copierRig returns a copier with no other part, and two nodes of which only the first has app:1 and other:1.
@@ -18,14 +18,14 @@ func copierRig(t *testing.T) (c *copier, source, target *enginetest.Node) {
 	return newCopier(index, metrics.New(nil)), source.Watch(), target.Watch()
 }
 
-func identityOf(held *engine.Image) catalog.Identity {
+func identityOf(held *view.Image) catalog.Identity {
 	return catalog.Identity{Original: held.ID, Platform: held.Platform, Fingerprint: held.Fingerprint}
 }
 
 func TestCopyArrivesWithoutNames(t *testing.T) {
 	c, source, target := copierRig(t)
 	app := catalog.HeldBy(source.Engine, "app:1")
-	copied, err := c.copy(t.Context(), identityOf(app), []*engine.Image{app}, target.Engine)
+	copied, err := c.copy(t.Context(), identityOf(app), []*view.Image{app}, target.Engine)
 	check(t, err)
 	equal(t, "the copy's ID", copied.ID, app.ID)
 	equal(t, "the copy's node", copied.Engine, target.Engine)
@@ -37,11 +37,11 @@ func TestCopyArrivesWithoutNames(t *testing.T) {
 func TestWrongImageIsDiscardedAndTheNextSourceTried(t *testing.T) {
 	c, source, target := copierRig(t)
 	app, other := catalog.HeldBy(source.Engine, "app:1"), catalog.HeldBy(source.Engine, "other:1")
-	_, err := c.copy(t.Context(), identityOf(app), []*engine.Image{other}, target.Engine)
+	_, err := c.copy(t.Context(), identityOf(app), []*view.Image{other}, target.Engine)
 	wantError(t, err, "from node source: the image that arrived is not the one that was sent")
 	equal(t, "the wrong image on the target", idOn(target, other.ID), "")
 
-	copied, err := c.copy(t.Context(), identityOf(app), []*engine.Image{other, app}, target.Engine)
+	copied, err := c.copy(t.Context(), identityOf(app), []*view.Image{other, app}, target.Engine)
 	check(t, err)
 	equal(t, "the copy's ID", copied.ID, app.ID)
 }
@@ -51,7 +51,7 @@ func TestImageKnownOnlyByARegistryDigestIsNotCopied(t *testing.T) {
 	app := catalog.HeldBy(source.Engine, "app:1")
 	image := identityOf(app)
 	image.RequiredDigest = "app@sha256:0123"
-	_, err := c.copy(t.Context(), image, []*engine.Image{app}, target.Engine)
+	_, err := c.copy(t.Context(), image, []*view.Image{app}, target.Engine)
 	wantError(t, err, "only a pull can show")
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/archive"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -27,7 +27,7 @@ var pushedDigest = regexp.MustCompile(`^\S+: digest: (sha256:[0-9a-f]{64}) `)
 // Exporter pushes and saves images. It first gathers them on one node, which then does the work.
 type Exporter struct {
 	catalog  *catalog.Catalog
-	engines  *roster.Roster
+	engines  *view.Roster
 	provider *Provider
 	writer   *Writer
 	log      logrus.FieldLogger
@@ -89,7 +89,7 @@ func (x *Exporter) push(ctx context.Context, m *catalog.Meaning, call engine.Cal
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
-	err = cmp.Or(held.Engine.RefreshImages(ctx), x.catalog.Records.MarkPushed(ctx, m.Name, image.parts[0]))
+	err = cmp.Or(held.Engine.Mirror.RefreshImages(ctx), x.catalog.Records.MarkPushed(ctx, m.Name, image.parts[0]))
 	if err != nil {
 		return fmt.Errorf("%s was pushed, but the cluster could not note that: %w", m.Name, err)
 	}
@@ -150,7 +150,7 @@ func (x *Exporter) Save(ctx context.Context, refs []string, call engine.Call, re
 }
 
 // copyChecked copies an archive unchanged, and fails at its end if it lacks a file.
-func (x *Exporter) copyChecked(dst io.Writer, saved io.Reader, source *engine.Engine) error {
+func (x *Exporter) copyChecked(dst io.Writer, saved io.Reader, source *view.Engine) error {
 	seen := archive.NewContents("")
 	if err := archive.CopyWithoutNames(io.Discard, io.TeeReader(saved, dst), seen); err != nil {
 		return err
@@ -218,21 +218,21 @@ func (x *Exporter) exportOf(m *catalog.Meaning, platformJSON string) (export, er
 	// A partial original cannot be saved. It was pulled, so its registry has whatever a copy of it lacks.
 	originals := x.catalog.Index.Samples(best.Original)
 	result.exact = len(result.parts) > 1 ||
-		slices.ContainsFunc(originals, func(held *engine.Image) bool { return held.Containerd && !held.Partial }) ||
+		slices.ContainsFunc(originals, func(held *view.Image) bool { return held.Containerd && !held.Partial }) ||
 		len(originals) == 0 && best.Held.Containerd && !slices.Contains(best.Copies, best.Held.ID)
 	if !result.exact {
 		return result, nil
 	}
 	for _, part := range result.parts {
-		isCopy := func(held *engine.Image) bool { return held.ID != part.Original }
+		isCopy := func(held *view.Image) bool { return held.ID != part.Original }
 		nodes := catalog.NodesOf(slices.DeleteFunc(x.catalog.Index.CopiesOf(part), isCopy))
 		if len(nodes) == 0 {
 			return export{}, fault.Conflict("no node has %s as it was written, only a copy that runs the same: "+
 				"build, load or pull it again, or accept the copy with `docker tag %[1]s %[1]s`", m.Name)
 		}
-		if !slices.ContainsFunc(nodes, func(e *engine.Engine) bool { return e.Healthy() }) {
+		if !slices.ContainsFunc(nodes, func(e *view.Engine) bool { return e.Healthy() }) {
 			return export{}, fault.Unavailable("no healthy node has all of %s: wait for %s, or build, load or pull it again",
-				m.Name, roster.Names(nodes))
+				m.Name, view.Names(nodes))
 		}
 	}
 	return result, nil
@@ -240,14 +240,14 @@ func (x *Exporter) exportOf(m *catalog.Meaning, platformJSON string) (export, er
 
 // gather brings images together on one node under their tags, and returns that node's copy of each. If toSave is
 // set, the copies must not be partial.
-func (x *Exporter) gather(ctx context.Context, exports []export, toSave bool) ([]*engine.Image, error) {
+func (x *Exporter) gather(ctx context.Context, exports []export, toSave bool) ([]*view.Image, error) {
 	e := x.bestNode(exports, toSave)
 	if e == nil && len(exports) > 1 {
 		return nil, fault.Invalid("no one node can hold and save all of these images: save them apart")
 	} else if e == nil {
 		return nil, errPartial(exports[0].Name)
 	}
-	copies := make([]*engine.Image, len(exports))
+	copies := make([]*view.Image, len(exports))
 	for i, image := range exports {
 		for _, part := range image.parts {
 			held, err := x.provider.bring(ctx, image.Name, part, e, image.exact)
@@ -274,7 +274,7 @@ func errPartial(name string) error {
 
 // bestNode returns the node that lacks the fewest of the images and can hold all of them, or nil. Among equals it
 // prefers a node that has the originals, and then one that has their tags.
-func (x *Exporter) bestNode(exports []export, toSave bool) (best *engine.Engine) {
+func (x *Exporter) bestNode(exports []export, toSave bool) (best *view.Engine) {
 	const unfit = -math.MaxInt32
 	bestScore := -1
 	for _, e := range x.engines.Healthy() {

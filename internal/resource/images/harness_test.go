@@ -17,8 +17,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // rig is a Service over two simulated engines, both of which start with busybox.
@@ -34,7 +34,7 @@ func newRig(t *testing.T) *rig {
 	records, err := store.Open(t.Context(), t.TempDir(), "manager", log)
 	check(t, err)
 	t.Cleanup(func() { _ = records.Close() })
-	engines := new(roster.Roster)
+	engines := new(view.Roster)
 	r := &rig{t: t, images: New(engines, inventory.New(), records, metrics.New(nil), log)}
 	add := func(name string) *enginetest.Node {
 		n := enginetest.New(t, name)
@@ -49,7 +49,7 @@ func newRig(t *testing.T) *rig {
 }
 
 // write loads an image on a node through the Writer, and returns the node's copy. Each command makes another image.
-func (r *rig) write(n *enginetest.Node, tag, command string) *engine.Image {
+func (r *rig) write(n *enginetest.Node, tag, command string) *view.Image {
 	r.t.Helper()
 	var body bytes.Buffer
 	files := tar.NewWriter(&body)

@@ -15,8 +15,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // Service has one part for each job. All of them are safe for concurrent use.
@@ -34,7 +34,7 @@ type Service struct {
 
 // New builds the parts and connects them.
 func New(
-	engines *roster.Roster, containers *inventory.Inventory, store *store.Store,
+	engines *view.Roster, containers *inventory.Inventory, store *store.Store,
 	metrics *metrics.Metrics, log logrus.FieldLogger,
 ) *Service {
 	names := catalog.New(engines, store)

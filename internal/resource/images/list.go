@@ -13,8 +13,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -46,9 +46,9 @@ func (l *Lister) List(args filters.Args) (summaries []string, err error) {
 
 // Usage returns the JSON summaries for `docker system df`, given the engines' own reports. An image's sizes are the
 // sums over all of its copies, because clients take them to be parts of the total, which counts every copy.
-func (l *Lister) Usage(reports map[*engine.Engine]gjson.Result) (summaries []string) {
+func (l *Lister) Usage(reports map[*view.Engine]gjson.Result) (summaries []string) {
 	type copyKey struct {
-		engine *engine.Engine
+		engine *view.Engine
 		id     string
 	}
 	measured := map[copyKey]gjson.Result{}
@@ -90,7 +90,7 @@ func present(e *catalog.Entry, description string) *rawjson.Object {
 }
 
 // usersOf returns the containers of an image on all nodes, healthy or not.
-func usersOf(e *catalog.Entry, containers *inventory.Inventory) (users []*engine.Container) {
+func usersOf(e *catalog.Entry, containers *inventory.Inventory) (users []*view.Container) {
 	for _, id := range e.IDs {
 		users = append(users, containers.UsingImage(id)...)
 	}
@@ -150,8 +150,8 @@ func (l *Lister) ask(ctx context.Context, ref, route string, call engine.Call) (
 
 // Descends returns a test for whether a container's image is one of refs, or was made from one of them. It serves
 // the "ancestor" filter. An unknown image has no containers.
-func (l *Lister) Descends(ctx context.Context, refs []string) func(*engine.Container) bool {
-	var copies []*engine.Image
+func (l *Lister) Descends(ctx context.Context, refs []string) func(*view.Container) bool {
+	var copies []*view.Image
 	for _, ref := range refs {
 		if m, err := l.catalog.Resolve(ref); err == nil {
 			for _, image := range m.Available {
@@ -168,11 +168,11 @@ func (l *Lister) Descends(ctx context.Context, refs []string) func(*engine.Conta
 	// others. If a node does not answer, only the direct users of the image are found there.
 	ctx, cancel := context.WithTimeout(ctx, ancestryTimeout)
 	defer cancel()
-	hasParent := func(held *engine.Image) bool { return parentOf(held) != "" }
-	toAsk := slices.DeleteFunc(copies, func(held *engine.Image) bool {
-		return onUnhealthyNode(held) || !slices.ContainsFunc(held.Engine.Images(), hasParent)
+	hasParent := func(held *view.Image) bool { return parentOf(held) != "" }
+	toAsk := slices.DeleteFunc(copies, func(held *view.Image) bool {
+		return onUnhealthyNode(held) || !slices.ContainsFunc(held.Engine.Mirror.Images(), hasParent)
 	})
-	answers, _ := fanout.Map(toAsk, roster.Concurrency, func(held *engine.Image) (map[string]gjson.Result, error) {
+	answers, _ := fanout.Map(toAsk, view.Concurrency, func(held *view.Image) (map[string]gjson.Result, error) {
 		query := url.Values{"all": {"1"}, "filters": {rawjson.Encode(map[string][]string{"ancestor": {held.ID}})}}
 		return held.Engine.ListByID(ctx, engine.Call{Path: "/containers/json", Query: query})
 	})
@@ -181,10 +181,10 @@ func (l *Lister) Descends(ctx context.Context, refs []string) func(*engine.Conta
 			containerIDs[id] = true
 		}
 	}
-	return func(c *engine.Container) bool { return imageIDs[c.ImageID] || containerIDs[c.ID] }
+	return func(c *view.Container) bool { return imageIDs[c.ImageID] || containerIDs[c.ID] }
 }
 
-func parentOf(held *engine.Image) string { return gjson.Get(held.Summary, "ParentId").Str }
+func parentOf(held *view.Image) string { return gjson.Get(held.Summary, "ParentId").Str }
 
 // entryFilter reports whether an image passes a client's filters.
 type entryFilter func(*catalog.Entry) bool
@@ -213,7 +213,7 @@ func compileFilters(names *catalog.Catalog, args filters.Args) (entryFilter, err
 			}
 		}
 	}
-	onNode := func(held *engine.Image) bool { return roster.Selected(args, held.Engine) }
+	onNode := func(held *view.Image) bool { return view.Selected(args, held.Engine) }
 	return func(e *catalog.Entry) bool {
 		created := e.Sample.Created
 		return (!args.Contains("dangling") || dangling == (len(e.Tags) == 0)) &&

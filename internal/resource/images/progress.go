@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -36,9 +37,9 @@ func (e *ReportedError) Error() string {
 }
 
 // follow makes a call that answers with a stream of JSON messages, and passes each of them to progress.
-func follow(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) (err error) {
+func follow(ctx context.Context, e *view.Engine, call engine.Call, progress Progress) (err error) {
 	if !strings.HasSuffix(call.Path, "/push") { // if a push reports a full disk, it is the registry's
-		defer func() { e.JudgeImageWrite(err) }()
+		defer func() { e.Breaker.JudgeImageWrite(err) }()
 	}
 	ctx, cancel := e.WhileHealthy(ctx)
 	defer cancel()
@@ -69,7 +70,7 @@ func follow(ctx context.Context, e *engine.Engine, call engine.Call, progress Pr
 type reportedTags []string
 
 // add fails once there are too many tags, so that an endless stream cannot fill the memory.
-func (t *reportedTags) add(e *engine.Engine, ref string) error {
+func (t *reportedTags) add(e *view.Engine, ref string) error {
 	if len(*t) == maxReportedTags {
 		return fault.Unavailable("node %s reports more than %d tags", e.Name(), maxReportedTags)
 	}
@@ -78,7 +79,7 @@ func (t *reportedTags) add(e *engine.Engine, ref string) error {
 }
 
 // nodeStatus returns a message that clients show on the node's own line of progress.
-func nodeStatus(e *engine.Engine, format string, args ...any) string {
+func nodeStatus(e *view.Engine, format string, args ...any) string {
 	return rawjson.Encode(map[string]string{"id": e.Name(), "status": fmt.Sprintf(format, args...)})
 }
 

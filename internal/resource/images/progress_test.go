@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 func TestStreamCannotReportTagsWithoutEnd(t *testing.T) {
-	e := engine.NewPool(engine.Policy{}).New("id", "n1", "", nil)
+	e := view.NewPool(view.Policy{}).New("id", "n1", "", nil)
 	reported := reportedTags(slices.Repeat([]string{"a:1"}, maxReportedTags-1))
 	check(t, reported.add(e, "a:"+strings.Repeat("1", 1000))) // no tag, and not kept
 	check(t, reported.add(e, "a:2"))

@@ -11,8 +11,8 @@ import (
 	"github.com/docker/docker/pkg/jsonmessage"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -60,16 +60,16 @@ func (p *Provider) ChooseContent(key string) (choice *Choice, id string, err err
 
 // Provide makes sure that e has the chosen image. If e has it under the chosen name, localID is empty. Otherwise
 // the caller must refer to the image by localID on that node.
-func (c *Choice) Provide(ctx context.Context, e *engine.Engine) (localID string, err error) {
+func (c *Choice) Provide(ctx context.Context, e *view.Engine) (localID string, err error) {
 	return c.provider.provide(ctx, c.Meaning, e, ifStale)
 }
 
-func (p *Provider) provide(ctx context.Context, m *catalog.Meaning, e *engine.Engine, when overwrite) (string, error) {
+func (p *Provider) provide(ctx context.Context, m *catalog.Meaning, e *view.Engine, when overwrite) (string, error) {
 	if err := m.Dispute(p.tagger.mayBeWriting); err != nil || m.SatisfiedOn(e) {
 		return "", err
 	}
 	// Somebody may have made the tag on the node a moment ago, and then it must not be overwritten.
-	if err := e.RefreshImages(ctx); err != nil || m.SatisfiedOn(e) {
+	if err := e.Mirror.RefreshImages(ctx); err != nil || m.SatisfiedOn(e) {
 		return "", err
 	}
 	image := m.BestFor(e)
@@ -94,13 +94,13 @@ func (p *Provider) provide(ctx context.Context, m *catalog.Meaning, e *engine.En
 // Callers that want the same thing share one transfer. It goes on after they have given up, because the next
 // caller will want the image too.
 func (p *Provider) bring(
-	ctx context.Context, name string, image catalog.Identity, target *engine.Engine, exact bool,
-) (*engine.Image, error) {
+	ctx context.Context, name string, image catalog.Identity, target *view.Engine, exact bool,
+) (*view.Image, error) {
 	if catalog.IsID(name) {
 		image = p.catalog.Records.AskedByID(image)
 	}
 	index := p.catalog.Index
-	unsuitable := func(held *engine.Image) bool { return held == nil || exact && held.ID != image.Original }
+	unsuitable := func(held *view.Image) bool { return held == nil || exact && held.ID != image.Original }
 	shared := p.transfers.DoChan(fmt.Sprint(transferOf(image, target), image.RequiredDigest, exact), func() (any, error) {
 		if held := index.CopyOn(target, image); !unsuitable(held) {
 			return held, nil
@@ -127,29 +127,29 @@ func (p *Provider) bring(
 			err := fault.Unavailable("copy image %s to node %s: %v", name, target.Name(), result.Err)
 			return nil, fault.Also(err, ErrNotCopied)
 		}
-		held, _ := result.Val.(*engine.Image)
+		held, _ := result.Val.(*view.Image)
 		return held, nil
 	}
 }
 
 // Missed reports whether a new container has got a different image from the chosen one. That can happen because a
 // tag can be moved on the node at any moment before the engine makes the container.
-func (c *Choice) Missed(ctx context.Context, made *engine.Container) bool {
+func (c *Choice) Missed(ctx context.Context, made *view.Container) bool {
 	right := func() bool { return slices.ContainsFunc(catalog.AllHeldBy(made.Engine, made.ImageID), c.Includes) }
 	if right() {
 		return false
 	}
-	_ = made.Engine.RefreshImages(ctx) // if this fails, the mirror is still the best that we know
+	_ = made.Engine.Mirror.RefreshImages(ctx) // if this fails, the mirror is still the best that we know
 	return !right()
 }
 
 // MissingOn returns the error for a create that would go to e, if only the image were available for it. Clients
 // answer a 404 with a pull, and that pull is then sent to e.
-func (c *Choice) MissingOn(e *engine.Engine) error { return c.provider.puller.missingOn(c.Meaning, e) }
+func (c *Choice) MissingOn(e *view.Engine) error { return c.provider.puller.missingOn(c.Meaning, e) }
 
 // PullOn has e pull the chosen name while no client watches, and then chooses again. Auth is the value of an
 // X-Registry-Auth header, or empty.
-func (c *Choice) PullOn(ctx context.Context, e *engine.Engine, auth string) error {
+func (c *Choice) PullOn(ctx context.Context, e *view.Engine, auth string) error {
 	call := pullCall(c.Name, c.Platform)
 	call.Header = http.Header{"X-Registry-Auth": {auth}}
 	if err := c.provider.puller.pullOn(ctx, e, call, c.Name, discardProgress); err != nil {
@@ -163,7 +163,7 @@ func (c *Choice) PullOn(ctx context.Context, e *engine.Engine, auth string) erro
 
 // MakeSpare copies the image with a key to the first of the engines that can run it, so that the image survives
 // the loss of the node that it is on.
-func (p *Provider) MakeSpare(ctx context.Context, key string, engines []*engine.Engine) error {
+func (p *Provider) MakeSpare(ctx context.Context, key string, engines []*view.Engine) error {
 	m, err := p.catalog.ResolveKey(key)
 	if err != nil {
 		return err
@@ -235,7 +235,7 @@ const (
 
 // Warm puts an image on engines, with one line of progress for each. It skips the engines that are unhealthy or
 // cannot run the image.
-func (p *Provider) Warm(ctx context.Context, ref string, engines []*engine.Engine, progress Progress) error {
+func (p *Provider) Warm(ctx context.Context, ref string, engines []*view.Engine, progress Progress) error {
 	keeper := p.NewKeeper()
 	defer keeper.Release()
 	choice, err := keeper.Choose(ref)
@@ -246,7 +246,7 @@ func (p *Provider) Warm(ctx context.Context, ref string, engines []*engine.Engin
 		return choice.Missing()
 	}
 	progress = serialized(progress)
-	return fanout.Each(engines, concurrentWarms, func(e *engine.Engine) error {
+	return fanout.Each(engines, concurrentWarms, func(e *view.Engine) error {
 		image := choice.BestFor(e) // asked only once, since a node's platforms can change
 		switch {
 		case ctx.Err() != nil:
@@ -268,7 +268,7 @@ func (p *Provider) Warm(ctx context.Context, ref string, engines []*engine.Engin
 }
 
 func (c *Choice) provideWithProgress(
-	ctx context.Context, e *engine.Engine, image catalog.Identity, progress Progress,
+	ctx context.Context, e *view.Engine, image catalog.Identity, progress Progress,
 ) error {
 	if err := progress(nodeStatus(e, "Waiting")); err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -86,14 +86,14 @@ func (r *Remover) pruneFilter(args filters.Args) (entryFilter, error) {
 	// The containers on an unread node are unknown, and that node would lose a pruned tag when it returns.
 	if unread := r.engines.Unread(r.store); len(unread) > 0 && !danglingOnly {
 		return nil, fault.Unavailable("nothing was pruned, since containers on %s may use any image: "+
-			"wait for it, remove it with docker node rm, or prune without --all", roster.Names(unread))
+			"wait for it, remove it with docker node rm, or prune without --all", view.Names(unread))
 	}
 	passes, err := compileFilters(r.catalog, prune.Without(args, "dangling"))
 	if err != nil {
 		return nil, err
 	}
 	// An image whose tag is being written looks dangling, since the tag has not been recorded yet.
-	beingWritten := func(held *engine.Image) bool {
+	beingWritten := func(held *view.Image) bool {
 		return slices.ContainsFunc(held.Tags, func(tag string) bool { return r.tagger.mayBeWriting(held.Engine, tag) })
 	}
 	return func(e *catalog.Entry) bool {
@@ -104,14 +104,14 @@ func (r *Remover) pruneFilter(args filters.Args) (entryFilter, error) {
 
 // unsharedSizes returns, by engine and ID, the space that each copy shares with no other image. The sizes are only
 // for the report, so those of an engine that fails count as 0.
-func unsharedSizes(ctx context.Context, entries []*catalog.Entry) map[*engine.Engine]map[string]uint64 {
-	sizes := map[*engine.Engine]map[string]uint64{}
+func unsharedSizes(ctx context.Context, entries []*catalog.Entry) map[*view.Engine]map[string]uint64 {
+	sizes := map[*view.Engine]map[string]uint64{}
 	for _, e := range entries {
 		for _, held := range e.Copies {
 			sizes[held.Engine] = map[string]uint64{}
 		}
 	}
-	_ = fanout.Each(slices.Collect(maps.Keys(sizes)), roster.Concurrency, func(e *engine.Engine) error {
+	_ = fanout.Each(slices.Collect(maps.Keys(sizes)), view.Concurrency, func(e *view.Engine) error {
 		listed, err := e.ListByID(ctx, engine.Call{Path: "/images/json", Query: url.Values{"shared-size": {"1"}}})
 		for id, summary := range listed {
 			sizes[e][id] = uint64(max(summary.Get("Size").Int()-max(summary.Get("SharedSize").Int(), 0), 0))
@@ -143,7 +143,7 @@ func (r *Remover) removeFromNodes(ctx context.Context, record store.Tag) (store.
 	if catalog.IsID(record.Name) {
 		remove = r.deleteRemovedImage
 	}
-	done, err := fanout.Map(record.LeftOn, roster.Concurrency, func(nodeID string) (bool, error) {
+	done, err := fanout.Map(record.LeftOn, view.Concurrency, func(nodeID string) (bool, error) {
 		if _, belongs := r.store.Node(nodeID); !belongs {
 			return true, nil
 		}
@@ -168,7 +168,7 @@ func (r *Remover) removeFromNodes(ctx context.Context, record store.Tag) (store.
 }
 
 // deleteRemovedImage deletes e's copy of an image that was removed while e was away, unless it is in use there.
-func (r *Remover) deleteRemovedImage(ctx context.Context, e *engine.Engine, id string) error {
+func (r *Remover) deleteRemovedImage(ctx context.Context, e *view.Engine, id string) error {
 	if held := catalog.HeldBy(e, id); held != nil && r.catalog.Records.IsRemoved(held) {
 		if err := r.deleteCopy(ctx, held, removal{}); !errdefs.IsConflict(err) {
 			return err

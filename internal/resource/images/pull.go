@@ -18,7 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -35,7 +35,7 @@ const (
 // Puller has nodes pull images from registries, and records what they got.
 type Puller struct {
 	catalog *catalog.Catalog
-	engines *roster.Roster
+	engines *view.Roster
 	store   *store.Store
 	writer  *Writer
 	log     logrus.FieldLogger
@@ -50,17 +50,17 @@ type miss struct {
 	platform engine.Platform
 }
 
-func missOn(e *engine.Engine, name string) miss { return miss{name, e.Status().Platforms[0]} }
+func missOn(e *view.Engine, name string) miss { return miss{name, e.Status().Platforms[0]} }
 
 func newPuller(
-	names *catalog.Catalog, engines *roster.Roster, store *store.Store, writer *Writer, log logrus.FieldLogger,
+	names *catalog.Catalog, engines *view.Roster, store *store.Store, writer *Writer, log logrus.FieldLogger,
 ) *Puller {
 	misses, _ := lru.New[miss, string](maxMisses) // fails only for a size below 1
 	return &Puller{catalog: names, engines: engines, store: store, writer: writer, log: log, misses: misses}
 }
 
 // missingOn notes that a create has missed an image on e, and returns the error for its client.
-func (p *Puller) missingOn(m *catalog.Meaning, e *engine.Engine) error {
+func (p *Puller) missingOn(m *catalog.Meaning, e *view.Engine) error {
 	p.misses.Add(missOn(e, m.Name), e.ID)
 	if len(m.Available) == 0 || m.RunsOn(e) {
 		return m.Missing()
@@ -74,7 +74,7 @@ func (p *Puller) missingOn(m *catalog.Meaning, e *engine.Engine) error {
 // A pull does not say which create it follows. So if creates have missed the image on nodes of several platforms,
 // Pull fetches it for each of them.
 func (p *Puller) Pull(
-	ctx context.Context, call engine.Call, ref string, builder *engine.Engine, progress Progress,
+	ctx context.Context, call engine.Call, ref string, builder *view.Engine, progress Progress,
 ) error {
 	parsed, err := catalog.ParseRef(ref)
 	if err != nil {
@@ -84,7 +84,7 @@ func (p *Puller) Pull(
 	if err != nil {
 		return err
 	}
-	missedOn := slices.DeleteFunc(p.engines.Working(), func(e *engine.Engine) bool {
+	missedOn := slices.DeleteFunc(p.engines.Working(), func(e *view.Engine) bool {
 		nodeID, _ := p.misses.Peek(missOn(e, parsed.Name))
 		return nodeID != e.ID
 	})
@@ -114,9 +114,9 @@ func (p *Puller) Pull(
 // bestNode returns the node that is to download an image. Equal pulls go to the same node, whose engine then
 // downloads only once. Other things being equal it is the builder, where the client's builds will find the image.
 func (p *Puller) bestNode(
-	name string, platform engine.Platform, builder *engine.Engine, missedOn []*engine.Engine,
-) *engine.Engine {
-	merit := func(e *engine.Engine) int {
+	name string, platform engine.Platform, builder *view.Engine, missedOn []*view.Engine,
+) *view.Engine {
+	merit := func(e *view.Engine) int {
 		status := e.Status()
 		return rank(
 			runs(e, platform),
@@ -128,7 +128,7 @@ func (p *Puller) bestNode(
 			e == builder,
 		)
 	}
-	return slices.MaxFunc(append(p.engines.Working(), builder), func(a, b *engine.Engine) int {
+	return slices.MaxFunc(append(p.engines.Working(), builder), func(a, b *view.Engine) int {
 		return cmp.Compare(merit(a), merit(b))
 	})
 }
@@ -144,7 +144,7 @@ func rank(conditions ...bool) (n int) {
 }
 
 // runs reports whether e can run images of a platform.
-func runs(e *engine.Engine, image engine.Platform) bool {
+func runs(e *view.Engine, image engine.Platform) bool {
 	return slices.ContainsFunc(e.Status().Platforms, func(p engine.Platform) bool { return p.Runs(image) })
 }
 
@@ -152,10 +152,10 @@ func runs(e *engine.Engine, image engine.Platform) bool {
 func (p *Puller) PullEverywhere(ctx context.Context, call engine.Call, ref string, progress Progress) error {
 	engines := p.engines.Healthy()
 	if len(engines) == 0 {
-		return roster.ErrNoneHealthy
+		return view.ErrNoneHealthy
 	}
 	progress = serialized(progress)
-	return fanout.Each(engines, roster.Concurrency, func(e *engine.Engine) error {
+	return fanout.Each(engines, view.Concurrency, func(e *view.Engine) error {
 		if err := progress(nodeStatus(e, "Pulling %s...", ref)); err != nil {
 			return err
 		}
@@ -170,7 +170,7 @@ func (p *Puller) PullEverywhere(ctx context.Context, call engine.Call, ref strin
 }
 
 // pullOn runs a pull of ref on e, and records the tags and digests that it fetched.
-func (p *Puller) pullOn(ctx context.Context, e *engine.Engine, call engine.Call, ref string, progress Progress) error {
+func (p *Puller) pullOn(ctx context.Context, e *view.Engine, call engine.Call, ref string, progress Progress) error {
 	pulled := reportedTags(tagsAmong(ref))
 	if err := p.store.Writable(); err != nil && len(pulled) > 0 {
 		return err
@@ -227,8 +227,8 @@ func pullCall(ref string, platform engine.Platform) engine.Call {
 // returns target's copy, or nil. This cannot be left to the client: Compose does not pull an image that it has seen
 // listed, and a rescheduled container has no client.
 func (p *Puller) pullByDigest(
-	ctx context.Context, name string, image catalog.Identity, target *engine.Engine,
-) *engine.Image {
+	ctx context.Context, name string, image catalog.Identity, target *view.Engine,
+) *view.Image {
 	ctx, moved, stop := withStallTimeout(ctx, pullStallTimeout)
 	defer stop()
 	for _, digest := range p.digestsOf(name, image) {

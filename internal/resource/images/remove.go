@@ -13,11 +13,10 @@ import (
 	"github.com/docker/docker/pkg/stringid"
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -29,7 +28,7 @@ const pendingUser = "a request that is waiting or under way"
 // counts as a user, and every copy goes.
 type Remover struct {
 	catalog    *catalog.Catalog
-	engines    *roster.Roster
+	engines    *view.Roster
 	containers *inventory.Inventory
 	store      *store.Store
 	tagger     *tagger
@@ -96,7 +95,7 @@ func (r *Remover) checkDeletable(e *catalog.Entry, force, pinned bool) error {
 	return nil
 }
 
-func isRunning(c *engine.Container) bool { return c.State.Running() }
+func isRunning(c *view.Container) bool { return c.State.Running() }
 
 // removeTag removes a tag, and those of its images that have no other. Ref is the tag as the client wrote it.
 func (r *Remover) removeTag(
@@ -138,7 +137,7 @@ func (r *Remover) removeDigest(
 	}
 	holders := slices.DeleteFunc(r.catalog.Index.HoldersOf(digest), onUnhealthyNode)
 	// In the containerd store the digest is the image's ID, and removing it removes the tags in its repository too.
-	if slices.ContainsFunc(holders, func(held *engine.Image) bool { return strings.HasSuffix(digest, held.ID) }) {
+	if slices.ContainsFunc(holders, func(held *view.Image) bool { return strings.HasSuffix(digest, held.ID) }) {
 		elsewhere := func(tag string) bool { return Repository(tag) != Repository(digest) }
 		for _, tag := range slices.DeleteFunc(e.Tags, elsewhere) {
 			removed, err := r.removeTag(ctx, r.catalog.ResolveTag(tag), tag, options)
@@ -151,7 +150,7 @@ func (r *Remover) removeDigest(
 	if untagged := (image.DeleteResponse{Untagged: digest}); !slices.Contains(report, untagged) {
 		report = append(report, untagged)
 	}
-	return report, fanout.Each(holders, roster.Concurrency, func(held *engine.Image) error {
+	return report, fanout.Each(holders, view.Concurrency, func(held *view.Image) error {
 		// The engine would delete the image if the digest were its last name there.
 		if now := catalog.HeldBy(held.Engine, digest); now != nil && len(now.Tags) == 0 {
 			if err := r.retainer.preserve(ctx, now, false); err != nil {
@@ -162,7 +161,7 @@ func (r *Remover) removeDigest(
 	})
 }
 
-func onUnhealthyNode(held *engine.Image) bool { return !held.Engine.Healthy() }
+func onUnhealthyNode(held *view.Image) bool { return !held.Engine.Healthy() }
 
 // apply carries out a removal. It writes the records first, so that nothing has happened if the store refuses them,
 // and puts the old ones back if an engine fails. The caller holds the locks of the names and images.
@@ -185,8 +184,8 @@ func (r *Remover) apply(ctx context.Context, change removal) (report []image.Del
 		report = append(report, image.DeleteResponse{Untagged: tag})
 	}
 	for _, e := range change.images {
-		deleteCopy := func(held *engine.Image) error { return r.deleteCopy(ctx, held, change) }
-		if err := fanout.Each(e.Copies, roster.Concurrency, deleteCopy); err != nil {
+		deleteCopy := func(held *view.Image) error { return r.deleteCopy(ctx, held, change) }
+		if err := fanout.Each(e.Copies, view.Concurrency, deleteCopy); err != nil {
 			return fail(err, errdefs.IsConflict(err) && len(e.Copies) == 1)
 		}
 		if !slices.ContainsFunc(e.Copies, stillExists) {
@@ -224,8 +223,8 @@ func (r *Remover) recordsForAbsentNodes(e *catalog.Entry) (records []store.Tag) 
 
 // stillExists reports whether a copy's engine still has it. An engine keeps an image that is the parent of another
 // even without a tag, although it no longer lists it.
-func stillExists(held *engine.Image) bool {
-	return slices.ContainsFunc(held.Engine.Images(), func(other *engine.Image) bool {
+func stillExists(held *view.Image) bool {
+	return slices.ContainsFunc(held.Engine.Mirror.Images(), func(other *view.Image) bool {
 		return other.ID == held.ID || parentOf(other) == held.ID
 	})
 }
@@ -233,7 +232,7 @@ func stillExists(held *engine.Image) bool {
 // deleteCopy deletes one node's copy of an image. Unless the image was asked for by its ID, it removes only the
 // tags that the copy is known to have. So the copy stays if it has just got another tag, as it does from a build
 // that was answered from the cache.
-func (r *Remover) deleteCopy(ctx context.Context, held *engine.Image, change removal) error {
+func (r *Remover) deleteCopy(ctx context.Context, held *view.Image, change removal) error {
 	e := held.Engine
 	query := func(force bool) url.Values {
 		return url.Values{"force": {strconv.FormatBool(force)}, "noprune": {strconv.FormatBool(change.NoPrune)}}

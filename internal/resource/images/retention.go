@@ -11,8 +11,8 @@ import (
 
 	"github.com/containerd/errdefs"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -64,7 +64,7 @@ func (r *retainer) unpin(pinned *catalog.Meaning) {
 }
 
 // anyPinned reports whether a request under way needs one of the copies' images. The caller holds mu.
-func (r *retainer) anyPinned(copies []*engine.Image) bool {
+func (r *retainer) anyPinned(copies []*view.Image) bool {
 	for m := range r.pinned {
 		if slices.ContainsFunc(copies, m.Includes) {
 			return true
@@ -74,7 +74,7 @@ func (r *retainer) anyPinned(copies []*engine.Image) bool {
 }
 
 // isPinned reports whether a request under way needs a copy, for any of its platforms.
-func (r *retainer) isPinned(held *engine.Image) bool {
+func (r *retainer) isPinned(held *view.Image) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.anyPinned(catalog.AllHeldBy(held.Engine, held.ID))
@@ -83,7 +83,7 @@ func (r *retainer) isPinned(held *engine.Image) bool {
 // beginRemoval reports whether a request under way needs an image. If none does, no new request can choose the
 // image until end is called. The caller holds the image's lock.
 func (r *retainer) beginRemoval(e *catalog.Entry) (pinned bool, end func()) {
-	var samples []*engine.Image
+	var samples []*view.Image
 	for _, id := range e.IDs {
 		samples = append(samples, r.catalog.Index.Samples(id)...)
 	}
@@ -137,7 +137,7 @@ func (r *retainer) protectFrom(build *Write) error {
 }
 
 // hasTagElsewhere reports whether a copy is the original of a recorded tag that it does not have on its node.
-func (r *retainer) hasTagElsewhere(held *engine.Image, except []string) bool {
+func (r *retainer) hasTagElsewhere(held *view.Image, except []string) bool {
 	for name := range r.catalog.Records.Containing(held.ID) {
 		if !catalog.IsDigest(name) && !slices.Contains(except, name) && !slices.Contains(held.Tags, name) &&
 			r.catalog.Records.IsOriginal(held, name) {
@@ -149,7 +149,7 @@ func (r *retainer) hasTagElsewhere(held *engine.Image, except []string) bool {
 
 // preserve makes sure that a copy survives the loss of a name, if its image has tags in the cluster or if wanted is
 // set. It gives the copy one of those tags if it can, and otherwise a hidden tag.
-func (r *retainer) preserve(ctx context.Context, held *engine.Image, wanted bool) error {
+func (r *retainer) preserve(ctx context.Context, held *view.Image, wanted bool) error {
 	image := r.catalog.EntryOf(held.ID)
 	if image == nil {
 		return nil
@@ -175,7 +175,7 @@ var errBeingWritten = errors.New("the tag is busy")
 
 // removeStaleTag removes a tag from e if it is stale there. The engine may delete the image along with the tag only
 // if the tag was removed, not moved, and nothing else needs the image.
-func (r *retainer) removeStaleTag(ctx context.Context, e *engine.Engine, tag string) error {
+func (r *retainer) removeStaleTag(ctx context.Context, e *view.Engine, tag string) error {
 	records := r.catalog.Records
 	if held := catalog.HeldBy(e, tag); held != nil && records.IsStale(e, tag) {
 		if err := r.preserve(ctx, held, records.Exists(tag) || r.isPinned(held)); err != nil {
@@ -192,11 +192,11 @@ func (r *retainer) removeStaleTag(ctx context.Context, e *engine.Engine, tag str
 	return deleteOn(ctx, e, tag, url.Values{"force": {"1"}})
 }
 
-func hiddenTag(held *engine.Image) string {
-	return engine.KeptRepository + ":" + strings.TrimPrefix(held.ID, catalog.IDPrefix)
+func hiddenTag(held *view.Image) string {
+	return view.KeptRepository + ":" + strings.TrimPrefix(held.ID, catalog.IDPrefix)
 }
 
-func (r *retainer) addHiddenTag(ctx context.Context, held *engine.Image) error {
+func (r *retainer) addHiddenTag(ctx context.Context, held *view.Image) error {
 	defer r.tagger.lock(held.Engine, hiddenTag(held))() // removeHiddenTags may be removing this very tag
 	if held = catalog.HeldBy(held.Engine, held.ID); held == nil || held.Kept {
 		return nil
@@ -205,8 +205,8 @@ func (r *retainer) addHiddenTag(ctx context.Context, held *engine.Image) error {
 }
 
 // removeHiddenTags takes the hidden tags from those of e's images that now have a current tag of their own.
-func (r *retainer) removeHiddenTags(ctx context.Context, e *engine.Engine) {
-	for _, held := range e.Images() {
+func (r *retainer) removeHiddenTags(ctx context.Context, e *view.Engine) {
+	for _, held := range e.Mirror.Images() {
 		if !held.Kept {
 			continue
 		}

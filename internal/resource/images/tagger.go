@@ -13,6 +13,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -40,7 +41,7 @@ type nodeTag struct{ nodeID, tag string }
 
 // beginWrite announces a write of tags on e, or of anyTag, and waits for the corrections of those tags that are
 // under way. Those end by their own deadlines.
-func (t *tagger) beginWrite(e *engine.Engine, tags ...string) (end func()) {
+func (t *tagger) beginWrite(e *view.Engine, tags ...string) (end func()) {
 	count := func(change int) {
 		for _, tag := range tags {
 			t.writes.add(nodeTag{e.ID, tag}, change)
@@ -58,17 +59,17 @@ func (t *tagger) beginWrite(e *engine.Engine, tags ...string) (end func()) {
 }
 
 // isWriting reports whether a write on e has announced this very tag, which may be anyTag.
-func (t *tagger) isWriting(e *engine.Engine, tag string) bool {
+func (t *tagger) isWriting(e *view.Engine, tag string) bool {
 	return t.writes.has(nodeTag{e.ID, tag})
 }
 
 // mayBeWriting reports whether any write on e may be moving a tag.
-func (t *tagger) mayBeWriting(e *engine.Engine, tag string) bool {
+func (t *tagger) mayBeWriting(e *view.Engine, tag string) bool {
 	return t.isWriting(e, tag) || t.isWriting(e, anyTag)
 }
 
 // lock must be held to add, move or remove a tag on a node, other than in a write.
-func (t *tagger) lock(e *engine.Engine, tag string) (unlock func()) {
+func (t *tagger) lock(e *view.Engine, tag string) (unlock func()) {
 	key := e.ID + " " + tag
 	t.locks.Lock(key)
 	t.corrections.add(e.ID, +1)
@@ -90,7 +91,7 @@ const (
 
 // correct points a node's tag at one of its images, and reports whether the tag is now right. It changes nothing
 // if the tag has been moved or removed since the image was chosen, is being written, or is disputed.
-func (t *tagger) correct(ctx context.Context, held *engine.Image, tag string, when overwrite) (bool, error) {
+func (t *tagger) correct(ctx context.Context, held *view.Image, tag string, when overwrite) (bool, error) {
 	e, records := held.Engine, t.catalog.Records
 	defer t.lock(e, tag)()
 	switch own, m := catalog.HeldBy(e, tag), t.catalog.ResolveTag(tag); {
@@ -110,7 +111,7 @@ func (t *tagger) correct(ctx context.Context, held *engine.Image, tag string, wh
 
 // untag takes a tag from a copy. It changes nothing if the tag has left the copy, is being written, or has just
 // been recorded for this copy.
-func (t *tagger) untag(ctx context.Context, held *engine.Image, tag string, query url.Values) error {
+func (t *tagger) untag(ctx context.Context, held *view.Image, tag string, query url.Values) error {
 	defer t.lock(held.Engine, tag)()
 	own := catalog.HeldBy(held.Engine, tag)
 	if own == nil || own.ID != held.ID || t.mayBeWriting(held.Engine, tag) || t.catalog.Records.IsOriginal(held, tag) {
@@ -124,22 +125,22 @@ func errTagBusy(tag string) error {
 }
 
 // tagOn gives a copy a tag on its node.
-func tagOn(ctx context.Context, held *engine.Image, tag string) error {
+func tagOn(ctx context.Context, held *view.Image, tag string) error {
 	repository, version := SplitTag(tag)
 	query := url.Values{"repo": {repository}, "tag": {version}}
 	call := engine.Call{Method: http.MethodPost, Path: "/images/" + held.ID + "/tag", Query: query}
 	if _, err := held.Engine.Fetch(ctx, call); err != nil {
 		return err
 	}
-	return held.Engine.RefreshImages(ctx)
+	return held.Engine.Mirror.RefreshImages(ctx)
 }
 
 // deleteOn removes a name or an image from one node, if it is still there.
-func deleteOn(ctx context.Context, e *engine.Engine, ref string, query url.Values) error {
+func deleteOn(ctx context.Context, e *view.Engine, ref string, query url.Values) error {
 	_, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/images/" + ref, Query: query})
 	switch {
 	case err == nil || errdefs.IsNotFound(err):
-		return e.RefreshImages(ctx)
+		return e.Mirror.RefreshImages(ctx)
 	case engine.Refused(err) && !errdefs.IsConflict(err):
 		return fmt.Errorf("node %s: %w", e.Name(), err)
 	}

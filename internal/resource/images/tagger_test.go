@@ -5,14 +5,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 func TestWriteOfUnknownTagsWaitsForCorrectionsOnItsNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var tags tagger
-		busy, idle := &engine.Engine{ID: "busy"}, &engine.Engine{ID: "idle"}
+		busy, idle := &view.Engine{ID: "busy"}, &view.Engine{ID: "idle"}
 		const correction = time.Second
 		time.AfterFunc(correction, tags.lock(busy, "app:1"))
 		start := time.Now()

@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -43,14 +44,14 @@ const (
 // Write is a build that is moving tags on one node. Those tags are not corrected there until it ends.
 type Write struct {
 	writer *Writer
-	engine *engine.Engine
+	engine *view.Engine
 	tags   []string
 	end    func()
 }
 
 // BeginWrite announces that a build on e is about to move the tags among refs. It fails if the build might delete
 // an image that is still needed, and that image cannot be protected.
-func (w *Writer) BeginWrite(e *engine.Engine, refs ...string) (*Write, error) {
+func (w *Writer) BeginWrite(e *view.Engine, refs ...string) (*Write, error) {
 	tags := tagsAmong(refs...)
 	build := &Write{writer: w, engine: e, tags: tags, end: w.tagger.beginWrite(e, tags...)}
 	if e.Status().ContainerdStore {
@@ -74,7 +75,7 @@ func (b *Write) End() {
 }
 
 // Make runs a client's build or import on e, and records the tags among refs.
-func (w *Writer) Make(ctx context.Context, e *engine.Engine, call engine.Call, refs []string, progress Progress) error {
+func (w *Writer) Make(ctx context.Context, e *view.Engine, call engine.Call, refs []string, progress Progress) error {
 	if err := w.store.Writable(); err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (w *Writer) Make(ctx context.Context, e *engine.Engine, call engine.Call, r
 }
 
 // Load runs a client's load on e. It records the tags that were loaded even if a later image in the archive fails.
-func (w *Writer) Load(ctx context.Context, e *engine.Engine, call engine.Call, progress Progress) error {
+func (w *Writer) Load(ctx context.Context, e *view.Engine, call engine.Call, progress Progress) error {
 	if err := w.store.Writable(); err != nil {
 		return err
 	}
@@ -118,7 +119,7 @@ func (w *Writer) Load(ctx context.Context, e *engine.Engine, call engine.Call, p
 }
 
 // Commit runs a client's commit on e, records ref if that is a tag, and returns the engine's answer.
-func (w *Writer) Commit(ctx context.Context, e *engine.Engine, call engine.Call, ref string) (string, error) {
+func (w *Writer) Commit(ctx context.Context, e *view.Engine, call engine.Call, ref string) (string, error) {
 	if err := w.store.Writable(); err != nil {
 		return "", err
 	}
@@ -173,7 +174,7 @@ func (w *Writer) Tag(ctx context.Context, source, target string) error {
 // record makes tags mean in the cluster what they now mean on e. Digests has the registry's digest for each tag
 // that was pulled.
 func (w *Writer) record(
-	ctx context.Context, e *engine.Engine, origin Origin, tags []string, digests map[string]string,
+	ctx context.Context, e *view.Engine, origin Origin, tags []string, digests map[string]string,
 ) error {
 	ctx = context.WithoutCancel(ctx) // the engine has moved the tags, whether or not the client is still waiting
 	unlock, err := w.catalog.Records.Locks.Take(ctx, tags...)
@@ -182,7 +183,7 @@ func (w *Writer) record(
 	}
 	defer unlock()
 	const unknownOutcome = "the image is on node %s, and its tags may or may not have moved: %w"
-	if err := e.RefreshImages(ctx); err != nil {
+	if err := e.Mirror.RefreshImages(ctx); err != nil {
 		return fmt.Errorf(unknownOutcome, e.Name(), err)
 	}
 	for _, tag := range tags {
@@ -203,7 +204,7 @@ func (w *Writer) record(
 
 // recordDigest records which images a pull or a push has shown a registry's digest to be. A failure is only logged,
 // because without the record other nodes can still pull the digest for themselves.
-func (w *Writer) recordDigest(ctx context.Context, digest string, images []*engine.Image) {
+func (w *Writer) recordDigest(ctx context.Context, digest string, images []*view.Image) {
 	if w.store.Format() < 2 || len(images) == 0 {
 		return
 	}

@@ -12,8 +12,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // ErrNotHere marks a failure to provide a thing on one node, where another node may do.
@@ -39,19 +38,19 @@ type Need struct {
 	Strength Strength
 	// Nodes returns where the thing is, without I/O. A thing that is nowhere yet will be made on the node of
 	// its first container. Nodes is nil for a thing that has no one place.
-	Nodes func() []*engine.Engine
+	Nodes func() []*view.Engine
 	// Suits, if set, reports whether a node could have the thing at all.
-	Suits func(*engine.Engine) bool
+	Suits func(*view.Engine) bool
 	// Unsuited, if set, goes between the name of a node that does not suit and the subject, in an error.
 	Unsuited string
 	// Provide, if set, makes the thing ready on the chosen node.
-	Provide func(context.Context, *engine.Engine) error
+	Provide func(context.Context, *view.Engine) error
 	// WayOut tells a user how to have the thing on another node.
 	WayOut string
 }
 
 // Provide makes each of the things ready on e, in order.
-func Provide(ctx context.Context, needs []Need, e *engine.Engine) error {
+func Provide(ctx context.Context, needs []Need, e *view.Engine) error {
 	for _, need := range needs {
 		if need.Provide == nil {
 			continue
@@ -66,21 +65,21 @@ func Provide(ctx context.Context, needs []Need, e *engine.Engine) error {
 // Located is a need, with the nodes where its thing is or is about to be.
 type Located struct {
 	Need
-	On []*engine.Engine
+	On []*view.Engine
 }
 
 // String is for errors, as in "volume data (on n1)".
-func (l Located) String() string { return fmt.Sprintf("%s (on %s)", l.Subject, roster.Names(l.On)) }
+func (l Located) String() string { return fmt.Sprintf("%s (on %s)", l.Subject, view.Names(l.On)) }
 
 // Pins remembers where things are about to be, so that the first containers of a new volume or network
 // agree on its node. The zero value is ready for use.
 type Pins struct {
 	mu     sync.Mutex
-	counts map[string]map[*engine.Engine]int // by subject
+	counts map[string]map[*view.Engine]int // by subject
 }
 
 // Pinned returns the nodes on which a call that is under way needs a thing.
-func (p *Pins) Pinned(subject string) []*engine.Engine {
+func (p *Pins) Pinned(subject string) []*view.Engine {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Collect(maps.Keys(p.counts[subject]))
@@ -120,7 +119,7 @@ func (s Survey) End() {
 }
 
 // Pin has later surveys find the things on e, until unpin. Call Pin before End, and unpin after it.
-func (s Survey) Pin(e *engine.Engine) (unpin func()) {
+func (s Survey) Pin(e *view.Engine) (unpin func()) {
 	if s.pins == nil {
 		return func() {}
 	}
@@ -132,13 +131,13 @@ func (s Survey) Pin(e *engine.Engine) (unpin func()) {
 	}
 }
 
-func (s Survey) count(e *engine.Engine, change int) {
+func (s Survey) count(e *view.Engine, change int) {
 	if s.pins.counts == nil {
-		s.pins.counts = map[string]map[*engine.Engine]int{}
+		s.pins.counts = map[string]map[*view.Engine]int{}
 	}
 	for _, need := range s.Located {
 		if s.pins.counts[need.Subject] == nil {
-			s.pins.counts[need.Subject] = map[*engine.Engine]int{}
+			s.pins.counts[need.Subject] = map[*view.Engine]int{}
 		}
 		counts := s.pins.counts[need.Subject]
 		if counts[e] += change; counts[e] == 0 {

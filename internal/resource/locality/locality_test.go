@@ -7,28 +7,28 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
-func on(engines ...*engine.Engine) func() []*engine.Engine {
-	return func() []*engine.Engine { return engines }
+func on(engines ...*view.Engine) func() []*view.Engine {
+	return func() []*view.Engine { return engines }
 }
 
-func pin(pins *Pins, need Need, e *engine.Engine) (unpin func()) {
+func pin(pins *Pins, need Need, e *view.Engine) (unpin func()) {
 	survey := pins.Survey([]Need{need})
 	defer survey.End()
 	return survey.Pin(e)
 }
 
 func TestAPinCountsForWhatIsNowhereOrOnlyPreferred(t *testing.T) {
-	home, pinned := &engine.Engine{}, &engine.Engine{}
+	home, pinned := &view.Engine{}, &view.Engine{}
 	for name, c := range map[string]struct {
 		need Need
-		want []*engine.Engine
+		want []*view.Engine
 	}{
-		"nowhere yet":     {Need{Nodes: on()}, []*engine.Engine{pinned}},
-		"somewhere":       {Need{Nodes: on(home)}, []*engine.Engine{home}},
-		"preferred":       {Need{Nodes: on(home), Strength: Preferred}, []*engine.Engine{home, pinned}},
+		"nowhere yet":     {Need{Nodes: on()}, []*view.Engine{pinned}},
+		"somewhere":       {Need{Nodes: on(home)}, []*view.Engine{home}},
+		"preferred":       {Need{Nodes: on(home), Strength: Preferred}, []*view.Engine{home, pinned}},
 		"without a place": {Need{}, nil},
 		"another subject": {Need{Nodes: on(), Subject: "other"}, nil},
 	} {
@@ -48,7 +48,7 @@ func TestFirstContainersAgreeOnANodeUntilTheLastUnpins(t *testing.T) {
 		creates.Go(func() {
 			survey := pins.Survey([]Need{{Subject: "volume data", Nodes: on()}})
 			defer survey.End()
-			unpins[i] = survey.Pin(append(survey.Located[0].On, &engine.Engine{})[0])
+			unpins[i] = survey.Pin(append(survey.Located[0].On, &view.Engine{})[0])
 		})
 	}
 	creates.Wait()
@@ -75,7 +75,7 @@ func TestACreateWithoutNeedsDoesNotWaitForOthers(_ *testing.T) {
 func TestProvideStopsAtTheFirstFailure(t *testing.T) {
 	calls := 0
 	returns := func(err error) Need {
-		return Need{Provide: func(context.Context, *engine.Engine) error { calls++; return err }}
+		return Need{Provide: func(context.Context, *view.Engine) error { calls++; return err }}
 	}
 	err := Provide(t.Context(), []Need{{}, returns(nil), returns(ErrNotHere), returns(nil)}, nil)
 	if !errors.Is(err, ErrNotHere) || calls != 2 {

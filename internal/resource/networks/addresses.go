@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -19,7 +19,7 @@ const releaseTimeout = 2 * time.Second
 
 // awaitAddresses refuses a start if one of the overlay networks has no address for the container. A swarm would
 // leave that start unanswered for 20 s and then give no cause, and the node would seem to hang.
-func (x index) awaitAddresses(ctx context.Context, c *engine.Container, overlays []*engine.Resource) (err error) {
+func (x index) awaitAddresses(ctx context.Context, c *view.Container, overlays []*view.Resource) (err error) {
 	if c.State.Running() {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (x index) awaitAddresses(ctx context.Context, c *engine.Container, overlays
 
 // checkAddress fails only if it is certain that no address is available. It therefore does not count containers on
 // unhealthy nodes, or any that the view does not show.
-func checkAddress(c *engine.Container, n *engine.Resource, users []*engine.Container) error {
+func checkAddress(c *view.Container, n *view.Resource, users []*view.Container) error {
 	own := endpointOf(c, n)
 	// After an unclean stop, the settings may hold an address that the swarm chose, and not the user.
 	if own.Get("IPAddress").Str != "" {
@@ -50,7 +50,7 @@ func checkAddress(c *engine.Container, n *engine.Resource, users []*engine.Conta
 	if static == "" && (size == 0 || size > 2*(len(users)+1)) {
 		return nil
 	}
-	nodes, taken := map[*engine.Engine]bool{c.Engine: true}, 0
+	nodes, taken := map[*view.Engine]bool{c.Engine: true}, 0
 	for _, user := range users {
 		address, err := netip.ParseAddr(endpointOf(user, n).Get("IPAddress").Str)
 		if err != nil || user.ID == c.ID || !user.Engine.Healthy() {
@@ -71,7 +71,7 @@ func checkAddress(c *engine.Container, n *engine.Resource, users []*engine.Conta
 	return nil
 }
 
-func endpointOf(c *engine.Container, n *engine.Resource) gjson.Result {
+func endpointOf(c *view.Container, n *view.Resource) gjson.Result {
 	endpoints := c.Listed("NetworkSettings.Networks")
 	if endpoint := endpoints.Get(gjson.Escape(n.Name)); endpoint.Exists() {
 		return endpoint
@@ -81,7 +81,7 @@ func endpointOf(c *engine.Container, n *engine.Resource) gjson.Result {
 
 // automaticPool returns the range from which a network assigns addresses, and how many it can assign. The size is
 // 0, for unknown, unless the network has exactly one subnet and that is IPv4.
-func automaticPool(n *engine.Resource) (pool netip.Prefix, size int) {
+func automaticPool(n *view.Resource) (pool netip.Prefix, size int) {
 	configs := gjson.Get(n.Summary, "IPAM.Config").Array()
 	if len(configs) != 1 {
 		return pool, 0

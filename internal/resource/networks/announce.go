@@ -10,7 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -25,7 +25,7 @@ const (
 
 // AwaitAnnounced waits, for a limited time, until the other nodes on a container's overlay networks know of it.
 // Clients expect that, because on a single engine a container's name resolves as soon as it has joined.
-func (s *Service) AwaitAnnounced(ctx context.Context, c *engine.Container) {
+func (s *Service) AwaitAnnounced(ctx context.Context, c *view.Container) {
 	if s.Fabric == nil || c == nil || len(c.Networks) == 0 || !c.State.Running() {
 		return
 	}
@@ -37,13 +37,13 @@ func (s *Service) AwaitAnnounced(ctx context.Context, c *engine.Container) {
 			continue
 		}
 		if homes.On(copies, c.Engine) == nil { // A removal of the network must know every node that has it.
-			_ = c.Engine.RefreshResources(ctx, engine.Network) // If this fails, the engine's event updates the view.
+			_ = c.Engine.Mirror.RefreshResources(ctx, engine.Network) // If this fails, the engine's event updates the view.
 		}
-		listeners := slices.DeleteFunc(roster.Of(s.index().runningOn(name.Str)), func(e *engine.Engine) bool {
+		listeners := slices.DeleteFunc(view.EnginesOf(s.index().runningOn(name.Str)), func(e *view.Engine) bool {
 			return e == c.Engine || e.Status().Health < 100
 		})
 		// Errors are ignored, because gossip reaches every node in the end.
-		_ = fanout.Each(listeners[:min(len(listeners), maxListeners)], maxListeners, func(e *engine.Engine) error {
+		_ = fanout.Each(listeners[:min(len(listeners), maxListeners)], maxListeners, func(e *view.Engine) error {
 			pace.Until(ctx, announcePoll, func() bool { return !lacksEndpoint(ctx, e, endpoint) })
 			return nil
 		})
@@ -51,7 +51,7 @@ func (s *Service) AwaitAnnounced(ctx context.Context, c *engine.Container) {
 }
 
 // lacksEndpoint reports whether e is on an endpoint's network and does not know of the endpoint yet.
-func lacksEndpoint(ctx context.Context, e *engine.Engine, endpoint gjson.Result) bool {
+func lacksEndpoint(ctx context.Context, e *view.Engine, endpoint gjson.Result) bool {
 	call := engine.Call{Path: "/networks/" + endpoint.Get("NetworkID").Str, Query: url.Values{"verbose": {"true"}}}
 	described, err := e.FetchJSON(ctx, call)
 	if err != nil || !described.Get("Peers").Exists() { // Without peers, it has left the network.

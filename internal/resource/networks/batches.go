@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -22,15 +23,15 @@ const (
 // after the start. An engine drops an overlay network a moment after its last container there has exited, even if
 // another is joining. A joining container with --rm is then lost, and the engine holds its address until the
 // engine is restarted.
-func (b *batches) await(ctx context.Context, x index, e *engine.Engine, overlays []*engine.Resource) (started func()) {
+func (b *batches) await(ctx context.Context, x index, e *view.Engine, overlays []*view.Resource) (started func()) {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
 	for {
-		unheld := slices.DeleteFunc(slices.Clone(overlays), func(n *engine.Resource) bool { return x.isHeld(e, n) })
+		unheld := slices.DeleteFunc(slices.Clone(overlays), func(n *view.Resource) bool { return x.isHeld(e, n) })
 		if len(unheld) == 0 {
 			return func() {}
 		}
-		idle := !slices.ContainsFunc(unheld, func(n *engine.Resource) bool { return hasJoined(ctx, e, n) })
+		idle := !slices.ContainsFunc(unheld, func(n *view.Resource) bool { return hasJoined(ctx, e, n) })
 		if started := b.join(e, unheld, idle); started != nil {
 			return started
 		}
@@ -41,15 +42,15 @@ func (b *batches) await(ctx context.Context, x index, e *engine.Engine, overlays
 }
 
 // isHeld reports whether a container that has been running for a while keeps a network on e.
-func (x index) isHeld(e *engine.Engine, n *engine.Resource) bool {
-	return slices.ContainsFunc(x.runningOn(n.Name), func(c *engine.Container) bool {
+func (x index) isHeld(e *view.Engine, n *view.Resource) bool {
+	return slices.ContainsFunc(x.runningOn(n.Name), func(c *view.Container) bool {
 		return c.Engine == e && time.Since(c.State.StartedAt).Abs() > stableAfter
 	})
 }
 
 // hasJoined reports whether e takes part in a network. It is not enough that e can describe the network, because a
 // manager of the swarm describes them all.
-func hasJoined(ctx context.Context, e *engine.Engine, n *engine.Resource) bool {
+func hasJoined(ctx context.Context, e *view.Engine, n *view.Resource) bool {
 	described, err := e.FetchJSON(ctx, engine.Call{Path: "/networks/" + n.LocalID})
 	return err == nil && described.Get("Peers").Exists()
 }
@@ -62,7 +63,7 @@ type batches struct {
 }
 
 type batchKey struct {
-	engine    *engine.Engine
+	engine    *view.Engine
 	networkID string
 }
 
@@ -73,7 +74,7 @@ type batch struct {
 
 // join adds a start to the batch of each network. It opens a missing batch only if e is idle, which means that it
 // takes part in none of the networks. It returns nil if the start must wait.
-func (b *batches) join(e *engine.Engine, networks []*engine.Resource, idle bool) (leave func()) {
+func (b *batches) join(e *view.Engine, networks []*view.Resource, idle bool) (leave func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var keys []batchKey

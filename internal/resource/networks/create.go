@@ -12,7 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -84,7 +84,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	return created.String(), nil
 }
 
-func managesSwarm(e *engine.Engine) bool { return e.Status().Swarm.ControlAvailable }
+func managesSwarm(e *view.Engine) bool { return e.Status().Swarm.ControlAvailable }
 
 func createCall(request rawjson.Object) engine.Call {
 	// Without this, Engine 20 makes a second network of a name that the manager has not seen yet.
@@ -94,12 +94,12 @@ func createCall(request rawjson.Object) engine.Call {
 
 // nodeFor returns the node on which to create a local network. Named is the node in the request, or nil.
 func (s *Service) nodeFor(
-	named *engine.Engine, name string, options *apinetwork.CreateRequest,
-) (*engine.Engine, error) {
-	var needed []*engine.Engine
+	named *view.Engine, name string, options *apinetwork.CreateRequest,
+) (*view.Engine, error) {
+	var needed []*view.Engine
 	switch {
 	case named != nil:
-		needed = []*engine.Engine{named}
+		needed = []*view.Engine{named}
 	case options.ConfigFrom != nil:
 		needed = homes.Engines(s.Homes.Copies(options.ConfigFrom.Network))
 	// Go to the containers that already refer to this name. Without any, go to the Testcontainers reaper that will
@@ -110,14 +110,14 @@ func (s *Service) nodeFor(
 		if len(users) == 0 && run != "" && options.Driver != overlayDriver {
 			users = s.Containers.Labelled(label.TestcontainersRun, run)
 		}
-		needed = slices.DeleteFunc(roster.Of(users), func(e *engine.Engine) bool { return !e.Healthy() })
+		needed = slices.DeleteFunc(view.EnginesOf(users), func(e *view.Engine) bool { return !e.Healthy() })
 	}
-	e, err := s.Homes.Emptiest(func(e *engine.Engine) bool {
+	e, err := s.Homes.Emptiest(func(e *view.Engine) bool {
 		return understands(e, options) && (options.Driver != overlayDriver || managesSwarm(e)) &&
 			slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge"))
 	})
 	if len(needed) > 0 {
-		e, err = needed[0], roster.Reachable(needed[0], "network "+name)
+		e, err = needed[0], view.Reachable(needed[0], "network "+name)
 	}
 	if err == nil && !understands(e, options) {
 		err = fault.Invalid("--ipv4=false needs API %s, and node %s has %s", ipv4OptionSince, e.Name(), e.Status().API.Max)
@@ -128,6 +128,6 @@ func (s *Service) nodeFor(
 const ipv4OptionSince = "1.48"
 
 // understands reports whether e supports all the options. An older engine would silently ignore one.
-func understands(e *engine.Engine, options *apinetwork.CreateRequest) bool {
+func understands(e *view.Engine, options *apinetwork.CreateRequest) bool {
 	return options.EnableIPv4 == nil || *options.EnableIPv4 || e.Status().API.Has(ipv4OptionSince)
 }

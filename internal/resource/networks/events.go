@@ -7,6 +7,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // recentEvents remembers the latest swarm events that were passed to clients. Every manager of the swarm
@@ -30,7 +31,7 @@ func (r *recentEvents) add(key string) bool {
 
 // Absorb reports whether an event is internal to the fabric and must be kept from clients. They see an overlay
 // network created once and removed once, however many nodes join it.
-func (s *Service) Absorb(event *engine.Event) bool {
+func (s *Service) Absorb(event *view.Event) bool {
 	if s.Fabric != nil && event.Scope == "swarm" {
 		s.Fabric.NoteChange()
 	}

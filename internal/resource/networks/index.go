@@ -10,8 +10,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -26,13 +26,13 @@ type index struct {
 
 // network is one network as clients see it: a list of its copies on the nodes. It has several copies if it is
 // predefined, if it spans nodes, or while it moves. The first copy supplies its name and its other properties.
-type network []*engine.Resource
+type network []*view.Resource
 
 func (n network) healthy() network {
-	return slices.DeleteFunc(slices.Clone(n), func(c *engine.Resource) bool { return !c.Engine.Healthy() })
+	return slices.DeleteFunc(slices.Clone(n), func(c *view.Resource) bool { return !c.Engine.Healthy() })
 }
 
-func (x index) copies(name string) []*engine.Resource {
+func (x index) copies(name string) []*view.Resource {
 	return slices.DeleteFunc(x.homes.Copies(name), x.isGone)
 }
 
@@ -74,7 +74,7 @@ func (x index) matching(ref string) []network {
 	var found []network
 	for _, name := range x.homes.Names() {
 		for _, n := range x.named(name) {
-			if slices.ContainsFunc(n, func(c *engine.Resource) bool {
+			if slices.ContainsFunc(n, func(c *view.Resource) bool {
 				return strings.HasPrefix(c.ID, ref) || strings.HasPrefix(c.LocalID, ref)
 			}) {
 				found = append(found, n)
@@ -93,7 +93,7 @@ func (x index) find(ref string) (network, error) {
 		}
 		return nil, fault.NotFound("network %s not found", ref)
 	case len(found) == 1:
-		return found[0], roster.Reachable(found[0][0].Engine, "network "+found[0][0].Name)
+		return found[0], view.Reachable(found[0][0].Engine, "network "+found[0][0].Name)
 	case found[0][0].Name == ref:
 		return nil, homes.Ambiguous(slices.Concat(found...))
 	default:
@@ -111,13 +111,13 @@ func (x index) nameOf(ref string) string {
 }
 
 // users returns the containers on a copy's node that are connected to it, or will be when they start.
-func (x index) users(c *engine.Resource) []*engine.Container {
+func (x index) users(c *view.Resource) []*view.Container {
 	users := x.containers.UsingNetwork(c.Name)
 	if c.LocalID != "" { // Until it starts, a container has the reference that it was created with.
 		shortID := stringid.TruncateID(c.LocalID)
 		users = slices.Concat(users, x.containers.UsingNetwork(c.LocalID), x.containers.UsingNetwork(shortID))
 	}
-	return slices.DeleteFunc(users, func(user *engine.Container) bool { return user.Engine != c.Engine })
+	return slices.DeleteFunc(users, func(user *view.Container) bool { return user.Engine != c.Engine })
 }
 
 func (x index) withID(name, id string) network {
@@ -130,24 +130,24 @@ func (x index) withID(name, id string) network {
 }
 
 // movable reports whether a network was created through a manager by a request that named no node.
-func (x index) movable(c *engine.Resource) bool { return homes.MadeFrom(x.homes.Home(c.Name), c) }
+func (x index) movable(c *view.Resource) bool { return homes.MadeFrom(x.homes.Home(c.Name), c) }
 
 // isActive reports whether a running container is connected to the network.
 func (x index) isActive(n network) bool {
 	if isOverlay(n[0]) {
 		return len(x.runningOn(n[0].Name)) > 0
 	}
-	return slices.ContainsFunc(n, func(c *engine.Resource) bool {
-		return slices.ContainsFunc(x.users(c), func(user *engine.Container) bool { return user.State.Running() })
+	return slices.ContainsFunc(n, func(c *view.Resource) bool {
+		return slices.ContainsFunc(x.users(c), func(user *view.Container) bool { return user.State.Running() })
 	})
 }
 
-func (x index) runningOn(name string) []*engine.Container {
-	return slices.DeleteFunc(x.containers.UsingNetwork(name), func(c *engine.Container) bool { return !c.State.Running() })
+func (x index) runningOn(name string) []*view.Container {
+	return slices.DeleteFunc(x.containers.UsingNetwork(name), func(c *view.Container) bool { return !c.State.Running() })
 }
 
 // isGone reports whether a copy belongs to an overlay network that has been removed.
-func (x index) isGone(c *engine.Resource) bool {
+func (x index) isGone(c *view.Resource) bool {
 	_, removed := x.removed.Load(c.ID)
 	return removed
 }
@@ -176,7 +176,7 @@ func (x index) markRemoved(id string) { x.removed.Store(id, time.Now()) }
 
 // overlay returns a copy of the overlay network that ref means. It returns nil if ref is ambiguous or means
 // another kind of network.
-func (x index) overlay(ref string) *engine.Resource {
+func (x index) overlay(ref string) *view.Resource {
 	if found := x.matching(ref); len(found) == 1 && isOverlay(found[0][0]) {
 		return found[0][0]
 	}

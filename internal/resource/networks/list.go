@@ -9,8 +9,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -40,7 +40,7 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 	return summaries, nil
 }
 
-func summaryOf(c *engine.Resource) string {
+func summaryOf(c *view.Resource) string {
 	if c.Summary == "" { // Its node has not been read yet.
 		return rawjson.Encode(apinetwork.Summary{ID: c.ID, Scope: "local"})
 	}
@@ -69,7 +69,7 @@ func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) 
 		}
 		return args.ExactMatch("type", kind) && args.ExactMatch("driver", c.Driver) &&
 			args.MatchKVList("label", c.Labels) && args.ExactMatch("scope", gjson.Get(summaryOf(c), "Scope").Str) &&
-			slices.ContainsFunc(n, func(c *engine.Resource) bool { return hasID(c.ID) && roster.Selected(args, c.Engine) }) &&
+			slices.ContainsFunc(n, func(c *view.Resource) bool { return hasID(c.ID) && view.Selected(args, c.Engine) }) &&
 			(!args.Contains("dangling") || dangling == (kind == "custom" && !s.index().isActive(n)))
 	}, nil
 }

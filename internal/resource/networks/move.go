@@ -12,7 +12,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -30,8 +30,8 @@ const leaveTimeout = 5 * time.Second
 
 // pinnedTo returns the nodes on which a movable network has containers. If there are none, it returns the
 // unhealthy nodes that have the network, since they may have containers that the manager cannot see.
-func (m mover) pinnedTo(name, id string) []*engine.Engine {
-	var used, away []*engine.Engine
+func (m mover) pinnedTo(name, id string) []*view.Engine {
+	var used, away []*view.Engine
 	for _, c := range m.index.withID(name, id) {
 		if len(m.index.users(c)) > 0 {
 			used = append(used, c.Engine)
@@ -47,7 +47,7 @@ func (m mover) pinnedTo(name, id string) []*engine.Engine {
 
 // follow moves a container's networks to its node. They can be elsewhere if they were created, or created again,
 // after the container was.
-func (m mover) follow(ctx context.Context, c *engine.Container) error {
+func (m mover) follow(ctx context.Context, c *view.Container) error {
 	for _, name := range c.Networks {
 		if engine.IsPredefinedNetwork(name) || m.homes.Home(name).Request == "" ||
 			homes.On(m.index.copies(name), c.Engine) != nil {
@@ -61,7 +61,7 @@ func (m mover) follow(ctx context.Context, c *engine.Container) error {
 }
 
 // move creates a network on target, and only then removes it from its old node.
-func (m mover) move(ctx context.Context, name string, target *engine.Engine) error {
+func (m mover) move(ctx context.Context, name string, target *view.Engine) error {
 	unlock, err := m.homes.Lock(ctx, name)
 	if err != nil {
 		return err
@@ -77,10 +77,10 @@ func (m mover) move(ctx context.Context, name string, target *engine.Engine) err
 	if homes.On(n, target) == nil {
 		// The pins are read first, so that a create which ends just now is in at least one of the lists.
 		held := slices.Concat(m.pins.Pinned(subject(name)), m.pinnedTo(name, id))
-		if held = slices.DeleteFunc(held, func(e *engine.Engine) bool { return e == target }); len(held) > 0 {
+		if held = slices.DeleteFunc(held, func(e *view.Engine) bool { return e == target }); len(held) > 0 {
 			err := fault.Conflict("network %s cannot come to node %s, since it is held on %s: "+
 				"create the container again, and it goes there",
-				name, target.Name(), roster.Names(held))
+				name, target.Name(), view.Names(held))
 			return fault.Also(err, locality.ErrNotHere)
 		}
 		request := rawjson.From(gjson.Parse(m.homes.Home(name).Request))
@@ -103,7 +103,7 @@ func (m mover) move(ctx context.Context, name string, target *engine.Engine) err
 
 // leave removes a moved network from its old node. If that fails, the old copy still counts as the same network.
 // It is removed when the next container is created, or together with the network.
-func (m mover) leave(ctx context.Context, c *engine.Resource) {
+func (m mover) leave(ctx context.Context, c *view.Resource) {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	if _, err := m.homes.Quietly(ctx, c.Engine, events.ActionDestroy, c.Name, removeCall(c)); err == nil {

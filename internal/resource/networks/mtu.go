@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -19,7 +20,7 @@ const (
 	leastMTU = 576
 )
 
-func linkMTU(e *engine.Engine) int { return parseMTU(e.Status().Labels[label.MTU]) }
+func linkMTU(e *view.Engine) int { return parseMTU(e.Status().Labels[label.MTU]) }
 
 // parseMTU never returns more than the usual MTU. A network with a larger one could not be used on an ordinary
 // node that joins later.
@@ -45,10 +46,10 @@ func (o overlays) fitLinks(request *rawjson.Object, options map[string]string) {
 // carriers returns a test for the nodes that can join an overlay network, and the subject to use in a refusal. It
 // rules out a node whose MTU is too small, which would lose large packets. If the MTU of every node is too small,
 // it rules out none for that reason.
-func (o overlays) carriers(n *engine.Resource) (suits func(*engine.Engine) bool, subject string) {
+func (o overlays) carriers(n *view.Resource) (suits func(*view.Engine) bool, subject string) {
 	needed := parseMTU(engine.StringMap(gjson.Get(n.Summary, "Options"))[mtuOption])
-	tooSmall := func(e *engine.Engine) bool { return linkMTU(e) < needed }
-	fits := func(e *engine.Engine) bool { return !tooSmall(e) && o.fabric.Carries(e) }
+	tooSmall := func(e *view.Engine) bool { return linkMTU(e) < needed }
+	fits := func(e *view.Engine) bool { return !tooSmall(e) && o.fabric.Carries(e) }
 	if all := o.engines.All(); slices.ContainsFunc(all, tooSmall) && slices.ContainsFunc(all, fits) {
 		return fits, fmt.Sprintf("overlay network %s (which needs a link with an MTU of %d)", n.Name, needed)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Need returns the restriction that joining a network puts on a container's node, and the name by which engines
@@ -34,7 +35,7 @@ func (s *Service) Need(ref string) (locality.Need, string, error) {
 	only, _ := s.Homes.Split(ref)
 	switch {
 	case only != nil && ref != name:
-		need.Nodes = func() []*engine.Engine { return []*engine.Engine{only} }
+		need.Nodes = func() []*view.Engine { return []*view.Engine{only} }
 	case isOverlay(first):
 		need.Suits, need.Subject = s.overlays().carriers(first)
 		need.Unsuited = "which is not in the overlay fabric (docker info says why) " +
@@ -46,14 +47,14 @@ func (s *Service) Need(ref string) (locality.Need, string, error) {
 	case len(found) == 1 && s.index().movable(first):
 		var options apinetwork.CreateRequest
 		_ = json.Unmarshal([]byte(s.Homes.Home(name).Request), &options) // It was validated before it was stored.
-		need.Nodes = func() []*engine.Engine { return s.mover().pinnedTo(name, first.ID) }
-		need.Suits = func(e *engine.Engine) bool {
+		need.Nodes = func() []*view.Engine { return s.mover().pinnedTo(name, first.ID) }
+		need.Suits = func(e *view.Engine) bool {
 			return understands(e, &options) &&
 				(e == first.Engine || slices.Contains(e.Status().Drivers[engine.Network], first.Driver))
 		}
-		need.Provide = func(ctx context.Context, e *engine.Engine) error { return s.mover().move(ctx, name, e) }
+		need.Provide = func(ctx context.Context, e *view.Engine) error { return s.mover().move(ctx, name, e) }
 	default:
-		need.Nodes = func() []*engine.Engine { return homes.Engines(slices.Concat(found...)) }
+		need.Nodes = func() []*view.Engine { return homes.Engines(slices.Concat(found...)) }
 	}
 	return need, name, nil
 }
@@ -64,8 +65,8 @@ func subject(name string) string { return "network " + name }
 // overlay network of that name would connect the container to the other network.
 func (s *Service) beginsAnID(name string) bool {
 	const unlikely = 7 // A name of this length matches by chance only once in 16⁷.
-	collides := func(n *engine.Resource) bool { return n.Name != name && strings.HasPrefix(n.LocalID, name) }
-	return len(name) < unlikely && slices.ContainsFunc(s.Engines.All(), func(e *engine.Engine) bool {
-		return slices.ContainsFunc(e.AllNetworks(), collides)
+	collides := func(n *view.Resource) bool { return n.Name != name && strings.HasPrefix(n.LocalID, name) }
+	return len(name) < unlikely && slices.ContainsFunc(s.Engines.All(), func(e *view.Engine) bool {
+		return slices.ContainsFunc(e.Mirror.AllNetworks(), collides)
 	})
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -34,7 +34,7 @@ import (
 
 // Service answers the network routes, and prepares networks for containers. It is safe for concurrent use.
 type Service struct {
-	Engines    *roster.Roster
+	Engines    *view.Roster
 	Containers *inventory.Inventory
 	Homes      *homes.Register
 	// Pins has the creates in progress that are about to use a network.
@@ -74,19 +74,19 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 		return "", err
 	}
 	if isOverlay(n[0]) { // The view may not show the network yet on a node that just got a container.
-		for _, e := range roster.Of(s.index().runningOn(n[0].Name)) {
+		for _, e := range view.EnginesOf(s.index().runningOn(n[0].Name)) {
 			if homes.On(n, e) == nil {
-				n = append(n, &engine.Resource{Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID})
+				n = append(n, &view.Resource{Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID})
 			}
 		}
 	}
 	// Every node has the predefined networks, but only nodes with running containers can add to the answer.
 	predefined := engine.IsPredefinedNetwork(n[0].Name)
-	asked := append(network{n[0]}, slices.DeleteFunc(n[1:].healthy(), func(c *engine.Resource) bool {
-		counts := c.Engine.Counts()
+	asked := append(network{n[0]}, slices.DeleteFunc(n[1:].healthy(), func(c *view.Resource) bool {
+		counts := c.Engine.Mirror.Counts()
 		return counts.Running+counts.Paused == 0 && predefined
 	})...)
-	answers, err := fanout.Map(asked, roster.Concurrency, func(c *engine.Resource) (gjson.Result, error) {
+	answers, err := fanout.Map(asked, view.Concurrency, func(c *view.Resource) (gjson.Result, error) {
 		call := call
 		call.Path = "/networks/" + c.LocalID
 		return c.Engine.FetchObject(ctx, call)
@@ -112,7 +112,7 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 
 // present returns the description of a network without the changes that Shoal made to it, such as the new ID that
 // it got in a move.
-func present(c *engine.Resource, description string) *rawjson.Object {
+func present(c *view.Resource, description string) *rawjson.Object {
 	document := rawjson.From(gjson.Parse(description))
 	if c.ID != c.LocalID {
 		document.Set("Id", rawjson.Encode(c.ID))
@@ -138,7 +138,7 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 		return s.overlays().remove(ctx, n)
 	}
 	for _, c := range n {
-		err := roster.Reachable(c.Engine, "network "+c.Name)
+		err := view.Reachable(c.Engine, "network "+c.Name)
 		if err != nil && c.Local && !engine.IsPredefinedNetwork(c.Name) {
 			return err // A move has left a copy there, which would keep the name taken.
 		}
@@ -153,7 +153,7 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 }
 
 // removeCopy removes a network from one node. The caller holds its name's lock.
-func (s *Service) removeCopy(ctx context.Context, c *engine.Resource) error {
+func (s *Service) removeCopy(ctx context.Context, c *view.Resource) error {
 	return s.Homes.Change(ctx, c.Engine, c.Name, "removed", func() error {
 		_, err := c.Engine.Fetch(ctx, removeCall(c))
 		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
@@ -170,8 +170,8 @@ func (s *Service) DropEndpoint(ctx context.Context, ref, request string) error {
 	if err != nil {
 		return err
 	}
-	dropped, err := fanout.Map(n, roster.Concurrency, func(c *engine.Resource) (bool, error) {
-		err := roster.Reachable(c.Engine, "network "+c.Name)
+	dropped, err := fanout.Map(n, view.Concurrency, func(c *view.Resource) (bool, error) {
+		err := view.Reachable(c.Engine, "network "+c.Name)
 		if err == nil {
 			call := engine.Call{Method: http.MethodPost, Path: "/networks/" + c.LocalID + "/disconnect"}
 			_, err = c.Engine.Fetch(ctx, call.WithJSON(request))
@@ -187,12 +187,12 @@ func (s *Service) DropEndpoint(ctx context.Context, ref, request string) error {
 	return cmp.Or(err, fault.NotFound("endpoint %s not found", gjson.Get(request, "Container").Str))
 }
 
-func removeCall(c *engine.Resource) engine.Call {
+func removeCall(c *view.Resource) engine.Call {
 	return engine.Call{Method: http.MethodDelete, Path: "/networks/" + c.LocalID}
 }
 
 // LostWith returns the names of the overlay networks that would be lost if a node were removed.
-func (s *Service) LostWith(e *engine.Engine) []string {
+func (s *Service) LostWith(e *view.Engine) []string {
 	if s.Fabric == nil || !s.Fabric.EndsWith(e.ID) {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -37,7 +37,7 @@ const (
 type overlays struct {
 	index   index
 	homes   *homes.Register
-	engines *roster.Roster
+	engines *view.Roster
 	fabric  *fabric.Fabric // nil unless networks span the nodes
 	// subnets is held while a network with explicit subnets is checked and created.
 	subnets *sync.Mutex
@@ -46,7 +46,7 @@ type overlays struct {
 // overlayName matches the names that a swarm accepts. It is stricter than an engine.
 var overlayName = regexp.MustCompile(`^[a-zA-Z0-9]([-_]*[a-zA-Z0-9])*$`)
 
-func isOverlay(c *engine.Resource) bool { return c.Driver == overlayDriver && !c.Local }
+func isOverlay(c *view.Resource) bool { return c.Driver == overlayDriver && !c.Local }
 
 // spans reports whether a new network should be an overlay network. If only some detail of the request prevents
 // that, obstacle says which, for a warning.
@@ -108,7 +108,7 @@ func (o overlays) create(
 
 // awaitSubnet waits until a new overlay network can be used, and removes it if that does not happen. A swarm
 // accepts a subnet that is taken, and then fails to allocate it without reporting an error.
-func (o overlays) awaitSubnet(ctx context.Context, control *engine.Engine, id string) error {
+func (o overlays) awaitSubnet(ctx context.Context, control *view.Engine, id string) error {
 	const timeout = 5 * time.Second
 	const vxlanIDs = `Options.com\.docker\.network\.driver\.overlay\.vxlanid_list`
 	for began := time.Now(); time.Since(began) < timeout; time.Sleep(detachPoll / 10) {
@@ -117,7 +117,7 @@ func (o overlays) awaitSubnet(ctx context.Context, control *engine.Engine, id st
 			return nil
 		}
 	}
-	if _, err := control.Fetch(ctx, removeCall(&engine.Resource{LocalID: id})); err != nil {
+	if _, err := control.Fetch(ctx, removeCall(&view.Resource{LocalID: id})); err != nil {
 		return fault.Unavailable("the overlay network got no subnet, and cannot be removed: %v", err)
 	}
 	o.index.markRemoved(id)
@@ -136,7 +136,7 @@ func (o overlays) remove(ctx context.Context, n network) error {
 	for began := time.Now(); ; time.Sleep(detachPoll) {
 		if users := o.index.runningOn(n[0].Name); len(users) > 0 { // Clients match on the engine's wording.
 			return fault.Forbidden("error while removing network: network %s id %s has active endpoints, on %s",
-				n[0].Name, n[0].ID, roster.Names(roster.Of(users)))
+				n[0].Name, n[0].ID, view.Names(view.EnginesOf(users)))
 		}
 		err := o.homes.Change(ctx, control, n[0].Name, "removed", func() error {
 			_, err := control.Fetch(ctx, removeCall(n[0]))
@@ -157,12 +157,12 @@ func (o overlays) remove(ctx context.Context, n network) error {
 
 // awaitGone waits until no healthy node has an overlay network that the fabric has removed. Until then an engine
 // refuses to create a network of that name, or takes the name to mean the old network.
-func (o overlays) awaitGone(ctx context.Context, n *engine.Resource) error {
+func (o overlays) awaitGone(ctx context.Context, n *view.Resource) error {
 	o.index.markRemoved(n.ID)
 	ctx, cancel := context.WithTimeout(ctx, detachTimeout)
 	defer cancel()
-	copies := slices.DeleteFunc(o.homes.Copies(n.Name), func(c *engine.Resource) bool { return c.ID != n.ID })
-	return fanout.Each(copies, roster.Concurrency, func(c *engine.Resource) error {
+	copies := slices.DeleteFunc(o.homes.Copies(n.Name), func(c *view.Resource) bool { return c.ID != n.ID })
+	return fanout.Each(copies, view.Concurrency, func(c *view.Resource) error {
 		gone := pace.Until(ctx, detachPoll/4, func() bool {
 			if !c.Engine.Healthy() {
 				return true

@@ -10,8 +10,8 @@ import (
 	"github.com/docker/docker/api/types/events"
 	apinetwork "github.com/docker/docker/api/types/network"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 func TestWhichNetworksSpan(t *testing.T) {
@@ -69,7 +69,7 @@ func TestWhichRefusalsAreTransient(t *testing.T) {
 func TestStartsBeginTogetherOrWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var b batches
-		e, networks := &engine.Engine{}, []*engine.Resource{{ID: "n"}}
+		e, networks := &view.Engine{}, []*view.Resource{{ID: "n"}}
 		if b.join(e, networks, false) != nil {
 			t.Fatal("a start began while the network may be about to go")
 		}
@@ -110,7 +110,7 @@ func TestClientsHearOfAnOverlayOnce(t *testing.T) {
 	} {
 		actor := events.Actor{ID: c.name, Attributes: map[string]string{"name": c.name, "type": overlayDriver}}
 		message := events.Message{Type: events.NetworkEventType, Scope: c.scope, Action: c.action, Actor: actor}
-		event := engine.Event{Message: message}
+		event := view.Event{Message: message}
 		if told := !s.Absorb(&event); told != c.told {
 			t.Errorf("event %d, %s %s %s, is told: %t", i, c.scope, c.action, c.name, told)
 		}

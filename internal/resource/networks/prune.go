@@ -9,6 +9,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 )
 
@@ -19,13 +20,13 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	}
 	ctx = context.WithoutCancel(ctx)
 	// These networks may be on several nodes, so one engine's report does not prove that they are gone.
-	roaming := map[string]*engine.Resource{}
+	roaming := map[string]*view.Resource{}
 	for _, name := range s.Homes.Names() {
 		if found := s.index().named(name); len(found) == 1 && (isOverlay(found[0][0]) || s.index().movable(found[0][0])) {
 			roaming[name] = found[0][0]
 		}
 	}
-	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+	report, err := prune.Across(s.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 		return prune.Resources(ctx, e, engine.Network, args)
 	})
 	var gone []string
@@ -46,7 +47,7 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 
 // confirmPruned reports whether a network that one engine has pruned is gone from all nodes. It may have moved in
 // the meantime to a node that was already pruned.
-func (s *Service) confirmPruned(ctx context.Context, n *engine.Resource) (bool, error) {
+func (s *Service) confirmPruned(ctx context.Context, n *view.Resource) (bool, error) {
 	unlock, err := s.Homes.Lock(ctx, n.Name)
 	if err != nil {
 		return false, err

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -35,14 +36,14 @@ var transientRefusal = regexp.MustCompile(`(?:^|: )network [a-z0-9]{25} not foun
 
 // Join moves a container's networks to its node, and then calls start. It calls start again if the engine is
 // briefly unable to attach the container to an overlay network.
-func (s *Service) Join(ctx context.Context, c *engine.Container, start func() error) error {
+func (s *Service) Join(ctx context.Context, c *view.Container, start func() error) error {
 	if err := s.mover().follow(ctx, c); err != nil {
 		return err
 	}
 	if s.Fabric == nil {
 		return start()
 	}
-	var overlays []*engine.Resource
+	var overlays []*view.Resource
 	for _, ref := range c.Networks {
 		if n := s.index().overlay(ref); n != nil {
 			overlays = append(overlays, n)
@@ -74,7 +75,7 @@ func (s *Service) Join(ctx context.Context, c *engine.Container, start func() er
 
 // Start is Join for a call whose response is passed to a client, whatever its status.
 func (s *Service) Start(
-	ctx context.Context, c *engine.Container, call func() (*http.Response, error),
+	ctx context.Context, c *view.Container, call func() (*http.Response, error),
 ) (*http.Response, error) {
 	var response *http.Response
 	err := s.Join(ctx, c, func() (err error) {
@@ -107,14 +108,14 @@ func (s *Service) AwaitFabric(ctx context.Context, ref string) error {
 // mode is not on the node yet. That is the case for an overlay network before its first container. The ID of the
 // network "none" is always found, and otherwise counts as a user-defined network. The engine does not join the
 // mode's network if the request lists its networks.
-func (s *Service) StandInMode(e *engine.Engine, mode string) string {
+func (s *Service) StandInMode(e *view.Engine, mode string) string {
 	if s.Fabric == nil || mode == "" || engine.IsPredefinedNetwork(mode) || !e.Status().API.Has(randomJoinsSince) {
 		return ""
 	}
 	if s.index().overlay(mode) == nil {
 		return ""
 	}
-	for _, n := range e.Resources(engine.Network) {
+	for _, n := range e.Mirror.Resources(engine.Network) {
 		if n.Name == "none" {
 			return n.LocalID
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
@@ -22,19 +22,19 @@ func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer shared.Close()
-	engines, leader := &roster.Roster{}, enginetest.New(t, "leader").Watch().Engine
+	engines, leader := &view.Roster{}, enginetest.New(t, "leader").Watch().Engine
 	engines.Add(leader)
 	if err := shared.PutFabric(t.Context(), store.Fabric{ID: "swarm", Leader: leader.ID}); err != nil {
 		t.Fatal(err)
 	}
 	register := homes.NewRegister(engine.Network, engines, shared, log)
 	s := &Service{Engines: engines, Fabric: fabric.New(engines, shared, log), Homes: register}
-	s.Homes.Replace(nil, []*engine.Resource{
+	s.Homes.Replace(nil, []*view.Resource{
 		{Engine: leader, Name: "wide", ID: "wideid", Driver: overlayDriver},
 		{Engine: leader, Name: "near", ID: "nearid", Driver: "bridge", Local: true},
 	})
 	s.Fabric.FollowRecord()
-	leader.Lost(errors.New("cut off"))
+	leader.Watcher.Lost(errors.New("cut off"))
 
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()

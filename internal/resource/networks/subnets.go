@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
@@ -31,7 +32,7 @@ func (o overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 			continue
 		}
 		for _, e := range o.engines.Healthy() {
-			for _, n := range e.AllNetworks() {
+			for _, n := range e.Mirror.AllNetworks() {
 				if !o.index.isGone(n) && overlaps(n, wanted) {
 					return fault.Forbidden("invalid pool request: Pool overlaps with other one on this address space: "+
 						"that of network %s on node %s", n.Name, e.Name())
@@ -42,7 +43,7 @@ func (o overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 	return nil
 }
 
-func overlaps(n *engine.Resource, wanted netip.Prefix) bool {
+func overlaps(n *view.Resource, wanted netip.Prefix) bool {
 	for _, subnet := range gjson.Get(n.Summary, "IPAM.Config.#.Subnet").Array() {
 		if taken, err := netip.ParsePrefix(subnet.Str); err == nil && taken.Overlaps(wanted) {
 			return true

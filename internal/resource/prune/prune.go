@@ -16,7 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -56,11 +56,11 @@ const (
 // Across calls prune for each healthy engine that the filter "node" selects, and passes it the filters without
 // Shoal's own. If an engine fails or is away, Across returns both an error and what the others have deleted.
 func Across(
-	engines []*engine.Engine, args filters.Args, prune func(*engine.Engine, filters.Args) (Report, error),
+	engines []*view.Engine, args filters.Args, prune func(*view.Engine, filters.Args) (Report, error),
 ) (Report, error) {
-	unselected := func(e *engine.Engine) bool { return !roster.Selected(args, e) }
+	unselected := func(e *view.Engine) bool { return !view.Selected(args, e) }
 	healthy, away := Split(slices.DeleteFunc(slices.Clone(engines), unselected))
-	reports, err := fanout.Map(healthy, roster.Concurrency, func(e *engine.Engine) (Report, error) {
+	reports, err := fanout.Map(healthy, view.Concurrency, func(e *view.Engine) (Report, error) {
 		report, err := prune(e, Without(Without(args, "node"), Scope))
 		switch {
 		case engine.Refused(err) && !errdefs.IsInvalidArgument(err):
@@ -83,17 +83,17 @@ func Across(
 
 // SkippedError returns the error for a prune that skipped some engines, or nil if its filters allow that. It has to
 // be an error, because the response to a prune has no field for warnings.
-func PassedOver(away []*engine.Engine, args filters.Args) error {
+func PassedOver(away []*view.Engine, args filters.Args) error {
 	if len(away) == 0 || args.Contains(Scope) {
 		return nil
 	}
 	return fault.Unavailable("only the healthy nodes were pruned, and not %s: prune again when they are all back, "+
-		"or pass over them with --filter %s=%s", roster.Names(away), Scope, Available)
+		"or pass over them with --filter %s=%s", view.Names(away), Scope, Available)
 }
 
 // Split separates the healthy engines from those that are away. An engine that was never admitted, or is a
 // duplicate of another node, is in neither list, because it holds nothing that belongs to the cluster.
-func Split(engines []*engine.Engine) (healthy, away []*engine.Engine) {
+func Split(engines []*view.Engine) (healthy, away []*view.Engine) {
 	for _, e := range engines {
 		if e.Healthy() {
 			healthy = append(healthy, e)
@@ -105,12 +105,12 @@ func Split(engines []*engine.Engine) (healthy, away []*engine.Engine) {
 }
 
 // On prunes one engine. Key names the list in the route's answer.
-func On(ctx context.Context, e *engine.Engine, path, key string, args filters.Args) (Report, error) {
+func On(ctx context.Context, e *view.Engine, path, key string, args filters.Args) (Report, error) {
 	return OnWith(ctx, e, path, key, args, url.Values{})
 }
 
 // Resources prunes the volumes or the networks of one engine, and updates the view of them.
-func Resources(ctx context.Context, e *engine.Engine, kind engine.Kind, args filters.Args) (Report, error) {
+func Resources(ctx context.Context, e *view.Engine, kind engine.Kind, args filters.Args) (Report, error) {
 	path, key := "/volumes/prune", "VolumesDeleted"
 	if kind == engine.Network {
 		path, key = "/networks/prune", "NetworksDeleted"
@@ -119,12 +119,12 @@ func Resources(ctx context.Context, e *engine.Engine, kind engine.Kind, args fil
 	if err != nil {
 		return report, err
 	}
-	return report, e.RefreshResources(ctx, kind)
+	return report, e.Mirror.RefreshResources(ctx, kind)
 }
 
 // OnWith is On for a route that has parameters besides its filters.
 func OnWith(
-	ctx context.Context, e *engine.Engine, path, key string, args filters.Args, params url.Values,
+	ctx context.Context, e *view.Engine, path, key string, args filters.Args, params url.Values,
 ) (Report, error) {
 	encoded, err := filters.ToJSON(args)
 	if err != nil {

@@ -15,9 +15,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
-func threeEngines(t *testing.T) (engines []*engine.Engine) {
+func threeEngines(t *testing.T) (engines []*view.Engine) {
 	for _, name := range []string{"alpha", "alpha-2", "beta"} {
 		engines = append(engines, enginetest.New(t, name).Watch().Engine)
 	}
@@ -25,7 +26,7 @@ func threeEngines(t *testing.T) (engines []*engine.Engine) {
 }
 
 // oneObject reports that an object of 10 bytes, named after the engine, was deleted.
-func oneObject(e *engine.Engine) prune.Report {
+func oneObject(e *view.Engine) prune.Report {
 	return prune.Report{Deleted: []json.RawMessage{json.RawMessage(strconv.Quote(e.Name()))}, SpaceReclaimed: 10}
 }
 
@@ -54,7 +55,7 @@ func TestNodeFilterChoosesEnginesAndOnlyTheOtherFiltersReachThem(t *testing.T) {
 			for _, node := range tc.nodes {
 				args.Add("node", node)
 			}
-			report, err := prune.Across(threeEngines(t), args, func(e *engine.Engine, rest filters.Args) (prune.Report, error) {
+			report, err := prune.Across(threeEngines(t), args, func(e *view.Engine, rest filters.Args) (prune.Report, error) {
 				if got, _ := filters.ToJSON(rest); got != `{"label":{"job":true}}` {
 					t.Errorf("%s got the filters %s", e.Name(), got)
 				}
@@ -70,7 +71,7 @@ func TestNodeFilterChoosesEnginesAndOnlyTheOtherFiltersReachThem(t *testing.T) {
 
 func TestFailureNamesItsNodeAndKeepsWhatTheOthersDeleted(t *testing.T) {
 	engines := threeEngines(t)
-	report, err := prune.Across(engines, filters.NewArgs(), func(e *engine.Engine, _ filters.Args) (prune.Report, error) {
+	report, err := prune.Across(engines, filters.NewArgs(), func(e *view.Engine, _ filters.Args) (prune.Report, error) {
 		if e.Name() == "alpha" {
 			refusal := &engine.RefusalError{Status: http.StatusConflict, Message: "a prune operation is already running"}
 			return prune.Report{}, refusal
@@ -85,7 +86,7 @@ func TestFailureNamesItsNodeAndKeepsWhatTheOthersDeleted(t *testing.T) {
 
 func TestBadFilterIsRefusedOnceInAnEnginesWords(t *testing.T) {
 	const complaint = "invalid filter 'colour'"
-	_, err := prune.Across(threeEngines(t), filters.NewArgs(), func(*engine.Engine, filters.Args) (prune.Report, error) {
+	_, err := prune.Across(threeEngines(t), filters.NewArgs(), func(*view.Engine, filters.Args) (prune.Report, error) {
 		return prune.Report{}, &engine.RefusalError{Status: http.StatusBadRequest, Message: complaint}
 	})
 	if !errdefs.IsInvalidArgument(err) || err.Error() != complaint {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -45,7 +45,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
 	if e != nil {
-		if err := roster.Reachable(e, "volume "+name); err != nil {
+		if err := view.Reachable(e, "volume "+name); err != nil {
 			return "", err
 		}
 		return s.createOn(ctx, e, name, request.String())
@@ -58,7 +58,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	}
 	if unread := s.Engines.Unread(s.Store); engine.IsID(options.Name) && len(unread) > 0 {
 		return "", fault.Unavailable("volume %s may be an anonymous one on %s: wait for that, or choose another name",
-			name, roster.Names(unread))
+			name, view.Names(unread))
 	}
 	if err := s.Homes.CheckAbsent(name); err != nil && options.Name != "" {
 		return "", err
@@ -85,7 +85,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 
 // createOn creates a volume on e. If the volume is pending, its stored request is used instead of the given one,
 // just as an existing volume would keep its settings. The caller holds the volume's lock.
-func (s *Service) createOn(ctx context.Context, e *engine.Engine, name, request string) (string, error) {
+func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request string) (string, error) {
 	home := s.Homes.Home(name)
 	if home.Move.Spare() == e.ID { // The engine would answer with the volume that the move hides.
 		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
@@ -112,18 +112,18 @@ func createCall(request string) engine.Call {
 	return engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)
 }
 
-func hasDriver(driver string) func(*engine.Engine) bool {
-	return func(e *engine.Engine) bool {
+func hasDriver(driver string) func(*view.Engine) bool {
+	return func(e *view.Engine) bool {
 		drivers := e.Status().Drivers[engine.Volume]
 		return driver == localDriver || slices.Contains(drivers, driver) || slices.Contains(drivers, driver+":latest")
 	}
 }
 
 // pending describes a volume that waits for its first container. It has no engine and no mount point yet.
-func pending(home store.Home) *engine.Resource {
+func pending(home store.Home) *view.Resource {
 	var options volume.CreateOptions
 	_ = json.Unmarshal([]byte(home.Request), &options) // It was validated before it was stored.
-	return &engine.Resource{
+	return &view.Resource{
 		Kind: engine.Volume, Name: home.Name, Driver: localDriver, Local: true, Labels: options.Labels,
 		Summary: rawjson.Encode(volume.Volume{
 			Name:      home.Name,

@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes/carrier"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -136,7 +137,7 @@ func (m *move) finish(ctx context.Context) error {
 
 	for _, c := range []carrier.Carrier{m.source, m.target} {
 		if c.Engine != nil {
-			if err := c.Engine.RefreshResources(ctx, engine.Volume); err != nil {
+			if err := c.Engine.Mirror.RefreshResources(ctx, engine.Volume); err != nil {
 				return err
 			}
 		}
@@ -226,7 +227,7 @@ func (m *move) readSource(ctx context.Context) (string, error) {
 }
 
 // drop removes the volume on e. The engine refuses if a container uses it.
-func (m *move) drop(ctx context.Context, e *engine.Engine) error {
+func (m *move) drop(ctx context.Context, e *view.Engine) error {
 	if err := m.store.Verify(ctx, m.term); err != nil {
 		return err
 	}
@@ -237,7 +238,7 @@ func (m *move) drop(ctx context.Context, e *engine.Engine) error {
 	return err
 }
 
-func (m *move) keep(e *engine.Engine, reason string) error {
+func (m *move) keep(e *view.Engine, reason string) error {
 	what := "unverified copy"
 	if m.Committed() {
 		what = "original"
@@ -260,7 +261,7 @@ const (
 )
 
 // look asks e what it has under the volume's name. For a node that has left the cluster, e is nil.
-func (m *move) look(ctx context.Context, e *engine.Engine) (finding, error) {
+func (m *move) look(ctx context.Context, e *view.Engine) (finding, error) {
 	if e == nil {
 		return absent, nil
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -28,7 +28,7 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 	named := inventory.MatchPattern(args, "name")
 	var summaries []string
 	for shown, v := range s.all {
-		onNode := !args.Contains("node") || !v.Local || v.Engine != nil && roster.Selected(args, v.Engine)
+		onNode := !args.Contains("node") || !v.Local || v.Engine != nil && view.Selected(args, v.Engine)
 		if onNode && (named(v.Name) || named(shown)) && args.ExactMatch("driver", v.Driver) &&
 			args.MatchKVList("label", v.Labels) && (!args.Contains("dangling") || dangling == s.isDangling(v)) {
 			summaries = append(summaries, summaryOf(v, shown).String())
@@ -38,11 +38,11 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 }
 
 // isDangling is false for a volume on a node that has not been read, because its containers are not known.
-func (s *Service) isDangling(v *engine.Resource) bool { return v.Summary != "" && len(s.users(v)) == 0 }
+func (s *Service) isDangling(v *view.Resource) bool { return v.Summary != "" && len(s.users(v)) == 0 }
 
 // Usage returns the volumes for `docker system df`, given the engines' own reports.
-func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
-	sizes := map[*engine.Engine]map[string]int64{}
+func (s *Service) Usage(reports map[*view.Engine]gjson.Result) []string {
+	sizes := map[*view.Engine]map[string]int64{}
 	for e, report := range reports {
 		sizes[e] = map[string]int64{}
 		for _, v := range report.Get("Volumes").Array() {
@@ -67,13 +67,13 @@ func (s *Service) Usage(reports map[*engine.Engine]gjson.Result) []string {
 
 // isPlain reports whether a volume is an ordinary folder of its engine. Engines neither measure nor prune other
 // volumes, whose data may be anywhere.
-func isPlain(v *engine.Resource) bool {
+func isPlain(v *view.Resource) bool {
 	summary := summaryOf(v, v.Name)
 	return summary.Get("Driver").Str == localDriver && len(summary.Get("Options").Map()) == 0
 }
 
 // all yields each volume once, with the name that it is listed under.
-func (s *Service) all(yield func(string, *engine.Resource) bool) {
+func (s *Service) all(yield func(string, *view.Resource) bool) {
 	for _, name := range s.Homes.Names() {
 		listed := s.listed(name)
 		for _, v := range listed {
@@ -92,16 +92,16 @@ func (s *Service) all(yield func(string, *engine.Resource) bool) {
 }
 
 // listed returns the distinct volumes that have a name. A shared volume appears once.
-func (s *Service) listed(name string) []*engine.Resource {
+func (s *Service) listed(name string) []*view.Resource {
 	shared := map[string]bool{} // by driver
-	return slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool {
+	return slices.DeleteFunc(s.copies(name), func(c *view.Resource) bool {
 		again := !c.Local && shared[c.Driver]
 		shared[c.Driver] = shared[c.Driver] || !c.Local
 		return again
 	})
 }
 
-func summaryOf(v *engine.Resource, name string) *rawjson.Object {
+func summaryOf(v *view.Resource, name string) *rawjson.Object {
 	summary := presented(gjson.Parse(v.Summary))
 	if v.Summary == "" {
 		known := volume.Volume{Driver: localDriver, Scope: "local"}

@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -42,7 +43,7 @@ func (s *Service) Move(ctx context.Context, ref, node string, progress Progress)
 // beginMove records a move, and keeps new containers from using its volume. It returns nil if there is nothing to
 // copy.
 func (s *Service) beginMove(
-	ctx, term context.Context, ref string, target *engine.Engine, progress Progress,
+	ctx, term context.Context, ref string, target *view.Engine, progress Progress,
 ) (*transfer, error) {
 	_, name := s.Homes.Split(ref)
 	unlock, err := s.Homes.Lock(ctx, name)
@@ -81,7 +82,7 @@ func (s *Service) beginMove(
 }
 
 // checkMove says why a volume cannot go to target, or returns nil.
-func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *engine.Engine) error {
+func (s *Service) checkMove(ctx context.Context, v *view.Resource, target *view.Engine) error {
 	device := summaryOf(v, v.Name).Get("Options").Get("device").Str
 	switch status := target.Status(); {
 	case v.Driver != localDriver:
@@ -91,7 +92,7 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 		return fault.Invalid("volume %s only mounts %s, so its data is not the engine's to move: "+
 			"make one with the same options, with `docker volume create %s/NAME`",
 			v.Name, device, status.Name)
-	case status.State != engine.Healthy:
+	case status.State != view.Healthy:
 		return fault.Unavailable("node %s is not healthy: wait for it, or choose another from docker node ls", status.Name)
 	case status.Cordoned:
 		return fault.Conflict("node %s is paused or drained: choose another, "+
@@ -109,18 +110,18 @@ func (s *Service) checkMove(ctx context.Context, v *engine.Resource, target *eng
 }
 
 // awaited reports whether a create in progress is about to use a volume.
-func (s *Service) awaited(v *engine.Resource) bool {
+func (s *Service) awaited(v *view.Resource) bool {
 	return len(s.Pins.Pinned(subject(v.Name))) > 0 || len(s.Pins.Pinned(sharedSubject(v.Name, v.Driver))) > 0
 }
 
 // checkUnused returns a conflict if any container on e mounts a volume, except the container named by besides. It
 // lists the engine's containers again, because the view may lag, and leaves out replaced containers.
-func checkUnused(ctx context.Context, e *engine.Engine, name, besides string) error {
-	if err := e.Relist(ctx); err != nil {
+func checkUnused(ctx context.Context, e *view.Engine, name, besides string) error {
+	if err := e.Mirror.Relist(ctx); err != nil {
 		return err
 	}
 	var users []string
-	for _, c := range e.Containers() {
+	for _, c := range e.Mirror.Containers() {
 		if c.Name != besides && slices.Contains(c.Volumes, name) {
 			users = append(users, c.Name)
 		}
@@ -141,7 +142,7 @@ func (s *Service) checkNotMoving(name string) error {
 	return nil
 }
 
-func errTaken(name string, e *engine.Engine) error {
+func errTaken(name string, e *view.Engine) error {
 	return fault.Conflict("node %s has a volume %s already: "+
 		"remove it with `docker volume rm %[1]s/%[2]s`, or choose another node", e.Name(), name)
 }

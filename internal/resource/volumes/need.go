@@ -13,7 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -27,23 +27,23 @@ func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 		Subject: subject(name),
 		WayOut: "a local volume is on one node, so remove its containers and move it with " +
 			"`shoal volume move " + name + " NODE`",
-		Nodes:   func() []*engine.Engine { return s.nodesWith(name) },
-		Provide: func(ctx context.Context, e *engine.Engine) error { return s.provide(ctx, e, implied, only == nil) },
+		Nodes:   func() []*view.Engine { return s.nodesWith(name) },
+		Provide: func(ctx context.Context, e *view.Engine) error { return s.provide(ctx, e, implied, only == nil) },
 	}
 
 	switch copies := s.Homes.Copies(name); {
 	case only != nil:
-		need.Nodes = func() []*engine.Engine { return []*engine.Engine{only} }
+		need.Nodes = func() []*view.Engine { return []*view.Engine{only} }
 	case len(copies) > 0 && !slices.ContainsFunc(copies, isLocal):
 		// An engine without the driver would create an empty local volume instead.
 		implied.Driver = copies[0].Driver
 		need.Nodes = nil
-		need.Suits = func(e *engine.Engine) bool { return hasDriver(implied.Driver)(e) || homes.On(copies, e) != nil }
+		need.Suits = func(e *view.Engine) bool { return hasDriver(implied.Driver)(e) || homes.On(copies, e) != nil }
 		need.Subject = sharedSubject(name, implied.Driver)
 	case engine.IsID(name) && len(s.copies(name)) == 0:
 		// The store does not record anonymous volumes, so this one may be on a node that is away.
 		if unread := s.Engines.Unread(s.Store); len(unread) > 0 {
-			need.Nodes = func() []*engine.Engine { return unread }
+			need.Nodes = func() []*view.Engine { return unread }
 		}
 	case len(copies) == 0 && slices.ContainsFunc(s.Engines.Healthy(), hasDriver(cmp.Or(implied.Driver, localDriver))):
 		need.Suits = hasDriver(cmp.Or(implied.Driver, localDriver))
@@ -59,11 +59,11 @@ func sharedSubject(name, driver string) string {
 
 // nodesWith returns the nodes that have a volume. It falls back on the nodes of its containers: an engine creates
 // a missing volume for a container, as after a prune, and the view may show the container first.
-func (s *Service) nodesWith(name string) []*engine.Engine {
+func (s *Service) nodesWith(name string) []*view.Engine {
 	if copies := s.Homes.Copies(name); len(copies) > 0 {
 		return homes.Engines(copies)
 	}
-	return roster.Of(s.Containers.UsingVolume(name))
+	return view.EnginesOf(s.Containers.UsingVolume(name))
 }
 
 // Disposable is Need for a container that can do without the data of a local volume. The volume is created again
@@ -79,13 +79,13 @@ func (s *Service) Disposable(implied volume.CreateOptions) (locality.Need, strin
 		implied.Driver, implied.Labels = model.Driver, model.Labels
 	}
 	need.Nodes, need.Suits = nil, hasDriver(cmp.Or(implied.Driver, localDriver))
-	need.Provide = func(ctx context.Context, e *engine.Engine) error { return s.provide(ctx, e, implied, false) }
+	need.Provide = func(ctx context.Context, e *view.Engine) error { return s.provide(ctx, e, implied, false) }
 	return need, name
 }
 
 // provide creates a volume before its container, so that the store knows its node before it has any data. With
 // sole, it refuses to create a second volume of the same name.
-func (s *Service) provide(ctx context.Context, e *engine.Engine, implied volume.CreateOptions, sole bool) error {
+func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.CreateOptions, sole bool) error {
 	unlock, err := s.Homes.Lock(ctx, implied.Name)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (s *Service) provide(ctx context.Context, e *engine.Engine, implied volume.
 		return s.Homes.Record(ctx, implied.Name)
 	case sole && slices.ContainsFunc(copies, isLocal):
 		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again",
-			implied.Name, roster.Names(homes.Engines(copies)))
+			implied.Name, view.Names(homes.Engines(copies)))
 		return fault.Also(err, locality.ErrNotHere)
 	case sole && len(copies) == 0:
 		if err := s.Homes.CheckAbsent(implied.Name); err != nil {

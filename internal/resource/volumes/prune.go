@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -31,7 +32,7 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	}
 	ctx = context.WithoutCancel(ctx)
 	maySkip := args.Contains(prune.Scope)
-	report, err := prune.Across(s.Engines.All(), args, func(e *engine.Engine, args filters.Args) (prune.Report, error) {
+	report, err := prune.Across(s.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 		if s.Homes.HidesOn(e) { // An engine cannot be told to keep one volume.
 			if maySkip {
 				return prune.Report{}, nil

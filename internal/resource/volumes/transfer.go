@@ -16,6 +16,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes/carrier"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -27,7 +28,7 @@ const cleanupTimeout = 30 * time.Second
 // transfer is a move that a client is waiting for.
 type transfer struct {
 	*move
-	original   *engine.Resource
+	original   *view.Resource
 	admitUsers func()
 	// outcomeUnknown is set if a failed call may still take effect. An immediate cleanup could overtake that call.
 	outcomeUnknown bool
@@ -95,7 +96,7 @@ func (t *transfer) copy(ctx context.Context, progress Progress) (digest string, 
 			return "", err
 		}
 	}
-	return digest, t.target.Engine.RefreshResources(ctx, engine.Volume)
+	return digest, t.target.Engine.Mirror.RefreshResources(ctx, engine.Volume)
 }
 
 // whileSafe returns a context that also ends if either node becomes unhealthy, or the term ends.

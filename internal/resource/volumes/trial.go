@@ -9,6 +9,7 @@ import (
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -37,20 +38,20 @@ func (s *Service) tryOptions(ctx context.Context, name string, options map[strin
 	return nil
 }
 
-func isTrial(v *engine.Resource) bool {
+func isTrial(v *view.Resource) bool {
 	_, marked := v.Labels[label.Trial]
 	return marked && engine.IsID(v.Name)
 }
 
 // dropTrial removes a trial volume. If that fails, sweepTrials removes it later.
-func (s *Service) dropTrial(ctx context.Context, e *engine.Engine, name string) {
+func (s *Service) dropTrial(ctx context.Context, e *view.Engine, name string) {
 	_, _ = s.Homes.Quietly(ctx, e, events.ActionDestroy, name, removeCall(name))
-	_ = e.RefreshResources(ctx, engine.Volume)
+	_ = e.Mirror.RefreshResources(ctx, engine.Volume)
 }
 
 // sweepTrials removes the trial volumes that an interrupted create has left on e.
-func (s *Service) sweepTrials(ctx context.Context, e *engine.Engine) {
-	for _, v := range e.Resources(engine.Volume) {
+func (s *Service) sweepTrials(ctx context.Context, e *view.Engine) {
+	for _, v := range e.Mirror.Resources(engine.Volume) {
 		if !isTrial(v) || !e.Healthy() {
 			continue
 		}

@@ -23,9 +23,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -43,7 +43,7 @@ var errAwaited = fault.Conflict("volume is in use by a container that is being c
 
 // Service answers the volume routes, and prepares volumes for containers. It is safe for concurrent use.
 type Service struct {
-	Engines    *roster.Roster
+	Engines    *view.Roster
 	Containers *inventory.Inventory
 	Homes      *homes.Register
 	// Events gets the events of pending volumes, which no engine reports.
@@ -62,20 +62,20 @@ type Service struct {
 
 // copies returns the volumes of a name on all nodes. If there are none, it returns the pending volume of that
 // name, if any, whose Engine is nil.
-func (s *Service) copies(name string) []*engine.Resource {
+func (s *Service) copies(name string) []*view.Resource {
 	home := s.Homes.Home(name) // Read this first: the request is deleted only after a copy exists.
 	copies := s.Homes.Copies(name)
 	if len(copies) == 0 && home.Request != "" {
-		return []*engine.Resource{pending(home)}
+		return []*view.Resource{pending(home)}
 	}
 	return copies
 }
 
 // find returns the copies of the one volume that ref means. There are several only if its driver shares it among
 // nodes.
-func (s *Service) find(ref string) ([]*engine.Resource, error) {
+func (s *Service) find(ref string) ([]*view.Resource, error) {
 	e, name := s.Homes.Split(ref)
-	copies := slices.DeleteFunc(s.copies(name), func(c *engine.Resource) bool { return e != nil && c.Engine != e })
+	copies := slices.DeleteFunc(s.copies(name), func(c *view.Resource) bool { return e != nil && c.Engine != e })
 	if e == nil && (len(copies) == 0 || copies[0].Engine == nil) {
 		if err := s.Homes.CheckAbsent(name); err != nil {
 			return nil, err
@@ -89,10 +89,10 @@ func (s *Service) find(ref string) ([]*engine.Resource, error) {
 	case copies[0].Engine == nil:
 		return copies, nil
 	}
-	return copies, roster.Reachable(copies[0].Engine, "volume "+name)
+	return copies, view.Reachable(copies[0].Engine, "volume "+name)
 }
 
-func isLocal(volume *engine.Resource) bool { return volume.Local }
+func isLocal(volume *view.Resource) bool { return volume.Local }
 
 // Inspect describes a volume.
 func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
@@ -168,7 +168,7 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 }
 
 // removeCopies removes an unused volume from its engine. The caller holds its lock.
-func (s *Service) removeCopies(ctx context.Context, copies []*engine.Resource, force bool) error {
+func (s *Service) removeCopies(ctx context.Context, copies []*view.Resource, force bool) error {
 	e, name := copies[0].Engine, copies[0].Name
 	if s.Homes.Home(name).Request != "" { // The stored request would bring the volume back as a pending one.
 		if err := s.Homes.Record(ctx, name); err != nil {
@@ -183,9 +183,9 @@ func (s *Service) removeCopies(ctx context.Context, copies []*engine.Resource, f
 		}
 		// A shared volume is gone from the other nodes too. A node that cannot be read now catches up the next time that
 		// it is listed.
-		others := slices.DeleteFunc(homes.Engines(copies[1:]), func(e *engine.Engine) bool { return !e.Healthy() })
-		refresh := func(e *engine.Engine) error { return e.RefreshResources(ctx, engine.Volume) }
-		_ = fanout.Each(others, roster.Concurrency, refresh)
+		others := slices.DeleteFunc(homes.Engines(copies[1:]), func(e *view.Engine) bool { return !e.Healthy() })
+		refresh := func(e *view.Engine) error { return e.Mirror.RefreshResources(ctx, engine.Volume) }
+		_ = fanout.Each(others, view.Concurrency, refresh)
 		return nil
 	})
 }
@@ -205,8 +205,8 @@ func (s *Service) forget(ctx context.Context, name string) error {
 }
 
 // users returns the containers that mount a volume.
-func (s *Service) users(volume *engine.Resource) []*engine.Container {
-	return slices.DeleteFunc(s.Containers.UsingVolume(volume.Name), func(c *engine.Container) bool {
+func (s *Service) users(volume *view.Resource) []*view.Container {
+	return slices.DeleteFunc(s.Containers.UsingVolume(volume.Name), func(c *view.Container) bool {
 		return volume.Local && c.Engine != volume.Engine
 	})
 }

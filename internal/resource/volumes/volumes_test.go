@@ -15,8 +15,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 func must(t *testing.T, err error) {
@@ -27,13 +27,13 @@ func must(t *testing.T, err error) {
 }
 
 // withPending returns a service for one node, with the pending volume "data".
-func withPending(t *testing.T) (*volumes.Service, *engine.Engine) {
+func withPending(t *testing.T) (*volumes.Service, *view.Engine) {
 	t.Parallel()
 	log, _ := test.NewNullLogger()
 	shared, err := store.Open(t.Context(), t.TempDir(), "manager", log)
 	must(t, err)
 	t.Cleanup(func() { must(t, shared.Close()) })
-	engines, e := &roster.Roster{}, enginetest.New(t, "a").Watch().Engine
+	engines, e := &view.Roster{}, enginetest.New(t, "a").Watch().Engine
 	engines.Add(e)
 	register := homes.NewRegister(engine.Volume, engines, shared, log)
 	s := &volumes.Service{Engines: engines, Homes: register, Events: &eventlog.Log{}, Store: shared, Log: log}

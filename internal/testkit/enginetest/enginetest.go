@@ -1,4 +1,4 @@
-// Package enginetest gives a test an [engine.Engine] that watches a simulated engine.
+// Package enginetest gives a test an [view.Engine] that watches a simulated engine.
 //
 // It is apart from simengine, which `shoal demo` links into the binary and so must not import testing.
 package enginetest
@@ -18,16 +18,17 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Node is a simulated engine on loopback, and the Engine that watches it.
 type Node struct {
 	Sim    *simengine.Engine
-	Engine *engine.Engine // nil until Watch
+	Engine *view.Engine // nil until Watch
 	// OnContainer, if set before Watch, hears of each change to a container.
-	OnContainer func(was, is *engine.Container)
+	OnContainer func(was, is *view.Container)
 	// OnImages, if set before Watch, hears of each new reading of the images.
-	OnImages func(was, is []*engine.Image)
+	OnImages func(was, is []*view.Image)
 	// Handler answers the Engine's calls. It is Sim, unless it is replaced before Watch.
 	Handler http.Handler
 
@@ -38,13 +39,13 @@ type Node struct {
 type owner struct{ *Node }
 
 func (owner) Admit(context.Context) (map[string]string, error)        { return nil, nil }
-func (owner) Identify(context.Context, engine.Identity) error         { return nil }
+func (owner) Identify(context.Context, view.Identity) error           { return nil }
 func (owner) Name(_ context.Context, hostname string) (string, error) { return hostname, nil }
-func (owner) StatusChanged(_, _ *engine.Status)                       {}
-func (o owner) ContainerChanged(was, is *engine.Container)            { o.OnContainer(was, is) }
-func (o owner) ImagesChanged(was, is []*engine.Image)                 { o.OnImages(was, is) }
-func (owner) ResourcesChanged(_ engine.Kind, _, _ []*engine.Resource) {}
-func (owner) Event(*engine.Event)                                     {}
+func (owner) StatusChanged(_, _ *view.Status)                         {}
+func (o owner) ContainerChanged(was, is *view.Container)              { o.OnContainer(was, is) }
+func (o owner) ImagesChanged(was, is []*view.Image)                   { o.OnImages(was, is) }
+func (owner) ResourcesChanged(_ engine.Kind, _, _ []*view.Resource)   {}
+func (owner) Event(*view.Event)                                       {}
 
 // New returns a node that nothing watches yet. It ends with the test.
 func New(t *testing.T, name string) *Node {
@@ -52,8 +53,8 @@ func New(t *testing.T, name string) *Node {
 	t.Cleanup(sim.Close)
 	return &Node{
 		t: t, Sim: sim, Handler: sim,
-		OnContainer: func(_, _ *engine.Container) {},
-		OnImages:    func(_, _ []*engine.Image) {},
+		OnContainer: func(_, _ *view.Container) {},
+		OnImages:    func(_, _ []*view.Image) {},
 	}
 }
 
@@ -63,9 +64,9 @@ func (n *Node) Watch() *Node {
 	server := httptest.NewServer(n.Handler)
 	addr := server.Listener.Addr().String()
 	// No pause of a busy machine reaches this limit.
-	pool := engine.NewPool(engine.Policy{FailureLimit: 100, RelistMin: time.Hour, RelistMax: time.Hour})
+	pool := view.NewPool(view.Policy{FailureLimit: 100, RelistMin: time.Hour, RelistMax: time.Hour})
 	n.Engine = pool.New("ID-"+n.Sim.Name(), "", addr, owner{n})
-	n.Engine.Found(engine.Endpoint{Addr: addr, Dial: func(ctx context.Context) (net.Conn, error) {
+	n.Engine.Watcher.Found(engine.Endpoint{Addr: addr, Dial: func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", addr)
 	}})
 	var running sync.WaitGroup

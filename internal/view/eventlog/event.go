@@ -7,7 +7,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -39,7 +39,7 @@ type origin struct {
 }
 
 // FromEngine turns an engine's event into an event of the cluster, which also names the node.
-func FromEngine(e *engine.Engine, event *engine.Event) *Event {
+func FromEngine(e *view.Engine, event *view.Event) *Event {
 	status := e.Status()
 	message := event.Message
 	message.Actor.Attributes = nil
@@ -83,12 +83,12 @@ func AboutVolume(name string, action events.Action) *Event {
 }
 
 // AboutNode returns the event that says what has just happened to a node.
-func AboutNode(e *engine.Engine, action events.Action) *Event {
+func AboutNode(e *view.Engine, action events.Action) *Event {
 	message, now := happeningNow("swarm", action, events.Actor{})
 	document := rawjson.From(gjson.Parse(rawjson.Encode(message)))
 	document.Set("status", rawjson.Encode(action))
 	document.Set("from", `"swarm"`)
-	return FromEngine(e, &engine.Event{Message: message, Raw: document.String(), Received: now})
+	return FromEngine(e, &view.Event{Message: message, Raw: document.String(), Received: now})
 }
 
 // Is reports whether the event is of the given type and action.

@@ -6,16 +6,16 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
-func alpha() *engine.Engine {
-	return engine.NewPool(engine.Policy{}).New("ID-A", "alpha", "192.0.2.1:2375", nil)
+func alpha() *view.Engine {
+	return view.NewPool(view.Policy{}).New("ID-A", "alpha", "192.0.2.1:2375", nil)
 }
 
-func sent(t *testing.T, raw string) *engine.Event {
+func sent(t *testing.T, raw string) *view.Event {
 	t.Helper()
-	event := &engine.Event{Raw: raw}
+	event := &view.Event{Raw: raw}
 	if err := json.Unmarshal([]byte(raw), &event.Message); err != nil {
 		t.Fatal(err)
 	}

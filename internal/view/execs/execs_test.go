@@ -9,15 +9,15 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 const execInspect simengine.Route = "GET /exec/{name}/json"
 
 type fixture struct {
 	*execs.Index
-	engines     roster.Roster
+	engines     view.Roster
 	alpha, beta *enginetest.Node
 	id          string // of an exec on beta that the index has not been told of
 }
@@ -72,7 +72,7 @@ func TestOnlyWellFormedIDsAreSearchedFor(t *testing.T) {
 
 func TestUnrecordedExecMayBeOnANodeThatIsDown(t *testing.T) {
 	f := newFixture(t)
-	f.beta.Engine.Lost(errors.New("host is gone"))
+	f.beta.Engine.Watcher.Lost(errors.New("host is gone"))
 	if _, err := f.Find(t.Context(), f.id); !errdefs.IsUnavailable(err) || !strings.Contains(err.Error(), "node beta") {
 		t.Errorf("got %v, want a refusal that names the node", err)
 	}
@@ -81,7 +81,7 @@ func TestUnrecordedExecMayBeOnANodeThatIsDown(t *testing.T) {
 func TestExecIsUnavailableWhileItsNodeIsDownAndGoneOnceItIsRemoved(t *testing.T) {
 	f := newFixture(t)
 	f.Add(f.id, f.beta.Engine)
-	f.beta.Engine.Lost(errors.New("host is gone"))
+	f.beta.Engine.Watcher.Lost(errors.New("host is gone"))
 	_, err := f.Find(t.Context(), f.id)
 	if !errdefs.IsUnavailable(err) || !strings.Contains(err.Error(), "node beta: host is gone") {
 		t.Errorf("got %v, want the node's failure", err)

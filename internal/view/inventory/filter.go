@@ -12,19 +12,19 @@ import (
 	"github.com/docker/go-connections/nat"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // test reports whether a container passes a filter.
-type test func(*engine.Container) bool
+type test func(*view.Container) bool
 
 // compile turns a query into tests, all of which a container must pass.
 func (v *Inventory) compile(query Query) ([]test, error) {
 	var tests []test
 	args := query.Filters
 	if !query.ListsAll() {
-		tests = append(tests, func(c *engine.Container) bool { return c.State.Running() && c.Engine.Healthy() })
+		tests = append(tests, func(c *view.Container) bool { return c.State.Running() && c.Engine.Healthy() })
 	}
 	keys := args.Keys()
 	slices.Sort(keys)
@@ -48,16 +48,16 @@ func (v *Inventory) compileFilter(query Query, key string) (test, error) {
 	case "ancestor":
 		return query.Descends, nil
 	case "label":
-		return func(c *engine.Container) bool { return args.MatchKVList(key, c.Labels) }, nil
+		return func(c *view.Container) bool { return args.MatchKVList(key, c.Labels) }, nil
 	case "name":
 		matches := MatchPattern(args, key)
-		return func(c *engine.Container) bool { return matches(c.Name) || matches("/"+c.Name) }, nil
+		return func(c *view.Container) bool { return matches(c.Name) || matches("/"+c.Name) }, nil
 	case "node":
 		matches := MatchPattern(args, key)
-		return func(c *engine.Container) bool { return matches(c.Engine.Name()) }, nil
+		return func(c *view.Container) bool { return matches(c.Engine.Name()) }, nil
 	case "is-task":
 		want, err := args.GetBoolOrDefault(key, false)
-		return func(c *engine.Container) bool {
+		return func(c *view.Container) bool {
 			_, isTask := c.Labels["com.docker.swarm.task.id"]
 			return isTask == want
 		}, err
@@ -93,24 +93,24 @@ func anyOf(args filters.Args, key string, compile func(value string) (test, erro
 		}
 		tests = append(tests, compiled)
 	}
-	return func(c *engine.Container) bool {
+	return func(c *view.Container) bool {
 		return slices.ContainsFunc(tests, func(passes test) bool { return passes(c) })
 	}, nil
 }
 
 func hasStatus(status string) (test, error) {
-	return func(c *engine.Container) bool { return c.State.Status == status }, container.ValidateContainerState(status)
+	return func(c *view.Container) bool { return c.State.Status == status }, container.ValidateContainerState(status)
 }
 
 func hasHealth(health string) (test, error) {
-	return func(c *engine.Container) bool {
+	return func(c *view.Container) bool {
 		return cmp.Or(c.State.Health, container.NoHealthcheck) == health
 	}, container.ValidateHealthStatus(health)
 }
 
 func exitedWith(value string) (test, error) {
 	code, err := strconv.Atoi(value)
-	return func(c *engine.Container) bool {
+	return func(c *view.Container) bool {
 		return c.State.ExitCode == code && !c.State.Running() && !c.State.StartedAt.IsZero()
 	}, err
 }
@@ -119,12 +119,12 @@ func exitedWith(value string) (test, error) {
 func (v *Inventory) listedOnSide(side int) func(string) (test, error) {
 	return func(ref string) (test, error) {
 		pivot, err := v.Find(ref)
-		return func(c *engine.Container) bool { return newestFirst(c, pivot) == side }, err
+		return func(c *view.Container) bool { return newestFirst(c, pivot) == side }, err
 	}
 }
 
 func mounts(value string) (test, error) {
-	return func(c *engine.Container) bool {
+	return func(c *view.Container) bool {
 		return slices.ContainsFunc(c.Listed("Mounts").Array(), func(mount gjson.Result) bool {
 			return value == cmp.Or(mount.Get("Name").Str, mount.Get("Source").Str) || value == mount.Get("Destination").Str
 		})
@@ -132,7 +132,7 @@ func mounts(value string) (test, error) {
 }
 
 func isOnNetwork(ref string) (test, error) {
-	return func(c *engine.Container) bool {
+	return func(c *view.Container) bool {
 		for name, endpoint := range c.Listed("NetworkSettings.Networks").ForEach {
 			if name.Str == ref || strings.HasPrefix(endpoint.Get("NetworkID").Str, ref) {
 				return true
@@ -149,14 +149,14 @@ func hasPort(args filters.Args) (test, error) {
 		return nil, err
 	}
 	exposed, err := anyOf(args, "expose", portInRange("PrivatePort"))
-	return func(c *engine.Container) bool { return published(c) || exposed(c) }, err
+	return func(c *view.Container) bool { return published(c) || exposed(c) }, err
 }
 
 func portInRange(field string) func(string) (test, error) {
 	return func(value string) (test, error) {
 		protocol, span := nat.SplitProtoPort(value)
 		first, last, err := nat.ParsePortRange(span)
-		return func(c *engine.Container) bool {
+		return func(c *view.Container) bool {
 			return slices.ContainsFunc(c.Listed("Ports").Array(), func(port gjson.Result) bool {
 				number := port.Get(field).Uint()
 				return port.Get("Type").Str == protocol && first <= number && number <= last

@@ -8,7 +8,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 )
 
@@ -22,10 +22,10 @@ func FuzzListFilters(f *testing.F) {
 		f.Add(seed)
 	}
 	node := unread("alpha")
-	var all []*engine.Container
+	var all []*view.Container
 	for i, name := range []string{"web", "db", "cache"} {
 		labels := map[string]string{"app": []string{"shop", ""}[i%2]}
-		all = append(all, &engine.Container{Engine: node, ID: "a" + strconv.Itoa(i), Name: name, Labels: labels})
+		all = append(all, &view.Container{Engine: node, ID: "a" + strconv.Itoa(i), Name: name, Labels: labels})
 	}
 	indexed := holding(all...)
 	f.Fuzz(func(t *testing.T, text string) {

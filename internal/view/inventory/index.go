@@ -8,13 +8,13 @@ import (
 
 	"github.com/google/btree"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // An index finds containers by a value, which several may share.
 type index interface {
-	add(value string, c *engine.Container)
-	remove(value string, c *engine.Container)
+	add(value string, c *view.Container)
+	remove(value string, c *view.Container)
 }
 
 // A lookup is an index that finds only whole values. It is cheaper than a tree.
@@ -22,33 +22,33 @@ type lookup map[string]set
 
 // A set holds containers. It needs no map for just one, which is what nearly every name has.
 type set struct {
-	one  *engine.Container
-	many map[*engine.Container]struct{}
+	one  *view.Container
+	many map[*view.Container]struct{}
 }
 
-func (x lookup) add(value string, c *engine.Container) {
+func (x lookup) add(value string, c *view.Container) {
 	switch s := x[value]; {
 	case s.many != nil:
 		s.many[c] = struct{}{}
 	case s.one != nil:
-		x[value] = set{many: map[*engine.Container]struct{}{s.one: {}, c: {}}}
+		x[value] = set{many: map[*view.Container]struct{}{s.one: {}, c: {}}}
 	default:
 		x[value] = set{one: c}
 	}
 }
 
-func (x lookup) remove(value string, c *engine.Container) {
+func (x lookup) remove(value string, c *view.Container) {
 	s := x[value]
 	if delete(s.many, c); s.one == c || s.one == nil && len(s.many) == 0 {
 		delete(x, value)
 	}
 }
 
-func (x lookup) equal(value string) iter.Seq[*engine.Container] {
-	return func(yield func(*engine.Container) bool) { x[value].all(yield) }
+func (x lookup) equal(value string) iter.Seq[*view.Container] {
+	return func(yield func(*view.Container) bool) { x[value].all(yield) }
 }
 
-func (x lookup) all(yield func(*engine.Container) bool) {
+func (x lookup) all(yield func(*view.Container) bool) {
 	for _, s := range x {
 		for c := range s.all {
 			if !yield(c) {
@@ -58,7 +58,7 @@ func (x lookup) all(yield func(*engine.Container) bool) {
 	}
 }
 
-func (s set) all(yield func(*engine.Container) bool) {
+func (s set) all(yield func(*view.Container) bool) {
 	if s.one != nil {
 		yield(s.one)
 		return
@@ -71,7 +71,7 @@ type tree struct{ *btree.BTreeG[entry] }
 
 type entry struct {
 	value     string
-	container *engine.Container // nil in a search's pivot, which sorts first
+	container *view.Container // nil in a search's pivot, which sorts first
 }
 
 func newTree() tree {
@@ -87,23 +87,23 @@ func newTree() tree {
 	})}
 }
 
-func byID(a, b *engine.Container) int {
+func byID(a, b *view.Container) int {
 	return cmp.Or(strings.Compare(a.ID, b.ID), strings.Compare(a.Engine.ID, b.Engine.ID))
 }
 
-func (x tree) add(value string, c *engine.Container)    { x.ReplaceOrInsert(entry{value, c}) }
-func (x tree) remove(value string, c *engine.Container) { x.Delete(entry{value, c}) }
+func (x tree) add(value string, c *view.Container)    { x.ReplaceOrInsert(entry{value, c}) }
+func (x tree) remove(value string, c *view.Container) { x.Delete(entry{value, c}) }
 
-func (x tree) equal(value string) iter.Seq[*engine.Container] {
+func (x tree) equal(value string) iter.Seq[*view.Container] {
 	return x.while(value, func(found string) bool { return found == value })
 }
 
-func (x tree) prefixed(prefix string) iter.Seq[*engine.Container] {
+func (x tree) prefixed(prefix string) iter.Seq[*view.Container] {
 	return x.while(prefix, func(found string) bool { return strings.HasPrefix(found, prefix) })
 }
 
-func (x tree) while(from string, matches func(value string) bool) iter.Seq[*engine.Container] {
-	return func(yield func(*engine.Container) bool) {
+func (x tree) while(from string, matches func(value string) bool) iter.Seq[*view.Container] {
+	return func(yield func(*view.Container) bool) {
 		x.AscendGreaterOrEqual(entry{value: from}, func(e entry) bool { return matches(e.value) && yield(e.container) })
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -31,14 +31,14 @@ func New() *Inventory {
 }
 
 // Replace swaps one reading of a container for the next. Either may be nil.
-func (v *Inventory) Replace(was, is *engine.Container) {
+func (v *Inventory) Replace(was, is *view.Container) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.forEachEntry(was, index.remove)
 	v.forEachEntry(is, index.add)
 }
 
-func (v *Inventory) forEachEntry(c *engine.Container, do func(index, string, *engine.Container)) {
+func (v *Inventory) forEachEntry(c *view.Container, do func(index, string, *view.Container)) {
 	if c == nil {
 		return
 	}
@@ -69,7 +69,7 @@ func (v *Inventory) forEachEntry(c *engine.Container, do func(index, string, *en
 }
 
 // Named returns a container that has the name, or nil.
-func (v *Inventory) Named(name string) *engine.Container {
+func (v *Inventory) Named(name string) *view.Container {
 	if named := v.AllNamed(name); len(named) > 0 {
 		return named[0]
 	}
@@ -77,40 +77,40 @@ func (v *Inventory) Named(name string) *engine.Container {
 }
 
 // AllNamed returns the containers that have the name. There is seldom more than one.
-func (v *Inventory) AllNamed(name string) []*engine.Container { return v.sorted(v.names.equal(name)) }
+func (v *Inventory) AllNamed(name string) []*view.Container { return v.sorted(v.names.equal(name)) }
 
 // UsingImage returns the containers whose image has the given ID on their engine. They are not sorted, since they
 // may be all the cluster's containers.
-func (v *Inventory) UsingImage(id string) []*engine.Container { return v.collect(v.images.equal(id)) }
+func (v *Inventory) UsingImage(id string) []*view.Container { return v.collect(v.images.equal(id)) }
 
 // UsingVolume returns the containers that mount a volume of that name.
-func (v *Inventory) UsingVolume(name string) []*engine.Container {
+func (v *Inventory) UsingVolume(name string) []*view.Container {
 	return v.sorted(v.volumes.equal(name))
 }
 
 // UsingNetwork returns the containers that refer to a network by ref.
-func (v *Inventory) UsingNetwork(ref string) []*engine.Container {
+func (v *Inventory) UsingNetwork(ref string) []*view.Container {
 	return v.sorted(v.networks.equal(ref))
 }
 
 // UsingPath returns the containers that bind a path of their host.
-func (v *Inventory) UsingPath(path string) []*engine.Container { return v.sorted(v.binds.equal(path)) }
+func (v *Inventory) UsingPath(path string) []*view.Container { return v.sorted(v.binds.equal(path)) }
 
 // Labelled returns the containers that have a label with the value.
-func (v *Inventory) Labelled(key, value string) []*engine.Container {
-	return v.sorted(func(yield func(*engine.Container) bool) { v.labels[key][value].all(yield) })
+func (v *Inventory) Labelled(key, value string) []*view.Container {
+	return v.sorted(func(yield func(*view.Container) bool) { v.labels[key][value].all(yield) })
 }
 
 // WithID returns the containers that have an ID. There are several only if an engine was cloned, or has joined twice.
-func (v *Inventory) WithID(id string) []*engine.Container { return v.collect(v.ids.equal(id)) }
+func (v *Inventory) WithID(id string) []*view.Container { return v.collect(v.ids.equal(id)) }
 
 // LinkedFrom returns the containers that the named one has a --link to.
-func (v *Inventory) LinkedFrom(name string) []*engine.Container {
+func (v *Inventory) LinkedFrom(name string) []*view.Container {
 	return v.collect(v.linkNames.prefixed(name + "/"))
 }
 
 // collect runs a search with the lock held. The search must not touch an index before it is run.
-func (v *Inventory) collect(search iter.Seq[*engine.Container]) []*engine.Container {
+func (v *Inventory) collect(search iter.Seq[*view.Container]) []*view.Container {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return slices.Collect(search)
@@ -118,7 +118,7 @@ func (v *Inventory) collect(search iter.Seq[*engine.Container]) []*engine.Contai
 
 // sorted is collect in the order of the IDs. It sorts after it has released the lock, since one label or path may be
 // on every container.
-func (v *Inventory) sorted(search iter.Seq[*engine.Container]) []*engine.Container {
+func (v *Inventory) sorted(search iter.Seq[*view.Container]) []*view.Container {
 	found := v.collect(search)
 	slices.SortFunc(found, byID)
 	return found
@@ -127,7 +127,7 @@ func (v *Inventory) sorted(search iter.Seq[*engine.Container]) []*engine.Contain
 // Find returns the container that a client means by ref: in this order, an ID,
 // a name, a node and a name with a slash between, or the beginning of an ID or
 // of a Swarm ID.
-func (v *Inventory) Find(ref string) (*engine.Container, error) {
+func (v *Inventory) Find(ref string) (*view.Container, error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	name := strings.TrimPrefix(ref, "/")
@@ -146,7 +146,7 @@ func (v *Inventory) Find(ref string) (*engine.Container, error) {
 	}
 	if ref != "" {
 		bySwarmID := slices.Values(current(v.swarmIDs.prefixed(ref)))
-		for _, matches := range []iter.Seq[*engine.Container]{v.ids.prefixed(ref), bySwarmID} {
+		for _, matches := range []iter.Seq[*view.Container]{v.ids.prefixed(ref), bySwarmID} {
 			if c, ambiguous := only(matches); ambiguous {
 				return nil, fault.Invalid("multiple IDs found with provided prefix: %s", ref)
 			} else if c != nil {
@@ -159,9 +159,9 @@ func (v *Inventory) Find(ref string) (*engine.Container, error) {
 
 // oneOf chooses among containers that share a name or an ID, which happens when containers are made directly on the
 // engines, or a machine is cloned. If only one is on a healthy node, it wins.
-func oneOf(ref string, named []*engine.Container) (*engine.Container, error) {
+func oneOf(ref string, named []*view.Container) (*view.Container, error) {
 	named = current(slices.Values(named))
-	reachable := slices.DeleteFunc(slices.Clone(named), func(c *engine.Container) bool { return !c.Engine.Healthy() })
+	reachable := slices.DeleteFunc(slices.Clone(named), func(c *view.Container) bool { return !c.Engine.Healthy() })
 	switch {
 	case len(named) == 1:
 		return named[0], nil
@@ -178,9 +178,9 @@ func oneOf(ref string, named []*engine.Container) (*engine.Container, error) {
 
 // current leaves out the containers that only share their identity with another: those that were superseded, and a
 // replacement that has not taken over yet. If that would leave none, it returns all.
-func current(containers iter.Seq[*engine.Container]) []*engine.Container {
+func current(containers iter.Seq[*view.Container]) []*view.Container {
 	const plenty = 256 // this many are ambiguous, whichever are left out
-	var all []*engine.Container
+	var all []*view.Container
 	for c := range containers {
 		if all = append(all, c); len(all) == plenty {
 			break
@@ -193,7 +193,7 @@ func current(containers iter.Seq[*engine.Container]) []*engine.Container {
 	for _, c := range all {
 		isCurrent[c.ID] = !c.Superseded()
 	}
-	leftOut := func(c *engine.Container) bool { return c.Superseded() || isCurrent[c.Labels[label.Replaces]] }
+	leftOut := func(c *view.Container) bool { return c.Superseded() || isCurrent[c.Labels[label.Replaces]] }
 	if kept := slices.DeleteFunc(slices.Clone(all), leftOut); len(kept) > 0 {
 		return kept
 	}
@@ -201,7 +201,7 @@ func current(containers iter.Seq[*engine.Container]) []*engine.Container {
 }
 
 // only returns the container if there is exactly one, and reports whether there are more.
-func only(containers iter.Seq[*engine.Container]) (first *engine.Container, more bool) {
+func only(containers iter.Seq[*view.Container]) (first *view.Container, more bool) {
 	for c := range containers {
 		if first != nil {
 			return nil, true

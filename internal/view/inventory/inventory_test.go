@@ -12,18 +12,18 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // unread returns an engine that has a name and is not healthy.
-func unread(name string) *engine.Engine {
-	return engine.NewPool(engine.Policy{}).New("ID-"+name, name, "", nil)
+func unread(name string) *view.Engine {
+	return view.NewPool(view.Policy{}).New("ID-"+name, name, "", nil)
 }
 
-func holding(containers ...*engine.Container) *inventory.Inventory {
+func holding(containers ...*view.Container) *inventory.Inventory {
 	indexed := inventory.New()
 	for _, c := range containers {
 		indexed.Replace(nil, c)
@@ -49,13 +49,13 @@ func TestLookupOrder(t *testing.T) {
 	alpha, beta := unread("alpha"), unread("beta")
 	swarmID := func(id string) map[string]string { return map[string]string{label.SwarmID: id} }
 	indexed := holding(
-		&engine.Container{Engine: alpha, ID: "aa11", Name: "web", Labels: swarmID("ee11")},
-		&engine.Container{
+		&view.Container{Engine: alpha, ID: "aa11", Name: "web", Labels: swarmID("ee11")},
+		&view.Container{
 			Engine: beta, ID: "aa22", Name: "db", Labels: swarmID("ee22"), LinkNames: []string{"web/store", "alpha/cache"},
 		},
-		&engine.Container{Engine: beta, ID: "bb11", Name: "aa11", Labels: swarmID("cc99")},
-		&engine.Container{Engine: beta, ID: "cc11", Name: "bb"},
-		&engine.Container{Engine: alpha, ID: "dd11", Name: "cache"},
+		&view.Container{Engine: beta, ID: "bb11", Name: "aa11", Labels: swarmID("cc99")},
+		&view.Container{Engine: beta, ID: "cc11", Name: "bb"},
+		&view.Container{Engine: alpha, ID: "dd11", Name: "cache"},
 	)
 	for _, tc := range []struct{ name, ref, want string }{
 		{"a name", "web", "aa11"},
@@ -85,7 +85,7 @@ func TestLookupOrder(t *testing.T) {
 }
 
 func TestEmptyReferenceIsNotTheStartOfTheOnlyID(t *testing.T) {
-	indexed := holding(&engine.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"})
+	indexed := holding(&view.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"})
 	if c, err := indexed.Find(""); !errdefs.IsNotFound(err) {
 		t.Errorf("got %v, %v; want not found", c, err)
 	}
@@ -94,7 +94,7 @@ func TestEmptyReferenceIsNotTheStartOfTheOnlyID(t *testing.T) {
 func TestNameOnTwoNodesIsAmbiguousUnlessJustOneIsHealthy(t *testing.T) {
 	alpha, beta := enginetest.New(t, "alpha").Watch().Engine, enginetest.New(t, "beta").Watch().Engine
 	indexed := holding(
-		&engine.Container{Engine: beta, ID: "11", Name: "web"}, &engine.Container{Engine: alpha, ID: "22", Name: "web"},
+		&view.Container{Engine: beta, ID: "11", Name: "web"}, &view.Container{Engine: alpha, ID: "22", Name: "web"},
 	)
 	expect := func(ref, want string) {
 		t.Helper()
@@ -104,16 +104,16 @@ func TestNameOnTwoNodesIsAmbiguousUnlessJustOneIsHealthy(t *testing.T) {
 	}
 	const ambiguous = "400 2 nodes have a container named web: say alpha/web or beta/web"
 	expect("web", ambiguous)
-	beta.Lost(errors.New("host is gone"))
+	beta.Watcher.Lost(errors.New("host is gone"))
 	expect("web", "22")
 	expect("beta/web", "11")
-	alpha.Lost(errors.New("host is gone"))
+	alpha.Watcher.Lost(errors.New("host is gone"))
 	expect("web", ambiguous)
 }
 
 func TestClonedMachinesMayHoldOneContainerID(t *testing.T) {
-	original := &engine.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"}
-	clone := &engine.Container{Engine: unread("beta"), ID: "aa11", Name: "web"}
+	original := &view.Container{Engine: unread("alpha"), ID: "aa11", Name: "web"}
+	clone := &view.Container{Engine: unread("beta"), ID: "aa11", Name: "web"}
 	indexed := holding(original, clone)
 	indexed.Replace(clone, nil)
 	if got, err := indexed.Find("aa11"); got != original {
@@ -132,14 +132,14 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 		return string(letters)
 	}
 	term := func() string { return word(1+random.IntN(2)) + []string{"", "=", "=" + word(1)}[random.IntN(3)] }
-	indexed, truth, alpha := inventory.New(), map[string]*engine.Container{}, unread("alpha")
+	indexed, truth, alpha := inventory.New(), map[string]*view.Container{}, unread("alpha")
 
 	for step := range 3000 {
 		id := word(6) // 729 of them, so that common labels outgrow the first bound on a search
 		was := truth[id]
 		delete(truth, id)
 		if random.IntN(4) > 0 {
-			c := &engine.Container{
+			c := &view.Container{
 				Engine: alpha, ID: id, Name: "n" + word(5), Created: time.Unix(random.Int64N(50), 0), Labels: map[string]string{},
 			}
 			for range 4 {
@@ -153,10 +153,10 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 			continue
 		}
 
-		scan := func(keep func(*engine.Container) bool) []*engine.Container {
-			kept := slices.DeleteFunc(slices.Collect(maps.Values(truth)), func(c *engine.Container) bool { return !keep(c) })
-			slices.SortFunc(kept, func(a, b *engine.Container) int { return strings.Compare(a.ID, b.ID) })
-			slices.SortStableFunc(kept, func(a, b *engine.Container) int { return b.Created.Compare(a.Created) })
+		scan := func(keep func(*view.Container) bool) []*view.Container {
+			kept := slices.DeleteFunc(slices.Collect(maps.Values(truth)), func(c *view.Container) bool { return !keep(c) })
+			slices.SortFunc(kept, func(a, b *view.Container) int { return strings.Compare(a.ID, b.ID) })
+			slices.SortStableFunc(kept, func(a, b *view.Container) int { return b.Created.Compare(a.Created) })
 			return kept
 		}
 
@@ -164,21 +164,21 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 		for range random.IntN(3) {
 			labels.Add("label", term())
 		}
-		want := scan(func(c *engine.Container) bool { return labels.MatchKVList("label", c.Labels) })
+		want := scan(func(c *view.Container) bool { return labels.MatchKVList("label", c.Labels) })
 		if got, err := indexed.List(inventory.Query{All: true, Filters: labels}); err != nil || !slices.Equal(got, want) {
 			t.Fatalf("step %d: labels %q list %d containers, %v; a scan has %d, or another order",
 				step, labels.Get("label"), len(got), err, len(want))
 		}
 
 		name := "n" + word(5)
-		named := scan(func(c *engine.Container) bool { return c.Name == name })
+		named := scan(func(c *view.Container) bool { return c.Name == name })
 		if got := indexed.Named(name); (got != nil || len(named) > 0) && !slices.Contains(named, got) {
 			t.Fatalf("step %d: Named(%q) = %v, and a scan has %d", step, name, got, len(named))
 		}
 
 		prefix := word(4 + random.IntN(3))
 		wantID := "404 No such container: " + prefix
-		if found := scan(func(c *engine.Container) bool { return strings.HasPrefix(c.ID, prefix) }); len(found) == 1 {
+		if found := scan(func(c *view.Container) bool { return strings.HasPrefix(c.ID, prefix) }); len(found) == 1 {
 			wantID = found[0].ID
 		} else if len(found) > 1 {
 			wantID = "400 multiple IDs found with provided prefix: " + prefix

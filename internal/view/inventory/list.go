@@ -7,7 +7,7 @@ import (
 
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Query selects containers as `docker ps` does.
@@ -16,19 +16,19 @@ type Query struct {
 	Limit   int
 	Filters filters.Args
 	// Descends answers the "ancestor" filter, which takes knowledge of images.
-	Descends func(*engine.Container) bool
+	Descends func(*view.Container) bool
 }
 
 // ListsAll reports whether the query goes beyond the running containers of healthy nodes.
 func (q Query) ListsAll() bool { return q.All || q.Limit > 0 || len(q.Filters.Get("status")) > 0 }
 
 // List returns the containers that the query selects, newest first.
-func (v *Inventory) List(query Query) ([]*engine.Container, error) {
+func (v *Inventory) List(query Query) ([]*view.Container, error) {
 	tests, err := v.compile(query)
 	if err != nil {
 		return nil, err
 	}
-	selected := slices.DeleteFunc(v.candidates(query.Filters), func(c *engine.Container) bool {
+	selected := slices.DeleteFunc(v.candidates(query.Filters), func(c *view.Container) bool {
 		return slices.ContainsFunc(tests, func(passes test) bool { return !passes(c) })
 	})
 	sortNewestFirst(selected)
@@ -38,16 +38,16 @@ func (v *Inventory) List(query Query) ([]*engine.Container, error) {
 	return selected, nil
 }
 
-func newestFirst(a, b *engine.Container) int {
+func newestFirst(a, b *view.Container) int {
 	return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID))
 }
 
 // sortNewestFirst sorts a compact copy of the creation times, since a million containers do not fit in a processor's
 // cache.
-func sortNewestFirst(containers []*engine.Container) {
+func sortNewestFirst(containers []*view.Container) {
 	type dated struct {
 		created   int64
-		container *engine.Container
+		container *view.Container
 	}
 	order := make([]dated, len(containers))
 	for i, c := range containers {
@@ -65,11 +65,11 @@ func sortNewestFirst(containers []*engine.Container) {
 }
 
 // candidates uses an index to narrow the search, where a filter allows.
-func (v *Inventory) candidates(args filters.Args) []*engine.Container {
+func (v *Inventory) candidates(args filters.Args) []*view.Container {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if len(args.Get("id")) > 0 {
-		var found []*engine.Container
+		var found []*view.Container
 		for _, prefix := range args.Get("id") {
 			if c, _ := only(v.ids.prefixed(prefix)); c != nil && !slices.Contains(found, c) {
 				found = append(found, c)
@@ -80,13 +80,13 @@ func (v *Inventory) candidates(args filters.Args) []*engine.Container {
 	if labels := args.Get("label"); len(labels) > 0 {
 		return v.withRarestLabel(labels)
 	}
-	return slices.AppendSeq(make([]*engine.Container, 0, v.ids.Len()), v.ids.prefixed(""))
+	return slices.AppendSeq(make([]*view.Container, 0, v.ids.Len()), v.ids.prefixed(""))
 }
 
 // withRarestLabel returns the containers that have the least common of the labels. Compose asks for a rare label
 // together with one that all its containers have. Each round tries every label with a higher limit, so a common one
 // is never read in full.
-func (v *Inventory) withRarestLabel(labels []string) []*engine.Container {
+func (v *Inventory) withRarestLabel(labels []string) []*view.Container {
 	for limit := 64; ; limit *= 8 {
 		for _, term := range labels {
 			key, value, hasValue := strings.Cut(term, "=")
@@ -94,7 +94,7 @@ func (v *Inventory) withRarestLabel(labels []string) []*engine.Container {
 			if hasValue {
 				matches = v.labels[key][value].all
 			}
-			var found []*engine.Container
+			var found []*view.Container
 			for c := range matches {
 				if found = append(found, c); len(found) > limit {
 					break

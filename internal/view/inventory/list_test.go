@@ -8,8 +8,8 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 )
 
@@ -23,7 +23,7 @@ import (
 //	web     alpha  running, healthy, publishes 8080:80, mounts /srv/site
 type fleet struct {
 	*inventory.Inventory
-	beta *engine.Engine
+	beta *view.Engine
 	// ids turns <NAME> into the start of the container's or network's ID.
 	ids *strings.Replacer
 }
@@ -157,14 +157,14 @@ func TestWhenStoppedContainersAreListed(t *testing.T) {
 
 func TestContainersOfAnUnhealthyNodeAreListedOnlyAmongAll(t *testing.T) {
 	f := newFleet(t)
-	f.beta.Lost(errors.New("host is gone"))
+	f.beta.Watcher.Lost(errors.New("host is gone"))
 	f.expect(t, inventory.Query{}, "cache web")
 	f.expect(t, inventory.Query{All: true}, "fresh job done cache db web")
 }
 
 func TestAncestorIsAnsweredByTheCaller(t *testing.T) {
 	f := newFleet(t)
-	descends := func(c *engine.Container) bool { return c.Name == "db" || c.Name == "job" }
+	descends := func(c *view.Container) bool { return c.Name == "db" || c.Name == "job" }
 	f.expect(t, inventory.Query{Filters: f.filters("ancestor=postgres"), Descends: descends}, "db")
 	f.expect(t, inventory.Query{Descends: descends}, "cache db web")
 }

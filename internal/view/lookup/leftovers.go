@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Leftovers knows which containers to keep out of the inventory because they have been replaced. A name then
@@ -17,7 +17,7 @@ import (
 // store, a container that joined and left the list between two calls of Sync would be hidden for ever.
 type Leftovers struct {
 	Store   *store.Store
-	Engines *roster.Roster
+	Engines *view.Roster
 
 	syncing sync.Mutex
 	ids     atomic.Pointer[map[string]bool]
@@ -45,7 +45,7 @@ func (l *Leftovers) Sync() {
 	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is)) {
 		if was[id] != is[id] {
 			for _, e := range l.Engines.All() { // Its node may have come back under a new ID.
-				e.Retell(id)
+				e.Mirror.Republish(id)
 			}
 		}
 	}

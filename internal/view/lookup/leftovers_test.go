@@ -5,12 +5,11 @@ import (
 
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 // A manager that replays its log passes through states of the store that it never looks at.
@@ -26,8 +25,8 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 	check(err)
 	t.Cleanup(func() { check(shared.Close()) })
 
-	leftovers, listed, n := &Leftovers{Store: shared, Engines: &roster.Roster{}}, inventory.New(), enginetest.New(t, "n1")
-	n.OnContainer = func(was, is *engine.Container) {
+	leftovers, listed, n := &Leftovers{Store: shared, Engines: &view.Roster{}}, inventory.New(), enginetest.New(t, "n1")
+	n.OnContainer = func(was, is *view.Container) {
 		if is != nil && leftovers.Hides(is.ID) {
 			is = nil
 		}
@@ -48,9 +47,9 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 	}{
 		{"replaced", replace, 0},
 		{"put away", putAway, 1},
-		{"read while it was a leftover", func() { replace(); n.Engine.Retell(id); putAway() }, 1},
+		{"read while it was a leftover", func() { replace(); n.Engine.Mirror.Republish(id); putAway() }, 1},
 		{"replaced again", replace, 0},
-		{"read while it was none", func() { putAway(); n.Engine.Retell(id); replace() }, 0},
+		{"read while it was none", func() { putAway(); n.Engine.Mirror.Republish(id); replace() }, 0},
 	} {
 		step.change()
 		leftovers.Sync()

@@ -17,10 +17,9 @@ import (
 
 	"github.com/containerd/errdefs"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -33,60 +32,60 @@ const (
 // Containers looks containers up. It is safe for concurrent use.
 type Containers struct {
 	Inventory *inventory.Inventory
-	Engines   *roster.Roster
+	Engines   *view.Roster
 	Store     *store.Store
 	// EngineReplaced reports whether a task's node has another engine than the one that had its container.
-	EngineReplaced func(store.Task, *engine.Engine) bool
+	EngineReplaced func(store.Task, *view.Engine) bool
 	// WhyNotMoved returns what keeps a task from being rescheduled, if this manager knows of anything.
 	WhyNotMoved func(store.Task) string
 
 	mu sync.Mutex
 	// unread has the engines of which there is no view yet. It is usually empty, so lookups stay cheap.
-	unread map[*engine.Engine]bool
+	unread map[*view.Engine]bool
 
 	relisting  sync.Mutex // guards the rest, and is held while the engines are listed
 	relistedAt time.Time
-	silent     []*engine.Engine
+	silent     []*view.Engine
 }
 
 // SetUnread says whether this manager lacks a view of an engine's containers.
-func (c *Containers) SetUnread(e *engine.Engine, unread bool) {
+func (c *Containers) SetUnread(e *view.Engine, unread bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.unread == nil {
-		c.unread = map[*engine.Engine]bool{}
+		c.unread = map[*view.Engine]bool{}
 	}
 	if c.unread[e] = true; !unread {
 		delete(c.unread, e)
 	}
 }
 
-func (c *Containers) unseen() []*engine.Engine {
+func (c *Containers) unseen() []*view.Engine {
 	c.mu.Lock()
 	unread := slices.Collect(maps.Keys(c.unread))
 	c.mu.Unlock()
-	return slices.DeleteFunc(unread, func(e *engine.Engine) bool {
+	return slices.DeleteFunc(unread, func(e *view.Engine) bool {
 		_, belongs := c.Store.Node(e.ID)
 		return !belongs
 	})
 }
 
 // cannotTell refuses a question that one of the unseen nodes could answer. It returns nil if there are none.
-func cannotTell(question string, unseen []*engine.Engine) error {
+func cannotTell(question string, unseen []*view.Engine) error {
 	if len(unseen) == 0 {
 		return nil
 	}
 	wayOut := "remove it with docker node rm"
-	if !roster.HasAgent(unseen[0].ID) {
+	if !view.HasAgent(unseen[0].ID) {
 		wayOut = "take it off the manager's list of engines"
 	}
 	return fault.Unavailable("cannot tell %s: this manager has never seen what is on node %s. "+
-		"Bring that node back or, if it is gone for good, %s", question, roster.Names(unseen), wayOut)
+		"Bring that node back or, if it is gone for good, %s", question, view.Names(unseen), wayOut)
 }
 
 // Find returns the container that ref means, whatever the health of its node. A ref that may be the name
 // of a container that is out of sight, such as "db", is never taken for the beginning of another's ID.
-func (c *Containers) Find(ref string) (*engine.Container, error) {
+func (c *Containers) Find(ref string) (*view.Container, error) {
 	name := strings.TrimPrefix(ref, "/")
 	if task, away := c.AwayTask(name); away && len(c.Inventory.AllNamed(name)) == 0 {
 		return nil, c.withWhyNotMoved(task, fault.Unavailable("container %s is on a node that is away", name))
@@ -102,12 +101,12 @@ func (c *Containers) Find(ref string) (*engine.Container, error) {
 }
 
 // Reachable is Find for a container that is to be called. It fails unless the container's node is healthy.
-func (c *Containers) Reachable(ref string) (*engine.Container, error) {
+func (c *Containers) Reachable(ref string) (*view.Container, error) {
 	container, err := c.Find(ref)
 	if err != nil {
 		return nil, err
 	}
-	if err := roster.Reachable(container.Engine, "container "+container.Name); err != nil {
+	if err := view.Reachable(container.Engine, "container "+container.Name); err != nil {
 		if task, isTask := c.Store.TaskIn(container.ID); isTask {
 			err = c.withWhyNotMoved(task, err)
 		}
@@ -139,13 +138,13 @@ func (c *Containers) CheckNameIsKnown(name string) error {
 // List lists containers as `docker ps` does. It refuses a list of all containers if an unseen node could add
 // to it: Compose would take an empty answer to mean that its project is down, and a script that removes
 // what is listed would report success.
-func (c *Containers) List(query inventory.Query) ([]*engine.Container, error) {
+func (c *Containers) List(query inventory.Query) ([]*view.Container, error) {
 	found, err := c.Inventory.List(query)
 	if ids := query.Filters.Get("id"); err != nil || !query.ListsAll() || len(ids) > 0 && len(ids) == len(found) {
 		return found, err
 	}
 	selected, full := inventory.MatchPattern(query.Filters, "node"), query.Limit > 0 && len(found) == query.Limit
-	unseen := slices.DeleteFunc(c.unseen(), func(e *engine.Engine) bool {
+	unseen := slices.DeleteFunc(c.unseen(), func(e *view.Engine) bool {
 		// Nothing is placed on an unseen node, so it has no container newer than its disappearance.
 		return !selected(e.Name()) || full && e.Status().Since.Before(found[len(found)-1].Created)
 	})
@@ -168,14 +167,14 @@ func (c *Containers) AskEngines(ctx context.Context, ref string) error {
 	}
 	if silent := c.relist(ctx); len(silent) > 0 && missing() {
 		return fault.Unavailable("cannot tell whether there is a container %s: this manager reaches neither a primary "+
-			"nor node %s. Ask another manager, or bring back the quorum", ref, roster.Names(silent))
+			"nor node %s. Ask another manager, or bring back the quorum", ref, view.Names(silent))
 	}
 	return nil
 }
 
 // relist brings the view up to date, and returns the engines that did not answer. Callers that arrive
 // during one round share the next.
-func (c *Containers) relist(ctx context.Context) (silent []*engine.Engine) {
+func (c *Containers) relist(ctx context.Context) (silent []*view.Engine) {
 	asked := time.Now()
 	c.relisting.Lock()
 	defer c.relisting.Unlock()
@@ -183,7 +182,7 @@ func (c *Containers) relist(ctx context.Context) (silent []*engine.Engine) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), relistTimeout)
 		defer cancel()
 		c.relistedAt = time.Now()
-		c.silent = c.Engines.Ask(func(e *engine.Engine) bool { return e.Relist(ctx) == nil })
+		c.silent = c.Engines.Ask(func(e *view.Engine) bool { return e.Mirror.Relist(ctx) == nil })
 	}
 	return c.silent
 }

@@ -8,12 +8,11 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
 )
 
 func must(t *testing.T, err error) {
@@ -30,8 +29,8 @@ func withWeb(t *testing.T) (c *Containers, webID string) {
 	must(t, err)
 	t.Cleanup(func() { must(t, shared.Close()) })
 	c = &Containers{
-		Inventory: inventory.New(), Engines: &roster.Roster{}, Store: shared,
-		EngineReplaced: func(store.Task, *engine.Engine) bool { return false },
+		Inventory: inventory.New(), Engines: &view.Roster{}, Store: shared,
+		EngineReplaced: func(store.Task, *view.Engine) bool { return false },
 		WhyNotMoved:    func(store.Task) string { return "no node has room" },
 	}
 	n := enginetest.New(t, "n1")
@@ -73,7 +72,7 @@ func TestOnlyAnswersThatAnUnseenNodeCouldChangeAreRefused(t *testing.T) {
 			}
 		}
 	}
-	pool := engine.NewPool(engine.Policy{})
+	pool := view.NewPool(view.Policy{})
 	defer pool.Close()
 	unread := pool.New("ID-n2", "n2", "", nil)
 	c.SetUnread(unread, true)

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 const (
@@ -20,14 +20,14 @@ const (
 // File is one node's saved view. It is safe for concurrent use.
 type File struct {
 	folder *Folder
-	engine *engine.Engine
+	engine *view.Engine
 	path   string
 
 	mu      sync.Mutex
-	open    bool             // between Begin and Close
-	pending *engine.Snapshot // the changes that are yet to be written
-	writing bool             // a goroutine is writing, and goes on for as long as changes are pending
-	failed  bool             // the file was removed after a failed write, and the next flush rewrites it
+	open    bool           // between Begin and Close
+	pending *view.Snapshot // the changes that are yet to be written
+	writing bool           // a goroutine is writing, and goes on for as long as changes are pending
+	failed  bool           // the file was removed after a failed write, and the next flush rewrites it
 	writers sync.WaitGroup
 
 	// room is how much may be appended before the file is written anew. Only the writer touches it.
@@ -35,7 +35,7 @@ type File struct {
 }
 
 // File returns the saved view of an engine.
-func (d *Folder) File(e *engine.Engine) *File {
+func (d *Folder) File(e *view.Engine) *File {
 	return &File{folder: d, engine: e, path: filepath.Join(d.path, fileName(e.ID))}
 }
 
@@ -58,12 +58,12 @@ func (f *File) Begin() {
 	defer f.mu.Unlock()
 	if !f.open {
 		f.open = true
-		f.queue(engine.Snapshot{})
+		f.queue(view.Snapshot{})
 	}
 }
 
 // Record saves a change that the engine's mirror already shows. It does not block. A nil File ignores it.
-func (f *File) Record(change engine.Snapshot) {
+func (f *File) Record(change view.Snapshot) {
 	if f == nil {
 		return
 	}
@@ -75,9 +75,9 @@ func (f *File) Record(change engine.Snapshot) {
 }
 
 // queue is called with f.mu held.
-func (f *File) queue(change engine.Snapshot) {
+func (f *File) queue(change view.Snapshot) {
 	if f.pending == nil {
-		f.pending = new(engine.Snapshot)
+		f.pending = new(view.Snapshot)
 	}
 	f.pending.Merge(change)
 	if !f.writing {
@@ -128,16 +128,16 @@ func (f *File) writeNext() bool {
 	return true
 }
 
-func (f *File) write(change engine.Snapshot) error {
+func (f *File) write(change view.Snapshot) error {
 	out, _ := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(out)
 	out.Reset()
 	if f.room <= 0 {
-		if whole, ok := f.engine.Snapshot(); ok { // if not, the manager is stopping: append the change
+		if whole, ok := f.engine.Mirror.Snapshot(); ok { // if not, the manager is stopping: append the change
 			return f.rewrite(out, whole)
 		}
 	}
-	change.Time = f.engine.ChangedAt()
+	change.Time = f.engine.Mirror.ChangedAt()
 	if err := encode(out, change); err != nil {
 		return err
 	}
@@ -158,7 +158,7 @@ func (f *File) openToAppend() (*os.File, error) {
 
 // rewrite replaces the file with the whole view. It does not sync, since later changes would have to wait for that.
 // Labels, commands and volume options may hold secrets, so only the file's owner may read it.
-func (f *File) rewrite(out *bytes.Buffer, whole engine.Snapshot) error {
+func (f *File) rewrite(out *bytes.Buffer, whole view.Snapshot) error {
 	out.WriteString(header)
 	if err := encode(out, whole); err != nil {
 		return err
@@ -180,7 +180,7 @@ func (f *File) flush() bool {
 	f.mu.Lock()
 	failed := f.failed
 	if failed && f.open {
-		f.queue(engine.Snapshot{})
+		f.queue(view.Snapshot{})
 	}
 	f.mu.Unlock()
 	if file, err := f.openToAppend(); err == nil {

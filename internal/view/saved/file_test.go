@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // saved returns a node that has one of everything, and its file, which is up to date.
@@ -35,15 +36,15 @@ func saved(t *testing.T) (*enginetest.Node, *File) {
 }
 
 // restored returns the view that a new process would have from a file.
-func restored(t *testing.T, file *File) (engine.Snapshot, engine.State) {
+func restored(t *testing.T, file *File) (view.Snapshot, view.State) {
 	t.Helper()
 	twin := enginetest.New(t, "n1").Watch().Engine
-	twin.Lost(os.ErrClosed)
-	if err := twin.Restore(engine.Snapshot{Info: &engine.Info{}}); err != nil {
+	twin.Watcher.Lost(os.ErrClosed)
+	if err := twin.Restore(view.Snapshot{Info: &engine.Info{}}); err != nil {
 		t.Fatal(err)
 	}
 	file.folder.File(twin).Restore()
-	snapshot, _ := twin.Snapshot()
+	snapshot, _ := twin.Mirror.Snapshot()
 	return snapshot, twin.Status().State
 }
 
@@ -56,14 +57,14 @@ func must[T any](value T, err error) T {
 
 func TestRestoredViewIsTheSavedOne(t *testing.T) {
 	n, file := saved(t)
-	want, _ := n.Engine.Snapshot()
+	want, _ := n.Engine.Mirror.Snapshot()
 	got, state := restored(t, file)
 	// Only a container has fields that are not to be kept, so a new one elsewhere fails here.
 	options := []cmp.Option{
-		cmpopts.IgnoreTypes(n.Engine), cmpopts.IgnoreUnexported(engine.Container{}), cmpopts.EquateEmpty(),
+		cmpopts.IgnoreTypes(n.Engine), cmpopts.IgnoreUnexported(view.Container{}), cmpopts.EquateEmpty(),
 		cmpopts.EquateComparable(want.Info.IP),
 	}
-	if diff := cmp.Diff(want, got, options...); diff != "" || state != engine.Unhealthy {
+	if diff := cmp.Diff(want, got, options...); diff != "" || state != view.Unhealthy {
 		t.Errorf("the node is %s, and its view (-want +got):\n%s", state, diff)
 	}
 	for path, want := range map[string]os.FileMode{file.path: 0o600, file.folder.path: 0o700} {
@@ -75,8 +76,8 @@ func TestRestoredViewIsTheSavedOne(t *testing.T) {
 
 func TestChangesAreAppendedAndTheFileStaysBounded(t *testing.T) {
 	n, file := saved(t)
-	db, whole := n.Engine.Containers()[0], must(os.ReadFile(file.path))
-	file.Record(engine.Snapshot{Containers: map[string]*engine.Container{db.ID: nil}})
+	db, whole := n.Engine.Mirror.Containers()[0], must(os.ReadFile(file.path))
+	file.Record(view.Snapshot{Containers: map[string]*view.Container{db.ID: nil}})
 	file.Wait()
 	if added, kept := bytes.CutPrefix(must(os.ReadFile(file.path)), whole); !kept || len(added) > 200 {
 		t.Errorf("a removal wrote %d bytes", len(added))
@@ -85,7 +86,7 @@ func TestChangesAreAppendedAndTheFileStaysBounded(t *testing.T) {
 		t.Errorf("the view has %d containers and %d images, want 0 and 1", len(snapshot.Containers), len(snapshot.Images))
 	}
 	for range 2 * minGrowth / len(db.Summary) {
-		file.Record(engine.Snapshot{Containers: map[string]*engine.Container{db.ID: db}})
+		file.Record(view.Snapshot{Containers: map[string]*view.Container{db.ID: db}})
 		file.Wait()
 	}
 	if size := len(must(os.ReadFile(file.path))); size > minGrowth+3*len(whole) {
@@ -116,7 +117,7 @@ func TestDamagedViewCountsAsNone(t *testing.T) {
 func TestTornLastLineLosesOnlyItsOwnChange(t *testing.T) {
 	n, file := saved(t)
 	whole := must(os.ReadFile(file.path))
-	file.Record(engine.Snapshot{Containers: map[string]*engine.Container{n.Engine.Containers()[0].ID: nil}})
+	file.Record(view.Snapshot{Containers: map[string]*view.Container{n.Engine.Mirror.Containers()[0].ID: nil}})
 	file.Wait()
 	removal := must(os.ReadFile(file.path))[len(whole):]
 	// A kill leaves the beginning of a line. A power cut can also leave zeros in place of either end.
@@ -136,7 +137,7 @@ func TestViewThatCannotBeWrittenIsDroppedUntilItCan(t *testing.T) {
 	obstacle := filepath.Join(file.path+draftSuffix, "obstacle")
 	must(0, os.MkdirAll(obstacle, 0o700))
 	file.room = 0
-	file.Record(engine.Snapshot{})
+	file.Record(view.Snapshot{})
 	file.Wait()
 	if _, found, _ := read(file.path); found {
 		t.Error("the outdated view is still there")

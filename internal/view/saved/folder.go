@@ -28,7 +28,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -126,7 +126,7 @@ func (d *Folder) noteWrite(file *File, err error) {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // encode appends a line to out, with a checksum and then the snapshot.
-func encode(out *bytes.Buffer, snapshot engine.Snapshot) error {
+func encode(out *bytes.Buffer, snapshot view.Snapshot) error {
 	start := out.Len()
 	out.WriteString("00000000 ")
 	documentStart := out.Len()
@@ -140,7 +140,7 @@ func encode(out *bytes.Buffer, snapshot engine.Snapshot) error {
 func checksum(document []byte) []byte { return fmt.Appendf(nil, "%08x ", crc32.ChecksumIEEE(document)) }
 
 // read returns the view in a file, and whether there is one.
-func read(path string) (snapshot engine.Snapshot, found bool, err error) {
+func read(path string) (snapshot view.Snapshot, found bool, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return snapshot, false, nil
@@ -154,7 +154,7 @@ func read(path string) (snapshot engine.Snapshot, found bool, err error) {
 	torn := false
 	for line := range bytes.Lines(data) {
 		_, document, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
-		var change engine.Snapshot
+		var change view.Snapshot
 		switch {
 		case !bytes.HasPrefix(line, checksum(document)):
 			torn = true

@@ -18,9 +18,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Catalog resolves references to images. It is safe for concurrent use.
@@ -28,12 +27,12 @@ type Catalog struct {
 	Index   *Index
 	Records *Records
 
-	engines *roster.Roster
+	engines *view.Roster
 	store   *store.Store
 }
 
 // New returns a catalog with an empty index, which the caller fills through [Index.Replace].
-func New(engines *roster.Roster, store *store.Store) *Catalog {
+func New(engines *view.Roster, store *store.Store) *Catalog {
 	index := newIndex()
 	records := &Records{index: index, engines: engines, store: store, started: time.Now()}
 	return &Catalog{Index: index, Records: records, engines: engines, store: store}
@@ -93,21 +92,21 @@ func (c *Catalog) ResolveRef(ref Ref) *Meaning {
 	default:
 		named := c.namedOnEngines(ref.Name, record.LeftOn)
 		m.Images = c.newestOf(ref.Name, named)
-		m.Disputed = ref.IsTag && slices.ContainsFunc(named, func(held *engine.Image) bool { return !m.Includes(held) })
+		m.Disputed = ref.IsTag && slices.ContainsFunc(named, func(held *view.Image) bool { return !m.Includes(held) })
 	}
 	return m.Located()
 }
 
 // namedOnEngines returns one copy of each image that has a name on some node, other than the nodes from which the
 // name was removed. Unhealthy nodes count too, or else a name's meaning would change with their health.
-func (c *Catalog) namedOnEngines(name string, removedFrom []string) []*engine.Image {
-	return c.Index.named(name, func(held *engine.Image) bool { return !slices.Contains(removedFrom, held.Engine.ID) })
+func (c *Catalog) namedOnEngines(name string, removedFrom []string) []*view.Image {
+	return c.Index.named(name, func(held *view.Image) bool { return !slices.Contains(removedFrom, held.Engine.ID) })
 }
 
 // newestOf returns what a name without a record means: for each platform, the newest image that has the name.
 // A digest means all of its images, since nothing shows which node is right about it.
-func (c *Catalog) newestOf(name string, named []*engine.Image) (images []Identity) {
-	slices.SortFunc(named, func(a, b *engine.Image) int {
+func (c *Catalog) newestOf(name string, named []*view.Image) (images []Identity) {
+	slices.SortFunc(named, func(a, b *view.Image) int {
 		// The containerd store goes first, since it holds all that the classic store does, and more.
 		order := cmp.Or(b.Created.Compare(a.Created), compareBool(b.Containerd, a.Containerd))
 		if order == 0 && a.ID != b.ID {
@@ -167,7 +166,7 @@ func (c *Catalog) Tags() []string {
 
 // MayHold returns the nodes that had an image when they were last read. If there are none, it returns the nodes
 // that this manager has not read yet.
-func (c *Catalog) MayHold(image Identity) []*engine.Engine {
+func (c *Catalog) MayHold(image Identity) []*view.Engine {
 	if copies := slices.DeleteFunc(c.Index.CopiesOf(image), c.Records.IsRemoved); len(copies) > 0 {
 		return NodesOf(copies)
 	}
@@ -175,7 +174,7 @@ func (c *Catalog) MayHold(image Identity) []*engine.Engine {
 }
 
 // isUsable reports whether a copy is on a healthy node, and is not about to be removed from it.
-func (c *Catalog) isUsable(held *engine.Image) bool {
+func (c *Catalog) isUsable(held *view.Image) bool {
 	return held.Engine.Healthy() && !c.Records.IsRemoved(held)
 }
 

@@ -9,22 +9,21 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/sirupsen/logrus"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // disagreeing returns a catalog of two nodes, and the different images that they have under app:1.
-func disagreeing(t *testing.T) (c *Catalog, first, second *engine.Image) {
+func disagreeing(t *testing.T) (c *Catalog, first, second *view.Image) {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
 	records, err := store.Open(t.Context(), t.TempDir(), "manager", log)
 	check(t, err)
 	t.Cleanup(func() { _ = records.Close() })
-	engines := new(roster.Roster)
+	engines := new(view.Roster)
 	c = New(engines, records)
-	add := func(name string) *engine.Image {
+	add := func(name string) *view.Image {
 		n := enginetest.New(t, name)
 		n.OnImages = c.Index.Replace
 		n.Post("/images/create?fromSrc=-&repo=app&tag=1", "made on "+name)
@@ -43,7 +42,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func noWrites(*engine.Engine, string) bool { return false }
+func noWrites(*view.Engine, string) bool { return false }
 
 func TestTagIsDisputedUntilItIsRecorded(t *testing.T) {
 	c, first, second := disagreeing(t)
@@ -51,9 +50,9 @@ func TestTagIsDisputedUntilItIsRecorded(t *testing.T) {
 	if err := m.Dispute(noWrites); !errdefs.IsConflict(err) {
 		t.Errorf("the nodes disagree, and the error is %v", err)
 	}
-	check(t, m.Dispute(func(e *engine.Engine, _ string) bool { return e == second.Engine }))
+	check(t, m.Dispute(func(e *view.Engine, _ string) bool { return e == second.Engine }))
 
-	check(t, c.Records.PutWritten(t.Context(), "app:1", []*engine.Image{first}, false, ""))
+	check(t, c.Records.PutWritten(t.Context(), "app:1", []*view.Image{first}, false, ""))
 	m = c.ResolveTag("app:1")
 	check(t, m.Dispute(noWrites))
 	if !m.Includes(first) || m.Includes(second) || !c.Records.IsStale(second.Engine, "app:1") {
@@ -66,7 +65,7 @@ func TestTagIsDisputedUntilItIsRecorded(t *testing.T) {
 
 func TestRemovedTagMeansNothingUntilTheRemovalIsUndone(t *testing.T) {
 	c, first, _ := disagreeing(t)
-	check(t, c.Records.PutWritten(t.Context(), "app:1", []*engine.Image{first}, false, ""))
+	check(t, c.Records.PutWritten(t.Context(), "app:1", []*view.Image{first}, false, ""))
 	undo, err := c.Records.Put(t.Context(), c.Records.Removed("app:1"))
 	check(t, err)
 	if m := c.ResolveTag("app:1"); !m.Unknown() || !errdefs.IsNotFound(m.Missing()) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Entry is one image as clients see it, however many nodes have a copy.
@@ -15,9 +15,9 @@ type Entry struct {
 	ID  string
 	IDs []string
 	// Copies has the copies on healthy nodes, one for each node and ID.
-	Copies []*engine.Image
+	Copies []*view.Image
 	// Sample is the copy whose description clients get.
-	Sample        *engine.Image
+	Sample        *view.Image
 	Tags, Digests []string
 	// Shadowed is set if a node has a tag on the image that means another image in the cluster, and the image may
 	// still be wanted: either nobody has moved that tag through a manager, or no node has the image it was moved to.
@@ -69,7 +69,7 @@ func (c *Catalog) EntryOf(id string) *Entry {
 func (c *Catalog) newEntry(public string, ids []string) *Entry {
 	e := &Entry{ID: public, IDs: ids, Tags: []string{}, Digests: []string{}}
 	for _, id := range ids {
-		seen := map[*engine.Engine]bool{}
+		seen := map[*view.Engine]bool{}
 		for _, held := range c.Index.HoldersOf(id) {
 			if !seen[held.Engine] && c.isUsable(held) {
 				seen[held.Engine], e.Copies = true, append(e.Copies, held)
@@ -80,8 +80,8 @@ func (c *Catalog) newEntry(public string, ids []string) *Entry {
 		return nil
 	}
 	originals := c.addTags(e)
-	isOriginal := func(held *engine.Image) bool { return slices.Contains(originals, held.ID) }
-	best := slices.MinFunc(e.Copies, func(a, b *engine.Image) int {
+	isOriginal := func(held *view.Image) bool { return slices.Contains(originals, held.ID) }
+	best := slices.MinFunc(e.Copies, func(a, b *view.Image) int {
 		return cmp.Or(healthiestFirst(a, b), compareBool(isOriginal(b), isOriginal(a)), oldestFirst(a, b))
 	})
 	e.Sample = cmp.Or(HeldBy(best.Engine, best.ID), best) // for the node's default platform
@@ -100,7 +100,7 @@ func (c *Catalog) newEntry(public string, ids []string) *Entry {
 
 // addTags sets an entry's Tags and Shadowed, and returns the IDs under which those tags were written.
 func (c *Catalog) addTags(e *Entry) (originals []string) {
-	var samples []*engine.Image
+	var samples []*view.Image
 	keys := append([]string{e.ID}, e.IDs...)
 	for _, id := range e.IDs {
 		for _, held := range c.Index.Samples(id) {
@@ -151,8 +151,8 @@ func (c *Catalog) isListedAs(e *Entry, tag string, recorded store.TaggedImage) b
 	if recorded.ID == e.ID || slices.Contains(e.IDs, image.Original) {
 		return true
 	}
-	return len(c.Index.named(image.Original, func(held *engine.Image) bool { return held.Engine.Healthy() })) == 0 &&
-		c.Index.find(image, func(held *engine.Image) bool { return slices.Contains(e.IDs, held.ID) }) != nil
+	return len(c.Index.named(image.Original, func(held *view.Image) bool { return held.Engine.Healthy() })) == 0 &&
+		c.Index.find(image, func(held *view.Image) bool { return slices.Contains(e.IDs, held.ID) }) != nil
 }
 
 // WithoutImage returns the records that take an image's tags from it. A tag that also means another image, as for
@@ -199,9 +199,9 @@ func (c *Catalog) PublicID(id string) string {
 
 // PublicIDs returns a function that gives the PublicID of a container's image. The function caches its answers, so
 // it should serve only one request.
-func (c *Catalog) PublicIDs() func(*engine.Container) string {
+func (c *Catalog) PublicIDs() func(*view.Container) string {
 	known := map[string]string{}
-	return func(container *engine.Container) string {
+	return func(container *view.Container) string {
 		if known[container.ImageID] == "" {
 			known[container.ImageID] = c.PublicID(container.ImageID)
 		}

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Identity says which image is meant, for one platform.
@@ -29,7 +30,7 @@ type Identity struct {
 	unrecorded bool   // the name has no record, and has this meaning from the nodes
 }
 
-func identityOf(held *engine.Image) Identity {
+func identityOf(held *view.Image) Identity {
 	return Identity{Original: held.ID, Platform: held.Platform, Fingerprint: held.Fingerprint, manifest: held.Manifest}
 }
 
@@ -46,7 +47,7 @@ func (i Identity) byDigestOnly() Identity {
 }
 
 // SamePlatform reports whether a copy is for this image's platform.
-func (i Identity) SamePlatform(held *engine.Image) bool { return i.isFor(formOf(held)) }
+func (i Identity) SamePlatform(held *view.Image) bool { return i.isFor(formOf(held)) }
 
 // isFor is SamePlatform for a form. Old records and old engines leave out the platform's variant.
 func (i Identity) isFor(f form) bool {
@@ -65,7 +66,7 @@ type form struct {
 	containerd                bool
 }
 
-func formOf(held *engine.Image) form {
+func formOf(held *view.Image) form {
 	return form{held.ID, held.Fingerprint, held.Manifest, held.Platform, held.Containerd}
 }
 

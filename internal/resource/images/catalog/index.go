@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Index holds the copies of images that the nodes have, whether or not the nodes are healthy. It is safe for
@@ -26,17 +26,17 @@ type Index struct {
 	// sources has the IDs that clients saw for images at the time when those were copied.
 	sources map[string]bool
 	// earliest caches the oldest copy of each ID that compareAge has been asked about.
-	earliest map[string]*engine.Image
+	earliest map[string]*view.Image
 }
 
 // A table groups the copies under each key by their form, so that a lookup need not visit every node's copy.
 type (
 	table   map[string]byForm
 	byForm  map[form]copySet
-	copySet map[*engine.Image]struct{}
+	copySet map[*view.Image]struct{}
 )
 
-func (t table) add(key string, held *engine.Image) {
+func (t table) add(key string, held *view.Image) {
 	f := formOf(held)
 	if t[key] == nil {
 		t[key] = byForm{}
@@ -47,7 +47,7 @@ func (t table) add(key string, held *engine.Image) {
 	t[key][f][held] = struct{}{}
 }
 
-func (t table) remove(key string, held *engine.Image) {
+func (t table) remove(key string, held *view.Image) {
 	f := formOf(held)
 	if delete(t[key][f], held); len(t[key][f]) == 0 {
 		delete(t[key], f)
@@ -58,7 +58,7 @@ func (t table) remove(key string, held *engine.Image) {
 }
 
 // all returns every copy.
-func (b byForm) all() (all []*engine.Image) {
+func (b byForm) all() (all []*view.Image) {
 	for _, copies := range b {
 		all = slices.AppendSeq(all, maps.Keys(copies))
 	}
@@ -66,7 +66,7 @@ func (b byForm) all() (all []*engine.Image) {
 }
 
 // samples returns one accepted copy of each form.
-func (b byForm) samples(accept func(*engine.Image) bool) (samples []*engine.Image) {
+func (b byForm) samples(accept func(*view.Image) bool) (samples []*view.Image) {
 	for _, copies := range b {
 		if held := copies.first(accept); held != nil {
 			samples = append(samples, held)
@@ -75,7 +75,7 @@ func (b byForm) samples(accept func(*engine.Image) bool) (samples []*engine.Imag
 	return samples
 }
 
-func (s copySet) first(accept func(*engine.Image) bool) *engine.Image {
+func (s copySet) first(accept func(*view.Image) bool) *view.Image {
 	for held := range s {
 		if accept(held) {
 			return held
@@ -84,17 +84,17 @@ func (s copySet) first(accept func(*engine.Image) bool) *engine.Image {
 	return nil
 }
 
-func anyCopy(*engine.Image) bool { return true }
+func anyCopy(*view.Image) bool { return true }
 
 func newIndex() *Index {
 	return &Index{
-		byName: table{}, byFingerprint: table{}, earliest: map[string]*engine.Image{},
+		byName: table{}, byFingerprint: table{}, earliest: map[string]*view.Image{},
 		links: map[string][]string{}, multiImage: map[string]bool{}, sources: map[string]bool{},
 	}
 }
 
 // Replace swaps one reading of an engine's images for the next.
-func (x *Index) Replace(was, is []*engine.Image) {
+func (x *Index) Replace(was, is []*view.Image) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, held := range was {
@@ -172,7 +172,7 @@ func (x *Index) CopyIDs(image Identity) []string {
 }
 
 // Is reports whether held is a copy of an image.
-func (x *Index) Is(held *engine.Image, image Identity) bool {
+func (x *Index) Is(held *view.Image, image Identity) bool {
 	// Only the end is compared, because the required digest may be an ID: in the containerd store, the ID of a
 	// pulled image is its digest in whichever repository it came from.
 	isRequired := func(digest string) bool { return strings.HasSuffix(digest, image.RequiredDigest) }
@@ -184,7 +184,7 @@ func (x *Index) Is(held *engine.Image, image Identity) bool {
 	return image.Verifiable() && x.matches(formOf(held), image)
 }
 
-func (x *Index) isAny(held *engine.Image, images []Identity) bool {
+func (x *Index) isAny(held *view.Image, images []Identity) bool {
 	return slices.ContainsFunc(images, func(image Identity) bool { return x.Is(held, image) })
 }
 
@@ -230,7 +230,7 @@ func (x *Index) matching(image Identity) iter.Seq2[form, copySet] {
 }
 
 // find returns an accepted copy of an image, or nil. It prefers the original.
-func (x *Index) find(image Identity, accept func(*engine.Image) bool) *engine.Image {
+func (x *Index) find(image Identity, accept func(*view.Image) bool) *view.Image {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, copies := range x.matching(image) {
@@ -242,15 +242,15 @@ func (x *Index) find(image Identity, accept func(*engine.Image) bool) *engine.Im
 }
 
 // CopiesOf returns every copy of an image.
-func (x *Index) CopiesOf(image Identity) []*engine.Image {
+func (x *Index) CopiesOf(image Identity) []*view.Image {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return byForm(maps.Collect(x.matching(image))).all()
 }
 
 // CopyOn returns e's copy of an image, or nil. It prefers the original.
-func (x *Index) CopyOn(e *engine.Engine, image Identity) (found *engine.Image) {
-	for _, held := range e.Images() {
+func (x *Index) CopyOn(e *view.Engine, image Identity) (found *view.Image) {
+	for _, held := range e.Mirror.Images() {
 		if (found == nil || held.ID == image.Original) && x.Is(held, image) {
 			found = held
 		}
@@ -260,10 +260,10 @@ func (x *Index) CopyOn(e *engine.Engine, image Identity) (found *engine.Image) {
 
 // SourcesOf returns the copies of an image on healthy nodes, the best to copy from first. Equally good ones are in
 // random order, which spreads the load.
-func (x *Index) SourcesOf(image Identity) []*engine.Image {
-	sources := slices.DeleteFunc(x.CopiesOf(image), func(held *engine.Image) bool { return !held.Engine.Healthy() })
+func (x *Index) SourcesOf(image Identity) []*view.Image {
+	sources := slices.DeleteFunc(x.CopiesOf(image), func(held *view.Image) bool { return !held.Engine.Healthy() })
 	rand.Shuffle(len(sources), func(i, j int) { sources[i], sources[j] = sources[j], sources[i] })
-	slices.SortStableFunc(sources, func(a, b *engine.Image) int {
+	slices.SortStableFunc(sources, func(a, b *view.Image) int {
 		return cmp.Or(compareBool(a.Partial, b.Partial), healthiestFirst(a, b),
 			compareBool(b.ID == image.Original, a.ID == image.Original))
 	})
@@ -271,17 +271,17 @@ func (x *Index) SourcesOf(image Identity) []*engine.Image {
 }
 
 // Samples returns one copy for each form that has a name.
-func (x *Index) Samples(name string) []*engine.Image { return x.named(name, anyCopy) }
+func (x *Index) Samples(name string) []*view.Image { return x.named(name, anyCopy) }
 
 // named returns one accepted copy for each form that has a name.
-func (x *Index) named(name string, accept func(*engine.Image) bool) []*engine.Image {
+func (x *Index) named(name string, accept func(*view.Image) bool) []*view.Image {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.byName[name].samples(accept)
 }
 
 // withFingerprint returns one copy for each form that has a fingerprint.
-func (x *Index) withFingerprint(fingerprint string) []*engine.Image {
+func (x *Index) withFingerprint(fingerprint string) []*view.Image {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.byFingerprint[fingerprint].samples(anyCopy)
@@ -291,7 +291,7 @@ func (x *Index) withFingerprint(fingerprint string) []*engine.Image {
 func (x *Index) has(name string) bool { return len(x.Samples(name)) > 0 }
 
 // HoldersOf returns every copy that has a name.
-func (x *Index) HoldersOf(name string) []*engine.Image {
+func (x *Index) HoldersOf(name string) []*view.Image {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.byName[name].all()
@@ -347,7 +347,7 @@ func (x *Index) compareAge(a, b string) int {
 }
 
 // earliestOf returns the oldest copy with an ID, or nil. The caller holds mu for writing.
-func (x *Index) earliestOf(id string) *engine.Image {
+func (x *Index) earliestOf(id string) *view.Image {
 	if x.earliest[id] == nil && x.byName[id] != nil {
 		x.earliest[id] = slices.MinFunc(x.byName[id].all(), oldestFirst)
 	}
@@ -378,12 +378,12 @@ func (x *Index) names() []string {
 
 // oldestFirst orders copies by when their engines got them. The classic store records that time only when it tags
 // an image, so a copy that never had a name is put last: it would otherwise seem to be the oldest.
-func oldestFirst(a, b *engine.Image) int {
-	neverNamed := func(held *engine.Image) bool { return held.Arrived.IsZero() && len(held.Tags)+len(held.Digests) == 0 }
+func oldestFirst(a, b *view.Image) int {
+	neverNamed := func(held *view.Image) bool { return held.Arrived.IsZero() && len(held.Tags)+len(held.Digests) == 0 }
 	return cmp.Or(compareBool(neverNamed(a), neverNamed(b)), a.Arrived.Compare(b.Arrived),
 		cmp.Compare(a.ID, b.ID), cmp.Compare(a.Engine.ID, b.Engine.ID))
 }
 
-func healthiestFirst(a, b *engine.Image) int {
+func healthiestFirst(a, b *view.Image) int {
 	return cmp.Compare(b.Engine.Status().Health, a.Engine.Status().Health)
 }

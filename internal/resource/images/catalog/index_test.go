@@ -6,20 +6,21 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // heldAs returns a copy whose fingerprint no other ID has.
-func heldAs(id, architecture string, containerd bool) *engine.Image {
+func heldAs(id, architecture string, containerd bool) *view.Image {
 	platform := engine.Platform{OS: "linux", Architecture: architecture}
 	content := &engine.Content{Fingerprint: id + architecture, Platform: platform, Containerd: containerd}
-	return &engine.Image{ID: id, Content: content}
+	return &view.Image{ID: id, Content: content}
 }
 
 func TestIndexOfSeveralImagesIsNoCopyOfOneOfThem(t *testing.T) {
 	for _, multiImage := range []bool{false, true} {
 		source, copied := heldAs("source", "amd64", true), heldAs("copy", "amd64", false)
 		x := newIndex()
-		x.Replace(nil, []*engine.Image{source, copied})
+		x.Replace(nil, []*view.Image{source, copied})
 		x.Link(source.ID, copied.ID, multiImage)
 
 		if !x.Is(copied, identityOf(source)) {
@@ -38,7 +39,7 @@ func TestIndexOfSeveralImagesIsNoCopyOfOneOfThem(t *testing.T) {
 func TestCopyOfAFurtherPlatformCountsAfterARestart(t *testing.T) {
 	x := newIndex()
 	copied, unrelated := heldAs("copy", "arm64", false), heldAs("unrelated", "arm64", false)
-	x.Replace(nil, []*engine.Image{heldAs("index", "amd64", true), heldAs("index", "arm64", true), copied, unrelated})
+	x.Replace(nil, []*view.Image{heldAs("index", "amd64", true), heldAs("index", "arm64", true), copied, unrelated})
 	recorded := store.TaggedImage{Platform: "linux/amd64", Digest: "index", Copies: []string{copied.ID}}
 
 	images := (&Records{index: x}).imagesOf(store.Tag{Name: "app:1", Images: []store.TaggedImage{recorded}})
@@ -53,7 +54,7 @@ func TestFingerprintJoinsImagesOnlyAcrossTheTwoStores(t *testing.T) {
 		alike := heldAs("alike", "amd64", containerd)
 		alike.Fingerprint = original.Fingerprint
 		x := newIndex()
-		x.Replace(nil, []*engine.Image{original, alike})
+		x.Replace(nil, []*view.Image{original, alike})
 		if got := x.Is(alike, identityOf(original)); got != containerd {
 			t.Errorf("containerd %t: taken for a copy: %t", containerd, got)
 		}
@@ -64,7 +65,7 @@ func TestFingerprintJoinsImagesOnlyAcrossTheTwoStores(t *testing.T) {
 }
 
 func TestIndexForgetsWhatNoNodeHas(t *testing.T) {
-	copies := []*engine.Image{heldAs("source", "amd64", true), heldAs("copy", "amd64", false)}
+	copies := []*view.Image{heldAs("source", "amd64", true), heldAs("copy", "amd64", false)}
 	x := newIndex()
 	x.Replace(nil, copies)
 	x.MarkSource("source")

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // Key returns the key of the image that a node holds. A key names one image for good, whatever becomes of its
 // tags, so that a task can store it. It is the image's fingerprint, followed since store format 2 by its ID and
 // its platform.
-func (c *Catalog) Key(held *engine.Image) string {
+func (c *Catalog) Key(held *view.Image) string {
 	if c.store.Format() < 2 {
 		return held.Fingerprint
 	}
@@ -19,7 +19,7 @@ func (c *Catalog) Key(held *engine.Image) string {
 }
 
 // KeyOf returns the key of a container's image, or "" if its node no longer has that image.
-func (c *Catalog) KeyOf(container *engine.Container) string {
+func (c *Catalog) KeyOf(container *view.Container) string {
 	if held := HeldBy(container.Engine, container.ImageID); held != nil {
 		return c.Key(held)
 	}
@@ -27,7 +27,7 @@ func (c *Catalog) KeyOf(container *engine.Container) string {
 }
 
 // UsedOn returns the key of the image that e runs for the reference, once it has been provided there.
-func (m *Meaning) UsedOn(e *engine.Engine) string {
+func (m *Meaning) UsedOn(e *view.Engine) string {
 	image := m.BestFor(e)
 	if image == nil {
 		return ""
@@ -51,7 +51,7 @@ func (c *Catalog) ResolveKey(key string) (*Meaning, error) {
 
 // HasSpare reports whether a healthy node other than the given one has the image with a key.
 func (c *Catalog) HasSpare(key, nodeID string) bool {
-	elsewhere := func(held *engine.Image) bool { return held.Engine.ID != nodeID && c.isUsable(held) }
+	elsewhere := func(held *view.Image) bool { return held.Engine.ID != nodeID && c.isUsable(held) }
 	return c.Index.find(c.identify(key), elsewhere) != nil
 }
 
@@ -77,7 +77,7 @@ func (c *Catalog) identify(key string) Identity {
 	// still leads to the image.
 	for _, task := range c.store.Tasks() {
 		if e := c.engines.ByID(task.NodeID); e != nil && task.Image == key {
-			if container := e.Container(task.ContainerID); container != nil {
+			if container := e.Mirror.Container(task.ContainerID); container != nil {
 				if held := HeldBy(e, container.ImageID); held != nil {
 					return identityOf(held)
 				}

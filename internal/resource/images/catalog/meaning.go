@@ -11,7 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -38,7 +38,7 @@ type Meaning struct {
 // Candidate is an image together with one usable copy of it.
 type Candidate struct {
 	Identity
-	Held *engine.Image
+	Held *view.Image
 }
 
 // Located returns a copy of m, in which Available shows where its images are now.
@@ -56,7 +56,7 @@ func (m Meaning) Located() *Meaning {
 func (m *Meaning) Unknown() bool { return len(m.Available) == 0 && !m.Recorded }
 
 // Includes reports whether held is a copy of one of the images that the reference means.
-func (m *Meaning) Includes(held *engine.Image) bool { return m.catalog.Index.isAny(held, m.Images) }
+func (m *Meaning) Includes(held *view.Image) bool { return m.catalog.Index.isAny(held, m.Images) }
 
 // For narrows the available images to those that a platform can run. The zero platform changes nothing.
 func (m *Meaning) For(platform engine.Platform) {
@@ -93,11 +93,11 @@ func (m *Meaning) Candidates() []*engine.Content {
 }
 
 // RunsOn reports whether the image is available for a platform that e can run.
-func (m *Meaning) RunsOn(e *engine.Engine) bool { return m.BestFor(e) != nil }
+func (m *Meaning) RunsOn(e *view.Engine) bool { return m.BestFor(e) != nil }
 
 // BestFor returns the available image that suits e best, or nil. Among the variants of an architecture, that is
 // the latest one which e can run, or the earliest if e does not report its own variant.
-func (m *Meaning) BestFor(e *engine.Engine) (best *Candidate) {
+func (m *Meaning) BestFor(e *view.Engine) (best *Candidate) {
 	for _, platform := range e.Status().Platforms {
 		for i, image := range m.Available {
 			if !platform.Runs(image.Held.Platform) {
@@ -116,12 +116,12 @@ func (m *Meaning) BestFor(e *engine.Engine) (best *Candidate) {
 }
 
 // HeldBy reports whether e has any image under the reference's name.
-func (m *Meaning) HeldBy(e *engine.Engine) bool { return HeldBy(e, m.Name) != nil }
+func (m *Meaning) HeldBy(e *view.Engine) bool { return HeldBy(e, m.Name) != nil }
 
 // SatisfiedOn reports whether what e has under the reference's name is the right image for it to run.
-func (m *Meaning) SatisfiedOn(e *engine.Engine) bool {
+func (m *Meaning) SatisfiedOn(e *view.Engine) bool {
 	own := AllHeldBy(e, m.Name)
-	if len(own) == 0 || slices.ContainsFunc(own, func(held *engine.Image) bool { return !m.Includes(held) }) {
+	if len(own) == 0 || slices.ContainsFunc(own, func(held *view.Image) bool { return !m.Includes(held) }) {
 		return false
 	}
 	// A pull or a load may have left e with another platform's image.
@@ -149,7 +149,7 @@ func (m *Meaning) canPull(image Identity) bool {
 	if m.Recorded || !m.IsTag {
 		return image.inRegistry || IsDigest(m.Name)
 	}
-	return m.catalog.Index.find(image, func(held *engine.Image) bool { return pulledAs(held, m.Name) }) != nil
+	return m.catalog.Index.find(image, func(held *view.Image) bool { return pulledAs(held, m.Name) }) != nil
 }
 
 // Missing returns the error for an image that no healthy node has. Normally that is an engine's 404, which makes
@@ -165,7 +165,7 @@ func (m *Meaning) Missing() error {
 		}
 		if away := m.catalog.MayHold(image); len(away) > 0 {
 			return fault.Unavailable("image %s is on no healthy node: wait for %s, or build, load or pull it again",
-				m.Name, roster.Names(away))
+				m.Name, view.Names(away))
 		}
 	}
 	return fault.NotFound("No such image: %s", m.Name)
@@ -175,12 +175,12 @@ func (m *Meaning) Missing() error {
 // Picking one of them would let a single node replace the others' image.
 //
 // A node for which beingWritten is true is ignored, since it differs only until its write has been recorded.
-func (m *Meaning) Dispute(beingWritten func(e *engine.Engine, tag string) bool) error {
+func (m *Meaning) Dispute(beingWritten func(e *view.Engine, tag string) bool) error {
 	if !m.Disputed {
 		return nil
 	}
 	index, records := m.catalog.Index, m.catalog.Records
-	firstOf, nodes, differ := map[engine.Platform]*engine.Image{}, map[string][]*engine.Engine{}, false
+	firstOf, nodes, differ := map[engine.Platform]*view.Image{}, map[string][]*view.Engine{}, false
 	for _, held := range index.HoldersOf(m.Name) {
 		if !beingWritten(held.Engine, m.Name) && records.IsCurrent(held, m.Name) {
 			firstOf[held.Platform] = cmp.Or(firstOf[held.Platform], held)
@@ -194,7 +194,7 @@ func (m *Meaning) Dispute(beingWritten func(e *engine.Engine, tag string) bool) 
 	}
 	var meanings []string
 	for _, id := range slices.Sorted(maps.Keys(nodes)) {
-		meanings = append(meanings, stringid.TruncateID(id)+" on "+roster.Names(nodes[id]))
+		meanings = append(meanings, stringid.TruncateID(id)+" on "+view.Names(nodes[id]))
 	}
 	return fault.Conflict("%s means different images on different nodes (%s): "+
 		"choose one with `docker tag ID %[1]s`, or pull or build it again", m.Name, strings.Join(meanings, "; "))

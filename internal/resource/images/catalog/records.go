@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
@@ -19,7 +18,7 @@ type Records struct {
 	Locks pace.Turns
 
 	index   *Index
-	engines *roster.Roster
+	engines *view.Roster
 	store   *store.Store
 	started time.Time
 }
@@ -83,21 +82,21 @@ func (r *Records) originalOf(tag string, image store.TaggedImage) string {
 		return image.ID
 	}
 	// A copy that has come back from the classic store is a bare manifest, and so is not the original of an index.
-	isIndex := func(held *engine.Image) bool { return held.Manifest != held.ID }
-	builds := r.index.named(tag, func(held *engine.Image) bool {
+	isIndex := func(held *view.Image) bool { return held.Manifest != held.ID }
+	builds := r.index.named(tag, func(held *view.Image) bool {
 		return held.Fingerprint == image.Fingerprint &&
 			(len(recorded) == 0 || held.Containerd && (isIndex(held) || !isIndex(recorded[0])))
 	})
 	if len(builds) == 0 {
 		return image.ID
 	}
-	return slices.MaxFunc(append(builds, recorded...), func(a, b *engine.Image) int {
+	return slices.MaxFunc(append(builds, recorded...), func(a, b *view.Image) int {
 		return cmp.Or(compareBool(a.Containerd, b.Containerd), r.index.compareAge(a.ID, b.ID))
 	}).ID
 }
 
 // IsOriginal reports whether a copy has the very ID for which a tag's record was written.
-func (r *Records) IsOriginal(held *engine.Image, tag string) bool {
+func (r *Records) IsOriginal(held *view.Image, tag string) bool {
 	record, _ := r.Get(tag) // an unconfirmed record may turn out to be right
 	return slices.ContainsFunc(record.Images, func(i store.TaggedImage) bool { return r.originalOf(tag, i) == held.ID })
 }
@@ -163,7 +162,7 @@ func (r *Records) AskedByID(image Identity) Identity {
 
 // IsCurrent reports whether a node is right to have a tag on a copy. It is not if the tag has since been moved or
 // removed through a manager.
-func (r *Records) IsCurrent(held *engine.Image, tag string) bool {
+func (r *Records) IsCurrent(held *view.Image, tag string) bool {
 	record, err := r.Get(tag)
 	if err != nil || len(record.Images) == 0 {
 		return !slices.Contains(record.LeftOn, held.Engine.ID)
@@ -172,13 +171,13 @@ func (r *Records) IsCurrent(held *engine.Image, tag string) bool {
 }
 
 // IsStale reports whether e has a tag that is not current, for any platform.
-func (r *Records) IsStale(e *engine.Engine, tag string) bool {
-	return slices.ContainsFunc(AllHeldBy(e, tag), func(held *engine.Image) bool { return !r.IsCurrent(held, tag) })
+func (r *Records) IsStale(e *view.Engine, tag string) bool {
+	return slices.ContainsFunc(AllHeldBy(e, tag), func(held *view.Image) bool { return !r.IsCurrent(held, tag) })
 }
 
 // IsRemoved reports whether a copy's image was removed while its node was away, and has not been tagged since.
 // It runs under the lock of the index, and so reads only the store.
-func (r *Records) IsRemoved(held *engine.Image) bool {
+func (r *Records) IsRemoved(held *view.Image) bool {
 	if record := r.store.Tag(held.ID); !slices.Contains(record.LeftOn, held.Engine.ID) || r.fromBackup(record) {
 		return false
 	}
@@ -197,7 +196,7 @@ func (r *Records) IsRemoved(held *engine.Image) bool {
 // As on one engine, the write replaces the name's image for every platform. Only the other platforms of the same
 // release stay, which are those under the same OCI index, or pulled under the same digest.
 func (r *Records) PutWritten(
-	ctx context.Context, name string, written []*engine.Image, inRegistry bool, digest string,
+	ctx context.Context, name string, written []*view.Image, inRegistry bool, digest string,
 ) error {
 	was, _ := r.Get(name) // an unconfirmed record is replaced like any other
 	record, publicID := store.Tag{Name: name}, r.publicIDOfWritten(written)
@@ -226,7 +225,7 @@ func (r *Records) PutWritten(
 // digests, so there it goes by what the nodes report.
 func (r *Records) pulledUnder(digest string, image Identity) bool {
 	if r.store.Format() < 2 {
-		return r.index.find(image, func(held *engine.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
+		return r.index.find(image, func(held *view.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
 	}
 	return slices.ContainsFunc(r.store.Tag(digest).Images, func(part store.TaggedImage) bool {
 		return part.Digest == image.Original || part.Fingerprint == image.Fingerprint
@@ -235,12 +234,12 @@ func (r *Records) pulledUnder(digest string, image Identity) bool {
 
 // publicIDOfWritten returns the ID that clients are to see for a new image. If the same image is recorded already,
 // it keeps that ID: the containerd store gives every rebuild a new one, even if nothing has changed.
-func (r *Records) publicIDOfWritten(written []*engine.Image) string {
+func (r *Records) publicIDOfWritten(written []*view.Image) string {
 	if recorded := r.publicID(written[0].ID); recorded != "" {
 		return recorded
 	}
 	changed := func(image Identity) bool {
-		return !slices.ContainsFunc(written, func(held *engine.Image) bool {
+		return !slices.ContainsFunc(written, func(held *view.Image) bool {
 			return (image.manifest == "" || held.Manifest == "" || image.manifest == held.Manifest) && r.index.Is(held, image)
 		})
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -49,13 +49,13 @@ func IsDigest(name string) bool { return strings.Contains(name, "@") }
 func withAlgorithm(id string) string { return IDPrefix + strings.TrimPrefix(id, IDPrefix) }
 
 // HeldBy returns the image that e has under a name, for its default platform, or nil.
-func HeldBy(e *engine.Engine, name string) *engine.Image {
-	return first(e.Images(), func(held *engine.Image) bool { return HasName(held, name) })
+func HeldBy(e *view.Engine, name string) *view.Image {
+	return first(e.Mirror.Images(), func(held *view.Image) bool { return HasName(held, name) })
 }
 
 // AllHeldBy returns the images that e has under a name, one for each platform.
-func AllHeldBy(e *engine.Engine, name string) (all []*engine.Image) {
-	for _, held := range e.Images() {
+func AllHeldBy(e *view.Engine, name string) (all []*view.Image) {
+	for _, held := range e.Mirror.Images() {
 		if HasName(held, name) {
 			all = append(all, held)
 		}
@@ -64,12 +64,12 @@ func AllHeldBy(e *engine.Engine, name string) (all []*engine.Image) {
 }
 
 // HasName reports whether a name is a copy's ID, or one of its tags or digests.
-func HasName(held *engine.Image, name string) bool {
+func HasName(held *view.Image, name string) bool {
 	return held.ID == name || slices.Contains(held.Tags, name) || slices.Contains(held.Digests, name)
 }
 
 // NodesOf returns the node of each copy.
-func NodesOf(copies []*engine.Image) (nodes []*engine.Engine) {
+func NodesOf(copies []*view.Image) (nodes []*view.Engine) {
 	for _, held := range copies {
 		nodes = append(nodes, held.Engine)
 	}
@@ -78,13 +78,13 @@ func NodesOf(copies []*engine.Image) (nodes []*engine.Engine) {
 
 // pulledAs reports whether a copy is known to be in the registry repository of a tag. That is never known in the
 // containerd store, which makes up a digest for every tag.
-func pulledAs(held *engine.Image, tag string) bool {
+func pulledAs(held *view.Image, tag string) bool {
 	prefix := tag[:strings.LastIndex(tag, ":")] + "@"
 	inRepository := func(digest string) bool { return strings.HasPrefix(digest, prefix) }
 	return !held.Containerd && slices.ContainsFunc(held.Digests, inRepository)
 }
 
-func first(copies []*engine.Image, matches func(*engine.Image) bool) *engine.Image {
+func first(copies []*view.Image, matches func(*view.Image) bool) *view.Image {
 	if i := slices.IndexFunc(copies, matches); i >= 0 {
 		return copies[i]
 	}

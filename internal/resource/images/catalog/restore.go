@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view/roster"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -28,13 +27,13 @@ func (r *Records) Get(name string) (store.Tag, error) {
 		return store.Tag{Name: name}, nil
 	}
 	// A saved view of a node does not count as a reading, since it can be as old as the backup.
-	unread := slices.DeleteFunc(r.engines.All(), func(e *engine.Engine) bool {
+	unread := slices.DeleteFunc(r.engines.All(), func(e *view.Engine) bool {
 		_, belongs := r.store.Node(e.ID)
-		return !belongs || e.WasRead()
+		return !belongs || e.Mirror.WasRead()
 	})
 	if len(unread) > 0 {
 		return record, fault.Unavailable("the cluster was restored from a backup, and %s may have a newer %s: "+
-			"wait for it, remove it with docker node rm, or pull, build or tag the image again", roster.Names(unread), name)
+			"wait for it, remove it with docker node rm, or pull, build or tag the image again", view.Names(unread), name)
 	}
 	return r.checkAgainstEngines(record)
 }
@@ -55,25 +54,25 @@ func (r *Records) checkAgainstEngines(record store.Tag) (store.Tag, error) {
 		return store.Tag{Name: record.Name}, nil
 	}
 	recorded := r.imagesOf(record)
-	agrees := func(held *engine.Image) bool {
+	agrees := func(held *view.Image) bool {
 		return r.index.isAny(held, recorded) && (!held.Containerd || slices.ContainsFunc(recorded, func(i Identity) bool {
 			return held.ID == i.Original || slices.Contains(r.index.CopyIDs(i), held.ID)
 		}))
 	}
 	// If a copy was tagged after the restoration, this cluster did that from the record, so the time proves nothing.
 	restoration, _ := r.store.Restored()
-	writtenAt := func(held *engine.Image) time.Time {
+	writtenAt := func(held *view.Image) time.Time {
 		tagged := held.Arrived.Add(held.Engine.Status().ClockLag)
 		if tagged.After(held.Created) && tagged.Before(restoration.At) {
 			return tagged
 		}
 		return held.Created
 	}
-	latest := slices.MaxFunc(holders, func(a, b *engine.Image) int { return writtenAt(a).Compare(writtenAt(b)) })
+	latest := slices.MaxFunc(holders, func(a, b *view.Image) int { return writtenAt(a).Compare(writtenAt(b)) })
 	agreeing := first(holders, agrees)
 	if agreeing != nil && (agrees(latest) || !writtenAt(latest).After(restoration.AsOf)) {
 		// No date speaks against the record, but the classic store does not date a pull or a load.
-		latest = first(holders, func(held *engine.Image) bool {
+		latest = first(holders, func(held *view.Image) bool {
 			return held.Arrived.IsZero() && held.Platform == agreeing.Platform &&
 				held.Created.After(agreeing.Created) && !agrees(held)
 		})
@@ -135,7 +134,7 @@ func (r *Records) upToDate(stored store.Tag, allRead bool) (record store.Tag, ch
 	for _, was := range record.Images {
 		image := r.identity(record.Name, was)
 		if was.Digest == "" {
-			original := r.index.find(image, func(held *engine.Image) bool { return held.ID == image.Original })
+			original := r.index.find(image, func(held *view.Image) bool { return held.ID == image.Original })
 			if !allRead || original == nil {
 				return stored, false
 			}

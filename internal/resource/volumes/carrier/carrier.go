@@ -18,6 +18,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -29,7 +30,7 @@ var emptyArchive [1024]byte
 
 // Carrier names a carrier, whether or not it exists.
 type Carrier struct {
-	Engine *engine.Engine
+	Engine *view.Engine
 	// Name is that of both the container and its image.
 	Name string
 }
@@ -53,7 +54,7 @@ func (c Carrier) Create(ctx context.Context, volume string, labels map[string]st
 		return fmt.Errorf("create container %s on %s: %w", c.Name, c.Engine.Name(), err)
 	}
 	// Read it now, because an engine does not answer an inspect of a container that is being archived.
-	return c.Engine.Refresh(ctx, created.Get("Id").Str)
+	return c.Engine.Mirror.Refresh(ctx, created.Get("Id").Str)
 }
 
 func (c Carrier) importImage(ctx context.Context) error {
@@ -75,10 +76,10 @@ func (c Carrier) Remove(ctx context.Context) error {
 			return fmt.Errorf("remove %s from %s: %w", c.Name, c.Engine.Name(), err)
 		}
 	}
-	if err := c.Engine.Relist(ctx); err != nil {
+	if err := c.Engine.Mirror.Relist(ctx); err != nil {
 		return err
 	}
-	return c.Engine.RefreshImages(ctx)
+	return c.Engine.Mirror.RefreshImages(ctx)
 }
 
 // open returns the volume's files as a tar stream, with its root folder first.

@@ -1,0 +1,203 @@
+package view
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/docker/go-connections/nat"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/present"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
+)
+
+// Container is a container as it was last read. It never changes: a later read
+// replaces it.
+type Container struct {
+	Engine *Engine `json:"-"`
+	ID     string
+	Name   string
+	// LinkNames are the further names, such as "web/db", that --link gives it.
+	LinkNames []string `json:",omitzero"`
+	ImageID   string
+	LogDriver string
+	// Image is the reference that it was made from.
+	Image  string
+	Labels map[string]string
+	// Volumes and Networks are the names of those that it uses. Binds are the paths that it binds on its host.
+	Volumes, Networks, Binds []string `json:",omitzero"`
+	Created                  time.Time
+	State                    engine.ContainerState
+	Limits                   engine.Limits `json:",omitzero"`
+	GPUs                     engine.GPUs   `json:",omitzero"`
+	// HostPorts are the node's ports that it has, or will take when it starts.
+	HostPorts nat.PortMap `json:",omitzero"`
+	// RunStamp tells its runs apart. It is when the latest began, in nanoseconds on the engine's clock.
+	RunStamp int64 `json:",omitzero"`
+	// Summary is its list entry for clients, less the fields that AppendSummary adds.
+	Summary string
+
+	// A Snapshot keeps only the exported fields.
+	checksum    uint64 // of the engine's list entry; 0 if inspect failed
+	readAt      tick
+	inspectedAt time.Time
+}
+
+// newContainer joins a list entry with its details. If there are none, as when the inspect hung, the container keeps
+// its last known details, and the next listing inspects it again.
+func (m *Mirror) newContainer(summary gjson.Result, inspected *engine.ContainerDetails, readAt tick) *Container {
+	status := m.status.Load()
+	c := &Container{
+		Engine:  m.node,
+		ID:      strings.Clone(summary.Get("Id").Str),
+		ImageID: intern(summary.Get("ImageID").Str),
+		Labels:  engine.StringMap(summary.Get("Labels")),
+	}
+	for _, name := range summary.Get("Names").ForEach {
+		if name := strings.Clone(strings.TrimPrefix(name.Str, "/")); strings.Contains(name, "/") {
+			c.LinkNames = append(c.LinkNames, name)
+		} else {
+			c.Name = name
+		}
+	}
+	c.readUses(summary)
+	c.Labels[label.Node] = status.Name
+	if c.Labels[label.ComposeProject] != "" && c.Superseded() {
+		// Otherwise Compose would count it as a replica, and might keep it in place of its replacement.
+		c.Labels[label.ComposeOneOff] = "True"
+	}
+	c.Summary = m.networkIDs.Replace(present.Summary(summary, c.Labels, status.IP))
+
+	if inspected == nil {
+		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
+		if was := m.Container(c.ID); was != nil {
+			c.Created, c.State, c.Limits, c.HostPorts = was.Created, was.State, was.Limits, was.HostPorts
+			c.Image, c.GPUs, c.RunStamp = was.Image, was.GPUs, was.RunStamp
+		}
+		c.State.Status = intern(summary.Get("State").Str)
+		return c
+	}
+	c.checksum, c.readAt, c.inspectedAt = checksum(status, summary), readAt, time.Now()
+	c.Created = status.ourTime(inspected.Created)
+	c.Image = intern(cmp.Or(c.Labels[label.Image], inspected.Config.Image))
+	host := &inspected.HostConfig
+	c.Limits, c.LogDriver = host.Limits, intern(host.LogConfig.Type)
+	c.GPUs = engine.GPUsUsed(host.DeviceRequests, host.Devices, host.Runtime, inspected.Config.Env)
+	c.State = engine.ContainerState{
+		Restarts:   inspected.RestartsWithEngine(),
+		BadStart:   inspected.CannotStart(),
+		Status:     intern(inspected.State.Status),
+		Health:     intern(inspected.State.Health.Status),
+		ExitCode:   inspected.State.ExitCode,
+		StartedAt:  status.ourTime(inspected.State.StartedAt),
+		FinishedAt: status.ourTime(inspected.State.FinishedAt),
+	}
+	if started := plausible(inspected.State.StartedAt); !started.IsZero() {
+		c.RunStamp = started.UnixNano()
+	}
+	bindings := host.PortBindings
+	if live := inspected.NetworkSettings.Ports; c.State.Running() && len(live) > 0 {
+		bindings = live
+	}
+	c.HostPorts = engine.HostPorts(host.NetworkMode, bindings, inspected.Config.ExposedPorts)
+	return c
+}
+
+func (c *Container) readUses(summary gjson.Result) {
+	for _, mount := range summary.Get("Mounts").Array() {
+		switch mount.Get("Type").Str {
+		case "volume":
+			c.Volumes = append(c.Volumes, strings.Clone(mount.Get("Name").Str))
+		case "bind":
+			c.Binds = append(c.Binds, intern(mount.Get("Source").Str))
+		}
+	}
+	for name := range summary.Get("NetworkSettings.Networks").ForEach {
+		if name.Str != "" && !engine.IsPredefinedNetwork(name.Str) {
+			c.Networks = append(c.Networks, intern(name.Str))
+		}
+	}
+}
+
+// Inspected reports whether Image, Limits, GPUs and HostPorts are from this reading.
+// If not, they are the last known ones, or zero.
+func (c *Container) Inspected() bool { return c.checksum != 0 }
+
+// HasIDPrefix reports whether the container's ID or its Swarm ID begins with prefix.
+func (c *Container) HasIDPrefix(prefix string) bool {
+	return strings.HasPrefix(c.ID, prefix) || strings.HasPrefix(c.Labels[label.SwarmID], prefix)
+}
+
+// SupersededName returns what a container is called once another has taken its place.
+func SupersededName(name, id string) string { return fmt.Sprintf("%s-superseded-%.12s", name, id) }
+
+// Superseded reports whether the container is kept only for its logs and files.
+func (c *Container) Superseded() bool { return strings.HasSuffix(c.Name, SupersededName("", c.ID)) }
+
+// Listed returns a field of the container's list entry by its path.
+func (c *Container) Listed(path string) gjson.Result { return gjson.Get(c.Summary, path) }
+
+// Presentation holds what it takes to show containers to one client, beyond what the mirror has.
+type Presentation struct {
+	Now time.Time
+	// ImageID returns the ID by which clients know a container's image.
+	ImageID func(*Container) string
+	// NodeNames puts /node/name before a container's plain names.
+	NodeNames bool
+}
+
+// AppendSummary appends the container's list entry, as clients see it.
+func (c *Container) AppendSummary(dst []byte, how Presentation) []byte {
+	live := present.LiveFields{Name: c.Name, LinkNames: c.LinkNames, ImageID: how.ImageID(c), State: c.State.Status}
+	if live.Status = "Host Down"; c.Engine.Healthy() {
+		live.Status = c.State.Describe(how.Now)
+	}
+	if how.NodeNames {
+		live.Node = c.Engine.Name()
+	}
+	return present.AppendSummary(dst, c.Summary, live)
+}
+
+// PresentInspect turns the engine's answer to an inspect of the container into the cluster's answer.
+func (c *Container) PresentInspect(answer gjson.Result, how Presentation) (string, error) {
+	e, s := c.Engine, c.Engine.Status()
+	if !answer.IsObject() {
+		return "", e.NoAnswer(errors.New("not a JSON object"))
+	}
+	node := present.Node{
+		ID: e.ID, IP: s.IP.String(), Addr: s.Addr, Name: s.Name, Cpus: s.CPUs, Memory: s.Memory, Labels: s.Labels,
+	}
+	return e.Mirror.networkIDs.Replace(present.Inspect(answer, c.Labels, how.ImageID(c), node)), nil
+}
+
+var checksumSeed = maphash.MakeSeed()
+
+// checksum changes when a list entry changes, or the node's name or IP that it is presented with. It ignores the age
+// in the Status field, and the order within arrays, which engines shuffle.
+func checksum(status *Status, summary gjson.Result) uint64 {
+	sum := maphash.String(checksumSeed, status.Name) + maphash.Comparable(checksumSeed, status.IP)
+	for key, value := range summary.ForEach {
+		switch {
+		case key.Str == "Status":
+			_, remark, _ := strings.Cut(value.Str, "(")
+			remark, _, _ = strings.Cut(remark, ")")
+			sum += maphash.String(checksumSeed, remark)
+		case value.IsArray():
+			for _, element := range value.ForEach {
+				sum += maphash.String(checksumSeed, element.Raw)
+			}
+		default:
+			sum += maphash.String(checksumSeed, value.Raw)
+		}
+	}
+	return sum
+}
+
+// intern returns a shared copy of s, which does not keep alive the large answer that s is part of.
+func intern(s string) string { return unique.Make(s).Value() }

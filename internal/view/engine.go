@@ -1,0 +1,196 @@
+// Package view is what a manager knows of its engines.
+//
+// The [Roster] lists the engines. An [Engine] holds the client that calls one of them, a [Mirror] of its containers,
+// images, volumes and networks, a [Watcher] that decides whether it is healthy, and a [Breaker] that keeps new work
+// from it while its containers fail. [Engine.Run] keeps the mirror and the health up to date.
+//
+// The engine is the truth, and the mirror is only a copy. An event is a hint to read again, and everything is listed
+// anew after each reconnect and on a jittered timer.
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+)
+
+// Owner decides what an engine is to the cluster, and is told of its changes.
+//
+// The methods that report changes are called one at a time, with the engine's lock held. They must not block, and
+// must not call a method of the engine that does I/O or takes that lock.
+type Owner interface {
+	// Admit is asked before each connection. It returns the labels that the node has besides its engine's own.
+	Admit(context.Context) (map[string]string, error)
+	// Identify is asked next, and may turn the engine away with ErrDuplicate.
+	Identify(context.Context, Identity) error
+	// Name turns the engine's host name into the node's unique name.
+	Name(ctx context.Context, hostname string) (string, error)
+
+	StatusChanged(was, is *Status)
+	mirrorListener
+}
+
+// Engine is what a manager knows of one Docker engine, and the client that calls it. It is safe for concurrent use.
+type Engine struct {
+	// ID is the node's identity, which outlasts its name and address.
+	ID string
+
+	*engine.Client
+	Mirror  *Mirror
+	Watcher *Watcher
+	Breaker *Breaker
+
+	// mu guards the status, the Mirror and the Watcher. They share one lock so that the owner hears of all changes
+	// one at a time, in the order in which they happened. It is never held across I/O.
+	mu     sync.Mutex
+	status *statusCell
+	pool   *Pool
+	owner  Owner
+
+	connected   atomic.Bool                       // set from the engine's first answer until the session has ended
+	extraLabels atomic.Pointer[map[string]string] // from the owner's last Admit
+}
+
+// New returns a Pending engine, which waits for Run and for [Watcher.Found]. The name and the address are the last
+// known ones, if any.
+func (p *Pool) New(id, name, addr string, owner Owner) *Engine {
+	status, now := &statusCell{failureLimit: p.policy.FailureLimit, listener: owner}, time.Now()
+	status.Store(&Status{Info: engine.Info{Name: name}, Addr: addr, State: Pending, UpdatedAt: now, Since: now})
+
+	e := &Engine{ID: id, status: status, pool: p, owner: owner}
+	e.Client = engine.NewClient(p.conns, status.nameOrAddr, func() { signal(e.Watcher.suspect) })
+	e.Mirror = newMirror(e, &e.mu, status, owner, p.listingWidth)
+	e.Watcher = &Watcher{
+		client: e.Client, status: status, mu: &e.mu, endSession: func(error) {},
+		moved: make(chan struct{}, 1), suspect: make(chan struct{}, 1),
+	}
+	e.Breaker = &Breaker{mu: &e.mu, status: status}
+	return e
+}
+
+// Status returns what is known of the engine. The result never changes.
+func (e *Engine) Status() *Status { return e.status.Load() }
+
+// Name returns the node's name, which is empty until it is known.
+func (e *Engine) Name() string { return e.Status().Name }
+
+// Healthy reports whether the engine has been read in full, and answers.
+func (e *Engine) Healthy() bool { return e.Status().State == Healthy }
+
+// Loading reports whether the engine has answered, and is being read in full just now.
+func (e *Engine) Loading() bool { return e.connected.Load() && !e.Healthy() }
+
+// TakesWork reports whether the engine may be chosen for something new.
+func (e *Engine) TakesWork() bool {
+	status := e.Status()
+	return status.State == Healthy && !status.Cordoned && !status.Trouble.PassedOver
+}
+
+// Amend replaces what operators have set for the node.
+func (e *Engine) Amend(amendment Amendment) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.status.amend(amendment)
+}
+
+// signal wakes the one goroutine that waits on c, whose capacity is 1.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// drain empties c, whose capacity is 1.
+func drain[T any](c <-chan T) {
+	select {
+	case <-c:
+	default:
+	}
+}
+
+// ErrDuplicate marks an engine that is in the cluster as another node. Its mirror is emptied.
+var ErrDuplicate = errors.New("the engine has joined twice")
+
+// Identity tells engines apart, by whichever address they are reached. Clones of a machine may share the engine's ID
+// and the host name, but an engine normally creates a new bridge network each time that it starts.
+type Identity struct{ EngineID, Hostname, BridgeID string }
+
+// RefreshInfo reads what the engine says of itself again.
+func (e *Engine) RefreshInfo(ctx context.Context) error {
+	_, err := e.readInfo(ctx, func(context.Context, *engine.Info) error { return nil })
+	return err
+}
+
+// RefreshLabels asks the owner again for the labels that the node has besides its engine's own.
+func (e *Engine) RefreshLabels(ctx context.Context) error {
+	was := e.extraLabels.Load()
+	labels, err := e.owner.Admit(ctx)
+	if err != nil || was == nil || maps.Equal(*was, labels) || !e.extraLabels.CompareAndSwap(was, &labels) {
+		return err
+	}
+	if err = e.RefreshInfo(ctx); err != nil {
+		e.extraLabels.CompareAndSwap(&labels, was) // so that the next call finds the change again
+	}
+	return err
+}
+
+// identify has the owner check that the engine is not in the cluster already.
+func (e *Engine) identify(ctx context.Context, info *engine.Info) error {
+	call := engine.Call{Path: "/networks/bridge", Query: url.Values{"scope": {"local"}}}
+	bridge, err := engine.Decode[struct{ ID string }](ctx, e, call)
+	if err != nil && !engine.Refused(err) { // an engine may run without a bridge
+		return err
+	}
+	return e.owner.Identify(ctx, Identity{EngineID: info.EngineID, Hostname: info.Name, BridgeID: bridge.ID})
+}
+
+// readInfo updates the status from the engine's answer, if check accepts it. It returns the engine's time.
+func (e *Engine) readInfo(ctx context.Context, check func(context.Context, *engine.Info) error) (time.Time, error) {
+	var extraLabels map[string]string
+	if admitted := e.extraLabels.Load(); admitted != nil {
+		extraLabels = *admitted
+	}
+	info, clock, err := e.Client.ReadInfo(ctx, extraLabels)
+	if err != nil {
+		return clock, err
+	}
+	if info.IP, err = resolve(ctx, e.Status().Addr); err != nil {
+		return clock, err
+	}
+	if err := check(ctx, &info); err != nil {
+		return clock, err
+	}
+	if info.Name, err = e.owner.Name(ctx, info.Name); err != nil {
+		return clock, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.status.setInfo(info)
+	return clock, nil
+}
+
+// resolve returns the IP address of addr's host, an IPv4 one if there is any.
+func resolve(ctx context.Context, addr string) (netip.Addr, error) {
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return slices.MinFunc(ips, func(a, b netip.Addr) int {
+		return cmp.Compare(a.Unmap().BitLen(), b.Unmap().BitLen())
+	}).Unmap(), nil
+}
