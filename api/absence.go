@@ -59,7 +59,7 @@ func (a absenceChecker) serveWithoutPrimary(w http.ResponseWriter, r *request, h
 func (a absenceChecker) inspectsAnotherKind(r *request) bool {
 	ctx, ref := r.Context(), r.name()
 	found := func(_ string, err error) bool { return err == nil }
-	return r.Method == get && ref != "" && (found(a.images.Inspect(ctx, ref, engine.Call{})) ||
+	return r.Method == get && ref != "" && (found(a.images.Lister.Inspect(ctx, ref, engine.Call{})) ||
 		found(a.networks.Inspect(ctx, ref, engine.Call{})) || found(a.volumes.Inspect(ctx, ref)))
 }
 

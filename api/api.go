@@ -82,7 +82,9 @@ func NewHandler(c *cluster.Cluster, options Options) http.Handler {
 		router:     mux.NewRouter(),
 		routes:     map[*mux.Route]*route{},
 		leadership: c.Leadership,
-		forwarder:  forwarder{peers: options.Peers, awaitDeposed: c.Leadership.AwaitDeposed, followChange: c.Lifecycle.FollowChange},
+		forwarder: forwarder{
+			peers: options.Peers, awaitDeposed: c.Leadership.AwaitDeposed, followChange: c.Lifecycle.FollowChange,
+		},
 		absence: absenceChecker{
 			confirm: c.Leadership.ConfirmAbsence, lookForContainer: c.AskEngines,
 			images: c.Images, networks: c.Networks, volumes: c.Volumes,

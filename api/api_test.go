@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // idleServer returns the API of a cluster that does not run, which is enough for routes that need no engine.
@@ -19,7 +20,7 @@ func idleServer(options Options) *server {
 	if options.Log == nil {
 		options.Log, _ = logtest.NewNullLogger()
 	}
-	s := NewHandler(cluster.New(cluster.Config{Log: options.Log}), options).(*server)
+	s := NewHandler(cluster.New(cluster.Config{Store: &store.Store{}, Log: options.Log}), options).(*server)
 	s.leadership = &fakeLeadership{self: true}
 	return s
 }

@@ -58,7 +58,7 @@ func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *view.En
 	if err != nil {
 		return err
 	}
-	if err := h.images.PrepareBuilder(r.Context(), e); err != nil {
+	if err := h.images.BaseImages.Prepare(r.Context(), e); err != nil {
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {

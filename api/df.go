@@ -67,7 +67,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	}
 	if wanted("image") {
 		usage.Set("LayersSize", rawjson.Encode(sumOf(reports, "LayersSize")))
-		usage.Set("Images", imageList(h.images.Usage(reports), r.version))
+		usage.Set("Images", imageList(h.images.Lister.Usage(reports), r.version))
 	}
 	if wanted("container") {
 		containers, err := h.containerUsage(r.Context(), reports)

@@ -10,7 +10,7 @@ import (
 	"net/http"
 
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
@@ -35,7 +35,7 @@ type forwarder struct {
 }
 
 // forward has the manager with the given ID serve a request. After an error that wraps
-// peers.ErrUnreachable or store.ErrNotPrimary, it is safe to send the request again.
+// peers.ErrUnreachable or raftlog.ErrNotPrimary, it is safe to send the request again.
 func (f forwarder) forward(w http.ResponseWriter, r *request, id string) error {
 	ctx, send := r.Context(), f.roundTrip
 	if r.route.has(rawStream) || r.Header.Get("Upgrade") != "" {
@@ -55,7 +55,7 @@ func (f forwarder) forward(w http.ResponseWriter, r *request, id string) error {
 	err := send(w, r, out)
 	r.servedElsewhere = err == nil
 	switch {
-	case err == nil, errors.Is(err, store.ErrNotPrimary):
+	case err == nil, errors.Is(err, raftlog.ErrNotPrimary):
 		return err
 	case errors.Is(err, peers.ErrUnreachable):
 		return fault.Also(err, errNotSent)
@@ -92,7 +92,7 @@ func (f forwarder) roundTrip(w http.ResponseWriter, r *request, out *http.Reques
 	}
 	defer resp.Body.Close()
 	if resp.Header.Get(notPrimaryHeader) != "" {
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	}
 	relay(w, resp)
 	return nil
@@ -125,7 +125,7 @@ func (f forwarder) stream(w http.ResponseWriter, r *request, out *http.Request) 
 		return err
 	}
 	if resp.Header.Get(notPrimaryHeader) != "" {
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	}
 	return relayStream(w, r, resp, conn, reader)
 }
@@ -134,7 +134,7 @@ func (f forwarder) stream(w http.ResponseWriter, r *request, out *http.Request) 
 func sendBack(w http.ResponseWriter, r *request) error {
 	w.Header().Set(notPrimaryHeader, "1")
 	r.servedElsewhere = true
-	return store.ErrNotPrimary
+	return raftlog.ErrNotPrimary
 }
 
 func canKeepBody(r *request) bool { return r.ContentLength >= 0 && r.ContentLength <= maxKeptBody }

@@ -29,7 +29,7 @@ func (h imageHandlers) list(w http.ResponseWriter, r *request) error {
 	if pattern := r.query("filter"); pattern != "" { // API 1.40 selects an image with this parameter.
 		args.Add("reference", pattern)
 	}
-	summaries, err := h.images.List(args)
+	summaries, err := h.images.Lister.List(args)
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (h imageHandlers) list(w http.ResponseWriter, r *request) error {
 }
 
 func (h imageHandlers) inspect(w http.ResponseWriter, r *request) error {
-	document, err := h.images.Inspect(r.Context(), r.name(), r.call(""))
+	document, err := h.images.Lister.Inspect(r.Context(), r.name(), r.call(""))
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (h imageHandlers) inspect(w http.ResponseWriter, r *request) error {
 }
 
 func (h imageHandlers) history(w http.ResponseWriter, r *request) error {
-	document, err := h.images.History(r.Context(), r.name(), r.call(""))
+	document, err := h.images.Lister.History(r.Context(), r.name(), r.call(""))
 	if err != nil {
 		return err
 	}
@@ -57,14 +57,14 @@ func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *view.E
 	call := r.call(path)
 	return streamProgress(w, func(progress images.Progress) error {
 		if r.query("fromImage") == "" {
-			return h.images.Make(r.Context(), builder, call, []string{targetTag(r)}, progress)
+			return h.images.Writer.Build(r.Context(), builder, call, []string{targetTag(r)}, progress)
 		}
 		ref := images.Join(r.query("fromImage"), r.query("tag"))
 		call.Body = nil // A pull needs no body, and the call may be made more than once.
 		if h.cluster.Classic() {
-			return h.images.PullEverywhere(r.Context(), call, ref, progress)
+			return h.images.Puller.PullEverywhere(r.Context(), call, ref, progress)
 		}
-		return h.images.Pull(r.Context(), call, ref, builder, progress)
+		return h.images.Puller.Pull(r.Context(), call, ref, builder, progress)
 	})
 }
 
@@ -73,7 +73,7 @@ func targetTag(r *request) string { return images.Join(r.query("repo"), r.query(
 
 func (h imageHandlers) load(w http.ResponseWriter, r *request, builder *view.Engine, path string) error {
 	return streamProgress(w, func(progress images.Progress) error {
-		return h.images.Load(r.Context(), builder, r.call(path), progress)
+		return h.images.Writer.Load(r.Context(), builder, r.call(path), progress)
 	})
 }
 
@@ -88,19 +88,20 @@ func (h imageHandlers) save(w http.ResponseWriter, r *request) error {
 	if err := limit.Check("images", len(refs), limit.SavedImages); err != nil {
 		return err
 	}
-	return h.images.Save(r.Context(), refs, r.call("/images/get"), func(answer *http.Response) { relay(w, answer) })
+	send := func(answer *http.Response) { relay(w, answer) }
+	return h.images.Exporter.Save(r.Context(), refs, r.call("/images/get"), send)
 }
 
 func (h imageHandlers) push(w http.ResponseWriter, r *request) error {
 	call := r.call("")
 	call.Body = nil // Clients send an empty object, and the call may be made more than once.
 	return streamProgress(w, func(progress images.Progress) error {
-		return h.images.Push(r.Context(), images.Join(r.name(), r.query("tag")), call, progress)
+		return h.images.Exporter.Push(r.Context(), images.Join(r.name(), r.query("tag")), call, progress)
 	})
 }
 
 func (h imageHandlers) tag(w http.ResponseWriter, r *request) error {
-	return writeStatus(w, http.StatusCreated, h.images.Tag(r.Context(), r.name(), targetTag(r)))
+	return writeStatus(w, http.StatusCreated, h.images.Writer.Tag(r.Context(), r.name(), targetTag(r)))
 }
 
 func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
@@ -109,7 +110,7 @@ func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
 			"leave out --platform, or give that platform's image ID")
 	}
 	options := images.RemoveOptions{Force: r.flag("force"), NoPrune: r.flag("noprune")}
-	report, err := h.images.Remove(r.Context(), r.name(), options)
+	report, err := h.images.Remover.Remove(r.Context(), r.name(), options)
 	if err != nil {
 		return err
 	}
@@ -127,7 +128,7 @@ func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
 	}
 	call := r.call(r.URL.Path).WithJSON(string(body))
 	call.Query.Set("container", container.ID)
-	answer, err := h.images.Commit(r.Context(), container.Engine, call, targetTag(r))
+	answer, err := h.images.Writer.Commit(r.Context(), container.Engine, call, targetTag(r))
 	if err != nil {
 		return err
 	}
@@ -141,7 +142,7 @@ func (h imageHandlers) warm(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
-		return h.images.Warm(r.Context(), r.query("image"), engines, progress)
+		return h.images.Provider.Warm(r.Context(), r.query("image"), engines, progress)
 	})
 }
 

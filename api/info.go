@@ -48,7 +48,7 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 		OSType:             "linux",
 		Architecture:       kernelArchitecture(),
 		SystemTime:         time.Now().Format(time.RFC3339Nano),
-		Images:             h.images.Count(),
+		Images:             h.images.Catalog.Count(),
 		IndexServerAddress: "https://index.docker.io/v1/",
 		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
 		Labels:             []string{},

@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -62,7 +63,7 @@ func (h nodeHandlers) withNode(handle nodeHandler) handler {
 			switch found := slices.DeleteFunc(slices.Clone(nodes), func(n swarm.Node) bool { return !matches(n) }); {
 			case len(found) == 1:
 				err := handle(w, r, found[0])
-				if !errors.Is(err, store.ErrNotPrimary) { // The trail would prevent a retry at the next primary.
+				if !errors.Is(err, raftlog.ErrNotPrimary) { // The trail would prevent a retry at the next primary.
 					trail.Visit(r.Context(), found[0].Description.Hostname)
 				}
 				return err
@@ -116,7 +117,7 @@ func (h nodeHandlers) swarmNodes() []swarm.Node {
 		held[h.Node] = append(held[h.Node], h)
 	}
 	for _, n := range h.cluster.Status.Nodes() {
-		nodes = append(nodes, swarmNode(n, h.cluster.Store.Settings(n.ID), held[n.Name]))
+		nodes = append(nodes, swarmNode(n, h.cluster.Store.Nodes.Settings(n.ID), held[n.Name]))
 	}
 	managers := h.cluster.Leadership.Managers()
 	for _, m := range managers {

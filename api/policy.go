@@ -8,7 +8,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
@@ -224,7 +224,7 @@ func (s *server) serveAtPrimary(w http.ResponseWriter, r *request) error {
 			err = peers.ErrUnreachable
 		}
 
-		deposed := errors.Is(err, store.ErrNotPrimary)
+		deposed := errors.Is(err, raftlog.ErrNotPrimary)
 		mayRetry := (deposed || errors.Is(err, peers.ErrUnreachable)) && rewind(err)
 		if !mayRetry || !pace.Pause(r.Context(), retryPause) {
 			return err
@@ -235,11 +235,11 @@ func (s *server) serveAtPrimary(w http.ResponseWriter, r *request) error {
 	}
 }
 
-// preventUnsafeRetry returns a handler's error, but replaces store.ErrNotPrimary if the request may
+// preventUnsafeRetry returns a handler's error, but replaces raftlog.ErrNotPrimary if the request may
 // already have changed something and is not repeatable. The next primary would otherwise get the
 // request, and either do the work twice or refuse it because of the first attempt's work.
 func preventUnsafeRetry(r *request, err error) error {
-	if errors.Is(err, store.ErrNotPrimary) && trail.MayHaveChanged(r.Context()) && !r.route.has(repeatable) {
+	if errors.Is(err, raftlog.ErrNotPrimary) && trail.MayHaveChanged(r.Context()) && !r.route.has(repeatable) {
 		return fault.Unavailable("the primary manager changed meanwhile, so this may have been done, "+
 			"in whole or in part: check before you try again (%v)", err)
 	}

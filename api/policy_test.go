@@ -12,7 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
@@ -56,7 +56,7 @@ func apply(l fakeLeadership, p policy, caller access.Caller, handle handler) out
 		if l.self {
 			return nil
 		}
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	}
 	s.absence.lookForContainer = func(context.Context, string) error { return nil }
 
@@ -127,7 +127,7 @@ func TestAfterAHandOverOnlyWhatIsSafeIsServedAgain(t *testing.T) {
 			if deposed = true; tc.changed {
 				trail.Store(r.Context())
 			}
-			return store.ErrNotPrimary
+			return raftlog.ErrNotPrimary
 		})
 		if got.Code != tc.status || got.handled != tc.handled {
 			t.Errorf("%+v: got status %d after %d attempts", tc, got.Code, got.handled)

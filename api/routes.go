@@ -95,7 +95,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		networks   = networkHandlers{networks: c.Networks}
 		disks      = &diskHandlers{cluster: c, images: c.Images, volumes: c.Volumes}
 		nodes      = nodeHandlers{cluster: c}
-		scheduling = schedulingHandlers{placer: c.Placer, status: c.Status, runs: c.Witness}
+		scheduling = schedulingHandlers{placer: c.Placer, status: c.Status, runs: c.Runs}
 		status     = statusHandlers{reporter: c.Status, load: c.Load, examine: c.Diagnose}
 		admin      = adminHandlers{secrets: c.Secrets, store: c.Store, gate: options.Gate}
 
@@ -160,7 +160,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, imagePath + "/push", images.push, change},
 		{post, imagePath + "/tag", images.tag, change.with(repeatable)},
 		{del, imagePath, images.remove, change},
-		{post, "/images/prune", pruning("ImagesDeleted", c.Images.Prune), change},
+		{post, "/images/prune", pruning("ImagesDeleted", c.Images.Remover.Prune), change},
 		{post, "/commit", images.commit, change},
 		{get, "/images/search", onBuilder(proxy), adminRead},
 		{get, "/distribution/{name:.+}/json", onBuilder(proxy), adminRead},

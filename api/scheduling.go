@@ -13,7 +13,7 @@ import (
 type schedulingHandlers struct {
 	placer *placement.Placer
 	status *status.Reporter
-	runs   *reschedule.Witness
+	runs   *reschedule.RunTracker
 }
 
 func (h schedulingHandlers) explain(w http.ResponseWriter, r *request) error {
@@ -66,5 +66,5 @@ func (h schedulingHandlers) move(w http.ResponseWriter, r *request) error {
 
 // lastRun tells the primary what this manager has seen of a reschedulable container's last run.
 func (h schedulingHandlers) lastRun(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.runs.Sight(r.query("node"), r.vars["id"]))
+	return writeValue(w, http.StatusOK, h.runs.LastRun(r.query("node"), r.vars["id"]))
 }

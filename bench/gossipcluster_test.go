@@ -26,7 +26,7 @@ type gossipCluster struct {
 	meter      *gossipMeter
 	manager    *client.Client
 	managerLog await.Output
-	url        string // to join by
+	url        string              // to join by
 	agents     []*discovery.Gossip // in this process
 	rack       *os.Process
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
@@ -31,7 +32,7 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 	if !view.HasAgent(id) {
 		return nil, nil
 	}
-	introduction, err := c.config.Agents.Introduce(ctx, id, m.engine.Status().Addr, c.Store.Rotation())
+	introduction, err := c.config.Agents.Introduce(ctx, id, m.engine.Status().Addr, c.Store.Access.Rotation())
 	if err != nil {
 		return nil, err
 	}
@@ -44,11 +45,11 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 }
 
 func checkAdmission(shared *store.Store, id string, invited bool) error {
-	switch _, known := shared.Node(id); {
-	case known || shared.IsManager(id): // A manager's own agent has only the first join token, and needs none.
+	switch _, known := shared.Nodes.Get(id); {
+	case known || shared.Raft.IsManager(id): // A manager's own agent has only the first join token, and needs none.
 	case !invited:
 		return agent.ErrUninvited
-	case shared.NodeCount() >= limit.GossipMembers:
+	case shared.Nodes.Count() >= limit.GossipMembers:
 		return fmt.Errorf("the cluster has %w", limit.ErrMembers)
 	}
 	return nil
@@ -58,12 +59,12 @@ func checkAdmission(shared *store.Store, id string, invited bool) error {
 func (m *member) Name(ctx context.Context, hostname string) (string, error) {
 	c, status := m.cluster, m.engine.Status()
 	wanted := cmp.Or(unfitForName.ReplaceAllString(hostname[:min(len(hostname), maxNameLength)], "-"), "node")
-	if _, known := c.Store.Node(m.engine.ID); !known && c.Store.Term() != nil {
+	if _, known := c.Store.Nodes.Get(m.engine.ID); !known && c.Store.Raft.Term() != nil {
 		m.newcomer.Store(true)
 		c.Containers.SetUnread(m.engine, false) // No manager has placed anything on it.
 	}
-	recorded, err := c.Store.RegisterNode(ctx, store.Node{ID: m.engine.ID, Name: wanted, Addr: status.Addr})
-	if errors.Is(err, store.ErrNotPrimary) {
+	recorded, err := c.Store.Nodes.Register(ctx, store.Node{ID: m.engine.ID, Name: wanted, Addr: status.Addr})
+	if errors.Is(err, raftlog.ErrNotPrimary) {
 		return m.nameFromPrimary(ctx, wanted)
 	}
 	if err != nil {
@@ -83,10 +84,10 @@ func (m *member) nameFromPrimary(ctx context.Context, wanted string) (string, er
 	defer cancel()
 	var known store.Node
 	namedOrElected := func() (named bool) {
-		known, named = shared.Node(m.engine.ID)
-		return named || shared.Term() != nil
+		known, named = shared.Nodes.Get(m.engine.ID)
+		return named || shared.Raft.Term() != nil
 	}
-	if shared.Await(waiting, namedOrElected) == nil {
+	if shared.Raft.Await(waiting, namedOrElected) == nil {
 		if known.Name == "" {
 			return m.Name(ctx, wanted)
 		}

@@ -24,7 +24,7 @@ func TestNodesAreBounded(t *testing.T) {
 	for i := range limit.GossipMembers {
 		registering.Go(func() error {
 			id := strconv.Itoa(i)
-			_, err := shared.RegisterNode(t.Context(), store.Node{ID: id, Name: "n" + id})
+			_, err := shared.Nodes.Register(t.Context(), store.Node{ID: id, Name: "n" + id})
 			return err
 		})
 	}
@@ -37,7 +37,7 @@ func TestNodesAreBounded(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", id, err, want)
 		}
 	}
-	if err := errors.Join(shared.BanNode(t.Context(), "0"), checkAdmission(shared, "new", true)); err != nil {
+	if err := errors.Join(shared.Nodes.Ban(t.Context(), "0"), checkAdmission(shared, "new", true)); err != nil {
 		t.Errorf("after a removal: %v", err)
 	}
 }

@@ -59,7 +59,7 @@ type Cluster struct {
 	Placer     *placement.Placer  // creates them
 	Lifecycle  *lifecycle.Service // changes them
 	Execs      *execs.Index
-	Witness    *reschedule.Witness
+	Runs       *reschedule.RunTracker
 
 	Images   *images.Service
 	Builders *builds.Assigner
@@ -72,14 +72,14 @@ type Cluster struct {
 	Load    *placement.LoadMeter
 	Metrics *metrics.Metrics
 
-	config    Config
-	pool      *view.Pool
-	ledger    *ledger.Ledger
-	homes     map[engine.Kind]*homes.Register
-	fabric    *fabric.Fabric   // nil without Config.Overlay
-	gateway   *gateway.Gateway // nil without Config.Gateway
-	leftovers *lookup.Leftovers
-	views     *saved.Folder
+	config   Config
+	pool     *view.Pool
+	ledger   *ledger.Ledger
+	homes    map[engine.Kind]*homes.Register
+	fabric   *fabric.Fabric   // nil without Config.Overlay
+	gateway  *gateway.Gateway // nil without Config.Gateway
+	replaced *lookup.Replaced
+	views    *saved.Folder
 	// viewsRestored is set when the start is over. Nodes that have not been read then get their saved views.
 	viewsRestored atomic.Bool
 
@@ -113,12 +113,12 @@ func New(config Config) *Cluster {
 	})
 	c.Containers = &lookup.Containers{
 		Inventory: containers, Engines: engines, Store: shared, EngineReplaced: reschedule.EngineReplaced,
-		WhyNotMoved: func(task store.Task) string { return c.rescheduler().Trouble(task) },
+		WhyNotMoved: func(task store.Task) string { return c.rescheduler().Problem(task) },
 	}
-	c.leftovers = &lookup.Leftovers{Store: shared, Engines: engines}
+	c.replaced = &lookup.Replaced{Store: shared, Engines: engines}
 	c.views = saved.NewFolder(config.ViewDir, log)
 	c.Execs = execs.NewIndex(engines)
-	c.Witness = reschedule.NewWitness(shared, engines, config.EndsFile, log)
+	c.Runs = reschedule.NewRunTracker(shared, engines, config.EndsFile, log)
 	c.Metrics = metrics.New(c.metricsState)
 
 	// The resources that containers use.
@@ -141,11 +141,13 @@ func New(config Config) *Cluster {
 	}
 	if config.Gateway.IsValid() {
 		c.gateway = gateway.New(gateway.Config{
-			Addr: config.Gateway, ManagerID: shared.ID(), File: config.GatewayFile,
+			Addr: config.Gateway, ManagerID: shared.Raft.ID(), File: config.GatewayFile,
 			Agents: config.Agents, Engines: engines, Log: log,
 		})
 	}
-	pathConfig := binds.Config{Engines: engines, Containers: containers, Records: shared, PerNode: config.PerNodePaths}
+	pathConfig := binds.Config{
+		Engines: engines, Containers: containers, Records: shared.HostPaths, PerNode: config.PerNodePaths,
+	}
 	if config.Agents != nil { // A nil pointer would make an interface that is not nil.
 		pathConfig.Agents = config.Agents
 	}
@@ -199,8 +201,8 @@ func (c *Cluster) Run(ctx context.Context) error {
 	c.goroutines.Go(func() { c.Leadership.Lead(ctx, c.lead) })
 	c.goroutines.Go(func() { c.Leadership.LogElections(ctx, c.config.Log) })
 	for _, run := range []func(context.Context){
-		c.Leadership.WatchForPauses, c.views.Run, c.Witness.Run, c.Load.Run, c.gateway.BeginAtLatest,
-		c.followNodes, c.followLeftovers, c.followAgentLabels,
+		c.Leadership.WatchForPauses, c.views.Run, c.Runs.Run, c.Load.Run, c.gateway.BeginAtLatest,
+		c.followNodes, c.followReplaced, c.followAgentLabels,
 	} {
 		c.goroutines.Go(func() { run(ctx) })
 	}
@@ -233,7 +235,7 @@ func (c *Cluster) Classic() bool { return c.config.Classic }
 // ListContainers lists containers as `docker ps` does.
 func (c *Cluster) ListContainers(ctx context.Context, query inventory.Query) ([]*view.Container, error) {
 	if ancestors := query.Filters.Get("ancestor"); len(ancestors) > 0 {
-		query.Descends = c.Images.Descends(ctx, ancestors)
+		query.Descends = c.Images.Lister.Descends(ctx, ancestors)
 	}
 	return c.Containers.List(query)
 }
@@ -248,7 +250,7 @@ func (c *Cluster) AskEngines(ctx context.Context, ref string) error {
 
 // View returns how lists show containers at this moment.
 func (c *Cluster) View() view.Presentation {
-	return view.Presentation{Now: time.Now(), ImageID: c.Images.PublicIDs(), NodeNames: c.config.Classic}
+	return view.Presentation{Now: time.Now(), ImageID: c.Images.Catalog.PublicIDs(), NodeNames: c.config.Classic}
 }
 
 // Diagnose looks for what is wrong with the cluster, as seen from this manager.
@@ -256,7 +258,7 @@ func (c *Cluster) Diagnose(ctx context.Context) []report.Finding {
 	gossip, _ := c.config.Discovery.(*discovery.Gossip)
 	return doctor.Cluster{
 		Store: c.Store, Engines: c.Engines, Gossip: gossip, Agents: c.config.Agents, Fabric: c.fabric,
-		Certificates: c.config.Certificates, Led: c.Leadership.HasPrimary(),
+		Certificates: c.config.Certificates, HasPrimary: c.Leadership.HasPrimary(),
 	}.Examine(ctx)
 }
 
@@ -270,7 +272,7 @@ func (c *Cluster) Unready() error {
 	case !isClosed(c.Leadership.Started()):
 		return errors.New("the manager is still reading its engines")
 	}
-	return c.Store.DiskError()
+	return c.Store.Raft.DiskError()
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -283,9 +285,9 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 func (c *Cluster) metricsState() metrics.State {
-	applied, _ := c.Store.Progress()
+	applied, _ := c.Store.Raft.Progress()
 	return metrics.State{
 		Status: c.Status.Status(), Version: c.config.Version, Applied: applied,
-		Primary: c.Store.Term() != nil, Led: c.Leadership.HasPrimary(),
+		Primary: c.Store.Raft.Term() != nil, HasPrimary: c.Leadership.HasPrimary(),
 	}
 }

@@ -112,9 +112,9 @@ func (m *member) ContainerChanged(was, is *view.Container) {
 	switch returning := m.returning.Load() && !m.engine.Healthy(); {
 	case is == nil:
 		c.Placer.ForgetContainer(id)
-	case c.leftovers.Hides(id):
+	case c.replaced.Hides(id):
 		listed = nil
-	case was == nil && !c.Store.IsLeftover(id):
+	case was == nil && !c.Store.Tasks.IsReplaced(id):
 		m.warnOfClone(is)
 		c.conflicts.noteNew(is, returning, !c.viewsRestored.Load())
 	case was != nil && was.Name != is.Name && returning:
@@ -147,7 +147,7 @@ func (m *member) warnOfClone(container *view.Container) {
 
 func (m *member) ImagesChanged(was, is []*view.Image) {
 	m.saved.Record(view.Snapshot{Images: append([]*view.Image{}, is...)}) // A nil list would mean no change.
-	m.cluster.Images.Replace(was, is)
+	m.cluster.Images.Catalog.Index.Replace(was, is)
 	m.cluster.ledger.SetImages(m.engine.ID, placement.DescribeImages(is))
 }
 
@@ -159,7 +159,7 @@ func (m *member) ResourcesChanged(kind engine.Kind, was, is []*view.Resource) {
 func (m *member) Event(event *view.Event) {
 	c := m.cluster
 	// A made-up event would let a container that was lost with its engine pass for one that a user has removed.
-	if !event.MadeUp && c.Witness.Hear(m.engine, event) {
+	if !event.MadeUp && c.Runs.Observe(m.engine, event) {
 		c.wakeRescheduler()
 	}
 	if c.Networks.Absorb(event) {

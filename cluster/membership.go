@@ -40,7 +40,7 @@ func nodeID(entry discovery.Entry) string { return cmp.Or(entry.ID, entry.Addr) 
 func (c *Cluster) expectKnownNodes(ctx context.Context) {
 	c.membersMu.Lock()
 	defer c.membersMu.Unlock()
-	for _, known := range c.Store.Nodes() {
+	for _, known := range c.Store.Nodes.All() {
 		if c.config.Agents != nil && view.HasAgent(known.ID) && c.members[known.ID] == nil {
 			c.addMember(ctx, known).engine.Watcher.Lost(errNotSeen)
 		}
@@ -52,13 +52,13 @@ func (c *Cluster) expectKnownNodes(ctx context.Context) {
 func (c *Cluster) reconcile(ctx context.Context, entries []discovery.Entry) {
 	c.membersMu.Lock()
 	defer c.membersMu.Unlock()
-	entries = slices.DeleteFunc(entries, func(entry discovery.Entry) bool { return c.Store.Removed(entry.ID) })
+	entries = slices.DeleteFunc(entries, func(entry discovery.Entry) bool { return c.Store.Nodes.Removed(entry.ID) })
 	present := make(map[string]bool, len(entries))
 	for _, entry := range entries {
 		present[nodeID(entry)] = true
 	}
 	for id, m := range c.members {
-		_, admitted := c.Store.Node(id)
+		_, admitted := c.Store.Nodes.Get(id)
 		switch {
 		case present[id]:
 		case !view.HasAgent(id) || !admitted:
@@ -68,11 +68,11 @@ func (c *Cluster) reconcile(ctx context.Context, entries []discovery.Entry) {
 			m.engine.Watcher.MaybeLost(errGone) // This may be false: any member of the gossip can report another as gone.
 		}
 	}
-	for _, known := range c.Store.Nodes() {
+	for _, known := range c.Store.Nodes.All() {
 		if view.HasAgent(known.ID) || present[known.ID] {
 			continue
 		}
-		if err := c.Store.RemoveNode(ctx, known.ID); err != nil && ctx.Err() == nil {
+		if err := c.Store.Nodes.Remove(ctx, known.ID); err != nil && ctx.Err() == nil {
 			c.config.Log.WithError(err).WithField("node", known.Name).Error("Cannot free the name of a removed node")
 		}
 		c.reviewHomes(known.ID)
@@ -81,7 +81,7 @@ func (c *Cluster) reconcile(ctx context.Context, entries []discovery.Entry) {
 	for _, entry := range entries {
 		m := c.members[nodeID(entry)]
 		if m == nil {
-			known, _ := c.Store.Node(nodeID(entry)) // The store has its name, in case it is down.
+			known, _ := c.Store.Nodes.Get(nodeID(entry)) // The store has its name, in case it is down.
 			m = c.addMember(ctx, store.Node{ID: nodeID(entry), Name: known.Name, Addr: entry.Addr})
 		}
 		if m.entry != entry {
@@ -157,7 +157,7 @@ func (m *member) connect() {
 // followNodes keeps up with what the store says of the nodes.
 func (c *Cluster) followNodes(ctx context.Context) {
 	for ctx.Err() == nil {
-		changed, began := c.Store.NodesChanged(), time.Now()
+		changed, began := c.Store.Nodes.Changed(), time.Now()
 		c.expectKnownNodes(ctx)
 		c.applySettings()
 		took := time.Since(began)
@@ -174,7 +174,7 @@ func (c *Cluster) applySettings() {
 	c.membersMu.Lock()
 	defer c.membersMu.Unlock()
 	for id, m := range c.members {
-		if c.Store.Removed(id) {
+		if c.Store.Nodes.Removed(id) {
 			c.removeMember(m)
 			c.reviewHomes(id)
 			continue
@@ -183,7 +183,7 @@ func (c *Cluster) applySettings() {
 			continue
 		}
 		// A new connection gets the node its real name, or records it if this manager is the primary by now.
-		if known, ok := c.Store.Node(id); ok && known.Name != m.engine.Name() || !ok && c.Store.Term() != nil {
+		if known, ok := c.Store.Nodes.Get(id); ok && known.Name != m.engine.Name() || !ok && c.Store.Raft.Term() != nil {
 			m.guessedName.Store(false)
 			m.connect()
 		}
@@ -191,7 +191,7 @@ func (c *Cluster) applySettings() {
 }
 
 func (m *member) applySettings() {
-	settings := m.cluster.Store.Settings(m.engine.ID)
+	settings := m.cluster.Store.Nodes.Settings(m.engine.ID)
 	m.engine.Amend(view.Amendment{Labels: settings.Labels, Cordoned: settings.Availability != store.Active})
 }
 

@@ -24,7 +24,7 @@ func (c *Cluster) UpdateNode(ctx context.Context, settings store.Settings) error
 	if e == nil {
 		return fault.Invalid("this manager offers no engine, so it has no availability and no labels")
 	}
-	was := c.Store.Settings(e.ID)
+	was := c.Store.Nodes.Settings(e.ID)
 	if settings.Promoted && !was.Promoted && c.fabric == nil {
 		return fault.Invalid("to promote a node is to have it manage the overlay fabric, " +
 			"and there is none without --overlay: " +
@@ -34,7 +34,7 @@ func (c *Cluster) UpdateNode(ctx context.Context, settings store.Settings) error
 		return fault.Conflict("update out of sequence: node %s was changed meanwhile", e.Name())
 	}
 	settings.Version++
-	if err := c.Store.PutSettings(ctx, settings); err != nil {
+	if err := c.Store.Nodes.PutSettings(ctx, settings); err != nil {
 		return err
 	}
 	c.applySettings()
@@ -74,11 +74,11 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	if !view.HasAgent(id) {
 		return fault.Invalid("node %s is in the manager's list or file of engines: take it off there", name)
 	}
-	for _, m := range c.Store.Managers() {
+	for _, m := range c.Store.Managers.All() {
 		if m.ID != id {
 			continue
 		}
-		if err := c.Store.CanSpare(ctx, id); err != nil {
+		if err := c.Store.Raft.CheckQuorumWithout(ctx, id); err != nil {
 			return fmt.Errorf("cannot remove manager %s: %w", m.Name, err)
 		}
 		name, up = m.Name, up || !m.Silent
@@ -96,11 +96,11 @@ func (c *Cluster) RemoveNode(ctx context.Context, id string, force bool) error {
 	ctx = context.WithoutCancel(ctx)
 	defer c.rescheduler().Evict(id)()
 	keepers := c.removals.keepers()
-	if err := c.Store.BanNode(ctx, id); err != nil {
+	if err := c.Store.Nodes.Ban(ctx, id); err != nil {
 		return err
 	}
 	c.applySettings()
 	c.wakeRescheduler()
 	c.removals.announce(ctx, keepers, id)
-	return c.Store.DismissRemoved(ctx)
+	return c.Store.Managers.DismissRemoved(ctx)
 }

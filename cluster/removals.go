@@ -58,12 +58,12 @@ func (r *removals) check(ctx context.Context, e *view.Engine) error {
 
 	var fenced []string
 	unguarded := false
-	for _, task := range r.store.TasksOn(e.ID) {
+	for _, task := range r.store.Tasks.OnNode(e.ID) {
 		if task.Fenced && task.Running {
 			fenced, unguarded = append(fenced, task.Name), unguarded || task.Unguarded
 		}
 	}
-	if unguarded || len(fenced) > 0 && agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessProbes) {
+	if unguarded || len(fenced) > 0 && agent.HostAnswers(ctx, e.Status().Addr, agent.QuickProbes) {
 		return fault.Conflict("the host of node %s may still run these fenced containers: %s. "+
 			"Start its agent and drain it, or stop them there and use --force", e.Name(), abridged(fenced))
 	}
@@ -82,10 +82,10 @@ func (r *removals) onlyVolumes(e *view.Engine) []string {
 // onlyImages returns the images of a node that neither a healthy node nor a registry is known to have.
 func (r *removals) onlyImages(e *view.Engine) (names []string) {
 	for _, image := range e.Mirror.Images() {
-		if r.images.HasSpare(r.images.Key(image), e.ID) {
+		if r.images.Catalog.HasOtherCopy(r.images.Catalog.Key(image), e.ID) {
 			continue
 		}
-		tags := r.store.TagsOf(image.Fingerprint)
+		tags := r.store.Tags.OfImage(image.Fingerprint)
 		inRegistry := func(i store.TaggedImage) bool { return i.Fingerprint == image.Fingerprint && i.InRegistry }
 		if slices.ContainsFunc(tags, func(tag store.Tag) bool { return slices.ContainsFunc(tag.Images, inRegistry) }) {
 			continue
@@ -101,8 +101,10 @@ func (r *removals) onlyImages(e *view.Engine) (names []string) {
 		return names
 	}
 	// This manager has never read the node, so it may have any image that no other node has.
-	nowhereElse := func(i store.TaggedImage) bool { return !i.InRegistry && !r.images.HasSpare(i.Fingerprint, e.ID) }
-	for _, tag := range r.store.Tags() {
+	nowhereElse := func(i store.TaggedImage) bool {
+		return !i.InRegistry && !r.images.Catalog.HasOtherCopy(i.Fingerprint, e.ID)
+	}
+	for _, tag := range r.store.Tags.All() {
 		if slices.ContainsFunc(tag.Images, nowhereElse) {
 			names = append(names, tag.Name)
 		}
@@ -123,7 +125,7 @@ const removalKeepers = 16
 
 // keepers returns the nodes to tell of a removal. They are the oldest, which an old backup knows too.
 func (r *removals) keepers() []*view.Engine {
-	seniority := r.store.Seniority
+	seniority := r.store.Nodes.Seniority
 	healthy := slices.SortedFunc(slices.Values(r.engines.Healthy()), func(a, b *view.Engine) int {
 		return cmp.Compare(seniority(a.ID), seniority(b.ID))
 	})
@@ -141,7 +143,7 @@ func (r *removals) announce(ctx context.Context, keepers []*view.Engine, id stri
 // note takes the removals that an agent has kept.
 func (r *removals) note(ids []string) {
 	for _, id := range ids {
-		if !r.store.Removed(id) {
+		if !r.store.Nodes.Removed(id) {
 			r.lost.Store(id, true)
 		}
 	}
@@ -153,9 +155,9 @@ func (r *removals) finish(ctx context.Context) {
 	for key := range r.lost.Range {
 		id := key.(string)
 		// A manager of the restored cluster stays: its operator has added it since.
-		if r.store.Removed(id) || r.store.IsManager(id) || r.store.BanNode(ctx, id) == nil {
+		if r.store.Nodes.Removed(id) || r.store.Raft.IsManager(id) || r.store.Nodes.Ban(ctx, id) == nil {
 			r.lost.Delete(id)
 		}
 	}
-	_ = r.store.DismissRemoved(ctx)
+	_ = r.store.Managers.DismissRemoved(ctx)
 }

@@ -29,17 +29,17 @@ const askManagersTimeout = 2 * time.Second
 type forRescheduler struct {
 	placement.Tasks
 	*lifecycle.Service
-	leftovers *lookup.Leftovers
+	replaced *lookup.Replaced
 	otherManagers
 }
 
-func (r forRescheduler) LeftoversChanged() { r.leftovers.Sync() }
+func (r forRescheduler) ReplacedChanged() { r.replaced.Sync() }
 
-// followLeftovers keeps up with the containers that the primary has replaced.
-func (c *Cluster) followLeftovers(ctx context.Context) {
+// followReplaced keeps up with the containers that the primary has replaced.
+func (c *Cluster) followReplaced(ctx context.Context) {
 	for ctx.Err() == nil {
-		changed := c.Store.Changed()
-		c.leftovers.Sync()
+		changed := c.Store.Raft.Changed()
+		c.replaced.Sync()
 		select {
 		case <-changed:
 			pace.Pause(ctx, storePause)
@@ -54,9 +54,9 @@ type otherManagers struct {
 	transport  http.RoundTripper
 }
 
-// OtherSightings asks each manager that follows this one, and fails if one of them does not answer.
+// OtherLastRuns asks each manager that follows this one, and fails if one of them does not answer.
 // It also returns the names of those that are down.
-func (o otherManagers) OtherSightings(ctx context.Context, task store.Task) ([]reschedule.Sighting, []string, error) {
+func (o otherManagers) OtherLastRuns(ctx context.Context, task store.Task) ([]reschedule.LastRun, []string, error) {
 	ctx, cancel := context.WithTimeout(ctx, askManagersTimeout)
 	defer cancel()
 	var others []leadership.Manager
@@ -68,7 +68,7 @@ func (o otherManagers) OtherSightings(ctx context.Context, task store.Task) ([]r
 			others = append(others, m)
 		}
 	}
-	runs, err := fanout.Map(others, view.Concurrency, func(m leadership.Manager) (reschedule.Sighting, error) {
+	runs, err := fanout.Map(others, view.Concurrency, func(m leadership.Manager) (reschedule.LastRun, error) {
 		run, err := o.ask(ctx, m.ID, task)
 		if err != nil {
 			err = fmt.Errorf("manager %s has not said whether it saw the container end: %w", m.Name, err)
@@ -78,7 +78,7 @@ func (o otherManagers) OtherSightings(ctx context.Context, task store.Task) ([]r
 	return runs, down, err
 }
 
-func (o otherManagers) ask(ctx context.Context, id string, task store.Task) (run reschedule.Sighting, err error) {
+func (o otherManagers) ask(ctx context.Context, id string, task store.Task) (run reschedule.LastRun, err error) {
 	// The node is named because a manager that has just started may not have the task's record yet.
 	path := "/shoal/v1/sightings/" + task.ContainerID + "?node=" + url.QueryEscape(task.NodeID)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)

@@ -44,7 +44,7 @@ func (s *Secrets) changeToken(ctx context.Context, ca, rotation string) (string,
 	if err := s.checkCA(ca); err != nil {
 		return "", err
 	}
-	return rotation, s.store.PutRotation(ctx, rotation)
+	return rotation, s.store.Access.PutRotation(ctx, rotation)
 }
 
 // checkCA fails unless the fingerprint is that of the cluster's present CA.
@@ -65,7 +65,7 @@ func (s *Secrets) Replace(ctx context.Context, ca string) (replaced report.Repla
 	defer s.adminMu.Unlock()
 	agents, shared := s.agents, s.store
 	// A manager whose removal was interrupted still gets the log, and would get the new secrets with it.
-	if err := cmp.Or(s.checkCA(ca), shared.DismissRemoved(ctx), s.checkManagersAnswer()); err != nil {
+	if err := cmp.Or(s.checkCA(ca), shared.Managers.DismissRemoved(ctx), s.checkManagersAnswer()); err != nil {
 		return replaced, err
 	}
 	tooOld := func(i agent.Introduction, err error) bool { return err == nil && i.CA == identity.Fingerprint{} }
@@ -77,16 +77,16 @@ func (s *Secrets) Replace(ctx context.Context, ca string) (replaced report.Repla
 	if err != nil {
 		return replaced, err
 	}
-	for _, grant := range shared.Grants() {
+	for _, grant := range shared.Access.Grants() {
 		replaced.Revoked = append(replaced.Revoked, grant.Name)
 	}
 	// A caller that holds a context is cut off by this write, but the nodes must still be told.
 	ctx = context.WithoutCancel(ctx)
-	if err := shared.AddSuccession(ctx, succession); err != nil {
+	if err := shared.Access.AddSuccession(ctx, succession); err != nil {
 		return replaced, err
 	}
 	// An earlier attempt that failed may have been recorded after all, and the other managers take the first.
-	agents.Advance(shared.Successions()...)
+	agents.Advance(shared.Access.Successions()...)
 	replaced.CA = agents.Authority().Token().CA.String()
 	hasOldCA := func(i agent.Introduction, _ error) bool { return i.CA.String() != replaced.CA }
 	replaced.Unreached = s.nodesWhose(ctx, hasOldCA)
@@ -95,7 +95,7 @@ func (s *Secrets) Replace(ctx context.Context, ca string) (replaced report.Repla
 
 // checkManagersAnswer keeps the new secrets from a manager that was lost and never removed.
 func (s *Secrets) checkManagersAnswer() error {
-	for _, m := range s.store.Managers() {
+	for _, m := range s.store.Managers.All() {
 		if m.Silent {
 			return fault.Conflict("manager %s does not answer, and would get the new secrets when it returns: "+
 				"start it, or remove it with `docker node rm`", m.Name)
@@ -109,7 +109,7 @@ func (s *Secrets) nodesWhose(ctx context.Context, matches func(agent.Introductio
 	names, _ := fanout.Map(s.engines.All(), view.Concurrency, func(e *view.Engine) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, agentTimeout)
 		defer cancel()
-		_, admitted := s.store.Node(e.ID)
+		_, admitted := s.store.Nodes.Get(e.ID)
 		if admitted && matches(s.agents.Introduce(ctx, e.ID, e.Status().Addr, "")) {
 			return e.Name(), nil
 		}

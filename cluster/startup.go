@@ -27,7 +27,7 @@ const (
 func (c *Cluster) startUp(ctx context.Context, discovered <-chan struct{}) {
 	defer c.Leadership.MarkStarted()
 	// One of several managers knows its nodes only once it has heard from a primary.
-	if id, _ := c.Leadership.AwaitPrimary(ctx, startupTimeout); id != "" && c.Store.Accompanied() {
+	if id, _ := c.Leadership.AwaitPrimary(ctx, startupTimeout); id != "" && c.Store.Raft.NeedsPeers() {
 		pace.Pause(ctx, 2*storePause)
 		c.expectKnownNodes(ctx)
 	}
@@ -46,7 +46,7 @@ func (c *Cluster) startUp(ctx context.Context, discovered <-chan struct{}) {
 	c.membersMu.Lock()
 	c.viewsRestored.Store(true)
 	belonging := slices.Collect(maps.Keys(c.members))
-	for _, known := range c.Store.Nodes() {
+	for _, known := range c.Store.Nodes.All() {
 		belonging = append(belonging, known.ID)
 	}
 	c.views.KeepOnly(belonging)
@@ -88,7 +88,7 @@ func awaitUnread(ctx context.Context, engines *view.Roster, timeout time.Duratio
 
 // fetchViews asks the other managers for their views of the nodes that this one cannot reach.
 func (c *Cluster) fetchViews(ctx context.Context) {
-	if c.config.Managers == nil || !c.viewsRestored.Load() || !c.Store.Accompanied() || c.Store.Format() < 2 {
+	if c.config.Managers == nil || !c.viewsRestored.Load() || !c.Store.Raft.NeedsPeers() || c.Store.Format() < 2 {
 		return
 	}
 	away := slices.DeleteFunc(c.Engines.All(), func(e *view.Engine) bool {
@@ -99,7 +99,7 @@ func (c *Cluster) fetchViews(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	others := slices.DeleteFunc(c.Store.Managers(), func(m store.Manager) bool { return m.ID == c.Store.ID() })
+	others := slices.DeleteFunc(c.Store.Managers.All(), func(m store.Manager) bool { return m.ID == c.Store.Raft.ID() })
 	_ = fanout.Each(others, view.Concurrency, func(other store.Manager) error { // The next round tries again.
 		return saved.Fetch(ctx, c.config.Managers, other.ID, away)
 	})

@@ -46,12 +46,12 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 	defer context.AfterFunc(termCtx, end)()
 
 	rescheduler := reschedule.New(ctx, reschedule.Config{
-		Cluster: forRescheduler{c.Placer.Tasks(), c.Lifecycle, c.leftovers, otherManagers{c.Leadership, c.config.Managers}},
+		Cluster: forRescheduler{c.Placer.Tasks(), c.Lifecycle, c.replaced, otherManagers{c.Leadership, c.config.Managers}},
 		Store:   c.Store, Engines: c.Engines, Containers: c.Containers.Inventory, Images: c.Images, Homes: c.homes,
-		Agents: c.config.Agents, Witness: c.Witness, Grace: c.config.RescheduleGrace, Metrics: c.Metrics, Log: c.config.Log,
+		Agents: c.config.Agents, Runs: c.Runs, Grace: c.config.RescheduleGrace, Metrics: c.Metrics, Log: c.config.Log,
 	})
 	c.latestTerm.Store(&term{termCtx, rescheduler})
-	caughtUp, accompanied := make(chan struct{}), c.Store.Accompanied()
+	caughtUp, accompanied := make(chan struct{}), c.Store.Raft.NeedsPeers()
 	c.goroutines.Go(func() { rescheduler.Run(caughtUp) })
 	c.catchUp(ctx, accompanied)
 	c.Leadership.MarkCaughtUp(termCtx)
@@ -63,7 +63,8 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 	c.goroutines.Go(func() { c.fabric.Keep(ctx) })
 	c.goroutines.Go(func() { c.Volumes.FinishMoves(ctx, termCtx) })
 	c.repeat(ctx,
-		c.conflicts.resolve, c.removals.finish, c.Images.Sweep, c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
+		c.conflicts.resolve, c.removals.finish, c.Images.Remover.Sweep,
+		c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
 		func(context.Context) { c.Load.MeasureFor(c.Placer.Scheduler()) },
 	)
 	if <-ctx.Done(); termCtx.Err() != nil {
@@ -74,7 +75,7 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 // leaveToPrimary is a replica's chore. It discards the work that only the primary does, which would otherwise
 // pile up, and applies the primary's record of the fabric.
 func (c *Cluster) leaveToPrimary(context.Context) {
-	if c.Store.Term() != nil {
+	if c.Store.Raft.Term() != nil {
 		return
 	}
 	c.conflicts.current()
@@ -92,7 +93,7 @@ func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
 		return
 	}
 	c.removals.finish(ctx)
-	c.leftovers.Sync()
+	c.replaced.Sync()
 	c.applySettings()
 	for _, register := range c.homes {
 		register.ReviewAll()

@@ -20,7 +20,7 @@ type facts struct {
 	Home     store.Home
 	Builder  string
 	Task     store.Task
-	Leftover store.Leftover
+	Leftover store.Replaced
 	Grant    store.Grant
 	HostPath store.HostPath
 }
@@ -40,16 +40,16 @@ func factsOf(name string, format int) facts {
 		Home: store.Home{
 			Kind: "volume", Name: name, Nodes: []string{node}, SharedBy: "nfs",
 			Request: `{"Driver":"nfs"}`, ID: "v1", Created: moment,
-			Move: &store.Move{ID: "m1", From: node, To: "other", Digest: "d1", Doubted: true},
+			Move: &store.Move{ID: "m1", From: node, To: "other", Digest: "d1", Unconfirmed: true},
 		},
 		Builder: node,
 		Task: store.Task{
 			SwarmID: name, Name: name, ContainerID: name + "-new", NodeID: node,
 			Request: `{"Image":"busybox"}`, APIVersion: "1.51", Image: "f1",
-			Needs: []string{"db"}, Paths: []string{"/etc/app"}, Anchor: "it has a volume",
+			Needs: []string{"db"}, Paths: []string{"/etc/app"}, PinReason: "it has a volume",
 			Fenced: true, Running: true, Starting: true,
 		},
-		Leftover: store.Leftover{ContainerID: name + "-old", NodeID: node, SwarmID: name, Name: name, Planned: true},
+		Leftover: store.Replaced{ContainerID: name + "-old", NodeID: node, SwarmID: name, Name: name, Planned: true},
 		Grant: store.Grant{
 			Name: name, Serial: name, ReadOnly: true, Address: "127.0.0.1:0",
 			Issued: moment, Expires: moment.Add(time.Hour),
@@ -77,21 +77,22 @@ func fabricOf(name string) store.Fabric {
 func writeFacts(t *testing.T, s *store.Store, name string) {
 	ctx, f := t.Context(), factsOf(name, store.NewestFormat)
 	for _, node := range []store.Node{f.Node, {ID: name + "-removed"}, {ID: name + "-banned"}} {
-		_, err := s.RegisterNode(ctx, node)
+		_, err := s.Nodes.Register(ctx, node)
 		must(t, err)
 	}
 	revoked := store.Grant{Serial: name + "-revoked"}
-	dropped := store.TaskChange{Put: &store.Task{SwarmID: "dropped"}, PutLeftover: &store.Leftover{ContainerID: "dropped"}}
-	kept := store.TaskChange{Put: &f.Task, PutLeftover: &f.Leftover, Drop: "dropped", DropLeftover: "dropped"}
+	dropped := store.TaskChange{Put: &store.Task{SwarmID: "dropped"}, PutReplaced: &store.Replaced{ContainerID: "dropped"}}
+	kept := store.TaskChange{Put: &f.Task, PutReplaced: &f.Leftover, Drop: "dropped", DropReplaced: "dropped"}
 	must(t, errors.Join(
-		s.RemoveNode(ctx, name+"-removed"), s.BanNode(ctx, name+"-banned"), s.PutSettings(ctx, f.Settings),
-		s.PutTag(ctx, f.Tag), s.PutHome(ctx, f.Home), s.PutBuilder(ctx, name, f.Builder),
-		s.ChangeTasks(ctx, dropped), s.ChangeTasks(ctx, kept),
-		s.PutGrant(ctx, f.Grant), s.PutGrant(ctx, revoked), s.RevokeGrant(ctx, revoked),
-		s.PutBuilder(ctx, name+"-idle", f.Builder), s.ForgetBuilders(ctx, []string{name + "-idle"}),
-		s.PutHostPath(ctx, f.HostPath),
+		s.Nodes.Remove(ctx, name+"-removed"), s.Nodes.Ban(ctx, name+"-banned"), s.Nodes.PutSettings(ctx, f.Settings),
+		s.Tags.Put(ctx, f.Tag), s.Homes.Put(ctx, f.Home), s.Builders.Put(ctx, name, f.Builder),
+		s.Tasks.Change(ctx, dropped), s.Tasks.Change(ctx, kept),
+		s.Access.PutGrant(ctx, f.Grant), s.Access.PutGrant(ctx, revoked), s.Access.RevokeGrant(ctx, revoked),
+		s.Builders.Put(ctx, name+"-idle", f.Builder), s.Builders.Forget(ctx, []string{name + "-idle"}),
+		s.HostPaths.Put(ctx, f.HostPath),
 		// These three replace what an earlier set has written.
-		s.NameManager(ctx, s.ID(), name+"-manager"), s.PutFabric(ctx, fabricOf(name)), s.PutRotation(ctx, name),
+		s.Managers.PutName(ctx, s.Raft.ID(), name+"-manager"),
+		s.Fabric.Put(ctx, fabricOf(name)), s.Access.PutRotation(ctx, name),
 	))
 }
 
@@ -101,31 +102,31 @@ func checkFacts(t *testing.T, s *store.Store, format int, names ...string) {
 	for i, name := range names {
 		want := factsOf(name, format)
 		got := facts{
-			Settings: s.Settings(want.Node.ID), Tag: s.Tag(want.Tag.Name),
-			Home: s.Home("volume", name), Builder: s.Builder(name),
+			Settings: s.Nodes.Settings(want.Node.ID), Tag: s.Tags.Get(want.Tag.Name),
+			Home: s.Homes.Get("volume", name), Builder: s.Builders.Get(name),
 		}
-		got.Node, _ = s.Node(want.Node.ID)
-		got.Task, _ = s.Task(name)
-		got.Grant, _ = s.Grant(name)
-		got.HostPath, _ = s.HostPath("/srv/" + name)
-		for _, leftover := range s.Leftovers() {
+		got.Node, _ = s.Nodes.Get(want.Node.ID)
+		got.Task, _ = s.Tasks.Get(name)
+		got.Grant, _ = s.Access.Grant(name)
+		got.HostPath, _ = s.HostPaths.Get("/srv/" + name)
+		for _, leftover := range s.Tasks.Replaced() {
 			if leftover.SwarmID == name {
 				got.Leftover = leftover
 			}
 		}
 		equal(t, "the facts from the "+name, got, want)
-		equal(t, "the node's seniority", s.Seniority(want.Node.ID), 2+3*i) // after the agent, three nodes a set
+		equal(t, "the node's seniority", s.Nodes.Seniority(want.Node.ID), 2+3*i) // after the agent, three nodes a set
 
-		equal(t, "the forgotten builder", s.Builder(name+"-idle"), "")
-		_, registered := s.Node(name + "-removed")
-		_, granted := s.Grant(name + "-revoked")
-		banned := s.Removed(name + "-banned")
+		equal(t, "the forgotten builder", s.Builders.Get(name+"-idle"), "")
+		_, registered := s.Nodes.Get(name + "-removed")
+		_, granted := s.Access.Grant(name + "-revoked")
+		banned := s.Nodes.Removed(name + "-banned")
 		equal(t, "removed, revoked and banned", []bool{!registered, !granted, banned}, []bool{true, true, true})
 	}
 	last := names[len(names)-1]
-	equal(t, "tasks and leftovers", len(s.Tasks())+len(s.Leftovers()), 2*len(names))
-	only := store.Manager{ID: s.ID(), Name: last + "-manager", Voter: true, Primary: true}
-	equal(t, "the managers", s.Managers(), []store.Manager{only})
-	equal(t, "the fabric", s.Fabric(), fabricOf(last))
-	equal(t, "the rotation", s.Rotation(), last)
+	equal(t, "tasks and leftovers", len(s.Tasks.All())+len(s.Tasks.Replaced()), 2*len(names))
+	only := store.Manager{ID: s.Raft.ID(), Name: last + "-manager", Voter: true, Primary: true}
+	equal(t, "the managers", s.Managers.All(), []store.Manager{only})
+	equal(t, "the fabric", s.Fabric.Get(), fabricOf(last))
+	equal(t, "the rotation", s.Access.Rotation(), last)
 }

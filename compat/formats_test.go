@@ -72,12 +72,12 @@ func eachFixture(t *testing.T, test func(*testing.T, fixture)) {
 func (f fixture) checkManager(t *testing.T, path string, sets ...string) {
 	t.Helper()
 	s := openStore(t, path)
-	agent, _ := s.Node(f.AgentID)
-	equal(t, "the manager's ID", s.ID(), f.ManagerID)
+	agent, _ := s.Nodes.Get(f.AgentID)
+	equal(t, "the manager's ID", s.Raft.ID(), f.ManagerID)
 	equal(t, "the agent's name", agent.Name, agentName)
 	checkFacts(t, s, f.Format, sets...)
-	equal(t, "whether the secrets were replaced", len(s.Successions()) == 1, f.Format >= 2)
-	must(t, s.PutBuilder(t.Context(), "today", f.AgentID))
+	equal(t, "whether the secrets were replaced", len(s.Access.Successions()) == 1, f.Format >= 2)
+	must(t, s.Builders.Put(t.Context(), "today", f.AgentID))
 }
 
 func TestManagersFolderOpens(t *testing.T) {
@@ -110,16 +110,16 @@ func reinstate(t *testing.T, path string) {
 	dir, _ := openNode(t, path)
 	s := openStore(t, path)
 	restoration, _ := s.Restored()
-	for _, grant := range s.Grants() {
+	for _, grant := range s.Access.Grants() {
 		equal(t, "whether a restored context is suspended", grant.Suspended, true)
 		grant.Suspended = false
-		must(t, s.PutGrant(t.Context(), grant))
+		must(t, s.Access.PutGrant(t.Context(), grant))
 	}
-	for _, task := range s.Tasks() {
-		task.Doubted = false
-		must(t, s.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
+	for _, task := range s.Tasks.All() {
+		task.Unconfirmed = false
+		must(t, s.Tasks.Change(t.Context(), store.TaskChange{Put: &task}))
 	}
-	must(t, s.PutRotation(t.Context(), restoration.Rotation))
+	must(t, s.Access.PutRotation(t.Context(), restoration.Rotation))
 	must(t, errors.Join(dir.KeepRotation(restoration.Rotation), s.Close()))
 }
 

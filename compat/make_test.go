@@ -46,7 +46,7 @@ func TestMakeFixture(t *testing.T) {
 	s = openStore(t, manager)
 	writeFacts(t, s, inLog)
 	bundle := issueContext(t, dir, s)
-	must(t, dir.KeepRotation(s.Rotation()))
+	must(t, dir.KeepRotation(s.Access.Rotation()))
 	must(t, s.Close())
 
 	known, err := json.MarshalIndent(cast{
@@ -109,7 +109,7 @@ func issueContext(t *testing.T, dir *datadir.Dir, s *store.Store) (bundle []byte
 	certificate, err := authority.IssueClient(grant.Name, key.Public(), grant.Expires)
 	must(t, err)
 	grant.Serial = certificate.SerialNumber.String()
-	must(t, s.PutGrant(t.Context(), grant))
+	must(t, s.Access.PutGrant(t.Context(), grant))
 	issued := report.IssuedContext{
 		Context:     report.Context{Name: grant.Name, Address: grant.Address},
 		Certificate: certificate.Raw, CA: authority.Certificate().Raw,

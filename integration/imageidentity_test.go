@@ -61,9 +61,9 @@ func TestTagOfTheFirstFormatIsMigrated(t *testing.T) {
 	log, _ := logtest.NewNullLogger()
 	s, err := store.Open(t.Context(), dir.Store(), identity.KeyID(key), log)
 	rig.Check(t, err)
-	now := s.Tag("app:latest").Images[0]
+	now := s.Tags.Get("app:latest").Images[0]
 	old := store.TaggedImage{Platform: now.Platform, Fingerprint: now.Fingerprint, ID: now.ID}
-	rig.Check(t, s.PutTag(t.Context(), store.Tag{Name: "app:latest", Images: []store.TaggedImage{old}}))
+	rig.Check(t, s.Tags.Put(t.Context(), store.Tag{Name: "app:latest", Images: []store.TaggedImage{old}}))
 	rig.Check(t, s.Close())
 
 	describeAnew(c.Engines[0])

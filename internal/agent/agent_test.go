@@ -60,7 +60,7 @@ func startAgent(t *testing.T, config Config, peers ...Peers) runningAgent {
 	config.Log, _ = test.NewNullLogger()
 	server, listener := must(NewServer(config)), must(net.Listen("tcp", "127.0.0.1:0"))
 	for _, p := range peers {
-		server.Host(p)
+		server.SetPeers(p)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var serving sync.WaitGroup
@@ -197,7 +197,7 @@ func TestIntroduce(t *testing.T) {
 		if diff := cmp.Diff(Introduction{Labels: labels, Invited: invited, CA: token.CA}, got); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
-		if agent.Standing() != Unadmitted {
+		if agent.Contact() != Unadmitted {
 			t.Error("the agent did not note the manager's call")
 		}
 	}
@@ -245,7 +245,7 @@ func TestHasTwinAt(t *testing.T) {
 		"itself":       {self.addr, false},
 		"another node": {start(identity.NewKey()).addr, false},
 	} {
-		if got := self.HasTwinAt(t.Context(), test.addr); got != test.want {
+		if got := self.HasCloneAt(t.Context(), test.addr); got != test.want {
 			t.Errorf("%s: twin = %t, want %t", name, got, test.want)
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	// ProbeInterval is the time between probes.
 	ProbeInterval = 200 * time.Millisecond
 	// QuickProbes is the number of probes for a check that takes a second. An agent sends that many for a manager.
-	WitnessProbes = 5
+	QuickProbes = 5
 )
 
 // HostAnswers reports whether the host of addr answers any of a number of probes.

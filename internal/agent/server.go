@@ -39,7 +39,7 @@ type Config struct {
 	// FenceFile, if set, is where the agent records which fenced containers it has killed.
 	FenceFile string
 	// StateFile, if set, is where the agent records what the managers have told it about their CA and removed nodes.
-	MemoryFile string
+	StateFile string
 }
 
 // Peers is the part of a manager that answers other managers. It shares the port of the agent in the same process.
@@ -76,7 +76,7 @@ func NewServer(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	state, err := openState(config.MemoryFile, config.Token.CA, config.Log)
+	state, err := openState(config.StateFile, config.Token.CA, config.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func NewServer(config Config) (*Server, error) {
 func (s *Server) SetLabels(labels map[string]string) { s.labels.Store(&labels) }
 
 // SetPeers has the server answer other managers too. Call it before Serve.
-func (s *Server) Host(peers Peers) { s.peers = peers }
+func (s *Server) SetPeers(peers Peers) { s.peers = peers }
 
 // Guard kills the engine's fenced containers when their leases run out, until ctx ends.
 func (s *Server) Guard(ctx context.Context) error {
@@ -160,7 +160,7 @@ func (s *Server) routes() http.HandlerFunc {
 	own.HandleFunc("POST "+permitPath, s.issuePermit)
 	own.Handle("POST "+pathsPath, jsonRoute(s.lookUpPaths))
 	own.Handle("POST "+probePath, jsonRoute(func(ctx context.Context, target string) bool {
-		return HostAnswers(ctx, target, WitnessProbes)
+		return HostAnswers(ctx, target, QuickProbes)
 	}))
 	own.Handle("POST "+removalsPath, jsonRoute(func(_ context.Context, removal identity.Removal) struct{} {
 		s.state.addRemoval(removal)

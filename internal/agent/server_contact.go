@@ -18,11 +18,11 @@ const (
 )
 
 // Contact says how far the managers have recently got with an agent.
-type Standing int
+type Contact int
 
 const (
 	// Unreached means that no manager gets through to the agent.
-	Unreached Standing = iota
+	Unreached Contact = iota
 	// Unadmitted means that managers ask the agent about itself, but do not call its engine.
 	Unadmitted
 	// InUse means that managers call the agent's engine.
@@ -46,7 +46,7 @@ func (c *contacts) noteUse() (done func()) {
 }
 
 // Contact reports how far the managers have recently got with the agent.
-func (s *Server) Standing() Standing {
+func (s *Server) Contact() Contact {
 	isRecent := func(at *time.Time) bool { return at != nil && time.Since(*at) < recentContact }
 	switch c := &s.contacts; {
 	case c.open.Load() > 0 || isRecent(c.used.Load()):
@@ -76,7 +76,7 @@ func (s *Server) AwaitManager(ctx context.Context, hasManager func() bool, adver
 		}
 	}
 	log := s.config.Log
-	if s.Standing() == Unadmitted {
+	if s.Contact() == Unadmitted {
 		log.Warn("The managers reach this node but do not admit it: give it the join URL that `shoal token` prints now")
 		return
 	}
@@ -97,7 +97,7 @@ func (s *Server) logIfNotDocker(ctx context.Context) {
 
 // HasCloneAt reports whether another process that holds this agent's key answers at addr. That means that a data folder
 // was copied.
-func (s *Server) HasTwinAt(ctx context.Context, addr string) bool {
+func (s *Server) HasCloneAt(ctx context.Context, addr string) bool {
 	// No certificate is needed: in TLS 1.3 the server has proved its key before it refuses a client.
 	conn, err := dialNode(ctx, s.id, addr, controlProtocol, nil)
 	if err != nil {

@@ -88,7 +88,7 @@ func TestOnlyManagersGetThrough(t *testing.T) {
 			t.Errorf("%s: got an answer", name)
 		}
 	}
-	if engineCalls.Load() != 0 || agent.Standing() != Unreached {
+	if engineCalls.Load() != 0 || agent.Contact() != Unreached {
 		t.Error("a refused client got past the handshake")
 	}
 	for _, protocol := range []string{engineProtocol, controlProtocol} {
@@ -182,7 +182,7 @@ func TestManagersOwnKeyDoesNotMakeUpForOldSecrets(t *testing.T) {
 
 func TestStateOutlastsAChangeOfToken(t *testing.T) {
 	first, client := newCluster()
-	config := Config{Token: first.Token(), MemoryFile: filepath.Join(t.TempDir(), "memory.json")}
+	config := Config{Token: first.Token(), StateFile: filepath.Join(t.TempDir(), "memory.json")}
 	agent := startAgent(t, config)
 	replaceSecrets(t, client, agent)
 	second := client.Authority()

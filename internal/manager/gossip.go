@@ -72,11 +72,11 @@ func (g *gossipManager) managerAddrs() map[string]string {
 // that other managers pass on go to api. Rotation names the token that is already published.
 func (g *gossipManager) parts(shared *store.Store, api http.Handler, rotation string) []member.Part {
 	g.host.Store, g.host.API = shared, api
-	g.Agent.Host(g.host)
-	g.NeededForQuorum = func() bool { return len(shared.Managers()) <= 2 }
+	g.Agent.SetPeers(g.host)
+	g.NeededForQuorum = func() bool { return len(shared.Managers.All()) <= 2 }
 	hostname, _ := os.Hostname() // a manager without a name is shown by its ID
 	return append(g.Member.Parts(),
-		func(ctx context.Context) error { return g.host.Belong(ctx, hostname, g.Log) },
+		func(ctx context.Context) error { return g.host.KeepMembership(ctx, hostname, g.Log) },
 		func(ctx context.Context) error { return g.markShared(ctx, shared) },
 		func(ctx context.Context) error { return g.followRotations(ctx, shared, rotation) },
 	)
@@ -85,7 +85,7 @@ func (g *gossipManager) parts(shared *store.Store, api http.Handler, rotation st
 // markShared notes in the data folder when the cluster has gained a second manager. If this
 // manager later loses its store, it then joins the others instead of founding a new one.
 func (g *gossipManager) markShared(ctx context.Context, shared *store.Store) error {
-	if err := shared.Await(ctx, func() bool { return len(shared.Managers()) > 1 }); err != nil {
+	if err := shared.Raft.Await(ctx, func() bool { return len(shared.Managers.All()) > 1 }); err != nil {
 		return err
 	}
 	return member.DataDirError(g.Home.Share())

@@ -27,6 +27,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/listen"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
@@ -72,7 +73,7 @@ func (m *manager) run(ctx context.Context) (err error) {
 		return err
 	}
 
-	var peering store.Peering
+	var peering raftlog.Peering
 	if m.Cluster.Discovery == nil {
 		if m.gossip, err = openGossip(m.Config); err != nil {
 			return err
@@ -81,7 +82,7 @@ func (m *manager) run(ctx context.Context) (err error) {
 		if at := m.gossip.Address; m.ContextPort == at.TLSPort || m.ContextPort == at.GossipPort {
 			return fmt.Errorf("--context-port: %d is also --tls-port or --gossip-port", m.ContextPort)
 		}
-		peering = store.Peering{Network: m.gossip.link.Network(), Join: m.Home.Shared()}
+		peering = raftlog.Peering{Network: m.gossip.link.Network(), Join: m.Home.Shared()}
 	}
 
 	if m.store, err = store.OpenShared(ctx, m.Home.Store(), m.Home.ID(), peering, m.Log); err != nil {
@@ -230,7 +231,7 @@ func (m *manager) handOver(ctx context.Context) error {
 	<-ctx.Done()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
 	defer cancel()
-	_ = m.store.StepDown(ctx) // if this fails, the other managers hold an election
+	_ = m.store.Raft.StepDown(ctx) // if this fails, the other managers hold an election
 	return nil
 }
 

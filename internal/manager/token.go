@@ -30,13 +30,13 @@ func (g *gossipManager) firstRotation(ctx context.Context, shared *store.Store) 
 	kept, err := g.Home.Rotation()
 	_, restored := shared.Restored()
 	switch {
-	case shared.Term() == nil: // the store has yet to catch up with the other managers
+	case shared.Raft.Term() == nil: // the store has yet to catch up with the other managers
 		return kept, err
-	case kept != "" && shared.Rotation() == "" && !restored:
+	case kept != "" && shared.Access.Rotation() == "" && !restored:
 		// The store was lost and founded again. That must not make the first token valid again.
-		return kept, shared.PutRotation(ctx, kept)
+		return kept, shared.Access.PutRotation(ctx, kept)
 	}
-	return shared.Rotation(), nil
+	return shared.Access.Rotation(), nil
 }
 
 // followRotations keeps the manager's secrets and its published token up to date with the store,
@@ -44,11 +44,11 @@ func (g *gossipManager) firstRotation(ctx context.Context, shared *store.Store) 
 func (g *gossipManager) followRotations(ctx context.Context, shared *store.Store, rotation string) error {
 	var successions []identity.Succession
 	changed := func() bool {
-		primary, _ := shared.Primary() // until there is one, the store may be behind the data folder
-		return primary != "" && (shared.Rotation() != rotation || len(shared.Successions()) > len(successions))
+		primary, _ := shared.Raft.Primary() // until there is one, the store may be behind the data folder
+		return primary != "" && (shared.Access.Rotation() != rotation || len(shared.Access.Successions()) > len(successions))
 	}
-	for shared.Await(ctx, changed) == nil {
-		rotation, successions = shared.Rotation(), shared.Successions()
+	for shared.Raft.Await(ctx, changed) == nil {
+		rotation, successions = shared.Access.Rotation(), shared.Access.Successions()
 		if err := errors.Join(g.adoptSecrets(successions), g.publishToken(rotation)); err != nil {
 			g.Log.WithError(err).
 				Error("Cannot keep the new token, so this machine gives out the void one until its manager restarts")

@@ -20,7 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -47,7 +47,7 @@ func (p *Placer) Create(ctx context.Context, body []byte, options Options) (stri
 func (p *Placer) try(ctx context.Context, body []byte, options Options, past *history) (answer string, err error) {
 	term := p.config.Leadership.Term()
 	if term == nil {
-		return "", store.ErrNotPrimary
+		return "", raftlog.ErrNotPrimary
 	}
 
 	// 1. Read the request.
@@ -107,7 +107,7 @@ func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, 
 		err = fault.Also(fault.Unavailable("another container took the room on node %s: try again", e.Name()), errOvertaken)
 	}
 	if err != nil {
-		return nil, cmp.Or(p.config.Store.Verify(ctx, term), err) // The end of the term may be the real cause.
+		return nil, cmp.Or(p.config.Store.Raft.Verify(ctx, term), err) // The end of the term may be the real cause.
 	}
 	if err := locality.Provide(ctx, needs.checks, e); err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, 
 		return nil, err
 	}
 	// A primary that has been suspended still believes in its term, and in the room that it saw before.
-	return permit, p.config.Store.Verify(ctx, term)
+	return permit, p.config.Store.Raft.Verify(ctx, term)
 }
 
 // provideImages brings the container's image to e, and the images that it mounts. It rewrites the request
@@ -186,7 +186,7 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	// The container is checked before the view shows it, so that no client sees or starts one that is undone.
 	id := answer.Get("Id").Str
 	made, unread := expected.Peek(ctx, id)
-	if made != nil && req.image.Missed(ctx, made) {
+	if made != nil && req.image.GotOtherImage(ctx, made) {
 		changed := fault.Conflict("image %s was changed on node %s while the container was being made: try again",
 			req.spec.Image, e.Name())
 		return answer, p.undo(ctx, chosen, id, fault.Also(changed, errStaleView))
@@ -270,12 +270,12 @@ func readBack(ctx context.Context, req *request, chosen choice, made *view.Creat
 // removes the container instead.
 func (p *Placer) confirm(ctx, term context.Context, req *request, chosen choice, id string) ([]string, error) {
 	var warnings []string
-	e, err := chosen.engine, p.config.Store.Verify(ctx, term)
+	e, err := chosen.engine, p.config.Store.Raft.Verify(ctx, term)
 	if err == nil && req.task != nil {
-		req.task.Image = req.image.UsedOn(e)
+		req.task.Image = req.image.KeyOn(e)
 		switch made, rescheduler := e.Mirror.Container(id), p.config.Rescheduler(); {
 		case rescheduler == nil:
-			err = store.ErrNotPrimary
+			err = raftlog.ErrNotPrimary
 		case made == nil:
 			err = fault.Unavailable("node %s stopped answering, so container %s could not be recorded for rescheduling",
 				e.Name(), chosen.Claim.Name())

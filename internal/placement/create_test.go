@@ -13,7 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -88,7 +88,7 @@ func TestCreateIsUndoneIfTheTermEnds(t *testing.T) {
 		r.endTerm()
 		r.n1.Sim.ServeHTTP(w, request)
 	})))
-	if _, err := r.Create(t.Context(), body(1, onN1), named("web")); !errors.Is(err, store.ErrNotPrimary) {
+	if _, err := r.Create(t.Context(), body(1, onN1), named("web")); !errors.Is(err, raftlog.ErrNotPrimary) {
 		t.Errorf("got %v", err)
 	}
 	if left := r.n1.Sim.Containers(); len(left) > 0 {

@@ -59,8 +59,8 @@ func newRig(t *testing.T) *rig {
 	c.Ledger = ledger.New(Directory{c.Containers}, c.MaxWaiting)
 	c.Scheduler, err = scheduler.New(scheduler.Config{})
 	check(t, err)
-	await.Equal(t, "being elected", true, func() bool { return records.Term() != nil })
-	term, endTerm := context.WithCancel(records.Term())
+	await.Equal(t, "being elected", true, func() bool { return records.Raft.Term() != nil })
+	term, endTerm := context.WithCancel(records.Raft.Term())
 	c.Leadership.MarkCaughtUp(term)
 
 	r := &rig{Placer: New(c), t: t, n1: enginetest.New(t, "n1"), n2: enginetest.New(t, "n2"), endTerm: endTerm}
@@ -81,7 +81,7 @@ func newRig(t *testing.T) *rig {
 			}
 		}
 		engines.Add(n.Watch().Engine)
-		_, err := records.RegisterNode(t.Context(), store.Node{ID: n.Engine.ID, Name: n.Engine.Name()})
+		_, err := records.Nodes.Register(t.Context(), store.Node{ID: n.Engine.ID, Name: n.Engine.Name()})
 		check(t, err)
 		described, err := DescribeNode(n.Engine.ID, n.Engine.Status(), 0)
 		check(t, err)
@@ -112,7 +112,7 @@ func (r *rig) run(name string, body []byte) *view.Container {
 func (r *rig) taskOf(c *view.Container, request []byte) store.Task {
 	return store.Task{
 		SwarmID: c.Labels[label.SwarmID], Name: c.Name, NodeID: c.Engine.ID, ContainerID: c.ID,
-		Request: string(request), APIVersion: engine.MaxAPIVersion, Image: r.config.Images.KeyOf(c),
+		Request: string(request), APIVersion: engine.MaxAPIVersion, Image: r.config.Images.Catalog.KeyOf(c),
 	}
 }
 

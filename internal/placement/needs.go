@@ -192,7 +192,7 @@ func (f *finder) portNeeds(req *request) []locality.Need {
 	}
 	return []locality.Need{{Subject: "ports", Strength: locality.Preferred, Nodes: func() []*view.Engine {
 		return slices.DeleteFunc(f.engines.All(), func(e *view.Engine) bool {
-			return f.gateway.IsOwn(e) || f.store.IsManager(e.ID)
+			return f.gateway.IsOwn(e) || f.store.Raft.IsManager(e.ID)
 		})
 	}}}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -34,13 +35,13 @@ const (
 func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 	rescheduler := t.p.config.Rescheduler()
 	if rescheduler == nil {
-		return nil, store.ErrNotPrimary
+		return nil, raftlog.ErrNotPrimary
 	}
 	planner := t.p.chooser
 	planner.ledger = planner.ledger.Clone()
 	unplanned, counts := map[*view.Engine][]store.Task{}, map[*view.Engine]int{}
 	for _, e := range t.p.config.Engines.All() {
-		tasks := slices.DeleteFunc(t.p.config.Store.TasksOn(e.ID), func(task store.Task) bool {
+		tasks := slices.DeleteFunc(t.p.config.Store.Tasks.OnNode(e.ID), func(task store.Task) bool {
 			return !task.Running || e.Mirror.Container(task.ContainerID) == nil
 		})
 		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
@@ -105,10 +106,10 @@ func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task
 // if it has one.
 func (t Tasks) Move(ctx context.Context, move report.Move) error {
 	rescheduler, target := t.p.config.Rescheduler(), t.p.config.Engines.Named(move.To)
-	task, _ := t.p.config.Store.Task(move.SwarmID)
+	task, _ := t.p.config.Store.Tasks.Get(move.SwarmID)
 	switch from := t.p.config.Engines.ByID(task.NodeID); {
 	case rescheduler == nil:
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	case target == nil:
 		return fault.NotFound("node %s not found", move.To)
 	case from == nil || from.Name() != move.From:

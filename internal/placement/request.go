@@ -63,7 +63,7 @@ type reader struct {
 // read parses and checks a request, and fixes all that does not depend on its node: its images, its ports
 // and the containers that it refers to.
 func (rd *reader) read(body []byte, options Options, past *history) (req *request, err error) {
-	req = &request{Options: options, chooseImage: rd.images.Choose}
+	req = &request{Options: options, chooseImage: rd.images.Provider.Choose}
 	if past.images != nil {
 		req.chooseImage = past.images.Choose
 	}
@@ -74,8 +74,8 @@ func (rd *reader) read(body []byte, options Options, past *history) (req *reques
 		// A replacement is not checked again: it has a few more labels, and its original may have been accepted
 		// under other rules. It gets the very image that the original had, whatever has become of its tag.
 		var imageID string
-		if req.image, imageID, err = rd.images.ChooseContent(options.replaces.task.Image); err == nil {
-			req.spec.Succeed(options.replaces.task.ContainerID, imageID)
+		if req.image, imageID, err = rd.images.Provider.ChooseByKey(options.replaces.task.Image); err == nil {
+			req.spec.Replace(options.replaces.task.ContainerID, imageID)
 		}
 		req.spec.Placement.Wait = 0 // The rescheduler tries again by itself.
 	} else if err = cmp.Or(req.spec.CheckSize(), checkWhitelists(req.spec.Directives, rd.rules)); err == nil {
@@ -100,7 +100,8 @@ func (rd *reader) read(body []byte, options Options, past *history) (req *reques
 	if options.replaces == nil && req.spec.Reschedulable() {
 		// A request that was copied from another container has that one's Swarm ID.
 		swarmID := req.spec.Labels[label.SwarmID]
-		if _, taken := rd.store.Task(swarmID); taken || len(rd.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
+		_, taken := rd.store.Tasks.Get(swarmID)
+		if taken || len(rd.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
 			req.spec.Labels[label.SwarmID] = spec.NewSwarmID()
 		}
 		if req.task, err = rd.draftTask(req.spec, options.APIVersion); err != nil {
@@ -165,7 +166,7 @@ func (rd *reader) draftTask(container *spec.Container, apiVersion string) (*stor
 		if err != nil {
 			return ref
 		}
-		otherTask, _ := rd.store.TaskIn(other.ID) // An adopted container has no label to go by.
+		otherTask, _ := rd.store.Tasks.ByContainer(other.ID) // An adopted container has no label to go by.
 		swarmID := cmp.Or(otherTask.SwarmID, other.Labels[label.SwarmID])
 		if swarmID == "" {
 			return other.Name
@@ -202,7 +203,7 @@ func (rd *reader) schedulerRequest(req *request) (node.Request, error) {
 	r.Labels = map[string]string{}
 	exposed := nat.PortSet{}
 	if len(candidates) > 0 {
-		container.Disown(candidates[0].Labels)
+		container.BlankImageLabels(candidates[0].Labels)
 		maps.Copy(r.Labels, candidates[0].Labels)
 		maps.Copy(exposed, candidates[0].ExposedPorts)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/scheduler"
@@ -54,7 +54,7 @@ type history struct {
 
 func (p *Placer) newHistory() *history {
 	return &history{
-		images: p.config.Images.NewKeeper(), suspects: map[*view.Engine]error{},
+		images: p.config.Images.Provider.NewKeeper(), suspects: map[*view.Engine]error{},
 		harmlessLeft: harmlessRetries, unclearLeft: unclearRetries + p.config.Retries,
 	}
 }
@@ -85,7 +85,7 @@ func (p *Placer) afterRefusal(ctx, term context.Context, req *request, refused c
 
 	// If an earlier try has failed, that failure is why no node is left.
 	switch {
-	case past.lastFailure == nil || !errdefs.IsUnavailable(err) || errors.Is(err, store.ErrNotPrimary):
+	case past.lastFailure == nil || !errdefs.IsUnavailable(err) || errors.Is(err, raftlog.ErrNotPrimary):
 		return err
 	case errors.Is(past.lastFailure, images.ErrNotCopied) && req.image.InRegistry() && past.lastFailedOn.Healthy():
 		return req.image.MissingOn(past.lastFailedOn) // The client can pull it there instead.
@@ -114,7 +114,7 @@ func (h *history) learn(e *view.Engine, image *images.Choice, err error) bool {
 	switch {
 	case errors.Is(err, binds.ErrNotThere): // The search for host paths has learnt from it.
 		return true
-	case errors.Is(err, store.ErrNotPrimary):
+	case errors.Is(err, raftlog.ErrNotPrimary):
 		return false
 	case errors.Is(err, errOvertaken):
 		h.harmlessLeft--

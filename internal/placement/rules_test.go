@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -115,7 +116,7 @@ func TestRetryDecisions(t *testing.T) {
 	}{
 		"a bad request":    {&engine.RefusalError{Status: http.StatusBadRequest, Message: "bad"}, 0, false},
 		"unknown outcome":  {errors.New("may have been created"), 0, false},
-		"deposed":          {store.ErrNotPrimary, 0, false},
+		"deposed":          {raftlog.ErrNotPrimary, 0, false},
 		"overtaken":        {errOvertaken, harmlessRetries, false},
 		"a stale view":     {errStaleView, harmlessRetries, false},
 		"unreachable":      {engine.ErrUnreachable, harmlessRetries, true},
@@ -157,7 +158,7 @@ func TestDependents(t *testing.T) {
 		{SwarmID: "proxy", Needs: []string{"web"}},
 		{SwarmID: "web", Needs: []string{"db"}},
 		{SwarmID: "db", Needs: []string{"proxy"}}, // a cycle
-		{SwarmID: "dump", Needs: []string{"db"}, Anchor: "it has a volume"},
+		{SwarmID: "dump", Needs: []string{"db"}, PinReason: "it has a volume"},
 		{SwarmID: "upload", Needs: []string{"dump"}},
 	}
 	for of, want := range map[string][]string{"db": {"web", "proxy"}, "dump": {"upload"}, "upload": nil} {

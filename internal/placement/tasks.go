@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -107,7 +108,7 @@ func dependents(task store.Task, all []store.Task) []store.Task {
 	group, seen := []store.Task{task}, map[string]bool{task.SwarmID: true}
 	for i := 0; i < len(group); i++ {
 		for _, other := range all {
-			if slices.Contains(other.Needs, group[i].SwarmID) && other.Anchor == "" && !seen[other.SwarmID] {
+			if slices.Contains(other.Needs, group[i].SwarmID) && other.PinReason == "" && !seen[other.SwarmID] {
 				group, seen[other.SwarmID] = append(group, other), true
 			}
 		}
@@ -117,7 +118,7 @@ func dependents(task store.Task, all []store.Task) []store.Task {
 
 // requirementsOfDependents returns what a task's new node must offer for its dependents to follow it.
 func (t Tasks) requirementsOfDependents(task store.Task) (requirements []node.Requirement, err error) {
-	following := dependents(task, t.p.config.Store.Tasks())
+	following := dependents(task, t.p.config.Store.Tasks.All())
 	if len(following) == 0 {
 		return nil, nil
 	}
@@ -154,9 +155,9 @@ func (t Tasks) Allows(task store.Task, e *view.Engine) bool {
 	return err == nil && len(allowed(t.p.config.Ledger, r, []*view.Engine{e})) > 0
 }
 
-// Refuges returns the other working nodes that a task's constraints allow. It puts a different one first for
+// OtherNodes returns the other working nodes that a task's constraints allow. It puts a different one first for
 // each image, so that the copies which are made of images in advance spread over the cluster.
-func (t Tasks) Refuges(task store.Task) []*view.Engine {
+func (t Tasks) OtherNodes(task store.Task) []*view.Engine {
 	r, err := t.demands(task)
 	if err != nil {
 		return nil
@@ -171,8 +172,8 @@ func (t Tasks) Refuges(task store.Task) []*view.Engine {
 	return slices.Concat(others[first:], others[:first])
 }
 
-// Revised returns a task's request with the limits, restart policy and networks that its container has now.
-func (t Tasks) Revised(request string, container *view.Container, inspected gjson.Result) string {
+// UpdatedRequest returns a task's request with the limits, restart policy and networks that its container has now.
+func (t Tasks) UpdatedRequest(request string, container *view.Container, inspected gjson.Result) string {
 	host := gjson.GetBytes(requestLike(container, inspected, t.p.config.Rules), "HostConfig")
 	return spec.WithNetworksOf(spec.WithUpdate(request, []byte(host.Raw)), inspected)
 }
@@ -183,13 +184,13 @@ func (t Tasks) Adopt(ctx context.Context, ref string) (warnings []string, err er
 	config := &t.p.config
 	rescheduler := config.Rescheduler()
 	if rescheduler == nil {
-		return nil, store.ErrNotPrimary
+		return nil, raftlog.ErrNotPrimary
 	}
 	container, err := config.Containers.Reachable(ref)
 	if err != nil {
 		return nil, err
 	}
-	if _, isTask := config.Store.TaskIn(container.ID); isTask {
+	if _, isTask := config.Store.Tasks.ByContainer(container.ID); isTask {
 		return nil, nil
 	}
 	if container.Superseded() {
@@ -208,14 +209,14 @@ func (t Tasks) Adopt(ctx context.Context, ref string) (warnings []string, err er
 		return nil, fault.Invalid("cannot adopt container %s: label %s needs a container that was made through a manager",
 			container.Name, label.Fence)
 	}
-	if _, taken := config.Store.Task(request.Labels[label.SwarmID]); taken {
+	if _, taken := config.Store.Tasks.Get(request.Labels[label.SwarmID]); taken {
 		request.Labels[label.SwarmID] = spec.NewSwarmID()
 	}
 	task, err := t.p.reader.draftTask(request, engine.MaxAPIVersion)
 	if err != nil {
 		return nil, err
 	}
-	if task.Image = config.Images.KeyOf(container); task.Image == "" {
+	if task.Image = config.Images.Catalog.KeyOf(container); task.Image == "" {
 		return nil, fault.Conflict("cannot adopt container %s: its node no longer has its image", container.Name)
 	}
 	return rescheduler.Register(ctx, *task, container)

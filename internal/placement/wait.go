@@ -10,7 +10,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/queue"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
@@ -57,7 +57,7 @@ func (p *Placer) awaitRoom(
 	case <-ticket.Called():
 	case <-time.After(min(left, recheck)):
 	case <-term.Done():
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	case <-p.stopping:
 		return fault.Unavailable("%v; and it can wait no longer, as the manager is stopping", refusal)
 	case <-ctx.Done():

@@ -36,16 +36,16 @@ type imageBackups struct {
 // run checks the copies again and again until ctx ends, because they get pruned, and their nodes fail too.
 func (b *imageBackups) run(ctx context.Context) {
 	for pace.Pause(ctx, backupInterval) {
-		_ = fanout.Each(b.store.Tasks(), concurrentBackups, func(task store.Task) error { return b.ensure(ctx, task) })
+		_ = fanout.Each(b.store.Tasks.All(), concurrentBackups, func(task store.Task) error { return b.ensure(ctx, task) })
 	}
 }
 
 // ensure copies a task's image to a second node, unless one has it already or the task cannot move.
 func (b *imageBackups) ensure(ctx context.Context, task store.Task) (err error) {
-	if task.Anchor == "" && b.healthy(task.NodeID) != nil && !b.images.HasSpare(task.Image, task.NodeID) {
+	if task.PinReason == "" && b.healthy(task.NodeID) != nil && !b.images.Catalog.HasOtherCopy(task.Image, task.NodeID) {
 		err = errNoOtherNode
 		if nodes := b.otherNodes(task); len(nodes) > 0 {
-			err = b.images.MakeSpare(ctx, task.Image, nodes)
+			err = b.images.Provider.MakeBackupCopy(ctx, task.Image, nodes)
 		}
 	}
 	if err == nil {

@@ -58,7 +58,7 @@ func (d decision) unless(reason string) decision {
 type facts struct {
 	task store.Task
 	// run is what this manager knows of the latest run of the task's container.
-	run Sighting
+	run LastRun
 	// keepsHistory is whether the store keeps the task's Since and Installation.
 	keepsHistory bool
 	duplicates   []duplicate
@@ -127,7 +127,7 @@ func (f facts) decideContainerPresent() decision {
 	switch {
 	case isDone(task, f.run, f.keepsHistory):
 		return decision{action: recordEnd, exclusive: true}
-	case task.Doubted && task.Starting && c.State.StartedAt.IsZero():
+	case task.Unconfirmed && task.Starting && c.State.StartedAt.IsZero():
 		// The record is from a backup, and a user may have called the start off since.
 		return decision{action: cancelStart, exclusive: true}
 	case isStartDue(task, c.State.StartedAt, f.keepsHistory):
@@ -136,12 +136,12 @@ func (f facts) decideContainerPresent() decision {
 		return decision{action: recordStart, exclusive: true}
 	case task.Running && !c.State.Running():
 		return decision{action: explainExit, exclusive: true}
-	case task.Doubted, f.keepsHistory && task.Installation != f.installation:
-		return decision{action: confirmRecord, container: c, exclusive: task.Doubted}
+	case task.Unconfirmed, f.keepsHistory && task.Installation != f.installation:
+		return decision{action: confirmRecord, container: c, exclusive: task.Unconfirmed}
 	case f.outdated:
 		return decision{action: updateRecord, container: c, exclusive: c.State.Running() != task.Running}
-	case f.drained && task.Anchor != "":
-		return decision{blocked: task.Anchor}
+	case f.drained && task.PinReason != "":
+		return decision{blocked: task.PinReason}
 	case f.drained:
 		return decision{action: drain, exclusive: true}.unless(cmp.Or(f.dependentBlocker(c), f.dependencyBlocker(task)))
 	}
@@ -151,7 +151,7 @@ func (f facts) decideContainerPresent() decision {
 // decideContainerGone is for a task whose node is healthy, but lacks its container or has it only as a superseded one.
 func (f facts) decideContainerGone() decision {
 	task, superseded := f.task, f.container != nil
-	if task.Doubted || superseded {
+	if task.Unconfirmed || superseded {
 		if reason := f.unreadBlocker(); reason != "" {
 			return decision{blocked: reason}
 		}
@@ -159,12 +159,12 @@ func (f facts) decideContainerGone() decision {
 	switch engineReplaced := isOtherInstallation(task, f.installation); {
 	case superseded: // No node has the container that superseded it, so a user has removed that.
 		return decision{action: drop}
-	case engineReplaced && task.Anchor != "":
+	case engineReplaced && task.PinReason != "":
 		const format = "it was lost when the engine of node %s was replaced, and %s; `docker rm %s` frees its name"
-		return decision{blocked: fmt.Sprintf(format, f.nodeName, task.Anchor, task.Name)}
+		return decision{blocked: fmt.Sprintf(format, f.nodeName, task.PinReason, task.Name)}
 	case engineReplaced:
 		return decision{action: failOver, ifGone: true, exclusive: true}.unless(f.dependencyBlocker(task))
-	case task.Starting && !task.Doubted:
+	case task.Starting && !task.Unconfirmed:
 		return decision{action: recreate, ifGone: true, exclusive: true}
 	}
 	return decision{action: dropIfRemoved, ifGone: true}
@@ -176,10 +176,10 @@ func (f facts) decideNodeDown() decision {
 	switch {
 	case isDone(task, f.run, f.keepsHistory):
 		return decision{action: recordEnd, exclusive: true}
-	case task.Anchor != "" && f.nodeRemoved:
+	case task.PinReason != "" && f.nodeRemoved:
 		return decision{action: drop}
-	case task.Anchor != "": // This comes first, so that no other node can unpin the task by reporting its container.
-		return decision{blocked: task.Anchor}
+	case task.PinReason != "": // This comes first, so that no other node can unpin the task by reporting its container.
+		return decision{blocked: task.PinReason}
 	}
 	if reason := f.lossBlocker(task); reason != "" {
 		return decision{blocked: reason}
@@ -197,20 +197,20 @@ func (f facts) decideDuplicate(dup duplicate) decision {
 	task, own, hasRun := f.task, f.container, !dup.State.StartedAt.IsZero()
 	if f.engine == nil {
 		switch {
-		case !dup.allowed && task.Doubted: // The node's labels may be newer than the backup.
+		case !dup.allowed && task.Unconfirmed: // The node's labels may be newer than the backup.
 			return decision{}
 		case !dup.allowed:
 			return decision{action: discardDuplicate}
 		case f.lossBlocker(task) != "":
 			return decision{}
-		case task.Anchor != "" || !hasRun && !task.Doubted: // One that has never run may be only half created.
+		case task.PinReason != "" || !hasRun && !task.Unconfirmed: // One that has never run may be only half created.
 			return decision{action: discardDuplicate}
 		}
 		return decision{action: failOverToDuplicate}
 	}
 	tookOver := own != nil && hasRun && dup.Labels[label.Replaces] != "" && dup.Created.After(own.Created)
 	switch {
-	case task.Doubted && tookOver && dup.allowed && task.Anchor == "": // The task has moved since the backup.
+	case task.Unconfirmed && tookOver && dup.allowed && task.PinReason == "": // The task has moved since the backup.
 		return decision{action: promoteDuplicate}
 	case own != nil && own.Name == task.Name, !dup.allowed && task.Starting:
 		return decision{action: discardDuplicate}

@@ -38,7 +38,7 @@ func factsWith(edits ...edit) facts {
 			ID: "c1", Name: "web", Created: at(0),
 			State: engine.ContainerState{Status: container.StateRunning, StartedAt: at(10)},
 		},
-		run: Sighting{Started: at(10)}, keepsHistory: true, blockers: reasons{},
+		run: LastRun{Started: at(10)}, keepsHistory: true, blockers: reasons{},
 		engine: &view.Engine{}, nodeName: "node1", installation: "i1",
 	}
 	for _, edit := range edits {
@@ -49,8 +49,8 @@ func factsWith(edits ...edit) facts {
 
 func blockedBy(r reasons) edit { return func(f *facts) { f.blockers = r } }
 
-func pinned(f *facts)      { f.task.Anchor = "it has data" }
-func unconfirmed(f *facts) { f.task.Doubted = true }
+func pinned(f *facts)      { f.task.PinReason = "it has data" }
+func unconfirmed(f *facts) { f.task.Unconfirmed = true }
 func starting(f *facts)    { f.task.Starting = true }
 func stopped(f *facts)     { f.task.Running = false }
 func noHistory(f *facts)   { f.keepsHistory, f.task.Since, f.task.Installation = false, time.Time{}, "" }
@@ -67,7 +67,7 @@ func nodeRemoved(f *facts) { f.nodeRemoved = true }
 func elsewhere(f *facts)   { f.elsewhere = &view.Container{ID: "c1"} }
 
 func neverStarted(f *facts) {
-	f.container.State, f.run = engine.ContainerState{Status: container.StateCreated}, Sighting{}
+	f.container.State, f.run = engine.ContainerState{Status: container.StateCreated}, LastRun{}
 }
 
 // duplicated adds a duplicate that was made for a move of the task, and has been started.

@@ -11,7 +11,7 @@ import (
 )
 
 // A LastRun is what a manager knows of a container's latest run. Managers send it to each other.
-type Sighting struct {
+type LastRun struct {
 	Started time.Time `json:"started,omitzero"`
 	// Ended is zero unless the run is over.
 	Ended time.Time `json:"ended,omitzero"`
@@ -25,9 +25,9 @@ type Sighting struct {
 }
 
 // merge combines several reports about one container. Some of them may be about earlier runs.
-func merge(runs ...Sighting) Sighting {
-	newest := slices.MaxFunc(runs, func(a, b Sighting) int { return a.Started.Compare(b.Started) })
-	merged := Sighting{Started: newest.Started}
+func merge(runs ...LastRun) LastRun {
+	newest := slices.MaxFunc(runs, func(a, b LastRun) int { return a.Started.Compare(b.Started) })
+	merged := LastRun{Started: newest.Started}
 	for _, run := range runs {
 		merged.Removed, merged.Watched = merged.Removed || run.Removed, merged.Watched || run.Watched
 		if run.Ended.After(merged.Started) {
@@ -44,13 +44,13 @@ func isStartDue(task store.Task, lastStart time.Time, keepsHistory bool) bool {
 }
 
 // isDone reports whether a task that is recorded as running has finished, or has been stopped.
-func isDone(task store.Task, run Sighting, keepsHistory bool) bool {
+func isDone(task store.Task, run LastRun, keepsHistory bool) bool {
 	return task.Running && run.Final && run.Ended.After(task.Since) && !isStartDue(task, run.Started, keepsHistory)
 }
 
 // wasStarted reports whether a task that is recorded as stopped has been started since, and was last seen running. A
 // start needs no quorum, so there may have been no primary to record it.
-func wasStarted(task store.Task, run Sighting, keepsHistory bool) bool {
+func wasStarted(task store.Task, run LastRun, keepsHistory bool) bool {
 	return !task.Running && keepsHistory && run.Started.After(task.Since) && run.Ended.IsZero()
 }
 

@@ -60,7 +60,7 @@ func (f *fencing) run() {
 // is leaving, because only renewals that go unanswered can prove that the container there has been killed.
 func (f *fencing) leaseholders() map[string]bool {
 	nodeIDs := map[string]bool{}
-	for _, task := range f.store.Tasks() {
+	for _, task := range f.store.Tasks.All() {
 		if !task.Fenced {
 			continue
 		}
@@ -93,13 +93,13 @@ func (f *fencing) mayHoldLease(task store.Task, nodeID string) bool {
 
 // checkStopped fails if a fenced task's container, on a node that is not healthy, may have outlived its lease. That can
 // happen if the host had no agent to kill it.
-func (f *fencing) checkStopped(task store.Task, nodeID string, run Sighting) error {
+func (f *fencing) checkStopped(task store.Task, nodeID string, run LastRun) error {
 	stopped := run.Ended.After(task.Since) || !task.Running && (run.Started.IsZero() || !run.Ended.IsZero())
 	switch verdict := f.monitor.Verdict(nodeID); {
 	case !task.Fenced || stopped:
 	case verdict.HostAnswers || !verdict.Lost:
 		return errStopUnseen
-	case task.Unguarded && nodeID == task.NodeID && !f.store.Removed(nodeID):
+	case task.Unguarded && nodeID == task.NodeID && !f.store.Nodes.Removed(nodeID):
 		return errUnguarded
 	}
 	return nil
@@ -118,10 +118,10 @@ func (f *fencing) withoutLease(task store.Task, replace func() error) error {
 	return replace()
 }
 
-func (f *fencing) Verify(ctx context.Context) error { return f.store.Verify(ctx, f.term) }
+func (f *fencing) Verify(ctx context.Context) error { return f.store.Raft.Verify(ctx, f.term) }
 
 func (f *fencing) Fenced(nodeID string) (ids []string) {
-	for _, task := range f.store.TasksOn(nodeID) {
+	for _, task := range f.store.Tasks.OnNode(nodeID) {
 		if task.Fenced {
 			ids = append(ids, task.ContainerID)
 		}
@@ -139,12 +139,12 @@ func (f *fencing) Send(ctx context.Context, nodeID string, grant fence.Grant) (f
 
 func (f *fencing) HostAnswers(nodeID string) bool {
 	e := f.engines.ByID(nodeID)
-	return e != nil && agent.HostAnswers(f.term, e.Status().Addr, agent.WitnessProbes)
+	return e != nil && agent.HostAnswers(f.term, e.Status().Addr, agent.QuickProbes)
 }
 
 func (f *fencing) RecordUnguarded(nodeID string, ids []string) (err error) {
-	for _, task := range f.store.TasksOn(nodeID) {
-		if unguarded := slices.Contains(ids, task.ContainerID); unguarded != task.Unguarded && f.store.KeepsTaskHistory() {
+	for _, task := range f.store.Tasks.OnNode(nodeID) {
+		if unguarded := slices.Contains(ids, task.ContainerID); unguarded != task.Unguarded && f.store.Tasks.KeepsHistory() {
 			err = errors.Join(err, f.records.update(task, func(task *store.Task) { task.Unguarded = unguarded }))
 		}
 	}

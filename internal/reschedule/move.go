@@ -97,7 +97,7 @@ func (m *mover) switchTo(task store.Task, replacement *view.Container, kind move
 		was.Running = m.records.shouldRun(was)
 		moved = m.withContainer(was, replacement)
 		moved.Starting = was.Running && replacement.State.StartedAt.IsZero()
-		return &store.TaskChange{Put: &moved, PutLeftover: asReplaced(was, kind)}
+		return &store.TaskChange{Put: &moved, PutReplaced: asReplaced(was, kind)}
 	})
 	if written {
 		m.metrics.Rescheduled(nil)
@@ -108,8 +108,8 @@ func (m *mover) switchTo(task store.Task, replacement *view.Container, kind move
 }
 
 // asReplaced returns the record of a task's present container once that has been replaced.
-func asReplaced(task store.Task, kind moveKind) *store.Leftover {
-	return &store.Leftover{
+func asReplaced(task store.Task, kind moveKind) *store.Replaced {
+	return &store.Replaced{
 		ContainerID: task.ContainerID, NodeID: task.NodeID, SwarmID: task.SwarmID, Name: task.Name, Planned: kind == planned,
 	}
 }
@@ -164,7 +164,7 @@ func (m *mover) startOn(term context.Context, e *view.Engine, task store.Task) e
 		return err
 	}
 	defer release()
-	if err := m.store.Verify(term, term); err != nil {
+	if err := m.store.Raft.Verify(term, term); err != nil {
 		return err
 	}
 	if err := m.cluster.Start(term, c); err != nil {
@@ -191,7 +191,7 @@ func (m *mover) rollBack(ctx context.Context, task store.Task, e *view.Engine, c
 		if stopped := source.Mirror.Container(original.ContainerID); stopped != nil {
 			back.Since = endOf(stopped)
 		}
-		change := store.TaskChange{Put: &back, DropLeftover: original.ContainerID, PutLeftover: asReplaced(task, planned)}
+		change := store.TaskChange{Put: &back, DropReplaced: original.ContainerID, PutReplaced: asReplaced(task, planned)}
 		if err := m.records.write(task, change); err != nil {
 			return err
 		}
@@ -206,7 +206,7 @@ func (m *mover) rollBack(ctx context.Context, task store.Task, e *view.Engine, c
 // tryAnotherNode moves a replacement that e refuses to start, perhaps over a port or a device that the scheduler cannot
 // see. Each node is tried once. The last one keeps the replacement, and later rounds keep trying to start it there.
 func (m *mover) tryAnotherNode(ctx context.Context, task store.Task, e *view.Engine) {
-	if c := e.Mirror.Container(task.ContainerID); c == nil || !hasNeverRun(c) || task.Anchor != "" {
+	if c := e.Mirror.Container(task.ContainerID); c == nil || !hasNeverRun(c) || task.PinReason != "" {
 		return
 	}
 	stored, _ := m.refusedBy.Load(task.SwarmID)
@@ -238,6 +238,6 @@ func (m *mover) discard(ctx context.Context, task store.Task, dup *view.Containe
 	if dup.State.StartedAt.IsZero() {
 		return remove(ctx, dup.Engine, dup.ID)
 	}
-	replaced := store.Leftover{ContainerID: dup.ID, NodeID: dup.Engine.ID, SwarmID: task.SwarmID, Name: task.Name}
-	return m.records.write(task, store.TaskChange{PutLeftover: &replaced})
+	replaced := store.Replaced{ContainerID: dup.ID, NodeID: dup.Engine.ID, SwarmID: task.SwarmID, Name: task.Name}
+	return m.records.write(task, store.TaskChange{PutReplaced: &replaced})
 }

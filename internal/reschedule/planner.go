@@ -15,27 +15,27 @@ import (
 type planner struct {
 	clusterView
 	containers *inventory.Inventory
-	runs       *Witness
+	runs       *RunTracker
 	allows     func(store.Task, *view.Engine) bool
 	monitor    *nodemonitor.Monitor
 	fencing    *fencing
 }
 
 func (p *planner) gather(task store.Task) facts {
-	f := facts{task: task, keepsHistory: p.store.KeepsTaskHistory(), duplicates: p.duplicatesOf(task), blockers: p}
+	f := facts{task: task, keepsHistory: p.store.Tasks.KeepsHistory(), duplicates: p.duplicatesOf(task), blockers: p}
 	if f.engine = p.healthy(task.NodeID); f.engine != nil {
 		f.container = f.engine.Mirror.Container(task.ContainerID)
 		f.outdated = f.container != nil && p.isOutdated(task, f.container)
 		f.nodeName, f.installation = f.engine.Name(), installationOf(f.engine)
-		f.drained = p.store.Settings(task.NodeID).Availability == store.Drained
+		f.drained = p.store.Nodes.Settings(task.NodeID).Availability == store.Drained
 	} else {
-		f.nodeRemoved = p.store.Removed(task.NodeID)
+		f.nodeRemoved = p.store.Nodes.Removed(task.NodeID)
 		same := p.containers.WithID(task.ContainerID)
 		if i := slices.IndexFunc(same, func(c *view.Container) bool { return c.Engine.Healthy() }); i >= 0 {
 			f.elsewhere = same[i]
 		}
 	}
-	f.run = p.runs.Sight(task.NodeID, task.ContainerID)
+	f.run = p.runs.LastRun(task.NodeID, task.ContainerID)
 	return f
 }
 
@@ -45,7 +45,7 @@ func (p *planner) duplicatesOf(task store.Task) (duplicates []duplicate) {
 		if c.ID == task.ContainerID || c.Name != task.Name || !c.Engine.Healthy() || !c.Inspected() {
 			continue
 		}
-		if _, hasTask := p.store.TaskIn(c.ID); !hasTask && !p.store.IsLeftover(c.ID) {
+		if _, hasTask := p.store.Tasks.ByContainer(c.ID); !hasTask && !p.store.Tasks.IsReplaced(c.ID) {
 			duplicates = append(duplicates, duplicate{c, p.allows(task, c.Engine)})
 		}
 	}
@@ -69,7 +69,7 @@ func (p *planner) startBlocker(task store.Task) string {
 		if p.healthy(nodeID) != nil {
 			continue
 		}
-		run := p.runs.Sight(nodeID, original.ContainerID)
+		run := p.runs.LastRun(nodeID, original.ContainerID)
 		isLost := p.monitor.Verdict(nodeID).Lost
 		if !isLost || p.fencing.mayHoldLease(task, nodeID) || p.fencing.checkStopped(task, nodeID, run) != nil {
 			return fmt.Sprintf("it may still be running on node %s", p.nodeName(nodeID))
@@ -80,7 +80,7 @@ func (p *planner) startBlocker(task store.Task) string {
 
 func (p *planner) dependencyBlocker(task store.Task) string {
 	for _, swarmID := range task.Needs {
-		needed, ok := p.store.Task(swarmID)
+		needed, ok := p.store.Tasks.Get(swarmID)
 		beside := needed.NodeID == task.NodeID && needed.Installation == task.Installation
 		if ok && (beside || needed.Starting) {
 			return fmt.Sprintf("it depends on %s, which has not moved", needed.Name)
@@ -104,8 +104,8 @@ func (p *planner) immovableDependent(c *view.Container, seen map[string]bool) *v
 		if seen[dependent.ID] {
 			continue
 		}
-		task, hasTask := p.store.TaskIn(dependent.ID)
-		if !hasTask || task.Anchor != "" || p.immovableDependent(dependent, seen) != nil {
+		task, hasTask := p.store.Tasks.ByContainer(dependent.ID)
+		if !hasTask || task.PinReason != "" || p.immovableDependent(dependent, seen) != nil {
 			return dependent
 		}
 	}
@@ -113,10 +113,10 @@ func (p *planner) immovableDependent(c *view.Container, seen map[string]bool) *v
 }
 
 func (p *planner) unconfirmedBlocker(task store.Task) string {
-	if !task.Doubted {
+	if !task.Unconfirmed {
 		return ""
 	}
-	if node, isMember := p.store.Node(task.NodeID); isMember {
+	if node, isMember := p.store.Nodes.Get(task.NodeID); isMember {
 		return fmt.Sprintf("it may have been stopped or removed since the backup or the recovered store was written, "+
 			"which only node %s can tell: bring that back, or remove it to have the container made again, without a start",
 			node.Name)

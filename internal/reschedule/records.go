@@ -15,7 +15,7 @@ import (
 type records struct {
 	term  context.Context // A write lasts as long as the term, even if the client that caused it has gone.
 	store *store.Store
-	runs  *Witness
+	runs  *RunTracker
 	log   logrus.FieldLogger
 	// replacedChanged is called after a write that records a container as replaced.
 	replacedChanged func()
@@ -30,7 +30,7 @@ type records struct {
 func (r *records) change(read store.Task, edit func(store.Task) *store.TaskChange) (written bool, err error) {
 	r.locks.Lock(read.SwarmID)
 	defer func() { _ = r.locks.Unlock(read.SwarmID) }() // It fails only for a key that is not locked.
-	task, ok := r.store.Task(read.SwarmID)
+	task, ok := r.store.Tasks.Get(read.SwarmID)
 	if !ok || task.ContainerID != read.ContainerID {
 		return false, nil
 	}
@@ -38,8 +38,8 @@ func (r *records) change(read store.Task, edit func(store.Task) *store.TaskChang
 	if change == nil {
 		return false, nil
 	}
-	err = r.store.ChangeTasks(r.term, *change)
-	if change.PutLeftover != nil {
+	err = r.store.Tasks.Change(r.term, *change)
+	if change.PutReplaced != nil {
 		r.replacedChanged()
 	}
 	return err == nil, err
@@ -82,7 +82,7 @@ func (r *records) markStopped(task *store.Task) {
 	if task.Running {
 		// Since must not be before the run's start, or that start would look like a new one. Another manager may date
 		// the start a little later than this one does, and the engine's clock may be ahead.
-		task.Since = later(time.Now(), r.runs.Sight(task.NodeID, task.ContainerID).Started)
+		task.Since = later(time.Now(), r.runs.LastRun(task.NodeID, task.ContainerID).Started)
 	}
 	task.Running, task.Starting = false, false
 }
@@ -90,6 +90,6 @@ func (r *records) markStopped(task *store.Task) {
 // shouldRun reports whether a task's replacement is to be started. It is not if a user may have stopped the original
 // since a backup, or if the original has ended while the replacement was being created.
 func (r *records) shouldRun(task store.Task) bool {
-	run := r.runs.Sight(task.NodeID, task.ContainerID)
-	return task.Running && !task.Doubted && !isDone(task, run, r.store.KeepsTaskHistory())
+	run := r.runs.LastRun(task.NodeID, task.ContainerID)
+	return task.Running && !task.Unconfirmed && !isDone(task, run, r.store.Tasks.KeepsHistory())
 }

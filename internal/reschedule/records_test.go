@@ -25,9 +25,9 @@ func newRecords(t *testing.T, tasks ...store.Task) *records {
 	check(t, err)
 	t.Cleanup(func() { check(t, s.Close()) })
 	for _, task := range tasks {
-		check(t, s.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
+		check(t, s.Tasks.Change(t.Context(), store.TaskChange{Put: &task}))
 	}
-	runs := NewWitness(s, new(view.Roster), "", log)
+	runs := NewRunTracker(s, new(view.Roster), "", log)
 	return &records{
 		term: t.Context(), store: s, runs: runs, log: log, replacedChanged: func() {}, dropped: func(string) {},
 	}
@@ -37,17 +37,17 @@ func TestLateChangeLeavesAReplacementAlone(t *testing.T) {
 	original := store.Task{SwarmID: "s1", ContainerID: "c1", NodeID: "n1", Running: true}
 	moved := store.Task{SwarmID: "s1", ContainerID: "c2", NodeID: "n2", Running: true}
 	r := newRecords(t, original)
-	check(t, r.write(original, store.TaskChange{Put: &moved, PutLeftover: asReplaced(original, forced)}))
+	check(t, r.write(original, store.TaskChange{Put: &moved, PutReplaced: asReplaced(original, forced)}))
 
 	check(t, r.recordEnd(original))
 	check(t, r.drop(original))
-	if got, ok := r.store.Task("s1"); !ok || !got.Running || got.ContainerID != "c2" {
+	if got, ok := r.store.Tasks.Get("s1"); !ok || !got.Running || got.ContainerID != "c2" {
 		t.Errorf("the task is %+v after changes that were meant for its original", got)
 	}
 
 	check(t, r.drop(moved))
 	check(t, r.recordEnd(moved))
-	if got, ok := r.store.Task("s1"); ok {
+	if got, ok := r.store.Tasks.Get("s1"); ok {
 		t.Errorf("a late change has brought back %+v", got)
 	}
 }

@@ -22,34 +22,35 @@ type cleaner struct {
 }
 
 // nextStep returns what to do about a replaced container. It does no I/O.
-func (k *cleaner) nextStep(ctx context.Context, replaced store.Leftover) step {
+func (k *cleaner) nextStep(ctx context.Context, replaced store.Replaced) step {
 	e := k.engineOf(replaced)
 	// The original of a planned move is needed until its replacement has started, in case the move is rolled back.
-	if task, _ := k.store.Task(replaced.SwarmID); e == nil || replaced.Planned && task.Starting {
+	if task, _ := k.store.Tasks.Get(replaced.SwarmID); e == nil || replaced.Planned && task.Starting {
 		return step{}
 	}
 	return step{do: func() error {
-		if !k.store.IsLeftover(replaced.ContainerID) { // The move has been rolled back since the round began.
+		if !k.store.Tasks.IsReplaced(replaced.ContainerID) { // The move has been rolled back since the round began.
 			return nil
 		}
 		if err := k.clearUp(ctx, replaced, e); err != nil {
 			return err
 		}
 		defer k.replacedChanged()
-		return k.store.ChangeTasks(ctx, store.TaskChange{DropLeftover: replaced.ContainerID})
+		return k.store.Tasks.Change(ctx, store.TaskChange{DropReplaced: replaced.ContainerID})
 	}}
 }
 
 // engineOf returns the healthy engine that has a replaced container, or nil. That is not the engine on record if the
 // node has come back under a new key.
-func (k *cleaner) engineOf(replaced store.Leftover) *view.Engine {
+func (k *cleaner) engineOf(replaced store.Replaced) *view.Engine {
 	if e := k.healthy(replaced.NodeID); e != nil {
 		return e
 	}
 	for _, e := range k.engines.All() { // The inventory cannot help, as it leaves replaced containers out.
 		// The name must match too. Otherwise a node could have any container of another node stopped, by reporting a
 		// duplicate with that container's ID.
-		if c := e.Mirror.Container(replaced.ContainerID); c != nil && e.Healthy() && (c.Name == replaced.Name || c.Superseded()) {
+		c := e.Mirror.Container(replaced.ContainerID)
+		if c != nil && e.Healthy() && (c.Name == replaced.Name || c.Superseded()) {
 			return e
 		}
 	}
@@ -58,7 +59,7 @@ func (k *cleaner) engineOf(replaced store.Leftover) *view.Engine {
 
 // clearUp stops a replaced container, takes away its restart policy, and renames it as superseded. It is kept for its
 // logs, files and anonymous volumes, and is removed only if it has none of those.
-func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *view.Engine) error {
+func (k *cleaner) clearUp(ctx context.Context, replaced store.Replaced, e *view.Engine) error {
 	id, grace := replaced.ContainerID, url.Values{}
 	if !replaced.Planned { // It may have been running beside its replacement, which must end quickly.
 		grace.Set("t", "1")
@@ -90,11 +91,11 @@ func (k *cleaner) clearUp(ctx context.Context, replaced store.Leftover, e *view.
 
 // isEmpty reports whether a replaced container is sure to hold nothing. One that has never run may still have been
 // given files by docker cp, unless it was created for a move that was rolled back.
-func (k *cleaner) isEmpty(ctx context.Context, c *view.Container, replaced store.Leftover) bool {
+func (k *cleaner) isEmpty(ctx context.Context, c *view.Container, replaced store.Replaced) bool {
 	if !hasNeverRun(c) {
 		return false
 	}
-	if task, ok := k.store.Task(replaced.SwarmID); ok && c.Labels[label.Replaces] == task.ContainerID {
+	if task, ok := k.store.Tasks.Get(replaced.SwarmID); ok && c.Labels[label.Replaces] == task.ContainerID {
 		return true
 	}
 	changes, err := c.Engine.FetchJSON(ctx, get(c.ID, "changes", nil))

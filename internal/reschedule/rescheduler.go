@@ -54,19 +54,19 @@ type Cluster interface {
 	// the task's and those whose IDs are excluded.
 	Recreate(ctx context.Context, task store.Task, target *view.Engine, excluded ...string) (*view.Container, error)
 	// OtherNodes returns the nodes, besides its own, that a task's constraints allow.
-	Refuges(task store.Task) []*view.Engine
+	OtherNodes(task store.Task) []*view.Engine
 	// Allows reports whether a task's constraints allow a node.
 	Allows(task store.Task, e *view.Engine) bool
 	// UpdatedRequest returns a request with the limits, restart policy and networks that its container has now.
-	Revised(request string, c *view.Container, inspected gjson.Result) string
+	UpdatedRequest(request string, c *view.Container, inspected gjson.Result) string
 	// HoldForStart claims what a container needs in order to start, until release is called.
 	HoldForStart(*view.Container) (release func(), err error)
 	// Start starts a container. If the engine refuses, the error is an *engine.RefusalError.
 	Start(context.Context, *view.Container) error
 	// OtherLastRuns returns what the other managers know of a task's container, and the names of those that are down.
-	OtherSightings(ctx context.Context, task store.Task) (runs []Sighting, down []string, err error)
+	OtherLastRuns(ctx context.Context, task store.Task) (runs []LastRun, down []string, err error)
 	// ReplacedChanged returns once every container that the store records as replaced is hidden from clients.
-	LeftoversChanged()
+	ReplacedChanged()
 }
 
 // Config is what a rescheduler needs.
@@ -76,7 +76,7 @@ type Config struct {
 	Engines    *view.Roster
 	Containers *inventory.Inventory
 	Images     *images.Service
-	Witness    *Witness
+	Runs       *RunTracker
 	Homes      map[engine.Kind]*homes.Register
 	Agents     *agent.Client // nil in a cluster without agents
 	// Grace is how long a node whose host answers may be unhealthy before it counts as lost.
@@ -106,26 +106,27 @@ type Rescheduler struct {
 
 // New returns the rescheduler of a term. The context ends when the term does.
 func New(term context.Context, config Config) *Rescheduler {
-	cluster, runs, log := config.Cluster, config.Witness, config.Log
+	cluster, runs, log := config.Cluster, config.Runs, config.Log
 	v := clusterView{store: config.Store, engines: config.Engines, homes: config.Homes}
 	r := &Rescheduler{clusterView: v, term: term, cluster: cluster, log: log, woken: make(chan struct{}, 1)}
 	r.runner = newRunner(r.Wake)
 	r.monitor = nodemonitor.New(nodemonitor.Config{
 		Engines: v.engines, Store: v.store, Agents: config.Agents, Grace: config.Grace, Lost: r.Wake,
 	})
-	r.records = &records{term: term, store: v.store, runs: runs, log: log, replacedChanged: cluster.LeftoversChanged}
+	r.records = &records{term: term, store: v.store, runs: runs, log: log, replacedChanged: cluster.ReplacedChanged}
 	r.fencing = &fencing{clusterView: v, term: term, records: r.records, monitor: r.monitor, agents: config.Agents}
 	r.fencing.leases = fence.NewLeases(r.fencing)
 	r.planner = &planner{
-		clusterView: v, containers: config.Containers, runs: runs, allows: cluster.Allows, monitor: r.monitor, fencing: r.fencing,
+		clusterView: v, containers: config.Containers, runs: runs, allows: cluster.Allows,
+		monitor: r.monitor, fencing: r.fencing,
 	}
 	r.verifier = &verifier{clusterView: v, cluster: cluster, runs: runs, records: r.records, fencing: r.fencing}
 	r.mover = &mover{
 		clusterView: v, cluster: cluster, records: r.records, verifier: r.verifier, fencing: r.fencing,
 		startBlocker: r.planner.startBlocker, lastProblem: r.runner.problem, metrics: config.Metrics, log: log,
 	}
-	r.backups = &imageBackups{clusterView: v, images: config.Images, otherNodes: cluster.Refuges}
-	r.cleaner = &cleaner{clusterView: v, log: log, replacedChanged: cluster.LeftoversChanged}
+	r.backups = &imageBackups{clusterView: v, images: config.Images, otherNodes: cluster.OtherNodes}
+	r.cleaner = &cleaner{clusterView: v, log: log, replacedChanged: cluster.ReplacedChanged}
 	r.records.dropped = func(swarmID string) {
 		r.backups.problems.Delete(swarmID)
 		r.mover.refusedBy.Delete(swarmID)
@@ -141,7 +142,7 @@ func (r *Rescheduler) Run(caughtUp <-chan struct{}) {
 	defer r.monitor.Wait()
 	defer r.runner.wait()
 	goroutines.Go(r.fencing.run)
-	r.watchNodes(r.store.Tasks())
+	r.watchNodes(r.store.Tasks.All())
 	select {
 	case <-caughtUp:
 	case <-r.term.Done():
@@ -169,14 +170,14 @@ func (r *Rescheduler) Wake() {
 
 // round offers the runner one step for each task, and one for each replaced container.
 func (r *Rescheduler) round() {
-	tasks := r.store.Tasks()
+	tasks := r.store.Tasks.All()
 	r.watchNodes(tasks)
 	keys := make(map[string]bool, len(tasks))
 	for _, task := range tasks {
 		keys[task.SwarmID] = true
 		r.runner.offer(task.SwarmID, func() step { return r.nextStep(task.SwarmID) })
 	}
-	for _, replaced := range r.store.Leftovers() {
+	for _, replaced := range r.store.Tasks.Replaced() {
 		key := "replaced " + replaced.ContainerID
 		keys[key] = true
 		r.runner.offer(key, func() step { return r.cleaner.nextStep(r.term, replaced) })
@@ -190,7 +191,7 @@ func (r *Rescheduler) watchNodes(tasks []store.Task) {
 	for _, task := range tasks {
 		nodeIDs[task.NodeID] = true
 	}
-	for _, replaced := range r.store.Leftovers() {
+	for _, replaced := range r.store.Tasks.Replaced() {
 		if replaced.Planned {
 			nodeIDs[replaced.NodeID] = true
 		}
@@ -201,7 +202,7 @@ func (r *Rescheduler) watchNodes(tasks []store.Task) {
 // nextStep decides what to do about a task. It reads the task again, because a step may have changed it since the
 // round began.
 func (r *Rescheduler) nextStep(swarmID string) step {
-	task, ok := r.store.Task(swarmID)
+	task, ok := r.store.Tasks.Get(swarmID)
 	if !ok {
 		return step{}
 	}

@@ -41,7 +41,7 @@ const (
 
 // A RunTracker follows the engines' events to learn how tasks' containers have ended. Every manager has one, because
 // the primary may miss an event, or there may be no primary at the time. It is safe for concurrent use.
-type Witness struct {
+type RunTracker struct {
 	store   *store.Store
 	engines *view.Roster
 	file    string
@@ -60,7 +60,7 @@ type runKey struct {
 
 // trackedRun is what the events have told of a container since its last start.
 type trackedRun struct {
-	Sighting
+	LastRun
 	// explained is set if the engine has given a cause for an exit: a signal that it was asked to send, or a lack of
 	// memory.
 	explained bool
@@ -70,13 +70,13 @@ type trackedRun struct {
 // cannot take its place: they show neither why a container exited, nor that one was removed.
 type savedRun struct {
 	runKey
-	Sighting
+	LastRun
 }
 
 // NewRunTracker returns a tracker that starts with what an earlier one has saved in file.
-func NewWitness(store *store.Store, engines *view.Roster, file string, log logrus.FieldLogger) *Witness {
+func NewRunTracker(store *store.Store, engines *view.Roster, file string, log logrus.FieldLogger) *RunTracker {
 	runs, _ := simplelru.NewLRU[runKey, trackedRun](maxTrackedRuns, nil) // It fails only for a size below 1.
-	t := &Witness{store: store, engines: engines, file: file, log: log, runs: runs}
+	t := &RunTracker{store: store, engines: engines, file: file, log: log, runs: runs}
 	if err := t.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.WithError(err).Warnf("Ignoring %s, so only the saved views tell which containers ended before this start", file)
 	}
@@ -85,17 +85,17 @@ func NewWitness(store *store.Store, engines *view.Roster, file string, log logru
 
 // storeMayLag reports whether this manager's store may lack some tasks, in which case any container may have one. A
 // manager that knows no primary lacks whatever has been written since it lost touch.
-func (t *Witness) storeMayLag() bool {
-	primary, _ := t.store.Primary()
+func (t *RunTracker) storeMayLag() bool {
+	primary, _ := t.store.Raft.Primary()
 	return primary == ""
 }
 
 // Observe takes in an engine's event, and reports whether a task's container may have ended. It does not block.
-func (t *Witness) Hear(e *view.Engine, event *view.Event) (ended bool) {
+func (t *RunTracker) Observe(e *view.Engine, event *view.Event) (ended bool) {
 	if event.Type != events.ContainerEventType {
 		return false
 	}
-	task, hasTask := t.store.TaskIn(event.Actor.ID)
+	task, hasTask := t.store.Tasks.ByContainer(event.Actor.ID)
 	if !hasTask && !t.storeMayLag() {
 		return false
 	}
@@ -135,21 +135,22 @@ func (t *Witness) Hear(e *view.Engine, event *view.Event) (ended bool) {
 }
 
 // edit changes what is known of a container, and has the file saved if that matters to it.
-func (t *Witness) edit(key runKey, change func(*trackedRun)) {
+func (t *RunTracker) edit(key runKey, change func(*trackedRun)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	run, _ := t.runs.Get(key)
-	was := run.Sighting
+	was := run.LastRun
 	change(&run)
 	t.runs.Add(key, run)
-	if run.Sighting != was {
+	if run.LastRun != was {
 		t.unsaved.Store(true)
 	}
 }
 
 // confirmExit marks a container's exit as final, provided that its engine is not shutting down.
-func (t *Witness) confirmExit(e *view.Engine, key runKey) {
-	if c := e.Mirror.Container(key.ContainerID); c != nil && hasTimedEnd(c) && checkStaysUp(context.Background(), e) == nil {
+func (t *RunTracker) confirmExit(e *view.Engine, key runKey) {
+	c := e.Mirror.Container(key.ContainerID)
+	if c != nil && hasTimedEnd(c) && checkStaysUp(context.Background(), e) == nil {
 		t.edit(key, func(run *trackedRun) { run.Ended, run.Final = later(run.Ended, endOf(c)), true })
 	}
 }
@@ -170,7 +171,7 @@ func checkStaysUp(ctx context.Context, e *view.Engine) error {
 }
 
 // LastRun returns what this manager knows of a container, from its events and from the latest view of its node.
-func (t *Witness) Sight(nodeID, containerID string) Sighting {
+func (t *RunTracker) LastRun(nodeID, containerID string) LastRun {
 	t.mu.Lock()
 	tracked, _ := t.runs.Peek(runKey{nodeID, containerID})
 	t.mu.Unlock()
@@ -179,9 +180,9 @@ func (t *Witness) Sight(nodeID, containerID string) Sighting {
 		c, tracked.Watched = e.Mirror.Container(containerID), e.Mirror.WasRead()
 	}
 	if c == nil {
-		return tracked.Sighting
+		return tracked.LastRun
 	}
-	viewed := Sighting{Started: c.State.StartedAt, Watched: tracked.Watched}
+	viewed := LastRun{Started: c.State.StartedAt, Watched: tracked.Watched}
 	switch {
 	case c.State.Status == container.StateRestarting: // It has a restart policy, even if its task shows none.
 		return viewed
@@ -191,11 +192,11 @@ func (t *Witness) Sight(nodeID, containerID string) Sighting {
 		viewed.Ended = endOf(c)
 		viewed.Final = c.Engine.Status().API.Has(closesAPIFirst) && (tracked.explained || !bySignal(c.State.ExitCode))
 	}
-	return merge(viewed, tracked.Sighting)
+	return merge(viewed, tracked.LastRun)
 }
 
 // Run keeps the tracker's file up to date until ctx ends, and saves once more then.
-func (t *Witness) Run(ctx context.Context) {
+func (t *RunTracker) Run(ctx context.Context) {
 	warning := rate.Sometimes{Interval: time.Minute}
 	for lasts := true; lasts; {
 		lasts = pace.Pause(ctx, saveInterval)
@@ -210,18 +211,18 @@ func (t *Witness) Run(ctx context.Context) {
 }
 
 // save writes the exits and removals that the store does not show yet.
-func (t *Witness) save() error {
+func (t *RunTracker) save() error {
 	var saved []savedRun
 	t.mu.Lock()
 	for _, key := range t.runs.Keys() {
 		if run, _ := t.runs.Peek(key); run.Final || run.Removed {
-			saved = append(saved, savedRun{key, run.Sighting})
+			saved = append(saved, savedRun{key, run.LastRun})
 		}
 	}
 	t.mu.Unlock()
 	if !t.storeMayLag() {
 		saved = slices.DeleteFunc(saved, func(run savedRun) bool {
-			task, hasTask := t.store.TaskIn(run.ContainerID)
+			task, hasTask := t.store.Tasks.ByContainer(run.ContainerID)
 			return !hasTask || !task.Running && !run.Removed
 		})
 	}
@@ -232,7 +233,7 @@ func (t *Witness) save() error {
 	return atomicwriter.WriteFile(t.file, data, 0o600)
 }
 
-func (t *Witness) load() error {
+func (t *RunTracker) load() error {
 	data, err := os.ReadFile(t.file)
 	if err != nil {
 		return err
@@ -242,7 +243,7 @@ func (t *Witness) load() error {
 		return err
 	}
 	for _, run := range saved {
-		t.runs.Add(run.runKey, trackedRun{Sighting: run.Sighting})
+		t.runs.Add(run.runKey, trackedRun{LastRun: run.LastRun})
 	}
 	return nil
 }

@@ -24,19 +24,19 @@ const (
 // Register records a new task whose container is c. It returns what the container's user should be warned of.
 func (r *Rescheduler) Register(ctx context.Context, task store.Task, c *view.Container) ([]string, error) {
 	task = r.withContainer(task, c)
-	if err := r.store.ChangeTasks(r.term, store.TaskChange{Put: &task}); err != nil {
+	if err := r.store.Tasks.Change(r.term, store.TaskChange{Put: &task}); err != nil {
 		return nil, err
 	}
 	r.Wake()
-	if task.Anchor != "" {
-		return []string{fmt.Sprintf("container %s will not be rescheduled: %s", task.Name, task.Anchor)}, nil
+	if task.PinReason != "" {
+		return []string{fmt.Sprintf("container %s will not be rescheduled: %s", task.Name, task.PinReason)}, nil
 	}
 	return r.backups.ensureFirst(ctx, task), nil
 }
 
 // Problem says why a task is not where it should be, or is not as safe as it should be. It returns "" if all is well.
 // The rescheduler may be nil.
-func (r *Rescheduler) Trouble(task store.Task) string {
+func (r *Rescheduler) Problem(task store.Task) string {
 	if r == nil {
 		return "there is no primary manager"
 	}
@@ -46,7 +46,7 @@ func (r *Rescheduler) Trouble(task store.Task) string {
 // Movable reports whether a task's node is healthy, and the task can leave it without any other container.
 func (r *Rescheduler) Movable(task store.Task) bool {
 	e := r.healthy(task.NodeID)
-	if e == nil || task.Anchor != "" || task.Starting || len(task.Needs) > 0 {
+	if e == nil || task.PinReason != "" || task.Starting || len(task.Needs) > 0 {
 		return false
 	}
 	c := e.Mirror.Container(task.ContainerID)
@@ -57,7 +57,7 @@ func (r *Rescheduler) Movable(task store.Task) bool {
 // begun is finished even if ctx ends.
 func (r *Rescheduler) Move(ctx context.Context, swarmID string, target *view.Engine) (*view.Container, error) {
 	err := r.runner.run(ctx, swarmID, func() error {
-		task, _ := r.store.Task(swarmID)
+		task, _ := r.store.Tasks.Get(swarmID)
 		if !r.Movable(task) {
 			return fault.Conflict("it has changed since the plan was made")
 		}
@@ -66,7 +66,7 @@ func (r *Rescheduler) Move(ctx context.Context, swarmID string, target *view.Eng
 	if err != nil {
 		return nil, err
 	}
-	task, _ := r.store.Task(swarmID)
+	task, _ := r.store.Tasks.Get(swarmID)
 	return target.Mirror.Container(task.ContainerID), nil
 }
 
@@ -82,7 +82,7 @@ func (r *Rescheduler) Abandon(ctx context.Context, task store.Task) error {
 
 // checkNotMoved fails if a task has got another container since it was read.
 func (r *Rescheduler) checkNotMoved(read store.Task) error {
-	if now, ok := r.store.Task(read.SwarmID); ok && now.ContainerID != read.ContainerID {
+	if now, ok := r.store.Tasks.Get(read.SwarmID); ok && now.ContainerID != read.ContainerID {
 		return fault.Conflict("container %s has just been moved to node %s, and has a new ID: try again",
 			now.Name, r.nodeName(now.NodeID))
 	}
@@ -98,7 +98,7 @@ func (r *Rescheduler) Evict(nodeID string) (release func()) {
 	}
 	ctx, cancel := context.WithTimeout(r.term, evictTimeout)
 	defer cancel()
-	releases, err := fanout.Map(r.store.TasksOn(nodeID), concurrentEvictions, func(task store.Task) (func(), error) {
+	releases, err := fanout.Map(r.store.Tasks.OnNode(nodeID), concurrentEvictions, func(task store.Task) (func(), error) {
 		release, err := r.runner.hold(ctx, task.SwarmID)
 		if err != nil {
 			return func() {}, err
@@ -118,7 +118,7 @@ func (r *Rescheduler) Evict(nodeID string) (release func()) {
 
 func (r *Rescheduler) evict(ctx context.Context, task store.Task) error {
 	c := r.containerOf(task)
-	if c == nil || !c.State.Running() || task.Anchor != "" || len(r.cluster.Refuges(task)) == 0 {
+	if c == nil || !c.State.Running() || task.PinReason != "" || len(r.cluster.OtherNodes(task)) == 0 {
 		return nil
 	}
 	// The record asks for a new start, so that no manager mistakes this exit for a user's stop.
@@ -137,7 +137,7 @@ func (r *Rescheduler) evict(ctx context.Context, task store.Task) error {
 
 // A UserChange is a user's call that changes a task's container, such as a start or a rename. The container is not
 // moved while it lasts. A container that has no task gets a nil UserChange, whose methods do nothing.
-type Visit struct {
+type UserChange struct {
 	clusterView
 	records *records
 	fencing *fencing
@@ -146,11 +146,11 @@ type Visit struct {
 }
 
 // BeginChange begins a user's change to c, once any move of it has ended. The rescheduler may be nil.
-func (r *Rescheduler) Visit(ctx context.Context, c *view.Container) (*Visit, error) {
+func (r *Rescheduler) BeginChange(ctx context.Context, c *view.Container) (*UserChange, error) {
 	if r == nil {
 		return nil, nil
 	}
-	task, ok := r.store.TaskIn(c.ID)
+	task, ok := r.store.Tasks.ByContainer(c.ID)
 	if !ok {
 		return nil, nil
 	}
@@ -162,18 +162,20 @@ func (r *Rescheduler) Visit(ctx context.Context, c *view.Container) (*Visit, err
 		release()
 		return nil, err
 	}
-	return &Visit{clusterView: r.clusterView, records: r.records, fencing: r.fencing, task: task, release: release}, nil
+	return &UserChange{
+		clusterView: r.clusterView, records: r.records, fencing: r.fencing, task: task, release: release,
+	}, nil
 }
 
 // End lets the container be moved again.
-func (u *Visit) End() {
+func (u *UserChange) End() {
 	if u != nil {
 		u.release()
 	}
 }
 
 // BeforeStart must succeed before the container is started.
-func (u *Visit) ReadyStart(ctx context.Context) error {
+func (u *UserChange) BeforeStart(ctx context.Context) error {
 	if u == nil {
 		return nil
 	}
@@ -186,12 +188,12 @@ func (u *Visit) ReadyStart(ctx context.Context) error {
 
 // BeforeStop must succeed before the container is stopped. The stop is recorded first, so that no later failure can
 // lead to a running replacement. If the stop fails, the next round finds the container running and records that.
-func (u *Visit) ReadyStop() error {
+func (u *UserChange) BeforeStop() error {
 	return u.Record(func(task *store.Task) { u.records.markStopped(task) })
 }
 
 // Started records that the user has started the container. The argument is the container as it was before the start.
-func (u *Visit) Started(before *view.Container) error {
+func (u *UserChange) Started(before *view.Container) error {
 	return u.Record(func(task *store.Task) {
 		task.Running, task.Starting = true, false
 		if before.State.Ended() { // The view may not show the start yet.
@@ -204,7 +206,7 @@ func (u *Visit) Started(before *view.Container) error {
 }
 
 // Record edits the task to match what the user has done to the container.
-func (u *Visit) Record(edit func(*store.Task)) error {
+func (u *UserChange) Record(edit func(*store.Task)) error {
 	if u == nil {
 		return nil
 	}
@@ -212,13 +214,13 @@ func (u *Visit) Record(edit func(*store.Task)) error {
 		edit(task)
 		// The change may have pinned the container. That is recorded now, as the node may be gone by the next round.
 		if c := u.containerOf(*task); c != nil && c.Engine.Healthy() {
-			task.Anchor = u.pinReason(c)
+			task.PinReason = u.pinReason(c)
 		}
 	})
 }
 
 // Removed records that the user has removed the container.
-func (u *Visit) Removed() error {
+func (u *UserChange) Removed() error {
 	if u == nil {
 		return nil
 	}

@@ -20,7 +20,7 @@ const concurrentPolls = 4
 type verifier struct {
 	clusterView
 	cluster Cluster
-	runs    *Witness
+	runs    *RunTracker
 	records *records
 	fencing *fencing
 }
@@ -49,10 +49,10 @@ func (v *verifier) confirmRecord(ctx context.Context, task store.Task, c *view.C
 		return err
 	}
 	return v.records.update(task, func(task *store.Task) {
-		if task.Doubted {
-			task.Request = v.cluster.Revised(task.Request, c, inspected)
+		if task.Unconfirmed {
+			task.Request = v.cluster.UpdatedRequest(task.Request, c, inspected)
 		}
-		task.Installation, task.Doubted = installation, false
+		task.Installation, task.Unconfirmed = installation, false
 	})
 }
 
@@ -93,10 +93,10 @@ func (v *verifier) explainExit(ctx context.Context, task store.Task, e *view.Eng
 
 // askManagers asks every manager that is up about a task's container, and records anything new. If it reports neither
 // a change nor an error, the record is as accurate as the managers can make it.
-func (v *verifier) askManagers(ctx context.Context, task store.Task) (run Sighting, changed bool, err error) {
-	others, down, err := v.cluster.OtherSightings(ctx, task)
-	run = merge(append(others, v.runs.Sight(task.NodeID, task.ContainerID))...)
-	switch keepsHistory := v.store.KeepsTaskHistory(); {
+func (v *verifier) askManagers(ctx context.Context, task store.Task) (run LastRun, changed bool, err error) {
+	others, down, err := v.cluster.OtherLastRuns(ctx, task)
+	run = merge(append(others, v.runs.LastRun(task.NodeID, task.ContainerID))...)
+	switch keepsHistory := v.store.Tasks.KeepsHistory(); {
 	case err != nil:
 		return run, false, err
 	case run.Removed && !task.Starting:
@@ -105,7 +105,7 @@ func (v *verifier) askManagers(ctx context.Context, task store.Task) (run Sighti
 		return run, true, v.records.recordEnd(task)
 	case wasStarted(task, run, keepsHistory):
 		return run, true, v.records.update(task, func(task *store.Task) { task.Running, task.Since = true, run.Started })
-	case !run.Watched && len(down) > 0 && !v.store.Removed(task.NodeID) && !restarts(task, 0):
+	case !run.Watched && len(down) > 0 && !v.store.Nodes.Removed(task.NodeID) && !restarts(task, 0):
 		// A manager that is down can be skipped only if another one watched the node until it failed, or if the
 		// container is a service that never finishes.
 		err = fmt.Errorf("node %s was gone before any running manager started, so only manager %s, which is down, "+
@@ -119,8 +119,8 @@ func (v *verifier) askManagers(ctx context.Context, task store.Task) (run Sighti
 // long before such a node counts as lost, and the manager that knows of an exit may fail in the meantime.
 func (v *verifier) pollManagers(ctx context.Context, monitor *nodemonitor.Monitor) {
 	for pace.Pause(ctx, roundInterval) {
-		unreachable := slices.DeleteFunc(v.store.Tasks(), func(task store.Task) bool {
-			return !task.Running || task.Anchor != "" || v.healthy(task.NodeID) != nil || monitor.Verdict(task.NodeID).Lost
+		unreachable := slices.DeleteFunc(v.store.Tasks.All(), func(task store.Task) bool {
+			return !task.Running || task.PinReason != "" || v.healthy(task.NodeID) != nil || monitor.Verdict(task.NodeID).Lost
 		})
 		_ = fanout.Each(unreachable, concurrentPolls, func(task store.Task) error { // The next poll tries again.
 			_, _, err := v.askManagers(ctx, task)

@@ -13,8 +13,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// clusterView answers questions about tasks and their nodes from what this manager has in memory. It has no state of its own,
-// and does no I/O.
+// clusterView answers questions about tasks and their nodes from what this manager has in memory.
+// It has no state of its own, and does no I/O.
 type clusterView struct {
 	store   *store.Store
 	engines *view.Roster
@@ -30,7 +30,7 @@ func (v clusterView) healthy(nodeID string) *view.Engine {
 }
 
 func (v clusterView) nodeName(nodeID string) string {
-	if node, known := v.store.Node(nodeID); known {
+	if node, known := v.store.Nodes.Get(nodeID); known {
 		return node.Name
 	}
 	return nodeID
@@ -45,8 +45,8 @@ func (v clusterView) containerOf(task store.Task) *view.Container {
 }
 
 // predecessors returns the originals of a task's planned moves. They must have stopped before the task starts.
-func (v clusterView) predecessors(task store.Task) []store.Leftover {
-	return slices.DeleteFunc(v.store.Leftovers(), func(replaced store.Leftover) bool {
+func (v clusterView) predecessors(task store.Task) []store.Replaced {
+	return slices.DeleteFunc(v.store.Tasks.Replaced(), func(replaced store.Replaced) bool {
 		return replaced.SwarmID != task.SwarmID || !replaced.Planned
 	})
 }
@@ -54,9 +54,9 @@ func (v clusterView) predecessors(task store.Task) []store.Leftover {
 // dependentsOf returns the containers that link to c or share its network, and those whose tasks need it in any other
 // way.
 func (v clusterView) dependentsOf(c *view.Container) []*view.Container {
-	own, _ := v.store.TaskIn(c.ID)
+	own, _ := v.store.Tasks.ByContainer(c.ID)
 	return slices.DeleteFunc(c.Engine.Mirror.Containers(), func(other *view.Container) bool {
-		if task, _ := v.store.TaskIn(other.ID); slices.Contains(task.Needs, own.SwarmID) {
+		if task, _ := v.store.Tasks.ByContainer(other.ID); slices.Contains(task.Needs, own.SwarmID) {
 			return false
 		}
 		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
@@ -69,7 +69,7 @@ func (v clusterView) dependentsOf(c *view.Container) []*view.Container {
 // name, what pins it there, which host paths it reads, and that it has been started.
 func (v clusterView) observed(task store.Task, c *view.Container) store.Task {
 	task.NodeID, task.Name = c.Engine.ID, c.Name
-	task.Anchor, task.Paths = v.pinReason(c), boundPaths(c, false)
+	task.PinReason, task.Paths = v.pinReason(c), boundPaths(c, false)
 	if c.State.Running() && !task.Running {
 		task.Running, task.Since = true, c.State.StartedAt
 	}
@@ -80,7 +80,7 @@ func (v clusterView) observed(task store.Task, c *view.Container) store.Task {
 func (v clusterView) isOutdated(task store.Task, c *view.Container) bool {
 	now := v.observed(task, c)
 	return now.NodeID != task.NodeID || now.Name != task.Name || now.Running != task.Running ||
-		now.Anchor != task.Anchor || !slices.Equal(now.Paths, task.Paths)
+		now.PinReason != task.PinReason || !slices.Equal(now.Paths, task.Paths)
 }
 
 // withContainer returns a task whose container is c from now on.

@@ -13,24 +13,24 @@ type builder struct {
 // BuilderTable holds which node builds images for each client.
 type BuilderTable struct{ table }
 
-// Builder returns the ID of the node that builds for a client, if it has one.
-func (t BuilderTable) Builder(client string) (nodeID string) {
+// Get returns the ID of the node that builds for a client, if it has one.
+func (t BuilderTable) Get(client string) (nodeID string) {
 	t.read(func(st state) { nodeID = st.Builders[client] })
 	return nodeID
 }
 
-// Builders returns the IDs of all builders, by client.
-func (t BuilderTable) Builders() (nodeIDs map[string]string) {
+// All returns the IDs of all builders, by client.
+func (t BuilderTable) All() (nodeIDs map[string]string) {
 	t.read(func(st state) { nodeIDs = maps.Clone(st.Builders) })
 	return nodeIDs
 }
 
-// PutBuilder gives a client a builder.
-func (t BuilderTable) PutBuilder(ctx context.Context, client, nodeID string) error {
+// Put gives a client a builder.
+func (t BuilderTable) Put(ctx context.Context, client, nodeID string) error {
 	return t.commit(ctx, "record the builder of "+client, command{PutBuilder: &builder{client, nodeID}})
 }
 
-// ForgetBuilders forgets the builders of the given clients. It needs format 2.
-func (t BuilderTable) ForgetBuilders(ctx context.Context, clients []string) error {
+// Forget forgets the builders of the given clients. It needs format 2.
+func (t BuilderTable) Forget(ctx context.Context, clients []string) error {
 	return t.commit(ctx, "forget the builders of idle clients", command{ForgetBuilders: &clients})
 }

@@ -25,14 +25,14 @@ type Dump struct {
 
 // Dump returns all that has been written. Only the primary can be sure to have that.
 func (s *Store) Dump(ctx context.Context) (dump Dump, err error) {
-	term := s.Log.Term()
+	term := s.Raft.Term()
 	if term == nil {
 		return dump, raftlog.ErrNotPrimary
 	}
-	if err := cmp.Or(s.Log.Verify(ctx, term), s.Log.Err()); err != nil {
+	if err := cmp.Or(s.Raft.Verify(ctx, term), s.Raft.Err()); err != nil {
 		return dump, err
 	}
-	for _, member := range s.Log.Members() {
+	for _, member := range s.Raft.Members() {
 		dump.Managers = append(dump.Managers, member.ID)
 	}
 	s.machine.read(func(st state) {

@@ -25,9 +25,9 @@ func TestEmptyTableIsNotStoredAsNull(t *testing.T) {
 func TestOfflineDumpHasSnapshotAndLog(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
-	register(t, s.NodeTable, Node{ID: "a", Name: "before"})
+	register(t, s.Nodes, Node{ID: "a", Name: "before"})
 	s = compact(t, s, dir)
-	register(t, s.NodeTable, Node{ID: "b", Name: "after"})
+	register(t, s.Nodes, Node{ID: "b", Name: "after"})
 	want, err := s.Dump(t.Context())
 	must(t, err)
 	must(t, s.Close())
@@ -64,12 +64,12 @@ func TestRebuiltStoreKnowsHowFarItsStateGoes(t *testing.T) {
 		t.Error("a new store counts as restored")
 	}
 	before := time.Now()
-	must(t, primary.PutBuilder(t.Context(), "ada", "a"))
+	must(t, primary.Builders.Put(t.Context(), "ada", "a"))
 	after := time.Now()
 	must(t, errors.Join(primary.Close(), replica.Close()))
 
 	log, _ := logtest.NewNullLogger()
-	id := primary.ID()
+	id := primary.Raft.ID()
 	dump, err := ReadOffline(recovered)
 	must(t, err)
 	must(t, Restore(restored, id, dump, dump.AsOf, log))
@@ -86,8 +86,8 @@ func TestRebuiltStoreKnowsHowFarItsStateGoes(t *testing.T) {
 func TestRecoveryMarksAMoveThatMayHaveBeenCommitted(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
-	must(t, s.PutHome(t.Context(), Home{Kind: "volume", Name: "data", Move: &Move{From: "a", To: "b"}}))
-	if move := compact(t, s, dir).Home("volume", "data").Move; !move.Doubted {
+	must(t, s.Homes.Put(t.Context(), Home{Kind: "volume", Name: "data", Move: &Move{From: "a", To: "b"}}))
+	if move := compact(t, s, dir).Homes.Get("volume", "data").Move; !move.Unconfirmed {
 		t.Errorf("the move is %+v", move)
 	}
 }

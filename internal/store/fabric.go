@@ -23,13 +23,13 @@ type Fabric struct {
 // FabricTable holds the one record of the overlay fabric.
 type FabricTable struct{ table }
 
-// Fabric returns the record of the fabric.
-func (t FabricTable) Fabric() (fabric Fabric) {
+// Get returns the record of the fabric.
+func (t FabricTable) Get() (fabric Fabric) {
 	t.read(func(st state) { fabric = *st.Fabric })
 	return fabric
 }
 
-// PutFabric replaces the record of the fabric.
-func (t FabricTable) PutFabric(ctx context.Context, fabric Fabric) error {
+// Put replaces the record of the fabric.
+func (t FabricTable) Put(ctx context.Context, fabric Fabric) error {
 	return t.commit(ctx, "record the overlay fabric", command{PutFabric: &fabric})
 }

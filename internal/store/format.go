@@ -31,7 +31,7 @@ const formatFile = "format"
 
 // Format returns the newest format that every manager can read. Nothing that needs a
 // newer one may be written. It rises once all managers are upgraded, and never falls.
-func (s *Store) Format() int { return s.machine.format() }
+func (t table) Format() int { return t.machine.format() }
 
 func (s state) raiseFormat(format int) error {
 	if err := checkFormat(format); err != nil {

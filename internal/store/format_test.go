@@ -91,16 +91,16 @@ func TestFormatRisesOnceEveryManagerHasReportedIt(t *testing.T) {
 	if primary.Format() != NewestFormat {
 		t.Fatalf("a new store has format %d", primary.Format())
 	}
-	wantError(t, primary.Enlist(t.Context(), "old", Report{Format: 1}), "upgrade Shoal here")
+	wantError(t, primary.Managers.HandleReport(t.Context(), "old", Report{Format: 1}), "upgrade Shoal here")
 
 	// From here on it is a store that has just been upgraded, with one manager still to come.
 	primary.machine.mu.Lock()
 	*primary.machine.state.Format = 1
 	primary.machine.mu.Unlock()
-	must(t, primary.Enlist(t.Context(), "old", Report{Format: 1}))
-	must(t, primary.RaiseFormat(t.Context()))
-	must(t, primary.PutGrant(t.Context(), Grant{Serial: "1"}))
-	err := primary.PutGrant(t.Context(), Grant{Serial: "1", Suspended: true})
+	must(t, primary.Managers.HandleReport(t.Context(), "old", Report{Format: 1}))
+	must(t, primary.Managers.RaiseFormat(t.Context()))
+	must(t, primary.Access.PutGrant(t.Context(), Grant{Serial: "1"}))
+	err := primary.Access.PutGrant(t.Context(), Grant{Serial: "1", Suspended: true})
 	if wantError(t, err, "needs format 2"); !errors.Is(err, raftlog.ErrNotWritten) {
 		t.Errorf("%v does not say that nothing was written", err)
 	}
@@ -112,9 +112,9 @@ func TestFormatRisesOnceEveryManagerHasReportedIt(t *testing.T) {
 		t.Errorf("at format 1, the dump is of format %d with %s, and the snapshot is %s", dump.Format, dump.State, taken)
 	}
 
-	must(t, primary.Enlist(t.Context(), "old", Report{Format: NewestFormat}))
-	must(t, primary.RaiseFormat(t.Context()))
-	must(t, primary.PutGrant(t.Context(), Grant{Serial: "1", Suspended: true}))
+	must(t, primary.Managers.HandleReport(t.Context(), "old", Report{Format: NewestFormat}))
+	must(t, primary.Managers.RaiseFormat(t.Context()))
+	must(t, primary.Access.PutGrant(t.Context(), Grant{Serial: "1", Suspended: true}))
 	taken, err = primary.machine.Snapshot()
 	must(t, err)
 	if json.NewDecoder(bytes.NewReader(taken)).Decode(&struct{}{}) == nil {
@@ -134,8 +134,8 @@ func TestReplicaMarksItsFolderWithTheFormat(t *testing.T) {
 func TestNewerStateIsRefused(t *testing.T) {
 	s := mustOpen(t, t.TempDir())
 	wantError(t, appendRaw(t, s, `{"putBuilder":{"client":"ada","node":"a","later":1}}`), "later")
-	if s.Err() == nil || s.Builder("ada") != "" {
-		t.Errorf("a command with an unknown field leaves error %v and builders %v", s.Err(), s.Builders())
+	if s.Raft.Err() == nil || s.Builders.Get("ada") != "" {
+		t.Errorf("a command with an unknown field leaves error %v and builders %v", s.Raft.Err(), s.Builders.All())
 	}
 	for text, want := range map[string]string{
 		`{"later":{}}`:                        "later",

@@ -38,18 +38,18 @@ type Move struct {
 	To   string `json:"to"`
 	// Digest is the digest of the files. It is set once both nodes are known to have the same.
 	Digest string `json:"digest,omitempty"`
-	// Doubted is set if its commit may be among the writes that a restore or a recovery lost.
-	Doubted bool `json:"doubted,omitempty"`
+	// Unconfirmed is set if its commit may be among the writes that a restore or a recovery lost.
+	Unconfirmed bool `json:"doubted,omitempty"`
 }
 
 // Committed reports whether the volume's name means the copy, and no longer the source.
 func (m *Move) Committed() bool { return m != nil && m.Digest != "" }
 
-// Spare returns the ID of the node whose volume is hidden from clients: the target's before the commit, and the
+// HiddenOn returns the ID of the node whose volume is hidden from clients: the target's before the commit, and the
 // source's after it. It is empty for a Move that is nil or unconfirmed.
-func (m *Move) Spare() string {
+func (m *Move) HiddenOn() string {
 	switch {
-	case m == nil || m.Doubted:
+	case m == nil || m.Unconfirmed:
 		return ""
 	case m.Committed():
 		return m.From
@@ -60,21 +60,21 @@ func (m *Move) Spare() string {
 // HomeTable holds where each volume and network lives.
 type HomeTable struct{ table }
 
-// Home returns a record, which is empty but for its kind and name if there is none.
-func (t HomeTable) Home(kind, name string) (home Home) {
+// Get returns a record, which is empty but for its kind and name if there is none.
+func (t HomeTable) Get(kind, name string) (home Home) {
 	t.read(func(st state) { home = st.Homes[kind][name] })
 	home.Kind, home.Name = kind, name
 	return home
 }
 
-// Homes returns every record of a kind, in no order.
-func (t HomeTable) Homes(kind string) (homes []Home) {
+// All returns every record of a kind, in no order.
+func (t HomeTable) All(kind string) (homes []Home) {
 	t.read(func(st state) { homes = slices.Collect(maps.Values(st.Homes[kind])) })
 	return homes
 }
 
-// PutHome replaces a record.
-func (t HomeTable) PutHome(ctx context.Context, home Home) error {
+// Put replaces a record.
+func (t HomeTable) Put(ctx context.Context, home Home) error {
 	return t.commit(ctx, "record "+home.Kind+" "+home.Name, command{PutHome: &home})
 }
 
@@ -83,7 +83,7 @@ const unrecordedKind = "unrecorded"
 
 // Unrecorded returns a record that lists the nodes which may have volumes, or networks, whose records a restore
 // has lost. To take a node off the list, put the record back without it.
-func (t HomeTable) Unrecorded(kind string) Home { return t.Home(unrecordedKind, kind) }
+func (t HomeTable) Unrecorded(kind string) Home { return t.Get(unrecordedKind, kind) }
 
 // homeRows is by kind, and then by name.
 type homeRows map[string]map[string]Home
@@ -114,7 +114,7 @@ func (r homeRows) markMovesUnconfirmed() {
 		for name, home := range homes {
 			if home.Move != nil && !home.Move.Committed() {
 				move := *home.Move
-				move.Doubted, home.Move = true, &move
+				move.Unconfirmed, home.Move = true, &move
 				homes[name] = home
 			}
 		}

@@ -62,9 +62,9 @@ func (row hostPathRow) compare(path string) int { return strings.Compare(row.Hos
 // HostPathTable holds, for each path that containers mount, which node's files they have been given.
 type HostPathTable struct{ table }
 
-// HostPath returns the record of a path, which is zero if there is none. A record that is
+// Get returns the record of a path, which is zero if there is none. A record that is
 // expiring will be dropped before long, unless it is written again.
-func (t HostPathTable) HostPath(path string) (record HostPath, expiring bool) {
+func (t HostPathTable) Get(path string) (record HostPath, expiring bool) {
 	t.read(func(st state) {
 		if i, found := st.HostPaths.find(path); found {
 			row := st.HostPaths.Records[i]
@@ -74,8 +74,8 @@ func (t HostPathTable) HostPath(path string) (record HostPath, expiring bool) {
 	return record, expiring
 }
 
-// HostPathsBelow returns the records of the paths in a folder, at any depth.
-func (t HostPathTable) HostPathsBelow(dir string) (records []HostPath) {
+// Below returns the records of the paths in a folder, at any depth.
+func (t HostPathTable) Below(dir string) (records []HostPath) {
 	t.read(func(st state) {
 		first, _ := st.HostPaths.find(dir + "/")
 		end, _ := st.HostPaths.find(dir + "0") // the character after the slash
@@ -86,8 +86,8 @@ func (t HostPathTable) HostPathsBelow(dir string) (records []HostPath) {
 	return records
 }
 
-// PutHostPath replaces a record.
-func (t HostPathTable) PutHostPath(ctx context.Context, record HostPath) error {
+// Put replaces a record.
+func (t HostPathTable) Put(ctx context.Context, record HostPath) error {
 	return t.commit(ctx, "record the node of path "+record.Path, command{PutHostPath: &record})
 }
 

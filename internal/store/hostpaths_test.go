@@ -8,8 +8,8 @@ import (
 func TestHostPathsOutliveARestart(t *testing.T) {
 	dir, want := t.TempDir(), HostPath{Path: "/srv/data", NodeID: "a", Filled: true, Digest: 1<<63 + 1}
 	s := mustOpen(t, dir)
-	must(t, s.PutHostPath(t.Context(), want))
-	if got, fading := compact(t, s, dir).HostPath(want.Path); got != want || fading {
+	must(t, s.HostPaths.Put(t.Context(), want))
+	if got, fading := compact(t, s, dir).HostPaths.Get(want.Path); got != want || fading {
 		t.Errorf("got %+v, fading: %t", got, fading)
 	}
 }
@@ -17,9 +17,9 @@ func TestHostPathsOutliveARestart(t *testing.T) {
 func TestHostPathsBelowAFolder(t *testing.T) {
 	s := HostPathTable{inMemory()}
 	for _, path := range []string{"/database", "/data0", "/data/a/b", "/data.old/a", "/data", "/data/a/b"} {
-		must(t, s.PutHostPath(t.Context(), HostPath{Path: path}))
+		must(t, s.Put(t.Context(), HostPath{Path: path}))
 	}
-	if got := s.HostPathsBelow("/data"); len(got) != 1 || got[0].Path != "/data/a/b" {
+	if got := s.Below("/data"); len(got) != 1 || got[0].Path != "/data/a/b" {
 		t.Errorf("got %+v", got)
 	}
 }

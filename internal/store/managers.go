@@ -62,8 +62,8 @@ type ManagerTable struct {
 	reports map[string]receivedReport
 }
 
-// Managers returns the managers, ordered by name.
-func (t *ManagerTable) Managers() (managers []Manager) {
+// All returns the managers, ordered by name.
+func (t *ManagerTable) All() (managers []Manager) {
 	primary, _ := t.members.Primary()
 	for _, member := range t.members.Members() {
 		m := Manager{ID: member.ID, Voter: member.Voter, Primary: member.ID == primary, Silent: member.Silent}
@@ -76,8 +76,8 @@ func (t *ManagerTable) Managers() (managers []Manager) {
 	return managers
 }
 
-// NameManager records what to call a manager that offers no engine.
-func (t *ManagerTable) NameManager(ctx context.Context, id, name string) error {
+// PutName records what to call a manager that offers no engine.
+func (t *ManagerTable) PutName(ctx context.Context, id, name string) error {
 	var known string
 	t.read(func(st state) { known = st.Managers[id] })
 	if known == name {
@@ -97,8 +97,8 @@ func (t *ManagerTable) Report(id string) Report {
 	return Report{}
 }
 
-// Enlist records another manager's report, and takes that manager one step towards having a vote.
-func (t *ManagerTable) Enlist(ctx context.Context, id string, report Report) error {
+// HandleReport records another manager's report, and takes that manager one step towards having a vote.
+func (t *ManagerTable) HandleReport(ctx context.Context, id string, report Report) error {
 	if t.members.Term() == nil {
 		return raftlog.ErrNotPrimary
 	}
@@ -114,7 +114,7 @@ func (t *ManagerTable) Enlist(ctx context.Context, id string, report Report) err
 	t.mu.Lock()
 	t.reports[id] = receivedReport{report, time.Now()}
 	t.mu.Unlock()
-	if err := t.NameManager(ctx, id, report.Name); err != nil {
+	if err := t.PutName(ctx, id, report.Name); err != nil {
 		return err
 	}
 	return t.members.Advance(ctx, id, report.Applied, report.Blank)
@@ -137,9 +137,9 @@ func (t *ManagerTable) RaiseFormat(ctx context.Context) error {
 	return t.append(ctx, command{RaiseFormat: &common})
 }
 
-// GiveWay has a primary whose disk fails hand over, if the other managers can store writes without it. Raft does step
-// down after a failed write, but then elects the same manager again for as long as its database has room for a vote.
-func (t *ManagerTable) GiveWay(ctx context.Context) error {
+// StepDownForDisk has a primary whose disk fails hand over, if the other managers can store writes without it. Raft
+// does step down after a failed write, but then elects the same manager again for as long as its database has room for a vote.
+func (t *ManagerTable) StepDownForDisk(ctx context.Context) error {
 	return t.members.StepDownToQuorum(ctx, func(id string) bool { return t.Report(id).DiskError == "" })
 }
 

@@ -22,34 +22,34 @@ type Node struct {
 // NodeTable holds the nodes that have been admitted, and what operators have set for them.
 type NodeTable struct{ table }
 
-// Nodes returns every registered node, ordered by ID.
-func (t NodeTable) Nodes() (nodes []Node) {
+// All returns every registered node, ordered by ID.
+func (t NodeTable) All() (nodes []Node) {
 	t.read(func(st state) { nodes = st.Nodes.list() })
 	return nodes
 }
 
-// NodeCount returns how many nodes are registered.
-func (t NodeTable) NodeCount() (count int) {
+// Count returns how many nodes are registered.
+func (t NodeTable) Count() (count int) {
 	t.read(func(st state) { count = len(st.Nodes.byID) })
 	return count
 }
 
-// NodesChanged returns a channel that closes when a node or its settings next change.
-func (t NodeTable) NodesChanged() (changed <-chan struct{}) {
+// Changed returns a channel that closes when a node or its settings next change.
+func (t NodeTable) Changed() (changed <-chan struct{}) {
 	t.read(func(state) { changed = t.machine.nodesChanged })
 	return changed
 }
 
-// Node returns the node with the given ID.
-func (t NodeTable) Node(id string) (node Node, ok bool) {
+// Get returns the node with the given ID.
+func (t NodeTable) Get(id string) (node Node, ok bool) {
 	t.read(func(st state) { node, ok = st.Nodes.byID[id] })
 	return node, ok
 }
 
-// RegisterNode records a node and returns it as recorded. If the name that it asks for is another node's name
+// Register records a node and returns it as recorded. If the name that it asks for is another node's name
 // or ID, a known node keeps the name that it has, and a new node gets a suffix derived from its ID. Nothing is written
 // when nothing changes.
-func (t NodeTable) RegisterNode(ctx context.Context, requested Node) (Node, error) {
+func (t NodeTable) Register(ctx context.Context, requested Node) (Node, error) {
 	if requested.ID == "" {
 		return Node{}, errors.New("register node: it has no ID")
 	}
@@ -63,7 +63,7 @@ func (t NodeTable) RegisterNode(ctx context.Context, requested Node) (Node, erro
 	if err := t.commit(ctx, "register node "+requested.ID, command{RegisterNode: &requested}); err != nil {
 		return Node{}, err
 	}
-	node, ok := t.Node(requested.ID)
+	node, ok := t.Get(requested.ID)
 	if !ok {
 		return Node{}, fmt.Errorf("register node %s: it was removed meanwhile", requested.ID)
 	}
@@ -76,9 +76,9 @@ func (t NodeTable) Seniority(nodeID string) (place int) {
 	return place
 }
 
-// RemoveNode forgets a node and frees its name. An unknown ID is no error.
-func (t NodeTable) RemoveNode(ctx context.Context, id string) error {
-	if _, ok := t.Node(id); !ok {
+// Remove forgets a node and frees its name. An unknown ID is no error.
+func (t NodeTable) Remove(ctx context.Context, id string) error {
+	if _, ok := t.Get(id); !ok {
 		return nil
 	}
 	return t.commit(ctx, "remove node "+id, command{RemoveNode: &id})
@@ -192,8 +192,8 @@ func (t NodeTable) Removed(id string) (removed bool) {
 	return removed
 }
 
-// BanNode removes a node or a manager, and keeps its key out for good.
-func (t NodeTable) BanNode(ctx context.Context, id string) error {
+// Ban removes a node or a manager, and keeps its key out for good.
+func (t NodeTable) Ban(ctx context.Context, id string) error {
 	return t.commit(ctx, "remove node "+id, command{BanNode: &id})
 }
 

@@ -24,12 +24,12 @@ func TestNames(t *testing.T) {
 	for _, step := range steps {
 		got := register(t, nodes, Node{ID: step.id, Name: step.request, Addr: step.why})
 		want := Node{ID: step.id, Name: step.want, Addr: step.why}
-		if stored, _ := nodes.Node(step.id); got != want || stored != want {
+		if stored, _ := nodes.Get(step.id); got != want || stored != want {
 			t.Errorf("got %v and stored %v, want %v", got, stored, want)
 		}
 	}
 
-	_, err := nodes.RegisterNode(t.Context(), Node{Name: "web"})
+	_, err := nodes.Register(t.Context(), Node{Name: "web"})
 	wantError(t, err, "no ID")
 }
 
@@ -53,7 +53,7 @@ func TestNoChangeWritesNothing(t *testing.T) {
 	for _, request := range requests {
 		register(t, nodes, request)
 	}
-	must(t, nodes.RemoveNode(t.Context(), "unknown"))
+	must(t, nodes.Remove(t.Context(), "unknown"))
 	if written := log.entries - before; written > 0 {
 		t.Errorf("wrote %d entries", written)
 	}
@@ -61,11 +61,11 @@ func TestNoChangeWritesNothing(t *testing.T) {
 
 func TestThousandClonesRegisterAtOnce(t *testing.T) {
 	const clones = 1000
-	nodes := mustOpen(t, t.TempDir()).NodeTable
+	nodes := mustOpen(t, t.TempDir()).Nodes
 	var callers sync.WaitGroup
 	for i := range clones {
 		callers.Go(func() {
-			if _, err := nodes.RegisterNode(t.Context(), Node{ID: fmt.Sprint(i), Name: "ubuntu"}); err != nil {
+			if _, err := nodes.Register(t.Context(), Node{ID: fmt.Sprint(i), Name: "ubuntu"}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -73,7 +73,7 @@ func TestThousandClonesRegisterAtOnce(t *testing.T) {
 	callers.Wait()
 
 	names := map[string]bool{}
-	for _, node := range nodes.Nodes() {
+	for _, node := range nodes.All() {
 		names[node.Name] = true
 	}
 	if len(names) != clones || !names["ubuntu"] {

@@ -12,7 +12,7 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 	web.Needs = []string{"s2"}
 	moved := web
 	moved.ContainerID, moved.NodeID = "c2", "b"
-	left := Leftover{ContainerID: "c1", NodeID: "a", SwarmID: "s1", Name: "web"}
+	left := Replaced{ContainerID: "c1", NodeID: "a", SwarmID: "s1", Name: "web"}
 	paused := Settings{NodeID: "a", Availability: Paused, Labels: map[string]string{"zone": "eu"}, Version: 2}
 	commands := []command{
 		{RegisterNode: &Node{ID: "gone", Name: "gone"}},
@@ -22,8 +22,8 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 		{PutBuilder: &builder{"uid 0", "b"}},
 		{ChangeTasks: &TaskChange{Put: &web}},
 		{ChangeTasks: &TaskChange{Put: &Task{SwarmID: "s3", Name: "brief", ContainerID: "c3", NodeID: "a"}}},
-		{ChangeTasks: &TaskChange{Put: &moved, PutLeftover: &left}},
-		{ChangeTasks: &TaskChange{Drop: "s3", PutLeftover: &Leftover{ContainerID: "c9", NodeID: "gone"}}},
+		{ChangeTasks: &TaskChange{Put: &moved, PutReplaced: &left}},
+		{ChangeTasks: &TaskChange{Drop: "s3", PutReplaced: &Replaced{ContainerID: "c9", NodeID: "gone"}}},
 		{BanNode: new("gone")},
 		{RegisterNode: &Node{ID: "gone", Name: "back"}},
 	}
@@ -35,8 +35,8 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 			dir := t.TempDir()
 			s := mustOpen(t, dir)
 			for i, cmd := range commands {
-				must(t, s.NodeTable.append(t.Context(), cmd))
-				must(t, s.NodeTable.append(t.Context(), cmd)) // as by a caller that got no answer
+				must(t, s.Nodes.append(t.Context(), cmd))
+				must(t, s.Nodes.append(t.Context(), cmd)) // as by a caller that got no answer
 				if i == snapshotAfter {
 					s = compact(t, s, dir)
 				}
@@ -45,19 +45,21 @@ func TestTablesSurviveSnapshotAndReplay(t *testing.T) {
 
 			s = mustOpen(t, dir)
 			for what, pair := range map[string][2]any{
-				"the nodes":                  {s.Nodes(), []Node{}},
-				"the ban":                    {s.Removed("gone"), true},
-				"the settings":               {s.Settings("a"), paused},
-				"a removed node's settings":  {s.Settings("gone"), Settings{NodeID: "gone", Availability: Active, Version: 1}},
-				"the managers":               {s.Managers(), managers},
-				"the builders":               {s.Builders(), map[string]string{"uid 0": "b"}},
-				"the tasks":                  {s.Tasks(), []Task{moved}},
-				"the task by name":           {task(s.TaskNamed("web")), moved},
-				"the task by container":      {task(s.TaskIn("c2")), moved},
-				"the task by old container":  {task(s.TaskIn("c1")), Task{}},
-				"the tasks of its new node":  {s.TasksOn("b"), []Task{moved}},
-				"the tasks of its last node": {len(s.TasksOn("a")), 0},
-				"the leftovers":              {s.Leftovers(), []Leftover{left}},
+				"the nodes":    {s.Nodes.All(), []Node{}},
+				"the ban":      {s.Nodes.Removed("gone"), true},
+				"the settings": {s.Nodes.Settings("a"), paused},
+				"a removed node's settings": {
+					s.Nodes.Settings("gone"), Settings{NodeID: "gone", Availability: Active, Version: 1},
+				},
+				"the managers":               {s.Managers.All(), managers},
+				"the builders":               {s.Builders.All(), map[string]string{"uid 0": "b"}},
+				"the tasks":                  {s.Tasks.All(), []Task{moved}},
+				"the task by name":           {task(s.Tasks.ByName("web")), moved},
+				"the task by container":      {task(s.Tasks.ByContainer("c2")), moved},
+				"the task by old container":  {task(s.Tasks.ByContainer("c1")), Task{}},
+				"the tasks of its new node":  {s.Tasks.OnNode("b"), []Task{moved}},
+				"the tasks of its last node": {len(s.Tasks.OnNode("a")), 0},
+				"the leftovers":              {s.Tasks.Replaced(), []Replaced{left}},
 			} {
 				if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
 					t.Errorf("%s (-want +got):\n%s", what, diff)

@@ -28,36 +28,36 @@ import (
 
 // Store is the tables, and the log that replicates them. All of it is safe for concurrent use.
 type Store struct {
-	// Log says which manager is the primary, and whether it can write.
-	*raftlog.Log
+	// Raft says which manager is the primary, and whether it can write.
+	Raft *raftlog.Log
 
-	AccessTable
-	BuilderTable
-	FabricTable
-	HomeTable
-	HostPathTable
-	*ManagerTable
-	NodeTable
-	TagTable
-	TaskTable
+	Access    AccessTable
+	Builders  BuilderTable
+	Fabric    FabricTable
+	Homes     HomeTable
+	HostPaths HostPathTable
+	Managers  *ManagerTable
+	Nodes     NodeTable
+	Tags      TagTable
+	Tasks     TaskTable
 
-	machine *machine
+	table
 }
 
 func newStore(m *machine, log *raftlog.Log) *Store {
 	t := table{machine: m, log: log}
 	return &Store{
-		Log:           log,
-		AccessTable:   AccessTable{t},
-		BuilderTable:  BuilderTable{t},
-		FabricTable:   FabricTable{t},
-		HomeTable:     HomeTable{t},
-		HostPathTable: HostPathTable{t},
-		ManagerTable:  &ManagerTable{table: t, members: log, reports: map[string]receivedReport{}},
-		NodeTable:     NodeTable{t},
-		TagTable:      TagTable{t},
-		TaskTable:     TaskTable{t},
-		machine:       m,
+		Raft:      log,
+		Access:    AccessTable{t},
+		Builders:  BuilderTable{t},
+		Fabric:    FabricTable{t},
+		Homes:     HomeTable{t},
+		HostPaths: HostPathTable{t},
+		Managers:  &ManagerTable{table: t, members: log, reports: map[string]receivedReport{}},
+		Nodes:     NodeTable{t},
+		Tags:      TagTable{t},
+		Tasks:     TaskTable{t},
+		table:     t,
 	}
 }
 
@@ -97,8 +97,8 @@ func open(ctx context.Context, dir string, config raftlog.Config) (*Store, error
 		return nil, err
 	}
 	s := newStore(m, log)
-	if log.Term() != nil && !log.Accompanied() {
-		if err := s.ManagerTable.RaiseFormat(ctx); err != nil {
+	if log.Term() != nil && !log.NeedsPeers() {
+		if err := s.Managers.RaiseFormat(ctx); err != nil {
 			return nil, errors.Join(err, log.Close())
 		}
 	}
@@ -106,7 +106,7 @@ func open(ctx context.Context, dir string, config raftlog.Config) (*Store, error
 }
 
 // Close finishes the writes under way and releases the folder. Reads go on working. It may be called again.
-func (s *Store) Close() error { return s.Log.Close() }
+func (s *Store) Close() error { return s.Raft.Close() }
 
 // folder is a store on disk, with the state that all of its log adds up to.
 type folder struct {

@@ -57,7 +57,7 @@ func compact(t *testing.T, s *Store, dir string) *Store {
 
 // appendRaw writes an entry that this Shoal would not.
 func appendRaw(t *testing.T, s *Store, entry string) error {
-	return s.Log.Append(t.Context(), func() ([]byte, error) { return []byte(entry), nil })
+	return s.Raft.Append(t.Context(), func() ([]byte, error) { return []byte(entry), nil })
 }
 
 // loopback is a network on which a manager's ID is its address.
@@ -85,11 +85,11 @@ func openFounder(t *testing.T, dir string) *Store { return openAt(t, "127.0.0.1:
 func addVoter(t *testing.T, primary *Store, dir string) *Store {
 	t.Helper()
 	s := openAt(t, "127.0.0.1:0", dir, true)
-	must(t, primary.Enlist(t.Context(), s.ID(), Report{Format: NewestFormat, Blank: true}))
-	s.Admit()
+	must(t, primary.Managers.HandleReport(t.Context(), s.Raft.ID(), Report{Format: NewestFormat, Blank: true}))
+	s.Raft.Admit()
 	await.Equal(t, "whether it votes", true, func() bool {
-		applied, voter := s.Progress()
-		must(t, primary.Enlist(t.Context(), s.ID(), Report{Format: NewestFormat, Applied: applied}))
+		applied, voter := s.Raft.Progress()
+		must(t, primary.Managers.HandleReport(t.Context(), s.Raft.ID(), Report{Format: NewestFormat, Applied: applied}))
 		return voter
 	})
 	return s
@@ -113,7 +113,7 @@ func mustOpen(t *testing.T, dir string) *Store {
 
 func register(t *testing.T, nodes NodeTable, requested Node) Node {
 	t.Helper()
-	node, err := nodes.RegisterNode(t.Context(), requested)
+	node, err := nodes.Register(t.Context(), requested)
 	must(t, err)
 	return node
 }
@@ -135,18 +135,18 @@ func wantError(t *testing.T, err error, phrase string) {
 func TestReopenRestoresSnapshotAndLog(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
-	register(t, s.NodeTable, Node{"a", "web", "a:1"})
-	register(t, s.NodeTable, Node{"b", "db", "b:1"})
+	register(t, s.Nodes, Node{"a", "web", "a:1"})
+	register(t, s.Nodes, Node{"b", "db", "b:1"})
 	s = compact(t, s, dir)
-	must(t, s.RemoveNode(t.Context(), "b"))
-	register(t, s.NodeTable, Node{"c", "db", "c:1"})
+	must(t, s.Nodes.Remove(t.Context(), "b"))
+	register(t, s.Nodes, Node{"c", "db", "c:1"})
 	must(t, s.Close())
 
 	s = mustOpen(t, dir)
-	if diff := cmp.Diff([]Node{{"a", "web", "a:1"}, {"c", "db", "c:1"}}, s.Nodes()); diff != "" {
+	if diff := cmp.Diff([]Node{{"a", "web", "a:1"}, {"c", "db", "c:1"}}, s.Nodes.All()); diff != "" {
 		t.Errorf("nodes (-want +got):\n%s", diff)
 	}
-	if node := register(t, s.NodeTable, Node{ID: "d", Name: "web"}); node.Name == "web" {
+	if node := register(t, s.Nodes, Node{ID: "d", Name: "web"}); node.Name == "web" {
 		t.Error("a name from the snapshot was given out again")
 	}
 }
@@ -215,7 +215,7 @@ func TestFolderOfAnotherManager(t *testing.T) {
 func TestFilesArePrivate(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "store")
 	s := mustOpen(t, dir)
-	register(t, s.NodeTable, Node{ID: "a"})
+	register(t, s.Nodes, Node{ID: "a"})
 	compact(t, s, dir)
 
 	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
@@ -269,25 +269,26 @@ func TestRestartWithoutAQuorumForgetsNothing(t *testing.T) {
 	first := openFounder(t, dirs[0])
 	second := addVoter(t, first, dirs[1])
 	ada, bob := Grant{Name: "ada", Serial: "1"}, Grant{Name: "bob", Serial: "2"}
-	must(t, first.PutGrant(t.Context(), ada))
-	must(t, first.PutGrant(t.Context(), bob))
-	must(t, first.RevokeGrant(t.Context(), bob))
-	register(t, first.NodeTable, Node{ID: "a", Name: "a"})
+	must(t, first.Access.PutGrant(t.Context(), ada))
+	must(t, first.Access.PutGrant(t.Context(), bob))
+	must(t, first.Access.RevokeGrant(t.Context(), bob))
+	register(t, first.Nodes, Node{ID: "a", Name: "a"})
 	must(t, errors.Join(second.Close(), first.Close()))
 
-	first = openAt(t, first.ID(), dirs[0], true)
+	first = openAt(t, first.Raft.ID(), dirs[0], true)
 	check := func() {
 		t.Helper()
-		if grants, nodes := first.Grants(), first.Nodes(); len(grants) != 1 || grants[0] != ada || len(nodes) != 1 {
+		grants, nodes := first.Access.Grants(), first.Nodes.All()
+		if len(grants) != 1 || grants[0] != ada || len(nodes) != 1 {
 			t.Fatalf("it has grants %v and nodes %v", grants, nodes)
 		}
 	}
 	check()
-	second = openAt(t, second.ID(), dirs[1], true)
+	second = openAt(t, second.Raft.ID(), dirs[1], true)
 	await.Equal(t, "the builder", "a", func() string {
 		check()
-		_ = first.PutBuilder(t.Context(), "ada", "a") // either may be the primary
-		_ = second.PutBuilder(t.Context(), "ada", "a")
-		return first.Builder("ada")
+		_ = first.Builders.Put(t.Context(), "ada", "a") // either may be the primary
+		_ = second.Builders.Put(t.Context(), "ada", "a")
+		return first.Builders.Get("ada")
 	})
 }

@@ -55,28 +55,28 @@ func (i TaggedImage) keys() []string {
 // TagTable holds what each name of an image means.
 type TagTable struct{ table }
 
-// Tag returns the record of a tag, which is empty but for its name if there is none.
-func (t TagTable) Tag(name string) (tag Tag) {
+// Get returns the record of a tag, which is empty but for its name if there is none.
+func (t TagTable) Get(name string) (tag Tag) {
 	t.read(func(st state) { tag = st.Tags.byName[name] })
 	tag.Name = name
 	return tag
 }
 
-// Tags returns every record, ordered by name.
-func (t TagTable) Tags() (tags []Tag) {
+// All returns every record, ordered by name.
+func (t TagTable) All() (tags []Tag) {
 	t.read(func(st state) { tags = st.Tags.list(maps.Keys(st.Tags.byName)) })
 	return tags
 }
 
-// TagsOf returns the records of the images with a fingerprint or an ID, ordered by name.
-func (t TagTable) TagsOf(key string) (tags []Tag) {
+// OfImage returns the records of the images with a fingerprint or an ID, ordered by name.
+func (t TagTable) OfImage(key string) (tags []Tag) {
 	t.read(func(st state) { tags = st.Tags.list(maps.Keys(st.Tags.byKey[key])) })
 	return tags
 }
 
-// PutTag replaces the record of a tag.
-func (t TagTable) PutTag(ctx context.Context, tag Tag) error {
-	was := t.Tag(tag.Name)
+// Put replaces the record of a tag.
+func (t TagTable) Put(ctx context.Context, tag Tag) error {
+	was := t.Get(tag.Name)
 	if slices.EqualFunc(was.Images, tag.Images, TaggedImage.Equal) && slices.Equal(was.LeftOn, tag.LeftOn) &&
 		(was.Restored.Equal(tag.Restored) || len(tag.Images)+len(tag.LeftOn) == 0) {
 		return nil

@@ -26,9 +26,9 @@ type Task struct {
 	Needs []string `json:"needs,omitempty"`
 	// Paths has the host paths that it reads, which another node must have too.
 	Paths []string `json:"paths,omitempty"`
-	// Anchor, if set, is why it cannot leave its node.
-	Anchor string `json:"anchor,omitempty"`
-	Fenced bool   `json:"fenced,omitempty"`
+	// PinReason, if set, is why it cannot leave its node.
+	PinReason string `json:"anchor,omitempty"`
+	Fenced    bool   `json:"fenced,omitempty"`
 
 	// Running is set if its user left it running. Starting is set while Shoal has yet to start it for that reason.
 	Running  bool `json:"running,omitempty"`
@@ -40,14 +40,14 @@ type Task struct {
 	Since time.Time `json:"since,omitzero" format:"2"`
 	// Installation names the engine that was last known to have it. The engine on a node may be reinstalled.
 	Installation string `json:"installation,omitempty" format:"2"`
-	// Doubted is set after a restore or a recovery, until its engine has confirmed the record.
-	Doubted bool `json:"doubted,omitempty" format:"2"`
+	// Unconfirmed is set after a restore or a recovery, until its engine has confirmed the record.
+	Unconfirmed bool `json:"doubted,omitempty" format:"2"`
 	// Unguarded is set if it is fenced, and nothing on its host was last known to be able to kill it.
 	Unguarded bool `json:"unguarded,omitempty" format:"2"`
 }
 
-// Leftover is a container that has been replaced, and has yet to be cleaned up.
-type Leftover struct {
+// Replaced is a container that has been replaced, and has yet to be cleaned up.
+type Replaced struct {
 	ContainerID string `json:"container"`
 	NodeID      string `json:"node"`
 	SwarmID     string `json:"swarmId"`
@@ -57,43 +57,43 @@ type Leftover struct {
 	Planned bool `json:"planned,omitempty"`
 }
 
-// TaskChange is one atomic change to tasks and leftovers. Any of its fields may be set.
+// TaskChange is one atomic change to tasks and replaced containers. Any of its fields may be set.
 type TaskChange struct {
 	Put          *Task     `json:"put,omitempty"`
 	Drop         string    `json:"drop,omitempty"` // a Swarm ID
-	PutLeftover  *Leftover `json:"putLeftover,omitempty"`
-	DropLeftover string    `json:"dropLeftover,omitempty"` // a container ID
+	PutReplaced  *Replaced `json:"putLeftover,omitempty"`
+	DropReplaced string    `json:"dropLeftover,omitempty"` // a container ID
 }
 
-// TaskTable holds the tasks, and the leftovers of those that have been replaced.
+// TaskTable holds the tasks, and the containers that they have replaced.
 type TaskTable struct{ table }
 
-// Task returns the task with a Swarm ID.
-func (t TaskTable) Task(swarmID string) (task Task, ok bool) {
+// Get returns the task with a Swarm ID.
+func (t TaskTable) Get(swarmID string) (task Task, ok bool) {
 	t.read(func(st state) { task, ok = st.Tasks.bySwarmID[swarmID] })
 	return task, ok
 }
 
-// TaskIn returns the task that is, at present, the container with the given ID.
-func (t TaskTable) TaskIn(containerID string) (task Task, ok bool) {
+// ByContainer returns the task that is, at present, the container with the given ID.
+func (t TaskTable) ByContainer(containerID string) (task Task, ok bool) {
 	t.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byContainer[containerID]] })
 	return task, ok
 }
 
-// TaskNamed returns a task that has the name.
-func (t TaskTable) TaskNamed(name string) (task Task, ok bool) {
+// ByName returns a task that has the name.
+func (t TaskTable) ByName(name string) (task Task, ok bool) {
 	t.read(func(st state) { task, ok = st.Tasks.bySwarmID[st.Tasks.byName[name]] })
 	return task, ok
 }
 
-// Tasks returns every task, in no order.
-func (t TaskTable) Tasks() (tasks []Task) {
+// All returns every task, in no order.
+func (t TaskTable) All() (tasks []Task) {
 	t.read(func(st state) { tasks = slices.Collect(maps.Values(st.Tasks.bySwarmID)) })
 	return tasks
 }
 
-// TasksOn returns the tasks of one node, in no order.
-func (t TaskTable) TasksOn(nodeID string) (tasks []Task) {
+// OnNode returns the tasks of one node, in no order.
+func (t TaskTable) OnNode(nodeID string) (tasks []Task) {
 	t.read(func(st state) {
 		for swarmID := range st.Tasks.byNode[nodeID] {
 			tasks = append(tasks, st.Tasks.bySwarmID[swarmID])
@@ -102,26 +102,26 @@ func (t TaskTable) TasksOn(nodeID string) (tasks []Task) {
 	return tasks
 }
 
-// Leftovers returns every leftover, in no order.
-func (t TaskTable) Leftovers() (leftovers []Leftover) {
-	t.read(func(st state) { leftovers = slices.Collect(maps.Values(st.Tasks.leftovers)) })
-	return leftovers
+// Replaced returns every replaced container, in no order.
+func (t TaskTable) Replaced() (replaced []Replaced) {
+	t.read(func(st state) { replaced = slices.Collect(maps.Values(st.Tasks.replaced)) })
+	return replaced
 }
 
-// IsLeftover reports whether a container is a Leftover.
-func (t TaskTable) IsLeftover(containerID string) (is bool) {
-	t.read(func(st state) { _, is = st.Tasks.leftovers[containerID] })
+// IsReplaced reports whether a container has been replaced.
+func (t TaskTable) IsReplaced(containerID string) (is bool) {
+	t.read(func(st state) { _, is = st.Tasks.replaced[containerID] })
 	return is
 }
 
-// KeepsTaskHistory reports whether every manager can read the fields that format 2 gave tasks.
-func (t TaskTable) KeepsTaskHistory() bool { return t.machine.format() >= 2 }
+// KeepsHistory reports whether every manager can read the fields that format 2 gave tasks.
+func (t TaskTable) KeepsHistory() bool { return t.machine.format() >= 2 }
 
-// ChangeTasks makes all of a change, or none of it.
-func (t TaskTable) ChangeTasks(ctx context.Context, change TaskChange) error {
-	if change.Put != nil && !t.KeepsTaskHistory() {
+// Change makes all of a change, or none of it.
+func (t TaskTable) Change(ctx context.Context, change TaskChange) error {
+	if change.Put != nil && !t.KeepsHistory() {
 		task := *change.Put
-		task.Since, task.Installation, task.Doubted, task.Unguarded = time.Time{}, "", false, false
+		task.Since, task.Installation, task.Unconfirmed, task.Unguarded = time.Time{}, "", false, false
 		change.Put = &task
 	}
 	return t.commit(ctx, "record what to reschedule", command{ChangeTasks: &change})
@@ -131,24 +131,24 @@ type taskRows struct {
 	bySwarmID           map[string]Task
 	byContainer, byName map[string]string   // Swarm IDs
 	byNode              index               // Swarm IDs
-	leftovers           map[string]Leftover // by container ID
+	replaced            map[string]Replaced // by container ID
 }
 
 func newTaskRows() *taskRows {
 	return &taskRows{
 		bySwarmID: map[string]Task{}, byContainer: map[string]string{}, byName: map[string]string{},
-		byNode: index{}, leftovers: map[string]Leftover{},
+		byNode: index{}, replaced: map[string]Replaced{},
 	}
 }
 
 func (r *taskRows) apply(change TaskChange) {
 	r.drop(change.Drop)
-	delete(r.leftovers, change.DropLeftover)
+	delete(r.replaced, change.DropReplaced)
 	if change.Put != nil {
 		r.put(*change.Put)
 	}
-	if l := change.PutLeftover; l != nil {
-		r.leftovers[l.ContainerID] = *l
+	if l := change.PutReplaced; l != nil {
+		r.replaced[l.ContainerID] = *l
 	}
 }
 
@@ -172,22 +172,22 @@ func (r *taskRows) drop(swarmID string) {
 // markUnconfirmed marks every task, because the store may have lost the write that stopped, removed or moved it.
 func (r *taskRows) markUnconfirmed() {
 	for swarmID, task := range r.bySwarmID {
-		task.Doubted = true
+		task.Unconfirmed = true
 		r.bySwarmID[swarmID] = task
 	}
 }
 
 func (r *taskRows) forgetLeftoversOn(nodeID string) {
-	maps.DeleteFunc(r.leftovers, func(_ string, l Leftover) bool { return l.NodeID == nodeID })
+	maps.DeleteFunc(r.replaced, func(_ string, l Replaced) bool { return l.NodeID == nodeID })
 }
 
 type storedTasks struct {
-	Tasks     map[string]Task     `json:"wards"`
-	Leftovers map[string]Leftover `json:"leftovers"`
+	Tasks    map[string]Task     `json:"wards"`
+	Replaced map[string]Replaced `json:"leftovers"`
 }
 
 func (r *taskRows) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedTasks{r.bySwarmID, r.leftovers})
+	return json.Marshal(storedTasks{r.bySwarmID, r.replaced})
 }
 
 func (r *taskRows) UnmarshalJSON(data []byte) error {
@@ -198,6 +198,6 @@ func (r *taskRows) UnmarshalJSON(data []byte) error {
 	for _, task := range stored.Tasks {
 		r.put(task)
 	}
-	maps.Copy(r.leftovers, stored.Leftovers)
+	maps.Copy(r.replaced, stored.Replaced)
 	return nil
 }

@@ -102,7 +102,7 @@ func (r *Roster) Unread(known *store.Store) []*Engine {
 		if e.Status().State != Pending {
 			return true
 		}
-		_, belongs := known.Node(e.ID)
+		_, belongs := known.Nodes.Get(e.ID)
 		return !belongs
 	})
 }

@@ -73,9 +73,9 @@ func NewGate(config Config) *Gate { return &Gate{config: config, opened: make(ch
 // Run waits for the cluster to have a context, then opens the port and calls serve with it.
 func (g *Gate) Run(ctx context.Context, serve func(context.Context, net.Listener) error) error {
 	for warned := false; ; {
-		changed := g.config.Store.Changed()
+		changed := g.config.Store.Raft.Changed()
 		var retry <-chan time.Time
-		if len(g.config.Store.Grants()) > 0 {
+		if len(g.config.Store.Access.Grants()) > 0 {
 			if _, err := g.open(); err != nil {
 				if retry, changed = time.After(retryPause), nil; !warned {
 					g.config.Log.WithError(err).Error("Contexts cannot use this manager until it gets their port")
@@ -147,7 +147,7 @@ func (g *Gate) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 // to dial, such as a load balancer, and for the address that was dialled. So any manager can stand in for another.
 func (g *Gate) certificate(authority *identity.Authority, dialled net.Addr) (*tls.Certificate, error) {
 	hosts := []string{dialled.(*net.TCPAddr).IP.String()}
-	for _, grant := range g.config.Store.Grants() {
+	for _, grant := range g.config.Store.Access.Grants() {
 		host, _, _ := net.SplitHostPort(grant.Address)
 		hosts = append(hosts, host)
 	}

@@ -58,7 +58,7 @@ func (g *Gate) Issue(ctx context.Context, request report.ContextRequest) (issued
 		return issued, err
 	}
 	grant.Serial = certificate.SerialNumber.String()
-	if err := g.config.Store.PutGrant(ctx, grant); err != nil {
+	if err := g.config.Store.Access.PutGrant(ctx, grant); err != nil {
 		return issued, err
 	}
 	ca := authority.Certificate().Raw
@@ -93,14 +93,14 @@ func (g *Gate) completeAddress(address string) (string, error) {
 
 // Revoke ends a context, and cuts off its holder's open requests. Only the primary can.
 func (g *Gate) Revoke(ctx context.Context, name string) error {
-	return g.change(name, func(grant store.Grant) error { return g.config.Store.RevokeGrant(ctx, grant) })
+	return g.change(name, func(grant store.Grant) error { return g.config.Store.Access.RevokeGrant(ctx, grant) })
 }
 
 // Reinstate lets a context work again that a restore or a recovery has suspended. Only the primary can.
 func (g *Gate) Reinstate(ctx context.Context, name string) error {
 	return g.change(name, func(grant store.Grant) error {
 		grant.Suspended = false
-		return g.config.Store.PutGrant(ctx, grant)
+		return g.config.Store.Access.PutGrant(ctx, grant)
 	})
 }
 
@@ -117,14 +117,14 @@ func (g *Gate) change(name string, write func(store.Grant) error) error {
 // List returns the contexts that have not been revoked, ordered by name.
 func (g *Gate) List() []report.Context {
 	contexts := []report.Context{}
-	for _, grant := range g.config.Store.Grants() {
+	for _, grant := range g.config.Store.Access.Grants() {
 		contexts = append(contexts, describe(grant))
 	}
 	return contexts
 }
 
 func (g *Gate) named(name string) (store.Grant, bool) {
-	for _, grant := range g.config.Store.Grants() {
+	for _, grant := range g.config.Store.Access.Grants() {
 		if grant.Name == name {
 			return grant, true
 		}

@@ -31,7 +31,7 @@ const (
 func (g *Gate) Guard(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		current := g.awaitCurrentGrants(r.Context())
-		switch grant, granted := g.config.Store.Grant(r.TLS.PeerCertificates[0].SerialNumber.String()); {
+		switch grant, granted := g.config.Store.Access.Grant(r.TLS.PeerCertificates[0].SerialNumber.String()); {
 		case !current:
 			g.refuse(w, r, http.StatusServiceUnavailable, "cannot be checked",
 				"this manager is out of touch with the primary, and might not know of a revocation. "+
@@ -62,7 +62,7 @@ func holderOf(grant store.Grant) Caller {
 }
 
 // trustedUntil returns when this manager's copy of the grants becomes too old to rely on.
-func (g *Gate) trustedUntil() time.Time { return g.config.Store.CurrentAsOf().Add(maxStaleness) }
+func (g *Gate) trustedUntil() time.Time { return g.config.Store.Raft.CurrentAsOf().Add(maxStaleness) }
 
 // awaitCurrentGrants reports whether this manager's copy of the grants is recent, or becomes so in time.
 func (g *Gate) awaitCurrentGrants(ctx context.Context) bool {
@@ -77,8 +77,8 @@ func (g *Gate) whileValid(grant store.Grant) (context.Context, context.CancelFun
 	go func() {
 		defer cancel()
 		for ctx.Err() == nil {
-			changed, left := g.config.Store.Changed(), time.Until(g.trustedUntil())
-			if _, granted := g.config.Store.Grant(grant.Serial); !granted || left <= 0 {
+			changed, left := g.config.Store.Raft.Changed(), time.Until(g.trustedUntil())
+			if _, granted := g.config.Store.Access.Grant(grant.Serial); !granted || left <= 0 {
 				return
 			}
 			select {

@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -47,17 +48,17 @@ func New(shared *store.Store, addrOf func(id string) string) *Leadership {
 }
 
 // ManagerID returns this manager's own ID.
-func (l *Leadership) ManagerID() string { return l.store.ID() }
+func (l *Leadership) ManagerID() string { return l.store.Raft.ID() }
 
 // Lead calls lead for each term that this manager is elected for, one after the other, until ctx ends.
 func (l *Leadership) Lead(ctx context.Context, lead func(ctx, term context.Context)) {
 	for {
 		var term context.Context
 		elected := func() bool {
-			term = l.store.Term() //nolint:fatcontext // it is replaced, not nested
+			term = l.store.Raft.Term() //nolint:fatcontext // it is replaced, not nested
 			return term != nil && term.Err() == nil
 		}
-		if l.store.Await(ctx, elected) != nil {
+		if l.store.Raft.Await(ctx, elected) != nil {
 			return
 		}
 		lead(ctx, term)
@@ -70,7 +71,7 @@ func (l *Leadership) WatchForPauses(ctx context.Context) { l.awake.Run(ctx) }
 // LogElections logs each election that another manager wins, until ctx ends.
 func (l *Leadership) LogElections(ctx context.Context, log logrus.FieldLogger) {
 	for last := ""; l.AwaitDeposed(ctx, last) == nil; {
-		if last, _ = l.store.Primary(); last != "" && last != l.store.ID() {
+		if last, _ = l.store.Raft.Primary(); last != "" && last != l.store.Raft.ID() {
 			log.Infof("New leader elected: %s", l.addrOf(last))
 		}
 	}
@@ -93,20 +94,20 @@ func (l *Leadership) Term() context.Context {
 	return nil
 }
 
-// Verify fails with [store.ErrNotPrimary] unless a quorum confirms that this manager is still the primary.
+// Verify fails with [raftlog.ErrNotPrimary] unless a quorum confirms that this manager is still the primary.
 func (l *Leadership) Verify(ctx context.Context) error {
 	term := l.Term()
 	if term == nil {
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	}
-	return l.store.Verify(ctx, term)
+	return l.store.Raft.Verify(ctx, term)
 }
 
 // ConfirmAbsence fails unless this manager may answer "not found" from its own view. Only the primary, or
 // a manager that is alone, knows all that the cluster has made. Clients act on that answer: `docker rm -f`
 // takes it for success, and Compose creates another container.
 func (l *Leadership) ConfirmAbsence(ctx context.Context) error {
-	if !l.store.Accompanied() {
+	if !l.store.Raft.NeedsPeers() {
 		return nil
 	}
 	return l.Verify(ctx)
@@ -120,7 +121,7 @@ func (l *Leadership) AwaitReady(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for l.Term() == nil && l.store.Term() != nil {
+	for l.Term() == nil && l.store.Raft.Term() != nil {
 		if !pace.Pause(ctx, pollInterval) {
 			return ctx.Err()
 		}
@@ -133,11 +134,11 @@ func (l *Leadership) AwaitReady(ctx context.Context) error {
 // events, so for it the timeout counts from when it woke.
 func (l *Leadership) AwaitPrimary(ctx context.Context, timeout time.Duration) (id string, self bool) {
 	for {
-		if l.store.Leads(ctx, staleHeartbeat) {
-			return l.store.ID(), true
+		if l.store.Raft.Leads(ctx, staleHeartbeat) {
+			return l.store.Raft.ID(), true
 		}
-		id, heard := l.store.Primary()
-		if id != "" && id != l.store.ID() && time.Since(heard) < staleHeartbeat {
+		id, heard := l.store.Raft.Primary()
+		if id != "" && id != l.store.Raft.ID() && time.Since(heard) < staleHeartbeat {
 			return id, false
 		}
 		if min(time.Since(heard), time.Since(l.awake.Since())) > timeout || !pace.Pause(ctx, pollInterval) {
@@ -148,22 +149,22 @@ func (l *Leadership) AwaitPrimary(ctx context.Context, timeout time.Duration) (i
 
 // AwaitDeposed returns nil once the manager with the given ID is not known to be the primary.
 func (l *Leadership) AwaitDeposed(ctx context.Context, id string) error {
-	return l.store.Await(ctx, func() bool {
-		primary, _ := l.store.Primary()
+	return l.store.Raft.Await(ctx, func() bool {
+		primary, _ := l.store.Raft.Primary()
 		return primary != id
 	})
 }
 
 // HasPrimary reports whether this manager is the primary, or has heard from one within an election's time.
 func (l *Leadership) HasPrimary() bool {
-	id, heard := l.store.Primary()
-	return l.store.Term() != nil || id != "" && time.Since(heard) < electionTime
+	id, heard := l.store.Raft.Primary()
+	return l.store.Raft.Term() != nil || id != "" && time.Since(heard) < electionTime
 }
 
 // CheckJoined fails while this manager has yet to copy the store. It knows none of the nodes then,
 // and would answer that their containers do not exist.
 func (l *Leadership) CheckJoined() error {
-	if l.store.Copying() {
+	if l.store.Raft.Copying() {
 		return errNotJoined
 	}
 	return nil
@@ -172,7 +173,7 @@ func (l *Leadership) CheckJoined() error {
 // NoQuorum returns the error for a request that needs a primary when there is none.
 func (l *Leadership) NoQuorum() error {
 	voters := 0
-	for _, m := range l.store.Managers() {
+	for _, m := range l.store.Managers.All() {
 		if m.Voter {
 			voters++
 		}
@@ -205,8 +206,8 @@ func (m Manager) Role() string {
 
 // Managers returns the managers, as far as this one knows.
 func (l *Leadership) Managers() (managers []Manager) {
-	for _, m := range l.store.Managers() {
-		managers = append(managers, Manager{Manager: m, Addr: l.addrOf(m.ID), Self: m.ID == l.store.ID()})
+	for _, m := range l.store.Managers.All() {
+		managers = append(managers, Manager{Manager: m, Addr: l.addrOf(m.ID), Self: m.ID == l.store.Raft.ID()})
 	}
 	return managers
 }

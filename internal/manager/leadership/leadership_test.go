@@ -9,6 +9,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 )
 
 // alone returns the leadership of a sole manager, which is elected at once.
@@ -26,7 +27,7 @@ func TestAnElectedManagerActsOnlyFromCatchingUpToTheEndOfItsTerm(t *testing.T) {
 	l := alone(t)
 	expect := func(when string, acts bool) {
 		t.Helper()
-		if err := l.Verify(t.Context()); (l.Term() != nil) != acts || errors.Is(err, store.ErrNotPrimary) == acts {
+		if err := l.Verify(t.Context()); (l.Term() != nil) != acts || errors.Is(err, raftlog.ErrNotPrimary) == acts {
 			t.Errorf("%s: the term is %v and Verify gives %v", when, l.Term(), err)
 		}
 	}
@@ -46,7 +47,7 @@ func TestAnElectedManagerActsOnlyFromCatchingUpToTheEndOfItsTerm(t *testing.T) {
 		t.Errorf("a sole manager cannot confirm an absence: %v", err)
 	}
 
-	l.MarkCaughtUp(l.store.Term())
+	l.MarkCaughtUp(l.store.Raft.Term())
 	expect("after catching up", true)
 	if err := l.AwaitReady(t.Context()); err != nil {
 		t.Error(err)
@@ -62,7 +63,7 @@ func TestLeadEndsWithItsContextThoughTheTermGoesOn(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	l.Lead(ctx, func(_, term context.Context) {
-		if terms++; terms > 1 || term != l.store.Term() {
+		if terms++; terms > 1 || term != l.store.Raft.Term() {
 			t.Fatalf("call %d is for term %v", terms, term)
 		}
 		cancel()

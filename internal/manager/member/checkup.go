@@ -47,7 +47,7 @@ func (m *Member) checkups() http.Handler {
 		if err := m.Agent.ReachEngine(ctx); err != nil {
 			return fmt.Errorf("the agent cannot reach its engine: %w", err)
 		}
-		if m.Agent.Standing() != agent.InUse || !m.Gossip.HasManager() {
+		if m.Agent.Contact() != agent.InUse || !m.Gossip.HasManager() {
 			return errors.New("the agent is not in touch with a manager: see `shoal doctor`")
 		}
 		return nil

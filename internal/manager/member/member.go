@@ -94,14 +94,14 @@ func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, e
 	m = &Member{Config: config, Address: address}
 	m.Offer.labelMTU(address.IP)
 	m.Agent, err = agent.NewServer(agent.Config{
-		Key:        m.Home.Key,
-		Token:      cluster.Token,
-		Engine:     m.Offer.Engine,
-		Labels:     m.Offer.labels,
-		Version:    m.Version,
-		Log:        m.Log,
-		FenceFile:  m.Home.Fenced(),
-		MemoryFile: m.Home.Memory(),
+		Key:       m.Home.Key,
+		Token:     cluster.Token,
+		Engine:    m.Offer.Engine,
+		Labels:    m.Offer.labels,
+		Version:   m.Version,
+		Log:       m.Log,
+		FenceFile: m.Home.Fenced(),
+		StateFile: m.Home.Memory(),
 	})
 	if err != nil {
 		return nil, err
@@ -180,7 +180,7 @@ func (m *Member) failIfCloned(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		for _, twin := range m.Gossip.Twins() {
-			if !m.Agent.WasUsed() && m.Agent.HasTwinAt(ctx, twin.Addr) {
+			if !m.Agent.WasUsed() && m.Agent.HasCloneAt(ctx, twin.Addr) {
 				return fmt.Errorf("the node at %s has this node's key, so %s is a copy of its data folder, "+
 					"as on a cloned machine: delete the copy or name an empty --data-dir, and start again",
 					twin.Addr, m.Home.Path())

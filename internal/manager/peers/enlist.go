@@ -38,31 +38,32 @@ var (
 		"if the others have no quorum without it, see `shoal recover --help`")
 )
 
-// Belong keeps this manager in the Raft group until ctx ends. It asks the primary to make it
+// KeepMembership keeps this manager in the Raft group until ctx ends. It asks the primary to make it
 // a voter while it is not one, and reports to the primary if it can read a newer store format or if
 // its disk fails. It returns an error if the manager is removed, or cannot apply the log.
-func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) error {
+func (h *Host) KeepMembership(ctx context.Context, name string, log logrus.FieldLogger) error {
 	defer h.Link.CloseIdleConnections()
 	warning := rate.Sometimes{Interval: time.Minute}
 	diskCheck := rate.Sometimes{Interval: diskCheckInterval}
 	var diskErr error
 	var accepted time.Time // when a primary first accepted this manager; it takes a moment to call back
 	for tick := time.Tick(enlistInterval); ; {
-		if h.Store.Dismissed(h.Store.ID()) && h.Store.Term() == nil { // A primary first completes its own removal.
+		// A primary first completes its own removal.
+		if h.Store.Managers.Dismissed(h.Store.Raft.ID()) && h.Store.Raft.Term() == nil {
 			return ErrRemoved
 		}
-		if err := h.Store.Err(); err != nil {
+		if err := h.Store.Raft.Err(); err != nil {
 			return fmt.Errorf("the store has a change that this manager cannot make, so upgrade it: %w", err)
 		}
-		if h.Store.Accompanied() {
+		if h.Store.Raft.NeedsPeers() {
 			diskCheck.Do(func() { diskErr = h.checkDisk(ctx) })
 		}
-		_, heard := h.Store.Primary()
-		_, voter := h.Store.Progress()
+		_, heard := h.Store.Raft.Primary()
+		_, voter := h.Store.Raft.Progress()
 		switch noPrimary := time.Since(heard) > noPrimaryTimeout; {
-		case h.Store.Term() != nil:
+		case h.Store.Raft.Term() != nil:
 			// Whatever fails here is tried again at the next tick.
-			_ = errors.Join(h.Store.NameManager(ctx, h.Store.ID(), name), h.Store.RaiseFormat(ctx))
+			_ = errors.Join(h.Store.Managers.PutName(ctx, h.Store.Raft.ID(), name), h.Store.Managers.RaiseFormat(ctx))
 		case noPrimary || !voter || h.Store.Format() < store.NewestFormat || diskErr != nil:
 			err := h.askToEnlist(ctx, name, diskErr)
 			if errors.Is(err, ErrRemoved) { // It was removed while it was not running, or was cut off.
@@ -85,33 +86,33 @@ func (h *Host) Belong(ctx context.Context, name string, log logrus.FieldLogger) 
 
 // checkDisk returns why this manager cannot write, if it cannot. A primary then hands over to another manager.
 func (h *Host) checkDisk(ctx context.Context) error {
-	err := h.Store.DiskError()
-	if err != nil && h.Store.Term() != nil {
+	err := h.Store.Raft.DiskError()
+	if err != nil && h.Store.Raft.Term() != nil {
 		ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
 		defer cancel()
-		_ = h.Store.GiveWay(ctx) // If this fails, the next check tries again.
+		_ = h.Store.Managers.StepDownForDisk(ctx) // If this fails, the next check tries again.
 	}
 	return err
 }
 
 // askToEnlist sends this manager's report to the other managers in turn, since only the primary can accept it.
 func (h *Host) askToEnlist(ctx context.Context, name string, diskErr error) error {
-	applied, _ := h.Store.Progress()
+	applied, _ := h.Store.Raft.Progress()
 	query := url.Values{
 		"name": {name}, "applied": {strconv.FormatUint(applied, 10)},
-		"format": {strconv.Itoa(store.NewestFormat)}, "blank": {strconv.FormatBool(h.Store.Blank())},
+		"format": {strconv.Itoa(store.NewestFormat)}, "blank": {strconv.FormatBool(h.Store.Raft.Blank())},
 	}
 	if diskErr != nil {
 		query.Set("disk", diskErr.Error())
 	}
 	var refusals []error
 	for id, addr := range h.Link.inGossip() {
-		if id == h.Store.ID() {
+		if id == h.Store.Raft.ID() {
 			continue
 		}
 		err := h.askManager(ctx, id, query)
 		if err == nil {
-			h.Store.Admit()
+			h.Store.Raft.Admit()
 			return nil
 		}
 		refusals = append(refusals, fmt.Errorf("%s: %w", addr, err))
@@ -119,7 +120,7 @@ func (h *Host) askToEnlist(ctx context.Context, name string, diskErr error) erro
 	if len(refusals) == 0 {
 		return errors.New("no other manager is in gossip; if most of them are gone for good, see `shoal recover --help`")
 	}
-	if h.Store.Blank() {
+	if h.Store.Raft.Blank() {
 		refusals = append(refusals, errBlank)
 	}
 	return errors.Join(refusals...)
@@ -139,7 +140,7 @@ func (h *Host) askManager(ctx context.Context, id string, query url.Values) erro
 	}
 	defer response.Body.Close()
 	// Any member can call itself a manager in gossip, and must not be able to stop a real one in that way.
-	if response.StatusCode == http.StatusGone && h.Store.IsManager(id) {
+	if response.StatusCode == http.StatusGone && h.Store.Raft.IsManager(id) {
 		return ErrRemoved
 	}
 	if response.StatusCode != http.StatusOK {
@@ -157,7 +158,7 @@ func (h *Host) enlist(w http.ResponseWriter, r *http.Request, peer identity.Peer
 		Name: r.FormValue("name"), Format: max(format, 1), Applied: applied,
 		Blank: r.FormValue("blank") == "true", DiskError: r.FormValue("disk"),
 	}
-	if err := h.Store.Enlist(r.Context(), peer.ID, report); err != nil {
+	if err := h.Store.Managers.HandleReport(r.Context(), peer.ID, report); err != nil {
 		http.Error(w, err.Error(), errhttp.ToHTTP(err))
 	}
 }

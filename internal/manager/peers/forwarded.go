@@ -16,9 +16,6 @@ const (
 	machineHeader = "Shoal-Client-Machine"
 )
 
-// Origin is the caller of a request that is sent to another manager.
-type Origin = access.Caller
-
 // Address makes r, which is about to be sent, a request for the manager with the given ID on
 // behalf of caller. A manager's own requests have the zero caller.
 func Address(r *http.Request, id string, caller access.Caller) {

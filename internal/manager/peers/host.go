@@ -43,14 +43,14 @@ func (h *Host) admit(peer identity.Peer) error {
 		return errPeerIsOlder
 	case peer.Generation > h.Generation:
 		return errPeerIsNewer
-	case h.Store.Dismissed(peer.ID):
+	case h.Store.Managers.Dismissed(peer.ID):
 		return ErrRemoved
 	}
 	return nil
 }
 
 // IsManager reports whether the node with the given ID shares the store.
-func (h *Host) IsManager(id string) bool { return h.Store.IsManager(id) }
+func (h *Host) IsManager(id string) bool { return h.Store.Raft.IsManager(id) }
 
 // ServeStore gives another manager's connection to Raft, and returns when Raft has finished with it.
 func (h *Host) ServeStore(ctx context.Context, peer identity.Peer, conn net.Conn) {

@@ -40,10 +40,10 @@ func (a Agent) Examine(ctx context.Context) []report.Finding {
 		found.add(gossipTCP, thisMachine,
 			"Check that the manager runs, that the join URL has its address, and that its gossip port is open for TCP.",
 			"it cannot join: %v", d.Join)
-	case a.Server.Standing() == agent.Unadmitted:
+	case a.Server.Contact() == agent.Unadmitted:
 		found.add(token, thisMachine, fixToken,
 			"the managers reach it but do not admit it, so its join token has been rotated away")
-	case a.Server.Standing() == agent.InUse:
+	case a.Server.Contact() == agent.InUse:
 		for _, p := range d.Probes {
 			if !p.Departed && (p.TCP == nil || p.UDP == nil) {
 				found.addGossipPorts("the manager at "+p.Gossip.Addr().String(), p)

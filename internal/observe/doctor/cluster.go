@@ -31,7 +31,7 @@ type Cluster struct {
 	// Certificates are the operator's own, by the flag that named each.
 	Certificates map[string]*x509.Certificate
 	// HasPrimary is whether the manager is the primary or hears from it.
-	Led bool
+	HasPrimary bool
 }
 
 // Examine tries every node, and returns what it finds.
@@ -48,18 +48,18 @@ func (c Cluster) Examine(ctx context.Context) []report.Finding {
 
 // nameOf returns a member's name, or addr if it has none.
 func (c Cluster) nameOf(id, addr string) string {
-	for _, m := range c.Store.Managers() {
+	for _, m := range c.Store.Managers.All() {
 		if m.ID == id && m.Name != id {
 			return m.Name
 		}
 	}
-	known, _ := c.Store.Node(id)
+	known, _ := c.Store.Nodes.Get(id)
 	return cmp.Or(known.Name, addr)
 }
 
 func (c Cluster) examineManagers(found *findings) {
 	voters := 0
-	for _, m := range c.Store.Managers() {
+	for _, m := range c.Store.Managers.All() {
 		if m.Voter {
 			voters++
 		}
@@ -68,7 +68,7 @@ func (c Cluster) examineManagers(found *findings) {
 				"this manager does not answer the primary")
 		}
 	}
-	if !c.Led {
+	if !c.HasPrimary {
 		found.add(managers, "", "Start the other managers or, if they are gone for good, see `shoal recover --help`.",
 			"the manager that was asked hears from no primary, so nothing can be placed")
 	}
@@ -83,25 +83,25 @@ func (c Cluster) examineManagers(found *findings) {
 func (c Cluster) examineStore(found *findings) {
 	const fixDisk = "Free or repair the disk that holds its data folder. It needs no restart."
 	format := c.Store.Format()
-	for _, m := range c.Store.Managers() {
-		if m.ID == c.Store.ID() {
-			if err := c.Store.DiskError(); err != nil {
+	for _, m := range c.Store.Managers.All() {
+		if m.ID == c.Store.Raft.ID() {
+			if err := c.Store.Raft.DiskError(); err != nil {
 				found.add(managerDisk, m.Name, fixDisk, "%v", err)
 			}
 			continue
 		}
-		reported := c.Store.Report(m.ID)
+		reported := c.Store.Managers.Report(m.ID)
 		if reported.DiskError != "" {
 			found.add(managerDisk, m.Name, fixDisk, "%s", reported.DiskError)
 		}
-		if c.Store.Term() != nil && max(format, reported.Format) < store.NewestFormat { // only the primary gets reports
+		if c.Store.Raft.Term() != nil && max(format, reported.Format) < store.NewestFormat { // only the primary gets reports
 			found.add(storeFormat, m.Name,
 				"Upgrade Shoal there and start it or, if it is gone for good, remove it with `docker node rm`.",
 				"this manager is older or is down, so the store stays in format %d, and what needs format %d is off",
 				format, store.NewestFormat)
 		}
 	}
-	for _, grant := range c.Store.Grants() {
+	for _, grant := range c.Store.Access.Grants() {
 		if grant.Suspended {
 			found.add(suspended, "context "+grant.Name,
 				"Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
@@ -122,7 +122,7 @@ func (c Cluster) examineCertificates(found *findings, now time.Time) {
 	for flag, own := range c.Certificates {
 		check(flag, "Replace the file, and restart the manager.", own.NotAfter, certificateNotice)
 	}
-	for _, grant := range c.Store.Grants() {
+	for _, grant := range c.Store.Access.Grants() {
 		// The notice is shorter for a short-lived context, which would otherwise be reported from the day it is issued.
 		check("context "+grant.Name, "Run `shoal context revoke`, and `shoal context create` if it is still needed.",
 			grant.Expires, min(certificateNotice, grant.Expires.Sub(grant.Issued)/5))

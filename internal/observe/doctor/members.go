@@ -38,9 +38,9 @@ func (c Cluster) examineMembers(ctx context.Context, found *findings) map[string
 		_, err := c.Agents.Introduce(ctx, p.ID, p.Addr, "")
 		return call{err}, nil
 	})
-	reached := map[string]reach{c.Store.ID(): answers}
+	reached := map[string]reach{c.Store.Raft.ID(): answers}
 	for i, p := range d.Probes {
-		if !c.Store.Removed(p.ID) {
+		if !c.Store.Nodes.Removed(p.ID) {
 			reached[p.ID] = max(reached[p.ID], c.examineMember(found, p, calls[i].err))
 		}
 	}

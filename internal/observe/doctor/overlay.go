@@ -20,7 +20,7 @@ func (c Cluster) examineOverlay(ctx context.Context, found *findings) {
 	const remedy = "Overlay networks need live-restore off, no other swarm, " +
 		"and TCP 2377, TCP and UDP 7946 and UDP 4789 open between the nodes."
 	for _, e := range healthy {
-		if trouble := c.Fabric.Trouble(e); trouble != "" {
+		if trouble := c.Fabric.Problem(e); trouble != "" {
 			found.add(overlay, e.Name(), remedy, "it is not in the overlay fabric: %s", trouble)
 		}
 	}

@@ -13,7 +13,7 @@ type State struct {
 	report.Status
 	Version string
 	// Primary is whether this manager is the primary, and HasPrimary whether it hears from any.
-	Primary, Led bool
+	Primary, HasPrimary bool
 	// Applied is the index of the last entry of the store's log that it has applied.
 	Applied uint64
 }
@@ -40,7 +40,7 @@ func (current stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	g.setEach("shoal_raft_managers", "Managers. Only the primary knows which are unreachable.", "state", managers)
 	g.set("shoal_raft_is_primary", "1 if this manager is the primary.", number(state.Primary))
-	g.set("shoal_raft_has_primary", "1 if this manager is the primary, or hears from it.", number(state.Led))
+	g.set("shoal_raft_has_primary", "1 if this manager is the primary, or hears from it.", number(state.HasPrimary))
 	g.set("shoal_raft_applied_index", "The last entry of the store's log that this manager has applied.",
 		float64(state.Applied))
 }

@@ -16,14 +16,14 @@ import (
 // each with the reason.
 func (r *Reporter) Held() []report.Held {
 	held, rescheduler := []report.Held{}, r.Rescheduler()
-	for _, task := range r.Store.Tasks() {
-		e, reason := r.Engines.ByID(task.NodeID), task.Anchor
+	for _, task := range r.Store.Tasks.All() {
+		e, reason := r.Engines.ByID(task.NodeID), task.PinReason
 		due := e == nil || !e.Healthy() || r.isDrained(e)
 		if rescheduler != nil || due {
-			reason = cmp.Or(rescheduler.Trouble(task), reason)
+			reason = cmp.Or(rescheduler.Problem(task), reason)
 		}
 		if due || reason != "" {
-			known, _ := r.Store.Node(task.NodeID)
+			known, _ := r.Store.Nodes.Get(task.NodeID)
 			held = append(held, report.Held{
 				Container: task.Name, Node: cmp.Or(known.Name, task.NodeID), Reason: cmp.Or(reason, "it is about to move"),
 			})
@@ -39,14 +39,14 @@ func (r *Reporter) Held() []report.Held {
 }
 
 func (r *Reporter) isDrained(e *view.Engine) bool {
-	return r.Store.Settings(e.ID).Availability == store.Drained
+	return r.Store.Nodes.Settings(e.ID).Availability == store.Drained
 }
 
 // withoutTask returns the containers that have no task although they are on a drained node or ask for one.
 func (r *Reporter) withoutTask() map[*view.Container]string {
 	reasons := map[*view.Container]string{}
 	note := func(c *view.Container, reason string) {
-		if _, isTask := r.Store.TaskIn(c.ID); !isTask && !c.Superseded() && !r.Store.IsLeftover(c.ID) {
+		if _, isTask := r.Store.Tasks.ByContainer(c.ID); !isTask && !c.Superseded() && !r.Store.Tasks.IsReplaced(c.ID) {
 			reasons[c] = reason
 		}
 	}

@@ -73,7 +73,7 @@ func (r *Reporter) Nodes() []Node {
 	nodes := make([]Node, 0, len(engines))
 	for _, e := range engines {
 		n := Node{ID: e.ID, Status: e.Status(), Overlay: r.Fabric.Describe(e)}
-		n.Availability = r.Store.Settings(e.ID).Availability
+		n.Availability = r.Store.Nodes.Settings(e.ID).Availability
 		unvetted := view.HasAgent(n.ID) && n.Name == "" && n.Err == nil
 		if unvetted || errors.Is(n.Err, agent.ErrUninvited) {
 			continue
@@ -153,7 +153,7 @@ func (r *Reporter) searchNode(e *view.Engine, text string) (found []report.Conta
 	has := func(field string) bool { return strings.Contains(strings.ToLower(field), text) }
 	for _, c := range e.Mirror.Containers() {
 		matches := has(c.Name) || has(c.Image) || has(c.Labels[label.ComposeProject]) || strings.HasPrefix(c.ID, text)
-		if matches && !r.Store.IsLeftover(c.ID) {
+		if matches && !r.Store.Tasks.IsReplaced(c.ID) {
 			found = append(found, r.describeContainer(c))
 		}
 	}

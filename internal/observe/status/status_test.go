@@ -92,12 +92,12 @@ func TestSearch(t *testing.T) {
 
 func TestHeldSaysWhyEachContainerStays(t *testing.T) {
 	r := newReporter(t)
-	must(t, r.Store.PutSettings(t.Context(), store.Settings{NodeID: "ID-n9", Availability: store.Drained}))
+	must(t, r.Store.Nodes.PutSettings(t.Context(), store.Settings{NodeID: "ID-n9", Availability: store.Drained}))
 	for _, task := range []store.Task{
 		{SwarmID: "1", Name: "lost", ContainerID: "1", NodeID: "gone"},
 		{SwarmID: "2", Name: "fine", ContainerID: "2", NodeID: "ID-n10"},
 	} {
-		must(t, r.Store.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
+		must(t, r.Store.Tasks.Change(t.Context(), store.TaskChange{Put: &task}))
 	}
 	const noPolicy = "it has no reschedule policy (`shoal adopt` gives it one)"
 	want := []report.Held{

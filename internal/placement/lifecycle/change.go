@@ -72,7 +72,7 @@ const (
 func (s *Service) Change(
 	ctx context.Context, container *view.Container, effect Effect, call func() (*http.Response, error),
 ) (*http.Response, error) {
-	change, err := s.Rescheduler().Visit(ctx, container)
+	change, err := s.Rescheduler().BeginChange(ctx, container)
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +103,8 @@ func (s *Service) Change(
 
 // recordEnd must succeed before a container is stopped or removed. Unless a primary records that, a
 // reschedulable container would come back when its node is lost.
-func (s *Service) recordEnd(container *view.Container, effect Effect, change *reschedule.Visit) error {
-	_, isTask := s.Store.TaskIn(container.ID)
+func (s *Service) recordEnd(container *view.Container, effect Effect, change *reschedule.UserChange) error {
+	_, isTask := s.Store.Tasks.ByContainer(container.ID)
 	// The label counts too, as a manager without a quorum may not have read its store.
 	asks := strings.Contains(container.Labels[label.Reschedule], spec.OnNodeFailure) && !container.Superseded()
 	switch {
@@ -113,13 +113,13 @@ func (s *Service) recordEnd(container *view.Container, effect Effect, change *re
 		return fmt.Errorf("container %s would be rescheduled unless its end is recorded: %w",
 			container.Name, s.Leadership.NoQuorum())
 	case effect == Stops:
-		return change.ReadyStop()
+		return change.BeforeStop()
 	}
 	return nil
 }
 
 func (s *Service) startForClient(
-	ctx context.Context, container *view.Container, change *reschedule.Visit, call func() (*http.Response, error),
+	ctx context.Context, container *view.Container, change *reschedule.UserChange, call func() (*http.Response, error),
 ) (*http.Response, error) {
 	if change == nil && container.Labels[label.Fence] == "true" {
 		if s.Rescheduler() == nil {
@@ -129,7 +129,7 @@ func (s *Service) startForClient(
 			return nil, fault.Conflict("container %s is fenced and has been replaced, so it must not run again", container.Name)
 		}
 	}
-	if err := change.ReadyStart(ctx); err != nil {
+	if err := change.BeforeStart(ctx); err != nil {
 		return nil, err
 	}
 	if !container.State.Running() && s.PlacedByPaths(container) { // Its node's copy of a path may be outdated by now.

@@ -120,7 +120,7 @@ func (s *Service) changeNetworks(
 	if err := s.Networks.AwaitFabric(ctx, network); err != nil {
 		return err
 	}
-	change, err := s.Rescheduler().Visit(ctx, c)
+	change, err := s.Rescheduler().BeginChange(ctx, c)
 	if err != nil {
 		return err
 	}

@@ -47,8 +47,8 @@ func newRig(t *testing.T) *rig {
 		Containers: containers, Ledger: ledger.New(placement.Directory{Containers: containers}, 0), Store: records,
 		Leadership: leadership.New(records, nil), Rescheduler: func() *reschedule.Rescheduler { return nil },
 	}}
-	await.Equal(t, "being elected", true, func() bool { return records.Term() != nil })
-	r.Leadership.MarkCaughtUp(records.Term())
+	await.Equal(t, "being elected", true, func() bool { return records.Raft.Term() != nil })
+	r.Leadership.MarkCaughtUp(records.Raft.Term())
 	add := func(node, name string) *view.Container {
 		n := enginetest.New(t, node)
 		n.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

@@ -50,7 +50,7 @@ func applyNodeLabel(args filters.Args, node string) (rest filters.Args, selected
 // RemoveStranded removes the task of a name if its container was lost with its node or its engine, and reports
 // whether there is such a task. No engine has the container, and the task would hold its name until it was placed.
 func (s *Service) RemoveStranded(ctx context.Context, name string) (found bool, err error) {
-	task, isTask := s.Store.TaskNamed(strings.TrimPrefix(name, "/"))
+	task, isTask := s.Store.Tasks.ByName(strings.TrimPrefix(name, "/"))
 	if !isTask {
 		return false, nil
 	}

@@ -28,7 +28,7 @@ func (s *Service) Rename(ctx context.Context, container *view.Container, newName
 		_, err := e.Fetch(ctx, call) // The engine refuses this, in its own words.
 		return err
 	}
-	change, err := s.Rescheduler().Visit(ctx, container)
+	change, err := s.Rescheduler().BeginChange(ctx, container)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (s *Service) Update(ctx context.Context, c *view.Container, body []byte, ve
 	if policy != "" && policy != "no" && c.Labels[label.Fence] == "true" {
 		return nil, spec.ErrFencedRestart
 	}
-	change, err := s.Rescheduler().Visit(ctx, c)
+	change, err := s.Rescheduler().BeginChange(ctx, c)
 	if err != nil {
 		return nil, err
 	}

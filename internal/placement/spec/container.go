@@ -101,7 +101,7 @@ func (c *Container) UseImageID(id string) {
 
 // BlankImageLabels keeps the container from inheriting Shoal's labels from its image. An image has them if it was
 // committed from a container of the cluster.
-func (c *Container) Disown(imageLabels map[string]string) {
+func (c *Container) BlankImageLabels(imageLabels map[string]string) {
 	for _, key := range []string{
 		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,
 		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces,

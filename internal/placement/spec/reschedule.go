@@ -68,7 +68,7 @@ func (c *Container) Request() string {
 
 // Replace turns this into the request for a container's replacement. It uses exactly the image that the container
 // had, which nodes know by imageID.
-func (c *Container) Succeed(containerID, imageID string) {
+func (c *Container) Replace(containerID, imageID string) {
 	c.Labels[label.Replaces] = containerID
 	c.UseImageID(imageID)
 }

@@ -33,7 +33,7 @@ const (
 	directProbes = 15
 	// indirectProbers is how many other nodes are asked to probe a host that does not answer this manager.
 	indirectProbers = 3
-	indirectTimeout = (agent.WitnessProbes + 2) * agent.ProbeInterval
+	indirectTimeout = (agent.QuickProbes + 2) * agent.ProbeInterval
 
 	// isolationSample is how many healthy nodes are probed, to find out whether this manager is cut off.
 	isolationSample = 32
@@ -109,7 +109,7 @@ func (m *Monitor) Wait() { m.goroutines.Wait() }
 
 // Verdict returns the present verdict on a watched node. It does no I/O.
 func (m *Monitor) Verdict(nodeID string) Verdict {
-	if m.Store.Removed(nodeID) {
+	if m.Store.Nodes.Removed(nodeID) {
 		return Verdict{Lost: true, Reason: "it was removed"}
 	}
 	m.mu.Lock()
@@ -175,7 +175,7 @@ func (m *Monitor) answersOtherwise(ctx context.Context, e *view.Engine) bool {
 	}
 	answers, _ := fanout.Map(asked, len(asked), func(prober *view.Engine) (bool, error) {
 		if prober == e {
-			return answersPing(ctx, e, agent.WitnessProbes*agent.ProbeInterval), nil
+			return answersPing(ctx, e, agent.QuickProbes*agent.ProbeInterval), nil
 		}
 		answered, _ := m.Agents.Probe(ctx, prober.ID, prober.Status().Addr, e.Status().Addr) // An error counts as a no.
 		return answered, nil
@@ -217,11 +217,12 @@ func (m *Monitor) isolation(ctx context.Context, outage time.Time) string {
 	var healthy []*view.Engine
 	lost := 0
 	for _, e := range m.Engines.All() {
-		_, isMember := m.Store.Node(e.ID)
+		_, isMember := m.Store.Nodes.Get(e.ID)
 		switch status := e.Status(); {
 		case status.State == view.Healthy:
 			healthy = append(healthy, e)
-		case isMember && status.Since.After(outage.Add(-sameOutage)) && m.Store.Settings(e.ID).Availability != store.Drained:
+		case isMember && status.Since.After(outage.Add(-sameOutage)) &&
+			m.Store.Nodes.Settings(e.ID).Availability != store.Drained:
 			lost++
 		}
 	}
@@ -229,13 +230,13 @@ func (m *Monitor) isolation(ctx context.Context, outage time.Time) string {
 	// An engine takes a while to turn unhealthy, so some of the healthy ones are probed now.
 	probed := sample(healthy, isolationSample)
 	answers, _ := fanout.Map(probed, isolationSample, func(e *view.Engine) (bool, error) {
-		return agent.HostAnswers(ctx, e.Status().Addr, agent.WitnessProbes), nil
+		return agent.HostAnswers(ctx, e.Status().Addr, agent.QuickProbes), nil
 	})
-	present, hearsOthers := 0, m.Store.Accompanied()
+	present, hearsOthers := 0, m.Store.Raft.NeedsPeers()
 	for i, e := range probed {
 		if answers[i] {
 			present++
-			hearsOthers = hearsOthers || e.ID != m.Store.ID()
+			hearsOthers = hearsOthers || e.ID != m.Store.Raft.ID()
 		}
 	}
 	present = present * len(healthy) / max(len(probed), 1)

@@ -53,9 +53,9 @@ type Agents interface {
 // Records is the part of the store that remembers paths.
 type Records interface {
 	Format() int
-	HostPath(path string) (record store.HostPath, fading bool)
-	HostPathsBelow(dir string) []store.HostPath
-	PutHostPath(ctx context.Context, record store.HostPath) error
+	Get(path string) (record store.HostPath, fading bool)
+	Below(dir string) []store.HostPath
+	Put(ctx context.Context, record store.HostPath) error
 }
 
 // Config describes a finder.

@@ -83,13 +83,13 @@ func (f *fleet) LookUpPaths(
 
 func (f *fleet) Format() int { return f.format }
 
-func (f *fleet) HostPath(name string) (store.HostPath, bool) {
+func (f *fleet) Get(name string) (store.HostPath, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.records[name], false
 }
 
-func (f *fleet) HostPathsBelow(dir string) (records []store.HostPath) {
+func (f *fleet) Below(dir string) (records []store.HostPath) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for name, record := range f.records {
@@ -100,7 +100,7 @@ func (f *fleet) HostPathsBelow(dir string) (records []store.HostPath) {
 	return records
 }
 
-func (f *fleet) PutHostPath(_ context.Context, record store.HostPath) error {
+func (f *fleet) Put(_ context.Context, record store.HostPath) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.writes++

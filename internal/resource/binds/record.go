@@ -14,7 +14,7 @@ import (
 const recordsFormat = 2
 
 func (f *Finder) lookUp(name string) store.HostPath {
-	record, _ := f.Records.HostPath(name)
+	record, _ := f.Records.Get(name)
 	if record.Path == "" {
 		record, _ = f.unsaved.Get(name)
 	}
@@ -22,7 +22,7 @@ func (f *Finder) lookUp(name string) store.HostPath {
 }
 
 func (f *Finder) lookBelow(dir string) []store.HostPath {
-	records := f.Records.HostPathsBelow(dir)
+	records := f.Records.Below(dir)
 	for _, record := range f.unsaved.Values() {
 		if record.Path != dir && hostpath.Within(record.Path, dir) {
 			records = append(records, record)
@@ -37,11 +37,11 @@ func (f *Finder) remember(ctx context.Context, record store.HostPath) error {
 		f.unsaved.Add(record.Path, record)
 		return nil
 	}
-	if stored, fading := f.Records.HostPath(record.Path); stored == record && !fading {
+	if stored, fading := f.Records.Get(record.Path); stored == record && !fading {
 		return nil
 	}
 	f.unsaved.Remove(record.Path)
-	return f.Records.PutHostPath(ctx, record)
+	return f.Records.Put(ctx, record)
 }
 
 // takeOver makes e the home of the paths that overlap a writer's path, before the writer starts.

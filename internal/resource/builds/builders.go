@@ -61,29 +61,29 @@ func (a *Assigner) For(ctx context.Context, client string) (*view.Engine, error)
 		return nil, err
 	}
 	clients := map[string]int{}
-	for _, nodeID := range a.store.Builders() {
+	for _, nodeID := range a.store.Builders.All() {
 		clients[nodeID]++
 	}
 	chosen := slices.MinFunc(candidates, func(x, y *view.Engine) int {
 		return cmp.Or(cmp.Compare(drawbacks(x), drawbacks(y)), cmp.Compare(clients[x.ID], clients[y.ID]))
 	})
-	return chosen, a.store.PutBuilder(ctx, client, chosen.ID)
+	return chosen, a.store.Builders.Put(ctx, client, chosen.ID)
 }
 
 // makeRoom forgets half of a full table, from among the clients that have not been served
 // recently. Such a client loses nothing but its warm cache.
 func (a *Assigner) makeRoom(ctx context.Context) error {
-	builders := a.store.Builders()
+	builders := a.store.Builders.All()
 	if len(builders) < maxClients || a.store.Format() < 2 {
 		return nil
 	}
 	idle := slices.DeleteFunc(slices.Collect(maps.Keys(builders)), a.recent.Contains)
-	return a.store.ForgetBuilders(ctx, idle[:maxClients/2])
+	return a.store.Builders.Forget(ctx, idle[:maxClients/2])
 }
 
 // Current returns the builder that a client has, or nil if its next build would get a new one.
 func (a *Assigner) Current(client string) *view.Engine {
-	e := a.engines.ByID(a.store.Builder(client))
+	e := a.engines.ByID(a.store.Builders.Get(client))
 	if e != nil && (e.TakesWork() || slices.Contains(a.engines.Working(), e)) {
 		return e
 	}

@@ -22,7 +22,7 @@ func TestFullTableForgetsIdleClients(t *testing.T) {
 	defer shared.Close()
 	var writes errgroup.Group // Writes that come together share one flush.
 	for i := range maxClients {
-		writes.Go(func() error { return shared.PutBuilder(t.Context(), fmt.Sprint(i), "node") })
+		writes.Go(func() error { return shared.Builders.Put(t.Context(), fmt.Sprint(i), "node") })
 	}
 	if err := writes.Wait(); err != nil {
 		t.Fatal(err)
@@ -36,11 +36,11 @@ func TestFullTableForgetsIdleClients(t *testing.T) {
 	if err := a.makeRoom(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if left := len(shared.Builders()); left != maxClients/2 {
+	if left := len(shared.Builders.All()); left != maxClients/2 {
 		t.Errorf("%d clients are left", left)
 	}
 	for i := range active {
-		if shared.Builder(fmt.Sprint(i)) == "" {
+		if shared.Builders.Get(fmt.Sprint(i)) == "" {
 			t.Errorf("active client %d was forgotten", i)
 		}
 	}

@@ -81,7 +81,8 @@ func (f *Fabric) FollowRecord() {
 	if f == nil {
 		return
 	}
-	if leader := f.members.engines.ByID(f.members.store.Fabric().Leader); leader == nil || leader.Status().Health == 100 {
+	leader := f.members.engines.ByID(f.members.store.Fabric.Get().Leader)
+	if leader == nil || leader.Status().Health == 100 {
 		f.election.setLeader(leader)
 	}
 }

@@ -71,10 +71,10 @@ func (f *Fabric) Describe(e *view.Engine) string {
 	if f == nil {
 		return ""
 	}
-	switch record := f.members.store.Fabric(); {
+	switch record := f.members.store.Fabric.Get(); {
 	case record.Managers[e.ID]:
 		return "manager"
-	case record.Members[e.ID] != "" && (f.members.store.Term() == nil || f.Carries(e)):
+	case record.Members[e.ID] != "" && (f.members.store.Raft.Term() == nil || f.Carries(e)):
 		if f.roles.isBarred(e) {
 			return "member: " + cannotManage
 		}
@@ -84,7 +84,7 @@ func (f *Fabric) Describe(e *view.Engine) string {
 }
 
 // Problem says why a node is not in the fabric. It returns "" if the node is in it, or is about to join.
-func (f *Fabric) Trouble(e *view.Engine) string {
+func (f *Fabric) Problem(e *view.Engine) string {
 	if f.Carries(e) {
 		return ""
 	}
@@ -104,7 +104,7 @@ func (f *Fabric) Control(ctx context.Context) (*view.Engine, error) {
 	var control *view.Engine
 	if pace.Until(ctx, controlPoll, func() bool {
 		if !f.isForming() {
-			control, _ = f.findControl(ctx, f.members.store.Fabric())
+			control, _ = f.findControl(ctx, f.members.store.Fabric.Get())
 		}
 		return control != nil
 	}) {
@@ -149,9 +149,9 @@ func (f *Fabric) findControl(ctx context.Context, record store.Fabric) (*view.En
 
 // EndsWith reports whether a node is the swarm's last manager. Removing that node abandons the swarm.
 func (f *Fabric) EndsWith(nodeID string) bool {
-	managers := f.members.store.Fabric().Managers
+	managers := f.members.store.Fabric.Get().Managers
 	for id := range managers {
-		if _, belongs := f.members.store.Node(id); belongs && id != nodeID {
+		if _, belongs := f.members.store.Nodes.Get(id); belongs && id != nodeID {
 			return false
 		}
 	}

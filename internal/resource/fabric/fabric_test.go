@@ -157,12 +157,12 @@ func TestPoolAvoidsTheHosts(t *testing.T) {
 func TestSurvivorsAreNotAskedUntilTheyHaveALeader(t *testing.T) {
 	r := formed(t, "a", "b", "c")
 	r.cut("a")
-	if control, _ := r.findControl(t.Context(), r.members.store.Fabric()); control != nil || !r.Electing() {
+	if control, _ := r.findControl(t.Context(), r.members.store.Fabric.Get()); control != nil || !r.Electing() {
 		t.Fatal("the loss of the leader was not taken for an election")
 	}
 	r.NoteChange()
 	must(t, r.AwaitLeader(t.Context()))
-	if control, _ := r.findControl(t.Context(), r.members.store.Fabric()); control != r.engine("b") {
+	if control, _ := r.findControl(t.Context(), r.members.store.Fabric.Get()); control != r.engine("b") {
 		t.Error("no survivor was asked after the election")
 	}
 }

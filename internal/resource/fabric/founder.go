@@ -44,7 +44,7 @@ func (f *founder) begin(ctx context.Context, mark string) (changed bool, err err
 	}
 	if mark == "" {
 		mark = rand.Text()
-		if err := f.members.store.PutFabric(ctx, store.Fabric{Mark: mark}); err != nil {
+		if err := f.members.store.Fabric.Put(ctx, store.Fabric{Mark: mark}); err != nil {
 			return false, err
 		}
 	}
@@ -59,7 +59,7 @@ func (f *founder) begin(ctx context.Context, mark string) (changed bool, err err
 		f.members.log.Info("Using the swarm that the engines have formed for overlay networks, and changing no role in it")
 	}
 	f.silentSince.Clear()
-	return true, f.members.store.PutFabric(ctx, record)
+	return true, f.members.store.Fabric.Put(ctx, record)
 }
 
 // findSwarm looks for a swarm that this cluster founded, or that includes the most trusted node or a majority of

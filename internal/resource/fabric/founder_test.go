@@ -67,7 +67,7 @@ func TestFoundingWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 			r.locked(func() { r.lostAnswers = nil })
 			r.restart()
 			expect(t, "steps", r.converge(), "init b", "join c")
-			if r.members.store.Fabric().Borrowed {
+			if r.members.store.Fabric.Get().Borrowed {
 				t.Error("the cluster does not know its own swarm")
 			}
 		})

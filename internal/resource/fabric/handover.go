@@ -96,8 +96,8 @@ func (h *handover) hasBetterLeader(v *swarmState) (better bool) {
 
 func (h *handover) hasTasksOnOverlays(nodeID string) bool {
 	e := h.members.engines.ByID(nodeID)
-	return e != nil && slices.ContainsFunc(h.members.store.TasksOn(nodeID), func(task store.Task) bool {
+	return e != nil && slices.ContainsFunc(h.members.store.Tasks.OnNode(nodeID), func(task store.Task) bool {
 		c := e.Mirror.Container(task.ContainerID)
-		return task.Running && task.Anchor == "" && c != nil && len(c.Networks) > 0 // A local network would be an anchor.
+		return task.Running && task.PinReason == "" && c != nil && len(c.Networks) > 0 // A local network would be an anchor.
 	})
 }

@@ -20,7 +20,7 @@ func (r *rig) runTask(name, network string) {
 	id := created.Get("Id").Str
 	must(r.t, e.Mirror.Refresh(r.t.Context(), id))
 	task := &store.Task{SwarmID: id, Name: id, ContainerID: id, NodeID: e.ID, Running: true}
-	must(r.t, r.members.store.ChangeTasks(r.t.Context(), store.TaskChange{Put: task}))
+	must(r.t, r.members.store.Tasks.Change(r.t.Context(), store.TaskChange{Put: task}))
 }
 
 func TestLeadershipMovesAwayFromTasks(t *testing.T) {

@@ -79,7 +79,7 @@ func (r *rig) admit(names ...string) {
 		n := enginetest.New(r.t, name)
 		n.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.serve(name, n.Sim, w, req) })
 		r.members.engines.Add(n.Watch().Engine)
-		_, err := r.members.store.RegisterNode(r.t.Context(), store.Node{ID: n.Engine.ID, Name: name})
+		_, err := r.members.store.Nodes.Register(r.t.Context(), store.Node{ID: n.Engine.ID, Name: name})
 		must(r.t, err)
 	}
 }
@@ -87,14 +87,14 @@ func (r *rig) admit(names ...string) {
 func (r *rig) engine(name string) *view.Engine { return r.members.engines.Named(name) }
 
 func (r *rig) promote(name string, promoted bool) {
-	settings := r.members.store.Settings(r.engine(name).ID)
+	settings := r.members.store.Nodes.Settings(r.engine(name).ID)
 	settings.Promoted = promoted
-	must(r.t, r.members.store.PutSettings(r.t.Context(), settings))
+	must(r.t, r.members.store.Nodes.PutSettings(r.t.Context(), settings))
 }
 
 func (r *rig) remove(name string) {
 	e := r.engine(name)
-	must(r.t, r.members.store.RemoveNode(r.t.Context(), e.ID))
+	must(r.t, r.members.store.Nodes.Remove(r.t.Context(), e.ID))
 	r.members.engines.Remove(e)
 }
 

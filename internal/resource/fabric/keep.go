@@ -52,7 +52,7 @@ func (f *Fabric) Keep(ctx context.Context) {
 
 // round takes the next step towards a complete fabric, and reports whether there was one to take.
 func (f *Fabric) round(ctx context.Context) (changed bool, err error) {
-	record := f.members.store.Fabric()
+	record := f.members.store.Fabric.Get()
 	if record.ID == "" {
 		return f.founder.begin(ctx, record.Mark)
 	}
@@ -73,7 +73,7 @@ func (f *Fabric) round(ctx context.Context) (changed bool, err error) {
 	f.election.setLeader(f.members.engines.ByID(v.record.Leader))
 	if !maps.Equal(v.record.Members, record.Members) || !maps.Equal(v.record.Managers, record.Managers) ||
 		v.record.Leader != record.Leader {
-		if err := f.members.store.PutFabric(ctx, v.record); err != nil {
+		if err := f.members.store.Fabric.Put(ctx, v.record); err != nil {
 			return false, err
 		}
 	}

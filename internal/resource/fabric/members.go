@@ -23,7 +23,7 @@ type members struct {
 // has reports whether e is an active member.
 func (m members) has(e *view.Engine) bool {
 	state := e.Status().Swarm
-	return state.LocalNodeState == swarm.LocalNodeStateActive && m.store.Fabric().Members[e.ID] == state.NodeID
+	return state.LocalNodeState == swarm.LocalNodeStateActive && m.store.Fabric.Get().Members[e.ID] == state.NodeID
 }
 
 func isInNoSwarm(e *view.Engine) bool {
@@ -150,7 +150,7 @@ func (m members) leaderIn(v *swarmState) (nodeID string) {
 // trusted reports whether an operator has promoted a node, or runs one of Shoal's managers on it.
 func (m members) trusted(nodeID string) bool {
 	isOnNode := func(manager store.Manager) bool { return manager.ID == nodeID }
-	return m.store.Settings(nodeID).Promoted || slices.ContainsFunc(m.store.Managers(), isOnNode)
+	return m.store.Nodes.Settings(nodeID).Promoted || slices.ContainsFunc(m.store.Managers.All(), isOnNode)
 }
 
 // ranked returns the healthy engines, with the trusted ones first, and otherwise in the order of their admission.
@@ -159,7 +159,7 @@ func (m members) ranked() []*view.Engine { return m.rank(m.engines.Healthy()) }
 func (m members) rank(engines []*view.Engine) []*view.Engine {
 	places := make(map[*view.Engine][]int, len(engines))
 	for _, e := range engines {
-		place := []int{1, m.store.Seniority(e.ID)}
+		place := []int{1, m.store.Nodes.Seniority(e.ID)}
 		if m.trusted(e.ID) {
 			place[0] = 0
 		}

@@ -27,7 +27,7 @@ func (f *founder) rescue(ctx context.Context, record store.Fabric) (changed bool
 
 	managers, departed := slices.AppendSeq(promoted, maps.Keys(record.Managers)), f.members.departed(ctx, record)
 	remaining := slices.DeleteFunc(slices.Clone(managers), func(id string) bool {
-		_, belongs := f.members.store.Node(id)
+		_, belongs := f.members.store.Nodes.Get(id)
 		return !belongs || departed[id]
 	})
 	isGone := func(e *view.Engine) bool { return !slices.Contains(remaining, e.ID) }
@@ -72,5 +72,5 @@ func (f *founder) abandon(ctx context.Context, record store.Fabric) error {
 			}
 		}
 	}
-	return f.members.store.PutFabric(ctx, store.Fabric{Mark: record.Mark})
+	return f.members.store.Fabric.Put(ctx, store.Fabric{Mark: record.Mark})
 }

@@ -22,7 +22,7 @@ func TestAnotherSwarmIsNeverRebuilt(t *testing.T) {
 	r.expectStalled("rebuild it from node c")
 	r.locked(func() { r.failing = nil })
 	expect(t, "steps once it says where it is", r.converge())
-	if !r.members.store.Fabric().Borrowed {
+	if !r.members.store.Fabric.Get().Borrowed {
 		t.Error("the other swarm was taken for the cluster's own")
 	}
 }

@@ -91,7 +91,7 @@ func (r *roles) arrange(ctx context.Context, v *swarmState) (changed bool, err e
 	var promote, demote, demoteDown, remove *swarm.Node
 	for _, swarmID := range slices.Sorted(maps.Keys(v.nodes)) {
 		n := v.nodes[swarmID]
-		_, belongs := r.members.store.Node(nodeIDs[swarmID])
+		_, belongs := r.members.store.Nodes.Get(nodeIDs[swarmID])
 		switch manages, inRaft := n.Spec.Role == swarm.NodeRoleManager, n.ManagerStatus != nil; {
 		case manages && wanted[swarmID] == nil && !votes(n):
 			demoteDown = &n

@@ -25,10 +25,10 @@ func TestManagerThatRejoinsIsKnownByItsNewID(t *testing.T) {
 		r.nodes[former.ID] = former
 		r.enter("b", "a", swarm.NodeRoleWorker)
 	})
-	record := r.members.store.Fabric()
+	record := r.members.store.Fabric.Get()
 	record.Members = maps.Clone(record.Members)
 	record.Members[r.engine("b").ID] = "former-b@a"
-	must(t, r.members.store.PutFabric(t.Context(), record))
+	must(t, r.members.store.Fabric.Put(t.Context(), record))
 	expect(t, "steps", r.converge(), "worker former-b", "manager b", "remove former-b")
 }
 

@@ -86,7 +86,7 @@ func (r *Register) Names() []string {
 	r.mu.RLock()
 	names := slices.Collect(maps.Keys(r.byName))
 	r.mu.RUnlock()
-	for _, home := range r.store.Homes(string(r.kind)) {
+	for _, home := range r.store.Homes.All(string(r.kind)) {
 		names = append(names, home.Name)
 	}
 	slices.Sort(names)

@@ -39,13 +39,13 @@ func (r *Register) EndMove(ctx context.Context, name string) error {
 
 // HidesOn reports whether a move may be hiding anything on e.
 func (r *Register) HidesOn(e *view.Engine) bool {
-	hidesOnE := func(home store.Home) bool { return home.Move.Spare() == e.ID }
-	return slices.ContainsFunc(r.store.Homes(string(r.kind)), hidesOnE)
+	hidesOnE := func(home store.Home) bool { return home.Move.HiddenOn() == e.ID }
+	return slices.ContainsFunc(r.store.Homes.All(string(r.kind)), hidesOnE)
 }
 
 // hides reports whether a resource is the one that a move is to remove.
 func hides(move *store.Move, resource *view.Resource) bool {
-	return move.Spare() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
+	return move.HiddenOn() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
 }
 
 // with returns a sorted copy of ids that includes id.

@@ -14,11 +14,11 @@ import (
 )
 
 // Home returns the store's record of a name.
-func (r *Register) Home(name string) store.Home { return r.store.Home(string(r.kind), name) }
+func (r *Register) Home(name string) store.Home { return r.store.Homes.Get(string(r.kind), name) }
 
 // Put replaces the store's record of a name. The caller holds the name's lock.
 func (r *Register) Put(ctx context.Context, home store.Home) error {
-	err := r.store.PutHome(ctx, home)
+	err := r.store.Homes.Put(ctx, home)
 	if err != nil {
 		r.markStale(home.Name)
 	}
@@ -98,7 +98,7 @@ func (r *Register) viewIsComplete(nodeID string) bool {
 	if e := r.engines.ByID(nodeID); e != nil {
 		return e.Healthy() || e.Status().Duplicate
 	}
-	_, belongs := r.store.Node(nodeID)
+	_, belongs := r.store.Nodes.Get(nodeID)
 	return !belongs
 }
 
@@ -130,7 +130,7 @@ func (r *Register) Review(nodeID string) {
 
 // ReviewAll makes the next Sync check every record. A manager calls it when it becomes the primary.
 func (r *Register) ReviewAll() {
-	for _, home := range r.store.Homes(string(r.kind)) {
+	for _, home := range r.store.Homes.All(string(r.kind)) {
 		r.expectCreation(home)
 	}
 	names := r.Names()
@@ -180,7 +180,7 @@ func (r *Register) takeStale() []string {
 	r.mu.Unlock()
 
 	if len(review) > 0 {
-		for _, home := range r.store.Homes(string(r.kind)) {
+		for _, home := range r.store.Homes.All(string(r.kind)) {
 			if slices.ContainsFunc(home.Nodes, func(id string) bool { return review[id] }) {
 				stale[home.Name] = true
 			}
@@ -192,7 +192,7 @@ func (r *Register) takeStale() []string {
 // CheckAbsent confirms that a name which neither the view nor the store knows is really unused. It fails while
 // some node has been away since a restore, because that node may have got the resource after the backup was taken.
 func (r *Register) CheckAbsent(name string) error {
-	away := r.away(r.store.Unrecorded(string(r.kind)).Nodes)
+	away := r.away(r.store.Homes.Unrecorded(string(r.kind)).Nodes)
 	if len(away) == 0 {
 		return nil
 	}
@@ -203,7 +203,7 @@ func (r *Register) CheckAbsent(name string) error {
 // newlyRead returns the nodes whose records have been incomplete since a restore, and can now be completed from
 // the view.
 func (r *Register) newlyRead() []string {
-	unrecorded := slices.Clone(r.store.Unrecorded(string(r.kind)).Nodes)
+	unrecorded := slices.Clone(r.store.Homes.Unrecorded(string(r.kind)).Nodes)
 	return slices.DeleteFunc(unrecorded, func(id string) bool { return !r.viewIsComplete(id) })
 }
 
@@ -212,8 +212,8 @@ func (r *Register) markRecorded(ctx context.Context, nodeIDs []string) error {
 	if len(nodeIDs) == 0 {
 		return nil
 	}
-	unrecorded := r.store.Unrecorded(string(r.kind))
+	unrecorded := r.store.Homes.Unrecorded(string(r.kind))
 	recorded := func(id string) bool { return slices.Contains(nodeIDs, id) }
 	unrecorded.Nodes = slices.DeleteFunc(slices.Clone(unrecorded.Nodes), recorded)
-	return r.store.PutHome(ctx, unrecorded)
+	return r.store.Homes.Put(ctx, unrecorded)
 }

@@ -44,12 +44,12 @@ func newBaseImages(
 	return &BaseImages{names, provider, tagger, retainer, log, failedAt}
 }
 
-// PrepareBuilder brings e's tags up to date before a build. We cannot tell beforehand which images the build will
+// Prepare brings e's tags up to date before a build. We cannot tell beforehand which images the build will
 // name, so e gets every tag that it could not pull, and its stale tags are corrected or removed.
 //
 // It fails only if e is left with a stale tag. An image that cannot be copied may well not be needed, so that
 // failure is only logged.
-func (b *BaseImages) PrepareBuilder(ctx context.Context, e *view.Engine) error {
+func (b *BaseImages) Prepare(ctx context.Context, e *view.Engine) error {
 	return fanout.Each(b.outdatedOn(e), concurrentUpdates, func(tag string) error {
 		if !pace.Until(ctx, writePollInterval, func() bool { return !b.tagger.isWriting(e, anyTag) }) {
 			return context.Cause(ctx)

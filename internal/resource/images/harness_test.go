@@ -40,7 +40,7 @@ func newRig(t *testing.T) *rig {
 		n := enginetest.New(t, name)
 		n.OnImages = r.images.Catalog.Index.Replace
 		engines.Add(n.Watch().Engine)
-		_, err := records.RegisterNode(t.Context(), store.Node{ID: n.Engine.ID, Name: name})
+		_, err := records.Nodes.Register(t.Context(), store.Node{ID: n.Engine.ID, Name: name})
 		check(t, err)
 		return n
 	}

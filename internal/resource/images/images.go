@@ -21,15 +21,14 @@ import (
 
 // Service has one part for each job. All of them are safe for concurrent use.
 type Service struct {
-	*catalog.Index   // must be told of every change to an engine's images
-	*catalog.Catalog // resolves names, IDs and keys
-	*Lister          // list, inspect, history and disk usage
-	*Provider        // chooses the image for a create, and gets it to the node
-	*BaseImages      // gets a builder the images that builds start from
-	*Puller          // pull
-	*Writer          // build, import, load, commit and tag
-	*Exporter        // push and save
-	*Remover         // remove, prune, and cleaning up nodes that were away
+	Catalog    *catalog.Catalog // resolves names, IDs and keys
+	Lister     *Lister          // list, inspect, history and disk usage
+	Provider   *Provider        // chooses the image for a create, and gets it to the node
+	BaseImages *BaseImages      // gets a builder the images that builds start from
+	Puller     *Puller          // pull
+	Writer     *Writer          // build, import, load, commit and tag
+	Exporter   *Exporter        // push and save
+	Remover    *Remover         // remove, prune, and cleaning up nodes that were away
 }
 
 // New builds the parts and connects them.
@@ -46,7 +45,6 @@ func New(
 		catalog: names, copier: newCopier(names.Index, metrics), puller: puller, tagger: tagger, retainer: retainer,
 	}
 	return &Service{
-		Index:      names.Index,
 		Catalog:    names,
 		Lister:     &Lister{catalog: names, containers: containers},
 		Provider:   provider,

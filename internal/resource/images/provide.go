@@ -48,9 +48,9 @@ func (p *Provider) Choose(ref string) (*Choice, error) {
 	return &Choice{m, p}, nil
 }
 
-// ChooseContent chooses the image with a key, and also returns the ID that clients see for it. It fails if no
+// ChooseByKey chooses the image with a key, and also returns the ID that clients see for it. It fails if no
 // healthy node has the image. See [catalog.Catalog.Key].
-func (p *Provider) ChooseContent(key string) (choice *Choice, id string, err error) {
+func (p *Provider) ChooseByKey(key string) (choice *Choice, id string, err error) {
 	m, err := p.catalog.ResolveKey(key)
 	if err != nil {
 		return nil, "", err
@@ -132,9 +132,9 @@ func (p *Provider) bring(
 	}
 }
 
-// Missed reports whether a new container has got a different image from the chosen one. That can happen because a
-// tag can be moved on the node at any moment before the engine makes the container.
-func (c *Choice) Missed(ctx context.Context, made *view.Container) bool {
+// GotOtherImage reports whether a new container has got a different image from the chosen one. That can happen
+// because a tag can be moved on the node at any moment before the engine makes the container.
+func (c *Choice) GotOtherImage(ctx context.Context, made *view.Container) bool {
 	right := func() bool { return slices.ContainsFunc(catalog.AllHeldBy(made.Engine, made.ImageID), c.Includes) }
 	if right() {
 		return false
@@ -161,9 +161,9 @@ func (c *Choice) PullOn(ctx context.Context, e *view.Engine, auth string) error 
 	return nil
 }
 
-// MakeSpare copies the image with a key to the first of the engines that can run it, so that the image survives
+// MakeBackupCopy copies the image with a key to the first of the engines that can run it, so that the image survives
 // the loss of the node that it is on.
-func (p *Provider) MakeSpare(ctx context.Context, key string, engines []*view.Engine) error {
+func (p *Provider) MakeBackupCopy(ctx context.Context, key string, engines []*view.Engine) error {
 	m, err := p.catalog.ResolveKey(key)
 	if err != nil {
 		return err

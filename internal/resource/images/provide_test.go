@@ -68,7 +68,7 @@ func TestPreparedBuilderHasTheLocalTagsAndNoStaleOne(t *testing.T) {
 	moved, base := r.write(r.n1, "moved:1", "new"), r.write(r.n1, "base:1", "base")
 	wantError(t, r.images.BaseImages.LackingOn(r.n2.Engine).Check("docker.io/library/base:1"), "could not be brought")
 
-	check(t, r.images.BaseImages.PrepareBuilder(t.Context(), r.n2.Engine))
+	check(t, r.images.BaseImages.Prepare(t.Context(), r.n2.Engine))
 	equal(t, "the tag that had moved", idOn(r.n2, "moved:1"), moved.ID)
 	equal(t, "the tag that was missing", idOn(r.n2, "base:1"), base.ID)
 	equal(t, "lacking tags", len(r.images.BaseImages.LackingOn(r.n2.Engine)), 0)

@@ -48,7 +48,7 @@ func (r *Remover) Prune(ctx context.Context, args filters.Args) (report prune.Re
 		}
 	}
 	_, away := prune.Split(r.engines.All())
-	return report, prune.PassedOver(away, args)
+	return report, prune.SkippedError(away, args)
 }
 
 // pruneImage removes an image, unless it has come into use since it was listed.
@@ -144,7 +144,7 @@ func (r *Remover) removeFromNodes(ctx context.Context, record store.Tag) (store.
 		remove = r.deleteRemovedImage
 	}
 	done, err := fanout.Map(record.LeftOn, view.Concurrency, func(nodeID string) (bool, error) {
-		if _, belongs := r.store.Node(nodeID); !belongs {
+		if _, belongs := r.store.Nodes.Get(nodeID); !belongs {
 			return true, nil
 		}
 		e := r.engines.ByID(nodeID)

@@ -172,7 +172,7 @@ func (p *Puller) PullEverywhere(ctx context.Context, call engine.Call, ref strin
 // pullOn runs a pull of ref on e, and records the tags and digests that it fetched.
 func (p *Puller) pullOn(ctx context.Context, e *view.Engine, call engine.Call, ref string, progress Progress) error {
 	pulled := reportedTags(tagsAmong(ref))
-	if err := p.store.Writable(); err != nil && len(pulled) > 0 {
+	if err := p.store.Raft.Writable(); err != nil && len(pulled) > 0 {
 		return err
 	}
 	announced := pulled

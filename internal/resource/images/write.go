@@ -49,9 +49,9 @@ type Write struct {
 	end    func()
 }
 
-// BeginWrite announces that a build on e is about to move the tags among refs. It fails if the build might delete
+// BeginBuild announces that a build on e is about to move the tags among refs. It fails if the build might delete
 // an image that is still needed, and that image cannot be protected.
-func (w *Writer) BeginWrite(e *view.Engine, refs ...string) (*Write, error) {
+func (w *Writer) BeginBuild(e *view.Engine, refs ...string) (*Write, error) {
 	tags := tagsAmong(refs...)
 	build := &Write{writer: w, engine: e, tags: tags, end: w.tagger.beginWrite(e, tags...)}
 	if e.Status().ContainerdStore {
@@ -74,12 +74,12 @@ func (b *Write) End() {
 	b.writer.retainer.endBuild(b)
 }
 
-// Make runs a client's build or import on e, and records the tags among refs.
-func (w *Writer) Make(ctx context.Context, e *view.Engine, call engine.Call, refs []string, progress Progress) error {
-	if err := w.store.Writable(); err != nil {
+// Build runs a client's build or import on e, and records the tags among refs.
+func (w *Writer) Build(ctx context.Context, e *view.Engine, call engine.Call, refs []string, progress Progress) error {
+	if err := w.store.Raft.Writable(); err != nil {
 		return err
 	}
-	build, err := w.BeginWrite(e, refs...)
+	build, err := w.BeginBuild(e, refs...)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (w *Writer) Make(ctx context.Context, e *view.Engine, call engine.Call, ref
 
 // Load runs a client's load on e. It records the tags that were loaded even if a later image in the archive fails.
 func (w *Writer) Load(ctx context.Context, e *view.Engine, call engine.Call, progress Progress) error {
-	if err := w.store.Writable(); err != nil {
+	if err := w.store.Raft.Writable(); err != nil {
 		return err
 	}
 	// Builds on e wait for this write to end, and the archive may be piped from such a build. To avoid a deadlock,
@@ -120,7 +120,7 @@ func (w *Writer) Load(ctx context.Context, e *view.Engine, call engine.Call, pro
 
 // Commit runs a client's commit on e, records ref if that is a tag, and returns the engine's answer.
 func (w *Writer) Commit(ctx context.Context, e *view.Engine, call engine.Call, ref string) (string, error) {
-	if err := w.store.Writable(); err != nil {
+	if err := w.store.Raft.Writable(); err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)

@@ -24,7 +24,7 @@ func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
 	defer shared.Close()
 	engines, leader := &view.Roster{}, enginetest.New(t, "leader").Watch().Engine
 	engines.Add(leader)
-	if err := shared.PutFabric(t.Context(), store.Fabric{ID: "swarm", Leader: leader.ID}); err != nil {
+	if err := shared.Fabric.Put(t.Context(), store.Fabric{ID: "swarm", Leader: leader.ID}); err != nil {
 		t.Fatal(err)
 	}
 	register := homes.NewRegister(engine.Network, engines, shared, log)

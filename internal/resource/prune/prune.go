@@ -78,12 +78,12 @@ func Across(
 		total.Deleted = append(total.Deleted, report.Deleted...)
 		total.SpaceReclaimed += report.SpaceReclaimed
 	}
-	return total, errors.Join(err, PassedOver(away, args))
+	return total, errors.Join(err, SkippedError(away, args))
 }
 
 // SkippedError returns the error for a prune that skipped some engines, or nil if its filters allow that. It has to
 // be an error, because the response to a prune has no field for warnings.
-func PassedOver(away []*view.Engine, args filters.Args) error {
+func SkippedError(away []*view.Engine, args filters.Args) error {
 	if len(away) == 0 || args.Contains(Scope) {
 		return nil
 	}

@@ -87,7 +87,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 // just as an existing volume would keep its settings. The caller holds the volume's lock.
 func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request string) (string, error) {
 	home := s.Homes.Home(name)
-	if home.Move.Spare() == e.ID { // The engine would answer with the volume that the move hides.
+	if home.Move.HiddenOn() == e.ID { // The engine would answer with the volume that the move hides.
 		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
 	}
 	var answer []byte

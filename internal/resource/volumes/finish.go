@@ -74,7 +74,7 @@ func (s *Service) FinishMoves(ctx, term context.Context) {
 	var rounds map[state]int
 	for tick := time.Tick(finishInterval); ; {
 		now := map[state]int{}
-		for _, home := range s.Store.Homes(string(engine.Volume)) {
+		for _, home := range s.Store.Homes.All(string(engine.Volume)) {
 			if home.Move == nil || s.busy.has(home.Name) {
 				continue
 			}
@@ -113,7 +113,7 @@ func (s *Service) resume(ctx context.Context, m *move, warning *rate.Sometimes) 
 // the record. It should be called again after any error but errKept.
 func (m *move) finish(ctx context.Context) error {
 	// A manager that has lost its term might mistake the committed copy for a partial one.
-	if err := m.store.Verify(ctx, m.term); err != nil {
+	if err := m.store.Raft.Verify(ctx, m.term); err != nil {
 		return err
 	}
 	if record := m.homes.Home(m.name).Move; record == nil || *record != m.Move {
@@ -158,7 +158,7 @@ func (m *move) removeCarrier(ctx context.Context, nodeID string, c carrier.Carri
 	if isHealthy(c) {
 		return c.Remove(ctx)
 	}
-	if _, belongs := m.store.Node(nodeID); belongs || c.Engine != nil {
+	if _, belongs := m.store.Nodes.Get(nodeID); belongs || c.Engine != nil {
 		return errAway
 	}
 	return nil
@@ -176,7 +176,7 @@ func (m *move) undo(ctx context.Context) error {
 	case target != own:
 	case source == absent:
 		return m.keep(m.target.Engine, "the original is gone")
-	case m.Doubted:
+	case m.Unconfirmed:
 		return m.keep(m.target.Engine, "the store was restored or recovered, and the move may have been completed")
 	default:
 		if err := m.drop(ctx, m.target.Engine); err != nil {
@@ -228,7 +228,7 @@ func (m *move) readSource(ctx context.Context) (string, error) {
 
 // drop removes the volume on e. The engine refuses if a container uses it.
 func (m *move) drop(ctx context.Context, e *view.Engine) error {
-	if err := m.store.Verify(ctx, m.term); err != nil {
+	if err := m.store.Raft.Verify(ctx, m.term); err != nil {
 		return err
 	}
 	_, err := m.homes.Quietly(ctx, e, events.ActionDestroy, m.name, removeCall(m.name))

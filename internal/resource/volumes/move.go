@@ -9,6 +9,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -18,9 +19,9 @@ import (
 // One write to the store commits the move, after the copy has been verified. Before that write the name means the
 // original, and after it the copy. The other of the two is hidden until this call or FinishMoves removes it.
 func (s *Service) Move(ctx context.Context, ref, node string, progress Progress) error {
-	term := s.Store.Term()
+	term := s.Store.Raft.Term()
 	if term == nil {
-		return store.ErrNotPrimary
+		return raftlog.ErrNotPrimary
 	}
 	target := s.Engines.Named(node)
 	if target == nil {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes/carrier"
-	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -102,7 +102,7 @@ func (t *transfer) copy(ctx context.Context, progress Progress) (digest string, 
 // whileSafe returns a context that also ends if either node becomes unhealthy, or the term ends.
 func (t *transfer) whileSafe(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(t.term, func() { cancel(store.ErrNotPrimary) })
+	stop := context.AfterFunc(t.term, func() { cancel(raftlog.ErrNotPrimary) })
 	ctx, releaseSource := t.source.Engine.WhileHealthy(ctx)
 	ctx, releaseTarget := t.target.Engine.WhileHealthy(ctx)
 	return ctx, func() {
@@ -149,7 +149,7 @@ func (t *transfer) commit(ctx context.Context, digest string) error {
 		return err
 	}
 	defer unlock()
-	err = t.store.Verify(ctx, t.term)
+	err = t.store.Raft.Verify(ctx, t.term)
 	if err == nil {
 		err = t.homes.CommitMove(context.WithoutCancel(ctx), t.name, digest)
 	}

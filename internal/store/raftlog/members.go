@@ -37,8 +37,8 @@ func (l *Log) IsManager(id string) bool {
 	return shares
 }
 
-// Accompanied reports whether this manager needs the votes of others to be the primary.
-func (l *Log) Accompanied() bool { return !l.replica.isSoleVoter() }
+// NeedsPeers reports whether this manager needs the votes of others to be the primary.
+func (l *Log) NeedsPeers() bool { return !l.replica.isSoleVoter() }
 
 // Progress returns how much of the log this manager has applied, and whether it has a vote. A newcomer reports
 // neither until it has caught up.
@@ -76,8 +76,8 @@ func (l *Log) RemoveMember(ctx context.Context, id string) error {
 	return l.callRaft(ctx, func() error { return l.replica.raft.RemoveServer(raft.ServerID(id), 0, 0).Error() })
 }
 
-// CanSpare fails unless the managers that answer now would be a quorum without the given one.
-func (l *Log) CanSpare(ctx context.Context, id string) error {
+// CheckQuorumWithout fails unless the managers that answer now would be a quorum without the given one.
+func (l *Log) CheckQuorumWithout(ctx context.Context, id string) error {
 	r := l.replica
 	rest := r.votersBut(raft.ServerID(id))
 	if len(rest) == 0 {

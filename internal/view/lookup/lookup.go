@@ -65,7 +65,7 @@ func (c *Containers) unseen() []*view.Engine {
 	unread := slices.Collect(maps.Keys(c.unread))
 	c.mu.Unlock()
 	return slices.DeleteFunc(unread, func(e *view.Engine) bool {
-		_, belongs := c.Store.Node(e.ID)
+		_, belongs := c.Store.Nodes.Get(e.ID)
 		return !belongs
 	})
 }
@@ -107,7 +107,7 @@ func (c *Containers) Reachable(ref string) (*view.Container, error) {
 		return nil, err
 	}
 	if err := view.Reachable(container.Engine, "container "+container.Name); err != nil {
-		if task, isTask := c.Store.TaskIn(container.ID); isTask {
+		if task, isTask := c.Store.Tasks.ByContainer(container.ID); isTask {
 			err = c.withWhyNotMoved(task, err)
 		}
 		return nil, err
@@ -116,13 +116,13 @@ func (c *Containers) Reachable(ref string) (*view.Container, error) {
 }
 
 func (c *Containers) withWhyNotMoved(task store.Task, err error) error {
-	why := cmp.Or(c.WhyNotMoved(task), task.Anchor, "it is about to be")
+	why := cmp.Or(c.WhyNotMoved(task), task.PinReason, "it is about to be")
 	return fmt.Errorf("%w; it has not been rescheduled: %s", err, why)
 }
 
 // AwayTask returns the task of a name if its container is out of reach, and so may be missing from the view.
 func (c *Containers) AwayTask(name string) (task store.Task, away bool) {
-	task, found := c.Store.TaskNamed(name)
+	task, found := c.Store.Tasks.ByName(name)
 	if !found {
 		return task, false
 	}
@@ -162,7 +162,7 @@ func (c *Containers) AskEngines(ctx context.Context, ref string) error {
 		_, err := c.Find(ref)
 		return errdefs.IsNotFound(err)
 	}
-	if !c.Store.Accompanied() || !missing() {
+	if !c.Store.Raft.NeedsPeers() || !missing() {
 		return nil
 	}
 	if silent := c.relist(ctx); len(silent) > 0 && missing() {

@@ -77,7 +77,7 @@ func TestOnlyAnswersThatAnUnseenNodeCouldChangeAreRefused(t *testing.T) {
 	unread := pool.New("ID-n2", "n2", "", nil)
 	c.SetUnread(unread, true)
 	expect("before the node belongs", false)
-	_, err := c.Store.RegisterNode(t.Context(), store.Node{ID: unread.ID, Name: "n2"})
+	_, err := c.Store.Nodes.Register(t.Context(), store.Node{ID: unread.ID, Name: "n2"})
 	must(t, err)
 	expect("while it is unseen", true)
 	c.SetUnread(unread, false)
@@ -87,7 +87,7 @@ func TestOnlyAnswersThatAnUnseenNodeCouldChangeAreRefused(t *testing.T) {
 func TestTheNameOfATaskThatIsAwayIsNotTakenForAnIDPrefix(t *testing.T) {
 	c, id := withWeb(t)
 	task := store.Task{SwarmID: "task", Name: id[:2], ContainerID: "lost", NodeID: "ID-n2"}
-	must(t, c.Store.ChangeTasks(t.Context(), store.TaskChange{Put: &task}))
+	must(t, c.Store.Tasks.Change(t.Context(), store.TaskChange{Put: &task}))
 	if _, err := c.Find(task.Name); !errdefs.IsUnavailable(err) || !strings.Contains(err.Error(), "no node has room") {
 		t.Errorf("got %v, want the reason why the task has not moved", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/view"
 )
@@ -63,7 +64,7 @@ func Fetch(ctx context.Context, via http.RoundTripper, managerID string, engines
 	if err != nil {
 		return err
 	}
-	peers.Address(req, managerID, peers.Origin{})
+	peers.Address(req, managerID, access.Caller{})
 	resp, err := via.RoundTrip(req)
 	if err != nil {
 		return err

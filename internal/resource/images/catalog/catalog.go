@@ -133,9 +133,9 @@ func (c *Catalog) newestOf(name string, named []*view.Image) (images []Identity)
 func (c *Catalog) resolveID(prefix string) *Meaning {
 	byID := map[string][]Identity{}
 	for _, id := range c.Index.ids(prefix) {
-		byID[id] = c.newestOf(id, c.namedOnEngines(id, c.store.Tag(id).LeftOn))
+		byID[id] = c.newestOf(id, c.namedOnEngines(id, c.store.Tags.Get(id).LeftOn))
 	}
-	for _, record := range c.store.Tags() {
+	for _, record := range c.store.Tags.All() {
 		for _, image := range record.Images {
 			for _, id := range []string{image.ID, image.Digest} {
 				if strings.HasPrefix(id, prefix) {
@@ -155,7 +155,7 @@ func (c *Catalog) resolveID(prefix string) *Meaning {
 // Tags returns, in order, the tags that are recorded or that any node has, healthy or not.
 func (c *Catalog) Tags() []string {
 	names := c.Index.names()
-	for _, record := range c.store.Tags() {
+	for _, record := range c.store.Tags.All() {
 		if len(record.Images) > 0 {
 			names = append(names, record.Name)
 		}

@@ -28,7 +28,7 @@ func disagreeing(t *testing.T) (c *Catalog, first, second *view.Image) {
 		n.OnImages = c.Index.Replace
 		n.Post("/images/create?fromSrc=-&repo=app&tag=1", "made on "+name)
 		engines.Add(n.Watch().Engine)
-		_, err := records.RegisterNode(t.Context(), store.Node{ID: n.Engine.ID, Name: name})
+		_, err := records.Nodes.Register(t.Context(), store.Node{ID: n.Engine.ID, Name: name})
 		check(t, err)
 		return HeldBy(n.Engine, "app:1")
 	}
@@ -88,7 +88,7 @@ func TestImageIsFoundByItsIDAPrefixAndItsKey(t *testing.T) {
 	key := c.Key(first)
 	m, err := c.ResolveKey(key)
 	check(t, err)
-	if m.Name != first.ID || c.HasSpare(key, first.Engine.ID) || !c.HasSpare(key, second.Engine.ID) {
+	if m.Name != first.ID || c.HasOtherCopy(key, first.Engine.ID) || !c.HasOtherCopy(key, second.Engine.ID) {
 		t.Errorf("the key means %+v", m)
 	}
 	if got, want := c.Tags(), []string{"app:1", "busybox:latest"}; !slices.Equal(got, want) {

@@ -26,8 +26,8 @@ func (c *Catalog) KeyOf(container *view.Container) string {
 	return ""
 }
 
-// UsedOn returns the key of the image that e runs for the reference, once it has been provided there.
-func (m *Meaning) UsedOn(e *view.Engine) string {
+// KeyOn returns the key of the image that e runs for the reference, once it has been provided there.
+func (m *Meaning) KeyOn(e *view.Engine) string {
 	image := m.BestFor(e)
 	if image == nil {
 		return ""
@@ -49,8 +49,8 @@ func (c *Catalog) ResolveKey(key string) (*Meaning, error) {
 	return m, nil
 }
 
-// HasSpare reports whether a healthy node other than the given one has the image with a key.
-func (c *Catalog) HasSpare(key, nodeID string) bool {
+// HasOtherCopy reports whether a healthy node other than the given one has the image with a key.
+func (c *Catalog) HasOtherCopy(key, nodeID string) bool {
 	elsewhere := func(held *view.Image) bool { return held.Engine.ID != nodeID && c.isUsable(held) }
 	return c.Index.find(c.identify(key), elsewhere) != nil
 }
@@ -75,7 +75,7 @@ func (c *Catalog) identify(key string) Identity {
 	}
 	// An upgrade of the engines can change fingerprints. Then only a container that was recorded with this key
 	// still leads to the image.
-	for _, task := range c.store.Tasks() {
+	for _, task := range c.store.Tasks.All() {
 		if e := c.engines.ByID(task.NodeID); e != nil && task.Image == key {
 			if container := e.Mirror.Container(task.ContainerID); container != nil {
 				if held := HeldBy(e, container.ImageID); held != nil {

@@ -203,7 +203,7 @@ func (m *Meaning) Dispute(beingWritten func(e *view.Engine, tag string) bool) er
 // RecordAs returns the record that would give a tag this meaning.
 func (m *Meaning) RecordAs(tag string) store.Tag {
 	c := m.catalog
-	record, earlier := store.Tag{Name: tag}, c.Records.imagesOf(c.store.Tag(tag))
+	record, earlier := store.Tag{Name: tag}, c.Records.imagesOf(c.store.Tags.Get(tag))
 	for _, image := range m.Images {
 		if len(c.MayHold(image)) == 0 || m.Recorded && image.RequiredDigest != "" {
 			continue

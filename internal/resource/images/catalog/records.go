@@ -32,15 +32,15 @@ func (r *Records) Put(ctx context.Context, records ...store.Tag) (undo func() bo
 	undo = func() bool {
 		ok := true
 		for _, record := range replaced {
-			ok = r.store.PutTag(ctx, record) == nil && ok
+			ok = r.store.Tags.Put(ctx, record) == nil && ok
 		}
 		return ok
 	}
 	for _, record := range records {
-		was := r.store.Tag(record.Name)
+		was := r.store.Tags.Get(record.Name)
 		restoration, _ := r.store.Restored()
 		record.Restored = restoration.At
-		if err := r.store.PutTag(ctx, record); err != nil {
+		if err := r.store.Tags.Put(ctx, record); err != nil {
 			return undo, err
 		}
 		replaced = append(replaced, was)
@@ -125,7 +125,7 @@ func (r *Records) imagesOf(record store.Tag) (images []Identity) {
 // That includes the images which those records have for other platforms.
 func (r *Records) Containing(key string) iter.Seq2[string, store.TaggedImage] {
 	return func(yield func(string, store.TaggedImage) bool) {
-		for _, record := range r.store.TagsOf(key) {
+		for _, record := range r.store.Tags.OfImage(key) {
 			for _, image := range record.Images {
 				if !yield(record.Name, image) {
 					return
@@ -178,15 +178,16 @@ func (r *Records) IsStale(e *view.Engine, tag string) bool {
 // IsRemoved reports whether a copy's image was removed while its node was away, and has not been tagged since.
 // It runs under the lock of the index, and so reads only the store.
 func (r *Records) IsRemoved(held *view.Image) bool {
-	if record := r.store.Tag(held.ID); !slices.Contains(record.LeftOn, held.Engine.ID) || r.fromBackup(record) {
+	if record := r.store.Tags.Get(held.ID); !slices.Contains(record.LeftOn, held.Engine.ID) || r.fromBackup(record) {
 		return false
 	}
 	isTag := func(record store.Tag) bool { return !IsDigest(record.Name) }
 	madeOnNode := func(tag string) bool {
-		record := r.store.Tag(tag)
+		record := r.store.Tags.Get(tag)
 		return len(record.Images) == 0 && !slices.Contains(record.LeftOn, held.Engine.ID)
 	}
-	return !slices.ContainsFunc(slices.Concat(r.store.TagsOf(held.ID), r.store.TagsOf(held.Fingerprint)), isTag) &&
+	recorded := slices.Concat(r.store.Tags.OfImage(held.ID), r.store.Tags.OfImage(held.Fingerprint))
+	return !slices.ContainsFunc(recorded, isTag) &&
 		!slices.ContainsFunc(held.Tags, madeOnNode)
 }
 
@@ -227,7 +228,7 @@ func (r *Records) pulledUnder(digest string, image Identity) bool {
 	if r.store.Format() < 2 {
 		return r.index.find(image, func(held *view.Image) bool { return slices.Contains(held.Digests, digest) }) != nil
 	}
-	return slices.ContainsFunc(r.store.Tag(digest).Images, func(part store.TaggedImage) bool {
+	return slices.ContainsFunc(r.store.Tags.Get(digest).Images, func(part store.TaggedImage) bool {
 		return part.Digest == image.Original || part.Fingerprint == image.Fingerprint
 	})
 }
@@ -243,7 +244,7 @@ func (r *Records) publicIDOfWritten(written []*view.Image) string {
 			return (image.manifest == "" || held.Manifest == "" || image.manifest == held.Manifest) && r.index.Is(held, image)
 		})
 	}
-	for _, record := range r.store.TagsOf(written[0].Fingerprint) {
+	for _, record := range r.store.Tags.OfImage(written[0].Fingerprint) {
 		if earlier := r.imagesOf(record); len(earlier) == len(written) && !slices.ContainsFunc(earlier, changed) {
 			return record.Images[0].ID
 		}
@@ -274,11 +275,11 @@ func (r *Records) MarkPushed(ctx context.Context, tag string, pushed Identity) e
 // since a node that seems to lack it may be away, or may be getting it at this moment.
 func (r *Records) Removed(tag string) store.Tag {
 	record := store.Tag{Name: tag}
-	for _, node := range r.store.Nodes() {
+	for _, node := range r.store.Nodes.All() {
 		record.LeftOn = append(record.LeftOn, node.ID)
 	}
 	return record
 }
 
 // Exists reports whether the store has an image on record for a name, confirmed or not.
-func (r *Records) Exists(name string) bool { return len(r.store.Tag(name).Images) > 0 }
+func (r *Records) Exists(name string) bool { return len(r.store.Tags.Get(name).Images) > 0 }

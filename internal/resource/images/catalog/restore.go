@@ -19,7 +19,7 @@ const rejoinTime = time.Minute
 // Get returns the record of a name. A record that was restored from a backup is first checked against the engines.
 // If it cannot be confirmed or corrected yet, Get returns it together with an error that says why.
 func (r *Records) Get(name string) (store.Tag, error) {
-	record := r.store.Tag(name)
+	record := r.store.Tags.Get(name)
 	if !r.fromBackup(record) {
 		return record, nil
 	}
@@ -28,7 +28,7 @@ func (r *Records) Get(name string) (store.Tag, error) {
 	}
 	// A saved view of a node does not count as a reading, since it can be as old as the backup.
 	unread := slices.DeleteFunc(r.engines.All(), func(e *view.Engine) bool {
-		_, belongs := r.store.Node(e.ID)
+		_, belongs := r.store.Nodes.Get(e.ID)
 		return !belongs || e.Mirror.WasRead()
 	})
 	if len(unread) > 0 {
@@ -105,14 +105,14 @@ func (r *Records) Update(ctx context.Context, clean func(store.Tag) store.Tag) (
 			return nil
 		}
 		defer unlock()
-		record, changed := r.upToDate(r.store.Tag(name), allRead)
+		record, changed := r.upToDate(r.store.Tags.Get(name), allRead)
 		if r.fromBackup(record) && !changed {
 			return nil
 		}
 		_, err := r.Put(ctx, clean(record))
 		return err
 	}
-	for _, record := range r.store.Tags() {
+	for _, record := range r.store.Tags.All() {
 		if _, changed := r.upToDate(record, allRead); changed || len(record.LeftOn) > 0 {
 			if err := update(record.Name); err != nil {
 				return record.Name, err

@@ -13,7 +13,7 @@ import (
 )
 
 // A manager that replays its log passes through states of the store that it never looks at.
-func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
+func TestInventoryFollowsTheReplacedContainersWhateverCameBetween(t *testing.T) {
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -25,21 +25,21 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 	check(err)
 	t.Cleanup(func() { check(shared.Close()) })
 
-	leftovers, listed, n := &Leftovers{Store: shared, Engines: &view.Roster{}}, inventory.New(), enginetest.New(t, "n1")
+	replaced, listed, n := &Replaced{Store: shared, Engines: &view.Roster{}}, inventory.New(), enginetest.New(t, "n1")
 	n.OnContainer = func(was, is *view.Container) {
-		if is != nil && leftovers.Hides(is.ID) {
+		if is != nil && replaced.Hides(is.ID) {
 			is = nil
 		}
 		listed.Replace(was, is)
 	}
 	check(n.Sim.Preload(simengine.Container{Name: "web", Image: "busybox"}))
 	id := n.Sim.Containers()[0].ID
-	leftovers.Engines.Add(n.Watch().Engine)
+	replaced.Engines.Add(n.Watch().Engine)
 
 	replace := func() {
-		check(shared.ChangeTasks(t.Context(), store.TaskChange{PutLeftover: &store.Leftover{ContainerID: id}}))
+		check(shared.Tasks.Change(t.Context(), store.TaskChange{PutReplaced: &store.Replaced{ContainerID: id}}))
 	}
-	putAway := func() { check(shared.ChangeTasks(t.Context(), store.TaskChange{DropLeftover: id})) }
+	putAway := func() { check(shared.Tasks.Change(t.Context(), store.TaskChange{DropReplaced: id})) }
 	for _, step := range []struct {
 		name   string
 		change func()
@@ -47,12 +47,12 @@ func TestInventoryFollowsTheLeftoversWhateverCameBetween(t *testing.T) {
 	}{
 		{"replaced", replace, 0},
 		{"put away", putAway, 1},
-		{"read while it was a leftover", func() { replace(); n.Engine.Mirror.Republish(id); putAway() }, 1},
+		{"read while it was replaced", func() { replace(); n.Engine.Mirror.Republish(id); putAway() }, 1},
 		{"replaced again", replace, 0},
 		{"read while it was none", func() { putAway(); n.Engine.Mirror.Republish(id); replace() }, 0},
 	} {
 		step.change()
-		leftovers.Sync()
+		replaced.Sync()
 		if got := len(listed.WithID(id)); got != step.listed {
 			t.Errorf("%s: the container is listed %d times, want %d", step.name, got, step.listed)
 		}
