@@ -21,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/cli"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
+	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 const promisedPath = "testdata/promised.txt"
@@ -85,7 +86,7 @@ func commands(cmd *cobra.Command, docs userDocs) []string {
 
 func routes(docs userDocs) (lines []string) {
 	log, _ := logtest.NewNullLogger()
-	handler := api.NewHandler(cluster.New(cluster.Config{Log: log}), api.Options{Log: log})
+	handler := api.NewHandler(cluster.New(cluster.Config{Store: &store.Store{}, Log: log}), api.Options{Log: log})
 	for _, route := range handler.(interface{ Routes() []string }).Routes() {
 		if docs.show(route) {
 			lines = append(lines, "route "+route)
