@@ -83,7 +83,8 @@ func (c *chooser) choose(ctx context.Context, needs *needs, purpose purpose) (ch
 	}
 }
 
-// chooseNow makes one decision, with every need where it is at this moment.
+// chooseNow makes one decision, with every need where it is at this moment. The survey finds those places, and
+// locks them until it ends. Pinning then tells other creates that a new volume or network will be on this node.
 func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose purpose) (chosen choice, err error) {
 	survey := c.pins.Survey(needs.locality)
 	defer survey.End()
@@ -94,7 +95,8 @@ func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose pu
 	if purpose == pinNeeds {
 		chosen, err = c.ask(order, attempt, false)
 	} else {
-		for _, order.Request = range interpretations(order.Request, c.classic) {
+		for _, interpreted := range interpretations(order.Request, c.classic) {
+			order.Request = interpreted
 			if chosen, err = c.chooseWithImage(order, needs.image, attempt, purpose); !ledger.IsRefusal(err) {
 				break
 			}
@@ -119,6 +121,7 @@ func (c *chooser) chooseWithImage(
 			return chosen, err
 		}
 	}
+	// Ask again without the image, and claim nothing, to tell a lack of room from a missing image.
 	chosen, err := c.ask(order, attempt, false)
 	if err != nil || purpose != claimRoom {
 		return chosen, err
@@ -210,7 +213,7 @@ func (c *chooser) restrict(order *ledger.Order, located []locality.Located) erro
 			order.Preferred = narrow(order.Preferred, need.On)
 		case len(need.On) > 0:
 			fixed = append(fixed, need)
-		case need.Suits != nil:
+		case need.Suits != nil: // The thing is nowhere yet, and will be made on any node that suits it.
 			require("could not have "+need.Subject, onEngine(c.engines, need.Suits))
 		}
 	}
@@ -224,20 +227,21 @@ func (c *chooser) restrict(order *ledger.Order, located []locality.Located) erro
 	}
 	unique := slices.IndexFunc(fixed, func(need locality.Located) bool { return need.Strength == locality.Unique })
 	if len(common) > 1 && unique >= 0 {
-		// Load and health must not decide which of two volumes of one name a container gets.
+		// Two volumes of one name have different data, so load and health must not decide between them.
 		if possible := allowed(c.ledger, &order.Request, common); len(possible) > 1 {
 			return fault.Invalid("%s is ambiguous: %s each have one; "+
 				"name it with its node, as in NODE/NAME, or add a constraint",
 				fixed[unique].Subject, view.Names(possible))
 		}
 	}
-	if order.Ticket == nil && !slices.ContainsFunc(common, (*view.Engine).Healthy) {
-		rarest := slices.MinFunc(fixed, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
-		return view.Reachable(common[0], rarest.Subject)
-	}
 	for _, need := range fixed {
 		on := idsOf(need.On)
 		require("lacked "+need.String(), func(n *node.Node) bool { return on[n.ID] })
+	}
+	// This comes last, because Reachable returns nil if the node has recovered this very moment.
+	if order.Ticket == nil && !slices.ContainsFunc(common, (*view.Engine).Healthy) {
+		rarest := slices.MinFunc(fixed, func(a, b locality.Located) int { return len(a.On) - len(b.On) })
+		return view.Reachable(common[0], rarest.Subject)
 	}
 	return nil
 }
@@ -258,7 +262,7 @@ func commonNodes(fixed []locality.Located) ([]*view.Engine, error) {
 	return common, nil
 }
 
-// withWayOut adds to a refusal how to loosen a need that had a part in it.
+// withWayOut adds to a refusal how to loosen the first need that held the container to some nodes.
 func withWayOut(err error, located []locality.Located) error {
 	i := slices.IndexFunc(located, func(need locality.Located) bool { return need.WayOut != "" && len(need.On) > 0 })
 	if i < 0 || !ledger.IsRefusal(err) {

@@ -34,45 +34,46 @@ const createTimeout = 10 * time.Minute
 // Create places and creates the container that body describes, and returns the answer as an engine words it.
 // It tries again after waiting for room, and after a failure that is known to have made no container.
 func (p *Placer) Create(ctx context.Context, body []byte, options Options) (string, error) {
-	past := p.newHistory()
-	defer p.releaseHistory(past)
+	state := p.newRetryState()
+	defer p.releaseRetryState(state)
 	for {
-		if answer, err := p.try(ctx, body, options, past); !errors.Is(err, errTryAgain) {
+		if answer, err := p.try(ctx, body, options, state); !errors.Is(err, errTryAgain) {
 			return answer, err
 		}
 	}
 }
 
-// try goes through the steps of a create once.
-func (p *Placer) try(ctx context.Context, body []byte, options Options, past *history) (answer string, err error) {
-	term := p.config.Leadership.Term()
+// try goes through the steps of a create once. The state is what the create keeps from one try to the next: its
+// place in the queue, its name and ports, and the nodes that have failed it.
+func (p *Placer) try(ctx context.Context, body []byte, options Options, state *retryState) (answer string, err error) {
+	term := p.config.Leadership.Term() // a context that ends when this manager stops being the primary
 	if term == nil {
 		return "", raftlog.ErrNotPrimary
 	}
 
 	// 1. Read the request.
-	req, err := p.reader.read(body, options, past)
+	req, err := p.reader.read(body, options, state)
 	if err != nil {
 		return "", err
 	}
-	if past.ticket == nil {
-		past.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait)
+	if state.ticket == nil {
+		state.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait)
 	}
 
 	// 2. Find what it needs of a node.
-	needs, err := p.finder.find(ctx, req, p.Scheduler(), past)
+	needs, err := p.finder.find(ctx, req, p.Scheduler(), state)
 	if err != nil {
 		return "", err
 	}
 
 	// 3. Choose a node, and claim the name and the room there.
 	chosen, err := p.chooser.choose(ctx, needs, claimRoom)
-	p.config.Ledger.Release(past.keptName) // A create that waits holds no name.
-	if err != nil {
-		return "", p.afterRefusal(ctx, term, req, chosen, past, err)
+	p.config.Ledger.Release(state.keptName) // The last try kept the name for this one. It must be free during a wait.
+	if err != nil {                         // A create that may wait does so here, and then gets errTryAgain.
+		return "", p.afterRefusal(ctx, term, req, chosen, state, err)
 	}
-	// However this try ends, its claim is released. A failure may turn into errTryAgain.
-	defer func() { err = p.afterClaim(req, chosen, past, err) }()
+	// However this try ends, its claim is released. A failure that made no container may turn into errTryAgain.
+	defer func() { err = p.afterClaim(req, chosen, state, err) }()
 
 	// 4. Provide the node with the image, the volumes and the networks.
 	permit, err := p.provide(ctx, term, req, needs, chosen)
@@ -93,7 +94,7 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, past *hi
 	if err != nil {
 		return "", err
 	}
-	return withWarnings(created, slices.Concat(placementWarnings(req, past, chosen.engine), warnings)), nil
+	return withWarnings(created, slices.Concat(placementWarnings(req, state, chosen.engine), warnings)), nil
 }
 
 // provide brings all that the container needs to its node, and returns the permit to create there. The
@@ -102,6 +103,8 @@ func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, 
 	e := chosen.engine
 	e.Breaker.Chosen()
 	trail.Name(ctx, chosen.Claim.Name())
+	// Taking a permit has the agent refuse the creates of earlier primaries. Any that got through are in the view
+	// afterwards, so the claim's room is checked again. Only the first create of a term on a node costs a call.
 	permit, err := p.permits.take(term, e)
 	if err == nil && !p.config.Ledger.Recheck(term, chosen.Claim) {
 		err = fault.Also(fault.Unavailable("another container took the room on node %s: try again", e.Name()), errOvertaken)
@@ -173,6 +176,8 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	}
 	req.spec.UseGPUs(claim.GPUs())
 
+	// The mirror leaves the new container to us: Peek lists it without showing it to clients, and readBack shows it.
+	// The breaker counts slow and failed creates against the node. FetchCreated is engine.Client's, which e embeds.
 	expected := e.Mirror.ExpectCreate(claim.Name())
 	defer expected.Done()
 	began, answered := time.Now(), e.Breaker.TimeCreate()
@@ -185,7 +190,7 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 
 	// The container is checked before the view shows it, so that no client sees or starts one that is undone.
 	id := answer.Get("Id").Str
-	made, unread := expected.Peek(ctx, id)
+	made, readErr := expected.Peek(ctx, id)
 	if made != nil && req.image.GotOtherImage(ctx, made) {
 		changed := fault.Conflict("image %s was changed on node %s while the container was being made: try again",
 			req.spec.Image, e.Name())
@@ -195,16 +200,16 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 		return answer, err
 	}
 	p.decisions.Add(strings.Clone(id), explain(req, chosen))
-	if unread == nil {
+	if readErr == nil {
 		// An engine warns when it drops a limit.
 		plain := len(connectLater) == 0 && len(answer.Get("Warnings").Array()) == 0
-		unread = readBack(ctx, req, chosen, expected, id, plain)
+		readErr = readBack(ctx, req, chosen, expected, id, plain)
 	}
 	switch {
-	case unread == nil:
+	case readErr == nil:
 	case e.Mirror.Container(id) == nil: // The client would get an ID, and then be told that there is no such container.
-		return answer, p.undo(ctx, chosen, id, fault.Unavailable("the new container could not be read back: %v", unread))
-	default:
+		return answer, p.undo(ctx, chosen, id, fault.Unavailable("the new container could not be read back: %v", readErr))
+	default: // The view has only part of it, so the claim stays until the engine has been listed.
 		p.config.Ledger.MarkPending(claim)
 	}
 	return answer, nil
@@ -248,14 +253,14 @@ func (p *Placer) connect(ctx context.Context, chosen choice, id string, connecti
 
 // readBack updates the view with a new container, and with what changed along with it. A plain container,
 // which is exactly as requested, need not be inspected, which saves a call on most creates.
-func readBack(ctx context.Context, req *request, chosen choice, made *view.Creation, id string, plain bool) error {
+func readBack(ctx context.Context, req *request, chosen choice, expected *view.Creation, id string, plain bool) error {
 	e, changed := chosen.engine, []string{id}
 	for _, dependency := range chosen.Request.Dependencies {
 		changed = append(changed, dependency.ID) // A link gives its target another name.
 	}
 	var err error
 	if plain && len(changed) == 1 && !req.spec.LimitsVaryByNode() {
-		err = made.Read(ctx, id, &req.spec.Config, &req.spec.Host)
+		err = expected.Read(ctx, id, &req.spec.Config, &req.spec.Host)
 	} else {
 		err = e.Mirror.Refresh(ctx, changed...)
 	}
@@ -310,8 +315,8 @@ func (p *Placer) remove(ctx context.Context, chosen choice, id string) bool {
 }
 
 // placementWarnings returns what the client should know of a container that is placed on e.
-func placementWarnings(req *request, past *history, e *view.Engine) []string {
-	warnings := past.paths.Warnings(e)
+func placementWarnings(req *request, state *retryState, e *view.Engine) []string {
+	warnings := state.paths.Warnings(e)
 	for _, key := range req.spec.Placement.Spread {
 		if key != "node" && e.Status().Labels[key] == "" {
 			warnings = append(warnings, fmt.Sprintf("%s: the container is on %s, which has no label %q to spread over",

@@ -158,9 +158,9 @@ func TestExtendersHearTheNameThatIsClaimed(t *testing.T) {
 	s, err := scheduler.New(scheduler.Config{Extenders: extenders})
 	check(t, err)
 	for range 5 { // Digits that were drawn again could be the same by chance.
-		req, err := r.reader.read(body(0), named(""), &history{})
+		req, err := r.reader.read(body(0), named(""), &retryState{})
 		check(t, err)
-		needs, err := r.finder.find(t.Context(), req, s, &history{})
+		needs, err := r.finder.find(t.Context(), req, s, &retryState{})
 		check(t, err)
 		needs.SuggestedName = "taken"
 		chosen, err := r.chooser.choose(t.Context(), needs, claimRoom)
@@ -202,15 +202,15 @@ func TestCreateIsTriedAgainIfItsNodeHasJustLeft(t *testing.T) {
 		r.config.Engines.Remove(r.config.Engines.ByID(nodeID))
 		return node.GPUs{}
 	}
-	past := r.newHistory()
-	defer r.releaseHistory(past)
-	req, err := r.reader.read(body(1), named("web"), past)
+	state := r.newRetryState()
+	defer r.releaseRetryState(state)
+	req, err := r.reader.read(body(1), named("web"), state)
 	check(t, err)
-	needs, err := r.finder.find(t.Context(), req, r.Scheduler(), past)
+	needs, err := r.finder.find(t.Context(), req, r.Scheduler(), state)
 	check(t, err)
 	needs.ImpliedGPUs = leave
 	chosen, err := r.chooser.choose(t.Context(), needs, claimRoom)
-	if err = r.afterRefusal(t.Context(), t.Context(), req, chosen, past, err); !errors.Is(err, errTryAgain) {
+	if err = r.afterRefusal(t.Context(), t.Context(), req, chosen, state, err); !errors.Is(err, errTryAgain) {
 		t.Errorf("got %v", err)
 	}
 	r.expectReserved(0, 0)

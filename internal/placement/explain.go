@@ -53,13 +53,13 @@ func (p *Placer) dryRun(
 	ctx context.Context, body []byte, options Options, own ledger.Ref,
 ) (*report.Explanation, error) {
 	options.dryRun = true
-	past, chosen := &history{}, choice{scheduler: p.Scheduler()}
-	req, err := p.reader.read(body, options, past)
+	state, chosen := &retryState{}, choice{scheduler: p.Scheduler()}
+	req, err := p.reader.read(body, options, state)
 	if err != nil {
 		return nil, err
 	}
-	past.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait) // It never joins the queue, but yields to all in it.
-	needs, refusal := p.finder.find(ctx, req, chosen.scheduler, past)
+	state.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait) // It never joins the queue, but yields to all in it.
+	needs, refusal := p.finder.find(ctx, req, chosen.scheduler, state)
 	if refusal == nil {
 		needs.Original.Ref = own
 		chosen, refusal = p.chooser.choose(ctx, needs, dryRun)
@@ -78,7 +78,7 @@ func (p *Placer) dryRun(
 	x := explain(req, chosen)
 	if refusal != nil {
 		x.Node, x.GPUs, x.Refusal = "", nil, refusal.Error()
-		if past.ticket != nil && ledger.IsRefusal(refusal) {
+		if state.ticket != nil && ledger.IsRefusal(refusal) {
 			x.Notes = append(x.Notes, p.waitNote(req, chosen))
 		}
 		return &x, nil
@@ -87,7 +87,7 @@ func (p *Placer) dryRun(
 		x.Notes = append(x.Notes,
 			fmt.Sprintf("No node has an image %s that %s can run: it would be pulled first.", req.spec.Image, x.Node))
 	}
-	x.Notes = append(x.Notes, placementWarnings(req, past, chosen.engine)...)
+	x.Notes = append(x.Notes, placementWarnings(req, state, chosen.engine)...)
 	return &x, nil
 }
 

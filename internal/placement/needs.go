@@ -59,13 +59,13 @@ type finder struct {
 
 // find returns what a request needs. It rewrites the names in it that only a cluster understands.
 // It asks the agents about host paths, and otherwise does no I/O.
-func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler, past *history) (*needs, error) {
+func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler, state *retryState) (*needs, error) {
 	n := &needs{image: req.image}
-	n.Order = ledger.Order{Request: req.scheduling, Scheduler: s, Ticket: past.ticket, KeptName: past.keptName}
+	n.Order = ledger.Order{Request: req.scheduling, Scheduler: s, Ticket: state.ticket, KeptName: state.keptName}
 	if n.Name == "" {
 		n.SuggestedName = namesgenerator.GetRandomName(0)
 	}
-	n.Requirements = slices.Clip(past.requirements)
+	n.Requirements = slices.Clip(state.requirements)
 	f.requireCapabilities(&n.Request, engine.CapabilitiesFor(&req.spec.Host))
 	f.requireGPUs(req, n)
 	if r := req.replaces; r != nil {
@@ -75,12 +75,13 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 
 	// To add a kind of thing that holds a container to a node, write a method like networkNeeds that returns
 	// a locality.Need for each such thing, and add its result to n.locality. The later steps need no change.
+	// If the thing keeps a container from being rescheduled, add it to pinReason in package reschedule too.
 	networkNeeds, err := f.networkNeeds(req)
 	if err != nil {
 		return nil, err
 	}
 	volumeNeeds, volumePaths := f.volumeNeeds(req)
-	pathNeeds, checks, err := f.pathNeeds(ctx, req, volumePaths, past)
+	pathNeeds, checks, err := f.pathNeeds(ctx, req, volumePaths, state)
 	if err != nil {
 		return nil, fault.Also(err, errPaths)
 	}
@@ -227,7 +228,7 @@ func (f *finder) groupNeeds(req *request) (needs []locality.Need) {
 // pathNeeds holds a container to the nodes that have its devices, and the right files at its host paths.
 // It also returns the check to run on the chosen node.
 func (f *finder) pathNeeds(
-	ctx context.Context, req *request, volumePaths []string, past *history,
+	ctx context.Context, req *request, volumePaths []string, state *retryState,
 ) (needs, checks []locality.Need, err error) {
 	var uses []binds.Use
 	for _, path := range req.spec.DeviceFiles() {
@@ -251,10 +252,10 @@ func (f *finder) pathNeeds(
 	if len(uses) == 0 {
 		return nil, nil, nil
 	}
-	if past.paths == nil {
-		past.paths = f.binds.NewSearch(req.dryRun)
+	if state.paths == nil {
+		state.paths = f.binds.NewSearch(req.dryRun)
 	}
-	needs, check, err := past.paths.Plan(ctx, uses)
+	needs, check, err := state.paths.Plan(ctx, uses)
 	return needs, []locality.Need{check}, err
 }
 

@@ -6,8 +6,8 @@
 // retry.go decides whether there is another, and wait.go waits for room. A new kind of thing that holds a
 // container to a node is added in needs.go.
 //
-// No lock is held across I/O. Room is claimed in the ledger before an engine is called, and a create whose
-// outcome is unknown is never sent to a second engine.
+// The locks of the ledger and of the pins are never held across I/O. Room is claimed in the ledger before an
+// engine is called, and a create whose outcome is unknown is never sent to a second engine.
 package placement
 
 import (

@@ -79,13 +79,13 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 
 // betterNode takes the first three steps of a task's replacement, on the planner's copy of the ledger.
 func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task, from *view.Engine) (choice, bool) {
-	options, past := t.optionsToReplace(ctx, task), &history{}
+	options, state := t.optionsToReplace(ctx, task), &retryState{}
 	options.dryRun = true
-	req, err := t.p.reader.read([]byte(task.Request), options, past)
+	req, err := t.p.reader.read([]byte(task.Request), options, state)
 	if err != nil {
 		return choice{}, false
 	}
-	needs, err := t.p.finder.find(ctx, req, t.p.Scheduler(), past)
+	needs, err := t.p.finder.find(ctx, req, t.p.Scheduler(), state)
 	if err != nil {
 		return choice{}, false
 	}

@@ -62,10 +62,10 @@ type reader struct {
 
 // read parses and checks a request, and fixes all that does not depend on its node: its images, its ports
 // and the containers that it refers to.
-func (rd *reader) read(body []byte, options Options, past *history) (req *request, err error) {
+func (rd *reader) read(body []byte, options Options, state *retryState) (req *request, err error) {
 	req = &request{Options: options, chooseImage: rd.images.Provider.Choose}
-	if past.images != nil {
-		req.chooseImage = past.images.Choose
+	if state.images != nil {
+		req.chooseImage = state.images.Choose
 	}
 	if req.spec, err = spec.Parse(body, rd.rules); err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (rd *reader) read(body []byte, options Options, past *history) (req *reques
 	req.image.For(platform)
 	req.spec.GiveReaperItsNodesSocket()
 	if options.replaces == nil {
-		rd.choosePorts(req, past) // This comes before the task is drafted, so that a replacement gets the same ports.
+		rd.choosePorts(req, state) // This comes before the task is drafted, so that a replacement gets the same ports.
 	}
 	if options.replaces == nil && req.spec.Reschedulable() {
 		// A request that was copied from another container has that one's Swarm ID.
@@ -128,7 +128,7 @@ func checkWhitelists(directives spec.Directives, rules spec.Rules) error {
 
 // choosePorts gives a container host ports that no other has, on any node. It also labels the container with
 // its client's machine, which tells every manager's gateway who may reach ports that are bound to loopback.
-func (rd *reader) choosePorts(req *request, past *history) {
+func (rd *reader) choosePorts(req *request, state *retryState) {
 	host := &req.spec.Host
 	delete(req.spec.Labels, label.Client)
 	// An engine or a network may be set to bind to loopback where the request names no address.
@@ -145,8 +145,8 @@ func (rd *reader) choosePorts(req *request, past *history) {
 	} else if !rd.rules.Classic {
 		return // The client is about to be told to pull.
 	}
-	rd.gateway.Release(past.ports)
-	past.ports = req.spec.ChoosePorts(exposed, rd.gateway.Allocate)
+	rd.gateway.Release(state.ports)
+	state.ports = req.spec.ChoosePorts(exposed, rd.gateway.Allocate)
 }
 
 // draftTask returns what to record of a container. The request must not have been rewritten for a node yet.

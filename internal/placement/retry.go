@@ -35,8 +35,8 @@ var (
 	errOvertaken = errors.New("the node has changed since it was chosen")
 )
 
-// history is what one create keeps from try to try. A dry run has an empty one.
-type history struct {
+// retryState is what one create keeps from try to try. A dry run has an empty one.
+type retryState struct {
 	images   *images.Keeper // keeps the meaning of image names fixed
 	ticket   *queue.Ticket  // nil unless the create may wait
 	keptName *ledger.Claim
@@ -52,27 +52,29 @@ type history struct {
 	suspects map[*view.Engine]error
 }
 
-func (p *Placer) newHistory() *history {
-	return &history{
+func (p *Placer) newRetryState() *retryState {
+	return &retryState{
 		images: p.config.Images.Provider.NewKeeper(), suspects: map[*view.Engine]error{},
 		harmlessLeft: harmlessRetries, unclearLeft: unclearRetries + p.config.Retries,
 	}
 }
 
-func (p *Placer) releaseHistory(past *history) {
-	past.images.Release()
-	p.config.Ledger.Dequeue(past.ticket)
-	p.config.Ledger.Release(past.keptName)
-	p.config.Gateway.Release(past.ports)
+func (p *Placer) releaseRetryState(state *retryState) {
+	state.images.Release()
+	p.config.Ledger.Dequeue(state.ticket)
+	p.config.Ledger.Release(state.keptName)
+	p.config.Gateway.Release(state.ports)
 }
 
 // afterRefusal is for a try that found no node. It waits for room if the create may, and returns either
 // errTryAgain or the error for the client.
-func (p *Placer) afterRefusal(ctx, term context.Context, req *request, refused choice, past *history, err error) error {
-	if errors.Is(err, errOvertaken) && past.learn(nil, req.image, err) || past.paths.Reconsider() {
+func (p *Placer) afterRefusal(
+	ctx, term context.Context, req *request, refused choice, state *retryState, err error,
+) error {
+	if errors.Is(err, errOvertaken) && state.learn(nil, req.image, err) || state.paths.Reconsider() {
 		return errTryAgain
 	}
-	if err = p.awaitRoom(ctx, term, req, refused, past.ticket, err); err == nil {
+	if err = p.awaitRoom(ctx, term, req, refused, state.ticket, err); err == nil {
 		return errTryAgain
 	}
 	switch unfit, isUnfit := errors.AsType[*scheduler.FitError](err); {
@@ -85,44 +87,44 @@ func (p *Placer) afterRefusal(ctx, term context.Context, req *request, refused c
 
 	// If an earlier try has failed, that failure is why no node is left.
 	switch {
-	case past.lastFailure == nil || !errdefs.IsUnavailable(err) || errors.Is(err, raftlog.ErrNotPrimary):
+	case state.lastFailure == nil || !errdefs.IsUnavailable(err) || errors.Is(err, raftlog.ErrNotPrimary):
 		return err
-	case errors.Is(past.lastFailure, images.ErrNotCopied) && req.image.InRegistry() && past.lastFailedOn.Healthy():
-		return req.image.MissingOn(past.lastFailedOn) // The client can pull it there instead.
+	case errors.Is(state.lastFailure, images.ErrNotCopied) && req.image.InRegistry() && state.lastFailedOn.Healthy():
+		return req.image.MissingOn(state.lastFailedOn) // The client can pull it there instead.
 	}
-	return past.lastFailure
+	return state.lastFailure
 }
 
 // afterClaim ends a try that had a node, whose outcome is err. It gives up the claim, and returns nil,
 // errTryAgain or the error for the client.
-func (p *Placer) afterClaim(req *request, chosen choice, past *history, err error) error {
+func (p *Placer) afterClaim(req *request, chosen choice, state *retryState, err error) error {
 	defer chosen.unpin()
 	defer p.config.Ledger.Release(chosen.Claim)
 	if err == nil {
-		for e, failure := range past.suspects { // The request has proved sound, so the fault was theirs.
+		for e, failure := range state.suspects { // The request has proved sound, so the fault was theirs.
 			e.Breaker.Failed(view.Create, failure)
 		}
-	} else if past.learn(chosen.engine, req.image, err) {
-		past.keptName = p.config.Ledger.KeepName(chosen.Claim)
+	} else if state.learn(chosen.engine, req.image, err) {
+		state.keptName = p.config.Ledger.KeepName(chosen.Claim)
 		return errTryAgain
 	}
 	return err
 }
 
 // learn notes a failure on e, and reports whether the create is worth another try. For errOvertaken, e may be nil.
-func (h *history) learn(e *view.Engine, image *images.Choice, err error) bool {
+func (s *retryState) learn(e *view.Engine, image *images.Choice, err error) bool {
 	switch {
 	case errors.Is(err, binds.ErrNotThere): // The search for host paths has learnt from it.
 		return true
 	case errors.Is(err, raftlog.ErrNotPrimary):
 		return false
 	case errors.Is(err, errOvertaken):
-		h.harmlessLeft--
-		return h.harmlessLeft >= 0
+		s.harmlessLeft--
+		return s.harmlessLeft >= 0
 	}
-	h.lastFailure, h.lastFailedOn = err, e
+	s.lastFailure, s.lastFailedOn = err, e
 	next := node.Requirement{Unmet: "failed this create", Met: func(n *node.Node) bool { return n.ID != e.ID }}
-	left, notCopied := &h.harmlessLeft, errors.Is(err, images.ErrNotCopied)
+	left, notCopied := &s.harmlessLeft, errors.Is(err, images.ErrNotCopied)
 	switch blame := engine.BlameFor(err); {
 	case blame == engine.BlameNode:
 		e.Breaker.Failed(view.Create, err)
@@ -133,15 +135,15 @@ func (h *history) learn(e *view.Engine, image *images.Choice, err error) bool {
 		holders := image.Holders()
 		next = node.Requirement{Unmet: "lacked the image", Met: func(n *node.Node) bool { return holders[n.ID] }}
 	case notCopied, errors.Is(err, engine.ErrUnreachable), errors.Is(err, locality.ErrNotHere):
-	case blame == engine.BlameMismatch:
+	case blame == engine.BlameMismatch: // For this case and the one above, trying another node is enough.
 	case engine.Refused(err) && errdefs.IsInternal(err):
-		if left = &h.unclearLeft; blame == engine.BlameUnclear {
-			h.suspects[e] = err
+		if left = &s.unclearLeft; blame == engine.BlameUnclear {
+			s.suspects[e] = err
 		}
 	default:
 		return false
 	}
-	h.requirements = append(h.requirements, next)
+	s.requirements = append(s.requirements, next)
 	*left--
 	return *left >= 0
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,6 +34,9 @@ func TestRestrict(t *testing.T) {
 	}
 	picky := on(locality.Alike)
 	picky.Suits = func(e *view.Engine) bool { return e == n2 }
+	pool := view.NewPool(view.Policy{})
+	defer pool.Close()
+	down := pool.New("down", "down", "", nil)
 	type all = []locality.Located
 	for name, c := range map[string]struct {
 		located                     all
@@ -45,6 +49,8 @@ func TestRestrict(t *testing.T) {
 		"alike on both": {located: all{on(locality.Alike, n1, n2)}, allowed: "n1n2"},
 		"apart":         {located: all{on(locality.Alike, n1), on(locality.Alike, n2)}, refusal: "cannot have both"},
 		"ambiguous":     {located: all{on(locality.Unique, n1, n2)}, refusal: "is ambiguous"},
+		// The other nodes must be ruled out even so: the refusal is dropped if the node recovers just then.
+		"on a node that is down": {located: all{on(locality.Unique, down)}, refusal: "node down", allowed: "none"},
 		"singled out by another need": {
 			located: all{on(locality.Unique, n1, n2), on(locality.Alike, n1)}, allowed: "n1",
 		},
@@ -72,7 +78,7 @@ func TestRestrict(t *testing.T) {
 					preferred += e.Name()
 				}
 			}
-			if c.refusal == "" && (allowed != c.allowed || preferred != c.preferred) {
+			if (c.refusal == "" || c.allowed != "") && (cmp.Or(allowed, "none") != c.allowed || preferred != c.preferred) {
 				t.Errorf("allows %q and prefers %q", allowed, preferred)
 			}
 		})
@@ -124,7 +130,7 @@ func TestRetryDecisions(t *testing.T) {
 		"an unclear cause": {&engine.RefusalError{Status: http.StatusInternalServerError}, unclearRetries, true},
 		"a missing path":   {binds.ErrNotThere, endless, false}, // The search runs out of nodes by itself.
 	} {
-		h := &history{harmlessLeft: harmlessRetries, unclearLeft: unclearRetries, suspects: map[*view.Engine]error{}}
+		h := &retryState{harmlessLeft: harmlessRetries, unclearLeft: unclearRetries, suspects: map[*view.Engine]error{}}
 		retries := 0
 		for retries < endless && h.learn(e, nil, c.err) {
 			retries++

@@ -72,6 +72,8 @@ const (
 func (s *Service) Change(
 	ctx context.Context, container *view.Container, effect Effect, call func() (*http.Response, error),
 ) (*http.Response, error) {
+	// While change lasts, the rescheduler does not move the container. It is nil for a container that has no task,
+	// and on a replica. The methods of both accept nil, and then do nothing.
 	change, err := s.Rescheduler().BeginChange(ctx, container)
 	if err != nil {
 		return nil, err
@@ -180,6 +182,7 @@ func judgeStart(container *view.Container, began time.Time, response *http.Respo
 // HoldForStart keeps a container's GPUs for it, and the gateway off its ports. Call release once the view
 // shows the outcome of the start.
 func (s *Service) HoldForStart(container *view.Container) (release func(), err error) {
+	// A container that an earlier primary made too late has no reservation yet, and needs room to start.
 	if err := s.Ledger.AdmitLate(placement.RefOf(container)); err != nil {
 		return nil, err
 	}
