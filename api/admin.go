@@ -19,20 +19,13 @@ type adminHandlers struct {
 }
 
 func (h adminHandlers) listContexts(w http.ResponseWriter, _ *request) error {
-	return writeValue(w, http.StatusOK, h.gate.List())
+	return writeValue(w, http.StatusOK, h.gate.List(), nil)
 }
 
-func (h adminHandlers) issueContext(w http.ResponseWriter, r *request) error {
-	request, err := decodeJSON[report.ContextRequest](w, r)
-	if err != nil {
-		return err
-	}
-	trail.Name(r.Context(), request.Name)
-	issued, err := h.gate.Issue(r.Context(), request)
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusCreated, issued)
+func (h adminHandlers) issueContext(w http.ResponseWriter, r *request, wanted report.ContextRequest) error {
+	trail.Name(r.Context(), wanted.Name)
+	issued, err := h.gate.Issue(r.Context(), wanted)
+	return writeValue(w, http.StatusCreated, issued, err)
 }
 
 func (h adminHandlers) revokeContext(w http.ResponseWriter, r *request) error {
@@ -47,26 +40,17 @@ func (h adminHandlers) reinstateContext(w http.ResponseWriter, r *request) error
 func changingToken(change func(ctx context.Context, ca string) (rotation string, err error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		rotation, err := change(r.Context(), r.query("ca"))
-		if err != nil {
-			return err
-		}
-		return writeValue(w, http.StatusOK, report.Rotation{Name: rotation})
+		return writeValue(w, http.StatusOK, report.Rotation{Name: rotation}, err)
 	}
 }
 
 func (h adminHandlers) replaceSecrets(w http.ResponseWriter, r *request) error {
 	replaced, err := h.secrets.Replace(r.Context(), r.query("ca"))
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, replaced)
+	return writeValue(w, http.StatusOK, replaced, err)
 }
 
 // dumpStore serves the store's contents for a backup. They do not include the cluster's private keys.
 func (h adminHandlers) dumpStore(w http.ResponseWriter, r *request) error {
 	dump, err := h.store.Dump(r.Context())
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, dump)
+	return writeValue(w, http.StatusOK, dump, err)
 }

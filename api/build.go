@@ -15,7 +15,6 @@ import (
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/builds"
 	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
@@ -27,16 +26,14 @@ import (
 // buildHandlers serve builds. Each client has a node of its own for them, its builder, so that
 // its build cache and its BuildKit sessions are all in one place.
 type buildHandlers struct {
-	cluster  *cluster.Cluster
-	images   *images.Service
-	builders *builds.Assigner
-	log      logrus.FieldLogger
+	cluster *cluster.Cluster
+	log     logrus.FieldLogger
 }
 
 // withBuilder finds the caller's builder, and passes it to handle.
 func (h buildHandlers) withBuilder(handle engineHandler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		builder, err := h.builders.For(r.Context(), r.caller.Name)
+		builder, err := h.cluster.Builders.For(r.Context(), r.caller.Name)
 		if err != nil {
 			return err
 		}
@@ -58,7 +55,7 @@ func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *view.En
 	if err != nil {
 		return err
 	}
-	if err := h.images.BaseImages.Prepare(r.Context(), e); err != nil {
+	if err := h.cluster.Images.BaseImages.Prepare(r.Context(), e); err != nil {
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
@@ -148,12 +145,12 @@ func decodeParameter[T any](params url.Values, key string, into *T) error {
 const spaceLimitsVersion = "1.48"
 
 // pruneCache prunes the build cache of every node. A limit on space applies to each node separately.
-func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request) error {
+func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request, args filters.Args) error {
 	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
 		return prune.Across(h.cluster.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 			return pruneCacheOn(r, e, args)
 		})
-	})(w, r)
+	})(w, r, args)
 }
 
 func pruneCacheOn(r *request, e *view.Engine, args filters.Args) (prune.Report, error) {

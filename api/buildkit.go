@@ -47,7 +47,7 @@ func (h buildHandlers) serveBuildKit(w http.ResponseWriter, r *request, builder 
 		Begin: func(ctx context.Context, args, tags []string) (buildkit.Write, error) {
 			return h.beginBuild(ctx, builder, args, tags)
 		},
-		Lacking: func() images.Lacking { return h.images.BaseImages.LackingOn(builder) },
+		Lacking: func() images.Lacking { return h.cluster.Images.BaseImages.LackingOn(builder) },
 		Bring:   func(ctx context.Context, refs []string) bool { return h.copyImagesTo(ctx, builder, refs) },
 	}
 	grpc.Serve(ctx, resume(client, buffered.Reader), resume(answer.Conn, answer.Reader))
@@ -67,11 +67,11 @@ func (h buildHandlers) beginBuild(
 	}
 	// The builder is updated before the write begins. A tag that is being written is no longer
 	// updated, and a build may start from the very tag that it replaces.
-	if err := h.images.BaseImages.Prepare(ctx, builder); err != nil {
+	if err := h.cluster.Images.BaseImages.Prepare(ctx, builder); err != nil {
 		return nil, err
 	}
 	h.copyImagesTo(ctx, builder, tags)
-	return h.images.Writer.BeginBuild(builder, tags...)
+	return h.cluster.Images.Writer.BeginBuild(builder, tags...)
 }
 
 // checkBuilder refuses directives that ask for another node. BuildKit cannot follow them,

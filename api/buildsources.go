@@ -27,12 +27,12 @@ func (h buildHandlers) runBuild(
 	r *request, e *view.Engine, call engine.Call, tags []string, progress images.Progress,
 ) error {
 	build := func(progress images.Progress) error {
-		return h.images.Writer.Build(r.Context(), e, call, tags, progress)
+		return h.cluster.Images.Writer.Build(r.Context(), e, call, tags, progress)
 	}
 	if r.flag("pull") { // A single engine would ask the registry too.
 		return build(progress)
 	}
-	lacking := h.images.BaseImages.LackingOn(e)
+	lacking := h.cluster.Images.BaseImages.LackingOn(e)
 	if !usesBuildKit(call.Query) {
 		refs, release := imagesOfLegacyBuild(&call)
 		defer release()
@@ -66,7 +66,7 @@ func (h buildHandlers) runBuild(
 // now. It does pull if the copy fails, just as the node of a new container does.
 func (h buildHandlers) copyImagesTo(ctx context.Context, builder *view.Engine, refs []string) (copied bool) {
 	for _, ref := range refs {
-		choice, err := h.images.Provider.Choose(ref)
+		choice, err := h.cluster.Images.Provider.Choose(ref)
 		if err != nil || strings.Contains(ref, "@") || choice.HeldBy(builder) || !choice.RunsOn(builder) {
 			continue
 		}

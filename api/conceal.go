@@ -107,10 +107,6 @@ type concealer struct {
 	body    bytes.Buffer
 }
 
-func newConcealer(w http.ResponseWriter, conceal edit) *concealer {
-	return &concealer{ResponseWriter: w, conceal: conceal, held: conceal != nil, status: http.StatusOK}
-}
-
 // release edits and sends the response, if it was held back. If release fails, it has sent nothing.
 func (c *concealer) release(r *request) error {
 	switch {

@@ -25,18 +25,11 @@ type containerHandlers struct {
 }
 
 // create has the cluster choose a node, and create the container there.
-func (h containerHandlers) create(w http.ResponseWriter, r *request) error {
-	body, err := readJSON(w, r)
-	if err != nil {
-		return err
-	}
+func (h containerHandlers) create(w http.ResponseWriter, r *request, body []byte) error {
 	options := createOptions(r)
 	options.ClientMachine = r.caller.Machine
 	created, err := h.cluster.Placer.Create(r.Context(), body, options)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusCreated, created)
+	return writeJSON(w, http.StatusCreated, created, err)
 }
 
 func createOptions(r *request) placement.Options {
@@ -77,7 +70,7 @@ func hijack(w http.ResponseWriter, r *request, e *view.Engine, path string) erro
 	keepUpgrade(call.Header, r)
 	// An engine that takes over the connection before it has read all of a
 	// chunked body would pass the last chunk to the container as input.
-	body, err := readBody(w, r)
+	body, err := readBody(r)
 	if err != nil {
 		return err
 	}
@@ -111,8 +104,11 @@ func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *view.Conta
 	return nil
 }
 
-func (h containerHandlers) start(w http.ResponseWriter, r *request, c *view.Container) error {
-	return h.change(w, r, c, lifecycle.Starts, pathOn(r, c))
+// changing returns the handler of a change that always has the same effect, such as a start or a pause.
+func (h containerHandlers) changing(effect lifecycle.Effect) handler {
+	return h.withContainer(func(w http.ResponseWriter, r *request, c *view.Container) error {
+		return h.change(w, r, c, effect, pathOn(r, c))
+	})
 }
 
 // change sends a request that changes a container to its engine. It does so through the cluster,
@@ -123,17 +119,13 @@ func (h containerHandlers) change(
 	resp, err := h.cluster.Lifecycle.Change(r.Context(), c, effect, func() (*http.Response, error) {
 		return sendToContainer(w, r, c, path)
 	})
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	relay(w, resp)
-	return nil
+	return relayAndClose(w, resp, err)
 }
 
 // sendToContainer sends a request to the container's engine, and returns the response that the client should get.
 func sendToContainer(w http.ResponseWriter, r *request, c *view.Container, path string) (*http.Response, error) {
-	resp, err := c.Engine.Do(r.Context(), r.streamingCall(w, path))
+	keepUploading(w)
+	resp, err := c.Engine.Do(r.Context(), r.call(path))
 	if err != nil || resp.StatusCode < http.StatusBadRequest || r.name() != c.Name {
 		return resp, err
 	}
@@ -169,12 +161,7 @@ func restoreName(message string, r *request, c *view.Container) string {
 // proxyToContainer serves a request about which the cluster needs to know nothing.
 func proxyToContainer(w http.ResponseWriter, r *request, c *view.Container) error {
 	resp, err := sendToContainer(w, r, c, pathOn(r, c))
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	relay(w, resp)
-	return nil
+	return relayAndClose(w, resp, err)
 }
 
 func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Container) error {
@@ -183,30 +170,20 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Co
 		return err
 	}
 	document, err := c.PresentInspect(answer, h.cluster.View())
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, document)
+	return writeJSON(w, http.StatusOK, document, err)
 }
 
-func (h containerHandlers) stop(w http.ResponseWriter, r *request, c *view.Container) error {
-	return h.changeWithSignal(w, r, c, lifecycle.Stops)
-}
-
-func (h containerHandlers) restart(w http.ResponseWriter, r *request, c *view.Container) error {
-	return h.changeWithSignal(w, r, c, lifecycle.Starts)
-}
-
-// changeWithSignal refuses a stop or a restart whose signal the container's engine is so old that it would ignore.
-func (h containerHandlers) changeWithSignal(
-	w http.ResponseWriter, r *request, c *view.Container, effect lifecycle.Effect,
-) error {
+// signalling returns the handler of a stop or a restart. It refuses a signal that the container's
+// engine is so old that it would ignore.
+func (h containerHandlers) signalling(effect lifecycle.Effect) handler {
 	const since = "1.42"
-	if status := c.Engine.Status(); r.query("signal") != "" && !r.olderThan(since) && !status.API.Has(since) {
-		return fault.Invalid("--signal needs API %s, and container %s is on node %s, which has %s: use docker kill --signal",
-			since, c.Name, status.Name, status.API.Max)
-	}
-	return h.change(w, r, c, effect, pathOn(r, c))
+	return h.withContainer(func(w http.ResponseWriter, r *request, c *view.Container) error {
+		if status := c.Engine.Status(); r.query("signal") != "" && !r.olderThan(since) && !status.API.Has(since) {
+			return fault.Invalid("--signal needs API %s, and container %s is on node %s, which has %s: use docker kill --signal",
+				since, c.Name, status.Name, status.API.Max)
+		}
+		return h.change(w, r, c, effect, pathOn(r, c))
+	})
 }
 
 func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *view.Container) error {
@@ -215,11 +192,6 @@ func (h containerHandlers) kill(w http.ResponseWriter, r *request, c *view.Conta
 		effect = lifecycle.Stops
 	}
 	return h.change(w, r, c, effect, pathOn(r, c))
-}
-
-// changeInPlace serves a change that neither starts nor stops the container, such as a pause.
-func (h containerHandlers) changeInPlace(w http.ResponseWriter, r *request, c *view.Container) error {
-	return h.change(w, r, c, lifecycle.Keeps, pathOn(r, c))
 }
 
 // remove also reaches a container that is on no engine, and of which only the store still has a record.
@@ -246,13 +218,10 @@ func (h containerHandlers) rename(w http.ResponseWriter, r *request, c *view.Con
 }
 
 func (h containerHandlers) update(w http.ResponseWriter, r *request, c *view.Container) error {
-	body, err := readJSON(w, r)
+	body, err := readJSON(r)
 	if err != nil {
 		return err
 	}
 	answer, err := h.cluster.Lifecycle.Update(r.Context(), c, body, r.version)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, string(answer))
+	return writeJSON(w, http.StatusOK, string(answer), err)
 }

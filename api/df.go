@@ -13,9 +13,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
-	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -27,8 +25,6 @@ import (
 // diskHandlers serve `docker system df`.
 type diskHandlers struct {
 	cluster *cluster.Cluster
-	images  *images.Service
-	volumes *volumes.Service
 
 	measuring locker.Locker // by node ID, for the engines that are older than sharedMeasuringSince
 }
@@ -67,7 +63,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	}
 	if wanted("image") {
 		usage.Set("LayersSize", rawjson.Encode(sumOf(reports, "LayersSize")))
-		usage.Set("Images", imageList(h.images.Lister.Usage(reports), r.version))
+		usage.Set("Images", imageList(h.cluster.Images.Lister.Usage(reports), r.version))
 	}
 	if wanted("container") {
 		containers, err := h.containerUsage(r.Context(), reports)
@@ -77,7 +73,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 		usage.Set("Containers", rawjson.Array(containers))
 	}
 	if wanted("volume") {
-		usage.Set("Volumes", rawjson.Array(h.volumes.Usage(reports)))
+		usage.Set("Volumes", rawjson.Array(h.cluster.Volumes.Usage(reports)))
 	}
 	if wanted("build-cache") {
 		var records []string
@@ -86,7 +82,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 		}
 		usage.Set("BuildCache", rawjson.Array(records))
 	}
-	return writeJSON(w, http.StatusOK, usage.String())
+	return writeJSON(w, http.StatusOK, usage.String(), nil)
 }
 
 func (h *diskHandlers) measureEngines(r *request, engines []*view.Engine) (map[*view.Engine]gjson.Result, error) {

@@ -20,17 +20,13 @@ type eventHandlers struct {
 	log    logrus.FieldLogger
 }
 
-func (h eventHandlers) stream(w http.ResponseWriter, r *request) error {
-	selection, err := eventQuery(r)
-	if err != nil {
-		return err
-	}
+func (h eventHandlers) stream(w http.ResponseWriter, r *request, selection eventlog.Query) error {
 	subscription := h.events.Subscribe(selection)
 	w.Header().Set("Content-Type", "application/json")
 	out := beginStream(w, http.StatusOK)
 
 	knowsImageCreate := !r.olderThan("1.46")
-	err = subscription.Follow(r.Context(), func(batch []*eventlog.Event) error {
+	err := subscription.Follow(r.Context(), func(batch []*eventlog.Event) error {
 		lines := bufio.NewWriter(out)
 		for _, event := range batch {
 			if !knowsImageCreate && event.Is(events.ImageEventType, events.ActionCreate) {
@@ -60,7 +56,7 @@ func eventQuery(r *request) (selection eventlog.Query, err error) {
 		return selection, fault.Invalid("`since` time (%s) cannot be after `until` time (%s)",
 			r.query("since"), r.query("until"))
 	}
-	selection.Filter.Args, err = r.filters()
+	selection.Filter.Args, err = readFilters(r)
 	return selection, err
 }
 

@@ -34,7 +34,7 @@ func (h execHandlers) create(w http.ResponseWriter, r *request, c *view.Containe
 	id := created.Get("Id").Str
 	trail.Name(r.Context(), id)
 	h.index.Add(id, c.Engine)
-	return writeJSON(w, http.StatusCreated, created.Raw)
+	return writeJSON(w, http.StatusCreated, created.Raw, nil)
 }
 
 // withEngine finds the engine that runs the exec, and passes it to handle.
@@ -61,7 +61,7 @@ func (execHandlers) inspect(w http.ResponseWriter, r *request, e *view.Engine, p
 	if r.Header.Get(outputEndedHeader) != "" && is("Running") && !mayEndEarly {
 		return errExecCut
 	}
-	return writeJSON(w, http.StatusOK, exec.Raw)
+	return writeJSON(w, http.StatusOK, exec.Raw, nil)
 }
 
 // beginOutput is called when a raw stream begins. Its result must be called before the client can

@@ -108,7 +108,7 @@ func (f forwarder) stream(w http.ResponseWriter, r *request, out *http.Request) 
 	defer conn.Close()
 	defer context.AfterFunc(out.Context(), func() { tunnel.Abort(conn) })()
 
-	body, err := readBody(w, r)
+	body, err := readBody(r)
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,15 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -18,38 +21,22 @@ import (
 // imageHandlers serve /images.
 type imageHandlers struct {
 	cluster *cluster.Cluster
-	images  *images.Service
 }
 
-func (h imageHandlers) list(w http.ResponseWriter, r *request) error {
-	args, err := r.filters()
-	if err != nil {
-		return err
-	}
+func (h imageHandlers) list(w http.ResponseWriter, r *request, args filters.Args) error {
 	if pattern := r.query("filter"); pattern != "" { // API 1.40 selects an image with this parameter.
 		args.Add("reference", pattern)
 	}
-	summaries, err := h.images.Lister.List(args)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, imageList(summaries, r.version))
+	summaries, err := h.cluster.Images.Lister.List(args)
+	return writeJSON(w, http.StatusOK, imageList(summaries, r.version), err)
 }
 
-func (h imageHandlers) inspect(w http.ResponseWriter, r *request) error {
-	document, err := h.images.Lister.Inspect(r.Context(), r.name(), r.call(""))
-	if err != nil {
-		return err
+// describing returns the handler of a route that reads about the image or the network that its path names.
+func describing(describe func(ctx context.Context, ref string, call engine.Call) (string, error)) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		document, err := describe(r.Context(), r.name(), r.call(""))
+		return writeJSON(w, http.StatusOK, document, err)
 	}
-	return writeJSON(w, http.StatusOK, document)
-}
-
-func (h imageHandlers) history(w http.ResponseWriter, r *request) error {
-	document, err := h.images.Lister.History(r.Context(), r.name(), r.call(""))
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, document)
 }
 
 // create serves pull and import.
@@ -57,14 +44,14 @@ func (h imageHandlers) create(w http.ResponseWriter, r *request, builder *view.E
 	call := r.call(path)
 	return streamProgress(w, func(progress images.Progress) error {
 		if r.query("fromImage") == "" {
-			return h.images.Writer.Build(r.Context(), builder, call, []string{targetTag(r)}, progress)
+			return h.cluster.Images.Writer.Build(r.Context(), builder, call, []string{targetTag(r)}, progress)
 		}
 		ref := images.Join(r.query("fromImage"), r.query("tag"))
 		call.Body = nil // A pull needs no body, and the call may be made more than once.
 		if h.cluster.Classic() {
-			return h.images.Puller.PullEverywhere(r.Context(), call, ref, progress)
+			return h.cluster.Images.Puller.PullEverywhere(r.Context(), call, ref, progress)
 		}
-		return h.images.Puller.Pull(r.Context(), call, ref, builder, progress)
+		return h.cluster.Images.Puller.Pull(r.Context(), call, ref, builder, progress)
 	})
 }
 
@@ -73,7 +60,7 @@ func targetTag(r *request) string { return images.Join(r.query("repo"), r.query(
 
 func (h imageHandlers) load(w http.ResponseWriter, r *request, builder *view.Engine, path string) error {
 	return streamProgress(w, func(progress images.Progress) error {
-		return h.images.Writer.Load(r.Context(), builder, r.call(path), progress)
+		return h.cluster.Images.Writer.Load(r.Context(), builder, r.call(path), progress)
 	})
 }
 
@@ -89,19 +76,19 @@ func (h imageHandlers) save(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	send := func(answer *http.Response) { relay(w, answer) }
-	return h.images.Exporter.Save(r.Context(), refs, r.call("/images/get"), send)
+	return h.cluster.Images.Exporter.Save(r.Context(), refs, r.call("/images/get"), send)
 }
 
 func (h imageHandlers) push(w http.ResponseWriter, r *request) error {
 	call := r.call("")
 	call.Body = nil // Clients send an empty object, and the call may be made more than once.
 	return streamProgress(w, func(progress images.Progress) error {
-		return h.images.Exporter.Push(r.Context(), images.Join(r.name(), r.query("tag")), call, progress)
+		return h.cluster.Images.Exporter.Push(r.Context(), images.Join(r.name(), r.query("tag")), call, progress)
 	})
 }
 
 func (h imageHandlers) tag(w http.ResponseWriter, r *request) error {
-	return writeStatus(w, http.StatusCreated, h.images.Writer.Tag(r.Context(), r.name(), targetTag(r)))
+	return writeStatus(w, http.StatusCreated, h.cluster.Images.Writer.Tag(r.Context(), r.name(), targetTag(r)))
 }
 
 func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
@@ -110,11 +97,8 @@ func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
 			"leave out --platform, or give that platform's image ID")
 	}
 	options := images.RemoveOptions{Force: r.flag("force"), NoPrune: r.flag("noprune")}
-	report, err := h.images.Remover.Remove(r.Context(), r.name(), options)
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, report)
+	report, err := h.cluster.Images.Remover.Remove(r.Context(), r.name(), options)
+	return writeValue(w, http.StatusOK, report, err)
 }
 
 func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
@@ -122,17 +106,14 @@ func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	body, err := readJSON(w, r)
+	body, err := readJSON(r)
 	if err != nil {
 		return err
 	}
 	call := r.call(r.URL.Path).WithJSON(string(body))
 	call.Query.Set("container", container.ID)
-	answer, err := h.images.Writer.Commit(r.Context(), container.Engine, call, targetTag(r))
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusCreated, answer)
+	answer, err := h.cluster.Images.Writer.Commit(r.Context(), container.Engine, call, targetTag(r))
+	return writeJSON(w, http.StatusCreated, answer, err)
 }
 
 // warm puts an image on all the nodes that meet the constraints.
@@ -142,7 +123,7 @@ func (h imageHandlers) warm(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	return streamProgress(w, func(progress images.Progress) error {
-		return h.images.Provider.Warm(r.Context(), r.query("image"), engines, progress)
+		return h.cluster.Images.Provider.Warm(r.Context(), r.query("image"), engines, progress)
 	})
 }
 

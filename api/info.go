@@ -22,8 +22,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/observe/status"
-	"github.com/shoal-cluster/shoal/internal/resource/builds"
-	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -32,10 +30,8 @@ import (
 
 // infoHandlers serve `docker info`.
 type infoHandlers struct {
-	cluster  *cluster.Cluster
-	images   *images.Service
-	builders *builds.Assigner
-	version  string // Shoal's own
+	cluster *cluster.Cluster
+	version string // Shoal's own
 }
 
 func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
@@ -46,9 +42,9 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 		ServerVersion:      versionTag + h.version,
 		OperatingSystem:    "Shoal",
 		OSType:             "linux",
-		Architecture:       kernelArchitecture(),
+		Architecture:       cmp.Or(unameArchitectures[runtime.GOARCH], runtime.GOARCH),
 		SystemTime:         time.Now().Format(time.RFC3339Nano),
-		Images:             h.images.Catalog.Count(),
+		Images:             h.cluster.Images.Catalog.Count(),
 		IndexServerAddress: "https://index.docker.io/v1/",
 		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
 		Labels:             []string{},
@@ -75,7 +71,7 @@ func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 // containerd image store. buildx asks that before it loads several platforms.
 func (h infoHandlers) buildsIntoContainerd(r *request) bool {
 	builders := h.cluster.Engines.Healthy()
-	if own := h.builders.Current(r.caller.Name); own != nil {
+	if own := h.cluster.Builders.Current(r.caller.Name); own != nil {
 		builders = []*view.Engine{own}
 	}
 	builders = slices.DeleteFunc(builders, func(e *view.Engine) bool { return !e.TakesWork() })
@@ -94,16 +90,8 @@ func addUp(info *system.Info, nodes []status.Node) {
 	}
 }
 
-// kernelArchitecture spells the manager's architecture as uname does.
-func kernelArchitecture() string {
-	switch runtime.GOARCH {
-	case "amd64":
-		return "x86_64"
-	case "arm64":
-		return "aarch64"
-	}
-	return runtime.GOARCH
-}
+// unameArchitectures has the architectures that uname spells differently from Go.
+var unameArchitectures = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
 
 // A rowWriter encodes rows as the members of a JSON array. There are nine for each node,
 // so they are streamed and never held.
@@ -125,9 +113,7 @@ func (w *rowWriter) add(key, value string) {
 // writeSystemStatus writes the rows that `docker info` prints for a cluster. Scripts
 // parse them, so they keep Classic Swarm's keys and order.
 func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []leadership.Manager, nodes []status.Node) {
-	for _, row := range managerRows(managers) {
-		w.add(row[0], row[1])
-	}
+	writeManagerRows(w, managers)
 	w.add("Strategy", s.Strategy())
 	w.add("Filters", strings.Join(s.Filters(), ", "))
 	w.add("Nodes", strconv.Itoa(len(nodes)))
@@ -143,8 +129,8 @@ func writeSystemStatus(w *rowWriter, s *scheduler.Scheduler, managers []leadersh
 	}
 }
 
-// managerRows returns the rows about the managers. A manager that is alone shows only its role.
-func managerRows(managers []leadership.Manager) [][2]string {
+// writeManagerRows writes the rows about the managers. A manager that is alone shows only its role.
+func writeManagerRows(w *rowWriter, managers []leadership.Manager) {
 	role, primary := "joining", "(none: the managers have no quorum)"
 	for _, m := range managers {
 		if m.Self {
@@ -154,10 +140,11 @@ func managerRows(managers []leadership.Manager) [][2]string {
 			primary = m.Addr
 		}
 	}
-	if len(managers) == 1 && role == "primary" {
-		return [][2]string{{"Role", role}}
+	w.add("Role", role)
+	if len(managers) != 1 || role != "primary" {
+		w.add("Primary", primary)
+		w.add("Managers", strconv.Itoa(len(managers)))
 	}
-	return [][2]string{{"Role", role}, {"Primary", primary}, {"Managers", strconv.Itoa(len(managers))}}
 }
 
 func writeNodeRows(w *rowWriter, n status.Node) {

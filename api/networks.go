@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/docker/docker/api/types/filters"
+
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -13,24 +15,9 @@ type networkHandlers struct {
 	networks *networks.Service
 }
 
-func (h networkHandlers) list(w http.ResponseWriter, r *request) error {
-	args, err := r.filters()
-	if err != nil {
-		return err
-	}
+func (h networkHandlers) list(w http.ResponseWriter, _ *request, args filters.Args) error {
 	summaries, err := h.networks.List(args)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, rawjson.Array(summaries))
-}
-
-func (h networkHandlers) inspect(w http.ResponseWriter, r *request) error {
-	document, err := h.networks.Inspect(r.Context(), r.name(), r.call(""))
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, document)
+	return writeJSON(w, http.StatusOK, rawjson.Array(summaries), err)
 }
 
 func (h networkHandlers) remove(w http.ResponseWriter, r *request) error {
@@ -39,11 +26,7 @@ func (h networkHandlers) remove(w http.ResponseWriter, r *request) error {
 
 // connecting returns the handler of a connect or a disconnect, whose body names the container.
 func connecting(change func(ctx context.Context, network string, body []byte, apiVersion string) error) handler {
-	return func(w http.ResponseWriter, r *request) error {
-		body, err := readJSON(w, r)
-		if err != nil {
-			return err
-		}
+	return reading(readJSON, func(_ http.ResponseWriter, r *request, body []byte) error {
 		return change(r.Context(), r.name(), body, r.version)
-	}
+	})
 }

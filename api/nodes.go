@@ -31,16 +31,12 @@ type nodeHandlers struct {
 	cluster *cluster.Cluster
 }
 
-func (h nodeHandlers) list(w http.ResponseWriter, r *request) error {
-	args, err := r.filters()
-	if err != nil {
-		return err
-	}
+func (h nodeHandlers) list(w http.ResponseWriter, _ *request, args filters.Args) error {
 	if err := args.Validate(inventory.FilterKeys("id", "name", "label", "node.label", "role", "membership")); err != nil {
 		return err
 	}
 	nodes := slices.DeleteFunc(h.swarmNodes(), func(n swarm.Node) bool { return !selectsNode(args, n) })
-	return writeValue(w, http.StatusOK, nodes)
+	return writeValue(w, http.StatusOK, nodes, nil)
 }
 
 func selectsNode(args filters.Args, n swarm.Node) bool {
@@ -76,15 +72,15 @@ func (h nodeHandlers) withNode(handle nodeHandler) handler {
 }
 
 func (nodeHandlers) inspect(w http.ResponseWriter, _ *request, n swarm.Node) error {
-	return writeValue(w, http.StatusOK, n)
+	return writeValue(w, http.StatusOK, n, nil)
 }
 
-func (h nodeHandlers) update(w http.ResponseWriter, r *request, n swarm.Node) error {
+func (h nodeHandlers) update(_ http.ResponseWriter, r *request, n swarm.Node) error {
 	version, err := strconv.ParseUint(r.query("version"), 10, 64)
 	if err != nil {
 		return fault.Invalid("invalid node version '%s': give the Version.Index that an inspect shows", r.query("version"))
 	}
-	body, err := readStored(w, r)
+	body, err := readStored(r)
 	if err != nil {
 		return err
 	}

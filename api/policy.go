@@ -122,7 +122,7 @@ func (s *server) serve(w http.ResponseWriter, r *request) {
 	w = recorded
 
 	if caller.Role == access.Reader {
-		w = newConcealer(recorded, policy.conceal)
+		w = &concealer{ResponseWriter: recorded, conceal: policy.conceal, held: policy.conceal != nil, status: http.StatusOK}
 	}
 	if policy.has(opensExecOutput) && !caller.Forwarded() {
 		r.outputs = s.outputs

@@ -155,10 +155,10 @@ func TestNotFoundNeedsProof(t *testing.T) {
 func TestSecretsAreHiddenFromReadersAlone(t *testing.T) {
 	for name, handle := range map[string]handler{
 		"a success": func(w http.ResponseWriter, _ *request) error {
-			return writeJSON(w, http.StatusOK, `{"Options":{"o":"hunter2"}}`)
+			return writeJSON(w, http.StatusOK, `{"Options":{"o":"hunter2"}}`, nil)
 		},
 		"a malformed success": func(w http.ResponseWriter, _ *request) error {
-			return writeJSON(w, http.StatusOK, `{"Options":{"o":"hunter2`)
+			return writeJSON(w, http.StatusOK, `{"Options":{"o":"hunter2`, nil)
 		},
 		"an error": refuse(fault.Invalid("error while mounting volume: password=hunter2")),
 	} {

@@ -34,7 +34,13 @@ type engineHandler func(w http.ResponseWriter, r *request, e *view.Engine, path 
 // It is not an httputil.ReverseProxy, because a failure must come back as an error for the route's
 // policy to act on, and because the call must go through the engine's own client.
 func proxy(w http.ResponseWriter, r *request, e *view.Engine, path string) error {
-	resp, err := e.Do(r.Context(), r.streamingCall(w, path))
+	keepUploading(w)
+	resp, err := e.Do(r.Context(), r.call(path))
+	return relayAndClose(w, resp, err)
+}
+
+// relayAndClose relays the response to a call if err is nil, and returns err.
+func relayAndClose(w http.ResponseWriter, resp *http.Response, err error) error {
 	if err != nil {
 		return err
 	}

@@ -13,13 +13,12 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
+// A filterHandler serves a request whose filters have been read.
+type filterHandler func(http.ResponseWriter, *request, filters.Args) error
+
 // pruning returns the handler of a prune route. Its response lists what was deleted under key.
-func pruning(key string, run func(context.Context, filters.Args) (prune.Report, error)) handler {
-	return func(w http.ResponseWriter, r *request) error {
-		args, err := r.filters()
-		if err != nil {
-			return err
-		}
+func pruning(key string, run func(context.Context, filters.Args) (prune.Report, error)) filterHandler {
+	return func(w http.ResponseWriter, r *request, args filters.Args) error {
 		for _, value := range args.Get(prune.Scope) {
 			if value != prune.Available {
 				return fault.Invalid("invalid filter '%s=%s': its only value is %s", prune.Scope, value, prune.Available)
@@ -30,18 +29,11 @@ func pruning(key string, run func(context.Context, filters.Args) (prune.Report, 
 			return fmt.Errorf("%w (deleted so far: %d, which freed %s)",
 				err, len(report.Deleted), human.Bytes(int64(report.SpaceReclaimed)))
 		}
-		if err != nil {
-			return err
+		var document rawjson.Object
+		document.Set(key, rawjson.Encode(report.Deleted))
+		if key != "NetworksDeleted" { // Networks take no space.
+			document.Set("SpaceReclaimed", rawjson.Encode(report.SpaceReclaimed))
 		}
-		return writeReport(w, key, report)
+		return writeJSON(w, http.StatusOK, document.String(), err)
 	}
-}
-
-func writeReport(w http.ResponseWriter, key string, report prune.Report) error {
-	var document rawjson.Object
-	document.Set(key, rawjson.Encode(report.Deleted))
-	if key != "NetworksDeleted" { // Networks take no space.
-		document.Set("SpaceReclaimed", rawjson.Encode(report.SpaceReclaimed))
-	}
-	return writeJSON(w, http.StatusOK, document.String())
 }

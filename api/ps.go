@@ -19,11 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-func (h containerHandlers) list(w http.ResponseWriter, r *request) error {
-	selection, err := containerQuery(r)
-	if err != nil {
-		return err
-	}
+func (h containerHandlers) list(w http.ResponseWriter, r *request, selection inventory.Query) error {
 	containers, err := h.cluster.ListContainers(r.Context(), selection)
 	if err != nil {
 		return err
@@ -56,7 +52,7 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request) error {
 }
 
 func containerQuery(r *request) (inventory.Query, error) {
-	args, err := r.filters()
+	args, err := readFilters(r)
 	if err != nil {
 		return inventory.Query{}, err
 	}

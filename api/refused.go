@@ -24,7 +24,7 @@ func refuse(err error) handler { return func(http.ResponseWriter, *request) erro
 // listNoPlugins and inspectNoPlugin answer as an engine without plugins does:
 // `docker inspect` looks among them for a name of any kind.
 func listNoPlugins(w http.ResponseWriter, _ *request) error {
-	return writeJSON(w, http.StatusOK, "[]")
+	return writeJSON(w, http.StatusOK, "[]", nil)
 }
 
 func inspectNoPlugin(_ http.ResponseWriter, r *request) error {

@@ -50,14 +50,6 @@ func (r *request) flag(key string) bool {
 	return !slices.Contains([]string{"", "0", "no", "false", "none"}, strings.ToLower(strings.TrimSpace(r.query(key))))
 }
 
-func (r *request) filters() (filters.Args, error) {
-	args, err := filters.FromJSON(r.query("filters"))
-	if err != nil {
-		return args, err
-	}
-	return args, inventory.CheckFilterSize(args)
-}
-
 // olderThan reports whether the client speaks an API version before the given one.
 func (r *request) olderThan(version string) bool { return versions.LessThan(r.version, version) }
 
@@ -72,17 +64,28 @@ func (r *request) call(path string) engine.Call {
 	return call
 }
 
-// streamingCall is call for a response that is relayed, and so may begin while the body is still being uploaded.
-func (r *request) streamingCall(w http.ResponseWriter, path string) engine.Call {
-	if r.ContentLength != 0 {
-		keepUploading(w)
+// reading returns a handler that reads a request's input, such as its filters or its body, and passes that to handle.
+func reading[T any](read func(*request) (T, error), handle func(http.ResponseWriter, *request, T) error) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		input, err := read(r)
+		if err != nil {
+			return err
+		}
+		return handle(w, r, input)
 	}
-	return r.call(path)
+}
+
+func readFilters(r *request) (filters.Args, error) {
+	args, err := filters.FromJSON(r.query("filters"))
+	if err != nil {
+		return args, err
+	}
+	return args, inventory.CheckFilterSize(args)
 }
 
 // readJSON returns a request's body, which must be labelled as JSON.
-func readJSON(w http.ResponseWriter, r *request) ([]byte, error) {
-	body, err := readBody(w, r)
+func readJSON(r *request) ([]byte, error) {
+	body, err := readBody(r)
 	if err != nil {
 		return nil, err
 	}
@@ -94,14 +97,14 @@ func readJSON(w http.ResponseWriter, r *request) ([]byte, error) {
 }
 
 // readStored is readJSON for a body that may be kept in the store, and so has a lower limit.
-func readStored(w http.ResponseWriter, r *request) ([]byte, error) {
-	body, err := readJSON(w, r)
+func readStored(r *request) ([]byte, error) {
+	body, err := readJSON(r)
 	return body, cmp.Or(err, limit.Check("bytes to be stored", len(body), limit.StoredBytes))
 }
 
 // decodeJSON reads the body of one of Shoal's own routes.
-func decodeJSON[T any](w http.ResponseWriter, r *request) (document T, err error) {
-	body, err := readJSON(w, r)
+func decodeJSON[T any](r *request) (document T, err error) {
+	body, err := readJSON(r)
 	if err != nil {
 		return document, err
 	}
@@ -111,8 +114,8 @@ func decodeJSON[T any](w http.ResponseWriter, r *request) (document T, err error
 	return document, nil
 }
 
-func readBody(w http.ResponseWriter, r *request) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit.BodyBytes))
+func readBody(r *request) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, limit.BodyBytes))
 	if err != nil {
 		return nil, fmt.Errorf("read the request, of at most %d MiB: %w", limit.BodyBytes>>20, err)
 	}

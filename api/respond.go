@@ -27,12 +27,15 @@ func (s *server) writeError(w http.ResponseWriter, r *request, err error) {
 	}
 	s.Log.WithFields(logrus.Fields{"method": r.Method, "path": r.URL.Path, "status": status}).Log(level, err)
 
-	_ = writeValue(w, status, map[string]string{"message": err.Error()})
+	_ = writeValue(w, status, map[string]string{"message": err.Error()}, nil)
 }
 
-// writeJSON sends an encoded document. It always returns nil, for the handler to return in turn,
-// because a client that has gone cannot be told that a write failed.
-func writeJSON(w http.ResponseWriter, status int, document string) error {
+// writeJSON sends an encoded document if err is nil, and returns err for the handler to return in
+// turn. A failed write is no error, because a client that has gone cannot be told of it.
+func writeJSON(w http.ResponseWriter, status int, document string, err error) error {
+	if err != nil {
+		return err
+	}
 	document = strings.TrimSuffix(document, "\n")
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(document)+len("\n")))
@@ -43,11 +46,14 @@ func writeJSON(w http.ResponseWriter, status int, document string) error {
 }
 
 // writeValue is writeJSON for a value that has yet to be encoded.
-func writeValue[T any](w http.ResponseWriter, status int, value T) error {
-	return writeJSON(w, status, rawjson.Encode(value))
+func writeValue[T any](w http.ResponseWriter, status int, value T, err error) error {
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, status, rawjson.Encode(value), nil)
 }
 
-// writeStatus sends a response without a body if err is nil, and returns err.
+// writeStatus is writeJSON for a response without a body.
 func writeStatus(w http.ResponseWriter, status int, err error) error {
 	if err == nil {
 		w.WriteHeader(status)

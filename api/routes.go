@@ -6,6 +6,8 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 )
 
 // A route is a row of the table. Rows have no field names, so that one without a policy does not compile.
@@ -85,15 +87,15 @@ var notFound = route{anyMethod, "", refuse(errNoRoute), refusal}
 func routeTable(c *cluster.Cluster, options Options) []route {
 	var (
 		system     = systemHandlers{version: options.Version, cors: options.CORS, debug: options.Debug}
-		info       = infoHandlers{cluster: c, images: c.Images, builders: c.Builders, version: options.Version}
+		info       = infoHandlers{cluster: c, version: options.Version}
 		events     = eventHandlers{events: c.Events, log: options.Log}
 		containers = containerHandlers{cluster: c}
 		execs      = execHandlers{index: c.Execs}
-		images     = imageHandlers{cluster: c, images: c.Images}
-		builds     = buildHandlers{cluster: c, images: c.Images, builders: c.Builders, log: options.Log}
+		images     = imageHandlers{cluster: c}
+		builds     = buildHandlers{cluster: c, log: options.Log}
 		volumes    = volumeHandlers{volumes: c.Volumes}
 		networks   = networkHandlers{networks: c.Networks}
-		disks      = &diskHandlers{cluster: c, images: c.Images, volumes: c.Volumes}
+		disks      = &diskHandlers{cluster: c}
 		nodes      = nodeHandlers{cluster: c}
 		scheduling = schedulingHandlers{placer: c.Placer, status: c.Status, runs: c.Runs}
 		status     = statusHandlers{reporter: c.Status, load: c.Load, examine: c.Diagnose}
@@ -109,17 +111,17 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{head, "/_ping", system.ping, local},
 		{get, "/_ping", system.ping, local},
 
-		{post, "/containers/create", containers.create, change.with(repeatable)},
-		{get, "/containers/json", containers.list, read},
+		{post, "/containers/create", reading(readJSON, containers.create), change.with(repeatable)},
+		{get, "/containers/json", reading(containerQuery, containers.list), read},
 		{get, containerPath + "/json", onContainer(containers.inspect), containerRead.hiding(containerSecrets)},
 		{post, containerPath + "/attach", onContainer(containers.attach), containerChange.with(rawStream)},
 		{post, containerPath + "/wait", onContainer(containers.wait), containerUse},
-		{post, containerPath + "/start", onContainer(containers.start), containerChange.with(changesPorts)},
-		{post, containerPath + "/stop", onContainer(containers.stop), containerChange.with(changesPorts)},
-		{post, containerPath + "/restart", onContainer(containers.restart), containerChange.with(changesPorts)},
+		{post, containerPath + "/start", containers.changing(lifecycle.Starts), containerChange.with(changesPorts)},
+		{post, containerPath + "/stop", containers.signalling(lifecycle.Stops), containerChange.with(changesPorts)},
+		{post, containerPath + "/restart", containers.signalling(lifecycle.Starts), containerChange.with(changesPorts)},
 		{post, containerPath + "/kill", onContainer(containers.kill), containerChange},
-		{post, containerPath + "/pause", onContainer(containers.changeInPlace), containerChange},
-		{post, containerPath + "/unpause", onContainer(containers.changeInPlace), containerChange},
+		{post, containerPath + "/pause", containers.changing(lifecycle.Keeps), containerChange},
+		{post, containerPath + "/unpause", containers.changing(lifecycle.Keeps), containerChange},
 		{post, containerPath + "/resize", toEngine, containerUse},
 		{post, containerPath + "/rename", onContainer(containers.rename), change},
 		{post, containerPath + "/update", onContainer(containers.update), change},
@@ -133,11 +135,11 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{put, containerPath + "/archive", toEngine, containerChange},
 		{get, containerPath + "/attach/ws", onContainer(containers.attach), containerChange.with(resendable)},
 		{get, containerPath + "/checkpoints", toEngine, adminContainerRead},
-		{post, containerPath + "/checkpoints", onContainer(containers.changeInPlace), change},
+		{post, containerPath + "/checkpoints", containers.changing(lifecycle.Keeps), change},
 		{del, containerPath + "/checkpoints/{checkpoint}", toEngine, change},
 		{del, containerPath, containers.remove, containerChange},
-		{post, "/containers/prune", pruning("ContainersDeleted", c.Lifecycle.Prune), change},
-		{get, "/containers/ps", containers.list, read}, // Classic Swarm's alias
+		{post, "/containers/prune", reading(readFilters, pruning("ContainersDeleted", c.Lifecycle.Prune)), change},
+		{get, "/containers/ps", reading(containerQuery, containers.list), read}, // Classic Swarm's alias
 
 		{post, containerPath + "/exec", onContainer(execs.create), containerChange},
 		{post, "/exec/{id}/start", onExec(hijack), execUse.with(audited | rawStream | opensExecOutput)},
@@ -146,38 +148,38 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 
 		{get, "/version", system.describeVersion, local},
 		{get, "/info", info.describe, local.hiding(withoutQuotedOptions)},
-		{get, "/events", events.stream, eventStream},
+		{get, "/events", reading(eventQuery, events.stream), eventStream},
 		{get, "/system/df", disks.usage, adminRead},
 		{post, "/auth", onBuilder(proxy), askPrimary},
 
-		{get, "/images/json", images.list, read},
-		{get, imagePath + "/json", images.inspect, read.hiding(imageSecrets)},
+		{get, "/images/json", reading(readFilters, images.list), read},
+		{get, imagePath + "/json", describing(c.Images.Lister.Inspect), read.hiding(imageSecrets)},
 		{post, "/images/create", onBuilder(images.create), change.with(stallLimited)},
 		{post, "/images/load", onBuilder(images.load), change.with(stallLimited)},
 		{get, "/images/get", images.save, adminRead},
 		{get, imagePath + "/get", images.save, adminRead},
-		{get, imagePath + "/history", images.history, adminRead},
+		{get, imagePath + "/history", describing(c.Images.Lister.History), adminRead},
 		{post, imagePath + "/push", images.push, change},
 		{post, imagePath + "/tag", images.tag, change.with(repeatable)},
 		{del, imagePath, images.remove, change},
-		{post, "/images/prune", pruning("ImagesDeleted", c.Images.Remover.Prune), change},
+		{post, "/images/prune", reading(readFilters, pruning("ImagesDeleted", c.Images.Remover.Prune)), change},
 		{post, "/commit", images.commit, change},
 		{get, "/images/search", onBuilder(proxy), adminRead},
 		{get, "/distribution/{name:.+}/json", onBuilder(proxy), adminRead},
 		{post, shoalV1 + "/images/warm", images.warm, change},
 
-		{get, "/volumes", volumes.list, read.hiding(volumeListSecrets)},
+		{get, "/volumes", reading(readFilters, volumes.list), read.hiding(volumeListSecrets)},
 		{post, "/volumes/create", creating(c.Volumes.Create), change},
-		{post, "/volumes/prune", volumes.prune, change},
+		{post, "/volumes/prune", reading(readFilters, volumes.prune), change},
 		{get, volumePath, volumes.inspect, read.hiding(volumeSecrets)},
 		{del, volumePath, volumes.remove, change},
 		{post, shoalV1 + volumePath + "/move", volumes.move, change.with(stallLimited)},
 
-		{get, "/networks", networks.list, read},
-		{get, "/networks/", networks.list, read},
+		{get, "/networks", reading(readFilters, networks.list), read},
+		{get, "/networks/", reading(readFilters, networks.list), read},
 		{post, "/networks/create", creating(c.Networks.Create), change},
-		{post, "/networks/prune", pruning("NetworksDeleted", c.Networks.Prune), change},
-		{get, networkPath, networks.inspect, read},
+		{post, "/networks/prune", reading(readFilters, pruning("NetworksDeleted", c.Networks.Prune)), change},
+		{get, networkPath, describing(c.Networks.Inspect), read},
 		{del, networkPath, networks.remove, change},
 		{post, networkPath + "/connect", connecting(c.Lifecycle.Connect), change},
 		{post, networkPath + "/disconnect", connecting(c.Lifecycle.Disconnect), change},
@@ -186,20 +188,20 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, "/session", onBuilder(hijack), change},
 		{post, "/build", onBuilder(builds.build), change},
 		{post, "/build/cancel", onBuilder(proxy), change},
-		{post, "/build/prune", builds.pruneCache, change},
+		{post, "/build/prune", reading(readFilters, builds.pruneCache), change},
 
 		// These are Swarm mode's routes, so that `docker node` administers a cluster.
-		{get, "/nodes", nodes.list, read.hiding(withoutQuotedOptions)},
+		{get, "/nodes", reading(readFilters, nodes.list), read.hiding(withoutQuotedOptions)},
 		{get, "/nodes/{id}", nodes.withNode(nodes.inspect), read.hiding(withoutQuotedOptions)},
 		{post, "/nodes/{id}/update", nodes.withNode(nodes.update), change},
 		{del, "/nodes/{id}", nodes.withNode(nodes.remove), change},
 
-		{post, shoalV1 + "/explain", scheduling.explain, askPrimary},
+		{post, shoalV1 + "/explain", reading(readJSON, scheduling.explain), askPrimary},
 		{get, shoalV1 + containerPath + "/explain", scheduling.explainContainer, read.hiding(withoutQuotedOptions)},
 		{get, shoalV1 + "/queue", scheduling.listWaiting, read.hiding(withoutQuotedOptions)},
 		{post, shoalV1 + containerPath + "/adopt", scheduling.adopt, change},
 		{get, shoalV1 + "/rebalance", scheduling.planRebalance, adminRead},
-		{post, shoalV1 + "/moves", scheduling.move, change},
+		{post, shoalV1 + "/moves", reading(decodeJSON[report.Move], scheduling.move), change},
 		{get, shoalV1 + "/sightings/{id}", scheduling.lastRun, adminLocal.with(needsReady)},
 
 		{get, shoalV1 + "/status", status.summarize, read.hiding(withoutQuotedOptions)},
@@ -208,7 +210,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{get, shoalV1 + "/doctor", status.diagnose, storeRead},
 
 		{get, shoalV1 + "/contexts", admin.listContexts, storeRead},
-		{post, shoalV1 + "/contexts", admin.issueContext, storeChange},
+		{post, shoalV1 + "/contexts", reading(decodeJSON[report.ContextRequest], admin.issueContext), storeChange},
 		{del, shoalV1 + "/contexts/{name}", admin.revokeContext, storeChange},
 		{post, shoalV1 + "/contexts/{name}/reinstate", admin.reinstateContext, storeChange},
 		{post, shoalV1 + "/token/rotate", changingToken(c.Secrets.RotateToken), storeChange},

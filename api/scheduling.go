@@ -16,55 +16,35 @@ type schedulingHandlers struct {
 	runs   *reschedule.RunTracker
 }
 
-func (h schedulingHandlers) explain(w http.ResponseWriter, r *request) error {
-	body, err := readJSON(w, r)
-	if err != nil {
-		return err
-	}
+func (h schedulingHandlers) explain(w http.ResponseWriter, r *request, body []byte) error {
 	explanation, err := h.placer.Explain(r.Context(), body, createOptions(r))
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, explanation)
+	return writeValue(w, http.StatusOK, explanation, err)
 }
 
 func (h schedulingHandlers) explainContainer(w http.ResponseWriter, r *request) error {
 	explanation, err := h.placer.ExplainContainer(r.Context(), r.name())
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, explanation)
+	return writeValue(w, http.StatusOK, explanation, err)
 }
 
 func (h schedulingHandlers) listWaiting(w http.ResponseWriter, _ *request) error {
-	return writeValue(w, http.StatusOK, h.status.Waiting())
+	return writeValue(w, http.StatusOK, h.status.Waiting(), nil)
 }
 
 func (h schedulingHandlers) adopt(w http.ResponseWriter, r *request) error {
 	warnings, err := h.placer.Tasks().Adopt(r.Context(), r.name())
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, report.Adoption{Warnings: append([]string{}, warnings...)})
+	return writeValue(w, http.StatusOK, report.Adoption{Warnings: append([]string{}, warnings...)}, err)
 }
 
 func (h schedulingHandlers) planRebalance(w http.ResponseWriter, r *request) error {
 	moves, err := h.placer.Tasks().PlanRebalance(r.Context())
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, moves)
+	return writeValue(w, http.StatusOK, moves, err)
 }
 
-func (h schedulingHandlers) move(w http.ResponseWriter, r *request) error {
-	move, err := decodeJSON[report.Move](w, r)
-	if err != nil {
-		return err
-	}
+func (h schedulingHandlers) move(w http.ResponseWriter, r *request, move report.Move) error {
 	return writeStatus(w, http.StatusNoContent, h.placer.Tasks().Move(r.Context(), move))
 }
 
 // lastRun tells the primary what this manager has seen of a reschedulable container's last run.
 func (h schedulingHandlers) lastRun(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.runs.LastRun(r.query("node"), r.vars["id"]))
+	return writeValue(w, http.StatusOK, h.runs.LastRun(r.query("node"), r.vars["id"]), nil)
 }

@@ -29,12 +29,12 @@ type timedResponse struct {
 	limit     time.Duration
 }
 
-func (a timedResponse) Write(p []byte) (int, error) {
-	_ = a.deadlines.SetWriteDeadline(time.Now().Add(a.limit)) // This also covers the flush that follows.
-	return a.ResponseWriter.Write(p)
+func (t timedResponse) Write(p []byte) (int, error) {
+	_ = t.deadlines.SetWriteDeadline(time.Now().Add(t.limit)) // This also covers the flush that follows.
+	return t.ResponseWriter.Write(p)
 }
 
-func (a timedResponse) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+func (t timedResponse) Unwrap() http.ResponseWriter { return t.ResponseWriter }
 
 // A timedUpload limits the pauses in a request's body. It sets no limit for the first byte, because
 // the body may be piped from a build that is still running.

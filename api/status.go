@@ -20,21 +20,18 @@ func (h statusHandlers) summarize(w http.ResponseWriter, r *request) error {
 	if r.flag("measure") {
 		h.load.Measure(r.Context())
 	}
-	return writeValue(w, http.StatusOK, h.reporter.Status())
+	return writeValue(w, http.StatusOK, h.reporter.Status(), nil)
 }
 
 func (h statusHandlers) listContainers(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.reporter.Search(r.params["node"], r.query("search")))
+	return writeValue(w, http.StatusOK, h.reporter.Search(r.params["node"], r.query("search")), nil)
 }
 
 func (h statusHandlers) describeContainer(w http.ResponseWriter, r *request) error {
 	described, err := h.reporter.Container(r.name())
-	if err != nil {
-		return err
-	}
-	return writeValue(w, http.StatusOK, described)
+	return writeValue(w, http.StatusOK, described, err)
 }
 
 func (h statusHandlers) diagnose(w http.ResponseWriter, r *request) error {
-	return writeValue(w, http.StatusOK, h.examine(r.Context()))
+	return writeValue(w, http.StatusOK, h.examine(r.Context()), nil)
 }

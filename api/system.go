@@ -48,7 +48,7 @@ func (h systemHandlers) describeVersion(w http.ResponseWriter, _ *request) error
 		"ApiVersion": version.APIVersion, "MinAPIVersion": version.MinAPIVersion,
 		"GoVersion": version.GoVersion, "Os": version.Os, "Arch": version.Arch, "Experimental": "false",
 	}}}
-	return writeValue(w, http.StatusOK, version)
+	return writeValue(w, http.StatusOK, version, nil)
 }
 
 // profile serves Go's profiles of this manager, under the paths at which an engine has its own.

@@ -9,7 +9,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/resource/images"
-	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -21,53 +20,34 @@ type volumeHandlers struct {
 	volumes *volumes.Service
 }
 
-func (h volumeHandlers) list(w http.ResponseWriter, r *request) error {
-	args, err := r.filters()
-	if err != nil {
-		return err
-	}
+func (h volumeHandlers) list(w http.ResponseWriter, _ *request, args filters.Args) error {
 	summaries, err := h.volumes.List(args)
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, `{"Volumes":`+rawjson.Array(summaries)+`,"Warnings":null}`)
+	return writeJSON(w, http.StatusOK, `{"Volumes":`+rawjson.Array(summaries)+`,"Warnings":null}`, err)
 }
 
 // creating returns the handler of a route that creates the volume or the network that its body describes.
 func creating(create func(context.Context, []byte) (string, error)) handler {
-	return func(w http.ResponseWriter, r *request) error {
-		body, err := readStored(w, r)
-		if err != nil {
-			return err
-		}
+	return reading(readStored, func(w http.ResponseWriter, r *request, body []byte) error {
 		trail.Name(r.Context(), gjson.GetBytes(body, "Name").Str)
 		answer, err := create(r.Context(), body)
-		if err != nil {
-			return err
-		}
-		return writeJSON(w, http.StatusCreated, answer)
-	}
+		return writeJSON(w, http.StatusCreated, answer, err)
+	})
 }
 
 func (h volumeHandlers) inspect(w http.ResponseWriter, r *request) error {
 	document, err := h.volumes.Inspect(r.Context(), r.name())
-	if err != nil {
-		return err
-	}
-	return writeJSON(w, http.StatusOK, document)
+	return writeJSON(w, http.StatusOK, document, err)
 }
 
 func (h volumeHandlers) remove(w http.ResponseWriter, r *request) error {
 	return writeStatus(w, http.StatusNoContent, h.volumes.Remove(r.Context(), r.name(), r.flag("force")))
 }
 
-func (h volumeHandlers) prune(w http.ResponseWriter, r *request) error {
-	return pruning("VolumesDeleted", func(ctx context.Context, args filters.Args) (prune.Report, error) {
-		if r.olderThan(volumes.AllFilterSince) {
-			args.Add("all", "true") // Such a client expects named volumes to be pruned too.
-		}
-		return h.volumes.Prune(ctx, args)
-	})(w, r)
+func (h volumeHandlers) prune(w http.ResponseWriter, r *request, args filters.Args) error {
+	if r.olderThan(volumes.AllFilterSince) {
+		args.Add("all", "true") // Such a client expects named volumes to be pruned too.
+	}
+	return pruning("VolumesDeleted", h.volumes.Prune)(w, r, args)
 }
 
 func (h volumeHandlers) move(w http.ResponseWriter, r *request) error {
