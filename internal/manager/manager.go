@@ -68,9 +68,25 @@ type manager struct {
 
 // run opens the ports and then the store, serves, and closes them in reverse order.
 func (m *manager) run(ctx context.Context) (err error) {
-	defer m.closeListeners()
-	if err := m.listen(ctx); err != nil {
-		return err
+	if len(m.Hosts) == 0 {
+		m.Hosts = []string{"unix://" + m.Home.Socket()}
+	}
+	if engine := m.Offer.Engine; engine != nil && slices.Contains(m.Hosts, engine.String()) {
+		return fmt.Errorf("-H and --engine are both %s, so the manager would manage itself", engine)
+	}
+	for _, host := range m.Hosts {
+		socket, err := m.HostPolicy.Open(ctx, host)
+		if err != nil {
+			return fmt.Errorf("-H %s: %w", host, err)
+		}
+		defer socket.Close()
+		m.sockets = append(m.sockets, socket)
+	}
+	if m.MetricsAddr != "" {
+		if m.metrics, err = net.Listen("tcp", m.MetricsAddr); err != nil {
+			return fmt.Errorf("--metrics-addr: %w", err)
+		}
+		defer m.metrics.Close()
 	}
 
 	var peering raftlog.Peering
@@ -93,39 +109,6 @@ func (m *manager) run(ctx context.Context) (err error) {
 	m.gate = m.newGate()
 	defer m.gate.Close()
 	return m.serve(ctx)
-}
-
-// listen opens the sockets for the Docker API, and the port for metrics.
-func (m *manager) listen(ctx context.Context) (err error) {
-	hosts := m.Hosts
-	if len(hosts) == 0 {
-		hosts = []string{"unix://" + m.Home.Socket()}
-	}
-	if engine := m.Offer.Engine; engine != nil && slices.Contains(hosts, engine.String()) {
-		return fmt.Errorf("-H and --engine are both %s, so the manager would manage itself", engine)
-	}
-	for _, host := range hosts {
-		socket, err := m.HostPolicy.Open(ctx, host)
-		if err != nil {
-			return fmt.Errorf("-H %s: %w", host, err)
-		}
-		m.sockets = append(m.sockets, socket)
-	}
-	if m.MetricsAddr != "" {
-		if m.metrics, err = net.Listen("tcp", m.MetricsAddr); err != nil {
-			return fmt.Errorf("--metrics-addr: %w", err)
-		}
-	}
-	return nil
-}
-
-func (m *manager) closeListeners() {
-	for _, socket := range m.sockets {
-		_ = socket.Close()
-	}
-	if m.metrics != nil {
-		_ = m.metrics.Close()
-	}
 }
 
 // serve builds the cluster and the API's handler, and runs all of the manager's parts.
@@ -152,8 +135,11 @@ func (m *manager) serve(ctx context.Context) error {
 	parts := m.probes(engines)
 	var joinURL string
 	if g := m.gossip; g != nil {
-		rotation, err := g.publishFirstToken(ctx, m.store)
+		rotation, err := g.firstRotation(ctx, m.store)
 		if err != nil {
+			return member.DataDirError(err)
+		}
+		if err := g.publishToken(rotation); err != nil {
 			return err
 		}
 		joinURL = g.joinURL(rotation)

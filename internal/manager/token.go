@@ -16,16 +16,8 @@ import (
 // `shoal token --rotate` changes in the store. Each manager copies the rotation to its data
 // folder, so that `shoal token` works without asking a running manager.
 
-// publishFirstToken publishes the token with which the manager starts, and returns its rotation.
-func (g *gossipManager) publishFirstToken(ctx context.Context, shared *store.Store) (string, error) {
-	rotation, err := g.firstRotation(ctx, shared)
-	if err != nil {
-		return "", member.DataDirError(err)
-	}
-	return rotation, g.publishToken(rotation)
-}
-
-// firstRotation returns the store's rotation, or the data folder's if the store may know less.
+// firstRotation returns the rotation with which the manager starts. That is the store's, or the data
+// folder's if the store may know less.
 func (g *gossipManager) firstRotation(ctx context.Context, shared *store.Store) (string, error) {
 	kept, err := g.Home.Rotation()
 	_, restored := shared.Restored()

@@ -5,10 +5,10 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
 
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // contextMeta is a context as `docker context export` describes it.
@@ -31,10 +31,6 @@ func Bundle(issued report.IssuedContext, key crypto.PrivateKey) ([]byte, error) 
 		meta.Metadata.Description += ", read-only"
 	}
 	meta.Endpoints.Docker.Host = "tcp://" + issued.Address
-	metaJSON, err := json.Marshal(meta)
-	if err != nil {
-		return nil, err
-	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		return nil, err
@@ -46,7 +42,7 @@ func Bundle(issued report.IssuedContext, key crypto.PrivateKey) ([]byte, error) 
 		name string
 		data []byte
 	}{
-		{"meta.json", metaJSON},
+		{"meta.json", []byte(rawjson.Encode(meta))},
 		{"tls/docker/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.CA})},
 		{"tls/docker/cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate})},
 		{"tls/docker/key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})},

@@ -121,10 +121,8 @@ func (l *Leadership) AwaitReady(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for l.Term() == nil && l.store.Raft.Term() != nil {
-		if !pace.Pause(ctx, pollInterval) {
-			return ctx.Err()
-		}
+	if !pace.Until(ctx, pollInterval, func() bool { return l.Term() != nil || l.store.Raft.Term() == nil }) {
+		return ctx.Err()
 	}
 	return nil
 }

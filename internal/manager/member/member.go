@@ -19,10 +19,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-// twinCheckInterval is how often a member asks gossip whether another member has its ID.
-const twinCheckInterval = 500 * time.Millisecond
+// cloneCheckInterval is how often a member asks gossip whether another member has its ID.
+const cloneCheckInterval = 500 * time.Millisecond
 
 // Config describes a member.
 type Config struct {
@@ -171,14 +172,7 @@ func (m *Member) runGossip(ctx context.Context) (err error) {
 // failIfCloned fails if a member that started earlier has this one's key. Wrong clocks can make
 // the original look like the later one, so a member that a manager has used never fails here.
 func (m *Member) failIfCloned(ctx context.Context) error {
-	ticker := time.NewTicker(twinCheckInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
+	for pace.Pause(ctx, cloneCheckInterval) {
 		for _, twin := range m.Gossip.Twins() {
 			if !m.Agent.WasUsed() && m.Agent.HasCloneAt(ctx, twin.Addr) {
 				return fmt.Errorf("the node at %s has this node's key, so %s is a copy of its data folder, "+
@@ -187,6 +181,7 @@ func (m *Member) failIfCloned(ctx context.Context) error {
 			}
 		}
 	}
+	return nil
 }
 
 func (m *Member) offerEngine(ctx context.Context) error {

@@ -16,7 +16,6 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
-	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 )
@@ -42,7 +41,7 @@ var (
 // a voter while it is not one, and reports to the primary if it can read a newer store format or if
 // its disk fails. It returns an error if the manager is removed, or cannot apply the log.
 func (h *Host) KeepMembership(ctx context.Context, name string, log logrus.FieldLogger) error {
-	defer h.Link.CloseIdleConnections()
+	defer h.Link.transport.CloseIdleConnections()
 	warning := rate.Sometimes{Interval: time.Minute}
 	diskCheck := rate.Sometimes{Interval: diskCheckInterval}
 	var diskErr error
@@ -129,12 +128,7 @@ func (h *Host) askToEnlist(ctx context.Context, name string, diskErr error) erro
 func (h *Host) askManager(ctx context.Context, id string, query url.Values) error {
 	ctx, cancel := context.WithTimeout(ctx, enlistTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, enlistPath+"?"+query.Encode(), nil)
-	if err != nil {
-		return err
-	}
-	Address(request, id, access.Caller{})
-	response, err := h.Link.RoundTrip(request)
+	response, err := h.Link.call(ctx, id, http.MethodPost, enlistPath+"?"+query.Encode())
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
@@ -50,7 +51,8 @@ type Link struct {
 // addresses of the live managers, by ID.
 func NewLink(id string, agents *agent.Client, inGossip func() map[string]string) *Link {
 	l := &Link{id: id, agents: agents, inGossip: inGossip, addrs: map[string]string{}}
-	l.streams = newStreams(l)
+	l.streams = &streams{link: l, incoming: make(chan net.Conn)}
+	l.streams.open, l.streams.close = context.WithCancel(context.Background())
 	l.transport = &http.Transport{
 		DialContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
 			id, _, _ := net.SplitHostPort(hostPort)
@@ -96,8 +98,15 @@ func (l *Link) dial(ctx context.Context, id string, dial dialFunc) (net.Conn, er
 // RoundTrip sends a request to the manager whose ID is the host of its URL.
 func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) { return l.transport.RoundTrip(r) }
 
-// CloseIdleConnections drops the connections that are kept for later requests.
-func (l *Link) CloseIdleConnections() { l.transport.CloseIdleConnections() }
+// call sends a request of this manager's own, which has no body, to the manager with the given ID.
+func (l *Link) call(ctx context.Context, id, method, path string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, path, nil)
+	if err != nil {
+		return nil, err
+	}
+	Address(request, id, access.Caller{})
+	return l.RoundTrip(request)
+}
 
 // AwaitSilence pings another manager until it fails to answer, and then returns true, or until ctx
 // ends. A manager that is paused or partitioned closes no connection, so nothing else would end a request to it.
@@ -119,18 +128,10 @@ func (l *Link) AwaitSilence(ctx context.Context, id string) bool {
 // ping pauses before it asks. That spaces the pings out, and leaves time to read the last responses
 // of a manager that has stopped.
 func (l *Link) ping(id string) error {
-	select {
-	case <-time.After(pingInterval):
-	case <-l.streams.open.Done():
-	}
+	pace.Pause(l.streams.open, pingInterval)
 	ctx, cancel := context.WithTimeout(l.streams.open, pingTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodHead, "/_ping", nil)
-	if err != nil {
-		return err
-	}
-	Address(request, id, access.Caller{})
-	response, err := l.RoundTrip(request)
+	response, err := l.call(ctx, id, http.MethodHead, "/_ping")
 	if err != nil {
 		return err
 	}

@@ -17,11 +17,6 @@ type streams struct {
 	close    context.CancelFunc
 }
 
-func newStreams(link *Link) *streams {
-	open, closeAll := context.WithCancel(context.Background())
-	return &streams{link: link, incoming: make(chan net.Conn), open: open, close: closeAll}
-}
-
 // Network returns the transport over which Raft reaches the other managers.
 func (l *Link) Network() raft.StreamLayer { return l.streams }
 
