@@ -254,7 +254,8 @@ func TestHasTwinAt(t *testing.T) {
 func TestAwaitManager(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log, logged := test.NewNullLogger()
-		server := must(NewServer(Config{Key: identity.NewKey(), Log: log}))
+		engine := must(ParseEngine("unix://" + t.TempDir() + "/absent"))
+		server := must(NewServer(Config{Key: identity.NewKey(), Engine: engine, Log: log}))
 		advertised := netip.MustParseAddrPort("192.0.2.1:7951")
 
 		var hasManager atomic.Bool
@@ -270,7 +271,7 @@ func TestAwaitManager(t *testing.T) {
 		}
 
 		logged.Reset()
-		server.contacts.noteUse()()
+		server.contacts.countUse(1)
 		server.AwaitManager(t.Context(), hasManager.Load, advertised)
 		if entry := logged.LastEntry(); entry != nil {
 			t.Errorf("warned although dialled: %s", entry.Message)

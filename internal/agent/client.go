@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
@@ -14,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +22,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
@@ -91,9 +92,9 @@ type Introduction struct {
 
 // Introduce asks an agent about itself. Rotation identifies the present join token.
 func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Introduction, error) {
-	var body introductionBody
-	if err := c.ask(ctx, id, addr, http.MethodGet, introductionPath, nil, &body); err != nil {
-		return Introduction{}, explain(addr, err)
+	body, err := ask[introductionBody](ctx, c, id, addr, http.MethodGet, introductionPath, nil)
+	if err != nil {
+		return Introduction{}, err
 	}
 	c.answered.Add(addr, struct{}{})
 	authority := c.Authority()
@@ -112,65 +113,58 @@ func (c *Client) HasAnswered(addr string) bool { return c.answered.Contains(addr
 
 // TellRemoval has an agent remember that a node was removed. That may be the agent's own node.
 func (c *Client) TellRemoval(ctx context.Context, id, addr, removedID string) error {
-	return c.ask(ctx, id, addr, http.MethodPost, removalsPath, c.Authority().SealRemoval(removedID), &struct{}{})
+	_, err := ask[struct{}](ctx, c, id, addr, http.MethodPost, removalsPath, c.Authority().SealRemoval(removedID))
+	return err
 }
 
 // TakePermit revokes all of an agent's earlier permits. It returns a new one once the engine has answered every create
 // that they let through. An agent that is too old for permits gives [ErrProtocol].
 func (c *Client) TakePermit(ctx context.Context, id, addr string) (permit string, err error) {
-	err = c.ask(ctx, id, addr, http.MethodPost, permitPath, nil, &permit)
-	return permit, explain(addr, err)
+	return ask[string](ctx, c, id, addr, http.MethodPost, permitPath, nil)
 }
 
 // RenewLease hands a grant to an agent.
 func (c *Client) RenewLease(ctx context.Context, id, addr string, grant fence.Grant) (fence.Receipt, error) {
-	var receipt fence.Receipt
-	err := c.ask(ctx, id, addr, http.MethodPost, leasePath, grant, &receipt)
-	return receipt, explain(addr, err)
+	return ask[fence.Receipt](ctx, c, id, addr, http.MethodPost, leasePath, grant)
 }
 
 // Probe asks an agent whether the host of the target address answers it.
 func (c *Client) Probe(ctx context.Context, id, addr, target string) (answers bool, err error) {
-	err = c.ask(ctx, id, addr, http.MethodPost, probePath, target, &answers)
-	return answers, explain(addr, err)
+	return ask[bool](ctx, c, id, addr, http.MethodPost, probePath, target)
 }
 
 // Load asks an agent how busy its host is.
-func (c *Client) Load(ctx context.Context, id, addr string) (load Load, err error) {
-	err = c.ask(ctx, id, addr, http.MethodGet, loadPath, nil, &load)
-	return Load{CPU: min(max(load.CPU, 0), 1), Memory: min(max(load.Memory, 0), 1)}, explain(addr, err)
+func (c *Client) Load(ctx context.Context, id, addr string) (Load, error) {
+	load, err := ask[Load](ctx, c, id, addr, http.MethodGet, loadPath, nil)
+	return Load{CPU: min(max(load.CPU, 0), 1), Memory: min(max(load.Memory, 0), 1)}, err
 }
 
 // LookUpPaths asks an agent what its host has at each path.
 func (c *Client) LookUpPaths(ctx context.Context, id, addr string, question PathsQuestion) ([]hostpath.State, error) {
-	var answer []hostpath.State
-	if err := c.ask(ctx, id, addr, http.MethodPost, pathsPath, question, &answer); err != nil {
-		return nil, explain(addr, err)
-	}
-	if len(answer) != len(question.Paths) {
+	answer, err := ask[[]hostpath.State](ctx, c, id, addr, http.MethodPost, pathsPath, question)
+	if err == nil && len(answer) != len(question.Paths) {
 		return nil, explain(addr, fmt.Errorf("%d answers for %d paths", len(answer), len(question.Paths)))
 	}
-	return answer, nil
+	return answer, err
 }
 
 // ask calls one of the agent's own routes, with JSON in both directions. The question may be nil. It does not use
 // http.Transport, because that can report a failed write and lose the TLS alert that says why the agent refused.
-func (c *Client) ask(ctx context.Context, id, addr, method, path string, question, answer any) (err error) {
-	var body []byte
+func ask[A any](ctx context.Context, c *Client, id, addr, method, path string, question any) (none A, err error) {
+	defer func() { err = explain(addr, err) }()
+	var body io.Reader
 	if question != nil {
-		if body, err = json.Marshal(question); err != nil {
-			return err
-		}
+		body = strings.NewReader(rawjson.Encode(question))
 	}
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+id+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+id+path, body)
 	if err != nil {
-		return err
+		return none, err
 	}
 	conn, err := c.dial(ctx, id, addr, controlProtocol)
 	if err != nil {
-		return err
+		return none, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
@@ -178,16 +172,17 @@ func (c *Client) ask(ctx context.Context, id, addr, method, path string, questio
 	_ = request.Write(conn) // If this fails, the read finds the agent's alert, which says why.
 	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxDocument)), request)
 	if err != nil {
-		return err
+		return none, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%w (status %d)", ErrProtocol, response.StatusCode)
+		return none, fmt.Errorf("%w (status %d)", ErrProtocol, response.StatusCode)
 	}
-	if err := json.NewDecoder(response.Body).Decode(answer); err != nil {
-		return fmt.Errorf("read the answer to %s: %w", path, err)
+	var answer A
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return none, fmt.Errorf("read the answer to %s: %w", path, err)
 	}
-	return nil
+	return answer, nil
 }
 
 // DialEngine connects to a node's engine through its agent. The connection has a CloseWrite method, and outlives ctx.

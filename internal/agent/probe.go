@@ -34,7 +34,11 @@ func HostAnswers(ctx context.Context, addr string, probes int) bool {
 	var answered atomic.Bool
 	for range probes {
 		underWay.Go(func() {
-			if probeOnce(ctx, addr) {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+			if err == nil {
+				_ = conn.Close()
+			}
+			if err == nil || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) {
 				answered.Store(true)
 				cancel()
 			}
@@ -44,12 +48,4 @@ func HostAnswers(ctx context.Context, addr string, probes int) bool {
 		}
 	}
 	return answered.Load()
-}
-
-func probeOnce(ctx context.Context, addr string) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET)
 }

@@ -6,10 +6,12 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -81,6 +83,7 @@ func NewServer(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, id: identity.KeyID(config.Key), cert: cert, state: state}
+	s.calls.unanswered = map[*engineConn]time.Time{}
 	s.meter.proc = os.DirFS("/proc")
 	s.refusalWarning.Interval, s.engineWarning.Interval = time.Minute, time.Minute
 	s.SetLabels(config.Labels)
@@ -109,42 +112,32 @@ func (s *Server) LeaveLeases() { s.guard.Leave() }
 // Serve answers managers on a TCP listener until ctx ends. It then closes the listener and every connection, and waits
 // for their handlers.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	// net/http does each TLS handshake in the connection's own goroutine, and limits it to ReadHeaderTimeout.
-	server := &http.Server{
-		Handler:           s.trustedRequests(s.routes()),
-		ReadHeaderTimeout: exchangeTimeout,
-		TLSNextProto: map[string]protocolHandler{
-			engineProtocol:   s.trustedStream(ctx, s.relayToEngine),
-			loopbackProtocol: s.trustedStream(ctx, relayToLoopback),
-			storeProtocol: s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) {
-				s.peers.ServeStore(ctx, identity.PeerOf(manager.ConnectionState().PeerCertificates[0]), tunnel.Batch(manager))
-			}),
-		},
-	}
-	listener = tls.NewListener(tunnel.WireListener{Listener: listener}, s.tlsConfig())
-	return serve.HTTP(ctx, server, 0, s.config.Log, listener)
-}
-
-func (s *Server) tlsConfig() *tls.Config {
-	protocols := []string{controlProtocol}
+	streams := map[string]protocolHandler{}
 	if s.config.Engine != nil {
-		protocols = append(protocols, engineProtocol)
+		streams[engineProtocol] = s.trustedStream(ctx, s.relayToEngine)
 	}
 	if s.hasLocalEngine() {
-		protocols = append(protocols, loopbackProtocol)
+		streams[loopbackProtocol] = s.trustedStream(ctx, relayToLoopback)
 	}
 	if s.peers != nil {
-		protocols = append(protocols, storeProtocol)
+		streams[storeProtocol] = s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) {
+			s.peers.ServeStore(ctx, identity.PeerOf(manager.ConnectionState().PeerCertificates[0]), tunnel.Batch(manager))
+		})
 	}
-	return &tls.Config{
+	// net/http does each TLS handshake in the connection's own goroutine, and limits it to ReadHeaderTimeout.
+	server := &http.Server{
+		Handler: s.trustedRequests(s.routes()), ReadHeaderTimeout: exchangeTimeout, TLSNextProto: streams,
+	}
+	listener = tls.NewListener(tunnel.WireListener{Listener: listener}, &tls.Config{
 		MinVersion:   tls.VersionTLS13,
 		Certificates: []tls.Certificate{s.cert},
-		NextProtos:   protocols,
+		NextProtos:   slices.AppendSeq([]string{controlProtocol}, maps.Keys(streams)),
 		// The agent knows its CA only by fingerprint, so it verifies the chain itself.
 		ClientAuth:             tls.RequireAnyClientCert,
 		VerifyConnection:       s.verifyManager,
 		SessionTicketsDisabled: true,
-	}
+	})
+	return serve.HTTP(ctx, server, 0, s.config.Log, listener)
 }
 
 // hasLocalEngine reports whether what the agent sees of its own machine is also true of its engine's.
@@ -201,9 +194,10 @@ func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
 	s.contacts.introduced.Store(new(time.Now()))
 	chain := r.TLS.PeerCertificates
 	s.state.follow(chain[len(chain)-1], identity.PeerOf(chain[0]).ID)
+	trust := s.state.trust()
 	writeJSON(w, introductionBody{
 		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version,
-		CA: s.state.trust().ca, Removals: s.state.removals(),
+		CA: trust.ca(), Removals: trust.Removals,
 	})
 }
 

@@ -35,14 +35,10 @@ type contacts struct {
 	introduced, used atomic.Pointer[time.Time] // nil until the first time
 }
 
-// noteUse counts a connection to the engine as open until done is called.
-func (c *contacts) noteUse() (done func()) {
-	count := func(change int64) {
-		c.used.Store(new(time.Now())) // This comes first, so that a connection which has just closed counts as recent.
-		c.open.Add(change)
-	}
-	count(1)
-	return func() { count(-1) }
+// countUse notes that a connection to the engine has been opened (1) or closed (-1).
+func (c *contacts) countUse(change int64) {
+	c.used.Store(new(time.Now())) // This comes first, so that a connection which has just closed counts as recent.
+	c.open.Add(change)
 }
 
 // Contact reports how far the managers have recently got with the agent.
@@ -68,7 +64,10 @@ func (s *Server) AwaitManager(ctx context.Context, hasManager func() bool, adver
 			return
 		}
 		if s.WasUsed() {
-			s.logIfNotDocker(ctx)
+			// Only an agent that has an engine is ever used. This explains, on its own machine, why that is rejected.
+			if err := s.ReachEngine(ctx); errors.Is(err, ErrNotDocker) {
+				s.config.Log.WithError(err).Errorf("The managers will not use %s", s.config.Engine)
+			}
 			return
 		}
 		if !hasManager() {
@@ -83,16 +82,6 @@ func (s *Server) AwaitManager(ctx context.Context, hasManager func() bool, adver
 	log.Warnf("A manager is in the cluster but has not dialled this node in %s: check that managers can reach "+
 		"%s (--advertise) on TCP port %d (--tls-port); a node that was removed needs an empty --data-dir",
 		firstDialTimeout, advertised.Addr(), advertised.Port())
-}
-
-// logIfNotDocker explains, on the node's own machine, why the managers reject its engine.
-func (s *Server) logIfNotDocker(ctx context.Context) {
-	if s.config.Engine == nil {
-		return
-	}
-	if err := s.ReachEngine(ctx); errors.Is(err, ErrNotDocker) {
-		s.config.Log.WithError(err).Errorf("The managers will not use %s", s.config.Engine)
-	}
 }
 
 // HasCloneAt reports whether another process that holds this agent's key answers at addr. That means that a data folder

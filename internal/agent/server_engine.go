@@ -2,11 +2,9 @@ package agent
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -17,6 +15,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
@@ -79,7 +78,8 @@ func (s *Server) ReachEngine(ctx context.Context) error {
 
 // relayToEngine serves engineProtocol. It joins a manager's connection to the engine until either is done or ctx ends.
 func (s *Server) relayToEngine(ctx context.Context, manager *tls.Conn) {
-	defer s.contacts.noteUse()()
+	s.contacts.countUse(1)
+	defer s.contacts.countUse(-1)
 	socket, err := s.config.Engine.dial(ctx)
 	if err != nil {
 		answerUnreachable(manager, err)
@@ -115,16 +115,16 @@ func answerUnreachable(manager *tls.Conn, cause error) {
 
 // errorResponse returns an error in the engine's format, as the last response on its connection.
 func errorResponse(status int, message string) *http.Response {
-	body, _ := json.Marshal(map[string]string{"message": message}) // Strings always encode.
+	body := rawjson.Encode(map[string]string{"message": message})
 	return &http.Response{
 		StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Close: true,
-		ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body)),
+		ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
 	}
 }
 
 // engineCalls knows which calls the engine has yet to answer, and which permit a create must have. The agent does not
 // parse the calls, so one counts as unanswered for as long as the manager was the last to send on its connection.
-// The zero value is ready, and it is safe for concurrent use.
+// It is safe for concurrent use.
 type engineCalls struct {
 	mu     sync.Mutex
 	permit string // the last one issued
@@ -138,9 +138,6 @@ type engineCalls struct {
 func (c *engineCalls) begin(conn *engineConn, permit string) (allowed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.unanswered == nil {
-		c.unanswered = map[*engineConn]time.Time{}
-	}
 	createdAt := c.unanswered[conn] // More of a create's body must not turn it into an ordinary call.
 	if permit != "" && permit == c.permit {
 		createdAt = time.Now()

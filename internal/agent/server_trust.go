@@ -17,6 +17,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
@@ -31,7 +32,7 @@ func (s *Server) verifyManager(state tls.ConnectionState) error {
 	if id := identity.PeerOf(chain[0]).ID; id != s.id && s.isPeer(id) {
 		return nil
 	}
-	err := identity.VerifyManager(chain, s.state.trust().ca)
+	err := identity.VerifyManager(chain, s.state.trust().ca())
 	if err != nil {
 		s.refusalWarning.Do(func() { s.config.Log.WithError(err).Warn("Refused a client") })
 	}
@@ -47,7 +48,7 @@ func (s *Server) whileTrusted(ctx context.Context, state tls.ConnectionState) (c
 	chain := state.PeerCertificates
 	id := identity.PeerOf(chain[0]).ID
 	isTrusted := func(t trust) bool {
-		return id == t.toldBy || s.isPeer(id) || identity.Inherits(chain[len(chain)-1], t.ca)
+		return id == t.toldBy || s.isPeer(id) || identity.Inherits(chain[len(chain)-1], t.ca())
 	}
 	ctx, end := context.WithCancel(ctx)
 	t := s.state.trust()
@@ -100,46 +101,42 @@ func (s *Server) trustedRequests(next http.Handler) http.Handler {
 // maxRemovals bounds the removals that an agent keeps. Only those since the last backup are of any use.
 const maxRemovals = 1000
 
-// stateFile is what the managers have told an agent, as it is saved.
-type stateFile struct {
+// trust is what the managers have told an agent. Its exported fields are saved.
+type trust struct {
 	// Lineage starts with the CA whose managers the agent accepts, and goes on with the CAs that this one has replaced.
 	Lineage []identity.Fingerprint `json:"lineage"`
 	// Removals are kept so that a manager which is restored from an older backup can learn of them.
 	Removals []identity.Removal `json:"removals"`
+
+	toldBy   string        // the ID of the manager that first showed this process the CA, if one did
+	replaced chan struct{} // closed when the CA is replaced
 }
 
-// trust says whose managers an agent accepts. It holds until replaced is closed.
-type trust struct {
-	ca       identity.Fingerprint
-	toldBy   string // the ID of the manager that first showed this process the CA, if one did
-	replaced chan struct{}
-}
+func (t trust) ca() identity.Fingerprint { return t.Lineage[0] }
 
 // savedState keeps what the managers have told an agent, across its restarts. It is safe for concurrent use.
 type savedState struct {
 	file string // empty if nothing is to be saved
 	log  logrus.FieldLogger
 
-	mu      sync.Mutex // guards all below
-	saved   stateFile
+	mu      sync.Mutex // guards current
 	current trust
 }
 
 // openState trusts the join token's CA, unless the file shows that this CA has been replaced. So a new token can move
 // an agent to another cluster, or past a replacement of the CA that the agent has missed.
 func openState(file string, tokenCA identity.Fingerprint, log logrus.FieldLogger) (*savedState, error) {
-	s := &savedState{file: file, log: log}
+	s := &savedState{file: file, log: log, current: trust{replaced: make(chan struct{})}}
 	data, err := os.ReadFile(file)
 	if err == nil {
-		err = json.Unmarshal(data, &s.saved)
+		err = json.Unmarshal(data, &s.current)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w: remove it, and give an agent the URL that `shoal token` prints now", file, err)
 	}
-	if !slices.Contains(s.saved.Lineage, tokenCA) {
-		s.saved.Lineage = []identity.Fingerprint{tokenCA}
+	if !slices.Contains(s.current.Lineage, tokenCA) {
+		s.current.Lineage = []identity.Fingerprint{tokenCA}
 	}
-	s.current = trust{ca: s.saved.Lineage[0], replaced: make(chan struct{})}
 	return s, nil
 }
 
@@ -154,26 +151,20 @@ func (s *savedState) follow(ca *x509.Certificate, toldBy string) {
 	lineage := identity.Lineage(ca)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !slices.Contains(lineage[1:], s.current.ca) {
+	if !slices.Contains(lineage[1:], s.current.ca()) {
 		return
 	}
 	close(s.current.replaced)
-	s.saved.Lineage, s.current = lineage, trust{lineage[0], toldBy, make(chan struct{})}
+	s.current = trust{lineage, s.current.Removals, toldBy, make(chan struct{})}
 	s.log.Info("The cluster's secrets have been replaced: managers that have only the old ones are refused from now on")
 	s.save()
-}
-
-func (s *savedState) removals() []identity.Removal {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.saved.Removals
 }
 
 func (s *savedState) addRemoval(removal identity.Removal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kept := s.saved.Removals
-	s.saved.Removals = slices.Concat(kept[max(len(kept)+1-maxRemovals, 0):], []identity.Removal{removal})
+	kept := s.current.Removals
+	s.current.Removals = slices.Concat(kept[max(len(kept)+1-maxRemovals, 0):], []identity.Removal{removal})
 	s.save()
 }
 
@@ -182,8 +173,7 @@ func (s *savedState) save() {
 	if s.file == "" {
 		return
 	}
-	data, _ := json.Marshal(s.saved) // Strings and bytes always encode.
-	if err := atomicwriter.WriteFile(s.file, data, 0o600); err != nil {
+	if err := atomicwriter.WriteFile(s.file, []byte(rawjson.Encode(s.current)), 0o600); err != nil {
 		s.log.WithError(err).Warn("Cannot record what a manager has said: free the disk before the agent restarts")
 	}
 }

@@ -52,14 +52,13 @@ func Choose(seeds []string) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("list this machine's addresses (set --advertise to do without): %w", err)
 	}
-	return machine{addresses: addresses, lookup: lookup, route: route}.choose(seeds)
+	return machine{addresses: addresses, route: route}.choose(seeds)
 }
 
 // machine is what Choose knows of the network.
 type machine struct {
 	addresses []address
-	lookup    func(seed string) []netip.Addr
-	route     func(to netip.Addr) (from netip.Addr, ok bool)
+	route     func(to netip.Addr) (from netip.Addr)
 }
 
 // address is one address of an interface that is up.
@@ -69,37 +68,28 @@ type address struct {
 	mtu   int
 }
 
-func (a address) onBridge() bool {
-	return slices.ContainsFunc(bridgePrefixes, func(prefix string) bool { return strings.HasPrefix(a.iface, prefix) })
-}
-
 func (m machine) choose(seeds []string) (netip.Addr, error) {
-	if from, ok := m.towardSeeds(seeds); ok {
-		return from, nil
+	// A loopback address is taken only if no seed has any other route, because Debian resolves a machine's own name to
+	// loopback.
+	var loopback []netip.Addr
+	for _, seed := range seeds {
+		for _, to := range lookup(seed) {
+			if from := m.route(to); from.IsGlobalUnicast() {
+				return from, nil
+			} else if from.IsLoopback() {
+				loopback = append(loopback, from)
+			}
+		}
+	}
+	if len(loopback) > 0 {
+		return loopback[0], nil
 	}
 	for _, to := range elsewhere {
-		if from, ok := m.route(to); ok && from.IsGlobalUnicast() {
+		if from := m.route(to); from.IsGlobalUnicast() {
 			return from, nil
 		}
 	}
 	return m.onlyCandidate()
-}
-
-// towardSeeds returns the source address of the route to a seed. It returns a loopback address only if no seed has any
-// other route, because Debian resolves a machine's own name to loopback.
-func (m machine) towardSeeds(seeds []string) (loopback netip.Addr, ok bool) {
-	for _, seed := range seeds {
-		for _, to := range m.lookup(seed) {
-			from, routed := m.route(to)
-			switch {
-			case routed && from.IsGlobalUnicast():
-				return from, true
-			case routed && from.IsLoopback() && !ok:
-				loopback, ok = from, true
-			}
-		}
-	}
-	return loopback, ok
 }
 
 // onlyCandidate returns the machine's one usable IPv4 address or, if it has none, its one usable IPv6 address.
@@ -110,7 +100,7 @@ func (m machine) onlyCandidate() (netip.Addr, error) {
 		if !a.ip.IsGlobalUnicast() {
 			continue
 		}
-		if a.onBridge() {
+		if slices.ContainsFunc(bridgePrefixes, func(prefix string) bool { return strings.HasPrefix(a.iface, prefix) }) {
 			found = append(found, fmt.Sprintf("%s (%s, a container bridge)", a.ip, a.iface))
 			continue
 		}
@@ -173,13 +163,14 @@ func lookup(seed string) []netip.Addr {
 	return ips
 }
 
-// route returns the source address of the route to an address. It connects a UDP socket, which sends nothing.
-func route(to netip.Addr) (from netip.Addr, ok bool) {
+// route returns the source address of the route to an address, or the zero Addr if there is no route. It connects a
+// UDP socket, which sends nothing.
+func route(to netip.Addr) (from netip.Addr) {
 	const anyPort = 9
 	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(to, anyPort)))
 	if err != nil {
-		return netip.Addr{}, false
+		return netip.Addr{}
 	}
 	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), true
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
 }

@@ -9,7 +9,7 @@ import (
 // fake builds a machine from interfaces written as "eth0 10.0.0.2/24". The one
 // named by gateway has the default route.
 func fake(gateway string, ifaces ...string) machine {
-	m := machine{lookup: lookup}
+	var m machine
 	var subnets []netip.Prefix
 	for _, line := range append(ifaces, "lo 127.0.0.1/8") {
 		name, cidr, _ := strings.Cut(line, " ")
@@ -17,16 +17,16 @@ func fake(gateway string, ifaces ...string) machine {
 		subnets = append(subnets, subnet)
 		m.addresses = append(m.addresses, address{ip: subnet.Addr(), iface: name})
 	}
-	m.route = func(to netip.Addr) (from netip.Addr, ok bool) {
+	m.route = func(to netip.Addr) (from netip.Addr) {
 		for i, a := range m.addresses {
 			if subnets[i].Contains(to) {
-				return a.ip, true
+				return a.ip
 			}
 			if a.iface == gateway && a.ip.Is4() == to.Is4() {
-				from, ok = a.ip, true
+				from = a.ip
 			}
 		}
-		return from, ok
+		return from
 	}
 	return m
 }

@@ -21,18 +21,14 @@ const engineTimeout = time.Second
 // containerCgroup matches the names that the cgroupfs and systemd drivers give a container's cgroup.
 var containerCgroup = regexp.MustCompile(`(?m)(?:(?:/|:docker:)([0-9a-f]{64})|/docker-([0-9a-f]{64})\.scope)(?:/|$)`)
 
-func (g *Guard) engineAnswers() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
-	defer cancel()
-	return g.call(ctx, http.MethodGet, "/_ping", nil) == http.StatusOK
-}
-
 // unkillable returns those of the containers that may be running, and that neither the engine nor the agent can kill.
 func (g *Guard) unkillable(ids []string) []string {
 	if len(ids) == 0 {
 		return nil
 	}
-	if g.engineAnswers() {
+	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
+	defer cancel()
+	if g.call(ctx, http.MethodGet, "/_ping", nil) == http.StatusOK {
 		if !g.seesContainers.Load() { // This can only be found out while the containers run.
 			g.procScan.Do(func() { g.signal(ids, 0) })
 		}

@@ -20,19 +20,24 @@ type Device struct{ Index, UUID string }
 
 // Parse reads "none", a count, or a list with commas of indexes, UUIDs or INDEX=UUID
 // pairs. A list may start with "device=", and must if it is one index.
-func Parse(text string) ([]Device, error) {
+func Parse(text string) (devices []Device, err error) {
 	text = strings.TrimSpace(text)
 	if text == "" || text == "none" {
 		return nil, nil
 	}
 	if count, err := strconv.Atoi(text); !errors.Is(err, strconv.ErrSyntax) {
-		return numbered(count)
+		if count < 0 || count > maxDevices {
+			return nil, fmt.Errorf("a machine has 0 to %d GPUs", maxDevices)
+		}
+		for i := range count {
+			devices = append(devices, Device{Index: strconv.Itoa(i)})
+		}
+		return devices, nil
 	}
 	entries := strings.Split(strings.TrimPrefix(text, "device="), ",")
 	if len(entries) > maxDevices {
 		return nil, fmt.Errorf("a machine has at most %d GPUs", maxDevices)
 	}
-	var devices []Device
 	var seen []string
 	for _, entry := range entries {
 		var d Device
@@ -69,17 +74,6 @@ func (d *Device) setName(name string) bool {
 	}
 	*field = name
 	return true
-}
-
-func numbered(count int) ([]Device, error) {
-	if count < 0 || count > maxDevices {
-		return nil, fmt.Errorf("a machine has 0 to %d GPUs", maxDevices)
-	}
-	var devices []Device
-	for i := range count {
-		devices = append(devices, Device{Index: strconv.Itoa(i)})
-	}
-	return devices, nil
 }
 
 // Format writes devices as [Parse] reads them.
