@@ -9,7 +9,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
-	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -25,12 +24,9 @@ var errNoOtherNode = errors.New("no other healthy node meets its constraints")
 
 // imageBackups keeps a copy of each task's image on a second node, so that the image survives the loss of the first.
 type imageBackups struct {
-	clusterView
-	images     *images.Service
-	otherNodes func(store.Task) []*view.Engine
-
-	// problems maps a Swarm ID to a sentence that says why the task's image has no backup copy.
-	problems sync.Map
+	*base
+	images   *images.Service
+	problems *sync.Map // See records.backupProblems.
 }
 
 // run checks the copies again and again until ctx ends, because they get pruned, and their nodes fail too.
@@ -44,7 +40,7 @@ func (b *imageBackups) run(ctx context.Context) {
 func (b *imageBackups) ensure(ctx context.Context, task store.Task) (err error) {
 	if task.PinReason == "" && b.healthy(task.NodeID) != nil && !b.images.Catalog.HasOtherCopy(task.Image, task.NodeID) {
 		err = errNoOtherNode
-		if nodes := b.otherNodes(task); len(nodes) > 0 {
+		if nodes := b.cluster.OtherNodes(task); len(nodes) > 0 {
 			err = b.images.Provider.MakeBackupCopy(ctx, task.Image, nodes)
 		}
 	}
@@ -61,7 +57,7 @@ func (b *imageBackups) ensureFirst(ctx context.Context, task store.Task) (warnin
 	ctx, cancel := context.WithTimeout(ctx, firstBackupTimeout)
 	defer cancel()
 	err := b.ensure(ctx, task)
-	if err == nil && len(b.otherNodes(task)) == 0 {
+	if err == nil && len(b.cluster.OtherNodes(task)) == 0 {
 		err = errNoOtherNode // Another node has the image, but the task may not run there.
 	}
 	switch {
@@ -72,11 +68,4 @@ func (b *imageBackups) ensureFirst(ctx context.Context, task store.Task) (warnin
 		return []string{fmt.Sprintf("container %s cannot be rescheduled at present: %v", task.Name, err)}
 	}
 	return nil
-}
-
-// problem says why a task's image has no backup copy, or returns "".
-func (b *imageBackups) problem(swarmID string) string {
-	stored, _ := b.problems.Load(swarmID)
-	problem, _ := stored.(string)
-	return problem
 }

@@ -180,14 +180,10 @@ func (f facts) decideNodeDown() decision {
 		return decision{action: drop}
 	case task.PinReason != "": // This comes first, so that no other node can unpin the task by reporting its container.
 		return decision{blocked: task.PinReason}
+	case f.elsewhere != nil: // The node's agent lost its data folder, and has come back as a new node.
+		return decision{action: updateRecord, container: f.elsewhere}.unless(f.lossBlocker(task))
 	}
-	if reason := f.lossBlocker(task); reason != "" {
-		return decision{blocked: reason}
-	}
-	if f.elsewhere != nil { // The node's agent lost its data folder, and has come back as a new node.
-		return decision{action: updateRecord, container: f.elsewhere}
-	}
-	reason := cmp.Or(f.unconfirmedBlocker(task), f.dependencyBlocker(task))
+	reason := cmp.Or(f.lossBlocker(task), f.unconfirmedBlocker(task), f.dependencyBlocker(task))
 	return decision{action: failOver, exclusive: true}.unless(reason)
 }
 

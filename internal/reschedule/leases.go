@@ -3,6 +3,7 @@ package reschedule
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
 	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
@@ -30,10 +32,10 @@ var (
 		"bring the host back, or make sure that it is off and remove the node with --force")
 )
 
-// fencing renews the leases of fenced tasks, and knows when such a task's container is sure to have stopped. Package
-// fence explains the leases. The exported methods implement [fence.Cluster].
+// fencing renews the leases of fenced tasks, and knows when a container on a failed node is sure to have stopped.
+// Package fence explains the leases. The exported methods implement [fence.Cluster].
 type fencing struct {
-	clusterView
+	*base
 	term    context.Context
 	leases  *fence.Leases
 	records *records
@@ -103,6 +105,56 @@ func (f *fencing) checkStopped(task store.Task, nodeID string, run LastRun) erro
 		return errUnguarded
 	}
 	return nil
+}
+
+// lossBlocker has a reason until the node is lost, and any lease of the task there has run out.
+func (f *fencing) lossBlocker(task store.Task) string {
+	switch verdict := f.monitor.Verdict(task.NodeID); {
+	case !verdict.Lost:
+		return fmt.Sprintf("node %s is not given up yet: %s", f.nodeName(task.NodeID), verdict.Reason)
+	case f.mayHoldLease(task, task.NodeID):
+		return errLeased.Error()
+	}
+	return ""
+}
+
+// startBlocker has a reason if the node that the task is leaving failed during the move.
+func (f *fencing) startBlocker(task store.Task) string {
+	for _, original := range f.predecessors(task) {
+		nodeID := original.NodeID
+		if f.healthy(nodeID) != nil {
+			continue
+		}
+		run := f.runs.LastRun(nodeID, original.ContainerID)
+		isLost := f.monitor.Verdict(nodeID).Lost
+		if !isLost || f.mayHoldLease(task, nodeID) || f.checkStopped(task, nodeID, run) != nil {
+			return fmt.Sprintf("it may still be running on node %s", f.nodeName(nodeID))
+		}
+	}
+	return ""
+}
+
+// explainExit deals with a container that has exited for no known reason. If the fence killed it, its user still wants
+// it running, so the record asks for a new start. Any other exit is final, provided that the engine stays up.
+func (f *fencing) explainExit(ctx context.Context, task store.Task, e *view.Engine) error {
+	if err := e.Mirror.Refresh(ctx, task.ContainerID); err != nil {
+		return err
+	}
+	if err := checkStaysUp(ctx, e); err != nil {
+		return err
+	}
+	if task.Fenced { // The agent's answer to a renewal lists the containers that it has killed.
+		if err := f.leases.Renew(ctx, e.ID); err != nil {
+			return err
+		}
+	}
+	switch c := e.Mirror.Container(task.ContainerID); {
+	case c == nil || c.State.Running():
+		return nil
+	case task.Fenced && f.leases.Stopped(e.ID, c.ID):
+		return f.records.update(task, func(task *store.Task) { task.Starting, task.Since = true, endOf(c) })
+	}
+	return f.records.recordEnd(task)
 }
 
 // withoutLease calls replace while a fenced task cannot get a new lease on its node, even if the node comes back. It

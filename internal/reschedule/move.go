@@ -3,10 +3,8 @@ package reschedule
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/containerd/errdefs"
-	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
@@ -24,28 +22,20 @@ const (
 	forced  moveKind = false // The original is lost, or will be cleared up later.
 )
 
-// mover replaces a task's container with another, and starts that. Its methods run as exclusive steps of the runner,
-// so no two of them work on one task at once. Their context is always the term.
+// mover replaces a task's container with another, starts that, and clears up the original. Its methods run as steps of
+// the runner, which are exclusive except for the clearing up. Their context is always the term.
 type mover struct {
-	clusterView
-	cluster      Cluster
-	records      *records
-	verifier     *verifier
-	fencing      *fencing
-	startBlocker func(store.Task) string
-	// lastProblem returns the error of a task's previous step, so that a failure that repeats is logged only once.
-	lastProblem func(swarmID string) string
-	metrics     *metrics.Metrics
-	log         logrus.FieldLogger
-
-	// refusedBy maps a Swarm ID to the IDs of the nodes that have refused to start the task's replacement.
-	refusedBy sync.Map
+	*base
+	records *records
+	fencing *fencing
+	runner  *runner // It knows how a task's previous step failed, so that a failure that repeats is logged only once.
+	metrics *metrics.Metrics
 }
 
 // failOver replaces a container that was lost with its node or its engine. Another manager may have seen it end, so
 // all of them are asked first.
 func (m *mover) failOver(ctx context.Context, task store.Task) error {
-	run, changed, err := m.verifier.askManagers(ctx, task)
+	run, changed, err := m.records.askManagers(ctx, task)
 	if changed || err != nil { // The next round decides again, from the new record.
 		return err
 	}
@@ -64,7 +54,7 @@ func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target
 	replacement, err := m.cluster.Recreate(ctx, task, target)
 	if err != nil {
 		m.metrics.Rescheduled(err)
-		if ctx.Err() == nil && m.lastProblem(task.SwarmID) != err.Error() {
+		if ctx.Err() == nil && m.runner.problem(task.SwarmID) != err.Error() {
 			m.log.WithError(err).Warnf("Failed to reschedule container %s, and will keep trying", task.Name)
 		}
 		return err
@@ -91,15 +81,19 @@ func (m *mover) move(ctx context.Context, task store.Task, kind moveKind, target
 	return m.launch(ctx, moved)
 }
 
-// switchTo points a task at its replacement and records the original as replaced, in one write. It returns the task.
+// switchTo points a task at its replacement and records the original as replaced, in one write. It returns the task,
+// which is zero if it has been dropped or moved since it was read.
 func (m *mover) switchTo(task store.Task, replacement *view.Container, kind moveKind) (moved store.Task, err error) {
-	written, err := m.records.change(task, func(was store.Task) *store.TaskChange {
-		was.Running = m.records.shouldRun(was)
+	err = m.records.change(task, func(was store.Task) *store.TaskChange {
+		// The replacement is not started if a user may have stopped the original since a backup, or if the original
+		// has ended while the replacement was being created.
+		run := m.runs.LastRun(was.NodeID, was.ContainerID)
+		was.Running = was.Running && !was.Unconfirmed && !isDone(was, run, m.store.Tasks.KeepsHistory())
 		moved = m.withContainer(was, replacement)
 		moved.Starting = was.Running && replacement.State.StartedAt.IsZero()
 		return &store.TaskChange{Put: &moved, PutReplaced: asReplaced(was, kind)}
 	})
-	if written {
+	if err == nil && moved.ContainerID != "" {
 		m.metrics.Rescheduled(nil)
 		m.log.WithField("name", task.Name).Infof("Rescheduled container %s from %s to %s as %s",
 			task.ContainerID, m.nodeName(task.NodeID), replacement.Engine.Name(), replacement.ID)
@@ -134,7 +128,7 @@ func (m *mover) start(ctx context.Context, task store.Task) error {
 // rolled back, and any other goes on to another node.
 func (m *mover) launch(ctx context.Context, task store.Task) error {
 	e := m.healthy(task.NodeID)
-	if e == nil || e.Mirror.Container(task.ContainerID) == nil || m.startBlocker(task) != "" {
+	if e == nil || e.Mirror.Container(task.ContainerID) == nil || m.fencing.startBlocker(task) != "" {
 		return fault.Unavailable("a node changed while it was being started")
 	}
 	err := m.startOn(ctx, e, task)
@@ -174,7 +168,7 @@ func (m *mover) startOn(term context.Context, e *view.Engine, task store.Task) e
 }
 
 func (m *mover) recordStart(task store.Task) error {
-	m.refusedBy.Delete(task.SwarmID)
+	m.records.refusedBy.Delete(task.SwarmID)
 	return m.records.update(task, func(task *store.Task) { task.Starting = false })
 }
 
@@ -209,10 +203,10 @@ func (m *mover) tryAnotherNode(ctx context.Context, task store.Task, e *view.Eng
 	if c := e.Mirror.Container(task.ContainerID); c == nil || !hasNeverRun(c) || task.PinReason != "" {
 		return
 	}
-	stored, _ := m.refusedBy.Load(task.SwarmID)
+	stored, _ := m.records.refusedBy.Load(task.SwarmID)
 	refused, _ := stored.([]string)
 	if next, err := m.cluster.Recreate(ctx, task, nil, refused...); err == nil {
-		m.refusedBy.Store(task.SwarmID, append(refused, e.ID))
+		m.records.refusedBy.Store(task.SwarmID, append(refused, e.ID))
 		_ = m.promote(task, next) // If that fails, the next round removes the new container as a duplicate.
 	}
 }

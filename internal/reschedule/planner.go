@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shoal-cluster/shoal/internal/reschedule/nodemonitor"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -13,12 +12,9 @@ import (
 
 // planner gathers the facts that a decision is made from, and implements [blockers]. It does no I/O.
 type planner struct {
-	clusterView
+	*base
+	*fencing   // It has the blockers that depend on whether a container may still run on a failed node.
 	containers *inventory.Inventory
-	runs       *RunTracker
-	allows     func(store.Task, *view.Engine) bool
-	monitor    *nodemonitor.Monitor
-	fencing    *fencing
 }
 
 func (p *planner) gather(task store.Task) facts {
@@ -46,36 +42,10 @@ func (p *planner) duplicatesOf(task store.Task) (duplicates []duplicate) {
 			continue
 		}
 		if _, hasTask := p.store.Tasks.ByContainer(c.ID); !hasTask && !p.store.Tasks.IsReplaced(c.ID) {
-			duplicates = append(duplicates, duplicate{c, p.allows(task, c.Engine)})
+			duplicates = append(duplicates, duplicate{c, p.cluster.Allows(task, c.Engine)})
 		}
 	}
 	return duplicates
-}
-
-func (p *planner) lossBlocker(task store.Task) string {
-	switch verdict := p.monitor.Verdict(task.NodeID); {
-	case !verdict.Lost:
-		return fmt.Sprintf("node %s is not given up yet: %s", p.nodeName(task.NodeID), verdict.Reason)
-	case p.fencing.mayHoldLease(task, task.NodeID):
-		return errLeased.Error()
-	}
-	return ""
-}
-
-// startBlocker has a reason if the node that the task is leaving failed during the move.
-func (p *planner) startBlocker(task store.Task) string {
-	for _, original := range p.predecessors(task) {
-		nodeID := original.NodeID
-		if p.healthy(nodeID) != nil {
-			continue
-		}
-		run := p.runs.LastRun(nodeID, original.ContainerID)
-		isLost := p.monitor.Verdict(nodeID).Lost
-		if !isLost || p.fencing.mayHoldLease(task, nodeID) || p.fencing.checkStopped(task, nodeID, run) != nil {
-			return fmt.Sprintf("it may still be running on node %s", p.nodeName(nodeID))
-		}
-	}
-	return ""
 }
 
 func (p *planner) dependencyBlocker(task store.Task) string {

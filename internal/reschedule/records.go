@@ -3,68 +3,64 @@ package reschedule
 import (
 	"context"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/moby/locker"
-	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/store"
 )
 
 // records writes the changes to existing tasks, one at a time for each. It is safe for concurrent use.
 type records struct {
+	*base
 	term  context.Context // A write lasts as long as the term, even if the client that caused it has gone.
-	store *store.Store
-	runs  *RunTracker
-	log   logrus.FieldLogger
-	// replacedChanged is called after a write that records a container as replaced.
-	replacedChanged func()
-	// dropped is called after an attempt to drop a task.
-	dropped func(swarmID string)
+	locks locker.Locker   // by Swarm ID
 
-	locks locker.Locker // by Swarm ID
+	// These are kept only in memory, by Swarm ID, and are forgotten when the task is dropped.
+	backupProblems sync.Map // a sentence that says why the task's image has no backup copy
+	refusedBy      sync.Map // the IDs of the nodes that have refused to start the task's replacement
 }
 
 // change passes a task's present record to edit, and writes the result unless that is nil. It does nothing if the task
 // has been dropped, or has got another container, since the caller read it.
-func (r *records) change(read store.Task, edit func(store.Task) *store.TaskChange) (written bool, err error) {
+func (r *records) change(read store.Task, edit func(store.Task) *store.TaskChange) error {
 	r.locks.Lock(read.SwarmID)
 	defer func() { _ = r.locks.Unlock(read.SwarmID) }() // It fails only for a key that is not locked.
 	task, ok := r.store.Tasks.Get(read.SwarmID)
 	if !ok || task.ContainerID != read.ContainerID {
-		return false, nil
+		return nil
 	}
 	change := edit(task)
 	if change == nil {
-		return false, nil
+		return nil
 	}
-	err = r.store.Tasks.Change(r.term, *change)
+	err := r.store.Tasks.Change(r.term, *change)
 	if change.PutReplaced != nil {
-		r.replacedChanged()
+		r.cluster.ReplacedChanged()
 	}
-	return err == nil, err
+	return err
 }
 
 // write is change for a caller whose change does not depend on the present record.
 func (r *records) write(read store.Task, change store.TaskChange) error {
-	_, err := r.change(read, func(store.Task) *store.TaskChange { return &change })
-	return err
+	return r.change(read, func(store.Task) *store.TaskChange { return &change })
 }
 
 // update is change for a caller that only edits the task. It writes nothing if the edit makes no difference.
 func (r *records) update(read store.Task, edit func(*store.Task)) error {
-	_, err := r.change(read, func(was store.Task) *store.TaskChange {
+	return r.change(read, func(was store.Task) *store.TaskChange {
 		is := was
 		if edit(&is); reflect.DeepEqual(is, was) {
 			return nil
 		}
 		return &store.TaskChange{Put: &is}
 	})
-	return err
 }
 
 func (r *records) drop(read store.Task) error {
-	defer r.dropped(read.SwarmID)
+	defer r.backupProblems.Delete(read.SwarmID)
+	defer r.refusedBy.Delete(read.SwarmID)
 	return r.write(read, store.TaskChange{Drop: read.SwarmID})
 }
 
@@ -85,11 +81,4 @@ func (r *records) markStopped(task *store.Task) {
 		task.Since = later(time.Now(), r.runs.LastRun(task.NodeID, task.ContainerID).Started)
 	}
 	task.Running, task.Starting = false, false
-}
-
-// shouldRun reports whether a task's replacement is to be started. It is not if a user may have stopped the original
-// since a backup, or if the original has ended while the replacement was being created.
-func (r *records) shouldRun(task store.Task) bool {
-	run := r.runs.LastRun(task.NodeID, task.ContainerID)
-	return task.Running && !task.Unconfirmed && !isDone(task, run, r.store.Tasks.KeepsHistory())
 }

@@ -28,10 +28,14 @@ func newRecords(t *testing.T, tasks ...store.Task) *records {
 		check(t, s.Tasks.Change(t.Context(), store.TaskChange{Put: &task}))
 	}
 	runs := NewRunTracker(s, new(view.Roster), "", log)
-	return &records{
-		term: t.Context(), store: s, runs: runs, log: log, replacedChanged: func() {}, dropped: func(string) {},
-	}
+	b := &base{cluster: noCluster{}, store: s, runs: runs, log: log}
+	return &records{base: b, term: t.Context()}
 }
+
+// noCluster has only the method that a write to the store calls.
+type noCluster struct{ Cluster }
+
+func (noCluster) ReplacedChanged() {}
 
 func TestLateChangeLeavesAReplacementAlone(t *testing.T) {
 	original := store.Task{SwarmID: "s1", ContainerID: "c1", NodeID: "n1", Running: true}
@@ -56,7 +60,7 @@ func TestTaskWaitsUntilWhatItNeedsHasMovedAndStarted(t *testing.T) {
 	web := store.Task{SwarmID: "web", NodeID: "n1", Installation: "i1", Needs: []string{"db", "removed"}}
 	db := store.Task{SwarmID: "db", Name: "db", ContainerID: "c1"}
 	r := newRecords(t, db)
-	p := planner{clusterView: clusterView{store: r.store}}
+	p := planner{base: r.base}
 	for name, tc := range map[string]struct {
 		nodeID, installation string
 		starting, waits      bool

@@ -5,48 +5,40 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// cleaner takes the last step of a move: it clears up the container that was replaced.
-type cleaner struct {
-	clusterView
-	log logrus.FieldLogger
-	// replacedChanged is called after an attempt to drop the record of a replaced container.
-	replacedChanged func()
-}
+// This file has the last step of a move: it clears up the container that was replaced.
 
-// nextStep returns what to do about a replaced container. It does no I/O.
-func (k *cleaner) nextStep(ctx context.Context, replaced store.Replaced) step {
-	e := k.engineOf(replaced)
+// clearUpStep returns what to do about a replaced container. It does no I/O.
+func (m *mover) clearUpStep(ctx context.Context, replaced store.Replaced) step {
+	e := m.engineOf(replaced)
 	// The original of a planned move is needed until its replacement has started, in case the move is rolled back.
-	if task, _ := k.store.Tasks.Get(replaced.SwarmID); e == nil || replaced.Planned && task.Starting {
+	if task, _ := m.store.Tasks.Get(replaced.SwarmID); e == nil || replaced.Planned && task.Starting {
 		return step{}
 	}
 	return step{do: func() error {
-		if !k.store.Tasks.IsReplaced(replaced.ContainerID) { // The move has been rolled back since the round began.
+		if !m.store.Tasks.IsReplaced(replaced.ContainerID) { // The move has been rolled back since the round began.
 			return nil
 		}
-		if err := k.clearUp(ctx, replaced, e); err != nil {
+		if err := m.clearUp(ctx, replaced, e); err != nil {
 			return err
 		}
-		defer k.replacedChanged()
-		return k.store.Tasks.Change(ctx, store.TaskChange{DropReplaced: replaced.ContainerID})
+		defer m.cluster.ReplacedChanged()
+		return m.store.Tasks.Change(ctx, store.TaskChange{DropReplaced: replaced.ContainerID})
 	}}
 }
 
 // engineOf returns the healthy engine that has a replaced container, or nil. That is not the engine on record if the
 // node has come back under a new key.
-func (k *cleaner) engineOf(replaced store.Replaced) *view.Engine {
-	if e := k.healthy(replaced.NodeID); e != nil {
+func (m *mover) engineOf(replaced store.Replaced) *view.Engine {
+	if e := m.healthy(replaced.NodeID); e != nil {
 		return e
 	}
-	for _, e := range k.engines.All() { // The inventory cannot help, as it leaves replaced containers out.
+	for _, e := range m.engines.All() { // The inventory cannot help, as it leaves replaced containers out.
 		// The name must match too. Otherwise a node could have any container of another node stopped, by reporting a
 		// duplicate with that container's ID.
 		c := e.Mirror.Container(replaced.ContainerID)
@@ -59,7 +51,7 @@ func (k *cleaner) engineOf(replaced store.Replaced) *view.Engine {
 
 // clearUp stops a replaced container, takes away its restart policy, and renames it as superseded. It is kept for its
 // logs, files and anonymous volumes, and is removed only if it has none of those.
-func (k *cleaner) clearUp(ctx context.Context, replaced store.Replaced, e *view.Engine) error {
+func (m *mover) clearUp(ctx context.Context, replaced store.Replaced, e *view.Engine) error {
 	id, grace := replaced.ContainerID, url.Values{}
 	if !replaced.Planned { // It may have been running beside its replacement, which must end quickly.
 		grace.Set("t", "1")
@@ -74,7 +66,7 @@ func (k *cleaner) clearUp(ctx context.Context, replaced store.Replaced, e *view.
 	switch {
 	case c == nil || c.Superseded():
 		return nil
-	case k.isEmpty(ctx, c, replaced):
+	case m.isEmpty(ctx, c, replaced):
 		return remove(ctx, e, id)
 	}
 	if _, err := e.Fetch(ctx, post(id, "update", nil).WithJSON(`{"RestartPolicy":{"Name":"no"}}`)); err != nil {
@@ -84,18 +76,18 @@ func (k *cleaner) clearUp(ctx context.Context, replaced store.Replaced, e *view.
 	if _, err := e.Fetch(ctx, post(id, "rename", url.Values{"name": {name}})); err != nil {
 		return err
 	}
-	k.log.Infof("The original of container %s is kept on node %s, stopped and renamed to %s",
+	m.log.Infof("The original of container %s is kept on node %s, stopped and renamed to %s",
 		replaced.Name, e.Name(), name)
 	return e.Mirror.Refresh(ctx, id)
 }
 
 // isEmpty reports whether a replaced container is sure to hold nothing. One that has never run may still have been
 // given files by docker cp, unless it was created for a move that was rolled back.
-func (k *cleaner) isEmpty(ctx context.Context, c *view.Container, replaced store.Replaced) bool {
+func (m *mover) isEmpty(ctx context.Context, c *view.Container, replaced store.Replaced) bool {
 	if !hasNeverRun(c) {
 		return false
 	}
-	if task, ok := k.store.Tasks.Get(replaced.SwarmID); ok && c.Labels[label.Replaces] == task.ContainerID {
+	if task, ok := m.store.Tasks.Get(replaced.SwarmID); ok && c.Labels[label.Replaces] == task.ContainerID {
 		return true
 	}
 	changes, err := c.Engine.FetchJSON(ctx, get(c.ID, "changes", nil))

@@ -87,50 +87,33 @@ type Config struct {
 
 // Rescheduler looks after the tasks for one term of the primary. It is safe for concurrent use.
 type Rescheduler struct {
-	clusterView
-	term    context.Context
-	cluster Cluster
-	log     logrus.FieldLogger
-	woken   chan struct{} // capacity 1
+	*base
+	term  context.Context
+	woken chan struct{} // capacity 1
 
-	monitor  *nodemonitor.Monitor
-	runner   *runner
-	planner  *planner
-	records  *records
-	verifier *verifier
-	mover    *mover
-	fencing  *fencing
-	backups  *imageBackups
-	cleaner  *cleaner
+	monitor *nodemonitor.Monitor
+	runner  *runner
+	planner *planner
+	records *records
+	mover   *mover
+	fencing *fencing
+	backups *imageBackups
 }
 
 // New returns the rescheduler of a term. The context ends when the term does.
 func New(term context.Context, config Config) *Rescheduler {
-	cluster, runs, log := config.Cluster, config.Runs, config.Log
-	v := clusterView{store: config.Store, engines: config.Engines, homes: config.Homes}
-	r := &Rescheduler{clusterView: v, term: term, cluster: cluster, log: log, woken: make(chan struct{}, 1)}
+	b := &base{config.Cluster, config.Store, config.Engines, config.Runs, config.Homes, config.Log}
+	r := &Rescheduler{base: b, term: term, woken: make(chan struct{}, 1)}
 	r.runner = newRunner(r.Wake)
 	r.monitor = nodemonitor.New(nodemonitor.Config{
-		Engines: v.engines, Store: v.store, Agents: config.Agents, Grace: config.Grace, Lost: r.Wake,
+		Engines: b.engines, Store: b.store, Agents: config.Agents, Grace: config.Grace, Lost: r.Wake,
 	})
-	r.records = &records{term: term, store: v.store, runs: runs, log: log, replacedChanged: cluster.ReplacedChanged}
-	r.fencing = &fencing{clusterView: v, term: term, records: r.records, monitor: r.monitor, agents: config.Agents}
+	r.records = &records{base: b, term: term}
+	r.fencing = &fencing{base: b, term: term, records: r.records, monitor: r.monitor, agents: config.Agents}
 	r.fencing.leases = fence.NewLeases(r.fencing)
-	r.planner = &planner{
-		clusterView: v, containers: config.Containers, runs: runs, allows: cluster.Allows,
-		monitor: r.monitor, fencing: r.fencing,
-	}
-	r.verifier = &verifier{clusterView: v, cluster: cluster, runs: runs, records: r.records, fencing: r.fencing}
-	r.mover = &mover{
-		clusterView: v, cluster: cluster, records: r.records, verifier: r.verifier, fencing: r.fencing,
-		startBlocker: r.planner.startBlocker, lastProblem: r.runner.problem, metrics: config.Metrics, log: log,
-	}
-	r.backups = &imageBackups{clusterView: v, images: config.Images, otherNodes: cluster.OtherNodes}
-	r.cleaner = &cleaner{clusterView: v, log: log, replacedChanged: cluster.ReplacedChanged}
-	r.records.dropped = func(swarmID string) {
-		r.backups.problems.Delete(swarmID)
-		r.mover.refusedBy.Delete(swarmID)
-	}
+	r.planner = &planner{base: b, fencing: r.fencing, containers: config.Containers}
+	r.mover = &mover{base: b, records: r.records, fencing: r.fencing, runner: r.runner, metrics: config.Metrics}
+	r.backups = &imageBackups{base: b, problems: &r.records.backupProblems, images: config.Images}
 	return r
 }
 
@@ -140,7 +123,7 @@ func (r *Rescheduler) Run(caughtUp <-chan struct{}) {
 	var goroutines sync.WaitGroup
 	defer goroutines.Wait()
 	defer r.monitor.Wait()
-	defer r.runner.wait()
+	defer r.runner.steps.Wait()
 	goroutines.Go(r.fencing.run)
 	r.watchNodes(r.store.Tasks.All())
 	select {
@@ -149,7 +132,7 @@ func (r *Rescheduler) Run(caughtUp <-chan struct{}) {
 		return
 	}
 	goroutines.Go(func() { r.backups.run(r.term) })
-	goroutines.Go(func() { r.verifier.pollManagers(r.term, r.monitor) })
+	goroutines.Go(func() { r.records.pollManagers(r.term, r.monitor) })
 	for pace.Pause(r.term, roundPause) {
 		r.round()
 		select {
@@ -180,7 +163,7 @@ func (r *Rescheduler) round() {
 	for _, replaced := range r.store.Tasks.Replaced() {
 		key := "replaced " + replaced.ContainerID
 		keys[key] = true
-		r.runner.offer(key, func() step { return r.cleaner.nextStep(r.term, replaced) })
+		r.runner.offer(key, func() step { return r.mover.clearUpStep(r.term, replaced) })
 	}
 	r.runner.forgetAllBut(keys)
 }
@@ -237,13 +220,13 @@ func (r *Rescheduler) perform(ctx context.Context, d decision, task store.Task, 
 	case drop:
 		return r.records.drop(task)
 	case dropIfRemoved:
-		return r.verifier.dropIfRemoved(ctx, task, e)
+		return r.records.dropIfRemoved(ctx, task, e)
 	case explainExit:
-		return r.verifier.explainExit(ctx, task, e)
+		return r.fencing.explainExit(ctx, task, e)
 	case confirmRecord:
-		return r.verifier.confirmRecord(ctx, task, d.container)
+		return r.records.confirmRecord(ctx, task, d.container)
 	case updateRecord:
-		return r.verifier.updateRecord(ctx, task, d.container.Engine)
+		return r.records.updateRecord(ctx, task, d.container.Engine)
 	case start:
 		return r.mover.start(ctx, task)
 	case drain:

@@ -37,8 +37,8 @@ type step struct {
 
 // runner runs steps side by side, but only one at a time for each key. It is safe for concurrent use.
 type runner struct {
-	done       func() // called after each step
-	goroutines sync.WaitGroup
+	done  func()         // called after each step
+	steps sync.WaitGroup // those that offer has begun
 
 	mu      sync.Mutex
 	states  map[string]*keyState
@@ -61,9 +61,6 @@ type keyState struct {
 func newRunner(done func()) *runner {
 	return &runner{done: done, states: map[string]*keyState{}, lanes: map[string]bool{}}
 }
-
-// wait returns once every step that offer has begun has ended.
-func (r *runner) wait() { r.goroutines.Wait() }
 
 // state returns a key's state, which it creates if need be. The caller holds r.mu.
 func (r *runner) state(key string) *keyState {
@@ -91,10 +88,11 @@ func (r *runner) offer(key string, next func() step) {
 	switch {
 	case s.do == nil:
 		state.problem, state.retryDelay, state.retryAt = s.blocked, 0, time.Time{}
-	case state.isTooEarly(s), s.exclusive && state.holds > 0, r.lanes[s.lane], r.running >= concurrentSteps:
+	case state.isTooEarly(s), s.exclusive && state.holds > 0:
+	case s.lane != "" && r.lanes[s.lane], r.running >= concurrentSteps:
 	default:
 		finish := r.begin(state, s)
-		r.goroutines.Go(func() { finish(s.do()) })
+		r.steps.Go(func() { finish(s.do()) })
 	}
 }
 
@@ -130,9 +128,7 @@ func (r *runner) run(ctx context.Context, key string, do func() error) error {
 func (r *runner) begin(state *keyState, s step) (finish func(error)) {
 	state.ended, state.exclusive, state.dueAt = make(chan struct{}), s.exclusive, time.Time{}
 	r.running++
-	if s.lane != "" {
-		r.lanes[s.lane] = true
-	}
+	r.lanes[s.lane] = true
 	return func(err error) {
 		defer r.done()
 		r.mu.Lock()
@@ -185,10 +181,7 @@ func (r *runner) hold(ctx context.Context, key string) (release func(), err erro
 func (r *runner) problem(key string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if state := r.states[key]; state != nil {
-		return state.problem
-	}
-	return ""
+	return r.state(key).problem
 }
 
 // forgetAllBut drops the state of every other key that is not in use.

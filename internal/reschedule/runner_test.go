@@ -29,7 +29,7 @@ func onBench(t *testing.T, test func(b *bench)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{runner: newRunner(func() {}), t: t}
-		defer b.wait()
+		defer b.steps.Wait()
 		test(b)
 	})
 }
@@ -60,7 +60,7 @@ func TestOneStepForEachKeyAndLane(t *testing.T) {
 		b.expect("the same key", b.starts("a", step{}, time.Second, nil), false)
 		b.expect("the same lane", b.starts("b", step{lane: "n1"}, time.Second, nil), false)
 		b.expect("another lane", b.starts("c", step{lane: "n2"}, time.Second, nil), true)
-		b.wait()
+		b.steps.Wait()
 		b.expect("the same lane afterwards", b.starts("b", step{lane: "n1"}, 0, nil), true)
 
 		for i := range concurrentSteps + 1 {

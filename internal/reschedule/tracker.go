@@ -76,11 +76,19 @@ type savedRun struct {
 // NewRunTracker returns a tracker that starts with what an earlier one has saved in file.
 func NewRunTracker(store *store.Store, engines *view.Roster, file string, log logrus.FieldLogger) *RunTracker {
 	runs, _ := simplelru.NewLRU[runKey, trackedRun](maxTrackedRuns, nil) // It fails only for a size below 1.
-	t := &RunTracker{store: store, engines: engines, file: file, log: log, runs: runs}
-	if err := t.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	var saved []savedRun
+	data, err := os.ReadFile(file)
+	if err == nil {
+		err = json.Unmarshal(data, &saved)
+	}
+	if err == nil {
+		for _, run := range saved {
+			runs.Add(run.runKey, trackedRun{LastRun: run.LastRun})
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		log.WithError(err).Warnf("Ignoring %s, so only the saved views tell which containers ended before this start", file)
 	}
-	return t
+	return &RunTracker{store: store, engines: engines, file: file, log: log, runs: runs}
 }
 
 // storeMayLag reports whether this manager's store may lack some tasks, in which case any container may have one. A
@@ -231,19 +239,4 @@ func (t *RunTracker) save() error {
 		return err
 	}
 	return atomicwriter.WriteFile(t.file, data, 0o600)
-}
-
-func (t *RunTracker) load() error {
-	data, err := os.ReadFile(t.file)
-	if err != nil {
-		return err
-	}
-	var saved []savedRun
-	if err := json.Unmarshal(data, &saved); err != nil {
-		return err
-	}
-	for _, run := range saved {
-		t.runs.Add(run.runKey, trackedRun{LastRun: run.LastRun})
-	}
-	return nil
 }

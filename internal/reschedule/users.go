@@ -40,7 +40,9 @@ func (r *Rescheduler) Problem(task store.Task) string {
 	if r == nil {
 		return "there is no primary manager"
 	}
-	return cmp.Or(r.runner.problem(task.SwarmID), r.backups.problem(task.SwarmID))
+	stored, _ := r.backups.problems.Load(task.SwarmID)
+	noBackup, _ := stored.(string)
+	return cmp.Or(r.runner.problem(task.SwarmID), noBackup)
 }
 
 // Movable reports whether a task's node is healthy, and the task can leave it without any other container.
@@ -138,9 +140,7 @@ func (r *Rescheduler) evict(ctx context.Context, task store.Task) error {
 // A UserChange is a user's call that changes a task's container, such as a start or a rename. The container is not
 // moved while it lasts. A container that has no task gets a nil UserChange, whose methods do nothing.
 type UserChange struct {
-	clusterView
-	records *records
-	fencing *fencing
+	r       *Rescheduler
 	task    store.Task
 	release func()
 }
@@ -162,9 +162,7 @@ func (r *Rescheduler) BeginChange(ctx context.Context, c *view.Container) (*User
 		release()
 		return nil, err
 	}
-	return &UserChange{
-		clusterView: r.clusterView, records: r.records, fencing: r.fencing, task: task, release: release,
-	}, nil
+	return &UserChange{r: r, task: task, release: release}, nil
 }
 
 // End lets the container be moved again.
@@ -179,17 +177,17 @@ func (u *UserChange) BeforeStart(ctx context.Context) error {
 	if u == nil {
 		return nil
 	}
-	if u.task.Starting && u.task.Fenced && len(u.predecessors(u.task)) > 0 {
+	if u.task.Starting && u.task.Fenced && len(u.r.predecessors(u.task)) > 0 {
 		return fault.Conflict("container %s is fenced, and its forerunner may still be running: "+
 			"it will be started when that is safe", u.task.Name)
 	}
-	return u.fencing.leaseForStart(ctx, u.task)
+	return u.r.fencing.leaseForStart(ctx, u.task)
 }
 
 // BeforeStop must succeed before the container is stopped. The stop is recorded first, so that no later failure can
 // lead to a running replacement. If the stop fails, the next round finds the container running and records that.
 func (u *UserChange) BeforeStop() error {
-	return u.Record(func(task *store.Task) { u.records.markStopped(task) })
+	return u.Record(func(task *store.Task) { u.r.records.markStopped(task) })
 }
 
 // Started records that the user has started the container. The argument is the container as it was before the start.
@@ -210,11 +208,11 @@ func (u *UserChange) Record(edit func(*store.Task)) error {
 	if u == nil {
 		return nil
 	}
-	return u.records.update(u.task, func(task *store.Task) {
+	return u.r.records.update(u.task, func(task *store.Task) {
 		edit(task)
 		// The change may have pinned the container. That is recorded now, as the node may be gone by the next round.
-		if c := u.containerOf(*task); c != nil && c.Engine.Healthy() {
-			task.PinReason = u.pinReason(c)
+		if c := u.r.containerOf(*task); c != nil && c.Engine.Healthy() {
+			task.PinReason = u.r.pinReason(c)
 		}
 	})
 }
@@ -224,5 +222,5 @@ func (u *UserChange) Removed() error {
 	if u == nil {
 		return nil
 	}
-	return u.records.drop(u.task)
+	return u.r.records.drop(u.task)
 }

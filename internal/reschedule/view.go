@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -13,50 +15,53 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// clusterView answers questions about tasks and their nodes from what this manager has in memory.
-// It has no state of its own, and does no I/O.
-type clusterView struct {
+// base has the dependencies that the parts of a rescheduler have in common. It has no state of its own. Its methods
+// answer questions about tasks and their nodes from what this manager has in memory, and do no I/O.
+type base struct {
+	cluster Cluster
 	store   *store.Store
 	engines *view.Roster
+	runs    *RunTracker
 	homes   map[engine.Kind]*homes.Register
+	log     logrus.FieldLogger
 }
 
 // healthy returns a node's engine if that is healthy, and otherwise nil.
-func (v clusterView) healthy(nodeID string) *view.Engine {
-	if e := v.engines.ByID(nodeID); e != nil && e.Healthy() {
+func (b *base) healthy(nodeID string) *view.Engine {
+	if e := b.engines.ByID(nodeID); e != nil && e.Healthy() {
 		return e
 	}
 	return nil
 }
 
-func (v clusterView) nodeName(nodeID string) string {
-	if node, known := v.store.Nodes.Get(nodeID); known {
+func (b *base) nodeName(nodeID string) string {
+	if node, known := b.store.Nodes.Get(nodeID); known {
 		return node.Name
 	}
 	return nodeID
 }
 
 // containerOf returns a task's container as it was last seen, or nil. Its node need not be healthy.
-func (v clusterView) containerOf(task store.Task) *view.Container {
-	if e := v.engines.ByID(task.NodeID); e != nil {
+func (b *base) containerOf(task store.Task) *view.Container {
+	if e := b.engines.ByID(task.NodeID); e != nil {
 		return e.Mirror.Container(task.ContainerID)
 	}
 	return nil
 }
 
 // predecessors returns the originals of a task's planned moves. They must have stopped before the task starts.
-func (v clusterView) predecessors(task store.Task) []store.Replaced {
-	return slices.DeleteFunc(v.store.Tasks.Replaced(), func(replaced store.Replaced) bool {
+func (b *base) predecessors(task store.Task) []store.Replaced {
+	return slices.DeleteFunc(b.store.Tasks.Replaced(), func(replaced store.Replaced) bool {
 		return replaced.SwarmID != task.SwarmID || !replaced.Planned
 	})
 }
 
 // dependentsOf returns the containers that link to c or share its network, and those whose tasks need it in any other
 // way.
-func (v clusterView) dependentsOf(c *view.Container) []*view.Container {
-	own, _ := v.store.Tasks.ByContainer(c.ID)
+func (b *base) dependentsOf(c *view.Container) []*view.Container {
+	own, _ := b.store.Tasks.ByContainer(c.ID)
 	return slices.DeleteFunc(c.Engine.Mirror.Containers(), func(other *view.Container) bool {
-		if task, _ := v.store.Tasks.ByContainer(other.ID); slices.Contains(task.Needs, own.SwarmID) {
+		if task, _ := b.store.Tasks.ByContainer(other.ID); slices.Contains(task.Needs, own.SwarmID) {
 			return false
 		}
 		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
@@ -67,9 +72,9 @@ func (v clusterView) dependentsOf(c *view.Container) []*view.Container {
 
 // observed returns a task updated with the few things that an engine is trusted to report: the container's node and
 // name, what pins it there, which host paths it reads, and that it has been started.
-func (v clusterView) observed(task store.Task, c *view.Container) store.Task {
+func (b *base) observed(task store.Task, c *view.Container) store.Task {
 	task.NodeID, task.Name = c.Engine.ID, c.Name
-	task.PinReason, task.Paths = v.pinReason(c), boundPaths(c, false)
+	task.PinReason, task.Paths = b.pinReason(c), boundPaths(c, false)
 	if c.State.Running() && !task.Running {
 		task.Running, task.Since = true, c.State.StartedAt
 	}
@@ -77,22 +82,22 @@ func (v clusterView) observed(task store.Task, c *view.Container) store.Task {
 }
 
 // isOutdated reports whether observed would change a task.
-func (v clusterView) isOutdated(task store.Task, c *view.Container) bool {
-	now := v.observed(task, c)
+func (b *base) isOutdated(task store.Task, c *view.Container) bool {
+	now := b.observed(task, c)
 	return now.NodeID != task.NodeID || now.Name != task.Name || now.Running != task.Running ||
 		now.PinReason != task.PinReason || !slices.Equal(now.Paths, task.Paths)
 }
 
 // withContainer returns a task whose container is c from now on.
-func (v clusterView) withContainer(task store.Task, c *view.Container) store.Task {
+func (b *base) withContainer(task store.Task, c *view.Container) store.Task {
 	task.ContainerID, task.Installation, task.Since, task.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
-	return v.observed(task, c)
+	return b.observed(task, c)
 }
 
 // pinReason says why a container cannot leave its node, or returns "" if it can.
-func (v clusterView) pinReason(c *view.Container) string {
+func (b *base) pinReason(c *view.Container) string {
 	for _, name := range slices.Sorted(slices.Values(c.Networks)) {
-		if v.isLocal(engine.Network, name, c.Engine) {
+		if b.isLocal(engine.Network, name, c.Engine) {
 			return fmt.Sprintf("it is on network %s, which does not reach beyond its node", name)
 		}
 	}
@@ -104,7 +109,7 @@ func (v clusterView) pinReason(c *view.Container) string {
 		if engine.IsID(name) {
 			return "it has data in an anonymous volume on its node" + wayOut
 		}
-		if v.isLocal(engine.Volume, name, c.Engine) {
+		if b.isLocal(engine.Volume, name, c.Engine) {
 			return fmt.Sprintf("it has data in volume %s on its node", name) + wayOut
 		}
 	}
@@ -115,8 +120,8 @@ func (v clusterView) pinReason(c *view.Container) string {
 }
 
 // isLocal reports whether a volume or network on e is that node's own. It is, unless it is known to be shared.
-func (v clusterView) isLocal(kind engine.Kind, name string, e *view.Engine) bool {
-	copies := v.homes[kind].Copies(name)
+func (b *base) isLocal(kind engine.Kind, name string, e *view.Engine) bool {
+	copies := b.homes[kind].Copies(name)
 	resource := homes.On(copies, e)
 	if resource == nil && kind == engine.Network && len(copies) > 0 {
 		resource = copies[0] // A node lists an overlay network only while a container there uses it.

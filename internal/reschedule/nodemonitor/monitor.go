@@ -41,8 +41,6 @@ const (
 	sameOutage = 30 * time.Second
 )
 
-var errSilent = errors.New("its host does not answer")
-
 // Config is what a monitor needs.
 type Config struct {
 	Engines *view.Roster
@@ -77,7 +75,7 @@ type Verdict struct {
 	Lost bool
 	// HostAnswers is set for a node that is lost although its host is still there.
 	HostAnswers bool
-	// Reason says why the node is lost, or why it is not lost yet.
+	// Reason says why the node is not lost yet.
 	Reason string
 }
 
@@ -110,11 +108,11 @@ func (m *Monitor) Wait() { m.goroutines.Wait() }
 // Verdict returns the present verdict on a watched node. It does no I/O.
 func (m *Monitor) Verdict(nodeID string) Verdict {
 	if m.Store.Nodes.Removed(nodeID) {
-		return Verdict{Lost: true, Reason: "it was removed"}
+		return Verdict{Lost: true}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if w := m.watches[nodeID]; w != nil && w.verdict.Reason != "" && w.outage.Equal(outageOf(m.Engines.ByID(nodeID))) {
+	if w := m.watches[nodeID]; w != nil && w.verdict != (Verdict{}) && w.outage.Equal(outageOf(m.Engines.ByID(nodeID))) {
 		return w.verdict
 	}
 	return Verdict{Reason: "it is being checked"}
@@ -133,7 +131,7 @@ func (m *Monitor) watchNode(ctx context.Context, nodeID string, w *watch) {
 		answers := e != nil && e.Healthy() && answersPing(ctx, e, pingTimeout)
 		silent := e != nil && !answers && m.isSilent(ctx, e)
 		if silent && e.Healthy() {
-			e.Watcher.GiveUp(errSilent)
+			e.Watcher.GiveUp(errors.New("its host does not answer"))
 		}
 		outage := outageOf(e)
 		if silent || e != nil && e.Healthy() { // A host that comes back from silence may be booting, and needs time.
@@ -196,10 +194,8 @@ func (m *Monitor) judge(ctx context.Context, outage time.Time, silent bool, unhe
 		return Verdict{Reason: isolation}
 	case time.Since(m.isolated) < m.Grace: // After an isolation, the nodes come back one at a time.
 		return Verdict{Reason: fmt.Sprintf("the cluster has only just come back, so it has %s to recover", m.Grace)}
-	case silent:
-		return Verdict{Lost: true, Reason: errSilent.Error()}
 	}
-	return Verdict{Lost: true, HostAnswers: true, Reason: fmt.Sprintf("it has been unhealthy for over %s", m.Grace)}
+	return Verdict{Lost: true, HostAnswers: !silent}
 }
 
 func (m *Monitor) setVerdict(w *watch, outage time.Time, verdict Verdict) {
