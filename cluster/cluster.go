@@ -135,10 +135,8 @@ func New(config Config) *Cluster {
 	if config.Overlay {
 		c.fabric = fabric.New(engines, shared, log)
 	}
-	c.Networks = &networks.Service{
-		Engines: engines, Containers: containers, Homes: c.homes[engine.Network], Pins: pins,
-		Fabric: c.fabric, NodeNames: config.Classic,
-	}
+	c.Networks = networks.New(engines, containers, c.homes[engine.Network], pins, c.fabric)
+	c.Networks.NodeNames = config.Classic
 	if config.Gateway.IsValid() {
 		c.gateway = gateway.New(gateway.Config{
 			Addr: config.Gateway, ManagerID: shared.Raft.ID(), File: config.GatewayFile,

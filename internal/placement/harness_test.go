@@ -53,7 +53,7 @@ func newRig(t *testing.T) *rig {
 		Containers: &lookup.Containers{Inventory: containers, Engines: engines, Store: records},
 		Images:     images.New(engines, containers, records, figures, log),
 		Volumes:    &volumes.Service{Engines: engines, Homes: homes.NewRegister(engine.Volume, engines, records, log)},
-		Networks:   &networks.Service{Engines: engines, Homes: homes.NewRegister(engine.Network, engines, records, log)},
+		Networks:   networks.New(engines, containers, homes.NewRegister(engine.Network, engines, records, log), pins, nil),
 		MaxWaiting: 1, Metrics: figures, Log: log,
 	}
 	c.Ledger = ledger.New(Directory{c.Containers}, c.MaxWaiting)

@@ -19,7 +19,7 @@ const releaseTimeout = 2 * time.Second
 
 // awaitAddresses refuses a start if one of the overlay networks has no address for the container. A swarm would
 // leave that start unanswered for 20 s and then give no cause, and the node would seem to hang.
-func (x index) awaitAddresses(ctx context.Context, c *view.Container, overlays []*view.Resource) (err error) {
+func (x *index) awaitAddresses(ctx context.Context, c *view.Container, overlays []*view.Resource) (err error) {
 	if c.State.Running() {
 		return nil
 	}

@@ -26,20 +26,20 @@ const (
 // AwaitAnnounced waits, for a limited time, until the other nodes on a container's overlay networks know of it.
 // Clients expect that, because on a single engine a container's name resolves as soon as it has joined.
 func (s *Service) AwaitAnnounced(ctx context.Context, c *view.Container) {
-	if s.Fabric == nil || c == nil || len(c.Networks) == 0 || !c.State.Running() {
+	if s.fabric == nil || c == nil || len(c.Networks) == 0 || !c.State.Running() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
 	defer cancel()
 	for name, endpoint := range c.Listed("NetworkSettings.Networks").ForEach {
-		copies := s.index().copies(name.Str)
+		copies := s.index.copies(name.Str)
 		if !slices.ContainsFunc(copies, isOverlay) {
 			continue
 		}
 		if homes.On(copies, c.Engine) == nil { // A removal of the network must know every node that has it.
 			_ = c.Engine.Mirror.RefreshResources(ctx, engine.Network) // If this fails, the engine's event updates the view.
 		}
-		listeners := slices.DeleteFunc(view.EnginesOf(s.index().runningOn(name.Str)), func(e *view.Engine) bool {
+		listeners := slices.DeleteFunc(view.EnginesOf(s.index.runningOn(name.Str)), func(e *view.Engine) bool {
 			return e == c.Engine || e.Status().Health < 100
 		})
 		// Errors are ignored, because gossip reaches every node in the end.

@@ -23,26 +23,24 @@ const (
 // after the start. An engine drops an overlay network a moment after its last container there has exited, even if
 // another is joining. A joining container with --rm is then lost, and the engine holds its address until the
 // engine is restarted.
-func (b *batches) await(ctx context.Context, x index, e *view.Engine, overlays []*view.Resource) (started func()) {
+func (b *batches) await(ctx context.Context, x *index, e *view.Engine, overlays []*view.Resource) (started func()) {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
-	for {
+	for ; ctx.Err() == nil; pace.Pause(ctx, attachPause/2) {
 		unheld := slices.DeleteFunc(slices.Clone(overlays), func(n *view.Resource) bool { return x.isHeld(e, n) })
 		if len(unheld) == 0 {
-			return func() {}
+			break
 		}
 		idle := !slices.ContainsFunc(unheld, func(n *view.Resource) bool { return hasJoined(ctx, e, n) })
 		if started := b.join(e, unheld, idle); started != nil {
 			return started
 		}
-		if !pace.Pause(ctx, attachPause/2) {
-			return func() {}
-		}
 	}
+	return func() {}
 }
 
 // isHeld reports whether a container that has been running for a while keeps a network on e.
-func (x index) isHeld(e *view.Engine, n *view.Resource) bool {
+func (x *index) isHeld(e *view.Engine, n *view.Resource) bool {
 	return slices.ContainsFunc(x.runningOn(n.Name), func(c *view.Container) bool {
 		return c.Engine == e && time.Since(c.State.StartedAt).Abs() > stableAfter
 	})
@@ -55,8 +53,7 @@ func hasJoined(ctx context.Context, e *view.Engine, n *view.Resource) bool {
 	return err == nil && described.Get("Peers").Exists()
 }
 
-// batches groups the starts in progress on networks that no running container keeps on the node. The zero value is
-// ready for use.
+// batches groups the starts in progress on networks that no running container keeps on the node.
 type batches struct {
 	mu   sync.Mutex
 	open map[batchKey]*batch
@@ -84,9 +81,6 @@ func (b *batches) join(e *view.Engine, networks []*view.Resource, idle bool) (le
 			return nil
 		}
 		keys = append(keys, key)
-	}
-	if b.open == nil {
-		b.open = map[batchKey]*batch{}
 	}
 	for _, key := range keys {
 		if b.open[key] == nil {

@@ -25,37 +25,37 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		return "", fault.Invalid("invalid JSON: %v", err)
 	}
 	request := rawjson.From(gjson.ParseBytes(body))
-	named, name := s.Homes.Split(options.Name)
+	named, name := s.homes.Split(options.Name)
 	request.Set("Name", rawjson.Encode(name))
 
-	unlock, err := s.Homes.Lock(ctx, name)
+	unlock, err := s.homes.Lock(ctx, name)
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	copies := s.index().copies(name)
+	copies := s.index.copies(name)
 	taken := len(copies) > 0 && (named == nil || homes.On(copies, named) != nil)
 	if taken && !engine.IsPredefinedNetwork(name) {
 		return "", fault.Conflict("network with name %s already exists", name)
 	}
-	if err := s.Homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
+	if err := s.homes.CheckAbsent(name); err != nil && named == nil && len(copies) == 0 {
 		return "", err
 	}
-	spans, obstacle := s.overlays().spans(name, &options)
+	spans, obstacle := s.overlays.spans(name, &options)
 	switch {
 	case named != nil:
 		obstacle = ""
 	case spans:
-		return s.overlays().create(ctx, name, request, &options)
-	case options.Driver == overlayDriver && !slices.ContainsFunc(s.Engines.Healthy(), managesSwarm):
+		return s.overlays.create(ctx, name, request, &options)
+	case options.Driver == overlayDriver && !slices.ContainsFunc(s.engines.Healthy(), managesSwarm):
 		return "", fault.Unavailable("an overlay network needs a manager that was started with --overlay")
 	}
 	e, err := s.nodeFor(named, name, &options)
 	if err != nil {
 		return "", err
 	}
-	home := s.Homes.Home(name)
+	home := s.homes.Home(name)
 	// Storing the request makes the network movable. Only a plain bridge network is, because other drivers depend on
 	// their host's interfaces. A network stays on a node that the client has named.
 	if named == nil && cmp.Or(options.Driver, "bridge") == "bridge" && !options.ConfigOnly && options.ConfigFrom == nil {
@@ -71,7 +71,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	if engine.IsPredefinedNetwork(name) { // The engine refuses this, and its message goes to the client.
 		err = create()
 	} else {
-		err = s.Homes.Create(ctx, e, home, create)
+		err = s.homes.Create(ctx, e, home, create)
 	}
 	if err != nil {
 		return "", err
@@ -93,26 +93,24 @@ func createCall(request rawjson.Object) engine.Call {
 }
 
 // nodeFor returns the node on which to create a local network. Named is the node in the request, or nil.
-func (s *Service) nodeFor(
-	named *view.Engine, name string, options *apinetwork.CreateRequest,
-) (*view.Engine, error) {
+func (s *Service) nodeFor(named *view.Engine, name string, options *apinetwork.CreateRequest) (*view.Engine, error) {
 	var needed []*view.Engine
 	switch {
 	case named != nil:
 		needed = []*view.Engine{named}
 	case options.ConfigFrom != nil:
-		needed = homes.Engines(s.Homes.Copies(options.ConfigFrom.Network))
+		needed = homes.Engines(s.homes.Copies(options.ConfigFrom.Network))
 	// Go to the containers that already refer to this name. Without any, go to the Testcontainers reaper that will
 	// remove the network.
 	default:
-		users := s.Containers.UsingNetwork(name)
+		users := s.index.containers.UsingNetwork(name)
 		run := options.Labels[label.TestcontainersRun]
 		if len(users) == 0 && run != "" && options.Driver != overlayDriver {
-			users = s.Containers.Labelled(label.TestcontainersRun, run)
+			users = s.index.containers.Labelled(label.TestcontainersRun, run)
 		}
 		needed = slices.DeleteFunc(view.EnginesOf(users), func(e *view.Engine) bool { return !e.Healthy() })
 	}
-	e, err := s.Homes.Emptiest(func(e *view.Engine) bool {
+	e, err := s.homes.Emptiest(func(e *view.Engine) bool {
 		return understands(e, options) && (options.Driver != overlayDriver || managesSwarm(e)) &&
 			slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge"))
 	})

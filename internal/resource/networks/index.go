@@ -1,6 +1,7 @@
 package networks
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -19,10 +20,12 @@ import (
 type index struct {
 	homes      *homes.Register
 	containers *inventory.Inventory
-	// removed maps the IDs of removed overlay networks to the time of their removal. Nodes show such a
+	// removed maps the identity of a removed overlay network to the time of its removal. Nodes show such a
 	// network a little longer, and the index hides it.
-	removed *sync.Map
+	removed sync.Map
 }
+
+type identity struct{ name, id string }
 
 // network is one network as clients see it: a list of its copies on the nodes. It has several copies if it is
 // predefined, if it spans nodes, or while it moves. The first copy supplies its name and its other properties.
@@ -32,12 +35,19 @@ func (n network) healthy() network {
 	return slices.DeleteFunc(slices.Clone(n), func(c *view.Resource) bool { return !c.Engine.Healthy() })
 }
 
-func (x index) copies(name string) []*view.Resource {
-	return slices.DeleteFunc(x.homes.Copies(name), x.isGone)
+// copies returns the copies of all the networks that have a name.
+func (x *index) copies(name string) []*view.Resource {
+	copies := slices.DeleteFunc(x.homes.Copies(name), x.isGone)
+	for _, c := range copies {
+		if c.ID == "" { // The node is away, so only the store knows the ID.
+			c.ID = x.homes.Home(name).ID
+		}
+	}
+	return copies
 }
 
 // named returns the different networks that have a name.
-func (x index) named(name string) []network {
+func (x *index) named(name string) []network {
 	copies := x.copies(name)
 	if len(copies) > 0 && engine.IsPredefinedNetwork(name) {
 		return []network{copies}
@@ -45,9 +55,6 @@ func (x index) named(name string) []network {
 	var networks []network
 	byID := map[string]int{}
 	for _, c := range copies {
-		if c.ID == "" { // The node is away, so only the store knows the ID.
-			c.ID = x.homes.Home(name).ID
-		}
 		if i, seen := byID[c.ID]; seen && c.ID != "" {
 			networks[i] = append(networks[i], c)
 		} else {
@@ -58,7 +65,7 @@ func (x index) named(name string) []network {
 }
 
 // matching returns the networks that ref may mean. Ref is a name, node/name, an ID or a prefix of an ID.
-func (x index) matching(ref string) []network {
+func (x *index) matching(ref string) []network {
 	if found := x.named(ref); len(found) > 0 {
 		return found
 	}
@@ -85,7 +92,7 @@ func (x index) matching(ref string) []network {
 }
 
 // find returns the one network that ref means. It fails if no node that has the network is healthy.
-func (x index) find(ref string) (network, error) {
+func (x *index) find(ref string) (network, error) {
 	switch found := x.matching(ref); {
 	case len(found) == 0:
 		if err := x.homes.CheckAbsent(ref); err != nil && !strings.Contains(ref, "/") {
@@ -102,7 +109,7 @@ func (x index) find(ref string) (network, error) {
 }
 
 // nameOf returns the name to lock before changing the network that ref means.
-func (x index) nameOf(ref string) string {
+func (x *index) nameOf(ref string) string {
 	if found := x.matching(ref); len(found) == 1 {
 		return found[0][0].Name
 	}
@@ -111,7 +118,7 @@ func (x index) nameOf(ref string) string {
 }
 
 // users returns the containers on a copy's node that are connected to it, or will be when they start.
-func (x index) users(c *view.Resource) []*view.Container {
+func (x *index) users(c *view.Resource) []*view.Container {
 	users := x.containers.UsingNetwork(c.Name)
 	if c.LocalID != "" { // Until it starts, a container has the reference that it was created with.
 		shortID := stringid.TruncateID(c.LocalID)
@@ -120,20 +127,15 @@ func (x index) users(c *view.Resource) []*view.Container {
 	return slices.DeleteFunc(users, func(user *view.Container) bool { return user.Engine != c.Engine })
 }
 
-func (x index) withID(name, id string) network {
-	for _, n := range x.named(name) {
-		if n[0].ID == id {
-			return n
-		}
-	}
-	return nil
+func (x *index) withID(name, id string) network {
+	return slices.DeleteFunc(x.copies(name), func(c *view.Resource) bool { return c.ID != id })
 }
 
 // movable reports whether a network was created through a manager by a request that named no node.
-func (x index) movable(c *view.Resource) bool { return homes.MadeFrom(x.homes.Home(c.Name), c) }
+func (x *index) movable(c *view.Resource) bool { return homes.MadeFrom(x.homes.Home(c.Name), c) }
 
 // isActive reports whether a running container is connected to the network.
-func (x index) isActive(n network) bool {
+func (x *index) isActive(n network) bool {
 	if isOverlay(n[0]) {
 		return len(x.runningOn(n[0].Name)) > 0
 	}
@@ -142,41 +144,33 @@ func (x index) isActive(n network) bool {
 	})
 }
 
-func (x index) runningOn(name string) []*view.Container {
+func (x *index) runningOn(name string) []*view.Container {
 	return slices.DeleteFunc(x.containers.UsingNetwork(name), func(c *view.Container) bool { return !c.State.Running() })
 }
 
 // isGone reports whether a copy belongs to an overlay network that has been removed.
-func (x index) isGone(c *view.Resource) bool {
-	_, removed := x.removed.Load(c.ID)
+func (x *index) isGone(c *view.Resource) bool {
+	_, removed := x.removed.Load(identity{c.Name, c.ID})
 	return removed
 }
 
-// forgetRemoved drops the IDs of the removed networks that no node shows any more.
-func (x index) forgetRemoved() {
+// markRemoved hides an overlay network that nodes may still show.
+func (x *index) markRemoved(name, id string) { x.removed.Store(identity{name, id}, time.Now()) }
+
+// ForgetRemoved forgets the removed overlay networks that no node shows any more. It should be called now and then.
+func (s *Service) ForgetRemoved(context.Context) {
 	const keepAtLeast = time.Minute
-	shown := sync.OnceValue(func() map[any]bool {
-		ids := map[any]bool{}
-		for _, name := range x.homes.Names() {
-			for _, c := range x.homes.Copies(name) {
-				ids[c.ID] = true
-			}
-		}
-		return ids
-	})
-	for id, since := range x.removed.Range {
-		if at, _ := since.(time.Time); time.Since(at) >= keepAtLeast && !shown()[id] {
-			x.removed.Delete(id)
+	for key, at := range s.index.removed.Range {
+		isIt := func(c *view.Resource) bool { return c.ID == key.(identity).id }
+		if time.Since(at.(time.Time)) >= keepAtLeast && !slices.ContainsFunc(s.homes.Copies(key.(identity).name), isIt) {
+			s.index.removed.Delete(key)
 		}
 	}
 }
 
-// markRemoved hides an overlay network that nodes may still show.
-func (x index) markRemoved(id string) { x.removed.Store(id, time.Now()) }
-
 // overlay returns a copy of the overlay network that ref means. It returns nil if ref is ambiguous or means
 // another kind of network.
-func (x index) overlay(ref string) *view.Resource {
+func (x *index) overlay(ref string) *view.Resource {
 	if found := x.matching(ref); len(found) == 1 && isOverlay(found[0][0]) {
 		return found[0][0]
 	}

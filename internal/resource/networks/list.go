@@ -23,8 +23,8 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 	}
 	named := inventory.MatchPattern(args, "name")
 	var summaries []string
-	for _, name := range s.Homes.Names() {
-		networks := s.index().named(name)
+	for _, name := range s.homes.Names() {
+		networks := s.index.named(name)
 		for _, n := range networks {
 			c, shown := n[0], name
 			if c.Local && !engine.IsPredefinedNetwork(name) && (len(networks) > 1 || s.NodeNames) {
@@ -70,6 +70,6 @@ func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) 
 		return args.ExactMatch("type", kind) && args.ExactMatch("driver", c.Driver) &&
 			args.MatchKVList("label", c.Labels) && args.ExactMatch("scope", gjson.Get(summaryOf(c), "Scope").Str) &&
 			slices.ContainsFunc(n, func(c *view.Resource) bool { return hasID(c.ID) && view.Selected(args, c.Engine) }) &&
-			(!args.Contains("dangling") || dangling == (kind == "custom" && !s.index().isActive(n)))
+			(!args.Contains("dangling") || dangling == (kind == "custom" && !s.index.isActive(n)))
 	}, nil
 }

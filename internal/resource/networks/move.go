@@ -20,9 +20,8 @@ import (
 
 // mover moves a bridge network to the node of its first container.
 type mover struct {
-	index index
-	homes *homes.Register
-	pins  *locality.Pins
+	*index
+	pins *locality.Pins
 }
 
 // leaveTimeout limits how long the removal of a moved network from its old node can delay a create.
@@ -32,8 +31,8 @@ const leaveTimeout = 5 * time.Second
 // unhealthy nodes that have the network, since they may have containers that the manager cannot see.
 func (m mover) pinnedTo(name, id string) []*view.Engine {
 	var used, away []*view.Engine
-	for _, c := range m.index.withID(name, id) {
-		if len(m.index.users(c)) > 0 {
+	for _, c := range m.withID(name, id) {
+		if len(m.users(c)) > 0 {
 			used = append(used, c.Engine)
 		} else if !c.Engine.Healthy() {
 			away = append(away, c.Engine)
@@ -50,7 +49,7 @@ func (m mover) pinnedTo(name, id string) []*view.Engine {
 func (m mover) follow(ctx context.Context, c *view.Container) error {
 	for _, name := range c.Networks {
 		if engine.IsPredefinedNetwork(name) || m.homes.Home(name).Request == "" ||
-			homes.On(m.index.copies(name), c.Engine) != nil {
+			homes.On(m.copies(name), c.Engine) != nil {
 			continue
 		}
 		if err := m.move(ctx, name, c.Engine); err != nil {
@@ -68,8 +67,8 @@ func (m mover) move(ctx context.Context, name string, target *view.Engine) error
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	found := m.index.named(name)
-	if len(found) != 1 || !m.index.movable(found[0][0]) {
+	found := m.named(name)
+	if len(found) != 1 || !m.movable(found[0][0]) {
 		// The network has been removed. An engine accepts a create without it, and refuses only the start.
 		return nil
 	}
@@ -94,7 +93,7 @@ func (m mover) move(ctx context.Context, name string, target *view.Engine) error
 		}
 	}
 	for _, c := range n.healthy() {
-		if c.Engine != target && len(m.index.users(c)) == 0 && c.Engine.Status().Health == 100 {
+		if c.Engine != target && len(m.users(c)) == 0 && c.Engine.Status().Health == 100 {
 			m.leave(ctx, c)
 		}
 	}

@@ -32,7 +32,7 @@ func parseMTU(text string) int {
 }
 
 // fitLinks gives a new overlay network the smallest MTU of any node, unless the request sets one.
-func (o overlays) fitLinks(request *rawjson.Object, options map[string]string) {
+func (o *overlays) fitLinks(request *rawjson.Object, options map[string]string) {
 	smallest := label.UsualMTU
 	for _, e := range o.engines.All() {
 		smallest = min(smallest, linkMTU(e))
@@ -46,7 +46,7 @@ func (o overlays) fitLinks(request *rawjson.Object, options map[string]string) {
 // carriers returns a test for the nodes that can join an overlay network, and the subject to use in a refusal. It
 // rules out a node whose MTU is too small, which would lose large packets. If the MTU of every node is too small,
 // it rules out none for that reason.
-func (o overlays) carriers(n *view.Resource) (suits func(*view.Engine) bool, subject string) {
+func (o *overlays) carriers(n *view.Resource) (suits func(*view.Engine) bool, subject string) {
 	needed := parseMTU(engine.StringMap(gjson.Get(n.Summary, "Options"))[mtuOption])
 	tooSmall := func(e *view.Engine) bool { return linkMTU(e) < needed }
 	fits := func(e *view.Engine) bool { return !tooSmall(e) && o.fabric.Carries(e) }

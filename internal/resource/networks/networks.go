@@ -15,9 +15,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/containerd/errdefs"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -34,47 +34,48 @@ import (
 
 // Service answers the network routes, and prepares networks for containers. It is safe for concurrent use.
 type Service struct {
-	Engines    *view.Roster
-	Containers *inventory.Inventory
-	Homes      *homes.Register
-	// Pins has the creates in progress that are about to use a network.
-	Pins *locality.Pins
 	// NodeNames lists every local network as node/name. Otherwise that form is only for names that several nodes
-	// have.
+	// have. Set it before the first call.
 	NodeNames bool
-	// Fabric is nil unless networks span the nodes.
-	Fabric *fabric.Fabric
 
-	// The state of the parts. Each is described where it is used.
-	removed sync.Map
-	subnets sync.Mutex
-	events  recentEvents
-	batches batches
+	engines  *view.Roster
+	homes    *homes.Register
+	fabric   *fabric.Fabric // nil unless networks span the nodes
+	index    *index
+	mover    mover
+	overlays overlays
+	batches  batches
+	// reported has the latest swarm events that were passed to clients. Every manager of the swarm reports each
+	// event, and clients must get it only once.
+	reported *lru.Cache[string, struct{}]
 }
 
-func (s *Service) index() index { return index{s.Homes, s.Containers, &s.removed} }
-
-func (s *Service) mover() mover { return mover{s.index(), s.Homes, s.Pins} }
-
-func (s *Service) overlays() overlays {
-	return overlays{s.index(), s.Homes, s.Engines, s.Fabric, &s.subnets}
+// New returns the service for the networks in a register. Pins has the creates in progress that are about to use a
+// network. The fabric is nil unless networks span the nodes.
+func New(
+	engines *view.Roster, containers *inventory.Inventory, register *homes.Register, pins *locality.Pins, f *fabric.Fabric,
+) *Service {
+	x := &index{homes: register, containers: containers}
+	reported, _ := lru.New[string, struct{}](256) // fails only for a size below 1
+	return &Service{
+		engines: engines, homes: register, fabric: f, index: x, reported: reported,
+		batches: batches{open: map[batchKey]*batch{}},
+		mover:   mover{x, pins}, overlays: overlays{index: x, engines: engines, fabric: f},
+	}
 }
-
-// ForgetRemoved frees the memory of removed overlay networks. It should be called now and then.
-func (s *Service) ForgetRemoved(context.Context) { s.index().forgetRemoved() }
 
 // Inspect describes a network, with its containers on all nodes. Call has the client's API version and query.
 func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
-	return s.Homes.Describe(ctx, s.index().nameOf(ref), func() (string, error) { return s.describe(ctx, ref, call) })
+	return s.homes.Describe(ctx, s.index.nameOf(ref), func() (string, error) { return s.describe(ctx, ref, call) })
 }
 
 func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (string, error) {
-	n, err := s.index().find(ref)
+	n, err := s.index.find(ref)
 	if err != nil {
 		return "", err
 	}
 	if isOverlay(n[0]) { // The view may not show the network yet on a node that just got a container.
-		for _, e := range view.EnginesOf(s.index().runningOn(n[0].Name)) {
+		for _, e := range view.EnginesOf(s.index.runningOn(n[0].Name)) {
 			if homes.On(n, e) == nil {
 				n = append(n, &view.Resource{Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID})
 			}
@@ -124,18 +125,18 @@ func present(c *view.Resource, description string) *rawjson.Object {
 
 // Remove removes a network.
 func (s *Service) Remove(ctx context.Context, ref string) error {
-	unlock, err := s.Homes.Lock(ctx, s.index().nameOf(ref))
+	unlock, err := s.homes.Lock(ctx, s.index.nameOf(ref))
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	n, err := s.index().find(ref)
+	n, err := s.index.find(ref)
 	if err != nil {
 		return err
 	}
-	if s.Fabric != nil && isOverlay(n[0]) {
-		return s.overlays().remove(ctx, n)
+	if s.fabric != nil && isOverlay(n[0]) {
+		return s.overlays.remove(ctx, n)
 	}
 	for _, c := range n {
 		err := view.Reachable(c.Engine, "network "+c.Name)
@@ -144,18 +145,19 @@ func (s *Service) Remove(ctx context.Context, ref string) error {
 		}
 	}
 	for i, c := range n.healthy() {
+		err := removeCopy(ctx, s.homes, c.Engine, c)
 		// A network that spans nodes is gone from all of them once it is gone from the first.
-		if err := s.removeCopy(ctx, c); err != nil && (i == 0 || c.Local) && (len(n) == 1 || !errdefs.IsNotFound(err)) {
+		if err != nil && (i == 0 || c.Local) && (len(n) == 1 || !errdefs.IsNotFound(err)) {
 			return err
 		}
 	}
 	return nil
 }
 
-// removeCopy removes a network from one node. The caller holds its name's lock.
-func (s *Service) removeCopy(ctx context.Context, c *view.Resource) error {
-	return s.Homes.Change(ctx, c.Engine, c.Name, "removed", func() error {
-		_, err := c.Engine.Fetch(ctx, removeCall(c))
+// removeCopy has e remove a copy of a network. The caller holds its name's lock.
+func removeCopy(ctx context.Context, register *homes.Register, e *view.Engine, c *view.Resource) error {
+	return register.Change(ctx, e, c.Name, "removed", func() error {
+		_, err := e.Fetch(ctx, removeCall(c))
 		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
 			refusal.Message = strings.ReplaceAll(refusal.Message, c.LocalID, c.ID)
 		}
@@ -166,7 +168,7 @@ func (s *Service) removeCopy(ctx context.Context, c *view.Resource) error {
 // DropEndpoint passes on a forced disconnect for a container that no longer exists but may have left its endpoint
 // behind. At most one engine has that endpoint, and the others refuse the call.
 func (s *Service) DropEndpoint(ctx context.Context, ref, request string) error {
-	n, err := s.index().find(ref)
+	n, err := s.index.find(ref)
 	if err != nil {
 		return err
 	}
@@ -193,9 +195,9 @@ func removeCall(c *view.Resource) engine.Call {
 
 // LostWith returns the names of the overlay networks that would be lost if a node were removed.
 func (s *Service) LostWith(e *view.Engine) []string {
-	if s.Fabric == nil || !s.Fabric.EndsWith(e.ID) {
+	if s.fabric == nil || !s.fabric.EndsWith(e.ID) {
 		return nil
 	}
-	isLocal := func(name string) bool { return !slices.ContainsFunc(s.index().copies(name), isOverlay) }
-	return slices.DeleteFunc(s.Homes.Names(), isLocal)
+	isLocal := func(name string) bool { return !slices.ContainsFunc(s.index.copies(name), isOverlay) }
+	return slices.DeleteFunc(s.homes.Names(), isLocal)
 }

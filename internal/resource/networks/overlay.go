@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/events"
 	apinetwork "github.com/docker/docker/api/types/network"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
-	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -35,12 +35,11 @@ const (
 
 // overlays creates and removes the networks of the fabric.
 type overlays struct {
-	index   index
-	homes   *homes.Register
+	*index
 	engines *view.Roster
 	fabric  *fabric.Fabric // nil unless networks span the nodes
 	// subnets is held while a network with explicit subnets is checked and created.
-	subnets *sync.Mutex
+	subnets sync.Mutex
 }
 
 // overlayName matches the names that a swarm accepts. It is stricter than an engine.
@@ -50,7 +49,7 @@ func isOverlay(c *view.Resource) bool { return c.Driver == overlayDriver && !c.L
 
 // spans reports whether a new network should be an overlay network. If only some detail of the request prevents
 // that, obstacle says which, for a warning.
-func (o overlays) spans(name string, options *apinetwork.CreateRequest) (spans bool, obstacle string) {
+func (o *overlays) spans(name string, options *apinetwork.CreateRequest) (spans bool, obstacle string) {
 	const longestName = 63
 	forBridge := slices.ContainsFunc(slices.Collect(maps.Keys(options.Options)), func(key string) bool {
 		return strings.HasPrefix(key, "com.docker.network.bridge.") || key == "com.docker.network.host_ipv4"
@@ -77,7 +76,7 @@ func (o overlays) spans(name string, options *apinetwork.CreateRequest) (spans b
 }
 
 // create creates a network in the fabric. The caller holds the name's lock.
-func (o overlays) create(
+func (o *overlays) create(
 	ctx context.Context, name string, request rawjson.Object, options *apinetwork.CreateRequest,
 ) (string, error) {
 	control, err := o.fabric.Control(ctx)
@@ -88,9 +87,9 @@ func (o overlays) create(
 	if options.IPAM != nil && len(options.IPAM.Config) > 0 {
 		o.subnets.Lock()
 		defer o.subnets.Unlock()
-	}
-	if err := o.checkSubnets(options.IPAM); err != nil {
-		return "", err
+		if err := o.checkSubnets(options.IPAM); err != nil {
+			return "", err
+		}
 	}
 	request.Set("Driver", rawjson.Encode(overlayDriver))
 	request.Set("Attachable", "true") // Otherwise only services could join it.
@@ -101,14 +100,14 @@ func (o overlays) create(
 		if answer, err = control.FetchCreated(ctx, createCall(request)); err != nil {
 			return err
 		}
-		return o.awaitSubnet(ctx, control, answer.Get("Id").Str)
+		return o.awaitSubnet(ctx, control, name, answer.Get("Id").Str)
 	})
 	return answer.Raw, err
 }
 
 // awaitSubnet waits until a new overlay network can be used, and removes it if that does not happen. A swarm
 // accepts a subnet that is taken, and then fails to allocate it without reporting an error.
-func (o overlays) awaitSubnet(ctx context.Context, control *view.Engine, id string) error {
+func (o *overlays) awaitSubnet(ctx context.Context, control *view.Engine, name, id string) error {
 	const timeout = 5 * time.Second
 	const vxlanIDs = `Options.com\.docker\.network\.driver\.overlay\.vxlanid_list`
 	for began := time.Now(); time.Since(began) < timeout; time.Sleep(detachPoll / 10) {
@@ -120,7 +119,7 @@ func (o overlays) awaitSubnet(ctx context.Context, control *view.Engine, id stri
 	if _, err := control.Fetch(ctx, removeCall(&view.Resource{LocalID: id})); err != nil {
 		return fault.Unavailable("the overlay network got no subnet, and cannot be removed: %v", err)
 	}
-	o.index.markRemoved(id)
+	o.markRemoved(name, id)
 	return &engine.RefusalError{
 		Status:  http.StatusForbidden,
 		Message: "invalid pool request: Pool overlaps with other one on this address space, or no pool is left",
@@ -128,21 +127,17 @@ func (o overlays) awaitSubnet(ctx context.Context, control *view.Engine, id stri
 }
 
 // remove removes a network from the fabric. The caller holds the name's lock.
-func (o overlays) remove(ctx context.Context, n network) error {
+func (o *overlays) remove(ctx context.Context, n network) error {
 	control, err := o.fabric.Control(ctx)
 	if err != nil {
 		return err
 	}
 	for began := time.Now(); ; time.Sleep(detachPoll) {
-		if users := o.index.runningOn(n[0].Name); len(users) > 0 { // Clients match on the engine's wording.
+		if users := o.runningOn(n[0].Name); len(users) > 0 { // Clients match on the engine's wording.
 			return fault.Forbidden("error while removing network: network %s id %s has active endpoints, on %s",
 				n[0].Name, n[0].ID, view.Names(view.EnginesOf(users)))
 		}
-		err := o.homes.Change(ctx, control, n[0].Name, "removed", func() error {
-			_, err := control.Fetch(ctx, removeCall(n[0]))
-			return err
-		})
-		switch {
+		switch err := removeCopy(ctx, o.homes, control, n[0]); {
 		case err == nil:
 			return o.awaitGone(ctx, n[0])
 		case !strings.Contains(err.Error(), "is in use by task"):
@@ -157,8 +152,8 @@ func (o overlays) remove(ctx context.Context, n network) error {
 
 // awaitGone waits until no healthy node has an overlay network that the fabric has removed. Until then an engine
 // refuses to create a network of that name, or takes the name to mean the old network.
-func (o overlays) awaitGone(ctx context.Context, n *view.Resource) error {
-	o.index.markRemoved(n.ID)
+func (o *overlays) awaitGone(ctx context.Context, n *view.Resource) error {
+	o.markRemoved(n.Name, n.ID)
 	ctx, cancel := context.WithTimeout(ctx, detachTimeout)
 	defer cancel()
 	copies := slices.DeleteFunc(o.homes.Copies(n.Name), func(c *view.Resource) bool { return c.ID != n.ID })
@@ -176,4 +171,27 @@ func (o overlays) awaitGone(ctx context.Context, n *view.Resource) error {
 		}
 		return nil
 	})
+}
+
+// Absorb reports whether an event is internal to the fabric and must be kept from clients. They see an overlay
+// network created once and removed once, however many nodes join it.
+func (s *Service) Absorb(event *view.Event) bool {
+	if s.fabric == nil {
+		return false
+	}
+	if event.Scope == "swarm" {
+		s.fabric.NoteChange()
+	}
+	lifecycle := event.Type == events.NetworkEventType &&
+		(event.Action == events.ActionCreate || event.Action == events.ActionDestroy || event.Action == events.ActionRemove)
+	switch attributes := event.Actor.Attributes; {
+	case event.Type == events.NetworkEventType && engine.IsFabricNetwork(attributes["name"]),
+		event.Scope == "swarm" && engine.IsPredefinedNetwork(attributes["name"]): // A new swarm reports these too.
+		return true
+	case event.Scope == "swarm" && lifecycle:
+		again, _ := s.reported.ContainsOrAdd(string(event.Action)+" "+event.Actor.ID, struct{}{})
+		return again
+	default:
+		return event.Scope == "swarm" || lifecycle && attributes["type"] == overlayDriver
+	}
 }

@@ -39,7 +39,7 @@ func TestWhichNetworksSpan(t *testing.T) {
 		if err := json.Unmarshal([]byte(c.request), &options); err != nil {
 			t.Fatal(err)
 		}
-		spans, obstacle := overlays{fabric: &fabric.Fabric{}}.spans(c.name, &options)
+		spans, obstacle := (&overlays{fabric: &fabric.Fabric{}}).spans(c.name, &options)
 		if spans != c.spans || (obstacle == "") != (c.obstacle == "") || !strings.Contains(obstacle, c.obstacle) {
 			t.Errorf("%s %s: got %t, %q", c.name, c.request, spans, obstacle)
 		}
@@ -68,7 +68,7 @@ func TestWhichRefusalsAreTransient(t *testing.T) {
 
 func TestStartsBeginTogetherOrWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var b batches
+		b := batches{open: map[batchKey]*batch{}}
 		e, networks := &view.Engine{}, []*view.Resource{{ID: "n"}}
 		if b.join(e, networks, false) != nil {
 			t.Fatal("a start began while the network may be about to go")
@@ -90,7 +90,7 @@ func TestStartsBeginTogetherOrWait(t *testing.T) {
 }
 
 func TestClientsHearOfAnOverlayOnce(t *testing.T) {
-	s := &Service{Fabric: &fabric.Fabric{}}
+	s := New(nil, nil, nil, nil, &fabric.Fabric{})
 	for i, c := range []struct {
 		scope  string
 		action events.Action

@@ -21,12 +21,12 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	ctx = context.WithoutCancel(ctx)
 	// These networks may be on several nodes, so one engine's report does not prove that they are gone.
 	roaming := map[string]*view.Resource{}
-	for _, name := range s.Homes.Names() {
-		if found := s.index().named(name); len(found) == 1 && (isOverlay(found[0][0]) || s.index().movable(found[0][0])) {
+	for _, name := range s.homes.Names() {
+		if found := s.index.named(name); len(found) == 1 && (isOverlay(found[0][0]) || s.index.movable(found[0][0])) {
 			roaming[name] = found[0][0]
 		}
 	}
-	report, err := prune.Across(s.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
+	report, err := prune.Across(s.engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 		return prune.Resources(ctx, e, engine.Network, args)
 	})
 	var gone []string
@@ -48,13 +48,13 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 // confirmPruned reports whether a network that one engine has pruned is gone from all nodes. It may have moved in
 // the meantime to a node that was already pruned.
 func (s *Service) confirmPruned(ctx context.Context, n *view.Resource) (bool, error) {
-	unlock, err := s.Homes.Lock(ctx, n.Name)
+	unlock, err := s.homes.Lock(ctx, n.Name)
 	if err != nil {
 		return false, err
 	}
 	defer unlock()
 	if isOverlay(n) {
-		return true, s.overlays().awaitGone(ctx, n)
+		return true, s.overlays.awaitGone(ctx, n)
 	}
-	return s.index().withID(n.Name, n.ID) == nil, nil
+	return len(s.index.withID(n.Name, n.ID)) == 0, nil
 }

@@ -37,36 +37,36 @@ var transientRefusal = regexp.MustCompile(`(?:^|: )network [a-z0-9]{25} not foun
 // Join moves a container's networks to its node, and then calls start. It calls start again if the engine is
 // briefly unable to attach the container to an overlay network.
 func (s *Service) Join(ctx context.Context, c *view.Container, start func() error) error {
-	if err := s.mover().follow(ctx, c); err != nil {
+	if err := s.mover.follow(ctx, c); err != nil {
 		return err
 	}
-	if s.Fabric == nil {
+	if s.fabric == nil {
 		return start()
 	}
 	var overlays []*view.Resource
 	for _, ref := range c.Networks {
-		if n := s.index().overlay(ref); n != nil {
+		if n := s.index.overlay(ref); n != nil {
 			overlays = append(overlays, n)
 		}
 	}
 	if len(overlays) == 0 {
 		return start()
 	}
-	if err := s.Fabric.AwaitLeader(ctx); err != nil {
+	if err := s.fabric.AwaitLeader(ctx); err != nil {
 		return err
 	}
-	if err := s.index().awaitAddresses(ctx, c, overlays); err != nil {
+	if err := s.index.awaitAddresses(ctx, c, overlays); err != nil {
 		return err
 	}
 	inspected, err := c.Engine.FetchJSON(ctx, engine.Call{Path: "/containers/" + c.ID + "/json"})
 	if err == nil && inspected.Get("HostConfig.AutoRemove").Bool() && !inspected.Get("State.Running").Bool() {
-		defer s.batches.await(ctx, s.index(), c.Engine, overlays)()
+		defer s.batches.await(ctx, s.index, c.Engine, overlays)()
 		return start() // A failure removes the container, so there is no second try.
 	}
 	for began := time.Now(); ; {
 		err := start()
 		transient := engine.Refused(err) && transientRefusal.MatchString(err.Error()) &&
-			!slices.ContainsFunc(overlays, s.index().isGone)
+			!slices.ContainsFunc(overlays, s.index.isGone)
 		if !transient || time.Since(began) > attachTimeout || !pace.Pause(ctx, attachPause) {
 			return err
 		}
@@ -95,10 +95,10 @@ func (s *Service) Start(
 
 // AwaitFabric waits until containers can be connected to a network or disconnected from it.
 func (s *Service) AwaitFabric(ctx context.Context, ref string) error {
-	if s.Fabric == nil || !slices.ContainsFunc(s.index().matching(ref), func(n network) bool { return isOverlay(n[0]) }) {
+	if s.fabric == nil || !slices.ContainsFunc(s.index.matching(ref), func(n network) bool { return isOverlay(n[0]) }) {
 		return nil
 	}
-	return s.Fabric.AwaitLeader(ctx)
+	return s.fabric.AwaitLeader(ctx)
 }
 
 // StandInMode returns the network mode to send to e in place of an overlay network. It returns "" if the mode can
@@ -109,10 +109,8 @@ func (s *Service) AwaitFabric(ctx context.Context, ref string) error {
 // network "none" is always found, and otherwise counts as a user-defined network. The engine does not join the
 // mode's network if the request lists its networks.
 func (s *Service) StandInMode(e *view.Engine, mode string) string {
-	if s.Fabric == nil || mode == "" || engine.IsPredefinedNetwork(mode) || !e.Status().API.Has(randomJoinsSince) {
-		return ""
-	}
-	if s.index().overlay(mode) == nil {
+	if s.fabric == nil || mode == "" || engine.IsPredefinedNetwork(mode) ||
+		!e.Status().API.Has(randomJoinsSince) || s.index.overlay(mode) == nil {
 		return ""
 	}
 	for _, n := range e.Mirror.Resources(engine.Network) {

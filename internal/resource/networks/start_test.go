@@ -28,12 +28,12 @@ func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
 		t.Fatal(err)
 	}
 	register := homes.NewRegister(engine.Network, engines, shared, log)
-	s := &Service{Engines: engines, Fabric: fabric.New(engines, shared, log), Homes: register}
-	s.Homes.Replace(nil, []*view.Resource{
+	s := New(engines, nil, register, nil, fabric.New(engines, shared, log))
+	s.homes.Replace(nil, []*view.Resource{
 		{Engine: leader, Name: "wide", ID: "wideid", Driver: overlayDriver},
 		{Engine: leader, Name: "near", ID: "nearid", Driver: "bridge", Local: true},
 	})
-	s.Fabric.FollowRecord()
+	s.fabric.FollowRecord()
 	leader.Watcher.Lost(errors.New("cut off"))
 
 	impatient, cancel := context.WithCancel(t.Context())
@@ -43,7 +43,7 @@ func TestOnlyAnOverlayMakesAConnectWaitForTheFabricsLeader(t *testing.T) {
 			t.Errorf("a connect to %s waits: %t", ref, waits)
 		}
 	}
-	s.Fabric.NoteChange()
+	s.fabric.NoteChange()
 	if err := s.AwaitFabric(impatient, "wide"); err != nil {
 		t.Errorf("a connect waits after the election: %v", err)
 	}

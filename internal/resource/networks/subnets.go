@@ -19,10 +19,7 @@ import (
 
 // checkSubnets refuses an overlay network whose subnet is in use on any node. The swarm does not know the nodes'
 // local networks, and a container cannot join two networks that overlap.
-func (o overlays) checkSubnets(ipam *apinetwork.IPAM) error {
-	if ipam == nil {
-		return nil
-	}
+func (o *overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 	if err := limit.Check("subnets", len(ipam.Config), limit.Subnets); err != nil {
 		return err
 	}
@@ -33,7 +30,7 @@ func (o overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 		}
 		for _, e := range o.engines.Healthy() {
 			for _, n := range e.Mirror.AllNetworks() {
-				if !o.index.isGone(n) && overlaps(n, wanted) {
+				if !o.isGone(n) && overlaps(n, wanted) {
 					return fault.Forbidden("invalid pool request: Pool overlaps with other one on this address space: "+
 						"that of network %s on node %s", n.Name, e.Name())
 				}
@@ -44,12 +41,10 @@ func (o overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 }
 
 func overlaps(n *view.Resource, wanted netip.Prefix) bool {
-	for _, subnet := range gjson.Get(n.Summary, "IPAM.Config.#.Subnet").Array() {
-		if taken, err := netip.ParsePrefix(subnet.Str); err == nil && taken.Overlaps(wanted) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(gjson.Get(n.Summary, "IPAM.Config.#.Subnet").Array(), func(subnet gjson.Result) bool {
+		taken, err := netip.ParsePrefix(subnet.Str)
+		return err == nil && taken.Overlaps(wanted)
+	})
 }
 
 // leaveRoomBelow makes the swarm assign addresses only from the upper half of each subnet, and returns the ranges
