@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -41,9 +42,7 @@ func (el *election) setLeader(leader *view.Engine) {
 func (el *election) suspect() {
 	el.mu.Lock()
 	defer el.mu.Unlock()
-	if el.suspected.IsZero() {
-		el.suspected = time.Now()
-	}
+	el.suspected = cmp.Or(el.suspected, time.Now())
 }
 
 func (el *election) isUnderWay() bool {

@@ -14,6 +14,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/swarm"
@@ -38,9 +39,11 @@ const (
 
 // Fabric is safe for concurrent use. A cluster without --overlay has a nil Fabric.
 type Fabric struct {
+	// keeping is held by Keep, because the call of one term may still be ending when that of the next begins.
+	keeping sync.Mutex
+
 	members  members
 	election election
-	problems problems
 	founder  founder
 	joiner   joiner
 	roles    roles
@@ -48,10 +51,10 @@ type Fabric struct {
 
 // New returns the fabric of a cluster. It changes nothing until Keep is called.
 func New(engines *view.Roster, shared *store.Store, log logrus.FieldLogger) *Fabric {
-	m := members{engines, shared, log}
-	f := &Fabric{members: m, problems: problems{log: log, byNode: map[string]string{}}}
-	f.founder = founder{members: m, problems: &f.problems, answerTimeout: time.Minute}
-	f.joiner = joiner{members: m, problems: &f.problems, ended: map[string]time.Time{}}
+	m := members{engines, shared, log, &problems{log: log}}
+	f := &Fabric{members: m}
+	f.founder = founder{members: m, answerTimeout: time.Minute}
+	f.joiner = joiner{members: m, ended: map[string]time.Time{}}
 	f.roles = roles{
 		members: m, election: &f.election, handover: newHandover(m), lostAfter: time.Minute, roleDeadline: time.Minute,
 	}
@@ -80,7 +83,7 @@ func (f *Fabric) Describe(e *view.Engine) string {
 		}
 		return "member"
 	}
-	return "not joined: " + cmp.Or(f.joinProblem(e), "it is about to")
+	return "not joined: " + cmp.Or(f.members.problems.of(e.ID), f.members.problems.of(wholeFabric), "it is about to")
 }
 
 // Problem says why a node is not in the fabric. It returns "" if the node is in it, or is about to join.
@@ -88,12 +91,7 @@ func (f *Fabric) Problem(e *view.Engine) string {
 	if f.Carries(e) {
 		return ""
 	}
-	return f.joinProblem(e)
-}
-
-func (f *Fabric) joinProblem(e *view.Engine) string {
-	overall, own := f.problems.get(e.ID)
-	return cmp.Or(own, overall)
+	return cmp.Or(f.members.problems.of(e.ID), f.members.problems.of(wholeFabric))
 }
 
 // Control returns an engine through which overlay networks can be created and removed. It waits while the fabric
@@ -110,9 +108,8 @@ func (f *Fabric) Control(ctx context.Context) (*view.Engine, error) {
 	}) {
 		return control, nil
 	}
-	problem, _ := f.problems.get("")
 	return nil, fault.Unavailable("the overlay fabric is not working: %s; for a network on one node, name it NODE/NAME",
-		cmp.Or(problem, "none of its managers answers"))
+		cmp.Or(f.members.problems.of(wholeFabric), "none of its managers answers"))
 }
 
 // isForming reports whether a node that has just become healthy has yet to join, as when the cluster starts.
@@ -120,8 +117,7 @@ func (f *Fabric) Control(ctx context.Context) (*view.Engine, error) {
 func (f *Fabric) isForming() bool {
 	const joinTime = 10 * time.Second
 	return slices.ContainsFunc(f.members.engines.Healthy(), func(e *view.Engine) bool {
-		_, problem := f.problems.get(e.ID)
-		return !f.Carries(e) && problem == "" && time.Since(e.Status().Since) < joinTime
+		return !f.Carries(e) && f.members.problems.of(e.ID) == "" && time.Since(e.Status().Since) < joinTime
 	})
 }
 
@@ -141,10 +137,10 @@ func (f *Fabric) findControl(ctx context.Context, record store.Fabric) (*view.En
 			return nil, swarm.Swarm{}
 		}
 	}
-	if e, described := f.members.firstToAnswer(ctx, slices.Sorted(maps.Keys(record.Managers)), record); e != nil {
+	if e, described := f.members.firstToAnswer(ctx, slices.Sorted(maps.Keys(record.Managers)), record.ID); e != nil {
 		return e, described
 	}
-	return f.members.firstToAnswer(ctx, f.members.newManagers(record), record)
+	return f.members.firstToAnswer(ctx, f.members.newManagers(record), record.ID)
 }
 
 // EndsWith reports whether a node is the swarm's last manager. Removing that node abandons the swarm.
@@ -156,4 +152,36 @@ func (f *Fabric) EndsWith(nodeID string) bool {
 		}
 	}
 	return managers[nodeID]
+}
+
+// wholeFabric takes the place of a node's ID for a problem that is not about one node.
+const wholeFabric = ""
+
+// problems records why the fabric does not work, and why single nodes are not in it. It logs each problem once.
+type problems struct {
+	log    logrus.FieldLogger
+	byNode sync.Map // from a node's ID to a text
+}
+
+// of returns a node's problem, or "" if it has none.
+func (p *problems) of(nodeID string) string {
+	value, _ := p.byNode.Load(nodeID)
+	problem, _ := value.(string)
+	return problem
+}
+
+// setOverall records why the fabric does not work. A nil error means that it does.
+func (p *problems) setOverall(err error) {
+	if err == nil {
+		p.byNode.Delete(wholeFabric)
+	} else if was, _ := p.byNode.Swap(wholeFabric, err.Error()); was != err.Error() {
+		p.log.Warnf("The overlay fabric is not well: %s", err)
+	}
+}
+
+// setNode records why a node is not in the fabric. An empty text clears that.
+func (p *problems) setNode(e *view.Engine, problem string) {
+	if was, _ := p.byNode.Swap(e.ID, problem); problem != "" && was != problem {
+		p.log.Warnf("Node %s gets no containers that need an overlay network: %s", e.Name(), problem)
+	}
 }

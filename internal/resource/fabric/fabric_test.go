@@ -1,11 +1,15 @@
 package fabric
 
 import (
+	"context"
 	"net/netip"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/docker/docker/api/types/swarm"
+
+	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
 func TestLongestStandingNodesManageInOddNumbers(t *testing.T) {
@@ -197,4 +201,23 @@ func TestEngineThatWasRemovedFromTheSwarmJoinsAgain(t *testing.T) {
 	r.locked(func() { delete(r.nodes, "b@a") })
 	r.restart()
 	expect(t, "steps", r.converge(), "leave b", "join b")
+}
+
+// The race detector fails this if the two calls work at the same time.
+func TestNextTermMayBeginBeforeTheLastHasEnded(t *testing.T) {
+	r := formed(t, "a", "b", "c")
+	var terms sync.WaitGroup
+	defer terms.Wait()
+	last, endLast := context.WithCancel(t.Context())
+	next, endNext := context.WithCancel(t.Context())
+	defer endNext()
+	terms.Go(func() { r.Keep(last) })
+	terms.Go(func() { r.Keep(next) })
+	admitAndAwait := func(name string) {
+		r.admit(name)
+		await.Equal(t, name+" joining", true, func() bool { return r.Carries(r.engine(name)) })
+	}
+	admitAndAwait("d")
+	endLast()
+	admitAndAwait("e")
 }

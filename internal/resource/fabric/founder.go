@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -28,8 +29,7 @@ const (
 // founder provides the swarm. It adopts or founds the first one, and rebuilds or abandons one that has lost its
 // managers.
 type founder struct {
-	members  members
-	problems *problems
+	members members
 	// answerTimeout is how long an engine that does not answer may delay the founding.
 	answerTimeout time.Duration
 	// silentSince maps a node's ID to the time when its engine first failed to answer.
@@ -108,7 +108,7 @@ func (f *founder) found(ctx context.Context, engines []*view.Engine, mark string
 	}
 	for _, e := range engines {
 		if !isInNoSwarm(e) {
-			f.problems.setNode(e, "its engine is in a swarm that has no manager among the cluster's nodes, "+
+			f.members.problems.setNode(e, "its engine is in a swarm that has no manager among the cluster's nodes, "+
 				"or few of those nodes")
 			continue
 		}
@@ -125,7 +125,7 @@ func (f *founder) found(ctx context.Context, engines []*view.Engine, mark string
 		if !isInNoSwarm(e) || !engine.Refused(err) && f.stillWaitsFor(e) {
 			return store.Fabric{}, fmt.Errorf("node %s may have founded it: %w", e.Name(), err)
 		}
-		f.problems.setNode(e, err.Error())
+		f.members.problems.setNode(e, err.Error())
 	}
 	return store.Fabric{}, errors.New("no engine can found it: docker info says why")
 }
@@ -156,4 +156,66 @@ func freePool(hosts []netip.Addr) netip.Prefix {
 		}
 	}
 	return pool
+}
+
+// rescue handles a swarm in which no manager answers. It counts a manager as gone for good only if an operator has
+// removed the node, or the engine itself says that it has left. Starting again on less evidence could leave two
+// swarms.
+func (f *founder) rescue(ctx context.Context, record store.Fabric) (changed bool, err error) {
+	known := f.members.newManagers(record)
+	isOutside := func(e *view.Engine) bool { return record.Members[e.ID] == "" }
+	rereadInfo(ctx, slices.DeleteFunc(f.members.engines.Healthy(), isOutside))
+	promoted := f.members.newManagers(record)
+	if !slices.Equal(promoted, known) {
+		return true, nil // The next round asks them.
+	}
+
+	managers, departed := slices.AppendSeq(promoted, maps.Keys(record.Managers)), f.members.departed(ctx, record)
+	remaining := slices.DeleteFunc(slices.Clone(managers), func(id string) bool {
+		_, belongs := f.members.store.Nodes.Get(id)
+		return !belongs || departed[id]
+	})
+	isGone := func(e *view.Engine) bool { return !slices.Contains(remaining, e.ID) }
+	survivors := slices.DeleteFunc(f.members.ranked(), isGone)
+	switch {
+	case len(remaining) == 0:
+		return true, f.abandon(ctx, record)
+	case record.Borrowed:
+		return false, errors.New("the swarm that the engines had formed has no quorum, " +
+			"or no manager among the cluster's nodes")
+	case 2*len(remaining) > len(managers) || len(survivors) == 0:
+		return false, errors.New("most of its managers are down: bring them back, or remove them with docker node rm")
+	}
+	err = f.rebuild(ctx, survivors[0], record.Members[survivors[0].ID])
+	return err == nil, err
+}
+
+// rebuild makes e the only manager of its swarm, but only if it still has that node ID there.
+func (f *founder) rebuild(ctx context.Context, e *view.Engine, swarmID string) error {
+	if err := e.RefreshInfo(ctx); err != nil {
+		return fmt.Errorf("rebuild it from node %s: %w", e.Name(), err)
+	}
+	if state := e.Status().Swarm; state.NodeID != swarmID {
+		return fmt.Errorf("it cannot be rebuilt from node %s, whose engine does not show that it is in it (its swarm is %s)",
+			e.Name(), state.LocalNodeState)
+	}
+	f.members.log.Warnf("Rebuilding the overlay fabric from node %s, as its other managers were removed or have left",
+		e.Name())
+	return post(ctx, e, "/swarm/init", nil, swarm.InitRequest{
+		ListenAddr: listenAddr, AdvertiseAddr: e.Status().IP.String(), ForceNewCluster: true,
+	})
+}
+
+// abandon gives up a swarm that has no manager left. Its networks are lost.
+func (f *founder) abandon(ctx context.Context, record store.Fabric) error {
+	f.members.log.Warn("Starting a new overlay fabric, as every manager of the last was removed or has left: " +
+		"overlay networks must be made again")
+	for _, e := range f.members.ranked() {
+		if !record.Borrowed && f.members.has(e) {
+			if err := leave(ctx, e, record.Members[e.ID]); err != nil {
+				return err
+			}
+		}
+	}
+	return f.members.store.Fabric.Put(ctx, store.Fabric{Mark: record.Mark})
 }

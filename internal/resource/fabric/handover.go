@@ -12,8 +12,8 @@ import (
 )
 
 // handover moves the swarm's leadership away from a node with containers that would be rescheduled. If that node
-// failed, the replacements could join no network until the swarm had elected another leader, which takes 10 to 20
-// s.
+// failed, the replacements could join no network until the swarm had elected another leader, which takes
+// 10 to 20 s.
 //
 // The only way to move the leadership is to demote the leader. That leaves the swarm with two managers until the
 // node has been promoted again, so it is done rarely.
@@ -98,6 +98,7 @@ func (h *handover) hasTasksOnOverlays(nodeID string) bool {
 	e := h.members.engines.ByID(nodeID)
 	return e != nil && slices.ContainsFunc(h.members.store.Tasks.OnNode(nodeID), func(task store.Task) bool {
 		c := e.Mirror.Container(task.ContainerID)
-		return task.Running && task.PinReason == "" && c != nil && len(c.Networks) > 0 // A local network would be an anchor.
+		// A local network would have pinned the task, so any network of this one is an overlay.
+		return task.Running && task.PinReason == "" && c != nil && len(c.Networks) > 0
 	})
 }

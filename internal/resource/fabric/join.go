@@ -21,7 +21,6 @@ const (
 // joiner puts engines into the swarm. A join can take 20 s if a port is blocked, so joins run in the background.
 type joiner struct {
 	members    members
-	problems   *problems
 	goroutines sync.WaitGroup
 
 	mu sync.Mutex
@@ -49,7 +48,7 @@ func (j *joiner) joinAll(ctx context.Context, v *swarmState) (joining bool) {
 		dialsOurs := slices.ContainsFunc(state.RemoteManagers, hasOurAddr)
 		switch {
 		case j.members.has(e):
-			j.problems.setNode(e, "")
+			j.members.problems.setNode(e, "")
 		case state.LocalNodeState == swarm.LocalNodeStateInactive:
 			j.start(ctx, e, func() error { return joinSwarm(ctx, e, v.token, addrs) })
 		case state.LocalNodeState == swarm.LocalNodeStatePending && (ours || dialsOurs || len(state.RemoteManagers) == 0):
@@ -59,7 +58,7 @@ func (j *joiner) joinAll(ctx context.Context, v *swarmState) (joining bool) {
 		case ours && !v.record.Borrowed: // It was removed from the swarm while it was away.
 			j.start(ctx, e, func() error { return rejoin(ctx, e, state.NodeID, v.token, addrs) })
 		default:
-			j.problems.setNode(e, strings.TrimSpace("its engine is in another swarm, or cannot use this one: "+
+			j.members.problems.setNode(e, strings.TrimSpace("its engine is in another swarm, or cannot use this one: "+
 				"`docker swarm leave` there lets it join. "+state.Error))
 		}
 	}
@@ -82,7 +81,7 @@ func (j *joiner) start(ctx context.Context, e *view.Engine, join func() error) {
 	j.running++
 	j.goroutines.Go(func() {
 		if err := join(); err != nil && ctx.Err() == nil {
-			j.problems.setNode(e, err.Error())
+			j.members.problems.setNode(e, err.Error())
 		}
 		j.mu.Lock()
 		defer j.mu.Unlock()

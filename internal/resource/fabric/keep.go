@@ -31,17 +31,15 @@ func (f *Fabric) Keep(ctx context.Context) {
 	if f == nil {
 		return
 	}
+	f.keeping.Lock()
+	defer f.keeping.Unlock()
 	defer f.joiner.goroutines.Wait()
 	for ctx.Err() == nil {
 		changed, err := f.round(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		problem := ""
-		if err != nil {
-			problem = err.Error()
-		}
-		f.problems.setOverall(problem)
+		f.members.problems.setOverall(err)
 		for began := time.Now(); pace.Pause(ctx, busyInterval); {
 			if changed || err == nil && f.isForming() || time.Since(began) > idleInterval {
 				break

@@ -13,11 +13,12 @@ import (
 )
 
 // members compares the store's record of the fabric with what the engines say, and ranks the engines by trust.
-// It keeps no state and changes no swarm.
+// It changes no swarm. All the parts of the fabric share it.
 type members struct {
-	engines *view.Roster
-	store   *store.Store
-	log     logrus.FieldLogger
+	engines  *view.Roster
+	store    *store.Store
+	log      logrus.FieldLogger
+	problems *problems
 }
 
 // has reports whether e is an active member.
@@ -90,12 +91,11 @@ func (m members) newManagers(record store.Fabric) (ids []string) {
 	return ids
 }
 
-func (m members) firstToAnswer(
-	ctx context.Context, nodeIDs []string, record store.Fabric,
-) (*view.Engine, swarm.Swarm) {
+// firstToAnswer returns the first of the nodes that answers as a manager of the swarm, and its description of it.
+func (m members) firstToAnswer(ctx context.Context, nodeIDs []string, swarmID string) (*view.Engine, swarm.Swarm) {
 	for _, id := range nodeIDs {
 		if e := m.engines.ByID(id); e != nil && e.Healthy() {
-			if described, err := ask[swarm.Swarm](ctx, e, "/swarm"); err == nil && described.ID == record.ID {
+			if described, err := ask[swarm.Swarm](ctx, e, "/swarm"); err == nil && described.ID == swarmID {
 				return e, described
 			}
 		}

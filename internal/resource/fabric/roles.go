@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -34,8 +35,8 @@ type roles struct {
 	// roleDeadline is how long a healthy node has to take up a new role.
 	roleDeadline time.Duration
 
-	mu      sync.Mutex
-	pending map[assignment]time.Time // since when each has been without effect
+	// pending says since when each assignment has been without effect. Only Keep's goroutine uses it.
+	pending map[assignment]time.Time
 	// barred maps a node's ID to the time when it failed to become a manager.
 	barred sync.Map
 }
@@ -147,8 +148,6 @@ func votes(n swarm.Node) bool {
 
 // overdue returns the set of swarm node IDs whose roles have been without effect for roleDeadline.
 func (r *roles) overdue(nodes map[string]swarm.Node) map[string]bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	pending, overdue := map[assignment]time.Time{}, map[string]bool{}
 	for _, n := range nodes {
 		manages := n.Spec.Role == swarm.NodeRoleManager
@@ -156,10 +155,7 @@ func (r *roles) overdue(nodes map[string]swarm.Node) map[string]bool {
 			continue
 		}
 		key := assignment{n.ID, n.Spec.Role}
-		since, known := r.pending[key]
-		if !known {
-			since = time.Now()
-		}
+		since := cmp.Or(r.pending[key], time.Now())
 		pending[key], overdue[n.ID] = since, time.Since(since) >= r.roleDeadline
 	}
 	r.pending = pending
