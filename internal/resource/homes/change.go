@@ -125,15 +125,3 @@ func (r *Register) confirm(ctx context.Context, name string) error {
 	}
 	return nil
 }
-
-// expectCreation makes a new primary wait for a create call that the previous primary may have left in progress.
-func (r *Register) expectCreation(home store.Home) {
-	if home.Request == "" || home.ID != "" {
-		return
-	}
-	for _, id := range home.Nodes {
-		if e := r.engines.ByID(id); e != nil {
-			r.markUnconfirmed(home.Name, e, lateEffect)
-		}
-	}
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -31,8 +32,8 @@ type Register struct {
 	turns   pace.Turns
 
 	mu      sync.RWMutex
-	byName  map[string]map[*view.Resource]struct{}
-	byLabel map[labelPair]map[*view.Engine]int
+	byName  locality.Tally[string, *view.Resource]
+	byLabel locality.Tally[labelPair, *view.Engine] // only local resources
 	// stale has the names whose record in the store may be out of date.
 	stale map[string]bool
 	// review has the IDs of the nodes whose records may all be out of date.
@@ -45,8 +46,6 @@ type Register struct {
 func NewRegister(kind engine.Kind, engines *view.Roster, store *store.Store, log logrus.FieldLogger) *Register {
 	return &Register{
 		kind: kind, engines: engines, store: store, log: log,
-		byName:      map[string]map[*view.Resource]struct{}{},
-		byLabel:     map[labelPair]map[*view.Engine]int{},
 		stale:       map[string]bool{},
 		review:      map[string]bool{},
 		unconfirmed: map[string]map[*view.Engine]unconfirmedCall{},
@@ -60,24 +59,25 @@ func (r *Register) Replace(was, is []*view.Resource) {
 	kept := make(map[*view.Resource]bool, len(is))
 	for _, resource := range is {
 		kept[resource] = true
-		if _, known := r.byName[resource.Name][resource]; known {
-			continue
+		if r.byName[resource.Name][resource] == 0 {
+			r.count(resource, +1)
 		}
-		if r.byName[resource.Name] == nil {
-			r.byName[resource.Name] = map[*view.Resource]struct{}{}
-		}
-		r.byName[resource.Name][resource], r.stale[resource.Name] = struct{}{}, true
-		r.countLabels(resource, +1)
 	}
 	for _, resource := range was {
-		if kept[resource] {
-			continue
+		if !kept[resource] {
+			r.count(resource, -1)
 		}
-		if delete(r.byName[resource.Name], resource); len(r.byName[resource.Name]) == 0 {
-			delete(r.byName, resource.Name)
+	}
+}
+
+// count adds a resource if change is +1, and removes it if change is -1. The caller holds r.mu.
+func (r *Register) count(resource *view.Resource, change int) {
+	r.stale[resource.Name] = true
+	r.byName.Add(resource.Name, resource, change)
+	if resource.Local {
+		for key, value := range resource.Labels {
+			r.byLabel.Add(labelPair{key, value}, resource.Engine, change)
 		}
-		r.stale[resource.Name] = true
-		r.countLabels(resource, -1)
 	}
 }
 
@@ -194,23 +194,3 @@ func (r *Register) Labelled(key, value string) []*view.Engine {
 }
 
 type labelPair struct{ key, value string }
-
-// countLabels keeps byLabel current. The caller holds r.mu.
-func (r *Register) countLabels(resource *view.Resource, change int) {
-	if !resource.Local {
-		return
-	}
-	for key, value := range resource.Labels {
-		pair := labelPair{key, value}
-		if r.byLabel[pair] == nil {
-			r.byLabel[pair] = map[*view.Engine]int{}
-		}
-		counts := r.byLabel[pair]
-		if counts[resource.Engine] += change; counts[resource.Engine] == 0 {
-			delete(counts, resource.Engine)
-		}
-		if len(counts) == 0 {
-			delete(r.byLabel, pair)
-		}
-	}
-}

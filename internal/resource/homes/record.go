@@ -33,10 +33,12 @@ func (r *Register) update(ctx context.Context, was, is store.Home) error {
 	return r.Put(ctx, is)
 }
 
-func (r *Register) markStale(name string) {
+func (r *Register) markStale(names ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stale[name] = true
+	for _, name := range names {
+		r.stale[name] = true
+	}
 }
 
 // Changed updates the view and the store after e has created or removed the named resource. The caller holds the
@@ -131,14 +133,14 @@ func (r *Register) Review(nodeID string) {
 // ReviewAll makes the next Sync check every record. A manager calls it when it becomes the primary.
 func (r *Register) ReviewAll() {
 	for _, home := range r.store.Homes.All(string(r.kind)) {
-		r.expectCreation(home)
+		for _, id := range home.Nodes {
+			// The previous primary may have left a create call in progress, and this one must wait for its effect.
+			if e := r.engines.ByID(id); e != nil && home.Request != "" && home.ID == "" {
+				r.markUnconfirmed(home.Name, e, lateEffect)
+			}
+		}
 	}
-	names := r.Names()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, name := range names {
-		r.stale[name] = true
-	}
+	r.markStale(r.Names()...)
 }
 
 // SkipSync discards the work that is due for Sync. A manager calls it instead of Sync while it is not the primary.
@@ -152,7 +154,10 @@ func (r *Register) SkipSync() {
 
 // Sync records what was made or removed directly on the engines.
 func (r *Register) Sync(ctx context.Context) {
-	read := r.newlyRead() // This comes first, so that all the resources of these nodes are among the names.
+	// These nodes' records have been incomplete since a restore, and can now be completed from the view. They are
+	// found first, so that all their resources are among the names.
+	read := slices.Clone(r.store.Homes.Unrecorded(string(r.kind)).Nodes)
+	read = slices.DeleteFunc(read, func(id string) bool { return !r.viewIsComplete(id) })
 	err := fanout.Each(r.takeStale(), view.Concurrency, func(name string) error {
 		unlock, err := r.Lock(ctx, name)
 		if err != nil {
@@ -198,13 +203,6 @@ func (r *Register) CheckAbsent(name string) error {
 	}
 	return fault.Unavailable("%s %s may be on %s, which has been away since the manager was restored: "+
 		"wait for that, remove it with docker node rm, or name the node, as in NODE/%[2]s", r.kind, name, view.Names(away))
-}
-
-// newlyRead returns the nodes whose records have been incomplete since a restore, and can now be completed from
-// the view.
-func (r *Register) newlyRead() []string {
-	unrecorded := slices.Clone(r.store.Homes.Unrecorded(string(r.kind)).Nodes)
-	return slices.DeleteFunc(unrecorded, func(id string) bool { return !r.viewIsComplete(id) })
 }
 
 // markRecorded stores that the records of these nodes are complete again.

@@ -75,7 +75,7 @@ func (l Located) String() string { return fmt.Sprintf("%s (on %s)", l.Subject, v
 // agree on its node. The zero value is ready for use.
 type Pins struct {
 	mu     sync.Mutex
-	counts map[string]map[*view.Engine]int // by subject
+	counts Tally[string, *view.Engine] // by subject
 }
 
 // Pinned returns the nodes on which a call that is under way needs a thing.
@@ -132,19 +132,28 @@ func (s Survey) Pin(e *view.Engine) (unpin func()) {
 }
 
 func (s Survey) count(e *view.Engine, change int) {
-	if s.pins.counts == nil {
-		s.pins.counts = map[string]map[*view.Engine]int{}
-	}
 	for _, need := range s.Located {
-		if s.pins.counts[need.Subject] == nil {
-			s.pins.counts[need.Subject] = map[*view.Engine]int{}
-		}
-		counts := s.pins.counts[need.Subject]
-		if counts[e] += change; counts[e] == 0 {
-			delete(counts, e)
-		}
-		if len(counts) == 0 {
-			delete(s.pins.counts, need.Subject)
-		}
+		s.pins.counts.Add(need.Subject, e, change)
+	}
+}
+
+// Tally counts the members of several groups, such as the nodes that have a thing. It keeps only counts above zero,
+// and only groups that have members. The zero value is ready for use, and the caller does the locking.
+type Tally[Group, Member comparable] map[Group]map[Member]int
+
+// Add changes the count of a member of a group.
+func (t *Tally[Group, Member]) Add(group Group, member Member, change int) {
+	if *t == nil {
+		*t = Tally[Group, Member]{}
+	}
+	if (*t)[group] == nil {
+		(*t)[group] = map[Member]int{}
+	}
+	counts := (*t)[group]
+	if counts[member] += change; counts[member] <= 0 {
+		delete(counts, member)
+	}
+	if len(counts) == 0 {
+		delete(*t, group)
 	}
 }

@@ -3,6 +3,7 @@ package locality
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"testing"
@@ -80,5 +81,21 @@ func TestProvideStopsAtTheFirstFailure(t *testing.T) {
 	err := Provide(t.Context(), []Need{{}, returns(nil), returns(ErrNotHere), returns(nil)}, nil)
 	if !errors.Is(err, ErrNotHere) || calls != 2 {
 		t.Errorf("got %v after %d calls, want %v after 2", err, calls, ErrNotHere)
+	}
+}
+
+func TestTallyKeepsOnlyWhatIsCounted(t *testing.T) {
+	var groups Tally[string, string]
+	groups.Add("data", "n1", +2)
+	groups.Add("data", "n2", +1)
+	groups.Add("data", "n1", -1)
+	groups.Add("data", "n2", -1)
+	if !maps.Equal(groups["data"], map[string]int{"n1": 1}) {
+		t.Errorf("the counts are %v", groups)
+	}
+	groups.Add("data", "n1", -1)
+	groups.Add("never added", "n1", -1)
+	if len(groups) > 0 {
+		t.Errorf("%v is left", groups)
 	}
 }
