@@ -1,9 +1,6 @@
 package gateway
 
-import (
-	"math/rand/v2"
-	"net/netip"
-)
+import "net/netip"
 
 const (
 	// This range lies below the ports that kernels give to outgoing connections, engines to containers, and
@@ -13,15 +10,6 @@ const (
 	// maxProbes limits the search on a machine where no port can be opened.
 	maxProbes = 16
 )
-
-type allocator struct {
-	used map[uint16]int // by containers, and by creates that are under way
-	next int            // an offset into the default range, so that a freed port is not reused at once
-}
-
-func newAllocator() allocator {
-	return allocator{used: map[uint16]int{}, next: rand.IntN(lastPort - firstPort)}
-}
 
 // Allocate returns a port from first to last that no container of the cluster has. If both are 0, it uses the
 // gateway's own range. Engines would choose ports independently, and one port of the gateway could then lead to
@@ -45,15 +33,15 @@ func (g *Gateway) Allocate(first, last uint16) (port uint16, ok bool) {
 func (g *Gateway) reserve(first, last uint16) (port uint16, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a, offset, anyPort := &g.allocator, 0, last == 0
+	offset, anyPort := 0, last == 0
 	if anyPort {
-		first, last, offset = firstPort, lastPort, a.next
+		first, last, offset = firstPort, lastPort, g.nextPort
 	}
 	size := int(last) - int(first) + 1
 	for i := range size {
-		if port = first + uint16((offset+i)%size); a.used[port] == 0 {
-			if a.used[port]++; anyPort {
-				a.next = (offset + i + 1) % size
+		if port = first + uint16((offset+i)%size); g.used[port] == 0 {
+			if g.used[port]++; anyPort {
+				g.nextPort = (offset + i + 1) % size
 			}
 			return port, true
 		}
@@ -68,5 +56,5 @@ func (g *Gateway) Release(ports []uint16) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	tally(g.allocator.used, ports, -1)
+	tally(g.used, ports, -1)
 }

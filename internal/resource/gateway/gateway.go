@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
@@ -54,15 +55,17 @@ type Gateway struct {
 	mu         sync.Mutex
 	begun      bool // No port is opened until this is set.
 	containers map[containerKey]*publisher
-	frontends  map[uint16]map[netip.Addr]*frontend
+	frontends  map[netip.AddrPort]*frontend
 	owners     map[uint16]*ownership
 	saved      savedOwners
-	// dirty has the ports that may have to be opened or closed.
-	dirty map[uint16]bool
+	// dirty has the frontends that may have to be opened or closed.
+	dirty map[*frontend]bool
 	// yielded counts, by port, the starts in progress on this machine's engine.
 	yielded map[uint16]int
-	// allocator knows the ports of every container, running or not.
-	allocator allocator
+	// used counts the ports of every container, running or not, and of the creates that are under way.
+	used map[uint16]int
+	// nextPort is an offset into the gateway's own range, so that a freed port is not reused at once.
+	nextPort int
 }
 
 type containerKey struct {
@@ -81,18 +84,15 @@ type publisher struct {
 	unreached []netip.AddrPort // the bindings that cannot be forwarded
 }
 
-// New returns a gateway that opens no port yet, or nil if config has no address.
+// New returns a gateway that opens no port yet.
 func New(config Config) *Gateway {
-	if !config.Addr.IsValid() {
-		return nil
-	}
 	open, closeAll := context.WithCancel(context.Background())
 	return &Gateway{
 		Config: config, ownIPs: append(localAddrs(), config.Addr),
-		open: open, close: closeAll, changed: make(chan struct{}, 1), allocator: newAllocator(),
+		open: open, close: closeAll, changed: make(chan struct{}, 1), nextPort: rand.IntN(lastPort - firstPort),
 		saved: loadOwners(config), containers: map[containerKey]*publisher{},
-		frontends: map[uint16]map[netip.Addr]*frontend{}, owners: map[uint16]*ownership{},
-		dirty: map[uint16]bool{}, yielded: map[uint16]int{},
+		frontends: map[netip.AddrPort]*frontend{}, owners: map[uint16]*ownership{},
+		dirty: map[*frontend]bool{}, yielded: map[uint16]int{}, used: map[uint16]int{},
 	}
 }
 
@@ -191,7 +191,7 @@ func (g *Gateway) count(p *publisher, change int) {
 	if p == nil {
 		return
 	}
-	tally(g.allocator.used, p.ports, change)
+	tally(g.used, p.ports, change)
 	for _, port := range p.local {
 		if g.owners[port] == nil {
 			g.owners[port] = &ownership{}
@@ -203,14 +203,10 @@ func (g *Gateway) count(p *publisher, change int) {
 		}
 	}
 	for _, b := range p.backends {
-		port := b.at.Port()
-		if g.frontends[port] == nil {
-			g.frontends[port] = map[netip.Addr]*frontend{}
+		if g.frontends[b.at] == nil {
+			g.frontends[b.at] = &frontend{at: b.at}
 		}
-		if g.frontends[port][b.at.Addr()] == nil {
-			g.frontends[port][b.at.Addr()] = &frontend{at: b.at}
-		}
-		g.frontends[port][b.at.Addr()].set(b, change > 0)
+		g.frontends[b.at].set(b, change > 0)
 	}
 }
 
@@ -222,11 +218,13 @@ func tally(counts map[uint16]int, ports []uint16, change int) {
 	}
 }
 
-// markDirty schedules ports to be opened or closed. The caller holds g.mu.
+// markDirty schedules ports to be opened or closed, at both addresses that a frontend can have. The caller holds g.mu.
 func (g *Gateway) markDirty(ports []uint16) {
 	for _, port := range ports {
-		if g.frontends[port] != nil {
-			g.dirty[port] = true
+		for _, addr := range []netip.Addr{g.Addr, loopback} {
+			if f := g.frontends[netip.AddrPortFrom(addr, port)]; f != nil {
+				g.dirty[f] = true
+			}
 		}
 	}
 	select {
@@ -253,27 +251,22 @@ func (g *Gateway) Flush() {
 	}
 }
 
-// takeDirty returns the frontends of the dirty ports. Each maps to a backend for which it should be open, or to
+// takeDirty returns the dirty frontends. Each maps to a backend for which it should be open, or to
 // nil if it should be closed.
 func (g *Gateway) takeDirty() map[*frontend]*backend {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	frontends := map[*frontend]*backend{}
-	for port := range g.dirty {
-		owner := g.owners[port]
-		mayOpen := g.begun && g.open.Err() == nil && g.yielded[port] == 0 && owner != nil && !owner.isLeftToOwnEngine()
+	for f := range g.dirty {
+		owner := g.owners[f.at.Port()]
+		mayOpen := g.begun && g.open.Err() == nil && g.yielded[f.at.Port()] == 0 && owner != nil && !owner.isLeftToOwnEngine()
 		serves := func(b *backend) bool { return mayOpen && b.service == owner.service && b.isOnHealthyNode() }
-		for addr, f := range g.frontends[port] {
-			frontends[f] = nil
-			if i := slices.IndexFunc(f.backends, serves); i >= 0 {
-				frontends[f] = f.backends[i]
-			}
-			if len(f.backends) == 0 {
-				delete(g.frontends[port], addr)
-			}
+		frontends[f] = nil
+		if i := slices.IndexFunc(f.backends, serves); i >= 0 {
+			frontends[f] = f.backends[i]
 		}
-		if len(g.frontends[port]) == 0 {
-			delete(g.frontends, port)
+		if len(f.backends) == 0 {
+			delete(g.frontends, f.at)
 		}
 	}
 	clear(g.dirty)
@@ -309,7 +302,7 @@ func (g *Gateway) Review() {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.markDirty(slices.Collect(maps.Keys(g.frontends)))
+	g.markDirty(slices.Collect(maps.Keys(g.owners))) // A frontend whose port has no owner is dirty already.
 }
 
 // Forwards reports whether one of the host ports leads to a container on another machine.
@@ -401,7 +394,7 @@ func (g *Gateway) obstacle(b *backend) error {
 	g.opening.Lock()
 	defer g.opening.Unlock()
 	g.mu.Lock()
-	begun, f := g.begun, g.frontends[port][b.at.Addr()]
+	begun, f := g.begun, g.frontends[b.at]
 	leftToOwn := g.owners[port] != nil && g.owners[port].isLeftToOwnEngine()
 	g.mu.Unlock()
 	switch {
