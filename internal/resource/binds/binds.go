@@ -105,16 +105,8 @@ type Use struct {
 	Access Access
 }
 
-// detail returns how much an agent must report about the path.
-func (u Use) detail() hostpath.Detail {
-	switch u.Access {
-	case Read:
-		return hostpath.Outline
-	case Write:
-		return hostpath.Contents
-	}
-	return hostpath.Existence
-}
+// details says how much an agent must report about a path for each access.
+var details = [...]hostpath.Detail{Own: hostpath.Existence, Read: hostpath.Outline, Write: hostpath.Contents}
 
 func (f *Finder) isPerNode(name string) bool {
 	contains := func(dir string) bool { return hostpath.Within(name, dir) }

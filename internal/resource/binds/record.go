@@ -101,12 +101,10 @@ func (f *Finder) afterUse(record store.HostPath, use Use, s *survey, e *view.Eng
 	}
 	// The digest is stored only for files that have copies. Others may change all the time, and each change would be
 	// a write to the store.
-	switch {
-	case record.Written:
-		record.Digest = 0
-	case s.hasCopies(state):
+	if s.hasCopies(state) {
 		record.Digest = state.Digest
-	case record.Digest != state.Digest:
+	}
+	if record.Written || record.Digest != state.Digest {
 		record.Digest = 0
 	}
 	return record

@@ -93,7 +93,7 @@ func (f *Finder) ask(ctx context.Context, e *view.Engine, uses []Use) []hostpath
 	question := agent.PathsQuestion{EngineRoot: status.RootDir, Details: map[string]hostpath.Detail{}}
 	for _, use := range uses {
 		question.Paths = append(question.Paths, use.Path)
-		question.Details[use.Path] = max(question.Details[use.Path], use.detail())
+		question.Details[use.Path] = max(question.Details[use.Path], details[use.Access])
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

@@ -20,6 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
@@ -72,10 +73,10 @@ func (s *Service) FinishMoves(ctx, term context.Context) {
 	}
 	warning := &rate.Sometimes{Interval: time.Minute}
 	var rounds map[state]int
-	for tick := time.Tick(finishInterval); ; {
+	for ; ctx.Err() == nil; pace.Pause(ctx, finishInterval) {
 		now := map[state]int{}
 		for _, home := range s.Store.Homes.All(string(engine.Volume)) {
-			if home.Move == nil || s.busy.has(home.Name) {
+			if _, busy := s.busy.Load(home.Name); busy || home.Move == nil {
 				continue
 			}
 			m := s.moveOf(term, home.Name, *home.Move)
@@ -88,22 +89,16 @@ func (s *Service) FinishMoves(ctx, term context.Context) {
 		for _, e := range s.Homes.Labelled(label.Trial, "") {
 			tasks.Go(func() { s.sweepTrials(ctx, e) })
 		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 
 func isHealthy(c carrier.Carrier) bool { return c.Engine != nil && c.Engine.Healthy() }
 
 func (s *Service) resume(ctx context.Context, m *move, warning *rate.Sometimes) {
-	release, ok := s.busy.take(m.name)
-	if !ok {
+	if _, taken := s.busy.LoadOrStore(m.name, true); taken {
 		return
 	}
-	defer release()
+	defer s.busy.Delete(m.name)
 	if err := m.finish(ctx); err != nil && !errors.Is(err, errAway) && !errors.Is(err, errKept) && ctx.Err() == nil {
 		warning.Do(func() { m.log.WithError(err).Warnf("Cannot clear up after the move of volume %s", m.name) })
 	}
@@ -123,12 +118,11 @@ func (m *move) finish(ctx context.Context) error {
 	if err := errors.Join(m.removeCarrier(ctx, m.From, m.source), m.removeCarrier(ctx, m.To, m.target)); err != nil {
 		return err
 	}
-	var outcome error
+	dropHidden := m.undo
 	if m.Committed() {
-		outcome = m.dropSource(ctx)
-	} else {
-		outcome = m.undo(ctx)
+		dropHidden = m.dropSource
 	}
+	outcome := dropHidden(ctx)
 	if errors.Is(outcome, errKept) {
 		m.log.Warn(outcome)
 	} else if outcome != nil {

@@ -28,11 +28,10 @@ func (s *Service) Move(ctx context.Context, ref, node string, progress Progress)
 		return fault.NotFound("no such node: %q: see docker node ls", node)
 	}
 	_, name := s.Homes.Split(ref)
-	release, ok := s.busy.take(name)
-	if !ok {
+	if _, taken := s.busy.LoadOrStore(name, true); taken {
 		return fault.Conflict("another move of volume %s is under way, or being cleared up: wait for it to end", name)
 	}
-	defer release()
+	defer s.busy.Delete(name)
 
 	m, err := s.beginMove(ctx, term, ref, target, progress)
 	if m == nil {
@@ -78,8 +77,8 @@ func (s *Service) beginMove(
 		return nil, err
 	}
 	// No create can slip through: one that has passed provide holds a pin, and the others wait for the lock.
-	admitUsers, _ := s.copying.take(name)
-	return &transfer{move: s.moveOf(term, name, record), original: source, admitUsers: admitUsers}, nil
+	s.copying.Store(name, true)
+	return &transfer{move: s.moveOf(term, name, record), original: source, copying: &s.copying}, nil
 }
 
 // checkMove says why a volume cannot go to target, or returns nil.
@@ -137,7 +136,7 @@ func checkUnused(ctx context.Context, e *view.Engine, name, besides string) erro
 
 // checkNotMoving returns a conflict while a volume is being copied. The caller holds its lock.
 func (s *Service) checkNotMoving(name string) error {
-	if s.copying.has(name) {
+	if _, copying := s.copying.Load(name); copying {
 		return fault.Conflict("volume %s is being moved to another node: try again when that has ended", name)
 	}
 	return nil

@@ -3,7 +3,6 @@ package volumes
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -53,9 +52,7 @@ func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 
 func subject(name string) string { return "volume " + name }
 
-func sharedSubject(name, driver string) string {
-	return fmt.Sprintf("driver %s of volume %s", driver, name)
-}
+func sharedSubject(name, driver string) string { return "driver " + driver + " of " + subject(name) }
 
 // nodesWith returns the nodes that have a volume. It falls back on the nodes of its containers: an engine creates
 // a missing volume for a container, as after a prune, and the view may show the container first.

@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/volume"
+	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -18,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -28,8 +32,8 @@ const cleanupTimeout = 30 * time.Second
 // transfer is a move that a client is waiting for.
 type transfer struct {
 	*move
-	original   *view.Resource
-	admitUsers func()
+	original *view.Resource
+	copying  *sync.Map // keeps new containers from the volume while it has its name
 	// outcomeUnknown is set if a failed call may still take effect. An immediate cleanup could overtake that call.
 	outcomeUnknown bool
 }
@@ -44,7 +48,7 @@ func (t *transfer) run(ctx context.Context, progress Progress) error {
 	} else {
 		err = fmt.Errorf("volume %s stays on %s: %w", t.name, t.source.Engine.Name(), err)
 	}
-	t.admitUsers()
+	t.copying.Delete(t.name)
 	if t.outcomeUnknown {
 		return err
 	}
@@ -66,8 +70,14 @@ func (t *transfer) run(ctx context.Context, progress Progress) error {
 
 // copy copies the volume, verifies that both nodes have the same files, and returns their digest.
 func (t *transfer) copy(ctx context.Context, progress Progress) (digest string, err error) {
-	ctx, cancel := t.whileSafe(ctx)
-	defer cancel()
+	// The copy stops if the term ends, or either node becomes unhealthy.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.term, func() { cancel(raftlog.ErrNotPrimary) })()
+	ctx, releaseSource := t.source.Engine.WhileHealthy(ctx)
+	defer releaseSource()
+	ctx, releaseTarget := t.target.Engine.WhileHealthy(ctx)
+	defer releaseTarget()
 	defer func() {
 		if err != nil { // An interrupted stream does not say why it ended.
 			err = cmp.Or(context.Cause(ctx), err)
@@ -97,20 +107,6 @@ func (t *transfer) copy(ctx context.Context, progress Progress) (digest string, 
 		}
 	}
 	return digest, t.target.Engine.Mirror.RefreshResources(ctx, engine.Volume)
-}
-
-// whileSafe returns a context that also ends if either node becomes unhealthy, or the term ends.
-func (t *transfer) whileSafe(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(t.term, func() { cancel(raftlog.ErrNotPrimary) })
-	ctx, releaseSource := t.source.Engine.WhileHealthy(ctx)
-	ctx, releaseTarget := t.target.Engine.WhileHealthy(ctx)
-	return ctx, func() {
-		stop()
-		releaseTarget()
-		releaseSource()
-		cancel(nil)
-	}
 }
 
 // errStaleView marks a failure because a volume was created or removed directly on an engine.
@@ -161,4 +157,41 @@ func (t *transfer) commit(ctx context.Context, digest string) error {
 	}
 	t.Digest, t.justVerified = digest, true
 	return nil
+}
+
+const meterInterval = 200 * time.Millisecond
+
+// Progress receives the messages of a move, on the goroutine that called Move.
+type Progress func(jsonmessage.JSONMessage)
+
+func (p Progress) say(format string, args ...any) {
+	p(jsonmessage.JSONMessage{Status: fmt.Sprintf(format, args...)})
+}
+
+// measure runs a step, and shows on one line how many bytes the step has written to its meter. A total of 0 means
+// unknown.
+func (p Progress) measure(step string, total int64, run func(meter io.Writer) error) (int64, error) {
+	p(jsonmessage.JSONMessage{ID: step, Status: "Started"})
+	var passed meter
+	done := make(chan error, 1)
+	go func() { done <- run(&passed) }()
+	for tick := time.Tick(meterInterval); ; {
+		select {
+		case <-tick:
+			p(jsonmessage.JSONMessage{ID: step, Progress: &jsonmessage.JSONProgress{Current: passed.Load(), Total: total}})
+		case err := <-done:
+			if err == nil {
+				p(jsonmessage.JSONMessage{ID: step, Status: "Done, " + human.Bytes(passed.Load())})
+			}
+			return passed.Load(), err
+		}
+	}
+}
+
+// meter counts the bytes that are written to it.
+type meter struct{ atomic.Int64 }
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.Add(int64(len(p)))
+	return len(p), nil
 }

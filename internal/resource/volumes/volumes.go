@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -56,8 +57,9 @@ type Service struct {
 	Pins *locality.Pins
 	Log  logrus.FieldLogger
 
-	busy    nameSet // the volumes on whose move or trial some goroutine is working
-	copying nameSet // the busy volumes that are being copied, and so accept no new container
+	// These are sets of names. A pace.Turns would not serve, as it cannot tell that a name is held without taking it.
+	busy    sync.Map // the volumes on whose move or trial some goroutine is working
+	copying sync.Map // the busy volumes that are being copied, and so accept no new container
 }
 
 // copies returns the volumes of a name on all nodes. If there are none, it returns the pending volume of that
@@ -97,23 +99,21 @@ func isLocal(volume *view.Resource) bool { return volume.Local }
 // Inspect describes a volume.
 func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
 	_, name := s.Homes.Split(ref)
-	return s.Homes.Describe(ctx, name, func() (string, error) { return s.describe(ctx, ref) })
-}
-
-func (s *Service) describe(ctx context.Context, ref string) (string, error) {
-	copies, err := s.find(ref)
-	if err != nil {
-		return "", err
-	}
-	v := copies[0]
-	if v.Engine == nil {
-		return v.Summary, nil
-	}
-	answer, err := v.Engine.FetchObject(ctx, engine.Call{Path: "/volumes/" + v.Name})
-	if err != nil {
-		return "", err
-	}
-	return presented(answer).String(), nil
+	return s.Homes.Describe(ctx, name, func() (string, error) {
+		copies, err := s.find(ref)
+		if err != nil {
+			return "", err
+		}
+		v := copies[0]
+		if v.Engine == nil {
+			return v.Summary, nil
+		}
+		answer, err := v.Engine.FetchObject(ctx, engine.Call{Path: "/volumes/" + v.Name})
+		if err != nil {
+			return "", err
+		}
+		return presented(answer).String(), nil
+	})
 }
 
 // Remove removes a volume. With force, a missing volume is not an error.

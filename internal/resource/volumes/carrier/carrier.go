@@ -38,7 +38,15 @@ type Carrier struct {
 // Create creates the carrier. If the volume is missing, the engine creates it with the given labels, so the caller
 // can tell afterwards that this has happened.
 func (c Carrier) Create(ctx context.Context, volume string, labels map[string]string) error {
-	if err := c.importImage(ctx); err != nil {
+	// A failure that is reported inside the import's stream shows below, as a missing image.
+	_, err := c.Engine.Fetch(ctx, engine.Call{
+		Method: http.MethodPost,
+		Path:   "/images/create",
+		Query:  url.Values{"fromSrc": {"-"}, "repo": {c.Name}, "tag": {"latest"}},
+		Header: http.Header{"Content-Type": {"application/x-tar"}},
+		Body:   bytes.NewReader(emptyArchive[:]),
+	})
+	if err != nil {
 		return fmt.Errorf("import an empty image on %s: %w", c.Engine.Name(), err)
 	}
 	request := container.CreateRequest{
@@ -55,17 +63,6 @@ func (c Carrier) Create(ctx context.Context, volume string, labels map[string]st
 	}
 	// Read it now, because an engine does not answer an inspect of a container that is being archived.
 	return c.Engine.Mirror.Refresh(ctx, created.Get("Id").Str)
-}
-
-func (c Carrier) importImage(ctx context.Context) error {
-	_, err := c.Engine.Fetch(ctx, engine.Call{
-		Method: http.MethodPost,
-		Path:   "/images/create",
-		Query:  url.Values{"fromSrc": {"-"}, "repo": {c.Name}, "tag": {"latest"}},
-		Header: http.Header{"Content-Type": {"application/x-tar"}},
-		Body:   bytes.NewReader(emptyArchive[:]),
-	})
-	return err // A failure reported inside the stream shows later as a missing image.
 }
 
 // Remove removes as much of the carrier as exists, and leaves its volume.

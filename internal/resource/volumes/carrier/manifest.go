@@ -124,8 +124,7 @@ func Compare(ctx context.Context, original, copied Carrier, meter io.Writer) (di
 				return context.Cause(ctx)
 			case want != got:
 				return fmt.Errorf("the copy differs, so either the volume was written to meanwhile "+
-					"or %s cannot keep it as it is: %s",
-					copied.Engine.Name(), difference(want, got))
+					"or %s cannot keep it as it is: %s", copied.Engine.Name(), difference(want, got))
 			case want == entry{}:
 				return nil
 			}
