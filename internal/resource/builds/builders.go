@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 )
@@ -91,17 +92,9 @@ func (a *Assigner) Current(client string) *view.Engine {
 }
 
 // drawbacks scores what makes a node a worse builder. Each drawback outweighs all of the lesser ones together.
-func drawbacks(e *view.Engine) (weight int) {
+func drawbacks(e *view.Engine) int {
 	status := e.Status()
-	if status.Health < 100 {
-		weight += 4
-	}
 	// Clients assume that builds are for the platform that /version reports, which is the manager's.
-	if status.Platforms[0] != (engine.Platform{OS: "linux", Architecture: runtime.GOARCH}) {
-		weight += 2
-	}
-	if !status.API.Has(currentBuildKit) {
-		weight++
-	}
-	return weight
+	foreign := status.Platforms[0] != engine.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	return catalog.Rank(status.Health < 100, foreign, !status.API.Has(currentBuildKit))
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/containerd/errdefs"
 	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -28,20 +27,9 @@ const (
 
 // BaseImages makes a Dockerfile's FROM mean on a builder what it means in the cluster.
 type BaseImages struct {
-	catalog  *catalog.Catalog
+	common
 	provider *Provider
-	tagger   *tagger
-	retainer *retainer
-	log      logrus.FieldLogger
-
 	failedAt *lru.Cache[transferKey, time.Time] // when an image last failed to reach a builder
-}
-
-func newBaseImages(
-	names *catalog.Catalog, provider *Provider, tagger *tagger, retainer *retainer, log logrus.FieldLogger,
-) *BaseImages {
-	failedAt, _ := lru.New[transferKey, time.Time](maxFailures) // fails only for a size below 1
-	return &BaseImages{names, provider, tagger, retainer, log, failedAt}
 }
 
 // Prepare brings e's tags up to date before a build. We cannot tell beforehand which images the build will

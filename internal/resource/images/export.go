@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/sirupsen/logrus"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -26,11 +25,9 @@ var pushedDigest = regexp.MustCompile(`^\S+: digest: (sha256:[0-9a-f]{64}) `)
 
 // Exporter pushes and saves images. It first gathers them on one node, which then does the work.
 type Exporter struct {
-	catalog  *catalog.Catalog
-	engines  *view.Roster
+	common
 	provider *Provider
 	writer   *Writer
-	log      logrus.FieldLogger
 }
 
 // export is an image on its way to a registry or into an archive.
@@ -259,7 +256,7 @@ func (x *Exporter) gather(ctx context.Context, exports []export, toSave bool) ([
 			copies[i] = held
 		}
 		if image.IsTag {
-			if tagged, err := x.provider.tagger.correct(ctx, copies[i], image.Name, always); !tagged {
+			if tagged, err := x.tagger.correct(ctx, copies[i], image.Name, always); !tagged {
 				return nil, cmp.Or(err, errTagBusy(image.Name))
 			}
 		}
@@ -287,7 +284,7 @@ func (x *Exporter) bestNode(exports []export, toSave bool) (best *view.Engine) {
 					held == nil && !image.exact && !runs(e, part.Platform):
 					score += unfit
 				case held != nil && (held.ID == part.Original || !image.exact):
-					score += 4*len(exports) + rank(held.ID == part.Original, catalog.HasName(held, image.Name))
+					score += 4*len(exports) + catalog.Rank(held.ID == part.Original, catalog.HasName(held, image.Name))
 				}
 			}
 		}

@@ -10,6 +10,9 @@
 package images
 
 import (
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
@@ -31,6 +34,16 @@ type Service struct {
 	Remover    *Remover         // remove, prune, and cleaning up nodes that were away
 }
 
+// common is what the parts that change images all work with. Each of them embeds it, and adds its own state.
+type common struct {
+	catalog  *catalog.Catalog
+	engines  *view.Roster
+	store    *store.Store
+	tagger   *tagger
+	retainer *retainer
+	log      logrus.FieldLogger
+}
+
 // New builds the parts and connects them.
 func New(
 	engines *view.Roster, containers *inventory.Inventory, store *store.Store,
@@ -38,23 +51,20 @@ func New(
 ) *Service {
 	names := catalog.New(engines, store)
 	tagger := &tagger{catalog: names}
-	retainer := newRetainer(names, tagger)
-	writer := &Writer{catalog: names, store: store, tagger: tagger, retainer: retainer, log: log}
-	puller := newPuller(names, engines, store, writer, log)
-	provider := &Provider{
-		catalog: names, copier: newCopier(names.Index, metrics), puller: puller, tagger: tagger, retainer: retainer,
-	}
+	shared := common{names, engines, store, tagger, &retainer{catalog: names, tagger: tagger}, log}
+	misses, _ := lru.New[miss, string](maxMisses) // lru.New fails only for a size below 1
+	failedAt, _ := lru.New[transferKey, time.Time](maxFailures)
+	writer := &Writer{shared}
+	puller := &Puller{shared, writer, misses}
+	provider := &Provider{common: shared, copier: newCopier(names.Index, metrics), puller: puller}
 	return &Service{
 		Catalog:    names,
-		Lister:     &Lister{catalog: names, containers: containers},
+		Lister:     &Lister{names, containers},
 		Provider:   provider,
-		BaseImages: newBaseImages(names, provider, tagger, retainer, log),
+		BaseImages: &BaseImages{shared, provider, failedAt},
 		Puller:     puller,
 		Writer:     writer,
-		Exporter:   &Exporter{catalog: names, engines: engines, provider: provider, writer: writer, log: log},
-		Remover: &Remover{
-			catalog: names, engines: engines, containers: containers, store: store,
-			tagger: tagger, retainer: retainer, log: log,
-		},
+		Exporter:   &Exporter{shared, provider, writer},
+		Remover:    &Remover{shared, containers},
 	}
 }

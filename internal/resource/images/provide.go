@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -23,12 +24,9 @@ var ErrNotCopied = errors.New("the image could not be copied")
 
 // Provider chooses the image for a request, and gets it to the node that needs it.
 type Provider struct {
-	catalog  *catalog.Catalog
-	copier   *copier
-	puller   *Puller
-	tagger   *tagger
-	retainer *retainer
-
+	common
+	copier    *copier
+	puller    *Puller
 	transfers singleflight.Group
 }
 
@@ -269,24 +267,20 @@ func (p *Provider) Warm(ctx context.Context, ref string, engines []*view.Engine,
 
 func (c *Choice) provideWithProgress(
 	ctx context.Context, e *view.Engine, image catalog.Identity, progress Progress,
-) error {
+) (err error) {
 	if err := progress(nodeStatus(e, "Waiting")); err != nil {
 		return err
 	}
-	done := make(chan error, 1)
+	running, done := context.WithCancel(context.Background()) // ends only when Provide has returned
 	go func() {
-		_, err := c.Provide(ctx, e)
-		done <- err
+		defer done()
+		_, err = c.Provide(ctx, e)
 	}()
-	for tick := time.Tick(progressInterval); ; {
-		select {
-		case err := <-done:
-			return err
-		case <-tick:
-		}
+	for pace.Pause(running, progressInterval) {
 		if copied := c.provider.copier.progress(image, e); copied != nil {
 			// This fails only if the client has gone, which ends ctx and with it Provide.
 			_ = progress(rawjson.Encode(jsonmessage.JSONMessage{ID: e.Name(), Status: "Copying", Progress: copied}))
 		}
 	}
+	return err
 }

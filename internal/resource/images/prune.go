@@ -143,27 +143,22 @@ func (r *Remover) removeFromNodes(ctx context.Context, record store.Tag) (store.
 	if catalog.IsID(record.Name) {
 		remove = r.deleteRemovedImage
 	}
-	done, err := fanout.Map(record.LeftOn, view.Concurrency, func(nodeID string) (bool, error) {
+	left, err := fanout.Map(record.LeftOn, view.Concurrency, func(nodeID string) (stillOn string, err error) {
 		if _, belongs := r.store.Nodes.Get(nodeID); !belongs {
-			return true, nil
+			return "", nil
 		}
 		e := r.engines.ByID(nodeID)
 		if e == nil || !e.Healthy() {
-			return false, nil
+			return nodeID, nil
 		}
-		err := remove(ctx, e, record.Name)
-		if errors.Is(err, errBeingWritten) {
-			return false, nil
+		if err = remove(ctx, e, record.Name); errors.Is(err, errBeingWritten) {
+			return nodeID, nil
+		} else if err != nil {
+			return nodeID, err
 		}
-		return err == nil, err
+		return "", nil
 	})
-	var left []string
-	for i, nodeID := range record.LeftOn {
-		if !done[i] {
-			left = append(left, nodeID)
-		}
-	}
-	record.LeftOn = left
+	record.LeftOn = slices.DeleteFunc(left, func(nodeID string) bool { return nodeID == "" })
 	return record, err
 }
 

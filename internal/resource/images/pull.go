@@ -12,12 +12,10 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/sirupsen/logrus"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
-	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -34,12 +32,8 @@ const (
 
 // Puller has nodes pull images from registries, and records what they got.
 type Puller struct {
-	catalog *catalog.Catalog
-	engines *view.Roster
-	store   *store.Store
-	writer  *Writer
-	log     logrus.FieldLogger
-
+	common
+	writer *Writer
 	// misses has the ID of the node on which a create last missed an image. The client's pull then goes there.
 	misses *lru.Cache[miss, string]
 }
@@ -51,13 +45,6 @@ type miss struct {
 }
 
 func missOn(e *view.Engine, name string) miss { return miss{name, e.Status().Platforms[0]} }
-
-func newPuller(
-	names *catalog.Catalog, engines *view.Roster, store *store.Store, writer *Writer, log logrus.FieldLogger,
-) *Puller {
-	misses, _ := lru.New[miss, string](maxMisses) // fails only for a size below 1
-	return &Puller{catalog: names, engines: engines, store: store, writer: writer, log: log, misses: misses}
-}
 
 // missingOn notes that a create has missed an image on e, and returns the error for its client.
 func (p *Puller) missingOn(m *catalog.Meaning, e *view.Engine) error {
@@ -118,7 +105,7 @@ func (p *Puller) bestNode(
 ) *view.Engine {
 	merit := func(e *view.Engine) int {
 		status := e.Status()
-		return rank(
+		return catalog.Rank(
 			runs(e, platform),
 			!status.Trouble.PassedOver,
 			status.Health == 100,
@@ -128,19 +115,7 @@ func (p *Puller) bestNode(
 			e == builder,
 		)
 	}
-	return slices.MaxFunc(append(p.engines.Working(), builder), func(a, b *view.Engine) int {
-		return cmp.Compare(merit(a), merit(b))
-	})
-}
-
-// rank reads conditions as the digits of a binary number, so that each outweighs all those after it.
-func rank(conditions ...bool) (n int) {
-	for _, holds := range conditions {
-		if n *= 2; holds {
-			n++
-		}
-	}
-	return n
+	return slices.MaxFunc(append(p.engines.Working(), builder), func(a, b *view.Engine) int { return merit(a) - merit(b) })
 }
 
 // runs reports whether e can run images of a platform.
@@ -180,7 +155,7 @@ func (p *Puller) pullOn(ctx context.Context, e *view.Engine, call engine.Call, r
 	if everyTag {
 		announced, pulled = []string{anyTag}, nil
 	}
-	defer p.writer.tagger.beginWrite(e, announced...)()
+	defer p.tagger.beginWrite(e, announced...)()
 
 	digests := map[string]string{} // by tag
 	err := follow(ctx, e, call, func(message string) error {

@@ -11,7 +11,6 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/pkg/stringid"
-	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -27,13 +26,8 @@ const pendingUser = "a request that is waiting or under way"
 // Remover removes names and images. It applies an engine's rules to the cluster as a whole: a container on any node
 // counts as a user, and every copy goes.
 type Remover struct {
-	catalog    *catalog.Catalog
-	engines    *view.Roster
+	common
 	containers *inventory.Inventory
-	store      *store.Store
-	tagger     *tagger
-	retainer   *retainer
-	log        logrus.FieldLogger
 }
 
 // RemoveOptions are those of `docker rmi`.

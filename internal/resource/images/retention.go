@@ -25,17 +25,10 @@ type retainer struct {
 	catalog *catalog.Catalog
 	tagger  *tagger
 
-	mu       sync.Mutex
-	pinned   map[*catalog.Meaning]bool // what the requests under way have chosen
-	builds   map[*Write]bool           // the builds under way in the containerd store
-	removing map[string]bool           // the IDs of the images that are being removed
-}
-
-func newRetainer(names *catalog.Catalog, tagger *tagger) *retainer {
-	return &retainer{
-		catalog: names, tagger: tagger,
-		pinned: map[*catalog.Meaning]bool{}, builds: map[*Write]bool{}, removing: map[string]bool{},
-	}
+	mu       sync.Mutex                 // held to add to pinned or removing, so that no image gets into both
+	pinned   counters[*catalog.Meaning] // what the requests under way have chosen
+	removing counters[string]           // the IDs of the images that are being removed
+	builds   counters[*Write]           // the builds under way in the containerd store
 }
 
 // pin first takes the images that are being removed out of m.Available. If any are left, it counts m's images as
@@ -43,13 +36,13 @@ func newRetainer(names *catalog.Catalog, tagger *tagger) *retainer {
 func (r *retainer) pin(m *catalog.Meaning) *catalog.Meaning {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m.Available = slices.DeleteFunc(m.Available, func(image catalog.Candidate) bool { return r.removing[image.Held.ID] })
+	m.Available = slices.DeleteFunc(m.Available, func(c catalog.Candidate) bool { return r.removing.has(c.Held.ID) })
 	if len(m.Available) == 0 {
 		return nil
 	}
 	pinned := new(*m)
-	r.pinned[pinned] = true
-	for build := range r.builds {
+	r.pinned.add(+1, pinned)
+	for _, build := range r.builds.keys() {
 		if slices.Contains(build.tags, m.Name) {
 			go func() { _ = r.protectFrom(build) }() // if this fails and the image is lost, the request is refused
 		}
@@ -57,26 +50,16 @@ func (r *retainer) pin(m *catalog.Meaning) *catalog.Meaning {
 	return pinned
 }
 
-func (r *retainer) unpin(pinned *catalog.Meaning) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.pinned, pinned)
-}
+func (r *retainer) unpin(pinned *catalog.Meaning) { r.pinned.add(-1, pinned) }
 
-// anyPinned reports whether a request under way needs one of the copies' images. The caller holds mu.
+// anyPinned reports whether a request under way needs one of the copies' images.
 func (r *retainer) anyPinned(copies []*view.Image) bool {
-	for m := range r.pinned {
-		if slices.ContainsFunc(copies, m.Includes) {
-			return true
-		}
-	}
-	return false
+	needsOne := func(m *catalog.Meaning) bool { return slices.ContainsFunc(copies, m.Includes) }
+	return slices.ContainsFunc(r.pinned.keys(), needsOne)
 }
 
 // isPinned reports whether a request under way needs a copy, for any of its platforms.
 func (r *retainer) isPinned(held *view.Image) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	return r.anyPinned(catalog.AllHeldBy(held.Engine, held.ID))
 }
 
@@ -92,32 +75,18 @@ func (r *retainer) beginRemoval(e *catalog.Entry) (pinned bool, end func()) {
 	if r.anyPinned(samples) {
 		return true, func() {}
 	}
-	for _, id := range e.IDs {
-		r.removing[id] = true
-	}
-	return false, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		for _, id := range e.IDs {
-			delete(r.removing, id)
-		}
-	}
+	r.removing.add(+1, e.IDs...)
+	return false, func() { r.removing.add(-1, e.IDs...) }
 }
 
 // beginBuild protects the needed images from a build in the containerd store, where BuildKit deletes the image that
 // it takes a tag from. Images that requests choose later are protected too, until endBuild is called.
 func (r *retainer) beginBuild(build *Write) error {
-	r.mu.Lock()
-	r.builds[build] = true
-	r.mu.Unlock()
+	r.builds.add(+1, build) // first, so that a concurrent pin either finds the build or is found by protectFrom
 	return r.protectFrom(build)
 }
 
-func (r *retainer) endBuild(build *Write) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.builds, build)
-}
+func (r *retainer) endBuild(build *Write) { r.builds.add(-1, build) }
 
 // protectFrom gives hidden tags to the images that a build is about to replace, if requests need them or if other
 // tags mean them.

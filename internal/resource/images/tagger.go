@@ -3,8 +3,10 @@ package images
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,7 +46,7 @@ type nodeTag struct{ nodeID, tag string }
 func (t *tagger) beginWrite(e *view.Engine, tags ...string) (end func()) {
 	count := func(change int) {
 		for _, tag := range tags {
-			t.writes.add(nodeTag{e.ID, tag}, change)
+			t.writes.add(change, nodeTag{e.ID, tag})
 		}
 	}
 	count(+1)
@@ -72,9 +74,9 @@ func (t *tagger) mayBeWriting(e *view.Engine, tag string) bool {
 func (t *tagger) lock(e *view.Engine, tag string) (unlock func()) {
 	key := e.ID + " " + tag
 	t.locks.Lock(key)
-	t.corrections.add(e.ID, +1)
+	t.corrections.add(+1, e.ID)
 	return func() {
-		t.corrections.add(e.ID, -1)
+		t.corrections.add(-1, e.ID)
 		_ = t.locks.Unlock(key) // fails only for a key that is not locked
 	}
 }
@@ -153,15 +155,25 @@ type counters[Key comparable] struct {
 	counts map[Key]int // has no zeros
 }
 
-func (c *counters[Key]) add(key Key, change int) {
+// add changes the count of each key. A count does not fall below zero.
+func (c *counters[Key]) add(change int, keys ...Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.counts == nil {
 		c.counts = map[Key]int{}
 	}
-	if c.counts[key] += change; c.counts[key] == 0 {
-		delete(c.counts, key)
+	for _, key := range keys {
+		if c.counts[key] += change; c.counts[key] <= 0 {
+			delete(c.counts, key)
+		}
 	}
+}
+
+// keys returns the keys whose counts are above zero.
+func (c *counters[Key]) keys() []Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.counts))
 }
 
 func (c *counters[Key]) has(key Key) bool {

@@ -9,12 +9,10 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
-	"github.com/sirupsen/logrus"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
-	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -24,13 +22,7 @@ const commitTimeout = time.Hour
 
 // Writer runs the operations that move tags, and records the new meaning of those tags for the whole cluster before
 // the client hears of success.
-type Writer struct {
-	catalog  *catalog.Catalog
-	store    *store.Store
-	tagger   *tagger
-	retainer *retainer
-	log      logrus.FieldLogger
-}
+type Writer struct{ common }
 
 // Origin says whether a written image is in the registry of its tag.
 type Origin bool

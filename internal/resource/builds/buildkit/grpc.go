@@ -87,12 +87,9 @@ func decode(stream []byte) (message, error) {
 // peek returns a call's only message, and leaves it in the body to be passed on.
 func peek(r *http.Request) (message, error) {
 	stream, err := readAll(r.Body)
-	if err != nil {
-		return nil, unreadable(err)
-	}
 	r.Body = io.NopCloser(bytes.NewReader(stream))
-	request, err := decode(stream)
-	if err != nil {
+	request, malformed := decode(stream)
+	if err := cmp.Or(err, malformed); err != nil {
 		return nil, unreadable(err)
 	}
 	return request, nil

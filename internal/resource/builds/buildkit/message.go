@@ -90,6 +90,7 @@ type request struct {
 	// sources are the images that the request itself names, if it has the build's steps.
 	sources []string
 	images  []Exporter // the outputs that put an image in the engine's store
+	tags    []string   // of all of those outputs
 }
 
 func requestOf(solve message) request {
@@ -113,15 +114,10 @@ func requestOf(solve message) request {
 		req.images = []Exporter{{solve.text(solveExporterDeprecated), solve.dictionary(solveExporterAttrsDeprecated)}}
 	}
 	req.images = slices.DeleteFunc(req.images, func(e Exporter) bool { return !e.StoresImage() })
-	return req
-}
-
-func (r request) tags() []string {
-	var tags []string
-	for _, image := range r.images {
-		tags = append(tags, image.Tags()...)
+	for _, image := range req.images {
+		req.tags = append(req.tags, image.Tags()...)
 	}
-	return tags
+	return req
 }
 
 // Exporter is one output of a build.
@@ -175,12 +171,8 @@ var lookUpStep = regexp.MustCompile(
 var resolvedTag = regexp.MustCompile(`(:[^/@]+)@.*`)
 
 // ImagesInProgress returns the images that an encoded report of progress says are being looked up.
-func ImagesInProgress(report []byte) []string {
+func ImagesInProgress(report []byte) (refs []string) {
 	status, _ := parseMessage(report) // an unreadable report names no image
-	return imagesInStatus(status)
-}
-
-func imagesInStatus(status message) (refs []string) {
 	for _, vertex := range status.list(statusVertexes) {
 		if match := lookUpStep.FindStringSubmatch(vertex.text(vertexName)); match != nil {
 			refs = append(refs, match[1])

@@ -2,6 +2,7 @@ package buildkit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,10 +32,7 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 	defer b.end()
 	defer l.removeBuild(b)
 	if b.direct {
-		if err := b.begin(); err != nil {
-			return err
-		}
-		if err := b.check(b.sources); err != nil {
+		if err := cmp.Or(b.begin(), b.check(b.sources)); err != nil {
 			return err
 		}
 	}
@@ -55,9 +53,13 @@ func (l *link) solve(w http.ResponseWriter, r *http.Request) error {
 
 // record records the tags of a build that has succeeded with the given answer.
 func record(ctx context.Context, write Write, exported []Exporter, answer []byte) error {
+	// Only the containerd store describes a manifest in its answer. The classic store ignores push=true: there the
+	// client pushes afterwards, and that may still fail.
+	solved, _ := decode(answer) // an unreadable answer describes no manifest
+	canPush := solved.dictionary(solvedExporterResponse)["containerimage.descriptor"] != ""
 	for _, image := range exported {
 		origin := images.Local
-		if image.option("push", false) && canPush(answer) {
+		if canPush && image.option("push", false) {
 			origin = images.Registry
 		}
 		if err := write.Record(ctx, origin, image.Tags()...); err != nil {
@@ -65,13 +67,6 @@ func record(ctx context.Context, write Write, exported []Exporter, answer []byte
 		}
 	}
 	return nil
-}
-
-// canPush reports whether the answer to a Solve comes from the containerd store, which alone describes a manifest.
-// The classic store ignores push=true. There the client pushes afterwards, and that may still fail.
-func canPush(answer []byte) bool {
-	solved, _ := decode(answer) // an unreadable answer describes no manifest
-	return solved.dictionary(solvedExporterResponse)["containerimage.descriptor"] != ""
 }
 
 // gateway passes on a call that may read images, once its build has begun.
@@ -162,7 +157,7 @@ func (l *link) addBuild(ctx context.Context, refuse context.CancelCauseFunc, req
 	b := &build{request: req, refuse: refuse}
 	ctx, b.cancel = context.WithCancel(ctx)
 	b.start = func() {
-		if b.write, b.err = l.Begin(ctx, req.args, req.tags()); b.err != nil {
+		if b.write, b.err = l.Begin(ctx, req.args, req.tags); b.err != nil {
 			b.write = nil
 		} else if !req.pulls {
 			b.lacking.Store(new(l.Lacking()))
@@ -245,8 +240,7 @@ func (p *checkedProgress) Read(buf []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		m, _ := decode(data) // an unreadable message names no image
-		if err := p.build.check(imagesInStatus(m)); err != nil {
+		if err := p.build.check(ImagesInProgress(data[prefixSize:])); err != nil {
 			return 0, err
 		}
 		p.passed.Reset(data)

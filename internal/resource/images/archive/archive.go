@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,7 +32,7 @@ func CopyWithoutNames(dst io.Writer, src io.Reader, seen *Contents) error {
 	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
-			break
+			return cmp.Or(out.Close(), buffered.Flush())
 		} else if err != nil {
 			return err
 		}
@@ -39,10 +40,6 @@ func CopyWithoutNames(dst io.Writer, src io.Reader, seen *Contents) error {
 			return err
 		}
 	}
-	if err := out.Close(); err != nil {
-		return err
-	}
-	return buffered.Flush()
 }
 
 // copyFile copies one file of an archive. Three files hold names, and those are rewritten or left out.

@@ -178,13 +178,15 @@ func (c *Catalog) isUsable(held *view.Image) bool {
 	return held.Engine.Healthy() && !c.Records.IsRemoved(held)
 }
 
-// compareBool orders false before true.
-func compareBool(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
+// Rank reads conditions as the digits of a binary number, so that each outweighs all those after it.
+func Rank(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if n *= 2; holds {
+			n++
+		}
 	}
-	return -1
+	return n
 }
+
+// compareBool orders false before true.
+func compareBool(a, b bool) int { return Rank(a) - Rank(b) }

@@ -30,9 +30,7 @@ type Identity struct {
 	unrecorded bool   // the name has no record, and has this meaning from the nodes
 }
 
-func identityOf(held *view.Image) Identity {
-	return Identity{Original: held.ID, Platform: held.Platform, Fingerprint: held.Fingerprint, manifest: held.Manifest}
-}
+func identityOf(held *view.Image) Identity { return formOf(held).identity() }
 
 // Verifiable reports whether a transfer can prove that a copy is this image. It cannot prove a required digest,
 // unless that digest is also the image's ID.
@@ -71,7 +69,7 @@ func formOf(held *view.Image) form {
 }
 
 func (f form) identity() Identity {
-	return Identity{Original: f.id, Platform: f.platform, Fingerprint: f.fingerprint}
+	return Identity{Original: f.id, Platform: f.platform, Fingerprint: f.fingerprint, manifest: f.manifest}
 }
 
 // parsePlatform reads what Platform.String wrote. Unlike engine.ParsePlatform, it neither checks nor normalizes.

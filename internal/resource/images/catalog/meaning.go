@@ -75,12 +75,8 @@ func (m *Meaning) For(platform engine.Platform) {
 func (m *Meaning) Prefer(platformJSON string) {
 	asked := gjson.GetMany(platformJSON, "os", "architecture", "variant")
 	wanted := engine.Platform{OS: asked[0].Str, Architecture: asked[1].Str, Variant: asked[2].Str}
-	slices.SortStableFunc(m.Available, func(a, b Candidate) int {
-		if a.Held.Platform == wanted || b.Held.Platform == wanted {
-			return compareBool(b.Held.Platform == wanted, a.Held.Platform == wanted)
-		}
-		return compareBool(wanted.Runs(b.Held.Platform), wanted.Runs(a.Held.Platform))
-	})
+	merit := func(c Candidate) int { return Rank(c.Held.Platform == wanted, wanted.Runs(c.Held.Platform)) }
+	slices.SortStableFunc(m.Available, func(a, b Candidate) int { return merit(b) - merit(a) })
 }
 
 // Candidates returns the contents of the available images, best first.

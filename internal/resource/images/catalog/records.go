@@ -187,8 +187,7 @@ func (r *Records) IsRemoved(held *view.Image) bool {
 		return len(record.Images) == 0 && !slices.Contains(record.LeftOn, held.Engine.ID)
 	}
 	recorded := slices.Concat(r.store.Tags.OfImage(held.ID), r.store.Tags.OfImage(held.Fingerprint))
-	return !slices.ContainsFunc(recorded, isTag) &&
-		!slices.ContainsFunc(held.Tags, madeOnNode)
+	return !slices.ContainsFunc(recorded, isTag) && !slices.ContainsFunc(held.Tags, madeOnNode)
 }
 
 // PutWritten records a name that has just been written on a node. Written has the node's images under that name,
