@@ -47,14 +47,10 @@ func (l *Lister) List(args filters.Args) (summaries []string, err error) {
 // Usage returns the JSON summaries for `docker system df`, given the engines' own reports. An image's sizes are the
 // sums over all of its copies, because clients take them to be parts of the total, which counts every copy.
 func (l *Lister) Usage(reports map[*view.Engine]gjson.Result) (summaries []string) {
-	type copyKey struct {
-		engine *view.Engine
-		id     string
-	}
-	measured := map[copyKey]gjson.Result{}
+	measured := map[nodeRef]gjson.Result{}
 	for e, report := range reports {
 		for _, listed := range report.Get("Images").Array() {
-			measured[copyKey{e, listed.Get("Id").Str}] = listed
+			measured[nodeRef{e.ID, listed.Get("Id").Str}] = listed
 		}
 	}
 	for _, e := range l.catalog.Entries() {
@@ -62,7 +58,7 @@ func (l *Lister) Usage(reports map[*view.Engine]gjson.Result) (summaries []strin
 		for _, key := range []string{"Size", "SharedSize"} {
 			var total int64
 			for _, held := range e.Copies {
-				total += max(measured[copyKey{held.Engine, held.ID}].Get(key).Int(), 0)
+				total += max(measured[nodeRef{held.Engine.ID, held.ID}].Get(key).Int(), 0)
 			}
 			summary.Set(key, rawjson.Encode(total))
 		}

@@ -83,3 +83,15 @@ func TestCopyThatLosesAMovedTagGetsAHiddenOne(t *testing.T) {
 	left := catalog.HeldBy(r.n2.Engine, old.ID)
 	equal(t, "the old image is kept", left != nil && left.Kept, true)
 }
+
+func TestKeeperThatIsReleasedTwiceLeavesNothingPinned(t *testing.T) {
+	r := newRig(t)
+	app := r.write(r.n1, "app:1", "app")
+	keeper := r.images.Provider.NewKeeper()
+	_, err := keeper.Choose("app:1")
+	check(t, err)
+	equal(t, "pinned while it is kept", r.images.Provider.retainer.isPinned(app), true)
+	keeper.Release()
+	keeper.Release()
+	equal(t, "pinned afterwards", r.images.Provider.retainer.isPinned(app), false)
+}

@@ -60,18 +60,17 @@ func (r *Remover) pruneImage(
 		return nil, err
 	}
 	defer unlock()
-	entries := m.Entries()
-	if len(entries) == 0 || !prunable(entries[0]) {
+	e, _ := m.BestEntry() // nil if the image has gone meanwhile
+	if e == nil || !prunable(e) {
 		return nil, nil
 	}
-	e := entries[0]
 	pinned, end := r.retainer.beginRemoval(e)
 	defer end()
 	// A create may have finished and unpinned the image since prunable looked for containers.
 	if pinned || len(usersOf(e, r.containers)) > 0 {
 		return nil, nil
 	}
-	return r.apply(ctx, removal{records: r.catalog.WithoutImage(e), images: entries[:1], tags: e.Tags})
+	return r.apply(ctx, removal{records: r.catalog.WithoutImage(e), images: []*catalog.Entry{e}})
 }
 
 // pruneFilter returns a filter that passes the images which a prune with these arguments removes.
@@ -147,16 +146,14 @@ func (r *Remover) removeFromNodes(ctx context.Context, record store.Tag) (store.
 		if _, belongs := r.store.Nodes.Get(nodeID); !belongs {
 			return "", nil
 		}
-		e := r.engines.ByID(nodeID)
-		if e == nil || !e.Healthy() {
-			return nodeID, nil
+		if e := r.engines.ByID(nodeID); e != nil && e.Healthy() {
+			if err := remove(ctx, e, record.Name); err == nil {
+				return "", nil
+			} else if !errors.Is(err, errBeingWritten) {
+				return nodeID, err
+			}
 		}
-		if err = remove(ctx, e, record.Name); errors.Is(err, errBeingWritten) {
-			return nodeID, nil
-		} else if err != nil {
-			return nodeID, err
-		}
-		return "", nil
+		return nodeID, nil
 	})
 	record.LeftOn = slices.DeleteFunc(left, func(nodeID string) bool { return nodeID == "" })
 	return record, err

@@ -76,16 +76,15 @@ func (p *Puller) Pull(
 		return nodeID != e.ID
 	})
 	node := p.bestNode(parsed.Name, platform, builder, missedOn)
-	err = p.pullOn(ctx, node, call, ref, progress)
-	for range pullRetries {
+	for retries := 0; ; retries++ {
+		err = p.pullOn(ctx, node, call, ref, progress)
 		// A node whose disk was too full for the pull is still healthy, but has stopped taking work.
-		if err == nil || node.TakesWork() || !node.Healthy() {
+		if err == nil || node.TakesWork() || !node.Healthy() || retries == pullRetries {
 			break
 		}
 		if node = p.bestNode(parsed.Name, platform, builder, missedOn); !node.TakesWork() {
 			break
 		}
-		err = p.pullOn(ctx, node, call, ref, progress)
 	}
 	if err != nil || platform != (engine.Platform{}) {
 		return err

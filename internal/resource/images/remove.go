@@ -36,8 +36,7 @@ type RemoveOptions struct{ Force, NoPrune bool }
 // removal is one change that takes away names, and perhaps images.
 type removal struct {
 	RemoveOptions
-	records []store.Tag // of the names, as they are to be afterwards
-	tags    []string
+	records []store.Tag // of the tags that are taken away, as they are to be afterwards
 	images  []*catalog.Entry
 	byID    bool // the images themselves were asked for, and must go whatever names they have
 }
@@ -65,9 +64,8 @@ func (r *Remover) Remove(ctx context.Context, ref string, options RemoveOptions)
 	if err := r.checkDeletable(e, options.Force, pinned); err != nil {
 		return nil, err
 	}
-	return r.apply(ctx, removal{
-		RemoveOptions: options, records: r.catalog.WithoutImage(e), tags: e.Tags, images: []*catalog.Entry{e}, byID: true,
-	})
+	change := removal{RemoveOptions: options, records: r.catalog.WithoutImage(e), images: []*catalog.Entry{e}, byID: true}
+	return r.apply(ctx, change)
 }
 
 // checkDeletable returns the error that an engine would give for removing an image by its ID, if any.
@@ -99,8 +97,7 @@ func (r *Remover) removeTag(
 		return nil, m.Missing()
 	}
 	const refusal = "conflict: unable to remove repository reference %q (must force) - %s is using its referenced image %s"
-	record := r.catalog.Records.Removed(m.Name)
-	change := removal{RemoveOptions: options, records: []store.Tag{record}, tags: []string{m.Name}}
+	change := removal{RemoveOptions: options, records: []store.Tag{r.catalog.Records.Removed(m.Name)}}
 	for _, e := range m.Entries() {
 		if len(e.Tags) > 1 || e.Shadowed {
 			continue
@@ -160,6 +157,9 @@ func onUnhealthyNode(held *view.Image) bool { return !held.Engine.Healthy() }
 // apply carries out a removal. It writes the records first, so that nothing has happened if the store refuses them,
 // and puts the old ones back if an engine fails. The caller holds the locks of the names and images.
 func (r *Remover) apply(ctx context.Context, change removal) (report []image.DeleteResponse, err error) {
+	for _, record := range change.records {
+		report = append(report, image.DeleteResponse{Untagged: record.Name})
+	}
 	for _, e := range change.images {
 		change.records = append(change.records, r.recordsForAbsentNodes(e)...)
 	}
@@ -174,9 +174,6 @@ func (r *Remover) apply(ctx context.Context, change removal) (report []image.Del
 		return fail(err, true)
 	}
 
-	for _, tag := range change.tags {
-		report = append(report, image.DeleteResponse{Untagged: tag})
-	}
 	for _, e := range change.images {
 		deleteCopy := func(held *view.Image) error { return r.deleteCopy(ctx, held, change) }
 		if err := fanout.Each(e.Copies, view.Concurrency, deleteCopy); err != nil {

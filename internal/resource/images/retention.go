@@ -66,13 +66,9 @@ func (r *retainer) isPinned(held *view.Image) bool {
 // beginRemoval reports whether a request under way needs an image. If none does, no new request can choose the
 // image until end is called. The caller holds the image's lock.
 func (r *retainer) beginRemoval(e *catalog.Entry) (pinned bool, end func()) {
-	var samples []*view.Image
-	for _, id := range e.IDs {
-		samples = append(samples, r.catalog.Index.Samples(id)...)
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.anyPinned(samples) {
+	if r.anyPinned(e.Forms) {
 		return true, func() {}
 	}
 	r.removing.add(+1, e.IDs...)

@@ -36,20 +36,20 @@ type tagger struct {
 
 	locks       locker.Locker     // one for each node and tag, held while that tag is corrected
 	corrections counters[string]  // the locks that are held, by node ID
-	writes      counters[nodeTag] // the writes under way
+	writes      counters[nodeRef] // the writes under way
 }
 
-type nodeTag struct{ nodeID, tag string }
+// nodeRef is a tag or an image's ID on one node.
+type nodeRef struct{ nodeID, ref string }
 
 // beginWrite announces a write of tags on e, or of anyTag, and waits for the corrections of those tags that are
 // under way. Those end by their own deadlines.
 func (t *tagger) beginWrite(e *view.Engine, tags ...string) (end func()) {
-	count := func(change int) {
-		for _, tag := range tags {
-			t.writes.add(change, nodeTag{e.ID, tag})
-		}
+	var keys []nodeRef
+	for _, tag := range tags {
+		keys = append(keys, nodeRef{e.ID, tag})
 	}
-	count(+1)
+	t.writes.add(+1, keys...)
 	for _, tag := range tags {
 		if tag == anyTag {
 			pace.Until(context.Background(), writePollInterval, func() bool { return !t.corrections.has(e.ID) })
@@ -57,12 +57,12 @@ func (t *tagger) beginWrite(e *view.Engine, tags ...string) (end func()) {
 			t.lock(e, tag)()
 		}
 	}
-	return func() { count(-1) }
+	return func() { t.writes.add(-1, keys...) }
 }
 
 // isWriting reports whether a write on e has announced this very tag, which may be anyTag.
 func (t *tagger) isWriting(e *view.Engine, tag string) bool {
-	return t.writes.has(nodeTag{e.ID, tag})
+	return t.writes.has(nodeRef{e.ID, tag})
 }
 
 // mayBeWriting reports whether any write on e may be moving a tag.
@@ -101,9 +101,8 @@ func (t *tagger) correct(ctx context.Context, held *view.Image, tag string, when
 		return false, nil
 	case own != nil && own.ID == held.ID:
 		return records.IsCurrent(held, tag), nil
-	case own != nil && (when == ifStale || m.Disputed) && !records.IsStale(e, tag):
-		return false, nil
-	case t.isWriting(e, anyTag), !m.Includes(held):
+	case own != nil && (when == ifStale || m.Disputed) && !records.IsStale(e, tag),
+		t.isWriting(e, anyTag), !m.Includes(held):
 		return false, nil
 	}
 	// If the call were cancelled, the engine might still carry it out after the lock has been released.

@@ -31,11 +31,10 @@ func parseMessage(data []byte) (message, error) {
 
 // text returns a string field. If it was sent twice, the last counts.
 func (m message) text(field protowire.Number) string {
-	values := m[field]
-	if len(values) == 0 {
-		return ""
+	if values := m[field]; len(values) > 0 {
+		return string(values[len(values)-1])
 	}
-	return string(values[len(values)-1])
+	return ""
 }
 
 // list follows a path of fields, and returns all of the messages at its end. A malformed message reads as empty,

@@ -1,6 +1,7 @@
 package buildkit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -66,8 +67,5 @@ func (l *link) relay(w http.ResponseWriter, resp *http.Response, body io.Reader)
 
 // broken returns the error for a call that the engine did not finish.
 func (l *link) broken(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); cause != nil {
-		return &statusError{unavailable, cause}
-	}
-	return &statusError{unavailable, fmt.Errorf("node %s: %w", l.Node, err)}
+	return &statusError{unavailable, cmp.Or(context.Cause(ctx), fmt.Errorf("node %s: %w", l.Node, err))}
 }

@@ -58,11 +58,8 @@ func record(ctx context.Context, write Write, exported []Exporter, answer []byte
 	solved, _ := decode(answer) // an unreadable answer describes no manifest
 	canPush := solved.dictionary(solvedExporterResponse)["containerimage.descriptor"] != ""
 	for _, image := range exported {
-		origin := images.Local
-		if canPush && image.option("push", false) {
-			origin = images.Registry
-		}
-		if err := write.Record(ctx, origin, image.Tags()...); err != nil {
+		pushed := images.Origin(canPush && image.option("push", false))
+		if err := write.Record(ctx, pushed, image.Tags()...); err != nil {
 			return err
 		}
 	}

@@ -160,8 +160,7 @@ func (c *Catalog) Tags() []string {
 			names = append(names, record.Name)
 		}
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return IsDigest(name) || IsID(name) })
+	return slices.DeleteFunc(sortedSet(names), func(name string) bool { return IsDigest(name) || IsID(name) })
 }
 
 // MayHold returns the nodes that had an image when they were last read. If there are none, it returns the nodes
@@ -176,6 +175,12 @@ func (c *Catalog) MayHold(image Identity) []*view.Engine {
 // isUsable reports whether a copy is on a healthy node, and is not about to be removed from it.
 func (c *Catalog) isUsable(held *view.Image) bool {
 	return held.Engine.Healthy() && !c.Records.IsRemoved(held)
+}
+
+// sortedSet sorts names in place, and returns them without repeats.
+func sortedSet(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Rank reads conditions as the digits of a binary number, so that each outweighs all those after it.

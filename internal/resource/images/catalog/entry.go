@@ -16,6 +16,8 @@ type Entry struct {
 	IDs []string
 	// Copies has the copies on healthy nodes, one for each node and ID.
 	Copies []*view.Image
+	// Forms has one copy for each platform of each of the IDs, whether or not its node is healthy.
+	Forms []*view.Image
 	// Sample is the copy whose description clients get.
 	Sample        *view.Image
 	Tags, Digests []string
@@ -59,8 +61,7 @@ func (c *Catalog) EntryOf(id string) *Entry {
 	for _, known := range related {
 		related = append(related, c.Index.relatives(known)...)
 	}
-	slices.Sort(related)
-	return c.newEntry(public, slices.DeleteFunc(slices.Compact(related), func(other string) bool {
+	return c.newEntry(public, slices.DeleteFunc(sortedSet(related), func(other string) bool {
 		return !c.Index.has(other) || c.PublicID(other) != public
 	}))
 }
@@ -69,6 +70,7 @@ func (c *Catalog) EntryOf(id string) *Entry {
 func (c *Catalog) newEntry(public string, ids []string) *Entry {
 	e := &Entry{ID: public, IDs: ids, Tags: []string{}, Digests: []string{}}
 	for _, id := range ids {
+		e.Forms = append(e.Forms, c.Index.Samples(id)...)
 		seen := map[*view.Engine]bool{}
 		for _, held := range c.Index.HoldersOf(id) {
 			if !seen[held.Engine] && c.isUsable(held) {
@@ -93,19 +95,15 @@ func (c *Catalog) newEntry(public string, ids []string) *Entry {
 			}
 		}
 	}
-	slices.Sort(e.Digests)
-	e.Digests = slices.Compact(e.Digests)
+	e.Digests = sortedSet(e.Digests)
 	return e
 }
 
 // addTags sets an entry's Tags and Shadowed, and returns the IDs under which those tags were written.
 func (c *Catalog) addTags(e *Entry) (originals []string) {
-	var samples []*view.Image
 	keys := append([]string{e.ID}, e.IDs...)
-	for _, id := range e.IDs {
-		for _, held := range c.Index.Samples(id) {
-			samples, keys = append(samples, held), append(keys, held.Fingerprint)
-		}
+	for _, held := range e.Forms {
+		keys = append(keys, held.Fingerprint)
 	}
 	// This has each tag that may mean the image, and whether it is current on any of the copies.
 	possible := map[string]bool{}
@@ -131,7 +129,7 @@ func (c *Catalog) addTags(e *Entry) (originals []string) {
 		case len(record.Images) > 0 && err == nil:
 			e.Shadowed = e.Shadowed || !slices.ContainsFunc(c.Records.imagesOf(record), exists)
 		case !current:
-		case slices.ContainsFunc(samples, c.ResolveTag(tag).Includes):
+		case slices.ContainsFunc(e.Forms, c.ResolveTag(tag).Includes):
 			e.Tags = append(e.Tags, tag)
 		default:
 			e.Shadowed = true

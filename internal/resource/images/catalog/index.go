@@ -65,16 +65,6 @@ func (b byForm) all() (all []*view.Image) {
 	return all
 }
 
-// samples returns one accepted copy of each form.
-func (b byForm) samples(accept func(*view.Image) bool) (samples []*view.Image) {
-	for _, copies := range b {
-		if held := copies.first(accept); held != nil {
-			samples = append(samples, held)
-		}
-	}
-	return samples
-}
-
 func (s copySet) first(accept func(*view.Image) bool) *view.Image {
 	for held := range s {
 		if accept(held) {
@@ -168,7 +158,7 @@ func (x *Index) equivalents(id string) []string {
 func (x *Index) CopyIDs(image Identity) []string {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(image.Copies, x.equivalents(image.Original)))))
+	return sortedSet(slices.Concat(image.Copies, x.equivalents(image.Original)))
 }
 
 // Is reports whether held is a copy of an image.
@@ -275,16 +265,19 @@ func (x *Index) Samples(name string) []*view.Image { return x.named(name, anyCop
 
 // named returns one accepted copy for each form that has a name.
 func (x *Index) named(name string, accept func(*view.Image) bool) []*view.Image {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return x.byName[name].samples(accept)
+	return x.samples(x.byName, name, accept)
 }
 
-// withFingerprint returns one copy for each form that has a fingerprint.
-func (x *Index) withFingerprint(fingerprint string) []*view.Image {
+// samples returns one accepted copy for each form under a key, in one of the index's tables.
+func (x *Index) samples(t table, key string, accept func(*view.Image) bool) (samples []*view.Image) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.byFingerprint[fingerprint].samples(anyCopy)
+	for _, copies := range t[key] {
+		if held := copies.first(accept); held != nil {
+			samples = append(samples, held)
+		}
+	}
+	return samples
 }
 
 // has reports whether any node has an image under a name.
@@ -304,13 +297,12 @@ func (x *Index) relatives(id string) []string {
 	ids := slices.Clone(x.links[id])
 	for own := range x.byName[id] {
 		for f := range x.matching(own.identity()) {
-			if f.id != id && !slices.Contains(ids, f.id) {
+			if f.id != id {
 				ids = append(ids, f.id)
 			}
 		}
 	}
-	slices.Sort(ids)
-	return ids
+	return sortedSet(ids)
 }
 
 // covers reports whether the ID whole holds every platform that the ID part holds. If both are in the containerd
@@ -365,8 +357,7 @@ func (x *Index) ids(prefix string) (ids []string) {
 			}
 		}
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return sortedSet(ids)
 }
 
 // names returns every tag, digest and ID.

@@ -70,7 +70,7 @@ func (c *Catalog) identify(key string) Identity {
 	if image.Original != "" {
 		return image
 	}
-	if alike := c.Index.withFingerprint(key); len(alike) > 0 {
+	if alike := c.Index.samples(c.Index.byFingerprint, key, anyCopy); len(alike) > 0 {
 		return identityOf(slices.MinFunc(alike, oldestFirst))
 	}
 	// An upgrade of the engines can change fingerprints. Then only a container that was recorded with this key

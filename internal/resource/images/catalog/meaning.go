@@ -80,10 +80,9 @@ func (m *Meaning) Prefer(platformJSON string) {
 }
 
 // Candidates returns the contents of the available images, best first.
-func (m *Meaning) Candidates() []*engine.Content {
-	contents := make([]*engine.Content, len(m.Available))
-	for i, image := range m.Available {
-		contents[i] = image.Held.Content
+func (m *Meaning) Candidates() (contents []*engine.Content) {
+	for _, image := range m.Available {
+		contents = append(contents, image.Held.Content)
 	}
 	return contents
 }

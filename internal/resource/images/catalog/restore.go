@@ -99,24 +99,19 @@ func (r *Records) checkAgainstEngines(record store.Tag) (store.Tag, error) {
 // locked is left for the next call. If a record cannot be stored, Update stops and returns its name.
 func (r *Records) Update(ctx context.Context, clean func(store.Tag) store.Tag) (name string, err error) {
 	allRead := len(r.engines.Unread(r.store)) == 0
-	update := func(name string) error {
-		unlock, busy := r.Locks.Try(name)
-		if busy != nil {
-			return nil
+	for _, listed := range r.store.Tags.All() {
+		if _, changed := r.upToDate(listed, allRead); !changed && len(listed.LeftOn) == 0 {
+			continue
 		}
-		defer unlock()
-		record, changed := r.upToDate(r.store.Tags.Get(name), allRead)
-		if r.fromBackup(record) && !changed {
-			return nil
-		}
-		_, err := r.Put(ctx, clean(record))
-		return err
-	}
-	for _, record := range r.store.Tags.All() {
-		if _, changed := r.upToDate(record, allRead); changed || len(record.LeftOn) > 0 {
-			if err := update(record.Name); err != nil {
-				return record.Name, err
+		if unlock, busy := r.Locks.Try(listed.Name); busy == nil {
+			// The record is read again, since it may have been written before we got its lock.
+			if record, changed := r.upToDate(r.store.Tags.Get(listed.Name), allRead); changed || !r.fromBackup(record) {
+				_, err = r.Put(ctx, clean(record))
 			}
+			unlock()
+		}
+		if err != nil {
+			return listed.Name, err
 		}
 	}
 	return "", nil
