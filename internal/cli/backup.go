@@ -42,10 +42,9 @@ FILE is not encrypted, and whoever has it controls the cluster.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
-	c.dataDir.register(cmd.Flags())
 	cmd.Flags().StringVarP(&c.host, "host", "H", "",
 		"the running manager's `URL` (default: the data folder's socket, or else the one that docker talks to)")
-	return cmd
+	return withFlags(cmd, c.dataDir.register)
 }
 
 func (c *backupCommand) run(ctx context.Context, file string) error {

@@ -72,11 +72,11 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 // run is Run with the name that the help shows for the program.
 func run(ctx context.Context, name string, args []string, stdout, stderr io.Writer) int {
-	con := &console{stdout: stdout, log: newLogger(stderr)}
+	con := &console{stdout: stdout, stderr: redactor{stderr}, log: newLogger(stderr)}
 	root := newRootCommand(con)
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: name}
 	root.SetOut(redactor{stdout})
-	root.SetErr(redactor{stderr})
+	root.SetErr(con.stderr)
 	addBuiltInCommands(root)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
 	err := root.ExecuteContext(ctx)
@@ -123,6 +123,7 @@ func addBuiltInCommands(root *cobra.Command) {
 // console is where a command writes its results and its log.
 type console struct {
 	stdout io.Writer // the only output from which tokens are not removed
+	stderr io.Writer
 	log    *logrus.Logger
 }
 

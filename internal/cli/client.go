@@ -22,21 +22,44 @@ func newGroupCommand(name, short, example string, subcommands ...*cobra.Command)
 	return cmd
 }
 
-// hostFlag is -H, for a command that asks a manager.
-type hostFlag struct{ host string }
+// withFlags returns cmd, after each of the functions has registered its flags on it.
+func withFlags(cmd *cobra.Command, registers ...func(*pflag.FlagSet)) *cobra.Command {
+	for _, register := range registers {
+		register(cmd.Flags())
+	}
+	return cmd
+}
 
-func (f *hostFlag) register(flags *pflag.FlagSet) {
-	flags.StringVarP(&f.host, "host", "H", "",
+// client is what the commands that ask a manager have in common.
+type client struct {
+	*console
+	host    string
+	format  formatFlag      // registered only by the commands that print a document
+	manager *remote.Manager // set by connected
+}
+
+func (c *client) register(flags *pflag.FlagSet) {
+	flags.StringVarP(&c.host, "host", "H", "",
 		"the manager's `URL` (default: the one that docker talks to, or else this machine's)")
 }
 
-// withManager connects to the manager and calls do. It makes the error printable, since that may quote a server.
-func (f *hostFlag) withManager(ctx context.Context, do func(context.Context, *remote.Manager) error) error {
-	manager, err := remote.ConnectOr(ctx, f.host, ownSocket())
-	if err == nil {
-		err = do(ctx, manager)
+// connected returns a RunE that connects to the manager and then calls run with the command's arguments.
+// It makes the error printable, since that may quote a server.
+func (c *client) connected(run func(context.Context, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		if c.manager, err = remote.ConnectOr(cmd.Context(), c.host, ownSocket()); err == nil {
+			err = run(cmd.Context(), args)
+		}
+		return printableError(err)
 	}
-	return printableError(err)
+}
+
+// progress returns the writer for progress messages. With --format json they are dropped, to keep the output valid.
+func (c *client) progress() io.Writer {
+	if c.format == formatJSON {
+		return io.Discard
+	}
+	return c.stdout
 }
 
 // ownSocket returns the default socket of a manager on this machine, or "" if the data folder cannot be opened.
@@ -49,17 +72,6 @@ func ownSocket() string {
 	return dir.Socket()
 }
 
-// clientFlags are those of a command that asks a manager, and prints one document.
-type clientFlags struct {
-	hostFlag
-	format formatFlag
-}
-
-func (f *clientFlags) register(flags *pflag.FlagSet) {
-	f.hostFlag.register(flags)
-	f.format.register(flags)
-}
-
 // managerOf returns the manager at host or, if host is empty, the one whose socket is in dir. If dir has no socket,
 // it looks for the manager as docker would.
 func managerOf(ctx context.Context, dir *datadir.Dir, host string) (*remote.Manager, error) {
@@ -67,12 +79,4 @@ func managerOf(ctx context.Context, dir *datadir.Dir, host string) (*remote.Mana
 		host = "unix://" + dir.Socket()
 	}
 	return remote.Connect(ctx, host)
-}
-
-// progress returns the writer for progress messages. With --format json they are dropped, to keep the output valid.
-func (f *clientFlags) progress(stdout io.Writer) io.Writer {
-	if f.format == formatJSON {
-		return io.Discard
-	}
-	return stdout
 }

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -33,5 +36,29 @@ func TestClientCommandsShowNoControlCharacters(t *testing.T) {
 		if got := out.String(); strings.Contains(got, "\x1b") || !strings.Contains(got, `\u001b[2J`) {
 			t.Errorf("%s printed %q", test.line, got)
 		}
+	}
+}
+
+func TestWarmPullsAnImageThatNoNodeHas(t *testing.T) {
+	var pulled atomic.Bool
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /_ping", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Server", "Shoal/1") })
+	routes.HandleFunc("POST /images/create", func(w http.ResponseWriter, r *http.Request) {
+		pulled.Store(true)
+		fmt.Fprintf(w, `{"status":"pulled %s"}`, r.FormValue("fromImage"))
+	})
+	routes.HandleFunc("POST /shoal/v1/images/warm", func(w http.ResponseWriter, r *http.Request) {
+		if !pulled.Load() {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprintf(w, `{"status":"warmed %s"}`, r.FormValue("constraint"))
+	})
+	manager := httptest.NewServer(routes)
+	defer manager.Close()
+
+	got := succeed(t, "image", "warm", "app", "--constraint", "zone==eu", "-H", manager.Listener.Addr().String())
+	if want := "pulled docker.io/library/app:latest\nwarmed zone==eu"; got != want {
+		t.Errorf("printed %q, want %q", got, want)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/cli/schedconfig"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/filter"
@@ -119,6 +120,18 @@ func (f *clusterFlags) newScheduler() (*scheduler.Scheduler, error) {
 		return nil, fmt.Errorf("--filter: %w", err) // everything else has been checked
 	}
 	return s, nil
+}
+
+// withSchedulerFile lays the file of --scheduler-config, if there is one, over config.
+func withSchedulerFile(path string, config scheduler.Config) (scheduler.Config, error) {
+	if path == "" {
+		return config, nil
+	}
+	config, err := schedconfig.Load(path, config)
+	if err != nil {
+		return config, fmt.Errorf("--scheduler-config: %w", err)
+	}
+	return config, nil
 }
 
 func applyOption(config *cluster.Config, option string) error {

@@ -19,7 +19,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/cli/remote"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
@@ -36,15 +35,14 @@ func newContextCommand(con *console) *cobra.Command {
 }
 
 type contextCreateCommand struct {
-	*console
-	hostFlag
+	client
 	request report.ContextRequest
 	ttl     lifeFlag
 	output  string
 }
 
 func newContextCreateCommand(con *console) *cobra.Command {
-	c := &contextCreateCommand{console: con, ttl: lifeFlag(365 * day)}
+	c := &contextCreateCommand{client: client{console: con}, ttl: lifeFlag(365 * day)}
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Issue a certificate, as a file for docker context import",
@@ -56,13 +54,7 @@ The file holds a key. Unless it is read-only, whoever has it is root on every no
   shoal context create wallboard --read-only --ttl 30d
   shoal context create ci --address shoal.example.com -o - | docker context import ci -`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c.request.Name, c.request.Seconds = args[0], int64(time.Duration(c.ttl).Seconds())
-			if c.output == standardStream {
-				return c.withManager(cmd.Context(), c.toStdout)
-			}
-			return c.withManager(cmd.Context(), c.toFile)
-		},
+		RunE: c.connected(c.run),
 	}
 	flags := cmd.Flags()
 	c.register(flags)
@@ -74,23 +66,27 @@ The file holds a key. Unless it is read-only, whoever has it is root on every no
 	return cmd
 }
 
-func (c *contextCreateCommand) toStdout(ctx context.Context, manager *remote.Manager) error {
+func (c *contextCreateCommand) run(ctx context.Context, args []string) error {
+	c.request.Name, c.request.Seconds = args[0], int64(time.Duration(c.ttl).Seconds())
+	if c.output != standardStream {
+		return c.toFile(ctx)
+	}
 	if isTerminal(c.stdout) {
 		return errors.New("a context holds a key, and is not shown on a terminal: " +
 			"name a file with -o, or redirect the output")
 	}
-	_, err := c.issue(ctx, manager, c.stdout)
+	_, err := c.issue(ctx, c.stdout)
 	return err
 }
 
 // toFile creates the file first, so that no context is issued whose key cannot be saved.
-func (c *contextCreateCommand) toFile(ctx context.Context, manager *remote.Manager) error {
+func (c *contextCreateCommand) toFile(ctx context.Context) error {
 	path := cmp.Or(c.output, strings.ReplaceAll(c.request.Name, "/", "_")+".dockercontext")
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("%w: name another file with -o", err)
 	}
-	issued, err := c.issue(ctx, manager, file)
+	issued, err := c.issue(ctx, file)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
@@ -102,14 +98,14 @@ func (c *contextCreateCommand) toFile(ctx context.Context, manager *remote.Manag
 }
 
 // issue makes a key, has the manager certify it, and writes the bundle for docker to out.
-func (c *contextCreateCommand) issue(ctx context.Context, m *remote.Manager, out io.Writer) (report.Context, error) {
+func (c *contextCreateCommand) issue(ctx context.Context, out io.Writer) (report.Context, error) {
 	var issued report.IssuedContext
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err == nil {
 		c.request.PublicKey, err = x509.MarshalPKIXPublicKey(key.Public())
 	}
 	if err == nil {
-		err = m.PostJSON(ctx, contextsPath, nil, c.request, &issued)
+		err = c.manager.PostJSON(ctx, contextsPath, nil, c.request, &issued)
 	}
 	if err != nil {
 		return issued.Context, err
@@ -126,34 +122,31 @@ func (c *contextCreateCommand) issue(ctx context.Context, m *remote.Manager, out
 }
 
 func newContextListCommand(con *console) *cobra.Command {
-	var flags clientFlags
-	list := func(ctx context.Context, manager *remote.Manager) error {
+	c := &client{console: con}
+	list := func(ctx context.Context, _ []string) error {
 		var contexts []report.Context
-		if err := manager.GetJSON(ctx, contextsPath, &contexts); err != nil {
+		if err := c.manager.GetJSON(ctx, contextsPath, &contexts); err != nil {
 			return err
 		}
-		return flags.format.print(con.stdout, contexts, func(w io.Writer) {
-			if len(contexts) == 0 {
-				fmt.Fprintln(w, "There are no contexts. Make one with `shoal context create NAME`.")
-			}
-			writeTables(w, contextRows(contexts))
-		})
+		return c.format.print(c.stdout, contexts, func(w io.Writer) { writeContexts(w, contexts) })
 	}
-	cmd := &cobra.Command{
+	return withFlags(&cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"list"},
 		Short:   "List the contexts that have not been revoked",
 		Example: "  shoal context ls --format json",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return flags.withManager(cmd.Context(), list) },
-	}
-	flags.register(cmd.Flags())
-	return cmd
+		RunE:    c.connected(list),
+	}, c.register, c.format.register)
 }
 
 const minuteLayout = "2006-01-02 15:04"
 
-func contextRows(contexts []report.Context) [][]string {
+func writeContexts(w io.Writer, contexts []report.Context) {
+	if len(contexts) == 0 {
+		fmt.Fprintln(w, "There are no contexts. Make one with `shoal context create NAME`.")
+		return
+	}
 	rows := [][]string{{"NAME", "ACCESS", "ADDRESS", "EXPIRES"}}
 	for _, c := range contexts {
 		expires := c.Expires.Local().Format(minuteLayout)
@@ -164,7 +157,7 @@ func contextRows(contexts []report.Context) [][]string {
 		}
 		rows = append(rows, []string{c.Name, accessOf(c), c.Address, expires})
 	}
-	return rows
+	writeTable(w, rows)
 }
 
 func accessOf(c report.Context) string {
@@ -175,23 +168,17 @@ func accessOf(c report.Context) string {
 }
 
 func newContextRevokeCommand(con *console) *cobra.Command {
-	c := &contextChange{console: con, method: http.MethodDelete, done: "Revoked"}
-	cmd := &cobra.Command{
+	return changeContexts(con, http.MethodDelete, "", "Revoked", &cobra.Command{
 		Use:     "revoke NAME",
 		Short:   "End a context, and the streams that it has open",
 		Example: "  shoal context revoke ada",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			return c.run(cmd.Context(), names, "name the context to revoke")
-		},
-	}
-	c.register(cmd.Flags())
-	return cmd
+		PreRunE: noEmptyName("name the context to revoke"),
+	})
 }
 
 func newContextReinstateCommand(con *console) *cobra.Command {
-	c := &contextChange{console: con, method: http.MethodPost, suffix: "/reinstate", done: "Reinstated"}
-	cmd := &cobra.Command{
+	return changeContexts(con, http.MethodPost, "/reinstate", "Reinstated", &cobra.Command{
 		Use:   "reinstate NAME...",
 		Short: "Let contexts work again after a restore or a recovery",
 		Long: `Let contexts work again that a restore or a recovery has suspended.
@@ -200,38 +187,36 @@ The restored store does not know which contexts were revoked after the backup wa
 taken. Reinstate those that were not, and revoke the others again.`,
 		Example: "  shoal context reinstate ada wallboard",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			return c.run(cmd.Context(), names, "name the contexts to reinstate")
-		},
-	}
-	c.register(cmd.Flags())
-	return cmd
+		PreRunE: noEmptyName("name the contexts to reinstate"),
+	})
 }
 
-// contextChange is a command that makes one call for each of the contexts that it is given.
-type contextChange struct {
-	*console
-	hostFlag
-	method, suffix string // suffix follows the context's name in the path
-	done           string // printed before the name of each context that was changed
-}
-
-// run stops at the first failure. ifUnnamed is the error for an empty name.
-func (c *contextChange) run(ctx context.Context, names []string, ifUnnamed string) error {
-	if slices.Contains(names, "") {
-		return errors.New(ifUnnamed + ": see `shoal context ls`")
-	}
-	return c.withManager(ctx, func(ctx context.Context, manager *remote.Manager) error {
+// changeContexts makes cmd call the manager once for each context that it is given, and stop at the first failure.
+// suffix follows the context's name in the path, and done is printed before the name after each success.
+func changeContexts(con *console, method, suffix, done string, cmd *cobra.Command) *cobra.Command {
+	c := &client{console: con}
+	cmd.RunE = c.connected(func(ctx context.Context, names []string) error {
 		for _, name := range names {
-			if err := manager.Do(ctx, c.method, contextsPath+"/"+name+c.suffix, nil, nil, nil); err != nil {
+			if err := c.manager.Do(ctx, method, contextsPath+"/"+name+suffix, nil, nil, nil); err != nil {
 				return err
 			}
-			if err := c.println(c.done + " " + name); err != nil {
+			if err := c.println(done + " " + name); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+	return withFlags(cmd, c.register)
+}
+
+// noEmptyName refuses an empty argument with the given advice.
+func noEmptyName(advice string) func(*cobra.Command, []string) error {
+	return func(_ *cobra.Command, names []string) error {
+		if slices.Contains(names, "") {
+			return errors.New(advice + ": see `shoal context ls`")
+		}
+		return nil
+	}
 }
 
 const day = 24 * time.Hour

@@ -28,19 +28,20 @@ func (f *dataDirFlag) open(open func(string) (*datadir.Dir, error)) (dir *datadi
 	return dir, member.DataDirError(err)
 }
 
-// readCluster returns the folder of a manager, which may be running, and its cluster's secrets.
+// readCluster returns the folder of a manager, which may be running, its cluster's secrets and its last address.
 // If found is set and the folder has no cluster yet, it first founds one.
-func (f *dataDirFlag) readCluster(found bool) (*datadir.Dir, *identity.Authority, error) {
+func (f *dataDirFlag) readCluster(found bool) (dir *datadir.Dir, a *identity.Authority, at datadir.Address, err error) {
 	open, secrets := datadir.Open, (*datadir.Dir).Authority
 	if found {
 		open, secrets = datadir.Create, (*datadir.Dir).Found
 	}
-	dir, err := f.open(open)
-	if err != nil {
-		return nil, nil, err
+	if dir, err = f.open(open); err != nil {
+		return nil, nil, at, err
 	}
-	authority, err := secrets(dir)
-	return dir, authority, member.DataDirError(err)
+	if a, err = secrets(dir); err == nil {
+		at, err = dir.Address()
+	}
+	return dir, a, at, member.DataDirError(err)
 }
 
 // lock returns the folder for an agent or a manager to run in, and makes it if need be.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/internal/cli/remote"
+	"github.com/shoal-cluster/shoal/internal/manager/member"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
@@ -19,8 +21,7 @@ import (
 const doctorTimeout = 10 * time.Minute
 
 type doctorCommand struct {
-	*console
-	clientFlags
+	client
 	dataDir dataDirFlag
 }
 
@@ -32,8 +33,8 @@ type examination struct {
 }
 
 func newDoctorCommand(con *console) *cobra.Command {
-	c := &doctorCommand{console: con}
-	cmd := &cobra.Command{
+	c := &doctorCommand{client: client{console: con}}
+	return withFlags(&cobra.Command{
 		Use:   "doctor",
 		Short: "Find what is wrong, and say how to mend it",
 		Long: `Have a manager try every node's ports, engine and clock, and check the managers,
@@ -45,10 +46,7 @@ The exit status is 1 if anything is found.`,
   shoal doctor --format json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return printableError(c.run(cmd.Context())) },
-	}
-	c.register(cmd.Flags())
-	c.dataDir.register(cmd.Flags())
-	return cmd
+	}, c.register, c.format.register, c.dataDir.register)
 }
 
 func (c *doctorCommand) run(ctx context.Context) error {
@@ -62,7 +60,8 @@ func (c *doctorCommand) run(ctx context.Context) error {
 	exam, socket := examination{Findings: []report.Finding{}}, ""
 	if err == nil {
 		socket = dir.Socket()
-		if found, isAgent := askAgent(ctx, dir); isAgent {
+		var found []report.Finding
+		if answer, err := checkUp(ctx, dir, member.FindingsPath); err == nil && json.Unmarshal(answer, &found) == nil {
 			exam.Examined, exam.Findings = append(exam.Examined, "agent"), append(exam.Findings, found...)
 		}
 	}
@@ -94,24 +93,18 @@ func (c *doctorCommand) run(ctx context.Context) error {
 // write groups the findings by remedy. It prints the first few findings of each group, and then the remedy.
 func (e examination) write(w io.Writer, paint paint) {
 	const shown = 5
-	var remedies []string
-	byRemedy := map[string][]report.Finding{}
+	var firsts []report.Finding       // of each group
+	problems := map[string][]string{} // by remedy
 	for _, f := range e.Findings {
-		if byRemedy[f.Remedy] == nil {
-			remedies = append(remedies, f.Remedy)
+		if problems[f.Remedy] == nil {
+			firsts = append(firsts, f)
 		}
-		byRemedy[f.Remedy] = append(byRemedy[f.Remedy], f)
+		problems[f.Remedy] = append(problems[f.Remedy], cmp.Or(f.Subject, "the cluster")+": "+f.Problem)
 	}
-	for _, remedy := range remedies {
-		findings := byRemedy[remedy]
-		fmt.Fprintln(w, paint(red, "✗ "+printable(findings[0].Check)))
-		for _, f := range findings[:min(len(findings), shown)] {
-			writeWrapped(w, "  ", cmp.Or(f.Subject, "the cluster")+": "+f.Problem)
-		}
-		if len(findings) > shown {
-			fmt.Fprintf(w, "  … and %d more, which --format json shows\n", len(findings)-shown)
-		}
-		writeWrapped(w, "  ", "→ "+remedy)
+	for _, f := range firsts {
+		fmt.Fprintln(w, paint(red, "✗ "+printable(f.Check)))
+		writeFirst(w, "  ", problems[f.Remedy], shown)
+		writeWrapped(w, "  ", "→ "+f.Remedy)
 		fmt.Fprintln(w)
 	}
 	if len(e.Findings) == 0 {

@@ -41,12 +41,8 @@ The exit status is 1 if the container would be refused.`,
 		// This replaces the root command's hook, which would set docker's flags from variables too.
 		// SHOAL_LABEL and SHOAL_GPUS describe a node, not this container.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return setFromEnvironment(own) },
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := c.checkSubject(dockerFlags, args); err != nil {
-				return err
-			}
-			return c.run(cmd.Context(), args)
-		},
+		PreRunE:           func(_ *cobra.Command, args []string) error { return c.checkSubject(dockerFlags, args) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	own.StringVar(&c.container, "container", "", "explain the existing container of this `name` or ID")
 	own.StringVarP(&c.host, "host", "H", "", "the manager's `URL` (default: the one that docker talks to)")

@@ -39,8 +39,6 @@ func writeExplanation(w io.Writer, x *report.Explanation, all bool) {
 			refused, grouped = nil, refused
 		}
 	}
-	writeRows(w, verdictRows(fitting, refused))
-	writeRows(w, reasonRows(grouped))
 
 	var footer [][]string
 	addLine := func(format string, args ...any) { footer = append(footer, []string{fmt.Sprintf(format, args...)}) }
@@ -56,7 +54,12 @@ func writeExplanation(w io.Writer, x *report.Explanation, all bool) {
 	if len(x.Trace) > 0 {
 		addLine("Trace: %s", traceLine(x.Trace))
 	}
-	writeRows(w, footer)
+	for _, rows := range [][][]string{verdictRows(fitting, refused), reasonRows(grouped), footer} {
+		if len(rows) > 0 {
+			fmt.Fprintln(w)
+			writeTable(w, rows)
+		}
+	}
 }
 
 func outcome(x *report.Explanation) string {
@@ -79,10 +82,9 @@ func outcome(x *report.Explanation) string {
 
 // verdictRows returns a table with a column for each priority. The refusal of a node spans those columns.
 func verdictRows(fitting, refused []report.Verdict) (rows [][]string) {
-	switch {
-	case len(fitting) > 0:
+	if len(fitting) > 0 {
 		rows = scoreRows(fitting)
-	case len(refused) > 0:
+	} else if len(refused) > 0 {
 		rows = [][]string{{"NODE", "VERDICT"}}
 	}
 	for _, v := range refused {

@@ -17,7 +17,8 @@ import (
 func TestEveryCommandHasAnExample(t *testing.T) {
 	root := newRootCommand(&console{})
 	addBuiltInCommands(root)
-	for unread := []*cobra.Command{root}; len(unread) > 0; unread = append(unread[1:], unread[0].Commands()...) {
+	for unread := []*cobra.Command{root}; len(unread) > 0; unread = unread[1:] {
+		unread = append(unread, unread[0].Commands()...)
 		args := strings.Fields(unread[0].CommandPath() + " --help")[1:]
 		if help := succeed(t, args...); !strings.Contains(help, "Examples:") {
 			t.Errorf("no example in:\n%s", help)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,13 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shoal-cluster/shoal/internal/manager/member"
-	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
 func newHealthCommand(con *console) *cobra.Command {
 	var dataDir dataDirFlag
-	cmd := &cobra.Command{
+	return withFlags(&cobra.Command{
 		Use:   "health",
 		Short: "Exit with 0 if this machine's manager or agent is ready",
 		Long: `Exit with 0 if the manager or agent in the data folder is ready, and otherwise say
@@ -40,9 +38,7 @@ agent is ready while it reaches its engine and is in touch with a manager.`,
 			}
 			return con.println("ready")
 		},
-	}
-	dataDir.register(cmd.Flags())
-	return cmd
+	}, dataDir.register)
 }
 
 // checkUp returns what the manager or agent that runs in dir answers at path.
@@ -64,11 +60,4 @@ func checkUp(ctx context.Context, dir *datadir.Dir, path string) ([]byte, error)
 		err = errors.New(strings.TrimSpace(string(answer)))
 	}
 	return answer, err
-}
-
-// askAgent returns what the agent that runs in dir finds wrong with itself, if one runs there.
-func askAgent(ctx context.Context, dir *datadir.Dir) (found []report.Finding, answered bool) {
-	answer, err := checkUp(ctx, dir, member.FindingsPath)
-	answered = err == nil && json.Unmarshal(answer, &found) == nil
-	return found, answered
 }

@@ -3,14 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/spf13/cobra"
-
-	"github.com/shoal-cluster/shoal/internal/cli/remote"
 )
 
 func newImageCommand(con *console) *cobra.Command {
@@ -18,13 +15,12 @@ func newImageCommand(con *console) *cobra.Command {
 }
 
 type warmCommand struct {
-	*console
-	progressFlags
+	progressClient
 	constraints []string
 }
 
 func newWarmCommand(con *console) *cobra.Command {
-	c := &warmCommand{console: con}
+	c := &warmCommand{progressClient: progressClient{console: con}}
 	cmd := &cobra.Command{
 		Use:   "warm IMAGE",
 		Short: "Put an image on the nodes before containers need it",
@@ -34,24 +30,19 @@ It is copied from a node that has it. If none has, it is pulled first, without
 credentials: run "docker pull" beforehand for a private image.`,
 		Example: `  shoal image warm nginx
   shoal image warm app:2 --constraint zone==eu`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+		Args:    cobra.ExactArgs(1),
+		PreRunE: c.connect,
+		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	cmd.Flags().StringArrayVar(&c.constraints, "constraint", nil,
 		"an `expression` that the nodes must meet, such as zone==eu (repeatable)")
-	c.register(cmd.Flags())
-	return cmd
+	return withFlags(cmd, c.register)
 }
 
 func (c *warmCommand) run(ctx context.Context, image string) error {
-	manager, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
-	warm := func() error {
-		return c.follow(ctx, manager, "/shoal/v1/images/warm", url.Values{"image": {image}, "constraint": c.constraints})
-	}
-	missing := warm()
+	const warmPath = "/shoal/v1/images/warm"
+	query := url.Values{"image": {image}, "constraint": c.constraints}
+	_, missing := c.follow(ctx, warmPath, query)
 	if !errdefs.IsNotFound(missing) {
 		return missing
 	}
@@ -59,19 +50,10 @@ func (c *warmCommand) run(ctx context.Context, image string) error {
 	if err != nil {
 		return missing // an ID, which no registry knows
 	}
-	if err := c.follow(ctx, manager, "/images/create", url.Values{"fromImage": {named.String()}}); err != nil {
+	if _, err := c.follow(ctx, "/images/create", url.Values{"fromImage": {named.String()}}); err != nil {
 		return fmt.Errorf("no node has %[1]s, and pulling it without credentials failed: %[2]w\n"+
 			"Run `docker pull %[1]s` first", image, err)
 	}
-	return warm()
-}
-
-// follow starts an operation, shows its progress, and returns its error.
-func (c *warmCommand) follow(ctx context.Context, manager *remote.Manager, path string, query url.Values) error {
-	messages, err := manager.Call(ctx, http.MethodPost, path, query)
-	if err != nil {
-		return err
-	}
-	defer messages.Close()
-	return c.showProgress(c.stdout, messages)
+	_, err = c.follow(ctx, warmPath, query)
+	return err
 }

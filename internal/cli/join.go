@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/shoal-cluster/shoal/internal/cli/textfile"
 	"github.com/shoal-cluster/shoal/internal/manager/member"
 )
 
@@ -80,14 +78,11 @@ func (c *joinCommand) joinURL(given string) (string, error) {
 }
 
 func readJoinFile(path string) (string, error) {
-	text, err := os.ReadFile(path)
-	if err == nil {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	}
+	text, err := textfile.Read(path)
 	if err != nil {
 		return "", fmt.Errorf("--join-file: %w", err)
 	}
-	url := strings.TrimSpace(string(text))
+	url := strings.TrimSpace(text)
 	if !isGossipURL(url) {
 		return "", fmt.Errorf("--join-file: %s does not hold the gossip:// URL that `shoal token` prints", path)
 	}

@@ -32,9 +32,8 @@ With no DISCOVERY, ask the manager whose cluster is in the data folder.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), discoveryURL(args)) },
 	}
-	c.dataDir.register(cmd.Flags())
 	cmd.Flags().DurationVar(&c.timeout, "timeout", 10*time.Second, "how long to wait for an answer")
-	return cmd
+	return withFlags(cmd, c.dataDir.register)
 }
 
 func (c *listCommand) run(ctx context.Context, url string) error {
@@ -69,13 +68,9 @@ func (c *listCommand) entries(ctx context.Context, url string) ([]discovery.Entr
 
 // ownEntries asks the manager that runs in the data folder.
 func (c *listCommand) ownEntries(ctx context.Context) ([]discovery.Entry, error) {
-	dir, authority, err := c.dataDir.readCluster(false)
+	dir, authority, manager, err := c.dataDir.readCluster(false)
 	if err != nil {
 		return nil, err
-	}
-	manager, err := dir.Address()
-	if err != nil {
-		return nil, member.DataDirError(err)
 	}
 	entries, err := discovery.List(ctx, member.JoinURL(authority.Token(), manager))
 	if err != nil {

@@ -9,18 +9,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/cli/remote"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 )
 
 type rebalanceCommand struct {
-	*console
-	clientFlags
+	client
 	apply bool
 }
 
 func newRebalanceCommand(con *console) *cobra.Command {
-	c := &rebalanceCommand{console: con}
+	c := &rebalanceCommand{client: client{console: con}}
 	cmd := &cobra.Command{
 		Use:   "rebalance",
 		Short: "Move reschedulable containers to the nodes that now suit them best",
@@ -35,34 +33,33 @@ With --format json, --apply prints the moves that were made.`,
 		Example: `  shoal rebalance
   shoal rebalance --apply`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.withManager(cmd.Context(), c.run) },
+		RunE: c.connected(c.run),
 	}
 	flags := cmd.Flags()
 	c.register(flags)
+	c.format.register(flags)
 	flags.BoolVar(&c.apply, "apply", false, "make the moves, one at a time (has no variable)")
 	denyVariable(flags.Lookup("apply")) // a look at the plan must never restart containers
 	return cmd
 }
 
-func (c *rebalanceCommand) run(ctx context.Context, manager *remote.Manager) error {
+func (c *rebalanceCommand) run(ctx context.Context, _ []string) error {
 	plan := []report.Move{}
-	if err := manager.GetJSON(ctx, "/shoal/v1/rebalance", &plan); err != nil {
+	if err := c.manager.GetJSON(ctx, "/shoal/v1/rebalance", &plan); err != nil {
 		return err
 	}
 	if !c.apply || len(plan) == 0 {
 		return c.format.print(c.stdout, plan, func(w io.Writer) { writePlan(w, plan) })
 	}
-	made, err := c.applyPlan(ctx, manager, plan)
+	made, err := c.applyPlan(ctx, plan)
 	return errors.Join(err, c.format.print(c.stdout, made, func(w io.Writer) {
 		fmt.Fprintf(w, "Moved %d of %d.\n", len(made), len(plan))
 	}))
 }
 
 // applyPlan makes the moves one at a time, and returns those that are known to have succeeded.
-func (c *rebalanceCommand) applyPlan(
-	ctx context.Context, manager *remote.Manager, plan []report.Move,
-) ([]report.Move, error) {
-	progress := c.progress(c.stdout)
+func (c *rebalanceCommand) applyPlan(ctx context.Context, plan []report.Move) ([]report.Move, error) {
+	progress := c.progress()
 	for i, move := range plan {
 		if ctx.Err() != nil {
 			return plan[:i], errors.New("interrupted")
@@ -70,7 +67,7 @@ func (c *rebalanceCommand) applyPlan(
 		step := fmt.Sprintf("[%d/%d] Moving %s from %s to %s: ", i+1, len(plan), move.Container, move.From, move.To)
 		fmt.Fprint(progress, printable(step))
 		began := time.Now()
-		switch err := manager.PostJSON(ctx, "/shoal/v1/moves", nil, move, nil); {
+		switch err := c.manager.PostJSON(ctx, "/shoal/v1/moves", nil, move, nil); {
 		case err == nil:
 			fmt.Fprintf(progress, "done in %.1fs\n", time.Since(began).Seconds())
 		case ctx.Err() != nil:
@@ -94,6 +91,6 @@ func writePlan(w io.Writer, plan []report.Move) {
 	for _, move := range plan {
 		rows = append(rows, []string{move.Container, move.From, move.To})
 	}
-	writeTables(w, rows)
+	writeTable(w, rows)
 	fmt.Fprintln(w, "\nNothing has moved. To make these moves, one at a time, run `shoal rebalance --apply`.")
 }

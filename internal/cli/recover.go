@@ -10,14 +10,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 )
 
-type recoverCommand struct {
-	*console
-	dataDir dataDirFlag
-}
-
 func newRecoverCommand(con *console) *cobra.Command {
-	c := &recoverCommand{console: con}
-	cmd := &cobra.Command{
+	var dataDir dataDirFlag
+	return withFlags(&cobra.Command{
 		Use:   "recover",
 		Short: "Make one surviving manager the cluster's only one",
 		Long: `Make the stopped manager in the data folder the cluster's only one.
@@ -41,14 +36,12 @@ Containers keep running, and agents need no change. A copy of the old store is
 kept in the data folder. If this is interrupted, run it again.`,
 		Example: "  shoal recover && shoal manage",
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return c.run() },
-	}
-	c.dataDir.register(cmd.Flags())
-	return cmd
+		RunE:    func(*cobra.Command, []string) error { return recoverManager(con, dataDir) },
+	}, dataDir.register)
 }
 
-func (c *recoverCommand) run() error {
-	dir, err := c.dataDir.open(datadir.Open)
+func recoverManager(con *console, dataDir dataDirFlag) error {
+	dir, err := dataDir.open(datadir.Open)
 	if err != nil {
 		return err
 	}
@@ -74,7 +67,7 @@ func (c *recoverCommand) run() error {
 	if err != nil {
 		return err
 	}
-	copied, err := dir.Recover(func(folder string) error { return store.Recover(folder, id, c.log) })
+	copied, err := dir.Recover(func(folder string) error { return store.Recover(folder, id, con.log) })
 	if err != nil {
 		return member.DataDirError(err)
 	}
@@ -85,7 +78,7 @@ func (c *recoverCommand) run() error {
 	if len(dump.Managers) > 1 {
 		next += "\n" + accessAdvice
 	}
-	return c.println("This manager is now the cluster's only one. Its old store is kept in " + copied + ".\n" + next)
+	return con.println("This manager is now the cluster's only one. Its old store is kept in " + copied + ".\n" + next)
 }
 
 // nextSteps says how to go on with a gossip cluster that was recovered or restored.

@@ -21,14 +21,9 @@ const accessAdvice = "The store may lack the latest revocations, so access is he
 	`  - The join token is new. Known nodes need no change. ` +
 	`Give others what "shoal token" prints, or run "shoal token --reinstate".`
 
-type restoreCommand struct {
-	*console
-	dataDir dataDirFlag
-}
-
 func newRestoreCommand(con *console) *cobra.Command {
-	c := &restoreCommand{console: con}
-	cmd := &cobra.Command{
+	var dataDir dataDirFlag
+	return withFlags(&cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a manager from a backup",
 		Long: `Fill an empty data folder from what "shoal backup" wrote to FILE or, for "-", from
@@ -45,13 +40,11 @@ If a manager's folder has survived, "shoal recover" loses less.`,
 		Example: `  shoal restore shoal.backup && shoal manage
   gpg --decrypt shoal.backup.gpg | shoal restore -`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(args[0], cmd.InOrStdin()) },
-	}
-	c.dataDir.register(cmd.Flags())
-	return cmd
+		RunE: func(cmd *cobra.Command, args []string) error { return restore(con, dataDir, args[0], cmd.InOrStdin()) },
+	}, dataDir.register)
 }
 
-func (c *restoreCommand) run(file string, stdin io.Reader) error {
+func restore(con *console, dataDir dataDirFlag, file string, stdin io.Reader) error {
 	saved, err := readBackup(file, stdin)
 	if err != nil {
 		return err
@@ -60,9 +53,9 @@ func (c *restoreCommand) run(file string, stdin io.Reader) error {
 	if err != nil {
 		return err
 	}
-	dir, err := c.dataDir.open(func(path string) (*datadir.Dir, error) {
+	dir, err := dataDir.open(func(path string) (*datadir.Dir, error) {
 		return datadir.Restore(path, saved.Keys, func(folder string) error {
-			return store.Restore(folder, id, saved.Store, saved.Taken, c.log)
+			return store.Restore(folder, id, saved.Store, saved.Taken, con.log)
 		})
 	})
 	if err != nil {
@@ -75,7 +68,7 @@ func (c *restoreCommand) run(file string, stdin io.Reader) error {
 	if authority == nil {
 		next = "Start the manager with its list or file: shoal manage --data-dir " + shellQuote(dir.Path()) + " DISCOVERY"
 	}
-	return c.println(fmt.Sprintf("Restored the cluster as of %s. "+
+	return con.println(fmt.Sprintf("Restored the cluster as of %s. "+
 		"The manager that was backed up must not run again on its old folder.\n%s\n%s",
 		saved.Taken.Local().Format(time.DateTime+" MST"), next, accessAdvice))
 }

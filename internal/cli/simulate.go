@@ -42,13 +42,9 @@ The bars, the nodes used and the balance are as of the fleet's fullest moment.
 Balance is 1 if all nodes are equally full, and 1/N if one of N holds everything.`,
 		Example: `  shoal simulate --containers 80 --seed 7
   shoal simulate --nodes nodes.csv --workload workload.csv --strategy spread,binpack`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if c.workload != "" && cmd.Flags().Changed("containers") {
-				return errors.New("--containers sizes the seeded workload, which --workload replaces: give one of them")
-			}
-			return c.run(cmd.Context())
-		},
+		Args:    cobra.NoArgs,
+		PreRunE: c.check,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&c.nodes, "nodes", "", "CSV `file` of the nodes (default: twelve of three sizes)")
@@ -66,9 +62,6 @@ Balance is 1 if all nodes are equally full, and 1/N if one of N holds everything
 }
 
 func (c *simulateCommand) run(ctx context.Context) error {
-	if err := c.check(); err != nil {
-		return err
-	}
 	scenario, err := c.scenario()
 	if err != nil {
 		return err
@@ -89,8 +82,10 @@ func (c *simulateCommand) run(ctx context.Context) error {
 	return c.format.print(c.stdout, results, func(w io.Writer) { fmt.Fprint(w, simulate.Report(results)) })
 }
 
-func (c *simulateCommand) check() error {
+func (c *simulateCommand) check(cmd *cobra.Command, _ []string) error {
 	switch sensible := c.overcommit > -1 && c.overcommit <= 10; { // false for NaN
+	case c.workload != "" && cmd.Flags().Changed("containers"):
+		return errors.New("--containers sizes the seeded workload, which --workload replaces: give one of them")
 	case !sensible:
 		return errors.New("--overcommit must be above -1 and at most 10, such as 0.05")
 	case c.containers < 1 || c.containers > simulate.MaxCount:

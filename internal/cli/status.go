@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/shoal-cluster/shoal/internal/cli/remote"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
@@ -24,13 +24,12 @@ const (
 )
 
 type statusCommand struct {
-	*console
-	clientFlags
+	client
 	watch bool
 }
 
 func newStatusCommand(con *console) *cobra.Command {
-	c := &statusCommand{console: con}
+	c := &statusCommand{client: client{console: con}}
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster at a glance",
@@ -41,36 +40,35 @@ their node and have not, or could not if they had to.`,
   shoal status --watch
   shoal status --format json`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.withManager(cmd.Context(), c.run) },
+		RunE: c.connected(c.run),
 	}
-	c.register(cmd.Flags())
 	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, "show it again every two seconds, until Ctrl-C")
-	return cmd
+	return withFlags(cmd, c.register, c.format.register)
 }
 
-func (c *statusCommand) run(ctx context.Context, manager *remote.Manager) error {
+func (c *statusCommand) run(ctx context.Context, _ []string) error {
 	if c.watch {
-		return c.follow(ctx, manager)
+		return c.follow(ctx)
 	}
-	return c.show(ctx, manager, c.stdout)
+	return c.show(ctx, c.stdout)
 }
 
-func (c *statusCommand) show(ctx context.Context, manager *remote.Manager, out io.Writer) error {
+func (c *statusCommand) show(ctx context.Context, out io.Writer) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %s", statusTimeout))
 	defer cancel()
 	var status report.Status
 	query := url.Values{"measure": {"1"}}
-	if err := manager.Do(ctx, http.MethodGet, "/shoal/v1/status", query, nil, &status); err != nil {
+	if err := c.manager.Do(ctx, http.MethodGet, "/shoal/v1/status", query, nil, &status); err != nil {
 		return err
 	}
 	return c.format.print(out, status, func(w io.Writer) { statusView{w, paintFor(c.stdout)}.write(status, time.Now()) })
 }
 
 // follow shows the status again and again. It keeps trying after an error, so it outlasts a restart of the manager.
-func (c *statusCommand) follow(ctx context.Context, manager *remote.Manager) error {
+func (c *statusCommand) follow(ctx context.Context) error {
 	for {
 		var frame strings.Builder
-		switch err := c.show(ctx, manager, &frame); {
+		switch err := c.show(ctx, &frame); {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // Ctrl-C is how it ends
 		case err != nil && c.format == formatJSON:
@@ -81,9 +79,7 @@ func (c *statusCommand) follow(ctx context.Context, manager *remote.Manager) err
 		if _, err := io.WriteString(c.stdout, c.redraw(frame.String())); err != nil {
 			return err
 		}
-		select {
-		case <-time.After(watchInterval):
-		case <-ctx.Done():
+		if !pace.Pause(ctx, watchInterval) {
 			return nil
 		}
 	}

@@ -27,8 +27,12 @@ type statusView struct {
 }
 
 func (v statusView) write(status report.Status, now time.Time) {
-	healthy, running := 0, 0
+	var healthy, running int
+	var troubled, waiting, held []string
 	for _, n := range status.Nodes {
+		if n.Error != "" {
+			troubled = append(troubled, cmp.Or(n.Name, n.Addr)+": "+n.Error)
+		}
 		if n.State == "Healthy" {
 			running += n.Running
 			if !n.Failing {
@@ -41,12 +45,6 @@ func (v statusView) write(status report.Status, now time.Time) {
 	v.managers(status.Managers)
 	v.nodes(status.Nodes)
 
-	var troubled, waiting, held []string
-	for _, n := range status.Nodes {
-		if n.Error != "" {
-			troubled = append(troubled, cmp.Or(n.Name, n.Addr)+": "+n.Error)
-		}
-	}
 	for _, w := range status.Waiting {
 		waited := max(now.Sub(w.Since), 0).Round(time.Second)
 		waiting = append(waiting, fmt.Sprintf("%s, for %s: %s", cmp.Or(w.Name, w.Image), waited, w.Reason))
@@ -123,21 +121,12 @@ func gauge(usage report.Usage, unit float64, width int) cell {
 		used = *usage.Used / usage.Capacity
 	}
 	// Reservations round up, so that the smallest is visible. Use does not, because every host has some.
-	upper, lower := int(math.Ceil(reserved*float64(width))), int(math.Round(used*float64(width)))
-	var bar strings.Builder
-	for i := range width {
-		switch {
-		case i < upper && i < lower:
-			bar.WriteString("█")
-		case i < upper:
-			bar.WriteString("▀")
-		case i < lower:
-			bar.WriteString("▄")
-		default:
-			bar.WriteString("·")
-		}
-	}
-	drawn := cell{text: bar.String() + " " + brief(usage.Reserved/unit) + "/" + brief(usage.Capacity/unit)}
+	cells := func(count float64) int { return int(min(max(count, 0), float64(width))) }
+	upper, lower := cells(math.Ceil(reserved*float64(width))), cells(math.Round(used*float64(width)))
+	both := min(upper, lower)
+	bar := strings.Repeat("█", both) + strings.Repeat("▀", upper-both) + strings.Repeat("▄", lower-both) +
+		strings.Repeat("·", width-max(upper, lower))
+	drawn := cell{text: bar + " " + brief(usage.Reserved/unit) + "/" + brief(usage.Capacity/unit)}
 	if max(reserved, used) >= 0.9 {
 		drawn.color = yellow
 	}
@@ -154,14 +143,8 @@ func brief(amount float64) string {
 
 func (v statusView) notes(heading string, notes []string) {
 	const shown = 20
-	if len(notes) == 0 {
-		return
-	}
-	fmt.Fprintf(v.w, "\n%s\n", v.paint(bold, heading))
-	for _, note := range notes[:min(len(notes), shown)] {
-		writeWrapped(v.w, "", note)
-	}
-	if len(notes) > shown {
-		fmt.Fprintf(v.w, "… and %d more, which --format json shows\n", len(notes)-shown)
+	if len(notes) > 0 {
+		fmt.Fprintf(v.w, "\n%s\n", v.paint(bold, heading))
+		writeFirst(v.w, "", notes, shown)
 	}
 }

@@ -93,3 +93,17 @@ func TestColorNeedsATerminalAndNoNO_COLOR(t *testing.T) {
 		}
 	}
 }
+
+func TestGaugeKeepsItsWidth(t *testing.T) {
+	for want, usage := range map[string]report.Usage{
+		"···· 0/4":  {Capacity: 4},
+		"█▀·· 2/4":  {Capacity: 4, Reserved: 2, Used: new(1.0)},
+		"█▄▄▄ 1/4":  {Capacity: 4, Reserved: 1, Used: new(9.0)},
+		"▀▀▀▀ 9/4":  {Capacity: 4, Reserved: 9},
+		"···· -2/4": {Capacity: 4, Reserved: -2, Used: new(-2.0)},
+	} {
+		if got := gauge(usage, 1, 4).text; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

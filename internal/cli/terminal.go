@@ -47,23 +47,8 @@ func paintFor(w io.Writer) paint {
 	}
 }
 
-// writeTables writes the tables with a blank line between them. It skips a table that has only its heading.
-func writeTables(w io.Writer, tables ...[][]string) {
-	var text strings.Builder
-	for _, rows := range tables {
-		if len(rows) > 1 {
-			writeRows(&text, rows)
-		}
-	}
-	fmt.Fprint(w, strings.TrimPrefix(text.String(), "\n"))
-}
-
-// writeRows writes a blank line and then the rows, aligned and made printable. Without rows it writes nothing.
-func writeRows(w io.Writer, rows [][]string) {
-	if len(rows) == 0 {
-		return
-	}
-	fmt.Fprintln(w)
+// writeTable writes the rows, aligned and made printable.
+func writeTable(w io.Writer, rows [][]string) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
@@ -145,6 +130,16 @@ func writeWrapped(w io.Writer, indent, text string) {
 		}
 	}
 	fmt.Fprintln(w, line)
+}
+
+// writeFirst writes up to limit paragraphs as writeWrapped does, and then says how many more there are.
+func writeFirst(w io.Writer, indent string, paragraphs []string, limit int) {
+	for _, text := range paragraphs[:min(len(paragraphs), limit)] {
+		writeWrapped(w, indent, text)
+	}
+	if more := len(paragraphs) - limit; more > 0 {
+		fmt.Fprintf(w, "%s… and %d more, which --format json shows\n", indent, more)
+	}
 }
 
 // cutAt returns the longest beginning of text that fits in limit columns, and the rest.

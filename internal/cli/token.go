@@ -79,13 +79,9 @@ part of the history that was lost. If it was not, --reinstate brings it back.`,
 }
 
 func (c *tokenCommand) run(ctx context.Context, create bool) error {
-	dir, authority, err := c.dataDir.readCluster(create)
+	dir, authority, last, err := c.dataDir.readCluster(create)
 	if err != nil {
 		return err
-	}
-	last, err := dir.Address()
-	if err != nil {
-		return member.DataDirError(err)
 	}
 	address, err := c.address(last)
 	if err != nil {
@@ -116,7 +112,7 @@ func (c *tokenCommand) run(ctx context.Context, create bool) error {
 }
 
 // replaceSecrets asks for the cluster's secrets to be replaced, and returns the new ones once
-// the manager in dir has them. CA identifies the cluster.
+// the manager in dir has them. ca identifies the cluster.
 func (c *tokenCommand) replaceSecrets(
 	ctx context.Context, dir *datadir.Dir, ca identity.Fingerprint,
 ) (authority *identity.Authority, err error) {

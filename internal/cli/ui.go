@@ -9,19 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shoal-cluster/shoal/internal/cli/remote"
 	"github.com/shoal-cluster/shoal/internal/observe/ui"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 type uiCommand struct {
-	*console
-	hostFlag
+	client
 	port uint16
 }
 
 func newUICommand(con *console) *cobra.Command {
-	c := &uiCommand{console: con}
+	c := &uiCommand{client: client{console: con}}
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Show the cluster live in a browser",
@@ -32,20 +30,19 @@ The link that it prints opens one browser, once. It then prints another.`,
 		Example: `  shoal ui
   DOCKER_CONTEXT=prod shoal ui --port 8800`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.withManager(cmd.Context(), c.run) },
+		RunE: c.connected(c.run),
 	}
-	c.register(cmd.Flags())
 	cmd.Flags().Uint16Var(&c.port, "port", 0, "`port` on 127.0.0.1 (default: any that is free)")
-	return cmd
+	return withFlags(cmd, c.register)
 }
 
-func (c *uiCommand) run(ctx context.Context, manager *remote.Manager) error {
+func (c *uiCommand) run(ctx context.Context, _ []string) error {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(c.port)})
 	if err != nil {
 		return fmt.Errorf("--port: %w", err)
 	}
 	prefix := "See the cluster live (the link works once): "
-	page := ui.New(manager, func(ticket string) {
+	page := ui.New(c.manager, func(ticket string) {
 		_ = c.println(prefix + "http://" + listener.Addr().String() + "/#" + ticket) // nowhere else to show it
 		prefix = "For another browser: "
 	})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 
 	"github.com/docker/docker/pkg/jsonmessage"
@@ -16,14 +15,9 @@ func newVolumeCommand(con *console) *cobra.Command {
 	return newGroupCommand("volume", "Manage where volumes are", "  shoal volume move data node-2", newMoveCommand(con))
 }
 
-type moveCommand struct {
-	*console
-	progressFlags
-}
-
 func newMoveCommand(con *console) *cobra.Command {
-	c := &moveCommand{console: con}
-	cmd := &cobra.Command{
+	c := &progressClient{console: con}
+	return withFlags(&cobra.Command{
 		Use:   "move VOLUME NODE",
 		Short: "Move an unused volume to another node",
 		Long: `Move a local volume that no container has, not even a stopped one.
@@ -35,25 +29,15 @@ Engines do not hand over sockets, ACLs, or extended attributes other than file
 capabilities: those are lost. Sparse files take their full size.`,
 		Example: `  shoal volume move data node-2
   shoal volume move node-1/data node-2   # if several nodes have a "data"`,
-		Args: cobra.ExactArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0], args[1]) },
-	}
-	c.register(cmd.Flags())
-	return cmd
+		Args:    cobra.ExactArgs(2),
+		PreRunE: c.connect,
+		RunE:    func(cmd *cobra.Command, args []string) error { return moveVolume(cmd.Context(), c, args[0], args[1]) },
+	}, c.register)
 }
 
-func (c *moveCommand) run(ctx context.Context, volume, node string) error {
-	manager, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
-	messages, err := manager.Call(ctx, http.MethodPost, "/shoal/v1/volumes/"+volume+"/move", url.Values{"node": {node}})
-	if err != nil {
-		return err
-	}
-	defer messages.Close()
-	err = c.showProgress(c.stdout, messages)
-	if _, reported := errors.AsType[*jsonmessage.JSONError](err); err == nil || reported {
+func moveVolume(ctx context.Context, c *progressClient, volume, node string) error {
+	began, err := c.follow(ctx, "/shoal/v1/volumes/"+volume+"/move", url.Values{"node": {node}})
+	if _, reported := errors.AsType[*jsonmessage.JSONError](err); err == nil || reported || !began {
 		return err
 	}
 	return fmt.Errorf("the move was interrupted (%w). Volume %s is whole on one node, "+

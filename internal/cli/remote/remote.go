@@ -76,15 +76,23 @@ func (m *Manager) ping(ctx context.Context) error {
 	return fmt.Errorf("%s is not a Shoal manager: %s", m.endpoint, wayOut)
 }
 
-// Call returns the body of the manager's answer as a stream. An error status becomes an error that has the
-// manager's message and a class from errdefs.
-func (m *Manager) Call(ctx context.Context, method, path string, query url.Values) (io.ReadCloser, error) {
-	return m.call(ctx, method, path, query, nil)
+// Call sends doc as JSON, unless it is nil, and returns the body of the manager's answer as a stream.
+// An error status becomes an error that has the manager's message and a class from errdefs.
+func (m *Manager) Call(ctx context.Context, method, path string, query url.Values, doc any) (io.ReadCloser, error) {
+	resp, err := m.send(ctx, method, path, query, doc)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		defer resp.Body.Close()
+		return nil, errorOf(resp)
+	}
+	return resp.Body, nil
 }
 
 // Do sends document as JSON, and decodes the response into answer. Either may be nil. It fails as Call does.
 func (m *Manager) Do(ctx context.Context, method, path string, query url.Values, document, answer any) error {
-	stream, err := m.call(ctx, method, path, query, document)
+	stream, err := m.Call(ctx, method, path, query, document)
 	if err != nil {
 		return err
 	}
@@ -106,18 +114,6 @@ func (m *Manager) GetJSON(ctx context.Context, path string, answer any) error {
 // PostJSON is Do for a POST.
 func (m *Manager) PostJSON(ctx context.Context, path string, query url.Values, document, answer any) error {
 	return m.Do(ctx, http.MethodPost, path, query, document, answer)
-}
-
-func (m *Manager) call(ctx context.Context, method, path string, query url.Values, doc any) (io.ReadCloser, error) {
-	resp, err := m.send(ctx, method, path, query, doc)
-	if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode >= http.StatusBadRequest {
-		defer resp.Body.Close()
-		return nil, errorOf(resp)
-	}
-	return resp.Body, nil
 }
 
 func (m *Manager) send(ctx context.Context, method, path string, query url.Values, doc any) (*http.Response, error) {

@@ -110,7 +110,7 @@ func TestRefusalKeepsItsWordsAndClass(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = m.Call(t.Context(), http.MethodGet, "/thing", nil)
+	_, err = m.Call(t.Context(), http.MethodGet, "/thing", nil, nil)
 	if !errdefs.IsNotFound(err) || err.Error() != "No such thing" {
 		t.Errorf("got %v, want the manager's 404", err)
 	}

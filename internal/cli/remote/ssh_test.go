@@ -53,7 +53,7 @@ func TestSSHHostIsReachedWithOneLogin(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := m.Call(t.Context(), http.MethodGet, "/thing", nil); !errdefs.IsNotFound(err) {
+	if _, err := m.Call(t.Context(), http.MethodGet, "/thing", nil, nil); !errdefs.IsNotFound(err) {
 		t.Errorf("got %v, want the manager's 404", err)
 	}
 	logins, _ := os.ReadFile(filepath.Join(dir, "logins"))

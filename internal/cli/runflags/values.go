@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -16,8 +15,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/go-connections/nat"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/shoal-cluster/shoal/internal/cli/textfile"
 )
 
 // setCPUs checks the range first, because the library lets a huge number overflow.
@@ -114,13 +113,11 @@ func (f *Flags) joinNetwork(text string) error {
 // for a line that has only a key.
 func appendFile(entries *[]string, lookup func(string) (string, bool)) func(string) error {
 	return func(path string) error {
-		file, err := os.Open(path)
+		text, err := textfile.Read(path)
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		text := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-		lines, err := kvfile.ParseFromReader(text, lookup)
+		lines, err := kvfile.ParseFromReader(strings.NewReader(text), lookup)
 		*entries = append(*entries, lines...)
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,9 +15,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/shoal-cluster/shoal/internal/cli/textfile"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
@@ -43,13 +41,9 @@ type (
 
 // Load returns base with the priorities, extenders and percentage that the file sets.
 func Load(path string, base scheduler.Config) (scheduler.Config, error) {
-	data, err := os.ReadFile(path)
+	source, err := textfile.Read(path)
 	if err != nil {
 		return base, err
-	}
-	source, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
-	if err != nil {
-		return base, fmt.Errorf("%s: %w", path, err)
 	}
 	f, err := decode(source)
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"text/tabwriter"
@@ -15,29 +16,28 @@ func Report(results []Result) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, r := range results {
-		fmt.Fprintln(table, r.chart())
+		r.writeChart(table)
 	}
-	fmt.Fprint(table, summary(results))
+	writeSummary(table, results)
 	_ = table.Flush() // a Builder cannot fail
 	return text.String()
 }
 
-func (r Result) chart() string {
-	var b strings.Builder
-	b.WriteString(r.Strategy)
+func (r Result) writeChart(w io.Writer) {
+	fmt.Fprint(w, r.Strategy)
 	if r.PeakSeconds > 0 {
-		fmt.Fprintf(&b, ", at its peak after %s", time.Duration(r.PeakSeconds*float64(time.Second)).Round(time.Millisecond))
+		fmt.Fprintf(w, ", at its peak after %s", time.Duration(r.PeakSeconds*float64(time.Second)).Round(time.Millisecond))
 	}
-	b.WriteString("\n  NODE\tCPU\tMEMORY\tGPUS\tCONTAINERS\n")
+	fmt.Fprint(w, "\n  NODE\tCPU\tMEMORY\tGPUS\tCONTAINERS\n")
 	for _, u := range r.Nodes {
 		gpus := "-"
 		if u.GPUs > 0 {
 			gpus = fmt.Sprintf("%d/%d", u.ReservedGPUs, u.GPUs)
 		}
 		cpu, memory := share(u.Reserved.NanoCPUs, u.Capacity.NanoCPUs), share(u.Reserved.Memory, u.Capacity.Memory)
-		fmt.Fprintf(&b, "  %s\t%s\t%s\t%s\t%d\n", u.Name, bar(cpu), bar(memory), gpus, u.Containers)
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%d\n", u.Name, bar(cpu), bar(memory), gpus, u.Containers)
 	}
-	return b.String()
+	fmt.Fprintln(w)
 }
 
 // bar rounds up, so that only a node with nothing reserved looks empty.
@@ -46,16 +46,14 @@ func bar(share float64) string {
 	return fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("·", barWidth-filled), 100*share)
 }
 
-func summary(results []Result) string {
-	var b strings.Builder
-	b.WriteString("STRATEGY\tNODES USED\tBALANCE\tPLACED\tREFUSED\tCOMMONEST REASON\n")
+func writeSummary(w io.Writer, results []Result) {
+	fmt.Fprint(w, "STRATEGY\tNODES USED\tBALANCE\tPLACED\tREFUSED\tCOMMONEST REASON\n")
 	for _, r := range results {
 		reason := "-"
 		if len(r.Refusals) > 0 {
 			reason = fmt.Sprintf("%s (%d)", r.Refusals[0].Reason, r.Refusals[0].Containers)
 		}
-		fmt.Fprintf(&b, "%s\t%d/%d\t%.2f\t%d\t%d\t%s\n",
+		fmt.Fprintf(w, "%s\t%d/%d\t%.2f\t%d\t%d\t%s\n",
 			r.Strategy, r.NodesUsed, len(r.Nodes), r.Balance, r.Placed, r.Refused, reason)
 	}
-	return b.String()
 }

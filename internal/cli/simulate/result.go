@@ -39,70 +39,45 @@ type Usage struct {
 	ReservedGPUs, GPUs int
 }
 
-// A tally collects the figures for a Result during a replay.
-type tally struct {
-	nodes    []*node.Node
-	placed   int
-	refusals map[string]int
-
-	peak         time.Duration
-	peakFullness float64
-	usage        []Usage
-	fullness     []float64
-}
-
-func newTally(nodes []*node.Node) *tally {
-	usage := make([]Usage, len(nodes))
-	t := &tally{nodes: nodes, refusals: map[string]int{}, usage: usage, fullness: make([]float64, len(nodes))}
-	t.snapshot()
-	return t
-}
-
-func (t *tally) refuse(e *scheduler.FitError) { t.refusals[reasonFor(e)]++ }
-
-// admit notes that a container has just been added to one of the nodes.
-func (t *tally) admit(now time.Duration) {
-	t.placed++
+// notePeak makes this moment the peak, if the fleet is fuller than it has been so far.
+func (r *replay) notePeak(now time.Duration) {
 	var used, capacity node.Resources
-	for _, n := range t.nodes {
+	for _, n := range r.nodes {
 		used, capacity = plus(used, n.Estimated()), plus(capacity, n.Capacity)
 	}
-	if f := fullness(used, capacity); f > t.peakFullness {
-		t.peak, t.peakFullness = now, f
-		t.snapshot()
+	if f := fullness(used, capacity); f > r.peakFullness {
+		r.PeakSeconds, r.peakFullness = now.Seconds(), f
+		r.snapshot()
 	}
 }
 
-func (t *tally) snapshot() {
-	for i, n := range t.nodes {
-		t.usage[i] = Usage{
+// snapshot records in the result what the nodes hold now.
+func (r *replay) snapshot() {
+	r.Nodes, r.NodesUsed = r.Nodes[:0], 0
+	for _, n := range r.nodes {
+		r.Nodes = append(r.Nodes, Usage{
 			Name: n.Name, Containers: n.Containers(),
 			Reserved: n.Reserved(), Capacity: n.Capacity,
 			ReservedGPUs: len(n.GPUs) - n.FreeGPUs(), GPUs: len(n.GPUs),
+		})
+		if n.Containers() > 0 {
+			r.NodesUsed++
 		}
-		// By reservations alone, containers without limits would look balanced wherever they went.
-		t.fullness[i] = fullness(n.Estimated(), n.Capacity)
 	}
+	r.Balance = balance(r.nodes)
 }
 
-func (t *tally) result(strategy string) Result {
-	r := Result{
-		Strategy: strategy, Placed: t.placed, Refusals: []Refusal{},
-		PeakSeconds: t.peak.Seconds(), Balance: fairness(t.fullness), Nodes: t.usage,
-	}
-	for reason, count := range t.refusals {
+// result completes the result with the refusals.
+func (r *replay) result() Result {
+	r.Refusals = []Refusal{}
+	for reason, count := range r.refusals {
 		r.Refused += count
 		r.Refusals = append(r.Refusals, Refusal{reason, count})
 	}
 	slices.SortFunc(r.Refusals, func(a, b Refusal) int {
 		return cmp.Or(cmp.Compare(b.Containers, a.Containers), cmp.Compare(a.Reason, b.Reason))
 	})
-	for _, u := range t.usage {
-		if u.Containers > 0 {
-			r.NodesUsed++
-		}
-	}
-	return r
+	return r.Result
 }
 
 var pluralVerbs = strings.NewReplacer("lacks ", "lack ", "fails ", "fail ", "has ", "have ")
@@ -119,15 +94,17 @@ func reasonFor(e *scheduler.FitError) string {
 	return "nodes " + pluralVerbs.Replace(reason)
 }
 
-func fairness(values []float64) float64 {
+func balance(nodes []*node.Node) float64 {
 	var sum, squares float64
-	for _, v := range values {
-		sum, squares = sum+v, squares+v*v
+	for _, n := range nodes {
+		// By reservations alone, containers without limits would look balanced wherever they went.
+		f := fullness(n.Estimated(), n.Capacity)
+		sum, squares = sum+f, squares+f*f
 	}
 	if squares == 0 {
 		return 1
 	}
-	return sum * sum / (float64(len(values)) * squares)
+	return sum * sum / (float64(len(nodes)) * squares)
 }
 
 // fullness is the mean of the shares of CPU and memory.

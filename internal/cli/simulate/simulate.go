@@ -27,15 +27,21 @@ type Scenario struct {
 
 // Run replays the workload under one strategy. It gives the same result every time.
 func (s Scenario) Run(ctx context.Context, strategyName string) (Result, error) {
-	placer, err := s.newScheduler(strategyName)
+	config := s.Scheduler
+	config.Strategy, config.Extenders = strategyName, nil
+	if random := strategy.Random(s.Seed); strategyName == random.Name {
+		config.Priorities = withStrategy(config.Priorities, random)
+	}
+	placer, err := scheduler.New(config)
 	if err != nil {
 		return Result{}, err
 	}
-	r := replay{scheduler: placer, running: btree.NewG(8, instance.endsBefore)}
+	r := replay{scheduler: placer, running: btree.NewG(8, instance.endsBefore), refusals: map[string]int{}}
+	r.Strategy = placer.Strategy()
 	for _, m := range s.Fleet {
 		r.nodes = append(r.nodes, m.node(s.Overcommit))
 	}
-	r.tally = newTally(r.nodes)
+	r.snapshot()
 	byArrival := func(a, b Job) int { return cmp.Compare(a.Arrival, b.Arrival) }
 	for i, job := range slices.SortedStableFunc(slices.Values(s.Workload), byArrival) {
 		if err := ctx.Err(); err != nil {
@@ -46,16 +52,7 @@ func (s Scenario) Run(ctx context.Context, strategyName string) (Result, error) 
 			return Result{}, err
 		}
 	}
-	return r.tally.result(placer.Strategy()), nil
-}
-
-func (s Scenario) newScheduler(strategyName string) (*scheduler.Scheduler, error) {
-	config := s.Scheduler
-	config.Strategy, config.Extenders = strategyName, nil
-	if random := strategy.Random(s.Seed); strategyName == random.Name {
-		config.Priorities = withStrategy(config.Priorities, random)
-	}
-	return scheduler.New(config)
+	return r.result(), nil
 }
 
 // withStrategy makes the priority named "strategy" score as main does, and keeps its weight.
@@ -69,10 +66,12 @@ func withStrategy(priorities []scheduler.WeightedPriority, main strategy.Priorit
 
 // A replay is the state of one run.
 type replay struct {
-	scheduler *scheduler.Scheduler
-	nodes     []*node.Node
-	running   *btree.BTreeG[instance] // only those that end
-	tally     *tally
+	Result       // so far
+	scheduler    *scheduler.Scheduler
+	nodes        []*node.Node
+	running      *btree.BTreeG[instance] // only those that end
+	refusals     map[string]int          // by reason
+	peakFullness float64
 }
 
 // An instance is a running container that will end.
@@ -96,9 +95,10 @@ func (r *replay) advanceTo(now time.Duration) {
 }
 
 func (r *replay) place(ctx context.Context, index int, job Job) error {
-	decision, err := r.scheduler.Schedule(ctx, job.request(), r.nodes)
+	container := node.Container{Name: job.Name, Group: job.Name, Resources: job.Resources, GPUs: job.GPUs}
+	decision, err := r.scheduler.Schedule(ctx, &node.Request{Container: container, Constraints: job.Constraints}, r.nodes)
 	if refusal, refused := errors.AsType[*scheduler.FitError](err); refused {
-		r.tally.refuse(refusal)
+		r.refusals[reasonFor(refusal)]++
 		return nil
 	} else if err != nil {
 		return err
@@ -107,6 +107,7 @@ func (r *replay) place(ctx context.Context, index int, job Job) error {
 	if job.Duration > 0 {
 		r.running.ReplaceOrInsert(instance{job.Arrival + job.Duration, index, decision.Node, decision.Container})
 	}
-	r.tally.admit(job.Arrival)
+	r.Placed++
+	r.notePeak(job.Arrival)
 	return nil
 }

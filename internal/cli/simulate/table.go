@@ -1,16 +1,15 @@
 package simulate
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/shoal-cluster/shoal/internal/cli/textfile"
 )
 
 // MaxCount bounds the nodes and the containers of a scenario, so that a mistyped count
@@ -25,13 +24,9 @@ func (l layout) columns() []string { return slices.Concat(l.required, l.optional
 // readTable calls expand for each row of a CSV file, and joins the results. It accepts files as people type them
 // and as spreadsheets save them.
 func readTable[T any](path string, l layout, expand func(*row) []T) ([]T, error) {
-	data, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
-	}
-	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	t, err := openTable(path, text, l)
 	if err != nil {
@@ -47,6 +42,8 @@ func readTable[T any](path string, l layout, expand func(*row) []T) ([]T, error)
 			return items, nil
 		case err != nil:
 			return nil, err
+		case len(r.cells) == 0:
+			continue
 		}
 		if items = append(items, expand(r)...); len(items) > MaxCount {
 			r.fail(fmt.Errorf("the counts add up to more than %d", MaxCount))
@@ -112,31 +109,27 @@ func (t *table) checkHeader(l layout) error {
 	return nil
 }
 
-// next returns the next row that is not blank, or [io.EOF].
+// next returns the next row, which may be blank, or [io.EOF].
 func (t *table) next() (*row, error) {
-	for {
-		record, err := t.records.Read()
-		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, t.errorf(t.skipped+bad.StartLine, "%w: put quotes round a whole cell, or none", bad.Err)
-		} else if err != nil {
-			return nil, err
-		}
-		line, _ := t.records.FieldPos(0)
-		r := &row{line: t.skipped + line, cells: map[string]string{}, mark: decimalMarks[t.records.Comma]}
-		for i, text := range record {
-			switch text = strings.TrimSpace(text); {
-			case text == "":
-			case i >= len(t.header) || t.header[i] == "":
-				return nil, t.errorf(r.line,
-					"%q is under no column: name one in the header, or put quotes round a cell that holds %q", text, t.records.Comma)
-			default:
-				r.cells[t.header[i]] = text
-			}
-		}
-		if len(r.cells) > 0 {
-			return r, nil
+	record, err := t.records.Read()
+	if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+		return nil, t.errorf(t.skipped+bad.StartLine, "%w: put quotes round a whole cell, or none", bad.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	line, _ := t.records.FieldPos(0)
+	r := &row{line: t.skipped + line, cells: map[string]string{}, mark: decimalMarks[t.records.Comma]}
+	for i, text := range record {
+		switch text = strings.TrimSpace(text); {
+		case text == "":
+		case i >= len(t.header) || t.header[i] == "":
+			return nil, t.errorf(r.line,
+				"%q is under no column: name one in the header, or put quotes round a cell that holds %q", text, t.records.Comma)
+		default:
+			r.cells[t.header[i]] = text
 		}
 	}
+	return r, nil
 }
 
 func (t *table) errorf(line int, format string, args ...any) error {
@@ -152,9 +145,7 @@ type row struct {
 }
 
 func (r *row) fail(err error) {
-	if r.err == nil {
-		r.err = err
-	}
+	r.err = cmp.Or(r.err, err)
 }
 
 // cell parses one column of a row. If the table lacks the column, parse gets an empty string.

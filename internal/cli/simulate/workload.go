@@ -21,13 +21,6 @@ type Job struct {
 	Duration    time.Duration // zero if it never ends
 }
 
-func (j Job) request() *node.Request {
-	return &node.Request{
-		Container:   node.Container{Name: j.Name, Group: j.Name, Resources: j.Resources, GPUs: j.GPUs},
-		Constraints: j.Constraints,
-	}
-}
-
 func resources(cpus float64, memory int64) node.Resources {
 	return node.Resources{NanoCPUs: nanos(cpus), Memory: memory}
 }

@@ -41,7 +41,7 @@ func (c Cluster) Examine(ctx context.Context) []report.Finding {
 	c.examineEngines(ctx, &found, reached)
 	c.examineManagers(&found)
 	c.examineStore(&found)
-	c.examineCertificates(&found, time.Now())
+	c.examineCertificates(&found)
 	c.examineOverlay(ctx, &found)
 	return found.sorted()
 }
@@ -79,7 +79,7 @@ func (c Cluster) examineManagers(found *findings) {
 	}
 }
 
-// examineStore finds what keeps the store from taking a write, and the contexts that a restore has suspended.
+// examineStore finds what keeps the store from taking a write.
 func (c Cluster) examineStore(found *findings) {
 	const fixDisk = "Free or repair the disk that holds its data folder. It needs no restart."
 	format := c.Store.Format()
@@ -101,21 +101,15 @@ func (c Cluster) examineStore(found *findings) {
 				format, store.NewestFormat)
 		}
 	}
-	for _, grant := range c.Store.Access.Grants() {
-		if grant.Suspended {
-			found.add(suspended, "context "+grant.Name,
-				"Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
-				"a restore or a recovery has suspended it, since it may have been revoked")
-		}
-	}
 }
 
-func (c Cluster) examineCertificates(found *findings, now time.Time) {
+// examineCertificates finds the certificates that expire soon, and the contexts that a restore has suspended.
+func (c Cluster) examineCertificates(found *findings) {
 	check := func(subject, remedy string, end time.Time, notice time.Duration) {
 		switch date := end.UTC().Format("2006-01-02 15:04 MST"); {
-		case now.After(end):
+		case time.Now().After(end):
 			found.add(certificate, subject, remedy, "it expired on %s", date)
-		case end.Sub(now) < notice:
+		case time.Until(end) < notice:
 			found.add(certificate, subject, remedy, "it expires on %s", date)
 		}
 	}
@@ -126,5 +120,10 @@ func (c Cluster) examineCertificates(found *findings, now time.Time) {
 		// The notice is shorter for a short-lived context, which would otherwise be reported from the day it is issued.
 		check("context "+grant.Name, "Run `shoal context revoke`, and `shoal context create` if it is still needed.",
 			grant.Expires, min(certificateNotice, grant.Expires.Sub(grant.Issued)/5))
+		if grant.Suspended {
+			found.add(suspended, "context "+grant.Name,
+				"Run `shoal context reinstate` if it is still trusted, and otherwise `shoal context revoke`.",
+				"a restore or a recovery has suspended it, since it may have been revoked")
+		}
 	}
 }

@@ -35,7 +35,11 @@ func (c Cluster) examineEngines(ctx context.Context, found *findings, reached ma
 		if status.EngineID != "" {
 			byEngineID[status.EngineID] = append(byEngineID[status.EngineID], e)
 		}
-		examineTrouble(found, status)
+		if err := status.Trouble.Err; err != nil { // it answers pings, but failed to run a container and has run none since
+			found.add(failing, status.Name, "Free its disk, or read Docker's log there and restart Docker. "+
+				"It is tried again by itself; to try it now, run a container with `-e constraint:node=="+status.Name+"`.",
+				"%v", err)
+		}
 		if lag := status.ClockLag; lag != 0 {
 			direction := "behind"
 			if lag < 0 {
@@ -75,14 +79,5 @@ func (c Cluster) explainFailure(found *findings, name string, err error, agentSt
 	default:
 		found.add(nodeDown, name, "Start the machine and its agent, and run `shoal doctor` there. "+
 			"If it is gone for good, remove it with `docker node rm`.", "%v", err)
-	}
-}
-
-// examineTrouble reports a node that answers pings, but failed to run a container and has not run one since.
-func examineTrouble(found *findings, status *view.Status) {
-	if err := status.Trouble.Err; err != nil {
-		found.add(failing, status.Name, "Free its disk, or read Docker's log there and restart Docker. "+
-			"It is tried again by itself; to try it now, run a container with `-e constraint:node=="+status.Name+"`.",
-			"%v", err)
 	}
 }

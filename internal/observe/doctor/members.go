@@ -31,17 +31,16 @@ func (c Cluster) examineMembers(ctx context.Context, found *findings) map[string
 		found.add(gossipTCP, "", "Check that the other managers run, and that their gossip port is open for TCP.",
 			"this manager cannot join the others: %v", d.Join)
 	}
-	type call struct{ err error }
-	calls, _ := fanout.Map(d.Probes, view.Concurrency, func(p discovery.Probe) (call, error) {
+	callErrs, _ := fanout.Map(d.Probes, view.Concurrency, func(p discovery.Probe) (callErr, _ error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		_, err := c.Agents.Introduce(ctx, p.ID, p.Addr, "")
-		return call{err}, nil
+		_, callErr = c.Agents.Introduce(ctx, p.ID, p.Addr, "")
+		return callErr, nil
 	})
 	reached := map[string]reach{c.Store.Raft.ID(): answers}
 	for i, p := range d.Probes {
 		if !c.Store.Nodes.Removed(p.ID) {
-			reached[p.ID] = max(reached[p.ID], c.examineMember(found, p, calls[i].err))
+			reached[p.ID] = max(reached[p.ID], c.examineMember(found, p, callErrs[i]))
 		}
 	}
 	return reached

@@ -32,34 +32,22 @@ func (c Cluster) examineOverlay(ctx context.Context, found *findings) {
 		found.add(overlay, "", "Bring back most of the nodes that `docker info` shows as its managers, "+
 			"or wait for Shoal to replace them.", "%v", err)
 	}
-	for _, e := range c.unreachable(ctx, members) {
-		found.add(overlay, e.Name(), remedy, "other nodes get no answer from its TCP port %d, "+
-			"so its containers' names and addresses do not spread", overlayGossipPort)
-	}
-}
-
-// unreachable has each member probed by the next one, and returns those whose overlay port does not answer.
-// The manager cannot probe them itself, because a firewall may rightly keep it out.
-func (c Cluster) unreachable(ctx context.Context, members []*view.Engine) (unreachable []*view.Engine) {
 	if c.Agents == nil || len(members) < 2 {
-		return nil
+		return
 	}
-	probers := map[*view.Engine]*view.Engine{}
-	for i, e := range members {
-		probers[e] = members[(i+1)%len(members)]
-	}
+	// Each member is probed by the next one, because a firewall may rightly keep the manager out.
 	silent, _ := fanout.Map(members, view.Concurrency, func(e *view.Engine) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		prober := probers[e]
+		prober := members[(slices.Index(members, e)+1)%len(members)]
 		target := netip.AddrPortFrom(e.Status().IP, overlayGossipPort)
 		answers, err := c.Agents.Probe(ctx, prober.ID, prober.Status().Addr, target.String())
 		return err == nil && !answers, nil
 	})
 	for i, e := range members {
 		if silent[i] {
-			unreachable = append(unreachable, e)
+			found.add(overlay, e.Name(), remedy, "other nodes get no answer from its TCP port %d, "+
+				"so its containers' names and addresses do not spread", overlayGossipPort)
 		}
 	}
-	return unreachable
 }

@@ -21,10 +21,10 @@ type auth struct {
 	ticket string
 }
 
-func newAuth(invite func(ticket string)) *auth {
-	a := &auth{token: rand.Text(), ticket: rand.Text(), invite: invite}
-	invite(a.ticket)
-	return a
+// newTicket replaces the ticket, and invites a browser with the new one.
+func (a *auth) newTicket() {
+	a.ticket = rand.Text()
+	a.invite(a.ticket)
 }
 
 func (a *auth) signIn(w http.ResponseWriter, r *http.Request) {
@@ -34,8 +34,7 @@ func (a *auth) signIn(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this link has been used", http.StatusUnauthorized)
 		return
 	}
-	a.ticket = rand.Text()
-	a.invite(a.ticket)
+	a.newTicket()
 	_, _ = io.WriteString(w, a.token) // a browser that has gone needs a new link
 }
 

@@ -4,6 +4,7 @@ package ui
 
 import (
 	"context"
+	"crypto/rand"
 	"embed"
 	"io"
 	"io/fs"
@@ -28,14 +29,15 @@ var allowedPaths = regexp.MustCompile(`^/(events|shoal/v1/(status|containers(/[0
 
 // A Manager answers the page's requests. Its errors have a class from errdefs.
 type Manager interface {
-	Call(ctx context.Context, method, path string, query url.Values) (io.ReadCloser, error)
+	Call(ctx context.Context, method, path string, query url.Values, doc any) (io.ReadCloser, error)
 }
 
 // New returns the page's server. It calls invite with each ticket that will let one browser
 // in: at once, and again whenever the last has been used. The calls come one at a time.
 func New(manager Manager, invite func(ticket string)) http.Handler {
 	files, _ := fs.Sub(embedded, "page") // the folder is embedded above
-	auth := newAuth(invite)
+	auth := &auth{token: rand.Text(), invite: invite}
+	auth.newTicket()
 	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(files))
 	routes.HandleFunc("POST /session", auth.signIn)
@@ -54,7 +56,7 @@ func forward(manager Manager) http.HandlerFunc {
 			http.NotFound(w, r)
 			return
 		}
-		answer, err := manager.Call(r.Context(), http.MethodGet, r.URL.Path, r.URL.Query())
+		answer, err := manager.Call(r.Context(), http.MethodGet, r.URL.Path, r.URL.Query(), nil)
 		if err != nil {
 			http.Error(w, err.Error(), errhttp.ToHTTP(err))
 			return

@@ -13,7 +13,7 @@ import (
 // echoManager answers each call with its method and path.
 type echoManager struct{}
 
-func (echoManager) Call(_ context.Context, method, path string, _ url.Values) (io.ReadCloser, error) {
+func (echoManager) Call(_ context.Context, method, path string, _ url.Values, _ any) (io.ReadCloser, error) {
 	return io.NopCloser(strings.NewReader(method + " " + path)), nil
 }
 
