@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -37,15 +38,16 @@ const (
 // alerts tells the operator what is wrong with gossip, without flooding the log.
 type alerts struct {
 	log logrus.FieldLogger
+	// dialled is set if anyone has connected over TCP since tcpOnly left zero.
+	dialled atomic.Bool
 
-	mu         sync.Mutex // guards all below
-	closed     bool
-	warned     map[alertKind]time.Time
-	tcpOnly    int                    // probes in a row, to anyone, that only TCP answered
-	tcpOnlyTo  map[netip.AddrPort]int // the same, by peer
-	refusal    error                  // the latest
-	refusedAt  time.Time
-	dialledYet bool // whether anyone has connected since tcpOnly left zero
+	mu        sync.Mutex // guards all below
+	closed    bool
+	warned    map[alertKind]time.Time
+	tcpOnly   int                    // probes in a row, to anyone, that only TCP answered
+	tcpOnlyTo map[netip.AddrPort]int // the same, by peer
+	refusal   error                  // the latest
+	refusedAt time.Time
 }
 
 func newAlerts(log logrus.FieldLogger) *alerts {
@@ -117,13 +119,6 @@ func (a *alerts) lastRefusal() error {
 	return a.refusal
 }
 
-// dialled notes that somebody has connected over TCP.
-func (a *alerts) dialled() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.dialledYet = true
-}
-
 func (a *alerts) answeredOverUDP(peer netip.AddrPort) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -137,15 +132,15 @@ func (a *alerts) answeredOverUDP(peer netip.AddrPort) {
 func (a *alerts) answeredOnlyOverTCP(peer, self netip.AddrPort) {
 	a.mu.Lock()
 	if a.tcpOnly == 0 {
-		a.dialledYet = false
+		a.dialled.Store(false)
 	}
 	a.tcpOnly++
 	a.tcpOnlyTo[peer]++
-	toAll, toPeer, dialled := a.tcpOnly >= blockedAfter, a.tcpOnlyTo[peer] >= blockedAfter, a.dialledYet
+	toAll, toPeer := a.tcpOnly >= blockedAfter, a.tcpOnlyTo[peer] >= blockedAfter
 	a.mu.Unlock()
 
 	switch {
-	case toAll && !dialled:
+	case toAll && !a.dialled.Load():
 		a.warn(unreachable, "This machine reaches the other members, but they cannot reach it at %s: "+
 			"set --advertise to an address that they can, and open port %d for TCP and UDP", self, self.Port())
 	case toAll || toPeer:

@@ -27,7 +27,7 @@ func (g *Gossip) catchUp(ctx context.Context) {
 	var due <-chan time.Time // nil while caught up
 	pause := g.pace          // the first exchange is early, for the sake of a member that has just restarted
 	for known, remaining := 0, 0; ; {
-		changed, size := g.roster.nextChange(), g.roster.size()
+		changed, size := g.roster.changes.Next(), g.roster.size()
 		if size > known && !joins.AllowN(time.Now(), size-known) && size > smallCluster {
 			remaining = calmExchanges
 		}

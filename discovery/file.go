@@ -13,6 +13,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // maxFileSize allows 256 bytes for each of maxEngines.
@@ -50,9 +52,7 @@ func (f *file) Watch(ctx context.Context, update func([]Entry)) error {
 			logged = err.Error()
 			f.log.WithError(err).Warn("Cannot read the file of engines; the membership stays as it was")
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !pace.Pause(ctx, pause) {
 			return nil
 		}
 	}

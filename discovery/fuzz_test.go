@@ -104,10 +104,7 @@ func FuzzGossipURL(f *testing.F) {
 // Whatever is changed of a member, it is no longer admitted.
 func FuzzMember(f *testing.F) {
 	addr := netip.MustParseAddrPort("10.0.0.1:7950")
-	signed, err := newMember(card{Version: ProtocolVersion, Engine: true, TLSPort: 7951}, keyOf("a"), addr)
-	if err != nil {
-		f.Fatal(err)
-	}
+	signed := newMember(card{Version: ProtocolVersion, Engine: true, TLSPort: 7951}, keyOf("a"), addr)
 	for _, meta := range []string{signed.meta, signed.meta + "more", signed.meta[:60], "\x02", ""} {
 		f.Add([]byte(meta), signed.addr.Addr().AsSlice(), signed.addr.Port())
 	}
@@ -122,7 +119,7 @@ func FuzzMember(f *testing.F) {
 			t.Fatalf("read %+v", m)
 		}
 		node.Name = m.name()
-		if err := newRoster(nil).admit(node); (err == nil) != (m == signed) {
+		if err := newRoster(nil).NotifyAlive(node); (err == nil) != (m == signed) {
 			t.Fatalf("admitting %+v gives %v", m, err)
 		}
 	})

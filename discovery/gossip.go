@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // Gossip is a member of a cluster, and a [Source] of the members that have an
@@ -53,37 +55,24 @@ func newGossip(config GossipConfig, listen listenFunc) (*Gossip, error) {
 		resyncs: make(chan netip.AddrPort, 1), underWay: map[string]bool{},
 	}
 
-	format, err := newWire(config.Secret)
-	if err != nil {
-		return nil, err
-	}
 	network, err := listen(config.Bind, config.Port)
 	if err != nil {
 		return nil, err
 	}
+	format := newWire([secretSize]byte(config.Secret))
 	transport := newTransport(context.Background(), network, format, g.alerts, hooks{g}.onlyTCPAnswered)
-	g.self, err = newMember(newCard(config), config.Key, netip.AddrPortFrom(config.Advertise, uint16(network.port)))
-	if err == nil {
-		g.list, err = memberlist.Create(g.memberlistConfig(config.Secret, transport))
+	own := card{
+		Version: ProtocolVersion, Manager: config.Manager, Engine: config.Engine,
+		TLSPort: uint16(config.TLSPort), Started: time.Now().UnixNano(),
 	}
-	if err != nil {
+	rand.Read(own.Boot[:])
+	g.self = newMember(own, config.Key, netip.AddrPortFrom(config.Advertise, uint16(network.port)))
+	if g.list, err = memberlist.Create(g.memberlistConfig(config.Secret, transport)); err != nil {
 		_ = transport.Shutdown() // the first error says more
 		return nil, fmt.Errorf("start gossip: %w", err)
 	}
 	transport.open()
 	return g, nil
-}
-
-func newCard(config GossipConfig) card {
-	c := card{
-		Version: ProtocolVersion,
-		Manager: config.Manager,
-		Engine:  config.Engine,
-		TLSPort: uint16(config.TLSPort),
-		Started: time.Now().UnixNano(),
-	}
-	rand.Read(c.Boot[:])
-	return c
 }
 
 // memberlistConfig scales memberlist's timings by the pace. A pace of one second gives its LAN preset.
@@ -115,7 +104,7 @@ func (g *Gossip) Run(ctx context.Context) error {
 	running.Go(func() { g.follow(ctx, g.pace, g.savePeers) })
 	<-ctx.Done()
 
-	g.roster.freeze()
+	g.roster.frozen.Store(true)
 	_ = g.list.Leave(2 * g.pace) // those who miss the goodbye will notice the silence
 	err := g.list.Shutdown()
 	running.Wait()
@@ -150,16 +139,14 @@ func (g *Gossip) Watch(ctx context.Context, update func([]Entry)) error {
 // It waits for fold after a change, and longer in a large cluster, so that a burst of changes shares one call.
 func (g *Gossip) follow(ctx context.Context, fold time.Duration, look func()) {
 	for {
-		changed := g.roster.nextChange()
+		changed := g.roster.changes.Next()
 		look()
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(scaledFold(fold, g.roster.size())):
-		case <-ctx.Done():
+		if !pace.Pause(ctx, scaledFold(fold, g.roster.size())) {
 			return
 		}
 	}
@@ -179,10 +166,8 @@ func (g *Gossip) Managers() []Entry { return g.roster.managers() }
 // before it. A twin runs on a copy of this member's key, or is an earlier run
 // of this member at an old address that has not been found dead yet. Only a call to it can tell which.
 func (g *Gossip) Twins() []Entry {
-	members := g.roster.withID(g.self.id)
-	slices.SortFunc(members, byStart)
 	var twins []Entry
-	for _, m := range members {
+	for _, m := range slices.SortedFunc(slices.Values(g.roster.withID(g.self.id)), byStart) {
 		if byStart(m, g.self) < 0 {
 			twins = append(twins, m.entry())
 		}

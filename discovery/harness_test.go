@@ -174,8 +174,7 @@ func openTransport(t *testing.T, listen listenFunc, bind netip.Addr, port int) (
 	t.Helper()
 	network, err := listen(bind, port)
 	must(t, err)
-	format, err := newWire(secret)
-	must(t, err)
+	format := newWire([secretSize]byte(secret))
 	opened := newTransport(t.Context(), network, format, newAlerts(newLogbook()), func(netip.AddrPort) {})
 	opened.open()
 	return opened, network.port

@@ -9,11 +9,6 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-// admitFunc is a memberlist.AliveDelegate.
-type admitFunc func(*memberlist.Node) error
-
-func (f admitFunc) NotifyAlive(node *memberlist.Node) error { return f(node) }
-
 // fixedMeta is a memberlist.Delegate that has nothing to say but its meta.
 type fixedMeta string
 
@@ -42,7 +37,7 @@ func (p pacedLists) LocalState(bool) []byte {
 type hooks struct{ *Gossip }
 
 func (h hooks) NotifyAlive(node *memberlist.Node) error {
-	err := h.roster.admit(node)
+	err := h.roster.NotifyAlive(node)
 	if err != nil {
 		h.alerts.refused(addrOf(node), err)
 	}

@@ -134,6 +134,17 @@ func (j *joiner) resync(addr netip.AddrPort) {
 	}
 }
 
+// exchangeWithSeed tries the addresses of a seed until one exchange succeeds.
+func exchangeWithSeed(ctx context.Context, list *memberlist.Memberlist, seed string) error {
+	addrs, err := resolve(ctx, seed)
+	for _, addr := range addrs {
+		if err = exchange(list, addr); err == nil {
+			break
+		}
+	}
+	return err
+}
+
 // exchange swaps the whole list of members with the member at addr, over TCP.
 func exchange(list *memberlist.Memberlist, addr netip.AddrPort) error {
 	_, err := list.Join([]string{addr.String()})

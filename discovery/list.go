@@ -1,15 +1,17 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
 // List returns the engines of the cluster that has the given join URL, as `shoal token` prints it. They are ordered by
@@ -20,53 +22,32 @@ func List(ctx context.Context, url string) ([]Entry, error) {
 		return nil, err
 	}
 
-	var asking sync.WaitGroup
-	defer asking.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-
-	type answer struct {
-		entries []Entry
-		err     error
-	}
-	answers := make(chan answer, len(seeds))
-	for _, seed := range seeds {
-		asking.Go(func() {
-			entries, err := ask(ctx, secret, seed)
-			if err != nil {
-				err = fmt.Errorf("ask %s for the members: %w", seed, err)
-			}
-			answers <- answer{entries, err}
-		})
-	}
-	var failures []error
-	for range seeds {
-		a := <-answers
-		if a.err == nil {
-			return a.entries, nil
+	answers := make(chan []Entry, len(seeds))
+	err = fanout.Each(seeds, len(seeds), func(seed string) error {
+		entries, err := ask(ctx, secret, seed)
+		if err != nil {
+			return fmt.Errorf("ask %s for the members: %w", seed, err)
 		}
-		failures = append(failures, a.err)
+		answers <- entries
+		cancel()
+		return nil
+	})
+	if len(answers) == 0 {
+		return nil, err
 	}
-	return nil, errors.Join(failures...)
+	return <-answers, nil
 }
 
 func ask(ctx context.Context, secret []byte, seed string) ([]Entry, error) {
-	addrs, err := resolve(ctx, seed)
-	if err != nil {
-		return nil, err
-	}
-
-	format, err := newWire(secret)
-	if err != nil {
-		return nil, err
-	}
 	// This memberlist has no signed metadata, so it does not admit even itself, and has
 	// nobody to tell the seed about.
 	members := newRoster(nil)
-	config := baseConfig(secret)
+	config, format := baseConfig(secret), newWire([secretSize]byte(secret))
 	config.Transport = dialOnly{newTransport(ctx, sockets{dial: dial}, format, nil, func(netip.AddrPort) {})}
 	config.AdvertiseAddr = netip.IPv4Unspecified().String()
-	config.Alive, config.Events = admitFunc(members.admit), members
+	config.Alive, config.Events = members, members
 	config.ProbeInterval, config.GossipInterval, config.PushPullInterval = 0, 0, 0
 	config.LogOutput = io.Discard
 	list, err := memberlist.Create(config)
@@ -75,16 +56,11 @@ func ask(ctx context.Context, secret []byte, seed string) ([]Entry, error) {
 	}
 	defer list.Shutdown() //nolint:errcheck // it has no error to return
 
-	for _, addr := range addrs {
-		if err = exchange(list, addr); err == nil {
-			entries, _ := members.engines(nil)
-			return entries, nil
-		}
+	if err := exchangeWithSeed(ctx, list, seed); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return nil, err
+	entries, _ := members.engines(nil)
+	return entries, nil
 }
 
 // dialOnly is a transport that is never opened, and has no sockets to send packets from or to close.

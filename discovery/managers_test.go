@@ -16,8 +16,7 @@ func TestManagersAreListedWhereTheyLastStarted(t *testing.T) {
 	}
 	before, after := signed(t, "manager", 1, true), signed(t, "manager", 2, true)
 	after.TLSPort, after.Started = 8000, before.Started+1
-	after, err := newMember(after.card, keyOf("manager"), after.addr)
-	must(t, err)
+	after = newMember(after.card, keyOf("manager"), after.addr)
 
 	g.roster.NotifyJoin(nodeOf(signed(t, "agent", 3, false)))
 	want("among agents")

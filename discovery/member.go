@@ -45,15 +45,12 @@ type member struct {
 }
 
 // newMember completes c with key and signs it for addr.
-func newMember(c card, key ed25519.PrivateKey, addr netip.AddrPort) (member, error) {
+func newMember(c card, key ed25519.PrivateKey, addr netip.AddrPort) member {
 	c.Key = [ed25519.PublicKeySize]byte(key.Public().(ed25519.PublicKey))
-	body, err := binary.Append(nil, binary.BigEndian, c)
-	if err != nil {
-		return member{}, err
-	}
+	body, _ := binary.Append(nil, binary.BigEndian, c) // fails only for a type without a fixed size
 	m := member{card: c, id: identity.ID(c.Key[:]), addr: addr}
 	m.meta = string(body) + string(ed25519.Sign(key, m.signedText(body)))
-	return m, nil
+	return m
 }
 
 // readMember copies node, which memberlist goes on changing. It does not verify it.

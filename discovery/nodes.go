@@ -15,7 +15,7 @@ const maxEngines = 1 << 16
 // nodes is a Source that never changes.
 type nodes []Entry
 
-func parseList(list string) (listing, error) {
+func parseList(list string) (Source, error) {
 	var engines engineSet
 	if err := engines.addList(list); err != nil {
 		return nil, err
@@ -25,8 +25,6 @@ func parseList(list string) (listing, error) {
 	}
 	return nodes(engines.entries), nil
 }
-
-func (n nodes) read() ([]Entry, error) { return n, nil }
 
 func (n nodes) Watch(ctx context.Context, update func([]Entry)) error {
 	update(slices.Clone(n))

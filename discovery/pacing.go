@@ -33,9 +33,6 @@ type situation struct {
 	hasManager bool
 }
 
-// isolated reports whether the member is of no use until it finds someone.
-func (s situation) isolated() bool { return !s.hasManager || s.live <= 1 }
-
 // managerRate is for seeds and managers. The whole cluster may be looking for these
 // few, so the rate is shared with the lost members too.
 func (s situation) managerRate() float64 {
@@ -50,7 +47,7 @@ func (s situation) agentRate() float64 { return s.sharedBy(s.live) }
 
 func (s situation) sharedBy(members int) float64 {
 	share := min(1, groupRate/float64(members))
-	if s.isolated() {
+	if !s.hasManager || s.live <= 1 { // the member is of no use until it finds someone
 		return share
 	}
 	return share * calmFactor

@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,43 +20,28 @@ import (
 // missing or malformed, the error goes to log and the membership stays as it
 // was. Errors never repeat a token, even one given here by mistake.
 func Parse(url string, reload time.Duration, log logrus.FieldLogger) (Source, error) {
-	source, err := parse(url)
-	if f, ok := source.(*file); ok {
-		if reload <= 0 {
-			return nil, fmt.Errorf("the time between readings of a file must be positive, not %s", reload)
-		}
-		f.reload, f.log = reload, orStandard(log)
+	switch scheme, rest := cutScheme(strings.TrimSpace(url)); {
+	case scheme == "" || scheme == "nodes":
+		return parseList(rest)
+	case scheme != "file":
+		return nil, schemeError(scheme)
+	case rest == "":
+		return nil, errors.New("file:// needs a path, as in file:///etc/shoal/engines")
+	case reload <= 0:
+		return nil, fmt.Errorf("the time between readings of a file must be positive, not %s", reload)
+	default:
+		return &file{path: rest, reload: reload, log: orStandard(log)}, nil
 	}
-	return source, err
 }
 
 // Read returns the engines that a URL for [Parse] names now. A missing or malformed file is an error.
 func Read(url string) ([]Entry, error) {
-	source, err := parse(url)
-	if err != nil {
-		return nil, err
+	source, err := Parse(url, time.Hour, nil) // only Watch reloads and logs
+	if f, ok := source.(*file); ok {
+		return f.read()
 	}
-	return source.read()
-}
-
-// listing is a Source whose engines are written down.
-type listing interface {
-	Source
-	read() ([]Entry, error)
-}
-
-func parse(url string) (listing, error) {
-	scheme, rest := cutScheme(strings.TrimSpace(url))
-	switch scheme {
-	case "", "nodes":
-		return parseList(rest)
-	case "file":
-		if rest == "" {
-			return nil, errors.New("file:// needs a path, as in file:///etc/shoal/engines")
-		}
-		return &file{path: rest}, nil
-	}
-	return nil, schemeError(scheme)
+	entries, _ := source.(nodes)
+	return entries, err
 }
 
 // cutScheme returns the scheme in lower case, or "" if there is none.
@@ -86,8 +72,5 @@ func schemeError(scheme string) error {
 }
 
 func orStandard(log logrus.FieldLogger) logrus.FieldLogger {
-	if log == nil {
-		return logrus.StandardLogger()
-	}
-	return log
+	return cmp.Or[logrus.FieldLogger](log, logrus.StandardLogger())
 }

@@ -34,11 +34,8 @@ type peersFile struct {
 }
 
 func (f *peersFile) load() ([]peer, error) {
-	if f.path == "" {
-		return nil, nil
-	}
 	data, err := readFile(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if f.path == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {

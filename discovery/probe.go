@@ -71,11 +71,9 @@ func (g *Gossip) Diagnose(ctx context.Context) Diagnosis {
 func (g *Gossip) trySeeds(ctx context.Context) error {
 	var errs []error
 	for _, seed := range g.joiner.seeds {
-		addrs, err := resolve(ctx, seed)
-		for _, addr := range addrs {
-			if err = exchange(g.list, addr); err == nil {
-				return nil
-			}
+		err := exchangeWithSeed(ctx, g.list, seed)
+		if err == nil {
+			return nil
 		}
 		errs = append(errs, fmt.Errorf("%s: %w", seed, err))
 	}

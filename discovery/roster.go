@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 const (
@@ -33,13 +35,14 @@ const (
 // roster is our own table of members, fed by memberlist's events. Those come
 // under memberlist's lock, so nothing here blocks or calls back into it.
 type roster struct {
-	mu      sync.Mutex          // guards all below
-	live    map[string][]member // by ID; several while a node moves or has a twin
-	lost    []peer              // oldest first
-	changed chan struct{}       // closed and replaced at each change
-	frozen  bool
+	changes pace.Broadcast
+	// frozen makes the roster ignore further events: a member that is leaving soon thinks all others dead.
+	frozen atomic.Bool
 
-	departures []departure // oldest first
+	mu         sync.Mutex          // guards all below
+	live       map[string][]member // by ID; several while a node moves or has a twin
+	lost       []peer              // oldest first
+	departures []departure         // oldest first
 
 	// heard has every member that memberlist may be holding, with the time when it was last mentioned.
 	heard map[peer]time.Time
@@ -48,14 +51,12 @@ type roster struct {
 
 // newRoster starts with the peers of an earlier run as lost.
 func newRoster(remembered []peer) *roster {
-	return &roster{
-		live: map[string][]member{}, lost: remembered, changed: make(chan struct{}), heard: map[peer]time.Time{},
-	}
+	return &roster{live: map[string][]member{}, lost: remembered, heard: map[peer]time.Time{}}
 }
 
-// admit accepts only a node that signed its own card for the address it is at, and
+// NotifyAlive admits only a node that signed its own card for the address it is at, and
 // for which there is room.
-func (r *roster) admit(node *memberlist.Node) error {
+func (r *roster) NotifyAlive(node *memberlist.Node) error {
 	m, err := readMember(node)
 	switch {
 	case err != nil:
@@ -90,7 +91,7 @@ func (r *roster) NotifyLeave(node *memberlist.Node) {
 		}
 		// It has not departed if a later run of it is live at another address.
 		if !slices.ContainsFunc(others, func(other member) bool { return byStart(other, m) > 0 }) {
-			r.depart(m)
+			r.departures = append(r.departures[max(0, len(r.departures)+1-maxDepartures):], departure{m, time.Now()})
 		}
 		return others
 	})
@@ -102,15 +103,14 @@ func (r *roster) replace(node *memberlist.Node, edit func(m member, others []mem
 	m, err := readMember(node)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err != nil || r.frozen {
+	if err != nil || r.frozen.Load() {
 		return
 	}
 	others := slices.DeleteFunc(r.live[m.id], func(old member) bool { return old.addr == m.addr })
 	if r.live[m.id] = edit(m, others); len(r.live[m.id]) == 0 {
 		delete(r.live, m.id)
 	}
-	close(r.changed)
-	r.changed = make(chan struct{})
+	r.changes.Announce()
 }
 
 // lose remembers a peer as lost. It makes room by forgetting the oldest agent, or failing that the oldest manager.
@@ -120,20 +120,6 @@ func (r *roster) lose(p peer) {
 		oldest := max(0, slices.IndexFunc(r.lost, func(p peer) bool { return !p.Manager }))
 		r.lost = slices.Delete(r.lost, oldest, oldest+1)
 	}
-}
-
-// freeze ignores further events: a member that is leaving soon thinks all others dead.
-func (r *roster) freeze() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.frozen = true
-}
-
-// nextChange returns a channel that closes when the roster next changes.
-func (r *roster) nextChange() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.changed
 }
 
 func (r *roster) withID(id string) []member {
@@ -239,11 +225,6 @@ func chooseEngine(twins []member, incumbent netip.AddrPort) (chosen member, ok b
 type departure struct {
 	member
 	at time.Time
-}
-
-// depart notes that m has gone. The caller holds r.mu.
-func (r *roster) depart(m member) {
-	r.departures = append(r.departures[max(0, len(r.departures)+1-maxDepartures):], departure{m, time.Now()})
 }
 
 // liveAndDeparted returns the live members, and those that have lately gone and are not back.

@@ -18,8 +18,7 @@ import (
 func signed(t *testing.T, name string, port int, manager bool) member {
 	t.Helper()
 	c := card{Version: ProtocolVersion, Manager: manager, Engine: true, TLSPort: 7951}
-	m, err := newMember(c, keyOf(name), netip.AddrPortFrom(loopback, uint16(port)))
-	must(t, err)
+	m := newMember(c, keyOf(name), netip.AddrPortFrom(loopback, uint16(port)))
 	return m
 }
 
@@ -33,9 +32,9 @@ func nodeOf(m member) *memberlist.Node {
 func TestAdmit(t *testing.T) {
 	known, other := signed(t, "known", 1, false), signed(t, "other", 1, false)
 	r := newRoster(nil)
-	must(t, r.admit(nodeOf(known)))
+	must(t, r.NotifyAlive(nodeOf(known)))
 	r.NotifyJoin(nodeOf(known))
-	must(t, r.admit(nodeOf(known)))
+	must(t, r.NotifyAlive(nodeOf(known)))
 
 	tests := []struct {
 		name  string
@@ -60,14 +59,14 @@ func TestAdmit(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			node := nodeOf(known)
 			tt.forge(node)
-			wantError(t, r.admit(node), tt.want)
+			wantError(t, r.NotifyAlive(node), tt.want)
 		})
 	}
 
 	for i := range len(known.meta) {
 		node := nodeOf(known)
 		node.Meta[i] ^= 0x80
-		if r.admit(node) == nil {
+		if r.NotifyAlive(node) == nil {
 			t.Errorf("byte %d of the card is not signed", i)
 		}
 	}
@@ -78,7 +77,7 @@ func TestCardMayGrow(t *testing.T) {
 	body := append([]byte(m.meta[:len(m.meta)-ed25519.SignatureSize]), "a later field"...)
 	node := nodeOf(m)
 	node.Meta = slices.Concat(body, ed25519.Sign(keyOf("newer"), m.signedText(body)))
-	must(t, newRoster(nil).admit(node))
+	must(t, newRoster(nil).NotifyAlive(node))
 }
 
 func TestManagersOutlastAgentsInMemory(t *testing.T) {
@@ -104,7 +103,7 @@ func TestMembersAreBounded(t *testing.T) {
 		r := newRoster(nil)
 		live, gone, late := signed(t, "live", 1, false), signed(t, "gone", 2, false), signed(t, "late", 3, false)
 		for _, m := range []member{live, gone} {
-			must(t, r.admit(nodeOf(m)))
+			must(t, r.NotifyAlive(nodeOf(m)))
 			r.NotifyJoin(nodeOf(m))
 		}
 		r.NotifyLeave(nodeOf(gone))
@@ -112,13 +111,14 @@ func TestMembersAreBounded(t *testing.T) {
 			must(t, r.count(peer{ID: strconv.Itoa(i)}))
 		}
 
-		wantError(t, r.admit(nodeOf(late)), "which is the limit")
-		wantError(t, r.admit(nodeOf(signed(t, "live", 4, false))), "which is the limit") // a known key at another address
-		must(t, r.admit(nodeOf(live)))
-		must(t, r.admit(nodeOf(gone)))
+		wantError(t, r.NotifyAlive(nodeOf(late)), "which is the limit")
+		moved := signed(t, "live", 4, false) // a known key at another address
+		wantError(t, r.NotifyAlive(nodeOf(moved)), "which is the limit")
+		must(t, r.NotifyAlive(nodeOf(live)))
+		must(t, r.NotifyAlive(nodeOf(gone)))
 
 		advance(countedFor)
-		must(t, r.admit(nodeOf(late)))
+		must(t, r.NotifyAlive(nodeOf(late)))
 		if len(r.heard) != 2 {
 			t.Errorf("%d members have a place, want the live one and the newcomer", len(r.heard))
 		}

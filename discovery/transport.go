@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // errorPause keeps a lasting error, such as a lack of file descriptors, from spinning.
@@ -95,7 +97,7 @@ func (t *transport) acceptStreams() {
 			t.pauseAfter(err)
 			continue
 		}
-		t.alerts.dialled()
+		t.alerts.dialled.Store(true)
 		select {
 		case t.streams <- &checkedConn{Conn: conn, readFrame: t.readRequest}:
 		case <-t.ctx.Done():
@@ -116,10 +118,8 @@ func (t *transport) readRequest(conn net.Conn) ([]byte, error) {
 }
 
 func (t *transport) pauseAfter(err error) {
-	select {
-	case <-time.After(errorPause):
+	if pace.Pause(t.ctx, errorPause) {
 		t.alerts.debug(err.Error())
-	case <-t.ctx.Done():
 	}
 }
 

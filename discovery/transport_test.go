@@ -62,10 +62,7 @@ type sealer struct {
 }
 
 func newSealer(t testing.TB, version byte) sealer {
-	w, err := newWire(secret)
-	if err != nil {
-		t.Fatal(err)
-	}
+	w := newWire([secretSize]byte(secret))
 	return sealer{w, version}
 }
 
@@ -168,8 +165,7 @@ func TestPeerCannotSpeakThroughTheLog(t *testing.T) {
 func TestMemberOfOtherVersionsKeepsNobodyOut(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
 		manager, stranger := n.start(managerAt("10.0.0.1")), n.stranger()
-		m, err := newMember(card{Version: ProtocolVersion}, keyOf("stranger"), stranger.addr)
-		must(t, err)
+		m := newMember(card{Version: ProtocolVersion}, keyOf("stranger"), stranger.addr)
 		alive := "\x04" + record("Incarnation", "\x01", "Node", text(m.name()), "Addr", text("\x0a\x00\x00\x09"),
 			"Port", "\xcd\x1f\x0e", "Meta", text(m.meta), "Vsn", text("\x05\x05\x05\x00\x00\x00"))
 		stranger.send(newSealer(t, unpadded).packet(alive), manager.Addr())

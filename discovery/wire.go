@@ -47,13 +47,10 @@ var errMalformed = errors.New("what it sent is not Shoal's gossip")
 // check it against the library.
 type wire struct{ cipher cipher.AEAD }
 
-func newWire(secret []byte) (wire, error) {
-	block, err := aes.NewCipher(secret)
-	if err != nil {
-		return wire{}, err
-	}
-	gcm, err := cipher.NewGCMWithRandomNonce(block)
-	return wire{gcm}, err
+func newWire(secret [secretSize]byte) wire {
+	block, _ := aes.NewCipher(secret[:])          // fails only for a key of another size
+	gcm, _ := cipher.NewGCMWithRandomNonce(block) // fails only for another cipher
+	return wire{gcm}
 }
 
 // checkPacket fails unless a packet is safe. It returns the sequence number of the ping that it answers, or noAck.

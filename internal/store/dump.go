@@ -35,7 +35,7 @@ func (s *Store) Dump(ctx context.Context) (dump Dump, err error) {
 	for _, member := range s.Raft.Members() {
 		dump.Managers = append(dump.Managers, member.ID)
 	}
-	s.machine.read(func(st state) {
+	s.read(func(st state) {
 		dump.Format = *st.Format
 		dump.State, err = st.encode()
 	})

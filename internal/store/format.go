@@ -31,14 +31,9 @@ const formatFile = "format"
 
 // Format returns the newest format that every manager can read. Nothing that needs a
 // newer one may be written. It rises once all managers are upgraded, and never falls.
-func (t table) Format() int { return t.machine.format() }
-
-func (s state) raiseFormat(format int) error {
-	if err := checkFormat(format); err != nil {
-		return err
-	}
-	*s.Format = max(*s.Format, format)
-	return nil
+func (t table) Format() (format int) {
+	t.read(func(st state) { format = *st.Format })
+	return format
 }
 
 func checkFormat(format int) error {
@@ -113,6 +108,18 @@ func decodeStrictly[T any](data []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(into)
+}
+
+// decodeRows reads a table that is stored as a list.
+func decodeRows[Row any](data []byte, put func(Row)) error {
+	var rows []Row
+	if err := decodeStrictly(data, &rows); err != nil {
+		return err
+	}
+	for _, row := range rows {
+		put(row)
+	}
+	return nil
 }
 
 // markFormat records the format in dir, so that an older Shoal refuses to open it. It never lowers the format.

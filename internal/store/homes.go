@@ -99,16 +99,6 @@ func (r homeRows) put(home Home) {
 	r[home.Kind][home.Name] = home
 }
 
-func (r homeRows) markUnrecorded(nodes []Node) {
-	var ids []string
-	for _, node := range nodes {
-		ids = append(ids, node.ID)
-	}
-	for _, kind := range []string{"volume", "network"} {
-		r.put(Home{Kind: unrecordedKind, Name: kind, Nodes: ids})
-	}
-}
-
 func (r homeRows) markMovesUnconfirmed() {
 	for _, homes := range r {
 		for name, home := range homes {

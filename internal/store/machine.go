@@ -2,43 +2,26 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"strconv"
 	"sync"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // machine holds this manager's copy of the state. It is the [raftlog.Machine] to which the log is applied.
 type machine struct {
 	// formatRose is called before anything of a newer format is applied.
 	formatRose func(format int)
+	// nodesChanged is announced, under mu, when the nodes may have changed.
+	nodesChanged pace.Broadcast
 
-	mu           sync.RWMutex // guards all below
-	state        state
-	preview      *state        // if not nil, reads use it in place of state
-	nodesChanged chan struct{} // closed and replaced when the nodes may have changed
+	mu      sync.RWMutex // guards all below
+	state   state
+	preview *state // if not nil, reads use it in place of state
 }
 
-func newMachine() *machine {
-	return &machine{state: newState(), formatRose: func(int) {}, nodesChanged: make(chan struct{})}
-}
-
-func (m *machine) read(look func(state)) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	look(*cmp.Or(m.preview, &m.state))
-}
-
-func (m *machine) format() (format int) {
-	m.read(func(st state) { format = *st.Format })
-	return format
-}
-
-// announceNodes wakes those who wait for a change of the nodes. The caller holds m.mu.
-func (m *machine) announceNodes() {
-	close(m.nodesChanged)
-	m.nodesChanged = make(chan struct{})
-}
+func newMachine() *machine { return &machine{state: newState(), formatRose: func(int) {}} }
 
 func (m *machine) Apply(entry []byte) error {
 	var cmd command
@@ -52,7 +35,7 @@ func (m *machine) Apply(entry []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if cmd.isAboutNodes() {
-		m.announceNodes()
+		m.nodesChanged.Announce()
 	}
 	return m.state.apply(cmd)
 }
@@ -85,7 +68,7 @@ func (m *machine) Restore(snapshot []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = restored
-	m.announceNodes()
+	m.nodesChanged.Announce()
 	return nil
 }
 
@@ -93,5 +76,5 @@ func (m *machine) EndPreview() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.preview = nil
-	m.announceNodes()
+	m.nodesChanged.Announce()
 }

@@ -107,7 +107,7 @@ func (t *ManagerTable) HandleReport(ctx context.Context, id string, report Repor
 	}
 	t.adding.Lock()
 	defer t.adding.Unlock()
-	if format := t.machine.format(); report.Format < format {
+	if format := t.Format(); report.Format < format {
 		return fault.Conflict("the cluster's store is in format %d, and this manager reads up to format %d: "+
 			"upgrade Shoal here", format, report.Format)
 	}
@@ -131,14 +131,15 @@ func (t *ManagerTable) RaiseFormat(ctx context.Context) error {
 			common = min(common, t.Report(member.ID).Format)
 		}
 	}
-	if common <= t.machine.format() {
+	if common <= t.Format() {
 		return nil
 	}
 	return t.append(ctx, command{RaiseFormat: &common})
 }
 
 // StepDownForDisk has a primary whose disk fails hand over, if the other managers can store writes without it. Raft
-// does step down after a failed write, but then elects the same manager again for as long as its database has room for a vote.
+// does step down after a failed write, but then elects the same manager again for as long as its database has room
+// for a vote.
 func (t *ManagerTable) StepDownForDisk(ctx context.Context) error {
 	return t.members.StepDownToQuorum(ctx, func(id string) bool { return t.Report(id).DiskError == "" })
 }

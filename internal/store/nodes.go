@@ -35,10 +35,7 @@ func (t NodeTable) Count() (count int) {
 }
 
 // Changed returns a channel that closes when a node or its settings next change.
-func (t NodeTable) Changed() (changed <-chan struct{}) {
-	t.read(func(state) { changed = t.machine.nodesChanged })
-	return changed
-}
+func (t NodeTable) Changed() <-chan struct{} { return t.machine.nodesChanged.Next() }
 
 // Get returns the node with the given ID.
 func (t NodeTable) Get(id string) (node Node, ok bool) {
@@ -138,16 +135,7 @@ func (r *nodeRows) list() []Node {
 
 func (r *nodeRows) MarshalJSON() ([]byte, error) { return json.Marshal(r.list()) }
 
-func (r *nodeRows) UnmarshalJSON(data []byte) error {
-	var nodes []Node
-	if err := decodeStrictly(data, &nodes); err != nil {
-		return err
-	}
-	for _, node := range nodes {
-		r.put(node)
-	}
-	return nil
-}
+func (r *nodeRows) UnmarshalJSON(data []byte) error { return decodeRows(data, r.put) }
 
 // Availability says whether a node is given containers.
 type Availability string
@@ -202,5 +190,5 @@ func (s state) ban(id string) {
 	s.Nodes.remove(id)
 	delete(s.Settings, id)
 	delete(s.Managers, id)
-	s.Tasks.forgetLeftoversOn(id)
+	maps.DeleteFunc(s.Tasks.replaced, func(_ string, old Replaced) bool { return old.NodeID == id })
 }

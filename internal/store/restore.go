@@ -3,6 +3,8 @@ package store
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -24,7 +26,7 @@ type Restoration struct {
 
 // Restored returns the last restoration, if there has been one.
 func (s *Store) Restored() (restoration Restoration, ok bool) {
-	s.machine.read(func(st state) { restoration = *st.Restoration })
+	s.read(func(st state) { restoration = *st.Restoration })
 	return restoration, !restoration.At.IsZero()
 }
 
@@ -84,7 +86,9 @@ func (r rebuilt) Snapshot() ([]byte, error) {
 	s.Homes.markMovesUnconfirmed()
 	if r.mayLag {
 		*s.Restoration = Restoration{AsOf: r.asOf.UTC(), At: time.Now().UTC(), Rotation: s.Access.Rotation}
-		s.Homes.markUnrecorded(s.Nodes.list())
+		nodeIDs := slices.Sorted(maps.Keys(s.Nodes.byID))
+		s.Homes.put(Home{Kind: unrecordedKind, Name: "volume", Nodes: nodeIDs})
+		s.Homes.put(Home{Kind: unrecordedKind, Name: "network", Nodes: nodeIDs})
 		s.Access.Rotation = rand.Text()
 		s.Access.suspendGrants()
 		if !r.ranLast {

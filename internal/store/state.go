@@ -91,7 +91,10 @@ func (cmd command) isAboutNodes() bool {
 func (s state) apply(cmd command) error {
 	switch {
 	case cmd.RaiseFormat != nil:
-		return s.raiseFormat(*cmd.RaiseFormat)
+		if err := checkFormat(*cmd.RaiseFormat); err != nil {
+			return err
+		}
+		*s.Format = max(*s.Format, *cmd.RaiseFormat)
 	case cmd.RegisterNode != nil:
 		if !s.Removed[cmd.RegisterNode.ID] {
 			s.Nodes.put(s.Nodes.withFreeName(*cmd.RegisterNode))

@@ -16,6 +16,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -144,7 +145,11 @@ type table struct {
 }
 
 // read calls look under a lock, so look must not block or keep a map of the state.
-func (t table) read(look func(state)) { t.machine.read(look) }
+func (t table) read(look func(state)) {
+	t.machine.mu.RLock()
+	defer t.machine.mu.RUnlock()
+	look(*cmp.Or(t.machine.preview, &t.machine.state))
+}
 
 // commit returns once cmd is on disk and applied. Its error begins with action. After any error but
 // [raftlog.ErrNotWritten], cmd may still take effect.
@@ -157,7 +162,7 @@ func (t table) commit(ctx context.Context, action string, cmd command) error {
 
 func (t table) append(ctx context.Context, cmd command) error {
 	return t.log.Append(ctx, func() ([]byte, error) {
-		if err := checkReadable(cmd, t.machine.format()); err != nil {
+		if err := checkReadable(cmd, t.Format()); err != nil {
 			return nil, err
 		}
 		return json.Marshal(cmd)

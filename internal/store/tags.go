@@ -124,13 +124,4 @@ func (r *tagRows) MarshalJSON() ([]byte, error) {
 	return json.Marshal(append([]Tag{}, r.list(maps.Keys(r.byName))...)) // null would be read back as no table
 }
 
-func (r *tagRows) UnmarshalJSON(data []byte) error {
-	var tags []Tag
-	if err := decodeStrictly(data, &tags); err != nil {
-		return err
-	}
-	for _, tag := range tags {
-		r.put(tag)
-	}
-	return nil
-}
+func (r *tagRows) UnmarshalJSON(data []byte) error { return decodeRows(data, r.put) }

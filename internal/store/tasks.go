@@ -115,7 +115,7 @@ func (t TaskTable) IsReplaced(containerID string) (is bool) {
 }
 
 // KeepsHistory reports whether every manager can read the fields that format 2 gave tasks.
-func (t TaskTable) KeepsHistory() bool { return t.machine.format() >= 2 }
+func (t TaskTable) KeepsHistory() bool { return t.Format() >= 2 }
 
 // Change makes all of a change, or none of it.
 func (t TaskTable) Change(ctx context.Context, change TaskChange) error {
@@ -147,8 +147,8 @@ func (r *taskRows) apply(change TaskChange) {
 	if change.Put != nil {
 		r.put(*change.Put)
 	}
-	if l := change.PutReplaced; l != nil {
-		r.replaced[l.ContainerID] = *l
+	if old := change.PutReplaced; old != nil {
+		r.replaced[old.ContainerID] = *old
 	}
 }
 
@@ -175,10 +175,6 @@ func (r *taskRows) markUnconfirmed() {
 		task.Unconfirmed = true
 		r.bySwarmID[swarmID] = task
 	}
-}
-
-func (r *taskRows) forgetLeftoversOn(nodeID string) {
-	maps.DeleteFunc(r.replaced, func(_ string, l Replaced) bool { return l.NodeID == nodeID })
 }
 
 type storedTasks struct {

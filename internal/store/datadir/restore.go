@@ -27,7 +27,12 @@ func Restore(path string, keys Keys, fill func(store string) error) (*Dir, error
 }
 
 func (d *Dir) restore(keys Keys, fill func(store string) error) error {
-	files, err := d.restoredFiles(keys)
+	files := map[string][]byte{keyFile: keys.Node, addressFile: keys.Address}
+	_, authority, err := keys.Parse()
+	if authority != nil {
+		files[filepath.Base(d.Peers(authority.Cluster()))] = keys.Peers
+		files[authorityFile], err = authority.NextGeneration(time.Now()).Marshal()
+	}
 	if err != nil {
 		return err
 	}
@@ -58,16 +63,6 @@ func (d *Dir) restore(keys Keys, fill func(store string) error) error {
 		return err
 	}
 	return d.remove(restoringFile)
-}
-
-func (d *Dir) restoredFiles(keys Keys) (map[string][]byte, error) {
-	files := map[string][]byte{keyFile: keys.Node, addressFile: keys.Address}
-	_, authority, err := keys.Parse()
-	if authority != nil {
-		files[filepath.Base(d.Peers(authority.Cluster()))] = keys.Peers
-		files[authorityFile], err = authority.NextGeneration(time.Now()).Marshal()
-	}
-	return files, err
 }
 
 // beginRestore marks the folder, and clears it of what an interrupted restore has left.

@@ -24,9 +24,8 @@ const (
 
 // NewKey makes the key of a new node.
 func NewKey() ed25519.PrivateKey {
-	seed := make([]byte, ed25519.SeedSize)
-	rand.Read(seed)
-	return ed25519.NewKeyFromSeed(seed)
+	_, key, _ := ed25519.GenerateKey(nil) // crypto/rand never fails
+	return key
 }
 
 // KeyID is the ID of the node that holds key.

@@ -32,10 +32,7 @@ func (a *Authority) ManagerToken() (string, error) {
 		return "", err
 	}
 	packed := packedAuthority{a.token.GossipKey, a.token.Admission, [32]byte(key), a.generation}
-	fields, err := binary.Append(nil, binary.BigEndian, packed)
-	if err != nil {
-		return "", err
-	}
+	fields, _ := binary.Append(nil, binary.BigEndian, packed) // fails only for a type without a fixed size
 	return managerMark + tokenVersion + encodeWithCRC(append(fields, a.cert.Raw...)), nil
 }
 

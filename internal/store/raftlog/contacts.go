@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // contacts records which managers answer the primary's heartbeats. The zero value is ready for use.
 type contacts struct {
-	changes broadcast
+	changes pace.Broadcast
 
 	mu       sync.Mutex
 	last     map[raft.ServerID]heartbeat
@@ -25,7 +27,7 @@ type heartbeat struct {
 }
 
 func (c *contacts) record(id raft.ServerID, beat heartbeat) {
-	defer c.changes.announce()
+	defer c.changes.Announce()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.last == nil {
@@ -61,7 +63,7 @@ func (c *contacts) answering(ctx context.Context, servers []raft.Server, enough 
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	asked := time.Now()
-	_ = c.changes.await(ctx, func() bool { // after a timeout, those that have answered so far are the result
+	_ = c.changes.Await(ctx, func() bool { // after a timeout, those that have answered so far are the result
 		outstanding := 0
 		answered = nil
 		for _, server := range servers {
@@ -117,7 +119,7 @@ func (t watchedTransport) Close() error {
 // Raft stops its heartbeats only after this has returned, so awaitReturn has to notice the end of the term itself.
 func (t watchedTransport) awaitReturn(id raft.ServerID, term uint64, since time.Time) {
 	for t.leads(term, id) {
-		changed, beat := t.contacts.changes.next(), t.contacts.of(id)
+		changed, beat := t.contacts.changes.Next(), t.contacts.of(id)
 		if beat.answered && beat.sent.After(since) {
 			return
 		}

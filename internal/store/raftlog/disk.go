@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // Raft's own keys in its stable store.
@@ -43,8 +44,8 @@ type disk struct {
 
 	probing sync.Mutex // guards the probe's file
 
-	giveUp  func() // ends a stall, and all later ones, with a failure
-	givenUp <-chan struct{}
+	giveUp  func()          // ends a stall, and all later ones, with a failure
+	waiting context.Context // ends at giveUp
 
 	writing     sync.Mutex // guards pendingTerm and failed
 	pendingTerm uint64     // a term that Raft believes to be written and is not yet, or 0
@@ -56,8 +57,8 @@ type disk struct {
 }
 
 func newDisk(db database, alone func() bool, log logrus.FieldLogger) *disk {
-	waiting, giveUp := context.WithCancel(context.Background())
-	d := &disk{database: db, log: log, alone: alone, giveUp: giveUp, givenUp: waiting.Done()}
+	d := &disk{database: db, log: log, alone: alone}
+	d.waiting, d.giveUp = context.WithCancel(context.Background())
 	d.running, d.stall = context.WithCancelCause(context.Background())
 	return d
 }
@@ -91,12 +92,7 @@ func (d *disk) StoreLogs(entries []*raft.Log) error {
 		if err != nil && !d.alone() {
 			return err
 		}
-		if d.noteOutcome(err); err == nil {
-			return nil
-		}
-		select {
-		case <-time.After(retryInterval):
-		case <-d.givenUp:
+		if d.noteOutcome(err); err == nil || !pace.Pause(d.waiting, retryInterval) {
 			return err
 		}
 	}

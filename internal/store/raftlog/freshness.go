@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -11,15 +12,12 @@ import (
 // committed write. It is zero if there has been none since the log was started. To hear
 // from the primary is not enough: a manager with a full disk hears, and falls behind.
 func (l *Log) CurrentAsOf() time.Time {
-	term, number := l.leadership.current()
-	if term != nil && l.replica.isSoleVoter() {
+	term := l.term.Load()
+	if term.ctx != nil && l.replica.isSoleVoter() {
 		return time.Now()
 	}
-	led, followed := l.replica.confirmedAt(number), l.replica.freshness.asOf()
-	if led.After(followed) {
-		return led
-	}
-	return followed
+	led, followed := l.replica.confirmedAt(term.number), l.replica.freshness.asOf()
+	return slices.MaxFunc([]time.Time{led, followed}, time.Time.Compare)
 }
 
 // freshness tracks how far a follower lags. It takes a commit index that the primary has sent as its target. Once

@@ -4,34 +4,20 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 )
 
-// leadership is what this manager knows of its own terms as the primary.
-type leadership struct {
-	opened time.Time
-	stop   func() // ends followLeadership, and waits for its goroutine
-
-	mu     sync.Mutex
-	term   context.Context // nil between terms
-	number uint64          // Raft's number for the current term, or for the last one
-}
-
-func (l *leadership) current() (term context.Context, number uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.term, l.number
+// ownTerm is this manager's current term as the primary, or else its last one.
+type ownTerm struct {
+	ctx    context.Context // nil once the term has ended
+	number uint64          // Raft's number for it
 }
 
 // Term returns a context that ends when this manager ceases to be the primary, or nil if
 // it is not. During a term, reads show all that was ever written.
-func (l *Log) Term() context.Context {
-	term, _ := l.leadership.current()
-	return term
-}
+func (l *Log) Term() context.Context { return l.term.Load().ctx }
 
 // Primary returns the ID of the primary, if one is known, and when this manager last heard
 // from a primary.
@@ -42,7 +28,7 @@ func (l *Log) Primary() (id string, heard time.Time) {
 	}
 	_, leader := r.LeaderWithID()
 	if heard = r.LastContact(); heard.IsZero() {
-		heard = l.leadership.opened
+		heard = l.opened
 	}
 	return string(leader), heard
 }
@@ -53,10 +39,8 @@ func (l *Log) Primary() (id string, heard time.Time) {
 // The proof is that a quorum of voters accepts a heartbeat which was sent after the call. It
 // takes one round trip, or none for the only manager, and no write to any disk.
 func (l *Log) Verify(ctx, term context.Context) error {
-	if !l.replica.isSoleVoter() {
-		if err := l.awaitConfirmation(ctx); err != nil {
-			return errors.Join(ctx.Err(), ErrNotPrimary)
-		}
+	if !l.replica.isSoleVoter() && !l.confirmed(ctx) {
+		return errors.Join(ctx.Err(), ErrNotPrimary)
 	}
 	if term.Err() != nil {
 		return ErrNotPrimary
@@ -67,25 +51,22 @@ func (l *Log) Verify(ctx, term context.Context) error {
 // Leads reports whether this manager is the primary. It is Verify, but costs no round trip if a
 // quorum has accepted a heartbeat within maxAge, which must be shorter than an election.
 func (l *Log) Leads(ctx context.Context, maxAge time.Duration) bool {
-	term, number := l.leadership.current()
-	return term != nil && (time.Since(l.replica.confirmedAt(number)) < maxAge || l.Verify(ctx, term) == nil)
+	term := l.term.Load()
+	return term.ctx != nil && (time.Since(l.replica.confirmedAt(term.number)) < maxAge || l.Verify(ctx, term.ctx) == nil)
 }
 
-func (l *Log) awaitConfirmation(ctx context.Context) error {
-	r, asked := l.replica, time.Now()
-	term, number := l.leadership.current()
-	if term == nil {
-		return ErrNotPrimary
-	}
+// confirmed waits for a quorum of voters to accept a heartbeat that is sent from now on, and reports whether it did.
+func (l *Log) confirmed(ctx context.Context) bool {
+	r, asked, term := l.replica, time.Now(), l.term.Load()
 	// VerifyLeader is called only to have heartbeats sent at once. Its success proves nothing, because it also counts
 	// answers to earlier heartbeats, and answers from managers without a vote.
-	if err := l.callRaft(ctx, func() error { return r.raft.VerifyLeader().Error() }); err != nil {
-		return err
+	if term.ctx == nil || l.callRaft(ctx, func() error { return r.raft.VerifyLeader().Error() }) != nil {
+		return false
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(term, cancel)()
-	return r.contacts.changes.await(ctx, func() bool { return r.confirmedAt(number).After(asked) })
+	defer context.AfterFunc(term.ctx, cancel)()
+	return r.contacts.changes.Await(ctx, func() bool { return r.confirmedAt(term.number).After(asked) }) == nil
 }
 
 // StepDown hands over to another manager, if this is the primary and there is another. The cluster then need not wait
@@ -124,24 +105,7 @@ func (l *Log) handOver(ctx context.Context, candidates []raft.Server, enough int
 	})
 }
 
-// followLeadership keeps l.leadership up to date, and announces its changes, until leadership.stop is called.
-func (l *Log) followLeadership() {
-	l.replica.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
-		switch o.Data.(type) {
-		case raft.LeaderObservation, raft.PeerObservation:
-			l.replica.fsm.changes.announce()
-		}
-		return false // this filter has done the work, so nothing is left to send
-	}))
-	ctx, cancel := context.WithCancel(context.Background())
-	var following sync.WaitGroup
-	following.Go(func() { l.followTerms(ctx) })
-	l.leadership.stop = func() {
-		cancel()
-		following.Wait()
-	}
-}
-
+// followTerms keeps l.term up to date, and announces its changes, until ctx ends.
 func (l *Log) followTerms(ctx context.Context) {
 	barrier := func() error { return l.replica.raft.Barrier(0).Error() }
 	for leading := false; ctx.Err() == nil; {
@@ -150,20 +114,18 @@ func (l *Log) followTerms(ctx context.Context) {
 		// The winner of an election may not have applied all of the log yet. The barrier waits for that.
 		if leading && l.callRaft(ctx, barrier) == nil && l.Err() == nil {
 			l.replica.fsm.endPreview()
-			l.setTerm(term, number)
+			l.setTerm(ownTerm{term, number})
 		}
 		select {
 		case leading = <-l.replica.raft.LeaderCh(): // true twice in a row means that a term ended and another began
 		case <-ctx.Done():
 		}
 		end()
-		l.setTerm(nil, 0) //nolint:staticcheck // a nil context means that there is no term
+		l.setTerm(ownTerm{number: l.term.Load().number})
 	}
 }
 
-func (l *Log) setTerm(term context.Context, number uint64) {
-	l.leadership.mu.Lock()
-	l.leadership.term, l.leadership.number = term, max(l.leadership.number, number)
-	l.leadership.mu.Unlock()
-	l.replica.fsm.changes.announce()
+func (l *Log) setTerm(term ownTerm) {
+	l.term.Store(&term)
+	l.replica.fsm.changes.Announce()
 }

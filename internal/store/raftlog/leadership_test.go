@@ -27,7 +27,7 @@ func TestVerifyIsNotPassedByAManagerWithoutAVote(t *testing.T) {
 
 func TestOnlyHeartbeatsOfTheTermConfirmItAndOnlyAsOfTheirSending(t *testing.T) {
 	primary, voter := twoVoters(t)
-	_, number := primary.leadership.current()
+	number := primary.term.Load().number
 	must(t, primary.Verify(t.Context(), primary.Term()))
 	must(t, voter.Close())
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -56,8 +57,11 @@ type Peering struct {
 
 // Log is one manager's running copy of the log. It is safe for concurrent use.
 type Log struct {
-	replica    *replica
-	leadership leadership
+	replica *replica
+	opened  time.Time
+
+	term     atomic.Pointer[ownTerm] // never nil
+	endTerms func()                  // ends the current term, and followTerms
 
 	mu     sync.Mutex // guards closed, and orders it with additions to calls
 	closed bool
@@ -80,8 +84,10 @@ func (f *Folder) start(ctx context.Context, db database, machine Machine, config
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	l := &Log{replica: r, leadership: leadership{opened: time.Now()}}
-	l.followLeadership()
+	following, endTerms := context.WithCancel(context.Background())
+	l := &Log{replica: r, opened: time.Now(), endTerms: endTerms}
+	l.term.Store(&ownTerm{})
+	r.background.Go(func() { l.followTerms(following) })
 	if err = r.check(config.Peering); err == nil && r.isSoleVoter() {
 		err = l.electSelf(ctx)
 	}
@@ -120,11 +126,11 @@ func (l *Log) ID() string { return string(l.replica.id) }
 func (l *Log) Err() error { return l.replica.fsm.failure() }
 
 // Changed returns a channel that closes when the machine, the primary or the set of managers next changes.
-func (l *Log) Changed() <-chan struct{} { return l.replica.fsm.changes.next() }
+func (l *Log) Changed() <-chan struct{} { return l.replica.fsm.changes.Next() }
 
 // Await returns once holds is true, or ctx has ended. It asks again each time that [Log.Changed] fires.
 func (l *Log) Await(ctx context.Context, holds func() bool) error {
-	return l.replica.fsm.changes.await(ctx, holds)
+	return l.replica.fsm.changes.Await(ctx, holds)
 }
 
 // Close finishes the writes under way and releases the folder. It may be called again.
@@ -138,7 +144,7 @@ func (l *Log) Close() error {
 	}
 	l.replica.disk.giveUp()
 	l.calls.Wait() // Raft may never answer a call that is under way when it shuts down
-	l.leadership.stop()
+	l.endTerms()
 	return l.replica.stop()
 }
 

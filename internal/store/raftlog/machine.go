@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
 // Machine is the state that the entries of the log build.
@@ -32,14 +34,14 @@ type position struct{ index, term uint64 }
 // fsm adapts a Machine to raft.FSM.
 type fsm struct {
 	machine Machine
-	changes broadcast
+	changes pace.Broadcast
 	failed  atomic.Pointer[error]    // from the first entry that could not be applied
 	preview atomic.Pointer[position] // of the last command in the preview; nil if there is no preview
 }
 
 // Apply returns an error or nil.
 func (f *fsm) Apply(entry *raft.Log) any {
-	defer f.changes.announce()
+	defer f.changes.Announce()
 	err := f.machine.Apply(entry.Data)
 	if err != nil {
 		f.failed.CompareAndSwap(nil, new(fmt.Errorf("apply log entry %d: %w", entry.Index, err)))
@@ -75,7 +77,7 @@ func (f *fsm) Restore(from io.ReadCloser) error {
 		return fmt.Errorf("read snapshot: %w", err)
 	}
 	f.endPreview()
-	f.changes.announce()
+	f.changes.Announce()
 	return nil
 }
 
@@ -92,7 +94,7 @@ func (f *fsm) endPreview() {
 	if f.preview.Load() != nil {
 		f.machine.EndPreview()
 		f.preview.Store(nil) // only now, so that no concurrent caller returns while the machine still previews
-		f.changes.announce()
+		f.changes.Announce()
 	}
 }
 

@@ -30,13 +30,13 @@ type replica struct {
 	disk    *disk
 	network raft.StreamLayer // nil for a manager that can have no peers
 
-	outlived  *raft.Observer
-	contacts  contacts
-	freshness freshness
-	admitted  atomic.Bool   // unset while a newcomer must not answer the others
-	started   chan struct{} // closed once the raft field is set; Raft may call back before its constructor returns
-	stopping  chan struct{}
-	relaying  sync.WaitGroup
+	observer   *raft.Observer
+	contacts   contacts
+	freshness  freshness
+	admitted   atomic.Bool   // unset while a newcomer must not answer the others
+	started    chan struct{} // closed once the raft field is set; Raft may call back before its constructor returns
+	stopping   chan struct{}
+	background sync.WaitGroup // stop waits for these goroutines
 }
 
 func (c Config) raft() *raft.Config {
@@ -85,9 +85,9 @@ func startReplica(folder *Folder, db database, machine Machine, config Config) (
 		return nil, err
 	}
 	r.fsm.beginPreview(folder.lastCommand) // after Raft has restored its snapshot, and before it hears from anyone
-	r.relaying.Go(relayCalls)
-	r.outlived = outlivedObserver(db)
-	r.raft.RegisterObserver(r.outlived)
+	r.background.Go(relayCalls)
+	r.observer = raft.NewObserver(nil, false, r.observe)
+	r.raft.RegisterObserver(r.observer)
 	return r, nil
 }
 
@@ -186,10 +186,11 @@ func (r *replica) append(entry []byte) error {
 }
 
 func (r *replica) stop() error {
-	r.raft.DeregisterObserver(r.outlived)
+	r.raft.DeregisterObserver(r.observer) // a shutdown also reports the primary as lost, which must not set outlivedKey
 	stopped := r.raft.Shutdown()
+	r.fsm.changes.Announce()
 	close(r.stopping)
-	r.relaying.Wait()
+	r.background.Wait()
 	if r.network != nil {
 		_ = r.network.Close() // or else Raft would wait for its calls to silent peers
 	}
@@ -200,19 +201,21 @@ func (r *replica) stop() error {
 // zero once the manager has found another.
 const outlivedKey = "shoal-outlived"
 
-// outlivedObserver keeps outlivedKey up to date. It must be removed before Raft shuts down, because a shutdown also
-// reports the primary as lost.
-func outlivedObserver(db raft.StableStore) *raft.Observer {
-	return raft.NewObserver(nil, false, func(o *raft.Observation) bool {
-		if change, ok := o.Data.(raft.LeaderObservation); ok {
-			var index uint64
-			if change.LeaderID == "" {
-				index = o.Raft.LastIndex()
-			}
-			if stored, _ := readNumber(db, outlivedKey); stored != index {
-				_ = db.SetUint64([]byte(outlivedKey), index) // without it, a recovery is only more careful
-			}
+// observe announces each change of the primary or of the managers, and keeps outlivedKey up to date. It is the filter
+// of a raft.Observer, and passes nothing on.
+func (r *replica) observe(o *raft.Observation) bool {
+	switch change := o.Data.(type) {
+	case raft.PeerObservation:
+		r.fsm.changes.Announce()
+	case raft.LeaderObservation:
+		r.fsm.changes.Announce()
+		var index uint64
+		if change.LeaderID == "" {
+			index = o.Raft.LastIndex()
 		}
-		return false
-	})
+		if stored, _ := readNumber(r.disk.database, outlivedKey); stored != index {
+			_ = r.disk.database.SetUint64([]byte(outlivedKey), index) // without it, a recovery is only more careful
+		}
+	}
+	return false
 }
