@@ -152,7 +152,7 @@ func FuzzWire(f *testing.F) {
 	}
 	f.Add(listOf(record("Name", text("a"), "Vsn", text("\x01\x05\x02\x00\x00\x00"))))
 	f.Add("\x07\x02\x00\x02\x00\x02\x00\x80\x0b\x80")
-	s := newSealer(f, unpadded)
+	s := newSealer(unpadded)
 	f.Fuzz(func(t *testing.T, plain string) {
 		sent := s.frame(plain)
 		cut := []byte(plain[:max(0, len(plain)-1)])

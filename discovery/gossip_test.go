@@ -86,7 +86,7 @@ func TestShutdownEndsOutgoingStreams(t *testing.T) {
 func TestPacketsKeepTheirOwnBytes(t *testing.T) {
 	for _, bind := range []netip.Addr{loopback, {}} {
 		transport, port := openTransport(t, listen, bind, 0)
-		s := newSealer(t, unpadded)
+		s := newSealer(unpadded)
 		sent := [][]byte{s.packet("\x00" + record("Node", text("first"))), nil, s.packet("\x00" + record())}
 		for _, packet := range sent {
 			_, err := transport.WriteTo(packet, netip.AddrPortFrom(loopback, uint16(port)).String())

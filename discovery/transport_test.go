@@ -61,7 +61,7 @@ type sealer struct {
 	version byte
 }
 
-func newSealer(t testing.TB, version byte) sealer {
+func newSealer(version byte) sealer {
 	w := newWire([secretSize]byte(secret))
 	return sealer{w, version}
 }
@@ -93,7 +93,7 @@ func (s *socket) say(to *running, frame []byte) []byte {
 }
 
 func TestMalformedMessagesAreRefused(t *testing.T) {
-	s := newSealer(t, unpadded)
+	s := newSealer(unpadded)
 	for name, plain := range malformed {
 		_, _, frameErr := s.readFrame(bytes.NewReader(s.frame(plain)))
 		_, packetErr := s.checkPacket(s.packet(plain))
@@ -105,7 +105,7 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 
 func TestMemberOutlivesMalformedMessages(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
-		manager, stranger, s := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(t, unpadded)
+		manager, stranger, s := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(unpadded)
 		ping := "\x00" + record("SeqNo", "\x01")
 		if len(stranger.say(manager, s.frame(ping))) == 0 {
 			t.Fatal("a ping that is well formed gets no answer")
@@ -123,7 +123,7 @@ func TestMemberOutlivesMalformedMessages(t *testing.T) {
 // Anybody on the network can do this to a message that they have copied.
 func TestMemberOutlivesAChangedVersionOfEncryption(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
-		manager, stranger, padded := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(t, 0)
+		manager, stranger, padded := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(0)
 		ping := "\x00" + record("Node", text("its last byte counts as 126 of padding~"))
 		stranger.send(padded.packet(ping), manager.Addr())
 		stranger.say(manager, padded.frame(ping))
@@ -133,7 +133,7 @@ func TestMemberOutlivesAChangedVersionOfEncryption(t *testing.T) {
 
 func TestMemberOutlivesMalformedAnswers(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
-		agent, seed, s := n.start(agentAt("10.0.0.2")), n.stranger(), newSealer(t, unpadded)
+		agent, seed, s := n.start(agentAt("10.0.0.2")), n.stranger(), newSealer(unpadded)
 		for _, plain := range malformed {
 			go func() {
 				conn := <-seed.streams
@@ -148,7 +148,7 @@ func TestMemberOutlivesMalformedAnswers(t *testing.T) {
 
 func TestPeerCannotSpeakThroughTheLog(t *testing.T) {
 	simulate(t, func(t *testing.T, n *network) {
-		manager, stranger, s := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(t, unpadded)
+		manager, stranger, s := n.start(managerAt("10.0.0.1")), n.stranger(), newSealer(unpadded)
 		for _, line := range []string{
 			"[WARN] memberlist: Was able to connect to x@10.0.0.7:80 over TCP but UDP probes failed",
 			"[ERR] memberlist: failed to receive: no installed keys could decrypt the message from=10.0.0.7:80",
@@ -168,7 +168,7 @@ func TestMemberOfOtherVersionsKeepsNobodyOut(t *testing.T) {
 		m := newMember(card{Version: ProtocolVersion}, keyOf("stranger"), stranger.addr)
 		alive := "\x04" + record("Incarnation", "\x01", "Node", text(m.name()), "Addr", text("\x0a\x00\x00\x09"),
 			"Port", "\xcd\x1f\x0e", "Meta", text(m.meta), "Vsn", text("\x05\x05\x05\x00\x00\x00"))
-		stranger.send(newSealer(t, unpadded).packet(alive), manager.Addr())
+		stranger.send(newSealer(unpadded).packet(alive), manager.Addr())
 		within(t, time.Second, func() error { return manager.log.warnedOnce("versions") })
 		within(t, 3*time.Second, together(manager, n.start(agentAt("10.0.0.2", "10.0.0.1"))))
 	})
