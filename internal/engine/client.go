@@ -1,8 +1,9 @@
-// Package engine calls one Docker engine. A [Client] sends the calls, and the rest of the package holds plain facts
-// of the Engine API: its errors, platforms, limits, GPUs and capabilities.
+// Package engine calls one Docker engine. A [Client] sends the calls, on connections from package keepalive. The rest
+// of the package interprets the Engine API: its errors, and what it says of hosts, platforms, images, container states,
+// limits and GPUs.
 //
 // The package remembers nothing about what an engine holds, and does not decide whether one is healthy. Package view
-// does both.
+// does both, in an Engine that embeds a Client.
 package engine
 
 import (
@@ -22,6 +23,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
@@ -79,18 +81,23 @@ func (c Call) isChange() bool {
 // Each way to call builds on the one before: Do returns any answer, Open turns an error status into an error, and
 // Fetch and its variants read the whole answer within a deadline. Hijack is for calls that become raw streams.
 type Client struct {
-	conns   *Connections
+	conns   *keepalive.Pool
 	name    func() string
 	suspect func()
 
-	route       atomic.Pointer[route] // nil until Connect
-	largeAnswer chan struct{}         // held while a large answer is read; unlike a mutex, it can be given up on
+	route       atomic.Pointer[route]
+	largeAnswer *semaphore.Weighted // held while a large answer is read; unlike a mutex, it can be given up on
 }
 
 // NewClient returns a client whose calls fail until Connect. Errors call the node what name returns. The client
 // calls suspect, which must not block, whenever a call is slow or gets no answer.
-func NewClient(conns *Connections, name func() string, suspect func()) *Client {
-	return &Client{conns: conns, name: name, suspect: suspect, largeAnswer: make(chan struct{}, 1)}
+// Closing conns also ends the client's hijacked connections.
+func NewClient(conns *keepalive.Pool, name func() string, suspect func()) *Client {
+	c := &Client{conns: conns, name: name, suspect: suspect, largeAnswer: semaphore.NewWeighted(1)}
+	alive, abandon := context.WithCancelCause(context.Background())
+	abandon(ErrUnreachable)
+	c.route.Store(&route{kept: conns.Host(nil), alive: alive, abandon: abandon})
+	return c
 }
 
 // Do makes a call and returns the answer, whatever its status. It has no deadline, since a stop or a stream may
@@ -122,7 +129,7 @@ type sender func(*route, *http.Request) (*http.Response, error)
 // exchange is the path that every call takes.
 func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Response, error) {
 	route := c.route.Load()
-	if route == nil {
+	if route.endpoint.Dial == nil {
 		return nil, c.NoAnswer(ErrUnreachable)
 	}
 	callCtx, cancel := context.WithCancelCause(ctx)
@@ -201,12 +208,8 @@ func (c *cancelOnClose) Close() error {
 }
 
 // Fetch makes a call with a deadline and returns the whole answer.
-func (c *Client) Fetch(ctx context.Context, call Call) (answer []byte, err error) {
-	err = c.fetch(ctx, call, maxObjectSize, func(body []byte) error {
-		answer = bytes.Clone(body)
-		return nil
-	})
-	return answer, err
+func (c *Client) Fetch(ctx context.Context, call Call) ([]byte, error) {
+	return fetch(ctx, c, call, maxObjectSize, func(body []byte) ([]byte, error) { return bytes.Clone(body), nil })
 }
 
 // FetchJSON is Fetch for a call that is answered with JSON. The result is well formed, and still encoded.
@@ -252,78 +255,72 @@ func (c *Client) ListByID(ctx context.Context, call Call) (map[string]gjson.Resu
 }
 
 // A Fetcher is a [*Client], or a type that embeds one.
-type Fetcher interface {
-	fetch(ctx context.Context, call Call, limit int64, use func(body []byte) error) error
-}
+type Fetcher interface{ self() *Client }
+
+func (c *Client) self() *Client { return c }
 
 // Decode makes a call with a deadline and decodes its JSON answer.
-func Decode[T any](ctx context.Context, from Fetcher, call Call) (value T, err error) {
-	err = from.fetch(ctx, call, maxListSize, func(body []byte) error {
+func Decode[T any](ctx context.Context, from Fetcher, call Call) (T, error) {
+	return fetch(ctx, from.self(), call, maxListSize, func(body []byte) (value T, err error) {
 		if err := rawjson.Decode(body, &value); err != nil {
-			return fmt.Errorf("decode %s: %w", call.Path, err)
+			return value, fmt.Errorf("decode %s: %w", call.Path, err)
 		}
-		return nil
+		return value, nil
 	})
-	return value, err
 }
 
-func (c *Client) fetchJSON(ctx context.Context, call Call, limit int64) (answer gjson.Result, err error) {
-	err = c.fetch(ctx, call, limit, func(body []byte) error {
+func (c *Client) fetchJSON(ctx context.Context, call Call, limit int64) (gjson.Result, error) {
+	return fetch(ctx, c, call, limit, func(body []byte) (gjson.Result, error) {
 		if !rawjson.Valid(body) {
-			return fmt.Errorf("the answer to %s is not JSON", call.Path)
+			return gjson.Result{}, fmt.Errorf("the answer to %s is not JSON", call.Path)
 		}
-		answer = gjson.ParseBytes(body)
-		return nil
+		return gjson.ParseBytes(body), nil
 	})
-	return answer, err
 }
 
-// fetch passes the whole answer to use, which must not keep the bytes.
-func (c *Client) fetch(ctx context.Context, call Call, limit int64, use func(body []byte) error) error {
+var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// fetch reads an answer of less than limit bytes, and returns what parse makes of it. The bytes are reused once parse
+// has returned.
+func fetch[T any](ctx context.Context, c *Client, call Call, limit int64, parse func([]byte) (T, error)) (T, error) {
 	if _, limited := ctx.Deadline(); !limited {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, fetchTimeout)
 		defer cancel()
 	}
+	var value T
 	resp, err := c.Open(ctx, call)
 	if err != nil {
-		return err
+		return value, err
 	}
 	defer resp.Body.Close()
-	if err := c.readAnswer(ctx, resp.Body, limit, use); err != nil {
-		return c.NoAnswer(err)
-	}
-	return nil
-}
 
-var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-func (c *Client) readAnswer(ctx context.Context, body io.Reader, limit int64, use func(body []byte) error) error {
 	answer, _ := answerBuffers.Get().(*bytes.Buffer)
 	defer func() {
 		if answer.Reset(); answer.Cap() <= usualAnswerSize {
 			answerBuffers.Put(answer)
 		}
 	}()
-	limited := &io.LimitedReader{R: body, N: usualAnswerSize}
-	_, err := answer.ReadFrom(limited)
-	if err == nil && limited.N == 0 {
-		select {
-		case c.largeAnswer <- struct{}{}:
-			defer func() { <-c.largeAnswer }()
-		case <-ctx.Done():
-			return context.Cause(ctx)
+	body := &io.LimitedReader{R: resp.Body, N: usualAnswerSize}
+	if _, err = answer.ReadFrom(body); err == nil && body.N == 0 {
+		if c.largeAnswer.Acquire(ctx, 1) != nil {
+			return value, c.NoAnswer(context.Cause(ctx))
 		}
-		limited.N = limit - usualAnswerSize
-		_, err = answer.ReadFrom(limited)
+		defer c.largeAnswer.Release(1)
+		body.N = limit - usualAnswerSize
+		_, err = answer.ReadFrom(body)
 	}
 	switch {
 	case err != nil:
-		return err
-	case limited.N == 0:
-		return fmt.Errorf("its answer has reached the limit of %d MiB", limit>>20)
+	case body.N == 0:
+		err = fmt.Errorf("its answer has reached the limit of %d MiB", limit>>20)
+	default:
+		value, err = parse(answer.Bytes())
 	}
-	return use(answer.Bytes())
+	if err != nil {
+		return value, c.NoAnswer(err)
+	}
+	return value, nil
 }
 
 // Hijacked is an answer together with the connection that it came on.
@@ -354,7 +351,7 @@ func (c *Client) Hijack(ctx context.Context, call Call) (_ *Hijacked, err error)
 	}
 	// When the manager stops, the stream is aborted. An orderly close would end the command's input, and a command
 	// that then exits normally would make a cut stream look complete.
-	h.release = context.AfterFunc(c.conns.open, func() { tunnel.Abort(h.Conn) })
+	h.release = c.conns.AfterClose(func() { tunnel.Abort(h.Conn) })
 	return &h, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
@@ -28,7 +29,7 @@ type testClient struct {
 
 func connect(t *testing.T, handler http.Handler) *testClient {
 	t.Helper()
-	c, conns := &testClient{server: httptest.NewServer(handler)}, NewConnections(func() int { return 1 })
+	c, conns := &testClient{server: httptest.NewServer(handler)}, keepalive.NewPool(func() int { return 64 })
 	t.Cleanup(c.server.Close)
 	t.Cleanup(conns.Close)
 	c.Client = NewClient(conns, func() string { return "alpha" }, func() { c.suspicions.Add(1) })
@@ -113,7 +114,7 @@ func TestCallThatWasNeverSentHasAKnownOutcome(t *testing.T) {
 	down := connect(t, nil)
 	down.Connect(Endpoint{Dial: func(context.Context) (net.Conn, error) { return nil, errors.New("unplugged") }})
 	for when, c := range map[string]*Client{
-		"before Connect":               NewClient(nil, func() string { return "alpha" }, nil),
+		"before Connect":               NewClient(down.conns, func() string { return "alpha" }, nil),
 		"when it takes no connections": down.Client,
 	} {
 		_, err := c.Fetch(t.Context(), createCall(`{}`))
@@ -188,16 +189,6 @@ func TestSmallUploadsShareAConnection(t *testing.T) {
 		check(t, err)
 	}
 	equal(t, "connections", c.dials.Load(), 1)
-}
-
-func TestIdleConnectionsLeaveOpenFilesForClients(t *testing.T) {
-	for _, tc := range []struct{ engines, openFiles, want int }{
-		{3, 1 << 20, 1027}, {10_000, 1 << 20, 11_024}, {10_000, 20_000, 6000}, {1000, 1024, 64},
-	} {
-		if got := idleLimit(tc.engines, tc.openFiles); got != tc.want {
-			t.Errorf("%d engines and %d files: %d idle connections, want %d", tc.engines, tc.openFiles, got, tc.want)
-		}
-	}
 }
 
 // A command that sees its input end may exit with 0, and the client could then take a cut output for a whole one.

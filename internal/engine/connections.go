@@ -12,37 +12,10 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 const dialTimeout = 5 * time.Second
-
-// Connections holds the connections of many clients, and bounds the idle ones.
-type Connections struct {
-	kept  *keepalive.Pool
-	open  context.Context // ends at Close
-	close context.CancelFunc
-}
-
-// NewConnections returns an empty set of connections. The function engines says how many engines are in use.
-func NewConnections(engines func() int) *Connections {
-	openFiles := keepalive.OpenFileLimit()
-	c := &Connections{kept: keepalive.NewPool(func() int { return idleLimit(engines(), openFiles) })}
-	c.open, c.close = context.WithCancel(context.Background())
-	return c
-}
-
-// idleLimit allows each engine one idle connection beside its event stream, and busy engines more, as long as a
-// fifth of the open files is left for the manager's own clients.
-func idleLimit(engines, openFiles int) int {
-	const forBusy, least = 1024, 64
-	return max(min(engines+forBusy, openFiles*4/5-engines), least)
-}
-
-// Close ends the idle and the hijacked connections. No call's context covers those.
-func (c *Connections) Close() {
-	c.close()
-	c.kept.Close()
-}
 
 // Endpoint is where an engine can be reached.
 type Endpoint struct {
@@ -66,7 +39,7 @@ func (e *Endpoint) dial(ctx context.Context) (net.Conn, error) {
 // that no manager is waiting for.
 func (e *Endpoint) dialForCalls(ctx context.Context) (net.Conn, error) {
 	conn, err := e.dial(ctx)
-	if socket, ok := keepalive.Socket(conn).(*net.TCPConn); ok {
+	if socket, ok := tunnel.Socket(conn).(*net.TCPConn); ok {
 		_ = socket.SetLinger(0) // fails only for a connection that has ended
 	}
 	return conn, err
@@ -74,7 +47,7 @@ func (e *Endpoint) dialForCalls(ctx context.Context) (net.Conn, error) {
 
 // route is how calls reach an engine from one Connect to the next. It is replaced, never changed.
 type route struct {
-	endpoint Endpoint
+	endpoint Endpoint // zero until the first Connect
 	kept     *keepalive.Host
 	api      APIRange // zero until the first Negotiate
 
@@ -87,41 +60,26 @@ type route struct {
 // Connect sends further calls to endpoint, on new connections. It must not run at the same time as another Connect,
 // a Negotiate or an Abandon.
 func (c *Client) Connect(endpoint Endpoint) {
-	var next route
-	if current := c.route.Load(); current != nil {
-		next = *current
-		current.kept.Close()
-	}
-	next.endpoint, next.kept = endpoint, c.conns.kept.Host(endpoint.dialForCalls)
-	if next.alive == nil || next.alive.Err() != nil {
+	next := *c.route.Load()
+	next.kept.Close()
+	next.endpoint, next.kept = endpoint, c.conns.Host(endpoint.dialForCalls)
+	if next.alive.Err() != nil {
 		next.alive, next.abandon = context.WithCancelCause(context.Background())
 	}
 	c.route.Store(&next)
 }
 
 // Abandon fails the calls that are waiting for an answer, and all further ones until Connect.
-func (c *Client) Abandon(cause error) {
-	if route := c.route.Load(); route != nil {
-		route.abandon(cause)
-	}
-}
+func (c *Client) Abandon(cause error) { c.route.Load().abandon(cause) }
 
 // CloseIdle ends the client's idle connections. It keeps no more until Connect.
-func (c *Client) CloseIdle() {
-	if route := c.route.Load(); route != nil {
-		route.kept.Close()
-	}
-}
+func (c *Client) CloseIdle() { c.route.Load().kept.Close() }
 
 // WhileHealthy returns a context that also ends at Abandon. A stream normally stays open once its answer has begun,
 // so this is for streams that are of no use unless they arrive whole.
 func (c *Client) WhileHealthy(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	route := c.route.Load()
-	if route == nil {
-		cancel(c.NoAnswer(ErrUnreachable))
-		return ctx, func() {}
-	}
 	stop := context.AfterFunc(route.alive, func() { cancel(c.NoAnswer(context.Cause(route.alive))) })
 	return ctx, func() {
 		stop()

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"time"
 
@@ -137,11 +136,6 @@ type ContainerDetails struct {
 		ExposedPorts nat.PortSet
 	}
 	NetworkSettings struct{ Ports nat.PortMap }
-}
-
-// InspectContainer asks the engine for a container's details. They are nil if the answer is null.
-func (c *Client) InspectContainer(ctx context.Context, id string) (*ContainerDetails, error) {
-	return Decode[*ContainerDetails](ctx, c, Call{Path: "/containers/" + id + "/json"})
 }
 
 // RequestedDetails returns the details of a container that has just been created from config and host. It reports

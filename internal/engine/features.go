@@ -90,11 +90,9 @@ func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 	// Engines do not list log plugins, nor volume plugins that they have yet to load.
 	addPlugin := func(kind, name string) { add(name != "", kind+pluginName(name), unlisted) }
 
-	if strings.Contains(host.Runtime, ".") { // a shim, which containerd finds by its name without being told of it
-		add(true, runtimeFeature+host.Runtime, unlisted)
-	} else {
-		add(host.Runtime != "", runtimeFeature+host.Runtime, nil)
-	}
+	isShim := strings.Contains(host.Runtime, ".") // containerd finds a shim by its name, without being told of it
+	add(isShim, runtimeFeature+host.Runtime, unlisted)
+	add(!isShim && host.Runtime != "", runtimeFeature+host.Runtime, nil)
 	for _, request := range host.DeviceRequests {
 		for _, id := range request.DeviceIDs {
 			add(request.Driver == cdiDriver, cdiFeature+id, func(i *Info) bool { return !i.API.Has(cdiListedSince) })

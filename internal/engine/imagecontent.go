@@ -38,15 +38,6 @@ type Content struct {
 	ExposedPorts nat.PortSet
 }
 
-// InspectImage asks the engine what an image holds.
-func (c *Client) InspectImage(ctx context.Context, ref string) (*Content, error) {
-	inspected, err := c.inspectImage(ctx, ref, nil)
-	if err != nil {
-		return nil, err
-	}
-	return inspected.content(), nil
-}
-
 func (c *Client) inspectImage(ctx context.Context, ref string, query url.Values) (imageDetails, error) {
 	details, err := Decode[imageDetails](ctx, c, Call{Path: "/images/" + ref + "/json", Query: query})
 	if err == nil && details.ID == "" { // a caller would keep the empty content forever

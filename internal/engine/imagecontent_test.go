@@ -31,9 +31,9 @@ func TestFingerprintGoesByContentAndNotByHowAnEngineReportsIt(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			fingerprint := func(details string) string {
-				content, err := connect(t, answering(http.StatusOK, details)).InspectImage(t.Context(), "busybox")
+				contents, _, err := connect(t, answering(http.StatusOK, details)).InspectPlatforms(t.Context(), "busybox")
 				check(t, err)
-				return content.Fingerprint
+				return contents[0].Fingerprint
 			}
 			varied := strings.Replace(plain, tc.old, tc.new, 1)
 			if varied == plain {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -55,17 +54,15 @@ func (t Trouble) onTrial() bool { return t.Err != nil && !t.PassedOver }
 // A Breaker is a circuit breaker for an engine that answers its pings, but fails to create or start containers. It
 // has new work pass the node over for a while, and then lets one container through as a trial. Its state is the
 // Trouble in the engine's Status.
-type Breaker struct {
-	mu     *sync.Mutex // the engine's lock
-	status *statusCell
-}
+type Breaker struct{ *core }
 
 // Failed counts a failure against the node.
 func (b *Breaker) Failed(step Step, cause error) { b.failed(step, cause, "") }
 
 // failed counts repeated failures of one container only once, since the fault may well be the container's.
 func (b *Breaker) failed(step Step, cause error, containerID string) {
-	b.edit(func(t *Trouble) {
+	always := func(Trouble) bool { return true }
+	b.editIf(always, func(t *Trouble) {
 		if containerID == "" || containerID != t.container {
 			t.failures++
 		}
@@ -100,28 +97,20 @@ func (b *Breaker) passOver(t *Trouble) {
 	t.PassedOver, t.pause = true, min(max(2*t.pause, firstPause), longestPause)
 	until := time.Now().Add(t.pause)
 	t.until = until
-	time.AfterFunc(t.pause, func() {
-		b.edit(func(t *Trouble) { t.PassedOver = t.PassedOver && !t.until.Equal(until) })
-	})
+	isThisPause := func(t Trouble) bool { return t.until.Equal(until) }
+	time.AfterFunc(t.pause, func() { b.editIf(isThisPause, func(t *Trouble) { t.PassedOver = false }) })
 }
 
-// edit changes the Trouble of a Healthy engine. An engine in any other state gets no new work anyway.
-func (b *Breaker) edit(change func(*Trouble)) {
+// editIf changes the Trouble of a Healthy engine. An engine in any other state gets no new work anyway. Every create
+// comes here, so editIf takes the lock only if the change applies, which is rare.
+func (b *Breaker) editIf(applies func(Trouble) bool, change func(*Trouble)) {
+	if !applies(b.status.Load().Trouble) {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.status.Load().State == Healthy {
-		b.status.update(func(s *Status) { change(&s.Trouble) })
-	}
-}
-
-// editIf is edit for the path of every create. It takes the lock only if the change applies, which is rare.
-func (b *Breaker) editIf(applies func(Trouble) bool, change func(*Trouble)) {
-	if applies(b.status.Load().Trouble) {
-		b.edit(func(t *Trouble) {
-			if applies(*t) {
-				change(t)
-			}
-		})
+	if s := b.status.Load(); s.State == Healthy && applies(s.Trouble) {
+		b.updateStatus(func(s *Status) { change(&s.Trouble) })
 	}
 }
 

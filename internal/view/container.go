@@ -154,14 +154,23 @@ type Presentation struct {
 
 // AppendSummary appends the container's list entry, as clients see it.
 func (c *Container) AppendSummary(dst []byte, how Presentation) []byte {
-	live := present.LiveFields{Name: c.Name, LinkNames: c.LinkNames, ImageID: how.ImageID(c), State: c.State.Status}
-	if live.Status = "Host Down"; c.Engine.Healthy() {
-		live.Status = c.State.Describe(how.Now)
+	status := "Host Down"
+	if c.Engine.Healthy() {
+		status = c.State.Describe(how.Now)
 	}
-	if how.NodeNames {
-		live.Node = c.Engine.Name()
+	dst = append(dst, c.Summary[:len(c.Summary)-len("}")]...)
+	dst = append(dst, `,"Names":[`...)
+	if node := c.Engine.Name(); how.NodeNames && node != "" {
+		dst = append(gjson.AppendJSONString(dst, "/"+node+"/"+c.Name), ',')
 	}
-	return present.AppendSummary(dst, c.Summary, live)
+	dst = gjson.AppendJSONString(dst, "/"+c.Name)
+	for _, name := range c.LinkNames {
+		dst = gjson.AppendJSONString(append(dst, ','), "/"+name)
+	}
+	dst = gjson.AppendJSONString(append(dst, `],"ImageID":`...), how.ImageID(c))
+	dst = gjson.AppendJSONString(append(dst, `,"State":`...), c.State.Status)
+	dst = gjson.AppendJSONString(append(dst, `,"Status":`...), status)
+	return append(dst, '}')
 }
 
 // PresentInspect turns the engine's answer to an inspect of the container into the cluster's answer.

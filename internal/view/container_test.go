@@ -26,6 +26,17 @@ func TestSummaryIsTheEnginesWithTheNodeAndAFreshStatus(t *testing.T) {
 	})
 }
 
+func TestNodeNamesComeBeforeThePlainOnesOnlyIfAskedFor(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		web := &view.Container{Engine: r.Engine, Name: "web", LinkNames: []string{"app/db"}, Summary: `{"Id":"1"}`}
+		how := viewAt(time.Now())
+		names := func() string { return gjson.GetBytes(web.AppendSummary(nil, how), "Names").Raw }
+		expect(t, "the plain names", names(), `["/web","/app/db"]`)
+		how.NodeNames = true
+		expect(t, "the names with the node's", names(), `["/alpha/web","/web","/app/db"]`)
+	})
+}
+
 func TestInspectGainsTheNodeAndReachablePortsAndKeepsTheRest(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		const asked = `{"PortBindings":{"80/tcp":[{"HostIp":"","HostPort":"8080"}]}}`

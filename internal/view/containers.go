@@ -65,7 +65,7 @@ func (m *Mirror) Relist(ctx context.Context) error { return m.relist(ctx, false)
 func (m *Mirror) Forget(ids ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	removal := &read{began: m.reads.now()}
+	removal := &read{began: m.now()}
 	for _, id := range ids {
 		m.apply(removal, id, nil)
 	}
@@ -76,7 +76,7 @@ func (m *Mirror) Republish(id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if c := m.containers[id]; c != nil {
-		m.listener.ContainerChanged(c, c)
+		m.owner.ContainerChanged(c, c)
 	}
 }
 
@@ -147,7 +147,7 @@ func (m *Mirror) relist(ctx context.Context, inspectAll bool) (err error) {
 		}
 	}
 	changed = append(changed, longestUnread(unchanged)...)
-	inspected, err := m.inspectEach(ctx, changed, m.listingWidth(len(changed)), inspectTimeout)
+	inspected, err := m.inspectEach(ctx, changed, m.pool.listingWidth(len(changed)), inspectTimeout)
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,8 @@ func (m *Mirror) inspectEach(ctx context.Context, ids []string, width int, timeo
 	all, err := fanout.Map(ids, width, func(id string) (*engine.ContainerDetails, error) {
 		limited, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		inspected, err := m.client.InspectContainer(limited, id)
+		call := engine.Call{Path: "/containers/" + id + "/json"}
+		inspected, err := engine.Decode[*engine.ContainerDetails](limited, m.client, call)
 		m.noteFailedRead(err)
 		empty := err == nil && inspected != nil && inspected.State.Status == ""
 		if empty || engine.Refused(err) || errdefs.IsDeadlineExceeded(err) && ctx.Err() == nil {

@@ -6,6 +6,10 @@
 //
 // The engine is the truth, and the mirror is only a copy. An event is a hint to read again, and everything is listed
 // anew after each reconnect and on a jittered timer.
+//
+// The packages below this one join the engines' mirrors into a view of the cluster: inventory indexes the containers,
+// lookup finds them for clients, eventlog merges the events, execs tracks the execs, and saved keeps the mirrors on
+// disk. Package present rewrites an engine's documents for clients.
 package view
 
 import (
@@ -37,7 +41,12 @@ type Owner interface {
 	Name(ctx context.Context, hostname string) (string, error)
 
 	StatusChanged(was, is *Status)
-	mirrorListener
+	// ContainerChanged has a nil was for a new container, and a nil is for a removed one.
+	ContainerChanged(was, is *Container)
+	ImagesChanged(was, is []*Image)
+	ResourcesChanged(kind engine.Kind, was, is []*Resource)
+	// Event is called once the mirror shows the change that the event reports.
+	Event(*Event)
 }
 
 // Engine is what a manager knows of one Docker engine, and the client that calls it. It is safe for concurrent use.
@@ -50,31 +59,35 @@ type Engine struct {
 	Watcher *Watcher
 	Breaker *Breaker
 
-	// mu guards the status, the Mirror and the Watcher. They share one lock so that the owner hears of all changes
-	// one at a time, in the order in which they happened. It is never held across I/O.
-	mu     sync.Mutex
-	status *statusCell
-	pool   *Pool
-	owner  Owner
-
+	*core
+	amendment   Amendment                         // guarded by mu
 	connected   atomic.Bool                       // set from the engine's first answer until the session has ended
 	extraLabels atomic.Pointer[map[string]string] // from the owner's last Admit
+}
+
+// core is what an Engine shares with its Mirror, Watcher and Breaker.
+type core struct {
+	pool   *Pool
+	owner  Owner
+	client *engine.Client
+	ticks  atomic.Uint64
+	// mu is the engine's lock, which is never held across I/O. The parts share it so that the owner hears of all
+	// changes one at a time, in the order in which they happened.
+	mu     sync.Mutex
+	status atomic.Pointer[Status] // anyone may load it, but it is stored with mu held
 }
 
 // New returns a Pending engine, which waits for Run and for [Watcher.Found]. The name and the address are the last
 // known ones, if any.
 func (p *Pool) New(id, name, addr string, owner Owner) *Engine {
-	status, now := &statusCell{failureLimit: p.policy.FailureLimit, listener: owner}, time.Now()
-	status.Store(&Status{Info: engine.Info{Name: name}, Addr: addr, State: Pending, UpdatedAt: now, Since: now})
-
-	e := &Engine{ID: id, status: status, pool: p, owner: owner}
-	e.Client = engine.NewClient(p.conns, status.nameOrAddr, func() { signal(e.Watcher.suspect) })
-	e.Mirror = newMirror(e, &e.mu, status, owner, p.listingWidth)
+	e, now := &Engine{ID: id, core: &core{pool: p, owner: owner}}, time.Now()
+	e.status.Store(&Status{Info: engine.Info{Name: name}, Addr: addr, State: Pending, UpdatedAt: now, Since: now})
+	nameOrAddr := func() string { return cmp.Or(e.Name(), e.Status().Addr) }
+	e.client = engine.NewClient(p.conns, nameOrAddr, func() { signal(e.Watcher.suspect) })
+	e.Client, e.Mirror, e.Breaker = e.client, newMirror(e), &Breaker{e.core}
 	e.Watcher = &Watcher{
-		client: e.Client, status: status, mu: &e.mu, endSession: func(error) {},
-		moved: make(chan struct{}, 1), suspect: make(chan struct{}, 1),
+		core: e.core, endSession: func(error) {}, moved: make(chan struct{}, 1), suspect: make(chan struct{}, 1),
 	}
-	e.Breaker = &Breaker{mu: &e.mu, status: status}
 	return e
 }
 
@@ -94,13 +107,6 @@ func (e *Engine) Loading() bool { return e.connected.Load() && !e.Healthy() }
 func (e *Engine) TakesWork() bool {
 	status := e.Status()
 	return status.State == Healthy && !status.Cordoned && !status.Trouble.PassedOver
-}
-
-// Amend replaces what operators have set for the node.
-func (e *Engine) Amend(amendment Amendment) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.status.amend(amendment)
 }
 
 // signal wakes the one goroutine that waits on c, whose capacity is 1.
@@ -176,7 +182,7 @@ func (e *Engine) readInfo(ctx context.Context, check func(context.Context, *engi
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.status.setInfo(info)
+	e.setInfo(info)
 	return clock, nil
 }
 

@@ -5,36 +5,23 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// mirrorListener is told of each change to a Mirror.
-type mirrorListener interface {
-	// ContainerChanged has a nil was for a new container, and a nil is for a removed one.
-	ContainerChanged(was, is *Container)
-	ImagesChanged(was, is []*Image)
-	ResourcesChanged(kind engine.Kind, was, is []*Resource)
-	// Event is called once the mirror shows the change that the event reports.
-	Event(*Event)
-}
-
 // A Mirror is the manager's copy of an engine's containers, images, volumes and networks. Its getters do no I/O.
 // Its Refresh methods read the engine again, and return once the mirror shows all that was done before the call.
 type Mirror struct {
-	node         *Engine // only for the Engine field of the objects that the mirror reads
-	client       *engine.Client
-	status       *statusCell
-	listener     mirrorListener
-	listingWidth func(inspects int) int
+	*core
+	node *Engine // only for the Engine field of the objects that the mirror reads
 
 	images        *collection[*Image]
 	resources     map[engine.Kind]*collection[*Resource]
@@ -44,32 +31,28 @@ type Mirror struct {
 	wasRead       atomic.Bool
 	behind        chan struct{} // signalled when a read has failed, to list again soon
 
-	mu         *sync.Mutex // the engine's lock; guards the rest
+	// The engine's lock guards the rest.
 	containers map[string]*Container
 	counts     Counts
-	reads      reads
+	reads      []*read   // those that are under way
 	changedAt  time.Time // on the engine's clock
 	closed     bool
 }
 
-func newMirror(node *Engine, mu *sync.Mutex, status *statusCell, listener mirrorListener, width func(int) int) *Mirror {
+func newMirror(e *Engine) *Mirror {
 	m := &Mirror{
-		node: node, client: node.Client, status: status, listener: listener, listingWidth: width,
-		resources: map[engine.Kind]*collection[*Resource]{}, behind: make(chan struct{}, 1),
-		mu: mu, containers: map[string]*Container{},
+		core: e.core, node: e, behind: make(chan struct{}, 1),
+		resources: map[engine.Kind]*collection[*Resource]{}, containers: map[string]*Container{},
 	}
 	m.swarmNetworks.Store(new([]*Resource))
-	m.feed = &feed{
-		status: status, publishOne: func(event *Event) { listener.Event(event) }, now: m.reads.now,
-		listed: make(chan listing, 1), mu: mu, shown: m.containers, untold: map[string]discrepancy{},
-	}
-	m.images = newCollection(m.listImages, func(was, is []*Image) { listener.ImagesChanged(was, is) })
+	m.feed = &feed{core: e.core, listed: make(chan listing, 1), shown: m.containers, untold: map[string]discrepancy{}}
+	m.images = newCollection(m.listImages, func(was, is []*Image) { m.owner.ImagesChanged(was, is) })
 	for _, kind := range []engine.Kind{engine.Volume, engine.Network} {
 		m.resources[kind] = newCollection(
 			func(ctx context.Context, was []*Resource) ([]*Resource, error) {
 				return m.listResources(ctx, kind, was)
 			},
-			func(was, is []*Resource) { listener.ResourcesChanged(kind, was, is) },
+			func(was, is []*Resource) { m.owner.ResourcesChanged(kind, was, is) },
 		)
 	}
 	return m
@@ -129,15 +112,8 @@ func (m *Mirror) noteFailedRead(err error) {
 func (m *Mirror) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, container := range m.containers {
-		m.listener.ContainerChanged(container, nil)
-	}
-	clear(m.containers)
-	m.counts, m.closed = Counts{}, true
-	m.images.set(nil)
-	for _, resources := range m.resources {
-		resources.set(nil)
-	}
+	m.replace(Snapshot{Time: m.changedAt})
+	m.closed = true
 }
 
 // collection mirrors a kind of object that is always listed whole.
@@ -146,8 +122,8 @@ type collection[T comparable] struct {
 	changed func(was, is []T)
 
 	items   atomic.Pointer[[]T]
-	reading chan struct{} // held during a read; unlike a mutex, it can be given up on
-	readAt  tick          // when the last whole read began; guarded by reading
+	reading *semaphore.Weighted // held during a read; unlike a mutex, it can be given up on
+	readAt  tick                // when the last whole read began; guarded by reading
 	// restored is set while the items come from a Snapshot. A listing must not reuse those, since another release may
 	// have read them differently.
 	restored atomic.Bool
@@ -157,7 +133,7 @@ type collection[T comparable] struct {
 type lister[T any] func(ctx context.Context, was []T) ([]T, error)
 
 func newCollection[T comparable](list lister[T], changed func(was, is []T)) *collection[T] {
-	c := &collection[T]{list: list, changed: changed, reading: make(chan struct{}, 1)}
+	c := &collection[T]{list: list, changed: changed, reading: semaphore.NewWeighted(1)}
 	c.items.Store(new([]T))
 	return c
 }
@@ -167,17 +143,15 @@ func (c *collection[T]) get() []T { return *c.items.Load() }
 // refresh makes the collection show what was done before the call. All the callers that have to wait for one read
 // share the next one.
 func (c *collection[T]) refresh(ctx context.Context, m *Mirror) error {
-	asked := m.reads.now()
-	select {
-	case c.reading <- struct{}{}:
-		defer func() { <-c.reading }()
-	case <-ctx.Done():
+	asked := m.now()
+	if c.reading.Acquire(ctx, 1) != nil {
 		return m.client.NoAnswer(context.Cause(ctx))
 	}
+	defer c.reading.Release(1)
 	if c.readAt > asked {
 		return nil
 	}
-	began := m.reads.now()
+	began := m.now()
 	was := c.get()
 	if c.restored.Load() {
 		was = nil
@@ -197,7 +171,7 @@ func (c *collection[T]) refresh(ctx context.Context, m *Mirror) error {
 	return nil
 }
 
-// restore is set for items that come from a Snapshot.
+// restore replaces the items with those of a Snapshot. The caller holds the engine's lock.
 func (c *collection[T]) restore(items []T) {
 	c.restored.Store(true)
 	c.set(items)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -30,14 +29,12 @@ const (
 // have told of each container with what the mirror shows. Once a full listing has confirmed a difference, the feed
 // makes up the events that account for it.
 type feed struct {
-	status     *statusCell
-	publishOne func(*Event)
-	now        func() tick
-	listed     chan listing // the latest listing that has left discrepancies; sent to with mu held
+	*core
+	listed chan listing // the latest listing that has left discrepancies; sent to with mu held
 	// since is where the event stream resumes, on the engine's clock. Only the current session uses it.
 	since time.Time
 
-	mu     *sync.Mutex            // the engine's lock; guards the rest
+	// The engine's lock guards the rest.
 	shown  map[string]*Container  // the mirror's own map, which the feed only reads
 	untold map[string]discrepancy // by container ID
 }
@@ -51,7 +48,7 @@ func (f *feed) publish(burst []*Event) {
 			f.since = next
 		}
 		f.noteEvent(event)
-		f.publishOne(event)
+		f.owner.Event(event)
 	}
 }
 
@@ -211,16 +208,15 @@ func (f *feed) publishMissed(confirmed listing) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	// A container that is gone comes first, as another may have taken its name.
-	ids := slices.Collect(maps.Keys(f.untold))
-	slices.SortFunc(ids, func(a, b string) int { return f.createdAt(a).Compare(f.createdAt(b)) })
-	for _, id := range ids {
+	byAge := func(a, b string) int { return f.createdAt(a).Compare(f.createdAt(b)) }
+	for _, id := range slices.SortedFunc(maps.Keys(f.untold), byAge) {
 		d, c := f.untold[id], f.shown[id]
 		mayBeBehind := d.event != nil && d.event.arrival > confirmed.began && (c == nil || c.readAt < d.event.arrival)
 		if mayBeBehind || d.changed > confirmed.ended { // the event of a change after the listing may still arrive
 			continue
 		}
 		for _, action := range d.told.stepsTo(outlineOf(c)) {
-			f.publishOne(f.madeUpEvent(id, action, d))
+			f.owner.Event(f.madeUpEvent(id, action, d))
 		}
 		delete(f.untold, id)
 	}

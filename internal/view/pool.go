@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 )
 
 const (
@@ -47,7 +47,7 @@ type Policy struct {
 // Pool holds what a cluster's engines share: their connections, and the schedule on which they are read.
 type Pool struct {
 	policy  Policy
-	conns   *engine.Connections
+	conns   *keepalive.Pool
 	loads   chan struct{} // has a value for each engine that is being read in full
 	running atomic.Int64  // the number of engines
 	began   time.Time
@@ -56,8 +56,16 @@ type Pool struct {
 // NewPool returns a pool without engines.
 func NewPool(policy Policy) *Pool {
 	p := &Pool{policy: policy, loads: make(chan struct{}, concurrentLoads), began: time.Now()}
-	p.conns = engine.NewConnections(func() int { return int(p.running.Load()) })
+	openFiles := keepalive.OpenFileLimit()
+	p.conns = keepalive.NewPool(func() int { return idleLimit(int(p.running.Load()), openFiles) })
 	return p
+}
+
+// idleLimit allows each engine one idle connection beside its event stream, and busy engines more, as long as a
+// fifth of the open files is left for the manager's own clients.
+func idleLimit(engines, openFiles int) int {
+	const forBusy, least = 1024, 64
+	return max(min(engines+forBusy, openFiles*4/5-engines), least)
 }
 
 // Close ends the idle and the hijacked connections. No call's context covers those.
@@ -70,12 +78,9 @@ func (p *Pool) takeTurn(ctx context.Context) (done func(), err error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	release := sync.OnceFunc(func() { <-p.loads })
-	overdue := time.AfterFunc(loadTurn, release)
-	return func() {
-		overdue.Stop()
-		release()
-	}, nil
+	done = sync.OnceFunc(func() { <-p.loads })
+	time.AfterFunc(loadTurn, done)
+	return done, nil
 }
 
 // listingWidth returns how many of a listing's n inspects run at once. Each needs a connection of its own, which is

@@ -54,3 +54,13 @@ func TestTheBeatBarelyDelaysASmallCluster(t *testing.T) {
 		t.Errorf("a pause of 1s takes %s", got)
 	}
 }
+
+func TestIdleConnectionsLeaveOpenFilesForClients(t *testing.T) {
+	for _, tc := range []struct{ engines, openFiles, want int }{
+		{3, 1 << 20, 1027}, {10_000, 1 << 20, 11_024}, {10_000, 20_000, 6000}, {1000, 1024, 64},
+	} {
+		if got := idleLimit(tc.engines, tc.openFiles); got != tc.want {
+			t.Errorf("%d engines and %d files: %d idle connections, want %d", tc.engines, tc.openFiles, got, tc.want)
+		}
+	}
+}

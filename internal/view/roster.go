@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/docker/docker/api/types/filters"
@@ -106,6 +107,10 @@ func (r *Roster) Unread(known *store.Store) []*Engine {
 		return !belongs
 	})
 }
+
+// HasAgent reports whether a node joined through an agent. Such a node is known by its key, and one from
+// a list or a file by its HOST:PORT.
+func HasAgent(nodeID string) bool { return !strings.Contains(nodeID, ":") }
 
 // Reachable returns nil if e is healthy, and otherwise an error which says that
 // subject is on it.

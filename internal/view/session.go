@@ -57,7 +57,6 @@ func (e *Engine) Run(ctx context.Context) {
 type session struct {
 	node   *Engine
 	mirror *Mirror
-	end    context.CancelCauseFunc
 	tasks  sync.WaitGroup
 	events chan *Event
 	loaded atomic.Bool
@@ -69,7 +68,7 @@ type session struct {
 // something fails.
 func (e *Engine) runSession(ctx context.Context) error {
 	ctx, end := context.WithCancelCause(ctx)
-	s := &session{node: e, mirror: e.Mirror, end: end, events: make(chan *Event, eventQueueSize)}
+	s := &session{node: e, mirror: e.Mirror, events: make(chan *Event, eventQueueSize)}
 	defer e.connected.Store(false)
 	defer s.tasks.Wait()
 	defer end(nil)
@@ -78,7 +77,7 @@ func (e *Engine) runSession(ctx context.Context) error {
 		return errMoved
 	}
 	drain(e.Mirror.feed.listed) // the new event stream may still replay what the last session's listing missed
-	if err := s.load(ctx); err != nil {
+	if err := s.load(ctx, end); err != nil {
 		end(err)
 		return context.Cause(ctx)
 	}
@@ -90,8 +89,9 @@ func (e *Engine) runSession(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// load reads everything. It subscribes to events before it lists, so that no change falls between the two.
-func (s *session) load(ctx context.Context) error {
+// load reads everything. It subscribes to events before it lists, so that no change falls between the two. It
+// calls end if the event stream fails, even after it has returned.
+func (s *session) load(ctx context.Context, end context.CancelCauseFunc) error {
 	done, err := s.node.pool.takeTurn(ctx)
 	if err != nil {
 		return err
@@ -100,8 +100,8 @@ func (s *session) load(ctx context.Context) error {
 	if err := s.greet(ctx); err != nil {
 		return err
 	}
-	s.tasks.Go(func() { s.node.Watcher.probe(ctx, s.node.pool.nextProbe, s.loaded.Load) })
-	s.tasks.Go(func() { s.end(s.readEvents(ctx)) })
+	s.tasks.Go(func() { s.node.Watcher.probe(ctx, s.loaded.Load) })
+	s.tasks.Go(func() { end(s.readEvents(ctx)) })
 	return s.mirror.load(ctx)
 }
 

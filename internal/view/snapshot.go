@@ -100,9 +100,9 @@ func (e *Engine) markDuplicate() {
 func (e *Engine) restore(with Snapshot) {
 	info := *with.Info
 	info.Name = cmp.Or(e.Name(), info.Name)
-	e.status.setInfo(info)
+	e.setInfo(info)
 	e.Mirror.replace(with)
-	e.status.update(func(s *Status) { s.State, s.Err = Unhealthy, cmp.Or(s.Err, errNoAnswerYet) })
+	e.updateStatus(func(s *Status) { s.State, s.Err = Unhealthy, cmp.Or(s.Err, errNoAnswerYet) })
 }
 
 // replace makes the mirror hold the snapshot's objects. The caller holds m.mu.
@@ -113,7 +113,7 @@ func (m *Mirror) replace(with Snapshot) {
 		}
 		collection.restore(with.Resources[kind])
 	}
-	replacement := &read{began: m.reads.now()}
+	replacement := &read{began: m.now()}
 	for id := range m.containers {
 		if with.Containers[id] == nil {
 			m.apply(replacement, id, nil)

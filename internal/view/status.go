@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -77,23 +76,19 @@ type Amendment struct {
 	Cordoned bool
 }
 
-// A statusCell holds an engine's current Status. Anyone may load it, but the methods that change it must be called
-// with the engine's lock held.
-type statusCell struct {
-	atomic.Pointer[Status]
-	failureLimit int
-	listener     interface{ StatusChanged(was, is *Status) }
-	amendment    Amendment
+// Amend replaces what operators have set for the node.
+func (e *Engine) Amend(amendment Amendment) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if amendment.Cordoned != e.amendment.Cordoned || !maps.Equal(amendment.Labels, e.amendment.Labels) {
+		e.amendment = amendment
+		e.setInfo(e.Status().Info)
+	}
 }
 
-func (c *statusCell) nameOrAddr() string {
-	s := c.Load()
-	return cmp.Or(s.Name, s.Addr)
-}
-
-// update publishes a changed copy of the status.
-func (c *statusCell) update(change func(*Status)) {
-	was := c.Load()
+// updateStatus publishes a changed copy of the status. The caller holds c.mu.
+func (c *core) updateStatus(change func(*Status)) {
+	was := c.status.Load()
 	is := *was
 	change(&is)
 	is.Health, is.UpdatedAt = 0, time.Now()
@@ -101,25 +96,18 @@ func (c *statusCell) update(change func(*Status)) {
 		is.Since, is.Trouble = is.UpdatedAt, Trouble{}
 	}
 	if is.State == Healthy {
-		is.Health = 100 - is.failures*100/c.failureLimit
+		is.Health = 100 - is.failures*100/c.pool.policy.FailureLimit
 	}
-	c.Store(&is)
-	c.listener.StatusChanged(was, &is)
+	c.status.Store(&is)
+	c.owner.StatusChanged(was, &is)
 }
 
-func (c *statusCell) amend(amendment Amendment) {
-	if amendment.Cordoned != c.amendment.Cordoned || !maps.Equal(amendment.Labels, c.amendment.Labels) {
-		c.amendment = amendment
-		c.setInfo(c.Load().Info)
-	}
-}
-
-// setInfo publishes what the engine says of itself, with the amendment applied.
-func (c *statusCell) setInfo(info engine.Info) {
+// setInfo publishes what the engine says of itself, with the amendment applied. The caller holds e.mu.
+func (e *Engine) setInfo(info engine.Info) {
 	if info.OwnLabels != nil { // nil until the engine has described itself
 		info.Labels = maps.Clone(info.OwnLabels)
-		maps.Copy(info.Labels, c.amendment.Labels)
+		maps.Copy(info.Labels, e.amendment.Labels)
 		info.Platforms = engine.RunnablePlatforms(info.Platforms[0], info.Labels[label.Platforms])
 	}
-	c.update(func(s *Status) { s.Info, s.Cordoned = info, c.amendment.Cordoned })
+	e.updateStatus(func(s *Status) { s.Info, s.Cordoned = info, e.amendment.Cordoned })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -19,12 +18,11 @@ var errMoved = errors.New("the node's endpoint changed")
 // A Watcher decides whether an engine is Healthy, from the engine's answers to pings and from discovery's reports
 // of its host.
 type Watcher struct {
-	client  *engine.Client
-	status  *statusCell
+	*core
 	moved   chan struct{} // signalled to start a new session at once
 	suspect chan struct{} // signalled to ping at once
 
-	mu         *sync.Mutex      // the engine's lock; guards the rest
+	// The engine's lock guards the rest.
 	endpoint   *engine.Endpoint // nil while the node is absent
 	maybeLost  error            // set while the node is reported to be gone, but still answers
 	endSession context.CancelCauseFunc
@@ -36,7 +34,7 @@ func (w *Watcher) Found(endpoint engine.Endpoint) {
 	defer w.mu.Unlock()
 	w.endpoint, w.maybeLost = &endpoint, nil
 	w.restartSession()
-	w.status.update(func(s *Status) {
+	w.updateStatus(func(s *Status) {
 		s.Addr = endpoint.Addr
 		if s.State == Pending { // earlier failures say nothing about this endpoint
 			s.failures, s.Err = 0, nil
@@ -76,7 +74,7 @@ func (w *Watcher) MaybeLost(reason error) {
 func (w *Watcher) GiveUp(reason error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.countFailures(w.status.failureLimit, reason)
+	w.countFailures(w.pool.policy.FailureLimit, reason)
 }
 
 // beginSession points the client at the engine, and reports false if the node is absent. The watcher calls end when
@@ -102,7 +100,7 @@ func (w *Watcher) restartSession() {
 func (w *Watcher) lose(reason error) {
 	w.endpoint, w.maybeLost = nil, nil
 	w.endSession(errMoved)
-	w.countFailures(w.status.failureLimit, reason)
+	w.countFailures(w.pool.policy.FailureLimit, reason)
 }
 
 // countFailures adds n failures. At the limit, it ends the session and fails the calls that are waiting for an
@@ -111,8 +109,8 @@ func (w *Watcher) countFailures(n int, err error) {
 	if noAnswer, ok := errors.AsType[*engine.NoAnswerError](err); ok {
 		err = noAnswer.Cause // the status already says which node this is
 	}
-	limit := w.status.failureLimit
-	w.status.update(func(s *Status) {
+	limit := w.pool.policy.FailureLimit
+	w.updateStatus(func(s *Status) {
 		s.failures, s.Err = min(s.failures+n, limit), err
 		if s.failures == limit && s.State == Healthy {
 			s.State = Unhealthy
@@ -142,19 +140,19 @@ func (w *Watcher) recordSuccess(session context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if s := w.status.Load(); session.Err() == nil && (s.State != Healthy || s.failures > 0) {
-		w.status.update(func(s *Status) { s.State, s.failures, s.Err = Healthy, 0, nil })
+		w.updateStatus(func(s *Status) { s.State, s.failures, s.Err = Healthy, 0, nil })
 	}
 }
 
-// probe pings the engine after each pause, and at once when a call was slow or failed. Only pings count as failures,
+// probe pings the engine now and then, and at once when a call was slow or failed. Only pings count as failures,
 // since a slow answer to an expensive call is none. A success counts only once loaded reports true.
-func (w *Watcher) probe(ctx context.Context, pause func() time.Duration, loaded func() bool) {
+func (w *Watcher) probe(ctx context.Context, loaded func() bool) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.suspect:
-		case <-time.After(pause()):
+		case <-time.After(w.pool.nextProbe()):
 		}
 		if err := w.ping(ctx); err != nil {
 			w.recordFailure(ctx, err)

@@ -115,6 +115,7 @@ func TestEndOfRunTakesBackAllThatWasReported(t *testing.T) {
 		catchUp()
 		release := r.wire.holdNext(listPath)
 		late := inBackground(func() error { return r.Mirror.Refresh(t.Context(), id) })
+		changedAt := r.Mirror.ChangedAt()
 		r.stop()
 		release()
 		<-late
@@ -122,6 +123,8 @@ func TestEndOfRunTakesBackAllThatWasReported(t *testing.T) {
 
 		r.expectMirror(states{})
 		expect(t, "images", len(r.owner.images), 0)
+		expect(t, "counts", r.Mirror.Counts(), view.Counts{})
+		expect(t, "the time of the last change", r.Mirror.ChangedAt(), changedAt)
 		r.expectStatus(view.Unhealthy, view.ErrStopped.Error())
 		expect(t, "open streams", r.sim.OpenStreams(), 0)
 	})

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 const (
@@ -78,7 +80,7 @@ func (h *Host) connect(ctx context.Context) (c *call, err error) {
 			return nil, err
 		}
 	}
-	c.unwatch = context.AfterFunc(ctx, func() { abort(c.conn) })
+	c.unwatch = context.AfterFunc(ctx, func() { tunnel.Abort(c.conn) })
 	return c, nil
 }
 
@@ -152,7 +154,7 @@ func (c *call) finish() {
 	case c.unwatch() && clean:
 		c.host.keep(c.conn)
 	default:
-		abort(c.conn)
+		tunnel.Abort(c.conn)
 	}
 }
 
@@ -160,7 +162,7 @@ func (c *call) finish() {
 func (c *call) Close() error {
 	if !c.ended.Swap(true) {
 		c.unwatch()
-		abort(c.conn)
+		tunnel.Abort(c.conn)
 	}
 	return nil
 }

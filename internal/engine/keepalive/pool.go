@@ -5,6 +5,8 @@
 // every call from one goroutine to another and back. Here the caller's own goroutine writes
 // the request and reads the answer, with net/http's codecs. That suits only requests whose
 // body is small and in memory: see [Suits].
+//
+// Connections are aborted and not closed in order, since TLS's close_notify can block for seconds.
 package keepalive
 
 import (
@@ -16,6 +18,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
 const (
@@ -27,14 +31,21 @@ const (
 // Pool bounds the idle connections of all its hosts together. It is safe for concurrent use.
 type Pool struct {
 	limit func() int
+	open  context.Context // ends at Close
+	close context.CancelFunc
 
-	mu     sync.Mutex
-	idle   list.List // of *idleConn, the longest idle first
-	closed bool
+	mu   sync.Mutex
+	idle list.List // of *idleConn, the longest idle first
 }
 
 // NewPool returns a pool that keeps as many idle connections as limit says at the time.
-func NewPool(limit func() int) *Pool { return &Pool{limit: limit} }
+func NewPool(limit func() int) *Pool {
+	open, cancel := context.WithCancel(context.Background())
+	return &Pool{limit: limit, open: open, close: cancel}
+}
+
+// AfterClose runs f in its own goroutine once the pool is closed, unless stop is called first.
+func (p *Pool) AfterClose(f func()) (stop func() bool) { return context.AfterFunc(p.open, f) }
 
 // Host makes calls to one server, and keeps its idle connections.
 type Host struct {
@@ -59,23 +70,23 @@ func (p *Pool) Host(dial func(context.Context) (net.Conn, error)) *Host {
 
 // Close ends the idle connections. The pool keeps no more after that.
 func (p *Pool) Close() {
+	p.close()
 	p.mu.Lock()
-	p.closed = true
 	surplus := p.trim(0)
 	p.mu.Unlock()
-	closeAll(surplus)
+	tunnel.Abort(surplus...)
 }
 
 // Close ends the host's idle connections, and the host keeps no more after that. It does not block.
 func (h *Host) Close() {
+	var surplus []net.Conn
 	h.pool.mu.Lock()
-	surplus := h.idle
-	for _, conn := range surplus {
-		h.pool.idle.Remove(conn.place)
+	h.closed = true
+	for len(h.idle) > 0 {
+		surplus = append(surplus, h.pool.remove(h.idle[0]))
 	}
-	h.idle, h.closed = nil, true
 	h.pool.mu.Unlock()
-	closeAll(surplus)
+	tunnel.Abort(surplus...)
 }
 
 // take returns the connection that was used last and is still open, or nil.
@@ -88,27 +99,27 @@ func (h *Host) take() net.Conn {
 		}
 		conn := h.pool.remove(h.idle[len(h.idle)-1])
 		h.pool.mu.Unlock()
-		if isQuiet(conn.Conn) {
-			return conn.Conn
+		if isQuiet(conn) {
+			return conn
 		}
-		abort(conn.Conn)
+		tunnel.Abort(conn)
 	}
 }
 
 func (h *Host) keep(conn net.Conn) {
 	p, kept := h.pool, &idleConn{Conn: conn, host: h, since: time.Now()}
-	surplus := []*idleConn{kept}
+	surplus := []net.Conn{conn}
 	p.mu.Lock()
-	if !p.closed && !h.closed && len(h.idle) < maxIdlePerHost {
+	if p.open.Err() == nil && !h.closed && len(h.idle) < maxIdlePerHost {
 		kept.place, h.idle = p.idle.PushBack(kept), append(h.idle, kept)
 		surplus = p.trim(p.limit())
 	}
 	p.mu.Unlock()
-	closeAll(surplus)
+	tunnel.Abort(surplus...)
 }
 
 // trim takes out what is over the limit, or has been idle too long. The caller holds p.mu.
-func (p *Pool) trim(limit int) (surplus []*idleConn) {
+func (p *Pool) trim(limit int) (surplus []net.Conn) {
 	for p.idle.Len() > 0 {
 		oldest, _ := p.idle.Front().Value.(*idleConn)
 		if p.idle.Len() <= limit && time.Since(oldest.since) < idleTimeout {
@@ -119,35 +130,18 @@ func (p *Pool) trim(limit int) (surplus []*idleConn) {
 	return surplus
 }
 
-func (p *Pool) remove(conn *idleConn) *idleConn {
+func (p *Pool) remove(conn *idleConn) net.Conn {
 	p.idle.Remove(conn.place)
 	conn.host.idle = slices.DeleteFunc(conn.host.idle, func(other *idleConn) bool { return other == conn })
-	return conn
-}
-
-func closeAll(conns []*idleConn) {
-	for _, conn := range conns {
-		abort(conn.Conn)
-	}
+	return conn.Conn
 }
 
 // usualFileLimit is assumed if the system does not report a limit on open files.
 const usualFileLimit = 4096
 
-// Socket returns the connection beneath layers such as TLS.
-func Socket(conn net.Conn) net.Conn {
-	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		return Socket(layered.NetConn())
-	}
-	return conn
-}
-
-// abort closes a connection without TLS's close_notify, which can block for seconds.
-func abort(conn net.Conn) { _ = Socket(conn).Close() }
-
 // isQuiet reports whether an idle connection is still open, and the server has sent nothing on it.
 func isQuiet(conn net.Conn) bool {
-	socket := Socket(conn)
+	socket := tunnel.Socket(conn)
 	if quiet, known := peek(socket); known {
 		return quiet
 	}

@@ -182,7 +182,7 @@ func (w *Writer) record(
 		written := catalog.AllHeldBy(e, tag)
 		if len(written) == 0 {
 			// If the tag is there and only the mirror lacks it, a later correction would move it back.
-			if _, err := e.InspectImage(ctx, tag); errdefs.IsNotFound(err) {
+			if _, err := e.Fetch(ctx, engine.Call{Path: "/images/" + tag + "/json"}); errdefs.IsNotFound(err) {
 				continue
 			}
 			return fault.Unavailable("node %s cannot describe the new %s, so the tag has not moved: try again", e.Name(), tag)

@@ -7,6 +7,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -50,10 +51,7 @@ func FromEngine(e *view.Engine, event *view.Event) *Event {
 // whole returns the message with its own attributes, and with those that name its node.
 func (e *Event) whole() *events.Message {
 	e.describe.Do(func() {
-		attributes := map[string]string{}
-		for key, value := range gjson.Get(e.raw, "Actor.Attributes").Map() {
-			attributes[key] = value.Str
-		}
+		attributes := engine.StringMap(gjson.Get(e.raw, "Actor.Attributes"))
 		if node := e.node; node.ID != "" {
 			attributes["node.name"], attributes["node.id"] = node.Name, node.ID
 			attributes["node.addr"], attributes["node.ip"] = node.Addr, node.IP

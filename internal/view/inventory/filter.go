@@ -26,9 +26,7 @@ func (v *Inventory) compile(query Query) ([]test, error) {
 	if !query.ListsAll() {
 		tests = append(tests, func(c *view.Container) bool { return c.State.Running() && c.Engine.Healthy() })
 	}
-	keys := args.Keys()
-	slices.Sort(keys)
-	for _, key := range keys {
+	for _, key := range slices.Sorted(slices.Values(args.Keys())) {
 		compiled, err := v.compileFilter(query, key)
 		if err != nil {
 			return nil, err
@@ -61,22 +59,19 @@ func (v *Inventory) compileFilter(query Query, key string) (test, error) {
 			_, isTask := c.Labels["com.docker.swarm.task.id"]
 			return isTask == want
 		}, err
-	case "status":
-		return anyOf(args, key, hasStatus)
-	case "health":
-		return anyOf(args, key, hasHealth)
-	case "exited":
-		return anyOf(args, key, exitedWith)
-	case "before":
-		return anyOf(args, key, v.listedOnSide(+1))
-	case "since":
-		return anyOf(args, key, v.listedOnSide(-1))
 	case "volume":
 		return anyOf(args, key, mounts)
 	case "network":
 		return anyOf(args, key, isOnNetwork)
 	case "publish", "expose":
 		return hasPort(args)
+	}
+	byValue := map[string]func(value string) (test, error){
+		"status": hasStatus, "health": hasHealth, "exited": exitedWith,
+		"before": v.listedOnSide(+1), "since": v.listedOnSide(-1),
+	}
+	if compile, known := byValue[key]; known {
+		return anyOf(args, key, compile)
 	}
 	return nil, fault.Invalid("invalid filter '%s'", key)
 }

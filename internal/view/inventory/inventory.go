@@ -145,12 +145,11 @@ func (v *Inventory) Find(ref string) (*view.Container, error) {
 		}
 	}
 	if ref != "" {
-		bySwarmID := slices.Values(current(v.swarmIDs.prefixed(ref)))
-		for _, matches := range []iter.Seq[*view.Container]{v.ids.prefixed(ref), bySwarmID} {
-			if c, ambiguous := only(matches); ambiguous {
+		for _, matches := range [][]*view.Container{first(2, v.ids.prefixed(ref)), current(v.swarmIDs.prefixed(ref))} {
+			if len(matches) > 1 {
 				return nil, fault.Invalid("multiple IDs found with provided prefix: %s", ref)
-			} else if c != nil {
-				return c, nil
+			} else if len(matches) == 1 {
+				return matches[0], nil
 			}
 		}
 	}
@@ -180,12 +179,7 @@ func oneOf(ref string, named []*view.Container) (*view.Container, error) {
 // replacement that has not taken over yet. If that would leave none, it returns all.
 func current(containers iter.Seq[*view.Container]) []*view.Container {
 	const plenty = 256 // this many are ambiguous, whichever are left out
-	var all []*view.Container
-	for c := range containers {
-		if all = append(all, c); len(all) == plenty {
-			break
-		}
-	}
+	all := first(plenty, containers)
 	if len(all) < 2 {
 		return all
 	}
@@ -200,13 +194,12 @@ func current(containers iter.Seq[*view.Container]) []*view.Container {
 	return all
 }
 
-// only returns the container if there is exactly one, and reports whether there are more.
-func only(containers iter.Seq[*view.Container]) (first *view.Container, more bool) {
+// first returns the first n containers, or all if there are fewer.
+func first(n int, containers iter.Seq[*view.Container]) (found []*view.Container) {
 	for c := range containers {
-		if first != nil {
-			return nil, true
+		if found = append(found, c); len(found) == n {
+			break
 		}
-		first = c
 	}
-	return first, false
+	return found
 }

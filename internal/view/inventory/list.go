@@ -71,8 +71,8 @@ func (v *Inventory) candidates(args filters.Args) []*view.Container {
 	if len(args.Get("id")) > 0 {
 		var found []*view.Container
 		for _, prefix := range args.Get("id") {
-			if c, _ := only(v.ids.prefixed(prefix)); c != nil && !slices.Contains(found, c) {
-				found = append(found, c)
+			if matches := first(2, v.ids.prefixed(prefix)); len(matches) == 1 && !slices.Contains(found, matches[0]) {
+				found = append(found, matches[0])
 			}
 		}
 		return found
@@ -94,13 +94,7 @@ func (v *Inventory) withRarestLabel(labels []string) []*view.Container {
 			if hasValue {
 				matches = v.labels[key][value].all
 			}
-			var found []*view.Container
-			for c := range matches {
-				if found = append(found, c); len(found) > limit {
-					break
-				}
-			}
-			if len(found) <= limit {
+			if found := first(limit+1, matches); len(found) <= limit {
 				return found
 			}
 		}

@@ -19,7 +19,8 @@ import (
 )
 
 // Summary turns an engine's list entry into the part of the cluster's entry that changes only when the
-// container does. The labels are the container's, and ip is its node's. [AppendSummary] adds the rest.
+// container does. The labels are the container's, and ip is its node's. The caller adds the fields Names,
+// ImageID, State and Status each time that it lists the container.
 func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
 	entry := rawjson.From(summary)
 	entry.Delete("Names", "ImageID", "State", "Status")
@@ -30,33 +31,6 @@ func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) stri
 		entry.Set("Ports", reachable(ports, "IP", ip))
 	}
 	return entry.String()
-}
-
-// LiveFields are the fields of a list entry that can change while its container does not.
-type LiveFields struct {
-	// Node, if it is not empty, puts the name /Node/Name before the others, as Classic Swarm did.
-	Node      string
-	Name      string
-	LinkNames []string
-
-	ImageID, State, Status string
-}
-
-// AppendSummary appends a whole list entry to dst. The summary is a result of [Summary].
-func AppendSummary(dst []byte, summary string, live LiveFields) []byte {
-	dst = append(dst, summary[:len(summary)-len("}")]...)
-	dst = append(dst, `,"Names":[`...)
-	if live.Node != "" {
-		dst = append(gjson.AppendJSONString(dst, "/"+live.Node+"/"+live.Name), ',')
-	}
-	dst = gjson.AppendJSONString(dst, "/"+live.Name)
-	for _, name := range live.LinkNames {
-		dst = gjson.AppendJSONString(append(dst, ','), "/"+name)
-	}
-	dst = gjson.AppendJSONString(append(dst, `],"ImageID":`...), live.ImageID)
-	dst = gjson.AppendJSONString(append(dst, `,"State":`...), live.State)
-	dst = gjson.AppendJSONString(append(dst, `,"Status":`...), live.Status)
-	return append(dst, '}')
 }
 
 // Node is the "Node" field of an inspect, in the shape that Classic Swarm gave it.

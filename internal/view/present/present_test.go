@@ -44,9 +44,8 @@ func TestClientsSeeTheImageAndTheNetworkModeThatTheyAskedFor(t *testing.T) {
 	asked := map[string]string{label.Image: "web:v1", label.NetworkMode: "back"}
 	sent := gjson.Parse(`{"Image":"sha256:` + id + `","Config":{"Image":"sha256:` + id + `"},` +
 		`"HostConfig":{"NetworkMode":"` + id + `"}}`)
-	entry := AppendSummary(nil, Summary(sent, asked, netip.Addr{}), LiveFields{Node: "n1", Name: "web"})
 	for _, tc := range []struct{ document, path, want string }{
-		{string(entry), "[Image,HostConfig.NetworkMode,Names]", `["web:v1","back",["/n1/web","/web"]]`},
+		{Summary(sent, asked, netip.Addr{}), "[Image,HostConfig.NetworkMode]", `["web:v1","back"]`},
 		{Inspect(sent, asked, "", Node{}), "[Config.Image,HostConfig.NetworkMode]", `["web:v1","back"]`},
 		{Inspect(sent, nil, "", Node{}), "HostConfig.NetworkMode", `"` + id + `"`},
 	} {

@@ -41,11 +41,11 @@ func (d *Folder) File(e *view.Engine) *File {
 
 // Restore gives the engine the saved view, if there is one that can be used.
 func (f *File) Restore() {
-	snapshot, found, err := read(f.path)
-	if found {
+	snapshot, err := read(f.path)
+	if err == nil {
 		err = f.engine.Restore(snapshot)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		f.folder.log.WithError(err).
 			Warnf("Ignoring %s, so what node %s holds is unknown until it answers", f.path, f.engine.Name())
 	}

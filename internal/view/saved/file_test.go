@@ -139,10 +139,10 @@ func TestViewThatCannotBeWrittenIsDroppedUntilItCan(t *testing.T) {
 	file.room = 0
 	file.Record(view.Snapshot{})
 	file.Wait()
-	if _, found, _ := read(file.path); found {
+	if _, err := read(file.path); err == nil {
 		t.Error("the outdated view is still there")
 	}
 	must(0, os.RemoveAll(filepath.Dir(obstacle)))
 	go file.folder.Run(t.Context())
-	await.Equal(t, "the view's being back", true, func() bool { _, found, _ := read(file.path); return found })
+	await.Equal(t, "the view's being back", true, func() bool { _, err := read(file.path); return err == nil })
 }

@@ -18,7 +18,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -139,17 +138,15 @@ func encode(out *bytes.Buffer, snapshot view.Snapshot) error {
 
 func checksum(document []byte) []byte { return fmt.Appendf(nil, "%08x ", crc32.ChecksumIEEE(document)) }
 
-// read returns the view in a file, and whether there is one.
-func read(path string) (snapshot view.Snapshot, found bool, err error) {
+// read returns the view in a file.
+func read(path string) (snapshot view.Snapshot, err error) {
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return snapshot, false, nil
-	} else if err != nil {
-		return snapshot, false, err
+	if err != nil {
+		return snapshot, err
 	}
 	data, known := bytes.CutPrefix(data, []byte(header))
 	if !known {
-		return snapshot, false, errors.New("it is damaged, or from another release")
+		return snapshot, errors.New("it is damaged, or from another release")
 	}
 	torn := false
 	for line := range bytes.Lines(data) {
@@ -159,10 +156,10 @@ func read(path string) (snapshot view.Snapshot, found bool, err error) {
 		case !bytes.HasPrefix(line, checksum(document)):
 			torn = true
 		case torn || json.Unmarshal(document, &change) != nil:
-			return snapshot, false, errors.New("it is damaged")
+			return snapshot, errors.New("it is damaged")
 		default:
 			snapshot.Merge(change)
 		}
 	}
-	return snapshot, true, nil
+	return snapshot, nil
 }

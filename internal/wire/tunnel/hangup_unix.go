@@ -12,7 +12,7 @@ import (
 // hungUp reports whether a socket's peer has closed both directions. TCP learns
 // that only from its keep-alive probes, a minute or so later.
 func hungUp(conn net.Conn) (gone bool) {
-	socket, ok := socketUnder(conn).(syscall.Conn)
+	socket, ok := Socket(conn).(syscall.Conn)
 	if !ok {
 		return false
 	}

@@ -157,7 +157,7 @@ func Abort(conns ...net.Conn) {
 		resetOnClose(conn, true)
 	}
 	for _, conn := range conns {
-		_ = socketUnder(conn).Close() // Closing the TLS connection would send the closing alert.
+		_ = Socket(conn).Close() // Closing the TLS connection would send the closing alert.
 	}
 }
 
@@ -167,15 +167,15 @@ func resetOnClose(conn net.Conn, reset bool) {
 	if reset {
 		seconds = 0
 	}
-	if socket, ok := socketUnder(conn).(*net.TCPConn); ok {
+	if socket, ok := Socket(conn).(*net.TCPConn); ok {
 		_ = socket.SetLinger(seconds) // This fails only if the connection has ended.
 	}
 }
 
-// socketUnder returns the socket that a connection runs on.
-func socketUnder(conn net.Conn) net.Conn {
+// Socket returns the socket that a connection runs on.
+func Socket(conn net.Conn) net.Conn {
 	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok { // such as TLS, or a wire
-		return socketUnder(layered.NetConn())
+		return Socket(layered.NetConn())
 	}
 	return conn
 }
