@@ -206,7 +206,7 @@ func (s *server) serveAtPrimary(w http.ResponseWriter, r *request) error {
 		primary, self := s.leadership.AwaitPrimary(r.Context(), timeout)
 		overdue := err != nil && time.Since(began) > timeout
 		switch {
-		case self:
+		case self: // The usual case: serveHere calls the handler, and the two wrappers only examine its error.
 			err = preventUnsafeRetry(r, s.absence.serveAsPrimary(w, r, s.serveHere))
 		case r.caller.Forwarded() && canKeepBody(r):
 			// The sender can try again by itself. Forwarded from here, the request would be cut

@@ -31,7 +31,8 @@ import (
 // errPaths marks a request whose host paths are right on no node.
 var errPaths = errors.New("no node has the host paths")
 
-// needs is all that a container needs of its node. It is the result of step 2.
+// needs is all that a container needs of its node. It is the result of step 2. The things that
+// are a locality.Need are only one part of it.
 type needs struct {
 	// Order has what the scheduler's filters and strategies look at.
 	ledger.Order

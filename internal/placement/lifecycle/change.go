@@ -72,8 +72,8 @@ const (
 func (s *Service) Change(
 	ctx context.Context, container *view.Container, effect Effect, call func() (*http.Response, error),
 ) (*http.Response, error) {
-	// While change lasts, the rescheduler does not move the container. It is nil for a container that has no task,
-	// and on a replica. The methods of both accept nil, and then do nothing.
+	// While change lasts, the rescheduler does not move the container. Rescheduler() is nil on a replica, and
+	// change is nil there and for a container that has no task. Their methods do nothing on nil.
 	change, err := s.Rescheduler().BeginChange(ctx, container)
 	if err != nil {
 		return nil, err
@@ -147,6 +147,8 @@ func (s *Service) startForClient(
 	}
 	defer release()
 
+	// Networks.Start brings the container's networks to its node, and then makes the call. It repeats the call only
+	// for overlay networks. TimeStart counts a start that hangs against the node.
 	began := time.Now()
 	response, err := s.Networks.Start(ctx, container, func() (*http.Response, error) {
 		ended := container.TimeStart()
@@ -155,6 +157,11 @@ func (s *Service) startForClient(
 		return response, err
 	})
 	if err != nil {
+		// The engine may be starting it all the same, as when the client has gone. An engine answers an inspect
+		// only after a start that is under way, so this keeps the GPUs claimed until the view shows the outcome.
+		if node.GPUs(container.GPUs).Any() {
+			s.Refresh(ctx, container, false)
+		}
 		return nil, err
 	}
 	judgeStart(container, began, response)

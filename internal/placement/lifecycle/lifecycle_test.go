@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -17,6 +18,9 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
@@ -128,6 +132,28 @@ func TestUpdateClaimsTheGrowth(t *testing.T) {
 		t.Error("an unanswered update has succeeded")
 	}
 	expectThree()
+}
+
+func TestUnansweredStartKeepsTheGPUsUntilTheViewShowsIt(t *testing.T) {
+	r := newRig(t)
+	log, _ := test.NewNullLogger()
+	engines, e := r.Containers.Engines, r.web.Engine
+	register := homes.NewRegister(engine.Network, engines, r.Store, log)
+	r.Networks = networks.New(engines, r.Containers.Inventory, register, new(locality.Pins), nil)
+	r.PlacedByPaths = func(*view.Container) bool { return false }
+	withGPU := *r.web
+	withGPU.GPUs.Count = 1
+
+	gone, leave := context.WithCancel(t.Context())
+	_, err := r.Change(gone, &withGPU, Starts, func() (*http.Response, error) { //nolint:bodyclose // there is none
+		_, err := e.Fetch(gone, engine.Call{Method: http.MethodPost, Path: "/containers/web/start"})
+		check(t, err)
+		leave()
+		return nil, gone.Err()
+	})
+	if running := e.Mirror.Container(r.web.ID).State.Running(); err == nil || !running {
+		t.Errorf("after %v, the view shows it running: %t", err, running)
+	}
 }
 
 func TestChangesThatNeedARescheduler(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package locality describes what holds a container to a node, or draws it there: its volumes, its networks,
 // the host paths that it mounts, and the group that it belongs to.
 //
-// Each kind of resource describes itself as a [Need]. Placement knows nothing else about the kinds.
+// Each kind of resource describes itself as a [Need]. A node is chosen by those alone.
 package locality
 
 import (
