@@ -86,8 +86,8 @@ func hijack(w http.ResponseWriter, r *request, e *view.Engine, path string) erro
 	return relayStream(w, r, stream.Response, stream.Conn, stream.Reader)
 }
 
-// wait sends the response's header as soon as the engine has registered the wait. It sends the
-// exit code only once this manager's view shows the exit, so that the client's next call sees it too.
+// wait sends the response's header as soon as the engine has registered the wait. Before it sends the
+// exit code it reads the container again, so that the client's next call sees the exit too.
 func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *view.Container) error {
 	resp, err := sendToContainer(w, r, c, pathOn(r, c))
 	if err != nil {

@@ -54,7 +54,7 @@ const (
 	// audited writes the request to the audit log, at the manager that serves it.
 	audited
 	// repeatable lets the next primary serve the request again, even if a hand-over stopped it
-	// half-way. A create first removes the container that it made, and a tag has the same result twice.
+	// half-way. That is safe for a create, which undoes its work when it is stopped, and for a tag.
 	repeatable
 	// resendable lets a manager send the request to the primary again if the response was lost.
 	resendable

@@ -126,7 +126,8 @@ func (c *Client) Open(ctx context.Context, call Call) (*http.Response, error) {
 // A sender writes a request to an engine and reads the head of the answer.
 type sender func(*route, *http.Request) (*http.Response, error)
 
-// exchange is the path that every call takes.
+// exchange is the path that every call takes. The route has the open connections to the engine, and dials new ones at
+// the address that discovery gave. That is the node's agent, which passes the bytes on, or else the engine's TCP port.
 func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Response, error) {
 	route := c.route.Load()
 	if route.endpoint.Dial == nil {

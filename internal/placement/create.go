@@ -101,7 +101,7 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, state *r
 // cheap checks come first and the volumes last, since a volume that has been made cannot move.
 func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, chosen choice) (*permit, error) {
 	e := chosen.engine
-	e.Breaker.Chosen()
+	e.Breaker.Chosen() // A node that has been failing gets no more work until this create shows that it has recovered.
 	trail.Name(ctx, chosen.Claim.Name())
 	// Taking a permit has the agent refuse the creates of earlier primaries. Any that got through are in the view
 	// afterwards, so the claim's room is checked again. Only the first create of a term on a node costs a call.
@@ -177,9 +177,10 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	req.spec.UseGPUs(claim.GPUs())
 
 	// The mirror leaves the new container to us: Peek lists it without showing it to clients, and readBack shows it.
-	// The breaker counts slow and failed creates against the node. FetchCreated is engine.Client's, which e embeds.
 	expected := e.Mirror.ExpectCreate(claim.Name())
 	defer expected.Done()
+
+	// This is the call to the engine, through the engine.Client that e embeds. A slow one counts against the node.
 	began, answered := time.Now(), e.Breaker.TimeCreate()
 	answer, err := e.FetchCreated(ctx, call.WithJSON(req.spec.Body(e.Status().CPUs)))
 	answered()

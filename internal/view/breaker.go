@@ -86,8 +86,8 @@ func (b *Breaker) Succeeded(step Step, began time.Time) {
 	}, func(t *Trouble) { *t = Trouble{} })
 }
 
-// Chosen says that a container has been placed on the node. A node on trial gets only that one, and is passed over
-// again until it has succeeded.
+// Chosen says that a container has been placed on the node. A node on trial is passed over again from now on,
+// until that container has succeeded.
 func (b *Breaker) Chosen() { b.editIf(Trouble.onTrial, b.passOver) }
 
 func (b *Breaker) passOver(t *Trouble) {

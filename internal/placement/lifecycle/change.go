@@ -59,9 +59,9 @@ type Service struct {
 // Effect is what a call that succeeds does to a container.
 type Effect int
 
-// Keeps is for a call after which the container may or may not run, such as a signal.
+// The effects of a call.
 const (
-	Keeps Effect = iota
+	Keeps Effect = iota // it is not known to start or stop the container, as with a pause or most signals
 	Starts
 	Stops
 	Removes

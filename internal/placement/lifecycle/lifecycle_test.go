@@ -66,7 +66,8 @@ func newRig(t *testing.T) *rig {
 				r.Ledger.SetContainer(is.Engine.ID, placement.DescribeContainer(is, r.Rules))
 			}
 		}
-		id := n.Post("/containers/create?name="+name, fmt.Sprintf(`{"Image":"busybox","HostConfig":{"Memory":%d}}`, gib))
+		config := fmt.Sprintf(`{"Image":"busybox","Cmd":["sleep","3600"],"HostConfig":{"Memory":%d}}`, gib)
+		id := n.Post("/containers/create?name="+name, config)
 		containers.Engines.Add(n.Watch().Engine)
 		described, err := placement.DescribeNode(n.Engine.ID, n.Engine.Status(), 0)
 		check(t, err)
