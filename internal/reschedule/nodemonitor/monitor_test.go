@@ -69,7 +69,9 @@ func (r *rig) breakEngines(ids ...string) {
 
 func (r *rig) awaitReprieve(id, because string) {
 	r.t.Helper()
-	await.Equal(r.t, "a reason with "+because, true, func() bool { return strings.Contains(r.Verdict(id).Reason, because) })
+	await.Equal(r.t, "a reason with "+because, true, func() bool {
+		return strings.Contains(r.Verdict(id).Reason, because)
+	})
 	if r.Verdict(id).Lost || r.losses.Load() > 0 {
 		r.t.Errorf("%s was found to be lost", id)
 	}
