@@ -11,6 +11,7 @@ import (
 )
 
 // A route is a row of the table. Rows have no field names, so that one without a policy does not compile.
+// In a row, reading(read, handle) is a handler that passes what read returns, such as the body, to handle.
 type route struct {
 	method string // or several, with spaces between
 	path   string // in the syntax of gorilla/mux, and without the API version

@@ -33,6 +33,7 @@ import (
 )
 
 const (
+	dialTimeout = 5 * time.Second
 	// slowCall is how long an answer may take before the client suspects the engine.
 	slowCall = time.Second
 	// fetchTimeout bounds a fetch whose caller set no deadline.
@@ -76,6 +77,48 @@ func (c Call) isChange() bool {
 	return c.Method != "" && c.Method != http.MethodGet && c.Method != http.MethodHead || c.Header.Get("Upgrade") != ""
 }
 
+// Endpoint is where an engine can be reached.
+type Endpoint struct {
+	// Addr is the host and port that discovery gave.
+	Addr string
+	// Dial connects to Addr. That is the node's agent, which joins the connection to its engine's socket, or else the
+	// TCP port of an engine that has no agent.
+	Dial func(context.Context) (net.Conn, error)
+}
+
+func (e *Endpoint) dial(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := e.Dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return conn, nil
+}
+
+// dialForCalls returns a connection that drops its unsent data when it is closed, or when the manager dies.
+// Otherwise the kernel keeps sending for minutes, and a node that returns from a partition gets a create or a start
+// that no manager is waiting for.
+func (e *Endpoint) dialForCalls(ctx context.Context) (net.Conn, error) {
+	conn, err := e.dial(ctx)
+	if socket, ok := tunnel.Socket(conn).(*net.TCPConn); ok {
+		_ = socket.SetLinger(0) // fails only for a connection that has ended
+	}
+	return conn, err
+}
+
+// session is how calls reach an engine from one Connect to the next. It is replaced, never changed.
+type session struct {
+	endpoint Endpoint        // zero until the first Connect
+	kept     *keepalive.Host // the open connections to the endpoint; it dials when none is idle
+	api      APIRange        // zero until the first Negotiate
+
+	// alive ends at Abandon. A Connect passes it on to the next session, so that calls under way survive a reconnect
+	// for a lesser cause, such as a broken event stream.
+	alive   context.Context
+	abandon context.CancelCauseFunc
+}
+
 // Client calls one engine. It is safe for concurrent use.
 //
 // Each way to call builds on the one before: Do returns any answer, Open turns an error status into an error, and
@@ -85,7 +128,7 @@ type Client struct {
 	name    func() string
 	suspect func()
 
-	route       atomic.Pointer[route]
+	session     atomic.Pointer[session]
 	largeAnswer *semaphore.Weighted // held while a large answer is read; unlike a mutex, it can be given up on
 }
 
@@ -96,7 +139,7 @@ func NewClient(conns *keepalive.Pool, name func() string, suspect func()) *Clien
 	c := &Client{conns: conns, name: name, suspect: suspect, largeAnswer: semaphore.NewWeighted(1)}
 	alive, abandon := context.WithCancelCause(context.Background())
 	abandon(ErrUnreachable)
-	c.route.Store(&route{kept: conns.Host(nil), alive: alive, abandon: abandon})
+	c.session.Store(&session{kept: conns.Host(nil), alive: alive, abandon: abandon})
 	return c
 }
 
@@ -111,7 +154,7 @@ func (c *Client) Do(ctx context.Context, call Call) (*http.Response, error) {
 		}
 		call.Body = bytes.NewReader(body)
 	}
-	return c.exchange(ctx, call, (*route).roundTrip)
+	return c.exchange(ctx, call, (*session).roundTrip)
 }
 
 // Open is Do for callers that want an error status as a [*RefusalError].
@@ -124,20 +167,19 @@ func (c *Client) Open(ctx context.Context, call Call) (*http.Response, error) {
 }
 
 // A sender writes a request to an engine and reads the head of the answer.
-type sender func(*route, *http.Request) (*http.Response, error)
+type sender func(*session, *http.Request) (*http.Response, error)
 
-// exchange is the path that every call takes. The route has the open connections to the engine, and dials new ones at
-// the address that discovery gave. That is the node's agent, which passes the bytes on, or else the engine's TCP port.
+// exchange is the path that every call takes.
 func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Response, error) {
-	route := c.route.Load()
-	if route.endpoint.Dial == nil {
+	session := c.session.Load()
+	if session.endpoint.Dial == nil {
 		return nil, c.NoAnswer(ErrUnreachable)
 	}
 	callCtx, cancel := context.WithCancelCause(ctx)
-	defer context.AfterFunc(route.alive, func() { cancel(context.Cause(route.alive)) })()
+	defer context.AfterFunc(session.alive, func() { cancel(context.Cause(session.alive)) })()
 	defer time.AfterFunc(slowCall, c.suspect).Stop()
 
-	req, err := route.request(callCtx, call)
+	req, err := session.request(callCtx, call)
 	if err != nil {
 		cancel(err)
 		return nil, err
@@ -145,7 +187,7 @@ func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Re
 	if call.isChange() {
 		trail.Visit(ctx, c.name())
 	}
-	resp, err := send(route, req)
+	resp, err := send(session, req)
 	switch {
 	case err != nil:
 	case resp.Header.Get(agent.UnreachableHeader) != "":
@@ -165,17 +207,17 @@ func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Re
 	return resp, nil
 }
 
-func (r *route) request(ctx context.Context, call Call) (*http.Request, error) {
+func (s *session) request(ctx context.Context, call Call) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, call.Method, "", call.Body)
 	if err != nil {
 		return nil, err
 	}
 	path := call.Path
-	if r.api.Max != "" && path != "/version" { // that call finds out the range, so it cannot assume one
-		path = "/v" + r.api.nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
+	if s.api.Max != "" && path != "/version" { // that call finds out the range, so it cannot assume one
+		path = "/v" + s.api.nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
 	}
 	req.URL = &url.URL{Scheme: "http", Host: "engine", Path: path, RawQuery: call.Query.Encode()}
-	req.Host = r.endpoint.Addr
+	req.Host = s.endpoint.Addr
 	if call.Body != nil && req.GetBody == nil && call.Length > 0 {
 		req.ContentLength = call.Length
 	}
@@ -187,11 +229,11 @@ func (r *route) request(ctx context.Context, call Call) (*http.Request, error) {
 
 // roundTrip sends an ordinary request on a kept connection. An upload, such as an image, gets a connection of its
 // own, on which the answer can begin before the upload has ended.
-func (r *route) roundTrip(req *http.Request) (*http.Response, error) {
+func (s *session) roundTrip(req *http.Request) (*http.Response, error) {
 	if keepalive.Suits(req) {
-		return r.kept.RoundTrip(req)
+		return s.kept.RoundTrip(req)
 	}
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return r.endpoint.dialForCalls(ctx) }
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return s.endpoint.dialForCalls(ctx) }
 	uploads := &http.Transport{
 		DialContext: dial, WriteBufferSize: uploadBuffer, DisableKeepAlives: true, DisableCompression: true,
 	}
@@ -356,8 +398,8 @@ func (c *Client) Hijack(ctx context.Context, call Call) (_ *Hijacked, err error)
 	return &h, nil
 }
 
-func (h *Hijacked) send(r *route, req *http.Request) (*http.Response, error) {
-	conn, err := r.endpoint.dial(req.Context())
+func (h *Hijacked) send(s *session, req *http.Request) (*http.Response, error) {
+	conn, err := s.endpoint.dial(req.Context())
 	if err != nil {
 		return nil, err
 	}

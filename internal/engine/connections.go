@@ -4,83 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"time"
 
 	"github.com/docker/docker/api/types/versions"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
-	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
-	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
-
-const dialTimeout = 5 * time.Second
-
-// Endpoint is where an engine can be reached.
-type Endpoint struct {
-	// Addr is the host and port that Dial connects to.
-	Addr string
-	Dial func(context.Context) (net.Conn, error)
-}
-
-func (e *Endpoint) dial(ctx context.Context) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	conn, err := e.Dial(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return conn, nil
-}
-
-// dialForCalls returns a connection that drops its unsent data when it is closed, or when the manager dies.
-// Otherwise the kernel keeps sending for minutes, and a node that returns from a partition gets a create or a start
-// that no manager is waiting for.
-func (e *Endpoint) dialForCalls(ctx context.Context) (net.Conn, error) {
-	conn, err := e.dial(ctx)
-	if socket, ok := tunnel.Socket(conn).(*net.TCPConn); ok {
-		_ = socket.SetLinger(0) // fails only for a connection that has ended
-	}
-	return conn, err
-}
-
-// route is how calls reach an engine from one Connect to the next. It is replaced, never changed.
-type route struct {
-	endpoint Endpoint // zero until the first Connect
-	kept     *keepalive.Host
-	api      APIRange // zero until the first Negotiate
-
-	// alive ends at Abandon. A Connect passes it on to the next route, so that calls under way survive a reconnect
-	// for a lesser cause, such as a broken event stream.
-	alive   context.Context
-	abandon context.CancelCauseFunc
-}
 
 // Connect sends further calls to endpoint, on new connections. It must not run at the same time as another Connect,
 // a Negotiate or an Abandon.
 func (c *Client) Connect(endpoint Endpoint) {
-	next := *c.route.Load()
+	next := *c.session.Load()
 	next.kept.Close()
 	next.endpoint, next.kept = endpoint, c.conns.Host(endpoint.dialForCalls)
 	if next.alive.Err() != nil {
 		next.alive, next.abandon = context.WithCancelCause(context.Background())
 	}
-	c.route.Store(&next)
+	c.session.Store(&next)
 }
 
 // Abandon fails the calls that are waiting for an answer, and all further ones until Connect.
-func (c *Client) Abandon(cause error) { c.route.Load().abandon(cause) }
+func (c *Client) Abandon(cause error) { c.session.Load().abandon(cause) }
 
 // CloseIdle ends the client's idle connections. It keeps no more until Connect.
-func (c *Client) CloseIdle() { c.route.Load().kept.Close() }
+func (c *Client) CloseIdle() { c.session.Load().kept.Close() }
 
 // WhileHealthy returns a context that also ends at Abandon. A stream normally stays open once its answer has begun,
 // so this is for streams that are of no use unless they arrive whole.
 func (c *Client) WhileHealthy(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	route := c.route.Load()
-	stop := context.AfterFunc(route.alive, func() { cancel(c.NoAnswer(context.Cause(route.alive))) })
+	session := c.session.Load()
+	stop := context.AfterFunc(session.alive, func() { cancel(c.NoAnswer(context.Cause(session.alive))) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
@@ -131,8 +85,8 @@ func (c *Client) Negotiate(ctx context.Context) error {
 		return fault.Also(fmt.Errorf("engine %s has API %s, and Shoal needs %s (Docker 19.03) or later",
 			version.Version, api.Max, MinAPIVersion), ErrTooOld)
 	}
-	route := *c.route.Load()
-	route.api = api
-	c.route.Store(&route)
+	session := *c.session.Load()
+	session.api = api
+	c.session.Store(&session)
 	return nil
 }

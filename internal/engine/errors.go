@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -30,10 +31,19 @@ func (r *RefusalError) Error() string { return r.Message }
 // Unwrap returns the errdefs class that the status stands for.
 func (r *RefusalError) Unwrap() error { return errhttp.ToNative(r.Status) }
 
-// refusalOf reads and closes an answer with an error status.
+// PeekRefusal returns the [*RefusalError] of an answer with an error status, or else nil. The answer can still be read.
+func PeekRefusal(resp *http.Response) error {
+	if resp.StatusCode < http.StatusBadRequest {
+		return nil
+	}
+	return refusalOf(resp)
+}
+
+// refusalOf reads and closes the body of an answer with an error status, and leaves a copy in its place.
 func refusalOf(resp *http.Response) *RefusalError {
-	defer resp.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorSize)) // a part of the message is better than none
+	_ = resp.Body.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(text))
 	var document struct{ Message string }
 	if json.Unmarshal(text, &document) != nil {
 		document.Message = strings.TrimSpace(string(text))

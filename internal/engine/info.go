@@ -79,7 +79,7 @@ func (c *Client) ReadInfo(ctx context.Context, extraLabels map[string]string) (i
 	info = Info{
 		Name:    reported.Name,
 		Version: reported.ServerVersion,
-		API:     c.route.Load().api,
+		API:     c.session.Load().api,
 		CPUs:    cpus,
 		Memory:  memory,
 		Swarm: swarm.Info{

@@ -6,10 +6,8 @@
 package lifecycle
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,7 +15,6 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
@@ -34,9 +31,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
-	"github.com/shoal-cluster/shoal/internal/wire/limit"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
+
+// startTimeout bounds a start for which no client waits, with the wait for its networks.
+const startTimeout = 3 * time.Minute
 
 // Service changes containers. It is safe for concurrent use.
 type Service struct {
@@ -147,15 +146,7 @@ func (s *Service) startForClient(
 	}
 	defer release()
 
-	// Networks.Start brings the container's networks to its node, and then makes the call. It repeats the call only
-	// for overlay networks. TimeStart counts a start that hangs against the node.
-	began := time.Now()
-	response, err := s.Networks.Start(ctx, container, func() (*http.Response, error) {
-		ended := container.TimeStart()
-		response, err := call()
-		ended(err)
-		return response, err
-	})
+	response, err := s.start(ctx, container, call)
 	if err != nil {
 		// The engine may be starting it all the same, as when the client has gone. An engine answers an inspect
 		// only after a start that is under way, so this keeps the GPUs claimed until the view shows the outcome.
@@ -164,7 +155,6 @@ func (s *Service) startForClient(
 		}
 		return nil, err
 	}
-	judgeStart(container, began, response)
 	s.Refresh(ctx, container, false) // Even a failed start changes the container's state.
 	if response.StatusCode < http.StatusBadRequest {
 		_ = change.Started(container) // If it is not recorded now, the next primary learns it from the engine.
@@ -173,16 +163,30 @@ func (s *Service) startForClient(
 	return response, nil
 }
 
-// judgeStart counts an engine's answer to a start for its node or against it. The answer can still be read.
-func judgeStart(container *view.Container, began time.Time, response *http.Response) {
-	if response.StatusCode == http.StatusNoContent {
-		container.JudgeStart(began, nil)
-	} else if response.StatusCode >= http.StatusBadRequest {
-		body, _ := io.ReadAll(io.LimitReader(response.Body, limit.BodyBytes)) // What has arrived is enough to judge.
-		_ = response.Body.Close()
-		response.Body = io.NopCloser(bytes.NewReader(body))
-		message := gjson.GetBytes(body, "message").Str
-		container.JudgeStart(began, &engine.RefusalError{Status: response.StatusCode, Message: message})
+// start brings a container's networks to its node, and makes the call that starts it. The outcome counts for the
+// node or against it, and so does a call that hangs.
+func (s *Service) start(
+	ctx context.Context, container *view.Container, call func() (*http.Response, error),
+) (*http.Response, error) {
+	began := time.Now()
+	prepared, err := s.Networks.PrepareStart(ctx, container)
+	if err != nil {
+		return nil, err
+	}
+	defer prepared.End()
+	for {
+		ended := container.TimeStart()
+		response, err := call()
+		if ended(err); err != nil {
+			return nil, err
+		}
+		if response.StatusCode == http.StatusNotModified { // It was running already, which says nothing of the node.
+			return response, nil
+		}
+		if refusal := engine.PeekRefusal(response); !prepared.ShouldRetry(ctx, refusal) {
+			container.JudgeStart(began, refusal)
+			return response, nil
+		}
 	}
 }
 
@@ -216,22 +220,23 @@ func (s *Service) claimGPUs(container *view.Container) (*ledger.Claim, error) {
 	return s.Ledger.ClaimGPUs(placement.RefOf(container))
 }
 
-// Start starts a container for the rescheduler. The outcome counts for its node as a client's start does.
+// Start starts a container for the rescheduler.
 func (s *Service) Start(ctx context.Context, container *view.Container) error {
 	release, err := s.Gateway.Yield(container)
 	if err != nil {
 		return err
 	}
 	defer release()
-	began, call := time.Now(), engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/start"}
-	err = s.Networks.Join(ctx, container, func() error {
-		ended := container.TimeStart()
-		_, err := container.Engine.Fetch(ctx, call)
-		ended(err)
-		return err
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	response, err := s.start(ctx, container, func() (*http.Response, error) {
+		return container.Engine.Do(ctx, engine.Call{Method: http.MethodPost, Path: "/containers/" + container.ID + "/start"})
 	})
-	container.JudgeStart(began, err)
-	return err
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return engine.PeekRefusal(response)
 }
 
 // autoRemove removes a container with --rm whose start the manager has refused, as its engine does when a

@@ -1,15 +1,10 @@
 package networks
 
 import (
-	"bytes"
 	"context"
-	"io"
-	"net/http"
 	"regexp"
 	"slices"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -18,9 +13,8 @@ import (
 
 const (
 	// attachTimeout is longer than an election among the swarm's managers.
-	attachTimeout  = 30 * time.Second
-	attachPause    = 100 * time.Millisecond
-	maxRefusalSize = 64 << 10
+	attachTimeout = 30 * time.Second
+	attachPause   = 100 * time.Millisecond
 
 	randomJoinsSince = "1.44"
 )
@@ -34,63 +28,52 @@ var transientRefusal = regexp.MustCompile(`(?:^|: )network [a-z0-9]{25} not foun
 	`Could not attach to network \S+ ` +
 	`(?:rpc error: code = (?:Unavailable|Canceled|DeadlineExceeded|Unknown) |context deadline exceeded)`)
 
-// Join moves a container's networks to its node, and then calls start. It calls start again if the engine is
-// briefly unable to attach the container to an overlay network.
-func (s *Service) Join(ctx context.Context, c *view.Container, start func() error) error {
-	if err := s.mover.follow(ctx, c); err != nil {
-		return err
+// A Start is one start of a container, for which its networks are ready.
+type Start struct {
+	// End must be called once the engine has answered for the last time.
+	End func()
+
+	index *index
+	// Until the deadline, a failure to join one of the overlays is worth another try.
+	overlays []*view.Resource
+	deadline time.Time
+}
+
+// PrepareStart moves a container's networks to its node, and waits until it can join those that are overlays.
+func (s *Service) PrepareStart(ctx context.Context, c *view.Container) (Start, error) {
+	start := Start{End: func() {}, index: s.index}
+	if err := s.mover.follow(ctx, c); err != nil || s.fabric == nil {
+		return start, err
 	}
-	if s.fabric == nil {
-		return start()
-	}
-	var overlays []*view.Resource
 	for _, ref := range c.Networks {
 		if n := s.index.overlay(ref); n != nil {
-			overlays = append(overlays, n)
+			start.overlays = append(start.overlays, n)
 		}
 	}
-	if len(overlays) == 0 {
-		return start()
+	if len(start.overlays) == 0 {
+		return start, nil
 	}
 	if err := s.fabric.AwaitLeader(ctx); err != nil {
-		return err
+		return start, err
 	}
-	if err := s.index.awaitAddresses(ctx, c, overlays); err != nil {
-		return err
+	if err := s.index.awaitAddresses(ctx, c, start.overlays); err != nil {
+		return start, err
 	}
 	inspected, err := c.Engine.FetchJSON(ctx, engine.Call{Path: "/containers/" + c.ID + "/json"})
 	if err == nil && inspected.Get("HostConfig.AutoRemove").Bool() && !inspected.Get("State.Running").Bool() {
-		defer s.batches.await(ctx, s.index, c.Engine, overlays)()
-		return start() // A failure removes the container, so there is no second try.
+		// A failure removes the container, so there is no second try.
+		start.End = s.batches.await(ctx, s.index, c.Engine, start.overlays)
+	} else {
+		start.deadline = time.Now().Add(attachTimeout)
 	}
-	for began := time.Now(); ; {
-		err := start()
-		transient := engine.Refused(err) && transientRefusal.MatchString(err.Error()) &&
-			!slices.ContainsFunc(overlays, s.index.isGone)
-		if !transient || time.Since(began) > attachTimeout || !pace.Pause(ctx, attachPause) {
-			return err
-		}
-	}
+	return start, nil
 }
 
-// Start is Join for a call whose response is passed to a client, whatever its status.
-func (s *Service) Start(
-	ctx context.Context, c *view.Container, call func() (*http.Response, error),
-) (*http.Response, error) {
-	var response *http.Response
-	err := s.Join(ctx, c, func() (err error) {
-		if response, err = call(); err != nil || response.StatusCode < http.StatusBadRequest {
-			return err
-		}
-		refusal, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalSize)) // After a read error, use what arrived.
-		_ = response.Body.Close()
-		response.Body = io.NopCloser(bytes.NewReader(refusal))
-		return &engine.RefusalError{Status: response.StatusCode, Message: gjson.GetBytes(refusal, "message").Str}
-	})
-	if response == nil {
-		return nil, err
-	}
-	return response, nil
+// ShouldRetry reports, after a pause, whether the engine refused the start only because it was briefly unable to
+// attach the container to an overlay network.
+func (s Start) ShouldRetry(ctx context.Context, refusal error) bool {
+	return refusal != nil && time.Now().Before(s.deadline) && transientRefusal.MatchString(refusal.Error()) &&
+		!slices.ContainsFunc(s.overlays, s.index.isGone) && pace.Pause(ctx, attachPause)
 }
 
 // AwaitFabric waits until containers can be connected to a network or disconnected from it.
