@@ -185,11 +185,6 @@ func ask[A any](ctx context.Context, c *Client, id, addr, method, path string, q
 	return answer, nil
 }
 
-// DialEngine connects to a node's engine through its agent. The connection has a CloseWrite method, and outlives ctx.
-func (c *Client) DialEngine(ctx context.Context, id, addr string) (net.Conn, error) {
-	return c.dialStream(ctx, id, addr, engineProtocol)
-}
-
 // DialManager connects to another manager, for requests that have PeerHeader.
 func (c *Client) DialManager(ctx context.Context, id, addr string) (net.Conn, error) {
 	return c.dialStream(ctx, id, addr, controlProtocol)

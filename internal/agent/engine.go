@@ -76,7 +76,13 @@ func (s *Server) ReachEngine(ctx context.Context) error {
 	return err
 }
 
-// relayToEngine serves engineProtocol. It joins a manager's connection to the engine until either is done or ctx ends.
+// DialEngine connects to a node's engine through its agent. The connection has a CloseWrite method, and outlives ctx.
+func (c *Client) DialEngine(ctx context.Context, id, addr string) (net.Conn, error) {
+	return c.dialStream(ctx, id, addr, engineProtocol)
+}
+
+// relayToEngine is the agent's end of DialEngine: the server calls it for each connection that asks for engineProtocol.
+// It joins the connection to the engine until either is done or ctx ends.
 func (s *Server) relayToEngine(ctx context.Context, manager *tls.Conn) {
 	s.contacts.countUse(1)
 	defer s.contacts.countUse(-1)

@@ -75,8 +75,7 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 	}
 
 	// To add a kind of thing that holds a container to a node, write a method like networkNeeds that returns
-	// a locality.Need for each such thing, and add its result to n.locality. The later steps need no change.
-	// If the thing keeps a container from being rescheduled, add it to pinReason in package reschedule too.
+	// a locality.Need for each such thing, and add its result to n.locality. CONTRIBUTING.md has the steps.
 	networkNeeds, err := f.networkNeeds(req)
 	if err != nil {
 		return nil, err

@@ -161,7 +161,7 @@ func (m *mover) startOn(term context.Context, e *view.Engine, task store.Task) e
 	if err := m.store.Raft.Verify(term, term); err != nil {
 		return err
 	}
-	if err := m.cluster.Start(term, c); err != nil {
+	if err := m.cluster.StartReplacement(term, c); err != nil {
 		return err
 	}
 	return e.Mirror.Refresh(term, task.ContainerID)

@@ -61,8 +61,8 @@ type Cluster interface {
 	UpdatedRequest(request string, c *view.Container, inspected gjson.Result) string
 	// HoldForStart claims what a container needs in order to start, until release is called.
 	HoldForStart(*view.Container) (release func(), err error)
-	// Start starts a container. If the engine refuses, the error is an *engine.RefusalError.
-	Start(context.Context, *view.Container) error
+	// StartReplacement starts a container. If the engine refuses, the error is an *engine.RefusalError.
+	StartReplacement(context.Context, *view.Container) error
 	// OtherLastRuns returns what the other managers know of a task's container, and the names of those that are down.
 	OtherLastRuns(ctx context.Context, task store.Task) (runs []LastRun, down []string, err error)
 	// ReplacedChanged returns once every container that the store records as replaced is hidden from clients.

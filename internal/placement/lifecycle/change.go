@@ -34,7 +34,7 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// startTimeout bounds a start for which no client waits, with the wait for its networks.
+// startTimeout bounds a start for which no client waits.
 const startTimeout = 3 * time.Minute
 
 // Service changes containers. It is safe for concurrent use.
@@ -220,8 +220,8 @@ func (s *Service) claimGPUs(container *view.Container) (*ledger.Claim, error) {
 	return s.Ledger.ClaimGPUs(placement.RefOf(container))
 }
 
-// Start starts a container for the rescheduler.
-func (s *Service) Start(ctx context.Context, container *view.Container) error {
+// StartReplacement starts a container for the rescheduler.
+func (s *Service) StartReplacement(ctx context.Context, container *view.Container) error {
 	release, err := s.Gateway.Yield(container)
 	if err != nil {
 		return err
