@@ -65,7 +65,7 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 	c.repeat(ctx,
 		c.conflicts.resolve, c.removals.finish, c.Images.Remover.Sweep,
 		c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
-		func(context.Context) { c.Load.MeasureFor(c.Placer.Scheduler()) },
+		c.Load.Refresh,
 	)
 	if <-ctx.Done(); termCtx.Err() != nil {
 		c.config.Log.Info("Cluster leadership lost")

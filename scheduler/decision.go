@@ -1,10 +1,10 @@
 package scheduler
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 // keptVerdicts is how many fitting nodes a decision reports on, and how many refused ones.
@@ -34,62 +34,59 @@ type Verdict struct {
 	// Refusal says why the node does not fit, as in "fails constraint zone==eu". It is
 	// empty if the node fits.
 	Refusal string
-	Scores  []Score
-	Total   float64 // the sum of each score's Value times its Weight
+	// LostOn is the tier in which the node fell behind the winner. It is empty if it never did.
+	LostOn strategy.Tier
+	// Scores has those of the weighted sum, and those of other tiers that differ among the nodes that fit.
+	// They are in the order of their tiers.
+	Scores []Score
+	Total  float64 // the weighted sum: Value times Weight, over the scores of that tier
 }
 
 // A Score is one priority's or extender's opinion of a node.
 type Score struct {
 	Priority string
-	Value    float64 // from 0 to 100
-	Weight   float64
+	Tier     strategy.Tier
+	Value    float64 // higher is better
+	Weight   float64 // within its tier
 }
 
-func (r *round) decision() *Decision {
-	d := &Decision{
-		Container: r.asked.Container,
-		Examined:  r.examined, Fitting: len(r.fitting),
-		Warnings: slices.Clone(r.advice.warnings), Trace: slices.Clone(r.trace),
+func (q Query) verdictsToKeep() int {
+	if q.DryRun {
+		return len(q.Fleet.nodes)
 	}
-	if len(r.fitting) > 0 {
-		d.Node = r.fitting[r.winner]
-		if r.req.GPUs.Any() {
-			d.Container.GPUs = d.Node.Grant(r.req.GPUs)
-		}
-		for _, i := range r.rank() {
-			d.Verdicts = append(d.Verdicts, r.verdictOn(i))
-		}
-	}
-	for _, n := range r.refused {
-		if i := firstUnmet(r.rules, n); i >= 0 {
-			d.Verdicts = append(d.Verdicts, Verdict{Node: n.Name, Refusal: r.rules[i].Explain([]*node.Node{n})})
-		}
-	}
-	return d
+	return keptVerdicts
 }
 
-// rank returns the indexes of the winner and the next best, without sorting the rest.
-func (r *round) rank() []int {
-	limit := keptVerdicts - 1
-	if r.DryRun {
-		limit = len(r.fitting)
-	}
-	higherFirst := func(a, b int) int { return cmp.Or(cmp.Compare(r.totals[b], r.totals[a]), cmp.Compare(a, b)) }
-	next := make([]int, 0, limit+1)
-	for i, total := range r.totals {
-		if i != r.winner && (len(next) < limit || total > r.totals[next[limit-1]]) {
-			at, _ := slices.BinarySearchFunc(next, i, higherFirst)
-			next = slices.Insert(next, at, i)
-			next = next[:min(len(next), limit)]
+// verdicts returns as many as there are leaders. The first is on the host, which may have won a tie from outside them.
+func (r ranking) verdicts(fleet *Fleet, host place, leaders []place) []Verdict {
+	verdicts := append(make([]Verdict, 0, len(leaders)), r.verdictOn(fleet, host, host))
+	for _, at := range leaders {
+		if at != host && len(verdicts) < len(leaders) {
+			verdicts = append(verdicts, r.verdictOn(fleet, at, host))
 		}
 	}
-	return slices.Insert(next, 0, r.winner)
+	return verdicts
 }
 
-func (r *round) verdictOn(i int) Verdict {
-	scores := make([]Score, len(r.columns))
-	for j, c := range r.columns {
-		scores[j] = Score{Priority: c.name, Value: r.scores[j*len(r.fitting)+i], Weight: c.weight}
+func (r ranking) verdictOn(fleet *Fleet, at, host place) Verdict {
+	v := Verdict{Node: fleet.nodes[at].Name, Scores: make([]Score, 0, len(r.shown))}
+	for _, c := range r.shown {
+		v.Scores = append(v.Scores, Score{Priority: c.Name, Tier: c.Tier, Value: c.at(at), Weight: c.Weight})
+		if c.Tier == strategy.WeightedSum {
+			v.Total += c.Weight * c.at(at)
+		}
 	}
-	return Verdict{Node: r.fitting[i].Name, Scores: scores, Total: r.totals[i]}
+	if i := slices.IndexFunc(r.tiers, func(t tier) bool { return t.total(at) != t.total(host) }); i >= 0 {
+		v.LostOn = r.tiers[i][0].Tier
+	}
+	return v
+}
+
+func refusalsOf(refused []*node.Node, rules []rule) (verdicts []Verdict) {
+	for _, n := range refused {
+		if i := firstUnmet(rules, n); i >= 0 {
+			verdicts = append(verdicts, Verdict{Node: n.Name, Refusal: rules[i].explain([]*node.Node{n})})
+		}
+	}
+	return verdicts
 }

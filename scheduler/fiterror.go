@@ -37,7 +37,7 @@ func newFitError(rules []rule, nodes []*node.Node) *FitError {
 	for i, refused := range refusedBy {
 		if len(refused) > 0 {
 			r := rules[i]
-			refusals = append(refusals, Refusal{Filter: r.filterName, Reason: r.Explain(refused), Nodes: namesOf(refused)})
+			refusals = append(refusals, Refusal{Filter: r.filterName, Reason: r.explain(refused), Nodes: namesOf(refused)})
 		}
 	}
 	slices.SortStableFunc(refusals, func(a, b Refusal) int { return cmp.Compare(len(b.Nodes), len(a.Nodes)) })

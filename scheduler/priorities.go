@@ -6,32 +6,35 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
-// strategySlot is the name under which the strategy is weighted, whichever it is.
-const strategySlot = "strategy"
+const (
+	// maxWeight keeps sums where a float64 still tells the strategies' smallest steps apart.
+	maxWeight = 1_000_000
+	// tierWeight is the least weight that leaves a priority of wishes in its tier. With it, a priority would
+	// outweigh the rest of the sum anyway.
+	tierWeight = 1000
+)
 
-// maxWeight keeps totals where a float64 still tells the strategies' smallest steps apart.
-const maxWeight = 1_000_000
-
-// A WeightedPriority is a priority and how much it counts. A built-in one needs only its Name.
+// A WeightedPriority is a priority and how much it counts in its tier. A built-in one needs only its Name.
 type WeightedPriority struct {
 	strategy.Priority
-	Weight float64 // up to 1,000,000; 0 turns it off
+	Weight float64 // up to 1,000,000; 0 turns a built-in one off
 }
 
 // DefaultPriorities returns every built-in priority with its default weight, which for
 // some is 0. The one named "strategy" stands for the strategy in use.
 func DefaultPriorities() []WeightedPriority {
-	// The weights set an order of precedence: the smallest difference that one
-	// priority usually makes outweighs all that those below it can.
 	return []WeightedPriority{
-		{strategy.SoftExpressions(), maxWeight}, // one expression in 100 is worth 1,000,000
-		{strategy.PreferredNodes(), 4000},       // all or nothing, so worth 400,000
-		{strategy.UncontestedPorts(), 2000},     // all or nothing, so worth 200,000
-		{strategy.TopologySpread(), 1000},       // one member in 1,000 is worth 100
+		{strategy.Healthiest(), 1},
+		{strategy.MemoryPressure(), 1},
+		{strategy.SoftExpressions(), 1},
+		// The first two are all or nothing, so each outweighs all that follow it in their tier.
+		{strategy.PreferredNodes(), 4},
+		{strategy.UncontestedPorts(), 2},
+		{strategy.TopologySpread(), 1},
+		{strategy.GPUPacking(), 1},
 		{strategy.Priority{Name: strategySlot}, 1},
 		{strategy.LeastRequested(), 0},
 		{strategy.MostRequested(), 0},
@@ -43,31 +46,77 @@ func DefaultPriorities() []WeightedPriority {
 }
 
 // overDefaults returns the priorities that are on once the changes are made.
-func overDefaults(changes []WeightedPriority) ([]WeightedPriority, error) {
+func overDefaults(changes []WeightedPriority, classic bool) ([]WeightedPriority, error) {
 	priorities := DefaultPriorities()
+	for i, p := range priorities {
+		if classic && (p.Tier == strategy.Health || p.Tier == strategy.Memory || p.Tier == strategy.StrandedGPUs) {
+			priorities[i].Weight = 0
+		}
+	}
 	for at, change := range changes {
-		sameName := func(p WeightedPriority) bool { return p.Name == change.Name }
-		switch i := slices.IndexFunc(priorities, sameName); {
+		i := slices.IndexFunc(priorities, named(change.Name))
+		switch {
 		case change.Name == "":
 			return nil, errors.New("a priority has no name")
-		case slices.ContainsFunc(changes[:at], sameName):
+		case slices.ContainsFunc(changes[:at], named(change.Name)):
 			return nil, fmt.Errorf("priority %s is given twice", change.Name)
-		case !validWeight(change.Weight):
+		case !(change.Weight >= 0 && change.Weight <= maxWeight):
 			return nil, fmt.Errorf("priority %s has weight %v: want 0 to %d", change.Name, change.Weight, maxWeight)
-		case i >= 0 && change.Prepare == nil:
-			priorities[i].Weight = change.Weight
-		case i >= 0:
-			priorities[i] = change
-		case change.Prepare != nil:
+		case i < 0 && change.Prepare == nil:
+			return nil, unknownPriority(change.Name)
+		case change.Prepare == nil:
+			priorities[i] = priorities[i].withWeight(change.Weight)
+			continue
+		case change.Name == strategySlot:
+			return nil, fmt.Errorf("the name %q only weights the strategy: put one of your own in CustomStrategies", change.Name)
+		case change.Weight == 0 && (i < 0 || priorities[i].Weight == 0):
+			return nil, fmt.Errorf("priority %s has no weight, and so would do nothing: give it one, such as 1", change.Name)
+		case i < 0:
 			priorities = append(priorities, change)
 		default:
-			return nil, unknownPriority(change.Name)
+			priorities[i] = change
+		}
+		if err := checkCustom(change.Priority); err != nil {
+			return nil, err
 		}
 	}
 	return slices.DeleteFunc(priorities, func(p WeightedPriority) bool { return p.Weight == 0 }), nil
 }
 
-func validWeight(weight float64) bool { return weight >= 0 && weight <= maxWeight }
+// withWeight returns a built-in priority with the weight that a configuration gives it by name. Such a weight is
+// relative to the strategy's. So a small one makes a wish a part of the weighted sum, to be traded against the rest.
+func (p WeightedPriority) withWeight(weight float64) WeightedPriority {
+	switch p.Weight = weight; {
+	case p.Tier != strategy.Soft && p.Tier != strategy.Locality:
+	case weight < tierWeight:
+		p.Tier = strategy.WeightedSum
+	default:
+		p.Weight /= tierWeight
+	}
+	return p
+}
+
+// checkCustom fails for a priority or strategy that could not be used.
+func checkCustom(p strategy.Priority) error {
+	switch {
+	case p.Name == "":
+		return errors.New("a priority has no name")
+	case p.Prepare == nil:
+		return fmt.Errorf("priority %s has no Prepare", p.Name)
+	case p.Tier != "" && !slices.Contains(strategy.Tiers(), p.Tier):
+		return fmt.Errorf("priority %s has the unknown tier %q: choose among %q", p.Name, p.Tier, strategy.Tiers())
+	}
+	for _, tieBreak := range p.Then {
+		if err := checkCustom(tieBreak); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func named(name string) func(WeightedPriority) bool {
+	return func(p WeightedPriority) bool { return p.Name == name }
+}
 
 func unknownPriority(name string) error {
 	if slices.Contains(strategy.Names(), name) {
@@ -78,13 +127,4 @@ func unknownPriority(name string) error {
 		names = append(names, p.Name)
 	}
 	return fmt.Errorf("unknown priority %q: choose among %s", name, strings.Join(names, ", "))
-}
-
-// mainPriority returns the strategy that places req.
-func (s *Scheduler) mainPriority(req *node.Request) (strategy.Priority, error) {
-	if req.Strategy == "" {
-		return s.strategies[s.strategy], nil
-	}
-	chosen, err := strategy.ByName(req.Strategy)
-	return s.strategies[chosen.Name], err
 }

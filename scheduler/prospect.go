@@ -17,7 +17,7 @@ const (
 // Prospects returns a function that tells req's prospect on a node, by the filters
 // alone. It is for one goroutine at a time.
 func (s *Scheduler) Prospects(req *node.Request) func(*node.Node) Prospect {
-	rules := s.rulesFor(s.withoutUnenforced(req))
+	rules := s.rulesFor(s.withoutUnenforced(req), nil)
 	var atBest node.Node
 	return func(n *node.Node) Prospect {
 		prospect := Now

@@ -1,150 +1,171 @@
-// Package scheduler chooses the node for a container: filters find the nodes
-// that fit, weighted priorities and extenders score them, and the highest total wins.
+// Package scheduler chooses the node for a container, in three steps: it finds the nodes that fit, prioritizes
+// them, and selects the host.
 //
-// It only decides. It takes no locks, changes no node and does no I/O but to ask its
-// extenders, so the caller must add the container to the chosen node before the next
-// decision. A caller that shares its nodes between goroutines uses an [Attempt].
+// It only decides. It changes no node and does no I/O but to ask its extenders, so the caller must add the
+// container to the chosen node before the next decision.
 package scheduler
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"sync/atomic"
 
-	"github.com/shoal-cluster/shoal/scheduler/filter"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
-// Config chooses a Scheduler's policies. The zero value gives the defaults.
-type Config struct {
-	Strategy string   // one of [strategy.Names]; empty means spread
-	Filters  []string // some of [filter.Names]; nil means all
-	// CustomFilters are always enforced.
-	CustomFilters []filter.Filter
+// ErrMustConsult is how [Scheduler.Decide] asks for a call to [extender.Advice.Consult].
+var ErrMustConsult = errors.New("the extenders have not been consulted")
 
-	// Priorities are laid over [DefaultPriorities]: one with the name of a default
-	// changes that one's weight, and any other is added.
-	Priorities []WeightedPriority
-	Extenders  []Extender
-
-	// PercentageOfNodesToScore ends the search once that share of the nodes, and at
-	// least 100, have been found to fit. Zero means all. A request that prefers some
-	// nodes to others, or is to be spread, always sees them all.
-	PercentageOfNodesToScore int
+// A Query asks where one container goes.
+type Query struct {
+	Request *node.Request
+	Fleet   *Fleet
+	// Advice keeps the extenders' answers about this container from call to call. A scheduler with extenders needs it.
+	Advice *extender.Advice
+	// DryRun keeps the verdict on every node, and leaves later decisions as they would have been.
+	DryRun bool
 }
 
-// A Scheduler places containers. It is safe for concurrent use.
-type Scheduler struct {
-	strategy    string
-	strategies  map[string]strategy.Priority // by name
-	filterNames []string
-	filters     []filter.Filter
-	priorities  []WeightedPriority
-	extenders   []*extender
-	percentage  int
-
-	// turn is the place in the list of nodes that wins the next
-	// tie if it can. Counting ties instead would starve some nodes: the tied set changes
-	// with each placement, often in step with the count.
-	turn atomic.Int64
-	// cursor is where the next search for a sample begins.
-	cursor atomic.Int64
-}
-
-// New returns a Scheduler, or an error that names what is wrong with config.
-func New(config Config) (*Scheduler, error) {
-	main, err := strategy.ByName(cmp.Or(config.Strategy, "spread"))
-	if err != nil {
-		return nil, err
-	}
-	s := &Scheduler{
-		strategy:    main.Name,
-		strategies:  map[string]strategy.Priority{},
-		filterNames: filter.Names(),
-		percentage:  config.PercentageOfNodesToScore,
-	}
-	for _, name := range strategy.Names() {
-		s.strategies[name], _ = strategy.ByName(name)
-	}
-	if s.percentage < 0 || s.percentage > 100 {
-		return nil, fmt.Errorf("the percentage of nodes to score is %d: want 0 to 100", s.percentage)
-	}
-	if config.Filters != nil {
-		s.filterNames = distinct(config.Filters)
-	}
-	if s.filters, err = chooseFilters(s.filterNames, config.CustomFilters); err != nil {
-		return nil, err
-	}
-	if s.priorities, err = overDefaults(config.Priorities); err != nil {
-		return nil, err
-	}
-	for _, settings := range config.Extenders {
-		e, err := newExtender(settings)
-		if err != nil {
-			return nil, err
-		}
-		s.extenders = append(s.extenders, e)
-	}
-	return s, nil
-}
-
-// Strategy returns the name of the main priority.
-func (s *Scheduler) Strategy() string { return s.strategy }
-
-// Filters returns the names of the optional filters that are on.
-func (s *Scheduler) Filters() []string { return slices.Clone(s.filterNames) }
-
-// Priorities returns the priorities that are on.
-func (s *Scheduler) Priorities() []WeightedPriority { return slices.Clone(s.priorities) }
-
-// HasExtenders reports whether a decision may involve I/O.
-func (s *Scheduler) HasExtenders() bool { return len(s.extenders) > 0 }
-
-// Schedule decides where req goes. If no node fits, the error is a [*FitError].
-// Equally good nodes take turns, provided that nodes keeps its order from call
-// to call. Neither req nor the nodes may change until Schedule returns.
+// Schedule decides where req goes, for a caller that has the nodes to itself. If none fits, the error is a
+// [*FitError]. Equally good nodes take turns, provided that nodes keeps its order from call to call.
 func (s *Scheduler) Schedule(ctx context.Context, req *node.Request, nodes []*node.Node) (*Decision, error) {
-	attempt := s.NewAttempt()
+	defer s.Observe(req)
+	q := Query{Request: req, Fleet: NewFleet(nodes...), Advice: new(extender.Advice)}
 	for {
-		decision, err := attempt.Decide(req, nodes)
+		decision, err := s.Decide(q)
 		if !errors.Is(err, ErrMustConsult) {
 			return decision, err
 		}
-		if err := attempt.Consult(ctx); err != nil {
+		if err := q.Advice.Consult(ctx); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// withoutUnenforced drops what only a filter that is off would look at, so
-// that the priorities ignore it too.
-func (s *Scheduler) withoutUnenforced(req *node.Request) *node.Request {
-	enforced := *req
-	if !slices.Contains(s.filterNames, "constraint") {
-		enforced.Constraints = nil
+// Decide chooses among the nodes as they are now. If none fits, it returns a [*FitError] and a Decision without
+// a Node. It does no I/O, so it may run under the lock that guards the fleet. After [ErrMustConsult], release that
+// lock, consult the query's Advice, and call Decide again; the nodes may change in between.
+func (s *Scheduler) Decide(q Query) (*Decision, error) {
+	clock := startStopwatch()
+	req, advice := s.withoutUnenforced(q.Request), cmp.Or(q.Advice, new(extender.Advice))
+	advice.Begin(q.Request, s.extenders)
+	priorities, err := s.prioritiesFor(req, advice.Priorities())
+	if err != nil {
+		return nil, err
 	}
-	if !slices.Contains(s.filterNames, "affinity") {
-		enforced.Affinities = nil
+	rules := s.rulesFor(req, advice.Rules())
+	q.Fleet.cacheFor(s)
+
+	found := findNodesThatFit(q.Fleet, rules, s.searchFor(q, req))
+	if found.examined < len(q.Fleet.nodes) && !q.DryRun {
+		s.cursor.Store(int64(found.next))
 	}
-	if !slices.Contains(s.filterNames, "whitelist") {
-		enforced.Whitelists = nil
+	fitting, mustConsult := vetted(q.Fleet, found.fitting, advice)
+	if mustConsult {
+		return nil, ErrMustConsult
 	}
-	if !slices.Contains(s.filterNames, "port") {
-		enforced.Ports = nil
+	clock.lap(stepPredicates)
+	clock.add(stepExtenders, advice.Spent())
+	d := &Decision{
+		Container: q.Request.Container, Examined: found.examined, Fitting: len(fitting),
+		Verdicts: refusalsOf(found.refused, rules), Warnings: advice.Warnings(), Trace: clock.trace,
 	}
-	return &enforced
+	if len(fitting) == 0 {
+		return d, newFitError(rules, q.Fleet.nodes)
+	}
+
+	ranks, err := prioritizeNodes(q.Fleet, fitting, priorities, req, q.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	clock.lap(stepPrioritizing)
+
+	leaders := ranks.leaders(fitting, place(s.turn.Load()), q.verdictsToKeep())
+	host, tied := selectHost(q.Fleet, fitting, ranks, leaders[0], req.Image)
+	// A clear winner uses up nobody's turn. If it did, requests that are pinned to one node would keep handing
+	// the next tie to its neighbour.
+	if tied && !q.DryRun {
+		s.turn.Store(int64(host) + 1)
+	}
+	clock.lap(stepSelecting)
+
+	d.Node, d.Trace = q.Fleet.nodes[host], clock.trace
+	d.Verdicts = append(ranks.verdicts(q.Fleet, host, leaders), d.Verdicts...)
+	if req.GPUs.Any() {
+		d.Container.GPUs = d.Node.Grant(req.GPUs)
+	}
+	return d, nil
 }
 
-func distinct(names []string) []string {
-	var kept []string
-	for _, name := range names {
-		if !slices.Contains(kept, name) {
-			kept = append(kept, name)
+// findNodesThatFit returns the nodes that meet every rule, or as many of them as the search wants.
+func findNodesThatFit(fleet *Fleet, rules []rule, search search) findings {
+	keyed, others, question := splitByKey(rules)
+	unmet := fleet.recall(question)
+	fitting, refused := make([]place, 0, search.wanted), []*node.Node(nil)
+	at, examined := search.from, 0
+	for ; examined < len(fleet.nodes) && len(fitting) < search.wanted; examined++ {
+		n := fleet.nodes[at]
+		if !unmet.has(at) {
+			unmet[at] = float64(firstUnmet(keyed, n))
+		}
+		if unmet[at] < 0 && firstUnmet(others, n) < 0 {
+			fitting = append(fitting, at)
+		} else if len(refused) < search.refusalsToKeep {
+			refused = append(refused, n)
+		}
+		if at++; int(at) == len(fleet.nodes) {
+			at = 0
 		}
 	}
-	return kept
+	if search.from > 0 {
+		slices.Sort(fitting)
+	}
+	return findings{fitting: fitting, refused: refused, examined: examined, next: at}
+}
+
+// prioritizeNodes has each priority score the nodes that fit. The priorities are in the order of their tiers.
+func prioritizeNodes(
+	fleet *Fleet, fitting []place, priorities []WeightedPriority, req *node.Request, dryRun bool,
+) (ranking, error) {
+	field := strategy.Field{All: fleet.nodes, Fitting: fleet.at(fitting), DryRun: dryRun}
+	columns := make([]column, 0, len(priorities))
+	for i := range priorities {
+		p := &priorities[i]
+		score := p.Prepare(req, field)
+		if score == nil {
+			continue
+		}
+		c := column{WeightedPriority: p, scores: fleet.recall(questionOf(p.Priority, req, dryRun))}
+		if p.Tolerance != nil {
+			c.tolerance = p.Tolerance(req)
+		}
+		if err := c.fill(fleet.nodes, fitting, score); err != nil {
+			return ranking{}, err
+		}
+		columns = append(columns, c)
+	}
+	return newRanking(columns), nil
+}
+
+// selectHost chooses among the nodes that rank as high as the leader. One that has the image wins, and after that
+// the first from the leader on, wrapping round. It reports whether there was another with as good a claim.
+func selectHost(fleet *Fleet, fitting []place, ranks ranking, leader place, image node.Image) (host place, tied bool) {
+	host, hostHasImage := leader, fleet.nodes[leader].HasImage(image)
+	for at := range inTurn(fitting, leader) {
+		if at == leader || ranks.compare(at, leader) != 0 {
+			continue
+		}
+		switch hasImage := fleet.nodes[at].HasImage(image); {
+		case hasImage && hostHasImage:
+			return host, true
+		case hasImage:
+			host, hostHasImage, tied = at, true, false
+		case !hostHasImage:
+			tied = true
+		}
+	}
+	return host, tied
 }

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -14,7 +13,7 @@ const (
 	stepSelecting    = "selecting host"
 )
 
-// A Trace is how long each step of a decision took, in the order of their first use.
+// A Trace is how long each step of a decision took.
 type Trace []Step
 
 // A Step is one part of the pipeline.
@@ -23,15 +22,25 @@ type Step struct {
 	Duration time.Duration
 }
 
-// record adds the time since start to a step, and returns the start of the next.
-func (t *Trace) record(name string, start time.Time) time.Time {
-	i := slices.IndexFunc(*t, func(s Step) bool { return s.Name == name })
-	if i < 0 {
-		i, *t = len(*t), append(*t, Step{Name: name})
-	}
+// A stopwatch makes a Trace.
+type stopwatch struct {
+	trace    Trace
+	lapStart time.Time
+}
+
+func startStopwatch() stopwatch { return stopwatch{trace: make(Trace, 0, 4), lapStart: time.Now()} }
+
+// lap ends a step, and begins the next.
+func (w *stopwatch) lap(name string) {
 	now := time.Now()
-	(*t)[i].Duration += now.Sub(start)
-	return now
+	w.trace, w.lapStart = append(w.trace, Step{name, now.Sub(w.lapStart)}), now
+}
+
+// add records a step that was timed elsewhere, if it took place.
+func (w *stopwatch) add(name string, took time.Duration) {
+	if took > 0 {
+		w.trace = append(w.trace, Step{name, took})
+	}
 }
 
 // Total returns how long all the steps took.

@@ -53,7 +53,7 @@ func (f *clusterFlags) register(flags *pflag.FlagSet) {
 		"make networks span the nodes, by putting the engines into swarm mode")
 	flags.StringVar(&f.gateway, "gateway", "127.0.0.1",
 		"`IP` of this machine at which published TCP ports answer too, or off")
-	flags.BoolVar(&f.config.Classic, "classic", false, "reserve, list and pull as Classic Swarm did")
+	flags.BoolVar(&f.config.Classic, "classic", false, "reserve, rank, list and pull as Classic Swarm did")
 	flags.IntVar(&f.config.FailureLimit, "engine-failure-retry", 3, "failed calls in a row that make an engine Unhealthy")
 	flags.DurationVar(&f.config.RefreshMin, "engine-refresh-min-interval", 30*time.Second,
 		"least time between full readings of an engine; by default longer beyond 150 engines")
@@ -115,6 +115,7 @@ func (f *clusterFlags) newScheduler() (*scheduler.Scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Classic = f.config.Classic
 	s, err := scheduler.New(config)
 	if err != nil {
 		return nil, fmt.Errorf("--filter: %w", err) // everything else has been checked

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 const (
@@ -24,6 +25,9 @@ const (
 // writeExplanation writes the outcome, the verdicts, the notes and the trace.
 func writeExplanation(w io.Writer, x *report.Explanation, all bool) {
 	fmt.Fprintln(w, printable(outcome(x)))
+	if x.Reason != "" {
+		fmt.Fprintln(w, printable(x.Reason))
+	}
 
 	var fitting, refused, grouped []report.Verdict
 	for _, v := range x.Nodes {
@@ -93,22 +97,45 @@ func verdictRows(fitting, refused []report.Verdict) (rows [][]string) {
 	return rows
 }
 
+// scoreRows has a column for each priority, in the order in which they count, and one for the tier that a node lost on.
 func scoreRows(fitting []report.Verdict) [][]string {
 	rows := [][]string{{"NODE"}}
-	priorities := fitting[0].Scores // every node has the same, in the same order
-	scores, totals := make([][]float64, len(priorities)), []float64(nil)
 	for _, v := range fitting {
-		rows, totals = append(rows, []string{v.Node}), append(totals, v.Total)
-		for i := range min(len(v.Scores), len(priorities)) {
-			scores[i] = append(scores[i], v.Scores[i].Value)
+		rows = append(rows, []string{v.Node})
+	}
+	column := func(heading string, of func(report.Verdict) float64) {
+		values := make([]float64, len(fitting))
+		for i, v := range fitting {
+			values[i] = of(v)
+		}
+		addColumn(rows, heading, values)
+	}
+	// Every node has the same priorities, in the same order. The shortest list is safe with any answer.
+	priorities := slices.MinFunc(fitting, func(a, b report.Verdict) int { return len(a.Scores) - len(b.Scores) }).Scores
+	summed := 0
+	for i, p := range priorities {
+		heading := p.Priority
+		if p.Weight != 1 {
+			heading += " ×" + strconv.FormatFloat(p.Weight, 'f', -1, 64)
+		}
+		column(heading, func(v report.Verdict) float64 { return v.Scores[i].Value })
+		if !inSum(p) {
+			continue
+		}
+		if summed++; summed > 1 && !slices.ContainsFunc(priorities[i+1:], inSum) {
+			column("SUM", func(v report.Verdict) float64 { return v.Total })
 		}
 	}
-	for i, p := range priorities {
-		addColumn(rows, p.Priority+" ×"+strconv.FormatFloat(p.Weight, 'f', -1, 64), scores[i])
+	if slices.ContainsFunc(fitting, func(v report.Verdict) bool { return v.LostOn != "" }) {
+		rows[0] = append(rows[0], "LOST ON")
+		for i, v := range fitting {
+			rows[i+1] = append(rows[i+1], cmp.Or(v.LostOn, "-"))
+		}
 	}
-	addColumn(rows, "TOTAL", totals)
 	return rows
 }
+
+func inSum(s report.Score) bool { return s.Tier == string(strategy.WeightedSum) }
 
 // addColumn aligns numbers to the right, under their heading.
 func addColumn(rows [][]string, heading string, values []float64) {

@@ -21,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -64,10 +65,9 @@ type chooser struct {
 // choose finds the best node for the needs. Decisions are made under locks, so when the scheduler wants to
 // hear its extenders, they are asked with none held, and the decision is made again.
 func (c *chooser) choose(ctx context.Context, needs *needs, purpose purpose) (choice, error) {
-	attempt := needs.Scheduler.NewAttempt()
-	attempt.DryRun = purpose == dryRun
+	needs.Advice, needs.DryRun = new(extender.Advice), purpose == dryRun
 	for {
-		chosen, err := c.chooseNow(needs, attempt, purpose)
+		chosen, err := c.chooseNow(needs, purpose)
 		chosen.scheduler = needs.Scheduler
 		if !errors.Is(err, scheduler.ErrMustConsult) {
 			if chosen.Decision != nil && purpose != dryRun {
@@ -75,7 +75,7 @@ func (c *chooser) choose(ctx context.Context, needs *needs, purpose purpose) (ch
 			}
 			return chosen, err
 		}
-		if err := attempt.Consult(ctx); err != nil {
+		if err := needs.Advice.Consult(ctx); err != nil {
 			return chosen, fault.Also(fault.Unavailable("cannot choose a node: %v", err), errExtender)
 		}
 		// The ledger may have added digits to a made-up name, and the extenders know the container by the result.
@@ -85,7 +85,7 @@ func (c *chooser) choose(ctx context.Context, needs *needs, purpose purpose) (ch
 
 // chooseNow makes one decision, with every need where it is at this moment. The survey finds those places, and
 // locks them until it ends. Pinning then tells other creates that a new volume or network will be on this node.
-func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose purpose) (chosen choice, err error) {
+func (c *chooser) chooseNow(needs *needs, purpose purpose) (chosen choice, err error) {
 	survey := c.pins.Survey(needs.locality)
 	defer survey.End()
 	order := needs.Order
@@ -93,11 +93,11 @@ func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose pu
 		return chosen, err
 	}
 	if purpose == pinNeeds {
-		chosen, err = c.ask(order, attempt, false)
+		chosen, err = c.ask(order, false)
 	} else {
 		for _, interpreted := range interpretations(order.Request, c.classic) {
 			order.Request = interpreted
-			if chosen, err = c.chooseWithImage(order, needs.image, attempt, purpose); !ledger.IsRefusal(err) {
+			if chosen, err = c.chooseWithImage(order, needs.image, purpose); !ledger.IsRefusal(err) {
 				break
 			}
 		}
@@ -111,36 +111,34 @@ func (c *chooser) chooseNow(needs *needs, attempt *scheduler.Attempt, purpose pu
 
 // chooseWithImage chooses among the nodes that can run the image. If only the image is in the way, a create
 // gets an engine's 404, on which the client pulls the image with its own credentials.
-func (c *chooser) chooseWithImage(
-	order ledger.Order, image *images.Choice, attempt *scheduler.Attempt, purpose purpose,
-) (choice, error) {
+func (c *chooser) chooseWithImage(order ledger.Order, image *images.Choice, purpose purpose) (choice, error) {
 	if len(image.Candidates()) > 0 {
 		runnable := order
 		runnable.Request = requireImage(order.Request, image, c.engines)
-		if chosen, err := c.ask(runnable, attempt, purpose == claimRoom); !ledger.IsRefusal(err) {
+		if chosen, err := c.ask(runnable, purpose == claimRoom); !ledger.IsRefusal(err) {
 			return chosen, err
 		}
 	}
 	// Ask again without the image, and claim nothing, to tell a lack of room from a missing image.
-	chosen, err := c.ask(order, attempt, false)
+	chosen, err := c.ask(order, false)
 	if err != nil || purpose != claimRoom {
 		return chosen, err
 	}
 	if image.RunsOn(chosen.engine) { // Room was made between the two decisions.
-		return c.chooseWithImage(order, image, attempt, purpose)
+		return c.chooseWithImage(order, image, purpose)
 	}
 	if err := image.MissingOn(chosen.engine); !c.classic || !errdefs.IsNotFound(err) {
 		return chosen, err
 	}
-	return c.ask(order, attempt, true) // As in Classic Swarm, the chosen node pulls the image.
+	return c.ask(order, true) // As in Classic Swarm, the chosen node pulls the image.
 }
 
 // ask has the ledger run the scheduler. With claim, the ledger also claims the name and the room on the chosen node.
-func (c *chooser) ask(order ledger.Order, attempt *scheduler.Attempt, claim bool) (chosen choice, err error) {
+func (c *chooser) ask(order ledger.Order, claim bool) (chosen choice, err error) {
 	if claim {
-		chosen.Choice, err = c.ledger.Place(order, attempt)
+		chosen.Choice, err = c.ledger.Place(order)
 	} else {
-		chosen.Choice, err = c.ledger.Preview(order, attempt)
+		chosen.Choice, err = c.ledger.Preview(order)
 	}
 	if err != nil {
 		return chosen, err

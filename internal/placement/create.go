@@ -68,6 +68,7 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, state *r
 
 	// 3. Choose a node, and claim the name and the room there.
 	chosen, err := p.chooser.choose(ctx, needs, claimRoom)
+	state.observed.Do(func() { needs.Scheduler.Observe(&needs.Request) })
 	p.config.Ledger.Release(state.keptName) // The last try kept the name for this one. It must be free during a wait.
 	if err != nil {                         // A create that may wait does so here, and then gets errTryAgain.
 		return "", p.afterRefusal(ctx, term, req, chosen, state, err)

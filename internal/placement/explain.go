@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 // Explain tells where Create would place a container, and changes nothing.
@@ -77,7 +78,7 @@ func (p *Placer) dryRun(
 
 	x := explain(req, chosen)
 	if refusal != nil {
-		x.Node, x.GPUs, x.Refusal = "", nil, refusal.Error()
+		x.Node, x.GPUs, x.Reason, x.Refusal = "", nil, "", refusal.Error()
 		if state.ticket != nil && ledger.IsRefusal(refusal) {
 			x.Notes = append(x.Notes, p.waitNote(req, chosen))
 		}
@@ -105,14 +106,10 @@ func (p *Placer) waitNote(req *request, refused choice) string {
 }
 
 func strategyInForce(s *scheduler.Scheduler) string {
-	if !usesPriority(s, "strategy") {
+	if !s.Uses("strategy") {
 		return "off"
 	}
 	return s.Strategy()
-}
-
-func usesPriority(s *scheduler.Scheduler, name string) bool {
-	return slices.ContainsFunc(s.Priorities(), func(p scheduler.WeightedPriority) bool { return p.Name == name })
 }
 
 // explain words a choice for users.
@@ -134,13 +131,12 @@ func explain(req *request, chosen choice) report.Explanation {
 	if d.Node != nil {
 		x.Node, x.GPUs = d.Verdicts[0].Node, d.Container.GPUs.IDs
 	}
-	if d.Fitting > 1 && d.Verdicts[0].Total == d.Verdicts[1].Total {
-		x.Notes = append(x.Notes, x.Node+" wins a tie: nodes that have the image go first, and then they take turns.")
-	}
+	x.Reason = reasonFor(d)
 	for _, v := range d.Verdicts {
-		verdict := report.Verdict{Node: v.Node, Refusal: v.Refusal, Total: v.Total}
+		verdict := report.Verdict{Node: v.Node, Refusal: v.Refusal, LostOn: string(v.LostOn), Total: v.Total}
 		for _, score := range v.Scores {
-			verdict.Scores = append(verdict.Scores, report.Score(score))
+			verdict.Scores = append(verdict.Scores,
+				report.Score{Priority: score.Priority, Tier: string(score.Tier), Value: score.Value, Weight: score.Weight})
 		}
 		x.Nodes = append(x.Nodes, verdict)
 	}
@@ -152,4 +148,31 @@ func explain(req *request, chosen choice) report.Explanation {
 		x.Trace = append(x.Trace, report.Step{Name: step.Name, Seconds: step.Duration.Seconds()})
 	}
 	return x
+}
+
+// advantages says how the winner stands to a node that lost on a tier.
+var advantages = map[strategy.Tier]string{
+	strategy.Health:       "%s has failed fewer calls lately than %s",
+	strategy.Memory:       "%s has memory to spare, and %s is nearly out of it",
+	strategy.Soft:         "%s meets more of them than %s",
+	strategy.Locality:     "%s is the better place for its group or its ports than %s",
+	strategy.StrandedGPUs: "on %s it leaves fewer GPUs that likely jobs could not use than on %s",
+	strategy.GPUFit:       "it leaves less room over on %s than on %s",
+	strategy.WeightedSum:  "%s scores higher than %s",
+	strategy.TieBreak:     "%s and %s score about the same, so what they already run counts",
+}
+
+// reasonFor says in words what decided between the winner and the next best.
+func reasonFor(d *scheduler.Decision) string {
+	switch {
+	case d.Fitting == 0:
+		return ""
+	case d.Fitting == 1:
+		return "No other node fits."
+	}
+	winner, next := d.Verdicts[0].Node, d.Verdicts[1]
+	if next.LostOn == "" {
+		return winner + " wins a tie: nodes that have the image go first, and then they take turns."
+	}
+	return fmt.Sprintf("Decided by %s: %s.", next.LostOn, fmt.Sprintf(advantages[next.LostOn], winner, next.Node))
 }

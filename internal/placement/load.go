@@ -11,30 +11,31 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
-	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
-	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 const (
 	// loadPace bounds what measuring costs a manager, as each reading is a TLS handshake.
 	loadPace = 10 * time.Millisecond
+	// refreshPace is the same for the readings that only placing wants, which go on all the time.
+	refreshPace = 50 * time.Millisecond
 	// loadTimeout keeps a hung agent from holding up the others' readings.
 	loadTimeout = 2 * time.Second
 	// loadWait is how long a client waits for a round of readings.
 	loadWait = time.Second
 )
 
-// LoadMeter asks the agents how busy their hosts are, and tells the ledger. It asks only when somebody
-// wants to know, and all who do at one time share a round of readings.
+// LoadMeter asks the agents how busy their hosts are, and tells the ledger. All who want to know
+// at one time share a round of readings.
 type LoadMeter struct {
 	agents  *agent.Client
 	engines *view.Roster
 	ledger  *ledger.Ledger
 	wanted  chan struct{} // capacity 1
 
-	mu   sync.Mutex
-	done chan struct{} // closed when the next round, or the one under way, ends
+	mu    sync.Mutex
+	done  chan struct{} // closed when the next round, or the one under way, ends
+	began time.Time     // of the last round
 }
 
 // NewLoadMeter returns a meter that measures nothing until it is run. Agents may be nil.
@@ -51,9 +52,13 @@ func (m *LoadMeter) Measure(ctx context.Context) {
 	}
 }
 
-// MeasureFor asks for new readings if s ranks nodes by them. It does not wait.
-func (m *LoadMeter) MeasureFor(s *scheduler.Scheduler) {
-	if usesPriority(s, strategy.MeasuredLoad().Name) {
+// Refresh asks for new readings if they are due, which in a larger cluster is less often. It does not wait.
+// Call it at intervals.
+func (m *LoadMeter) Refresh(context.Context) {
+	m.mu.Lock()
+	age := time.Since(m.began)
+	m.mu.Unlock()
+	if age >= time.Duration(len(m.engines.All()))*refreshPace {
 		m.ask()
 	}
 }
@@ -63,7 +68,7 @@ func (m *LoadMeter) ask() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.done == nil {
-		m.done = make(chan struct{})
+		m.done, m.began = make(chan struct{}), time.Now()
 		m.wanted <- struct{}{}
 	}
 	return m.done
@@ -101,7 +106,7 @@ func (m *LoadMeter) readAll(ctx context.Context) {
 			m.ledger.SetLoad(e.ID, node.Resources{
 				NanoCPUs: int64(load.CPU * float64(status.CPUs) * nanoCPUsPerCPU),
 				Memory:   int64(load.Memory * float64(status.Memory)),
-			})
+			}, status.Memory)
 		}
 		return err
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 )
 
 // PlanRebalance returns the moves after which the scheduler would leave the running tasks where they are.
-// Each task is considered once, those of the fullest node first, and moves only to a node that scores
+// Each task is considered once, those of the fullest node first, and moves only to a node that ranks
 // higher than its own.
 func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 	rescheduler := t.p.config.Rescheduler()
@@ -40,12 +41,14 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 	planner := t.p.chooser
 	planner.ledger = planner.ledger.Clone()
 	unplanned, counts := map[*view.Engine][]store.Task{}, map[*view.Engine]int{}
+	lowOnMemory := map[string]bool{}
 	for _, e := range t.p.config.Engines.All() {
 		tasks := slices.DeleteFunc(t.p.config.Store.Tasks.OnNode(e.ID), func(task store.Task) bool {
 			return !task.Running || e.Mirror.Container(task.ContainerID) == nil
 		})
 		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
-		counts[e] = planner.ledger.Usage(e.ID).ContainerCount
+		usage := t.p.config.Ledger.Usage(e.ID)
+		counts[e], lowOnMemory[e.ID] = usage.ContainerCount, usage.LowOnMemory
 		if len(tasks) > 0 && !e.Status().Cordoned {
 			unplanned[e] = tasks
 		}
@@ -63,7 +66,7 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 		if !rescheduler.Movable(task) {
 			continue
 		}
-		if better, found := t.betterNode(ctx, &planner, task, from); found {
+		if better, found := t.betterNode(ctx, &planner, task, from, lowOnMemory); found {
 			moved := better.Decision.Container
 			moved.ID = task.ContainerID
 			planner.ledger.RemoveContainer(from.ID, task.ContainerID)
@@ -78,7 +81,10 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 }
 
 // betterNode takes the first three steps of a task's replacement, on the planner's copy of the ledger.
-func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task, from *view.Engine) (choice, bool) {
+// That has no measurements, since no planned move would change them, so lowOnMemory names the nodes to stay off.
+func (t Tasks) betterNode(
+	ctx context.Context, planner *chooser, task store.Task, from *view.Engine, lowOnMemory map[string]bool,
+) (choice, bool) {
 	options, state := t.optionsToReplace(ctx, task), &retryState{}
 	options.dryRun = true
 	req, err := t.p.reader.read([]byte(task.Request), options, state)
@@ -92,14 +98,17 @@ func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task
 	if cmp.Or(needs.Strategy, needs.Scheduler.Strategy()) == "random" {
 		needs.Strategy = "spread" // This is what random placement comes to in the long run.
 	}
+	needs.Requirements = append(needs.Requirements, node.Requirement{
+		Unmet: "had too little memory free", Met: func(n *node.Node) bool { return n.ID == from.ID || !lowOnMemory[n.ID] },
+	})
 	best, err := planner.choose(ctx, needs, dryRun)
 	if err != nil || !req.image.RunsOn(best.engine) || best.Request.AllowFailing {
 		return choice{}, false
 	}
-	// A node that refuses its own container scores 0. It may be overbooked, or have a container that came later.
+	// A node that refuses its own container is worse than any. It may be overbooked, or have a container that came later.
 	verdicts := best.Decision.Verdicts
 	own := slices.IndexFunc(verdicts, func(v scheduler.Verdict) bool { return v.Node == from.Name() })
-	return best, own > 0 && verdicts[0].Total > verdicts[own].Total
+	return best, own > 0 && (verdicts[own].LostOn != "" || verdicts[own].Refusal != "")
 }
 
 // Move carries out one move of a plan. It returns once the replacement runs, and has passed its health check

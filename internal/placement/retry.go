@@ -3,6 +3,7 @@ package placement
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/containerd/errdefs"
 
@@ -42,6 +43,9 @@ type retryState struct {
 	keptName *ledger.Claim
 	ports    []uint16      // allocated at the gateway
 	paths    *binds.Search // nil without host paths
+
+	// observed has the scheduler learn from the request once, however many tries it takes.
+	observed sync.Once
 
 	harmlessLeft, unclearLeft int
 	// requirements keep later tries off the nodes that have failed.

@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -96,7 +97,7 @@ func (p *Placer) declined(ctx context.Context, s *scheduler.Scheduler, wish queu
 	names := map[string]bool{}
 	if unfit, isUnfit := errors.AsType[*scheduler.FitError](refusal); isUnfit {
 		for _, r := range unfit.Refusals {
-			if r.Filter == scheduler.ExtenderFilter {
+			if r.Filter == extender.FilterName {
 				for _, name := range r.Nodes {
 					names[name] = true
 				}
@@ -104,12 +105,13 @@ func (p *Placer) declined(ctx context.Context, s *scheduler.Scheduler, wish queu
 		}
 	}
 	isFull := func(n *node.Node) bool { return !names[n.Name] && wish.Prospect(n) == scheduler.Later }
-	full := p.config.Ledger.Emptied(isFull)
-	attempt, bare := s.NewAttempt(), &node.Request{Container: wish.Request.Container, Image: wish.Request.Image}
-	attempt.DryRun = true
-	decision, err := attempt.Decide(bare, full)
-	for errors.Is(err, scheduler.ErrMustConsult) && attempt.Consult(ctx) == nil {
-		decision, err = attempt.Decide(bare, full)
+	q := scheduler.Query{
+		Request: &node.Request{Container: wish.Request.Container, Image: wish.Request.Image},
+		Fleet:   scheduler.NewFleet(p.config.Ledger.Emptied(isFull)...), Advice: new(extender.Advice), DryRun: true,
+	}
+	decision, err := s.Decide(q)
+	for errors.Is(err, scheduler.ErrMustConsult) && q.Advice.Consult(ctx) == nil {
+		decision, err = s.Decide(q)
 	}
 	if decision != nil { // Without an answer, the create waits for all of them.
 		for _, verdict := range decision.Verdicts {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -36,33 +37,53 @@ func (g GPUs) names(gpu GPU) bool { return slices.ContainsFunc(g.IDs, gpu.answer
 
 func (g GPU) answersTo(id string) bool { return id != "" && (id == g.Index || id == g.UUID) }
 
-// gpuReservations are the GPUs that some of a node's containers hold.
-type gpuReservations []GPUs
-
-func (c gpuReservations) with(g GPUs) gpuReservations {
-	if g.Any() {
-		return append(c, g)
-	}
-	return c
+// A GPUJob is what a container with GPUs reserves.
+type GPUJob struct {
+	GPUs      GPUs
+	Resources Resources
 }
 
-func (c gpuReservations) without(g GPUs) gpuReservations {
-	for i, held := range c {
-		if held.All == g.All && held.Count == g.Count && slices.Equal(held.IDs, g.IDs) {
-			return slices.Delete(c, i, i+1)
+// gpuReservations are those of some of a node's containers.
+type gpuReservations []GPUJob
+
+func (r gpuReservations) with(c *Container) gpuReservations {
+	if c.GPUs.Any() {
+		return append(r, GPUJob{c.GPUs, c.Resources})
+	}
+	return r
+}
+
+func (r gpuReservations) without(c *Container) gpuReservations {
+	for i, job := range r {
+		if g := job.GPUs; g.All == c.GPUs.All && g.Count == c.GPUs.Count && slices.Equal(g.IDs, c.GPUs.IDs) &&
+			job.Resources == c.Resources {
+			return slices.Delete(r, i, i+1)
 		}
 	}
-	return c
+	return r
 }
 
 // cover reports whether any of the reservations is for the node's i'th GPU.
-func (c gpuReservations) cover(i int, gpu GPU) bool {
-	for _, g := range c {
-		if g.All || i < g.Count || g.names(gpu) {
+func (r gpuReservations) cover(i int, gpu GPU) bool {
+	for j := range r {
+		if g := &r[j].GPUs; g.All || i < g.Count || g.names(gpu) {
 			return true
 		}
 	}
 	return false
+}
+
+// GPUJobs yields the node's containers that have GPUs, released ones included.
+func (n *Node) GPUJobs() iter.Seq[GPUJob] {
+	return func(yield func(GPUJob) bool) {
+		for _, jobs := range [...]gpuReservations{n.heldGPUs, n.releasedGPUs} {
+			for _, job := range jobs {
+				if !yield(job) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // FreeGPUs returns how many of the node's GPUs no container holds.
@@ -119,7 +140,7 @@ func (n *Node) Grant(want GPUs) GPUs {
 // another holds now.
 func (n *Node) TakenGPUs(had GPUs) (ids []string) {
 	for i, gpu := range n.GPUs {
-		if (gpuReservations{had}).cover(i, gpu) && n.heldGPUs.cover(i, gpu) {
+		if (gpuReservations{{GPUs: had}}).cover(i, gpu) && n.heldGPUs.cover(i, gpu) {
 			ids = append(ids, gpu.ID())
 		}
 	}

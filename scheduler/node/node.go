@@ -30,6 +30,7 @@ type Node struct {
 	labels                   map[string]index // the containers' label values, by key
 	images                   index
 	superseded               int
+	lowOnMemory              bool
 }
 
 // A Platform is an operating system and an architecture, spelled as GOOS and
@@ -83,12 +84,12 @@ func (n *Node) Add(c *Container) {
 
 	n.portsLike(c).add(c.Ports)
 	if c.Released {
-		n.releasedGPUs = n.releasedGPUs.with(c.GPUs)
+		n.releasedGPUs = n.releasedGPUs.with(c)
 		return
 	}
-	n.heldGPUs = n.heldGPUs.with(c.GPUs)
+	n.heldGPUs = n.heldGPUs.with(c)
 	n.groups = n.groups.with(c.Group)
-	n.reserved, n.estimated = n.reserved.plus(c.Resources), n.estimated.plus(c.Estimate())
+	n.reserved, n.estimated = n.reserved.Plus(c.Resources), n.estimated.Plus(c.Estimate())
 }
 
 // Remove undoes one earlier Add of c.
@@ -108,10 +109,10 @@ func (n *Node) Remove(c *Container) {
 
 	n.portsLike(c).remove(c.Ports)
 	if c.Released {
-		n.releasedGPUs = n.releasedGPUs.without(c.GPUs)
+		n.releasedGPUs = n.releasedGPUs.without(c)
 		return
 	}
-	n.heldGPUs = n.heldGPUs.without(c.GPUs)
+	n.heldGPUs = n.heldGPUs.without(c)
 	n.groups = n.groups.without(c.Group)
 	n.reserved, n.estimated = n.reserved.minus(c.Resources), n.estimated.minus(c.Estimate())
 }
@@ -163,6 +164,9 @@ func (n *Node) Members(group string) int { return n.groups.count(group) }
 // Containers returns how many containers the node has, released and in-flight
 // ones included.
 func (n *Node) Containers() int { return len(n.ids) - n.superseded }
+
+// Active returns how many containers the node has that are not released.
+func (n *Node) Active() int { return len(n.groups) }
 
 // Holds reports whether the container that d refers to is on the node.
 func (n *Node) Holds(d Dependency) bool {

@@ -17,13 +17,14 @@ func (r Resources) Overcommit(fraction float64) Resources {
 	// Round before truncating, since 0.29 * 100 falls just short of 29.
 	percent := int64(math.Round(fraction*1e6)) / 1e4
 	cpus := r.NanoCPUs / nanosPerCPU
-	return r.plus(Resources{
+	return r.Plus(Resources{
 		NanoCPUs: cpus * percent / 100 * nanosPerCPU,
 		Memory:   r.Memory * percent / 100,
 	})
 }
 
-func (r Resources) plus(o Resources) Resources {
+// Plus returns the sum of two amounts.
+func (r Resources) Plus(o Resources) Resources {
 	return Resources{NanoCPUs: r.NanoCPUs + o.NanoCPUs, Memory: r.Memory + o.Memory}
 }
 

@@ -5,7 +5,7 @@ import "github.com/shoal-cluster/shoal/scheduler/node"
 // UncontestedPorts returns the priority that scores 0 where the request would
 // take a port that an exited container needs to start again, and 100 elsewhere.
 func UncontestedPorts() Priority {
-	return Priority{Name: "uncontested-ports", Prepare: uncontestedPorts}
+	return Priority{Name: "uncontested-ports", Tier: Locality, Prepare: uncontestedPorts}
 }
 
 func uncontestedPorts(req *node.Request, _ Field) Scorer {

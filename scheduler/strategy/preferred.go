@@ -5,7 +5,7 @@ import "github.com/shoal-cluster/shoal/scheduler/node"
 // PreferredNodes returns the priority that scores 100 on the nodes that the
 // request prefers, and 0 elsewhere.
 func PreferredNodes() Priority {
-	return Priority{Name: "preferred-nodes", Prepare: preferredNodes}
+	return Priority{Name: "preferred-nodes", Tier: Locality, Prepare: preferredNodes}
 }
 
 func preferredNodes(req *node.Request, _ Field) Scorer {

@@ -4,7 +4,9 @@ import "github.com/shoal-cluster/shoal/scheduler/node"
 
 // SoftExpressions returns the priority that scores a node by the share of the
 // request's soft constraints, affinities and whitelists that it meets.
-func SoftExpressions() Priority { return Priority{Name: "soft-expressions", Prepare: softExpressions} }
+func SoftExpressions() Priority {
+	return Priority{Name: "soft-expressions", Tier: Soft, Prepare: softExpressions}
+}
 
 func softExpressions(req *node.Request, _ Field) Scorer {
 	var wishes []func(*node.Node) bool

@@ -9,7 +9,9 @@ import (
 // TopologySpread returns the priority that spreads a request's group over the values of
 // the labels in its Spread, as Kubernetes' soft topology spread constraints do. A node
 // that lacks one of the labels scores 0.
-func TopologySpread() Priority { return Priority{Name: "topology-spread", Prepare: topologySpread} }
+func TopologySpread() Priority {
+	return Priority{Name: "topology-spread", Tier: Locality, Prepare: topologySpread}
+}
 
 func topologySpread(req *node.Request, field Field) Scorer {
 	if len(req.Spread) == 0 {

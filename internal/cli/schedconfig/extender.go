@@ -15,11 +15,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 )
 
-// extender has the keys of an extender in the configuration of Kubernetes' scheduler.
-type extender struct {
+// extenderEntry has the keys of an extender in the configuration of Kubernetes' scheduler.
+type extenderEntry struct {
 	URLPrefix        string         `yaml:"urlPrefix"`
 	FilterVerb       string         `yaml:"filterVerb"`
 	PrioritizeVerb   string         `yaml:"prioritizeVerb"`
@@ -43,15 +43,15 @@ type resource struct {
 var resourceNames = []string{"cpu", "memory", "nvidia.com/gpu"}
 
 // convert makes the checks that the scheduler does not make itself. earlier are the extenders above x in the file.
-func (x extender) convert(dir string, earlier []scheduler.Extender) (e scheduler.Extender, err error) {
-	e = scheduler.Extender{
+func (x extenderEntry) convert(dir string, earlier []extender.Config) (e extender.Config, err error) {
+	e = extender.Config{
 		URLPrefix: x.URLPrefix, FilterVerb: x.FilterVerb, PrioritizeVerb: x.PrioritizeVerb,
 		Ignorable: x.Ignorable, NodeCacheCapable: x.NodeCacheCapable,
 	}
 	if x.HTTPTimeout != nil {
 		e.HTTPTimeout = *x.HTTPTimeout
 	}
-	sameCalls := func(other scheduler.Extender) bool {
+	sameCalls := func(other extender.Config) bool {
 		return other.URLPrefix == e.URLPrefix && other.FilterVerb == e.FilterVerb && other.PrioritizeVerb == e.PrioritizeVerb
 	}
 	switch e.Weight, err = parseWeight(x.Weight); {

@@ -32,7 +32,7 @@ type (
 		Percentage yaml.Node    `yaml:"percentageOfNodesToScore"`
 	}
 	priorityList []located[priority]
-	extenderList []located[extender]
+	extenderList []located[extenderEntry]
 	priority     struct {
 		Name   string    `yaml:"name"`
 		Weight yaml.Node `yaml:"weight"`

@@ -29,9 +29,7 @@ type Scenario struct {
 func (s Scenario) Run(ctx context.Context, strategyName string) (Result, error) {
 	config := s.Scheduler
 	config.Strategy, config.Extenders = strategyName, nil
-	if random := strategy.Random(s.Seed); strategyName == random.Name {
-		config.Priorities = withStrategy(config.Priorities, random)
-	}
+	config.CustomStrategies = []strategy.Priority{strategy.Random(s.Seed)}
 	placer, err := scheduler.New(config)
 	if err != nil {
 		return Result{}, err
@@ -53,15 +51,6 @@ func (s Scenario) Run(ctx context.Context, strategyName string) (Result, error) 
 		}
 	}
 	return r.result(), nil
-}
-
-// withStrategy makes the priority named "strategy" score as main does, and keeps its weight.
-func withStrategy(priorities []scheduler.WeightedPriority, main strategy.Priority) []scheduler.WeightedPriority {
-	isStrategy := func(p scheduler.WeightedPriority) bool { return p.Name == "strategy" }
-	known := slices.Concat(priorities, scheduler.DefaultPriorities())
-	slot := known[slices.IndexFunc(known, isStrategy)]
-	slot.Prepare = main.Prepare
-	return append(slices.DeleteFunc(slices.Clone(priorities), isStrategy), slot)
 }
 
 // A replay is the state of one run.

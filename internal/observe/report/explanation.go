@@ -13,6 +13,8 @@ type Explanation struct {
 	Node    string   `json:"node,omitempty"`
 	GPUs    []string `json:"gpus,omitempty"`
 	Refusal string   `json:"refusal,omitempty"`
+	// Reason says in a sentence what decided between the winner and the next best.
+	Reason string `json:"reason,omitempty"`
 
 	// Recorded is set for the decision that placed the container, and not for a dry run.
 	Recorded  bool      `json:"recorded"`
@@ -30,15 +32,19 @@ type Explanation struct {
 
 // Verdict is one node's refusal, or its scores.
 type Verdict struct {
-	Node    string  `json:"node"`
-	Refusal string  `json:"refusal,omitempty"`
-	Scores  []Score `json:"scores,omitempty"`
-	Total   float64 `json:"total"`
+	Node    string `json:"node"`
+	Refusal string `json:"refusal,omitempty"`
+	// LostOn is the tier in which the node fell behind the winner, if it did.
+	LostOn string  `json:"lostOn,omitempty"`
+	Scores []Score `json:"scores,omitempty"`
+	// Total is the sum of the weighted scores whose tier is "weighted sum".
+	Total float64 `json:"total"`
 }
 
-// Score is one priority's opinion of a node, from 0 to 100.
+// Score is one priority's opinion of a node. Higher is better.
 type Score struct {
 	Priority string  `json:"priority"`
+	Tier     string  `json:"tier"`
 	Value    float64 `json:"value"`
 	Weight   float64 `json:"weight"`
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -18,6 +19,9 @@ import (
 type Order struct {
 	node.Request
 	Scheduler *scheduler.Scheduler
+	// Advice and DryRun are as in [scheduler.Query].
+	Advice *extender.Advice
+	DryRun bool
 	// Ticket is the create's place in the queue. It is nil unless the create may wait.
 	Ticket *queue.Ticket
 	// Original, if set, is a container that this one does not compete with for room.
@@ -53,8 +57,8 @@ func IsRefusal(err error) bool {
 }
 
 // Place chooses a node, and claims the container's name and room there. After
-// [scheduler.ErrMustConsult], have the attempt consult its extenders, and call Place again.
-func (l *Ledger) Place(order Order, attempt *scheduler.Attempt) (Choice, error) {
+// [scheduler.ErrMustConsult], consult the order's Advice, and call Place again.
+func (l *Ledger) Place(order Order) (Choice, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if order.KeptName != nil {
@@ -71,10 +75,7 @@ func (l *Ledger) Place(order Order, attempt *scheduler.Attempt) (Choice, error) 
 	} else if err := l.checkName(order.Name, order.Original); err != nil {
 		return Choice{}, err
 	}
-	if nodeID, unanswered := l.lastTried.Peek(order.Name); unanswered {
-		order.Preferred = map[string]bool{nodeID: true}
-	}
-	choice, err := l.decide(order, attempt)
+	choice, err := l.decideAfterLastTry(order)
 	if err != nil {
 		return choice, err
 	}
@@ -90,15 +91,33 @@ func (l *Ledger) Place(order Order, attempt *scheduler.Attempt) (Choice, error) 
 }
 
 // Preview chooses a node as Place would. It claims nothing, and does not check the name.
-func (l *Ledger) Preview(order Order, attempt *scheduler.Attempt) (Choice, error) {
+func (l *Ledger) Preview(order Order) (Choice, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.decide(order, attempt)
+	return l.decide(order)
+}
+
+// decideAfterLastTry sends a name back to the node that never answered a create of it, if that node still fits.
+// Should the first container turn up there after all, its engine refuses the second, where another would not.
+// The caller holds l.mu.
+func (l *Ledger) decideAfterLastTry(order Order) (Choice, error) {
+	if nodeID, unanswered := l.lastTried.Peek(order.Name); unanswered {
+		again := order
+		again.Requirements = append(slices.Clip(order.Requirements), node.Requirement{
+			Unmet: "had not been tried for this name before",
+			Met:   func(n *node.Node) bool { return n.ID == nodeID && !n.Failing },
+		})
+		if choice, err := l.decide(again); !IsRefusal(err) {
+			choice.Request = new(order.Request)
+			return choice, err
+		}
+	}
+	return l.decide(order)
 }
 
 // decide asks the scheduler, as if the containers that are being replaced were gone already.
 // The caller holds l.mu.
-func (l *Ledger) decide(order Order, attempt *scheduler.Attempt) (choice Choice, err error) {
+func (l *Ledger) decide(order Order) (choice Choice, err error) {
 	choice.Request = new(order.Request)
 	req, outgoing := order.Request, l.outgoing(order)
 	req.Requirements = slices.Concat(req.Requirements, l.precedence(choice.Request, order.Ticket, outgoing))
@@ -109,10 +128,11 @@ func (l *Ledger) decide(order Order, attempt *scheduler.Attempt) (choice Choice,
 		}
 	}
 
-	choice.Decision, err = attempt.DecideIn(&req, &l.fleet)
+	query := scheduler.Query{Request: &req, Fleet: &l.fleet, Advice: order.Advice, DryRun: order.DryRun}
+	choice.Decision, err = order.Scheduler.Decide(query)
 	if IsRefusal(err) && onlyFailingNodesSuit(l.fleet.Nodes(), order.Scheduler, choice.Request) {
 		req.AllowFailing, choice.Request.AllowFailing = true, true
-		choice.Decision, err = attempt.DecideIn(&req, &l.fleet)
+		choice.Decision, err = order.Scheduler.Decide(query)
 	}
 	if err != nil {
 		err = fault.Also(err, errdefs.ErrUnavailable)

@@ -55,13 +55,14 @@ export function containerDetails(container, decision) {
 
 function why(decision) {
   const shown = 8;
-  const verdict = ({ node, refusal, scores = [], total }) =>
+  const verdict = ({ node, refusal, scores = [], lostOn }) =>
     el(node === decision.node ? "li.winner" : "li",
-      el("div", el("b", node), el("span.remark", refusal ? "does not fit" : `scores ${number(total)}`)),
+      el("div", el("b", node), el("span.remark", refusal ? "does not fit" : node === decision.node ? "wins" : lostOn ? `lost on ${lostOn}` : "lost a tie")),
       el("p.quiet", refusal || scores.map(({ priority, value }) => `${priority} ${number(value)}`).join(" · ")));
   return [
     decision.notes?.map((note) => el("p.quiet", note)),
     el("p", decision.refusal || `Of ${count(decision.examined, "node")} examined, ${number(decision.fitting)} fit. The strategy, ${decision.strategy}, chose ${decision.node}.`),
+    decision.reason && el("p", decision.reason),
     el("ul.verdicts", (decision.nodes ?? []).slice(0, shown).map(verdict)),
   ];
 }

@@ -1,4 +1,4 @@
-package scheduler
+package extender
 
 import (
 	"context"
@@ -7,24 +7,28 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shoal-cluster/shoal/scheduler/internal/kube"
+	"github.com/shoal-cluster/shoal/scheduler/extender/internal/kube"
 )
 
-// extenderScale converts an extender's scores, from 0 to 10, to a priority's, from 0 to 100.
-const extenderScale = 10
+const (
+	// scale converts an extender's scores, from 0 to 10, to a priority's, from 0 to 100.
+	scale = 10
+	// maxScore keeps an absurd score from overflowing the weighted sum. Scores beyond 10 count, as in Kubernetes.
+	maxScore = 1e9
+)
 
-// Consult asks the extenders about the nodes that the last Decide found to fit: their
+// Consult asks the extenders about the nodes that the last decision found to fit: their
 // filters one after another, and then their scores all at once. It fails if ctx ends, or
 // if the filter of an extender that is not ignorable does.
-func (a *Attempt) Consult(ctx context.Context) error {
-	defer a.trace.record(stepExtenders, time.Now())
-	c := consultation{advice: &a.advice, nodes: a.advice.unasked, spent: map[*adviser]time.Duration{}}
-	a.advice.unasked = nil
+func (a *Advice) Consult(ctx context.Context) error {
+	defer func(start time.Time) { a.spent += time.Since(start) }(time.Now())
+	c := consultation{Advice: a, nodes: a.unasked, spentOn: map[*adviser]time.Duration{}}
+	a.unasked = nil
 	for _, n := range c.nodes {
 		c.objections[n.Name()] = ""
 	}
 	for _, e := range slices.Clone(c.advisers) {
-		if err := c.filter(ctx, e); err != nil && !e.Ignorable {
+		if err := c.filter(ctx, e); err != nil && !e.config.Ignorable {
 			c.forgetUnfiltered()
 			return fmt.Errorf("%s: %w", e.name, err)
 		} else if err != nil {
@@ -37,29 +41,30 @@ func (a *Attempt) Consult(ctx context.Context) error {
 
 // A consultation is one round of calls to the extenders.
 type consultation struct {
-	*advice
-	nodes []kube.Node // those that no extender has refused
-	spent map[*adviser]time.Duration
+	*Advice
+	nodes   []kube.Node // those that no extender has refused
+	spentOn map[*adviser]time.Duration
 }
 
 func (c *consultation) question(e *adviser) kube.Question {
-	return kube.Question{Pod: c.pod, Nodes: c.nodes, NamesOnly: e.NodeCacheCapable}
+	return kube.Question{Pod: c.pod, Nodes: c.nodes, NamesOnly: e.config.NodeCacheCapable}
 }
 
 // timeLeft returns a context that ends when e has used up its timeout.
 func (c *consultation) timeLeft(ctx context.Context, e *adviser) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, e.HTTPTimeout-c.spent[e], fmt.Errorf("no answer within %s", e.HTTPTimeout))
+	timeout := e.config.HTTPTimeout
+	return context.WithTimeoutCause(ctx, timeout-c.spentOn[e], fmt.Errorf("no answer within %s", timeout))
 }
 
 func (c *consultation) filter(ctx context.Context, e *adviser) error {
-	if e.FilterVerb == "" || len(c.nodes) == 0 {
+	if e.config.FilterVerb == "" || len(c.nodes) == 0 {
 		return nil
 	}
 	ctx, cancel := c.timeLeft(ctx, e)
 	defer cancel()
 	start := time.Now()
-	refused, err := e.client.Filter(ctx, e.FilterVerb, c.question(e))
-	c.spent[e] = time.Since(start)
+	refused, err := e.client.Filter(ctx, e.config.FilterVerb, c.question(e))
+	c.spentOn[e] = time.Since(start)
 
 	for name, reason := range refused {
 		c.objections[name] = "failed " + e.name
@@ -71,7 +76,7 @@ func (c *consultation) filter(ctx context.Context, e *adviser) error {
 	return err
 }
 
-// forgetUnfiltered marks the remaining nodes as not asked about. Otherwise a caller that calls Decide again
+// forgetUnfiltered marks the remaining nodes as not asked about. Otherwise a caller that decides again
 // after a failure would find them passed, though the extender never answered.
 func (c *consultation) forgetUnfiltered() {
 	for _, n := range c.nodes {
@@ -86,7 +91,7 @@ func (c *consultation) prioritize(ctx context.Context) {
 	failures := make([]error, len(c.advisers))
 	var calls sync.WaitGroup
 	for i, e := range c.advisers {
-		if e.PrioritizeVerb != "" && !e.failedToScore {
+		if e.config.PrioritizeVerb != "" && !e.failedToScore {
 			calls.Go(func() { failures[i] = c.score(ctx, e) })
 		}
 	}
@@ -102,14 +107,14 @@ func (c *consultation) prioritize(ctx context.Context) {
 func (c *consultation) score(ctx context.Context, e *adviser) error {
 	ctx, cancel := c.timeLeft(ctx, e)
 	defer cancel()
-	scores, err := e.client.Prioritize(ctx, e.PrioritizeVerb, c.question(e))
+	scores, err := e.client.Prioritize(ctx, e.config.PrioritizeVerb, c.question(e))
 	for name, score := range scores {
-		e.scores[name] = score * extenderScale
+		e.scores[name] = scale * max(-maxScore, min(score, maxScore))
 	}
 	return err
 }
 
-// dismiss leaves an ignorable extender out of the rest of the attempt, so that a dead
+// dismiss leaves an ignorable extender out of the rest of the advice, so that a dead
 // one costs its timeout once.
 func (c *consultation) dismiss(e *adviser, cause error) {
 	c.advisers = slices.DeleteFunc(c.advisers, func(other *adviser) bool { return other == e })

@@ -1,16 +1,15 @@
 package scheduler
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/filter"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
-
-// smallestSample is the number of nodes below which a search is not worth cutting short.
-const smallestSample = 100
 
 // A rule remembers which filter it came from.
 type rule struct {
@@ -28,6 +27,8 @@ func chooseFilters(names []string, custom []filter.Filter) ([]filter.Filter, err
 	var lasting, transient []filter.Filter
 	for _, f := range slices.Concat(builtIn, custom) {
 		switch {
+		case f.Name == "":
+			return nil, errors.New("a filter has no name")
 		case f.Rules == nil:
 			return nil, fmt.Errorf("filter %q has no Rules", f.Name)
 		case f.Transient:
@@ -39,45 +40,58 @@ func chooseFilters(names []string, custom []filter.Filter) ([]filter.Filter, err
 	return slices.Concat(lasting, transient), nil
 }
 
-func (s *Scheduler) rulesFor(req *node.Request) []rule {
+// withoutUnenforced drops what only a filter that is off would look at, so
+// that the priorities ignore it too.
+func (s *Scheduler) withoutUnenforced(req *node.Request) *node.Request {
+	enforced := *req
+	if !slices.Contains(s.filterNames, "constraint") {
+		enforced.Constraints = nil
+	}
+	if !slices.Contains(s.filterNames, "affinity") {
+		enforced.Affinities = nil
+	}
+	if !slices.Contains(s.filterNames, "whitelist") {
+		enforced.Whitelists = nil
+	}
+	if !slices.Contains(s.filterNames, "port") {
+		enforced.Ports = nil
+	}
+	return &enforced
+}
+
+// rulesFor returns the filters' rules for req, followed by the extenders' objections.
+func (s *Scheduler) rulesFor(req *node.Request, objections []filter.Rule) []rule {
 	rules := make([]rule, 0, len(s.filters))
 	for _, f := range s.filters {
 		for _, r := range f.Rules(req) {
+			if r.Met == nil {
+				r = faultyRule(f.Name)
+			}
 			rules = append(rules, rule{Rule: r, filterName: f.Name})
 		}
+	}
+	for _, r := range objections {
+		rules = append(rules, rule{Rule: r, filterName: extender.FilterName})
 	}
 	return rules
 }
 
-// findNodesThatFit collects the nodes that meet every rule, or a sample of them. Each
-// search for a sample goes on from where the last one stopped.
-func (r *round) findNodesThatFit() {
-	total, wanted, place := len(r.nodes), r.nodesToFind(), 0
-	if wanted < total {
-		place = int(r.scheduler.cursor.Load()) % total
+// faultyRule stands in for a rule that tests nothing. It refuses every node, since the filter was meant to guard them.
+func faultyRule(filterName string) filter.Rule {
+	return filter.Rule{
+		Met: func(*node.Node) bool { return false },
+		Explain: func([]*node.Node) string {
+			return "could not be checked, as a rule of the filter " + filterName + " has no Met"
+		},
 	}
-	keyed, others, question := splitByKey(r.rules)
-	remembered := r.fleet.recall(r.scheduler, question)
-	fitting, places, examined := r.fitting, r.places, 0
-	for ; examined < total && len(fitting) < wanted; examined++ {
-		n := r.nodes[place]
-		unmet, known := remembered.at(place)
-		if !known {
-			unmet = remembered.note(place, float64(firstUnmet(keyed, n)+1))
-		}
-		if unmet == 0 && firstUnmet(others, n) < 0 {
-			fitting, places = append(fitting, n), append(places, place)
-		} else {
-			r.noteRefused(n)
-		}
-		if place++; place == total {
-			place = 0
-		}
+}
+
+// explain says why the rule refused the nodes. A rule with no words of its own goes by the name of its filter.
+func (r rule) explain(refused []*node.Node) string {
+	if r.Explain == nil {
+		return "failed the filter " + r.filterName
 	}
-	r.fitting, r.places, r.examined = fitting, places, examined
-	if wanted < total && !r.DryRun {
-		r.scheduler.cursor.Store(int64(place))
-	}
+	return r.Explain(refused)
 }
 
 // splitByKey separates the rules whose verdicts can be cached from the others. question is their cache key.
@@ -92,25 +106,6 @@ func splitByKey(rules []rule) (keyed, others []rule, question string) {
 		keyed, words = append(keyed, r), strconv.AppendQuote(strconv.AppendQuote(words, r.filterName), r.Key)
 	}
 	return keyed, others, string(words)
-}
-
-func (r *round) nodesToFind() int {
-	// A sample could miss the one node that is preferred, or those that extenders were asked about.
-	if r.scheduler.percentage == 0 || hasPreferences(r.req) || r.advice.given() {
-		return len(r.nodes)
-	}
-	return max(smallestSample, len(r.nodes)*r.scheduler.percentage/100)
-}
-
-func hasPreferences(req *node.Request) bool {
-	return len(req.Preferred)+len(req.Spread) > 0 ||
-		slices.ContainsFunc(slices.Concat(req.Constraints, req.Affinities, req.Whitelists), node.Expression.Soft)
-}
-
-func (r *round) noteRefused(n *node.Node) {
-	if r.DryRun || len(r.refused) < keptVerdicts {
-		r.refused = append(r.refused, n)
-	}
 }
 
 // firstUnmet returns the index of the first rule that refuses n, or -1.
