@@ -97,9 +97,8 @@ func (l *Ledger) Preview(order Order) (Choice, error) {
 	return l.decide(order)
 }
 
-// decideAfterLastTry sends a name back to the node that never answered a create of it, if that node still fits.
-// Should the first container turn up there after all, its engine refuses the second, where another would not.
-// The caller holds l.mu.
+// decideAfterLastTry sends a name back to the node that never answered a create of it, if that node still fits,
+// however it ranks. [Ledger.Resolve] has the reason. The caller holds l.mu.
 func (l *Ledger) decideAfterLastTry(order Order) (Choice, error) {
 	if nodeID, unanswered := l.lastTried.Peek(order.Name); unanswered {
 		again := order
