@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"fmt"
-	"math"
+	"math/rand/v2"
 	"strconv"
 	"testing"
 
@@ -13,7 +13,7 @@ import (
 
 // busyNodes returns nodes in three zones, with thirty containers each.
 func busyNodes(count int) []*node.Node {
-	nodes := newNodes(count)
+	nodes := nodetest.Nodes(count)
 	for i, n := range nodes {
 		n.Labels = map[string]string{"zone": "z" + strconv.Itoa(i%3), "ostype": "linux", "storagedriver": "overlay2"}
 		n.Platforms = []node.Platform{{OS: "linux", Architecture: "amd64"}}
@@ -44,14 +44,8 @@ func TestAllocationsDoNotGrowWithTheCluster(t *testing.T) {
 	req, few, many := demandingRequest(t), busyNodes(3*keptVerdicts), busyNodes(300)
 	for _, name := range strategy.Names() {
 		s := newScheduler(t, Config{Strategy: name})
-		// The least of many runs, because under the race detector a sync.Pool drops
-		// one item in four.
 		allocations := func(nodes []*node.Node) float64 {
-			least := math.Inf(1)
-			for range 20 {
-				least = min(least, testing.AllocsPerRun(1, func() { winner(s, req, nodes) }))
-			}
-			return least
+			return testing.AllocsPerRun(20, func() { winner(s, req, nodes) })
 		}
 		if small, large := allocations(few), allocations(many); large > small {
 			t.Errorf("%s allocates %v times for %d nodes and %v times for %d", name, small, len(few), large, len(many))
@@ -64,14 +58,14 @@ func TestAllocationsDoNotGrowWithTheCluster(t *testing.T) {
 func BenchmarkSchedule(b *testing.B) {
 	for _, size := range []int{100, 1000, 10_000} {
 		nodes := busyNodes(size)
-		fleet := fleetOf(nodes)
+		fleet := NewFleet(nodes...)
 		run := func(name string, config Config, req *node.Request, growth int64) {
 			b.Run(fmt.Sprintf("nodes=%d/%s", size, name), func(b *testing.B) {
 				s := newScheduler(b, config)
 				b.ReportAllocs()
 				for b.Loop() {
 					req.Resources.Memory += growth
-					d, err := s.NewAttempt().DecideIn(req, fleet)
+					d, err := s.Decide(Query{Request: req, Fleet: fleet})
 					if err != nil {
 						b.Fatal(err)
 					}
@@ -84,7 +78,51 @@ func BenchmarkSchedule(b *testing.B) {
 		for _, name := range strategy.Names() {
 			run(name, Config{Strategy: name}, &node.Request{Container: using(64 * mib)}, 0)
 		}
+		run("unlimited", Config{}, &node.Request{}, 0)
 		run("new", Config{}, &node.Request{Container: using(64 * mib)}, 1)
 		run("demanding", Config{}, demandingRequest(b), 0)
+	}
+}
+
+// BenchmarkScheduleGPUs keeps a fleet of four kinds of node about two thirds full, with jobs of twenty shapes.
+// Each turn ends one job and places another, and the scheduler learns from it.
+func BenchmarkScheduleGPUs(b *testing.B) {
+	for _, size := range []int{100, 1000, 10_000} {
+		dice, s, fleet := rand.New(rand.NewPCG(1, 1)), newScheduler(b, Config{}), NewFleet(busyNodes(size)...)
+		var running []*Decision
+		job := func() node.Container {
+			gpus, cpus := []int64{1, 1, 1, 1, 1, 2, 4, 8}[dice.IntN(8)], 2+2*dice.Int64N(5)
+			resources := node.Resources{NanoCPUs: gpus * cpus * cpu, Memory: gpus * cpus * 4 * gib}
+			return node.Container{Resources: resources, GPUs: node.GPUs{Count: int(gpus)}}
+		}
+		for i, n := range fleet.Nodes() {
+			gpus := []int64{2, 4, 8, 8}[i%4]
+			n.Capacity = node.Resources{NanoCPUs: (gpus*12 + int64(i%4)) * cpu, Memory: gpus * 64 * gib}
+			n.GPUs = nodetest.GPUs(int(gpus))
+			for range 3 {
+				if c := job(); n.CanGrant(c.GPUs) {
+					c.GPUs = n.Grant(c.GPUs)
+					n.Add(&c)
+					running = append(running, &Decision{Node: n, Container: c})
+				}
+			}
+		}
+		b.Run(fmt.Sprintf("nodes=%d", size), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				req := &node.Request{Container: job()}
+				d, err := s.Decide(Query{Request: req, Fleet: fleet})
+				if s.Observe(req); err != nil {
+					continue
+				}
+				i := dice.IntN(len(running))
+				ended := running[i]
+				ended.Node.Remove(&ended.Container)
+				fleet.Changed(ended.Node)
+				d.Node.Add(&d.Container)
+				fleet.Changed(d.Node)
+				running[i] = d
+			}
+		})
 	}
 }

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -17,9 +16,7 @@ import (
 
 func dryRun(t *testing.T, s *Scheduler, req *node.Request, nodes []*node.Node) *Decision {
 	t.Helper()
-	attempt := s.NewAttempt()
-	attempt.DryRun = true
-	d, err := attempt.Decide(req, nodes)
+	d, err := s.Decide(Query{Request: req, Fleet: NewFleet(nodes...), DryRun: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,19 +43,22 @@ func TestVerdicts(t *testing.T) {
 	s := newScheduler(t, Config{Priorities: []WeightedPriority{
 		weighted("strategy", 0),
 		weighted("least-requested", 2),
-		scoring("wild", 3, map[string]float64{"n2": math.NaN(), "n3": 1e9, "n4": -5}),
+		scoring("wild", 3, map[string]float64{"n2": 900, "n3": 800, "n4": -5}),
 	}})
-	nodes := newNodes(4)
-	nodes[0].Health = 0
+	nodes := nodetest.Nodes(4)
+	nodes[0].Health, nodes[1].Health = 0, 67
 	nodes[1].Add(&node.Container{Resources: node.Resources{NanoCPUs: cpu, Memory: gib}})
 	d := decide(t, s, &node.Request{Container: node.Container{Resources: node.Resources{NanoCPUs: cpu, Memory: gib}}},
 		nodes)
-	decide(t, s, &node.Request{}, newNodes(4)) // reuses the tables
 
+	scores := func(health, least, wild float64) []Score {
+		const sum = strategy.WeightedSum
+		return []Score{{"health", strategy.Health, health, 1}, {"least-requested", sum, least, 2}, {"wild", sum, wild, 3}}
+	}
 	want := []Verdict{
-		{Node: "n3", Scores: []Score{{"least-requested", 75, 2}, {"wild", 100, 3}}, Total: 450},
-		{Node: "n4", Scores: []Score{{"least-requested", 75, 2}, {"wild", 0, 3}}, Total: 150},
-		{Node: "n2", Scores: []Score{{"least-requested", 50, 2}, {"wild", 0, 3}}, Total: 100},
+		{Node: "n3", Scores: scores(100, 75, 800), Total: 2550},
+		{Node: "n4", Scores: scores(100, 75, -5), Total: 135, LostOn: strategy.WeightedSum},
+		{Node: "n2", Scores: scores(67, 50, 900), Total: 2800, LostOn: strategy.Health},
 		{Node: "n1", Refusal: "is unhealthy"},
 	}
 	if diff := cmp.Diff(want, d.Verdicts); diff != "" {
@@ -73,7 +73,7 @@ func TestOnlyADryRunKeepsEveryVerdict(t *testing.T) {
 	s := newScheduler(t, Config{Priorities: []WeightedPriority{
 		scoring("mine", 1, map[string]float64{"n8": 2, "n9": 1, "n10": 5, "n11": 2, "n12": 7, "n13": 3, "n14": 6}),
 	}})
-	req, nodes := &node.Request{Constraints: nodetest.Expressions(t, "node!=/^n[1-7]$/")}, newNodes(14)
+	req, nodes := &node.Request{Constraints: nodetest.Expressions(t, "node!=/^n[1-7]$/")}, nodetest.Nodes(14)
 	if got, want := judged(decide(t, s, req, nodes)), "n12 n14 n10 n13 n8 n1 n2 n3 n4 n5"; got != want {
 		t.Errorf("a decision tells of %s, want %s", got, want)
 	}
@@ -83,7 +83,7 @@ func TestOnlyADryRunKeepsEveryVerdict(t *testing.T) {
 }
 
 func TestRefusalComesWithVerdicts(t *testing.T) {
-	nodes := newNodes(2)
+	nodes := nodetest.Nodes(2)
 	nodes[0].Add(new(using(gib)))
 	d, err := newScheduler(t, Config{}).Schedule(t.Context(), &node.Request{Container: using(5 * gib)}, nodes)
 	if _, ok := errors.AsType[*FitError](err); !ok || d.Node != nil {
@@ -106,7 +106,7 @@ func TestDryRunForetellsAndChangesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			asked, undisturbed := newScheduler(t, config()), newScheduler(t, config())
-			req, nodes := &node.Request{}, newNodes(250)
+			req, nodes := &node.Request{}, nodetest.Nodes(250)
 			for i := range 5 {
 				foretold := dryRun(t, asked, req, nodes).Node.Name
 				if got, want := winner(asked, req, nodes), winner(undisturbed, req, nodes); got != want || foretold != want {
@@ -118,11 +118,11 @@ func TestDryRunForetellsAndChangesNothing(t *testing.T) {
 }
 
 func TestDecisionNamesTheGPUs(t *testing.T) {
-	s, nodes := newScheduler(t, Config{}), newNodes(3)
+	s, nodes := newScheduler(t, Config{}), nodetest.Nodes(3)
 	nodes[1].GPUs = []node.GPU{{Index: "0", UUID: "GPU-a"}, {Index: "1", UUID: "GPU-b"}}
 	req := &node.Request{Container: node.Container{GPUs: node.GPUs{Count: 1}}}
 	for _, id := range []string{"GPU-a", "GPU-b"} {
-		if got := place(t, s, req, nodes).Container.GPUs; got.Count != 0 || !slices.Equal(got.IDs, []string{id}) {
+		if got := placeOn(t, s, req, nodes).Container.GPUs; got.Count != 0 || !slices.Equal(got.IDs, []string{id}) {
 			t.Errorf("granted %+v, want %s", got, id)
 		}
 	}
@@ -134,7 +134,7 @@ func TestDecisionNamesTheGPUs(t *testing.T) {
 
 func TestDecisionKeepsPortsThatNoFilterChecks(t *testing.T) {
 	req := &node.Request{Container: using(0, 80)}
-	d := decide(t, newScheduler(t, Config{Filters: []string{}}), req, newNodes(1))
+	d := decide(t, newScheduler(t, Config{Filters: []string{}}), req, nodetest.Nodes(1))
 	if !slices.Equal(d.Container.Ports, req.Ports) {
 		t.Errorf("the container has ports %v, want %v", d.Container.Ports, req.Ports)
 	}
@@ -147,9 +147,5 @@ func TestTrace(t *testing.T) {
 	}
 	if got, want := trace.Total(), 3012400*time.Nanosecond; got != want {
 		t.Errorf("the total is %s, want %s", got, want)
-	}
-	trace.record(stepExtenders, time.Now().Add(-time.Hour))
-	if len(trace) != 2 || trace[1].Duration < time.Hour+3*time.Millisecond {
-		t.Errorf("a step that is taken again does not add up: %s", trace)
 	}
 }

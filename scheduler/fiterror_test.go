@@ -12,7 +12,7 @@ import (
 
 func TestRefusalsExplainThemselves(t *testing.T) {
 	// n1 is in another zone, and has the most memory free.
-	nodes := newNodes(3)
+	nodes := nodetest.Nodes(3)
 	nodes[1].Labels["zone"], nodes[2].Labels["zone"] = "eu", "eu"
 	nodes[0].Add(new(using(0, 80)))
 	nodes[1].Add(new(using(920*mib, 80)))
@@ -44,7 +44,7 @@ func TestRefusalsExplainThemselves(t *testing.T) {
 }
 
 func TestFitErrorKeepsEachNodesReason(t *testing.T) {
-	nodes := newNodes(3)
+	nodes := nodetest.Nodes(3)
 	nodes[1].Health = 0
 	_, err := newScheduler(t, Config{}).Schedule(t.Context(), &node.Request{Container: using(5 * gib)}, nodes)
 	for _, n := range nodes {

@@ -5,16 +5,9 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
-
-func fleetOf(nodes []*node.Node) *Fleet {
-	fleet := new(Fleet)
-	for _, n := range nodes {
-		fleet.Add(n)
-	}
-	return fleet
-}
 
 // visitor finds out which nodes a decision looks at.
 type visitor struct {
@@ -30,7 +23,7 @@ func (v visitor) expect(key string, want ...*node.Node) {
 		visited = append(visited, n)
 		return true
 	}}}}
-	if _, err := v.scheduler.NewAttempt().DecideIn(req, v.fleet); err != nil {
+	if _, err := v.scheduler.Decide(Query{Request: req, Fleet: v.fleet}); err != nil {
 		v.Fatal(err)
 	}
 	if !slices.Equal(visited, want) {
@@ -39,8 +32,8 @@ func (v visitor) expect(key string, want ...*node.Node) {
 }
 
 func TestFleetVisitsOnlyWhatItCannotRemember(t *testing.T) {
-	nodes := newNodes(4)
-	v := visitor{t, newScheduler(t, Config{}), fleetOf(nodes[:3])}
+	nodes := nodetest.Nodes(4)
+	v := visitor{t, newScheduler(t, Config{}), NewFleet(nodes[:3]...)}
 	v.expect("a", nodes[:3]...)
 	v.expect("a")
 	v.expect("b", nodes[:3]...)
@@ -63,8 +56,8 @@ func TestFleetVisitsOnlyWhatItCannotRemember(t *testing.T) {
 }
 
 func TestFleetForgetsTheQuestionThatWasAskedLongestAgo(t *testing.T) {
-	nodes := newNodes(2)
-	v := visitor{t, newScheduler(t, Config{}), fleetOf(nodes)}
+	nodes := nodetest.Nodes(2)
+	v := visitor{t, newScheduler(t, Config{}), NewFleet(nodes...)}
 	v.expect("often", nodes...)
 	v.expect("once", nodes...)
 	for i := range maxCached {

@@ -13,27 +13,24 @@ import (
 
 func TestDecisionsMatchTheReference(t *testing.T) {
 	var placed, refused int
-	for seed := range uint64(200) {
+	decidedBy := map[strategy.Tier]int{}
+	for seed := range uint64(300) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(seed, 1, 8)
-			config, weights := w.config()
-			s, reference := newScheduler(t, config), plainScheduler{strategy: config.Strategy, weights: weights, nodes: w.plain}
+			reference := plainScheduler{config: w.config(), nodes: w.plain}
+			s := newScheduler(t, reference.config)
 			for step := range 60 {
 				req := w.request(step)
-				want, totals := reference.schedule(req)
+				want, standings := reference.schedule(req)
 				d := w.schedule(t, s, req)
-				if got := slices.Index(w.nodes, d.Node); got != want || d.Fitting != len(totals) {
-					t.Fatalf("%+v: chose node %d of %d, want %d of %v", req, got, d.Fitting, want, totals)
+				if got := slices.Index(w.nodes, d.Node); got != want || d.Fitting != len(standings) {
+					t.Fatalf("%+v: chose node %d by %+v, want %d by %v", req, got, d.Verdicts, want, standings)
 				}
-				for _, v := range d.Verdicts {
-					if total, fits := totals[v.Node]; fits != (v.Refusal == "") || math.Abs(total-v.Total) > 1e-6 {
-						t.Fatalf("%+v: the verdict is %+v, want the totals %v", req, v, totals)
-					}
-				}
+				checkVerdicts(t, d, standings)
 				if want < 0 {
 					refused++
-				} else {
-					placed++
+				} else if placed++; d.Fitting > 1 {
+					decidedBy[d.Verdicts[1].LostOn]++
 				}
 				w.drift()
 			}
@@ -41,6 +38,22 @@ func TestDecisionsMatchTheReference(t *testing.T) {
 	}
 	if refused < placed/10 || placed < refused {
 		t.Errorf("%d were placed and %d refused, which tests too little of one", placed, refused)
+	}
+	for _, tier := range strategy.Tiers() {
+		if decidedBy[tier] < 20 {
+			t.Errorf("the tier %q decided only %d times, which tests too little of it", tier, decidedBy[tier])
+		}
+	}
+}
+
+func checkVerdicts(t *testing.T, d *Decision, standings map[string]standing) {
+	t.Helper()
+	for _, v := range d.Verdicts {
+		own, fits := standings[v.Node]
+		if fits != (v.Refusal == "") || math.Abs(own["weighted sum"]-v.Total) > 1e-6 ||
+			fits && string(v.LostOn) != own.firstDifference(standings[d.Node.Name]) {
+			t.Fatalf("the verdict is %+v, want the standings %v", v, standings)
+		}
 	}
 }
 

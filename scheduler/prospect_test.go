@@ -10,7 +10,7 @@ import (
 
 func TestProspects(t *testing.T) {
 	// n1 is busy, n2 is down, and n3 is small and idle.
-	nodes := newNodes(3)
+	nodes := nodetest.Nodes(3)
 	nodes[0].GPUs = []node.GPU{{Index: "0"}, {Index: "1"}}
 	nodes[0].Labels = map[string]string{"zone": "eu"}
 	nodes[0].SetImages([]string{"redis"})

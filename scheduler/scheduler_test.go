@@ -3,7 +3,6 @@ package scheduler
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
 	"testing"
 
@@ -27,20 +26,6 @@ func newScheduler(tb testing.TB, config Config) *Scheduler {
 		tb.Fatal(err)
 	}
 	return s
-}
-
-// newNodes returns equal, empty, healthy nodes named n1, n2 and so on.
-func newNodes(count int) []*node.Node {
-	nodes := make([]*node.Node, count)
-	for i := range nodes {
-		nodes[i] = &node.Node{
-			Name:     "n" + strconv.Itoa(i+1),
-			Labels:   map[string]string{},
-			Health:   100,
-			Capacity: node.Resources{NanoCPUs: 4 * cpu, Memory: 4 * gib},
-		}
-	}
-	return nodes
 }
 
 func using(memory int64, ports ...uint16) node.Container {
@@ -69,8 +54,8 @@ func decide(t *testing.T, s *Scheduler, req *node.Request, nodes []*node.Node) *
 	return d
 }
 
-// place decides, and adds the container to the chosen node.
-func place(t *testing.T, s *Scheduler, req *node.Request, nodes []*node.Node) *Decision {
+// placeOn decides, and adds the container to the chosen node.
+func placeOn(t *testing.T, s *Scheduler, req *node.Request, nodes []*node.Node) *Decision {
 	t.Helper()
 	d := decide(t, s, req, nodes)
 	d.Node.Add(&d.Container)
@@ -109,8 +94,9 @@ func TestClassicSwarmsWinners(t *testing.T) {
 	}{
 		{
 			name:   "the container count breaks a tie",
-			n1:     machine{gib: 4, moreContainers: 2}, // 100 + 100
-			n2:     machine{usedGiB: 3, gib: 4},        // 100 + 100
+			n1:     machine{gib: 4, moreContainers: 2}, // 100 + 1/4.2 = 123
+			n2:     machine{gib: 4},                    // the same
+			want:   node.Resources{Memory: gib},
 			spread: "n2", binpack: "n1",
 		},
 		{
@@ -156,7 +142,7 @@ func TestClassicSwarmsWinners(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			nodes := newNodes(2)
+			nodes := nodetest.Nodes(2)
 			for i, m := range []machine{tc.n1, tc.n2} {
 				nodes[i].Health -= m.lostHealth
 				nodes[i].Capacity = node.Resources{NanoCPUs: m.cpus * cpu, Memory: m.gib * gib}.Overcommit(0.05)
@@ -167,10 +153,11 @@ func TestClassicSwarmsWinners(t *testing.T) {
 			}
 			req := &node.Request{Container: node.Container{Resources: tc.want}}
 			for name, want := range map[string]string{"spread": tc.spread, "binpack": tc.binpack} {
-				s := newScheduler(t, Config{Strategy: name})
-				for range 2 { // twice, so that a tie cannot pass for a win
-					if got := winner(s, req, nodes); got != want {
-						t.Errorf("%s chose %q, want %q", name, got, want)
+				for _, classic := range []bool{false, true} {
+					s := newScheduler(t, Config{Strategy: name, Classic: classic})
+					// Twice, so that a tie cannot pass for a win.
+					if got := winner(s, req, nodes) + winner(s, req, nodes); got != want+want {
+						t.Errorf("%s chose %q with Classic %t, want %q twice", name, got, classic, want)
 					}
 				}
 			}
@@ -180,7 +167,7 @@ func TestClassicSwarmsWinners(t *testing.T) {
 
 func TestEveryStrategyFillsTheClusterExactly(t *testing.T) {
 	for _, name := range strategy.Names() {
-		s, nodes := newScheduler(t, Config{Strategy: name}), newNodes(3)
+		s, nodes := newScheduler(t, Config{Strategy: name}), nodetest.Nodes(3)
 		req := &node.Request{Container: using(gib)}
 		for i := range 12 {
 			d, err := s.Schedule(t.Context(), req, nodes)
@@ -197,8 +184,8 @@ func TestEveryStrategyFillsTheClusterExactly(t *testing.T) {
 
 func TestPrecedenceOfPriorities(t *testing.T) {
 	// The strategy likes n1 best and n3 least. Only n2 never had port 80.
-	nodes := newNodes(3)
-	nodes[1].Health, nodes[2].Health = 2, 1
+	nodes := nodetest.Nodes(3)
+	nodes[1].Add(new(using(gib)))
 	nodes[0].Labels = map[string]string{"zone": "eu"}
 	nodes[2].Labels = map[string]string{"disk": "ssd", "gpu": "yes"}
 	nodes[2].SetImages([]string{"redis"})
@@ -206,7 +193,7 @@ func TestPrecedenceOfPriorities(t *testing.T) {
 	exited.Released = true
 	nodes[0].Add(&exited)
 	nodes[2].Add(&exited)
-	nodes[2].Add(new(using(4 * gib)))
+	nodes[2].Add(new(using(3584 * mib)))
 
 	for _, tc := range []struct {
 		name    string
@@ -267,12 +254,12 @@ func TestEqualNodesTakeTurns(t *testing.T) {
 	// How many later placements a container outlives decides which nodes tie.
 	for _, lifetime := range []int{0, 1, 2, 4, 30} {
 		t.Run(fmt.Sprintf("lifetime %d", lifetime), func(t *testing.T) {
-			s, nodes := newScheduler(t, Config{}), newNodes(3)
+			s, nodes := newScheduler(t, Config{}), nodetest.Nodes(3)
 			req, pinned := &node.Request{}, &node.Request{Constraints: nodetest.Expressions(t, "node==n1")}
 			var chosen []*node.Node
 			got := map[string]int{}
 			for i := range 30 {
-				n := place(t, s, req, nodes).Node
+				n := placeOn(t, s, req, nodes).Node
 				got[n.Name]++
 				chosen = append(chosen, n)
 				if i >= lifetime {
@@ -288,7 +275,7 @@ func TestEqualNodesTakeTurns(t *testing.T) {
 }
 
 func TestConcurrentDecisionsMayShareNodes(t *testing.T) {
-	s, nodes := newScheduler(t, Config{Strategy: "random"}), newNodes(3)
+	s, nodes := newScheduler(t, Config{Strategy: "random"}), nodetest.Nodes(3)
 	req := &node.Request{Container: using(gib, 80), Constraints: nodetest.Expressions(t, "node==/^n2/")}
 	var wg sync.WaitGroup
 	for range 8 {

@@ -9,7 +9,7 @@ import (
 )
 
 func TestImageBreaksTiesBeforeTurns(t *testing.T) {
-	s, nodes := newScheduler(t, Config{}), newNodes(4)
+	s, nodes := newScheduler(t, Config{}), nodetest.Nodes(4)
 	nodes[1].SetImages([]string{"redis"})
 	nodes[3].SetImages([]string{"redis"})
 	var got []string
@@ -33,10 +33,10 @@ func TestLargeImageDrawsContainersOnlyIfAskedTo(t *testing.T) {
 		if tc.weight > 0 {
 			config.Priorities = []WeightedPriority{weighted("image-locality", tc.weight)}
 		}
-		s, nodes := newScheduler(t, config), newNodes(3)
+		s, nodes := newScheduler(t, config), nodetest.Nodes(3)
 		nodes[1].SetImages([]string{"big"})
 		for range 30 {
-			place(t, s, &node.Request{Image: node.Image{Name: "big", Size: gib}}, nodes)
+			placeOn(t, s, &node.Request{Image: node.Image{Name: "big", Size: gib}}, nodes)
 		}
 		if got := [3]int{nodes[0].Containers(), nodes[1].Containers(), nodes[2].Containers()}; got != tc.want {
 			t.Errorf("at weight %v the nodes got %v, want %v", tc.weight, got, tc.want)
@@ -45,7 +45,7 @@ func TestLargeImageDrawsContainersOnlyIfAskedTo(t *testing.T) {
 }
 
 func TestTieBreakSurvivesTheHeaviestDefaults(t *testing.T) {
-	s, nodes := newScheduler(t, Config{}), newNodes(2)
+	s, nodes := newScheduler(t, Config{}), nodetest.Nodes(2)
 	req := &node.Request{
 		Container: using(0, 80), Constraints: nodetest.Expressions(t, "node==~n*"),
 		Preferred: map[string]bool{"": true}, Spread: []string{"node"},
@@ -62,14 +62,14 @@ func TestTieBreakSurvivesTheHeaviestDefaults(t *testing.T) {
 }
 
 func TestSpreadingOverZonesOutweighsBinpack(t *testing.T) {
-	s, nodes := newScheduler(t, Config{Strategy: "binpack"}), newNodes(4)
+	s, nodes := newScheduler(t, Config{Strategy: "binpack"}), nodetest.Nodes(4)
 	for i, zone := range []string{"a", "a", "a", "b"} {
 		nodes[i].Labels["zone"] = zone
 	}
 	req := &node.Request{Container: using(mib), Spread: []string{"zone"}}
 	req.Group = "web"
 	for range 10 {
-		place(t, s, req, nodes)
+		placeOn(t, s, req, nodes)
 	}
 	if first, last := nodes[0].Containers(), nodes[3].Containers(); first != 5 || last != 5 {
 		t.Errorf("n1 got %d and n4 got %d, want 5 each", first, last)

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -55,16 +56,17 @@ func newWorld(seed uint64, fewest, most int) *world {
 	return w
 }
 
-// config returns changes to the default weights, and all the weights that result.
-func (w *world) config() (config Config, weights []WeightedPriority) {
-	config.Strategy, weights = pick(w, "spread", "binpack"), DefaultPriorities()
-	for i, keepDefaults := 0, w.oneIn(3); i < len(weights) && !keepDefaults; i++ {
+func (w *world) config() Config {
+	config := Config{Strategy: pick(w, "spread", "binpack"), Classic: w.oneIn(5)}
+	if w.oneIn(2) {
+		return config
+	}
+	for _, p := range DefaultPriorities() {
 		if w.oneIn(3) {
-			weights[i].Weight = pick(w, 0, 0.5, 1, 3, 100)
-			config.Priorities = append(config.Priorities, weighted(weights[i].Name, weights[i].Weight))
+			config.Priorities = append(config.Priorities, weighted(p.Name, pick(w, 0, 0.5, 1, 3, 100, 8000)))
 		}
 	}
-	return config, weights
+	return config
 }
 
 func (w *world) request(serial int) *plainRequest {
@@ -137,10 +139,8 @@ func (w *world) edit(i int) *node.Node {
 }
 
 func (w *world) decide(s *Scheduler, req *node.Request) (*Decision, error) {
-	if w.fleet != nil {
-		return s.NewAttempt().DecideIn(req, w.fleet)
-	}
-	return s.NewAttempt().Decide(req, w.nodes)
+	defer s.Observe(req)
+	return s.Decide(Query{Request: req, Fleet: cmp.Or(w.fleet, NewFleet(w.nodes...))})
 }
 
 func (w *world) add(i int, c node.Container) {
@@ -158,7 +158,7 @@ func (w *world) drift() {
 		n.Health = p.health
 	case event == 1:
 		p.measured, p.estimatedThen = node.Resources{NanoCPUs: w.Int64N(3 * cpu), Memory: w.Int64N(3 * gib)}, p.sum(estimate)
-		n.SetLoad(p.measured)
+		n.SetLoad(p.measured, p.capacity.Memory)
 	case event < 8 && len(p.containers) > 0:
 		j := w.IntN(len(p.containers))
 		c := p.containers[j]

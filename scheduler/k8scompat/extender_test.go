@@ -20,6 +20,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -78,7 +79,7 @@ func schedule(
 	mux.Handle("POST /prioritize", serve(t, favourLast))
 	server := httptest.NewServer(mux)
 	defer server.Close()
-	s, err := scheduler.New(scheduler.Config{Extenders: []scheduler.Extender{
+	s, err := scheduler.New(scheduler.Config{Extenders: []extender.Config{
 		{URLPrefix: server.URL, FilterVerb: "filter", PrioritizeVerb: "prioritize", NodeCacheCapable: namesOnly},
 	}})
 	if err != nil {

@@ -17,7 +17,7 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 			Resources{100 * milli, 200 * mib},
 		},
 		{
-			"measured", func() { n.SetLoad(Resources{700 * milli, 10 * mib}) },
+			"measured", func() { n.SetLoad(Resources{700 * milli, 10 * mib}, 1<<30) },
 			Resources{100 * milli, 200 * mib},
 			Resources{700 * milli, 10 * mib},
 		},
@@ -36,12 +36,21 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 			Resources{},
 			Resources{700 * milli, 10 * mib},
 		},
-		{"measured again", func() { n.SetLoad(Resources{milli, mib}) }, Resources{}, Resources{milli, mib}},
+		{"measured again", func() { n.SetLoad(Resources{milli, mib}, 1<<30) }, Resources{}, Resources{milli, mib}},
 	} {
 		step.change()
 		if n.Estimated() != step.estimated || n.Load() != step.load {
 			t.Fatalf("%s: estimated %+v and load %+v, want %+v and %+v",
 				step.name, n.Estimated(), n.Load(), step.estimated, step.load)
+		}
+	}
+}
+
+func TestLowOnMemoryGoesByTheMachineAndNotByItsCapacity(t *testing.T) {
+	n := Node{Capacity: Resources{Memory: 2000}}
+	for used, want := range map[int64]bool{0: false, 899: false, 900: true, 1000: true} {
+		if n.SetLoad(Resources{Memory: used}, 1000); n.LowOnMemory() != want {
+			t.Errorf("with %d of 1000 in use, LowOnMemory is %t", used, !want)
 		}
 	}
 }

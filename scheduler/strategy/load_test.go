@@ -27,7 +27,7 @@ func TestMeasuredLoad(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			n := machine(amount(2, 2000*mib), tc.reserved...)
 			if tc.measured != nil {
-				n.SetLoad(*tc.measured)
+				n.SetLoad(*tc.measured, 2000*mib)
 			}
 			for _, r := range tc.since {
 				n.Add(&node.Container{Resources: r})

@@ -38,17 +38,6 @@ func TestUsage(t *testing.T) {
 	}
 }
 
-func TestScoreRanksByWeightThenTieBreak(t *testing.T) {
-	if lowest, highest := score(0, 0), score(maxWeight, maxContainers); lowest < 0 || highest > maxScore {
-		t.Errorf("scores run from %v to %v", lowest, highest)
-	}
-	for weight := range maxWeight {
-		if score(weight, 0) >= score(weight, 1) || score(weight, maxContainers) >= score(weight+1, 0) {
-			t.Fatalf("scores are out of order at weight %d", weight)
-		}
-	}
-}
-
 func TestRandomIsEvenAndRepeatable(t *testing.T) {
 	draw := func(seed uint64) []int {
 		random, wins := Random(seed), make([]int, 3)

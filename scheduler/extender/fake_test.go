@@ -1,4 +1,4 @@
-package scheduler
+package extender_test
 
 import (
 	"encoding/json"
@@ -10,6 +10,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 )
 
 // A fakeExtender answers by verb, and notes what it was asked.
@@ -61,8 +64,8 @@ func (f *fakeExtender) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // settings has the verbs that f answers.
-func (f *fakeExtender) settings() Extender {
-	e := Extender{URLPrefix: f.URL}
+func (f *fakeExtender) settings() extender.Config {
+	e := extender.Config{URLPrefix: f.URL}
 	if f.filter != nil {
 		e.FilterVerb = "filter"
 	}
@@ -120,7 +123,7 @@ func passingAllBut(names ...string) answer {
 
 func hangs(_ http.ResponseWriter, r *http.Request, _ []string) { <-r.Context().Done() }
 
-func extendedBy(t *testing.T, extenders ...Extender) *Scheduler {
+func extendedBy(t *testing.T, extenders ...extender.Config) *scheduler.Scheduler {
 	t.Helper()
-	return newScheduler(t, Config{Extenders: extenders})
+	return newScheduler(t, scheduler.Config{Extenders: extenders})
 }

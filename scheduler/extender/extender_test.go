@@ -1,4 +1,4 @@
-package scheduler
+package extender_test
 
 import (
 	"crypto/tls"
@@ -14,7 +14,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 func TestExtenderWireFormat(t *testing.T) {
@@ -36,7 +40,7 @@ func TestExtenderWireFormat(t *testing.T) {
 			"conditions": [{"type": "Ready", "status": "True"}]}}]}`
 	const byName = `"NodeNames": ["n1"], "Nodes": null`
 
-	nodes := newNodes(2) // n2 has no GPU, and is not offered
+	nodes := nodetest.Nodes(2) // n2 has no GPU, and is not offered
 	nodes[0].ID, nodes[0].Labels["zone"] = "id1", "eu"
 	nodes[0].Platforms = []node.Platform{{OS: "linux", Architecture: "arm64"}}
 	nodes[0].GPUs = []node.GPU{{Index: "0"}, {Index: "1"}}
@@ -56,9 +60,9 @@ func TestExtenderWireFormat(t *testing.T) {
 			}
 			passingAllBut()(w, r, offered)
 		}, nil)
-		e := Extender{URLPrefix: f.URL + "/v1/?key=k", FilterVerb: "filter", NodeCacheCapable: cacheCapable}
+		e := extender.Config{URLPrefix: f.URL + "/v1/?key=k", FilterVerb: "filter", NodeCacheCapable: cacheCapable}
 		// With the port filter off, the ports may well be the extender's business.
-		decide(t, newScheduler(t, Config{Filters: []string{}, Extenders: []Extender{e}}), req, nodes)
+		decide(t, newScheduler(t, scheduler.Config{Filters: []string{}, Extenders: []extender.Config{e}}), req, nodes)
 
 		var got, want any
 		err := errors.Join(json.Unmarshal([]byte(f.lastBody()), &got), json.Unmarshal([]byte("{"+pod+","+offer+"}"), &want))
@@ -105,7 +109,7 @@ func TestExtenderFilterReplies(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			f, nodes := newFakeExtender(t, says(tc.reply), nil), newNodes(3)
+			f, nodes := newFakeExtender(t, says(tc.reply), nil), nodetest.Nodes(3)
 			nodes[0].Health = 0
 			e := f.settings()
 			e.NodeCacheCapable = tc.cacheCapable
@@ -132,8 +136,12 @@ func TestExtenderScores(t *testing.T) {
 		{"scaled", `[{"Host": "n2", "Score": 3}, {"Host": "n3", "Score": 7}]`, 0, map[string]float64{"n2": 30, "n3": 70}},
 		{"weighted, in lower case, one left out", `[{"host": "n3", "score": 7}]`, 2, map[string]float64{"n2": 0, "n3": 140}},
 		{
-			"out of range", `[{"Host": "n2", "Score": -9223372036854775808}, {"Host": "n3", "Score": 1e308}]`, 0,
-			map[string]float64{"n2": 0, "n3": 100},
+			"past 10", `[{"Host": "n2", "Score": 60}, {"Host": "n3", "Score": 70}]`, 0,
+			map[string]float64{"n2": 600, "n3": 700},
+		},
+		{
+			"absurd", `[{"Host": "n2", "Score": -9223372036854775808}, {"Host": "n3", "Score": 1e308}]`, 0,
+			map[string]float64{"n2": -1e10, "n3": 1e10},
 		},
 		{
 			"for nodes not on offer", `[{"Host": "n1", "Score": 10}, {"Host": "n9", "Score": 10}, {"Host": "n3", "Score": 1}]`,
@@ -142,9 +150,10 @@ func TestExtenderScores(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			e, nodes := newFakeExtender(t, nil, says(tc.reply)).settings(), newNodes(3)
+			e, nodes := newFakeExtender(t, nil, says(tc.reply)).settings(), nodetest.Nodes(3)
 			e.Weight, nodes[0].Health = tc.weight, 0
-			s := newScheduler(t, Config{Priorities: []WeightedPriority{weighted("strategy", 0)}, Extenders: []Extender{e}})
+			noStrategy := []scheduler.WeightedPriority{{Priority: strategy.Priority{Name: "strategy"}}}
+			s := newScheduler(t, scheduler.Config{Priorities: noStrategy, Extenders: []extender.Config{e}})
 			d, got := decide(t, s, &node.Request{}, nodes), map[string]float64{}
 			for _, v := range d.Verdicts {
 				if v.Refusal == "" {
@@ -159,16 +168,24 @@ func TestExtenderScores(t *testing.T) {
 }
 
 func TestExtenderMindsOnlyItsResources(t *testing.T) {
-	f, nodes := newFakeExtender(t, passingAllBut(), nil), newNodes(2)
+	f, nodes := newFakeExtender(t, passingAllBut(), nil), nodetest.Nodes(2)
 	nodes[1].GPUs = []node.GPU{{Index: "0"}}
 	e := f.settings()
 	e.ManagedResources = []string{"example.com/fpga", "nvidia.com/gpu"}
 	s := extendedBy(t, e)
 
-	decide(t, s, &node.Request{Container: using(gib)}, nodes)
+	decide(t, s, &node.Request{Container: node.Container{Resources: node.Resources{Memory: gib}}}, nodes)
 	f.checkCalls(t)
 	decide(t, s, &node.Request{Container: node.Container{GPUs: node.GPUs{IDs: []string{"0"}}}}, nodes)
 	f.checkCalls(t, "filter n2")
+}
+
+func TestExtenderThatScoresOutranksGPUPacking(t *testing.T) {
+	s, nodes := extendedBy(t, newFakeExtender(t, nil, says(`[{"Host": "n2", "Score": 10}]`)).settings()), nodetest.Nodes(2)
+	nodes[0].GPUs, nodes[1].GPUs = nodetest.GPUs(1), nodetest.GPUs(4)
+	if got := winner(s, &node.Request{Container: node.Container{GPUs: node.GPUs{Count: 1}}}, nodes); got != "n2" {
+		t.Errorf("chose %q, want n2", got)
+	}
 }
 
 func TestExtenderOverTLS(t *testing.T) {
@@ -193,7 +210,7 @@ func TestExtenderOverTLS(t *testing.T) {
 	} {
 		e := f.settings()
 		e.TLS = tc.config
-		if got := winner(extendedBy(t, e), &node.Request{}, newNodes(2)); got != tc.want {
+		if got := winner(extendedBy(t, e), &node.Request{}, nodetest.Nodes(2)); got != tc.want {
 			t.Errorf("%s: chose %q, want %q", tc.name, got, tc.want)
 		}
 	}

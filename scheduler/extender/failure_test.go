@@ -1,4 +1,4 @@
-package scheduler
+package extender_test
 
 import (
 	"context"
@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -72,18 +75,18 @@ func TestFailingExtender(t *testing.T) {
 					t.Errorf("got %.500q, want a short and clean %q", message, f.name()+start+"…"+tc.cause)
 				}
 			}
-			schedule := func(e Extender) (*Decision, error) {
+			schedule := func(e extender.Config) (*scheduler.Decision, error) {
 				e.URLPrefix, e.HTTPTimeout = f.URL+"?token=secret", tc.timeout
-				return extendedBy(t, e).Schedule(t.Context(), &node.Request{}, newNodes(2))
+				return extendedBy(t, e).Schedule(t.Context(), &node.Request{}, nodetest.Nodes(2))
 			}
 
-			_, err := schedule(Extender{FilterVerb: "filter"})
-			if _, refusal := errors.AsType[*FitError](err); err == nil || refusal {
+			_, err := schedule(extender.Config{FilterVerb: "filter"})
+			if _, refusal := errors.AsType[*scheduler.FitError](err); err == nil || refusal {
 				t.Fatalf("got %v, want a failure", err)
 			}
 			check(err.Error(), ": ")
 
-			for start, e := range map[string]Extender{
+			for start, e := range map[string]extender.Config{
 				" was ignored: ":    {FilterVerb: "filter", PrioritizeVerb: "prioritize", Ignorable: true},
 				" gave no scores: ": {PrioritizeVerb: "prioritize"},
 			} {
@@ -100,7 +103,7 @@ func TestFailingExtender(t *testing.T) {
 
 func TestExtenderThatReportsAnError(t *testing.T) {
 	f := newFakeExtender(t, says(`{"NodeNames": ["n1"], "error": "no\ndatabase\u001b"}`), nil)
-	_, err := extendedBy(t, f.settings()).Schedule(t.Context(), &node.Request{}, newNodes(2))
+	_, err := extendedBy(t, f.settings()).Schedule(t.Context(), &node.Request{}, nodetest.Nodes(2))
 	if want := f.name() + ": no database"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
@@ -110,29 +113,29 @@ func TestExtenderThatIsDown(t *testing.T) {
 	live, dead := newFakeExtender(t, passingAllBut("n1"), nil), newFakeExtender(t, passingAllBut(), nil)
 	dead.Close()
 	e := dead.settings()
-	_, err := extendedBy(t, e, live.settings()).Schedule(t.Context(), &node.Request{}, newNodes(2))
+	_, err := extendedBy(t, e, live.settings()).Schedule(t.Context(), &node.Request{}, nodetest.Nodes(2))
 	if err == nil || !strings.HasPrefix(err.Error(), dead.name()) {
 		t.Errorf("got %v, want a failure of %s", err, dead.name())
 	}
 	e.Ignorable = true
-	if got := winner(extendedBy(t, e, live.settings()), &node.Request{}, newNodes(2)); got != "n2" {
+	if got := winner(extendedBy(t, e, live.settings()), &node.Request{}, nodetest.Nodes(2)); got != "n2" {
 		t.Errorf("chose %q, want n2, which the other extender passed", got)
 	}
 }
 
 // Each call that hangs leaves one warning, so the warnings count the timeouts.
 func TestTimeoutIsPaidOnce(t *testing.T) {
-	for name, e := range map[string]Extender{
+	for name, e := range map[string]extender.Config{
 		"filter":     {FilterVerb: "filter", PrioritizeVerb: "prioritize", Ignorable: true},
 		"prioritize": {PrioritizeVerb: "prioritize"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e.URLPrefix, e.HTTPTimeout = newFakeExtender(t, hangs, hangs).URL, shortTimeout
-			live, nodes := newFakeExtender(t, passingAllBut(), nil), newNodes(4)
-			attempt := extendedBy(t, e, live.settings()).NewAttempt()
-			consult(t, attempt, nodes[:2])
-			consult(t, attempt, nodes[2:])
-			if d := conclude(t, attempt, nodes[2:]); len(d.Warnings) != 1 {
+			live, nodes := newFakeExtender(t, passingAllBut(), nil), nodetest.Nodes(4)
+			a := &attempt{scheduler: extendedBy(t, e, live.settings())}
+			consult(t, a, nodes[:2])
+			consult(t, a, nodes[2:])
+			if d := conclude(t, a, nodes[2:]); len(d.Warnings) != 1 {
 				t.Errorf("the warnings are %q, want one", d.Warnings)
 			}
 			live.checkCalls(t, "filter n1 n2", "filter n3 n4")
@@ -142,19 +145,19 @@ func TestTimeoutIsPaidOnce(t *testing.T) {
 
 func TestFailedConsultationPassesNoNode(t *testing.T) {
 	down := newFakeExtender(t, says(`{"Error": "down"}`), nil)
-	attempt, nodes := extendedBy(t, down.settings()).NewAttempt(), newNodes(2)
+	a, nodes := &attempt{scheduler: extendedBy(t, down.settings())}, nodetest.Nodes(2)
 	for range 2 {
-		if _, err := attempt.Decide(&node.Request{}, nodes); !errors.Is(err, ErrMustConsult) {
+		if _, err := a.Decide(&node.Request{}, nodes); !errors.Is(err, scheduler.ErrMustConsult) {
 			t.Fatalf("got %v, want ErrMustConsult", err)
 		}
-		if attempt.Consult(t.Context()) == nil {
+		if a.Consult(t.Context()) == nil {
 			t.Fatal("the consultation succeeded")
 		}
 	}
 }
 
 func TestCallerThatGivesUpEndsTheConsultation(t *testing.T) {
-	tests := []Extender{{FilterVerb: "filter"}, {FilterVerb: "filter", Ignorable: true}, {PrioritizeVerb: "prioritize"}}
+	tests := []extender.Config{{FilterVerb: "filter"}, {FilterVerb: "filter", Ignorable: true}, {PrioritizeVerb: "prioritize"}}
 	for _, e := range tests {
 		ctx, cancel := context.WithCancel(t.Context())
 		giveUp := func(w http.ResponseWriter, r *http.Request, offered []string) {
@@ -162,7 +165,7 @@ func TestCallerThatGivesUpEndsTheConsultation(t *testing.T) {
 			hangs(w, r, offered)
 		}
 		e.URLPrefix, e.HTTPTimeout = newFakeExtender(t, giveUp, giveUp).URL, time.Hour
-		if _, err := extendedBy(t, e).Schedule(ctx, &node.Request{}, newNodes(2)); !errors.Is(err, context.Canceled) {
+		if _, err := extendedBy(t, e).Schedule(ctx, &node.Request{}, nodetest.Nodes(2)); !errors.Is(err, context.Canceled) {
 			t.Errorf("%+v: got %v, want context.Canceled", e, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package scheduler
+package extender_test
 
 import (
 	"errors"
@@ -6,13 +6,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
+	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 // consult wants Decide to ask for a consultation, and holds it.
-func consult(t *testing.T, a *Attempt, nodes []*node.Node) {
+func consult(t *testing.T, a *attempt, nodes []*node.Node) {
 	t.Helper()
-	if _, err := a.Decide(&node.Request{}, nodes); !errors.Is(err, ErrMustConsult) {
+	if _, err := a.Decide(&node.Request{}, nodes); !errors.Is(err, scheduler.ErrMustConsult) {
 		t.Fatalf("got %v, want ErrMustConsult", err)
 	}
 	if err := a.Consult(t.Context()); err != nil {
@@ -21,7 +25,7 @@ func consult(t *testing.T, a *Attempt, nodes []*node.Node) {
 }
 
 // conclude wants Decide to choose a node.
-func conclude(t *testing.T, a *Attempt, nodes []*node.Node) *Decision {
+func conclude(t *testing.T, a *attempt, nodes []*node.Node) *scheduler.Decision {
 	t.Helper()
 	d, err := a.Decide(&node.Request{}, nodes)
 	if err != nil {
@@ -46,20 +50,29 @@ func TestExtendersFilterInTurnAndScoreTogether(t *testing.T) {
 	first := newFakeExtender(t, passingAllBut("n1"),
 		meetAndSay(`[{"Host": "n3", "Score": 5}, {"Host": "n4", "Score": 3}]`))
 	second := newFakeExtender(t, passingAllBut("n2"), meetAndSay(`[{"Host": "n4", "Score": 3}]`))
-	d := decide(t, extendedBy(t, first.settings(), second.settings()), &node.Request{}, newNodes(4))
+	d := decide(t, extendedBy(t, first.settings(), second.settings()), &node.Request{}, nodetest.Nodes(4))
 
 	first.checkCalls(t, "filter n1 n2 n3 n4", "prioritize n3 n4")
 	second.checkCalls(t, "filter n2 n3 n4", "prioritize n3 n4")
-	if got, want := judged(d), "n4 n3 n1 n2"; got != want || len(d.Warnings) > 0 { // 30 + 30 against 50
+	var judged, steps []string
+	for _, v := range d.Verdicts {
+		judged = append(judged, v.Node)
+	}
+	for _, step := range d.Trace {
+		steps = append(steps, step.Name)
+	}
+	if got, want := strings.Join(judged, " "), "n4 n3 n1 n2"; got != want || len(d.Warnings) > 0 { // 30 + 30 against 50
 		t.Fatalf("judged %s with warnings %q, want %s", got, d.Warnings, want)
 	}
-	if got, want := d.Verdicts[0].Scores[2], (Score{second.name(), 30, 1}); got != want {
-		t.Errorf("got %+v, want %+v", got, want)
+	score := scheduler.Score{Priority: second.name(), Tier: strategy.WeightedSum, Value: 30, Weight: 1}
+	if got := d.Verdicts[0].Scores[2]; got != score {
+		t.Errorf("got %+v, want %+v", got, score)
 	}
 	if got, want := d.Verdicts[3].Refusal, "failed "+second.name()+" (busy)"; got != want {
 		t.Errorf("n2 %s, want: %s", got, want)
 	}
-	if got, want := stepsOf(d), "computing predicates, consulting extenders, prioritizing, selecting host"; got != want {
+	const want = "computing predicates, consulting extenders, prioritizing, selecting host"
+	if got := strings.Join(steps, ", "); got != want {
 		t.Errorf("the steps are %s, want %s", got, want)
 	}
 }
@@ -67,9 +80,9 @@ func TestExtendersFilterInTurnAndScoreTogether(t *testing.T) {
 func TestExtendersGetNoNeedlessCalls(t *testing.T) {
 	first, second := newFakeExtender(t, passingAllBut("n1"), says("[]")), newFakeExtender(t, passingAllBut(), says("[]"))
 	s := extendedBy(t, first.settings(), second.settings())
-	winner(s, &node.Request{Container: using(5 * gib)}, newNodes(2)) // none fits
-	winner(s, &node.Request{}, newNodes(1))                          // none is left for the second
-	winner(s, &node.Request{}, newNodes(2))                          // one is left, and needs no score
+	winner(s, &node.Request{Container: node.Container{Resources: node.Resources{Memory: 5 * gib}}}, nodetest.Nodes(2)) // none fits
+	winner(s, &node.Request{}, nodetest.Nodes(1))                                                                      // none is left for the second
+	winner(s, &node.Request{}, nodetest.Nodes(2))                                                                      // one is left, and needs no score
 	first.checkCalls(t, "filter n1", "filter n1 n2")
 	second.checkCalls(t, "filter n2")
 }
@@ -86,18 +99,18 @@ func TestNodesChangeDuringAConsultation(t *testing.T) {
 		{name: "only a refused one and a new one fit", health: [4]int{100, 0, 0, 1}, askedMore: true, want: "n4"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			f, nodes := newFakeExtender(t, passingAllBut("n1"), says(`[{"Host": "n3", "Score": 10}]`)), newNodes(4)
+			f, nodes := newFakeExtender(t, passingAllBut("n1"), says(`[{"Host": "n3", "Score": 10}]`)), nodetest.Nodes(4)
 			nodes[3].Health = 0
-			attempt, calls := extendedBy(t, f.settings()).NewAttempt(), []string{"filter n1 n2 n3", "prioritize n2 n3"}
-			consult(t, attempt, nodes)
+			a, calls := &attempt{scheduler: extendedBy(t, f.settings())}, []string{"filter n1 n2 n3", "prioritize n2 n3"}
+			consult(t, a, nodes)
 			for i, health := range tc.health {
 				nodes[i].Health = health
 			}
 			if tc.askedMore {
-				consult(t, attempt, nodes)
+				consult(t, a, nodes)
 				calls = append(calls, "filter n4")
 			}
-			if got := conclude(t, attempt, nodes).Node.Name; got != tc.want {
+			if got := conclude(t, a, nodes).Node.Name; got != tc.want {
 				t.Errorf("chose %s, want %s", got, tc.want)
 			}
 			f.checkCalls(t, calls...)
@@ -106,14 +119,14 @@ func TestNodesChangeDuringAConsultation(t *testing.T) {
 }
 
 func TestConsultReadsNeitherNodesNorRequest(t *testing.T) {
-	f, nodes := newFakeExtender(t, passingAllBut(), nil), newNodes(1)
+	f, nodes := newFakeExtender(t, passingAllBut(), nil), nodetest.Nodes(1)
 	req := &node.Request{Container: node.Container{Labels: map[string]string{}}}
-	attempt := extendedBy(t, f.settings()).NewAttempt()
-	if _, err := attempt.Decide(req, nodes); !errors.Is(err, ErrMustConsult) {
+	a := &attempt{scheduler: extendedBy(t, f.settings())}
+	if _, err := a.Decide(req, nodes); !errors.Is(err, scheduler.ErrMustConsult) {
 		t.Fatalf("got %v, want ErrMustConsult", err)
 	}
 	nodes[0].Name, nodes[0].Labels["late"], req.Labels["late"] = "late", "yes", "yes"
-	if err := attempt.Consult(t.Context()); err != nil || strings.Contains(f.lastBody(), "late") {
+	if err := a.Consult(t.Context()); err != nil || strings.Contains(f.lastBody(), "late") {
 		t.Errorf("got %v after sending %s", err, f.lastBody())
 	}
 }
@@ -125,12 +138,16 @@ func TestExtenderThatRefusesASampleIsOfferedTheRest(t *testing.T) {
 		}
 		return "busy"
 	}), nil)
-	s := newScheduler(t, Config{PercentageOfNodesToScore: 1, Extenders: []Extender{f.settings()}})
-	nodes := newNodes(250)
+	s := newScheduler(t, scheduler.Config{PercentageOfNodesToScore: 1, Extenders: []extender.Config{f.settings()}})
+	nodes := nodetest.Nodes(250)
 	if got := winner(s, &node.Request{}, nodes); got != "n250" {
 		t.Errorf("chose %q, want n250", got)
 	}
-	f.checkCalls(t, "filter "+strings.Join(namesOf(nodes[:100]), " "), "filter "+strings.Join(namesOf(nodes[100:]), " "))
+	var names []string
+	for _, n := range nodes {
+		names = append(names, n.Name)
+	}
+	f.checkCalls(t, "filter "+strings.Join(names[:100], " "), "filter "+strings.Join(names[100:], " "))
 }
 
 func TestRareObjectionsAreCountedTogether(t *testing.T) {
@@ -140,8 +157,8 @@ func TestRareObjectionsAreCountedTogether(t *testing.T) {
 		}
 		return name + " is busy"
 	}), nil)
-	_, err := extendedBy(t, f.settings()).Schedule(t.Context(), &node.Request{}, newNodes(20))
-	fit, ok := errors.AsType[*FitError](err)
+	_, err := extendedBy(t, f.settings()).Schedule(t.Context(), &node.Request{}, nodetest.Nodes(20))
+	fit, ok := errors.AsType[*scheduler.FitError](err)
 	if !ok {
 		t.Fatalf("got %v, want a FitError", err)
 	}
@@ -151,7 +168,7 @@ func TestRareObjectionsAreCountedTogether(t *testing.T) {
 		t.Errorf("\n got %s\nwant %s", got, want)
 	}
 	for _, r := range fit.Refusals {
-		if r.Filter != ExtenderFilter {
+		if r.Filter != extender.FilterName {
 			t.Errorf("%q is put down to the filter %s", r.Reason, r.Filter)
 		}
 	}

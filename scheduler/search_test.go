@@ -42,7 +42,7 @@ func TestSampleSize(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			d := decide(t, newScheduler(t, Config{PercentageOfNodesToScore: tc.percentage}), &tc.req, newNodes(tc.nodes))
+			d := decide(t, newScheduler(t, Config{PercentageOfNodesToScore: tc.percentage}), &tc.req, nodetest.Nodes(tc.nodes))
 			if d.Examined != tc.examined || d.Fitting != tc.fitting {
 				t.Errorf("examined %d and scored %d, want %d and %d", d.Examined, d.Fitting, tc.examined, tc.fitting)
 			}
@@ -51,9 +51,9 @@ func TestSampleSize(t *testing.T) {
 }
 
 func TestSamplesReachEveryNode(t *testing.T) {
-	s, nodes := newScheduler(t, Config{PercentageOfNodesToScore: 1}), newNodes(250)
+	s, nodes := newScheduler(t, Config{PercentageOfNodesToScore: 1}), nodetest.Nodes(250)
 	for range nodes {
-		place(t, s, &node.Request{}, nodes)
+		placeOn(t, s, &node.Request{}, nodes)
 	}
 	for _, n := range nodes {
 		if n.Containers() != 1 {
@@ -63,7 +63,7 @@ func TestSamplesReachEveryNode(t *testing.T) {
 }
 
 func TestSampleSurvivesAShrinkingCluster(t *testing.T) {
-	s, nodes := newScheduler(t, Config{PercentageOfNodesToScore: 50}), newNodes(400)
+	s, nodes := newScheduler(t, Config{PercentageOfNodesToScore: 50}), nodetest.Nodes(400)
 	decide(t, s, &node.Request{}, nodes) // stops at 200
 	if d := decide(t, s, &node.Request{}, nodes[:150]); d.Fitting != 100 {
 		t.Errorf("scored %d nodes, want 100", d.Fitting)
@@ -72,7 +72,7 @@ func TestSampleSurvivesAShrinkingCluster(t *testing.T) {
 
 func TestRefusalCoversMoreThanASample(t *testing.T) {
 	s := newScheduler(t, Config{PercentageOfNodesToScore: 1})
-	_, err := s.Schedule(t.Context(), &node.Request{Container: using(5 * gib)}, newNodes(400))
+	_, err := s.Schedule(t.Context(), &node.Request{Container: using(5 * gib)}, nodetest.Nodes(400))
 	if fit, ok := errors.AsType[*FitError](err); !ok || len(fit.Refusals[0].Nodes) != 400 {
 		t.Errorf("got %v, want 400 nodes refused", err)
 	}
