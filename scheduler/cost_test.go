@@ -84,7 +84,7 @@ func BenchmarkSchedule(b *testing.B) {
 	}
 }
 
-// BenchmarkScheduleGPUs keeps a fleet of four kinds of node about two thirds full, with jobs of twenty shapes.
+// BenchmarkScheduleGPUs keeps a fleet of four kinds of node about half full, with jobs of twenty shapes.
 // Each turn ends one job and places another, and the scheduler learns from it.
 func BenchmarkScheduleGPUs(b *testing.B) {
 	for _, size := range []int{100, 1000, 10_000} {
@@ -99,7 +99,7 @@ func BenchmarkScheduleGPUs(b *testing.B) {
 			gpus := []int64{2, 4, 8, 8}[i%4]
 			n.Capacity = node.Resources{NanoCPUs: (gpus*12 + int64(i%4)) * cpu, Memory: gpus * 64 * gib}
 			n.GPUs = nodetest.GPUs(int(gpus))
-			for range 3 {
+			for range i / 4 % 4 {
 				if c := job(); n.CanGrant(c.GPUs) {
 					c.GPUs = n.Grant(c.GPUs)
 					n.Add(&c)
@@ -112,9 +112,10 @@ func BenchmarkScheduleGPUs(b *testing.B) {
 			for b.Loop() {
 				req := &node.Request{Container: job()}
 				d, err := s.Decide(Query{Request: req, Fleet: fleet})
-				if s.Observe(req); err != nil {
-					continue
+				if err != nil {
+					b.Fatal(err)
 				}
+				s.Observe(req)
 				i := dice.IntN(len(running))
 				ended := running[i]
 				ended.Node.Remove(&ended.Container)

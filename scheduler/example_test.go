@@ -106,3 +106,34 @@ func Example_customPriority() {
 	//   spread 83 x 1
 	//   cheap 60 x 2
 }
+
+func Example_customStrategy() {
+	newest := strategy.Priority{Name: "newest", Prepare: func(*node.Request, strategy.Field) strategy.Scorer {
+		return func(n *node.Node) float64 {
+			year, _ := strconv.Atoi(n.Labels["bought"])
+			return float64(year)
+		}
+	}}
+	s, err := scheduler.New(scheduler.Config{Strategy: "newest", CustomStrategies: []strategy.Priority{newest}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	nodes := []*node.Node{
+		{Name: "old", Health: 100, Labels: map[string]string{"bought": "2019"}},
+		{Name: "new", Health: 100, Labels: map[string]string{"bought": "2024"}},
+		{Name: "flaky", Health: 67, Labels: map[string]string{"bought": "2026"}},
+	}
+
+	decision, err := s.Schedule(context.Background(), &node.Request{}, nodes)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(decision.Node.Name, "wins")
+	for _, verdict := range decision.Verdicts[1:] {
+		fmt.Println(verdict.Node, "lost on", verdict.LostOn)
+	}
+	// Output:
+	// new wins
+	// old lost on weighted sum
+	// flaky lost on health
+}

@@ -38,12 +38,16 @@ func TestContainersWithNoLimits(t *testing.T) {
 					n2.Add(&node.Container{Released: true})
 				}
 			},
-			6, []int{3, 3}, []int{6, 0},
+			6,
+			[]int{3, 3},
+			[]int{6, 0},
 		},
 		{
 			"size counts",
 			func(_, n2 *node.Node) { n2.Capacity = node.Resources{NanoCPUs: 128 * cpu, Memory: 128 * gib} },
-			66, []int{2, 64}, []int{18, 48},
+			66,
+			[]int{2, 64},
+			[]int{18, 48},
 		},
 		{"reserved memory counts", func(n1, _ *node.Node) { n1.Add(new(using(3 * gib))) }, 10, []int{0, 10}, []int{3, 7}},
 		{"used memory counts", func(n1, _ *node.Node) { measure(n1, 0, 3*gib) }, 10, []int{0, 10}, []int{3, 7}},
@@ -51,7 +55,9 @@ func TestContainersWithNoLimits(t *testing.T) {
 		{
 			"noise does not",
 			func(n1, n2 *node.Node) { measure(n1, 0.5, 500*mib); measure(n2, 0.1, 100*mib) },
-			10, []int{5, 5}, []int{10, 0},
+			10,
+			[]int{5, 5},
+			[]int{10, 0},
 		},
 	} {
 		for name, want := range map[string][]int{"spread": tc.spread, "binpack": tc.binpack} {
@@ -107,7 +113,8 @@ func TestSmallWeightMakesAWishPartOfTheSum(t *testing.T) {
 		s := newScheduler(t, Config{Priorities: []WeightedPriority{
 			weighted("soft-expressions", weight), scoring("mine", 1, map[string]float64{"n2": 50}),
 		}})
-		if got := winner(s, &node.Request{Constraints: nodetest.Expressions(t, "node==~n1")}, nodetest.Nodes(2)); got != want {
+		req := &node.Request{Constraints: nodetest.Expressions(t, "node==~n1")}
+		if got := winner(s, req, nodetest.Nodes(2)); got != want {
 			t.Errorf("at weight %v chose %s, want %s", weight, got, want)
 		}
 	}

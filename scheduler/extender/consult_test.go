@@ -80,9 +80,10 @@ func TestExtendersFilterInTurnAndScoreTogether(t *testing.T) {
 func TestExtendersGetNoNeedlessCalls(t *testing.T) {
 	first, second := newFakeExtender(t, passingAllBut("n1"), says("[]")), newFakeExtender(t, passingAllBut(), says("[]"))
 	s := extendedBy(t, first.settings(), second.settings())
-	winner(s, &node.Request{Container: node.Container{Resources: node.Resources{Memory: 5 * gib}}}, nodetest.Nodes(2)) // none fits
-	winner(s, &node.Request{}, nodetest.Nodes(1))                                                                      // none is left for the second
-	winner(s, &node.Request{}, nodetest.Nodes(2))                                                                      // one is left, and needs no score
+	huge := node.Container{Resources: node.Resources{Memory: 5 * gib}}
+	winner(s, &node.Request{Container: huge}, nodetest.Nodes(2)) // none fits
+	winner(s, &node.Request{}, nodetest.Nodes(1))                // none is left for the second
+	winner(s, &node.Request{}, nodetest.Nodes(2))                // one is left, and needs no score
 	first.checkCalls(t, "filter n1", "filter n1 n2")
 	second.checkCalls(t, "filter n2")
 }

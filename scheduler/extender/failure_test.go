@@ -157,7 +157,9 @@ func TestFailedConsultationPassesNoNode(t *testing.T) {
 }
 
 func TestCallerThatGivesUpEndsTheConsultation(t *testing.T) {
-	tests := []extender.Config{{FilterVerb: "filter"}, {FilterVerb: "filter", Ignorable: true}, {PrioritizeVerb: "prioritize"}}
+	tests := []extender.Config{
+		{FilterVerb: "filter"}, {FilterVerb: "filter", Ignorable: true}, {PrioritizeVerb: "prioritize"},
+	}
 	for _, e := range tests {
 		ctx, cancel := context.WithCancel(t.Context())
 		giveUp := func(w http.ResponseWriter, r *http.Request, offered []string) {

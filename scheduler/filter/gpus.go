@@ -24,6 +24,7 @@ func hasFreeGPUs(req *node.Request) []Rule {
 		return nil
 	}
 	return []Rule{{
+		Key: fmt.Sprintf("free %t %d %q", want.All, want.Count, want.IDs),
 		Met: func(n *node.Node) bool { return n.CanGrant(want) },
 		Explain: func(refused []*node.Node) string {
 			free := most(func(n *node.Node) int64 { return int64(n.FreeGPUs()) }, refused)

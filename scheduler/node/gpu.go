@@ -2,7 +2,6 @@ package node
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 )
 
@@ -73,18 +72,9 @@ func (r gpuReservations) cover(i int, gpu GPU) bool {
 	return false
 }
 
-// GPUJobs yields the node's containers that have GPUs, released ones included.
-func (n *Node) GPUJobs() iter.Seq[GPUJob] {
-	return func(yield func(GPUJob) bool) {
-		for _, jobs := range [...]gpuReservations{n.heldGPUs, n.releasedGPUs} {
-			for _, job := range jobs {
-				if !yield(job) {
-					return
-				}
-			}
-		}
-	}
-}
+// GPUJobs returns the node's containers that have GPUs: those that hold them, and those that are released.
+// The results are for reading only.
+func (n *Node) GPUJobs() (holding, released []GPUJob) { return n.heldGPUs, n.releasedGPUs }
 
 // FreeGPUs returns how many of the node's GPUs no container holds.
 func (n *Node) FreeGPUs() (free int) {

@@ -1,6 +1,7 @@
 package strategy
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -40,9 +41,8 @@ func censusOf(nodes []*node.Node) (c census) {
 	for _, n := range nodes {
 		if len(n.GPUs) > 0 {
 			c.hardware = c.hardware.plus(shapeOf(n.Capacity, len(n.GPUs)))
-			for range n.GPUJobs() {
-				c.jobs++
-			}
+			holding, released := n.GPUJobs()
+			c.jobs += float64(len(holding) + len(released))
 		}
 	}
 	return c
@@ -97,7 +97,7 @@ func (m *jobMix) newForecast(nodes []*node.Node) forecast {
 		if len(n.GPUs) > 0 {
 			machines.add(shapeOf(n.Capacity, len(n.GPUs)))
 			allGPUs += float64(len(n.GPUs))
-			for job := range n.GPUJobs() {
+			for _, job := range slices.Concat(n.GPUJobs()) {
 				jobs.add(shapeOf(job.Resources, job.GPUs.On(n)))
 			}
 		}
