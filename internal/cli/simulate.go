@@ -38,8 +38,10 @@ The files are CSV with a header. Only name is needed, and a node's cpus and memo
   --workload   name,cpus,memory,gpus,constraints,count,arrival,duration
                train,4,16g,1,zone==eu,10,5m,2h
 
-The bars, the nodes used and the balance are as of the fleet's fullest moment.
-Balance is 1 if all nodes are equally full, and 1/N if one of N holds everything.`,
+All but the placed and the refused are as of the fleet's fullest moment.
+Balance is 1 if all nodes are equally full, and 1/N if one of N holds everything.
+Free CPU or memory is stranded on a node where no container of the workload that
+reserves it would still fit.`,
 		Example: `  shoal simulate --containers 80 --seed 7
   shoal simulate --nodes nodes.csv --workload workload.csv --strategy spread,binpack`,
 		Args:    cobra.NoArgs,

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"encoding/json"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,14 +17,31 @@ const (
 	exampleScheduler = "../../examples/scheduler.yaml"
 )
 
-func TestSimulateTheExamples(t *testing.T) {
-	const documented = `STRATEGY  NODES USED  BALANCE  PLACED  REFUSED  COMMONEST REASON
-spread    8/8         0.88     35      2        nodes lack CPU (2)
-binpack   6/8         0.68     37      0        -
-random    8/8         0.69     37      0        -`
-	got := succeed(t, "simulate", "--nodes", exampleNodes, "--workload", exampleWorkload)
-	if !strings.HasSuffix(got, documented) {
-		t.Errorf("got\n%s\nwant it to end\n%s", got, documented)
+func TestSimulateGivesWhatTheManualShows(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/simulate.md")
+	check(t, err)
+	examples := regexp.MustCompile("(?s)\\$ shoal (simulate .*?)\n(.*?)\n```").FindAllStringSubmatch(string(manual), -1)
+	if len(examples) == 0 {
+		t.Fatal("the manual has no examples")
+	}
+	for _, example := range examples {
+		got := succeed(t, strings.Fields(strings.ReplaceAll(example[1], "examples/", "../../examples/"))...)
+		for excerpt := range strings.SplitSeq(example[2], "…\n") {
+			if !strings.Contains(got, excerpt) {
+				t.Errorf("%s gave\n%s\nwant it to have\n%s", example[1], got, excerpt)
+			}
+		}
+	}
+}
+
+// Scripts read these names, so the test spells them out and does not borrow the type that writes them.
+func TestSimulateNamesItsFiguresInJSON(t *testing.T) {
+	out := succeed(t, "simulate", "--nodes", exampleNodes, "--workload", exampleWorkload, "--format", "json")
+	for name := range strings.FieldsSeq(`Strategy Placed Refused Refusals Reason PeakSeconds NodesUsed Balance IdleGPUs
+		Stranded NanoCPUs Memory Nodes Name Containers Reserved Capacity ReservedGPUs GPUs`) {
+		if !strings.Contains(out, `"`+name+`":`) {
+			t.Errorf("no field %s", name)
+		}
 	}
 }
 

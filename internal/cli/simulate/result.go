@@ -2,9 +2,9 @@ package simulate
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -22,7 +22,11 @@ type Result struct {
 	// Balance is Jain's fairness index of how full the nodes are: 1 if all are equally
 	// full, and k/n if k of n are and the others are empty.
 	Balance float64
-	Nodes   []Usage
+	// IdleGPUs are those that no container holds.
+	IdleGPUs int
+	// Stranded is the free CPU, and the free memory, of the nodes where no job that reserves it would still fit.
+	Stranded node.Resources
+	Nodes    []Usage
 }
 
 // A Refusal counts the containers that were refused for one reason.
@@ -39,45 +43,37 @@ type Usage struct {
 	ReservedGPUs, GPUs int
 }
 
-// notePeak makes this moment the peak, if the fleet is fuller than it has been so far.
-func (r *replay) notePeak(now time.Duration) {
-	var used, capacity node.Resources
-	for _, n := range r.nodes {
-		used, capacity = plus(used, n.Estimated()), plus(capacity, n.Capacity)
+// result describes a replay whose nodes are as they were at the peak.
+func (r *replay) result(ctx context.Context, workload []Job) (result Result, err error) {
+	result = Result{
+		Strategy: r.scheduler.Strategy(), Placed: r.placed, Refusals: []Refusal{},
+		PeakSeconds: r.peak.at.Seconds(), Balance: balance(r.fleet.Nodes()),
 	}
-	if f := fullness(used, capacity); f > r.peakFullness {
-		r.PeakSeconds, r.peakFullness = now.Seconds(), f
-		r.snapshot()
+	for reason, count := range r.refusals {
+		result.Refused += count
+		result.Refusals = append(result.Refusals, Refusal{reason, count})
 	}
-}
-
-// snapshot records in the result what the nodes hold now.
-func (r *replay) snapshot() {
-	r.Nodes, r.NodesUsed = r.Nodes[:0], 0
-	for _, n := range r.nodes {
-		r.Nodes = append(r.Nodes, Usage{
+	slices.SortFunc(result.Refusals, func(a, b Refusal) int {
+		return cmp.Or(cmp.Compare(b.Containers, a.Containers), cmp.Compare(a.Reason, b.Reason))
+	})
+	for _, n := range r.fleet.Nodes() {
+		result.Nodes = append(result.Nodes, Usage{
 			Name: n.Name, Containers: n.Containers(),
 			Reserved: n.Reserved(), Capacity: n.Capacity,
 			ReservedGPUs: len(n.GPUs) - n.FreeGPUs(), GPUs: len(n.GPUs),
 		})
+		result.IdleGPUs += n.FreeGPUs()
 		if n.Containers() > 0 {
-			r.NodesUsed++
+			result.NodesUsed++
 		}
 	}
-	r.Balance = balance(r.nodes)
-}
-
-// result completes the result with the refusals.
-func (r *replay) result() Result {
-	r.Refusals = []Refusal{}
-	for reason, count := range r.refusals {
-		r.Refused += count
-		r.Refusals = append(r.Refusals, Refusal{reason, count})
+	if result.Stranded.NanoCPUs, err = r.stranded(ctx, workload, cpuOf); err != nil {
+		return Result{}, err
 	}
-	slices.SortFunc(r.Refusals, func(a, b Refusal) int {
-		return cmp.Or(cmp.Compare(b.Containers, a.Containers), cmp.Compare(a.Reason, b.Reason))
-	})
-	return r.Result
+	if result.Stranded.Memory, err = r.stranded(ctx, workload, memoryOf); err != nil {
+		return Result{}, err
+	}
+	return result, nil
 }
 
 var pluralVerbs = strings.NewReplacer("lacks ", "lack ", "fails ", "fail ", "has ", "have ")
@@ -112,8 +108,4 @@ func fullness(used, capacity node.Resources) float64 {
 	return (share(used.NanoCPUs, capacity.NanoCPUs) + share(used.Memory, capacity.Memory)) / 2
 }
 
-func share(part, whole int64) float64 { return float64(part) / float64(max(whole, 1)) }
-
-func plus(a, b node.Resources) node.Resources {
-	return node.Resources{NanoCPUs: a.NanoCPUs + b.NanoCPUs, Memory: a.Memory + b.Memory}
-}
+func share[N int | int64](part, whole N) float64 { return float64(part) / float64(max(whole, 1)) }

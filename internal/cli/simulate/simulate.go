@@ -12,7 +12,6 @@ import (
 	"github.com/google/btree"
 
 	"github.com/shoal-cluster/shoal/scheduler"
-	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
@@ -34,41 +33,47 @@ func (s Scenario) Run(ctx context.Context, strategyName string) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	r := replay{scheduler: placer, running: btree.NewG(8, instance.endsBefore), refusals: map[string]int{}}
-	r.Strategy = placer.Strategy()
-	for _, m := range s.Fleet {
-		r.nodes = append(r.nodes, m.node(s.Overcommit))
+	r := replay{
+		scheduler: placer, fleet: scheduler.NewFleet(), running: btree.NewG(8, instance.endsBefore),
+		refusals: map[string]int{}, hopeless: map[demand]string{},
 	}
-	r.snapshot()
+	for _, m := range s.Fleet {
+		n := m.node(s.Overcommit)
+		r.fleet.Add(n)
+		r.peak.include(n)
+	}
 	byArrival := func(a, b Job) int { return cmp.Compare(a.Arrival, b.Arrival) }
 	for i, job := range slices.SortedStableFunc(slices.Values(s.Workload), byArrival) {
 		if err := ctx.Err(); err != nil {
 			return Result{}, err
 		}
 		r.advanceTo(job.Arrival)
-		if err := r.place(ctx, i, job); err != nil {
+		if err := r.place(i, job); err != nil {
 			return Result{}, err
 		}
 	}
-	return r.result(), nil
+	r.peak.rewind()
+	return r.result(ctx, s.Workload)
 }
 
 // A replay is the state of one run.
 type replay struct {
-	Result       // so far
-	scheduler    *scheduler.Scheduler
-	nodes        []*node.Node
-	running      *btree.BTreeG[instance] // only those that end
-	refusals     map[string]int          // by reason
-	peakFullness float64
+	scheduler *scheduler.Scheduler
+	fleet     *scheduler.Fleet
+	running   *btree.BTreeG[instance] // only those that end
+	peak      peak
+	placed    int
+	refusals  map[string]int // by reason
+	// hopeless has the reasons for what was refused since a node last changed. The scheduler would go through every
+	// node to say the same again, and on a full fleet that is most of the work.
+	hopeless map[demand]string
 }
 
 // An instance is a running container that will end.
 type instance struct {
-	end       time.Duration
-	index     int // in the order of arrival; tells apart containers that end together
-	node      *node.Node
-	container node.Container
+	placement
+	end   time.Duration
+	index int // in the order of arrival; tells apart containers that end together
 }
 
 func (c instance) endsBefore(other instance) bool {
@@ -78,25 +83,38 @@ func (c instance) endsBefore(other instance) bool {
 // advanceTo removes the containers that have ended by now, as --rm would.
 func (r *replay) advanceTo(now time.Duration) {
 	for next, ok := r.running.Min(); ok && next.end <= now; next, ok = r.running.Min() {
-		next.node.Remove(&next.container)
+		r.apply(change{placement: next.placement, ended: true}, next.end)
 		r.running.DeleteMin()
 	}
 }
 
-func (r *replay) place(ctx context.Context, index int, job Job) error {
-	container := node.Container{Name: job.Name, Group: job.Name, Resources: job.Resources, GPUs: job.GPUs}
-	decision, err := r.scheduler.Schedule(ctx, &node.Request{Container: container, Constraints: job.Constraints}, r.nodes)
+func (r *replay) place(index int, job Job) error {
+	req, wanted := job.request(), job.demand()
+	defer r.scheduler.Observe(req)
+	if reason, known := r.hopeless[wanted]; known {
+		r.refusals[reason]++
+		return nil
+	}
+	decision, err := r.scheduler.Decide(scheduler.Query{Request: req, Fleet: r.fleet})
 	if refusal, refused := errors.AsType[*scheduler.FitError](err); refused {
-		r.refusals[reasonFor(refusal)]++
+		reason := reasonFor(refusal)
+		r.hopeless[wanted] = reason
+		r.refusals[reason]++
 		return nil
 	} else if err != nil {
 		return err
 	}
-	decision.Node.Add(&decision.Container)
+	placed := placement{decision.Node, new(decision.Container)} // a copy, so that the verdicts can be freed
+	r.apply(change{placement: placed}, job.Arrival)
 	if job.Duration > 0 {
-		r.running.ReplaceOrInsert(instance{job.Arrival + job.Duration, index, decision.Node, decision.Container})
+		r.running.ReplaceOrInsert(instance{placed, job.Arrival + job.Duration, index})
 	}
-	r.Placed++
-	r.notePeak(job.Arrival)
+	r.placed++
 	return nil
+}
+
+func (r *replay) apply(c change, now time.Duration) {
+	r.peak.apply(c, now)
+	r.fleet.Changed(c.node)
+	clear(r.hopeless)
 }

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -19,6 +20,21 @@ type Job struct {
 	Constraints []node.Expression
 	Arrival     time.Duration // since the start
 	Duration    time.Duration // zero if it never ends
+}
+
+func (j Job) request() *node.Request {
+	container := node.Container{Name: j.Name, Group: j.Name, Resources: j.Resources, GPUs: j.GPUs}
+	return &node.Request{Container: container, Constraints: j.Constraints}
+}
+
+// A demand is all that decides which nodes a job fits, in a form that can be a map's key.
+type demand struct {
+	resources         node.Resources
+	gpus, constraints string
+}
+
+func (j Job) demand() demand {
+	return demand{j.Resources, fmt.Sprint(j.GPUs), fmt.Sprint(j.Constraints)}
 }
 
 func resources(cpus float64, memory int64) node.Resources {
