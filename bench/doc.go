@@ -7,4 +7,6 @@
 //
 // Each reports medians. One iteration takes many samples of a run or a stream, but only two of
 // the 60 starts. More iterations, as with -benchtime 3x, add to them.
+//
+// Placement needs no engines. It measures how well the scheduler places, and gives the same figures on every run.
 package bench
