@@ -32,7 +32,9 @@ func (g GPUs) On(n *Node) int {
 	return max(g.Count, 0) + len(g.IDs)
 }
 
-func (g GPUs) names(gpu GPU) bool { return slices.ContainsFunc(g.IDs, gpu.answersTo) }
+func (g GPUs) names(gpu GPU) bool {
+	return gpu.UUID != "" && slices.Contains(g.IDs, gpu.UUID) || gpu.Index != "" && slices.Contains(g.IDs, gpu.Index)
+}
 
 func (g GPU) answersTo(id string) bool { return id != "" && (id == g.Index || id == g.UUID) }
 
