@@ -43,6 +43,8 @@ type Scheduler struct {
 	filterNames []string
 	filters     []filter.Filter
 	priorities  []WeightedPriority
+	// alwaysPacksGPUs is set if the configuration names GPU packing.
+	alwaysPacksGPUs bool
 	// lineups has all that ranks a request that names a strategy, or under "" one that does not.
 	lineups    map[string][]WeightedPriority
 	extenders  []*extender.Extender
@@ -81,9 +83,11 @@ func New(config Config) (s *Scheduler, err error) {
 		}
 		return nil, err
 	}
-	s.strategy, s.lineups = main.Name, map[string][]WeightedPriority{"": lineup(s.priorities, main, false)}
+	s.strategy, s.lineups = main.Name, map[string][]WeightedPriority{}
+	s.alwaysPacksGPUs = slices.ContainsFunc(config.Priorities, named(strategy.GPUPackingName))
+	s.lineups[""], _ = s.lineup("", nil)
 	for _, p := range s.strategies {
-		s.lineups[p.Name] = lineup(s.priorities, p, true)
+		s.lineups[p.Name], _ = s.lineup(p.Name, nil)
 	}
 	for _, settings := range config.Extenders {
 		e, err := extender.New(settings)
@@ -116,14 +120,19 @@ func (s *Scheduler) HasExtenders() bool { return len(s.extenders) > 0 }
 // each container that is really wanted, after the first decision on it, and even if no node fits.
 func (s *Scheduler) Observe(req *node.Request) {
 	for _, p := range s.priorities {
-		if p.Observe != nil {
-			p.Observe(req)
-		}
+		observe(p.Priority, req)
 	}
 	for _, p := range s.strategies {
-		if p.Observe != nil {
-			p.Observe(req)
-		}
+		observe(p, req)
+	}
+}
+
+func observe(p strategy.Priority, req *node.Request) {
+	if p.Observe != nil {
+		p.Observe(req)
+	}
+	for _, then := range p.Then {
+		observe(then, req)
 	}
 }
 

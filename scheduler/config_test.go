@@ -43,8 +43,9 @@ func TestPrioritiesAreLaidOverTheDefaults(t *testing.T) {
 		first + "least-requested=1": {
 			weighted("strategy", 0), weighted("topology-spread", 0), weighted("gpu-packing", 0), weighted("least-requested", 1),
 		},
-		defaults + "1 mine=5":           {scoring("mine", 5, nil)},
-		defaults + "1 image-locality=7": {scoring("image-locality", 7, nil)},
+		strings.TrimPrefix(defaults, "health=1 ") + "1": append(DefaultPriorities()[1:], weighted("health", 0)),
+		defaults + "1 mine=5":                           {scoring("mine", 5, nil)},
+		defaults + "1 image-locality=7":                 {scoring("image-locality", 7, nil)},
 	} {
 		var on []string
 		for _, p := range newScheduler(t, Config{Priorities: changes}).Priorities() {

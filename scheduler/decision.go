@@ -7,9 +7,6 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
-// keptVerdicts is how many fitting nodes a decision reports on, and how many refused ones.
-const keptVerdicts = 5
-
 // A Decision is where a container goes, and why. Apart from Node, it shares no memory
 // that can change with the nodes.
 type Decision struct {
@@ -50,11 +47,23 @@ type Score struct {
 	Weight   float64 // within its tier
 }
 
-func (q Query) verdictsToKeep() int {
-	if q.DryRun {
-		return len(q.Fleet.nodes)
+// newDecision takes an empty selection if no node fits.
+func newDecision(q Query, c criteria, found findings, selected selection, trace Trace) *Decision {
+	d := &Decision{
+		Container: q.Request.Container, Verdicts: selected.verdicts,
+		Examined: found.examined, Fitting: len(found.fitting), Warnings: c.advice.Warnings(), Trace: trace,
 	}
-	return keptVerdicts
+	if d.Fitting > 0 {
+		if d.Node = q.Fleet.nodes[selected.host]; c.req.GPUs.Any() {
+			d.Container.GPUs = d.Node.Grant(c.req.GPUs)
+		}
+	}
+	for _, n := range found.refused {
+		if i := firstUnmet(c.rules, n); i >= 0 {
+			d.Verdicts = append(d.Verdicts, Verdict{Node: n.Name, Refusal: c.rules[i].explain([]*node.Node{n})})
+		}
+	}
+	return d
 }
 
 // verdicts returns as many as there are leaders. The first is on the host, which may have won a tie from outside them.
@@ -80,13 +89,4 @@ func (r ranking) verdictOn(fleet *Fleet, at, host place) Verdict {
 		v.LostOn = r.tiers[i][0].Tier
 	}
 	return v
-}
-
-func refusalsOf(refused []*node.Node, rules []rule) (verdicts []Verdict) {
-	for _, n := range refused {
-		if i := firstUnmet(rules, n); i >= 0 {
-			verdicts = append(verdicts, Verdict{Node: n.Name, Refusal: rules[i].explain([]*node.Node{n})})
-		}
-	}
-	return verdicts
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/scheduler/internal/nodetest"
 	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 // gpuNodes returns a node of 32 CPUs and 128 GiB for each number of GPUs.
@@ -24,6 +25,7 @@ func job(gpus int, cpus int64) *node.Request {
 }
 
 func TestSmallGPUJobsLeaveWholeNodes(t *testing.T) {
+	even, packing := []strategy.Priority{scoring("even", 1, nil).Priority}, weighted("gpu-packing", 1)
 	for _, tc := range []struct {
 		name   string
 		config Config
@@ -32,6 +34,8 @@ func TestSmallGPUJobsLeaveWholeNodes(t *testing.T) {
 		{"spread", Config{}, []int{4, 2, 0}},
 		{"binpack", Config{Strategy: "binpack"}, []int{4, 2, 0}},
 		{"turned off", Config{Priorities: []WeightedPriority{weighted("gpu-packing", 0)}}, []int{2, 2, 2}},
+		{"named", Config{Strategy: "even", CustomStrategies: even, Priorities: []WeightedPriority{packing}}, []int{4, 2, 0}},
+		{"a custom strategy", Config{Strategy: "even", CustomStrategies: even}, []int{2, 2, 2}},
 		{"classic", Config{Classic: true}, []int{2, 2, 2}},
 	} {
 		for _, cpus := range []int64{0, 2} {

@@ -12,8 +12,7 @@ import (
 const (
 	// maxWeight keeps sums where a float64 still tells the strategies' smallest steps apart.
 	maxWeight = 1_000_000
-	// tierWeight is the least weight that leaves a priority of wishes in its tier. With it, a priority would
-	// outweigh the rest of the sum anyway.
+	// tierWeight is the least weight that keeps a priority of the soft or the locality tier out of the weighted sum.
 	tierWeight = 1000
 )
 
@@ -23,8 +22,8 @@ type WeightedPriority struct {
 	Weight float64 // up to 1,000,000; 0 turns a built-in one off
 }
 
-// DefaultPriorities returns every built-in priority with its default weight, which for
-// some is 0. The one named "strategy" stands for the strategy in use.
+// DefaultPriorities returns the priorities that are on by default. The one named "strategy" stands for the
+// strategy in use.
 func DefaultPriorities() []WeightedPriority {
 	return []WeightedPriority{
 		{strategy.Healthiest(), 1},
@@ -36,18 +35,24 @@ func DefaultPriorities() []WeightedPriority {
 		{strategy.TopologySpread(), 1},
 		{strategy.GPUPacking(), 1},
 		{strategy.Priority{Name: strategySlot}, 1},
+	}
+}
+
+// builtInPriorities returns the defaults, and with no weight those that a configuration can turn on by name.
+func builtInPriorities() []WeightedPriority {
+	return append(DefaultPriorities(), []WeightedPriority{
 		{strategy.LeastRequested(), 0},
 		{strategy.MostRequested(), 0},
 		{strategy.BalancedAllocation(), 0},
 		{strategy.ImageLocality(), 0},
 		{strategy.GroupSpread(), 0},
 		{strategy.MeasuredLoad(), 0},
-	}
+	}...)
 }
 
 // overDefaults returns the priorities that are on once the changes are made.
 func overDefaults(changes []WeightedPriority, classic bool) ([]WeightedPriority, error) {
-	priorities := DefaultPriorities()
+	priorities := builtInPriorities()
 	for i, p := range priorities {
 		if classic && (p.Tier == strategy.Health || p.Tier == strategy.Memory || p.Tier == strategy.StrandedGPUs) {
 			priorities[i].Weight = 0
@@ -84,14 +89,17 @@ func overDefaults(changes []WeightedPriority, classic bool) ([]WeightedPriority,
 }
 
 // withWeight returns a built-in priority with the weight that a configuration gives it by name. Such a weight is
-// relative to the strategy's. So a small one makes a wish a part of the weighted sum, to be traded against the rest.
+// relative to the strategy's 1. So for soft expressions and locality it says what they are traded against:
+// a small one against the weighted sum, and a large one against each other.
 func (p WeightedPriority) withWeight(weight float64) WeightedPriority {
 	switch p.Weight = weight; {
 	case p.Tier != strategy.Soft && p.Tier != strategy.Locality:
 	case weight < tierWeight:
 		p.Tier = strategy.WeightedSum
+	case weight == maxWeight && p.Tier == strategy.Soft:
+		p.Weight = 1
 	default:
-		p.Weight /= tierWeight
+		p.Tier, p.Weight = strategy.Locality, weight/tierWeight
 	}
 	return p
 }
@@ -123,7 +131,7 @@ func unknownPriority(name string) error {
 		return fmt.Errorf("%s is a strategy: choose it as the strategy, and weight it under the name %q", name, strategySlot)
 	}
 	var names []string
-	for _, p := range DefaultPriorities() {
+	for _, p := range builtInPriorities() {
 		names = append(names, p.Name)
 	}
 	return fmt.Errorf("unknown priority %q: choose among %s", name, strings.Join(names, ", "))

@@ -1,11 +1,11 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/shoal-cluster/shoal/scheduler/node"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
@@ -15,17 +15,9 @@ import (
 type column struct {
 	*WeightedPriority
 	scores      answers
-	tolerance   float64
 	worst, best float64 // among the nodes that fit
-}
-
-// questionOf returns the key under which a Fleet caches a priority's scores, or "" if it must not. A dry run may
-// score by a state that its priority does not keep.
-func questionOf(p strategy.Priority, req *node.Request, dryRun bool) string {
-	if p.Key == nil || dryRun {
-		return ""
-	}
-	return "score " + strconv.Quote(p.Name) + p.Key(req)
+	// The scores from floor up to par count as par. That is the priority's tolerance.
+	floor, par float64
 }
 
 // fill scores those of the fitting nodes that have no cached score.
@@ -51,15 +43,15 @@ func (c *column) fill(nodes []*node.Node, fitting []place, score strategy.Scorer
 	return nil
 }
 
-// at returns a node's score. One within the priority's tolerance of the best counts as the best.
+// at returns a node's score as it counts.
 func (c *column) at(at place) float64 {
-	if score := c.scores[at]; score < c.best-c.tolerance {
+	if score := c.scores[at]; score < c.floor || score > c.par {
 		return score
 	}
-	return c.best
+	return c.par
 }
 
-func (c *column) tellsApart() bool { return c.worst < c.best-c.tolerance }
+func (c *column) tellsApart() bool { return c.worst < c.best && (c.worst < c.floor || c.best > c.par) }
 
 // A tier is the columns that are added up and compared as one.
 type tier []column
@@ -73,24 +65,45 @@ func (t tier) total(at place) (sum float64) {
 
 // A ranking orders the nodes that fit. It is valid until its fleet changes.
 type ranking struct {
-	shown []column // those that a verdict lists
-	tiers []tier   // those that tell any nodes apart
+	fitting []place
+	shown   []column // those that a verdict lists
+	tiers   []tier   // those that tell any nodes apart
 }
 
 // newRanking takes over columns, which are in the order of their tiers.
-func newRanking(columns []column) (r ranking) {
-	r.shown = slices.DeleteFunc(columns, func(c column) bool { return c.Tier != strategy.WeightedSum && !c.tellsApart() })
-	for rest := r.shown; len(rest) > 0; {
+func newRanking(fitting []place, columns []column, req *node.Request) ranking {
+	r := ranking{fitting: fitting, shown: make([]column, 0, len(columns))}
+	for len(columns) > 0 {
 		size, telling := 0, false
-		for ; size < len(rest) && rest[size].Tier == rest[0].Tier; size++ {
-			telling = telling || rest[size].tellsApart()
+		for ; size < len(columns) && columns[size].Tier == columns[0].Tier; size++ {
+			c := &columns[size]
+			r.tolerate(c, req)
+			if telling = telling || c.tellsApart(); c.tellsApart() || c.Tier == strategy.WeightedSum {
+				r.shown = append(r.shown, *c)
+			}
 		}
 		if telling {
-			r.tiers = append(r.tiers, rest[:size])
+			r.tiers = append(r.tiers, columns[:size])
 		}
-		rest = rest[size:]
+		columns = columns[size:]
 	}
 	return r
+}
+
+// tolerate sets which of a column's scores count as equal. They are those near the best among the nodes that lead
+// by the tiers so far: a node that has already lost must not set the standard for the others.
+func (r ranking) tolerate(c *column, req *node.Request) {
+	c.floor, c.par = c.best, c.best
+	if c.Tolerance == nil {
+		return
+	}
+	tolerance := c.Tolerance(req)
+	if tolerance > 0 && len(r.tiers) > 0 {
+		c.par = c.scores[slices.MinFunc(r.fitting, func(a, b place) int {
+			return cmp.Or(r.compare(a, b), cmp.Compare(c.scores[b], c.scores[a]))
+		})]
+	}
+	c.floor = c.par - tolerance
 }
 
 // compare is negative if a ranks before b. The first tier in which they differ decides.
@@ -106,12 +119,12 @@ func (r ranking) compare(a, b place) int {
 }
 
 // leaders returns up to limit of the best nodes, in order. Equals are in the order of their turns.
-func (r ranking) leaders(fitting []place, turn place, limit int) []place {
-	if limit >= len(fitting) {
-		return slices.SortedStableFunc(inTurn(fitting, turn), r.compare)
+func (r ranking) leaders(turn place, limit int) []place {
+	if limit >= len(r.fitting) {
+		return slices.SortedStableFunc(inTurn(r.fitting, turn), r.compare)
 	}
 	leaders := make([]place, 0, limit)
-	for at := range inTurn(fitting, turn) {
+	for at := range inTurn(r.fitting, turn) {
 		if len(leaders) < limit {
 			leaders = append(leaders, at)
 		} else if r.compare(at, leaders[limit-1]) >= 0 {

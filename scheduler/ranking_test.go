@@ -20,9 +20,7 @@ func shareOut(t *testing.T, s *Scheduler, req *node.Request, count int, nodes []
 }
 
 func TestContainersWithNoLimits(t *testing.T) {
-	measure := func(n *node.Node, cpus float64, memory int64) {
-		n.SetLoad(node.Resources{NanoCPUs: int64(cpus * cpu), Memory: memory}, n.Capacity.Memory)
-	}
+	measure := func(n *node.Node, cpu, memory float64) { n.SetLoad(node.Reading{CPU: cpu, Memory: memory}) }
 	for _, tc := range []struct {
 		name            string
 		change          func(n1, n2 *node.Node)
@@ -50,14 +48,22 @@ func TestContainersWithNoLimits(t *testing.T) {
 			[]int{18, 48},
 		},
 		{"reserved memory counts", func(n1, _ *node.Node) { n1.Add(new(using(3 * gib))) }, 10, []int{0, 10}, []int{3, 7}},
-		{"used memory counts", func(n1, _ *node.Node) { measure(n1, 0, 3*gib) }, 10, []int{0, 10}, []int{3, 7}},
-		{"used CPU counts in spreading", func(n1, _ *node.Node) { measure(n1, 4, 0) }, 10, []int{0, 10}, []int{10, 0}},
+		{"used memory counts", func(n1, _ *node.Node) { measure(n1, 0, 0.75) }, 10, []int{0, 10}, []int{3, 7}},
+		{"used CPU counts in spreading", func(n1, _ *node.Node) { measure(n1, 1, 0) }, 10, []int{0, 10}, []int{10, 0}},
 		{
 			"noise does not",
-			func(n1, n2 *node.Node) { measure(n1, 0.5, 500*mib); measure(n2, 0.1, 100*mib) },
-			10,
-			[]int{5, 5},
-			[]int{10, 0},
+			func(n1, n2 *node.Node) { measure(n1, 0.12, 0.12); measure(n2, 0.02, 0.02) },
+			10, []int{5, 5}, []int{10, 0},
+		},
+		{
+			"a container that has left hides no burst",
+			func(n1, _ *node.Node) {
+				large := node.Container{Resources: node.Resources{NanoCPUs: 3 * cpu, Memory: 3 * gib}}
+				n1.Add(&large)
+				measure(n1, 0, 0.75)
+				n1.Remove(&large)
+			},
+			10, []int{0, 10}, []int{3, 7},
 		},
 	} {
 		for name, want := range map[string][]int{"spread": tc.spread, "binpack": tc.binpack} {
@@ -74,23 +80,34 @@ func TestContainersWithNoLimits(t *testing.T) {
 func TestUnsoundNodeIsPassedOverUnderEveryStrategy(t *testing.T) {
 	for trouble, afflict := range map[string]func(*node.Node){
 		"a failed call":   func(n *node.Node) { n.Health = 67 },
-		"memory used up":  func(n *node.Node) { n.SetLoad(node.Resources{Memory: 3900 * mib}, 4*gib) },
+		"memory used up":  func(n *node.Node) { n.SetLoad(node.Reading{Memory: 0.95}) },
 		"memory reserved": func(n *node.Node) { n.Add(new(using(3900 * mib))) },
 	} {
 		for _, name := range strategy.Names() {
 			nodes := nodetest.Nodes(3)
 			afflict(nodes[0])
 			s := newScheduler(t, Config{Strategy: name})
-			wishful := &node.Request{Spread: []string{"node"}, Constraints: nodetest.Expressions(t, "node==~n1")}
-			for _, req := range []*node.Request{{}, wishful} {
-				if got := shareOut(t, s, req, 8, nodes); got[0] > 0 {
-					t.Errorf("under %s the nodes got %v, though the first has %s", name, got, trouble)
-				}
+			if got := shareOut(t, s, &node.Request{}, 8, nodes); got[0] > 0 {
+				t.Errorf("under %s the nodes got %v, though the first has %s", name, got, trouble)
+			}
+			wishful := &node.Request{Constraints: nodetest.Expressions(t, "node==~n1")}
+			if got := winner(s, wishful, nodes); got == "n1" != (trouble == "memory reserved") {
+				t.Errorf("under %s a wish for a node with %s led to %s", name, trouble, got)
 			}
 			if got := winner(s, &node.Request{}, nodes[:1]); got != "n1" {
 				t.Errorf("under %s a node with %s is refused, though there is no other", name, trouble)
 			}
 		}
+	}
+}
+
+func TestNodeThatHasLostSetsNoStandardOfLoad(t *testing.T) {
+	nodes := nodetest.Nodes(3)
+	nodes[0].SetLoad(node.Reading{CPU: 0.28})
+	nodes[1].SetLoad(node.Reading{CPU: 0.38})
+	nodes[2].Health = 67
+	if got := shareOut(t, newScheduler(t, Config{}), &node.Request{}, 10, nodes); !slices.Equal(got, []int{5, 5, 0}) {
+		t.Errorf("the nodes got %v, want 5, 5 and 0", got)
 	}
 }
 

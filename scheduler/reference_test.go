@@ -22,8 +22,8 @@ type plainNode struct {
 	images     []string
 	containers []node.Container
 
-	// measured is the last load, and estimatedThen the estimate at that time.
-	measured, estimatedThen node.Resources
+	reading       node.Reading
+	estimatedThen node.Resources // when the reading was taken, or less if containers have left since
 }
 
 type plainRequest struct {

@@ -128,6 +128,5 @@ func (n *plainNode) freeAround(req *plainRequest) (before, after plainShape) {
 
 func (n *plainNode) gpuFit(req *plainRequest) float64 {
 	_, after := n.freeAround(req)
-	cpuShare, memoryShare := n.shares(req, n.sum(estimate))
-	return scoreIf(wantsGPUs(req.Container), -after[2]-(1-(cpuShare+memoryShare)/2))
+	return scoreIf(wantsGPUs(req.Container), -after[2])
 }

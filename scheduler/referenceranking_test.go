@@ -11,8 +11,8 @@ import (
 // plainTiers are in their order. A priority that plainTierOf lacks is in the weighted sum.
 var (
 	plainTiers = []string{
-		"health", "memory", "soft expressions", "locality and spreading", "stranded GPUs", "GPU fit",
-		"weighted sum", "tie-break",
+		"health", "memory", "soft expressions", "locality and spreading", "reserved memory", "stranded GPUs",
+		"GPU fit", "weighted sum", "tie-break",
 	}
 	plainTierOf = map[string]string{
 		"health": "health", "memory-pressure": "memory", "soft-expressions": "soft expressions",
@@ -47,19 +47,24 @@ func (s *plainScheduler) schedule(req *plainRequest) (winner int, standings map[
 	defer s.mix.observe(req)
 	fitting := slices.DeleteFunc(slices.Clone(s.nodes), func(n *plainNode) bool { return !n.fits(req) })
 	standings = map[string]standing{}
-	var best standing
 	for _, n := range fitting {
-		own := s.standingOf(req, n, fitting)
-		if tier := own.firstDifference(best); best == nil || own[tier] > best[tier] {
-			best = own
+		standings[n.name] = standing{}
+	}
+	leading := slices.Clone(fitting)
+	for _, tier := range plainTiers {
+		best := math.Inf(-1)
+		for _, n := range fitting {
+			if standings[n.name][tier] = s.total(tier, req, n, fitting, leading); slices.Contains(leading, n) {
+				best = max(best, standings[n.name][tier])
+			}
 		}
-		standings[n.name] = own
+		leading = slices.DeleteFunc(leading, func(n *plainNode) bool { return standings[n.name][tier] < best })
 	}
 
 	var tied, tiedWithImage []int
 	for step := range s.nodes {
 		i := (s.turn + step) % len(s.nodes)
-		if own, fits := standings[s.nodes[i].name]; fits && own.firstDifference(best) == "" {
+		if slices.Contains(leading, s.nodes[i]) {
 			tied = append(tied, i)
 			if slices.Contains(s.nodes[i].images, req.image) {
 				tiedWithImage = append(tiedWithImage, i)
@@ -88,7 +93,7 @@ func (s *plainScheduler) weightOf(p WeightedPriority, req *plainRequest) (weight
 		switch isWish := tier == "soft expressions" || tier == "locality and spreading"; {
 		case change.Name != p.Name:
 		case isWish && change.Weight >= 1000:
-			weight = change.Weight / 1000
+			weight, tier = change.Weight/1000, "locality and spreading"
 		case isWish:
 			weight, tier = change.Weight, "weighted sum"
 		default:
@@ -101,37 +106,38 @@ func (s *plainScheduler) weightOf(p WeightedPriority, req *plainRequest) (weight
 	return weight, tier
 }
 
-func (s *plainScheduler) standingOf(req *plainRequest, n *plainNode, fitting []*plainNode) standing {
-	own := standing{}
+// total returns a node's total in a tier. leading are the nodes that the earlier tiers have left.
+func (s *plainScheduler) total(tier string, req *plainRequest, n *plainNode, fitting, leading []*plainNode) float64 {
 	strategyWeight, _ := s.weightOf(weighted("strategy", 1), req)
-	for _, p := range DefaultPriorities() {
-		weight, tier := s.weightOf(p, req)
-		if weight == 0 || p.Name == "gpu-packing" && strategyWeight == 0 {
-			continue
+	packsGPUs := strategyWeight > 0 || slices.ContainsFunc(s.config.Priorities, named("gpu-packing"))
+	total := 0.0
+	for _, p := range builtInPriorities() {
+		switch weight, own := s.weightOf(p, req); {
+		case weight == 0 || p.Name == "gpu-packing" && !packsGPUs:
+		case p.Name == "memory-pressure" && tier == "reserved memory":
+			return scoreIf(req.Resources != node.Resources{} || !n.nearlyOut(n.sum(reservation).Memory), 100)
+		case p.Name == "gpu-packing" && tier == "GPU fit":
+			return n.gpuFit(req)
+		case p.Name == "strategy" && tier == "tie-break":
+			return s.tieBreak(req, n)
+		case p.Name == "strategy" && tier == own:
+			total += weight * s.strategyScore(req, n, leading)
+		case tier == own:
+			total += weight * s.score(p.Name, req, n, fitting)
 		}
-		if p.Name == "gpu-packing" {
-			s.mix.update(req, s.nodes)
-			own["GPU fit"] = n.gpuFit(req)
-		}
-		own[tier] += weight * s.score(p.Name, req, n, fitting)
 	}
-	if strategyWeight > 0 {
-		own["tie-break"] = s.tieBreak(req, n)
-	}
-	return own
+	return total
 }
 
 func (s *plainScheduler) score(priority string, req *plainRequest, n *plainNode, fitting []*plainNode) float64 {
 	cpuShare, memoryShare := n.shares(req, n.sum(estimate))
 	switch priority {
-	case "strategy":
-		return s.strategyScore(req, n, fitting)
 	case "health":
 		return float64(n.health)
 	case "memory-pressure":
-		reservedUp := req.Resources == node.Resources{} && n.nearlyOut(n.sum(reservation).Memory)
-		return scoreIf(!n.nearlyOut(n.measured.Memory) && !reservedUp, 100)
+		return scoreIf(n.reading.Memory < 0.9, 100)
 	case "gpu-packing":
+		s.mix.update(req, s.nodes)
 		return s.mix.score(req, n)
 	case "soft-expressions":
 		return n.softScore(req)
@@ -165,7 +171,7 @@ func (s *plainScheduler) packs(req *plainRequest) bool {
 	return cmp.Or(req.strategy, s.config.Strategy) == "binpack"
 }
 
-func (s *plainScheduler) strategyScore(req *plainRequest, n *plainNode, fitting []*plainNode) float64 {
+func (s *plainScheduler) strategyScore(req *plainRequest, n *plainNode, leading []*plainNode) float64 {
 	scaled := func(health int, merit float64) float64 { return 100 * (float64(10*health) + merit) / 1200 }
 	switch {
 	case s.config.Classic:
@@ -179,9 +185,9 @@ func (s *plainScheduler) strategyScore(req *plainRequest, n *plainNode, fitting 
 		return 100
 	}
 	load := func(n *plainNode) float64 { return min(1, n.scarcer(n.expected(req))) }
-	least := slices.MinFunc(fitting, func(a, b *plainNode) int { return cmp.Compare(load(a), load(b)) })
+	least := slices.MinFunc(leading, func(a, b *plainNode) int { return cmp.Compare(load(a), load(b)) })
 	own, best := scaled(100, 200*(1-load(n))), scaled(100, 200*(1-load(least)))
-	if own >= best-scaled(0, 30) {
+	if own >= best-scaled(0, 30) && own <= best {
 		return best
 	}
 	return own
@@ -218,8 +224,8 @@ func (n *plainNode) nearlyOut(memory int64) bool { return 10*memory >= 9*n.capac
 func (n *plainNode) load() node.Resources {
 	now := n.sum(estimate)
 	return node.Resources{
-		NanoCPUs: n.measured.NanoCPUs + max(now.NanoCPUs-n.estimatedThen.NanoCPUs, 0),
-		Memory:   n.measured.Memory + max(now.Memory-n.estimatedThen.Memory, 0),
+		NanoCPUs: int64(n.reading.CPU*float64(n.capacity.NanoCPUs)) + max(now.NanoCPUs-n.estimatedThen.NanoCPUs, 0),
+		Memory:   int64(n.reading.Memory*float64(n.capacity.Memory)) + max(now.Memory-n.estimatedThen.Memory, 0),
 	}
 }
 

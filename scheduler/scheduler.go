@@ -6,7 +6,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -50,122 +49,138 @@ func (s *Scheduler) Schedule(ctx context.Context, req *node.Request, nodes []*no
 // lock, consult the query's Advice, and call Decide again; the nodes may change in between.
 func (s *Scheduler) Decide(q Query) (*Decision, error) {
 	clock := startStopwatch()
-	req, advice := s.withoutUnenforced(q.Request), cmp.Or(q.Advice, new(extender.Advice))
-	advice.Begin(q.Request, s.extenders)
-	priorities, err := s.prioritiesFor(req, advice.Priorities())
+	c, err := s.criteriaFor(q)
 	if err != nil {
 		return nil, err
 	}
-	rules := s.rulesFor(req, advice.Rules())
-	q.Fleet.cacheFor(s)
 
-	found := findNodesThatFit(q.Fleet, rules, s.searchFor(q, req))
-	if found.examined < len(q.Fleet.nodes) && !q.DryRun {
+	found, err := findNodesThatFit(q.Fleet, c, place(s.cursor.Load()))
+	if found.sampled && !q.DryRun {
 		s.cursor.Store(int64(found.next))
 	}
-	fitting, mustConsult := vetted(q.Fleet, found.fitting, advice)
-	if mustConsult {
-		return nil, ErrMustConsult
+	if err != nil {
+		return nil, err
 	}
 	clock.lap(stepPredicates)
-	clock.add(stepExtenders, advice.Spent())
-	d := &Decision{
-		Container: q.Request.Container, Examined: found.examined, Fitting: len(fitting),
-		Verdicts: refusalsOf(found.refused, rules), Warnings: advice.Warnings(), Trace: clock.trace,
-	}
-	if len(fitting) == 0 {
-		return d, newFitError(rules, q.Fleet.nodes)
+	clock.add(stepExtenders, c.advice.Spent())
+	if len(found.fitting) == 0 {
+		return newDecision(q, c, found, selection{}, clock.trace), newFitError(c.rules, q.Fleet.nodes)
 	}
 
-	ranks, err := prioritizeNodes(q.Fleet, fitting, priorities, req, q.DryRun)
+	ranks, err := prioritizeNodes(q.Fleet, c, found.fitting)
 	if err != nil {
 		return nil, err
 	}
 	clock.lap(stepPrioritizing)
 
-	leaders := ranks.leaders(fitting, place(s.turn.Load()), q.verdictsToKeep())
-	host, tied := selectHost(q.Fleet, fitting, ranks, leaders[0], req.Image)
-	// A clear winner uses up nobody's turn. If it did, requests that are pinned to one node would keep handing
-	// the next tie to its neighbour.
-	if tied && !q.DryRun {
-		s.turn.Store(int64(host) + 1)
+	selected := selectHost(q.Fleet, c, ranks, place(s.turn.Load()))
+	if selected.tied && !q.DryRun {
+		s.turn.Store(int64(selected.host) + 1)
 	}
 	clock.lap(stepSelecting)
-
-	d.Node, d.Trace = q.Fleet.nodes[host], clock.trace
-	d.Verdicts = append(ranks.verdicts(q.Fleet, host, leaders), d.Verdicts...)
-	if req.GPUs.Any() {
-		d.Container.GPUs = d.Node.Grant(req.GPUs)
-	}
-	return d, nil
+	return newDecision(q, c, found, selected, clock.trace), nil
 }
 
-// findNodesThatFit returns the nodes that meet every rule, or as many of them as the search wants.
-func findNodesThatFit(fleet *Fleet, rules []rule, search search) findings {
-	keyed, others, question := splitByKey(rules)
+// findings are the result of findNodesThatFit.
+type findings struct {
+	fitting  []place // in ascending order
+	refused  []*node.Node
+	examined int
+	sampled  bool
+	next     place // where the search for the next sample begins
+}
+
+// findNodesThatFit returns the nodes that meet every rule and that the extenders have passed. If a sample of them
+// will do, it looks for one from the cursor on.
+func findNodesThatFit(fleet *Fleet, c criteria, cursor place) (findings, error) {
+	total, at := len(fleet.nodes), place(0)
+	if c.nodesToFind < total {
+		at = cursor % place(total)
+	}
+	keyed, others, question := splitByKey(c.rules)
 	unmet := fleet.recall(question)
-	fitting, refused := make([]place, 0, search.wanted), []*node.Node(nil)
-	at, examined := search.from, 0
-	for ; examined < len(fleet.nodes) && len(fitting) < search.wanted; examined++ {
+	found := findings{fitting: make([]place, 0, c.nodesToFind), sampled: c.nodesToFind < total}
+	for ; found.examined < total && len(found.fitting) < c.nodesToFind; found.examined++ {
 		n := fleet.nodes[at]
 		if !unmet.has(at) {
 			unmet[at] = float64(firstUnmet(keyed, n))
 		}
 		if unmet[at] < 0 && firstUnmet(others, n) < 0 {
-			fitting = append(fitting, at)
-		} else if len(refused) < search.refusalsToKeep {
-			refused = append(refused, n)
+			found.fitting = append(found.fitting, at)
+		} else if len(found.refused) < c.verdictsToKeep {
+			found.refused = append(found.refused, n)
 		}
-		if at++; int(at) == len(fleet.nodes) {
+		if at++; int(at) == total {
 			at = 0
 		}
 	}
-	if search.from > 0 {
-		slices.Sort(fitting)
+	if found.next = at; found.sampled {
+		slices.Sort(found.fitting)
 	}
-	return findings{fitting: fitting, refused: refused, examined: examined, next: at}
+	return found.vettedBy(c.advice, fleet)
 }
 
-// prioritizeNodes has each priority score the nodes that fit. The priorities are in the order of their tiers.
-func prioritizeNodes(
-	fleet *Fleet, fitting []place, priorities []WeightedPriority, req *node.Request, dryRun bool,
-) (ranking, error) {
-	field := strategy.Field{All: fleet.nodes, Fitting: fleet.at(fitting), DryRun: dryRun}
-	columns := make([]column, 0, len(priorities))
-	for i := range priorities {
-		p := &priorities[i]
-		score := p.Prepare(req, field)
+// vettedBy keeps the fitting nodes that the extenders have seen. If they have seen none, it readies the advice to
+// ask them. While one that they have passed still fits, nodes that fit only since are not worth a call.
+func (f findings) vettedBy(advice *extender.Advice, fleet *Fleet) (findings, error) {
+	if !advice.Wanted() || len(f.fitting) == 0 {
+		return f, nil
+	}
+	seen := slices.DeleteFunc(slices.Clone(f.fitting), func(at place) bool { return !advice.Covers(fleet.nodes[at]) })
+	if len(seen) == 0 {
+		advice.AskAbout(fleet.at(f.fitting))
+		return f, ErrMustConsult
+	}
+	f.fitting = seen
+	return f, nil
+}
+
+// prioritizeNodes has each priority score the nodes that fit, and returns the order that this puts them in.
+func prioritizeNodes(fleet *Fleet, c criteria, fitting []place) (ranking, error) {
+	field := strategy.Field{All: fleet.nodes, Fitting: fleet.at(fitting), DryRun: c.dryRun}
+	columns := make([]column, 0, len(c.priorities))
+	for i := range c.priorities {
+		p := &c.priorities[i]
+		score := p.Prepare(c.req, field)
 		if score == nil {
 			continue
 		}
-		c := column{WeightedPriority: p, scores: fleet.recall(questionOf(p.Priority, req, dryRun))}
-		if p.Tolerance != nil {
-			c.tolerance = p.Tolerance(req)
-		}
-		if err := c.fill(fleet.nodes, fitting, score); err != nil {
+		scored := column{WeightedPriority: p, scores: fleet.recall(c.questionOf(i))}
+		if err := scored.fill(fleet.nodes, fitting, score); err != nil {
 			return ranking{}, err
 		}
-		columns = append(columns, c)
+		columns = append(columns, scored)
 	}
-	return newRanking(columns), nil
+	return newRanking(fitting, columns, c.req), nil
 }
 
-// selectHost chooses among the nodes that rank as high as the leader. One that has the image wins, and after that
-// the first from the leader on, wrapping round. It reports whether there was another with as good a claim.
-func selectHost(fleet *Fleet, fitting []place, ranks ranking, leader place, image node.Image) (host place, tied bool) {
-	host, hostHasImage := leader, fleet.nodes[leader].HasImage(image)
-	for at := range inTurn(fitting, leader) {
-		if at == leader || ranks.compare(at, leader) != 0 {
+// A selection is the result of selectHost.
+type selection struct {
+	host     place
+	verdicts []Verdict // on the host, and then on the next best
+	// tied is set if the host won by its turn. A clear winner uses up nobody's turn: if it did, requests that are
+	// pinned to one node would keep handing the next tie to its neighbour.
+	tied bool
+}
+
+// selectHost takes the node that ranks highest. Among equals, one that has the image wins, and after that the first
+// from turn on, wrapping round.
+func selectHost(fleet *Fleet, c criteria, ranks ranking, turn place) selection {
+	leaders := ranks.leaders(turn, c.verdictsToKeep)
+	host, tied := leaders[0], false
+	hostHasImage := fleet.nodes[host].HasImage(c.req.Image)
+	for at := range inTurn(ranks.fitting, turn) {
+		if tied && hostHasImage {
+			break
+		}
+		if at == host || ranks.compare(at, host) != 0 {
 			continue
 		}
-		switch hasImage := fleet.nodes[at].HasImage(image); {
-		case hasImage && hostHasImage:
-			return host, true
-		case hasImage:
-			host, hostHasImage, tied = at, true, false
-		case !hostHasImage:
+		if hasImage := fleet.nodes[at].HasImage(c.req.Image); hasImage == hostHasImage {
 			tied = true
+		} else if hasImage {
+			host, hostHasImage, tied = at, true, false
 		}
 	}
-	return host, tied
+	return selection{host: host, verdicts: ranks.verdicts(fleet, host, leaders), tied: tied}
 }

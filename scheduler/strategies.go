@@ -50,46 +50,42 @@ func (all strategies) named(name string) (strategy.Priority, error) {
 	return strategy.Priority{}, fmt.Errorf("unknown strategy %q: choose one of %s", name, strings.Join(names, ", "))
 }
 
-// lineup returns all that ranks a request under a strategy, in the order of the tiers. A strategy that the request
-// has asked for counts even if the configuration turns strategies off.
-func lineup(configured []WeightedPriority, main strategy.Priority, asked bool) []WeightedPriority {
-	all := slices.Clone(configured)
+// prioritiesFor returns all that ranks req, in the order of the tiers.
+func (s *Scheduler) prioritiesFor(req *node.Request, extenders []extender.Priority) ([]WeightedPriority, error) {
+	if ready, found := s.lineups[req.Strategy]; found && len(extenders) == 0 {
+		return ready, nil
+	}
+	return s.lineup(req.Strategy, extenders)
+}
+
+// lineup works prioritiesFor out. A strategy that a request has asked for counts even if the configuration turns
+// strategies off.
+func (s *Scheduler) lineup(asked string, extenders []extender.Priority) ([]WeightedPriority, error) {
+	main, err := s.strategies.named(cmp.Or(asked, s.strategy))
+	if err != nil {
+		return nil, err
+	}
+	all := slices.Clone(s.priorities)
 	slot := slices.IndexFunc(all, named(strategySlot))
 	if slot >= 0 {
 		all[slot].Priority = main
-	} else if asked {
+	} else if asked != "" {
 		all = append(all, WeightedPriority{main, 1})
 	}
-	if slot < 0 && !asked || main.Name != "spread" && main.Name != "binpack" {
+	// GPU packing leaves few ties, and so would overrule what a user has chosen in place of spread and binpack.
+	usual := (slot >= 0 || asked != "") && (main.Name == "spread" || main.Name == "binpack") && len(extenders) == 0
+	if !usual && !s.alwaysPacksGPUs {
 		all = slices.DeleteFunc(all, named(strategy.GPUPackingName))
+	}
+	for _, e := range extenders {
+		all = append(all, WeightedPriority(e))
 	}
 	for i := 0; i < len(all); i++ { // The list grows as it is read.
 		all[i].Tier = cmp.Or(all[i].Tier, strategy.WeightedSum)
-		for _, tieBreak := range all[i].Then {
-			tieBreak.Tier = cmp.Or(tieBreak.Tier, strategy.TieBreak)
-			all = append(all, WeightedPriority{tieBreak, 1})
+		for _, then := range all[i].Then {
+			then.Tier = cmp.Or(then.Tier, strategy.TieBreak)
+			all = append(all, WeightedPriority{then, 1})
 		}
-	}
-	slices.SortStableFunc(all, byTier)
-	return all
-}
-
-// prioritiesFor returns all that ranks req, in the order of the tiers.
-func (s *Scheduler) prioritiesFor(req *node.Request, extenders []extender.Priority) ([]WeightedPriority, error) {
-	all, known := s.lineups[strategy.Canonical(req.Strategy)]
-	if !known {
-		_, err := s.strategies.named(req.Strategy)
-		return nil, err
-	}
-	if len(extenders) == 0 {
-		return all, nil
-	}
-	// The tiers for GPUs leave few ties, so an extender that scores GPU jobs would hardly have a say.
-	all = slices.DeleteFunc(slices.Clone(all), func(p WeightedPriority) bool {
-		return p.Tier == strategy.StrandedGPUs || p.Tier == strategy.GPUFit
-	})
-	for _, e := range extenders {
-		all = append(all, WeightedPriority(e))
 	}
 	slices.SortStableFunc(all, byTier)
 	return all, nil

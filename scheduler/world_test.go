@@ -30,6 +30,7 @@ func (w *world) nodeName() string { return pick(w, w.plain...).name }
 
 func newWorld(seed uint64, fewest, most int) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
+	gpuCounts := pick(w, []int{0, 1, 2, 4}, []int{0, 1, 2, 4}, []int{8})
 	for i := range fewest + w.IntN(most-fewest+1) {
 		p := &plainNode{
 			name: "n" + strconv.Itoa(i),
@@ -40,7 +41,7 @@ func newWorld(seed uint64, fewest, most int) *world {
 			capacity: node.Resources{NanoCPUs: pick[int64](w, 2, 4) * cpu, Memory: pick[int64](w, 2, 4) * gib},
 			images:   pick(w, nil, []string{"redis"}, []string{"nginx", "redis"}),
 		}
-		for j := range pick(w, 0, 1, 2, 4) {
+		for j := range pick(w, gpuCounts...) {
 			p.gpus = append(p.gpus, node.GPU{Index: strconv.Itoa(j), UUID: "GPU-" + strconv.Itoa(j)})
 		}
 		n := &node.Node{ID: p.name, Name: p.name, Labels: p.labels, Health: p.health, Capacity: p.capacity, GPUs: p.gpus}
@@ -61,7 +62,7 @@ func (w *world) config() Config {
 	if w.oneIn(2) {
 		return config
 	}
-	for _, p := range DefaultPriorities() {
+	for _, p := range builtInPriorities() {
 		if w.oneIn(3) {
 			config.Priorities = append(config.Priorities, weighted(p.Name, pick(w, 0, 0.5, 1, 3, 100, 8000)))
 		}
@@ -145,6 +146,9 @@ func (w *world) decide(s *Scheduler, req *node.Request) (*Decision, error) {
 
 func (w *world) add(i int, c node.Container) {
 	w.edit(i).Add(&c)
+	if then, now := &w.plain[i].estimatedThen, w.plain[i].sum(estimate); !c.Released {
+		then.NanoCPUs, then.Memory = min(then.NanoCPUs, now.NanoCPUs), min(then.Memory, now.Memory)
+	}
 	w.plain[i].containers = append(w.plain[i].containers, c)
 }
 
@@ -157,8 +161,8 @@ func (w *world) drift() {
 		p.health = pick(w, 0, 67, 100, 100, 100)
 		n.Health = p.health
 	case event == 1:
-		p.measured, p.estimatedThen = node.Resources{NanoCPUs: w.Int64N(3 * cpu), Memory: w.Int64N(3 * gib)}, p.sum(estimate)
-		n.SetLoad(p.measured, p.capacity.Memory)
+		p.reading, p.estimatedThen = node.Reading{CPU: w.Float64(), Memory: min(1.2*w.Float64(), 1)}, p.sum(estimate)
+		n.SetLoad(p.reading)
 	case event < 8 && len(p.containers) > 0:
 		j := w.IntN(len(p.containers))
 		c := p.containers[j]

@@ -115,7 +115,7 @@ func scoreRows(fitting []report.Verdict) [][]string {
 	summed := 0
 	for i, p := range priorities {
 		heading := p.Priority
-		if p.Weight != 1 {
+		if inSum(p) && p.Weight != 1 {
 			heading += " ×" + strconv.FormatFloat(p.Weight, 'f', -1, 64)
 		}
 		column(heading, func(v report.Verdict) float64 { return v.Scores[i].Value })

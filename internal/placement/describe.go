@@ -25,10 +25,9 @@ const nanoCPUsPerCPU = 1e9
 // DescribeNode returns an engine as a node of the ledger. It fails if the node's label of GPUs is wrong,
 // and then still returns the node, which has none.
 func DescribeNode(id string, status *view.Status, overcommit float64) (*node.Node, error) {
-	physical := node.Resources{NanoCPUs: int64(status.CPUs) * nanoCPUsPerCPU, Memory: status.Memory}
 	n := &node.Node{
 		ID: id, Name: status.Name, Labels: status.Labels, APIVersion: status.API.Max, Health: status.Health,
-		Cordoned: status.Cordoned, Failing: status.Trouble.PassedOver, Capacity: physical.Overcommit(overcommit),
+		Cordoned: status.Cordoned, Failing: status.Trouble.PassedOver, Capacity: hostOf(status).Overcommit(overcommit),
 	}
 	for _, platform := range status.Platforms {
 		n.Platforms = append(n.Platforms, node.Platform(platform))
@@ -38,6 +37,11 @@ func DescribeNode(id string, status *view.Status, overcommit float64) (*node.Nod
 		n.GPUs = append(n.GPUs, node.GPU(device))
 	}
 	return n, err
+}
+
+// hostOf returns what an engine's machine really has.
+func hostOf(status *view.Status) node.Resources {
+	return node.Resources{NanoCPUs: int64(status.CPUs) * nanoCPUsPerCPU, Memory: status.Memory}
 }
 
 // DescribeImages returns all that an image affinity may call the images.

@@ -152,14 +152,15 @@ func explain(req *request, chosen choice) report.Explanation {
 
 // advantages says how the winner stands to a node that lost on a tier.
 var advantages = map[strategy.Tier]string{
-	strategy.Health:       "%s has failed fewer calls lately than %s",
-	strategy.Memory:       "%s has memory to spare, and %s is nearly out of it",
-	strategy.Soft:         "%s meets more of them than %s",
-	strategy.Locality:     "%s is the better place for its group or its ports than %s",
-	strategy.StrandedGPUs: "on %s it leaves fewer GPUs that likely jobs could not use than on %s",
-	strategy.GPUFit:       "it leaves less room over on %s than on %s",
-	strategy.WeightedSum:  "%s scores higher than %s",
-	strategy.TieBreak:     "%s and %s score about the same, so what they already run counts",
+	strategy.Health:         "%s has failed fewer calls lately than %s",
+	strategy.Memory:         "%s has memory to spare, and %s is nearly out of it",
+	strategy.Soft:           "%s meets more of them than %s",
+	strategy.Locality:       "%s is the better place for its group or its ports than %s",
+	strategy.ReservedMemory: "%s has memory that nobody has reserved, and %s hardly any",
+	strategy.StrandedGPUs:   "on %s it leaves fewer GPUs that likely jobs could not use than on %s",
+	strategy.GPUFit:         "it leaves fewer GPUs over on %s than on %s",
+	strategy.WeightedSum:    "%s scores higher than %s",
+	strategy.TieBreak:       "%s and %s score about the same, so what they already run counts",
 }
 
 // reasonFor says in words what decided between the winner and the next best.

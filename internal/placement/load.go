@@ -103,10 +103,7 @@ func (m *LoadMeter) readAll(ctx context.Context) {
 		status := e.Status()
 		load, err := m.agents.Load(ctx, e.ID, status.Addr)
 		if err == nil { // After a failure the last reading stands.
-			m.ledger.SetLoad(e.ID, node.Resources{
-				NanoCPUs: int64(load.CPU * float64(status.CPUs) * nanoCPUsPerCPU),
-				Memory:   int64(load.Memory * float64(status.Memory)),
-			}, status.Memory)
+			m.ledger.SetLoad(e.ID, node.Reading(load), hostOf(status))
 		}
 		return err
 	})

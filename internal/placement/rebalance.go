@@ -20,6 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
+	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
 const (
@@ -41,14 +42,12 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 	planner := t.p.chooser
 	planner.ledger = planner.ledger.Clone()
 	unplanned, counts := map[*view.Engine][]store.Task{}, map[*view.Engine]int{}
-	lowOnMemory := map[string]bool{}
 	for _, e := range t.p.config.Engines.All() {
 		tasks := slices.DeleteFunc(t.p.config.Store.Tasks.OnNode(e.ID), func(task store.Task) bool {
 			return !task.Running || e.Mirror.Container(task.ContainerID) == nil
 		})
 		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
-		usage := t.p.config.Ledger.Usage(e.ID)
-		counts[e], lowOnMemory[e.ID] = usage.ContainerCount, usage.LowOnMemory
+		counts[e] = planner.ledger.Usage(e.ID).ContainerCount
 		if len(tasks) > 0 && !e.Status().Cordoned {
 			unplanned[e] = tasks
 		}
@@ -66,7 +65,7 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 		if !rescheduler.Movable(task) {
 			continue
 		}
-		if better, found := t.betterNode(ctx, &planner, task, from, lowOnMemory); found {
+		if better, found := t.betterNode(ctx, &planner, task, from); found {
 			moved := better.Decision.Container
 			moved.ID = task.ContainerID
 			planner.ledger.RemoveContainer(from.ID, task.ContainerID)
@@ -81,10 +80,9 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 }
 
 // betterNode takes the first three steps of a task's replacement, on the planner's copy of the ledger.
-// That has no measurements, since no planned move would change them, so lowOnMemory names the nodes to stay off.
-func (t Tasks) betterNode(
-	ctx context.Context, planner *chooser, task store.Task, from *view.Engine, lowOnMemory map[string]bool,
-) (choice, bool) {
+// That copy has no readings, since no planned move would change them. So only those nodes are considered that also
+// rank higher in the real ledger, which has.
+func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task, from *view.Engine) (choice, bool) {
 	options, state := t.optionsToReplace(ctx, task), &retryState{}
 	options.dryRun = true
 	req, err := t.p.reader.read([]byte(task.Request), options, state)
@@ -98,17 +96,37 @@ func (t Tasks) betterNode(
 	if cmp.Or(needs.Strategy, needs.Scheduler.Strategy()) == "random" {
 		needs.Strategy = "spread" // This is what random placement comes to in the long run.
 	}
+	today, err := t.p.chooser.choose(ctx, needs, dryRun)
+	if err != nil {
+		return choice{}, false
+	}
+	better := betterThan(from.Name(), today.Decision)
+	if len(better) == 0 {
+		return choice{}, false
+	}
 	needs.Requirements = append(needs.Requirements, node.Requirement{
-		Unmet: "had too little memory free", Met: func(n *node.Node) bool { return n.ID == from.ID || !lowOnMemory[n.ID] },
+		Unmet: "ranked lower today", Met: func(n *node.Node) bool { return n.ID == from.ID || better[n.Name] },
 	})
 	best, err := planner.choose(ctx, needs, dryRun)
 	if err != nil || !req.image.RunsOn(best.engine) || best.Request.AllowFailing {
 		return choice{}, false
 	}
-	// A node that refuses its own container is worse than any. It may be overbooked, or have a container that came later.
-	verdicts := best.Decision.Verdicts
-	own := slices.IndexFunc(verdicts, func(v scheduler.Verdict) bool { return v.Node == from.Name() })
-	return best, own > 0 && (verdicts[own].LostOn != "" || verdicts[own].Refusal != "")
+	return best, len(betterThan(from.Name(), best.Decision)) > 0
+}
+
+// betterThan returns the names of the nodes that a dry run puts before a container's own, if the winner is worth a move.
+// A tighter fit is not: it strands no fewer GPUs. Any node is better than one that refuses its own container, as it
+// may when it is overbooked, or has a container that came later.
+func betterThan(own string, d *scheduler.Decision) map[string]bool {
+	at := slices.IndexFunc(d.Verdicts, func(v scheduler.Verdict) bool { return v.Node == own })
+	if at < 0 || at < d.Fitting && (d.Verdicts[at].LostOn == "" || d.Verdicts[at].LostOn == strategy.GPUFit) {
+		return nil
+	}
+	better := map[string]bool{}
+	for _, v := range d.Verdicts[:min(at, d.Fitting)] {
+		better[v.Node] = true
+	}
+	return better
 }
 
 // Move carries out one move of a plan. It returns once the replacement runs, and has passed its health check

@@ -21,24 +21,39 @@ func (c *Container) Estimate() Resources {
 // Estimated returns the sum of the estimates of the containers that are not released.
 func (n *Node) Estimated() Resources { return n.estimated }
 
-// SetLoad records what was just measured to be in use on the node. hostMemory is what its machine really has,
-// which with overcommit is not its Capacity.
-func (n *Node) SetLoad(used Resources, hostMemory int64) {
-	n.measured, n.estimatedThen, n.lowOnMemory = used, n.estimated, NearlyAll(used.Memory, hostMemory)
+// A Reading is the shares of a machine's CPU and memory that were measured to be in use, each from 0 to 1.
+type Reading struct{ CPU, Memory float64 }
+
+// Of returns those shares of an amount.
+func (r Reading) Of(all Resources) Resources {
+	return Resources{NanoCPUs: int64(r.CPU * float64(all.NanoCPUs)), Memory: int64(r.Memory * float64(all.Memory))}
 }
 
+// nearlyAll is the share of memory from which a node counts as full.
+const nearlyAll = 0.9
+
+// SetLoad records what was just measured on the node.
+func (n *Node) SetLoad(r Reading) { n.reading, n.estimatedThen = r, n.estimated }
+
 // LowOnMemory reports whether nearly all of the machine's memory was in use when it was last measured.
-func (n *Node) LowOnMemory() bool { return n.lowOnMemory }
+func (n *Node) LowOnMemory() bool { return n.reading.Memory >= nearlyAll }
 
 // NearlyAll reports whether some memory is nine tenths of the total, or more.
-func NearlyAll(used, total int64) bool { return used > 0 && used >= total-total/10 }
+func NearlyAll(used, total int64) bool { return used > 0 && float64(used) >= nearlyAll*float64(total) }
 
-// Load returns the last measurement, plus the estimate for the containers that came
-// after it, so that a burst does not all go to the node that was idlest. Without a
-// measurement it equals [Node.Estimated].
+// Load returns the last reading, plus the estimate for the containers that came after it, so that a burst does not all
+// go to the node that was idlest. A reading is taken as a share of Capacity, so that a machine that is used up looks
+// full whatever the overcommit. Without one, Load equals [Node.Estimated].
 func (n *Node) Load() Resources {
 	since := n.estimated.minus(n.estimatedThen)
-	return n.measured.Plus(Resources{NanoCPUs: max(since.NanoCPUs, 0), Memory: max(since.Memory, 0)})
+	return n.reading.Of(n.Capacity).Plus(Resources{NanoCPUs: max(since.NanoCPUs, 0), Memory: max(since.Memory, 0)})
+}
+
+// forgetDepartures makes the next container count in full towards the load. Otherwise a large one that has left
+// since the reading would hide a burst.
+func (n *Node) forgetDepartures() {
+	n.estimatedThen.NanoCPUs = min(n.estimatedThen.NanoCPUs, n.estimated.NanoCPUs)
+	n.estimatedThen.Memory = min(n.estimatedThen.Memory, n.estimated.Memory)
 }
 
 // Expected returns the larger of [Node.Load] and [Node.Reserved], since a container that is idle now may

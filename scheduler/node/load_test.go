@@ -4,7 +4,7 @@ import "testing"
 
 func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 	const milli, mib = 1_000_000, 1 << 20
-	var n Node
+	n := Node{Capacity: Resources{1000 * milli, 1024 * mib}}
 	unlimited, limited := &Container{}, &Container{Resources: Resources{Memory: 50 * mib}}
 	for _, step := range []struct {
 		name            string
@@ -17,7 +17,7 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 			Resources{100 * milli, 200 * mib},
 		},
 		{
-			"measured", func() { n.SetLoad(Resources{700 * milli, 10 * mib}, 1<<30) },
+			"measured", func() { n.SetLoad(Reading{0.7, 10.0 / 1024}) },
 			Resources{100 * milli, 200 * mib},
 			Resources{700 * milli, 10 * mib},
 		},
@@ -36,7 +36,12 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 			Resources{},
 			Resources{700 * milli, 10 * mib},
 		},
-		{"measured again", func() { n.SetLoad(Resources{milli, mib}, 1<<30) }, Resources{}, Resources{milli, mib}},
+		{
+			"one comes after those have left", func() { n.Add(unlimited) },
+			Resources{100 * milli, 200 * mib},
+			Resources{800 * milli, 210 * mib},
+		},
+		{"measured again", func() { n.SetLoad(Reading{}) }, Resources{100 * milli, 200 * mib}, Resources{}},
 	} {
 		step.change()
 		if n.Estimated() != step.estimated || n.Load() != step.load {
@@ -46,11 +51,12 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 	}
 }
 
-func TestLowOnMemoryGoesByTheMachineAndNotByItsCapacity(t *testing.T) {
-	n := Node{Capacity: Resources{Memory: 2000}}
-	for used, want := range map[int64]bool{0: false, 899: false, 900: true, 1000: true} {
-		if n.SetLoad(Resources{Memory: used}, 1000); n.LowOnMemory() != want {
-			t.Errorf("with %d of 1000 in use, LowOnMemory is %t", used, !want)
-		}
+func TestContainerThatChangesIsNotNewLoad(t *testing.T) {
+	n, c := Node{}, &Container{ID: "measured"}
+	n.Add(c)
+	n.SetLoad(Reading{})
+	n.Remove(c)
+	if n.Add(c); n.Load() != (Resources{}) {
+		t.Errorf("the load is %+v, want none", n.Load())
 	}
 }

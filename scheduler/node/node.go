@@ -22,7 +22,8 @@ type Node struct {
 	GPUs       []GPU
 
 	reserved, estimated      Resources
-	measured, estimatedThen  Resources // as of the last SetLoad
+	reading                  Reading
+	estimatedThen            Resources // when the reading was taken
 	heldPorts, releasedPorts portSet
 	heldGPUs, releasedGPUs   gpuReservations
 	groups                   index            // one entry for each member that is not released
@@ -30,7 +31,6 @@ type Node struct {
 	labels                   map[string]index // the containers' label values, by key
 	images                   index
 	superseded               int
-	lowOnMemory              bool
 }
 
 // A Platform is an operating system and an architecture, spelled as GOOS and
@@ -89,6 +89,9 @@ func (n *Node) Add(c *Container) {
 	}
 	n.heldGPUs = n.heldGPUs.with(c)
 	n.groups = n.groups.with(c.Group)
+	if c.ID == "" { // One with an ID may only be coming back from a Remove, to record a change.
+		n.forgetDepartures()
+	}
 	n.reserved, n.estimated = n.reserved.Plus(c.Resources), n.estimated.Plus(c.Estimate())
 }
 

@@ -7,7 +7,8 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
-// GPUPackingName is the name of [GPUPacking], which applies only under spread and binpack.
+// GPUPackingName is the name of [GPUPacking]. Unless a configuration names it, it applies only under spread
+// and binpack.
 const GPUPackingName = "gpu-packing"
 
 // precision is into how many parts a GPU is divided for a score.
@@ -17,19 +18,22 @@ const precision = 1000
 // request would strand: that the next job is likely not to be able to use, because they are too few or too little CPU
 // or memory is left beside them. It learns which jobs are likely, so each scheduler needs one of its own.
 //
-// A GPU job that strands as few on several nodes goes to the one that it fills best.
+// A GPU job that strands as few on several nodes goes to the one where it leaves the fewest free, so that
+// the others can empty as their jobs end.
 func GPUPacking() Priority {
 	mix := &jobMix{requested: tally{}}
 	return Priority{
 		Name: GPUPackingName, Tier: StrandedGPUs, Observe: mix.observe,
-		Key: func(req *node.Request) string { return strconv.Itoa(mix.edition()) + " " + byShape(req) },
+		Key: func(req *node.Request) string {
+			return strconv.Itoa(mix.edition()) + " " + byResources(req) + " " + byGPUs(req)
+		},
 		Prepare: func(req *node.Request, field Field) Scorer {
 			if unlimited(req) && !req.GPUs.Any() {
 				return nil
 			}
 			return strandedBy(req, mix.forecast(field))
 		},
-		Then: []Priority{{Name: "best-fit", Tier: GPUFit, Key: byShape, Prepare: bestFit}},
+		Then: []Priority{{Name: "best-fit", Tier: GPUFit, Key: byGPUs, Prepare: bestFit}},
 	}
 }
 
@@ -53,22 +57,18 @@ func strandedBy(req *node.Request, likely forecast) Scorer {
 	}
 }
 
-// bestFit scores minus the GPUs that a job would leave free, and minus a fraction for the CPU and memory.
+// bestFit scores minus the GPUs that a job would leave free.
 func bestFit(req *node.Request, _ Field) Scorer {
 	if !req.GPUs.Any() {
 		return nil
 	}
-	return func(n *node.Node) float64 {
-		used := n.Estimated().Plus(req.Estimate())
-		left := meanFree(share(used.NanoCPUs, n.Capacity.NanoCPUs), share(used.Memory, n.Capacity.Memory))
-		return float64(req.GPUs.On(n)-n.FreeGPUs()) - left
-	}
+	return func(n *node.Node) float64 { return float64(req.GPUs.On(n) - n.FreeGPUs()) }
 }
 
-// byShape is the key of a priority that depends on what a request reserves, and on how many GPUs.
-func byShape(req *node.Request) string {
+// byGPUs is the key of a priority that depends only on how many GPUs a request wants.
+func byGPUs(req *node.Request) string {
 	if req.GPUs.All {
-		return byResources(req) + " all"
+		return "all"
 	}
-	return byResources(req) + " " + strconv.Itoa(req.GPUs.Count+len(req.GPUs.IDs))
+	return strconv.Itoa(max(req.GPUs.Count, 0) + len(req.GPUs.IDs))
 }

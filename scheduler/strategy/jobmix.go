@@ -13,9 +13,12 @@ const (
 	// staleShare is how much news makes a forecast stale. Each new one costs every node its cached scores.
 	staleShare = 0.1
 
-	// So many jobs of a whole node are assumed, and this share of all jobs more. Each takes all of a node's GPUs,
-	// and so much of its CPU and memory.
-	assumedJobs, assumedShare, assumedFullness = 2, 0.01, 0.75
+	// assumedJobs is how many jobs of a whole node the mix has before any request has come.
+	assumedJobs = 2
+	// assumedShare is how many more it has for each job that it knows.
+	assumedShare = 0.01
+	// assumedFullness is the share of its node's CPU and memory that such a job takes.
+	assumedFullness = 0.75
 )
 
 // A jobMix learns which GPU jobs are likely, from the requests that it is told of and the containers that exist.

@@ -27,6 +27,7 @@ type Priority struct {
 	Prepare func(*node.Request, Field) Scorer
 
 	// Tolerance, if set, says how far below the best a score still counts as the best, so that noise decides nothing.
+	// The best is among the nodes that the earlier tiers leave in the lead.
 	Tolerance func(*node.Request) float64
 	// Then are on whenever this priority is, to break the ties that it leaves. Their tier is [TieBreak]
 	// unless they name another.

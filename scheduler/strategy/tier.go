@@ -6,17 +6,18 @@ type Tier string
 
 // The tiers, in their order.
 const (
-	Health       Tier = "health"
-	Memory       Tier = "memory"
-	Soft         Tier = "soft expressions"
-	Locality     Tier = "locality and spreading"
-	StrandedGPUs Tier = "stranded GPUs"
-	GPUFit       Tier = "GPU fit"
-	WeightedSum  Tier = "weighted sum"
-	TieBreak     Tier = "tie-break"
+	Health         Tier = "health"
+	Memory         Tier = "memory"
+	Soft           Tier = "soft expressions"
+	Locality       Tier = "locality and spreading"
+	ReservedMemory Tier = "reserved memory"
+	StrandedGPUs   Tier = "stranded GPUs"
+	GPUFit         Tier = "GPU fit"
+	WeightedSum    Tier = "weighted sum"
+	TieBreak       Tier = "tie-break"
 )
 
 // Tiers returns them all, in their order.
 func Tiers() []Tier {
-	return []Tier{Health, Memory, Soft, Locality, StrandedGPUs, GPUFit, WeightedSum, TieBreak}
+	return []Tier{Health, Memory, Soft, Locality, ReservedMemory, StrandedGPUs, GPUFit, WeightedSum, TieBreak}
 }

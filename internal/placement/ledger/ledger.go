@@ -179,13 +179,13 @@ func (l *Ledger) SetImages(nodeID string, refs []string) {
 	l.queue.Changed(n)
 }
 
-// SetLoad records what a node's host has just been measured to use, and how much memory it has.
-func (l *Ledger) SetLoad(nodeID string, used node.Resources, hostMemory int64) {
+// SetLoad records what has just been measured on a node's host, which has so much CPU and memory.
+func (l *Ledger) SetLoad(nodeID string, r node.Reading, host node.Resources) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.accounts[nodeID]; a != nil {
-		a.edit().SetLoad(used, hostMemory)
-		a.used, a.measuredAt = used, time.Now()
+		a.edit().SetLoad(r)
+		a.used, a.measuredAt = r.Of(host), time.Now()
 	}
 }
 
@@ -258,9 +258,8 @@ type Usage struct {
 	ReservedGPUs, GPUs int
 	ContainerCount     int
 	// Used is the last measurement of the node's host, if MeasuredAt is not zero.
-	Used        node.Resources
-	MeasuredAt  time.Time
-	LowOnMemory bool
+	Used       node.Resources
+	MeasuredAt time.Time
 }
 
 // Usage returns the zero value for an unknown node.
@@ -274,7 +273,7 @@ func (l *Ledger) Usage(nodeID string) Usage {
 	n := a.node
 	return Usage{
 		Reserved: n.Reserved(), Capacity: n.Capacity, ReservedGPUs: len(n.GPUs) - n.FreeGPUs(), GPUs: len(n.GPUs),
-		ContainerCount: n.Containers(), Used: a.used, MeasuredAt: a.measuredAt, LowOnMemory: n.LowOnMemory(),
+		ContainerCount: n.Containers(), Used: a.used, MeasuredAt: a.measuredAt,
 	}
 }
 
