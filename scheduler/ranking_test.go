@@ -53,7 +53,9 @@ func TestContainersWithNoLimits(t *testing.T) {
 		{
 			"noise does not",
 			func(n1, n2 *node.Node) { measure(n1, 0.12, 0.12); measure(n2, 0.02, 0.02) },
-			10, []int{5, 5}, []int{10, 0},
+			10,
+			[]int{5, 5},
+			[]int{10, 0},
 		},
 		{
 			"a container that has left hides no burst",
@@ -63,7 +65,9 @@ func TestContainersWithNoLimits(t *testing.T) {
 				measure(n1, 0, 0.75)
 				n1.Remove(&large)
 			},
-			10, []int{0, 10}, []int{3, 7},
+			10,
+			[]int{0, 10},
+			[]int{3, 7},
 		},
 	} {
 		for name, want := range map[string][]int{"spread": tc.spread, "binpack": tc.binpack} {

@@ -19,6 +19,7 @@ type world struct {
 	*rand.Rand
 	nodes []*node.Node
 	plain []*plainNode
+	lab   bool   // every node has eight GPUs, and many jobs want one
 	fleet *Fleet // nil in half of the worlds
 }
 
@@ -29,8 +30,7 @@ func (w *world) oneIn(n int) bool { return w.IntN(n) == 0 }
 func (w *world) nodeName() string { return pick(w, w.plain...).name }
 
 func newWorld(seed uint64, fewest, most int) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
-	gpuCounts := pick(w, []int{0, 1, 2, 4}, []int{0, 1, 2, 4}, []int{8})
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), lab: seed%5 == 0}
 	for i := range fewest + w.IntN(most-fewest+1) {
 		p := &plainNode{
 			name: "n" + strconv.Itoa(i),
@@ -41,7 +41,11 @@ func newWorld(seed uint64, fewest, most int) *world {
 			capacity: node.Resources{NanoCPUs: pick[int64](w, 2, 4) * cpu, Memory: pick[int64](w, 2, 4) * gib},
 			images:   pick(w, nil, []string{"redis"}, []string{"nginx", "redis"}),
 		}
-		for j := range pick(w, gpuCounts...) {
+		gpus := pick(w, 0, 1, 2, 4)
+		if w.lab {
+			gpus = 8
+		}
+		for j := range gpus {
 			p.gpus = append(p.gpus, node.GPU{Index: strconv.Itoa(j), UUID: "GPU-" + strconv.Itoa(j)})
 		}
 		n := &node.Node{ID: p.name, Name: p.name, Labels: p.labels, Health: p.health, Capacity: p.capacity, GPUs: p.gpus}
@@ -91,6 +95,9 @@ func (w *world) request(serial int) *plainRequest {
 	if w.oneIn(4) {
 		req.GPUs = pick(w, node.GPUs{All: true}, node.GPUs{Count: 1}, node.GPUs{Count: 2},
 			node.GPUs{Count: w.IntN(2), IDs: []string{pick(w, "0", "1", "GPU-3"), pick(w, "1", "GPU-0")}})
+	}
+	if w.lab && w.oneIn(2) {
+		req.GPUs, req.Resources = node.GPUs{Count: 1}, node.Resources{}
 	}
 	if w.oneIn(6) {
 		req.preferred = map[string]bool{w.nodeName(): true, w.nodeName(): true}
