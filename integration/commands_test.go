@@ -93,9 +93,11 @@ func wantNarrow(t *testing.T, text string) {
 
 func TestStatusShowsWhatHostsUse(t *testing.T) {
 	t.Parallel()
-	c := rig.NewGossipCluster(t, 1) // whose agent measures this machine
-	await.Equal(t, "memory in use", true, func() bool {
-		return gjson.Get(commandOn(t, c.Manager, "status", "--format", "json").Output(), "nodes.0.memory.used").Float() > 0
+	c := rig.NewGossipCluster(t, 1)
+	c.Agents[0].Host.SetLoad(50, 25) // of 4 CPUs and 8 GiB
+	await.Equal(t, "CPUs and memory in use", "[2,2147483648]", func() string {
+		status := commandOn(t, c.Manager, "status", "--format", "json").Output()
+		return gjson.Get(status, "nodes.0.[cpus.used,memory.used]").Raw
 	})
 }
 

@@ -154,7 +154,7 @@ func TestMeasuredLoadComesFromTheAgents(t *testing.T) {
 	}
 	idle := score(rig.NewCluster(t, 1, flags...)) // it has no agent to ask
 
-	// This agent measures the host of the test, on which something is in use.
 	c := rig.NewGossipCluster(t, 1, flags...)
+	c.Agents[0].Host.SetLoad(50, 50)
 	await.Equal(t, "the score's being below an idle node's", true, func() bool { return score(c) < idle })
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
+	"io/fs"
 	"maps"
 	"net"
 	"net/http"
@@ -42,6 +43,8 @@ type Config struct {
 	FenceFile string
 	// StateFile, if set, is where the agent records what the managers have told it about their CA and removed nodes.
 	StateFile string
+	// Proc, if set, is read in place of /proc to measure the host's load.
+	Proc fs.FS
 }
 
 // Peers is the part of a manager that answers other managers. It shares the port of the agent in the same process.
@@ -84,7 +87,9 @@ func NewServer(config Config) (*Server, error) {
 	}
 	s := &Server{config: config, id: identity.KeyID(config.Key), cert: cert, state: state}
 	s.calls.unanswered = map[*engineConn]time.Time{}
-	s.meter.proc = os.DirFS("/proc")
+	if s.meter.proc = config.Proc; config.Proc == nil {
+		s.meter.proc = os.DirFS("/proc")
+	}
 	s.refusalWarning.Interval, s.engineWarning.Interval = time.Minute, time.Minute
 	s.SetLabels(config.Labels)
 	if config.Engine != nil {

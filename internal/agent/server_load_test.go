@@ -142,8 +142,7 @@ func TestMoreMemoryAvailableThanThereIs(t *testing.T) {
 func TestLoad(t *testing.T) {
 	authority, client := newCluster()
 	ask := func(engine *Engine, proc fstest.MapFS) (Load, error) {
-		agent := startAgent(t, Config{Token: authority.Token(), Engine: engine})
-		agent.meter.proc = proc
+		agent := startAgent(t, Config{Token: authority.Token(), Engine: engine, Proc: proc})
 		return client.Load(t.Context(), agent.id, agent.addr)
 	}
 	// Measuring never dials the engine.

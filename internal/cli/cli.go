@@ -6,10 +6,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"regexp"
@@ -67,14 +69,22 @@ func catchHangups() (_ <-chan os.Signal, stop func()) {
 // Run runs one command until it is done or ctx ends, and returns its exit
 // status. Results go to stdout; logs and errors go to stderr, without tokens.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	return run(ctx, "shoal", args, stdout, stderr)
+	return Program{}.Run(ctx, args, stdout, stderr)
 }
 
-// run is Run with the name that the help shows for the program.
-func run(ctx context.Context, name string, args []string, stdout, stderr io.Writer) int {
-	con := &console{stdout: stdout, stderr: redactor{stderr}, log: newLogger(stderr)}
+// A Program is the shoal command with what no flag can set. The zero value is the usual one.
+type Program struct {
+	// Proc, if set, is what a member reads in place of /proc to measure its host's load.
+	Proc fs.FS
+
+	name string // that the help shows, if not "shoal"
+}
+
+// Run is like the function [Run].
+func (p Program) Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	con := &console{stdout: stdout, stderr: redactor{stderr}, log: newLogger(stderr), proc: p.Proc}
 	root := newRootCommand(con)
-	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: name}
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: cmp.Or(p.name, "shoal")}
 	root.SetOut(redactor{stdout})
 	root.SetErr(con.stderr)
 	addBuiltInCommands(root)
@@ -125,6 +135,7 @@ type console struct {
 	stdout io.Writer // the only output from which tokens are not removed
 	stderr io.Writer
 	log    *logrus.Logger
+	proc   fs.FS // as in Program
 }
 
 func (c *console) println(line string) error {

@@ -49,7 +49,7 @@ func (c *joinCommand) run(ctx context.Context, url string) error {
 	if err != nil {
 		return err
 	}
-	config, err := c.member.parse(ctx, cmp.Or(c.member.engine, localEngine), c.log)
+	config, err := c.member.parse(ctx, cmp.Or(c.member.engine, localEngine), c.console)
 	if err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (c *manageCommand) parse(ctx context.Context, url string) (config manager.C
 	if err != nil {
 		return config, err
 	}
-	config.Config, err = c.member.parse(ctx, c.engineURL(agentless), c.log)
+	config.Config, err = c.member.parse(ctx, c.engineURL(agentless), c.console)
 	if config.Offer.Engine != nil && agentless {
 		err = errors.New("--engine needs a gossip cluster: add this machine's engine to the list or file instead")
 	}

@@ -51,8 +51,8 @@ func (f *memberFlags) register(flags *pflag.FlagSet, engineUsage string) {
 
 // parse checks the flags, and returns a configuration that lacks only its Home. The member
 // offers the engine at engineURL, which may be noEngine.
-func (f *memberFlags) parse(ctx context.Context, engineURL string, log logrus.FieldLogger) (member.Config, error) {
-	config := member.Config{ShutdownTimeout: f.shutdownTimeout, Version: version, Log: log}
+func (f *memberFlags) parse(ctx context.Context, engineURL string, con *console) (member.Config, error) {
+	config := member.Config{ShutdownTimeout: f.shutdownTimeout, Version: version, Log: con.log, Proc: con.proc}
 	if f.shutdownTimeout < 0 {
 		return config, errors.New("--shutdown-timeout cannot be negative")
 	}
@@ -60,7 +60,7 @@ func (f *memberFlags) parse(ctx context.Context, engineURL string, log logrus.Fi
 	if config.Network, err = f.network(); err != nil {
 		return config, err
 	}
-	config.Offer, err = f.offer(ctx, engineURL, log)
+	config.Offer, err = f.offer(ctx, engineURL, con.log)
 	return config, err
 }
 

@@ -16,20 +16,21 @@ type Member struct {
 	Gossip   netip.AddrPort
 	Args     []string // further arguments
 	Release  *Release // nil to run the present code
+	Host     *Host    // what it measures, unless it runs a Release
 
 	t *testing.T
 }
 
 func newMember(t *testing.T, args []string) Member {
 	t.Helper()
-	return Member{Dir: NewDir(t), Gossip: NewAddress(t), Args: args, t: t}
+	return Member{Dir: NewDir(t), Gossip: NewAddress(t), Args: args, Host: new(Host), t: t}
 }
 
 func (m *Member) start(command ...string) {
 	place := []string{
 		"--data-dir", m.Dir, "--bind", m.Gossip.Addr().String(), "--gossip-port", m.gossipPort(), "--tls-port", "0",
 	}
-	shoal := Shoal
+	shoal := m.Host.shoal
 	if m.Release != nil {
 		shoal = m.Release.Shoal
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shoal-cluster/shoal/internal/cli"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
 
@@ -23,8 +22,8 @@ type Process struct {
 	status         int
 }
 
-// Shoal starts a command.
-func Shoal(t *testing.T, args ...string) *Process { return startProcess(t, cli.Run, args) }
+// Shoal starts a command, on a host of its own.
+func Shoal(t *testing.T, args ...string) *Process { return new(Host).shoal(t, args...) }
 
 // A program runs until it is done or ctx ends, and returns its exit status.
 type program func(ctx context.Context, args []string, stdout, stderr io.Writer) int

@@ -8,6 +8,7 @@ package member
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"sync"
@@ -35,6 +36,8 @@ type Config struct {
 	// Version is Shoal's own.
 	Version string
 	Log     logrus.FieldLogger
+	// Proc is as in [agent.Config].
+	Proc fs.FS
 }
 
 // Cluster says which cluster a member belongs to.
@@ -103,6 +106,7 @@ func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, e
 		Log:       m.Log,
 		FenceFile: m.Home.Fenced(),
 		StateFile: m.Home.Memory(),
+		Proc:      m.Proc,
 	})
 	if err != nil {
 		return nil, err
