@@ -47,7 +47,7 @@ func (t Tasks) PlanRebalance(ctx context.Context) ([]report.Move, error) {
 			return !task.Running || e.Mirror.Container(task.ContainerID) == nil
 		})
 		slices.SortFunc(tasks, func(a, b store.Task) int { return strings.Compare(a.Name, b.Name) })
-		counts[e] = planner.ledger.Usage(e.ID).ContainerCount
+		counts[e] = planner.ledger.Usage(e.ID).Active
 		if len(tasks) > 0 && !e.Status().Cordoned {
 			unplanned[e] = tasks
 		}

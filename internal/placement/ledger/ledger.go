@@ -256,7 +256,7 @@ func (l *Ledger) find(c Ref) (*account, *node.Container, error) {
 type Usage struct {
 	Reserved, Capacity node.Resources
 	ReservedGPUs, GPUs int
-	ContainerCount     int
+	Active             int // as in [node.Node.Active]
 	// Used is the last measurement of the node's host, if MeasuredAt is not zero.
 	Used       node.Resources
 	MeasuredAt time.Time
@@ -273,7 +273,7 @@ func (l *Ledger) Usage(nodeID string) Usage {
 	n := a.node
 	return Usage{
 		Reserved: n.Reserved(), Capacity: n.Capacity, ReservedGPUs: len(n.GPUs) - n.FreeGPUs(), GPUs: len(n.GPUs),
-		ContainerCount: n.Containers(), Used: a.used, MeasuredAt: a.measuredAt,
+		Active: n.Active(), Used: a.used, MeasuredAt: a.measuredAt,
 	}
 }
 

@@ -123,9 +123,10 @@ type load struct {
 func (w *world) loadOf(n *modelNode, without *entry) load {
 	sum := load{ports: map[uint16]bool{}, gpus: map[string]bool{}}
 	for _, e := range w.where(func(e *entry) bool { return e.on == n && e != without && !e.nameOnly }) {
-		if sum.count++; e.released || e.late {
+		if e.released || e.late {
 			continue
 		}
+		sum.count++
 		sum.reserved.NanoCPUs += e.needs.NanoCPUs
 		sum.reserved.Memory += e.needs.Memory
 		sum.ports[e.port] = e.port != 0
@@ -209,7 +210,7 @@ func (w *world) placeAs(name string, kept *entry) {
 		}
 	}
 
-	_, err := w.ledger.Preview(order, order.Scheduler.NewAttempt())
+	_, err := w.ledger.Preview(order)
 	w.expect("a preview finds room", err == nil, len(fitting) > 0)
 	e.claim, err = w.try(order)
 	if !w.expect("a create's name is free", err == nil || ledger.IsRefusal(err), len(w.named(name)) == 0) ||
@@ -412,7 +413,7 @@ func (w *world) checkUsage(l *ledger.Ledger) {
 	for _, n := range w.nodes {
 		sum := w.loadOf(n, nil)
 		want := ledger.Usage{
-			Reserved: sum.reserved, Capacity: n.capacity, ContainerCount: sum.count,
+			Reserved: sum.reserved, Capacity: n.capacity, Active: sum.count,
 			ReservedGPUs: len(sum.gpus), GPUs: gpusPerNode,
 		}
 		if got := l.Usage(n.id); got != want {
