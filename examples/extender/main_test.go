@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -34,7 +35,7 @@ func TestWithTheScheduler(t *testing.T) {
 		{name: "names are not enough", nodes: all, namesOnly: true, want: "filter answered with status 400"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			s, err := scheduler.New(scheduler.Config{Extenders: []scheduler.Extender{
+			s, err := scheduler.New(scheduler.Config{Extenders: []extender.Config{
 				{URLPrefix: server.URL, FilterVerb: "filter", PrioritizeVerb: "prioritize", NodeCacheCapable: tc.namesOnly},
 			}})
 			if err != nil {

@@ -69,9 +69,11 @@ func TestExplainRefusesBadCommandLines(t *testing.T) {
 func TestExplainShowsNoControlCharacters(t *testing.T) {
 	const text = "a\x1b[2J\u009b\u202e\x7f\t\n\U000e0001z"
 	x := report.Explanation{
-		Image: text, Node: text, Strategy: text, GPUs: []string{text}, Notes: []string{text},
+		Image: text, Node: text, Strategy: text, GPUs: []string{text}, Notes: []string{text}, Reason: text,
 		Trace: []report.Step{{Name: text}},
-		Nodes: []report.Verdict{{Node: text, Scores: []report.Score{{Priority: text}}}, {Node: text, Refusal: text}},
+		Nodes: []report.Verdict{
+			{Node: text, LostOn: text, Scores: []report.Score{{Priority: text}}}, {Node: text, Refusal: text},
+		},
 	}
 	document, err := json.Marshal(x)
 	check(t, err)
@@ -103,26 +105,32 @@ func explanationText(x *report.Explanation, all bool) string {
 }
 
 func TestExplanationTable(t *testing.T) {
-	scored := func(node string, soft, spread float64) report.Verdict {
-		return report.Verdict{Node: node, Total: 10*soft + spread/2, Scores: []report.Score{
-			{Priority: "soft", Value: soft, Weight: 10}, {Priority: "spread", Value: spread, Weight: 0.5},
+	scored := func(node, lostOn string, soft, spread, count float64) report.Verdict {
+		return report.Verdict{Node: node, LostOn: lostOn, Total: spread/2 + 10, Scores: []report.Score{
+			{Priority: "soft", Tier: "soft expressions", Value: soft, Weight: 1},
+			{Priority: "spread", Tier: "weighted sum", Value: spread, Weight: 0.5},
+			{Priority: "image", Tier: "weighted sum", Value: 5, Weight: 2},
+			{Priority: "fewest", Tier: "tie-break", Value: count, Weight: 1},
 		}}
 	}
 	x := &report.Explanation{
 		Container: "web", Image: "nginx", Strategy: "spread", Node: "n2", GPUs: []string{"0", "1"},
 		Recorded: true, DecidedAt: time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local), Examined: 9, Fitting: 3,
 		Nodes: []report.Verdict{
-			scored("n2", 100, 99.998), scored("n1", 100, 99.996), scored("n4", 0, 5), {Node: "n3", Refusal: "has no GPU"},
+			scored("n2", "", 100, 99.998, -2), scored("n1", "weighted sum", 100, 99.996, -1),
+			scored("n4", "soft expressions", 0, 5, -1), {Node: "n3", Refusal: "has no GPU"},
 		},
-		Notes: []string{"An extender failed."},
-		Trace: []report.Step{{Name: "computing predicates", Seconds: 0.0000124}, {Name: "prioritizing", Seconds: 0.25}},
+		Reason: "Decided by weighted sum: n2 scores higher than n1.",
+		Notes:  []string{"An extender failed."},
+		Trace:  []report.Step{{Name: "computing predicates", Seconds: 0.0000124}, {Name: "prioritizing", Seconds: 0.25}},
 	}
 	want := "web went to n2 with GPUs 0, 1 at 2026-01-02 03:04:05 " + x.DecidedAt.Format("MST") + ` (strategy spread).
+Decided by weighted sum: n2 scores higher than n1.
 
-NODE  soft ×10  spread ×0.5     TOTAL
-n2       100.0       99.998  1049.999
-n1       100.0       99.996  1049.998
-n4         0.0        5.000     2.500
+NODE   soft  spread ×0.5  image ×2     SUM  fewest  LOST ON
+n2    100.0       99.998       5.0  59.999    -2.0  -
+n1    100.0       99.996       5.0  59.998    -1.0  weighted sum
+n4      0.0        5.000       5.0  12.500    -1.0  soft expressions
 n3    has no GPU
 
 3 of 9 nodes fit. The record of the decision lists only 4.
@@ -134,10 +142,26 @@ Trace: computing predicates 12µs, prioritizing 250ms
 	}
 }
 
+func TestExplanationOfATieByOnePriorityHasNoSumAndNoLosses(t *testing.T) {
+	scores := []report.Score{{Priority: "spread", Tier: "weighted sum", Value: 99.5, Weight: 1}}
+	x := &report.Explanation{Image: "nginx", Strategy: "spread", Node: "n1", Nodes: []report.Verdict{
+		{Node: "n1", Scores: scores, Total: 99.5}, {Node: "n2", Scores: scores, Total: 99.5},
+	}}
+	const want = `nginx would go to n1 (strategy spread).
+
+NODE  spread
+n1      99.5
+n2      99.5
+`
+	if diff := cmp.Diff(want, explanationText(x, false)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestExplanationOfHundredsOfNodes(t *testing.T) {
 	x := &report.Explanation{Image: "nginx", Node: "fit0", Examined: 400, Fitting: 100}
 	for i := range 100 {
-		x.Nodes = append(x.Nodes, report.Verdict{Node: fmt.Sprint("fit", i)})
+		x.Nodes = append(x.Nodes, report.Verdict{Node: fmt.Sprint("fit", i), Scores: []report.Score{{Priority: "spread"}}})
 	}
 	for i := range 150 {
 		x.Nodes = append(x.Nodes,

@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
 
@@ -148,13 +149,13 @@ func TestExplainChangesNothing(t *testing.T) {
 func TestExtendersHearTheNameThatIsClaimed(t *testing.T) {
 	r, heard := newRig(t), make(chan string, 1)
 	r.run("taken", body(0))
-	extender := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		asked, _ := io.ReadAll(request.Body)
 		heard <- string(asked)
 		_, _ = io.WriteString(w, "[]")
 	}))
-	defer extender.Close()
-	extenders := []scheduler.Extender{{URLPrefix: extender.URL, PrioritizeVerb: "rank"}}
+	defer server.Close()
+	extenders := []extender.Config{{URLPrefix: server.URL, PrioritizeVerb: "rank"}}
 	s, err := scheduler.New(scheduler.Config{Extenders: extenders})
 	check(t, err)
 	for range 5 { // Digits that were drawn again could be the same by chance.
@@ -188,7 +189,7 @@ func TestRebalanceTriesMovesOnACopy(t *testing.T) {
 		task := r.taskOf(r.run(name, body(2, onN1)), request)
 		planner := r.chooser
 		planner.ledger = planner.ledger.Clone()
-		if _, moves := r.Tasks().betterNode(t.Context(), &planner, task, r.n1.Engine); moves != (name == "free") {
+		if _, moves := r.Tasks().betterNode(t.Context(), &planner, task, r.n1.Engine, nil); moves != (name == "free") {
 			t.Errorf("%s moves: %t", name, moves)
 		}
 	}

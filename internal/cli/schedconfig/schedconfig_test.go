@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/shoal-cluster/shoal/scheduler"
+	"github.com/shoal-cluster/shoal/scheduler/extender"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
@@ -57,7 +58,7 @@ func TestExampleHoweverItIsSaved(t *testing.T) {
 			weighted("strategy", 2), weighted("balanced-allocation", 1), weighted("image-locality", 0.5),
 		},
 		PercentageOfNodesToScore: 50,
-		Extenders: []scheduler.Extender{{
+		Extenders: []extender.Config{{
 			URLPrefix: "http://127.0.0.1:8888", FilterVerb: "filter", PrioritizeVerb: "prioritize",
 			Weight: 5, HTTPTimeout: 2 * time.Second, Ignorable: true, ManagedResources: []string{"nvidia.com/gpu"},
 		}},
@@ -104,7 +105,7 @@ func TestPrioritiesAreLaidOverTheDefaults(t *testing.T) {
 		got[p.Name] = p.Weight
 	}
 	want := map[string]float64{
-		"preferred-nodes": 4000, "uncontested-ports": 2000, "strategy": 1,
+		"health": 1, "memory-pressure": 1, "preferred-nodes": 4, "uncontested-ports": 2, "gpu-packing": 1, "strategy": 1,
 		"topology-spread": 10, "least-requested": 10, "measured-load": 1,
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -136,7 +137,7 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		{"priorities:\n  strategy: 2", "2: cannot unmarshal !!map into schedconfig.priorityList"},
 		{"priorities:\n- strategy", "2: cannot unmarshal !!str `strategy` into schedconfig.priority"},
 		{"priorities:\n- weight: 2", "2: a priority has no name"},
-		{"priorities:\n- weight: 2\n  name: least", `2: unknown priority "least": choose among soft-expressions, `},
+		{"priorities:\n- weight: 2\n  name: least", `2: unknown priority "least": choose among health, memory-pressure, `},
 		{"priorities:\n- name: binpack", "2: binpack is a strategy"},
 		{"priorities:\n- name: strategy\n- name: strategy", "3: priority strategy is given twice"},
 		{"priorities:\n- name: strategy\n  weigth: 2", "3: field weigth not found"},

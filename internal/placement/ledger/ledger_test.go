@@ -80,7 +80,7 @@ func (f *fixture) order(c node.Container) ledger.Order {
 }
 
 func (f *fixture) try(order ledger.Order) (*ledger.Claim, error) {
-	choice, err := f.ledger.Place(order, f.scheduler.NewAttempt())
+	choice, err := f.ledger.Place(order)
 	return choice.Claim, err
 }
 
@@ -265,6 +265,36 @@ func TestAFailingNodeIsUsedOnlyIfNoOtherCouldEverFit(t *testing.T) {
 	f.mustPlace(f.order(node.Container{Name: "large", Resources: memory(2)}))
 }
 
+func TestANameGoesBackToTheNodeThatNeverAnswered(t *testing.T) {
+	for what, tc := range map[string]struct {
+		change func(*node.Node)
+		want   string
+	}{
+		"less healthy than another": {func(n *node.Node) { n.Health = 34 }, "n0"},
+		"unhealthy":                 {func(n *node.Node) { n.Health = 0 }, "n1"},
+		"failing":                   {func(n *node.Node) { n.Failing = true }, "n1"},
+		"too small":                 {func(n *node.Node) { n.Capacity = memory(1) }, "n1"},
+	} {
+		f := newFixture(t, 4)
+		web := f.order(node.Container{Name: "web", Resources: memory(2)})
+		claim := f.mustPlace(web)
+		f.ledger.MarkPending(claim)
+		f.ledger.Resolve(claim)
+		tried := newNode("n0", memory(4))
+		tc.change(tried)
+		f.ledger.SetNode(tried)
+		f.ledger.SetNode(newNode("n1", memory(4)))
+
+		if claim = f.mustPlace(web); claim.NodeID() != tc.want {
+			t.Errorf("with n0 %s, the create went to %s, want %s", what, claim.NodeID(), tc.want)
+		}
+		f.ledger.Release(claim)
+		if got := f.mustPlace(web).NodeID(); got != "n1" {
+			t.Errorf("with n0 %s, the create after that went to %s, want n1", what, got)
+		}
+	}
+}
+
 func TestRestoringARemovedNodeLeavesItsSuccessorWithheld(t *testing.T) {
 	f := newFixture(t, 1)
 	restore := f.ledger.Withhold("n0")
@@ -332,7 +362,8 @@ func TestImportsNothingThatDoesIO(t *testing.T) {
 		"github.com/containerd/errdefs", "github.com/hashicorp/golang-lru/v2",
 		own + "internal/placement/queue", own + "internal/wire/fault", own + "internal/wire/human",
 		own + "internal/wire/label", own + "scheduler/node",
-		own + "scheduler", // Its only I/O is in Attempt.Consult, which the ledger leaves to its caller.
+		// Their only I/O is in Advice.Consult, which the ledger leaves to its caller.
+		own + "scheduler", own + "scheduler/extender",
 	}
 	pkg, err := build.ImportDir(".", 0)
 	if err != nil {

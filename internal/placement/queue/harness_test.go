@@ -81,7 +81,7 @@ func (w *world) place(j *job) bool {
 	if precedence, applies := w.Precedence(&req, j.ticket); applies {
 		req.Requirements = append(slices.Clip(req.Requirements), precedence)
 	}
-	decision, err := w.scheduler.NewAttempt().Decide(&req, w.nodes)
+	decision, err := w.scheduler.Decide(scheduler.Query{Request: &req, Fleet: scheduler.NewFleet(w.nodes...)})
 	if err != nil {
 		return false
 	}
