@@ -59,6 +59,23 @@ func TestClassicMeetsAllSoftExpressionsOrNone(t *testing.T) {
 	})
 }
 
+func TestClassicCountsExitedContainers(t *testing.T) {
+	bothModes(t, 2, map[string]int{"n1": 1, "n2": 1}, map[string]int{"n2": 2},
+		func(_ *testing.T, c *rig.Cluster) map[string]int {
+			for range 2 {
+				c.Call("POST /containers/%s/stop", c.Run("-e constraint:node==n1")).Is(204)
+			}
+			return runMany(c, 2, "")
+		})
+}
+
+func TestClassicDoesNotPackGPUs(t *testing.T) {
+	t.Parallel() // TestSmallGPUJobsLeaveAWholeNode has the other side.
+	c := labelledCluster(t, "shoal.gpus", []string{"4", "4"}, "--classic")
+	equal(t, "jobs of one GPU", runMany(c, 2, "--gpus 1"), map[string]int{"n1": 1, "n2": 1})
+	c.TryCreate("--gpus 4").Refuses(503, "lack free GPUs")
+}
+
 func TestClassicListsNamesWithTheirNode(t *testing.T) {
 	bothModes(t, 1, "/web data back", "/n1/web,/web n1/data n1/back", func(_ *testing.T, c *rig.Cluster) string {
 		c.Call(`POST /networks/create {"Name":"back"}`).Is(201)

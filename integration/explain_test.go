@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -47,7 +48,7 @@ func TestExplainChangesNothing(t *testing.T) {
 	c := smallCluster(t, 3)
 	const line = "--name web -m 2g -p 80:80 -v data:/data busybox"
 	first := explained(t, c, line)
-	wantNote(t, first, first.Node+" wins a tie")
+	mentions(t, "the reason", first.Reason, first.Node+" wins a tie")
 	for range 3 {
 		equal(t, "the winner of another dry run", explained(t, c, line).Node, first.Node)
 	}
@@ -84,7 +85,8 @@ func TestExplainPrintsATable(t *testing.T) {
 	c.Run("-m 1g -e constraint:node==n1")
 	for line, wants := range map[string][]string{
 		"-d --rm --name web -m 2g -e constraint:zone==eu-* -e constraint:disk==~ssd busybox": {
-			"web would go to n1 (strategy spread).\n", " spread ×1 ", "\nn3    fails constraint zone==eu-*\n",
+			"web would go to n1 (strategy spread).\n", "\nDecided by soft expressions: n1 meets more of them than n2.\n",
+			"NODE  soft-expressions  spread ", " LOST ON\n", "\nn3    fails constraint zone==eu-*\n",
 			"Trace: computing predicates ",
 		},
 		"-m 32g -e constraint:zone!=eu-north busybox": {
@@ -97,6 +99,29 @@ func TestExplainPrintsATable(t *testing.T) {
 		for _, want := range wants {
 			if !strings.Contains(stdout+stderr, want) {
 				t.Errorf("explain %s did not say %q:\n%s%s", line, want, stdout, stderr)
+			}
+		}
+	}
+}
+
+func TestExplainSaysWhichTierDecided(t *testing.T) {
+	t.Parallel()
+	c := gpuCluster(t, "4", "4")
+	c.Run("-m 1g --gpus 1 -l shoal.group=db -e constraint:node==n1")
+	for flags, want := range map[string]string{
+		"-e constraint:node==n1":                 "No other node fits.",
+		"-e constraint:node==~n1":                "Decided by soft expressions: n1 meets more of them than n2.",
+		"-l shoal.group=db -l shoal.spread=node": "Decided by locality and spreading: n2 is the better place",
+		"--gpus 1":                               "Decided by stranded GPUs: on n1 it leaves fewer GPUs",
+		"":                                       "Decided by tie-break: n2 and n1 score about the same",
+	} {
+		x := explained(t, c, flags+" busybox")
+		mentions(t, "the reason for "+flags, x.Reason, want)
+		for _, v := range x.Nodes {
+			for _, score := range v.Scores {
+				if max(math.Abs(score.Value), score.Weight, v.Total) > 100 {
+					t.Errorf("%s: want small numbers, got %+v", flags, v)
+				}
 			}
 		}
 	}

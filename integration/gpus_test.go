@@ -58,6 +58,16 @@ func TestTwoGPUsServeTwoContainers(t *testing.T) {
 	equal(t, "docker info of a node without", reservedGPUs(c, "n1"), "")
 }
 
+func TestSmallGPUJobsLeaveAWholeNode(t *testing.T) {
+	t.Parallel()
+	for _, strategy := range []string{"spread", "binpack"} {
+		c := labelledCluster(t, "shoal.gpus", []string{"4", "4"}, "--strategy", strategy)
+		runMany(c, 2, "--gpus 1")
+		equal(t, "containers per engine under "+strategy, sortedHoldings(c), []int{0, 2})
+		c.Run("--gpus 4")
+	}
+}
+
 func TestRaceForGPUs(t *testing.T) {
 	t.Parallel()
 	c := gpuCluster(t, "", "3", "2")

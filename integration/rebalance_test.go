@@ -56,6 +56,55 @@ func TestRebalanceOntoANewNode(t *testing.T) {
 	c.move(plan[0]).Refuses(409, "no longer on node "+plan[0].From)
 }
 
+func TestRebalanceSettlesInOnePlan(t *testing.T) {
+	t.Parallel()
+	// From 4, 7 and 1, either takes three moves. Nine fill a node.
+	for strategy, want := range map[string][]int{"spread": {4, 4, 4}, "binpack": {3, 9, 0}} {
+		t.Run(strategy, func(t *testing.T) {
+			t.Parallel()
+			c := tasks(t, smallCluster(t, 3, "--strategy", strategy))
+			for range 4 { // These must not make n1 seem the fullest.
+				c.Call("POST /containers/%s/stop", c.Run("-e constraint:node==n1")).Is(204)
+			}
+			for _, e := range c.Engines {
+				c.setAvailability(e.Name(), "pause")
+			}
+			for node, n := range map[string]int{"n1": 4, "n2": 7, "n3": 1} {
+				c.setAvailability(node, "active")
+				runMany(c.Cluster, n, movable)
+				c.setAvailability(node, "pause")
+			}
+			for _, e := range c.Engines {
+				c.setAvailability(e.Name(), "active")
+			}
+
+			plan := c.plan()
+			equal(t, "moves", len(plan), 3)
+			for _, move := range plan {
+				c.move(move).Is(204)
+			}
+			var running []int
+			for _, e := range c.Engines {
+				running = append(running, len(e.Direct().List("status=running")))
+			}
+			equal(t, "running containers per engine", running, want)
+			equal(t, "the plan afterwards", c.plan(), []report.Move{})
+		})
+	}
+}
+
+func TestRebalanceStaysOffANodeThatIsLowOnMemory(t *testing.T) {
+	t.Parallel()
+	c := tasks(t, rig.NewGossipCluster(t, 2))
+	c.Agents[1].Host.SetLoad(0, 95)
+	awaitLoss(t, c.Cluster, "", "n2", "memory")
+	equal(t, "containers", runMany(c.Cluster, 4, movable), map[string]int{"n1": 4})
+	equal(t, "the plan", c.plan(), []report.Move{})
+
+	c.Agents[1].Host.SetLoad(0, 5)
+	await.Equal(t, "moves once it has memory", 2, func() int { return len(c.plan()) })
+}
+
 func TestRebalanceLeavesWhatIsHeldOrAsked(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewCluster(t, 2))
