@@ -73,8 +73,8 @@ func testComposeFile(t *testing.T, h *lab.Host, d *client) {
 	await.Equal(t, "healthy nodes", 3, func() int { return strings.Count(user.run("info"), "Status: Healthy") })
 	equal(t, "the load", user.pipe(strings.NewReader(d.try("save", busybox).Stdout), "load").Status, 0)
 	var nodes []string
-	for range 3 {
-		nodes = append(nodes, user.nodeOf(user.idle()))
+	for range 3 { // With a limit, it does not matter which nodes have been measured yet.
+		nodes = append(nodes, user.nodeOf(user.idle("-m", "64m")))
 	}
 	equal(t, "the nodes", sorted(nodes), []string{"node-1", "node-2", "node-3"})
 	user.detach("echo served > /tmp/index.html; exec httpd -f -h /tmp", "--publish", "8080:80")

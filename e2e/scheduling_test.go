@@ -47,6 +47,7 @@ func mostAtOnce(steps []step) (most int) {
 
 func TestOneOffJobsSpreadAndEachRunsOnce(t *testing.T) {
 	c := privateCluster(t, mixedEngines...)
+	c.awaitEvenLoads(t)
 	d := c.client(t)
 	var runs []*session
 	for range 30 {
@@ -61,6 +62,26 @@ func TestOneOffJobsSpreadAndEachRunsOnce(t *testing.T) {
 	for _, run := range runs {
 		equal(t, "status", run.wait(), 4)
 		equal(t, "output", run.output(), "ok\n")
+	}
+}
+
+func TestContainersWithNoLimitsGoByWhatIsReallyThere(t *testing.T) {
+	c := privateCluster(t, twoEngines...)
+	d, first, second := c.client(t), c.Hosts[0], c.Hosts[1]
+	nodes := func(flags ...string) []string {
+		return sorted([]string{d.nodeOf(d.idle(flags...)), d.nodeOf(d.idle(flags...))})
+	}
+	for range 2 {
+		d.run("run", on(first), busybox, "true")
+	}
+	await.Equal(t, "exited jobs", 2, func() int { return len(d.ps("{{.ID}}", "--filter=status=exited")) })
+	c.awaitEvenLoads(t)
+	equal(t, "the nodes, beside exited jobs", nodes(), []string{first.Name, second.Name})
+
+	d.idle(on(first), "-m", d.direct(first).run("info", "--format={{.MemTotal}}"))
+	for _, strategy := range []string{"spread", "binpack"} {
+		equal(t, "the nodes under "+strategy+", beside one that is fully reserved",
+			nodes("-l", "shoal.strategy="+strategy), []string{second.Name, second.Name})
 	}
 }
 
