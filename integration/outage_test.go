@@ -12,8 +12,8 @@ func TestReschedulingAcrossARestartOfTheOnlyManager(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, smallCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
-	c.Run(movableOnN1 + "--name db -v data:/d") // first, as it would avoid a node whose memory is all reserved
 	web := c.Run(movableOnN1 + "--name web -m 2g")
+	c.Run(movableOnN1 + "--name db -v data:/d")
 	plain := c.Run("--name plain -e constraint:node==n1")
 	c.Run("--name holder -m 1g")
 

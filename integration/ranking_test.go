@@ -61,7 +61,9 @@ func TestFullyReservedNodeIsAvoided(t *testing.T) {
 	for _, strategy := range strategies {
 		equal(t, "containers under "+strategy, runMany(c, 8, "-l shoal.strategy="+strategy), map[string]int{"n2": 8})
 	}
-	equal(t, "the node of one that can go nowhere else", c.NodeOf(c.Run("-e constraint:node==n1")), "n1")
+	equal(t, "the reason", c.Explain("").Get("reason"),
+		"Decided by reserved memory: n2 has memory that nobody has reserved, and n1 hardly any.")
+	equal(t, "the node of one that asks for it", c.NodeOf(c.Run("-e constraint:node==~n1")), "n1")
 }
 
 func TestBinpackFillsOneNodeAfterAnother(t *testing.T) {

@@ -189,7 +189,7 @@ func TestRebalanceTriesMovesOnACopy(t *testing.T) {
 		task := r.taskOf(r.run(name, body(2, onN1)), request)
 		planner := r.chooser
 		planner.ledger = planner.ledger.Clone()
-		if _, moves := r.Tasks().betterNode(t.Context(), &planner, task, r.n1.Engine, nil); moves != (name == "free") {
+		if _, moves := r.Tasks().betterNode(t.Context(), &planner, task, r.n1.Engine); moves != (name == "free") {
 			t.Errorf("%s moves: %t", name, moves)
 		}
 	}

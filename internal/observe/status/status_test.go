@@ -55,7 +55,7 @@ func newReporter(t *testing.T) *Reporter {
 func TestStatusHasEachNodesFiguresInNaturalOrder(t *testing.T) {
 	r := newReporter(t)
 	r.SetAgentVersion("ID-n9", "1.2")
-	r.Ledger.SetLoad("ID-n9", node.Resources{NanoCPUs: 5e8}, 8<<30)
+	r.Ledger.SetLoad("ID-n9", node.Reading{CPU: 0.125}, node.Resources{NanoCPUs: 4e9})
 	status := r.Status()
 	if len(status.Nodes) != 2 || len(status.Managers) != 1 || len(status.Held)+len(status.Waiting) > 0 {
 		t.Fatalf("got %+v", status)
