@@ -24,10 +24,10 @@ func runMany(c *rig.Cluster, n int, line string) map[string]int {
 }
 
 // awaitLoss waits until a dry run has a node lose on a tier.
-func awaitLoss(t *testing.T, c *rig.Cluster, line, node, tier string) {
+func awaitLoss(t *testing.T, c *rig.Cluster, node, tier string) {
 	t.Helper()
 	await.Equal(t, "the tier that "+node+" loses on", tier, func() string {
-		return c.Explain("%s", line).Get(fmt.Sprintf("nodes.#(node==%q).lostOn", node))
+		return c.Explain("").Get(fmt.Sprintf("nodes.#(node==%q).lostOn", node))
 	})
 }
 
@@ -82,7 +82,7 @@ func TestMeasuredLoadCountsByDefault(t *testing.T) {
 	c.Agents[0].Host.SetLoad(80, 10)
 	c.Agents[1].Host.SetLoad(10, 10)
 	c.Agents[2].Host.SetLoad(14, 12) // no more than noise
-	awaitLoss(t, c, "", "n1", "weighted sum")
+	awaitLoss(t, c, "n1", "weighted sum")
 	await.Equal(t, "the nodes that are measured", "3", func() string {
 		return c.Call("GET /shoal/v1/status").Get("nodes.#.cpus.used|#")
 	})
@@ -93,7 +93,7 @@ func TestNodeThatIsNearlyOutOfMemoryIsPassedOver(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 2)
 	c.Agents[0].Host.SetLoad(0, 95)
-	awaitLoss(t, c, "", "n1", "memory")
+	awaitLoss(t, c, "n1", "memory")
 	for _, strategy := range strategies {
 		for _, limit := range []string{"", "-m 64m"} {
 			line := limit + " -l shoal.strategy=" + strategy
@@ -112,7 +112,7 @@ func TestNodeThatHasBegunToFailLoses(t *testing.T) {
 	// With so many failures allowed, the node stays Healthy, and loses a point for each.
 	c := labelledCluster(t, "zone", []string{"eu", "us"}, "--engine-failure-retry", "100")
 	c.Engines[0].StopListening()
-	awaitLoss(t, c, "", "n1", "health")
+	awaitLoss(t, c, "n1", "health")
 	for _, line := range []string{"-l shoal.strategy=random", "-l shoal.spread=zone"} {
 		for range 4 {
 			// A create that tried n1 first would end on n2 too, but with n1 refused in its record.

@@ -97,7 +97,7 @@ func TestRebalanceStaysOffANodeThatIsLowOnMemory(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewGossipCluster(t, 2))
 	c.Agents[1].Host.SetLoad(0, 95)
-	awaitLoss(t, c.Cluster, "", "n2", "memory")
+	awaitLoss(t, c.Cluster, "n2", "memory")
 	equal(t, "containers", runMany(c.Cluster, 4, movable), map[string]int{"n1": 4})
 	equal(t, "the plan", c.plan(), []report.Move{})
 

@@ -117,8 +117,10 @@ func TestExplanationTable(t *testing.T) {
 		Container: "web", Image: "nginx", Strategy: "spread", Node: "n2", GPUs: []string{"0", "1"},
 		Recorded: true, DecidedAt: time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local), Examined: 9, Fitting: 3,
 		Nodes: []report.Verdict{
-			scored("n2", "", 100, 99.998, -2), scored("n1", "weighted sum", 100, 99.996, -1),
-			scored("n4", "soft expressions", 0, 5, -1), {Node: "n3", Refusal: "has no GPU"},
+			scored("n2", "", 100, 99.998, -2),
+			scored("n1", "weighted sum", 100, 99.996, -1),
+			scored("n4", "soft expressions", 0, 5, -1),
+			{Node: "n3", Refusal: "has no GPU"},
 		},
 		Reason: "Decided by weighted sum: n2 scores higher than n1.",
 		Notes:  []string{"An extender failed."},

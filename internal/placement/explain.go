@@ -165,10 +165,10 @@ var advantages = map[strategy.Tier]string{
 
 // reasonFor says in words what decided between the winner and the next best.
 func reasonFor(d *scheduler.Decision) string {
-	switch {
-	case d.Fitting == 0:
+	switch d.Fitting {
+	case 0:
 		return ""
-	case d.Fitting == 1:
+	case 1:
 		return "No other node fits."
 	}
 	winner, next := d.Verdicts[0].Node, d.Verdicts[1]

@@ -114,9 +114,9 @@ func (t Tasks) betterNode(ctx context.Context, planner *chooser, task store.Task
 	return best, len(betterThan(from.Name(), best.Decision)) > 0
 }
 
-// betterThan returns the names of the nodes that a dry run puts before a container's own, if the winner is worth a move.
-// A tighter fit is not: it strands no fewer GPUs. Any node is better than one that refuses its own container, as it
-// may when it is overbooked, or has a container that came later.
+// betterThan returns the names of the nodes that a dry run puts before a container's own, if the winner is worth
+// a move. A tighter fit is not: it strands no fewer GPUs. Any node is better than one that refuses its own container,
+// as it may when it is overbooked, or has a container that came later.
 func betterThan(own string, d *scheduler.Decision) map[string]bool {
 	at := slices.IndexFunc(d.Verdicts, func(v scheduler.Verdict) bool { return v.Node == own })
 	if at < 0 || at < d.Fitting && (d.Verdicts[at].LostOn == "" || d.Verdicts[at].LostOn == strategy.GPUFit) {
