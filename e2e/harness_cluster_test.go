@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
@@ -79,10 +75,18 @@ func privateCluster(t *testing.T, specs ...lab.HostSpec) *cluster {
 }
 
 // privateLab is privateCluster with no manager or agent started yet. It makes the test parallel.
+//
+// Its agents cannot measure their hosts. All would read the one machine, each at its own moment, and
+// a burst of work would make equal nodes seem to differ.
 func privateLab(t *testing.T, specs ...lab.HostSpec) *cluster {
 	t.Helper()
 	t.Parallel()
-	return startLab(t, specs...)
+	c := startLab(t, specs...)
+	for _, h := range c.Hosts {
+		_, err := h.Output(t.Context(), "mount", "--bind", "/dev/null", "/proc/stat") // The engine has a /proc of its own.
+		check(t, err)
+	}
+	return c
 }
 
 func startLab(t testing.TB, specs ...lab.HostSpec) *cluster {
@@ -141,26 +145,6 @@ func (c *cluster) node(t *testing.T, h *lab.Host) lab.Node {
 func (c *cluster) awaitHealthy(t testing.TB, count int) {
 	t.Helper()
 	check(t, c.manager.AwaitHealthy(t.Context(), count))
-}
-
-// awaitEvenLoads waits until the manager has measured each node to be about as busy as the others. They share one
-// machine, but a node that has just come has no reading yet, or an old one, and would seem idler or busier.
-func (c *cluster) awaitEvenLoads(t *testing.T) {
-	t.Helper()
-	d := c.client(t)
-	await.NoError(t, func() error {
-		status := d.call(http.MethodGet, "/shoal/v1/status?measure=1", "", nil).finish()
-		var shares []float64
-		for _, cpus := range gjson.Get(status.Body, "nodes.#.cpus").Array() {
-			if used := cpus.Get("used"); used.Exists() {
-				shares = append(shares, used.Float()/cpus.Get("capacity").Float())
-			}
-		}
-		if len(shares) < len(c.Hosts) || slices.Max(shares)-slices.Min(shares) > 0.05 {
-			return fmt.Errorf("the shares of CPU in use are %v", shares)
-		}
-		return nil
-	})
 }
 
 func (c *cluster) awaitStatus(t *testing.T, h *lab.Host, status string) {

@@ -80,7 +80,6 @@ func TestCutHostGetsNoWorkUntilItIsBack(t *testing.T) {
 	check(t, cut.Heal(t.Context()))
 	c.awaitStatus(t, cut, "Healthy")
 	equal(t, "exec", d.run("exec", "renamed-meanwhile", "echo", "back"), "back")
-	c.awaitEvenLoads(t)
 	equal(t, "node", d.nodeOf(d.idle()), cut.Name)
 }
 

@@ -47,7 +47,6 @@ func mostAtOnce(steps []step) (most int) {
 
 func TestOneOffJobsSpreadAndEachRunsOnce(t *testing.T) {
 	c := privateCluster(t, mixedEngines...)
-	c.awaitEvenLoads(t)
 	d := c.client(t)
 	var runs []*session
 	for range 30 {
@@ -75,7 +74,6 @@ func TestContainersWithNoLimitsGoByWhatIsReallyThere(t *testing.T) {
 		d.run("run", on(first), busybox, "true")
 	}
 	await.Equal(t, "exited jobs", 2, func() int { return len(d.ps("{{.ID}}", "--filter=status=exited")) })
-	c.awaitEvenLoads(t)
 	equal(t, "the nodes, beside exited jobs", nodes(), []string{first.Name, second.Name})
 
 	d.idle(on(first), "-m", d.direct(first).run("info", "--format={{.MemTotal}}"))
@@ -83,6 +81,15 @@ func TestContainersWithNoLimitsGoByWhatIsReallyThere(t *testing.T) {
 		equal(t, "the nodes under "+strategy+", beside one that is fully reserved",
 			nodes("-l", "shoal.strategy="+strategy), []string{second.Name, second.Name})
 	}
+}
+
+func TestHostsAreMeasuredUnasked(t *testing.T) {
+	c := sharedCluster(t)
+	d := c.client(t)
+	await.Equal(t, "nodes with memory in use", len(c.Hosts), func() int {
+		status := d.call(http.MethodGet, "/shoal/v1/status", "", nil).finish()
+		return len(gjson.Get(status.Body, "nodes.#(memory.used>0)#").Array())
+	})
 }
 
 func TestThirtyJobsShareRoomForSix(t *testing.T) {

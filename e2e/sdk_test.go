@@ -10,7 +10,6 @@ func TestPythonSDKSeesTheClusterAsOneEngine(t *testing.T) {
 	// The wording of errors varies by version, so all engines have the same.
 	engine := lab.HostSpec{Engine: lab.Classic}
 	c := privateCluster(t, engine, engine, engine)
-	c.awaitEvenLoads(t) // so that the tour spans the nodes
 	tour := func(host, prefix string) []string {
 		t.Helper()
 		// Debian's python3-docker is for Debian's interpreter.

@@ -25,7 +25,6 @@ func TestTestcontainers(t *testing.T) {
 		t.Fatalf("build the test: %v\n%s", err, out)
 	}
 	c.form(t, "--overlay", "-H", tcp)
-	c.awaitEvenLoads(t)
 	d := c.client(t)
 	run := func(id, host string, flags ...string) {
 		ctx, cancel := context.WithTimeout(t.Context(), commandTimeout)
