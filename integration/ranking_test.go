@@ -79,7 +79,7 @@ func TestBinpackFillsOneNodeAfterAnother(t *testing.T) {
 func TestMeasuredLoadCountsByDefault(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 3)
-	c.Agents[0].Host.SetLoad(80, 10)
+	c.Agents[0].Host.SetLoad(80, 60)
 	c.Agents[1].Host.SetLoad(10, 10)
 	c.Agents[2].Host.SetLoad(14, 12) // no more than noise
 	awaitLoss(t, c, "n1", "weighted sum")

@@ -103,7 +103,7 @@ func (m *LoadMeter) readAll(ctx context.Context) {
 		status := e.Status()
 		load, err := m.agents.Load(ctx, e.ID, status.Addr)
 		if err == nil { // After a failure the last reading stands.
-			m.ledger.SetLoad(e.ID, node.Reading(load), hostOf(status))
+			m.ledger.SetLoad(e.ID, node.Reading{CPU: load.CPU, Memory: load.Memory}, hostOf(status))
 		}
 		return err
 	})

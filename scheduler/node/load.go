@@ -1,6 +1,10 @@
 package node
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+	"time"
+)
 
 // What a container that reserves nothing is assumed to use, as in Kubernetes.
 // Without that, no number of them would make a node look any fuller.
@@ -22,18 +26,35 @@ func (c *Container) Estimate() Resources {
 func (n *Node) Estimated() Resources { return n.estimated }
 
 // A Reading is the shares of a machine's CPU and memory that were measured to be in use, each from 0 to 1.
-type Reading struct{ CPU, Memory float64 }
+type Reading struct {
+	CPU, Memory float64
+	// Span is the time since the reading before. Zero means that this one is to stand alone.
+	Span time.Duration
+}
 
 // Of returns those shares of an amount.
 func (r Reading) Of(all Resources) Resources {
 	return Resources{NanoCPUs: int64(r.CPU * float64(all.NanoCPUs)), Memory: int64(r.Memory * float64(all.Memory))}
 }
 
-// nearlyAll is the share of memory from which a node counts as full.
-const nearlyAll = 0.9
+const (
+	// nearlyAll is the share of memory from which a node counts as full.
+	nearlyAll = 0.9
+	// cpuWindow is about how much time the CPU load is averaged over.
+	cpuWindow = 10 * time.Second
+)
 
-// SetLoad records what was just measured on the node.
-func (n *Node) SetLoad(r Reading) { n.reading, n.estimatedThen = r, n.estimated }
+// SetLoad records what was just measured on the node. CPU is averaged over recent readings, since starting a container
+// is itself a spike, and no two nodes are read at the same moment. The estimates give way to it at the same pace.
+func (n *Node) SetLoad(r Reading) {
+	n.reading.Memory, n.estimatedThen.Memory = r.Memory, n.estimated.Memory
+	kept := 0.0
+	if r.Span > 0 {
+		kept = math.Exp(-r.Span.Seconds() / cpuWindow.Seconds())
+	}
+	n.reading.CPU = r.CPU + kept*(n.reading.CPU-r.CPU)
+	n.estimatedThen.NanoCPUs = n.estimated.NanoCPUs + int64(kept*float64(n.estimatedThen.NanoCPUs-n.estimated.NanoCPUs))
+}
 
 // LowOnMemory reports whether nearly all of the machine's memory was in use when it was last measured.
 func (n *Node) LowOnMemory() bool { return n.reading.Memory >= nearlyAll }
@@ -41,7 +62,7 @@ func (n *Node) LowOnMemory() bool { return n.reading.Memory >= nearlyAll }
 // NearlyAll reports whether some memory is nine tenths of the total, or more.
 func NearlyAll(used, total int64) bool { return used > 0 && float64(used) >= nearlyAll*float64(total) }
 
-// Load returns the last reading, plus the estimate for the containers that came after it, so that a burst does not all
+// Load returns what was measured, plus the estimate for the containers that came after, so that a burst does not all
 // go to the node that was idlest. A reading is taken as a share of Capacity, so that a machine that is used up looks
 // full whatever the overcommit. Without one, Load equals [Node.Estimated].
 func (n *Node) Load() Resources {

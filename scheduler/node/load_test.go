@@ -1,6 +1,9 @@
 package node
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 	const milli, mib = 1_000_000, 1 << 20
@@ -17,7 +20,7 @@ func TestLoadFollowsMeasurementsAndArrivals(t *testing.T) {
 			Resources{100 * milli, 200 * mib},
 		},
 		{
-			"measured", func() { n.SetLoad(Reading{0.7, 10.0 / 1024}) },
+			"measured", func() { n.SetLoad(Reading{CPU: 0.7, Memory: 10.0 / 1024}) },
 			Resources{100 * milli, 200 * mib},
 			Resources{700 * milli, 10 * mib},
 		},
@@ -58,5 +61,23 @@ func TestContainerThatChangesIsNotNewLoad(t *testing.T) {
 	n.Remove(c)
 	if n.Add(c); n.Load() != (Resources{}) {
 		t.Errorf("the load is %+v, want none", n.Load())
+	}
+}
+
+func TestCPUIsAveragedAndTakesOverFromTheEstimates(t *testing.T) {
+	n := Node{Capacity: Resources{NanoCPUs: 10e9, Memory: 1000}}
+	n.Add(&Container{Resources: Resources{NanoCPUs: 2e9, Memory: 100}})
+	for _, step := range []struct {
+		span time.Duration
+		cpus int64 // in tenths
+	}{
+		{time.Second, 27},     // 10 - 8 / e^0.1
+		{9 * time.Second, 70}, // 10 - 8 / e
+		{50 * time.Second, 99},
+	} {
+		n.SetLoad(Reading{CPU: 1, Memory: 0.5, Span: step.span})
+		if got := n.Load(); got.NanoCPUs/1e8 != step.cpus || got.Memory != 500 {
+			t.Errorf("after %s more the load is %+v, want %d tenths of a CPU and 500 bytes", step.span, got, step.cpus)
+		}
 	}
 }

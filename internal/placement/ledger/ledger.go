@@ -179,11 +179,18 @@ func (l *Ledger) SetImages(nodeID string, refs []string) {
 	l.queue.Changed(n)
 }
 
+// firstSpan is how much a node's first reading counts for. It covers only a moment, often a busy one.
+const firstSpan = time.Second
+
 // SetLoad records what has just been measured on a node's host, which has so much CPU and memory.
+// It works out the reading's Span.
 func (l *Ledger) SetLoad(nodeID string, r node.Reading, host node.Resources) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.accounts[nodeID]; a != nil {
+		if r.Span = time.Since(a.measuredAt); a.measuredAt.IsZero() {
+			r.Span = firstSpan
+		}
 		a.edit().SetLoad(r)
 		a.used, a.measuredAt = r.Of(host), time.Now()
 	}
