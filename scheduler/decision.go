@@ -67,7 +67,7 @@ func newDecision(q Query, c criteria, found findings, selected selection, trace 
 }
 
 // verdicts returns as many as there are leaders. The first is on the host, which may have won a tie from outside them.
-func (r ranking) verdicts(fleet *Fleet, host place, leaders []place) []Verdict {
+func (r *ranking) verdicts(fleet *Fleet, host place, leaders []place) []Verdict {
 	verdicts := append(make([]Verdict, 0, len(leaders)), r.verdictOn(fleet, host, host))
 	for _, at := range leaders {
 		if at != host && len(verdicts) < len(leaders) {
@@ -77,7 +77,7 @@ func (r ranking) verdicts(fleet *Fleet, host place, leaders []place) []Verdict {
 	return verdicts
 }
 
-func (r ranking) verdictOn(fleet *Fleet, at, host place) Verdict {
+func (r *ranking) verdictOn(fleet *Fleet, at, host place) Verdict {
 	v := Verdict{Node: fleet.nodes[at].Name, Scores: make([]Score, 0, len(r.shown))}
 	for _, c := range r.shown {
 		v.Scores = append(v.Scores, Score{Priority: c.Name, Tier: c.Tier, Value: c.at(at), Weight: c.Weight})

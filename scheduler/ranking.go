@@ -71,8 +71,8 @@ type ranking struct {
 }
 
 // newRanking takes over columns, which are in the order of their tiers.
-func newRanking(fitting []place, columns []column, req *node.Request) ranking {
-	r := ranking{fitting: fitting, shown: make([]column, 0, len(columns))}
+func newRanking(fitting []place, columns []column, req *node.Request) *ranking {
+	r := &ranking{fitting: fitting, shown: make([]column, 0, len(columns))}
 	for len(columns) > 0 {
 		size, telling := 0, false
 		for ; size < len(columns) && columns[size].Tier == columns[0].Tier; size++ {
@@ -92,7 +92,7 @@ func newRanking(fitting []place, columns []column, req *node.Request) ranking {
 
 // tolerate sets which of a column's scores count as equal. They are those near the best among the nodes that lead
 // by the tiers so far: a node that has already lost must not set the standard for the others.
-func (r ranking) tolerate(c *column, req *node.Request) {
+func (r *ranking) tolerate(c *column, req *node.Request) {
 	c.floor, c.par = c.best, c.best
 	if c.Tolerance == nil {
 		return
@@ -107,7 +107,7 @@ func (r ranking) tolerate(c *column, req *node.Request) {
 }
 
 // compare is negative if a ranks before b. The first tier in which they differ decides.
-func (r ranking) compare(a, b place) int {
+func (r *ranking) compare(a, b place) int {
 	for _, t := range r.tiers {
 		if x, y := t.total(a), t.total(b); x > y {
 			return -1
@@ -119,7 +119,7 @@ func (r ranking) compare(a, b place) int {
 }
 
 // leaders returns up to limit of the best nodes, in order. Equals are in the order of their turns.
-func (r ranking) leaders(turn place, limit int) []place {
+func (r *ranking) leaders(turn place, limit int) []place {
 	if limit >= len(r.fitting) {
 		return slices.SortedStableFunc(inTurn(r.fitting, turn), r.compare)
 	}

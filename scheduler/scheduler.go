@@ -136,7 +136,7 @@ func (f findings) vettedBy(advice *extender.Advice, fleet *Fleet) (findings, err
 }
 
 // prioritizeNodes has each priority score the nodes that fit, and returns the order that this puts them in.
-func prioritizeNodes(fleet *Fleet, c criteria, fitting []place) (ranking, error) {
+func prioritizeNodes(fleet *Fleet, c criteria, fitting []place) (*ranking, error) {
 	field := strategy.Field{All: fleet.nodes, Fitting: fleet.at(fitting), DryRun: c.dryRun}
 	columns := make([]column, 0, len(c.priorities))
 	for i := range c.priorities {
@@ -147,7 +147,7 @@ func prioritizeNodes(fleet *Fleet, c criteria, fitting []place) (ranking, error)
 		}
 		scored := column{WeightedPriority: p, scores: fleet.recall(c.questionOf(i))}
 		if err := scored.fill(fleet.nodes, fitting, score); err != nil {
-			return ranking{}, err
+			return nil, err
 		}
 		columns = append(columns, scored)
 	}
@@ -165,7 +165,7 @@ type selection struct {
 
 // selectHost takes the node that ranks highest. Among equals, one that has the image wins, and after that the first
 // from turn on, wrapping round.
-func selectHost(fleet *Fleet, c criteria, ranks ranking, turn place) selection {
+func selectHost(fleet *Fleet, c criteria, ranks *ranking, turn place) selection {
 	leaders := ranks.leaders(turn, c.verdictsToKeep)
 	host, tied := leaders[0], false
 	hostHasImage := fleet.nodes[host].HasImage(c.req.Image)
