@@ -29,14 +29,15 @@ func (g GPUs) On(n *Node) int {
 	if g.All {
 		return max(len(n.GPUs), 1)
 	}
-	return max(g.Count, 0) + len(g.IDs)
+	return g.Number()
 }
+
+// Number returns how many GPUs g counts or names. It leaves All aside, as that depends on the node.
+func (g GPUs) Number() int { return max(g.Count, 0) + len(g.IDs) }
 
 func (g GPUs) names(gpu GPU) bool {
 	return gpu.UUID != "" && slices.Contains(g.IDs, gpu.UUID) || gpu.Index != "" && slices.Contains(g.IDs, gpu.Index)
 }
-
-func (g GPU) answersTo(id string) bool { return id != "" && (id == g.Index || id == g.UUID) }
 
 // A GPUJob is what a container with GPUs reserves.
 type GPUJob struct {
@@ -91,7 +92,7 @@ func (n *Node) FreeGPUs() (free int) {
 // CanGrant reports whether the GPUs that a request wants are there and free.
 func (n *Node) CanGrant(want GPUs) bool {
 	for _, id := range want.IDs {
-		i := slices.IndexFunc(n.GPUs, func(gpu GPU) bool { return gpu.answersTo(id) })
+		i := slices.IndexFunc(n.GPUs, GPUs{IDs: []string{id}}.names)
 		if i < 0 || n.heldGPUs.cover(i, n.GPUs[i]) {
 			return false
 		}

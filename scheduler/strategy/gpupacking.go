@@ -70,5 +70,5 @@ func byGPUs(req *node.Request) string {
 	if req.GPUs.All {
 		return "all"
 	}
-	return strconv.Itoa(max(req.GPUs.Count, 0) + len(req.GPUs.IDs))
+	return strconv.Itoa(req.GPUs.Number())
 }

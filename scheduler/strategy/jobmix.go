@@ -60,7 +60,7 @@ func (m *jobMix) observe(req *node.Request) {
 	if req.GPUs.All {
 		m.wholeNode++
 	} else {
-		m.requested.add(shapeOf(req.Resources, max(req.GPUs.Count, 0)+len(req.GPUs.IDs)))
+		m.requested.add(shapeOf(req.Resources, req.GPUs.Number()))
 	}
 	m.news++
 	if m.requests++; m.requests >= remembered {

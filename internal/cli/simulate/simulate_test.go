@@ -141,7 +141,8 @@ waits,2,2g,1,1m`), "spread")
 }
 
 func TestSchedulerObservesEveryJobButDecidesNoRefusalTwice(t *testing.T) {
-	s := scenario(t, fourNodes, "name,cpus,count\nwhole,4,100")
+	// The jobs reserve no CPU or memory, or else working out what is stranded would call the filter too.
+	s := scenario(t, "name,cpus,memory,gpus,count\nn,4,8g,1,4", "name,gpus,count\nwhole,1,100")
 	observed, decided := 0, 0
 	s.Scheduler.Priorities = []scheduler.WeightedPriority{{Weight: 1, Priority: strategy.Priority{
 		Name: "spy", Observe: func(*node.Request) { observed++ },

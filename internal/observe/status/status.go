@@ -174,7 +174,7 @@ func (r *Reporter) Container(ref string) (report.Container, error) {
 
 func (r *Reporter) describeContainer(c *view.Container) report.Container {
 	reserved := placement.DescribeContainer(c, r.Rules).Reservation
-	gpus := len(reserved.GPUs.IDs) + reserved.GPUs.Count
+	gpus := reserved.GPUs.Number()
 	if reserved.GPUs.All {
 		gpus = r.Ledger.Usage(c.Engine.ID).GPUs
 	}
