@@ -174,3 +174,13 @@ func TestIncompleteRuleIsNamedInTheRefusal(t *testing.T) {
 		}
 	}
 }
+
+func TestFilterNeedsNoName(t *testing.T) {
+	onlyN2 := filter.Filter{Rules: func(*node.Request) []filter.Rule {
+		return []filter.Rule{{Met: func(n *node.Node) bool { return n.Name == "n2" }}}
+	}}
+	s := newScheduler(t, Config{CustomFilters: []filter.Filter{onlyN2}})
+	if got := winner(s, &node.Request{}, nodetest.Nodes(3)); got != "n2" {
+		t.Errorf("chose %q, want n2", got)
+	}
+}

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -27,8 +26,6 @@ func chooseFilters(names []string, custom []filter.Filter) ([]filter.Filter, err
 	var lasting, transient []filter.Filter
 	for _, f := range slices.Concat(builtIn, custom) {
 		switch {
-		case f.Name == "":
-			return nil, errors.New("a filter has no name")
 		case f.Rules == nil:
 			return nil, fmt.Errorf("filter %q has no Rules", f.Name)
 		case f.Transient:
