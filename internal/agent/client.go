@@ -88,6 +88,8 @@ type Introduction struct {
 	CA identity.Fingerprint
 	// Removed has the IDs of the nodes whose removal the agent can prove.
 	Removed []string
+	// Carries is whether the agent can send and receive the cargo of a move.
+	Carries bool
 }
 
 // Introduce asks an agent about itself. Rotation identifies the present join token.
