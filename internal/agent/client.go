@@ -52,12 +52,13 @@ type Client struct {
 	key      ed25519.PrivateKey
 	manager  atomic.Pointer[identity.Manager]
 	answered *lru.Cache[string, struct{}] // a set of addresses
+	silence  time.Duration                // longestSilence, but for tests
 }
 
 // NewClient returns the client of the manager that holds key.
 func NewClient(authority *identity.Authority, key ed25519.PrivateKey) *Client {
 	answered, _ := lru.New[string, struct{}](rememberedAnswers) // It fails only for a size below 1.
-	c := &Client{key: key, answered: answered}
+	c := &Client{key: key, answered: answered, silence: longestSilence}
 	c.manager.Store(authority.Manager(key))
 	return c
 }
@@ -101,7 +102,9 @@ func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Intr
 	c.answered.Add(addr, struct{}{})
 	authority := c.Authority()
 	invited := authority.RotatedToken(rotation).Admits(id, body.Proof)
-	introduction := Introduction{Labels: body.Labels, Invited: invited, Version: body.Version, CA: body.CA}
+	introduction := Introduction{
+		Labels: body.Labels, Invited: invited, Version: body.Version, CA: body.CA, Carries: body.Carries,
+	}
 	for _, removal := range body.Removals {
 		if authority.HasSealed(removal) {
 			introduction.Removed = append(introduction.Removed, removal.NodeID)

@@ -10,6 +10,10 @@
 // ALPN chooses what a connection carries: the Docker API, which the agent relays to the engine and reads only for the
 // permit of a create; HTTP calls to the agent itself; a stream to a port on the node's loopback; or, between managers,
 // the store's log.
+//
+// One more protocol runs between agents, and carries the cargo of a move. A manager asks the source for a ticket, which
+// is good once, for a minute, for one cargo and one node. It hands that to the target, which dials the source with its
+// node's certificate. Such a certificate opens nothing else, and nothing at all without a ticket.
 package agent
 
 import (
@@ -25,6 +29,7 @@ const (
 	engineProtocol   = "shoal-engine/1"
 	storeProtocol    = "shoal-store/1"
 	loopbackProtocol = "shoal-loopback/1"
+	cargoProtocol    = "shoal-cargo/1"
 	controlProtocol  = "http/1.1" // Its version is in its paths.
 )
 
@@ -37,6 +42,10 @@ const (
 	leasePath        = "/shoal/v1/lease"
 	permitPath       = "/shoal/v1/permit"
 	removalsPath     = "/shoal/v1/removals"
+	weighPath        = "/shoal/v1/weigh"
+	ticketsPath      = "/shoal/v1/tickets"
+	fetchPath        = "/shoal/v1/fetch"
+	logsPath         = "/shoal/v1/logs"
 )
 
 const (
@@ -69,6 +78,7 @@ type introductionBody struct {
 	Version  string               `json:"version"`
 	CA       identity.Fingerprint `json:"ca"`
 	Removals []identity.Removal   `json:"removals"`
+	Carries  bool                 `json:"carries,omitempty"`
 }
 
 // Load has the shares of a machine that are in use, each from 0 to 1.

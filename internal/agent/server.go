@@ -19,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
+	"github.com/shoal-cluster/shoal/internal/agent/cargo"
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
@@ -43,6 +44,9 @@ type Config struct {
 	FenceFile string
 	// StateFile, if set, is where the agent records what the managers have told it about their CA and removed nodes.
 	StateFile string
+	// LogsFolder, if set, is where the agent keeps the logs that containers wrote on other nodes. An agent without one
+	// takes no part in moves.
+	LogsFolder string
 	// Proc, if set, is read in place of /proc to measure the host's load.
 	Proc fs.FS
 }
@@ -64,12 +68,15 @@ type Server struct {
 	cert   tls.Certificate
 	state  *savedState
 	guard  *fence.Guard // nil without an engine
+	hold   *cargo.Hold  // nil without an engine
 	peers  Peers        // nil on a member that is not a manager
 
 	labels   atomic.Pointer[map[string]string]
 	meter    loadMeter
 	contacts contacts
 	calls    engineCalls
+	tickets  tickets
+	silence  time.Duration // longestSilence, but for tests
 
 	// Managers retry and anyone can connect, so these warnings must not be logged each time.
 	refusalWarning, engineWarning rate.Sometimes
@@ -85,7 +92,7 @@ func NewServer(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, id: identity.KeyID(config.Key), cert: cert, state: state}
+	s := &Server{config: config, id: identity.KeyID(config.Key), cert: cert, state: state, silence: longestSilence}
 	s.calls.unanswered = map[*engineConn]time.Time{}
 	if s.meter.proc = config.Proc; config.Proc == nil {
 		s.meter.proc = os.DirFS("/proc")
@@ -94,6 +101,7 @@ func NewServer(config Config) (*Server, error) {
 	s.SetLabels(config.Labels)
 	if config.Engine != nil {
 		s.guard = fence.NewGuard(config.Engine.transport(), config.FenceFile, config.Log)
+		s.hold = cargo.NewHold(config.Engine.transport(), config.LogsFolder)
 	}
 	return s, nil
 }
@@ -124,6 +132,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if s.hasLocalEngine() {
 		streams[loopbackProtocol] = s.trustedStream(ctx, relayToLoopback)
 	}
+	if s.carries() {
+		streams[cargoProtocol] = func(_ *http.Server, target *tls.Conn, _ http.Handler) { s.sendCargo(ctx, target) }
+	}
 	if s.peers != nil {
 		streams[storeProtocol] = s.trustedStream(ctx, func(ctx context.Context, manager *tls.Conn) {
 			s.peers.ServeStore(ctx, identity.PeerOf(manager.ConnectionState().PeerCertificates[0]), tunnel.Batch(manager))
@@ -139,7 +150,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		NextProtos:   slices.AppendSeq([]string{controlProtocol}, maps.Keys(streams)),
 		// The agent knows its CA only by fingerprint, so it verifies the chain itself.
 		ClientAuth:             tls.RequireAnyClientCert,
-		VerifyConnection:       s.verifyManager,
+		VerifyConnection:       s.verifyClient,
 		SessionTicketsDisabled: true,
 	})
 	return serve.HTTP(ctx, server, 0, s.config.Log, listener)
@@ -164,7 +175,11 @@ func (s *Server) routes() http.HandlerFunc {
 		s.state.addRemoval(removal)
 		return struct{}{}
 	}))
-	if s.guard != nil {
+	own.Handle("POST "+weighPath, cargoRoute(s, s.weigh))
+	own.Handle("POST "+ticketsPath, cargoRoute(s, s.issueTicket))
+	own.Handle("POST "+fetchPath, cargoRoute(s, s.fetch))
+	if s.config.Engine != nil {
+		own.HandleFunc("POST "+logsPath, s.serveLogs)
 		own.Handle("POST "+leasePath, jsonRoute(func(_ context.Context, grant fence.Grant) fence.Receipt {
 			return s.guard.Accept(grant)
 		}))
@@ -181,13 +196,19 @@ func (s *Server) routes() http.HandlerFunc {
 // jsonRoute returns the handler of a route that takes JSON and answers with JSON.
 func jsonRoute[Question, Answer any](answer func(context.Context, Question) Answer) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		var question Question
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxDocument)).Decode(&question); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
+		if question, ok := readQuestion[Question](w, r); ok {
+			writeJSON(w, answer(r.Context(), question))
 		}
-		writeJSON(w, answer(r.Context(), question))
 	}
+}
+
+// readQuestion decodes a request's body. If it cannot, it answers the request.
+func readQuestion[Question any](w http.ResponseWriter, r *http.Request) (question Question, ok bool) {
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxDocument)).Decode(&question)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	}
+	return question, err == nil
 }
 
 func writeJSON(w http.ResponseWriter, answer any) {
@@ -202,7 +223,7 @@ func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
 	trust := s.state.trust()
 	writeJSON(w, introductionBody{
 		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version,
-		CA: trust.ca(), Removals: trust.Removals,
+		CA: trust.ca(), Removals: trust.Removals, Carries: s.carries(),
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/moby/sys/atomicwriter"
 	"github.com/sirupsen/logrus"
@@ -24,9 +25,12 @@ import (
 // Follow has the server accept only the given CA's managers from now on, if that CA has replaced the present one.
 func (s *Server) Follow(ca *x509.Certificate) { s.state.follow(ca, s.id) }
 
-// verifyManager decides who may connect.
-func (s *Server) verifyManager(state tls.ConnectionState) error {
+// verifyClient decides who may connect.
+func (s *Server) verifyClient(state tls.ConnectionState) error {
 	chain := state.PeerCertificates
+	if state.NegotiatedProtocol == cargoProtocol {
+		return s.tickets.expect(identity.PeerOf(chain[0]).ID, time.Now())
+	}
 	// A manager that has not yet learnt the new secrets must still reach the other managers, or it could never catch up.
 	// This member's own key gets no such exception: it does not need one, and is in every backup that it has taken.
 	if id := identity.PeerOf(chain[0]).ID; id != s.id && s.isPeer(id) {

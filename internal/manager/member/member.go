@@ -98,15 +98,16 @@ func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, e
 	m = &Member{Config: config, Address: address}
 	m.Offer.labelMTU(address.IP)
 	m.Agent, err = agent.NewServer(agent.Config{
-		Key:       m.Home.Key,
-		Token:     cluster.Token,
-		Engine:    m.Offer.Engine,
-		Labels:    m.Offer.labels,
-		Version:   m.Version,
-		Log:       m.Log,
-		FenceFile: m.Home.Fenced(),
-		StateFile: m.Home.Memory(),
-		Proc:      m.Proc,
+		Key:        m.Home.Key,
+		Token:      cluster.Token,
+		Engine:     m.Offer.Engine,
+		Labels:     m.Offer.labels,
+		Version:    m.Version,
+		Log:        m.Log,
+		FenceFile:  m.Home.Fenced(),
+		StateFile:  m.Home.Memory(),
+		LogsFolder: m.Home.Logs(),
+		Proc:       m.Proc,
 	})
 	if err != nil {
 		return nil, err
@@ -159,7 +160,7 @@ func (m *Member) Close() {
 func (m *Member) Parts() []Part {
 	parts := []Part{m.serveTLS, m.runGossip, m.failIfCloned}
 	if m.Offer.Engine != nil {
-		parts = append(parts, m.offerEngine, m.followGPUs, m.Agent.Guard, m.leaveLeases, m.finishCalls)
+		parts = append(parts, m.offerEngine, m.followGPUs, m.Agent.SweepLogs, m.Agent.Guard, m.leaveLeases, m.finishCalls)
 	}
 	return parts
 }

@@ -169,6 +169,9 @@ func (d *Dir) GatewayFile() string { return d.file("gateway.json") }
 // Fenced is the file in which an agent keeps the fenced containers that it has killed.
 func (d *Dir) Fenced() string { return d.file("fenced") }
 
+// Logs is the folder in which an agent keeps the logs that its engine's containers wrote on other nodes.
+func (d *Dir) Logs() string { return d.file("logs") }
+
 // Peers is the file in which gossip remembers the members of the given
 // cluster. With a file for each cluster, a node that moves to another does not contact its old peers.
 func (d *Dir) Peers(cluster identity.Fingerprint) string {
