@@ -18,6 +18,8 @@ const (
 	notOpen  = -1
 )
 
+var errTooDeep = fmt.Errorf("it lies more than %d folders deep", maxDepth)
+
 // A file is an entry of any kind in an open folder. The root is the entry "." of itself.
 type file struct {
 	parent *file
@@ -28,10 +30,10 @@ type file struct {
 }
 
 func openRoot(dir string) (*file, error) {
-	root := &file{at: unix.AT_FDCWD, name: dir + "/"} // with the slash, dir itself may be a link
 	if dir == "" {
 		return nil, errors.New("no folder is named")
 	}
+	root := &file{at: unix.AT_FDCWD, name: dir + "/"} // with the slash, dir itself may be a link
 	if err := root.open(unix.O_DIRECTORY, 0); err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
@@ -85,9 +87,6 @@ func retry(name string, call func() error) error {
 }
 
 func (f *file) open(flags int, mode uint32) error {
-	if f.depth > maxDepth {
-		return fmt.Errorf("it is more than %d folders deep", maxDepth)
-	}
 	flags |= unix.O_NOFOLLOW | unix.O_NOATIME | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	return retry("open", func() (err error) {
 		f.fd, err = unix.Openat(f.at, f.name, flags, mode)
@@ -103,6 +102,9 @@ func (f *file) close() error {
 	f.fd = notOpen
 	return os.NewSyscallError("close", err)
 }
+
+// release closes a file for which that has nothing to report.
+func (f *file) release() { _ = f.close() }
 
 // transfer reads or writes all of p, with pread or pwrite.
 func (f *file) transfer(name string, call func(int, []byte, int64) (int, error), p []byte, offset int64) error {
@@ -122,7 +124,7 @@ func (f *file) transfer(name string, call func(int, []byte, int64) (int, error),
 
 // extents calls visit for each part of an open regular file that is no hole.
 func (f *file) extents(st *status, visit func(offset, length int64) error) error {
-	if st.size > 0 && st.size <= min(st.allocated, 4096) && st.allocated <= 4096 {
+	if 0 < st.size && st.size <= st.allocated && st.allocated <= 4096 {
 		return visit(0, st.size) // most files are one block, and save the seeks
 	}
 	for end := int64(0); end < st.size; {

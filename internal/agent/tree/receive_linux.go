@@ -22,7 +22,7 @@ func Receive(ctx context.Context, dir string, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	defer root.close() //nolint:errcheck // the flush has reported on the writes
+	defer root.release()
 	rc := &receiver{in: newDecoder(ctx, r), root: root, uid: int64(os.Geteuid()), gid: int64(os.Getegid())}
 	if v := rc.in.number(); rc.in.err != nil {
 		return rc.in.err
@@ -139,6 +139,9 @@ func (r *receiver) folder(dir *file) error {
 }
 
 func (r *receiver) entry(op int64, f *file) error {
+	if f.depth > maxDepth {
+		return errTooDeep
+	}
 	switch op {
 	case opFolder:
 		if err := retry("make folder", func() error { return unix.Mkdirat(f.at, f.name, 0o700) }); err != nil {
@@ -209,12 +212,12 @@ func (r *receiver) contents(f *file, size int64) error {
 func (r *receiver) link(f *file) error {
 	first := r.root.child(r.in.name())
 	dir := &file{fd: notOpen}
-	defer func() { _ = dir.close() }()
+	defer func() { dir.release() }()
 	for name := r.in.name(); name != ""; name = r.in.name() {
 		if err := first.open(unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
 			return err
 		}
-		_ = dir.close()
+		dir.release()
 		dir, first = first, first.child(name)
 	}
 	if r.in.err != nil {

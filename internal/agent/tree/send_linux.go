@@ -17,14 +17,14 @@ func Send(ctx context.Context, dir string, w io.Writer) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	defer root.close() //nolint:errcheck // it was only read
+	defer root.release()
 	if view, ok := readOnlyView(root); ok {
 		defer unix.Close(view)
 		root = &file{at: view, name: "."}
 		if err := root.open(unix.O_DIRECTORY, 0); err != nil {
 			return Summary{}, root.blame(err)
 		}
-		defer root.close() //nolint:errcheck // it was only read
+		defer root.release()
 	}
 	s := &sender{survey: newSurvey(ctx), out: newEncoder(ctx, w)}
 	s.out.numbers(version)

@@ -7,9 +7,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"hash"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// tick is longer than a step of the coarse clock that stamps files.
+const tick = 15 * time.Millisecond
 
 var errOverLimit = errors.New("over the limit")
 
@@ -20,7 +24,7 @@ func Summarize(ctx context.Context, dir string, limit int64) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	defer root.close() //nolint:errcheck // it was only read
+	defer root.release()
 	s := newSurvey(ctx)
 	var visit func(*file, *status) error
 	visit = func(f *file, st *status) error {
@@ -61,7 +65,7 @@ func newSurvey(ctx context.Context) *survey {
 }
 
 func (s *survey) run(root *file, visit func(*file, *status) error) (Summary, error) {
-	st, err := root.settledStat()
+	st, err := root.stat()
 	if err == nil {
 		err = visit(root, &st)
 	}
@@ -76,6 +80,9 @@ func (s *survey) run(root *file, visit func(*file, *status) error) (Summary, err
 func (s *survey) add(f *file, st *status) (first *file, err error) {
 	if st.attributes&(unix.STATX_ATTR_IMMUTABLE|unix.STATX_ATTR_APPEND) != 0 {
 		return nil, errors.New("it is immutable or append-only, and cannot move until chattr has cleared that")
+	}
+	if age := time.Since(st.ctime.time()); age >= 0 && age < tick {
+		time.Sleep(tick - age) // or a later change could leave the same times, and so the same digest
 	}
 	s.record = append(append(s.record[:0], f.name...), 0)
 	for _, n := range [...]int64{

@@ -3,13 +3,9 @@ package tree
 import (
 	"context"
 	"errors"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// tick is longer than a step of the coarse clock that stamps files.
-const tick = 15 * time.Millisecond
 
 var errMounted = errors.New("another file system is mounted there")
 
@@ -41,7 +37,7 @@ func (w *walker) each(dir *file, dirStatus *status, visit func(*file, *status) e
 			if err == nil {
 				err = visit(f, &st)
 			}
-			_ = f.close() // it was only read
+			f.release()
 			if err != nil {
 				return f.blame(err)
 			}
@@ -50,23 +46,15 @@ func (w *walker) each(dir *file, dirStatus *status, visit func(*file, *status) e
 }
 
 func enter(f *file, parent *status) (status, error) {
-	st, err := f.settledStat()
+	st, err := f.stat()
 	switch {
 	case err != nil:
+	case f.depth > maxDepth:
+		err = errTooDeep
 	case st.attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, !st.marksMount && st.id.device != parent.id.device:
 		err = errMounted
 	case st.kind() == unix.S_IFDIR:
 		err = f.open(unix.O_DIRECTORY, 0)
-	}
-	return st, err
-}
-
-// settledStat waits out the tick in which f last changed, since a second change in it would leave the same times.
-func (f *file) settledStat() (status, error) {
-	st, err := f.stat()
-	if age := time.Since(st.ctime.time()); err == nil && age >= 0 && age < tick {
-		time.Sleep(tick - age)
-		return f.stat()
 	}
 	return st, err
 }
