@@ -33,6 +33,7 @@ type plainRequest struct {
 	strategy    string
 	spread      []string
 	preferred   map[string]bool
+	caches      map[string]int
 	expressions []plainExpression
 }
 

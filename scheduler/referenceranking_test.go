@@ -61,6 +61,12 @@ func (s *plainScheduler) schedule(req *plainRequest) (winner int, standings map[
 		leading = slices.DeleteFunc(leading, func(n *plainNode) bool { return standings[n.name][tier] < best })
 	}
 
+	mostCaches := 0
+	for _, n := range leading {
+		mostCaches = max(mostCaches, req.caches[n.name])
+	}
+	leading = slices.DeleteFunc(leading, func(n *plainNode) bool { return req.caches[n.name] < mostCaches })
+
 	var tied, tiedWithImage []int
 	for step := range s.nodes {
 		i := (s.turn + step) % len(s.nodes)

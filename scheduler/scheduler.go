@@ -163,24 +163,45 @@ type selection struct {
 	tied bool
 }
 
-// selectHost takes the node that ranks highest. Among equals, one that has the image wins, and after that the first
-// from turn on, wrapping round.
+// selectHost takes the node that ranks highest. Among equals, the one with the best head start wins, and after that
+// the first from turn on, wrapping round.
 func selectHost(fleet *Fleet, c criteria, ranks *ranking, turn place) selection {
 	leaders := ranks.leaders(turn, c.verdictsToKeep)
 	host, tied := leaders[0], false
-	hostHasImage := fleet.nodes[host].HasImage(c.req.Image)
+	lead, unbeatable := headStart(c.req, fleet.nodes[host]), bestHeadStart(c.req)
 	for at := range inTurn(ranks.fitting, turn) {
-		if tied && hostHasImage {
+		if tied && lead == unbeatable {
 			break
 		}
 		if at == host || ranks.compare(at, host) != 0 {
 			continue
 		}
-		if hasImage := fleet.nodes[at].HasImage(c.req.Image); hasImage == hostHasImage {
+		if start := headStart(c.req, fleet.nodes[at]); start == lead {
 			tied = true
-		} else if hasImage {
-			host, hostHasImage, tied = at, true, false
+		} else if start > lead {
+			host, lead, tied = at, start, false
 		}
 	}
 	return selection{host: host, verdicts: ranks.verdicts(fleet, host, leaders), tied: tied}
+}
+
+// A cache outweighs the image, which is a copy away, whereas the container must fill a cache by itself.
+const imageStart, cacheStart = 1, 2
+
+// headStart says how much of what a container needs is on a node already.
+func headStart(req *node.Request, n *node.Node) int {
+	start := cacheStart * req.Caches[n.ID]
+	if n.HasImage(req.Image) {
+		start += imageStart
+	}
+	return start
+}
+
+// bestHeadStart is the most that headStart can return for a request.
+func bestHeadStart(req *node.Request) int {
+	most := 0
+	for _, count := range req.Caches {
+		most = max(most, count)
+	}
+	return cacheStart*most + imageStart
 }

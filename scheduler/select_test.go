@@ -21,6 +21,21 @@ func TestImageBreaksTiesBeforeTurns(t *testing.T) {
 	}
 }
 
+func TestCachesBreakTiesBeforeTheImageAndDoNoMore(t *testing.T) {
+	s, nodes := newScheduler(t, Config{}), nodetest.Nodes(4)
+	nodes[0].SetImages([]string{"redis"})
+	nodes[1].ID, nodes[2].ID = "one", "two"
+	req := &node.Request{Image: node.Image{Name: "redis"}, Caches: map[string]int{"one": 1, "two": 2}}
+	var got []string
+	for _, filled := range []int{2, 1, 0, 3} {
+		got = append(got, winner(s, req, nodes))
+		nodes[filled].Add(&node.Container{})
+	}
+	if got, want := strings.Join(got, " "), "n3 n2 n1 n4"; got != want {
+		t.Errorf("chose %s, want %s", got, want)
+	}
+}
+
 func TestLargeImageDrawsContainersOnlyIfAskedTo(t *testing.T) {
 	for _, tc := range []struct {
 		weight float64

@@ -102,6 +102,9 @@ func (w *world) request(serial int) *plainRequest {
 	if w.oneIn(6) {
 		req.preferred = map[string]bool{w.nodeName(): true, w.nodeName(): true}
 	}
+	if w.oneIn(3) {
+		req.caches = map[string]int{w.nodeName(): 1, w.nodeName(): 1, w.nodeName(): 2}
+	}
 	for range pick(w, 0, 0, 1, 1, 3) {
 		e := pick(w,
 			plainExpression{kind: "constraint", key: "zone", value: pick(w, "eu*", "eu1", "us")},
@@ -121,7 +124,7 @@ func (p *plainRequest) parsed(t *testing.T) *node.Request {
 	t.Helper()
 	req := &node.Request{
 		Container: p.Container, Image: node.Image{Name: p.image, Size: p.imageSize},
-		Strategy: p.strategy, Spread: p.spread, Preferred: p.preferred,
+		Strategy: p.strategy, Spread: p.spread, Preferred: p.preferred, Caches: p.caches,
 	}
 	lists := map[string]*[]node.Expression{
 		"constraint": &req.Constraints, "affinity": &req.Affinities, "whitelist": &req.Whitelists,

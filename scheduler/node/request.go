@@ -20,6 +20,9 @@ type Request struct {
 	// Preferred has the IDs of the nodes to choose if they fit, such as those of
 	// the container's group. Only soft expressions count for more.
 	Preferred map[string]bool
+	// Caches has, by node ID, how many of the container's caches a node has already. It only
+	// chooses among the nodes that all priorities leave equal.
+	Caches map[string]int
 
 	// AllowFailing lets the container go to a node that is Failing.
 	AllowFailing bool
