@@ -70,12 +70,12 @@ func (r *removals) check(ctx context.Context, e *view.Engine) error {
 	return nil
 }
 
-// onlyVolumes returns a node's local volumes. One of the same name on another node has other data.
+// onlyVolumes returns a node's local volumes but for caches. One of the same name on another node has other data.
 func (r *removals) onlyVolumes(e *view.Engine) []string {
 	register := r.volumes.Homes
 	return slices.DeleteFunc(register.Names(), func(name string) bool {
 		volume := homes.On(register.Copies(name), e)
-		return volume == nil || !volume.Local
+		return volume == nil || !volume.Local || homes.IsCache(volume)
 	})
 }
 

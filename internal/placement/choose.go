@@ -206,6 +206,9 @@ func (c *chooser) restrict(order *ledger.Order, located []locality.Located) erro
 	}
 	var fixed []locality.Located // the things that exist, and so hold the container to their nodes
 	for _, need := range located {
+		if need.Strength == locality.Warm {
+			order.Caches, need.On = withCache(order.Caches, need.On), nil // It holds the container to none of them.
+		}
 		switch {
 		case need.Strength == locality.Preferred:
 			order.Preferred = narrow(order.Preferred, need.On)
@@ -280,6 +283,17 @@ func narrow(preferred map[string]bool, engines []*view.Engine) map[string]bool {
 		return preferred
 	}
 	return both
+}
+
+// withCache counts one more cache on each of the engines.
+func withCache(caches map[string]int, engines []*view.Engine) map[string]int {
+	if caches == nil {
+		caches = make(map[string]int, len(engines))
+	}
+	for _, e := range engines {
+		caches[e.ID]++
+	}
+	return caches
 }
 
 func idsOf(engines []*view.Engine) map[string]bool {

@@ -106,6 +106,9 @@ func (b *base) pinReason(c *view.Container) string {
 	}
 	const wayOut = " (the label " + label.Volumes + "=" + label.Disposable + " lets it start without)"
 	for _, name := range slices.Sorted(slices.Values(c.Volumes)) {
+		if homes.IsCache(homes.On(b.homes[engine.Volume].Copies(name), c.Engine)) {
+			continue
+		}
 		if engine.IsID(name) {
 			return "it has data in an anonymous volume on its node" + wayOut
 		}

@@ -19,7 +19,7 @@ type Home struct {
 	// Nodes then has just enough of them to tell when it is gone.
 	SharedBy string `json:"sharedBy,omitempty"`
 
-	// Request is the create request of one that may yet be made on another node.
+	// Request is the create request of one that may yet be made on another node, as a cache volume always may.
 	Request string `json:"request,omitempty"`
 	// ID and Created are what the client was told when it sent Request.
 	ID      string    `json:"id,omitempty"`

@@ -33,19 +33,24 @@ type echo struct {
 func (s *Echoes) Quietly(
 	ctx context.Context, e *view.Engine, action events.Action, name string, call engine.Call,
 ) ([]byte, error) {
-	mine := &echo{e, action, name, time.Now().Add(echoTimeout)}
-	s.mu.Lock()
-	s.expected = append(s.expected, mine)
-	s.mu.Unlock()
-
+	withdraw := s.Expect(e, action, name)
 	answer, err := e.Fetch(ctx, call)
 	if err != nil && !engine.OutcomeUnknown(err) {
-		s.take(func(other *echo) bool { return other == mine })
+		withdraw()
 	}
 	return answer, err
 }
 
-// Absorb reports whether an event of e is an echo. Each call to Quietly absorbs at most one event.
+// Expect marks the next such event of e as an echo. Call withdraw if it turns out that there will be none.
+func (s *Echoes) Expect(e *view.Engine, action events.Action, name string) (withdraw func()) {
+	mine := &echo{e, action, name, time.Now().Add(echoTimeout)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.expected = append(s.expected, mine)
+	return func() { s.take(func(other *echo) bool { return other == mine }) }
+}
+
+// Absorb reports whether an event of e is an echo. Each call to Quietly or Expect absorbs at most one event.
 func (s *Echoes) Absorb(e *view.Engine, event *view.Event) bool {
 	name := event.Actor.ID
 	if event.Type == events.NetworkEventType {

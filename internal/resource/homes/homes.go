@@ -33,7 +33,7 @@ type Register struct {
 
 	mu      sync.RWMutex
 	byName  locality.Tally[string, *view.Resource]
-	byLabel locality.Tally[labelPair, *view.Engine] // only local resources
+	byLabel locality.Tally[labelPair, *view.Engine] // only local resources that hold containers
 	// stale has the names whose record in the store may be out of date.
 	stale map[string]bool
 	// review has the IDs of the nodes whose records may all be out of date.
@@ -74,7 +74,7 @@ func (r *Register) Replace(was, is []*view.Resource) {
 func (r *Register) count(resource *view.Resource, change int) {
 	r.stale[resource.Name] = true
 	r.byName.Add(resource.Name, resource, change)
-	if resource.Local {
+	if resource.Local && !IsCache(resource) {
 		for key, value := range resource.Labels {
 			r.byLabel.Add(labelPair{key, value}, resource.Engine, change)
 		}
@@ -100,12 +100,14 @@ func (r *Register) Copies(name string) []*view.Resource {
 	home := r.Home(name)
 	away := r.away(home.Nodes)
 	copies := r.seen(home)
+	_, cache := r.settleScope(home, copies)
 	for _, e := range away {
 		if On(copies, e) == nil {
 			driver := home.SharedBy
 			copies = append(copies, &view.Resource{Engine: e, Kind: r.kind, Name: name, Driver: driver, Local: driver == ""})
 		}
 	}
+	markScope(copies, home, cache)
 	rank := func(c *view.Resource) int { return min(c.Engine.Status().Health, 1) }
 	slices.SortFunc(copies, func(a, b *view.Resource) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Engine.ID, b.Engine.ID),
@@ -123,12 +125,13 @@ func (r *Register) away(nodeIDs []string) (engines []*view.Engine) {
 	return engines
 }
 
-// seen returns the resources that the engines show under a record's name, except one that a move hides.
+// seen returns the resources that the engines show under a record's name, except leftovers and one that a move
+// hides.
 func (r *Register) seen(home store.Home) []*view.Resource {
 	r.mu.RLock()
-	defer r.mu.RUnlock()
 	copies := slices.Collect(maps.Keys(r.byName[home.Name]))
-	return slices.DeleteFunc(copies, func(c *view.Resource) bool { return hides(home.Move, c) })
+	r.mu.RUnlock()
+	return slices.DeleteFunc(copies, func(c *view.Resource) bool { return hides(home.Move, c) || r.isLeftover(c) })
 }
 
 // Split reads a reference that may have the form node/name. The engine is nil
@@ -186,7 +189,7 @@ func (r *Register) Emptiest(suits func(*view.Engine) bool) (*view.Engine, error)
 	}), nil
 }
 
-// Labelled returns the engines that have a local resource with a label.
+// Labelled returns the engines that have a local resource with a label. Cache volumes do not count.
 func (r *Register) Labelled(key, value string) []*view.Engine {
 	r.mu.RLock()
 	defer r.mu.RUnlock()

@@ -54,7 +54,6 @@ func (r *Register) Changed(ctx context.Context, e *view.Engine, name string) err
 // name's lock.
 func (r *Register) Record(ctx context.Context, name string) error {
 	was, unconfirmed := r.Home(name), r.unconfirmedCalls(name)
-	is := was
 	// A node that connects or disconnects shows nothing for a moment, so the nodes that are away are listed both
 	// before and after the view is read.
 	away := func() []string {
@@ -64,6 +63,11 @@ func (r *Register) Record(ctx context.Context, name string) error {
 		})
 	}
 	awayBefore, seen := away(), r.seen(was)
+	is, cache := r.settleScope(was, seen)
+	if cache {
+		is.Nodes = r.cacheNodes(was, seen)
+		return r.update(ctx, was, is)
+	}
 	is.Nodes = slices.Concat(awayBefore, away())
 	allAnswered := len(is.Nodes) == 0
 	for _, resource := range seen {
@@ -152,8 +156,9 @@ func (r *Register) SkipSync() {
 	clear(r.unconfirmed)
 }
 
-// Sync records what was made or removed directly on the engines.
+// Sync records what was made or removed directly on the engines, and removes leftovers.
 func (r *Register) Sync(ctx context.Context) {
+	defer r.sweepLeftovers(ctx)
 	// These nodes' records have been incomplete since a restore, and can now be completed from the view. They are
 	// found first, so that all their resources are among the names.
 	read := slices.Clone(r.store.Homes.Unrecorded(string(r.kind)).Nodes)

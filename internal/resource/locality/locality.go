@@ -29,6 +29,8 @@ const (
 	Alike
 	// Preferred nodes are chosen if they fit.
 	Preferred
+	// Warm nodes have a cache, which can be made on any node that suits it. They are chosen only on a tie.
+	Warm
 )
 
 // Need is one thing that a container needs, or would like, on its node.

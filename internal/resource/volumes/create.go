@@ -16,6 +16,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
@@ -31,6 +33,9 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	var options volume.CreateOptions
 	if err := json.Unmarshal(body, &options); err != nil {
 		return "", fault.Invalid("invalid JSON: %v", err)
+	}
+	if err := checkScope(options); err != nil {
+		return "", err
 	}
 	request := rawjson.From(gjson.ParseBytes(body))
 	e, name := s.Homes.Split(options.Name)
@@ -85,12 +90,19 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	return pending(home).Summary, nil
 }
 
-// createOn creates a volume on e. If the volume is pending, its stored request is used instead of the given one,
-// just as an existing volume would keep its settings. The caller holds the volume's lock.
+// createOn creates a volume on e. For a pending or a cache volume, the stored request is used instead of the given
+// one, just as an existing volume would keep its settings. The caller holds the volume's lock.
 func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request string) (string, error) {
-	home := s.Homes.Home(name)
+	home, cache := s.Homes.Cache(name)
 	if home.Move.HiddenOn() == e.ID { // The engine would answer with the volume that the move hides.
 		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
+	}
+	if err := s.Homes.DropLeftover(ctx, e.ID, name); err != nil {
+		return "", fault.Also(err, locality.ErrNotHere)
+	}
+	// Recording e would make a copy of the cache out of an ordinary volume that it has under that name.
+	if existing := homes.On(s.Homes.Copies(name), e); cache && existing != nil {
+		return summaryOf(existing, name).String(), nil
 	}
 	var answer []byte
 	err := s.Homes.Create(ctx, e, home, func() (err error) {

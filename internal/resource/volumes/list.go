@@ -26,9 +26,10 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 		return nil, err
 	}
 	named := inventory.MatchPattern(args, "name")
+	selected := func(e *view.Engine) bool { return view.Selected(args, e) }
 	var summaries []string
 	for shown, v := range s.all {
-		onNode := !args.Contains("node") || !v.Local || v.Engine != nil && view.Selected(args, v.Engine)
+		onNode := !args.Contains("node") || !v.Local || slices.ContainsFunc(s.enginesOf(v), selected)
 		if onNode && (named(v.Name) || named(shown)) && args.ExactMatch("driver", v.Driver) &&
 			args.MatchKVList("label", v.Labels) && (!args.Contains("dangling") || dangling == s.isDangling(v)) {
 			summaries = append(summaries, summaryOf(v, shown).String())
@@ -38,7 +39,9 @@ func (s *Service) List(args filters.Args) ([]string, error) {
 }
 
 // isDangling is false for a volume on a node that has not been read, because its containers are not known.
-func (s *Service) isDangling(v *view.Resource) bool { return v.Summary != "" && len(s.users(v)) == 0 }
+func (s *Service) isDangling(v *view.Resource) bool {
+	return v.Summary != "" && len(s.users(v)) == 0 && len(s.unreadOf(v)) == 0
+}
 
 // Usage returns the volumes for `docker system df`, given the engines' own reports.
 func (s *Service) Usage(reports map[*view.Engine]gjson.Result) []string {
@@ -54,9 +57,14 @@ func (s *Service) Usage(reports map[*view.Engine]gjson.Result) []string {
 		if !isPlain(v) {
 			continue
 		}
-		size, measured := sizes[v.Engine][v.Name]
-		if !measured && v.Engine != nil {
-			size = -1 // The API's "not available": the volume is newer than the report.
+		var size int64
+		for _, e := range s.enginesOf(v) {
+			part, measured := sizes[e][v.Name]
+			if !measured || part < 0 {
+				size = -1 // The API's "not available", as for a volume that is newer than the report.
+				break
+			}
+			size += part
 		}
 		summary := summaryOf(v, shown)
 		summary.Set("UsageData", rawjson.Encode(volume.UsageData{Size: size, RefCount: int64(len(s.users(v)))}))
@@ -91,13 +99,13 @@ func (s *Service) all(yield func(string, *view.Resource) bool) {
 	}
 }
 
-// listed returns the distinct volumes that have a name. A shared volume appears once.
+// listed returns the distinct volumes that have a name. A shared volume appears once, as does a cache volume.
 func (s *Service) listed(name string) []*view.Resource {
 	shared := map[string]bool{} // by driver
 	return slices.DeleteFunc(s.copies(name), func(c *view.Resource) bool {
 		again := !c.Local && shared[c.Driver]
 		shared[c.Driver] = shared[c.Driver] || !c.Local
-		return again
+		return again || homes.IsCache(c) && !isWholeCache(c)
 	})
 }
 

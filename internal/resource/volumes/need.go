@@ -33,6 +33,8 @@ func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 	switch copies := s.Homes.Copies(name); {
 	case only != nil:
 		need.Nodes = func() []*view.Engine { return []*view.Engine{only} }
+	case s.meansCache(implied):
+		need = s.cacheNeed(need, name)
 	case len(copies) > 0 && !slices.ContainsFunc(copies, isLocal):
 		// An engine without the driver would create an empty local volume instead.
 		implied.Driver = copies[0].Driver
@@ -68,7 +70,7 @@ func (s *Service) nodesWith(name string) []*view.Engine {
 func (s *Service) Disposable(implied volume.CreateOptions) (locality.Need, string) {
 	need, name := s.Need(implied)
 	copies := s.Homes.Copies(name)
-	if need.Nodes == nil || len(copies) == 0 {
+	if need.Nodes == nil || need.Strength == locality.Warm || len(copies) == 0 {
 		return need, name
 	}
 	implied.Name = name
@@ -81,8 +83,11 @@ func (s *Service) Disposable(implied volume.CreateOptions) (locality.Need, strin
 }
 
 // provide creates a volume before its container, so that the store knows its node before it has any data. With
-// sole, it refuses to create a second volume of the same name.
+// sole, it refuses to create a second volume of the same name, but for another copy of a cache volume.
 func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.CreateOptions, sole bool) error {
+	if err := checkScope(implied); err != nil {
+		return err
+	}
 	unlock, err := s.Homes.Lock(ctx, implied.Name)
 	if err != nil {
 		return err
@@ -92,10 +97,16 @@ func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.Cr
 	if err := s.checkNotMoving(implied.Name); err != nil {
 		return err
 	}
-	switch copies := s.Homes.Copies(implied.Name); {
-	case homes.On(copies, e) != nil:
+	_, cache := s.Homes.Cache(implied.Name)
+	copies := s.Homes.Copies(implied.Name)
+	switch here := homes.On(copies, e); {
+	case here != nil && sole && cache && !homes.IsCache(here):
+		err := fault.Conflict("node %s has an ordinary volume with the name of the cache volume %s: "+
+			"remove it with `docker volume rm %[1]s/%[2]s`, or choose another node", e.Name(), implied.Name)
+		return fault.Also(err, locality.ErrNotHere)
+	case here != nil:
 		return s.Homes.Record(ctx, implied.Name)
-	case sole && slices.ContainsFunc(copies, isLocal):
+	case sole && !cache && slices.ContainsFunc(copies, isLocal):
 		err := fault.Conflict("volume %s has gone to %s since the container was placed: try again",
 			implied.Name, view.Names(homes.Engines(copies)))
 		return fault.Also(err, locality.ErrNotHere)
@@ -109,7 +120,8 @@ func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.Cr
 }
 
 // HostPath returns the path that a volume will bind when it is created, as with the options o=bind and
-// device=PATH. It returns "" if the volume binds none, or exists already.
+// device=PATH. It returns "" if the volume binds none, exists already, or is a cache volume, which binds each node's
+// own.
 func (s *Service) HostPath(implied volume.CreateOptions) string {
 	options := implied.DriverOpts
 	if request := s.Homes.Home(implied.Name).Request; request != "" {
@@ -117,7 +129,8 @@ func (s *Service) HostPath(implied volume.CreateOptions) string {
 		options = engine.StringMap(document.Get("DriverOpts"))
 	}
 	flags := strings.Split(options["o"], ",")
-	if !slices.Contains(flags, "bind") && !slices.Contains(flags, "rbind") || len(s.Homes.Copies(implied.Name)) > 0 {
+	if !slices.Contains(flags, "bind") && !slices.Contains(flags, "rbind") ||
+		len(s.Homes.Copies(implied.Name)) > 0 || s.meansCache(implied) {
 		return ""
 	}
 	return options["device"]

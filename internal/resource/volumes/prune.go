@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
+	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -46,7 +48,7 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 				args.Add("label", label.AnonymousVolume)
 			}
 		}
-		return prune.Resources(ctx, e, engine.Volume, args)
+		return s.pruneOn(ctx, e, args)
 	})
 	if report.Deleted == nil {
 		report.Deleted = []json.RawMessage{} // An engine answers with an empty list, and not with null.
@@ -60,12 +62,16 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 			return report, errors.Join(err, failure)
 		}
 		if pruned {
+			report.Deleted = slices.DeleteFunc(report.Deleted, func(entry json.RawMessage) bool {
+				return strings.HasSuffix(gjson.ParseBytes(entry).Str, "/"+name) // a copy of a cache volume
+			})
 			report.Add(name)
 		}
 	}
 	return report, err
 }
 
+// prunePending forgets a volume that is on no node, if the filters select it.
 func (s *Service) prunePending(ctx context.Context, name string, all bool, args filters.Args) (bool, error) {
 	if s.Homes.Home(name).Request == "" {
 		return false, nil
@@ -80,6 +86,9 @@ func (s *Service) prunePending(ctx context.Context, name string, all bool, args 
 		return false, nil
 	}
 	v := listed[0]
+	if isWholeCache(v) && (s.awaited(v) || len(s.enginesOf(v))+len(s.users(v)) > 0) {
+		return false, nil
+	}
 	_, anonymous := v.Labels[label.AnonymousVolume]
 	if !all && !anonymous || !isPlain(v) || !inventory.MatchLabels(args, v.Labels) {
 		return false, nil

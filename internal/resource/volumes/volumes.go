@@ -2,6 +2,8 @@
 //
 // A local volume exists on one node, and its containers must run there. The best node is not known until the first
 // container is placed. Until then a new volume is pending: it exists only as a create request in the store.
+//
+// A cache volume keeps that request for life, and each node that needs the volume makes a copy of its own from it.
 package volumes
 
 import (
@@ -63,10 +65,13 @@ type Service struct {
 }
 
 // copies returns the volumes of a name on all nodes. If there are none, it returns the pending volume of that
-// name, if any, whose Engine is nil.
+// name, if any, whose Engine is nil. A cache volume is like a pending one, and comes first, before its copies.
 func (s *Service) copies(name string) []*view.Resource {
-	home := s.Homes.Home(name) // Read this first: the request is deleted only after a copy exists.
+	home, cache := s.Homes.Cache(name) // Read this first: the request is deleted only after a copy exists.
 	copies := s.Homes.Copies(name)
+	if cache {
+		return slices.Insert(copies, 0, wholeCache(home, copies))
+	}
 	if len(copies) == 0 && home.Request != "" {
 		return []*view.Resource{pending(home)}
 	}
@@ -78,7 +83,7 @@ func (s *Service) copies(name string) []*view.Resource {
 func (s *Service) find(ref string) ([]*view.Resource, error) {
 	e, name := s.Homes.Split(ref)
 	copies := slices.DeleteFunc(s.copies(name), func(c *view.Resource) bool { return e != nil && c.Engine != e })
-	if e == nil && (len(copies) == 0 || copies[0].Engine == nil) {
+	if e == nil && (len(copies) == 0 || len(copies) == 1 && copies[0].Engine == nil) {
 		if err := s.Homes.CheckAbsent(name); err != nil {
 			return nil, err
 		}
@@ -86,6 +91,8 @@ func (s *Service) find(ref string) ([]*view.Resource, error) {
 	switch {
 	case len(copies) == 0:
 		return nil, fault.NotFound("get %s: no such volume", ref)
+	case isWholeCache(copies[0]):
+		return copies[:1], nil
 	case len(copies) > 1 && slices.ContainsFunc(copies, isLocal):
 		return nil, homes.Ambiguous(copies)
 	case copies[0].Engine == nil:
@@ -148,7 +155,7 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 		return nil
 	case err != nil:
 		return err
-	case copies[0].Engine == nil:
+	case copies[0].Engine == nil && !isWholeCache(copies[0]):
 		return s.forget(ctx, name)
 	}
 	// The pins are read before the users, so that a create which ends just now is in at least one of them.
@@ -163,6 +170,9 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	}
 	if awaited {
 		return fmt.Errorf("remove %s: %w", name, errAwaited)
+	}
+	if homes.IsCache(copies[0]) {
+		return s.removeCache(ctx, copies[0])
 	}
 	return s.removeCopies(ctx, copies, force)
 }
@@ -194,7 +204,7 @@ func removeCall(name string) engine.Call {
 	return engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name}
 }
 
-// forget deletes a pending volume. The caller holds its lock.
+// forget deletes a pending volume, or a cache volume that has no copies. The caller holds its lock.
 func (s *Service) forget(ctx context.Context, name string) error {
 	home := store.Home{Kind: string(engine.Volume), Name: name, Move: s.Homes.Home(name).Move}
 	if err := s.Homes.Put(ctx, home); err != nil {
@@ -206,7 +216,10 @@ func (s *Service) forget(ctx context.Context, name string) error {
 
 // users returns the containers that mount a volume.
 func (s *Service) users(volume *view.Resource) []*view.Container {
-	return slices.DeleteFunc(s.Containers.UsingVolume(volume.Name), func(c *view.Container) bool {
-		return volume.Local && c.Engine != volume.Engine
-	})
+	users := s.Containers.UsingVolume(volume.Name)
+	if isWholeCache(volume) {
+		_, taken := s.cacheNodes(volume.Name)
+		return slices.DeleteFunc(users, func(c *view.Container) bool { return slices.Contains(taken, c.Engine) })
+	}
+	return slices.DeleteFunc(users, func(c *view.Container) bool { return volume.Local && c.Engine != volume.Engine })
 }

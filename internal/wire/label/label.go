@@ -54,6 +54,9 @@ const (
 	AddedRanges = "shoal.added-ranges"
 	// Move holds the ID of the move that made a volume.
 	Move = "shoal.move"
+	// Scope, if NodeScope, makes a cache volume: a separate one on each node that needs it.
+	Scope     = "shoal.scope"
+	NodeScope = "node"
 	// Trial marks a volume that was made only to have an engine validate its options.
 	Trial = "shoal.trial"
 )
