@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/errdefs"
+
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement"
@@ -44,41 +46,64 @@ func createOptions(r *request) placement.Options {
 // A containerHandler serves a request for a container that exists.
 type containerHandler func(http.ResponseWriter, *request, *view.Container) error
 
-// withContainer finds the container that the request's path names, and passes it to handle.
+// A heldHandler is a containerHandler that may release its container before it has finished.
+type heldHandler func(http.ResponseWriter, *request, *lifecycle.Held) error
+
+// withContainer finds the container that the request's path names, and keeps it from moving while handle lasts.
 func (h containerHandlers) withContainer(handle containerHandler) handler {
-	return func(w http.ResponseWriter, r *request) error {
-		c, err := h.cluster.Containers.Reachable(r.name())
-		if err != nil {
-			return err
-		}
-		err = handle(w, r, c)
-		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
-			refusal.Message = restoreName(refusal.Message, r, c)
-		}
-		return err
+	return h.withHeld(keeping(handle))
+}
+
+func (h containerHandlers) withHeld(handle heldHandler) handler {
+	return holding(h.cluster.Lifecycle.Hold, handle)
+}
+
+func keeping(handle containerHandler) heldHandler {
+	return func(w http.ResponseWriter, r *request, held *lifecycle.Held) error {
+		return handle(w, r, held.Container)
 	}
 }
 
-func (containerHandlers) attach(w http.ResponseWriter, r *request, c *view.Container) error {
-	return hijack(w, r, c.Engine, pathOn(r, c))
+func holding(hold func(context.Context, string) (*lifecycle.Held, error), handle heldHandler) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		held, err := hold(r.Context(), r.name())
+		if err != nil {
+			return err
+		}
+		defer held.Release()
+		return asAsked(handle(w, r, held), r, held.Container)
+	}
+}
+
+// watching is withContainer for a request that need not wait for a move, and must not hold one up.
+func (h containerHandlers) watching(handle containerHandler) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		for gone := ""; ; {
+			c, err := h.cluster.Containers.Reachable(r.name())
+			if err != nil {
+				return err
+			}
+			// The original may have been removed just as it was asked.
+			if err = handle(w, r, c); !errdefs.IsNotFound(err) || c.ID == gone {
+				return asAsked(err, r, c)
+			}
+			gone = c.ID
+		}
+	}
+}
+
+// asAsked rewrites an engine's refusal with restoreName. Any other error stays as it is.
+func asAsked(err error, r *request, c *view.Container) error {
+	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
+		refusal.Message = restoreName(refusal.Message, r, c)
+	}
+	return err
 }
 
 // hijack sends a request that the engine may answer by taking over the connection, with or without
 // an upgrade, and then joins the client to that connection. Attach and exec work in this way.
 func hijack(w http.ResponseWriter, r *request, e *view.Engine, path string) error {
-	call := r.call(path)
-	keepUpgrade(call.Header, r)
-	// An engine that takes over the connection before it has read all of a
-	// chunked body would pass the last chunk to the container as input.
-	body, err := readBody(r)
-	if err != nil {
-		return err
-	}
-	call.Body = bytes.NewReader(body)
-
-	// A client with no input closes its sending half at once. That cancels the
-	// request's context, though the client still waits for output.
-	stream, err := e.Hijack(context.WithoutCancel(r.Context()), call)
+	stream, err := openStream(r, e, path)
 	if err != nil {
 		return err
 	}
@@ -86,27 +111,32 @@ func hijack(w http.ResponseWriter, r *request, e *view.Engine, path string) erro
 	return relayStream(w, r, stream.Response, stream.Conn, stream.Reader)
 }
 
-// wait sends the response's header as soon as the engine has registered the wait. Before it sends the
-// exit code it reads the container again, so that the client's next call sees the exit too.
-func (h containerHandlers) wait(w http.ResponseWriter, r *request, c *view.Container) error {
-	resp, err := sendToContainer(w, r, c, pathOn(r, c))
+func openStream(r *request, e *view.Engine, path string) (*engine.Hijacked, error) {
+	call := r.call(path)
+	keepUpgrade(call.Header, r)
+	// An engine that takes over the connection before it has read all of a
+	// chunked body would pass the last chunk to the container as input.
+	body, err := readBody(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer resp.Body.Close()
-	out := relayHeader(w, resp)
-	outcome, err := io.ReadAll(io.LimitReader(resp.Body, limit.BodyBytes))
-	if err != nil {
-		abort()
+	call.Body = bytes.NewReader(body)
+	// A client with no input closes its sending half at once. That cancels the
+	// request's context, though the client still waits for output.
+	return e.Hijack(context.WithoutCancel(r.Context()), call)
+}
+
+// withEffect is withContainer for a change. A start may first move the container to where it can run.
+func (h containerHandlers) withEffect(effect lifecycle.Effect, handle containerHandler) handler {
+	if effect == lifecycle.Starts {
+		return holding(h.cluster.Lifecycle.HoldToStart, keeping(handle))
 	}
-	h.cluster.Lifecycle.Refresh(r.Context(), c, false)
-	_, _ = out.Write(outcome) // A client that has gone cannot be told.
-	return nil
+	return h.withContainer(handle)
 }
 
 // changing returns the handler of a change that always has the same effect, such as a start or a pause.
 func (h containerHandlers) changing(effect lifecycle.Effect) handler {
-	return h.withContainer(func(w http.ResponseWriter, r *request, c *view.Container) error {
+	return h.withEffect(effect, func(w http.ResponseWriter, r *request, c *view.Container) error {
 		return h.change(w, r, c, effect, pathOn(r, c))
 	})
 }
@@ -126,7 +156,7 @@ func (h containerHandlers) change(
 func sendToContainer(w http.ResponseWriter, r *request, c *view.Container, path string) (*http.Response, error) {
 	keepUploading(w)
 	resp, err := c.Engine.Do(r.Context(), r.call(path))
-	if err != nil || resp.StatusCode < http.StatusBadRequest || r.name() != c.Name {
+	if err != nil || resp.StatusCode < http.StatusBadRequest {
 		return resp, err
 	}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, limit.BodyBytes)) // If this fails, the client gets what arrived.
@@ -153,9 +183,10 @@ func pathOn(r *request, c *view.Container) string {
 // the full ID, so restoreName must be able to tell the two apart.
 func standInForName(c *view.Container) string { return c.ID[:len(c.ID)-1] }
 
-// restoreName rewrites an engine's error as if the engine had been given the client's reference.
+// restoreName rewrites an engine's error as if the engine had been given the client's reference, and knew the public IDs.
 func restoreName(message string, r *request, c *view.Container) string {
-	return regexp.MustCompile(standInForName(c)+`\b`).ReplaceAllLiteralString(message, r.name())
+	message = regexp.MustCompile(standInForName(c)+`\b`).ReplaceAllLiteralString(message, r.name())
+	return c.Engine.Mirror.IDs.Replace(message)
 }
 
 // proxyToContainer serves a request about which the cluster needs to know nothing.
@@ -169,7 +200,7 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Co
 	if err != nil {
 		return err
 	}
-	document, err := c.PresentInspect(answer, h.cluster.View())
+	document, err := c.PresentInspect(h.cluster.Mover.AsBefore(c, answer), h.cluster.View())
 	return writeJSON(w, http.StatusOK, document, err)
 }
 
@@ -177,7 +208,7 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Co
 // engine is so old that it would ignore.
 func (h containerHandlers) signalling(effect lifecycle.Effect) handler {
 	const since = "1.42"
-	return h.withContainer(func(w http.ResponseWriter, r *request, c *view.Container) error {
+	return h.withEffect(effect, func(w http.ResponseWriter, r *request, c *view.Container) error {
 		if status := c.Engine.Status(); r.query("signal") != "" && !r.olderThan(since) && !status.API.Has(since) {
 			return fault.Invalid("--signal needs API %s, and container %s is on node %s, which has %s: use docker kill --signal",
 				since, c.Name, status.Name, status.API.Max)
@@ -203,7 +234,11 @@ func (h containerHandlers) remove(w http.ResponseWriter, r *request) error {
 }
 
 func (h containerHandlers) removeFromEngine(w http.ResponseWriter, r *request, c *view.Container) error {
-	if !r.flag("link") {
+	switch {
+	case r.flag("link"):
+	case r.flag("v"):
+		return h.change(w, r, c, lifecycle.RemovesWithVolumes, pathOn(r, c))
+	default:
 		return h.change(w, r, c, lifecycle.Removes, pathOn(r, c))
 	}
 	path := pathOn(r, c)

@@ -44,7 +44,7 @@ func (h execHandlers) withEngine(handle engineHandler) handler {
 		if err != nil {
 			return err
 		}
-		return handle(w, r, e, r.URL.Path)
+		return e.Mirror.Publicly(handle(w, r, e, r.URL.Path))
 	}
 }
 
@@ -61,7 +61,7 @@ func (execHandlers) inspect(w http.ResponseWriter, r *request, e *view.Engine, p
 	if r.Header.Get(outputEndedHeader) != "" && is("Running") && !mayEndEarly {
 		return errExecCut
 	}
-	return writeJSON(w, http.StatusOK, exec.Raw, nil)
+	return writeJSON(w, http.StatusOK, e.Mirror.IDs.Replace(exec.Raw), nil)
 }
 
 // beginOutput is called when a raw stream begins. Its result must be called before the client can

@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -102,16 +103,19 @@ func (h imageHandlers) remove(w http.ResponseWriter, r *request) error {
 }
 
 func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
-	container, err := h.cluster.Containers.Reachable(r.query("container"))
+	container, err := h.cluster.Lifecycle.Hold(r.Context(), r.query("container"))
 	if err != nil {
 		return err
 	}
+	defer container.Release()
 	body, err := readJSON(r)
 	if err != nil {
 		return err
 	}
 	call := r.call(r.URL.Path).WithJSON(string(body))
-	call.Query.Set("container", container.ID)
+	if call.Query.Set("container", container.ID); container.Passport != nil {
+		call.Query.Add("changes", "LABEL "+label.Passport+`=""`) // An engine gives the image the container's labels.
+	}
 	answer, err := h.cluster.Images.Writer.Commit(r.Context(), container.Engine, call, targetTag(r))
 	return writeJSON(w, http.StatusCreated, answer, err)
 }

@@ -34,7 +34,16 @@ func relayStream(w http.ResponseWriter, r *request, resp *http.Response, server 
 		relay(w, resp)
 		return nil
 	}
+	return joinStream(w, r, resp, func(_ net.Conn, output io.Writer) (net.Conn, error) {
+		return server, drain(output, reader)
+	})
+}
 
+// joinStream is relayStream for a response that a raw stream follows. After the header, prelude may write output of its
+// own, and returns the connection to join the client's to.
+func joinStream(
+	w http.ResponseWriter, r *request, resp *http.Response, prelude func(client net.Conn, output io.Writer) (net.Conn, error),
+) error {
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return err
@@ -44,7 +53,14 @@ func relayStream(w http.ResponseWriter, r *request, resp *http.Response, server 
 	isStdio := strings.HasPrefix(resp.Header.Get("Content-Type"), "application/vnd.docker.")
 	output := &frameWriter{client: client, unframed: !isStdio || r.caller.Forwarded()}
 	ending, end := execs.Unseen, beginOutput(r)
-	if writeHeader(buffered.Writer, resp) == nil && drain(output, reader) == nil {
+	var server net.Conn
+	if err = writeHeader(buffered.Writer, resp); err == nil {
+		server, err = prelude(client, output)
+	}
+	if err != nil {
+		output.end(true)
+		tunnel.Abort(client)
+	} else {
 		// Input is held until now, because the engine discards what comes before its response.
 		_ = drain(server, buffered.Reader) // If the server has failed, its output will show that.
 		tunnel.JoinThrough(client, server, output, func(cut bool) {

@@ -104,6 +104,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 
 		// These find the container or the engine that a request is for, and give it to a handler.
 		onContainer, onExec, onBuilder = containers.withContainer, execs.withEngine, builds.withBuilder
+		onHeld                         = containers.withHeld
 		// toEngine has the container's engine answer.
 		toEngine = onContainer(proxyToContainer)
 		monitor  = fromHTTP(c.Metrics.Monitor(c.Unready))
@@ -114,9 +115,9 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 
 		{post, "/containers/create", reading(readJSON, containers.create), change.with(repeatable)},
 		{get, "/containers/json", reading(containerQuery, containers.list), read},
-		{get, containerPath + "/json", onContainer(containers.inspect), containerRead.hiding(containerSecrets)},
-		{post, containerPath + "/attach", onContainer(containers.attach), containerChange.with(rawStream)},
-		{post, containerPath + "/wait", onContainer(containers.wait), containerUse},
+		{get, containerPath + "/json", containers.watching(containers.inspect), containerRead.hiding(containerSecrets)},
+		{post, containerPath + "/attach", onHeld(containers.attach), containerChange.with(rawStream)},
+		{post, containerPath + "/wait", onHeld(containers.wait), containerUse},
 		{post, containerPath + "/start", containers.changing(lifecycle.Starts), containerChange.with(changesPorts)},
 		{post, containerPath + "/stop", containers.signalling(lifecycle.Stops), containerChange.with(changesPorts)},
 		{post, containerPath + "/restart", containers.signalling(lifecycle.Starts), containerChange.with(changesPorts)},
@@ -126,15 +127,15 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, containerPath + "/resize", toEngine, containerUse},
 		{post, containerPath + "/rename", onContainer(containers.rename), change},
 		{post, containerPath + "/update", onContainer(containers.update), change},
-		{get, containerPath + "/logs", toEngine, logStream},
-		{get, containerPath + "/stats", toEngine, containerRead.endlessIf(streamsStats)},
+		{get, containerPath + "/logs", onHeld(containers.logs), logStream},
+		{get, containerPath + "/stats", containers.watching(proxyToContainer), containerRead.endlessIf(streamsStats)},
 		{get, containerPath + "/top", toEngine, adminContainerRead},
 		{get, containerPath + "/changes", toEngine, adminContainerRead},
 		{get, containerPath + "/export", toEngine, adminContainerRead},
 		{get, containerPath + "/archive", toEngine, adminContainerRead},
 		{head, containerPath + "/archive", toEngine, adminContainerRead},
 		{put, containerPath + "/archive", toEngine, containerChange},
-		{get, containerPath + "/attach/ws", onContainer(containers.attach), containerChange.with(resendable)},
+		{get, containerPath + "/attach/ws", onHeld(containers.attach), containerChange.with(resendable)},
 		{get, containerPath + "/checkpoints", toEngine, adminContainerRead},
 		{post, containerPath + "/checkpoints", containers.changing(lifecycle.Keeps), change},
 		{del, containerPath + "/checkpoints/{checkpoint}", toEngine, change},
@@ -174,7 +175,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, "/volumes/prune", reading(readFilters, volumes.prune), change},
 		{get, volumePath, volumes.inspect, read.hiding(volumeSecrets)},
 		{del, volumePath, volumes.remove, change},
-		{post, shoalV1 + volumePath + "/move", volumes.move, change.with(stallLimited)},
+		{post, shoalV1 + volumePath + "/move", moving(c.Placer.MoveVolume), change.with(stallLimited)},
 
 		{get, "/networks", reading(readFilters, networks.list), read},
 		{get, "/networks/", reading(readFilters, networks.list), read},
@@ -201,6 +202,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{get, shoalV1 + containerPath + "/explain", scheduling.explainContainer, read.hiding(withoutQuotedOptions)},
 		{get, shoalV1 + "/queue", scheduling.listWaiting, read.hiding(withoutQuotedOptions)},
 		{post, shoalV1 + containerPath + "/adopt", scheduling.adopt, change},
+		{post, shoalV1 + containerPath + "/move", moving(c.Placer.MoveContainer), change.with(stallLimited)},
 		{get, shoalV1 + "/rebalance", scheduling.planRebalance, adminRead},
 		{post, shoalV1 + "/moves", reading(decodeJSON[report.Move], scheduling.move), change},
 		{get, shoalV1 + "/sightings/{id}", scheduling.lastRun, adminLocal.with(needsReady)},

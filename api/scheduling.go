@@ -1,12 +1,18 @@
 package api
 
 import (
+	"context"
 	"net/http"
+
+	"github.com/docker/docker/pkg/jsonmessage"
 
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/images"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // schedulingHandlers serve the commands that explain or change where containers run.
@@ -42,6 +48,21 @@ func (h schedulingHandlers) planRebalance(w http.ResponseWriter, r *request) err
 
 func (h schedulingHandlers) move(w http.ResponseWriter, r *request, move report.Move) error {
 	return writeStatus(w, http.StatusNoContent, h.placer.Tasks().Move(r.Context(), move))
+}
+
+// moving returns the handler of a route that takes a volume or a container to another node.
+func moving(move func(ctx context.Context, ref, node string, progress placement.Progress) error) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		node := r.query("node")
+		if node == "" {
+			return fault.Invalid("the parameter node must name the node to move to")
+		}
+		return streamProgress(w, func(send images.Progress) error {
+			return move(r.Context(), r.name(), node, func(message jsonmessage.JSONMessage) {
+				_ = send(rawjson.Encode(message)) // If the client has gone, the context ends.
+			})
+		})
+	}
 }
 
 // lastRun tells the primary what this manager has seen of a reschedulable container's last run.

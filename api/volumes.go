@@ -5,12 +5,9 @@ import (
 	"net/http"
 
 	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/pkg/jsonmessage"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
-	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
@@ -48,16 +45,4 @@ func (h volumeHandlers) prune(w http.ResponseWriter, r *request, args filters.Ar
 		args.Add("all", "true") // Such a client expects named volumes to be pruned too.
 	}
 	return pruning("VolumesDeleted", h.volumes.Prune)(w, r, args)
-}
-
-func (h volumeHandlers) move(w http.ResponseWriter, r *request) error {
-	node := r.query("node")
-	if node == "" {
-		return fault.Invalid("the parameter node must name the node to move the volume to")
-	}
-	return streamProgress(w, func(send images.Progress) error {
-		return h.volumes.Move(r.Context(), r.name(), node, func(message jsonmessage.JSONMessage) {
-			_ = send(rawjson.Encode(message)) // If the client has gone, the context ends.
-		})
-	})
 }

@@ -41,6 +41,7 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 		return nil, err
 	}
 	c.Status.SetAgentVersion(id, introduction.Version)
+	c.Mover.SetCarries(id, introduction.Carries)
 	return introduction.Labels, nil
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
 	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
@@ -58,6 +59,7 @@ type Cluster struct {
 	Containers *lookup.Containers // finds containers
 	Placer     *placement.Placer  // creates them
 	Lifecycle  *lifecycle.Service // changes them
+	Mover      *move.Mover        // takes them, and volumes, to other nodes
 	Execs      *execs.Index
 	Runs       *reschedule.RunTracker
 
@@ -72,14 +74,14 @@ type Cluster struct {
 	Load    *placement.LoadMeter
 	Metrics *metrics.Metrics
 
-	config   Config
-	pool     *view.Pool
-	ledger   *ledger.Ledger
-	homes    map[engine.Kind]*homes.Register
-	fabric   *fabric.Fabric   // nil without Config.Overlay
-	gateway  *gateway.Gateway // nil without Config.Gateway
-	replaced *lookup.Replaced
-	views    *saved.Folder
+	config  Config
+	pool    *view.Pool
+	ledger  *ledger.Ledger
+	homes   map[engine.Kind]*homes.Register
+	fabric  *fabric.Fabric   // nil without Config.Overlay
+	gateway *gateway.Gateway // nil without Config.Gateway
+	hidden  *lookup.Hidden
+	views   *saved.Folder
 	// viewsRestored is set when the start is over. Nodes that have not been read then get their saved views.
 	viewsRestored atomic.Bool
 
@@ -99,6 +101,7 @@ type Cluster struct {
 func New(config Config) *Cluster {
 	shared, log, rules := config.Store, config.Log, spec.Rules{Classic: config.Classic}
 	engines, containers, pins := &view.Roster{}, inventory.New(), &locality.Pins{}
+	gate := &locality.Gate{}
 	c := &Cluster{
 		config: config, Store: shared, Engines: engines, Events: &eventlog.Log{}, members: map[string]*member{},
 		Leadership: leadership.New(shared, config.ManagerAddr),
@@ -109,13 +112,14 @@ func New(config Config) *Cluster {
 		FailureLimit: cmp.Or(config.FailureLimit, 3),
 		RelistMin:    cmp.Or(config.RefreshMin, config.RefreshMax/2),
 		RelistMax:    max(config.RefreshMin, config.RefreshMax),
+		PassportKey:  shared.PassportKey,
 		Electing:     func() bool { return c.fabric.Electing() },
 	})
 	c.Containers = &lookup.Containers{
 		Inventory: containers, Engines: engines, Store: shared, EngineReplaced: reschedule.EngineReplaced,
 		WhyNotMoved: func(task store.Task) string { return c.rescheduler().Problem(task) },
 	}
-	c.replaced = &lookup.Replaced{Store: shared, Engines: engines}
+	c.hidden = &lookup.Hidden{Store: shared, Engines: engines}
 	c.views = saved.NewFolder(config.ViewDir, log)
 	c.Execs = execs.NewIndex(engines)
 	c.Runs = reschedule.NewRunTracker(shared, engines, config.EndsFile, log)
@@ -129,7 +133,7 @@ func New(config Config) *Cluster {
 		engine.Network: homes.NewRegister(engine.Network, engines, shared, log),
 	}
 	c.Volumes = &volumes.Service{
-		Engines: engines, Containers: containers, Homes: c.homes[engine.Volume], Pins: pins,
+		Engines: engines, Containers: containers, Homes: c.homes[engine.Volume], Pins: pins, Gate: gate,
 		Events: c.Events, Store: shared, NodeNames: config.Classic, Log: log,
 	}
 	if config.Overlay {
@@ -154,21 +158,27 @@ func New(config Config) *Cluster {
 	// Placing containers, and changing them afterwards.
 	c.ledger = ledger.New(placement.Directory{Containers: c.Containers}, config.MaxWaiting)
 	c.Load = placement.NewLoadMeter(config.Agents, engines, c.ledger)
+	c.Mover = move.New(move.Config{
+		Store: shared, Engines: engines, Containers: containers, Hidden: c.hidden, Volumes: c.homes[engine.Volume],
+		Networks: c.Networks, Gate: gate, Agents: config.Agents, Rescheduler: c.rescheduler, Rules: rules,
+		Limit: config.MaxMove, Events: c.Events, Metrics: c.Metrics, Log: log,
+	})
 	c.Placer = placement.New(placement.Config{
 		Scheduler: config.Scheduler, Ledger: c.ledger, Pins: pins, Leadership: c.Leadership, Rescheduler: c.rescheduler,
 		Store: shared, Engines: engines, Containers: c.Containers, Agents: config.Agents,
 		Images: c.Images, Volumes: c.Volumes, Networks: c.Networks, Binds: paths, Gateway: c.gateway,
 		Rules: rules, GroupBy: config.GroupBy, Retries: config.CreateRetries, MaxWaiting: config.MaxWaiting,
-		Metrics: c.Metrics, Log: log,
+		Gate: gate, Mover: c.Mover, Metrics: c.Metrics, Log: log,
 	})
 	c.Lifecycle = &lifecycle.Service{
 		Containers: c.Containers, Ledger: c.ledger, Pins: pins, Store: shared, Leadership: c.Leadership,
-		Rescheduler: c.rescheduler, PlacedByPaths: c.Placer.PlacedByPaths,
+		Rescheduler: c.rescheduler, PlacedByPaths: c.Placer.PlacedByPaths, NewErrand: c.Placer.NewErrand,
+		Hidden: c.hidden, Followers: &c.Mover.Followers, Gate: gate, Volumes: c.Volumes,
 		Networks: c.Networks, Binds: paths, Gateway: c.gateway, Rules: rules,
 	}
 	c.Status = &status.Reporter{
 		Store: shared, Engines: engines, Containers: c.Containers, Ledger: c.ledger, Leadership: c.Leadership,
-		Fabric: c.fabric, Rescheduler: c.rescheduler, Rules: rules,
+		Fabric: c.fabric, Rescheduler: c.rescheduler, Mover: c.Mover, Rules: rules,
 	}
 
 	// Membership.
@@ -200,7 +210,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	c.goroutines.Go(func() { c.Leadership.LogElections(ctx, c.config.Log) })
 	for _, run := range []func(context.Context){
 		c.Leadership.WatchForPauses, c.views.Run, c.Runs.Run, c.Load.Run, c.gateway.BeginAtLatest,
-		c.followNodes, c.followReplaced, c.followAgentLabels,
+		c.followNodes, c.followHidden, c.followAgentLabels,
 	} {
 		c.goroutines.Go(func() { run(ctx) })
 	}

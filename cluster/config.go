@@ -47,6 +47,8 @@ type Config struct {
 	RescheduleGrace time.Duration
 	// MaxWaiting is how many creates may wait for room at one time.
 	MaxWaiting int
+	// MaxMove is the most bytes that move between nodes unasked, for one request.
+	MaxMove int64
 	// FailureLimit is the number of failures in a row that makes a node
 	// Unhealthy. Zero means 3.
 	FailureLimit int

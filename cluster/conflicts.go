@@ -39,7 +39,7 @@ func (n *nameConflicts) noteNew(arrived *view.Container, returning, starting boo
 		}
 		lateCreate := arrived.Engine.Healthy() && madeByManager(arrived) && arrived.State.StartedAt.IsZero()
 		switch {
-		case holder.ID == arrived.ID || !madeByManager(holder):
+		case holder.PublicID() == arrived.PublicID() || !madeByManager(holder):
 		case holder.Labels[label.SwarmID] == arrived.Labels[label.SwarmID]: // The rescheduler deals with a task's copies.
 		case starting: // The order of arrival says nothing yet.
 			if madeByManager(arrived) {

@@ -112,7 +112,7 @@ func (m *member) ContainerChanged(was, is *view.Container) {
 	switch returning := m.returning.Load() && !m.engine.Healthy(); {
 	case is == nil:
 		c.Placer.ForgetContainer(id)
-	case c.replaced.Hides(id):
+	case c.hidden.Hides(is):
 		listed = nil
 	case was == nil && !c.Store.Tasks.IsReplaced(id):
 		m.warnOfClone(is)
@@ -125,7 +125,13 @@ func (m *member) ContainerChanged(was, is *view.Container) {
 	c.gateway.Set(m.engine, id, listed)
 	if is == nil {
 		c.ledger.RemoveContainer(m.engine.ID, id)
+		if past := was.Past(); past != nil && past.AutoRemove && len(past.Anonymous) > 0 && m.engine.Healthy() {
+			go c.Lifecycle.RemoveAnonymous(context.Background(), was)
+		}
 	} else {
+		if is.State.Running() {
+			c.Mover.Followers.Starting(is)
+		}
 		c.ledger.SetContainer(m.engine.ID, placement.DescribeContainer(is, spec.Rules{Classic: c.config.Classic}))
 	}
 }
@@ -162,7 +168,7 @@ func (m *member) Event(event *view.Event) {
 	if !event.MadeUp && c.Runs.Observe(m.engine, event) {
 		c.wakeRescheduler()
 	}
-	if c.Networks.Absorb(event) {
+	if c.Networks.Absorb(event) || c.Mover.Absorb(m.engine, event) {
 		return
 	}
 	if register := c.homes[engine.Kind(event.Type)]; register == nil || !register.Absorb(m.engine, event) {

@@ -129,6 +129,7 @@ func (c *Cluster) removeMember(m *member) {
 	c.duplicates.remove(m, nil)
 	c.Containers.SetUnread(e, false)
 	c.Status.SetAgentVersion(e.ID, "")
+	c.Mover.SetCarries(e.ID, false)
 	c.ledger.RemoveNode(e.ID)
 	c.Placer.ForgetNode(e.ID)
 	c.Engines.Remove(e)

@@ -14,10 +14,11 @@ import (
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
-	"github.com/shoal-cluster/shoal/internal/view/lookup"
+	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -29,17 +30,30 @@ const askManagersTimeout = 2 * time.Second
 type forRescheduler struct {
 	placement.Tasks
 	*lifecycle.Service
-	replaced *lookup.Replaced
+	mover  *move.Mover
+	events *eventlog.Log
 	otherManagers
 }
 
-func (r forRescheduler) ReplacedChanged() { r.replaced.Sync() }
+func (r forRescheduler) ReplacedChanged() { r.mover.Hidden.Sync() }
 
-// followReplaced keeps up with the containers that the primary has replaced.
-func (c *Cluster) followReplaced(ctx context.Context) {
+func (r forRescheduler) Carry(ctx context.Context, from, to *view.Container, begin func() error) (bool, error) {
+	return r.mover.Carry(ctx, from, to, begin)
+}
+
+func (r forRescheduler) HandOver(from, to *view.Container) { r.mover.Followers.Lead(from, to) }
+
+func (r forRescheduler) ReportExit(replacement *view.Container, code int) {
+	if replacement.Past() != nil {
+		r.events.Append(eventlog.FromEngine(replacement.Engine, replacement.Died(code)))
+	}
+}
+
+// followHidden keeps up with the containers that the primary has replaced, or is moving.
+func (c *Cluster) followHidden(ctx context.Context) {
 	for ctx.Err() == nil {
 		changed := c.Store.Raft.Changed()
-		c.replaced.Sync()
+		c.hidden.Sync()
 		select {
 		case <-changed:
 			pace.Pause(ctx, storePause)

@@ -46,8 +46,10 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 	defer context.AfterFunc(termCtx, end)()
 
 	rescheduler := reschedule.New(ctx, reschedule.Config{
-		Cluster: forRescheduler{c.Placer.Tasks(), c.Lifecycle, c.replaced, otherManagers{c.Leadership, c.config.Managers}},
-		Store:   c.Store, Engines: c.Engines, Containers: c.Containers.Inventory, Images: c.Images, Homes: c.homes,
+		Cluster: forRescheduler{
+			c.Placer.Tasks(), c.Lifecycle, c.Mover, c.Events, otherManagers{c.Leadership, c.config.Managers},
+		},
+		Store: c.Store, Engines: c.Engines, Containers: c.Containers.Inventory, Images: c.Images, Homes: c.homes,
 		Agents: c.config.Agents, Runs: c.Runs, Grace: c.config.RescheduleGrace, Metrics: c.Metrics, Log: c.config.Log,
 	})
 	c.latestTerm.Store(&term{termCtx, rescheduler})
@@ -61,15 +63,20 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 	}
 
 	c.goroutines.Go(func() { c.fabric.Keep(ctx) })
-	c.goroutines.Go(func() { c.Volumes.FinishMoves(ctx, termCtx) })
+	c.goroutines.Go(func() { c.Mover.ClearUp(ctx, termCtx) })
 	c.repeat(ctx,
 		c.conflicts.resolve, c.removals.finish, c.Images.Remover.Sweep,
 		c.homes[engine.Volume].Sync, c.homes[engine.Network].Sync,
-		c.Load.Refresh,
+		c.Load.Refresh, c.Volumes.SweepTrials, c.ensurePassportKey,
 	)
 	if <-ctx.Done(); termCtx.Err() != nil {
 		c.config.Log.Info("Cluster leadership lost")
 	}
+}
+
+// ensurePassportKey is a chore too, since the store's format may rise during a term.
+func (c *Cluster) ensurePassportKey(ctx context.Context) {
+	_ = c.Store.EnsurePassportKey(ctx) // Until it succeeds, nothing moves.
 }
 
 // leaveToPrimary is a replica's chore. It discards the work that only the primary does, which would otherwise
@@ -93,7 +100,8 @@ func (c *Cluster) catchUp(ctx context.Context, accompanied bool) {
 		return
 	}
 	c.removals.finish(ctx)
-	c.replaced.Sync()
+	c.ensurePassportKey(ctx)
+	c.hidden.Sync()
 	c.applySettings()
 	for _, register := range c.homes {
 		register.ReviewAll()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/pflag"
 
 	"github.com/shoal-cluster/shoal/cluster"
@@ -30,6 +31,7 @@ type clusterFlags struct {
 	options       []string
 	perNodePaths  []string
 	gateway       string
+	maxMove       string
 	given         func(flag string) bool
 }
 
@@ -47,6 +49,7 @@ func (f *clusterFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.perNodePaths, "per-node-path", nil,
 		"host `path`, such as /scratch, whose files are meant to differ from node to node (repeatable)")
 	flags.IntVar(&f.config.MaxWaiting, "max-waiting", 1000, "how many creates may wait for room (shoal.wait) at one time")
+	flags.StringVar(&f.maxMove, "max-move", "10GiB", "most data that moves between nodes unasked for one request, as a `size`")
 	flags.DurationVar(&f.config.RescheduleGrace, "reschedule-grace", 30*time.Second,
 		"how long a node whose host still answers may be unhealthy before its containers are rescheduled")
 	flags.BoolVar(&f.config.Overlay, "overlay", false,
@@ -95,6 +98,9 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 			return config, fmt.Errorf("--gateway: %q is neither a machine's IP address nor off", f.gateway)
 		}
 		config.Gateway = config.Gateway.Unmap()
+	}
+	if config.MaxMove, err = units.RAMInBytes(f.maxMove); err != nil {
+		return config, fmt.Errorf("--max-move: %q is not a size such as 500MiB or 10GiB", f.maxMove)
 	}
 	config.Overcommit = defaultOvercommit
 	for _, option := range f.options {

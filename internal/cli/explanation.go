@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/scheduler/strategy"
 )
 
@@ -27,6 +28,9 @@ func writeExplanation(w io.Writer, x *report.Explanation, all bool) {
 	fmt.Fprintln(w, printable(outcome(x)))
 	if x.Reason != "" {
 		fmt.Fprintln(w, printable(x.Reason))
+	}
+	for _, m := range x.Moves {
+		fmt.Fprintln(w, printable(fmt.Sprintf("First %s would move from %s: %s.", human.List(m.Things), m.From, human.Bytes(m.Bytes))))
 	}
 
 	var fitting, refused, grouped []report.Verdict

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/shoal-cluster/shoal/internal/observe/report"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 )
 
 const (
@@ -28,7 +29,7 @@ type statusView struct {
 
 func (v statusView) write(status report.Status, now time.Time) {
 	var healthy, running int
-	var troubled, waiting, held []string
+	var troubled, waiting, moving, held []string
 	for _, n := range status.Nodes {
 		if n.Error != "" {
 			troubled = append(troubled, cmp.Or(n.Name, n.Addr)+": "+n.Error)
@@ -49,11 +50,19 @@ func (v statusView) write(status report.Status, now time.Time) {
 		waited := max(now.Sub(w.Since), 0).Round(time.Second)
 		waiting = append(waiting, fmt.Sprintf("%s, for %s: %s", cmp.Or(w.Name, w.Image), waited, w.Reason))
 	}
+	for _, m := range status.Moves {
+		stage := "clearing up"
+		if m.Stage == report.Copying {
+			stage = fmt.Sprintf("%s of %s copied", human.Bytes(min(m.Copied, m.Bytes)), human.Bytes(m.Bytes))
+		}
+		moving = append(moving, fmt.Sprintf("%s, from %s to %s: %s", human.List(m.Things), m.From, m.To, stage))
+	}
 	for _, h := range status.Held {
 		held = append(held, fmt.Sprintf("%s on %s: %s", h.Container, h.Node, h.Reason))
 	}
 	v.notes("ERRORS", troubled)
 	v.notes("WAITING", waiting)
+	v.notes("MOVING", moving)
 	v.notes("HELD", held)
 }
 

@@ -214,7 +214,7 @@ func (s *session) request(ctx context.Context, call Call) (*http.Request, error)
 	}
 	path := call.Path
 	if s.api.Max != "" && path != "/version" { // that call finds out the range, so it cannot assume one
-		path = "/v" + s.api.nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
+		path = "/v" + s.api.Nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
 	}
 	req.URL = &url.URL{Scheme: "http", Host: "engine", Path: path, RawQuery: call.Query.Encode()}
 	req.Host = s.endpoint.Addr

@@ -55,8 +55,8 @@ var ErrTooOld = errors.New("the engine is too old")
 // APIRange is the span of API versions that an engine accepts.
 type APIRange struct{ Min, Max string }
 
-// nearest returns the version in the range that is closest to want.
-func (r APIRange) nearest(want string) string {
+// Nearest returns the version in the range that is closest to want.
+func (r APIRange) Nearest(want string) string {
 	switch {
 	case versions.GreaterThan(want, r.Max):
 		return r.Max

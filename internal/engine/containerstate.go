@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -127,6 +128,8 @@ type ContainerDetails struct {
 		LogConfig      struct{ Type string }
 		Devices        []container.DeviceMapping
 		NetworkMode    container.NetworkMode
+		PidMode        container.PidMode
+		IpcMode        container.IpcMode
 		PortBindings   nat.PortMap
 		DeviceRequests []container.DeviceRequest
 	}
@@ -136,6 +139,16 @@ type ContainerDetails struct {
 		ExposedPorts nat.PortSet
 	}
 	NetworkSettings struct{ Ports nat.PortMap }
+}
+
+// Shares returns the IDs of the containers whose namespaces the container joins.
+func (d *ContainerDetails) Shares() (ids []string) {
+	for _, mode := range []string{string(d.HostConfig.NetworkMode), string(d.HostConfig.PidMode), string(d.HostConfig.IpcMode)} {
+		if id, shared := strings.CutPrefix(mode, "container:"); shared {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // RequestedDetails returns the details of a container that has just been created from config and host. It reports

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,18 @@ func featuresOf(info *system.Info) Features {
 }
 
 func pluginName(name string) string { return strings.TrimSuffix(name, ":latest") }
+
+// Owners says how the engine maps the owners of files between its containers and its host. Containers see the same
+// owners in the same files only on engines that agree on this.
+func (i *Info) Owners() string {
+	switch {
+	case slices.Contains(i.Features.Listed, securityFeature+"rootless"): // Each user has a range of its own.
+		return "rootless " + i.EngineID
+	case slices.Contains(i.Features.Listed, securityFeature+"userns"): // The folder is named after the first IDs.
+		return "remapped " + path.Base(i.RootDir)
+	}
+	return ""
+}
 
 // A Capability is something that a create names, and that only some engines may have.
 type Capability struct {

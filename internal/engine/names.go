@@ -36,9 +36,12 @@ func RandomID() string {
 	return hex.EncodeToString(id[:])
 }
 
+// IDLength is the number of hexadecimal digits in an ID.
+const IDLength = 64
+
 // IsID reports whether text has the form of the IDs that engines give out.
 func IsID(text string) bool {
-	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
+	return len(text) == IDLength && strings.Trim(text, "0123456789abcdef") == ""
 }
 
 // IsFabricNetwork reports whether swarm mode makes a network of this name for itself.

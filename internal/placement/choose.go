@@ -92,7 +92,7 @@ func (c *chooser) chooseNow(needs *needs, purpose purpose) (chosen choice, err e
 	if err := c.restrict(&order, survey.Located); err != nil {
 		return chosen, err
 	}
-	if purpose == pinNeeds {
+	if needs.image == nil {
 		chosen, err = c.ask(order, false)
 	} else {
 		for _, interpreted := range interpretations(order.Request, c.classic) {
@@ -253,8 +253,11 @@ func commonNodes(fixed []locality.Located) ([]*view.Engine, error) {
 	for _, need := range fixed[1:] {
 		on, before := idsOf(need.On), len(common)
 		if common = slices.DeleteFunc(common, func(e *view.Engine) bool { return !on[e.ID] }); len(common) == 0 {
-			return nil, fault.Invalid("a container runs on one node, and cannot have both %s and %s: %s",
-				narrowedBy, need, need.WayOut)
+			apart := fault.Invalid("a container runs on one node, and cannot have both %s and %s", narrowedBy, need)
+			if need.WayOut != "" {
+				apart = fmt.Errorf("%w: %s", apart, need.WayOut)
+			}
+			return nil, fault.Also(apart, errApart)
 		}
 		if len(common) < before {
 			narrowedBy = need

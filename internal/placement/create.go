@@ -13,6 +13,7 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/versions"
+	"github.com/docker/docker/pkg/stringid"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
@@ -22,6 +23,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -66,12 +68,18 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, state *r
 		return "", err
 	}
 
+	if req.replaces == nil { // A replacement's things are held for it, or have been lost with its node.
+		if err := state.errand.Use(ctx, needs.things); err != nil {
+			return "", err
+		}
+	}
+
 	// 3. Choose a node, and claim the name and the room there.
 	chosen, err := p.chooser.choose(ctx, needs, claimRoom)
 	state.observed.Do(func() { needs.Scheduler.Observe(&needs.Request) })
 	p.config.Ledger.Release(state.keptName) // The last try kept the name for this one. It must be free during a wait.
-	if err != nil {                         // A create that may wait does so here, and then gets errTryAgain.
-		return "", p.afterRefusal(ctx, term, req, chosen, state, err)
+	if err != nil {                         // Things move here, or the create waits. It then gets errTryAgain.
+		return "", p.afterRefusal(ctx, term, req, needs, chosen, state, err)
 	}
 	// However this try ends, its claim is released. A failure that made no container may turn into errTryAgain.
 	defer func() { err = p.afterClaim(req, chosen, state, err) }()
@@ -176,6 +184,9 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 		req.spec.UseNetworkMode(mode)
 	}
 	req.spec.UseGPUs(claim.GPUs())
+	if p.issuePassport(req, e); req.replaces != nil {
+		req.replaces.placedOn = e
+	}
 
 	// The mirror leaves the new container to us: Peek lists it without showing it to clients, and readBack shows it.
 	expected := e.Mirror.ExpectCreate(claim.Name())
@@ -204,7 +215,7 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	p.decisions.Add(strings.Clone(id), explain(req, chosen))
 	if readErr == nil {
 		// An engine warns when it drops a limit.
-		plain := len(connectLater) == 0 && len(answer.Get("Warnings").Array()) == 0
+		plain := len(connectLater) == 0 && req.replaces == nil && len(answer.Get("Warnings").Array()) == 0
 		readErr = readBack(ctx, req, chosen, expected, id, plain)
 	}
 	switch {
@@ -215,6 +226,22 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 		p.config.Ledger.MarkPending(claim)
 	}
 	return answer, nil
+}
+
+// issuePassport signs for a container that is about to be created on e. A replacement takes over its original's ID.
+func (p *Placer) issuePassport(req *request, e *view.Engine) {
+	key, issued := passport.Key(p.config.Store.PassportKey()), passport.Passport{Powers: req.spec.Powers()}
+	if key == "" {
+		return
+	}
+	if req.replaces != nil {
+		issued.Past = new(req.replaces.past)
+		if req.replacesTask() { // Each try makes another copy.
+			issued.Past.Move = stringid.TruncateID(engine.RandomID())
+		}
+		req.spec.KeepHostname(issued.Past.ID)
+	}
+	req.spec.Labels[label.Passport] = key.Sign(issued, e.ID)
 }
 
 // createFailed works out what an engine's error means for the claim, and marks it for afterClaim.

@@ -62,21 +62,26 @@ func DescribeContainer(c *view.Container, rules spec.Rules) ledger.Container {
 	if !c.Superseded() || c.State.Running() {
 		// A first start that was cut short, or that the node failed, will be tried again, and so keeps its room.
 		over := c.State.Ended() && !c.State.AwaitsRestart() || c.State.FailedToStart() && c.State.BadStart
-		*reservation = node.Container{
-			ID:        c.ID,
-			Name:      c.Name,
-			Labels:    c.Labels,
-			Resources: node.Resources(rules.Reserved(c.Limits, c.Labels, c.Engine.Status().CPUs)),
-			Ports:     portsOf(c.HostPorts),
-			GPUs:      node.GPUs(c.GPUs),
-			Group:     groupOf(c.Labels, c.Image),
-			Released:  over && !rules.Classic,
-			Stopped:   c.State.AwaitsRestart() && !rules.Classic,
-		}
+		reservation = DescribeRunning(c, rules)
+		reservation.Released, reservation.Stopped = over && !rules.Classic, c.State.AwaitsRestart() && !rules.Classic
 	}
 	return ledger.Container{
 		Reservation: reservation, Managed: c.Labels[label.SwarmID] != "",
 		NeverStarted: c.State.Status == container.StateCreated, Partial: !c.Inspected(),
+	}
+}
+
+// DescribeRunning returns what a container reserves while it runs.
+func DescribeRunning(c *view.Container, rules spec.Rules) *node.Container {
+	return &node.Container{
+		ID:        c.ID,
+		Name:      c.Name,
+		Alias:     c.Alias,
+		Labels:    c.Labels,
+		Resources: node.Resources(rules.Reserved(c.Limits, c.Labels, c.Engine.Status().CPUs)),
+		Ports:     portsOf(c.HostPorts),
+		GPUs:      node.GPUs(c.GPUs),
+		Group:     groupOf(c.Labels, c.Image),
 	}
 }
 
@@ -131,7 +136,7 @@ func (d Directory) CheckName(name string, original ledger.Original) error {
 	if original.SwarmID != "" {
 		for _, holder := range d.Inventory.AllNamed(name) {
 			if holder.ID != original.ID && holder.Labels[label.SwarmID] != original.SwarmID {
-				return ledger.NameInUse(name, holder.ID)
+				return ledger.NameInUse(name, holder.PublicID())
 			}
 		}
 		return nil
@@ -139,12 +144,12 @@ func (d Directory) CheckName(name string, original ledger.Original) error {
 	if holder := d.Inventory.Named(name); holder != nil {
 		// The engine's advice is to remove the container. If that cannot be done, the error says why.
 		if away := view.Reachable(holder.Engine, "It"); away != nil {
-			return fmt.Errorf("%w %s", ledger.NameInUse(name, holder.ID), away.Error())
+			return fmt.Errorf("%w %s", ledger.NameInUse(name, holder.PublicID()), away.Error())
 		}
-		return ledger.NameInUse(name, holder.ID)
+		return ledger.NameInUse(name, holder.PublicID())
 	}
 	if task, away := d.AwayTask(name); away {
-		return ledger.NameInUse(name, task.ContainerID)
+		return ledger.NameInUse(name, task.PublicID())
 	}
 	return d.CheckNameIsKnown(name)
 }

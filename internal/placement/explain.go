@@ -60,10 +60,18 @@ func (p *Placer) dryRun(
 		return nil, err
 	}
 	state.ticket = p.config.Ledger.Issue(req.spec.Placement.Wait) // It never joins the queue, but yields to all in it.
+	var moves []report.Moving
 	needs, refusal := p.finder.find(ctx, req, chosen.scheduler, state)
 	if refusal == nil {
 		needs.Original.Ref = own
 		chosen, refusal = p.chooser.choose(ctx, needs, dryRun)
+		if wish, held := p.wishToMove(req, needs, refusal); held {
+			if planned, obstacle := p.planMoves(ctx, wish); obstacle != nil {
+				refusal = fmt.Errorf("%w; %s", refusal, obstacle.Error())
+			} else {
+				chosen, moves, refusal = planned.chosen, planned.report(), nil
+			}
+		}
 	} else if !errors.Is(refusal, errPaths) {
 		return nil, refusal
 	}
@@ -84,12 +92,27 @@ func (p *Placer) dryRun(
 		}
 		return &x, nil
 	}
+	if x.Moves = moves; len(moves) > 0 {
+		x.Reason = "No node has all that it needs, and this one takes the fewest bytes to be moved."
+	}
 	if !req.image.RunsOn(chosen.engine) {
 		x.Notes = append(x.Notes,
 			fmt.Sprintf("No node has an image %s that %s can run: it would be pulled first.", req.spec.Image, x.Node))
 	}
 	x.Notes = append(x.Notes, placementWarnings(req, state, chosen.engine)...)
 	return &x, nil
+}
+
+// planMoves tells what an errand would do about a wish, and holds nothing.
+func (p *Placer) planMoves(ctx context.Context, wish Wish) (plan, error) {
+	if err := p.config.Mover.Possible(); err != nil {
+		return plan{}, err
+	}
+	planner, err := p.newPlanner(ctx, wish, p.gather(wish), true)
+	if err != nil {
+		return plan{}, err
+	}
+	return planner.plan(ctx)
 }
 
 // waitNote tells what awaitRoom would do with a request for which there is no room.

@@ -2,9 +2,9 @@ package placement
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/volume"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
@@ -43,6 +44,8 @@ type needs struct {
 	locality []locality.Need
 	// checks are run on the chosen node before anything is brought there.
 	checks []locality.Need
+	// things has those of its needs that could move to it.
+	things move.Things
 }
 
 // finder finds what requests need.
@@ -61,7 +64,7 @@ type finder struct {
 // find returns what a request needs. It rewrites the names in it that only a cluster understands.
 // It asks the agents about host paths, and otherwise does no I/O.
 func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler, state *retryState) (*needs, error) {
-	n := &needs{image: req.image}
+	n := &needs{image: req.image, things: move.Things{Containers: req.related}}
 	n.Order = ledger.Order{Request: req.scheduling, Scheduler: s, Ticket: state.ticket, KeptName: state.keptName}
 	if n.Name == "" {
 		n.SuggestedName = namesgenerator.GetRandomName(0)
@@ -71,23 +74,25 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 	f.requireGPUs(req, n)
 	if r := req.replaces; r != nil {
 		n.Requirements = slices.Concat(n.Requirements, r.requirements)
-		n.Original.Ref, n.Original.SwarmID = ledger.Ref{NodeID: r.task.NodeID, ID: r.task.ContainerID}, r.task.SwarmID
+		n.Original = r.original
 	}
 
 	// To add a kind of thing that holds a container to a node, write a method like networkNeeds that returns
 	// a locality.Need for each such thing, and add its result to n.locality. CONTRIBUTING.md has the steps.
-	networkNeeds, err := f.networkNeeds(req)
+	networkNeeds, err := f.networkNeeds(req, &n.things)
 	if err != nil {
 		return nil, err
 	}
-	volumeNeeds, volumePaths := f.volumeNeeds(req)
+	volumeNeeds, volumePaths := f.volumeNeeds(req, &n.things)
 	pathNeeds, checks, err := f.pathNeeds(ctx, req, volumePaths, state)
 	if err != nil {
 		return nil, fault.Also(err, errPaths)
 	}
 	// Networks come before volumes: moving a network can fail and be tried elsewhere, but a volume stays.
 	n.locality = slices.Concat(pathNeeds, networkNeeds, f.portNeeds(req), volumeNeeds, f.groupNeeds(req))
-	n.checks = checks
+	if n.checks = checks; req.replaces != nil && req.replaces.bundle != nil {
+		n.free(req.replaces.bundle)
+	}
 	return n, nil
 }
 
@@ -153,11 +158,13 @@ func (f *finder) requireGPUs(req *request, n *needs) {
 }
 
 // networkNeeds holds a container to the nodes of its networks.
-func (f *finder) networkNeeds(req *request) (needs []locality.Need, err error) {
+func (f *finder) networkNeeds(req *request, things *move.Things) (needs []locality.Need, err error) {
 	req.spec.ResolveNetworks(func(ref string) string {
 		need, name, findErr := f.networks.Need(ref)
 		if findErr == nil {
-			needs = slices.Insert(needs, 0, need)
+			if needs = slices.Insert(needs, 0, need); !strings.Contains(ref, "/") { // NODE/NAME asks for that node.
+				things.Networks = append(things.Networks, name)
+			}
 		} else if !errdefs.IsNotFound(findErr) { // An engine minds a missing network only at the start.
 			err = findErr
 		}
@@ -167,13 +174,24 @@ func (f *finder) networkNeeds(req *request) (needs []locality.Need, err error) {
 }
 
 // volumeNeeds holds a container to the nodes of its volumes. It also returns the host paths that volumes stand for.
-func (f *finder) volumeNeeds(req *request) (needs []locality.Need, hostPaths []string) {
+func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []locality.Need, hostPaths []string) {
 	needOf := f.volumes.Need
-	if req.replaces != nil && req.spec.Labels[label.Volumes] == label.Disposable {
+	if req.replacesTask() && req.spec.Labels[label.Volumes] == label.Disposable {
 		needOf = f.volumes.Disposable
 	}
 	req.spec.ResolveVolumes(func(implied volume.CreateOptions) string {
 		need, name := needOf(implied)
+		if name == implied.Name {
+			things.Volumes = append(things.Volumes, name)
+		}
+		if provide := need.Provide; req.replaces == nil && !req.spec.OnlyReads(implied.Name) {
+			need.Provide = func(ctx context.Context, e *view.Engine) error {
+				if err := provide(ctx, e); err != nil {
+					return err
+				}
+				return f.volumes.Remember(ctx, name, hardOf(req.scheduling.Constraints), hardOf(req.scheduling.Whitelists))
+			}
+		}
 		needs = append(needs, need)
 		if path := f.volumes.HostPath(implied); path != "" {
 			hostPaths = append(hostPaths, path)
@@ -181,6 +199,15 @@ func (f *finder) volumeNeeds(req *request) (needs []locality.Need, hostPaths []s
 		return name
 	})
 	return needs, hostPaths
+}
+
+func hardOf(expressions []node.Expression) (texts []string) {
+	for _, expression := range expressions {
+		if !expression.Soft() {
+			texts = append(texts, expression.String())
+		}
+	}
+	return texts
 }
 
 // portNeeds draws a container away from the managers' own engines, which would open its ports on a manager's
@@ -235,13 +262,13 @@ func (f *finder) pathNeeds(
 		uses = append(uses, binds.Use{Path: path, Access: binds.Own})
 	}
 	paths := append(req.spec.HostPaths(), volumePaths...)
-	named := len(paths) > 0 && f.namesOneNode(&req.scheduling)
+	named := len(paths) > 0 && (req.replaces != nil && req.replaces.asked || f.namesOneNode(&req.scheduling))
 	for _, path := range paths {
 		access := binds.Write
 		switch {
 		case req.spec.OnlyReads(path):
 			access = binds.Read
-		case req.replaces != nil: // A task moves only if its label says that it can do without that data.
+		case req.replacesTask(): // A task moves only if its label says that it can do without that data.
 			continue
 		}
 		if named {
@@ -278,9 +305,6 @@ func (p *Placer) PlacedByPaths(c *view.Container) bool {
 	if len(c.Binds) == 0 || c.Labels[label.SwarmID] == "" || disposed {
 		return false
 	}
-	var directives spec.Directives
-	_ = json.Unmarshal([]byte(c.Labels[label.Constraints]), &directives.Constraints) // Most have neither label.
-	_ = json.Unmarshal([]byte(c.Labels[label.Whitelists]), &directives.Whitelists)
-	r, err := parseExpressions(directives)
+	r, err := parseExpressions(spec.DirectivesOf(c.Labels))
 	return err != nil || !p.finder.namesOneNode(&r)
 }

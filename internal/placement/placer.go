@@ -6,6 +6,9 @@
 // retry.go decides whether there is another, and wait.go waits for room. A new kind of thing that holds a
 // container to a node is added in needs.go.
 //
+// If a request cannot be met where its things are, an [Errand] has them moved. planner.go chooses their node, copy.go
+// makes the copies of containers, and package move does the rest.
+//
 // The locks of the ledger and of the pins are never held across I/O. Room is claimed in the ledger before an
 // engine is called, and a create whose outcome is unknown is never sent to a second engine.
 package placement
@@ -23,6 +26,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
@@ -45,6 +49,8 @@ type Config struct {
 	Scheduler  *scheduler.Scheduler
 	Ledger     *ledger.Ledger
 	Pins       *locality.Pins
+	Gate       *locality.Gate
+	Mover      *move.Mover
 	Leadership *leadership.Leadership
 	// Rescheduler returns nil unless this manager is the primary.
 	Rescheduler func() *reschedule.Rescheduler

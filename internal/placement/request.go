@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -32,7 +33,7 @@ type Options struct {
 	// ClientMachine is where the client runs, as label.Client holds it.
 	ClientMachine string
 
-	// replaces is set if the container is to take the place of a task's.
+	// replaces is set if the container is to take the place of another.
 	replaces *replacement
 	dryRun   bool
 }
@@ -48,6 +49,8 @@ type request struct {
 	scheduling node.Request
 	// task is what to record of the container, if it asks to be rescheduled.
 	task *store.Task
+	// related has the containers that it depends on, or must be beside.
+	related []*view.Container
 }
 
 // reader reads create requests.
@@ -74,10 +77,13 @@ func (rd *reader) read(body []byte, options Options, state *retryState) (req *re
 		// A replacement is not checked again: it has a few more labels, and its original may have been accepted
 		// under other rules. It gets the very image that the original had, whatever has become of its tag.
 		var imageID string
-		if req.image, imageID, err = rd.images.Provider.ChooseByKey(options.replaces.task.Image); err == nil {
-			req.spec.Replace(options.replaces.task.ContainerID, imageID)
+		if req.image, imageID, err = rd.images.Provider.ChooseByKey(options.replaces.image); err == nil {
+			req.spec.UseImageID(imageID)
 		}
-		req.spec.Placement.Wait = 0 // The rescheduler tries again by itself.
+		if options.replaces.bundle == nil {
+			req.spec.Labels[label.Replaces] = options.replaces.original.ID
+		}
+		req.spec.Placement.Wait = 0 // Whoever wants it tries again, or waits in its place.
 	} else if err = cmp.Or(req.spec.CheckSize(), checkWhitelists(req.spec.Directives, rd.rules)); err == nil {
 		req.image, err = req.chooseImage(req.spec.Image)
 	}
@@ -214,7 +220,12 @@ func (rd *reader) schedulerRequest(req *request) (node.Request, error) {
 
 	feature := container.NewestFeature()
 	r.APIVersion, r.APIFeature = feature.Since, feature.Name
-	r.Dependencies, err = rd.dependencies(container)
+	if r.Dependencies, err = rd.dependencies(req); req.replaces != nil && req.replaces.bundle != nil {
+		r.Dependencies, r.Affinities = nil, withoutCompanions(r.Affinities, req.replaces.bundle.Things().Containers)
+		if req.replaces.released {
+			r.Resources, r.Ports = node.Resources{}, nil
+		}
+	}
 	return r, err
 }
 
@@ -240,8 +251,13 @@ func parseExpressions(directives spec.Directives) (r node.Request, err error) {
 
 // dependencies finds the containers that must be on the same node, such as those of --link and --volumes-from.
 // One that does not exist is left for the engine to complain of.
-func (rd *reader) dependencies(container *spec.Container) (dependencies []node.Dependency, err error) {
-	container.ResolveContainers(func(ref string) string {
+func (rd *reader) dependencies(req *request) (dependencies []node.Dependency, err error) {
+	for _, ref := range req.spec.Companions() {
+		if other, err := rd.containers.Find(ref); err == nil && other.IsCalled(ref) {
+			req.related = append(req.related, other)
+		}
+	}
+	req.spec.ResolveContainers(func(ref string) string {
 		other, findErr := rd.containers.Find(ref)
 		if findErr != nil {
 			if !errdefs.IsNotFound(findErr) {
@@ -253,8 +269,12 @@ func (rd *reader) dependencies(container *spec.Container) (dependencies []node.D
 			ref = other.Name
 		}
 		dependencies = append(dependencies, node.Dependency{Name: ref, ID: other.ID})
-		if strings.HasPrefix(other.ID, ref) || strings.TrimPrefix(ref, "/") == other.Name {
+		switch req.related = append(req.related, other); {
+		case req.replaces != nil && req.replaces.bundle != nil: // The other's copy has another ID.
+		case strings.HasPrefix(other.ID, ref) || strings.TrimPrefix(ref, "/") == other.Name:
 			return ref
+		case ref == other.PublicID():
+			return other.ID
 		}
 		return other.Name
 	})

@@ -3,6 +3,7 @@ package placement
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/containerd/errdefs"
@@ -38,6 +39,7 @@ var (
 
 // retryState is what one create keeps from try to try. A dry run has an empty one.
 type retryState struct {
+	errand   *Errand
 	images   *images.Keeper // keeps the meaning of image names fixed
 	ticket   *queue.Ticket  // nil unless the create may wait
 	keptName *ledger.Claim
@@ -58,26 +60,37 @@ type retryState struct {
 
 func (p *Placer) newRetryState() *retryState {
 	return &retryState{
-		images: p.config.Images.Provider.NewKeeper(), suspects: map[*view.Engine]error{},
+		errand: p.NewErrand(), images: p.config.Images.Provider.NewKeeper(), suspects: map[*view.Engine]error{},
 		harmlessLeft: harmlessRetries, unclearLeft: unclearRetries + p.config.Retries,
 	}
 }
 
 func (p *Placer) releaseRetryState(state *retryState) {
+	state.errand.End()
 	state.images.Release()
 	p.config.Ledger.Dequeue(state.ticket)
 	p.config.Ledger.Release(state.keptName)
 	p.config.Gateway.Release(state.ports)
 }
 
-// afterRefusal is for a try that found no node. It waits for room if the create may, and returns either
-// errTryAgain or the error for the client.
+// afterRefusal is for a try that found no node. It has things moved if that would help, or else waits for room if the
+// create may. It returns either errTryAgain or the error for the client.
 func (p *Placer) afterRefusal(
-	ctx, term context.Context, req *request, refused choice, state *retryState, err error,
+	ctx, term context.Context, req *request, needs *needs, refused choice, state *retryState, err error,
 ) error {
 	if errors.Is(err, errOvertaken) && state.learn(nil, req.image, err) || state.paths.Reconsider() {
 		return errTryAgain
 	}
+	if wish, held := p.wishToMove(req, needs, err); held {
+		obstacle := state.errand.Relocate(ctx, wish)
+		if obstacle == nil {
+			return errTryAgain
+		} else if errors.Is(obstacle, errNeedsPull) || errors.Is(obstacle, raftlog.ErrNotPrimary) {
+			return obstacle
+		}
+		err = fmt.Errorf("%w; %s", err, obstacle.Error())
+	}
+	state.errand.End()
 	if err = p.awaitRoom(ctx, term, req, refused, state.ticket, err); err == nil {
 		return errTryAgain
 	}
@@ -97,6 +110,19 @@ func (p *Placer) afterRefusal(
 		return req.image.MissingOn(state.lastFailedOn) // The client can pull it there instead.
 	}
 	return state.lastFailure
+}
+
+// wishToMove reports whether a refused create is held to some nodes by things, which might move.
+func (p *Placer) wishToMove(req *request, needs *needs, refusal error) (wish Wish, held bool) {
+	wish = Wish{Things: needs.things, create: needs}
+	if req.replaces != nil || !ledger.IsRefusal(refusal) && !errors.Is(refusal, errApart) {
+		return wish, false
+	}
+	if req.Name != "" && p.config.Ledger.CheckName(req.Name) != nil {
+		return wish, false
+	}
+	bundles := p.gather(wish)
+	return wish, len(bundles)+len(p.beingPlaced(wish, bundles)) > 0
 }
 
 // afterClaim ends a try that had a node, whose outcome is err. It gives up the claim, and returns nil,

@@ -6,15 +6,18 @@ import (
 	"hash/fnv"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -27,10 +30,26 @@ type Tasks struct{ p *Placer }
 // Tasks returns the part of the Placer that deals with tasks.
 func (p *Placer) Tasks() Tasks { return Tasks{p} }
 
-// replacement marks a create that takes the place of a task's container.
+// replacement marks a create that takes the place of a container: that of a task, or one that moves.
 type replacement struct {
-	task         store.Task
+	original ledger.Original
+	// image is the key of the original's image.
+	image        string
+	past         passport.Past
 	requirements []node.Requirement
+	// placedOn is set by the create.
+	placedOn *view.Engine
+
+	// bundle is what moves along with a container. It is nil for a task's, which is made from the task alone.
+	bundle *move.Bundle
+	// asked is set if a user has chosen the node, and released if the container needs no room there.
+	asked, released bool
+}
+
+func (o Options) replacesTask() bool { return o.replaces != nil && o.replaces.bundle == nil }
+
+func (r *replacement) requireNode(target *view.Engine) {
+	r.require("were not the planned node", func(n *node.Node) bool { return n.ID == target.ID })
 }
 
 func (r *replacement) require(unmet string, met func(*node.Node) bool) {
@@ -39,13 +58,30 @@ func (r *replacement) require(unmet string, met func(*node.Node) bool) {
 
 // optionsToReplace returns the options with which a task's request makes its replacement.
 func (t Tasks) optionsToReplace(ctx context.Context, task store.Task) Options {
-	r := &replacement{task: task}
+	r := &replacement{
+		original: ledger.Original{Ref: ledger.Ref{NodeID: task.NodeID, ID: task.ContainerID}, SwarmID: task.SwarmID},
+		image:    task.Image, past: t.pastOf(task),
+	}
 	if len(task.Paths) > 0 { // An engine would make an empty folder in the place of a missing one.
 		having := t.p.config.Binds.Having(ctx, task.Paths)
 		unmet := "could not show " + strings.Join(task.Paths, " and ") + " to exist"
 		r.require(unmet, func(n *node.Node) bool { return having[n.ID] })
 	}
 	return Options{Name: task.Name, APIVersion: task.APIVersion, replaces: r}
+}
+
+// pastOf returns what a task's replacement takes over. Only the ID is known of a container that is not in the view.
+func (t Tasks) pastOf(task store.Task) passport.Past {
+	past := passport.Past{ID: task.PublicID(), Created: time.Now().UTC(), From: task.NodeID, Original: task.ContainerID}
+	if e := t.p.config.Engines.ByID(task.NodeID); e != nil {
+		if c := e.Mirror.Container(task.ContainerID); c != nil {
+			if past.Created = c.Created.UTC(); !task.Running && c.State.Ended() {
+				s := c.State
+				past.Exit = &passport.Exit{ExitCode: s.ExitCode, StartedAt: s.StartedAt.UTC(), FinishedAt: s.FinishedAt.UTC()}
+			}
+		}
+	}
+	return past
 }
 
 // Recreate makes a task's replacement, and does not start it. Without a target it chooses a node, other than
@@ -56,8 +92,8 @@ func (t Tasks) Recreate(
 	options := t.optionsToReplace(ctx, task)
 	r := options.replaces
 	if target != nil {
-		r.require("were not the planned node", func(n *node.Node) bool { return n.ID == target.ID })
-		return t.create(ctx, options)
+		r.requireNode(target)
+		return t.p.createReplacement(ctx, []byte(task.Request), options)
 	}
 	e := t.p.config.Engines.ByID(task.NodeID)
 	emptied := e != nil && e.Healthy() && e.Mirror.Container(task.ContainerID) == nil // Its engine was replaced.
@@ -69,27 +105,26 @@ func (t Tasks) Recreate(
 	}
 	alone := r.requirements
 	r.requirements = slices.Concat(alone, forDependents)
-	made, err := t.create(ctx, options)
+	made, err := t.p.createReplacement(ctx, []byte(task.Request), options)
 
 	// A drain can wait for a node that suits them all. A container that is down already is better off alone.
 	down := e == nil || !e.Healthy() || emptied || task.Starting
 	if ledger.IsRefusal(err) && down && len(forDependents) > 0 {
 		r.requirements = alone
-		return t.create(ctx, options)
+		return t.p.createReplacement(ctx, []byte(task.Request), options)
 	}
 	return made, err
 }
 
-func (t Tasks) create(ctx context.Context, options Options) (*view.Container, error) {
-	answer, err := t.p.Create(ctx, []byte(options.replaces.task.Request), options)
+func (p *Placer) createReplacement(ctx context.Context, request []byte, options Options) (*view.Container, error) {
+	answer, err := p.Create(ctx, request, options)
 	if err != nil {
 		return nil, err
 	}
-	made := t.p.config.Containers.Inventory.WithID(gjson.Get(answer, "Id").Str)
-	if len(made) == 0 {
-		return nil, fault.Unavailable("its new node stopped answering")
+	if made := options.replaces.placedOn.Mirror.Container(gjson.Get(answer, "Id").Str); made != nil {
+		return made, nil
 	}
-	return made[0], nil
+	return nil, fault.Unavailable("its new node stopped answering")
 }
 
 // demands returns what a task asks of any node, whatever else is on it.
@@ -224,5 +259,5 @@ func (t Tasks) Adopt(ctx context.Context, ref string) (warnings []string, err er
 
 // requestLike returns the body of a create that would make a container like this one.
 func requestLike(c *view.Container, inspected gjson.Result, rules spec.Rules) []byte {
-	return spec.FromInspect(inspected, rules.CPUsInShares(c.Limits, c.Labels, c.Engine.Status().CPUs))
+	return spec.FromInspect(c.AsAsked(inspected), rules.CPUsInShares(c.Limits, c.Labels, c.Engine.Status().CPUs))
 }

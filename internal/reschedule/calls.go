@@ -107,7 +107,7 @@ func hasFinished(ctx context.Context, task store.Task, original, replacement *vi
 	if original == nil || replacement == nil || replacement.Labels[label.Replaces] != original.ID {
 		return false
 	}
-	return replacement.State.StartedAt.IsZero() &&
+	return !replacement.HasStarted() &&
 		hasTimedEnd(original) && !wasCutShort(task, original) && diedUnsignalled(ctx, original)
 }
 

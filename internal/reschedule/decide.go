@@ -127,7 +127,7 @@ func (f facts) decideContainerPresent() decision {
 	switch {
 	case isDone(task, f.run, f.keepsHistory):
 		return decision{action: recordEnd, exclusive: true}
-	case task.Unconfirmed && task.Starting && c.State.StartedAt.IsZero():
+	case task.Unconfirmed && task.Starting && !c.HasStarted():
 		// The record is from a backup, and a user may have called the start off since.
 		return decision{action: cancelStart, exclusive: true}
 	case isStartDue(task, c.State.StartedAt, f.keepsHistory):
@@ -190,7 +190,7 @@ func (f facts) decideNodeDown() decision {
 // decideDuplicate chooses between the task's container and a duplicate, or returns no action if it is too early to
 // tell. Any node can report a duplicate, so the choice depends on what has become of the original.
 func (f facts) decideDuplicate(dup duplicate) decision {
-	task, own, hasRun := f.task, f.container, !dup.State.StartedAt.IsZero()
+	task, own, hasRun := f.task, f.container, dup.HasStarted()
 	if f.engine == nil {
 		switch {
 		case !dup.allowed && task.Unconfirmed: // The node's labels may be newer than the backup.
@@ -204,7 +204,8 @@ func (f facts) decideDuplicate(dup duplicate) decision {
 		}
 		return decision{action: failOverToDuplicate}
 	}
-	tookOver := own != nil && hasRun && dup.Labels[label.Replaces] != "" && dup.Created.After(own.Created)
+	tookOver := own != nil && hasRun && (dup.Past() != nil && !own.Replaces(dup.Container) ||
+		dup.Labels[label.Replaces] != "" && dup.Created.After(own.Created))
 	switch {
 	case task.Unconfirmed && tookOver && dup.allowed && task.PinReason == "": // The task has moved since the backup.
 		return decision{action: promoteDuplicate}

@@ -63,8 +63,8 @@ func restarts(task store.Task, code int) bool {
 // bySignal reports whether an exit code is that of SIGKILL or SIGTERM.
 func bySignal(code int) bool { return code == 137 || code == 143 }
 
-// hasNeverRun reports whether a container is known never to have been started.
-func hasNeverRun(c *view.Container) bool { return c.Inspected() && c.State.StartedAt.IsZero() }
+// hasNeverRun reports whether a container is known never to have been started on its present engine.
+func hasNeverRun(c *view.Container) bool { return c.Inspected() && !c.HasStarted() }
 
 // hasTimedEnd reports whether a container has exited, and the view knows when. After an inspect has failed, the
 // container's status is new but its times may be those of an earlier run.

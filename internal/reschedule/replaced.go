@@ -50,13 +50,14 @@ func (m *mover) engineOf(replaced store.Replaced) *view.Engine {
 }
 
 // clearUp stops a replaced container, takes away its restart policy, and renames it as superseded. It is kept for its
-// logs, files and anonymous volumes, and is removed only if it has none of those.
+// logs, files and anonymous volumes, and is removed only if its replacement lacks none of those.
 func (m *mover) clearUp(ctx context.Context, replaced store.Replaced, e *view.Engine) error {
 	id, grace := replaced.ContainerID, url.Values{}
 	if !replaced.Planned { // It may have been running beside its replacement, which must end quickly.
 		grace.Set("t", "1")
 	}
-	if _, err := stop(ctx, e, id, grace); err != nil {
+	wasRunning, err := stop(ctx, e, id, grace)
+	if err != nil {
 		return err
 	}
 	if err := e.Mirror.Refresh(ctx, id); err != nil {
@@ -66,7 +67,8 @@ func (m *mover) clearUp(ctx context.Context, replaced store.Replaced, e *view.En
 	switch {
 	case c == nil || c.Superseded():
 		return nil
-	case m.isEmpty(ctx, c, replaced):
+	case replaced.Carried == store.CarriedAll && !wasRunning && !slices.ContainsFunc(c.Volumes, engine.IsID),
+		m.isEmpty(ctx, c, replaced):
 		return remove(ctx, e, id)
 	}
 	if _, err := e.Fetch(ctx, post(id, "update", nil).WithJSON(`{"RestartPolicy":{"Name":"no"}}`)); err != nil {
@@ -89,6 +91,9 @@ func (m *mover) isEmpty(ctx context.Context, c *view.Container, replaced store.R
 	}
 	if task, ok := m.store.Tasks.Get(replaced.SwarmID); ok && c.Labels[label.Replaces] == task.ContainerID {
 		return true
+	}
+	if c.State.Ended() { // Its agent has the logs of a run before its last move.
+		return false
 	}
 	changes, err := c.Engine.FetchJSON(ctx, get(c.ID, "changes", nil))
 	return err == nil && len(changes.Array()) == 0 && !slices.ContainsFunc(c.Volumes, engine.IsID)

@@ -8,9 +8,10 @@
 //
 //  1. The replacement is created, but not started. If the move gets no further, a later round removes it.
 //  2. One write to the store points the task at the replacement, and records the original as replaced.
-//  3. If the original's node is healthy, the original is stopped.
+//  3. If the original's node is healthy, the original is stopped, and the replacement gets its files and logs.
 //  4. The replacement is started.
-//  5. As soon as its node answers, the original is stopped and renamed. It keeps its files.
+//  5. As soon as its node answers, the original is removed. If it has anything that the replacement lacks, it is
+//     stopped and renamed instead.
 //
 // A replacement is started only if the original was left running. So a user's stop is recorded before the engine
 // gets it, and any other exit as soon as the primary learns of it. The primary may have missed an exit, so before it
@@ -65,6 +66,13 @@ type Cluster interface {
 	StartReplacement(context.Context, *view.Container) error
 	// OtherLastRuns returns what the other managers know of a task's container, and the names of those that are down.
 	OtherLastRuns(ctx context.Context, task store.Task) (runs []LastRun, down []string, err error)
+	// Carry gives a replacement the files and logs of its original, which has stopped, and reports whether it has. If
+	// there is anything to send, it calls begin first.
+	Carry(ctx context.Context, original, replacement *view.Container, begin func() error) (bool, error)
+	// HandOver has the clients that wait for a container wait for another.
+	HandOver(from, to *view.Container)
+	// ReportExit tells clients of the end of the original's run, whose own events are hidden from them.
+	ReportExit(replacement *view.Container, code int)
 	// ReplacedChanged returns once every container that the store records as replaced is hidden from clients.
 	ReplacedChanged()
 }

@@ -108,6 +108,16 @@ func (k *keyState) isTooEarly(s step) bool {
 
 // run waits until a key is free, calls do as an exclusive step, and returns its error.
 func (r *runner) run(ctx context.Context, key string, do func() error) error {
+	release, err := r.take(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return do()
+}
+
+// take is run for a step that lasts until release is called.
+func (r *runner) take(ctx context.Context, key string) (release func(), err error) {
 	var finish func(error)
 	began := pace.Until(ctx, roundPause, func() bool {
 		r.mu.Lock()
@@ -118,10 +128,9 @@ func (r *runner) run(ctx context.Context, key string, do func() error) error {
 		return finish != nil
 	})
 	if !began {
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	defer finish(nil) // A failure causes no delay: the caller gets the error, and decides whether to try again.
-	return do()
+	return func() { finish(nil) }, nil // A failure causes no delay: the caller decides whether to try again.
 }
 
 // begin marks a step as running until finish is called. The caller holds r.mu.

@@ -3,11 +3,13 @@ package reschedule
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -82,11 +84,34 @@ func (r *Rescheduler) Abandon(ctx context.Context, task store.Task) error {
 	})
 }
 
+// Exclude keeps the rescheduler from a container's task, if it has one, while something else moves the container. The
+// rescheduler may be nil.
+func (r *Rescheduler) Exclude(ctx context.Context, c *view.Container) (release func(), err error) {
+	if r == nil {
+		return nil, raftlog.ErrNotPrimary
+	}
+	task, isTask := r.store.Tasks.ByContainer(c.ID)
+	if !isTask {
+		return func() {}, nil
+	}
+	if release, err = r.runner.take(ctx, task.SwarmID); err != nil {
+		return nil, err
+	}
+	if err := r.checkNotMoved(task); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// ErrMoved marks a change to a container whose task has got another meanwhile.
+var ErrMoved = errors.New("the task has moved")
+
 // checkNotMoved fails if a task has got another container since it was read.
 func (r *Rescheduler) checkNotMoved(read store.Task) error {
 	if now, ok := r.store.Tasks.Get(read.SwarmID); ok && now.ContainerID != read.ContainerID {
-		return fault.Conflict("container %s has just been moved to node %s, and has a new ID: try again",
-			now.Name, r.nodeName(now.NodeID))
+		return fault.Also(fault.Conflict("container %s has just been moved to node %s: try again",
+			now.Name, r.nodeName(now.NodeID)), ErrMoved)
 	}
 	return nil
 }

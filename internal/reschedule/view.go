@@ -56,7 +56,7 @@ func (b *base) predecessors(task store.Task) []store.Replaced {
 	})
 }
 
-// dependentsOf returns the containers that link to c or share its network, and those whose tasks need it in any other
+// dependentsOf returns the containers that link to c or share its namespaces, and those whose tasks need it in any other
 // way.
 func (b *base) dependentsOf(c *view.Container) []*view.Container {
 	own, _ := b.store.Tasks.ByContainer(c.ID)
@@ -64,9 +64,8 @@ func (b *base) dependentsOf(c *view.Container) []*view.Container {
 		if task, _ := b.store.Tasks.ByContainer(other.ID); slices.Contains(task.Needs, own.SwarmID) {
 			return false
 		}
-		shared, _ := strings.CutPrefix(other.Listed("HostConfig.NetworkMode").Str, "container:")
 		links := slices.ContainsFunc(c.LinkNames, func(name string) bool { return strings.HasPrefix(name, other.Name+"/") })
-		return other.Superseded() || shared != c.ID && shared != c.Name && !links
+		return other.Superseded() || !slices.Contains(other.Shares, c.ID) && !links
 	})
 }
 
@@ -90,8 +89,15 @@ func (b *base) isOutdated(task store.Task, c *view.Container) bool {
 
 // withContainer returns a task whose container is c from now on.
 func (b *base) withContainer(task store.Task, c *view.Container) store.Task {
-	task.ContainerID, task.Installation, task.Since, task.Unguarded = c.ID, installationOf(c.Engine), time.Time{}, false
-	return b.observed(task, c)
+	task.Since = time.Time{}
+	return b.observed(WithContainer(task, c), c)
+}
+
+// WithContainer returns a task whose container has moved, and is c from now on.
+func WithContainer(task store.Task, c *view.Container) store.Task {
+	task.ContainerID, task.Alias, task.NodeID = c.ID, c.Alias, c.Engine.ID
+	task.Installation, task.Unguarded = installationOf(c.Engine), false
+	return task
 }
 
 // pinReason says why a container cannot leave its node, or returns "" if it can.

@@ -8,7 +8,7 @@ import (
 )
 
 // Home says where a volume or a network lives, so that it is not made anew
-// while its node is away. Putting one with no Nodes, Request or Move deletes the
+// while its node is away. A container has one only while it moves, under its engine's ID. Putting one with no Nodes, Request or Move deletes the
 // record. Its slice and its Move are shared: replace them, never edit them.
 type Home struct {
 	Kind string `json:"kind"`
@@ -25,27 +25,38 @@ type Home struct {
 	ID      string    `json:"id,omitempty"`
 	Created time.Time `json:"created,omitzero"`
 
-	// Move is set from before a volume's copy is made until only one of the two is left.
+	// Move is set from before a copy is made until only one of the two is left.
 	Move *Move `json:"move,omitempty"`
+
+	// Fixed is set for a volume that a client has put on its node by name.
+	Fixed bool `json:"fixed,omitempty" format:"2"`
+	// Constraints and Whitelists are the hard ones of the containers that have had a volume writable.
+	Constraints []string `json:"constraints,omitempty" format:"2"`
+	Whitelists  []string `json:"whitelists,omitempty" format:"2"`
 }
 
-// Move is the move of a volume from one node to another.
+// ContainerKind is the Kind of a container's Home.
+const ContainerKind = "container"
+
+// Move is the move of a volume or a container from one node to another. Those that move together share its ID.
 type Move struct {
-	// ID is in a label of the copy, and in the names of the containers that carry it.
+	// ID is in a label of the copy.
 	ID string `json:"id"`
 	// From and To are the IDs of the nodes.
 	From string `json:"from"`
 	To   string `json:"to"`
-	// Digest is the digest of the files. It is set once both nodes are known to have the same.
+	// Digest is set once both nodes are known to have the same. It shows whether the original has changed since.
 	Digest string `json:"digest,omitempty"`
 	// Unconfirmed is set if its commit may be among the writes that a restore or a recovery lost.
 	Unconfirmed bool `json:"doubted,omitempty"`
+	// RestartPolicy is that of a container, encoded, if the original has to do without it meanwhile.
+	RestartPolicy string `json:"restartPolicy,omitempty" format:"2"`
 }
 
-// Committed reports whether the volume's name means the copy, and no longer the source.
+// Committed reports whether the name means the copy, and no longer the source.
 func (m *Move) Committed() bool { return m != nil && m.Digest != "" }
 
-// HiddenOn returns the ID of the node whose volume is hidden from clients: the target's before the commit, and the
+// HiddenOn returns the ID of the node whose one is hidden from clients: the target's before the commit, and the
 // source's after it. It is empty for a Move that is nil or unconfirmed.
 func (m *Move) HiddenOn() string {
 	switch {
@@ -76,6 +87,32 @@ func (t HomeTable) All(kind string) (homes []Home) {
 // Put replaces a record.
 func (t HomeTable) Put(ctx context.Context, home Home) error {
 	return t.commit(ctx, "record "+home.Kind+" "+home.Name, command{PutHome: &home})
+}
+
+// HomesChange is one atomic change to several records. Its tasks are those whose containers it moves.
+type HomesChange struct {
+	Homes []Home `json:"homes"`
+	Tasks []Task `json:"tasks,omitempty"`
+}
+
+// Change makes all of a change, or none of it. It needs format 2.
+func (t HomeTable) Change(ctx context.Context, change HomesChange) error {
+	return t.commit(ctx, "record the move", command{PutHomes: &change})
+}
+
+// Moves returns the records that have a Move, by its ID.
+func (t HomeTable) Moves() map[string][]Home {
+	moves := map[string][]Home{}
+	t.read(func(st state) {
+		for _, homes := range st.Homes {
+			for _, home := range homes {
+				if home.Move != nil {
+					moves[home.Move.ID] = append(moves[home.Move.ID], home)
+				}
+			}
+		}
+	})
+	return moves
 }
 
 // unrecordedKind is the kind of the records that Unrecorded returns. Their names are the other kinds.

@@ -15,7 +15,8 @@ type state struct {
 	Format      *int         `json:"format" format:"2"`
 	Restoration *Restoration `json:"restoration" format:"2"`
 
-	HostPaths *hostPathRows `json:"hostPaths" format:"2"`
+	HostPaths   *hostPathRows `json:"hostPaths" format:"2"`
+	PassportKey *string       `json:"passportKey" format:"2"`
 
 	Nodes     *nodeRows           `json:"nodes"`
 	Tags      *tagRows            `json:"tags"`
@@ -32,7 +33,7 @@ type state struct {
 
 func newState() state {
 	return state{
-		Format: new(1), Restoration: &Restoration{}, HostPaths: &hostPathRows{},
+		Format: new(1), Restoration: &Restoration{}, HostPaths: &hostPathRows{}, PassportKey: new(""),
 		Nodes: newNodeRows(), Tags: newTagRows(), Homes: homeRows{}, Builders: map[string]string{},
 		Managers: map[string]string{}, Settings: map[string]Settings{}, Removed: map[string]bool{}, Tasks: newTaskRows(),
 		Seniority: map[string]int{}, Fabric: &Fabric{}, Access: &accessRows{Grants: map[string]Grant{}},
@@ -78,6 +79,8 @@ type command struct {
 	PutRotation  *string      `json:"putRotation,omitempty"`
 	PutHostPath  *HostPath    `json:"putHostPath,omitempty" format:"2"`
 
+	PutPassportKey *string              `json:"putPassportKey,omitempty" format:"2"`
+	PutHomes       *HomesChange         `json:"putHomes,omitempty" format:"2"`
 	ForgetBuilders *[]string            `json:"forgetBuilders,omitempty" format:"2"` // by client
 	AddSuccession  *identity.Succession `json:"addSuccession,omitempty" format:"2"`
 }
@@ -106,6 +109,15 @@ func (s state) apply(cmd command) error {
 		s.Tags.put(*cmd.PutTag)
 	case cmd.PutHome != nil:
 		s.Homes.put(*cmd.PutHome)
+	case cmd.PutHomes != nil:
+		for _, home := range cmd.PutHomes.Homes {
+			s.Homes.put(home)
+		}
+		for _, task := range cmd.PutHomes.Tasks {
+			s.Tasks.put(task)
+		}
+	case cmd.PutPassportKey != nil:
+		*s.PassportKey = cmp.Or(*s.PassportKey, *cmd.PutPassportKey)
 	case cmd.PutBuilder != nil:
 		s.Builders[cmd.PutBuilder.Client] = cmd.PutBuilder.NodeID
 	case cmd.ForgetBuilders != nil:

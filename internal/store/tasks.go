@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -44,7 +45,12 @@ type Task struct {
 	Unconfirmed bool `json:"doubted,omitempty" format:"2"`
 	// Unguarded is set if it is fenced, and nothing on its host was last known to be able to kill it.
 	Unguarded bool `json:"unguarded,omitempty" format:"2"`
+	// Alias is the ID by which clients know its container, if that is not the engine's.
+	Alias string `json:"alias,omitempty" format:"2"`
 }
+
+// PublicID returns the ID by which clients know the task's container.
+func (t Task) PublicID() string { return cmp.Or(t.Alias, t.ContainerID) }
 
 // Replaced is a container that has been replaced, and has yet to be cleaned up.
 type Replaced struct {
@@ -55,7 +61,18 @@ type Replaced struct {
 	// Planned is set if its node was well when it was replaced. It is then stopped before
 	// its replacement starts.
 	Planned bool `json:"planned,omitempty"`
+	// Carried says how much of its files and logs its replacement has.
+	Carried Carried `json:"carried,omitempty" format:"2"`
 }
+
+// Carried is empty if nothing has been carried.
+type Carried string
+
+// The stages of carrying.
+const (
+	CarriedPart Carried = "part"
+	CarriedAll  Carried = "all"
+)
 
 // TaskChange is one atomic change to tasks and replaced containers. Any of its fields may be set.
 type TaskChange struct {
@@ -121,7 +138,7 @@ func (t TaskTable) KeepsHistory() bool { return t.Format() >= 2 }
 func (t TaskTable) Change(ctx context.Context, change TaskChange) error {
 	if change.Put != nil && !t.KeepsHistory() {
 		task := *change.Put
-		task.Since, task.Installation, task.Unconfirmed, task.Unguarded = time.Time{}, "", false, false
+		task.Since, task.Installation, task.Unconfirmed, task.Unguarded, task.Alias = time.Time{}, "", false, false, ""
 		change.Put = &task
 	}
 	return t.commit(ctx, "record what to reschedule", command{ChangeTasks: &change})

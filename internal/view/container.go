@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -21,10 +21,16 @@ import (
 // replaces it.
 type Container struct {
 	Engine *Engine `json:"-"`
-	ID     string
-	Name   string
+	// ID is the one that its engine knows. Alias, if set, is the one that clients know it by.
+	ID    string
+	Alias string `json:",omitzero"`
+	// Passport is nil unless a manager has signed one for it.
+	Passport *passport.Passport `json:",omitzero"`
+	Name     string
 	// LinkNames are the further names, such as "web/db", that --link gives it.
 	LinkNames []string `json:",omitzero"`
+	// Shares has the engine's IDs of the containers whose namespaces it joins.
+	Shares    []string `json:",omitzero"`
 	ImageID   string
 	LogDriver string
 	// Image is the reference that it was made from.
@@ -51,8 +57,8 @@ type Container struct {
 
 // newContainer joins a list entry with its details. If there are none, as when the inspect hung, the container keeps
 // its last known details, and the next listing inspects it again.
-func (m *Mirror) newContainer(summary gjson.Result, inspected *engine.ContainerDetails, readAt tick) *Container {
-	status := m.status.Load()
+func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDetails, readAt tick) *Container {
+	status, summary := m.status.Load(), listed
 	c := &Container{
 		Engine:  m.node,
 		ID:      strings.Clone(summary.Get("Id").Str),
@@ -67,27 +73,34 @@ func (m *Mirror) newContainer(summary gjson.Result, inspected *engine.ContainerD
 		}
 	}
 	c.readUses(summary)
+	m.identify(c)
+	askedImage := c.Labels[label.Image]
+	if past := c.Past(); past != nil {
+		summary = present.PastSummary(summary, past)
+		delete(c.Labels, label.Image)
+	}
+	defer c.restorePast(status)
 	c.Labels[label.Node] = status.Name
 	if c.Labels[label.ComposeProject] != "" && c.Superseded() {
 		// Otherwise Compose would count it as a replica, and might keep it in place of its replacement.
 		c.Labels[label.ComposeOneOff] = "True"
 	}
-	c.Summary = m.networkIDs.Replace(present.Summary(summary, c.Labels, status.IP))
+	c.Summary = m.IDs.Replace(present.Summary(summary, c.Labels, status.IP))
 
 	if inspected == nil {
 		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
 		if was := m.Container(c.ID); was != nil {
 			c.Created, c.State, c.Limits, c.HostPorts = was.Created, was.State, was.Limits, was.HostPorts
-			c.Image, c.GPUs, c.RunStamp = was.Image, was.GPUs, was.RunStamp
+			c.Image, c.GPUs, c.RunStamp, c.Shares = was.Image, was.GPUs, was.RunStamp, was.Shares
 		}
 		c.State.Status = intern(summary.Get("State").Str)
 		return c
 	}
-	c.checksum, c.readAt, c.inspectedAt = checksum(status, summary), readAt, time.Now()
+	c.checksum, c.readAt, c.inspectedAt = m.checksum(listed), readAt, time.Now()
 	c.Created = status.ourTime(inspected.Created)
-	c.Image = intern(cmp.Or(c.Labels[label.Image], inspected.Config.Image))
+	c.Image = intern(cmp.Or(askedImage, inspected.Config.Image))
 	host := &inspected.HostConfig
-	c.Limits, c.LogDriver = host.Limits, intern(host.LogConfig.Type)
+	c.Limits, c.LogDriver, c.Shares = host.Limits, intern(host.LogConfig.Type), inspected.Shares()
 	c.GPUs = engine.GPUsUsed(host.DeviceRequests, host.Devices, host.Runtime, inspected.Config.Env)
 	c.State = engine.ContainerState{
 		Restarts:   inspected.RestartsWithEngine(),
@@ -129,17 +142,6 @@ func (c *Container) readUses(summary gjson.Result) {
 // If not, they are the last known ones, or zero.
 func (c *Container) Inspected() bool { return c.checksum != 0 }
 
-// HasIDPrefix reports whether the container's ID or its Swarm ID begins with prefix.
-func (c *Container) HasIDPrefix(prefix string) bool {
-	return strings.HasPrefix(c.ID, prefix) || strings.HasPrefix(c.Labels[label.SwarmID], prefix)
-}
-
-// SupersededName returns what a container is called once another has taken its place.
-func SupersededName(name, id string) string { return fmt.Sprintf("%s-superseded-%.12s", name, id) }
-
-// Superseded reports whether the container is kept only for its logs and files.
-func (c *Container) Superseded() bool { return strings.HasSuffix(c.Name, SupersededName("", c.ID)) }
-
 // Listed returns a field of the container's list entry by its path.
 func (c *Container) Listed(path string) gjson.Result { return gjson.Get(c.Summary, path) }
 
@@ -158,7 +160,12 @@ func (c *Container) AppendSummary(dst []byte, how Presentation) []byte {
 	if c.Engine.Healthy() {
 		status = c.State.Describe(how.Now)
 	}
-	dst = append(dst, c.Summary[:len(c.Summary)-len("}")]...)
+	summary := c.Summary
+	if len(c.Shares) > 0 { // The other container may have been read after this one.
+		summary = c.Engine.Mirror.IDs.Replace(summary)
+	}
+	dst = append(append(append(dst, `{"Id":"`...), c.PublicID()...), `",`...)
+	dst = append(dst, summary[len("{"):len(summary)-len("}")]...)
 	dst = append(dst, `,"Names":[`...)
 	if node := c.Engine.Name(); how.NodeNames && node != "" {
 		dst = append(gjson.AppendJSONString(dst, "/"+node+"/"+c.Name), ',')
@@ -182,15 +189,31 @@ func (c *Container) PresentInspect(answer gjson.Result, how Presentation) (strin
 	node := present.Node{
 		ID: e.ID, IP: s.IP.String(), Addr: s.Addr, Name: s.Name, Cpus: s.CPUs, Memory: s.Memory, Labels: s.Labels,
 	}
-	return e.Mirror.networkIDs.Replace(present.Inspect(answer, c.Labels, how.ImageID(c), node)), nil
+	return present.Inspect(c.AsAsked(answer), c.Labels, how.ImageID(c), node), nil
 }
 
-var checksumSeed = maphash.MakeSeed()
+// AsAsked returns the engine's answer to an inspect of the container as if nothing had ever moved.
+func (c *Container) AsAsked(answer gjson.Result) gjson.Result {
+	if past := c.Past(); past != nil {
+		answer = present.PastInspect(answer, past)
+	}
+	answer.Raw = c.Engine.Mirror.IDs.Replace(answer.Raw)
+	return answer
+}
 
-// checksum changes when a list entry changes, or the node's name or IP that it is presented with. It ignores the age
-// in the Status field, and the order within arrays, which engines shuffle.
-func checksum(status *Status, summary gjson.Result) uint64 {
+var (
+	checksumSeed = maphash.MakeSeed()
+	passportPath = "Labels." + gjson.Escape(label.Passport)
+)
+
+// checksum changes when a list entry changes, or what it is read with: the node's name or IP, or the key for passports.
+// It ignores the age in the Status field, and the order within arrays, which engines shuffle.
+func (m *Mirror) checksum(summary gjson.Result) uint64 {
+	status := m.status.Load()
 	sum := maphash.String(checksumSeed, status.Name) + maphash.Comparable(checksumSeed, status.IP)
+	if summary.Get(passportPath).Exists() {
+		sum += maphash.Comparable(checksumSeed, m.pool.passportKey())
+	}
 	for key, value := range summary.ForEach {
 		switch {
 		case key.Str == "Status":

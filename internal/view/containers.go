@@ -140,13 +140,14 @@ func (m *Mirror) relist(ctx context.Context, inspectAll bool) (err error) {
 	var changed []string
 	var unchanged []*Container
 	for id, summary := range listed {
-		if was := known[id]; inspectAll || was == nil || was.checksum != checksum(m.status.Load(), summary) {
+		if was := known[id]; inspectAll || was == nil || was.checksum != m.checksum(summary) {
 			changed = append(changed, id)
 		} else {
 			unchanged = append(unchanged, was)
 		}
 	}
 	changed = append(changed, longestUnread(unchanged)...)
+	oldestFirst(changed, listed)
 	inspected, err := m.inspectEach(ctx, changed, m.pool.listingWidth(len(changed)), inspectTimeout)
 	if err != nil {
 		return err
@@ -160,6 +161,15 @@ func (m *Mirror) relist(ctx context.Context, inspectAll bool) (err error) {
 		}
 	}
 	return nil
+}
+
+// oldestFirst sorts IDs by when their containers were made, so that of two with one passport the first is believed.
+func oldestFirst(ids []string, listed map[string]gjson.Result) {
+	created := make(map[string]int64, len(ids))
+	for _, id := range ids {
+		created[id] = listed[id].Get("Created").Int()
+	}
+	slices.SortFunc(ids, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
 }
 
 // longestUnread picks the containers that a listing inspects although they look unchanged, in case the event of a

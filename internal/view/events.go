@@ -36,7 +36,7 @@ const (
 // Event is something that happened on an engine.
 type Event struct {
 	events.Message
-	// Raw is the event as the engine sent it.
+	// Raw is the event as the engine sent it. Both have the engine's own IDs.
 	Raw string
 	// Received is when it arrived, on our clock.
 	Received time.Time
@@ -60,7 +60,7 @@ func (s *session) readEvents(ctx context.Context) error {
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(make([]byte, 0, usualEventSize), maxEventSize)
 	for lines.Scan() {
-		event := &Event{Raw: s.mirror.networkIDs.Replace(lines.Text()), Received: time.Now(), arrival: s.mirror.now()}
+		event := &Event{Raw: lines.Text(), Received: time.Now(), arrival: s.mirror.now()}
 		err := rawjson.Decode([]byte(event.Raw), &event.Message)
 		if err != nil && !rawjson.Valid(lines.Bytes()) {
 			return fmt.Errorf("event stream: %w", cmp.Or(lines.Err(), err))

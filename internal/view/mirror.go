@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,13 +21,16 @@ import (
 // A Mirror is the manager's copy of an engine's containers, images, volumes and networks. Its getters do no I/O.
 // Its Refresh methods read the engine again, and return once the mirror shows all that was done before the call.
 type Mirror struct {
+	// IDs has the IDs of what has moved here.
+	IDs present.IDs
+
 	*core
 	node *Engine // only for the Engine field of the objects that the mirror reads
 
 	images        *collection[*Image]
 	resources     map[engine.Kind]*collection[*Resource]
 	swarmNetworks atomic.Pointer[[]*Resource] // those that swarm mode makes for itself, which resources leaves out
-	networkIDs    present.NetworkIDs
+	bearers       sync.Map                    // the ID of the container that has each copy's passport
 	feed          *feed
 	wasRead       atomic.Bool
 	behind        chan struct{} // signalled when a read has failed, to list again soon

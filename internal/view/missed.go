@@ -234,7 +234,7 @@ func (f *feed) createdAt(id string) time.Time {
 func (f *feed) madeUpEvent(id string, action events.Action, d discrepancy) *Event {
 	var attributes map[string]string
 	if d.last != nil {
-		attributes = merged(maps.Clone(d.last.Labels), map[string]string{"name": d.last.Name, "image": d.last.Image})
+		attributes = d.last.attributes()
 	} else {
 		attributes = merged(maps.Clone(d.event.Actor.Attributes), map[string]string{"name": d.told.name})
 	}
@@ -250,6 +250,22 @@ func (f *feed) madeUpEvent(id string, action events.Action, d discrepancy) *Even
 	if now.Before(f.since) {
 		now = f.since
 	}
+	return newEvent(id, action, attributes, now)
+}
+
+// Died makes up the event that tells of the end of a run, for a container that takes over from one that was running.
+func (c *Container) Died(exitCode int) *Event {
+	attributes := c.attributes()
+	attributes["exitCode"] = strconv.Itoa(exitCode)
+	return newEvent(c.ID, events.ActionDie, attributes, c.Engine.Status().theirNow())
+}
+
+// attributes returns those that each event of the container has.
+func (c *Container) attributes() map[string]string {
+	return merged(maps.Clone(c.Labels), map[string]string{"name": c.Name, "image": c.Image})
+}
+
+func newEvent(id string, action events.Action, attributes map[string]string, now time.Time) *Event {
 	event := &Event{Received: time.Now(), MadeUp: true, Message: events.Message{
 		Type: events.ContainerEventType, Action: action, Actor: events.Actor{ID: id, Attributes: attributes},
 		Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano(),

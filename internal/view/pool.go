@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
 )
 
 const (
@@ -42,6 +43,8 @@ type Policy struct {
 	// Electing, if set, reports whether the engines' swarm has no leader. A call that an engine forwards to the swarm
 	// would then block that engine.
 	Electing func() bool
+	// PassportKey, if set, returns the key with which managers sign their containers' passports.
+	PassportKey func() string
 }
 
 // Pool holds what a cluster's engines share: their connections, and the schedule on which they are read.
@@ -66,6 +69,13 @@ func NewPool(policy Policy) *Pool {
 func idleLimit(engines, openFiles int) int {
 	const forBusy, least = 1024, 64
 	return max(min(engines+forBusy, openFiles*4/5-engines), least)
+}
+
+func (p *Pool) passportKey() passport.Key {
+	if p.policy.PassportKey == nil {
+		return ""
+	}
+	return passport.Key(p.policy.PassportKey())
 }
 
 // Close ends the idle and the hijacked connections. No call's context covers those.

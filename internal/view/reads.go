@@ -92,6 +92,7 @@ func (m *Mirror) apply(by *read, id string, is *Container) {
 	} else {
 		m.containers[is.ID] = is
 	}
+	m.noteIdentity(was, is)
 	m.counts.add(was, -1)
 	m.counts.add(is, +1)
 	m.noteChange()

@@ -12,7 +12,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -78,11 +77,15 @@ func (m *Mirror) listResources(ctx context.Context, kind engine.Kind, was []*Res
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.LocalID, b.LocalID))
 	})
 	if kind == engine.Network {
-		aliases := make([]present.Alias, len(is))
-		for i, r := range is {
-			aliases[i] = present.Alias{Local: r.LocalID, Public: r.ID}
+		for _, r := range is {
+			delete(known, r.Summary)
+			m.IDs.Set(r.LocalID, r.ID)
 		}
-		m.networkIDs.Update(aliases)
+		for _, r := range known {
+			if !slices.ContainsFunc(is, func(other *Resource) bool { return other.LocalID == r.LocalID }) {
+				m.IDs.Forget(r.LocalID)
+			}
+		}
 		m.swarmNetworks.Store(&swarmNetworks)
 	}
 	return is, nil

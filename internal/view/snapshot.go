@@ -44,10 +44,12 @@ func merged[K comparable, V any](into, from map[K]V) map[K]V {
 	return into
 }
 
+func isObject(text string) bool { return strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") }
+
 // isWhole checks the properties of a decoded snapshot that the rest of the package assumes.
 func (s Snapshot) isWhole() bool {
 	for id, c := range s.Containers {
-		if c != nil && (c.ID != id || !engine.IsID(id) || !strings.HasSuffix(c.Summary, "}")) {
+		if c != nil && (c.ID != id || !engine.IsID(id) || !isObject(c.Summary) || !engine.IsID(c.PublicID())) {
 			return false
 		}
 	}

@@ -48,8 +48,10 @@ func (p Platform) Runs(want Platform) bool {
 // affinities. It must not change while it is on a Node: remove it and add
 // another.
 type Container struct {
-	ID        string // empty while the create is in flight
-	Name      string // without a leading slash
+	ID   string // empty while the create is in flight
+	Name string // without a leading slash
+	// Alias, if set, is another name or ID by which affinities know it.
+	Alias     string
 	Labels    map[string]string
 	Resources Resources
 	Ports     []Port
@@ -71,7 +73,9 @@ type Container struct {
 // Add records that c is on the node, whether or not it fits.
 func (n *Node) Add(c *Container) {
 	n.ids = n.ids.with(c.ID)
-	n.names = n.names.with(c.Name)
+	if n.names = n.names.with(c.Name); c.Alias != "" {
+		n.names = n.names.with(c.Alias)
+	}
 	if c.Superseded {
 		n.superseded++
 	}
@@ -98,7 +102,9 @@ func (n *Node) Add(c *Container) {
 // Remove undoes one earlier Add of c.
 func (n *Node) Remove(c *Container) {
 	n.ids = n.ids.without(c.ID)
-	n.names = n.names.without(c.Name)
+	if n.names = n.names.without(c.Name); c.Alias != "" {
+		n.names = n.names.without(c.Alias)
+	}
 	if c.Superseded {
 		n.superseded--
 	}

@@ -18,9 +18,9 @@ import (
 type Metrics struct {
 	handler http.Handler
 
-	requests, refusals, transfers, reschedules *prometheus.CounterVec
-	requestTime, schedulingTime                *prometheus.HistogramVec
-	transferred                                prometheus.Counter
+	requests, refusals, transfers, reschedules, moves *prometheus.CounterVec
+	requestTime, schedulingTime                       *prometheus.HistogramVec
+	transferred, moved                                prometheus.Counter
 }
 
 // New returns the metrics of a manager. It calls state at each scrape.
@@ -49,10 +49,13 @@ func New(state func() State) *Metrics {
 		transfers:   counter("shoal_image_transfers_total", "Attempts to copy an image between nodes.", "result"),
 		transferred: counter("shoal_image_transfer_bytes_total", "Bytes read for those copies.").WithLabelValues(),
 		reschedules: counter("shoal_reschedules_total", "Attempts to replace a container on another node.", "result"),
+		moves:       counter("shoal_moves_total", "Attempts to move containers and volumes.", "result"),
+		moved:       counter("shoal_move_bytes_total", "Bytes that agents have sent for those.").WithLabelValues(),
 	}
 	for _, result := range []string{succeeded, failed} { // start at zero, or an alert would miss the first event
 		m.transfers.WithLabelValues(result)
 		m.reschedules.WithLabelValues(result)
+		m.moves.WithLabelValues(result)
 	}
 	return m
 }
@@ -79,6 +82,12 @@ func (m *Metrics) TransferredBytes(n int) { m.transferred.Add(float64(n)) }
 
 // Rescheduled counts an attempt to replace a container.
 func (m *Metrics) Rescheduled(err error) { m.reschedules.WithLabelValues(resultOf(err)).Inc() }
+
+// Moved counts an attempt to move containers or volumes.
+func (m *Metrics) Moved(bytes int64, err error) {
+	m.moves.WithLabelValues(resultOf(err)).Inc()
+	m.moved.Add(float64(bytes))
+}
 
 const succeeded, failed = "succeeded", "failed"
 

@@ -30,6 +30,11 @@ func (current stateCollector) Collect(out chan<- prometheus.Metric) {
 	g.set("shoal_waiting_creates", "Creates that wait for room.", float64(len(state.Waiting)))
 	g.set("shoal_held_containers", "Containers that should move and have not, or could not.", float64(len(state.Held)))
 	g.nodes(state.Nodes)
+	moves := map[string]float64{string(report.Copying): 0, string(report.ClearingUp): 0}
+	for _, move := range state.Moves {
+		moves[string(move.Stage)]++
+	}
+	g.setEach("shoal_moves_under_way", "Moves of containers and volumes. Only the primary knows which are copying.", "stage", moves)
 
 	managers := map[string]float64{"primary": 0, "replica": 0, "joining": 0, "unreachable": 0}
 	for _, m := range state.Managers {

@@ -16,6 +16,8 @@ type Explanation struct {
 	// Reason says in a sentence what decided between the winner and the next best.
 	Reason string `json:"reason,omitempty"`
 
+	// Moves has what would move to the winner first.
+	Moves []Moving `json:"moves,omitempty"`
 	// Recorded is set for the decision that placed the container, and not for a dry run.
 	Recorded  bool      `json:"recorded"`
 	DecidedAt time.Time `json:"decidedAt"`

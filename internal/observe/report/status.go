@@ -8,7 +8,30 @@ type Status struct {
 	Nodes    []Node    `json:"nodes"`
 	Held     []Held    `json:"held"`
 	Waiting  []Waiter  `json:"waiting"`
+	Moves    []Moving  `json:"moves"`
 }
+
+// Moving is a move of containers and volumes that must be on one node.
+type Moving struct {
+	// Things has an entry such as "volume data" for each.
+	Things []string `json:"things"`
+	From   string   `json:"from"`
+	To     string   `json:"to"`
+	// Stage is empty for a move that is only planned.
+	Stage Stage `json:"stage,omitempty"`
+	// Bytes is how many there are to copy, without images. It is zero while a move is cleared up.
+	Bytes  int64 `json:"bytes"`
+	Copied int64 `json:"copied,omitempty"`
+}
+
+// Stage says how far a move has come.
+type Stage string
+
+// A move that is clearing up removes the originals, or the copies if it was interrupted.
+const (
+	Copying    Stage = "copying"
+	ClearingUp Stage = "clearing"
+)
 
 // Manager is one of a cluster's managers.
 type Manager struct {

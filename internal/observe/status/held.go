@@ -46,7 +46,7 @@ func (r *Reporter) isDrained(e *view.Engine) bool {
 func (r *Reporter) withoutTask() map[*view.Container]string {
 	reasons := map[*view.Container]string{}
 	note := func(c *view.Container, reason string) {
-		if _, isTask := r.Store.Tasks.ByContainer(c.ID); !isTask && !c.Superseded() && !r.Store.Tasks.IsReplaced(c.ID) {
+		if _, isTask := r.Store.Tasks.ByContainer(c.ID); !isTask && !c.Superseded() && !r.Mover.Hidden.Hides(c) {
 			reasons[c] = reason
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
@@ -39,6 +40,7 @@ type Reporter struct {
 	Engines    *view.Roster
 	Containers *lookup.Containers
 	Ledger     *ledger.Ledger
+	Mover      *move.Mover
 	Leadership *leadership.Leadership
 	Fabric     *fabric.Fabric // nil without overlay networks
 	// Rescheduler returns nil unless this manager is the primary.
@@ -89,6 +91,7 @@ func (r *Reporter) Nodes() []Node {
 // Status returns the state of the cluster, with the nodes in the order of their names.
 func (r *Reporter) Status() report.Status {
 	status := report.Status{Managers: []report.Manager{}, Nodes: []report.Node{}, Held: r.Held(), Waiting: r.Waiting()}
+	status.Moves = r.Mover.Report()
 	for _, m := range r.Leadership.Managers() {
 		status.Managers = append(status.Managers,
 			report.Manager{ID: m.ID, Name: m.Name, Addr: m.Addr, Role: m.Role(), Unreachable: m.Silent})
@@ -152,8 +155,8 @@ func (r *Reporter) searchNode(e *view.Engine, text string) (found []report.Conta
 	text = strings.ToLower(text)
 	has := func(field string) bool { return strings.Contains(strings.ToLower(field), text) }
 	for _, c := range e.Mirror.Containers() {
-		matches := has(c.Name) || has(c.Image) || has(c.Labels[label.ComposeProject]) || strings.HasPrefix(c.ID, text)
-		if matches && !r.Store.Tasks.IsReplaced(c.ID) {
+		matches := has(c.Name) || has(c.Image) || has(c.Labels[label.ComposeProject]) || strings.HasPrefix(c.PublicID(), text)
+		if matches && !r.Mover.Hidden.Hides(c) {
 			found = append(found, r.describeContainer(c))
 		}
 	}
@@ -179,7 +182,7 @@ func (r *Reporter) describeContainer(c *view.Container) report.Container {
 		gpus = r.Ledger.Usage(c.Engine.ID).GPUs
 	}
 	return report.Container{
-		ID: c.ID, Name: c.Name, NodeID: c.Engine.ID, Node: c.Engine.Name(),
+		ID: c.PublicID(), Name: c.Name, NodeID: c.Engine.ID, Node: c.Engine.Name(),
 		Image: c.Image, Project: c.Labels[label.ComposeProject], State: c.State.Status, Created: c.Created,
 		CPUs: inCPUs(reserved.Resources), Memory: reserved.Resources.Memory, GPUs: gpus, Released: reserved.Released,
 	}

@@ -59,6 +59,9 @@ func (l *Ledger) drop(c *Claim) {
 	if c.reservation != nil {
 		c.account.edit().Remove(c.reservation)
 	}
+	if c.account.restarts[c.owner] == c {
+		delete(c.account.restarts, c.owner)
+	}
 	if i := slices.Index(c.account.starts, c); i >= 0 {
 		c.account.starts = slices.Delete(c.account.starts, i, i+1)
 	}
@@ -98,7 +101,7 @@ func (l *Ledger) Recheck(term context.Context, c *Claim) bool {
 	}
 	a.edit().Remove(c.reservation)
 	defer a.edit().Add(c.reservation)
-	return hasRoom(a.node, c.reservation)
+	return HasRoom(a.node, c.reservation)
 }
 
 // AdmitLate gives a late container its reservation, or fails if there is no room for it.
@@ -112,7 +115,7 @@ func (l *Ledger) AdmitLate(c Ref) error {
 	}
 	reservation := *a.reservations[c.ID]
 	reservation.Released = false
-	if !hasRoom(a.node, &reservation) {
+	if !HasRoom(a.node, &reservation) {
 		return fault.Conflict("container %s reached node %s after its room there had gone to another: "+
 			"wait for room, or remove it and create it again", c.Name, a.node.Name)
 	}
@@ -142,6 +145,29 @@ func (l *Ledger) ClaimGrowth(c Ref, want node.Resources) (*Claim, error) {
 		return nil, fault.Unavailable(refusal, a.node.Name, "CPUs", human.CPUs(growth.NanoCPUs), human.CPUs(free))
 	}
 	return l.open(&Claim{account: a, reservation: &node.Container{Resources: growth}}), nil
+}
+
+// ClaimRoom claims the CPUs, memory and ports that a container has released, so that it can run again. It reports
+// false if others have taken some of those, or one of its GPUs. The claim is nil if there is nothing to claim.
+func (l *Ledger) ClaimRoom(c Ref) (_ *Claim, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a, has, err := l.find(c)
+	if err != nil || !has.Released || a.isStarting(c.ID) {
+		return nil, true
+	}
+	if !HasRoom(a.node, has) {
+		return nil, false
+	}
+	if has.Resources == (node.Resources{}) && len(has.Ports) == 0 {
+		return nil, true
+	}
+	a.restarts[c.ID] = l.open(&Claim{account: a, owner: c.ID, reservation: &node.Container{Resources: has.Resources, Ports: has.Ports}})
+	return a.restarts[c.ID], true
+}
+
+func (a *account) isStarting(id string) bool {
+	return a.restarts[id] != nil || slices.ContainsFunc(a.starts, func(start *Claim) bool { return start.owner == id })
 }
 
 // ClaimGPUs claims a container's GPUs so that it can run again. It fails if another container has

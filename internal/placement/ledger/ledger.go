@@ -61,6 +61,8 @@ type account struct {
 	reservations map[string]*node.Container // by container ID
 	// starts has the claims on the GPUs of containers that are being started.
 	starts []*Claim
+	// restarts has the claims on the other room of those that have run before, by container ID.
+	restarts map[string]*Claim
 
 	// placedIn is the last term in which this manager placed a container here.
 	placedIn context.Context
@@ -114,7 +116,7 @@ func (l *Ledger) account(nodeID string) *account {
 	if a == nil {
 		a = &account{
 			node: &node.Node{ID: nodeID}, fleet: &l.fleet,
-			reservations: map[string]*node.Container{}, late: map[string]bool{},
+			reservations: map[string]*node.Container{}, late: map[string]bool{}, restarts: map[string]*Claim{},
 		}
 		l.accounts[nodeID] = a
 		l.fleet.Add(a.node)
@@ -220,7 +222,7 @@ func (l *Ledger) SetContainer(nodeID string, c Container) {
 	} else if before == nil {
 		a.unclaimed++
 		// This may be an earlier primary's create, which reached the engine after this one gave the room away.
-		if a.placedIn != nil && a.placedIn.Err() == nil && c.Managed && !hasRoom(a.node, is) {
+		if a.placedIn != nil && a.placedIn.Err() == nil && c.Managed && !HasRoom(a.node, is) {
 			a.late[is.ID] = true
 		}
 	}
@@ -231,6 +233,9 @@ func (l *Ledger) SetContainer(nodeID string, c Container) {
 	}
 	if c.Partial && before != nil {
 		is.Resources, is.Ports, is.GPUs = before.Resources, before.Ports, before.GPUs
+	}
+	if claim := a.restarts[is.ID]; claim != nil && !is.Released {
+		l.drop(claim)
 	}
 	a.reserve(is.ID, is)
 	l.queue.Changed(a.node)
@@ -309,8 +314,8 @@ func (l *Ledger) Clone() *Ledger {
 	return clone
 }
 
-// hasRoom reports whether n could take c besides all that it has.
-func hasRoom(n *node.Node, c *node.Container) bool {
+// HasRoom reports whether n could take c besides all that it has.
+func HasRoom(n *node.Node, c *node.Container) bool {
 	free, req := n.Free(), node.Request{Container: *c}
 	return c.Resources.Memory <= max(free.Memory, 0) && c.Resources.NanoCPUs <= max(free.NanoCPUs, 0) &&
 		len(n.TakenGPUs(c.GPUs)) == 0 &&

@@ -137,7 +137,7 @@ func (w *world) loadOf(n *modelNode, without *entry) load {
 	return sum
 }
 
-func (w *world) hasRoom(n *modelNode, e, without *entry) bool {
+func (w *world) HasRoom(n *modelNode, e, without *entry) bool {
 	sum := w.loadOf(n, without)
 	return (e.needs.NanoCPUs == 0 || sum.reserved.NanoCPUs+e.needs.NanoCPUs <= n.capacity.NanoCPUs) &&
 		(e.needs.Memory == 0 || sum.reserved.Memory+e.needs.Memory <= n.capacity.Memory) &&
@@ -204,7 +204,7 @@ func (w *world) placeAs(name string, kept *entry) {
 	}
 	var fitting []string
 	for _, n := range w.nodes {
-		if n.healthy && !n.cordoned && n.withheld == 0 && w.hasRoom(n, e, original) &&
+		if n.healthy && !n.cordoned && n.withheld == 0 && w.HasRoom(n, e, original) &&
 			len(w.loadOf(n, original).gpus)+order.GPUs.Count <= gpusPerNode {
 			fitting = append(fitting, n.id)
 		}
@@ -225,7 +225,7 @@ func (w *world) placeAs(name string, kept *entry) {
 		w.Fatalf("%s was placed on %s, want one of %v", name, e.claim.NodeID(), fitting)
 	}
 	e.on = w.nodes[slices.IndexFunc(w.nodes, func(n *modelNode) bool { return n.id == e.claim.NodeID() })]
-	if e.gpus = e.claim.GPUs(); len(e.gpus) != order.GPUs.Count || !w.hasRoom(e.on, e, original) {
+	if e.gpus = e.claim.GPUs(); len(e.gpus) != order.GPUs.Count || !w.HasRoom(e.on, e, original) {
 		w.Fatalf("%s wants %d free GPUs, and got %v", name, order.GPUs.Count, e.gpus)
 	}
 	w.open(e)
@@ -260,7 +260,7 @@ func (w *world) keepName() {
 
 func (w *world) recheck() {
 	if e := w.someClaim(); e != nil && e.creates {
-		stands := !slices.Contains(w.entries, e) || !e.overtaken || w.hasRoom(e.on, e, e)
+		stands := !slices.Contains(w.entries, e) || !e.overtaken || w.HasRoom(e.on, e, e)
 		w.expect("a claim still has its room", w.ledger.Recheck(w.term, e.claim), stands)
 		e.on.placedIn = w.term
 	}
@@ -324,7 +324,7 @@ func (w *world) arrive() {
 		return
 	}
 	managed := !w.sometimes()
-	e.late = managed && e.on.placedIn == w.term && !w.hasRoom(e.on, e, nil)
+	e.late = managed && e.on.placedIn == w.term && !w.HasRoom(e.on, e, nil)
 	for _, other := range w.entries {
 		other.overtaken = other.overtaken || other.on == e.on
 	}
@@ -334,7 +334,7 @@ func (w *world) arrive() {
 
 func (w *world) admit() {
 	if e := pick(w, w.where(func(e *entry) bool { return e.late })); e != nil {
-		e.late = !w.expect("a late container is admitted", w.ledger.AdmitLate(e.ref()) == nil, w.hasRoom(e.on, e, e))
+		e.late = !w.expect("a late container is admitted", w.ledger.AdmitLate(e.ref()) == nil, w.HasRoom(e.on, e, e))
 	}
 }
 
@@ -378,7 +378,7 @@ func (w *world) grow() {
 	}
 	var err error
 	growth.claim, err = w.ledger.ClaimGrowth(e.ref(), want)
-	if w.expect("a container may grow", err == nil, w.hasRoom(e.on, growth, nil)) {
+	if w.expect("a container may grow", err == nil, w.HasRoom(e.on, growth, nil)) {
 		w.open(growth)
 	}
 }
@@ -392,7 +392,7 @@ func (w *world) start() {
 	hasThem := !e.released && !e.late || len(w.where(func(other *entry) bool { return other.starts == e })) > 0
 	var err error
 	start.claim, err = w.ledger.ClaimGPUs(e.ref())
-	if w.expect("a container gets its GPUs back", err == nil, hasThem || w.hasRoom(e.on, start, nil)) {
+	if w.expect("a container gets its GPUs back", err == nil, hasThem || w.HasRoom(e.on, start, nil)) {
 		w.open(start)
 	}
 }

@@ -1,6 +1,10 @@
 package ledger
 
-import "github.com/shoal-cluster/shoal/internal/wire/fault"
+import (
+	"cmp"
+
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+)
 
 // NameInUse words a conflict exactly as an engine does, because clients match on the text.
 func NameInUse(name, containerID string) error {
@@ -37,14 +41,14 @@ func (l *Ledger) CheckName(name string) error {
 func (l *Ledger) ClaimName(c Ref, name string) (*Claim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a, _, err := l.find(c)
+	a, has, err := l.find(c)
 	if err != nil {
 		return nil, err
 	}
 	if err := l.checkName(name, Original{}); err != nil {
 		return nil, err
 	}
-	return l.open(&Claim{account: a, name: name, owner: c.ID}), nil
+	return l.open(&Claim{account: a, name: name, owner: cmp.Or(has.Alias, c.ID)}), nil
 }
 
 // KeepName releases a failed create's claim, and returns a new one on its name alone. Other creates have

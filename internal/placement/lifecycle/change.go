@@ -20,12 +20,14 @@ import (
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/binds"
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
+	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
@@ -40,6 +42,7 @@ const startTimeout = 3 * time.Minute
 // Service changes containers. It is safe for concurrent use.
 type Service struct {
 	Containers *lookup.Containers
+	Hidden     *lookup.Hidden
 	Ledger     *ledger.Ledger
 	Pins       *locality.Pins
 	Store      *store.Store
@@ -49,6 +52,11 @@ type Service struct {
 	// PlacedByPaths reports whether a container's node was chosen for the files at its host paths.
 	PlacedByPaths func(*view.Container) bool
 
+	NewErrand func() *placement.Errand
+	Followers *move.Followers
+	Gate      *locality.Gate
+
+	Volumes  *volumes.Service
 	Networks *networks.Service
 	Binds    *binds.Finder
 	Gateway  *gateway.Gateway // nil if it is turned off
@@ -64,6 +72,7 @@ const (
 	Starts
 	Stops
 	Removes
+	RemovesWithVolumes
 )
 
 // Change makes a client's call to a container's engine. It returns the engine's answer once the client's next
@@ -90,9 +99,12 @@ func (s *Service) Change(
 	if err != nil {
 		return nil, err
 	}
-	removed := effect == Removes && response.StatusCode < http.StatusBadRequest
+	removed := effect >= Removes && response.StatusCode < http.StatusBadRequest
 	if s.Refresh(ctx, container, removed); !removed {
 		return response, nil
+	}
+	if effect == RemovesWithVolumes {
+		s.RemoveAnonymous(ctx, container)
 	}
 	if err := change.Removed(); err != nil {
 		_ = response.Body.Close()
@@ -133,13 +145,6 @@ func (s *Service) startForClient(
 	if err := change.BeforeStart(ctx); err != nil {
 		return nil, err
 	}
-	if !container.State.Running() && s.PlacedByPaths(container) { // Its node's copy of a path may be outdated by now.
-		release, err := s.Binds.AdmitStart(ctx, container)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-	}
 	release, err := s.HoldForStart(container)
 	if err != nil {
 		return nil, err
@@ -174,6 +179,7 @@ func (s *Service) start(
 		return nil, err
 	}
 	defer prepared.End()
+	s.Followers.Starting(container)
 	for {
 		ended := container.TimeStart()
 		response, err := call()
@@ -272,6 +278,9 @@ func (s *Service) Refresh(ctx context.Context, container *view.Container, remove
 	}
 	// Its links and its anonymous volumes may have gone with it.
 	_ = e.Mirror.Refresh(ctx, s.linkTargets(container)...)
+	if past := container.Past(); past != nil && past.AutoRemove {
+		s.RemoveAnonymous(ctx, container)
+	}
 	if slices.ContainsFunc(container.Volumes, engine.IsID) {
 		_ = e.Mirror.RefreshResources(ctx, engine.Volume)
 	}

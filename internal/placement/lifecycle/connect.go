@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
@@ -20,13 +23,39 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// Connect connects the container that body names to a network. A network without containers moves to that
-// container's node. Body is written in apiVersion.
+// Connect connects the container that body names to a network. If the two are on different nodes, whichever can move
+// goes to the other. Body is written in apiVersion.
 func (s *Service) Connect(ctx context.Context, ref string, body []byte, apiVersion string) error {
-	container, request, err := s.containerIn(body)
+	request, err := rawjson.Parse(body)
+	if err != nil {
+		return fault.Invalid("invalid JSON: %v", err)
+	}
+	need, name, err := s.Networks.Need(ref)
+	if err != nil && !errdefs.IsNotFound(err) { // An engine minds a missing network only for a running container.
+		return err
+	}
+	held, err := s.holdUntil(ctx, request.Get("Container").Str, []string{name}, func(h *Held) (bool, error) {
+		unpin, refusal := s.pinNetwork(h.Container, need)
+		if refusal == nil {
+			h.releases = append(h.releases, unpin)
+			return true, nil
+		}
+		if !errors.Is(refusal, errElsewhere) {
+			return false, refusal
+		}
+		h.pause()
+		things := move.Things{Containers: []*view.Container{h.Container}, Networks: []string{name}}
+		if err := h.errand.Relocate(ctx, placement.Wish{Things: things}); err != nil {
+			return false, fmt.Errorf("%w; %s", refusal, err.Error())
+		}
+		return false, nil
+	})
 	if err != nil {
 		return err
 	}
+	defer held.Release()
+	container := held.Container
+	request.Set("Container", rawjson.Encode(container.ID))
 	if request.Get("EndpointConfig").IsObject() {
 		if err := checkEndpoint(container, request.Get("EndpointConfig").Raw); err != nil {
 			return err
@@ -34,15 +63,6 @@ func (s *Service) Connect(ctx context.Context, ref string, body []byte, apiVersi
 		// The ID that the client knows may not be the one that this engine has.
 		request.Edit("EndpointConfig", func(settings *rawjson.Object) { settings.Delete("NetworkID") })
 	}
-	need, name, err := s.Networks.Need(ref)
-	if err != nil && !errdefs.IsNotFound(err) { // An engine minds a missing network only for a running container.
-		return err
-	}
-	unpin, err := s.pinNetwork(container, need)
-	if err != nil {
-		return err
-	}
-	defer unpin()
 	if err := locality.Provide(ctx, []locality.Need{need}, container.Engine); err != nil {
 		return err
 	}
@@ -64,14 +84,16 @@ func checkEndpoint(container *view.Container, encoded string) error {
 	return nil
 }
 
+var errElsewhere = errors.New("the network is held on another node")
+
 // pinNetwork pins a network to a container's node. It fails if the network is not there and cannot move there.
 func (s *Service) pinNetwork(container *view.Container, need locality.Need) (unpin func(), err error) {
 	survey := s.Pins.Survey([]locality.Need{need})
 	defer survey.End()
 	switch e, located := container.Engine, survey.Located[0]; {
 	case len(located.On) > 0 && !slices.Contains(located.On, e):
-		return nil, fault.Invalid("container %s is on %s, and cannot join %s: %s",
-			container.Name, e.Name(), located, need.WayOut)
+		return nil, fault.Also(fault.Invalid("container %s is on %s, and cannot join %s: %s",
+			container.Name, e.Name(), located, need.WayOut), errElsewhere)
 	case need.Suits != nil && !need.Suits(e):
 		why := cmp.Or(need.Unsuited, "whose engine is too old for the options of")
 		return nil, fault.Invalid("container %s is on %s, %s %s", container.Name, e.Name(), why, need.Subject)
@@ -81,35 +103,28 @@ func (s *Service) pinNetwork(container *view.Container, need locality.Need) (unp
 
 // Disconnect takes the container that body names off a network.
 func (s *Service) Disconnect(ctx context.Context, ref string, body []byte, apiVersion string) error {
-	container, request, err := s.containerIn(body)
+	request, err := rawjson.Parse(body)
+	if err != nil {
+		return fault.Invalid("invalid JSON: %v", err)
+	}
+	held, err := s.Hold(ctx, request.Get("Container").Str)
 	if errdefs.IsNotFound(err) && request.Get("Force").Bool() {
 		return s.Networks.DropEndpoint(ctx, ref, request.String())
 	}
 	if err != nil {
 		return err
 	}
+	defer held.Release()
+	container := held.Container
+	request.Set("Container", rawjson.Encode(container.ID))
 	// An engine can take a stopped container off a network that no longer exists.
 	need, name, _ := s.Networks.Need(ref)
 	elsewhere := need.Nodes != nil && !slices.Contains(need.Nodes(), container.Engine)
 	if elsewhere && !slices.Contains(container.Networks, name) {
-		return fmt.Errorf("container %s is not connected to network %s", container.ID, name) // a 500, as from an engine
+		return fmt.Errorf("container %s is not connected to network %s", container.PublicID(), name) // a 500, as from an engine
 	}
 	call := engine.Call{Path: "/networks/" + name + "/disconnect", Version: apiVersion}.WithJSON(request.String())
 	return s.changeNetworks(ctx, container, call, name, "")
-}
-
-// containerIn returns the container that a request names, and the request with that container's ID.
-func (s *Service) containerIn(body []byte) (*view.Container, rawjson.Object, error) {
-	request, err := rawjson.Parse(body)
-	if err != nil {
-		return nil, request, fault.Invalid("invalid JSON: %v", err)
-	}
-	container, err := s.Containers.Reachable(request.Get("Container").Str)
-	if err != nil {
-		return nil, request, err
-	}
-	request.Set("Container", rawjson.Encode(container.ID))
-	return container, request, nil
 }
 
 // changeNetworks makes a call that leaves the container on a network with the given settings, or off it if
@@ -127,7 +142,7 @@ func (s *Service) changeNetworks(
 	defer change.End()
 	ctx, call.Method = context.WithoutCancel(ctx), http.MethodPost
 	if _, err := c.Engine.Fetch(ctx, call); err != nil {
-		return err
+		return c.Engine.Mirror.Publicly(err)
 	}
 	err = c.Engine.Mirror.Refresh(ctx, c.ID) // No event tells of a stopped container's networks.
 	if settings != "" {

@@ -2,13 +2,19 @@ package lifecycle
 
 import (
 	"context"
+	"net/http"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/filters"
+	timetypes "github.com/docker/docker/api/types/time"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -19,10 +25,65 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		if !selected {
 			return prune.Report{}, nil
 		}
-		report, err := prune.On(ctx, e, "/containers/prune", "ContainersDeleted", args)
-		e.Mirror.Forget(report.Strings()...)
-		return report, err
+		return s.pruneOn(ctx, e, args)
 	})
+}
+
+func (s *Service) pruneOn(ctx context.Context, e *view.Engine, args filters.Args) (prune.Report, error) {
+	hold, err := s.Gate.Enter(ctx, nil, []string{locality.Stopped(e)})
+	if err != nil {
+		return prune.Report{}, err
+	}
+	defer hold.Release()
+	hidden := map[string]bool{}
+	var moved []*view.Container
+	for _, c := range e.Mirror.Containers() {
+		if hidden[c.ID] = s.Hidden.Hides(c); c.Past() != nil && !hidden[c.ID] {
+			moved = append(moved, c)
+		}
+	}
+	report, err := prune.On(ctx, e, "/containers/prune", "ContainersDeleted", args)
+	deleted := report.Strings()
+	if err == nil {
+		deleted = append(deleted, pruneByAge(ctx, moved, args)...)
+	}
+	e.Mirror.Forget(deleted...)
+	report.Deleted = nil
+	for _, id := range deleted {
+		if !hidden[id] {
+			report.Add(e.Mirror.IDs.Public(id))
+		}
+	}
+	return report, err
+}
+
+// pruneByAge removes the copies that the filter "until" selects, but that their engine takes to be younger. It returns
+// the engine's IDs of those that it has removed.
+func pruneByAge(ctx context.Context, moved []*view.Container, args filters.Args) (ids []string) {
+	for _, text := range args.Get("until") { // The engine has checked that there is at most one, and that it is valid.
+		stamp, _ := timetypes.GetTimestamp(text, time.Now())
+		seconds, nanoseconds, _ := timetypes.ParseTimestamps(stamp, 0)
+		for _, c := range moved {
+			if c.Created.After(time.Unix(seconds, nanoseconds)) || c.State.Running() || !inventory.MatchLabels(args, c.Labels) {
+				continue
+			}
+			// The engine refuses if it has pruned the container itself, or the container has started since.
+			if _, err := c.Engine.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + c.ID}); err == nil {
+				ids = append(ids, c.ID)
+			}
+		}
+	}
+	return ids
+}
+
+// RemoveAnonymous removes the anonymous volumes of a container that has moved and is gone. Its engine knew them by name,
+// and so has left them. As on an engine, one that cannot be removed stays.
+func (s *Service) RemoveAnonymous(ctx context.Context, gone *view.Container) {
+	if past := gone.Past(); past != nil && len(s.Containers.Inventory.Known(past.ID)) == 0 {
+		for _, name := range past.Anonymous {
+			_ = s.Volumes.Remove(context.WithoutCancel(ctx), name, false)
+		}
+	}
 }
 
 // applyNodeLabel applies a prune's filters on the node label, which only the manager shows and no engine has.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement"
@@ -26,6 +27,9 @@ func (s *Service) Rename(ctx context.Context, container *view.Container, newName
 	call := engine.Call{Method: http.MethodPost, Path: path, Query: url.Values{"name": {newName}}}
 	if name == container.Name {
 		_, err := e.Fetch(ctx, call) // The engine refuses this, in its own words.
+		return err
+	}
+	if err := s.checkKeepsID(container, name); err != nil {
 		return err
 	}
 	change, err := s.Rescheduler().BeginChange(ctx, container)
@@ -52,6 +56,19 @@ func (s *Service) Rename(ctx context.Context, container *view.Container, newName
 		_ = change.Record(func(task *store.Task) { task.Name = name })
 	}
 	return err
+}
+
+// checkKeepsID refuses a name by which a superseded container would get the ID of its replacement.
+func (s *Service) checkKeepsID(c *view.Container, name string) error {
+	id, suffix := c.ID, view.SupersededName("", c.ID)
+	if past := c.Past(); past != nil {
+		id = past.ID
+	}
+	if holders := s.Containers.Inventory.Known(id); c.Superseded() && !strings.HasSuffix(name, suffix) && len(holders) > 0 {
+		return fault.Conflict("only its name tells container %s from %s, which has replaced it: "+
+			"choose a name that ends in %s", c.Name, holders[0].Name, suffix)
+	}
+	return nil
 }
 
 // Update changes a container's limits, if its node has room for them, and returns the engine's answer.

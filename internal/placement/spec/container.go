@@ -67,7 +67,9 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 		c.Labels = map[string]string{}
 	}
 	// These can only have been copied from another container's inspect.
-	for _, key := range []string{label.Node, label.Image, label.Replaces, label.NetworkMode} {
+	for _, key := range []string{
+		label.Node, label.Image, label.Replaces, label.NetworkMode, label.Passport, label.DeviceRequests,
+	} {
 		delete(c.Labels, key)
 	}
 	if c.Labels[label.SwarmID] == "" {
@@ -105,7 +107,7 @@ func (c *Container) BlankImageLabels(imageLabels map[string]string) {
 	for _, key := range []string{
 		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,
 		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces,
-		label.Client, label.NetworkMode,
+		label.Client, label.NetworkMode, label.Passport, label.DeviceRequests,
 	} {
 		if _, own := c.Labels[key]; !own && imageLabels[key] != "" {
 			c.Labels[key] = ""

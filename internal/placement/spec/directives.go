@@ -32,6 +32,32 @@ func (d *Directives) kinds() []directiveKind {
 	}
 }
 
+// DirectivesOf returns the directives of an existing container, which has them in its labels.
+func DirectivesOf(labels map[string]string) (d Directives) {
+	for _, kind := range d.kinds() {
+		if text := labels[kind.label]; text != "" {
+			_ = json.Unmarshal([]byte(text), kind.list) // A container that was made directly on an engine may have anything.
+		}
+	}
+	return d
+}
+
+// Companions returns the containers that hard affinities name.
+func (d Directives) Companions() (refs []string) {
+	for _, affinity := range d.Affinities {
+		if ref, isCompanion := Companion(affinity); isCompanion {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// Companion returns the value of an affinity, if that is a hard one to a container. A pattern is no container's name.
+func Companion(affinity string) (ref string, isCompanion bool) {
+	ref, isCompanion = strings.CutPrefix(affinity, "container==")
+	return ref, isCompanion && !strings.HasPrefix(ref, "~")
+}
+
 // Expressions returns the directives that affect the choice of a node.
 func (d *Directives) Expressions() []string {
 	return slices.Concat(d.Constraints, d.Affinities, d.Whitelists)

@@ -18,12 +18,27 @@ import (
 // FromInspect returns the body of a create request for a container like the inspected one, on any node. It leaves
 // out what the engine chose by itself. Cpus is the number of CPUs that the container's shares stand for, or zero.
 func FromInspect(inspected gjson.Result, cpus int64) []byte {
-	shortID, labels := shortIDOf(inspected), inspected.Get("Config.Labels").Map()
-	description := rawjson.From(inspected)
+	body, host := settingsOf(inspected, cpus)
+	body.Set("HostConfig", host.String())
+	request := body.String()
+	for name, endpoint := range inspected.Get("NetworkSettings.Networks").ForEach {
+		if !engine.IsPredefinedNetwork(name.Str) {
+			request = WithEndpoint(request, name.Str, askedOf(endpoint, shortIDOf(inspected)))
+		}
+	}
+	return []byte(request)
+}
+
+// settingsOf returns the Config and the HostConfig that would make a container like the inspected one.
+func settingsOf(inspected gjson.Result, cpus int64) (body, host rawjson.Object) {
+	labels, description := inspected.Get("Config.Labels").Map(), rawjson.From(inspected)
 	present.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
-	body, host := rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
+	body, host = rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
 	if asked := labels[label.Image]; asked.Str != "" {
 		body.Set("Image", asked.Raw)
+	}
+	if asked := labels[label.DeviceRequests].Str; rawjson.Valid([]byte(asked)) {
+		host.Set("DeviceRequests", asked)
 	}
 	if cpus > 0 {
 		host.Set("CpuShares", rawjson.Encode(cpus))
@@ -31,7 +46,7 @@ func FromInspect(inspected gjson.Result, cpus int64) []byte {
 		body.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.CPUs, count) })
 	}
 	mode := container.NetworkMode(host.Get("NetworkMode").Str)
-	if body.Get("Hostname").Str == shortID || mode.IsContainer() || mode.IsHost() {
+	if body.Get("Hostname").Str == shortIDOf(inspected) || mode.IsContainer() || mode.IsHost() {
 		body.Delete("Hostname")
 	}
 	if mode.IsContainer() {
@@ -43,15 +58,7 @@ func FromInspect(inspected gjson.Result, cpus int64) []byte {
 		links = append(links, strings.TrimPrefix(target, "/")+":"+path.Base(alias))
 	}
 	host.Set("Links", rawjson.Encode(links))
-	body.Set("HostConfig", host.String())
-
-	request := body.String()
-	for name, endpoint := range inspected.Get("NetworkSettings.Networks").ForEach {
-		if !engine.IsPredefinedNetwork(name.Str) {
-			request = WithEndpoint(request, name.Str, askedOf(endpoint, shortID))
-		}
-	}
-	return []byte(request)
+	return body, host
 }
 
 func shortIDOf(inspected gjson.Result) string { return fmt.Sprintf("%.12s", inspected.Get("Id").Str) }

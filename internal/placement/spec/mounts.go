@@ -78,16 +78,16 @@ func (c *Container) HostPaths() []string {
 	return paths
 }
 
-// OnlyReads reports whether the container binds a path of its host, and each time read-only.
-func (c *Container) OnlyReads(hostPath string) bool {
+// OnlyReads reports whether the container mounts a path of its host or a named volume, and each time read-only.
+func (c *Container) OnlyReads(source string) bool {
 	var readOnly []bool
 	for _, bind := range c.Host.Binds {
-		if parts := strings.Split(bind, ":"); len(parts) > 1 && path.Clean(parts[0]) == hostPath {
+		if parts := strings.Split(bind, ":"); len(parts) > 1 && path.Clean(parts[0]) == source {
 			readOnly = append(readOnly, len(parts) > 2 && slices.Contains(strings.Split(parts[2], ","), "ro"))
 		}
 	}
 	for _, m := range c.Host.Mounts {
-		if m.Type == mount.TypeBind && path.Clean(m.Source) == hostPath {
+		if path.Clean(m.Source) == source {
 			readOnly = append(readOnly, m.ReadOnly)
 		}
 	}

@@ -65,10 +65,3 @@ func (c *Container) Request() string {
 	document.Set("Labels", rawjson.Encode(c.Labels))
 	return document.String()
 }
-
-// Replace turns this into the request for a container's replacement. It uses exactly the image that the container
-// had, which nodes know by imageID.
-func (c *Container) Replace(containerID, imageID string) {
-	c.Labels[label.Replaces] = containerID
-	c.UseImageID(imageID)
-}

@@ -49,7 +49,7 @@ func (r *Register) Describe(ctx context.Context, name string, describe func() (s
 // know of. The caller holds the name's lock.
 func (r *Register) Create(ctx context.Context, e *view.Engine, home store.Home, call func() error) error {
 	was := r.Home(home.Name)
-	home.Nodes = with(home.Nodes, e.ID)
+	home.Nodes = With(home.Nodes, e.ID)
 	if err := r.update(ctx, was, home); err != nil {
 		return fmt.Errorf("%s %s was not created: %w", r.kind, home.Name, err)
 	}

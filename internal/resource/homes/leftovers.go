@@ -45,7 +45,7 @@ func (r *Register) RemoveCopies(ctx context.Context, name string, engines []*vie
 	is := was
 	for _, id := range left {
 		if id != "" {
-			is.Nodes = with(is.Nodes, id)
+			is.Nodes = With(is.Nodes, id)
 		}
 	}
 	return r.update(ctx, was, is)

@@ -2,34 +2,34 @@ package homes
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
-// BeginMove records a move, which hides the copy that the move is about to make. The caller holds the name's lock,
-// as it does for CommitMove and EndMove.
-func (r *Register) BeginMove(ctx context.Context, name string, move store.Move) error {
-	home := r.Home(name)
-	home.Nodes, home.Move = with(home.Nodes, move.From), &move
-	return r.Put(ctx, home)
-}
-
-// CommitMove shows the copy and hides the source, in one write.
-func (r *Register) CommitMove(ctx context.Context, name, digest string) error {
-	home := r.Home(name)
-	move := *home.Move
-	move.Digest = digest
-	home.Nodes = slices.DeleteFunc(with(home.Nodes, move.To), func(id string) bool { return id == move.From })
-	home.Move = &move
-	return r.Put(ctx, home)
-}
-
-// EndMove deletes the record of a move. A volume that the move still hid becomes visible.
+// EndMove deletes the record of a volume's move, once the view shows what the move has left. A volume that the move
+// still hid becomes visible.
 func (r *Register) EndMove(ctx context.Context, name string) error {
+	unlock, err := r.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	home := r.Home(name)
+	if home.Move == nil {
+		return nil
+	}
+	for _, id := range []string{home.Move.From, home.Move.To} {
+		if e := r.engines.ByID(id); e != nil {
+			if err := e.Mirror.RefreshResources(ctx, r.kind); err != nil {
+				return err
+			}
+		}
+	}
 	home.Move = nil
 	if err := r.Put(ctx, home); err != nil {
 		return err
@@ -48,7 +48,18 @@ func hides(move *store.Move, resource *view.Resource) bool {
 	return move.HiddenOn() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
 }
 
-// with returns a sorted copy of ids that includes id.
-func with(ids []string, id string) []string {
+// Uncleared returns the error for a change to a thing that must wait until its interrupted move has been cleared up.
+func Uncleared(engines *view.Roster, subject string, move *store.Move) error {
+	wayOut := "try again in a moment"
+	for _, id := range []string{move.From, move.To} {
+		if e := engines.ByID(id); e != nil && !e.Healthy() {
+			wayOut = fmt.Sprintf("wait for node %s or, if it is gone for good, run `docker node rm %[1]s`", e.Name())
+		}
+	}
+	return fault.Conflict("the last move of %s has not been cleared up yet: %s", subject, wayOut)
+}
+
+// With returns a sorted copy of ids that includes id.
+func With(ids []string, id string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(ids), id))))
 }

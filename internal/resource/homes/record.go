@@ -27,7 +27,8 @@ func (r *Register) Put(ctx context.Context, home store.Home) error {
 
 // update calls Put if the record has changed.
 func (r *Register) update(ctx context.Context, was, is store.Home) error {
-	if slices.Equal(is.Nodes, was.Nodes) && is.Request == was.Request && is.ID == was.ID && is.SharedBy == was.SharedBy {
+	if slices.Equal(is.Nodes, was.Nodes) && is.Request == was.Request && is.ID == was.ID &&
+		is.SharedBy == was.SharedBy && is.Fixed == was.Fixed {
 		return nil
 	}
 	return r.Put(ctx, is)

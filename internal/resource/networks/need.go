@@ -59,7 +59,7 @@ func (s *Service) Need(ref string) (locality.Need, string, error) {
 	return need, name, nil
 }
 
-func subject(name string) string { return "network " + name }
+func subject(name string) string { return locality.Subject(engine.Network, name) }
 
 // beginsAnID reports whether a name is a prefix of another network's ID. An engine that has not yet joined the
 // overlay network of that name would connect the container to the other network.

@@ -100,10 +100,10 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 	}
 	document := present(asked[first], answers[first].Raw)
 	var members rawjson.Object
-	for _, answer := range answers {
+	for i, answer := range answers {
 		for id, member := range answer.Get("Containers").ForEach {
 			if member.IsObject() && !strings.HasPrefix(id.Str, "lb-") { // An "lb-" entry is a node's own endpoint.
-				members.Set(id.Str, member.Raw)
+				members.Set(asked[i].Engine.Mirror.IDs.Public(id.Str), member.Raw)
 			}
 		}
 	}

@@ -85,7 +85,7 @@ func (s *Service) meansCache(implied volume.CreateOptions) bool {
 
 // cacheNeed turns the need for a volume into that for a cache volume.
 func (s *Service) cacheNeed(need locality.Need, name string) locality.Need {
-	need.Strength, need.WayOut = locality.Warm, ""
+	need.Strength = locality.Warm
 	need.Nodes = func() []*view.Engine {
 		copies, _ := s.cacheNodes(name)
 		return copies

@@ -55,7 +55,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		if err := view.Reachable(e, "volume "+name); err != nil {
 			return "", err
 		}
-		return s.createOn(ctx, e, name, request.String())
+		return s.createOn(ctx, e, name, request.String(), true)
 	}
 	if existing := s.listed(name); len(existing) > 0 {
 		if found := existing[0]; options.Driver != "" && options.Driver != cmp.Or(found.Driver, options.Driver) {
@@ -76,7 +76,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return s.createOn(ctx, e, name, request.String())
+		return s.createOn(ctx, e, name, request.String(), false)
 	}
 	if err := s.tryOptions(ctx, name, options.DriverOpts); err != nil {
 		return "", err
@@ -91,11 +91,12 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 }
 
 // createOn creates a volume on e. For a pending or a cache volume, the stored request is used instead of the given
-// one, just as an existing volume would keep its settings. The caller holds the volume's lock.
-func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request string) (string, error) {
+// one, just as an existing volume would keep its settings. Named says that the client has chosen e. The caller holds
+// the volume's lock.
+func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request string, named bool) (string, error) {
 	home, cache := s.Homes.Cache(name)
 	if home.Move.HiddenOn() == e.ID { // The engine would answer with the volume that the move hides.
-		return "", cmp.Or(s.checkNotMoving(name), s.errUnfinished(name))
+		return "", fault.Also(homes.Uncleared(s.Engines, subject(name), home.Move), locality.ErrNotHere)
 	}
 	if err := s.Homes.DropLeftover(ctx, e.ID, name); err != nil {
 		return "", fault.Also(err, locality.ErrNotHere)
@@ -104,6 +105,7 @@ func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request st
 	if existing := homes.On(s.Homes.Copies(name), e); cache && existing != nil {
 		return summaryOf(existing, name).String(), nil
 	}
+	home.Fixed = home.Fixed || named && !cache && s.Store.Format() >= 2
 	var answer []byte
 	err := s.Homes.Create(ctx, e, home, func() (err error) {
 		if kept := home.Request; kept != "" {
@@ -162,8 +164,8 @@ func (s *Service) tryOptions(ctx context.Context, name string, options map[strin
 	}
 	labels := map[string]string{label.AnonymousVolume: "", label.Trial: ""}
 	trial := volume.CreateOptions{Name: engine.RandomID(), DriverOpts: options, Labels: labels}
-	s.busy.Store(trial.Name, true)
-	defer s.busy.Delete(trial.Name)
+	s.trials.Store(trial.Name, true)
+	defer s.trials.Delete(trial.Name)
 	if _, err := s.Homes.Quietly(ctx, e, events.ActionCreate, trial.Name, createCall(rawjson.Encode(trial))); err != nil {
 		if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
 			refusal.Message = strings.ReplaceAll(refusal.Message, trial.Name, name)
@@ -179,21 +181,23 @@ func isTrial(v *view.Resource) bool {
 	return marked && engine.IsID(v.Name)
 }
 
-// dropTrial removes a trial volume. If that fails, sweepTrials removes it later.
+// dropTrial removes a trial volume. If that fails, SweepTrials removes it later.
 func (s *Service) dropTrial(ctx context.Context, e *view.Engine, name string) {
 	_, _ = s.Homes.Quietly(ctx, e, events.ActionDestroy, name, removeCall(name))
 	_ = e.Mirror.RefreshResources(ctx, engine.Volume)
 }
 
-// sweepTrials removes the trial volumes that an interrupted create has left on e.
-func (s *Service) sweepTrials(ctx context.Context, e *view.Engine) {
-	for _, v := range e.Mirror.Resources(engine.Volume) {
-		if !isTrial(v) || !e.Healthy() {
-			continue
-		}
-		if _, taken := s.busy.LoadOrStore(v.Name, true); !taken {
-			s.dropTrial(ctx, e, v.Name)
-			s.busy.Delete(v.Name)
+// SweepTrials removes the trial volumes that interrupted creates have left. Call it at intervals.
+func (s *Service) SweepTrials(ctx context.Context) {
+	for _, e := range s.Homes.Labelled(label.Trial, "") {
+		for _, v := range e.Mirror.Resources(engine.Volume) {
+			if !isTrial(v) || !e.Healthy() {
+				continue
+			}
+			if _, taken := s.trials.LoadOrStore(v.Name, true); !taken {
+				s.dropTrial(ctx, e, v.Name)
+				s.trials.Delete(v.Name)
+			}
 		}
 	}
 }

@@ -122,11 +122,17 @@ func summaryOf(v *view.Resource, name string) *rawjson.Object {
 	return summary
 }
 
-// presented returns an engine's description of a volume without the label that a move adds.
+// presented returns an engine's description of a volume as if it had never moved.
 func presented(description gjson.Result) *rawjson.Object {
 	object := rawjson.From(description)
 	if labels := engine.StringMap(description.Get("Labels")); labels[label.Move] != "" {
-		delete(labels, label.Move)
+		if created := labels[label.VolumeCreated]; created != "" {
+			object.Set("CreatedAt", rawjson.Encode(created))
+		}
+		delete(labels, label.VolumeCreated)
+		if delete(labels, label.Move); len(labels) == 0 {
+			labels = nil
+		}
 		object.Set("Labels", rawjson.Encode(labels))
 	}
 	return &object

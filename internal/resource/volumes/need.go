@@ -24,10 +24,10 @@ func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 	implied.Name = name
 	need := locality.Need{
 		Subject: subject(name),
-		WayOut: "a local volume is on one node, so remove its containers and move it with " +
-			"`shoal volume move " + name + " NODE`",
 		Nodes:   func() []*view.Engine { return s.nodesWith(name) },
-		Provide: func(ctx context.Context, e *view.Engine) error { return s.provide(ctx, e, implied, only == nil) },
+		Provide: func(ctx context.Context, e *view.Engine) error {
+			return s.provide(ctx, e, implied, only == nil, only != nil)
+		},
 	}
 
 	switch copies := s.Homes.Copies(name); {
@@ -52,7 +52,7 @@ func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 	return need, name
 }
 
-func subject(name string) string { return "volume " + name }
+func subject(name string) string { return locality.Subject(engine.Volume, name) }
 
 func sharedSubject(name, driver string) string { return "driver " + driver + " of " + subject(name) }
 
@@ -78,13 +78,13 @@ func (s *Service) Disposable(implied volume.CreateOptions) (locality.Need, strin
 		implied.Driver, implied.Labels = model.Driver, model.Labels
 	}
 	need.Nodes, need.Suits = nil, hasDriver(cmp.Or(implied.Driver, localDriver))
-	need.Provide = func(ctx context.Context, e *view.Engine) error { return s.provide(ctx, e, implied, false) }
+	need.Provide = func(ctx context.Context, e *view.Engine) error { return s.provide(ctx, e, implied, false, false) }
 	return need, name
 }
 
 // provide creates a volume before its container, so that the store knows its node before it has any data. With
 // sole, it refuses to create a second volume of the same name, but for another copy of a cache volume.
-func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.CreateOptions, sole bool) error {
+func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.CreateOptions, sole, named bool) error {
 	if err := checkScope(implied); err != nil {
 		return err
 	}
@@ -94,9 +94,6 @@ func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.Cr
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	if err := s.checkNotMoving(implied.Name); err != nil {
-		return err
-	}
 	_, cache := s.Homes.Cache(implied.Name)
 	copies := s.Homes.Copies(implied.Name)
 	switch here := homes.On(copies, e); {
@@ -115,7 +112,7 @@ func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.Cr
 			return err
 		}
 	}
-	_, err = s.createOn(ctx, e, implied.Name, rawjson.Encode(implied))
+	_, err = s.createOn(ctx, e, implied.Name, rawjson.Encode(implied), named)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -35,11 +36,16 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	ctx = context.WithoutCancel(ctx)
 	maySkip := args.Contains(prune.Scope)
 	report, err := prune.Across(s.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
+		hold, err := s.Gate.Enter(ctx, nil, []string{locality.Stopped(e)})
+		if err != nil {
+			return prune.Report{}, err
+		}
+		defer hold.Release()
 		if s.Homes.HidesOn(e) { // An engine cannot be told to keep one volume.
 			if maySkip {
 				return prune.Report{}, nil
 			}
-			return prune.Report{}, fault.Conflict("node %s was not pruned, since a volume is being moved to or from it: "+
+			return prune.Report{}, fault.Conflict("node %s was not pruned, since a move to or from it was interrupted: "+
 				"prune again when that has been cleared up, or pass over it with --filter %s=%s",
 				e.Name(), prune.Scope, prune.Available)
 		}

@@ -57,11 +57,10 @@ type Service struct {
 	Store *store.Store
 	// Pins has the creates in progress that are about to use a volume.
 	Pins *locality.Pins
+	Gate *locality.Gate
 	Log  logrus.FieldLogger
 
-	// These are sets of names. A pace.Turns would not serve, as it cannot tell that a name is held without taking it.
-	busy    sync.Map // the volumes on whose move or trial some goroutine is working
-	copying sync.Map // the busy volumes that are being copied, and so accept no new container
+	trials sync.Map // the names of the trial volumes on which some goroutine is working
 }
 
 // copies returns the volumes of a name on all nodes. If there are none, it returns the pending volume of that
@@ -125,6 +124,12 @@ func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
 
 // Remove removes a volume. With force, a missing volume is not an error.
 func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
+	_, name := s.Homes.Split(ref)
+	hold, err := s.Gate.Enter(ctx, []string{subject(name), locality.Leftovers(subject(name))}, nil)
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
 	for began := time.Now(); ; {
 		err := s.tryRemove(ctx, ref, force)
 		if !errors.Is(err, errAwaited) || time.Since(began) > createTimeout || !pace.Pause(ctx, createPoll) {
@@ -143,11 +148,8 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	}
 	defer unlock()
 	ctx = context.WithoutCancel(ctx)
-	if err := s.checkNotMoving(name); err != nil {
-		return err
-	}
-	if s.Homes.Home(name).Move.Committed() { // If the copy were removed, the hidden original would reappear.
-		return s.errUnfinished(name)
+	if move := s.Homes.Home(name).Move; move != nil { // The hidden one would reappear.
+		return homes.Uncleared(s.Engines, subject(name), move)
 	}
 	copies, err := s.find(ref)
 	switch {
@@ -164,7 +166,7 @@ func (s *Service) tryRemove(ctx context.Context, ref string, force bool) error {
 	if users := s.users(copies[0]); len(users) > 0 {
 		ids := make([]string, len(users))
 		for i, user := range users {
-			ids[i] = user.ID
+			ids[i] = user.PublicID()
 		}
 		return fault.Conflict("remove %s: volume is in use - [%s]", name, strings.Join(ids, ", "))
 	}

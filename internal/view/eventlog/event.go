@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -39,13 +40,13 @@ type origin struct {
 	IP   string `json:"Ip"`
 }
 
-// FromEngine turns an engine's event into an event of the cluster, which also names the node.
+// FromEngine turns an engine's event into an event of the cluster, which has public IDs and names the node.
 func FromEngine(e *view.Engine, event *view.Event) *Event {
 	status := e.Status()
 	message := event.Message
-	message.Actor.Attributes = nil
+	message.Actor = events.Actor{ID: e.Mirror.IDs.Public(message.Actor.ID)}
 	node := origin{Name: status.Name, ID: e.ID, Addr: status.Addr, IP: status.IP.String()}
-	return &Event{message: message, raw: event.Raw, received: event.Received, node: node}
+	return &Event{message: message, raw: e.Mirror.IDs.Replace(event.Raw), received: event.Received, node: node}
 }
 
 // whole returns the message with its own attributes, and with those that name its node.
@@ -58,6 +59,10 @@ func (e *Event) whole() *events.Message {
 		}
 		if e.message.Type == events.ContainerEventType {
 			attributes[label.Node] = e.node.Name
+			if asked := attributes[label.Image]; asked != "" {
+				attributes["image"] = asked
+			}
+			delete(attributes, label.Passport)
 		}
 		e.described = new(e.message)
 		e.described.Actor.Attributes = attributes
@@ -89,6 +94,13 @@ func AboutNode(e *view.Engine, action events.Action) *Event {
 	return FromEngine(e, &view.Event{Message: message, Raw: document.String(), Received: now})
 }
 
+// AboutMove returns the event that says that a container or a volume has just moved.
+func AboutMove(from, to *view.Engine, kind, id, name string) *Event {
+	moved := events.Actor{ID: id, Attributes: map[string]string{"name": name, "from": from.Name(), "to": to.Name()}}
+	message, now := happeningNow("swarm", events.Action(kind+"_move"), moved)
+	return FromEngine(to, &view.Event{Message: message, Raw: rawjson.Encode(message), Received: now})
+}
+
 // Is reports whether the event is of the given type and action.
 func (e *Event) Is(kind events.Type, action events.Action) bool {
 	return e.message.Type == kind && e.message.Action == action
@@ -101,7 +113,8 @@ func (e *Event) JSON() string {
 		actor.Set("Attributes", rawjson.Encode(e.whole().Actor.Attributes))
 	})
 	if from := document.Get("from"); from.Exists() {
-		document.Set("from", rawjson.Encode(from.Str+" node:"+e.node.Name))
+		asked := cmp.Or(e.whole().Actor.Attributes[label.Image], from.Str)
+		document.Set("from", rawjson.Encode(asked+" node:"+e.node.Name))
 	}
 	document.Set("node", rawjson.Encode(e.node))
 	return document.String()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -16,7 +17,7 @@ import (
 // Inventory indexes containers by their IDs, names and labels, and by what they use. It is safe for concurrent use.
 type Inventory struct {
 	mu                                      sync.RWMutex
-	ids, swarmIDs, linkNames                tree
+	ids, aliases, swarmIDs, linkNames       tree
 	names, images, volumes, networks, binds lookup
 	labels                                  map[string]lookup // by key
 }
@@ -24,7 +25,7 @@ type Inventory struct {
 // New returns an empty inventory.
 func New() *Inventory {
 	return &Inventory{
-		ids: newTree(), swarmIDs: newTree(), linkNames: newTree(),
+		ids: newTree(), aliases: newTree(), swarmIDs: newTree(), linkNames: newTree(),
 		names: lookup{}, images: lookup{}, volumes: lookup{}, networks: lookup{}, binds: lookup{},
 		labels: map[string]lookup{},
 	}
@@ -48,6 +49,9 @@ func (v *Inventory) forEachEntry(c *view.Container, do func(index, string, *view
 		}
 	}
 	each(v.ids, c.ID)
+	if c.Alias != "" {
+		each(v.aliases, c.Alias)
+	}
 	each(v.names, c.Name)
 	each(v.names, c.LinkNames...)
 	each(v.linkNames, c.LinkNames...)
@@ -101,8 +105,45 @@ func (v *Inventory) Labelled(key, value string) []*view.Container {
 	return v.sorted(func(yield func(*view.Container) bool) { v.labels[key][value].all(yield) })
 }
 
-// WithID returns the containers that have an ID. There are several only if an engine was cloned, or has joined twice.
+// WithID returns the containers that have an ID on their engine. There are several only if an engine was cloned, or
+// has joined twice.
 func (v *Inventory) WithID(id string) []*view.Container { return v.collect(v.ids.equal(id)) }
+
+// Known returns the containers that clients know by a whole ID. There are several only if WithID can have several.
+func (v *Inventory) Known(id string) []*view.Container {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.withIDPrefix(id)
+}
+
+// withIDPrefix returns the containers that clients can mean by the beginning of an ID, or two of them if there are
+// more. The ID that a moved container has on its engine counts too, as that is what it can find out about itself.
+// The caller holds v.mu.
+func (v *Inventory) withIDPrefix(prefix string) (found []*view.Container) {
+	for _, x := range []tree{v.aliases, v.ids} {
+		for c := range x.prefixed(prefix) {
+			if x == v.ids && c.Superseded() || v.standsBy(c) || slices.Contains(found, c) {
+				continue
+			}
+			if found = append(found, c); len(found) > 1 && !engine.IsID(prefix) {
+				return found
+			}
+		}
+	}
+	return found
+}
+
+// standsBy reports whether c is a copy that has yet to take over from its original. The caller holds v.mu.
+func (v *Inventory) standsBy(c *view.Container) bool {
+	if past := c.Past(); past != nil && !c.HasStarted() && !c.Superseded() {
+		for original := range v.ids.equal(past.Original) {
+			if c.Replaces(original) && !original.Superseded() {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // LinkedFrom returns the containers that the named one has a --link to.
 func (v *Inventory) LinkedFrom(name string) []*view.Container {
@@ -131,8 +172,10 @@ func (v *Inventory) Find(ref string) (*view.Container, error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	name := strings.TrimPrefix(ref, "/")
-	if found := slices.Collect(v.ids.equal(ref)); len(found) > 0 {
-		return oneOf(ref, found)
+	if engine.IsID(ref) {
+		if found := v.withIDPrefix(ref); len(found) > 0 {
+			return oneOf(ref, found)
+		}
 	}
 	if found := slices.SortedFunc(v.names[name].all, byID); len(found) > 0 {
 		return oneOf(name, found)
@@ -145,7 +188,7 @@ func (v *Inventory) Find(ref string) (*view.Container, error) {
 		}
 	}
 	if ref != "" {
-		for _, matches := range [][]*view.Container{first(2, v.ids.prefixed(ref)), current(v.swarmIDs.prefixed(ref))} {
+		for _, matches := range [][]*view.Container{v.withIDPrefix(ref), current(v.swarmIDs.prefixed(ref))} {
 			if len(matches) > 1 {
 				return nil, fault.Invalid("multiple IDs found with provided prefix: %s", ref)
 			} else if len(matches) == 1 {
@@ -183,11 +226,10 @@ func current(containers iter.Seq[*view.Container]) []*view.Container {
 	if len(all) < 2 {
 		return all
 	}
-	isCurrent := map[string]bool{}
-	for _, c := range all {
-		isCurrent[c.ID] = !c.Superseded()
+	leftOut := func(c *view.Container) bool {
+		isItsOriginal := func(other *view.Container) bool { return c.Replaces(other) && !other.Superseded() }
+		return c.Superseded() || slices.ContainsFunc(all, isItsOriginal)
 	}
-	leftOut := func(c *view.Container) bool { return c.Superseded() || isCurrent[c.Labels[label.Replaces]] }
 	if kept := slices.DeleteFunc(slices.Clone(all), leftOut); len(kept) > 0 {
 		return kept
 	}

@@ -39,7 +39,7 @@ func (v *Inventory) List(query Query) ([]*view.Container, error) {
 }
 
 func newestFirst(a, b *view.Container) int {
-	return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.PublicID(), b.PublicID()))
 }
 
 // sortNewestFirst sorts a compact copy of the creation times, since a million containers do not fit in a processor's
@@ -71,16 +71,16 @@ func (v *Inventory) candidates(args filters.Args) []*view.Container {
 	if len(args.Get("id")) > 0 {
 		var found []*view.Container
 		for _, prefix := range args.Get("id") {
-			if matches := first(2, v.ids.prefixed(prefix)); len(matches) == 1 && !slices.Contains(found, matches[0]) {
+			if matches := v.withIDPrefix(prefix); len(matches) == 1 && !slices.Contains(found, matches[0]) {
 				found = append(found, matches[0])
 			}
 		}
 		return found
 	}
 	if labels := args.Get("label"); len(labels) > 0 {
-		return v.withRarestLabel(labels)
+		return slices.DeleteFunc(v.withRarestLabel(labels), v.standsBy)
 	}
-	return slices.AppendSeq(make([]*view.Container, 0, v.ids.Len()), v.ids.prefixed(""))
+	return slices.DeleteFunc(slices.AppendSeq(make([]*view.Container, 0, v.ids.Len()), v.ids.prefixed("")), v.standsBy)
 }
 
 // withRarestLabel returns the containers that have the least common of the labels. Compose asks for a rare label

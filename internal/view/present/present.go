@@ -1,7 +1,7 @@
 // Package present turns an engine's documents into those that the cluster's clients see.
 //
-// It changes back what Shoal changed on the way to the engine, such as the image's name, the network mode and the IDs
-// of moved networks. It also adds what one engine cannot know, such as the node and its address. It edits the JSON in
+// It changes back what Shoal changed on the way to the engine, such as the image's name, the network mode and all
+// that a move changes. It also adds what one engine cannot know, such as the node and its address. It edits the JSON in
 // place, so unknown fields pass through, and it does no I/O.
 package present
 
@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -19,11 +18,11 @@ import (
 )
 
 // Summary turns an engine's list entry into the part of the cluster's entry that changes only when the
-// container does. The labels are the container's, and ip is its node's. The caller adds the fields Names,
+// container does. The labels are the container's, and ip is its node's. The caller adds the fields Id, Names,
 // ImageID, State and Status each time that it lists the container.
 func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
 	entry := rawjson.From(summary)
-	entry.Delete("Names", "ImageID", "State", "Status")
+	entry.Delete("Id", "Names", "ImageID", "State", "Status")
 	restoreImageName(&entry, labels[label.Image])
 	RestoreNetworkMode(&entry, labels[label.NetworkMode])
 	entry.Set("Labels", rawjson.Strings(labels))
@@ -50,7 +49,10 @@ func Inspect(answer gjson.Result, labels map[string]string, imageID string, node
 	RestoreNetworkMode(&document, labels[label.NetworkMode])
 	document.Edit("Config", func(config *rawjson.Object) {
 		restoreImageName(config, labels[label.Image])
-		config.Edit("Labels", func(shown *rawjson.Object) { shown.Set(label.Node, rawjson.Encode(node.Name)) })
+		config.Edit("Labels", func(shown *rawjson.Object) {
+			shown.Delete(label.Passport)
+			shown.Set(label.Node, rawjson.Encode(node.Name))
+		})
 	})
 	ip, _ := netip.ParseAddr(node.IP) // zero for a node that has never been read
 	for port, bindings := range document.Get("NetworkSettings").Get("Ports").ForEach {
@@ -112,41 +114,4 @@ func reachable(bindings []gjson.Result, ipKey string, node netip.Addr) string {
 		}
 	}
 	return rawjson.Array(encoded)
-}
-
-// maxRemovedAliases is how many removed networks keep their alias. A network's last events may be read after the
-// list that no longer has it.
-const maxRemovedAliases = 64
-
-// An Alias pairs the ID that a moved network has on its engine with the ID that clients know it by.
-type Alias struct{ Local, Public string }
-
-// NetworkIDs holds the aliases of one engine's networks. The zero value has none. Replace is safe for concurrent
-// use, but only one goroutine at a time may call Update.
-type NetworkIDs struct {
-	aliases atomic.Pointer[[]Alias] // those of existing networks, and then of removed ones, latest first
-}
-
-func (n *NetworkIDs) get() []Alias {
-	if aliases := n.aliases.Load(); aliases != nil {
-		return *aliases
-	}
-	return nil
-}
-
-// Update takes the IDs of all the networks that the engine has now, and keeps the slice.
-func (n *NetworkIDs) Update(listed []Alias) {
-	// A local ID that is malformed could match a part of the JSON in which it is to be replaced.
-	moved := slices.DeleteFunc(listed, func(a Alias) bool { return a.Public == a.Local || !engine.IsID(a.Local) })
-	removed := slices.DeleteFunc(slices.Clone(n.get()), func(a Alias) bool { return slices.Contains(moved, a) })
-	n.aliases.Store(new(append(moved, removed[:min(len(removed), maxRemovedAliases)]...)))
-}
-
-// Replace puts public IDs in place of local ones, wherever they occur in a document. Plain text replacement is safe,
-// since nothing else has the same 64 random digits.
-func (n *NetworkIDs) Replace(document string) string {
-	for _, alias := range n.get() {
-		document = strings.ReplaceAll(document, alias.Local, alias.Public)
-	}
-	return document
 }

@@ -6,6 +6,10 @@ const (
 	// Node shows the name of the container's node. It is added to what an
 	// engine reports and never stored, so it cannot go stale.
 	Node = "shoal.node"
+	// Passport holds what a manager has signed about the container. Clients are not shown it.
+	Passport = "shoal.passport"
+	// DeviceRequests holds the device requests that were asked for, where the engine had to be given particular GPUs.
+	DeviceRequests = "shoal.device-requests"
 	// CPUs records that --cpu-shares stands for this number of CPUs.
 	CPUs = "shoal.cpus"
 
@@ -57,6 +61,8 @@ const (
 	// Scope, if NodeScope, makes a cache volume: a separate one on each node that needs it.
 	Scope     = "shoal.scope"
 	NodeScope = "node"
+	// VolumeCreated holds when a volume that has moved was first created.
+	VolumeCreated = "shoal.volume-created"
 	// Trial marks a volume that was made only to have an engine validate its options.
 	Trial = "shoal.trial"
 )

@@ -4,4 +4,5 @@ package tunnel
 
 import "net"
 
-func hungUp(net.Conn) bool { return false }
+// HungUp cannot tell on this system.
+func HungUp(net.Conn) bool { return false }

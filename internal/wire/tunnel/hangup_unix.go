@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hungUp reports whether a socket's peer has closed both directions. TCP learns
+// HungUp reports whether a socket's peer has closed both directions. TCP learns
 // that only from its keep-alive probes, a minute or so later.
-func hungUp(conn net.Conn) (gone bool) {
+func HungUp(conn net.Conn) (gone bool) {
 	socket, ok := Socket(conn).(syscall.Conn)
 	if !ok {
 		return false

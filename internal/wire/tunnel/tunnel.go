@@ -22,7 +22,8 @@ import (
 // discard the end of the output.
 const linger = 30 * time.Second
 
-const hangUpPoll = 2 * time.Second
+// HangUpPoll is how often to ask HungUp.
+const HangUpPoll = 2 * time.Second
 
 // Join copies between client and server until the server's output has ended
 // or the client has failed, and then closes both.
@@ -97,7 +98,7 @@ func pump(dst io.Writer, src io.Reader) error {
 // altogether before stop is closed. It has to poll: reads have already ended, and if the
 // container is quiet there is no write that could fail.
 func awaitHangUp(client net.Conn, stop <-chan struct{}) bool {
-	for tick := time.Tick(hangUpPoll); !hungUp(client); {
+	for tick := time.Tick(HangUpPoll); !HungUp(client); {
 		select {
 		case <-tick:
 		case <-stop:

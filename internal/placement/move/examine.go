@@ -1,0 +1,184 @@
+package move
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+	"github.com/shoal-cluster/shoal/scheduler/node"
+)
+
+// concurrentCalls is how many containers or volumes of one bundle are asked about at once.
+const concurrentCalls = 4
+
+// judgeVolume notes what the view says against moving a volume.
+func (m *Mover) judgeVolume(b *Bundle, v *view.Resource) {
+	summary, node := gjson.Parse(v.Summary), v.Engine.Name()
+	switch options := engine.StringMap(summary.Get("Options")); {
+	case v.Driver != "local":
+		b.block("volume %s is on node %s, and has the driver %s, which keeps its data in its own way: "+
+			"only local volumes move, so use that driver's tools", v.Name, node, v.Driver)
+	case options["device"] != "":
+		b.block("volume %s is on node %s, and only mounts a device or a folder, whose data is not the engine's to move: "+
+			"make one with the same options, with `docker volume create NODE/NAME`", v.Name, node)
+	case len(options) > 0:
+		b.hesitate("volume %s has driver options", v.Name)
+	case m.Volumes.Home(v.Name).Fixed:
+		b.hesitate("volume %s was made for its node", v.Name)
+	}
+	folder := path.Dir(summary.Get("Mountpoint").Str)
+	for _, c := range v.Engine.Mirror.Containers() {
+		if c.State.Running() && slices.ContainsFunc(c.Binds, func(bound string) bool { return hostpath.Within(bound, folder) }) {
+			b.hesitate("volume %s has a folder that container %s binds", v.Name, c.Name)
+		}
+	}
+}
+
+// Examine asks the engine about a bundle's containers, to learn how to copy them and whether they may move.
+func (m *Mover) Examine(ctx context.Context, b *Bundle) {
+	if b.Obstacle == nil && !m.Carries(b.From) {
+		b.block("%s cannot leave node %s, whose agent is of an earlier release or on another host than its engine: "+
+			"upgrade Shoal there, beside the engine", b, b.From.Name())
+	}
+	if b.Obstacle != nil {
+		return
+	}
+	answers, err := fanout.Map(b.Containers, concurrentCalls, func(c *Container) (gjson.Result, error) {
+		return b.From.FetchObject(ctx, engine.Call{Path: "/containers/" + c.ID + "/json"})
+	})
+	if err != nil {
+		b.Obstacle = fault.Unavailable("%s cannot be read on node %s: %v", b, b.From.Name(), err)
+		return
+	}
+	for i, c := range b.Containers {
+		m.examine(b, c, c.AsAsked(answers[i]))
+	}
+}
+
+func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
+	var details struct {
+		Created time.Time
+		State   struct {
+			Status container.ContainerState
+			passport.Exit
+		}
+	}
+	cpus := m.Rules.CPUsInShares(c.Limits, c.Labels, b.From.Status().CPUs)
+	c.Copy = spec.CopyOf(inspected, cpus, b.From.Name())
+	asked, err := spec.Parse(c.Copy.Request, m.Rules)
+	if err = cmp.Or(err, json.Unmarshal([]byte(inspected.Raw), &details)); err != nil {
+		b.block("container %s cannot be made again: %v", c.Name, err)
+		return
+	}
+	c.Past = passport.Past{
+		ID: c.PublicID(), Created: details.Created, From: b.From.ID, Original: c.ID,
+		Host: c.Copy.Host, Anonymous: c.Copy.Anonymous, AutoRemove: asked.Host.AutoRemove,
+	}
+	switch details.State.Status {
+	case container.StateCreated:
+	case container.StateExited:
+		c.Past.Exit = &details.State.Exit
+		if why := tieToHost(asked, c.Container); why != "" {
+			b.hesitate("container %s has run with %s", c.Name, why)
+		}
+	default:
+		b.block("container %s is %s on node %s", c.Name, details.State.Status, b.From.Name())
+	}
+	if policy := asked.Host.RestartPolicy; !policy.IsNone() && c.HasStarted() {
+		c.restartPolicy = rawjson.Encode(policy)
+	}
+	switch {
+	case c.Passport == nil:
+		b.hesitate("container %s was made directly on its engine, or by an earlier release", c.Name)
+	case c.Passport.Powers != asked.Powers():
+		b.hesitate("container %s has other access to its host than its create asked for", c.Name)
+	}
+}
+
+// tieToHost names something by which a container that has run may have left traces on its host, or returns "".
+func tieToHost(asked *spec.Container, c *view.Container) string {
+	paths := asked.HostPaths()
+	switch at := slices.IndexFunc(paths, func(bound string) bool { return !asked.OnlyReads(bound) }); {
+	case at >= 0:
+		return "a writable bind of " + paths[at]
+	case asked.Host.Privileged || len(asked.Host.Devices)+len(asked.Host.DeviceRequests) > 0 || node.GPUs(c.GPUs).Any():
+		return "a device of its host"
+	}
+	return asked.HostNamespace()
+}
+
+// Weigh asks the agent how many bytes an examined bundle has. Unless a user has asked for the move, it stops at the limit.
+func (m *Mover) Weigh(ctx context.Context, b *Bundle, asked bool) {
+	limit := max(m.Limit, 1) // An agent takes zero for no limit.
+	if asked {
+		limit = 0
+	}
+	ctx, cancel := b.From.WhileHealthy(ctx)
+	defer cancel()
+	err := cmp.Or(
+		fanout.Each(b.Volumes, concurrentCalls, func(v *Volume) (err error) {
+			v.weight, err = m.Agents.Weigh(ctx, agentOf(b.From), agent.Cargo{Volume: v.Name}, limit)
+			return err
+		}),
+		fanout.Each(b.Containers, concurrentCalls, func(c *Container) (err error) {
+			c.weight, err = m.Agents.Weigh(ctx, agentOf(b.From), agent.Cargo{Container: c.ID}, limit)
+			if c.losesLogs = errors.Is(err, agent.ErrLogsUnreadable); c.losesLogs {
+				return nil
+			}
+			return err
+		}),
+	)
+	if err != nil {
+		b.Obstacle = cmp.Or(b.Obstacle, fault.Unavailable("%s cannot leave node %s: %v", b, b.From.Name(), err))
+	}
+	if at := slices.IndexFunc(b.Containers, func(c *Container) bool { return c.losesLogs }); at >= 0 {
+		b.hesitate("container %s has logs that cannot be read, and would be lost", b.Containers[at].Name)
+	}
+	if b.Bytes() > m.Limit {
+		b.hesitate("%s", b.beyond(m.Limit))
+	}
+}
+
+// A Condition is something that a bundle asks of its next node.
+type Condition struct {
+	// Unmet is as in [node.Requirement].
+	Unmet string
+	Met   func(*view.Engine) bool
+}
+
+// Conditions returns what a bundle's volumes and networks ask of its next node.
+func (m *Mover) Conditions(b *Bundle) []Condition {
+	conditions := []Condition{{"had no agent that can take " + b.String(), m.Carries}}
+	for _, v := range b.Volumes {
+		conditions = append(conditions, Condition{
+			"had a volume " + v.Name + " already",
+			func(e *view.Engine) bool { return homes.On(m.Volumes.Copies(v.Name), e) == nil },
+		}, Condition{
+			"would show other owners in volume " + v.Name + ", as its userns-remap or rootless mode differs",
+			func(e *view.Engine) bool { return e.Status().Owners() == b.From.Status().Owners() },
+		})
+	}
+	for _, name := range b.Networks {
+		if need, _, err := m.Networks.Need(name); err == nil && need.Suits != nil {
+			conditions = append(conditions, Condition{"could not have " + need.Subject, need.Suits})
+		}
+	}
+	return conditions
+}

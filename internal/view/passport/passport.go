@@ -1,0 +1,93 @@
+// Package passport reads and writes the label in which a manager says who a container is.
+//
+// An engine chooses a container's ID, and takes no word on when it was created or how it last ended. The copy that a
+// move makes has all that in its passport, so the store need not know of any container that is not moving. A passport
+// is signed together with the ID of its node, so no node can write one, or use another's.
+package passport
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// Passport is what a manager vouches for. Engines keep it, so no key may be renamed or removed.
+type Passport struct {
+	// Powers is a digest of the access to its host that its create asked for. It is empty if that was none.
+	Powers string `json:"powers,omitempty"`
+	// Past is nil for a container that is still where it was created.
+	Past *Past `json:"past,omitempty"`
+}
+
+// Past is what a copy takes over from its original.
+type Past struct {
+	// ID and Created are those that the container's client was first given.
+	ID      string    `json:"id"`
+	Created time.Time `json:"created"`
+
+	// Move is the ID of the move that made the copy. Original is the engine's ID of what it copied from node From.
+	Move     string `json:"move"`
+	From     string `json:"from"`
+	Original string `json:"original"`
+
+	// Exit is how the last run ended, if there was one. It counts until the copy starts.
+	Exit *Exit `json:"exit,omitempty"`
+	// Host has the fields of the original's HostConfig for which the copy had to be given other values.
+	Host map[string]json.RawMessage `json:"host,omitempty"`
+	// Anonymous has the original's anonymous volumes. The copy mounts them by name, so its engine will not remove them.
+	Anonymous  []string `json:"anonymous,omitempty"`
+	AutoRemove bool     `json:"autoRemove,omitempty"`
+}
+
+// Exit has the fields of an inspect's State that tell how a run ended, under the same names.
+type Exit struct {
+	ExitCode              int
+	Error                 string `json:",omitempty"`
+	OOMKilled             bool   `json:",omitempty"`
+	StartedAt, FinishedAt time.Time
+}
+
+// Key signs the passports of one cluster. An empty key signs and accepts none.
+type Key string
+
+// Sign returns the value of the label for a container on a node.
+func (k Key) Sign(p Passport, nodeID string) string {
+	if k == "" {
+		return ""
+	}
+	content := ""
+	if p != (Passport{}) {
+		content = rawjson.Encode(p)
+	}
+	return k.signature(content, nodeID) + " " + content
+}
+
+// blank is shared by most containers.
+var blank = &Passport{}
+
+// Read returns the passport in a label, which must not be changed. It is nil unless it was signed for the node.
+func (k Key) Read(label, nodeID string) *Passport {
+	signature, content, found := strings.Cut(label, " ")
+	if k == "" || !found || !hmac.Equal([]byte(signature), []byte(k.signature(content, nodeID))) {
+		return nil
+	}
+	if content == "" {
+		return blank
+	}
+	p := new(Passport)
+	if json.Unmarshal([]byte(content), p) != nil {
+		return nil
+	}
+	return p
+}
+
+func (k Key) signature(content, nodeID string) string {
+	mac := hmac.New(sha256.New, []byte(k))
+	mac.Write([]byte(nodeID + "\n" + content))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:sha256.Size/2])
+}

@@ -1,0 +1,79 @@
+package present
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+)
+
+// aliasLife is how long an alias outlasts its object, whose last events may be read after its removal.
+const aliasLife = time.Minute
+
+// IDs maps the IDs that one engine has for moved containers and networks to those by which clients know them. It is
+// safe for concurrent use, and its zero value is empty.
+type IDs struct {
+	mu     sync.RWMutex
+	public map[string]string // by the engine's ID
+}
+
+// Set records the ID by which clients know what the engine calls local.
+func (x *IDs) Set(local, public string) {
+	if x.Public(local) == public {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.public == nil {
+		x.public = map[string]string{}
+	}
+	if x.public[strings.Clone(local)] = public; local == public {
+		delete(x.public, local)
+	}
+}
+
+// Forget says that the engine has removed an object.
+func (x *IDs) Forget(local string) {
+	if x.Public(local) != local {
+		time.AfterFunc(aliasLife, func() { x.Set(local, local) })
+	}
+}
+
+// Public returns the ID by which clients know what the engine calls local.
+func (x *IDs) Public(local string) string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if public, moved := x.public[local]; moved {
+		return public
+	}
+	return local
+}
+
+// Replace puts public IDs in place of the engine's, wherever they occur in a document or a message. That is safe, since
+// nothing else has the same 64 random digits. It leaves alone an ID that is part of a path on the engine's host.
+func (x *IDs) Replace(text string) string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if len(x.public) == 0 {
+		return text
+	}
+	var replaced []byte
+	for end, digits := 0, 0; end < len(text); end++ {
+		if c := text[end]; (c < '0' || c > '9') && (c < 'a' || c > 'f') {
+			digits = 0
+		} else if digits++; digits == engine.IDLength {
+			start := end + 1 - digits
+			if public, moved := x.public[text[start:end+1]]; moved && !strings.HasSuffix(text[:start], "/") {
+				if replaced == nil {
+					replaced = []byte(text)
+				}
+				copy(replaced[start:end+1], public)
+			}
+		}
+	}
+	if replaced == nil {
+		return text
+	}
+	return string(replaced)
+}
