@@ -46,6 +46,9 @@ func newCluster() (*identity.Authority, *Client) {
 	return authority, NewClient(authority, identity.NewKey())
 }
 
+// testSilence takes the place of longestSilence.
+const testSilence = 3 * time.Second
+
 type runningAgent struct {
 	*Server
 	addr string
@@ -59,6 +62,7 @@ func startAgent(t *testing.T, config Config, peers ...Peers) runningAgent {
 	}
 	config.Log, _ = test.NewNullLogger()
 	server, listener := must(NewServer(config)), must(net.Listen("tcp", "127.0.0.1:0"))
+	server.silence = testSilence
 	for _, p := range peers {
 		server.SetPeers(p)
 	}

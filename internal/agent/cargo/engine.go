@@ -134,7 +134,11 @@ type pathStat struct {
 
 // stat describes a path in a container, without following a link at its end.
 func (e engine) stat(ctx context.Context, id, name string) (stat pathStat, err error) {
-	response, err := e.call(ctx, http.MethodHead, containerRoute(id, "archive?path="+url.QueryEscape(name)), nil)
+	route := containerRoute(id, "archive?path="+url.QueryEscape(name))
+	response, err := e.call(ctx, http.MethodHead, route, nil)
+	if hasStatus(err, http.StatusInternalServerError) { // Only an answer with a body says why.
+		response, err = e.call(ctx, http.MethodGet, route, nil)
+	}
 	if err != nil {
 		return stat, fmt.Errorf("look at %s: %w", name, err)
 	}

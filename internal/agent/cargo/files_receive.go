@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"path"
 	"slices"
@@ -202,16 +203,17 @@ func (u *unpacking) verify(ctx context.Context, original []change) error {
 	}
 	made := slices.Concat(u.mounts, paths{rooted(u.copy.Config.WorkingDir)})
 	for _, ch := range copied {
-		deleted, expected := missing[ch.Path]
-		if expected = expected || folders[ch.Path] || made.passThrough(ch.Path); !expected || deleted != ch.isDeletion() {
+		deleted, wanted := missing[ch.Path]
+		allowed := wanted || folders[ch.Path] || made.passThrough(ch.Path)
+		if !allowed || deleted != ch.isDeletion() {
 			return fmt.Errorf("the copy differs from the original at %s", ch.Path)
 		}
 	}
 	for _, ch := range copied {
 		delete(missing, ch.Path)
 	}
-	for name := range missing {
-		return fmt.Errorf("the engine has not made the change to %s in the copy", name)
+	if len(missing) > 0 {
+		return fmt.Errorf("the copy lacks the change to %s", slices.Min(slices.Collect(maps.Keys(missing))))
 	}
 	return nil
 }

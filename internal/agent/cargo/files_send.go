@@ -72,10 +72,11 @@ func pick(to *tar.Writer, from *tar.Reader, seen map[string]bool) error {
 		}
 		name := rooted(header.Name)
 		listed := asListed(name)
-		if _, wanted := seen[listed]; !wanted {
+		found, wanted := seen[listed]
+		if !wanted {
 			continue
 		}
-		if seen[listed] = true; listed == name { // Otherwise more paths may be listed alike.
+		if seen[listed] = true; !found && listed == name { // If a name is not as listed, more may be listed alike.
 			left--
 		}
 		header.Format = tar.FormatPAX
