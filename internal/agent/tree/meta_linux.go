@@ -3,6 +3,7 @@ package tree
 import (
 	"fmt"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -68,10 +69,19 @@ type status struct {
 
 type inode struct{ device, number uint64 }
 
+// locate returns how the *at calls reach f: by its own descriptor if it is open, which saves looking up its name.
+func (f *file) locate() (at int, name string, flags int) {
+	if f.fd == notOpen {
+		return f.at, f.name, unix.AT_SYMLINK_NOFOLLOW
+	}
+	return f.fd, "", unix.AT_EMPTY_PATH
+}
+
 func (f *file) stat() (status, error) {
 	var st unix.Statx_t
+	at, name, flags := f.locate()
 	err := retry("stat", func() error {
-		return unix.Statx(f.at, f.name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &st)
+		return unix.Statx(at, name, flags|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &st)
 	})
 	m := meta{
 		mode: int64(st.Mode), uid: int64(st.Uid), gid: int64(st.Gid),
@@ -89,7 +99,8 @@ func (f *file) stat() (status, error) {
 }
 
 func (f *file) chown(uid, gid int64) error {
-	return retry("chown", func() error { return unix.Fchownat(f.at, f.name, int(uid), int(gid), unix.AT_SYMLINK_NOFOLLOW) })
+	at, name, flags := f.locate()
+	return retry("chown", func() error { return unix.Fchownat(at, name, int(uid), int(gid), flags) })
 }
 
 func (f *file) chmod(mode int64) error {
@@ -100,7 +111,16 @@ func (f *file) setTimes(atime, mtime instant) error {
 	// A time that does not fit is left zero, for the check to report.
 	a, _ := unix.TimeToTimespec(atime.time())
 	m, _ := unix.TimeToTimespec(mtime.time())
+	times := [2]unix.Timespec{a, m}
 	return retry("set times", func() error {
-		return unix.UtimesNanoAt(f.at, f.name, []unix.Timespec{a, m}, unix.AT_SYMLINK_NOFOLLOW)
+		if f.fd == notOpen {
+			return unix.UtimesNanoAt(f.at, f.name, times[:], unix.AT_SYMLINK_NOFOLLOW)
+		}
+		// This is futimens, which package unix lacks. AT_EMPTY_PATH would need Linux 5.8.
+		_, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(f.fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0)
+		if errno != 0 {
+			return errno
+		}
+		return nil
 	})
 }
