@@ -100,7 +100,7 @@ var traits = map[string]func(t *testing.T){
 		defer top.Close()
 		for range 300 {
 			name := strings.Repeat("d", 100)
-			must(t, os.Mkdir(name, 0o755), os.Chdir(name))
+			must(t, os.Mkdir(name, 0o755), os.Chdir(name)) //nolint:usetesting // t.Chdir works with whole paths
 		}
 		must(t, write("file", "x"), os.Symlink("file", "link"), setXattr("link", "trusted.deep", "yes"))
 		must(t, os.Link("file", "again"), unix.Linkat(unix.AT_FDCWD, "file", int(top.Fd()), "top", 0))
@@ -147,7 +147,8 @@ func TestHolesStayHoles(t *testing.T) {
 
 func TestSummaryCounts(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(t, os.Mkdir("dir", 0o755), write("dir/a", "12345"), os.Link("dir/a", "b"), write("c", "678"), os.Symlink("c", "d"))
+	must(t, os.Mkdir("dir", 0o755), write("dir/a", "12345"), os.Link("dir/a", "b"))
+	must(t, write("c", "678"), os.Symlink("c", "d"))
 	whole := summarize(t, ".")
 	if whole.Bytes != 8 || whole.Files != 5 || whole.Digest == "" {
 		t.Errorf("got %+v, want 8 bytes in 5 files", whole)

@@ -68,8 +68,8 @@ func folder(name string, entries ...part) part {
 	return all(numbers(opFolder), texts(name), all(entries...), end)
 }
 
-func hardLink(name string, path ...string) part {
-	return all(numbers(opLink), texts(name), texts(path...), texts(""))
+func hardLink(path ...string) part {
+	return all(numbers(opLink), texts("h"), texts(path...), texts(""))
 }
 
 func framed(parts ...part) []byte {
@@ -80,7 +80,7 @@ func framed(parts ...part) []byte {
 	return stream.Bytes()
 }
 
-var sound = all(folder("d", regular("f")), symlink("l", "d"), hardLink("h", "d", "f"),
+var sound = all(folder("d", regular("f")), symlink("l", "d"), hardLink("d", "f"),
 	entry("p", meta{mode: unix.S_IFIFO}, texts("")))
 
 type badStream struct {
@@ -103,11 +103,11 @@ func badStreams(outside string) map[string]badStream {
 		"a folder twice":           {all(folder("d"), folder("d")), "exists"},
 		"a file over a link":       {all(toFile, regular("l")), "exists"},
 		"a folder over a link":     {all(toFolder, folder("l", regular("new"))), "exists"},
-		"a hard link upwards":      {hardLink("h", "..", "outside", "file"), "a name is a path"},
-		"a hard link by a path":    {hardLink("h", outside+"/file"), "a name is a path"},
-		"a hard link through link": {all(toFolder, hardLink("h", "l", "file")), "not a directory"},
-		"a hard link to a folder":  {all(folder("d"), hardLink("h", "d")), "not permitted"},
-		"a hard link to nothing":   {hardLink("h"), "no such file"},
+		"a hard link upwards":      {hardLink("..", "outside", "file"), "a name is a path"},
+		"a hard link by a path":    {hardLink(outside + "/file"), "a name is a path"},
+		"a hard link through link": {all(toFolder, hardLink("l", "file")), "not a directory"},
+		"a hard link to a folder":  {all(folder("d"), hardLink("d")), "not permitted"},
+		"a hard link to nothing":   {hardLink(), "no such file"},
 		"a mode for a link":        {entry("l", meta{mode: unix.S_IFLNK}, texts("../outside/file", "")), "its mode"},
 		"a huge name":              {numbers(opFile, math.MaxInt64), "too long"},
 		"a negative length":        {numbers(opFile, -1), "too long"},
