@@ -131,8 +131,9 @@ func TestWhichAgentsCarry(t *testing.T) {
 func TestAgentWithoutTheRouteIsTooOld(t *testing.T) {
 	authority, client := newCluster()
 	a := startAgent(t, Config{Token: authority.Token()})
-	_, weighing := follow[Weight](t.Context(), client, Node{a.id, a.addr}, "/shoal/v1/later", 0, nil)
-	_, reading := client.Logs(t.Context(), Node{a.id, a.addr}, theContainer, "", nil, false) //nolint:bodyclose // It fails.
+	node := Node{a.id, a.addr}
+	_, weighing := follow[Weight](t.Context(), client, node, "/shoal/v1/later", 0, nil)
+	_, reading := client.Logs(t.Context(), node, theContainer, "", nil, false) //nolint:bodyclose // It fails.
 	if !errors.Is(weighing, ErrProtocol) || !errors.Is(reading, ErrProtocol) {
 		t.Errorf("errors = %v and %v, want ErrProtocol", weighing, reading)
 	}
@@ -235,9 +236,9 @@ func TestSlowTransferLastsUntilItsContextEnds(t *testing.T) {
 	_, abandoned := c.from.stall("changes")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var reports time.Duration
+	var lasted time.Duration
 	_, err := c.client.Carry(ctx, c.transfer(aContainer), func(int64) {
-		if reports++; reports*beatInterval > testSilence*3/2 {
+		if lasted += beatInterval; lasted > testSilence*3/2 {
 			cancel()
 		}
 	})

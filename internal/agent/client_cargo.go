@@ -88,8 +88,9 @@ func (c *Client) Logs(
 }
 
 // follow calls a route that answers with reports, and returns what the last one says.
-func follow[A any](ctx context.Context, c *Client, on Node, path string, question any, progress func(int64)) (A, error) {
-	var none A
+func follow[A any](
+	ctx context.Context, c *Client, on Node, path string, question any, progress func(bytes int64),
+) (none A, err error) {
 	response, err := c.post(ctx, on, path, question, func(conn net.Conn) io.Reader { return beatingPeer{conn, c.silence} })
 	if err != nil {
 		return none, err

@@ -48,8 +48,9 @@ type link struct {
 	received *atomic.Int64
 }
 
-// openLink takes over conn, and closes it when ctx ends or done is called. It adds the data that it reads to received.
-func openLink(ctx context.Context, conn net.Conn, silence time.Duration, received *atomic.Int64) (_ *link, done func()) {
+// openLink takes over conn, and closes it when ctx ends or the returned function is called. It adds the size of the
+// data that it reads to received.
+func openLink(ctx context.Context, conn net.Conn, silence time.Duration, received *atomic.Int64) (*link, func()) {
 	l := &link{conn: conn, in: beatingPeer{conn, silence}, received: received}
 	l.out = bufio.NewWriterSize(dataWriter{l}, linkBuffer)
 	ctx, cancel := context.WithCancel(ctx)

@@ -50,7 +50,7 @@ func (c *container) mountPoints() (points paths) {
 func (c *container) toCarry(changes []change) []change {
 	mounts := c.mountPoints()
 	changes = slices.DeleteFunc(changes, func(ch change) bool { return mounts.cover(ch.Path) })
-	made := append(mounts, rooted(c.Config.WorkingDir))
+	made := slices.Concat(mounts, paths{rooted(c.Config.WorkingDir)})
 	isUsers := func(ch change) bool { return c.hasRun() || !made.passThrough(ch.Path) }
 	if c.HostConfig.ReadonlyRootfs || !slices.ContainsFunc(changes, isUsers) {
 		return nil

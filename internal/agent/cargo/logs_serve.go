@@ -126,7 +126,8 @@ type logFormat struct{ stdout, stderr, timestamps, details bool }
 
 func (q LogsQuestion) format() logFormat {
 	isSet := func(key string) bool {
-		return !slices.Contains([]string{"", "0", "no", "false", "none"}, strings.ToLower(strings.TrimSpace(q.Query.Get(key))))
+		value := strings.ToLower(strings.TrimSpace(q.Query.Get(key)))
+		return !slices.Contains([]string{"", "0", "no", "false", "none"}, value)
 	}
 	return logFormat{isSet("stdout"), isSet("stderr"), isSet("timestamps"), isSet("details")}
 }
