@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/docker/docker/api/types"
@@ -16,9 +15,6 @@ import (
 
 var streamParameter = map[stdcopy.StdType]string{stdcopy.Stdout: "stdout", stdcopy.Stderr: "stderr"}
 
-// logTime is RFC 3339 with a fixed width.
-const logTime = "2006-01-02T15:04:05.000000000Z07:00 "
-
 // A streamer answers the calls that follow a container over time: logs, attach, wait and stats.
 type streamer struct {
 	opts   *Options
@@ -26,40 +22,6 @@ type streamer struct {
 	clock  *clock
 	events *eventLog
 	index  *containerIndex
-}
-
-func (s *streamer) logs(c *call) error {
-	if !c.flag("stdout") && !c.flag("stderr") {
-		return refuse(http.StatusBadRequest, "%s", c.dialect.noStream)
-	}
-	until := (*storedContainer).now
-	if c.flag("follow") {
-		until = (*storedContainer).notRunning
-	}
-	w, err := s.watch(c.name, until)
-	if err != nil {
-		return err
-	}
-	if tail, err := strconv.Atoi(c.query.Get("tail")); err == nil && tail >= 0 {
-		w.next = max(0, w.next-tail)
-	} else {
-		w.next = 0
-	}
-	tty := w.ctr.config.Tty
-	if c.dialect.engine20 { // which does not say what type the logs have
-		c.beginStream()
-	} else {
-		c.beginStream(streamType(c, tty))
-	}
-	w.follow(c.ctx, func(out chunk) {
-		if c.flag("timestamps") {
-			out.data = append([]byte(out.at.Format(logTime)), out.data...)
-		}
-		if c.flag(streamParameter[out.stream]) {
-			_, _ = framed(c, out.stream, tty).Write(out.data)
-		}
-	})
-	return nil
 }
 
 func (s *streamer) attach(c *call) error {

@@ -24,9 +24,11 @@ type storedContainer struct {
 	host               *container.HostConfig
 	rawConfig, rawHost object
 
-	mounts    []container.MountPoint
-	endpoints map[string]*network.EndpointSettings // by network name
-	ports     nat.PortMap                          // while running
+	layer           string // the folder of its own files; empty until it needs one
+	mounts          []mountPoint
+	links, linkedBy []link
+	endpoints       map[string]*network.EndpointSettings // by network name
+	ports           nat.PortMap                          // while running
 
 	state                      container.ContainerState
 	health                     container.HealthStatus // empty without a health check
@@ -69,9 +71,10 @@ func (ctr *storedContainer) notify() {
 // A containerIndex finds the engine's containers. Every part that needs to know of them reads it.
 type containerIndex struct{ byID, byName map[string]*storedContainer }
 
-// find tries the full ID, then the name, then a prefix of the ID.
+// find tries the full ID, then the names, then a prefix of the ID.
 func (x *containerIndex) find(ref string) (*storedContainer, error) {
-	if ctr := cmp.Or(x.byID[ref], x.byName[strings.TrimPrefix(ref, "/")]); ctr != nil {
+	name := strings.TrimPrefix(ref, "/")
+	if ctr := cmp.Or(x.byID[ref], x.byName[name], x.linked(name)); ctr != nil {
 		return ctr, nil
 	}
 	switch matches := x.withIDPrefix(ref); len(matches) {

@@ -1,13 +1,11 @@
 package simengine_test
 
 import (
-	"archive/tar"
-	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/tidwall/gjson"
 
@@ -31,7 +29,7 @@ var releases = []release{
 }
 
 // TestContract compares the simulated engine with each real one that it imitates:
-// both must show every behaviour in the table.
+// both must show every behaviour in the tables.
 func TestContract(t *testing.T) {
 	for _, r := range releases {
 		t.Run(fmt.Sprint("simulated ", r.major), func(t *testing.T) {
@@ -54,7 +52,7 @@ func TestContract(t *testing.T) {
 }
 
 func checkContract(t *testing.T, addr net.Addr, r release) {
-	for _, behaviour := range contract {
+	for _, behaviour := range slices.Concat(contract, moveContract) {
 		t.Run(behaviour.name, func(t *testing.T) {
 			s := session{t, addr, r}
 			t.Cleanup(func() {
@@ -85,10 +83,12 @@ const (
 	framedType = "application/vnd.docker.multiplexed-stream"
 )
 
-var contract = []struct {
+type behaviour struct {
 	name  string
 	check func(session)
-}{
+}
+
+var contract = []behaviour{
 	{"handshake", func(s session) {
 		oldest, newest := s.simulated.MinAPIVersion, s.simulated.APIVersion
 		version := s.call("GET /version").is(200).has("MinAPIVersion", oldest).has("ApiVersion", newest)
@@ -362,31 +362,6 @@ var contract = []struct {
 		// Before API 1.42, a prune takes named volumes as well as anonymous ones.
 		s.call("POST /volumes/prune").is(200).has("VolumesDeleted.#", on(s, 20, "2", "1"))
 		s.call("POST /v1.41/volumes/prune").has("VolumesDeleted", on(s, 20, "[]", `["implied"]`))
-	}},
-	{"files of a volume", func(s session) {
-		var archive strings.Builder
-		files := tar.NewWriter(&archive)
-		if err := errors.Join(files.AddFS(fstest.MapFS{"d/note": {Data: []byte("kept")}}), files.Close()); err != nil {
-			s.t.Fatal(err)
-		}
-		id := s.call("POST /images/create?fromSrc=-&repo=empty", string(make([]byte, 1024))).is(200).get("status")
-		s.call("GET /images/empty/json").has("Id", id)
-		for _, name := range []string{"writer", "reader"} {
-			s.call("POST /containers/create?name="+name, `{"Image":"empty","Cmd":["none"],"HostConfig":{"Mounts":[`,
-				`{"Type":"volume","Source":"files","Target":"/d","VolumeOptions":{"Labels":{"a":"b"}}}]}}`).is(201)
-		}
-		s.call("GET /volumes/files").has("Labels.a", "b")
-		s.call("PUT /containers/writer/archive?path=/", archive.String()).is(200)
-		got := s.call("GET /containers/reader/archive?path=/d").is(200).body
-		if !strings.HasPrefix(got, "d/\x00") || !strings.Contains(got, "kept") {
-			s.t.Errorf("the archive is %q", strings.ReplaceAll(got, "\x00", ""))
-		}
-		s.call("GET /containers/reader/archive?path=/absent").
-			refuses(404, "Could not find the file /absent in container reader")
-		for _, made := range []string{"containers/writer", "containers/reader", "volumes/files"} {
-			s.call("DELETE /" + made).is(204)
-		}
-		s.call("DELETE /images/empty").is(200)
 	}},
 	{"networks", func(s session) {
 		s.call("GET /networks").has("#", "3")

@@ -113,7 +113,7 @@ func (e *Engine) InventField(name string, value json.RawMessage) {
 
 // Restart is a restart of the daemon: open calls are cut, the event history is
 // lost, and containers stop with no event to say so. Those whose policy is
-// always or unless-stopped start again.
+// unless-stopped start again, and so does every one with always that has ever run.
 func (e *Engine) Restart() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -124,8 +124,9 @@ func (e *Engine) Restart() {
 	}
 	e.events.history = nil
 	e.boot, e.shutDown = context.WithCancel(context.Background())
-	for _, ctr := range wereRunning {
-		if policy := ctr.host.RestartPolicy; policy.IsAlways() || policy.IsUnlessStopped() {
+	for _, ctr := range e.index.newestFirst() {
+		policy := ctr.host.RestartPolicy
+		if policy.IsAlways() && !ctr.started.IsZero() || policy.IsUnlessStopped() && slices.Contains(wereRunning, ctr) {
 			_ = e.runner.run(ctr) // a failure shows in the container's state
 		}
 	}

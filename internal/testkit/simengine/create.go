@@ -51,7 +51,9 @@ func (s *containerStore) create(c *call) error {
 	for _, key := range []string{"HostConfig", "NetworkingConfig", "Hostname", "Cmd", "Labels"} {
 		delete(whole, key)
 	}
-	delete(parts.HostConfig, "NetworkMode")
+	for _, key := range []string{"NetworkMode", "PidMode", "IpcMode", "Links", "LogConfig"} {
+		delete(parts.HostConfig, key)
+	}
 	ctr.rawConfig, ctr.rawHost = whole, parts.HostConfig
 	return c.reply(http.StatusCreated, container.CreateResponse{ID: ctr.id, Warnings: []string{}})
 }
@@ -76,14 +78,18 @@ func (s *containerStore) add(name string, request container.CreateRequest) (*sto
 	if ctr.image, err = s.images.find(ctr.config.Image); err != nil {
 		return nil, err
 	}
-	if err = cmp.Or(s.checkName(name), s.checkLinks(ctr.host.Links)); err != nil {
+	if err = s.checkName(name); err != nil {
+		return nil, err
+	}
+	if ctr.links, err = s.index.linksFor(ctr); err != nil {
 		return nil, err
 	}
 	if ctr.mounts, err = s.volumes.mountsFor(ctr); err != nil {
 		return nil, err
 	}
 	ctr.fillDefaults()
-	mode := cmp.Or(ctr.host.NetworkMode, network.NetworkDefault)
+	ctr.host.PidMode, ctr.host.IpcMode = byFullID(s.index, ctr.host.PidMode), byFullID(s.index, ctr.host.IpcMode)
+	mode := byFullID(s.index, cmp.Or(ctr.host.NetworkMode, network.NetworkDefault))
 	if ctr.host.NetworkMode = mode; mode.IsDefault() {
 		mode = network.NetworkBridge
 	}
@@ -94,12 +100,16 @@ func (s *containerStore) add(name string, request container.CreateRequest) (*sto
 	ctr.resetStdin()
 	ctr.created = s.clock.tick()
 	s.index.byID[ctr.id], s.index.byName[ctr.name] = ctr, ctr
+	for _, l := range ctr.links {
+		l.target.linkedBy = append(l.target.linkedBy, l)
+	}
 	s.events.emitContainer(ctr, events.ActionCreate, nil)
 	return ctr, nil
 }
 
 func (ctr *storedContainer) fillDefaults() {
 	ctr.config.Hostname = cmp.Or(ctr.config.Hostname, shortID(ctr.id))
+	ctr.host.LogConfig.Type = cmp.Or(ctr.host.LogConfig.Type, "json-file")
 	if len(ctr.command()) == 0 {
 		ctr.config.Cmd = ctr.image.Config.Cmd
 	}
@@ -132,16 +142,6 @@ func (s *containerStore) checkResources(r container.Resources) error {
 	return nil
 }
 
-func (s *containerStore) checkLinks(links []string) error {
-	for _, link := range links {
-		name, _, _ := strings.Cut(link, ":")
-		if _, err := s.index.find(name); err != nil {
-			return refuse(http.StatusBadRequest, "could not get container for %s: %v", name, err)
-		}
-	}
-	return nil
-}
-
 func (s *containerStore) rename(c *call, ctr *storedContainer) error {
 	name := c.query.Get("name")
 	switch strings.TrimPrefix(name, "/") {
@@ -168,6 +168,13 @@ func (s *containerStore) update(c *call, ctr *storedContainer) error {
 	)
 	if err := cmp.Or(c.decode(&update), c.decode(&changes), s.checkResources(update.Resources)); err != nil {
 		return err
+	}
+	if ctr.host.AutoRemove && !update.RestartPolicy.IsNone() {
+		return refuse(http.StatusConflict, "Cannot update container %s: "+
+			"Restart policy cannot be updated because AutoRemove is enabled for the container", ctr.id)
+	}
+	if delete(changes, "RestartPolicy"); update.RestartPolicy.Name != "" { // it is replaced whole
+		changes["RestartPolicy"] = encode(update.RestartPolicy)
 	}
 	// Clients send every field; one at its zero value is to stay as it is.
 	for key, zero := range objectOf(container.UpdateConfig{}) {

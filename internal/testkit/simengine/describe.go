@@ -16,11 +16,8 @@ import (
 	"github.com/docker/go-units"
 )
 
-// Every container has the same size and process ID.
-const (
-	writableSize = 4096
-	mainPID      = 4242
-)
+// Every container has the same process ID.
+const mainPID = 4242
 
 func (s *containerStore) list(c *call) error {
 	args, err := c.filters("id", "name", "label", "status")
@@ -57,7 +54,7 @@ func (s *containerStore) candidates(args filters.Args) []*storedContainer {
 func (s *containerStore) listEntry(ctr *storedContainer, withSize bool) json.RawMessage {
 	entry := container.Summary{
 		ID:              ctr.id,
-		Names:           []string{"/" + ctr.name},
+		Names:           ctr.names(),
 		Image:           ctr.config.Image,
 		ImageID:         ctr.image.id,
 		Command:         strings.Join(ctr.command(), " "),
@@ -67,14 +64,15 @@ func (s *containerStore) listEntry(ctr *storedContainer, withSize bool) json.Raw
 		State:           ctr.state,
 		Status:          ctr.status(),
 		NetworkSettings: &container.NetworkSettingsSummary{Networks: ctr.endpoints},
-		Mounts:          orEmpty(ctr.mounts),
+		Mounts:          ctr.listedMounts(),
 	}
 	entry.HostConfig.NetworkMode = string(ctr.host.NetworkMode)
 	if current, _ := s.images.find(entry.Image); current != ctr.image {
 		entry.Image = ctr.image.id
 	}
 	if withSize {
-		entry.SizeRw, entry.SizeRootFs = writableSize, writableSize+s.opts.ImageSize
+		entry.SizeRw = ctr.writtenBytes()
+		entry.SizeRootFs = entry.SizeRw + s.opts.ImageSize
 	}
 	return overlay(entry, s.invented)
 }
@@ -128,19 +126,22 @@ func (s *containerStore) inspect(c *call, ctr *storedContainer) error {
 		Platform: s.opts.OS,
 	}
 	if c.flag("size") {
-		base.SizeRw, base.SizeRootFs = new(int64(writableSize)), new(writableSize+s.opts.ImageSize)
+		base.SizeRw = new(ctr.writtenBytes())
+		base.SizeRootFs = new(*base.SizeRw + s.opts.ImageSize)
 	}
 	settings := &container.NetworkSettings{Networks: ctr.endpoints}
 	settings.Ports = nat.PortMap{}
 	maps.Copy(settings.Ports, ctr.ports)
+	host := *ctr.host
+	host.Links = ctr.listedLinks()
 
 	answer := struct {
 		container.InspectResponse
 		Config, HostConfig json.RawMessage
 	}{
-		container.InspectResponse{ContainerJSONBase: base, Mounts: orEmpty(ctr.mounts), NetworkSettings: settings},
+		container.InspectResponse{ContainerJSONBase: base, Mounts: ctr.listedMounts(), NetworkSettings: settings},
 		overlay(ctr.config, ctr.rawConfig),
-		overlay(ctr.host, ctr.rawHost),
+		overlay(host, ctr.rawHost),
 	}
 	return c.replyBytes(http.StatusOK, jsonType, overlay(answer, s.invented))
 }
@@ -163,6 +164,3 @@ func (ctr *storedContainer) inspectState() *container.State {
 	}
 	return state
 }
-
-// changes answers as for a container that has written nothing, since only volumes have files.
-func changes(c *call, _ *storedContainer) error { return c.reply(http.StatusOK, nil) }

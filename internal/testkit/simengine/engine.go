@@ -3,9 +3,9 @@
 // thousand in one process, and fails on demand.
 //
 // Containers act out a few commands (echo, cat, sleep, true, false, exit, and sh scripts of those). Any other
-// command runs until it is stopped. Only volumes have files, there is no network traffic and no build, and a
-// restart policy counts only when the engine itself restarts. TestContract compares the rest with real
-// Engines 20, 28 and 29.
+// command runs until it is stopped. Volumes and containers have files, if the engine has a root folder, but
+// commands do not touch them. There is no network traffic and no build, and a restart policy counts only when the
+// engine itself restarts. TestContract compares the rest with real Engines 20, 28 and 29.
 //
 // An [Engine] has a part for each kind of resource. routes.go says which part answers each call, control.go
 // and faults.go have what tests call, and release.go has the differences between releases of Docker.
@@ -36,6 +36,10 @@ type Options struct {
 	Memory int64             // in bytes; default 8 GiB
 	OS     string            // default "linux"
 	Arch   string            // as in GOARCH; default "amd64"
+
+	// Root is the DockerRootDir, an absolute path. Volumes are folders in it, and so are the files of containers. The
+	// engine makes it when it first needs it, and the caller deletes it. Without one, nothing has files.
+	Root string
 
 	Version       string // default "28.5.2"
 	MinAPIVersion string // default "1.24"
@@ -102,8 +106,8 @@ func New(options Options) *Engine {
 		byID: map[string]*storedImage{}, byTag: map[string]*storedImage{},
 	}
 	volumes := &volumeStore{
-		sharedDriver: opts.SharedVolumeDriver, clock: clock, events: log, index: index,
-		byName: map[string]*volume.Volume{}, files: map[string]tree{},
+		sharedDriver: opts.SharedVolumeDriver, dialect: dialect, disk: disk(opts.Root), clock: clock, events: log, index: index,
+		byName: map[string]*volume.Volume{},
 	}
 	networks := &networkStore{events: log, index: index, byID: predefinedNetworks(), ports: portTable{}}
 	execs := &execStore{mu: mu, events: log, byID: map[string]*exec{}}
@@ -114,7 +118,7 @@ func New(options Options) *Engine {
 			opts: opts, dialect: dialect, clock: clock, events: log, index: index, images: images, volumes: volumes,
 		},
 		runner: &runner{
-			dialect: dialect, mu: mu, clock: clock, events: log, index: index,
+			dialect: dialect, disk: disk(opts.Root), mu: mu, clock: clock, events: log, index: index,
 			volumes: volumes, networks: networks, execs: execs,
 		},
 	}
@@ -143,7 +147,7 @@ func (e *Engine) halt() {
 }
 
 // A lock is the one mutex of an engine, so a call that touches several parts is atomic. It is never held across
-// I/O. The methods of a part expect it to be held, except for handlers that stream, which take it themselves.
+// network I/O. The methods of a part expect it to be held, except for handlers that stream, which take it themselves.
 type lock struct{ sync.Mutex }
 
 func (l *lock) do(f func()) {

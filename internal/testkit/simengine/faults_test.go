@@ -153,3 +153,16 @@ func TestShellOnATerminal(t *testing.T) {
 		`{"Tty":true,"AttachStdin":true,"AttachStdout":true,"Cmd":["sh"]}`).get("Id")
 	s.hijack(true, "POST /exec/"+exec+"/start", `{"Tty":true}`).converse("echo hi\r").says("/ # echo hi\r\nhi\r\n/ # ")
 }
+
+func TestRestartBringsBackAStoppedContainerThatIsAlwaysToRun(t *testing.T) {
+	engine, s := serve(t, simengine.Options{})
+	const always = `"HostConfig":{"RestartPolicy":{"Name":"always"}}`
+	s.create("new", sleeper, always)
+	for _, name := range []string{"always", "updated"} {
+		s.run(name, sleeper, always)
+		s.call("POST /containers/" + name + "/stop").is(204)
+	}
+	s.call("POST /containers/updated/update", `{"RestartPolicy":{"Name":"no"}}`).is(200)
+	engine.Restart()
+	s.call("GET /containers/json").has("#.Names.0", `["/always"]`)
+}

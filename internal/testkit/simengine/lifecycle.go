@@ -30,6 +30,7 @@ var fatalSignals = map[int]bool{signals["INT"]: true, signals["QUIT"]: true, sig
 // A runner starts, stops and removes containers.
 type runner struct {
 	dialect  *dialect
+	disk     disk
 	mu       *lock
 	clock    *clock
 	events   *eventLog
@@ -53,7 +54,7 @@ func (r *runner) start(c *call, ctr *storedContainer) error {
 }
 
 func (r *runner) run(ctr *storedContainer) error {
-	if err := r.networks.attach(ctr); err != nil {
+	if err := r.prepare(ctr); err != nil {
 		ctr.exitCode, ctr.startError = exitNotStarted, err.Error()
 		r.autoRemove(ctr)
 		return err
@@ -70,6 +71,16 @@ func (r *runner) run(ctr *storedContainer) error {
 		})
 	}()
 	return nil
+}
+
+// prepare gives a container its mounts and its networks.
+func (r *runner) prepare(ctr *storedContainer) error {
+	if r.disk != "" && len(ctr.mounts) > 0 {
+		if _, err := r.disk.mount(ctr); err != nil {
+			return err
+		}
+	}
+	return r.networks.attach(ctr)
 }
 
 func (r *runner) markRunning(ctr *storedContainer) {

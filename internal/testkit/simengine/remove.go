@@ -36,6 +36,9 @@ func (r *runner) remove(ctr *storedContainer) {
 	delete(r.index.byID, ctr.id)
 	delete(r.index.byName, ctr.name)
 	maps.DeleteFunc(r.execs.byID, func(_ string, x *exec) bool { return x.ctr == ctr })
+	if ctr.layer != "" {
+		r.disk.removeFolder(ctr.layer)
+	}
 	ctr.resetStdin()
 	ctr.removed = true
 	ctr.notify()

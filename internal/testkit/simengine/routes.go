@@ -36,6 +36,7 @@ type handler func(*call) error
 
 // routes returns the handler of every route.
 func (e *Engine) routes(execs *execStore, streams *streamer) map[Route]handler {
+	files := copier{disk: disk(e.opts.Root), events: e.events}
 	return map[Route]handler{
 		"GET /_ping":   ping,
 		"HEAD /_ping":  ping,
@@ -59,8 +60,10 @@ func (e *Engine) routes(execs *execStore, streams *streamer) map[Route]handler {
 		"GET /containers/{name}/top":      e.onContainer(e.runner.top),
 		"GET /containers/{name}/changes":  e.onContainer(changes),
 		"DELETE /containers/{name}":       e.onContainer(e.runner.delete),
-		ArchiveGet:                        e.onContainer(e.volumes.getArchive),
-		ArchivePut:                        e.onContainer(e.volumes.putArchive),
+		ArchiveGet:                        e.onContainer(files.get),
+		ArchivePut:                        e.onContainer(files.put),
+		"HEAD /containers/{name}/archive": e.onContainer(files.head),
+		"GET /containers/{name}/export":   e.onContainer(files.export),
 		ContainerWait:                     e.streaming(streams.wait),
 		"GET /containers/{name}/logs":     e.streaming(streams.logs),
 		"GET /containers/{name}/stats":    e.streaming(streams.stats),
@@ -177,7 +180,7 @@ func (e *Engine) dispatch(c *call) error {
 }
 
 // atomically runs a handler under the engine's lock. It must answer with reply,
-// which does no I/O.
+// which does not wait for the client.
 func (e *Engine) atomically(h handler) handler {
 	return func(c *call) error {
 		e.mu.Lock()

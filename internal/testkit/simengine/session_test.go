@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,7 @@ type session struct {
 }
 
 func serve(t *testing.T, opts simengine.Options) (*simengine.Engine, session) {
+	opts.Root = filepath.Join(t.TempDir(), "docker")
 	engine := simengine.New(opts)
 	server := httptest.NewServer(engine)
 	t.Cleanup(server.Close)

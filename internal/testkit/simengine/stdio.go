@@ -9,7 +9,7 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 )
 
-// A chunk is one write of a container's process.
+// A chunk is one write of a container's process, or one line of a write that has several.
 type chunk struct {
 	stream stdcopy.StdType
 	data   []byte
@@ -70,7 +70,9 @@ func (r *runner) processOf(ctr *storedContainer) process {
 }
 
 func (r *runner) record(ctr *storedContainer, stream stdcopy.StdType, data []byte) {
-	ctr.output = append(ctr.output, chunk{stream, bytes.Clone(data), r.clock.tick()})
+	for line := range bytes.Lines(bytes.Clone(data)) {
+		ctr.output = append(ctr.output, chunk{stream, line, r.clock.tick()})
+	}
 	ctr.notify()
 }
 

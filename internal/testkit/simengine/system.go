@@ -53,6 +53,7 @@ func (e *Engine) info(c *call) error {
 		OperatingSystem: "Simulated",
 		KernelVersion:   kernelVersion,
 		Driver:          storageDriver,
+		DockerRootDir:   e.opts.Root,
 		ServerVersion:   e.opts.Version,
 		SystemTime:      e.clock.tick().Format(time.RFC3339Nano),
 		Containers:      len(e.index.byID),

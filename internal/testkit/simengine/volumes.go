@@ -4,28 +4,29 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
-	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
 )
 
-const anonymousLabel = "com.docker.volume.anonymous"
+const (
+	anonymousLabel = "com.docker.volume.anonymous"
+	volumeSize     = 4096 // what docker system df says of every volume
+)
 
-// A volumeStore holds volumes and their files.
+// A volumeStore holds volumes, each of which is a folder on the disk.
 type volumeStore struct {
 	sharedDriver string
+	dialect      *dialect
+	disk         disk
 	clock        *clock
 	events       *eventLog
 	index        *containerIndex
 
 	byName map[string]*volume.Volume
-	files  map[string]tree // by volume name
 }
 
 func (s *volumeStore) drivers() []string { return strings.Fields("local " + s.sharedDriver) }
@@ -47,15 +48,20 @@ func (s *volumeStore) ensure(options volume.CreateOptions) (*volume.Volume, erro
 		v.Scope = "global"
 	}
 	if v.Name == "" {
-		v.Name, v.Labels = newID(), map[string]string{anonymousLabel: ""}
-		maps.Copy(v.Labels, options.Labels)
+		if v.Name = newID(); !s.dialect.engine20 { // which does not label them
+			v.Labels = map[string]string{anonymousLabel: ""}
+			maps.Copy(v.Labels, options.Labels)
+		}
 	}
 	if !validName.MatchString(v.Name) {
 		return nil, refuse(http.StatusBadRequest, "create %s: %q includes invalid characters for a local volume name, "+
 			"only %q are allowed. If you intended to pass a host directory, use absolute path", v.Name, v.Name, namePattern)
 	}
-	v.Mountpoint = path.Join("/var/lib/docker/volumes", v.Name, "_data")
-	s.byName[v.Name], s.files[v.Name] = v, newTree(s.clock.last)
+	v.Mountpoint = s.disk.volume(v.Name)
+	if err := s.disk.makeFolder(v.Mountpoint); err != nil {
+		return nil, err
+	}
+	s.byName[v.Name] = v
 	s.events.emit(events.VolumeEventType, events.ActionCreate, v.Name, attributes{"driver": v.Driver})
 	return v, nil
 }
@@ -88,12 +94,12 @@ func (s *volumeStore) list(c *call) error {
 	return c.reply(http.StatusOK, list)
 }
 
-// usage is the volumes' part of `docker system df`. Each is as large as a container.
+// usage is the volumes' part of `docker system df`.
 func (s *volumeStore) usage(c *call) error {
 	var usage struct{ Volumes []volume.Volume }
 	for _, v := range s.byName {
 		measured := *v
-		measured.UsageData = &volume.UsageData{Size: writableSize, RefCount: int64(len(s.users(v)))}
+		measured.UsageData = &volume.UsageData{Size: volumeSize, RefCount: int64(len(s.users(v)))}
 		usage.Volumes = append(usage.Volumes, measured)
 	}
 	return c.reply(http.StatusOK, usage)
@@ -155,66 +161,20 @@ func anonymous(v *volume.Volume) bool {
 
 func (s *volumeStore) users(v *volume.Volume) []string {
 	return s.index.where(func(ctr *storedContainer) bool {
-		return slices.ContainsFunc(ctr.mounts, func(m container.MountPoint) bool { return m.Name == v.Name })
+		return slices.ContainsFunc(ctr.mounts, func(m mountPoint) bool { return m.Name == v.Name })
 	})
 }
 
 func (s *volumeStore) remove(v *volume.Volume) {
 	delete(s.byName, v.Name)
-	delete(s.files, v.Name)
+	s.disk.removeFolder(v.Mountpoint)
 	s.events.emit(events.VolumeEventType, events.ActionDestroy, v.Name, attributes{"driver": v.Driver})
 }
 
 func (s *volumeStore) removeAnonymous(removed *storedContainer) {
 	for _, m := range removed.mounts {
-		if v := s.byName[m.Name]; v != nil && anonymous(v) && len(s.users(v)) == 0 {
+		if v := s.byName[m.Name]; v != nil && m.anonymous && len(s.users(v)) == 0 {
 			s.remove(v)
 		}
 	}
-}
-
-// mountsFor resolves a new container's mounts, and makes the volumes that are missing.
-func (s *volumeStore) mountsFor(ctr *storedContainer) ([]container.MountPoint, error) {
-	var points []container.MountPoint
-	for _, from := range ctr.host.VolumesFrom {
-		name, _, _ := strings.Cut(from, ":")
-		source, err := s.index.find(name)
-		if err != nil {
-			return nil, refuse(http.StatusBadRequest, "%v", err)
-		}
-		points = append(points, source.mounts...)
-	}
-	for _, m := range requestedMounts(ctr) {
-		point := container.MountPoint{Type: m.Type, Source: m.Source, Destination: m.Target, RW: !m.ReadOnly}
-		if m.Type == mount.TypeVolume {
-			labels := cmp.Or(m.VolumeOptions, &mount.VolumeOptions{}).Labels
-			v, err := s.ensure(volume.CreateOptions{Name: m.Source, Labels: labels})
-			if err != nil {
-				return nil, err
-			}
-			point.Name, point.Source, point.Driver = v.Name, v.Mountpoint, v.Driver
-		}
-		points = append(points, point)
-	}
-	return points, nil
-}
-
-// requestedMounts brings the three ways to ask for a mount into one form.
-func requestedMounts(ctr *storedContainer) []mount.Mount {
-	mounts := slices.Clone(ctr.host.Mounts)
-	for _, bind := range ctr.host.Binds {
-		source, rest, _ := strings.Cut(bind, ":")
-		target, mode, _ := strings.Cut(rest, ":")
-		m := mount.Mount{Type: mount.TypeVolume, Source: source, Target: target, ReadOnly: mode == "ro"}
-		if path.IsAbs(source) {
-			m.Type = mount.TypeBind
-		}
-		mounts = append(mounts, m)
-	}
-	for _, target := range slices.Sorted(maps.Keys(ctr.config.Volumes)) {
-		if !slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == target }) {
-			mounts = append(mounts, mount.Mount{Type: mount.TypeVolume, Target: target})
-		}
-	}
-	return mounts
 }
