@@ -2,10 +2,13 @@ package rig
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -18,6 +21,7 @@ import (
 type Engine struct {
 	*simengine.Engine
 	Addr netip.AddrPort
+	Root string // its DockerRootDir, which exists once it has files or an agent
 
 	t         *testing.T
 	server    *http.Server
@@ -37,14 +41,16 @@ func (e *Engine) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// NewEngine starts an engine.
+// NewEngine starts an engine, with a root folder that goes with the test.
 func NewEngine(t *testing.T, opts simengine.Options) *Engine {
 	t.Helper()
-	e := &Engine{Engine: simengine.New(opts), Addr: NewAddress(t), t: t}
+	opts.Root = filepath.Join(os.TempDir(), "shoal-engine-"+rand.Text()) //nolint:usetesting // most are never made
+	e := &Engine{Engine: simengine.New(opts), Addr: NewAddress(t), Root: opts.Root, t: t}
 	e.Listen()
 	t.Cleanup(func() {
 		e.Close()
 		e.StopListening()
+		_ = os.RemoveAll(e.Root)
 	})
 	return e
 }

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"net/netip"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -89,6 +90,8 @@ type Agent struct {
 // NewAgent prepares an agent for the engine.
 func NewAgent(t *testing.T, url string, engine *Engine, args ...string) *Agent {
 	t.Helper()
+	// An agent that does not find this folder takes the engine's files for out of its sight.
+	Check(t, os.MkdirAll(engine.Root, 0o700))
 	return &Agent{Member: newMember(t, args), url: url, engine: engine}
 }
 

@@ -60,6 +60,7 @@ func parseRun(line string) (url.Values, container.CreateRequest, error) {
 	flags.StringVar((*string)(&host.NetworkMode), "network", "default", "")
 	flags.StringVar((*string)(&host.PidMode), "pid", "", "")
 	flags.StringVar((*string)(&host.IpcMode), "ipc", "", "")
+	flags.StringVar((*string)(&host.RestartPolicy.Name), "restart", "", "")
 	flags.BoolVar(&host.AutoRemove, "rm", false, "")
 	flags.BoolVarP(&config.OpenStdin, "interactive", "i", false, "")
 

@@ -19,7 +19,8 @@ type simulatedEngine struct {
 }
 
 func newSimulatedEngine(on *lab.Host) *simulatedEngine {
-	return &simulatedEngine{sim: simengine.New(simengine.Options{Name: on.Name}), socket: on.Socket()}
+	// The host's own folder goes with the lab, and the agent is sure to see it.
+	return &simulatedEngine{sim: simengine.New(simengine.Options{Name: on.Name, Root: on.Dir}), socket: on.Socket()}
 }
 
 func (e *simulatedEngine) Boot(context.Context) error {

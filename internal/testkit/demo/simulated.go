@@ -69,7 +69,9 @@ func (c *simulatedCluster) startEngine(name, zone string) (addr string, err erro
 	if err != nil {
 		return "", err
 	}
-	engine := simengine.New(simengine.Options{Name: name, Labels: map[string]string{"zone": zone}})
+	engine := simengine.New(simengine.Options{
+		Name: name, Labels: map[string]string{"zone": zone}, Root: filepath.Join(c.dir, name),
+	})
 	server := &http.Server{Handler: engine}
 	c.running.Go(func() { c.end(server.Serve(listener)) })
 	c.running.Go(func() {

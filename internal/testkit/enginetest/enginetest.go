@@ -49,7 +49,7 @@ func (owner) Event(*view.Event)                                       {}
 
 // New returns a node that nothing watches yet. It ends with the test.
 func New(t *testing.T, name string) *Node {
-	sim := simengine.New(simengine.Options{Name: name})
+	sim := simengine.New(simengine.Options{Name: name, Root: t.TempDir()})
 	t.Cleanup(sim.Close)
 	return &Node{
 		t: t, Sim: sim, Handler: sim,
