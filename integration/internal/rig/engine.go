@@ -44,7 +44,7 @@ func (e *Engine) serve(w http.ResponseWriter, r *http.Request) {
 // NewEngine starts an engine, with a root folder that goes with the test.
 func NewEngine(t *testing.T, opts simengine.Options) *Engine {
 	t.Helper()
-	opts.Root = filepath.Join(os.TempDir(), "shoal-engine-"+rand.Text()) //nolint:usetesting // most are never made
+	opts.Root = filepath.Join(os.TempDir(), "shoal-engine-"+rand.Text()) // most are never made
 	e := &Engine{Engine: simengine.New(opts), Addr: NewAddress(t), Root: opts.Root, t: t}
 	e.Listen()
 	t.Cleanup(func() {

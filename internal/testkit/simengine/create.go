@@ -51,7 +51,7 @@ func (s *containerStore) create(c *call) error {
 	for _, key := range []string{"HostConfig", "NetworkingConfig", "Hostname", "Cmd", "Labels"} {
 		delete(whole, key)
 	}
-	for _, key := range []string{"NetworkMode", "PidMode", "IpcMode", "Links", "LogConfig"} {
+	for _, key := range []string{"NetworkMode", "PidMode", "IpcMode", "Links", "RestartPolicy"} {
 		delete(parts.HostConfig, key)
 	}
 	ctr.rawConfig, ctr.rawHost = whole, parts.HostConfig
@@ -109,7 +109,6 @@ func (s *containerStore) add(name string, request container.CreateRequest) (*sto
 
 func (ctr *storedContainer) fillDefaults() {
 	ctr.config.Hostname = cmp.Or(ctr.config.Hostname, shortID(ctr.id))
-	ctr.host.LogConfig.Type = cmp.Or(ctr.host.LogConfig.Type, "json-file")
 	if len(ctr.command()) == 0 {
 		ctr.config.Cmd = ctr.image.Config.Cmd
 	}

@@ -106,8 +106,8 @@ func New(options Options) *Engine {
 		byID: map[string]*storedImage{}, byTag: map[string]*storedImage{},
 	}
 	volumes := &volumeStore{
-		sharedDriver: opts.SharedVolumeDriver, dialect: dialect, disk: disk(opts.Root), clock: clock, events: log, index: index,
-		byName: map[string]*volume.Volume{},
+		sharedDriver: opts.SharedVolumeDriver, dialect: dialect, disk: disk(opts.Root),
+		clock: clock, events: log, index: index, byName: map[string]*volume.Volume{},
 	}
 	networks := &networkStore{events: log, index: index, byID: predefinedNetworks(), ports: portTable{}}
 	execs := &execStore{mu: mu, events: log, byID: map[string]*exec{}}

@@ -169,7 +169,6 @@ var moveContract = []behaviour{
 	{"logs of several runs", func(s session) {
 		s.create("again", script("echo one; echo two"), `"Labels":{"a":"b c","d":"e"}`,
 			`"HostConfig":{"LogConfig":{"Config":{"labels":"d,a"}}}`)
-		s.inspect("again").has("HostConfig.LogConfig.Type", "json-file")
 		logs := func(query string) answer { return s.call("GET /containers/again/logs?stdout=1&" + query).is(200) }
 		logs("").prints("", "")
 		var second string
