@@ -136,7 +136,7 @@ func New(config Config) *Cluster {
 		c.fabric = fabric.New(engines, shared, log)
 	}
 	c.Networks = networks.New(engines, containers, c.homes[engine.Network], pins, c.fabric)
-	c.Networks.NodeNames = config.Classic
+	c.Networks.NodeNames, c.Networks.SubnetPool = config.Classic, config.SubnetPool
 	if config.Gateway.IsValid() {
 		c.gateway = gateway.New(gateway.Config{
 			Addr: config.Gateway, ManagerID: shared.Raft.ID(), File: config.GatewayFile,
@@ -256,7 +256,7 @@ func (c *Cluster) Diagnose(ctx context.Context) []report.Finding {
 	gossip, _ := c.config.Discovery.(*discovery.Gossip)
 	return doctor.Cluster{
 		Store: c.Store, Engines: c.Engines, Gossip: gossip, Agents: c.config.Agents, Fabric: c.fabric,
-		Certificates: c.config.Certificates, HasPrimary: c.Leadership.HasPrimary(),
+		Networks: c.Networks, Certificates: c.config.Certificates, HasPrimary: c.Leadership.HasPrimary(),
 	}.Examine(ctx)
 }
 

@@ -56,6 +56,8 @@ type Config struct {
 
 	// Overlay makes networks span the nodes.
 	Overlay bool
+	// SubnetPool is the range from which bridge networks get their subnets. Zero means the default one.
+	SubnetPool netip.Prefix
 	// Gateway, unless it is zero, is where published ports answer on this machine.
 	Gateway netip.Addr
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/cli/schedconfig"
+	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/filter"
@@ -30,6 +31,7 @@ type clusterFlags struct {
 	options       []string
 	perNodePaths  []string
 	gateway       string
+	subnetPool    string
 	given         func(flag string) bool
 }
 
@@ -51,6 +53,8 @@ func (f *clusterFlags) register(flags *pflag.FlagSet) {
 		"how long a node whose host still answers may be unhealthy before its containers are rescheduled")
 	flags.BoolVar(&f.config.Overlay, "overlay", false,
 		"make networks span the nodes, by putting the engines into swarm mode")
+	flags.StringVar(&f.subnetPool, "subnet-pool", networks.DefaultPool.String(),
+		"IPv4 `range` from which each bridge network gets a /22 that is free on every node")
 	flags.StringVar(&f.gateway, "gateway", "127.0.0.1",
 		"`IP` of this machine at which published TCP ports answer too, or off")
 	flags.BoolVar(&f.config.Classic, "classic", false, "reserve, rank, list and pull as Classic Swarm did")
@@ -89,6 +93,11 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 			return config, fmt.Errorf("--per-node-path: %q is not an absolute path", name)
 		}
 		config.PerNodePaths = append(config.PerNodePaths, path.Clean(name))
+	}
+	if f.given("subnet-pool") {
+		if config.SubnetPool, err = networks.ParsePool(f.subnetPool); err != nil {
+			return config, fmt.Errorf("--subnet-pool: %w", err)
+		}
 	}
 	if f.gateway != "off" {
 		if config.Gateway, err = netip.ParseAddr(f.gateway); err != nil || config.Gateway.IsMulticast() {

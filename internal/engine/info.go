@@ -12,6 +12,9 @@ import (
 
 	"github.com/docker/docker/api/types/swarm"
 	"github.com/docker/docker/api/types/system"
+
+	"github.com/shoal-cluster/shoal/internal/agent/routes"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // clockTolerance is the least difference between two clocks that is corrected for. A smaller one could be just the
@@ -41,6 +44,10 @@ type Info struct {
 	Memory    int64
 	// OwnLabels holds the engine's labels, the agent's and the built-in ones. Labels adds those that operators have set.
 	OwnLabels, Labels map[string]string
+	// Routes has the IPv4 ranges that the host reaches, if its agent or a label says so.
+	Routes []netip.Prefix `json:",omitempty"`
+	// AddressPools has the engine's default-address-pools, if its operator has set any.
+	AddressPools []netip.Prefix `json:",omitempty"`
 
 	// Swarm is what the engine reports about the swarm that it is in.
 	Swarm swarm.Info
@@ -94,6 +101,13 @@ func (c *Client) ReadInfo(ctx context.Context, extraLabels map[string]string) (i
 		OwnLabels:       nodeLabels(&reported, extraLabels),
 		Platforms:       []Platform{normalPlatform(reported.OSType, reported.Architecture)},
 		ContainerdStore: slices.Contains(reported.DriverStatus, ContainerdDriver),
+	}
+	info.Routes = routes.Parse(info.OwnLabels[label.Routes])
+	delete(info.OwnLabels, label.Routes) // It would clutter every list of labels, and is of no use in a constraint.
+	for _, pool := range reported.DefaultAddressPools {
+		if base, err := netip.ParsePrefix(pool.Base); err == nil {
+			info.AddressPools = append(info.AddressPools, base)
+		}
 	}
 	if clock, err = time.Parse(time.RFC3339Nano, reported.SystemTime); err != nil {
 		clock = asked

@@ -97,6 +97,7 @@ type Member struct {
 func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, err error) {
 	m = &Member{Config: config, Address: address}
 	m.Offer.labelMTU(address.IP)
+	m.Offer.labelRoutes(m.Proc)
 	m.Agent, err = agent.NewServer(agent.Config{
 		Key:       m.Home.Key,
 		Token:     cluster.Token,
@@ -159,7 +160,7 @@ func (m *Member) Close() {
 func (m *Member) Parts() []Part {
 	parts := []Part{m.serveTLS, m.runGossip, m.failIfCloned}
 	if m.Offer.Engine != nil {
-		parts = append(parts, m.offerEngine, m.followGPUs, m.Agent.Guard, m.leaveLeases, m.finishCalls)
+		parts = append(parts, m.offerEngine, m.followHost, m.Agent.Guard, m.leaveLeases, m.finishCalls)
 	}
 	return parts
 }
@@ -194,8 +195,8 @@ func (m *Member) offerEngine(ctx context.Context) error {
 	return nil
 }
 
-func (m *Member) followGPUs(ctx context.Context) error {
-	m.Offer.watchGPUs(ctx, m.Agent.SetLabels)
+func (m *Member) followHost(ctx context.Context) error {
+	m.Offer.watch(ctx, m.Agent.SetLabels)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/resource/fabric"
+	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 )
@@ -23,11 +24,12 @@ const (
 
 // Cluster is a cluster as one manager knows it.
 type Cluster struct {
-	Store   *store.Store
-	Engines *view.Roster
-	Gossip  *discovery.Gossip // nil for a list or a file, as is Agents
-	Agents  *agent.Client
-	Fabric  *fabric.Fabric // nil without an overlay
+	Store    *store.Store
+	Networks *networks.Service
+	Engines  *view.Roster
+	Gossip   *discovery.Gossip // nil for a list or a file, as is Agents
+	Agents   *agent.Client
+	Fabric   *fabric.Fabric // nil without an overlay
 	// Certificates are the operator's own, by the flag that named each.
 	Certificates map[string]*x509.Certificate
 	// HasPrimary is whether the manager is the primary or hears from it.
@@ -43,6 +45,7 @@ func (c Cluster) Examine(ctx context.Context) []report.Finding {
 	c.examineStore(&found)
 	c.examineCertificates(&found)
 	c.examineOverlay(ctx, &found)
+	c.examineSubnets(&found)
 	return found.sorted()
 }
 

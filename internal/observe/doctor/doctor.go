@@ -30,6 +30,7 @@ const (
 	certificate  = "certificate"
 	managers     = "managers"
 	overlay      = "overlay"
+	subnetPool   = "subnet-pool"
 	managerDisk  = "manager-disk"
 	storeFormat  = "store-format"
 	suspended    = "suspended"

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strings"
 
 	apinetwork "github.com/docker/docker/api/types/network"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -27,6 +29,7 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	request := rawjson.From(gjson.ParseBytes(body))
 	named, name := s.homes.Split(options.Name)
 	request.Set("Name", rawjson.Encode(name))
+	request.Delete(chosenKey)
 
 	unlock, err := s.homes.Lock(ctx, name)
 	if err != nil {
@@ -55,23 +58,19 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	home := s.homes.Home(name)
-	// Storing the request makes the network movable. Only a plain bridge network is, because other drivers depend on
-	// their host's interfaces. A network stays on a node that the client has named.
-	if named == nil && cmp.Or(options.Driver, "bridge") == "bridge" && !options.ConfigOnly && options.ConfigFrom == nil {
-		home.Request, home.ID = request.String(), ""
-	} else if len(copies) == 0 {
-		home.Request, home.ID = "", ""
-	}
 	var answer gjson.Result
-	create := func() (err error) {
+	switch home := s.homes.Home(name); {
+	case engine.IsPredefinedNetwork(name): // The engine refuses this, and its message goes to the client.
 		answer, err = e.FetchCreated(ctx, createCall(request))
-		return err
-	}
-	if engine.IsPredefinedNetwork(name) { // The engine refuses this, and its message goes to the client.
-		err = create()
-	} else {
-		err = s.homes.Create(ctx, e, home, create)
+	// Only a plain bridge network is movable, because other drivers depend on their host's interfaces. A network stays
+	// on a node that the client has named.
+	case named == nil && cmp.Or(options.Driver, "bridge") == "bridge" && !options.ConfigOnly && options.ConfigFrom == nil:
+		answer, err = s.createMovable(ctx, e, home, request, &options)
+	default:
+		if len(copies) == 0 {
+			home.Request, home.ID = "", ""
+		}
+		answer, err = s.createOn(ctx, e, home, request)
 	}
 	if err != nil {
 		return "", err
@@ -84,11 +83,44 @@ func (s *Service) Create(ctx context.Context, body []byte) (string, error) {
 	return created.String(), nil
 }
 
+// createMovable gives a network its subnets and stores its request, from which it can be made again on another node.
+func (s *Service) createMovable(
+	ctx context.Context, e *view.Engine, home store.Home, asked rawjson.Object, options *apinetwork.CreateRequest,
+) (gjson.Result, error) {
+	const maxTries = 3
+	for try := 1; ; try++ {
+		request := asked
+		release, err := s.allot(e, home.Name, &request, options)
+		if err != nil {
+			return gjson.Result{}, err
+		}
+		home.Request, home.ID = request.String(), ""
+		answer, err := s.createOn(ctx, e, home, request)
+		release()
+		// A network that was made directly on the engine a moment ago may have the chosen subnet.
+		overtaken := engine.Refused(err) && strings.Contains(err.Error(), "overlaps") && request.Get(chosenKey).Exists()
+		if !overtaken || try == maxTries || e.Mirror.RefreshResources(ctx, engine.Network) != nil {
+			return answer, err
+		}
+	}
+}
+
+func (s *Service) createOn(
+	ctx context.Context, e *view.Engine, home store.Home, request rawjson.Object,
+) (answer gjson.Result, err error) {
+	err = s.homes.Create(ctx, e, home, func() (err error) {
+		answer, err = e.FetchCreated(ctx, createCall(request))
+		return err
+	})
+	return answer, err
+}
+
 func managesSwarm(e *view.Engine) bool { return e.Status().Swarm.ControlAvailable }
 
 func createCall(request rawjson.Object) engine.Call {
 	// Without this, Engine 20 makes a second network of a name that the manager has not seen yet.
 	request.Set("CheckDuplicate", "true")
+	request.Delete(chosenKey)
 	return engine.Call{Method: http.MethodPost, Path: "/networks/create"}.WithJSON(request.String())
 }
 
@@ -110,9 +142,10 @@ func (s *Service) nodeFor(named *view.Engine, name string, options *apinetwork.C
 		}
 		needed = slices.DeleteFunc(view.EnginesOf(users), func(e *view.Engine) bool { return !e.Healthy() })
 	}
+	subnets, _ := askedSubnets(options)
 	e, err := s.homes.Emptiest(func(e *view.Engine) bool {
 		return understands(e, options) && (options.Driver != overlayDriver || managesSwarm(e)) &&
-			slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge"))
+			slices.Contains(e.Status().Drivers[engine.Network], cmp.Or(options.Driver, "bridge")) && !isTakenOn(e, subnets)
 	})
 	if len(needed) > 0 {
 		e, err = needed[0], view.Reachable(needed[0], "network "+name)

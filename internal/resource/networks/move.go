@@ -3,6 +3,7 @@ package networks
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -82,9 +83,7 @@ func (m mover) move(ctx context.Context, name string, target *view.Engine) error
 				name, target.Name(), view.Names(held))
 			return fault.Also(err, locality.ErrNotHere)
 		}
-		request := rawjson.From(gjson.Parse(m.homes.Home(name).Request))
-		request.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.NetworkID, rawjson.Encode(id)) })
-		if _, err := m.homes.Quietly(ctx, target, events.ActionCreate, name, createCall(request)); err != nil {
+		if err := m.remake(ctx, n[0], target); err != nil {
 			// The cause may be peculiar to this node, such as a subnet that is taken there.
 			return fault.Also(fmt.Errorf("move network %s to node %s: %w", name, target.Name(), err), locality.ErrNotHere)
 		}
@@ -98,6 +97,41 @@ func (m mover) move(ctx context.Context, name string, target *view.Engine) error
 		}
 	}
 	return nil
+}
+
+// remake creates on target a copy of a network, which clients cannot tell from the original.
+func (m mover) remake(ctx context.Context, original *view.Resource, target *view.Engine) error {
+	r := m.recipe(original.Name)
+	if r.clashesOn(target) {
+		return fault.Conflict("a route there overlaps its subnet, %s: make the network again, and it gets another", r.Chosen)
+	}
+	request := rawjson.From(gjson.Parse(m.homes.Home(original.Name).Request))
+	request.Edit("Labels", func(labels *rawjson.Object) {
+		labels.Set(label.NetworkID, rawjson.Encode(original.ID))
+		labels.Set(label.NetworkCreated, rawjson.Encode(createdAt(original).Format(time.RFC3339Nano)))
+	})
+	create := func(request rawjson.Object) error {
+		_, err := m.homes.Quietly(ctx, target, events.ActionCreate, original.Name, createCall(request))
+		return err
+	}
+	// A subnet that an engine chose need not be free on other nodes. If it is not, the target chooses anew.
+	left := leftToEngine(r, original)
+	if len(left) > 0 && !slices.ContainsFunc(left, func(subnet netip.Prefix) bool { return reaches(target, subnet) }) {
+		same := request
+		same.Edit("IPAM", func(ipam *rawjson.Object) { ipam.Set("Config", gjson.Get(original.Summary, "IPAM.Config").Raw) })
+		if err := create(same); !engine.Refused(err) {
+			return err
+		}
+	}
+	return create(request)
+}
+
+// leftToEngine returns the subnets of a network that an engine has chosen, since its recipe does not name them.
+func leftToEngine(r *recipe, n *view.Resource) []netip.Prefix {
+	asked, plain := askedSubnets(&r.CreateRequest)
+	return slices.DeleteFunc(subnetsOf(n), func(subnet netip.Prefix) bool {
+		return !plain || slices.ContainsFunc(asked, subnet.Overlaps)
+	})
 }
 
 // leave removes a moved network from its old node. If that fails, the old copy still counts as the same network.

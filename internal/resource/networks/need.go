@@ -2,11 +2,8 @@ package networks
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
-
-	apinetwork "github.com/docker/docker/api/types/network"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
@@ -45,13 +42,13 @@ func (s *Service) Need(ref string) (locality.Need, string, error) {
 		}
 	case !first.Local || engine.IsPredefinedNetwork(name):
 	case len(found) == 1 && s.index.movable(first):
-		var options apinetwork.CreateRequest
-		_ = json.Unmarshal([]byte(s.homes.Home(name).Request), &options) // It was validated before it was stored.
+		r := s.index.recipe(name)
 		need.Nodes = func() []*view.Engine { return s.mover.pinnedTo(name, first.ID) }
 		need.Suits = func(e *view.Engine) bool {
-			return understands(e, &options) &&
-				(e == first.Engine || slices.Contains(e.Status().Drivers[engine.Network], first.Driver))
+			return understands(e, &r.CreateRequest) && (homes.On(found[0], e) != nil ||
+				slices.Contains(e.Status().Drivers[engine.Network], first.Driver) && !r.clashesOn(e))
 		}
+		need.Unsuited = "which has a route into the subnet of, or is too old for the options of"
 		need.Provide = func(ctx context.Context, e *view.Engine) error { return s.mover.move(ctx, name, e) }
 	default:
 		need.Nodes = func() []*view.Engine { return homes.Engines(slices.Concat(found...)) }

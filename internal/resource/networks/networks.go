@@ -1,8 +1,9 @@
 // Package networks presents the networks of all engines as if they belonged to one engine.
 //
 // A bridge network exists on one node, and its containers must run there. It is created at once, so that an engine
-// validates the request, and is later moved to the node of its first container. Clients keep seeing the ID that it
-// had before the move.
+// validates the request, and is later moved to the node of its first container. Clients keep seeing the ID and the
+// creation time that it had before the move. It keeps its subnets too, because Shoal chooses ones that are free on
+// every node.
 //
 // If the cluster has a fabric, new networks are overlay networks instead, which containers on any node of the
 // fabric can join.
@@ -13,8 +14,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -37,6 +40,8 @@ type Service struct {
 	// NodeNames lists every local network as node/name. Otherwise that form is only for names that several nodes
 	// have. Set it before the first call.
 	NodeNames bool
+	// SubnetPool is where bridge networks get their subnets, if not from DefaultPool. Set it before the first call.
+	SubnetPool netip.Prefix
 
 	engines  *view.Roster
 	homes    *homes.Register
@@ -45,6 +50,7 @@ type Service struct {
 	mover    mover
 	overlays overlays
 	batches  batches
+	claims   claims
 	// reported has the latest swarm events that were passed to clients. Every manager of the swarm reports each
 	// event, and clients must get it only once.
 	reported *lru.Cache[string, struct{}]
@@ -59,8 +65,8 @@ func New(
 	reported, _ := lru.New[string, struct{}](256) // fails only for a size below 1
 	return &Service{
 		engines: engines, homes: register, fabric: f, index: x, reported: reported,
-		batches: batches{open: map[batchKey]*batch{}},
-		mover:   mover{x, pins}, overlays: overlays{index: x, engines: engines, fabric: f},
+		batches: batches{open: map[batchKey]*batch{}}, claims: claims{byName: map[string][]netip.Prefix{}},
+		mover: mover{x, pins}, overlays: overlays{index: x, engines: engines, fabric: f},
 	}
 }
 
@@ -117,10 +123,20 @@ func present(c *view.Resource, description string) *rawjson.Object {
 	document := rawjson.From(gjson.Parse(description))
 	if c.ID != c.LocalID {
 		document.Set("Id", rawjson.Encode(c.ID))
-		document.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.NetworkID) })
+		document.Set("Created", rawjson.Encode(createdAt(c)))
+		document.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.NetworkID, label.NetworkCreated) })
 	}
 	hideRanges(&document)
 	return &document
+}
+
+// createdAt returns when a network was made on its first node.
+func createdAt(c *view.Resource) time.Time {
+	created, err := time.Parse(time.RFC3339Nano, c.Labels[label.NetworkCreated])
+	if err != nil || c.ID == c.LocalID {
+		return gjson.Get(c.Summary, "Created").Time()
+	}
+	return created
 }
 
 // Remove removes a network.

@@ -52,7 +52,7 @@ func isOverlay(c *view.Resource) bool { return c.Driver == overlayDriver && !c.L
 func (o *overlays) spans(name string, options *apinetwork.CreateRequest) (spans bool, obstacle string) {
 	const longestName = 63
 	forBridge := slices.ContainsFunc(slices.Collect(maps.Keys(options.Options)), func(key string) bool {
-		return strings.HasPrefix(key, "com.docker.network.bridge.") || key == "com.docker.network.host_ipv4"
+		return strings.HasPrefix(key, bridgeOption) || key == "com.docker.network.host_ipv4"
 	})
 	hasAuxAddress := func(c apinetwork.IPAMConfig) bool { return len(c.AuxAddress) > 0 }
 	switch {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apinetwork "github.com/docker/docker/api/types/network"
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -41,9 +40,13 @@ func (o *overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 }
 
 func overlaps(n *view.Resource, wanted netip.Prefix) bool {
-	return slices.ContainsFunc(gjson.Get(n.Summary, "IPAM.Config.#.Subnet").Array(), func(subnet gjson.Result) bool {
-		taken, err := netip.ParsePrefix(subnet.Str)
-		return err == nil && taken.Overlaps(wanted)
+	return slices.ContainsFunc(subnetsOf(n), wanted.Overlaps)
+}
+
+// isTakenOn reports whether a network on e overlaps one of the subnets.
+func isTakenOn(e *view.Engine, subnets []netip.Prefix) bool {
+	return slices.ContainsFunc(subnets, func(wanted netip.Prefix) bool {
+		return slices.ContainsFunc(e.Mirror.AllNetworks(), func(n *view.Resource) bool { return overlaps(n, wanted) })
 	})
 }
 

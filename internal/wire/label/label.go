@@ -50,6 +50,8 @@ const (
 const (
 	// NetworkID holds the ID that a network had before it was moved, by which clients still know it.
 	NetworkID = "shoal.network-id"
+	// NetworkCreated holds the time at which a network that has been moved was first created.
+	NetworkCreated = "shoal.network-created"
 	// AddedRanges lists, with commas, the IP ranges that Shoal added to the request for an overlay network.
 	AddedRanges = "shoal.added-ranges"
 	// Move holds the ID of the move that made a volume.
@@ -82,6 +84,8 @@ const (
 	GPUs = "shoal.gpus"
 	// MTU holds the size of the largest packet on a node's link to the others, if that is less than UsualMTU.
 	MTU = "shoal.mtu"
+	// Routes lists, with commas, the IPv4 ranges that a node has routes to. Managers take it out of the node's labels.
+	Routes = "shoal.routes"
 )
 
 // UsualMTU is the MTU of a node without the label, and what the overlay driver assumes.
