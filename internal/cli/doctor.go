@@ -38,8 +38,8 @@ func newDoctorCommand(con *console) *cobra.Command {
 		Use:   "doctor",
 		Short: "Find what is wrong, and say how to mend it",
 		Long: `Have a manager try every node's ports, engine and clock, and check the managers,
-the certificates and the overlay. If a machine does not show up in the cluster at
-all, run this on that machine: its own agent then says why.
+the certificates, the subnet pool and the overlay. If a machine does not show up
+in the cluster at all, run this on that machine: its own agent then says why.
 
 The exit status is 1 if anything is found.`,
 		Example: `  shoal doctor

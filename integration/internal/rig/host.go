@@ -1,8 +1,11 @@
 package rig
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/netip"
 	"sync"
 	"testing"
 	"testing/fstest"
@@ -16,6 +19,7 @@ type Host struct {
 	mu          sync.Mutex
 	measurable  bool
 	cpu, memory int // in percent
+	routes      string
 	busy, idle  int // ticks so far
 }
 
@@ -26,10 +30,25 @@ func (h *Host) SetLoad(cpu, memory int) {
 	h.measurable, h.cpu, h.memory = true, cpu, memory
 }
 
+// SetRoutes gives the host a routing table with these IPv4 ranges.
+func (h *Host) SetRoutes(ranges ...string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.routes = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n"
+	for _, text := range ranges {
+		to := netip.MustParsePrefix(text)
+		h.routes += fmt.Sprintf("eth0 %08X 0 1 0 0 0 %08X\n",
+			binary.NativeEndian.Uint32(to.Addr().AsSlice()), binary.NativeEndian.Uint32(net.CIDRMask(to.Bits(), 32)))
+	}
+}
+
 // Open has a hundred ticks pass each time that stat is read, so a reading is exact however long it spans.
 func (h *Host) Open(name string) (fs.File, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if name == "net/route" {
+		return fstest.MapFS{name: {Data: []byte(h.routes)}}.Open(name)
+	}
 	if !h.measurable {
 		return nil, fs.ErrNotExist
 	}

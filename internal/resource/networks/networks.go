@@ -123,7 +123,7 @@ func present(c *view.Resource, description string) *rawjson.Object {
 	document := rawjson.From(gjson.Parse(description))
 	if c.ID != c.LocalID {
 		document.Set("Id", rawjson.Encode(c.ID))
-		document.Set("Created", rawjson.Encode(createdAt(c)))
+		document.Set("Created", rawjson.Encode(createdAt(c).Format(time.RFC3339Nano)))
 		document.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.NetworkID, label.NetworkCreated) })
 	}
 	hideRanges(&document)

@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// subnetBits is the length of the subnets that Shoal chooses. One holds the 1,023 containers that a bridge can
-// have, or nearly.
+// subnetBits is the length of the subnets that Shoal chooses. One has about as many addresses as a bridge has
+// ports.
 const subnetBits = 22
 
 // DefaultPool has 1,024 subnets. It is a private range, as programs in containers expect, and is clear of the

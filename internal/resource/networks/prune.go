@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/docker/docker/api/types/filters"
+	timetypes "github.com/docker/docker/api/types/time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
@@ -27,7 +29,13 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 		}
 	}
 	report, err := prune.Across(s.engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
-		return prune.Resources(ctx, e, engine.Network, args)
+		report, err := prune.Resources(ctx, e, engine.Network, args)
+		if err != nil {
+			return report, err
+		}
+		moved, err := pruneMoved(ctx, e, args)
+		report.Add(moved...)
+		return report, err
 	})
 	var gone []string
 	for _, name := range report.Strings() {
@@ -43,6 +51,34 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	report.Deleted = nil
 	report.Add(gone...)
 	return report, err
+}
+
+// pruneMoved removes the unused networks that e has kept from a prune only because it counts their age from their
+// last move. The engine has accepted the filters.
+func pruneMoved(ctx context.Context, e *view.Engine, args filters.Args) (removed []string, err error) {
+	if !args.Contains("until") {
+		return nil, nil
+	}
+	timestamp, err := timetypes.GetTimestamp(args.Get("until")[0], time.Now())
+	if err != nil {
+		return nil, err
+	}
+	seconds, nanoseconds, err := timetypes.ParseTimestamps(timestamp, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range e.Mirror.Resources(engine.Network) {
+		if n.ID == n.LocalID || createdAt(n).After(time.Unix(seconds, nanoseconds)) ||
+			!args.MatchKVList("label", n.Labels) || args.Contains("label!") && args.MatchKVList("label!", n.Labels) {
+			continue
+		}
+		if _, err := e.Fetch(ctx, removeCall(n)); err == nil {
+			removed = append(removed, n.Name)
+		} else if !engine.Refused(err) { // It refuses to remove a network that is in use.
+			return removed, err
+		}
+	}
+	return removed, e.Mirror.RefreshResources(ctx, engine.Network)
 }
 
 // confirmPruned reports whether a network that one engine has pruned is gone from all nodes. It may have moved in

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -102,13 +103,23 @@ func (s *networkStore) create(c *call) error {
 	}
 	n := newNetwork(request.Name, request.CreateOptions)
 	for _, other := range s.byID {
-		if len(n.IPAM.Config) > 0 && len(other.IPAM.Config) > 0 && n.IPAM.Config[0].Subnet == other.IPAM.Config[0].Subnet {
+		if overlap(n.IPAM, other.IPAM) {
 			return refuse(http.StatusForbidden, "invalid pool request: Pool overlaps with other one on this address space")
 		}
 	}
 	s.byID[n.ID] = n
 	s.emit(n, events.ActionCreate, nil)
 	return c.reply(http.StatusCreated, network.CreateResponse{ID: n.ID})
+}
+
+func overlap(a, b network.IPAM) bool {
+	subnetOf := func(config network.IPAMConfig) netip.Prefix {
+		subnet, _ := netip.ParsePrefix(config.Subnet) // An invalid one overlaps nothing.
+		return subnet
+	}
+	return slices.ContainsFunc(a.Config, func(x network.IPAMConfig) bool {
+		return slices.ContainsFunc(b.Config, func(y network.IPAMConfig) bool { return subnetOf(x).Overlaps(subnetOf(y)) })
+	})
 }
 
 func (s *networkStore) list(c *call) error {
