@@ -75,8 +75,9 @@ func (s *Service) exhausted() error {
 	if nodes := s.routedIntoPool(); len(nodes) > 0 {
 		routed = fmt.Sprintf(", or by the routes of %s", view.Names(nodes))
 	}
-	return fault.Invalid("all predefined address pools have been fully subnetted: every /%d of %s is taken by a network%s. "+
-		"Run docker network prune, give this network a --subnet, or start the managers with another --subnet-pool",
+	return fault.Invalid("all predefined address pools have been fully subnetted: "+
+		"every /%d of %s is taken by a network%s. Run docker network prune, give this network a --subnet, "+
+		"or start the managers with another --subnet-pool",
 		subnetBits, s.pool(), routed)
 }
 
