@@ -64,7 +64,7 @@ func TestListFilters(t *testing.T) {
 
 	c.Call("GET /containers/json").Has("#.Names.0", `["/frozen","/db","/web"]`)
 	c.Call("GET /containers/json?limit=2").Has("#.Names.0", `["/frozen","/idle"]`)
-	c.Call("GET /containers/json?all=1&size=1").Has("#(SizeRw>0)#|#", "5")
+	c.Call("GET /containers/json?all=1&size=1").Has("#(SizeRootFs>0)#|#", "5")
 	c.Call(`GET /containers/json?filters={"name":["web"]}`).Has("#.Names.0", `["/web"]`)
 	c.Call(`GET /containers/json?filters={"colour":["red"]}`).Refuses(400, "invalid filter 'colour'")
 	c.Call(`GET /containers/json?filters={"status":["asleep"]}`).Refuses(400, "invalid filter 'status=asleep'")

@@ -3,7 +3,6 @@ package integration
 import (
 	"net/http"
 	"os"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -136,7 +135,7 @@ func TestDependenciesMoveFirstAndTogether(t *testing.T) {
 	await.Equal(t, "running containers", 3, func() int { return len(c.List("status=running", "label=shoal.replaces")) })
 	base := c.Inspect("base")
 	for name, uses := range map[string][2]string{
-		"app": {"HostConfig.Links", "base:"}, "sidecar": {"HostConfig.NetworkMode", "container:base"},
+		"app": {"HostConfig.Links", "base:"}, "sidecar": {"HostConfig.NetworkMode", "container:" + base.Get("Id")},
 	} {
 		dependent := c.awaitOn(name, base.Get("Node.Name"), "running")
 		mentions(t, name+"'s "+uses[0], dependent.Get(uses[0]), uses[1])
@@ -231,10 +230,7 @@ func TestReadOnlyBindNeedsItsPath(t *testing.T) {
 	t.Parallel()
 	c, dir := tasks(t, rig.NewGossipCluster(t, 0, shortGrace...)), t.TempDir()
 	c.Engines = rig.NewEngines(t, 2, simengine.Options{})
-	for _, e := range c.Engines { // an agent answers for paths only if it sees its engine's folder
-		e.Distort(simengine.Info, func(info string) string {
-			return strings.Replace(info, `"DockerRootDir":""`, `"DockerRootDir":"/"`, 1)
-		})
+	for _, e := range c.Engines {
 		rig.Join(t, c.JoinURL(), e)
 	}
 	c.AwaitHealthy(2)
