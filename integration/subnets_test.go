@@ -159,7 +159,7 @@ func TestSubnetsKeepClearOfRoutes(t *testing.T) {
 
 	late.Host.SetRoutes("10.0.0.0/8")
 	awaitFinding(t, c.Manager, "subnet-pool", "0 of its 1024", "routes of late")
-	c.Call(`POST /networks/create {"Name":"none-left"}`).Refuses(400, "the routes of late", "--subnet-pool")
+	equal(t, "a subnet from the pool", strings.HasPrefix(nextSubnet(c, "by-its-engine"), "10.48."), false)
 }
 
 func TestDoctorSaysThatAnEnginesPoolsAreNotUsed(t *testing.T) {

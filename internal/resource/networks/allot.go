@@ -1,7 +1,6 @@
 package networks
 
 import (
-	"fmt"
 	"iter"
 	"net/netip"
 	"slices"
@@ -35,13 +34,14 @@ func (s *Service) allot(
 		return nil, err
 	}
 	if hasIPv4(options) && !slices.ContainsFunc(subnets, isIPv4) {
-		chosen, found := s.chart().firstFree()
-		if !found {
+		// If only routes are in the way, the engine chooses. One node's route must not refuse every network.
+		if chosen, found := s.chart().firstFree(); found {
+			addSubnet(request, options, chosen)
+			request.Set(chosenKey, rawjson.Encode(chosen))
+			subnets = append(subnets, chosen)
+		} else if s.chartOfNetworks().free() == 0 {
 			return nil, s.exhausted()
 		}
-		addSubnet(request, options, chosen)
-		request.Set(chosenKey, rawjson.Encode(chosen))
-		subnets = append(subnets, chosen)
 	}
 	if needsUniqueIPv6(e, options, subnets) {
 		addSubnet(request, options, uniqueIPv6())
@@ -71,26 +71,28 @@ func (s *Service) checkUnused(name string, subnets []netip.Prefix) error {
 
 // exhausted begins with an engine's own words for the same trouble.
 func (s *Service) exhausted() error {
-	var routed string
-	if nodes := s.routedIntoPool(); len(nodes) > 0 {
-		routed = fmt.Sprintf(", or by the routes of %s", view.Names(nodes))
-	}
 	return fault.Invalid("all predefined address pools have been fully subnetted: "+
-		"every /%d of %s is taken by a network%s. Run docker network prune, give this network a --subnet, "+
+		"every /%d of %s is taken by a network. Run docker network prune, give this network a --subnet, "+
 		"or start the managers with another --subnet-pool",
-		subnetBits, s.pool(), routed)
+		subnetBits, s.pool())
 }
 
 // chart marks what is taken anywhere in the cluster, in one pass. The caller holds the lock of the claims.
 func (s *Service) chart() chart {
-	c := newChart(s.pool())
-	for used := range s.usedSubnets() {
-		c.mark(used)
-	}
+	c := s.chartOfNetworks()
 	for _, e := range s.engines.All() {
 		for route := range reachedBy(e) {
 			c.mark(route)
 		}
+	}
+	return c
+}
+
+// chartOfNetworks is chart without the nodes' routes.
+func (s *Service) chartOfNetworks() chart {
+	c := newChart(s.pool())
+	for used := range s.usedSubnets() {
+		c.mark(used)
 	}
 	return c
 }
