@@ -113,6 +113,9 @@ func (l *Ledger) AdmitLate(c Ref) error {
 	if a == nil || !a.late[c.ID] {
 		return nil
 	}
+	if claim := a.restarts[c.ID]; claim != nil { // The start has claimed the very room that it is about to be given.
+		l.withdraw(claim)
+	}
 	reservation := *a.reservations[c.ID]
 	reservation.Released = false
 	if !HasRoom(a.node, &reservation) {
