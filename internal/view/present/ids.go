@@ -15,29 +15,45 @@ const aliasLife = time.Minute
 // safe for concurrent use, and its zero value is empty.
 type IDs struct {
 	mu     sync.RWMutex
-	public map[string]string // by the engine's ID
+	public map[string]alias // by the engine's ID
+}
+
+type alias struct {
+	id string
+	// removed is set while the alias outlasts its object.
+	removed bool
 }
 
 // Set records the ID by which clients know what the engine calls local.
 func (x *IDs) Set(local, public string) {
-	if x.Public(local) == public {
-		return
-	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.public == nil {
-		x.public = map[string]string{}
-	}
-	if x.public[strings.Clone(local)] = public; local == public {
+	if local == public {
 		delete(x.public, local)
+		return
 	}
+	if x.public == nil {
+		x.public = map[string]alias{}
+	}
+	x.public[strings.Clone(local)] = alias{id: public}
 }
 
-// Forget says that the engine has removed an object.
+// Forget says that the engine has removed an object. A later Set takes that back.
 func (x *IDs) Forget(local string) {
-	if x.Public(local) != local {
-		time.AfterFunc(aliasLife, func() { x.Set(local, local) })
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	known, moved := x.public[local]
+	if !moved {
+		return
 	}
+	x.public[local] = alias{id: known.id, removed: true}
+	time.AfterFunc(aliasLife, func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if x.public[local].removed {
+			delete(x.public, local)
+		}
+	})
 }
 
 // Public returns the ID by which clients know what the engine calls local.
@@ -45,7 +61,7 @@ func (x *IDs) Public(local string) string {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	if public, moved := x.public[local]; moved {
-		return public
+		return public.id
 	}
 	return local
 }
@@ -68,7 +84,7 @@ func (x *IDs) Replace(text string) string {
 				if replaced == nil {
 					replaced = []byte(text)
 				}
-				copy(replaced[start:end+1], public)
+				copy(replaced[start:end+1], public.id)
 			}
 		}
 	}
