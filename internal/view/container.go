@@ -44,6 +44,8 @@ type Container struct {
 	GPUs                     engine.GPUs   `json:",omitzero"`
 	// HostPorts are the node's ports that it has, or will take when it starts.
 	HostPorts nat.PortMap `json:",omitzero"`
+	// Copied is when its engine made it, if it is a copy. Created is then its original's.
+	Copied time.Time `json:",omitzero"`
 	// RunStamp tells its runs apart. It is when the latest began, in nanoseconds on the engine's clock.
 	RunStamp int64 `json:",omitzero"`
 	// Summary is its list entry for clients, less the fields that AppendSummary adds.
@@ -90,7 +92,7 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 	if inspected == nil {
 		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
 		if was := m.Container(c.ID); was != nil {
-			c.Created, c.State, c.Limits, c.HostPorts = was.Created, was.State, was.Limits, was.HostPorts
+			c.Created, c.State, c.Limits, c.HostPorts = was.Made(), was.State, was.Limits, was.HostPorts
 			c.Image, c.GPUs, c.RunStamp, c.Shares = was.Image, was.GPUs, was.RunStamp, was.Shares
 		}
 		c.State.Status = intern(summary.Get("State").Str)

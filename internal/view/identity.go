@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 
@@ -41,6 +42,9 @@ func (c *Container) HasStarted() bool {
 	past := c.Past()
 	return c.RunStamp != 0 || !c.State.StartedAt.IsZero() && (past == nil || past.Exit == nil)
 }
+
+// Made returns when its present engine made it.
+func (c *Container) Made() time.Time { return cmp.Or(c.Copied, c.Created) }
 
 // IsCalled reports whether ref is the container's name, or all of its public ID.
 func (c *Container) IsCalled(ref string) bool { return ref == c.Name || ref == c.PublicID() }
@@ -107,7 +111,7 @@ func (c *Container) restorePast(status *Status) {
 	if past == nil {
 		return
 	}
-	c.Created = status.ourTime(past.Created)
+	c.Copied, c.Created = c.Created, status.ourTime(past.Created)
 	if exit, s := past.Exit, &c.State; exit != nil && s.Status == container.StateCreated {
 		s.Status, s.ExitCode = container.StateExited, cmp.Or(s.ExitCode, exit.ExitCode)
 		s.StartedAt, s.FinishedAt = status.ourTime(exit.StartedAt), status.ourTime(exit.FinishedAt)

@@ -68,7 +68,7 @@ func (o *ownership) elect(was, is *publisher) {
 	})
 	started := next.container.State.StartedAt
 	if !slices.ContainsFunc(o.publishers, func(p *publisher) bool {
-		later := p.container.State.FinishedAt.After(started) || p.container.Created.After(started)
+		later := p.container.State.FinishedAt.After(started) || p.container.Made().After(started)
 		return later && p.service == o.service
 	}) {
 		o.service, o.since = next.service, started
@@ -112,6 +112,6 @@ func (o *ownership) isLeftToOwnEngine() bool {
 		case state.Ended(): // An engine that comes back restarts containers before it answers.
 			return p.service == o.service && !p.container.Engine.Healthy()
 		}
-		return p.service == o.service && time.Since(p.container.Created) < startTimeout
+		return p.service == o.service && time.Since(p.container.Made()) < startTimeout
 	})
 }
