@@ -1,0 +1,30 @@
+package move
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/store"
+	"github.com/shoal-cluster/shoal/internal/view"
+)
+
+// removeCarrier clears up after a move that the first release began. That release reached a volume through a container
+// and an empty image on each of the two nodes, and the container would keep the volume from being removed.
+func removeCarrier(ctx context.Context, e *view.Engine, row store.Home, side string) error {
+	name := "shoal-move-" + row.Move.ID + "-" + side
+	isCarriers := func(image *view.Image) bool { return slices.Contains(image.Tags, name+":latest") }
+	if e == nil || !slices.ContainsFunc(e.Mirror.Images(), isCarriers) {
+		return nil
+	}
+	for _, path := range []string{"/containers/", "/images/"} {
+		if _, err := e.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: path + name}); err != nil && !errdefs.IsNotFound(err) {
+			return err
+		}
+	}
+	return cmp.Or(e.Mirror.Relist(ctx), e.Mirror.RefreshImages(ctx))
+}
