@@ -28,10 +28,12 @@ type Hidden struct {
 type hiding struct {
 	replaced map[string]bool
 	moves    map[string]store.Move
+	// also, if set, has to hide a container as well.
+	also *hiding
 }
 
 func (h *hiding) hides(c *view.Container) bool {
-	if h == nil {
+	if h == nil || h.also != nil && !h.also.hides(c) {
 		return false
 	}
 	if own, moving := h.moves[c.ID]; h.replaced[c.ID] || moving && own.HiddenOn() == c.Engine.ID {
@@ -59,13 +61,15 @@ func (l *Hidden) Sync() {
 	for _, home := range l.Store.Homes.All(store.ContainerKind) {
 		is.moves[home.Name] = *home.Move
 	}
-	was := cmp.Or(l.latest.Swap(is), &hiding{})
+	was := cmp.Or(l.latest.Load(), &hiding{})
 
-	changed := l.changedBy(was, is)
-	// A copy is shown before its original is hidden, so that the container is never missing.
-	for _, hidden := range []bool{false, true} {
-		for _, c := range changed {
-			if is.hides(c) == hidden && was.hides(c) != hidden {
+	// A copy is shown before its original is hidden, so that the container is never missing, even if an engine reports
+	// either of them meanwhile.
+	between := &hiding{replaced: is.replaced, moves: is.moves, also: was}
+	for _, step := range [][2]*hiding{{was, between}, {between, is}} {
+		l.latest.Store(step[1])
+		for _, c := range l.changedBy(was, is) {
+			if step[0].hides(c) != step[1].hides(c) {
 				c.Engine.Mirror.Republish(c.ID)
 			}
 		}
