@@ -108,7 +108,7 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 		}
 		config.Gateway = config.Gateway.Unmap()
 	}
-	if config.MaxMove, err = units.RAMInBytes(f.maxMove); err != nil {
+	if config.MaxMove, err = units.RAMInBytes(f.maxMove); err != nil || config.MaxMove < 0 { // It may overflow.
 		return config, fmt.Errorf("--max-move: %q is not a size such as 500MiB or 10GiB", f.maxMove)
 	}
 	config.Overcommit = defaultOvercommit
