@@ -70,7 +70,7 @@ func TestExplainShowsNoControlCharacters(t *testing.T) {
 	const text = "a\x1b[2J\u009b\u202e\x7f\t\n\U000e0001z"
 	x := report.Explanation{
 		Image: text, Node: text, Strategy: text, GPUs: []string{text}, Notes: []string{text}, Reason: text,
-		Trace: []report.Step{{Name: text}},
+		Trace: []report.Step{{Name: text}}, Moves: []report.Moving{{Things: []string{text}, From: text}},
 		Nodes: []report.Verdict{
 			{Node: text, LostOn: text, Scores: []report.Score{{Priority: text}}}, {Node: text, Refusal: text},
 		},
@@ -157,6 +157,20 @@ n2      99.5
 `
 	if diff := cmp.Diff(want, explanationText(x, false)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestExplanationSaysWhatWouldMove(t *testing.T) {
+	x := &report.Explanation{Image: "nginx", Strategy: "spread", Node: "n1", Moves: []report.Moving{
+		{Things: []string{"container db", "volume data"}, From: "n2", To: "n1", Bytes: 3 << 29},
+		{Things: []string{"container new"}, From: "n3", To: "n1"},
+	}}
+	const want = `nginx would go to n1 (strategy spread).
+First container db, volume data would move from n2: 1.5 GiB.
+First container new would move from n3: 0 B.
+`
+	if got := explanationText(x, false); !strings.HasPrefix(got, want) {
+		t.Errorf("got:\n%s\nwant it to begin with:\n%s", got, want)
 	}
 }
 

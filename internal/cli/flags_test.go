@@ -69,6 +69,10 @@ func TestErrorsNameWhatIsAtFault(t *testing.T) {
 		{manage(dir, "--subnet-pool", "10.0.0.0/7"), "must be from a /8 to a /22"},
 		{manage(dir, "--subnet-pool", "10.50.0.0/12"), "which is 10.48.0.0/12"},
 		{manage(dir, "--subnet-pool", "127.16.0.0/12"), "has loopback"},
+		{manage(dir, "--max-move", ""), `--max-move: "" is not a size`},
+		{manage(dir, "--max-move", "lots"), "--max-move"},
+		{manage(dir, "--max-move", "-1GiB"), "--max-move"},
+		{manage(dir, "--max-move", "99999999PiB"), "--max-move"},
 		{manage(dir, "--strategy", "best"), "--strategy"},
 		{manage(dir, "-f", "colour"), "--filter"},
 		{manage(dir, "--cluster-opt", "swarm.overcommit=-1"), "swarm.overcommit=-1: want"},
@@ -209,6 +213,20 @@ func TestClusterFlags(t *testing.T) {
 	if got.Scheduler.Strategy() != "binpack" || len(got.Scheduler.Filters()) != 2 || got.CreateRetries != 2 ||
 		got.Overcommit != 0.05 || got.FailureLimit != 3 || got.RefreshMin != 0 || got.RefreshMax != 0 {
 		t.Errorf("config = %+v", got)
+	}
+}
+
+func TestMaxMove(t *testing.T) {
+	for line, want := range map[string]int64{
+		"": 10 << 30, "--max-move 0": 0, "--max-move 500MiB": 500 << 20, "--max-move 1.5g": 3 << 29, "--max-move 77": 77,
+	} {
+		var f clusterFlags
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		f.register(flags)
+		check(t, flags.Parse(strings.Fields(line)))
+		if got, err := f.parse(); err != nil || got.MaxMove != want {
+			t.Errorf("%q gives %d (error %v), want %d", line, got.MaxMove, err, want)
+		}
 	}
 }
 

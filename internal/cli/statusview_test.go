@@ -35,6 +35,14 @@ func TestStatusView(t *testing.T) {
 		},
 		Waiting: []report.Waiter{{Image: "trainer", Since: time.Unix(0, 0), Reason: "no GPU is free"}},
 		Held:    []report.Held{{Container: "db", Node: "n2", Reason: "it has a volume"}},
+		Moves: []report.Moving{
+			{
+				Things: []string{"container ci", "volume data"}, From: "n1", To: "n2",
+				Stage: report.Copying, Bytes: 2 * units.GiB, Copied: 512 * units.MiB,
+			},
+			{Things: []string{"volume small"}, From: "n1", To: "n2", Stage: report.Copying, Bytes: 10, Copied: 90},
+			{Things: []string{"volume old"}, From: "n2", To: "n1", Stage: report.ClearingUp},
+		},
 	})
 	want := `Nodes: 1 of 2 healthy   Running: 12   Waiting: 1
 
@@ -53,6 +61,11 @@ ERRORS
 WAITING
 trainer, for 1m30s: no GPU is free
 
+MOVING
+container ci, volume data, from n1 to n2: 512 MiB of 2 GiB copied
+volume small, from n1 to n2: 10 B of 10 B copied
+volume old, from n2 to n1: clearing up
+
 HELD
 db on n2: it has a volume
 `
@@ -69,6 +82,7 @@ func TestStatusFits80ColumnsWhateverItShows(t *testing.T) {
 			Name: long, State: "Unhealthy", Running: 1000, Error: long + " " + long,
 			CPUs: report.Usage{Capacity: 1024, Reserved: 1024}, Memory: huge, GPUs: report.Usage{Capacity: 16, Reserved: 16},
 		}},
+		Moves: []report.Moving{{Things: []string{"volume " + long}, From: long, To: long}},
 	})
 	for line := range strings.Lines(view) {
 		if width := widthOf(strings.TrimSuffix(line, "\n")); width > columns {

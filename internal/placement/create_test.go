@@ -211,7 +211,7 @@ func TestCreateIsTriedAgainIfItsNodeHasJustLeft(t *testing.T) {
 	check(t, err)
 	needs.ImpliedGPUs = leave
 	chosen, err := r.chooser.choose(t.Context(), needs, claimRoom)
-	if err = r.afterRefusal(t.Context(), t.Context(), req, chosen, state, err); !errors.Is(err, errTryAgain) {
+	if err = r.afterRefusal(t.Context(), t.Context(), req, needs, chosen, state, err); !errors.Is(err, errTryAgain) {
 		t.Errorf("got %v", err)
 	}
 	r.expectReserved(0, 0)

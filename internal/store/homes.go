@@ -8,8 +8,9 @@ import (
 )
 
 // Home says where a volume or a network lives, so that it is not made anew
-// while its node is away. A container has one only while it moves, under its engine's ID. Putting one with no Nodes, Request or Move deletes the
-// record. Its slice and its Move are shared: replace them, never edit them.
+// while its node is away. A container has one only while it moves, under its engine's ID.
+// Putting one with no Nodes, Request or Move deletes the record.
+// Its slice and its Move are shared: replace them, never edit them.
 type Home struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`

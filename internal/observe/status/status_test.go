@@ -10,6 +10,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
@@ -39,6 +40,7 @@ func newReporter(t *testing.T) *Reporter {
 		Store: shared, Engines: &view.Roster{}, Containers: &lookup.Containers{Inventory: inventory.New()},
 		Ledger: ledger.New(nil, 0), Leadership: leadership.New(shared, nil),
 		Rescheduler: func() *reschedule.Rescheduler { return nil },
+		Mover:       move.New(move.Config{Store: shared, Hidden: &lookup.Hidden{}}),
 	}
 	for _, name := range []string{"n10", "n9"} {
 		n := enginetest.New(t, name)

@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
@@ -50,6 +51,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{Service: &Service{
 		Containers: containers, Ledger: ledger.New(placement.Directory{Containers: containers}, 0), Store: records,
 		Leadership: leadership.New(records, nil), Rescheduler: func() *reschedule.Rescheduler { return nil },
+		Hidden: &lookup.Hidden{}, Followers: &move.Followers{}, Gate: &locality.Gate{},
 	}}
 	await.Equal(t, "being elected", true, func() bool { return records.Raft.Term() != nil })
 	r.Leadership.MarkCaughtUp(records.Raft.Term())

@@ -88,10 +88,15 @@ func TestRefusedCreateLeavesNoRecord(t *testing.T) {
 func TestMoveShowsOneCopyAtATime(t *testing.T) {
 	r, a, b := newRegister(t)
 	r.Replace(nil, volumeOn(a, "data", nil))
-	must(t, r.BeginMove(t.Context(), "data", store.Move{ID: "m", From: a.ID, To: b.ID}))
+	record := func(on *view.Engine, digest string) {
+		home := r.Home("data")
+		home.Nodes, home.Move = []string{on.ID}, &store.Move{ID: "m", From: a.ID, To: b.ID, Digest: digest}
+		must(t, r.Put(t.Context(), home))
+	}
+	record(a, "")
 	r.Replace(nil, volumeOn(b, "data", map[string]string{label.Move: "m"}))
 	expectOn(t, r, "during the copy", a)
-	must(t, r.CommitMove(t.Context(), "data", "digest"))
+	record(b, "digest")
 	expectOn(t, r, "after the commit", b)
 	must(t, r.EndMove(t.Context(), "data"))
 	expectOn(t, r, "after a move that kept the original", a, b)

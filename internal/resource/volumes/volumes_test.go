@@ -12,6 +12,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
@@ -36,7 +37,9 @@ func withPending(t *testing.T) (*volumes.Service, *view.Engine) {
 	engines, e := &view.Roster{}, enginetest.New(t, "a").Watch().Engine
 	engines.Add(e)
 	register := homes.NewRegister(engine.Volume, engines, shared, log)
-	s := &volumes.Service{Engines: engines, Homes: register, Events: &eventlog.Log{}, Store: shared, Log: log}
+	s := &volumes.Service{
+		Engines: engines, Homes: register, Gate: &locality.Gate{}, Events: &eventlog.Log{}, Store: shared, Log: log,
+	}
 	_, err = s.Create(t.Context(), []byte(`{"Name":"data","Labels":{"app":"shop"}}`))
 	must(t, err)
 	return s, e

@@ -19,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
 )
 
 // Node is a simulated engine on loopback, and the Engine that watches it.
@@ -31,6 +32,8 @@ type Node struct {
 	OnImages func(was, is []*view.Image)
 	// Handler answers the Engine's calls. It is Sim, unless it is replaced before Watch.
 	Handler http.Handler
+	// PassportKey, if set before Watch, is the one by which passports are read.
+	PassportKey passport.Key
 
 	t *testing.T
 }
@@ -64,7 +67,10 @@ func (n *Node) Watch() *Node {
 	server := httptest.NewServer(n.Handler)
 	addr := server.Listener.Addr().String()
 	// No pause of a busy machine reaches this limit.
-	pool := view.NewPool(view.Policy{FailureLimit: 100, RelistMin: time.Hour, RelistMax: time.Hour})
+	pool := view.NewPool(view.Policy{
+		FailureLimit: 100, RelistMin: time.Hour, RelistMax: time.Hour,
+		PassportKey: func() string { return string(n.PassportKey) },
+	})
 	n.Engine = pool.New("ID-"+n.Sim.Name(), "", addr, owner{n})
 	n.Engine.Watcher.Found(engine.Endpoint{Addr: addr, Dial: func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", addr)

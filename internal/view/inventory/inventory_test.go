@@ -53,15 +53,16 @@ func TestLookupOrder(t *testing.T) {
 		&view.Container{
 			Engine: beta, ID: "aa22", Name: "db", Labels: swarmID("ee22"), LinkNames: []string{"web/store", "alpha/cache"},
 		},
-		&view.Container{Engine: beta, ID: "bb11", Name: "aa11", Labels: swarmID("cc99")},
+		&view.Container{Engine: alpha, ID: fullID("f"), Name: "whole"},
+		&view.Container{Engine: beta, ID: "bb11", Name: fullID("f"), Labels: swarmID("cc99")},
 		&view.Container{Engine: beta, ID: "cc11", Name: "bb"},
 		&view.Container{Engine: alpha, ID: "dd11", Name: "cache"},
 	)
 	for _, tc := range []struct{ name, ref, want string }{
 		{"a name", "web", "aa11"},
 		{"a name with its slash", "/web", "aa11"},
-		{"a whole ID before a name", "aa11", "aa11"},
-		{"a slash makes it a name", "/aa11", "bb11"},
+		{"a whole ID before a name", fullID("f"), fullID("f")},
+		{"a slash makes it a name", "/" + fullID("f"), "bb11"},
 		{"a name before the start of an ID", "bb", "cc11"},
 		{"the start of an ID", "aa2", "aa22"},
 		{"the start of an ID before that of a Swarm ID", "cc", "cc11"},

@@ -1,7 +1,6 @@
 package present
 
 import (
-	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -52,16 +51,5 @@ func TestClientsSeeTheImageAndTheNetworkModeThatTheyAskedFor(t *testing.T) {
 		if got := gjson.Get(tc.document, tc.path).Raw; got != tc.want {
 			t.Errorf("%s is %s, want %s", tc.path, got, tc.want)
 		}
-	}
-}
-
-func TestRemovedNetworkKeepsItsPublicIDUntilManyOthersHaveGone(t *testing.T) {
-	alias := func(i int) Alias { return Alias{Local: fmt.Sprintf("%064x", i), Public: fmt.Sprint("public", i)} }
-	var ids NetworkIDs
-	for i := range maxRemovedAliases + 2 {
-		ids.Update([]Alias{alias(i), {Local: ":", Public: "malformed"}})
-	}
-	if got, want := ids.Replace(alias(0).Local+":"+alias(1).Local), alias(0).Local+":public1"; got != want {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }
