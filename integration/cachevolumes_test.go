@@ -50,7 +50,7 @@ func TestCacheVolumeIsOneVolumeOnManyNodes(t *testing.T) {
 	c.Engines[1].Direct().Call("GET /volumes/tools").Has("Labels.a", "b")
 
 	c.Call(`POST /volumes/create {"Name":"tools"}`).Is(201).Has("Labels.a", "b")
-	c.Call("GET /volumes/tools").Is(200).Has("Name", "tools").Has("Mountpoint", "/var/lib/docker/volumes/tools/_data")
+	c.Call("GET /volumes/tools").Is(200).Has("Name", "tools").Has("Mountpoint", c.Engines[0].Root+"/volumes/tools/_data")
 	for filter, want := range map[string]string{
 		"name=tools": "tools", "label=a=b": "tools", "node=n1": "tools", "node=n3": "",
 		"dangling=false": "tools", "dangling=true": "",

@@ -64,7 +64,7 @@ func TestNewVolumeGoesToItsFirstContainer(t *testing.T) {
 	equal(t, "volumes", volumesHeld(c), []string{"", "", "data"})
 	c.Call("GET /volumes/data").Is(200).Has("Labels.a", "b")
 	equal(t, "the list", volumeList(c, "dangling=false", "node=n3"), "data")
-	c.TryCreate("-v data:/d -e constraint:node==n1").Refuses(503, "volume data (on n3)", "shoal volume move data NODE")
+	c.TryCreate("-v data:/d -e constraint:node==n1").Refuses(503, "volume data (on n3)", "only agents can move things")
 }
 
 func TestRacingFirstUsersOfAVolumeShareIt(t *testing.T) {
@@ -144,15 +144,32 @@ func TestVolumeNameOnSeveralNodes(t *testing.T) {
 	equal(t, "the list", volumeList(c), "twin")
 }
 
-func TestVolumesOnTwoNodesAreRefusedTogether(t *testing.T) {
+func TestVolumesOnTwoNodesWithoutAgentsAreRefusedTogether(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 3)
 	c.Create("-v left:/d -e constraint:node==n1")
 	c.Create("-v right:/d -e constraint:node==n2")
 	c.TryCreate("-v new:/n -v left:/l -v right:/r").
-		Refuses(400, "volume left (on n1)", "volume right (on n2)", "shoal volume move right NODE")
+		Refuses(400, "volume left (on n1)", "volume right (on n2)", "only agents can move things", "shoal join")
 	c.Create("-v new:/n -v right:/r")
 	equal(t, "volumes", volumesHeld(c), []string{"left", "new right", ""})
+}
+
+func TestVolumesOnTwoNodesComeTogetherUnlessRunningContainersHoldThemApart(t *testing.T) {
+	t.Parallel()
+	c := rig.NewGossipCluster(t, 2)
+	c.Run("--name west -v left:/d -e constraint:node==~n1")
+	c.Run("--name east -v right:/d -e constraint:node==~n2")
+	c.WriteFile("east", "/d/note", "precious")
+	const both = "--name both -v left:/l -v right:/r"
+	c.TryCreate(both).Refuses(400, "container west runs on node n1", "container east runs on node n2", "stop it")
+	equal(t, "volumes", volumesHeld(c), []string{"left", "right"})
+
+	c.Call("POST /containers/east/stop").Is(204)
+	equal(t, "the node", c.NodeOf(c.Create(both)), "n1")
+	equal(t, "the file", c.ReadFile("both", "/r/note"), "precious")
+	equal(t, "the node of the stopped user", c.NodeOf("east"), "n1")
+	await.Equal(t, "volumes", `["left right" ""]`, func() string { return fmt.Sprintf("%q", volumesHeld(c)) })
 }
 
 func TestVolumeOfAClusterWideDriverPinsNothing(t *testing.T) {
