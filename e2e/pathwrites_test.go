@@ -2,7 +2,7 @@ package e2e
 
 import "testing"
 
-func TestWriteBelowAFolderIsSeenOrRefused(t *testing.T) {
+func TestWriteBelowAFolderIsSeen(t *testing.T) {
 	c := sharedCluster(t)
 	d, stale, written := c.client(t), c.Hosts[0], c.Hosts[1]
 	var dir string
@@ -25,5 +25,6 @@ func TestWriteBelowAFolderIsSeenOrRefused(t *testing.T) {
 	equal(t, "the file for a new container", d.run("start", "--attach", reader("~"+stale.Name)), "more")
 	equal(t, "the file on the written copy", d.run("start", "--attach", first), "more")
 	equal(t, "the file on a named node", d.run("start", "--attach", pinned), "seed")
-	contains(t, d.refused("start", old), dir, stale.Name, written.Name)
+	equal(t, "the file for one that had the stale copy", d.run("start", "--attach", old), "more")
+	equal(t, "the node to which it has moved", d.nodeOf(old), written.Name)
 }

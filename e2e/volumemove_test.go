@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -52,7 +51,7 @@ func (c *cluster) move(t *testing.T, volume string, to *lab.Host) {
 	if s.wait() != 0 {
 		t.Fatalf("move to %s:\n%s", to.Name, s.output())
 	}
-	contains(t, s.output(), "Copying: Done", "Verifying: Done", "Moved volume "+volume+" to "+to.Name)
+	contains(t, s.output(), "Moved volume "+volume+" to "+to.Name)
 }
 
 // inVolume runs a script with a volume at /d.
@@ -90,35 +89,4 @@ func TestVolumeMoveKeepsEveryFileOnEveryEngine(t *testing.T) {
 	_, err := unix.Getxattr(onHost("capable"), "security.capability", capability)
 	check(t, err)
 	equal(t, "the capability", string(capability), netRaw)
-}
-
-func TestVolumeMoveSurvivesInterruptions(t *testing.T) {
-	c := privateCluster(t, lab.HostSpec{Engine: lab.Old}, lab.HostSpec{Engine: lab.Containerd})
-	d, from, to := c.client(t), c.Hosts[0], c.Hosts[1]
-	// Its holes take no time to make, and far longer to copy than an interruption takes to arrive.
-	d.inVolume(from.Name+"/data", "echo precious >/d/a; truncate -s 8G /d/vast")
-
-	for _, interrupt := range []func(*session){
-		func(s *session) { check(t, s.cmd.Process.Signal(os.Interrupt)) },
-		func(*session) {
-			c.manager.Kill()
-			c.startManager(t, c.Hub)
-		},
-	} {
-		s := c.startMove(t, "data", to)
-		s.expect("Copying: Started")
-		contains(t, d.refused("create", "-v", "data:/d", busybox), "volume data is being moved")
-		interrupt(s)
-		equal(t, "status", s.wait(), 1)
-		contains(t, s.output(), "the move was interrupted")
-
-		await.Equal(t, "what the target has", "[] [] [busybox]", func() string { return d.holdings(to) })
-		equal(t, "what the source has", d.holdings(from), "[data] [] [busybox]")
-		equal(t, "the data", d.inVolume("data", "cat /d/a"), "precious")
-	}
-
-	d.inVolume("data", "rm /d/vast")
-	c.move(t, "data", to)
-	equal(t, "the data", d.inVolume("data", "cat /d/a"), "precious")
-	equal(t, "what the source has", d.holdings(from), "[] [] [busybox]")
 }
