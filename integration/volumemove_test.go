@@ -20,7 +20,8 @@ type volumeRig struct {
 
 func newVolumeRig(t *testing.T) volumeRig {
 	t.Parallel()
-	c := &rig.Cluster{Manager: rig.NewManager(t), Engines: rig.NewEngines(t, 2, simengine.Options{SharedVolumeDriver: "nfs"})}
+	engines := rig.NewEngines(t, 2, simengine.Options{SharedVolumeDriver: "nfs"})
+	c := &rig.Cluster{Manager: rig.NewManager(t), Engines: engines}
 	url := c.JoinURL()
 	c.Start()
 	for _, engine := range c.Engines {

@@ -239,7 +239,7 @@ func (c clearing) supersede(ctx context.Context, kept *view.Container, reason st
 
 // clearVolume removes the hidden volume, unless it may be the only or the newer version of the data.
 func (c clearing) clearVolume(ctx context.Context, row store.Home) error {
-	if err := cmp.Or(removeCarrier(ctx, c.source, row, "source"), removeCarrier(ctx, c.target, row, "target")); err != nil {
+	if err := c.removeCarriers(ctx, row); err != nil {
 		return err
 	}
 	hasOriginal, _, err := c.look(ctx, c.source, row)

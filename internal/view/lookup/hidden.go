@@ -65,7 +65,8 @@ func (l *Hidden) Sync() {
 
 	// A copy is shown before its original is hidden, so that the container is never missing, even if an engine reports
 	// either of them meanwhile.
-	between := &hiding{replaced: is.replaced, moves: is.moves, also: was}
+	between := new(*is)
+	between.also = was
 	for _, step := range [][2]*hiding{{was, between}, {between, is}} {
 		l.latest.Store(step[1])
 		for _, c := range l.changedBy(was, is) {
