@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -60,13 +59,6 @@ func (d *client) inVolume(volume, script string) string {
 	return d.run("run", "--rm", "--network=none", "-v", volume+":/d", busybox, "sh", "-c", script)
 }
 
-// holdings returns the volumes, containers and images of a host, by its engine's account.
-func (d *client) holdings(h *lab.Host) string {
-	d = d.direct(h)
-	return fmt.Sprint(lines(d.run("volume", "ls", "-q")), lines(d.run("ps", "-aq")),
-		lines(d.run("images", "--format={{.Repository}}")))
-}
-
 func TestVolumeMoveKeepsEveryFileOnEveryEngine(t *testing.T) {
 	c := sharedCluster(t)
 	d := c.client(t)
@@ -82,6 +74,11 @@ func TestVolumeMoveKeepsEveryFileOnEveryEngine(t *testing.T) {
 	for _, to := range []*lab.Host{c.Hosts[1], c.Hosts[2], c.Hosts[0]} {
 		c.move(t, name, to)
 		equal(t, "the files on "+to.Name, lines(d.direct(to).inVolume(name, describeFiles)), lines(want))
+	}
+	for _, h := range c.Hosts[1:3] {
+		await.Equal(t, "what is left on "+h.Name, "", func() string {
+			return d.direct(h).run("volume", "ls", "-q", "--filter=name="+name)
+		})
 	}
 	equal(t, "the labels", d.run("volume", "inspect", "--format={{json .Labels}}", name), `{"tier":"db"}`)
 	equal(t, "the list", d.run("volume", "ls", "-q", "--filter=name="+name), name)

@@ -51,7 +51,8 @@ func (f *clusterFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.perNodePaths, "per-node-path", nil,
 		"host `path`, such as /scratch, whose files are meant to differ from node to node (repeatable)")
 	flags.IntVar(&f.config.MaxWaiting, "max-waiting", 1000, "how many creates may wait for room (shoal.wait) at one time")
-	flags.StringVar(&f.maxMove, "max-move", "10GiB", "most data that moves between nodes unasked for one request, as a `size`")
+	flags.StringVar(&f.maxMove, "max-move", "10GiB",
+		"most data that moves between nodes unasked for one request, as a `size`")
 	flags.DurationVar(&f.config.RescheduleGrace, "reschedule-grace", 30*time.Second,
 		"how long a node whose host still answers may be unhealthy before its containers are rescheduled")
 	flags.BoolVar(&f.config.Overlay, "overlay", false,

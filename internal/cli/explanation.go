@@ -30,7 +30,8 @@ func writeExplanation(w io.Writer, x *report.Explanation, all bool) {
 		fmt.Fprintln(w, printable(x.Reason))
 	}
 	for _, m := range x.Moves {
-		fmt.Fprintln(w, printable(fmt.Sprintf("First %s would move from %s: %s.", human.List(m.Things), m.From, human.Bytes(m.Bytes))))
+		line := fmt.Sprintf("First %s would move from %s: %s.", human.List(m.Things), m.From, human.Bytes(m.Bytes))
+		fmt.Fprintln(w, printable(line))
 	}
 
 	var fitting, refused, grouped []report.Verdict

@@ -34,7 +34,8 @@ func (current stateCollector) Collect(out chan<- prometheus.Metric) {
 	for _, move := range state.Moves {
 		moves[string(move.Stage)]++
 	}
-	g.setEach("shoal_moves_under_way", "Moves of containers and volumes. Only the primary knows which are copying.", "stage", moves)
+	g.setEach("shoal_moves_under_way", "Moves of containers and volumes. Only the primary knows which are copying.",
+		"stage", moves)
 
 	managers := map[string]float64{"primary": 0, "replica": 0, "joining": 0, "unreachable": 0}
 	for _, m := range state.Managers {

@@ -165,7 +165,8 @@ func (l *Ledger) ClaimRoom(c Ref) (_ *Claim, ok bool) {
 	if has.Resources == (node.Resources{}) && len(has.Ports) == 0 {
 		return nil, true
 	}
-	a.restarts[c.ID] = l.open(&Claim{account: a, owner: c.ID, reservation: &node.Container{Resources: has.Resources, Ports: has.Ports}})
+	room := &node.Container{Resources: has.Resources, Ports: has.Ports}
+	a.restarts[c.ID] = l.open(&Claim{account: a, owner: c.ID, reservation: room})
 	return a.restarts[c.ID], true
 }
 

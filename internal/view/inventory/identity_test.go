@@ -44,12 +44,16 @@ func TestAnIDMeansOneContainerAtEachStageOfAMove(t *testing.T) {
 		{"a second copy stands by", []*view.Container{second, third}, map[string]string{a: b, b: b}, []string{b}},
 		{"it has moved twice", []*view.Container{third}, map[string]string{a: c, c: c}, []string{c}},
 		{
-			"the original is superseded", []*view.Container{superseded(*first, d), second},
-			map[string]string{a: b, b: b, d: a}, []string{a, b},
+			"the original is superseded",
+			[]*view.Container{superseded(*first, d), second},
+			map[string]string{a: b, b: b, d: a},
+			[]string{a, b},
 		},
 		{
-			"the copy is superseded", []*view.Container{first, superseded(*second, d)},
-			map[string]string{a: a, d: b}, []string{a, b},
+			"the copy is superseded",
+			[]*view.Container{first, superseded(*second, d)},
+			map[string]string{a: a, d: b},
+			[]string{a, b},
 		},
 		{"only the superseded one is left", []*view.Container{superseded(*first, d)}, map[string]string{d: a}, []string{a}},
 	} {
