@@ -113,6 +113,9 @@ func (l *Ledger) AdmitLate(c Ref) error {
 	if a == nil || !a.late[c.ID] {
 		return nil
 	}
+	if claim := a.restarts[c.ID]; claim != nil { // The start has claimed the very room that it is about to be given.
+		l.withdraw(claim)
+	}
 	reservation := *a.reservations[c.ID]
 	reservation.Released = false
 	if !HasRoom(a.node, &reservation) {
@@ -162,7 +165,8 @@ func (l *Ledger) ClaimRoom(c Ref) (_ *Claim, ok bool) {
 	if has.Resources == (node.Resources{}) && len(has.Ports) == 0 {
 		return nil, true
 	}
-	a.restarts[c.ID] = l.open(&Claim{account: a, owner: c.ID, reservation: &node.Container{Resources: has.Resources, Ports: has.Ports}})
+	room := &node.Container{Resources: has.Resources, Ports: has.Ports}
+	a.restarts[c.ID] = l.open(&Claim{account: a, owner: c.ID, reservation: room})
 	return a.restarts[c.ID], true
 }
 
