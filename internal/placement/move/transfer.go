@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/tidwall/gjson"
@@ -353,7 +354,9 @@ func (m *Mover) Carry(ctx context.Context, original, replacement *view.Container
 	if m.Examine(ctx, b); b.Unasked() == nil {
 		m.Weigh(ctx, b, false)
 	}
-	if why := b.Unasked(); why != nil {
+	if why := b.Unasked(); errdefs.IsUnavailable(why) { // They could move, but cannot be read now.
+		return false, why
+	} else if why != nil {
 		m.Log.Infof("Container %s goes on without its files and logs, since %s", original.Name, cmp.Or(b.reluctance, why.Error()))
 		return false, nil
 	}
