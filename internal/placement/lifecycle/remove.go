@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,8 @@ func (s *Service) pruneOn(ctx context.Context, e *view.Engine, args filters.Args
 	hidden := map[string]bool{}
 	var moved []*view.Container
 	for _, c := range e.Mirror.Containers() {
-		if hidden[c.ID] = s.Hidden.Hides(c); c.Past() != nil && !hidden[c.ID] {
+		hidden[c.ID] = s.Hidden.Hides(c) || c.Past() != nil && !s.isKnown(c)
+		if c.Past() != nil && !hidden[c.ID] {
 			moved = append(moved, c)
 		}
 	}
@@ -55,6 +57,12 @@ func (s *Service) pruneOn(ctx context.Context, e *view.Engine, args filters.Args
 		}
 	}
 	return report, err
+}
+
+// isKnown reports whether a copy is what clients mean by its ID. A replacement must first take over.
+func (s *Service) isKnown(c *view.Container) bool {
+	known := s.Containers.Inventory.Known(c.PublicID())
+	return slices.ContainsFunc(known, func(other *view.Container) bool { return other.ID == c.ID })
 }
 
 // pruneByAge removes the copies that the filter "until" selects, but that their engine takes to be younger. It returns
