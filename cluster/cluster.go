@@ -74,14 +74,15 @@ type Cluster struct {
 	Load    *placement.LoadMeter
 	Metrics *metrics.Metrics
 
-	config  Config
-	pool    *view.Pool
-	ledger  *ledger.Ledger
-	homes   map[engine.Kind]*homes.Register
-	fabric  *fabric.Fabric   // nil without Config.Overlay
-	gateway *gateway.Gateway // nil without Config.Gateway
-	hidden  *lookup.Hidden
-	views   *saved.Folder
+	config   Config
+	pool     *view.Pool
+	ledger   *ledger.Ledger
+	homes    map[engine.Kind]*homes.Register
+	fabric   *fabric.Fabric   // nil without Config.Overlay
+	gateway  *gateway.Gateway // nil without Config.Gateway
+	hidden   *lookup.Hidden
+	restarts *reschedule.Restarts
+	views    *saved.Folder
 	// viewsRestored is set when the start is over. Nodes that have not been read then get their saved views.
 	viewsRestored atomic.Bool
 
@@ -122,6 +123,7 @@ func New(config Config) *Cluster {
 	c.hidden = &lookup.Hidden{Store: shared, Engines: engines}
 	c.views = saved.NewFolder(config.ViewDir, log)
 	c.Execs = execs.NewIndex(engines)
+	c.restarts = reschedule.NewRestarts(shared, containers)
 	c.Runs = reschedule.NewRunTracker(shared, engines, config.EndsFile, log)
 	c.Metrics = metrics.New(c.metricsState)
 

@@ -132,6 +132,7 @@ func (m *member) ContainerChanged(was, is *view.Container) {
 		if is.State.Running() {
 			c.Mover.Followers.Starting(is)
 		}
+		c.restarts.ContainerChanged(was, is)
 		c.ledger.SetContainer(m.engine.ID, placement.DescribeContainer(is, spec.Rules{Classic: c.config.Classic}))
 	}
 }
@@ -168,10 +169,10 @@ func (m *member) Event(event *view.Event) {
 	if !event.MadeUp && c.Runs.Observe(m.engine, event) {
 		c.wakeRescheduler()
 	}
-	if c.Networks.Absorb(event) || c.Mover.Absorb(m.engine, event) {
-		return
-	}
-	if register := c.homes[engine.Kind(event.Type)]; register == nil || !register.Absorb(m.engine, event) {
-		c.Events.Append(eventlog.FromEngine(m.engine, event))
+	register := c.homes[engine.Kind(event.Type)]
+	hidden := c.Networks.Absorb(event) || c.Mover.Absorb(m.engine, event) ||
+		register != nil && register.Absorb(m.engine, event)
+	for _, told := range c.restarts.Tell(m.engine, event, hidden) {
+		c.Events.Append(eventlog.FromEngine(m.engine, told))
 	}
 }

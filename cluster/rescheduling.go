@@ -16,22 +16,27 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 )
 
-const askManagersTimeout = 2 * time.Second
+const (
+	askManagersTimeout = 2 * time.Second
+	// pruneWait must be finite: the prune may be waiting for a move, and that for the task which is being drained.
+	pruneWait = 2 * time.Second
+)
 
 // forRescheduler is the [reschedule.Cluster], put together from the parts that have its methods.
 type forRescheduler struct {
 	placement.Tasks
 	*lifecycle.Service
-	mover  *move.Mover
-	events *eventlog.Log
+	mover *move.Mover
 	otherManagers
 }
 
@@ -41,12 +46,23 @@ func (r forRescheduler) Carry(ctx context.Context, from, to *view.Container, beg
 	return r.mover.Carry(ctx, from, to, begin)
 }
 
-func (r forRescheduler) HandOver(from, to *view.Container) { r.mover.Followers.Lead(from, to) }
-
-func (r forRescheduler) ReportExit(replacement *view.Container, code int) {
-	if replacement.Past() != nil {
-		r.events.Append(eventlog.FromEngine(replacement.Engine, replacement.Died(code)))
+func (r forRescheduler) HoldOffPrunes(ctx context.Context, engines ...*view.Engine) (release func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, pruneWait)
+	defer cancel()
+	var subjects []string
+	for _, e := range engines {
+		subjects = append(subjects, locality.Stopped(e))
 	}
+	hold, err := r.mover.Gate.Enter(ctx, subjects, nil)
+	if err != nil {
+		return nil, fault.Unavailable("containers are being pruned on %s", view.Names(engines))
+	}
+	return hold.Release, nil
+}
+
+func (r forRescheduler) HandOver(from, to *view.Container) {
+	r.mover.Followers.Lead(from, to)
+	r.mover.Events.Append(eventlog.AboutMove(from.Engine, to.Engine, store.ContainerKind, to.PublicID(), to.Name))
 }
 
 // followHidden keeps up with the containers that the primary has replaced, or is moving.

@@ -47,7 +47,7 @@ func (c *Cluster) lead(ctx, termCtx context.Context) {
 
 	rescheduler := reschedule.New(ctx, reschedule.Config{
 		Cluster: forRescheduler{
-			c.Placer.Tasks(), c.Lifecycle, c.Mover, c.Events, otherManagers{c.Leadership, c.config.Managers},
+			c.Placer.Tasks(), c.Lifecycle, c.Mover, otherManagers{c.Leadership, c.config.Managers},
 		},
 		Store: c.Store, Engines: c.Engines, Containers: c.Containers.Inventory, Images: c.Images, Homes: c.homes,
 		Agents: c.config.Agents, Runs: c.Runs, Grace: c.config.RescheduleGrace, Metrics: c.Metrics, Log: c.config.Log,

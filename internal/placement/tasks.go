@@ -2,6 +2,7 @@ package placement
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -60,7 +61,7 @@ func (r *replacement) require(unmet string, met func(*node.Node) bool) {
 func (t Tasks) optionsToReplace(ctx context.Context, task store.Task) Options {
 	r := &replacement{
 		original: ledger.Original{Ref: ledger.Ref{NodeID: task.NodeID, ID: task.ContainerID}, SwarmID: task.SwarmID},
-		image:    task.Image, past: t.pastOf(task),
+		image:    task.Image,
 	}
 	if len(task.Paths) > 0 { // An engine would make an empty folder in the place of a missing one.
 		having := t.p.config.Binds.Having(ctx, task.Paths)
@@ -70,16 +71,34 @@ func (t Tasks) optionsToReplace(ctx context.Context, task store.Task) Options {
 	return Options{Name: task.Name, APIVersion: task.APIVersion, replaces: r}
 }
 
-// pastOf returns what a task's replacement takes over. Only the ID is known of a container that is not in the view.
-func (t Tasks) pastOf(task store.Task) passport.Past {
+// pastOf returns what a task's replacement takes over. It asks the original's engine, since the view has times by this
+// manager's clock, and not why a run failed. Only the ID is known of a container that is not in the view.
+func (t Tasks) pastOf(ctx context.Context, task store.Task) passport.Past {
 	past := passport.Past{ID: task.PublicID(), Created: time.Now().UTC(), From: task.NodeID, Original: task.ContainerID}
+	var c *view.Container
 	if e := t.p.config.Engines.ByID(task.NodeID); e != nil {
-		if c := e.Mirror.Container(task.ContainerID); c != nil {
-			if past.Created = c.Created.UTC(); !task.Running && c.State.Ended() {
-				s := c.State
-				past.Exit = &passport.Exit{ExitCode: s.ExitCode, StartedAt: s.StartedAt.UTC(), FinishedAt: s.FinishedAt.UTC()}
-			}
+		c = e.Mirror.Container(task.ContainerID)
+	}
+	if c == nil {
+		return past
+	}
+	var last struct {
+		Created time.Time
+		State   passport.Exit
+	}
+	lag := c.Engine.Status().ClockLag
+	theirs := func(ours time.Time) time.Time { return ours.Add(-lag).UTC() }
+	last.Created = theirs(c.Created)
+	last.State = passport.Exit{
+		ExitCode: c.State.ExitCode, StartedAt: theirs(c.State.StartedAt), FinishedAt: theirs(c.State.FinishedAt),
+	}
+	if c.Engine.Healthy() {
+		if inspected, err := c.Engine.FetchObject(ctx, engine.Call{Path: "/containers/" + c.ID + "/json"}); err == nil {
+			_ = json.Unmarshal([]byte(c.AsAsked(inspected).Raw), &last) // What cannot be read stays as the view has it.
 		}
+	}
+	if past.Created = last.Created; !task.Running && c.State.Ended() {
+		past.Exit = &last.State
 	}
 	return past
 }
@@ -91,6 +110,7 @@ func (t Tasks) Recreate(
 ) (*view.Container, error) {
 	options := t.optionsToReplace(ctx, task)
 	r := options.replaces
+	r.past = t.pastOf(ctx, task)
 	if target != nil {
 		r.requireNode(target)
 		return t.p.createReplacement(ctx, []byte(task.Request), options)

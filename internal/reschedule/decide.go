@@ -28,6 +28,7 @@ const (
 	drain               action = "move the container off a healthy node"
 	failOver            action = "replace a container that was lost"
 	recreate            action = "create the container again on the same node"
+	undoMove            action = "give up a replacement that has only some of its files"
 	discardDuplicate    action = "get rid of a duplicate"
 	promoteDuplicate    action = "make a duplicate the task's container"
 	failOverToDuplicate action = "make a duplicate take the place of a container that was lost"
@@ -73,6 +74,7 @@ type facts struct {
 	drained      bool
 	container    *view.Container // nil if the view does not show it on the node
 	outdated     bool            // the record differs from what the view shows of the container
+	incomplete   bool            // the container was being given its original's files when that was cut short
 
 	// These are set only while the node is not healthy.
 	nodeRemoved bool
@@ -125,6 +127,8 @@ func (f facts) decide() decision {
 func (f facts) decideContainerPresent() decision {
 	task, c := f.task, f.container
 	switch {
+	case f.incomplete:
+		return decision{action: undoMove, exclusive: true}
 	case isDone(task, f.run, f.keepsHistory):
 		return decision{action: recordEnd, exclusive: true}
 	case task.Unconfirmed && task.Starting && !c.HasStarted():
@@ -204,8 +208,7 @@ func (f facts) decideDuplicate(dup duplicate) decision {
 		}
 		return decision{action: failOverToDuplicate}
 	}
-	tookOver := own != nil && hasRun && (dup.Past() != nil && !own.Replaces(dup.Container) ||
-		dup.Labels[label.Replaces] != "" && dup.Created.After(own.Created))
+	tookOver := own != nil && hasRun && isLaterCopy(dup.Container, own)
 	switch {
 	case task.Unconfirmed && tookOver && dup.allowed && task.PinReason == "": // The task has moved since the backup.
 		return decision{action: promoteDuplicate}
@@ -216,4 +219,13 @@ func (f facts) decideDuplicate(dup duplicate) decision {
 		return decision{}
 	}
 	return decision{action: promoteDuplicate, ifGone: own == nil}
+}
+
+// isLaterCopy reports whether c was made for a later move than own was. A copy that has a past shows the time at which
+// the first one was created.
+func isLaterCopy(c, own *view.Container) bool {
+	if c.Past() != nil {
+		return !own.Replaces(c)
+	}
+	return own.Past() == nil && c.Labels[label.Replaces] != "" && c.Created.After(own.Created)
 }

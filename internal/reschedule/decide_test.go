@@ -61,6 +61,7 @@ func renamed(f *facts)     { f.container.Name, f.outdated = "other", true }
 func superseded(f *facts)  { f.container.Name = view.SupersededName("web", "c1") }
 func gone(f *facts)        { f.container = nil }
 func drained(f *facts)     { f.drained = true }
+func incomplete(f *facts)  { f.incomplete = true }
 func newEngine(f *facts)   { f.installation = "i2" }
 func nodeDown(f *facts)    { f.engine, f.container, f.nodeName, f.installation = nil, nil, "", "" }
 func nodeRemoved(f *facts) { f.nodeRemoved = true }
@@ -116,6 +117,7 @@ func TestDecideWhileTheNodeHasTheContainer(t *testing.T) {
 		{"a start is due", given(starting, neverStarted), exclusively(start)},
 		{"a start is due after an eviction", given(starting, exited, finished), exclusively(start)},
 		{"its predecessor may run", given(starting, neverStarted, blockedBy(reasons{start: "x"})), waitFor("x")},
+		{"it has some of its files", given(starting, neverStarted, incomplete), exclusively(undoMove)},
 		{"a backup asks for a start", given(starting, neverStarted, unconfirmed), exclusively(cancelStart)},
 		{"its start was not recorded", given(starting, restarted), exclusively(recordStart)},
 		{"the same, and it has finished", given(starting, restarted, exited, finished), exclusively(recordEnd)},

@@ -22,6 +22,8 @@ func (p *planner) gather(task store.Task) facts {
 	if f.engine = p.healthy(task.NodeID); f.engine != nil {
 		f.container = f.engine.Mirror.Container(task.ContainerID)
 		f.outdated = f.container != nil && p.isOutdated(task, f.container)
+		original, _ := p.originalOf(task)
+		f.incomplete = original.Carried == store.CarriedPart
 		f.nodeName, f.installation = f.engine.Name(), installationOf(f.engine)
 		f.drained = p.store.Nodes.Settings(task.NodeID).Availability == store.Drained
 	} else {

@@ -13,6 +13,8 @@
 //  5. As soon as its node answers, the original is removed. If it has anything that the replacement lacks, it is
 //     stopped and renamed instead.
 //
+// The replacement has its original's ID, and [Restarts] shows the move to clients as the end of a run and a start.
+//
 // A replacement is started only if the original was left running. So a user's stop is recorded before the engine
 // gets it, and any other exit as soon as the primary learns of it. The primary may have missed an exit, so before it
 // replaces a lost container it asks every manager's [RunTracker]. It waits for a manager that is down only if none
@@ -69,10 +71,10 @@ type Cluster interface {
 	// Carry gives a replacement the files and logs of its original, which has stopped, and reports whether it has. If
 	// there is anything to send, it calls begin first.
 	Carry(ctx context.Context, original, replacement *view.Container, begin func() error) (bool, error)
-	// HandOver has the clients that wait for a container wait for another.
+	// HoldOffPrunes keeps clients' prunes from some nodes until release is called.
+	HoldOffPrunes(context.Context, ...*view.Engine) (release func(), err error)
+	// HandOver tells clients that a container has moved, and has those that wait for it wait for its copy.
 	HandOver(from, to *view.Container)
-	// ReportExit tells clients of the end of the original's run, whose own events are hidden from them.
-	ReportExit(replacement *view.Container, code int)
 	// ReplacedChanged returns once every container that the store records as replaced is hidden from clients.
 	ReplacedChanged()
 }
@@ -243,6 +245,8 @@ func (r *Rescheduler) perform(ctx context.Context, d decision, task store.Task, 
 		return r.mover.failOver(ctx, task)
 	case recreate:
 		return r.mover.recreate(ctx, task, e)
+	case undoMove:
+		return r.mover.undoMove(ctx, task, e)
 	case discardDuplicate:
 		return r.mover.discard(ctx, task, d.container)
 	case promoteDuplicate:

@@ -92,12 +92,12 @@ func (r *Rescheduler) Exclude(ctx context.Context, c *view.Container) (release f
 	}
 	task, isTask := r.store.Tasks.ByContainer(c.ID)
 	if !isTask {
-		return func() {}, nil
+		return func() {}, r.checkNotReplaced(c)
 	}
 	if release, err = r.runner.take(ctx, task.SwarmID); err != nil {
 		return nil, err
 	}
-	if err := r.checkNotMoved(task); err != nil {
+	if err := r.claim(task); err != nil {
 		release()
 		return nil, err
 	}
@@ -106,6 +106,16 @@ func (r *Rescheduler) Exclude(ctx context.Context, c *view.Container) (release f
 
 // ErrMoved marks a change to a container whose task has got another meanwhile.
 var ErrMoved = errors.New("the task has moved")
+
+// checkNotReplaced fails for a container that was replaced just after it was looked up. The next lookup finds its
+// replacement.
+func (r *Rescheduler) checkNotReplaced(c *view.Container) error {
+	if !r.store.Tasks.IsReplaced(c.ID) {
+		return nil
+	}
+	r.cluster.ReplacedChanged()
+	return fault.Also(fault.Conflict("container %s has just been moved: try again", c.Name), ErrMoved)
+}
 
 // checkNotMoved fails if a task has got another container since it was read.
 func (r *Rescheduler) checkNotMoved(read store.Task) error {
@@ -177,17 +187,30 @@ func (r *Rescheduler) BeginChange(ctx context.Context, c *view.Container) (*User
 	}
 	task, ok := r.store.Tasks.ByContainer(c.ID)
 	if !ok {
-		return nil, nil
+		return nil, r.checkNotReplaced(c)
 	}
 	release, err := r.runner.hold(ctx, task.SwarmID)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkNotMoved(task); err != nil {
+	if err := r.claim(task); err != nil {
 		release()
 		return nil, err
 	}
 	return &UserChange{r: r, task: task, release: release}, nil
+}
+
+// claim fails unless a task's container is still the one that was read, and is whole. A planned move that was cut
+// short before the files were carried is undone, as it may be long before it can go on.
+func (r *Rescheduler) claim(read store.Task) error {
+	task, _ := r.store.Tasks.Get(read.SwarmID)
+	replaced, original := r.originalOf(task)
+	if replaced.Carried == store.CarriedPart || replaced.Carried == "" && original != nil {
+		if _, _, err := r.mover.switchBack(task); err != nil {
+			return err
+		}
+	}
+	return r.checkNotMoved(read)
 }
 
 // End lets the container be moved again.

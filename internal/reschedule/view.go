@@ -56,8 +56,13 @@ func (b *base) predecessors(task store.Task) []store.Replaced {
 	})
 }
 
-// dependentsOf returns the containers that link to c or share its namespaces, and those whose tasks need it in any other
-// way.
+// hasEnded reports whether this manager has seen the end of a task that is recorded as running.
+func (b *base) hasEnded(task store.Task) bool {
+	return isDone(task, b.runs.LastRun(task.NodeID, task.ContainerID), b.store.Tasks.KeepsHistory())
+}
+
+// dependentsOf returns the containers that link to c or share its namespaces, and those whose tasks need it in any
+// other way.
 func (b *base) dependentsOf(c *view.Container) []*view.Container {
 	own, _ := b.store.Tasks.ByContainer(c.ID)
 	return slices.DeleteFunc(c.Engine.Mirror.Containers(), func(other *view.Container) bool {
@@ -90,6 +95,9 @@ func (b *base) isOutdated(task store.Task, c *view.Container) bool {
 // withContainer returns a task whose container is c from now on.
 func (b *base) withContainer(task store.Task, c *view.Container) store.Task {
 	task.Since = time.Time{}
+	if c.State.Ended() && !c.HasStarted() { // The run that it shows was its original's.
+		task.Since = endOf(c)
+	}
 	return b.observed(WithContainer(task, c), c)
 }
 

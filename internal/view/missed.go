@@ -253,11 +253,12 @@ func (f *feed) madeUpEvent(id string, action events.Action, d discrepancy) *Even
 	return newEvent(id, action, attributes, now)
 }
 
-// Died makes up the event that tells of the end of a run, for a container that takes over from one that was running.
-func (c *Container) Died(exitCode int) *Event {
-	attributes := c.attributes()
-	attributes["exitCode"] = strconv.Itoa(exitCode)
-	return newEvent(c.ID, events.ActionDie, attributes, c.Engine.Status().theirNow())
+// DieBefore makes up the event that tells of the end of a run just before this event of a container.
+func (event *Event) DieBefore(exitCode int) *Event {
+	attributes := merged(maps.Clone(event.Actor.Attributes), map[string]string{"exitCode": strconv.Itoa(exitCode)})
+	die := newEvent(event.Actor.ID, events.ActionDie, attributes, time.Unix(0, event.TimeNano-1))
+	die.Received = event.Received
+	return die
 }
 
 // attributes returns those that each event of the container has.
