@@ -88,7 +88,8 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 	d.awaitRunning("direct", old)
 	equal(t, "the adoption", d.call("POST", "/shoal/v1/containers/direct/adopt", "", nil).finish().Status, 200)
 
-	const settings = `{{.Config.Image}} {{.Config.Cmd}} {{.Config.Env}} {{.Config.WorkingDir}} ` +
+	const settings = `{{.Id}} {{.Config.Hostname}} ` +
+		`{{.Config.Image}} {{.Config.Cmd}} {{.Config.Env}} {{.Config.WorkingDir}} ` +
 		`{{.Config.User}} {{index .Config.Labels "tier"}} ` +
 		`{{.HostConfig.Memory}} {{len .HostConfig.CapDrop}} {{.HostConfig.PortBindings}} ` +
 		`{{.HostConfig.PublishAllPorts}} {{.HostConfig.RestartPolicy}}`
@@ -115,12 +116,13 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 		return d.run("ps", "--filter=status=exited", "--format={{.Names}}")
 	})
 	check(t, old.Cut(t.Context()))
-	replacement := d.awaitRunning("solo", recent)
+	equal(t, "the replacement's ID", d.awaitRunning("solo", recent), solo)
 	_, port, err := net.SplitHostPort(lines(d.run("port", "solo", "80"))[0])
 	check(t, err)
 	equal(t, "the page", fetch(t, c.Hub, "http://"+net.JoinHostPort(recent.Addr().String(), port)), "built")
 	allRunOn(recent)
-	d.awaitInspect("job", "{{.State.Status}}", "created")
+	d.awaitInspect(job, `{{index .Config.Labels "shoal.node"}} {{.State.Status}} {{.State.ExitCode}}`,
+		recent.Name+" exited 137")
 	equal(t, "the fenced original", onOld.inspect(single, "{{.State.Status}}"), "exited")
 	if gap := onRecent.timeOf("single", "StartedAt").Sub(onOld.timeOf(single, "FinishedAt")); gap <= 0 {
 		t.Errorf("two copies of a fenced container ran for %s", -gap)
@@ -129,21 +131,21 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 	equal(t, "the original during the cut", onOld.inspect(solo, "{{.State.Status}}"), "running")
 	check(t, old.Heal(t.Context()))
 	await.Equal(t, "the original", "/solo-superseded-"+solo[:12]+" exited no", func() string {
-		equal(t, "what the name means", d.inspect("solo", "{{.Id}}"), replacement)
+		equal(t, "what the ID means", d.inspect(solo, "{{.Name}} {{.State.Status}}"), "/solo running")
 		return onOld.inspect(solo, "{{.Name}} {{.State.Status}} {{.HostConfig.RestartPolicy.Name}}")
 	})
 	equal(t, "its data", onOld.run("run", "--rm", "--network=none",
 		"--volume=cache:/cache", busybox, "cat", "/cache/file"), "kept")
 	await.Equal(t, "containers running on the node that is back", "", func() string { return onOld.run("ps", "--quiet") })
 
-	// A drain takes them back, to the older engine, and keeps what they wrote.
+	// A drain takes them back, to the older engine, with what they wrote.
 	d.run("exec", "solo", "touch", "/result")
 	d.idle("--name=db", reschedulable, preferring(recent), "--volume=data:/data")
 	d.run("node", "update", "--availability=drain", recent.Name)
 	allRunOn(old)
 	await.Equal(t, "what still runs", "db", func() string { return onRecent.run("ps", "--format={{.Names}}") })
-	d.awaitInspect(replacement, "{{.Name}}", "/solo-superseded-"+replacement[:12])
-	contains(t, d.run("diff", replacement), "/result")
+	contains(t, d.run("diff", solo), "/result")
+	await.Equal(t, "what is left of it", "", func() string { return onRecent.run("ps", "-aq", "--filter=name=^solo") })
 	d.awaitHeld("volume data")
 }
 

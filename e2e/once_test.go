@@ -16,14 +16,16 @@ func TestNothingRunsTwice(t *testing.T) {
 	const server = "trap 'exit 0' TERM; while sleep 0.1; do :; done"
 	d.detach(server, "--name=server", "--stop-timeout=30", reschedulable, preferring(old))
 	d.detach(server, "--name=wrapped", "--stop-timeout=30", "--init", reschedulable, preferring(old))
-	job := d.detach("until [ -e /done ]; do sleep 0.1; done; sleep 1", "--name=job",
+	job := d.detach("until [ -e /done ]; do sleep 0.1; done; sleep 1; echo finished", "--name=job",
 		"--stop-timeout=30", reschedulable, preferring(old))
 	d.run("node", "update", "--availability=drain", old.Name)
 	await.Equal(t, "whether the job is being moved", true, func() bool {
 		return onRecent.run("ps", "-aq", "--filter=name=^job$") != ""
 	})
 	onOld.run("exec", job, "touch", "/done")
-	d.awaitInspect(job, "{{.Name}} {{.State.ExitCode}}", "/job-superseded-"+job[:12]+" 0")
+	d.awaitInspect(job, `{{index .Config.Labels "shoal.node"}} {{.State.Status}} {{.State.ExitCode}}`,
+		recent.Name+" exited 0")
+	equal(t, "the job's log", d.run("logs", job), "finished")
 	d.awaitRunning("server", recent)
 	d.awaitRunning("wrapped", recent)
 	equal(t, "the job's replacement", onRecent.inspect("job", "{{.State.Status}}"), "created")

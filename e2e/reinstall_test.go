@@ -24,5 +24,5 @@ func TestServiceOutlivesAReinstalledEngine(t *testing.T) {
 
 	const fate = `{{index .Config.Labels "shoal.replaces"}} {{.State.Status}}`
 	d.awaitInspect("web", fate, web+" running")
-	d.awaitInspect("job", fate, job+" created")
+	d.awaitInspect("job", fate, job+" exited")
 }

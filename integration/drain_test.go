@@ -89,18 +89,6 @@ func TestDrainStopsBeforeItStarts(t *testing.T) {
 	equal(t, "volumes", volumesHeld(c.Cluster), []string{"cache", "cache"})
 }
 
-func TestPruneDuringADrainLosesNothing(t *testing.T) {
-	t.Parallel()
-	c := tasks(t, rig.NewCluster(t, 2))
-	n1, n2 := c.Engines[0], c.Engines[1]
-	id := c.Run(movableOnN1 + "--name web")
-	c.stall(n1, stopRoute, func() { c.setAvailability("n1", "drain") })
-	c.Call("POST /containers/prune").Is(200).Has("ContainersDeleted.#", "1")
-	n1.Resume()
-	c.awaitContents(n2, "web:running")
-	c.awaitContents(n1, superseded("web", id))
-}
-
 func TestDrainGoesBackIfTheReplacementWillNotStart(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewCluster(t, 2))

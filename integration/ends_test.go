@@ -214,13 +214,14 @@ func TestJobThatFinishesDuringADrainIsNotStartedAgain(t *testing.T) {
 	n1, n2 := c.Engines[0], c.Engines[1]
 	id := c.Run(movableOnN1 + "--name job")
 	c.stall(n2, simengine.ContainerCreate, func() { c.setAvailability("n1", "drain") })
-	rig.Check(t, n1.Exit(id, 0))
+	rig.Check(t, n1.Exit(id, 3))
 	n2.Resume()
 	c.awaitContents(n1, superseded("job", id))
+	c.Inspect(id).Has("Node.Name", "n2").Has("State.Status", "exited").Has("State.ExitCode", "3")
 	equal(t, "what n2 has", contents(n2), "job:created")
 }
 
-func TestDrainKeepsWhatAContainerHolds(t *testing.T) {
+func TestDrainWithoutAgentsKeepsWhatAContainerHolds(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewCluster(t, 2))
 	n1 := c.Engines[0]
@@ -238,6 +239,6 @@ func TestDrainKeepsWhatAContainerHolds(t *testing.T) {
 	c.setAvailability("n1", "drain")
 	c.awaitContents(n1, superseded("ran", ran), "copied-to-superseded-"+copiedTo[:12]+":created")
 	await.Equal(t, "the originals in the list", 2, func() int { return len(c.List("name=superseded")) })
-	mentions(t, "the original's log", c.Call("GET /containers/%s/logs?stdout=1", ran).Is(200).Stdout(), "step-9")
+	mentions(t, "the original's log", c.logsOf(c.awaitOriginal("ran")), "step-9")
 	equal(t, "reserved on n1", c.ReservedMemory("n1"), "0 B")
 }

@@ -38,7 +38,7 @@ func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 	t.Parallel()
 	c := tasks(t, rig.NewGossipCluster(t, 2, shortGrace...))
 	n1, n2 := c.Engines[0], c.Engines[1]
-	id := c.Run(fencedOnN1 + "--name fenced")
+	id := c.Run(fencedOnN1 + "--name fenced --pid host") // The files of such a one stay with its original.
 	c.Run(movableOnN1 + "--name unfenced")
 
 	// An agent that cannot reach its engine cannot stop anything, and neither can one that is stopped.
@@ -56,11 +56,8 @@ func TestFencedContainerStaysWhileItMayRun(t *testing.T) {
 
 	// A drain need not wait for the node to be silent, since it stops the original first.
 	c.setAvailability("n1", "drain")
-	c.awaitOn("fenced", "n2", "running")
-	await.Equal(t, "the original", "/fenced-superseded-"+id[:12], func() string {
-		return c.Call("GET /containers/%s/json", id).Get("Name")
-	})
-	c.Call("POST /containers/%s/start", id).Refuses(409, "must not run again")
+	c.awaitOn("fenced", "n2", "running").Has("Id", id)
+	c.Call("POST /containers/%s/start", c.awaitOriginal("fenced")).Refuses(409, "must not run again")
 }
 
 func TestFencedContainerMovesOnceItsKillIsSeen(t *testing.T) {

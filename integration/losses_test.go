@@ -112,7 +112,8 @@ func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {
 	file := takeBackup(t, c.Manager)
 	c.setAvailability("n1", "drain")
 	c.awaitContents(n1, superseded("web", id))
-	moved := c.awaitOn("web", "n2", "running").Get("Id")
+	c.awaitOn("web", "n2", "running")
+	moved := n2.Direct().Inspect("web").Get("Id")
 	c.Stop()
 
 	n2.StopListening()
@@ -123,6 +124,28 @@ func TestRestoreWaitsForTheNodeThatAContainerMovedTo(t *testing.T) {
 		return storedState(c.Manager, "wards.wards.@values.#.container")
 	})
 	equal(t, "where web runs", enginesRunning(c.Engines, "web"), "n2")
+	c.Inspect("web").Has("Id", id)
+}
+
+func TestRestoreFindsATaskThatHasMovedTwiceSince(t *testing.T) {
+	t.Parallel()
+	c, web := withWriter(t, 3, shortGrace...)
+	awaitRemembered(t, c.Manager, c.Agents)
+	file := takeBackup(t, c.Manager)
+	for i, node := range []string{"n2", "n3"} {
+		c.setAvailability(c.Engines[i].Name(), "drain")
+		c.awaitOn("web", node, "running")
+		c.awaitContents(c.Engines[i])
+	}
+	moved := c.Engines[2].Direct().Inspect("web").Get("Id")
+	c.Stop()
+
+	c.Manager = restoreElsewhere(t, file, shortGrace...)
+	await.Equal(t, "the container on record", moved, func() string {
+		return storedState(c.Manager, "wards.wards.@values.0.container")
+	})
+	web.awaitWhole("n3", "running")
+	equal(t, "containers per engine", c.Holdings(), []int{0, 0, 1})
 }
 
 func TestRestoreDoesNotStartWhatARemovedNodeHad(t *testing.T) {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -48,9 +49,7 @@ func TestRebalanceOntoANewNode(t *testing.T) {
 		equal(t, "containers on n3", len(n3.Containers()), i+1)
 		equal(t, "running containers", len(c.List("status=running")), 13)
 	}
-	await.Equal(t, "the originals that are kept", 4, func() int { return len(c.List("name=superseded")) })
-	c.Call("POST /containers/prune").Is(200)
-	equal(t, "containers per engine", sortedHoldings(c.Cluster), []int{4, 4, 5})
+	await.Equal(t, "containers per engine", "[4 4 5]", func() string { return fmt.Sprint(sortedHoldings(c.Cluster)) })
 	c.Inspect("db").Has("Id", db)
 	equal(t, "the plan afterwards", len(c.plan()), 0)
 	c.move(plan[0]).Refuses(409, "no longer on node "+plan[0].From)

@@ -29,8 +29,8 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	c.TakeDown(n1)
 	after := c.awaitOn("site", "n2", "running")
 	for _, path := range []string{
-		swarmIDPath, "Name", "Image", "Config.Image", "Config.Env", "Config.Cmd", "Config.Labels.tier",
-		"HostConfig.Memory", "HostConfig.RestartPolicy", "HostConfig.PortBindings", "HostConfig.Binds",
+		"Id", "Created", "Config.Hostname", swarmIDPath, "Name", "Image", "Config.Image", "Config.Env", "Config.Cmd",
+		"Config.Labels.tier", "HostConfig.Memory", "HostConfig.RestartPolicy", "HostConfig.PortBindings", "HostConfig.Binds",
 	} {
 		after.Has(path, before.Get(path))
 	}
@@ -51,9 +51,9 @@ func TestReplacementIsTheSameContainer(t *testing.T) {
 	n1.Direct().Inspect(id).Has("HostConfig.RestartPolicy.Name", "no")
 	n1.Direct().Call("GET /containers/%s/json", unstarted).Is(404)
 	equal(t, "volumes", volumesHeld(c.Cluster), []string{"cache", "cache"})
-	await.Equal(t, "inspecting the original", 200, func() int { return c.Call("GET /containers/%s/json", id).Status })
+	original := c.awaitOriginal("site")
 	c.Inspect(before.Get(swarmIDPath)).Has("Id", after.Get("Id"))
-	c.Call("POST /shoal/v1/containers/%s/adopt", id).Refuses(409, "replaced already")
+	c.Call("POST /shoal/v1/containers/%s/adopt", original).Refuses(409, "replaced already")
 
 	// It moves again, to the node that has its original.
 	c.TakeDown(n2)
@@ -300,7 +300,7 @@ func TestContainerMadeDirectlyMovesOnceAdopted(t *testing.T) {
 	} {
 		after.Has(path, before.Get(path))
 	}
-	after.Has("Config.Hostname", after.Get("Id")[:12])
+	after.Has("Id", old).Has("Config.Hostname", old[:12])
 	c.awaitContents(c.Engines[1], "old:running", "helper:running")
 	c.awaitHeld("asking", "shoal adopt")
 

@@ -89,6 +89,14 @@ func contents(e *rig.Engine) string {
 // superseded returns what awaitContents calls the original of a container that was rescheduled.
 func superseded(name, id string) string { return name + "-superseded-" + id[:12] + ":exited" }
 
+// awaitOriginal waits until the superseded original of a container is listed, and returns its ID.
+func (c *taskCluster) awaitOriginal(name string) string {
+	c.t.Helper()
+	filter := "name=^" + name + "-superseded-"
+	await.Equal(c.t, "the originals of "+name, 1, func() int { return len(c.List(filter)) })
+	return c.List(filter)[0].ID
+}
+
 // stall hangs a route of e, does something, and returns once a call is stuck there.
 func (c *taskCluster) stall(e *rig.Engine, route simengine.Route, cause func()) {
 	c.t.Helper()
@@ -121,7 +129,9 @@ func timeAt(t *testing.T, inspected rig.Answer, path string) time.Time {
 // awaitUnstartedOnN2 waits until a container has been replaced on n2, and checks that nothing was started there.
 func (c *taskCluster) awaitUnstartedOnN2(name string) {
 	c.t.Helper()
-	c.awaitOn(name, "n2", "created")
+	await.Equal(c.t, "the node of "+name, "n2", func() string {
+		return c.Call("GET /containers/%s/json", name).Get("Node.Name")
+	})
 	await.Equal(c.t, "held", "", c.held)
 	equal(c.t, "starts on n2", c.Engines[1].Requests(simengine.ContainerStart), 0)
 }

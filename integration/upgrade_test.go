@@ -165,6 +165,38 @@ func (u *upgrade) checkReleaseIsTurnedAway() {
 	equal(t, "whether the folder is called damaged", strings.Contains(refused.Log(), "damaged"), false)
 }
 
+func TestTasksMoveDuringAnUpgrade(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	u := startRelease(t, rig.BuildRelease(t, firstRelease))
+	_, replicas := u.Roles()
+	first := replicas[0]
+	u.restart(first, nil)
+	for primary := u.Primary(); primary != first; primary = u.Primary() {
+		u.restart(primary, u.release)
+	}
+	first.AwaitHealthy(2)
+	c := tasks(t, &rig.Cluster{Manager: first, Engines: u.Engines})
+	original := c.Run(movableOnN1 + "--name web")
+
+	// In format 1 there is no key to sign an ID with.
+	c.setAvailability("n1", "drain")
+	id := c.awaitOn("web", "n2", "running").Has(`Config.Labels.shoal\.replaces`, original).Get("Id")
+	equal(t, "its ID", id, u.Engines[1].Direct().Inspect("web").Get("Id"))
+	c.awaitOriginal("web")
+	equal(t, "the format", u.format(), "1")
+
+	for _, m := range u.Managers() {
+		if m != first {
+			u.restart(m, nil)
+		}
+	}
+	await.Equal(t, "whether there is a key", true, func() bool { return storedState(u.Primary(), "passportKey") != "" })
+	c.setAvailability("n1", "active")
+	c.setAvailability("n2", "drain")
+	c.awaitOn("web", "n1", "running").Has("Id", id).Has("Config.Hostname", id[:12])
+}
+
 func TestReleaseIsUpgradedOneMachineAtATime(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
