@@ -61,7 +61,7 @@ func (r *Reporter) withoutTask() map[*view.Container]string {
 		}
 	}
 	for _, c := range r.Containers.Inventory.Labelled(label.Reschedule, rawjson.Encode([]string{spec.OnNodeFailure})) {
-		if c.Labels[label.Replaces] == "" || !c.State.StartedAt.IsZero() {
+		if c.Labels[label.Replaces] == "" || c.HasStarted() {
 			note(c, "it asks to be rescheduled, but no manager has recorded it (`shoal adopt` does)")
 		}
 	}
