@@ -108,7 +108,7 @@ func (f failover) outage(lost *lab.Host, role string) time.Duration {
 	check(f.t, lost.Cut(f.t.Context()))
 	await.NoError(f.t, func() error {
 		answer := survivor.try("exec", peer, "timeout", "1", "wget", "-qO-", "db/hostname")
-		if by := strings.TrimSpace(answer.Stdout); by == "" || by == original[:12] {
+		if strings.TrimSpace(answer.Stdout) != original[:12] { // It has kept its host name.
 			return fmt.Errorf("no replacement answers: %+v", answer)
 		}
 		return nil

@@ -35,8 +35,8 @@ func BenchmarkLostHost(b *testing.B) {
 
 	cut := time.Now()
 	check(b, lost.Cut(b.Context()))
-	replacement := d.awaitRunning("web", target)
-	b.ReportMetric(d.direct(target).timeOf(replacement, "StartedAt").Sub(cut).Seconds(), "s-to-replace")
+	d.awaitRunning("web", target)
+	b.ReportMetric(d.direct(target).timeOf("web", "StartedAt").Sub(cut).Seconds(), "s-to-replace")
 
 	healed := time.Now()
 	check(b, lost.Heal(b.Context()))

@@ -88,7 +88,7 @@ func TestContainersOutliveTheirHost(t *testing.T) {
 	d.awaitRunning("direct", old)
 	equal(t, "the adoption", d.call("POST", "/shoal/v1/containers/direct/adopt", "", nil).finish().Status, 200)
 
-	const settings = `{{.Id}} {{.Config.Hostname}} ` +
+	const settings = `{{.ID}} {{.Config.Hostname}} ` +
 		`{{.Config.Image}} {{.Config.Cmd}} {{.Config.Env}} {{.Config.WorkingDir}} ` +
 		`{{.Config.User}} {{index .Config.Labels "tier"}} ` +
 		`{{.HostConfig.Memory}} {{len .HostConfig.CapDrop}} {{.HostConfig.PortBindings}} ` +

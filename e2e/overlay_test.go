@@ -125,11 +125,10 @@ services:
 	d.expectServed(peer, "store", original)
 
 	check(t, c.worker.Cut(t.Context()))
-	for _, name := range []string{"db", "store", db} {
+	for _, name := range []string{"db", "store", db, original[:12]} {
 		await.NoError(t, func() error {
 			answer := d.try("exec", peer, "timeout", "1", "wget", "-qO-", name+"/hostname")
-			by := strings.TrimSpace(answer.Stdout)
-			if by == "" || !strings.HasPrefix(d.inspect(db, "{{.Id}}"), by) || by == original[:12] {
+			if strings.TrimSpace(answer.Stdout) != original[:12] { // It has kept its host name.
 				return fmt.Errorf("no replacement answers as %s: %+v", name, answer)
 			}
 			return nil

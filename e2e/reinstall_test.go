@@ -23,6 +23,6 @@ func TestServiceOutlivesAReinstalledEngine(t *testing.T) {
 	check(t, h.Boot(t.Context()))
 
 	const fate = `{{index .Config.Labels "shoal.replaces"}} {{.State.Status}}`
-	d.awaitInspect("web", fate, web+" running")
-	d.awaitInspect("job", fate, job+" exited")
+	d.awaitInspect(web, fate, web+" running")
+	d.awaitInspect(job, fate, job+" created")
 }
