@@ -162,7 +162,9 @@ func TestDrainThatIsCutNeverRunsHalfOfTheFiles(t *testing.T) {
 		c.stall(n2, simengine.ArchivePut, c.drainN1)
 		half := n2.Direct().Inspect("web").Get("Id")
 		c.TakeDown(n1)
-		await.Equal(t, "the half-filled copy", 404, func() int { return n2.Direct().StatusOf("GET /containers/%s/json", half) })
+		await.Equal(t, "the half-filled copy", 404, func() int {
+			return n2.Direct().StatusOf("GET /containers/%s/json", half)
+		})
 		n2.Resume()
 		web.awaitOn("n2", "running")
 		web.awaitTold("die:143 start")

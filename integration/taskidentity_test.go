@@ -35,7 +35,9 @@ func (c *taskCluster) lifeOf(id string) *life {
 func (l *life) news() string {
 	l.c.t.Helper()
 	l.c.Call(`POST /containers/%s/update {}`, l.id).Is(200)
-	await.Equal(l.c.t, "updates told", 1, func() int { return len(l.c.History(l.since, "container="+l.id, "event=update")) })
+	await.Equal(l.c.t, "updates told", 1, func() int {
+		return len(l.c.History(l.since, "container="+l.id, "event=update"))
+	})
 	var actions []string
 	for _, event := range l.c.History(l.since, "type=container", "container="+l.id) {
 		switch action := event.Action; action {
