@@ -74,18 +74,20 @@ func (r *Remover) checkDeletable(e *catalog.Entry, force, pinned bool) error {
 	id, users := stringid.TruncateID(e.ID), usersOf(e, r.containers)
 	switch i := slices.IndexFunc(users, isRunning); {
 	case i >= 0:
-		return fault.Conflict(refusal, id, "cannot", "being used by running container "+stringid.TruncateID(users[i].ID))
+		return fault.Conflict(refusal, id, "cannot", "being used by running container "+shortID(users[i]))
 	case force:
 		return nil
 	case len(e.Tags) > 1:
 		return fault.Conflict(refusal, id, "must", "referenced in multiple repositories")
 	case len(users) > 0:
-		return fault.Conflict(refusal, id, "must", "being used by stopped container "+stringid.TruncateID(users[0].ID))
+		return fault.Conflict(refusal, id, "must", "being used by stopped container "+shortID(users[0]))
 	case pinned:
 		return fault.Conflict(refusal, id, "must", "being used by "+pendingUser)
 	}
 	return nil
 }
+
+func shortID(c *view.Container) string { return stringid.TruncateID(c.PublicID()) }
 
 func isRunning(c *view.Container) bool { return c.State.Running() }
 
@@ -108,7 +110,7 @@ func (r *Remover) removeTag(
 		switch {
 		case options.Force:
 		case len(users) > 0:
-			return nil, fault.Conflict(refusal, ref, "container "+stringid.TruncateID(users[0].ID), id)
+			return nil, fault.Conflict(refusal, ref, "container "+shortID(users[0]), id)
 		case pinned:
 			return nil, fault.Conflict(refusal, ref, pendingUser, id)
 		}
