@@ -168,10 +168,12 @@ func (m *member) Event(event *view.Event) {
 	if !event.MadeUp && c.Runs.Observe(m.engine, event) {
 		c.wakeRescheduler()
 	}
-	if c.Networks.Absorb(event) || c.Mover.Absorb(m.engine, event) {
+	// A register is asked before the mover, or it would go on waiting for an echo that the mover has absorbed.
+	register := c.homes[engine.Kind(event.Type)]
+	if c.Networks.Absorb(event) || register != nil && register.Absorb(m.engine, event) {
 		return
 	}
-	if register := c.homes[engine.Kind(event.Type)]; register == nil || !register.Absorb(m.engine, event) {
+	if !c.Mover.Absorb(m.engine, event) {
 		c.Events.Append(eventlog.FromEngine(m.engine, event))
 	}
 }

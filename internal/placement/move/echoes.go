@@ -19,9 +19,9 @@ var echoActions = []events.Action{
 	events.ActionMount, events.ActionUnmount, events.ActionDestroy,
 }
 
-// echoes knows in which periods a container's events may be a move's own.
+// echoes knows in which periods the events of a container or a volume may be a move's own.
 type echoes struct {
-	ends *lru.Cache[string, time.Time] // by the engine's ID; zero while the period lasts
+	ends *lru.Cache[string, time.Time] // by the engine's ID or the volume's name; zero while the period lasts
 }
 
 func newEchoes() *echoes {
@@ -36,8 +36,17 @@ func (e *echoes) expect(id string) (end func()) {
 	return func() { e.ends.Add(id, time.Now()) }
 }
 
+// covers reports whether an event has arrived in a period.
+func (e *echoes) covers(id string, event *view.Event) bool {
+	end, expected := e.ends.Peek(id)
+	return expected && (end.IsZero() || event.Received.Before(end))
+}
+
 // Absorb reports whether an event must be kept from clients, who are to see one container whatever its copies do.
 func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
+	if event.Type == events.VolumeEventType && event.Action == events.ActionCreate {
+		return m.echoes.covers(event.Actor.ID, event) // Engine 20 announces a volume anew for each container that has it.
+	}
 	id := event.Actor.Attributes["container"]
 	if event.Type == events.ContainerEventType {
 		id = event.Actor.ID
@@ -45,10 +54,8 @@ func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
 	if id == "" {
 		return false
 	}
-	if end, moved := m.echoes.ends.Peek(id); moved && slices.Contains(echoActions, event.Action) {
-		if end.IsZero() || event.Received.Before(end) {
-			return true
-		}
+	if slices.Contains(echoActions, event.Action) && m.echoes.covers(id, event) {
+		return true
 	}
 	public := e.Mirror.IDs.Public(id)
 	if event.Action == events.ActionCreate && public != id {

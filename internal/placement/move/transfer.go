@@ -212,6 +212,9 @@ func (t *transfer) copy(ctx context.Context) error {
 				return err
 			}
 		}
+		for _, name := range c.Volumes {
+			defer t.echoes.expect(name)()
+		}
 		c.Past.Move = t.record.ID
 		made, err := t.Create(ctx, c)
 		if err != nil {
