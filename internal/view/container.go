@@ -74,10 +74,8 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 	}
 	c.readUses(summary)
 	m.identify(c)
-	askedImage := c.Labels[label.Image]
 	if past := c.Past(); past != nil {
 		summary = present.PastSummary(summary, past)
-		delete(c.Labels, label.Image)
 	}
 	defer c.restorePast(status)
 	c.Labels[label.Node] = status.Name
@@ -98,7 +96,7 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 	}
 	c.checksum, c.readAt, c.inspectedAt = m.checksum(listed), readAt, time.Now()
 	c.Created = status.ourTime(inspected.Created)
-	c.Image = intern(cmp.Or(askedImage, inspected.Config.Image))
+	c.Image = intern(cmp.Or(c.Labels[label.Image], inspected.Config.Image))
 	host := &inspected.HostConfig
 	c.Limits, c.LogDriver, c.Shares = host.Limits, intern(host.LogConfig.Type), inspected.Shares()
 	c.GPUs = engine.GPUsUsed(host.DeviceRequests, host.Devices, host.Runtime, inspected.Config.Env)

@@ -62,7 +62,9 @@ func (e *Event) whole() *events.Message {
 			if asked := attributes[label.Image]; asked != "" {
 				attributes["image"] = asked
 			}
-			delete(attributes, label.Passport)
+		}
+		for _, key := range label.Hidden {
+			delete(attributes, key)
 		}
 		e.described = new(e.message)
 		e.described.Actor.Attributes = attributes
@@ -106,6 +108,8 @@ func (e *Event) Is(kind events.Type, action events.Action) bool {
 	return e.message.Type == kind && e.message.Action == action
 }
 
+var askedImagePath = "Actor.Attributes." + gjson.Escape(label.Image)
+
 // JSON encodes the event for clients. It is not done in advance, since most events are never sent to a client.
 func (e *Event) JSON() string {
 	document := rawjson.From(gjson.Parse(e.raw))
@@ -113,7 +117,7 @@ func (e *Event) JSON() string {
 		actor.Set("Attributes", rawjson.Encode(e.whole().Actor.Attributes))
 	})
 	if from := document.Get("from"); from.Exists() {
-		asked := cmp.Or(e.whole().Actor.Attributes[label.Image], from.Str)
+		asked := cmp.Or(gjson.Get(e.raw, askedImagePath).Str, from.Str)
 		document.Set("from", rawjson.Encode(asked+" node:"+e.node.Name))
 	}
 	document.Set("node", rawjson.Encode(e.node))

@@ -9,7 +9,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/view/passport"
-	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -19,7 +18,6 @@ import (
 func PastSummary(summary gjson.Result, past *passport.Past) gjson.Result {
 	entry := rawjson.From(summary)
 	entry.Set("Created", rawjson.Encode(past.Created.Unix()))
-	restoreImageName(&entry, entry.Get("Labels").Get(gjson.Escape(label.Image)).Str)
 	if mode, differs := past.Host["NetworkMode"]; differs {
 		entry.Edit("HostConfig", func(host *rawjson.Object) { host.Set("NetworkMode", string(mode)) })
 	}
@@ -34,10 +32,6 @@ func PastInspect(answer gjson.Result, past *passport.Past) gjson.Result {
 		for key, value := range past.Host {
 			host.Set(key, string(value))
 		}
-	})
-	document.Edit("Config", func(config *rawjson.Object) {
-		restoreImageName(config, config.Get("Labels").Get(gjson.Escape(label.Image)).Str)
-		config.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.Image) })
 	})
 	if past.Exit != nil && answer.Get("State.Status").Str == container.StateCreated {
 		document.Edit("State", func(state *rawjson.Object) { restoreExit(state, *past.Exit) })

@@ -26,6 +26,7 @@ func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) stri
 	restoreImageName(&entry, labels[label.Image])
 	RestoreNetworkMode(&entry, labels[label.NetworkMode])
 	entry.Set("Labels", rawjson.Strings(labels))
+	HideLabels(&entry)
 	if ports := entry.Get("Ports").Array(); len(ports) > 0 {
 		entry.Set("Ports", reachable(ports, "IP", ip))
 	}
@@ -49,10 +50,8 @@ func Inspect(answer gjson.Result, labels map[string]string, imageID string, node
 	RestoreNetworkMode(&document, labels[label.NetworkMode])
 	document.Edit("Config", func(config *rawjson.Object) {
 		restoreImageName(config, labels[label.Image])
-		config.Edit("Labels", func(shown *rawjson.Object) {
-			shown.Delete(label.Passport)
-			shown.Set(label.Node, rawjson.Encode(node.Name))
-		})
+		HideLabels(config)
+		config.Edit("Labels", func(shown *rawjson.Object) { shown.Set(label.Node, rawjson.Encode(node.Name)) })
 	})
 	ip, _ := netip.ParseAddr(node.IP) // zero for a node that has never been read
 	for port, bindings := range document.Get("NetworkSettings").Get("Ports").ForEach {
@@ -65,6 +64,16 @@ func Inspect(answer gjson.Result, labels map[string]string, imageID string, node
 		}
 	}
 	return document.String()
+}
+
+// HideLabels takes the labels that clients are not shown out of an object's field Labels.
+func HideLabels(object *rawjson.Object) {
+	for key := range object.Get("Labels").ForEach {
+		if slices.Contains(label.Hidden, key.Str) {
+			object.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.Hidden...) })
+			return
+		}
+	}
 }
 
 // restoreImageName shows the image that the client asked for, in place of the ID

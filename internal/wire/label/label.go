@@ -6,7 +6,7 @@ const (
 	// Node shows the name of the container's node. It is added to what an
 	// engine reports and never stored, so it cannot go stale.
 	Node = "shoal.node"
-	// Passport holds what a manager has signed about the container. Clients are not shown it.
+	// Passport holds what a manager has signed about the container.
 	Passport = "shoal.passport"
 	// DeviceRequests holds the device requests that were asked for, where the engine had to be given particular GPUs.
 	DeviceRequests = "shoal.device-requests"
@@ -49,6 +49,9 @@ const (
 	// Reschedule holds a JSON array of one policy.
 	Reschedule = "com.docker.swarm.reschedule-policies"
 )
+
+// Hidden are the labels of containers that clients are not shown, nor in an image that was committed from one.
+var Hidden = []string{Passport, Image}
 
 // Labels of networks and volumes.
 const (
