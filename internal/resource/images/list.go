@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -68,20 +69,23 @@ func (l *Lister) Usage(reports map[*view.Engine]gjson.Result) (summaries []strin
 }
 
 func (l *Lister) summary(e *catalog.Entry) *rawjson.Object {
-	summary := present(e, e.Sample.Summary)
+	summary := describe(e, e.Sample.Summary)
 	summary.Set("Containers", rawjson.Encode(len(usersOf(e, l.containers))))
 	return summary
 }
 
-// present puts the cluster's ID and names into a node's description of an image. It drops the keys that only the
+// describe puts the cluster's ID and names into a node's description of an image. It drops the keys that only the
 // containerd store reports, because Compose would take the image's identity from them, and that varies by node.
-func present(e *catalog.Entry, description string) *rawjson.Object {
+func describe(e *catalog.Entry, description string) *rawjson.Object {
 	document := rawjson.From(gjson.Parse(description))
 	document.Set("Id", rawjson.Encode(e.ID))
 	document.Set("RepoTags", rawjson.Encode(e.Tags))
 	document.Set("RepoDigests", rawjson.Encode(e.Digests))
 	document.Delete("Manifests")
 	document.Delete("Descriptor")
+	if present.HideLabels(&document); document.Get("Config").IsObject() {
+		document.Edit("Config", present.HideLabels)
+	}
 	return &document
 }
 
@@ -99,7 +103,7 @@ func (l *Lister) Inspect(ctx context.Context, ref string, call engine.Call) (str
 	if err != nil {
 		return "", err
 	}
-	return present(e, answer.Raw).String(), nil
+	return describe(e, answer.Raw).String(), nil
 }
 
 // History lists the layers of the image that ref means. Call is the client's.
