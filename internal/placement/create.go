@@ -236,8 +236,9 @@ func (p *Placer) issuePassport(req *request, e *view.Engine) {
 	}
 	if req.replaces != nil {
 		issued.Past = new(req.replaces.past)
-		if req.replacesTask() { // Each try makes another copy.
-			issued.Past.Move = stringid.TruncateID(engine.RandomID())
+		issued.Past.Serial = stringid.TruncateID(engine.RandomID()) // Each try makes another copy.
+		if req.replacesTask() {
+			issued.Past.Move = issued.Past.Serial
 		}
 		req.spec.KeepHostname(issued.Past.ID)
 	}

@@ -71,13 +71,17 @@ func (m *Mirror) Publicly(err error) error {
 	return err
 }
 
+// rememberedBearers bounds a mirror's table of who has each passport. An entry outlasts its container, since another
+// with the same label must not take over the ID when the first moves on.
+const rememberedBearers = 1 << 14
+
 // identify takes the passport out of a container's labels, and works out its public ID.
 func (m *Mirror) identify(c *Container) {
 	c.Passport = m.pool.passportKey().Read(c.Labels[label.Passport], m.node.ID)
 	delete(c.Labels, label.Passport)
 	if past := c.Past(); past != nil {
 		// A later container on the same node has the same label if it was made from an inspect, or from a commit.
-		if bearer, _ := m.bearers.LoadOrStore(past.Move+past.ID, c.ID); bearer != c.ID {
+		if bearer, seen, _ := m.bearers.PeekOrAdd(past.Serial, c.ID); seen && bearer != c.ID {
 			c.Passport = nil
 		} else {
 			c.Alias = past.ID
@@ -91,13 +95,10 @@ func (m *Mirror) identify(c *Container) {
 
 // noteIdentity keeps the table of IDs up to date with a change to the mirror. The caller holds m.mu.
 func (m *Mirror) noteIdentity(was, is *Container) {
-	if is != nil {
+	if is == nil {
+		m.IDs.Forget(was.ID)
+	} else {
 		m.IDs.Set(is.ID, is.PublicID())
-		return
-	}
-	m.IDs.Forget(was.ID)
-	if past := was.Past(); past != nil {
-		m.bearers.Delete(past.Move + past.ID)
 	}
 }
 

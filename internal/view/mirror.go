@@ -5,11 +5,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/semaphore"
 
@@ -30,7 +30,7 @@ type Mirror struct {
 	images        *collection[*Image]
 	resources     map[engine.Kind]*collection[*Resource]
 	swarmNetworks atomic.Pointer[[]*Resource] // those that swarm mode makes for itself, which resources leaves out
-	bearers       sync.Map                    // the ID of the container that has each copy's passport
+	bearers       *lru.Cache[string, string]  // by a passport's serial, the ID of the first container that had it
 	feed          *feed
 	wasRead       atomic.Bool
 	behind        chan struct{} // signalled when a read has failed, to list again soon
@@ -48,6 +48,7 @@ func newMirror(e *Engine) *Mirror {
 		core: e.core, node: e, behind: make(chan struct{}, 1),
 		resources: map[engine.Kind]*collection[*Resource]{}, containers: map[string]*Container{},
 	}
+	m.bearers, _ = lru.New[string, string](rememberedBearers) // fails only for a size below 1
 	m.swarmNetworks.Store(new([]*Resource))
 	m.feed = &feed{core: e.core, listed: make(chan listing, 1), shown: m.containers, untold: map[string]discrepancy{}}
 	m.images = newCollection(m.listImages, func(was, is []*Image) { m.owner.ImagesChanged(was, is) })

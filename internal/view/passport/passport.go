@@ -30,6 +30,8 @@ type Past struct {
 	ID      string    `json:"id"`
 	Created time.Time `json:"created"`
 
+	// Serial is the passport's own. Of the containers that show it, only the first is believed.
+	Serial string `json:"serial"`
 	// Move is the ID of the move that made the copy. Original is the engine's ID of what it copied from node From.
 	Move     string `json:"move"`
 	From     string `json:"from"`
