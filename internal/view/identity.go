@@ -112,6 +112,9 @@ func (c *Container) restorePast(status *Status) {
 	if exit, s := past.Exit, &c.State; exit != nil && s.Status == container.StateCreated {
 		s.Status, s.ExitCode = container.StateExited, cmp.Or(s.ExitCode, exit.ExitCode)
 		s.StartedAt, s.FinishedAt = status.ourTime(exit.StartedAt), status.ourTime(exit.FinishedAt)
+		if exit.Health != nil {
+			s.Health = exit.Health.Status
+		}
 		s.Restarts = false // An engine restarts only what it has started before.
 	}
 }

@@ -79,6 +79,8 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 			Status container.ContainerState
 			passport.Exit
 		}
+		RestartCount    int
+		NetworkSettings struct{ Networks map[string]passport.Endpoint }
 	}
 	cpus := m.Rules.CPUsInShares(c.Limits, c.Labels, b.From.Status().CPUs)
 	c.Copy = spec.CopyOf(inspected, cpus, b.From.Name())
@@ -89,12 +91,13 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	}
 	c.Past = passport.Past{
 		ID: c.PublicID(), Created: details.Created, From: b.From.ID, Original: c.ID,
-		Host: c.Copy.Host, Anonymous: c.Copy.Anonymous, AutoRemove: asked.Host.AutoRemove,
+		Host: c.Copy.Host, Modes: c.Copy.Modes, Anonymous: c.Copy.Anonymous, AutoRemove: asked.Host.AutoRemove,
 	}
 	switch details.State.Status {
 	case container.StateCreated:
 	case container.StateExited:
-		c.Past.Exit = &details.State.Exit
+		c.Past.Exit, c.Past.Restarts = &details.State.Exit, details.RestartCount
+		c.Past.Endpoints = details.NetworkSettings.Networks
 		if why := tieToHost(asked, c.Container); why != "" {
 			b.hesitate("container %s has run with %s", c.Name, why)
 		}

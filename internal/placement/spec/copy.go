@@ -22,6 +22,8 @@ type Copy struct {
 	Request []byte
 	// Host has the fields of the original's HostConfig for which Request has other values.
 	Host map[string]json.RawMessage
+	// Modes has, by their paths in the container, the Mode of the mounts that Request asks for in another way.
+	Modes map[string]string
 	// Anonymous has the anonymous volumes, which Request mounts by name.
 	Anonymous []string
 	// Leave is a network that the copy must be taken off. A create cannot ask for no network at all.
@@ -45,7 +47,8 @@ func CopyOf(inspected gjson.Result, cpus int64, nodeName string) Copy {
 		c.joinNetworks(&body, &host, inspected)
 	}
 	for _, key := range []string{"Binds", "Mounts", "VolumesFrom", "NetworkMode"} {
-		if was := asked.Get(key).Raw; was != host.Get(key).Raw {
+		// Newer engines write bridge for default.
+		if was := asked.Get(key).Raw; was != host.Get(key).Raw || key == "NetworkMode" && mode.IsDefault() {
 			if c.Host == nil {
 				c.Host = map[string]json.RawMessage{}
 			}
@@ -83,12 +86,17 @@ func (c *Copy) nameVolumes(host *rawjson.Object, mounted []gjson.Result) {
 	if len(unnamed) == 0 {
 		return
 	}
+	c.Modes = map[string]string{}
 	for _, m := range unnamed {
 		asked := mount.Mount{
 			Type: mount.Type(m.Get("Type").Str), Source: cmp.Or(m.Get("Name").Str, m.Get("Source").Str),
 			Target: m.Get("Destination").Str, ReadOnly: !m.Get("RW").Bool(),
 		}
-		if asked.Type == mount.TypeVolume {
+		c.Modes[asked.Target] = m.Get("Mode").Str
+		switch asked.Type {
+		case mount.TypeBind:
+			asked.BindOptions = &mount.BindOptions{Propagation: mount.Propagation(m.Get("Propagation").Str)}
+		case mount.TypeVolume:
 			asked.VolumeOptions = &mount.VolumeOptions{NoCopy: true, Subpath: options[asked.Target].Get("Subpath").Str}
 			if engine.IsID(asked.Source) {
 				c.Anonymous = append(c.Anonymous, asked.Source)
@@ -112,7 +120,11 @@ func (c *Copy) joinNetworks(body, host *rawjson.Object, inspected gjson.Result) 
 	var endpoints rawjson.Object
 	first := network.NetworkBridge
 	for name, endpoint := range inspected.Get("NetworkSettings.Networks").ForEach {
-		settings := rawjson.From(gjson.Parse(askedOf(endpoint, shortIDOf(inspected))))
+		var aliases []string // Of short IDs, an engine resolves only the copy's own.
+		if !engine.IsPredefinedNetwork(name.Str) {
+			aliases = append(aliases, shortIDOf(inspected))
+		}
+		settings := rawjson.From(gjson.Parse(askedOf(endpoint, shortIDOf(inspected), aliases...)))
 		// Once a container has run, an endpoint shows the address that it got, and not the one that was asked for.
 		mac := endpoint.Get("MacAddress")
 		if inspected.Get("State.Status").Str != container.StateCreated {

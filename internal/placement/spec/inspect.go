@@ -64,7 +64,7 @@ func settingsOf(inspected gjson.Result, cpus int64) (body, host rawjson.Object) 
 func shortIDOf(inspected gjson.Result) string { return fmt.Sprintf("%.12s", inspected.Get("Id").Str) }
 
 // askedOf returns the settings of an endpoint that its user chose.
-func askedOf(endpoint gjson.Result, shortID string) string {
+func askedOf(endpoint gjson.Result, shortID string, moreAliases ...string) string {
 	var aliases []string
 	for _, alias := range endpoint.Get("Aliases").Array() {
 		if alias.Str != shortID { // older engines add that one
@@ -72,6 +72,6 @@ func askedOf(endpoint gjson.Result, shortID string) string {
 		}
 	}
 	settings := rawjson.From(endpoint.Get("{IPAMConfig,Links,DriverOpts,GwPriority}"))
-	settings.Set("Aliases", rawjson.Encode(aliases))
+	settings.Set("Aliases", rawjson.Encode(append(aliases, moreAliases...)))
 	return settings.String()
 }

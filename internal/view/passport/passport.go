@@ -39,6 +39,11 @@ type Past struct {
 
 	// Exit is how the last run ended, if there was one. It counts until the copy starts.
 	Exit *Exit `json:"exit,omitempty"`
+	// Restarts and Endpoints are what that run has left in an inspect. Endpoints are by the network's name.
+	Restarts  int                 `json:"restarts,omitempty"`
+	Endpoints map[string]Endpoint `json:"endpoints,omitempty"`
+	// Modes has, by their paths in the container, the Mode of the mounts that the copy asks for in another way.
+	Modes map[string]string `json:"modes,omitempty"`
 	// Host has the fields of the original's HostConfig for which the copy had to be given other values.
 	Host map[string]json.RawMessage `json:"host,omitempty"`
 	// Anonymous has the original's anonymous volumes. The copy mounts them by name, so its engine will not remove them.
@@ -52,6 +57,19 @@ type Exit struct {
 	Error                 string `json:",omitempty"`
 	OOMKilled             bool   `json:",omitempty"`
 	StartedAt, FinishedAt time.Time
+	Health                *Health `json:",omitempty"`
+}
+
+// Health is how a run's health checks ended. Their output is too large for a label.
+type Health struct {
+	Status        string
+	FailingStreak int
+}
+
+// Endpoint has the fields of an endpoint that a run fills in and leaves, under the same names.
+type Endpoint struct {
+	NetworkID string   `json:",omitempty"`
+	DNSNames  []string `json:",omitempty"`
 }
 
 // Key signs the passports of one cluster. An empty key signs and accepts none.

@@ -2,7 +2,6 @@ package present
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stringid"
@@ -18,6 +17,12 @@ import (
 func PastSummary(summary gjson.Result, past *passport.Past) gjson.Result {
 	entry := rawjson.From(summary)
 	entry.Set("Created", rawjson.Encode(past.Created.Unix()))
+	restoreModes(&entry, past)
+	if past.Exit != nil && summary.Get("State").Str == container.StateCreated {
+		editEndpoints(&entry, func(name string, endpoint *rawjson.Object) {
+			fillIn(endpoint, passport.Endpoint{NetworkID: past.Endpoints[name].NetworkID})
+		})
+	}
 	if mode, differs := past.Host["NetworkMode"]; differs {
 		entry.Edit("HostConfig", func(host *rawjson.Object) { host.Set("NetworkMode", string(mode)) })
 	}
@@ -33,18 +38,49 @@ func PastInspect(answer gjson.Result, past *passport.Past) gjson.Result {
 			host.Set(key, string(value))
 		}
 	})
+	restoreModes(&document, past)
+	local, public := stringid.TruncateID(answer.Get("Id").Str), stringid.TruncateID(past.ID)
+	editEndpoints(&document, func(_ string, endpoint *rawjson.Object) { restoreShortID(endpoint, local, public) })
 	if past.Exit != nil && answer.Get("State.Status").Str == container.StateCreated {
 		document.Edit("State", func(state *rawjson.Object) { restoreExit(state, *past.Exit) })
+		document.Set("RestartCount", rawjson.Encode(past.Restarts))
+		editEndpoints(&document, func(name string, endpoint *rawjson.Object) { fillIn(endpoint, past.Endpoints[name]) })
 	}
-	local, public := stringid.TruncateID(answer.Get("Id").Str), stringid.TruncateID(past.ID)
-	document.Edit("NetworkSettings", func(settings *rawjson.Object) {
-		settings.Edit("Networks", func(networks *rawjson.Object) {
-			for name := range answer.Get("NetworkSettings.Networks").ForEach {
-				networks.Edit(name.Str, func(endpoint *rawjson.Object) { restoreShortID(endpoint, local, public) })
-			}
-		})
-	})
 	return gjson.Parse(document.String())
+}
+
+func restoreModes(description *rawjson.Object, past *passport.Past) {
+	if len(past.Modes) == 0 {
+		return
+	}
+	var mounts []string
+	for _, listed := range description.Get("Mounts").Array() {
+		mount := rawjson.From(listed)
+		if mode, differs := past.Modes[listed.Get("Destination").Str]; differs {
+			mount.Set("Mode", rawjson.Encode(mode))
+		}
+		mounts = append(mounts, mount.String())
+	}
+	description.Set("Mounts", rawjson.Array(mounts))
+}
+
+func editEndpoints(description *rawjson.Object, edit func(network string, endpoint *rawjson.Object)) {
+	description.Edit("NetworkSettings", func(settings *rawjson.Object) {
+		for name := range settings.Get("Networks").ForEach {
+			settings.Edit("Networks", func(networks *rawjson.Object) {
+				networks.Edit(name.Str, func(endpoint *rawjson.Object) { edit(name.Str, endpoint) })
+			})
+		}
+	})
+}
+
+// fillIn leaves alone what an endpoint has got from a connect since the move.
+func fillIn(endpoint *rawjson.Object, was passport.Endpoint) {
+	for key, value := range gjson.Parse(rawjson.Encode(was)).ForEach {
+		if endpoint.Get(key.Str).String() == "" {
+			endpoint.Set(key.Str, value.Raw)
+		}
+	}
 }
 
 // restoreExit is for a copy that has never started. A start that has failed since has the last word on why.
@@ -58,19 +94,21 @@ func restoreExit(state *rawjson.Object, exit passport.Exit) {
 	}
 }
 
-// restoreShortID replaces the short ID that an engine adds to an endpoint's names. The public one is there already if
-// it is the host name.
+// restoreShortID shows the public short ID just where the engine has added its own to an endpoint's names. A copy has
+// the public one as an alias, so that it still resolves.
 func restoreShortID(endpoint *rawjson.Object, local, public string) {
 	for _, key := range []string{"Aliases", "DNSNames"} {
-		var names []string
+		var names, shown []string
 		_ = json.Unmarshal([]byte(endpoint.Get(key).Raw), &names) // Older engines have no DNSNames.
-		if at := slices.Index(names, local); at >= 0 {
-			if slices.Contains(names, public) {
-				names = slices.Delete(names, at, at+1)
-			} else {
-				names[at] = public
+		for _, name := range names {
+			if name == local {
+				shown = append(shown, public)
+			} else if name != public {
+				shown = append(shown, name)
 			}
-			endpoint.Set(key, rawjson.Encode(names))
+		}
+		if len(names) > 0 {
+			endpoint.Set(key, rawjson.Encode(shown))
 		}
 	}
 }
