@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -193,6 +194,28 @@ func restoreName(message string, r *request, c *view.Container) string {
 func proxyToContainer(w http.ResponseWriter, r *request, c *view.Container) error {
 	resp, err := sendToContainer(w, r, c, pathOn(r, c))
 	return relayAndClose(w, resp, err)
+}
+
+// stats gives each sample, which is one line, the container's public ID.
+func stats(w http.ResponseWriter, r *request, c *view.Container) error {
+	if c.Alias == "" {
+		return proxyToContainer(w, r, c)
+	}
+	resp, err := sendToContainer(w, r, c, pathOn(r, c))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	out, samples := relayHeader(w, resp), bufio.NewReader(resp.Body)
+	for err == nil {
+		var sample string
+		sample, err = samples.ReadString('\n')
+		_, _ = io.WriteString(out, c.Engine.Mirror.IDs.Replace(sample)) // A client that has gone cancels the call.
+	}
+	if !errors.Is(err, io.EOF) {
+		abort()
+	}
+	return nil
 }
 
 func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Container) error {

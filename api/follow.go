@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -44,8 +45,8 @@ func (h containerHandlers) wait(w http.ResponseWriter, r *request, held *lifecyc
 				abort()
 			}
 			h.cluster.Lifecycle.Refresh(r.Context(), c, false)
-			if resp.StatusCode == http.StatusOK && (condition == "" || condition == string(container.WaitConditionNotRunning)) {
-				outcome = withPastExit(outcome, c)
+			if resp.StatusCode == http.StatusOK && !follower.SawStart() {
+				outcome = withPastExit(outcome, cmp.Or(c.Engine.Mirror.Container(c.ID), c))
 			}
 			_, _ = out.Write(outcome) // A client that has gone cannot be told.
 			return nil
@@ -111,24 +112,18 @@ func (h containerHandlers) attach(w http.ResponseWriter, r *request, held *lifec
 		relay(w, stream.Response)
 		return nil
 	}
-	var kept io.Reader = http.NoBody
-	if r.flag("logs") && r.Method == post && mover.KeepsLogs(c) {
-		logs, err := mover.Logs(context.WithoutCancel(r.Context()), c, r.call(""), true)
-		if err != nil {
-			return err
-		}
-		defer logs.Body.Close()
-		if logs.StatusCode == http.StatusOK {
-			kept = logs.Body
-		}
+	kept, err := h.keptLogs(r, c)
+	if err != nil {
+		return err
 	}
+	defer kept.Close()
 	if !c.State.Running() && mover.Carries(c.Engine) {
 		a.follower, a.leave = mover.Followers.Follow(c)
 		defer a.leave()
 	}
 	held.Release()
 	return joinStream(w, r, stream.Response, func(client net.Conn, output io.Writer) (net.Conn, error) {
-		if _, err := io.Copy(output, kept); err != nil {
+		if err := kept.writeTo(output); err != nil {
 			return nil, err
 		}
 		return a.untilStarted(client, output)

@@ -128,7 +128,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, containerPath + "/rename", onContainer(containers.rename), change},
 		{post, containerPath + "/update", onContainer(containers.update), change},
 		{get, containerPath + "/logs", onHeld(containers.logs), logStream},
-		{get, containerPath + "/stats", containers.watching(proxyToContainer), containerRead.endlessIf(streamsStats)},
+		{get, containerPath + "/stats", containers.watching(stats), containerRead.endlessIf(streamsStats)},
 		{get, containerPath + "/top", toEngine, adminContainerRead},
 		{get, containerPath + "/changes", toEngine, adminContainerRead},
 		{get, containerPath + "/export", toEngine, adminContainerRead},

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
@@ -24,11 +25,15 @@ type Follower struct {
 	// Started is closed when the container is about to run, or is seen to.
 	Started <-chan struct{}
 
-	id      string // guarded by Followers.mu
+	id      string      // guarded by Followers.mu
+	hasRun  atomic.Bool // on its present node
 	moves   chan Arrival
 	started func()
 	left    chan struct{}
 }
+
+// SawStart reports whether the container has started since it last moved, while the follower followed it.
+func (f *Follower) SawStart() bool { return f.hasRun.Load() }
 
 // An Arrival tells a follower of a move.
 type Arrival struct {
@@ -62,6 +67,7 @@ func (s *Followers) Lead(from, to *view.Container) {
 		s.byID.Add(f.id, f, -1)
 		s.byID.Add(to.ID, f, +1)
 		f.id = to.ID
+		f.hasRun.Store(false)
 	}
 	s.mu.Unlock()
 	for _, f := range followers {
@@ -83,6 +89,7 @@ func (s *Followers) Starting(c *view.Container) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for f := range s.byID[c.ID] {
+		f.hasRun.Store(true)
 		f.started()
 	}
 }
