@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -138,6 +139,10 @@ func (e engine) stat(ctx context.Context, id, name string) (stat pathStat, err e
 	response, err := e.call(ctx, http.MethodHead, route, nil)
 	if hasStatus(err, http.StatusInternalServerError) { // Only an answer with a body says why.
 		response, err = e.call(ctx, http.MethodGet, route, nil)
+	}
+	if hasStatus(err, http.StatusInternalServerError) && strings.Contains(err.Error(), "path escapes from parent") {
+		return stat, fmt.Errorf("its engine cannot copy the files of a container that has a mount behind an absolute "+
+			"link, such as /var/run: choose a node with another release of Docker (%w)", err)
 	}
 	if err != nil {
 		return stat, fmt.Errorf("look at %s: %w", name, err)
