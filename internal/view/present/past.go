@@ -40,6 +40,9 @@ func PastInspect(answer gjson.Result, past *passport.Past) gjson.Result {
 	})
 	restoreModes(&document, past)
 	local, public := stringid.TruncateID(answer.Get("Id").Str), stringid.TruncateID(past.ID)
+	if answer.Get("Config.Hostname").Str == local { // One that shares a namespace cannot be given a host name.
+		document.Edit("Config", func(config *rawjson.Object) { config.Set("Hostname", rawjson.Encode(public)) })
+	}
 	editEndpoints(&document, func(_ string, endpoint *rawjson.Object) { restoreShortID(endpoint, local, public) })
 	if past.Exit != nil && answer.Get("State.Status").Str == container.StateCreated {
 		document.Edit("State", func(state *rawjson.Object) { restoreExit(state, *past.Exit) })
