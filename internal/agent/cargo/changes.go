@@ -39,9 +39,12 @@ func (p paths) passThrough(name string) bool {
 
 func rooted(name string) string { return path.Join("/", name) }
 
+// mountPoints leaves out those of a tmpfs, which are plain folders unless the container runs.
 func (c *container) mountPoints() (points paths) {
 	for _, mount := range c.Mounts {
-		points = append(points, rooted(mount.Destination))
+		if mount.Type != "tmpfs" {
+			points = append(points, rooted(mount.Destination))
+		}
 	}
 	return points
 }

@@ -116,7 +116,7 @@ type container struct {
 		ReadonlyRootfs bool
 		LogConfig      struct{ Type string }
 	}
-	Mounts []struct{ Destination string }
+	Mounts []struct{ Type, Destination string }
 	SizeRw int64
 }
 

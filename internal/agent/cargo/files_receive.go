@@ -66,7 +66,7 @@ func (u *unpacking) findMounts(ctx context.Context) error {
 			}
 			place := path.Join(places[path.Dir(name)], path.Base(name))
 			stat, err := u.engine.stat(ctx, u.copy.ID, place)
-			if err != nil && !hasStatus(err, http.StatusNotFound) { // The place of a tmpfs is made only by a start.
+			if err != nil && !hasStatus(err, http.StatusNotFound) { // A deletion may have taken a folder on the way.
 				return err
 			}
 			if places[name] = place; stat.LinkTarget != "" {
