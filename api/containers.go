@@ -184,7 +184,7 @@ func pathOn(r *request, c *view.Container) string {
 // the full ID, so restoreName must be able to tell the two apart.
 func standInForName(c *view.Container) string { return c.ID[:len(c.ID)-1] }
 
-// restoreName rewrites an engine's error as if the engine had been given the client's reference, and knew the public IDs.
+// restoreName rewrites an engine's error as if it had been given the client's reference, and knew the public IDs.
 func restoreName(message string, r *request, c *view.Container) string {
 	message = regexp.MustCompile(standInForName(c)+`\b`).ReplaceAllLiteralString(message, r.name())
 	return c.Engine.Mirror.IDs.Replace(message)

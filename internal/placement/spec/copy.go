@@ -71,7 +71,8 @@ func (c *Copy) nameVolumes(host *rawjson.Object, mounted []gjson.Result) {
 		}
 	}
 	for _, m := range host.Get("Mounts").Array() {
-		if target := cleanTarget(m.Get("Target").Str); m.Get("Type").Str == string(mount.TypeVolume) && m.Get("Source").Str == "" {
+		target := cleanTarget(m.Get("Target").Str)
+		if m.Get("Type").Str == string(mount.TypeVolume) && m.Get("Source").Str == "" {
 			options[target] = m.Get("VolumeOptions")
 		} else {
 			mounts, named[target] = append(mounts, m.Raw), true
