@@ -140,8 +140,8 @@ func fill(b *testing.B, root string, files, size int) {
 // timeTar copies a folder from host to host. Each tar has the socket itself, so that no relay slows it.
 func timeTar(b *testing.B, from *lab.Host, folder string, to *lab.Host) time.Duration {
 	const port = 7000
-	into, err := os.MkdirTemp(to.Dir, "tar-") // beside the engine's data, and so on the same disk
-	succeed(b, err)
+	into := filepath.Join(to.Dir, "tar") // beside the engine's data, and so on the same disk
+	succeed(b, os.Mkdir(into, 0o750))
 	defer func() { succeed(b, os.RemoveAll(into)) }()
 	receiver := to.Command(b.Context(), lab.Tool("bin/busybox"), "nc", "-l", "-p", strconv.Itoa(port),
 		"-e", "/bin/tar", "-C", into, "-xf", "-")
