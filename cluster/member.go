@@ -169,9 +169,10 @@ func (m *member) Event(event *view.Event) {
 	if !event.MadeUp && c.Runs.Observe(m.engine, event) {
 		c.wakeRescheduler()
 	}
+	// A register is asked before the mover, or it would go on waiting for an echo that the mover has absorbed.
 	register := c.homes[engine.Kind(event.Type)]
-	hidden := c.Networks.Absorb(event) || c.Mover.Absorb(m.engine, event) ||
-		register != nil && register.Absorb(m.engine, event)
+	hidden := c.Networks.Absorb(event) || register != nil && register.Absorb(m.engine, event) ||
+		c.Mover.Absorb(m.engine, event)
 	for _, told := range c.restarts.Tell(m.engine, event, hidden) {
 		c.Events.Append(eventlog.FromEngine(m.engine, told))
 	}
