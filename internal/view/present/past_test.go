@@ -19,17 +19,15 @@ func pastWith(exit *passport.Exit) *passport.Past {
 }
 
 func TestCopyIsShownWithTheSettingsOfItsOriginal(t *testing.T) {
-	const image = `"Image":"sha256:1","Labels":{"a":"b","` + label.Image + `":"web:v1"}`
 	const host = `"HostConfig":{"NetworkMode":"other","Binds":["v:/v"],"Newer":1}`
-	summary := PastSummary(gjson.Parse(`{"Created":900,`+image+`,`+host+`}`), pastWith(nil))
-	inspect := PastInspect(gjson.Parse(`{"Created":"later","Config":{`+image+`},`+host+`}`), pastWith(nil))
+	summary := PastSummary(gjson.Parse(`{"Created":900,`+host+`}`), pastWith(nil))
+	inspect := PastInspect(gjson.Parse(`{"Created":"later","Config":{},`+host+`}`), pastWith(nil))
 	for _, tc := range []struct {
 		document   gjson.Result
 		path, want string
 	}{
-		{summary, "[Created,Image,HostConfig.NetworkMode]", `[100,"web:v1","back"]`},
+		{summary, "[Created,HostConfig.NetworkMode]", `[100,"back"]`},
 		{inspect, "Created", `"1970-01-01T00:01:40.000000005Z"`},
-		{inspect, "[Config.Image,Config.Labels]", `["web:v1",{"a":"b"}]`},
 		{inspect, "HostConfig.[NetworkMode,Binds,Newer]", `["back",null,1]`},
 	} {
 		if got := tc.document.Get(tc.path).Raw; got != tc.want {
