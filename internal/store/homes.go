@@ -38,6 +38,13 @@ type Home struct {
 // ContainerKind is the Kind of a container's Home.
 const ContainerKind = "container"
 
+// AbandonedKind is the Kind of the records that outlast a move which was given up, since an engine may make a copy long
+// after it was asked to. Nodes has the move's target, and Created the time at which it was given up.
+const AbandonedKind = "abandoned"
+
+// AbandonedName returns the Name of such a record, from the Name of the move's own.
+func AbandonedName(moveID, name string) string { return moveID + "/" + name }
+
 // Move is the move of a volume or a container from one node to another. Those that move together share its ID.
 type Move struct {
 	// ID is in a label of the copy.
@@ -113,6 +120,11 @@ func (t HomeTable) Moves() map[string][]Home {
 		}
 	})
 	return moves
+}
+
+// Abandoned reports whether the move of a volume or a container was given up not long ago.
+func (t HomeTable) Abandoned(moveID, name string) bool {
+	return len(t.Get(AbandonedKind, AbandonedName(moveID, name)).Nodes) > 0
 }
 
 // unrecordedKind is the kind of the records that Unrecorded returns. Their names are the other kinds.

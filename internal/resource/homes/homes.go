@@ -131,7 +131,7 @@ func (r *Register) seen(home store.Home) []*view.Resource {
 	r.mu.RLock()
 	copies := slices.Collect(maps.Keys(r.byName[home.Name]))
 	r.mu.RUnlock()
-	return slices.DeleteFunc(copies, func(c *view.Resource) bool { return hides(home.Move, c) || r.isLeftover(c) })
+	return slices.DeleteFunc(copies, func(c *view.Resource) bool { return r.hides(home.Move, c) || r.isLeftover(c) })
 }
 
 // Split reads a reference that may have the form node/name. The engine is nil

@@ -37,15 +37,19 @@ func (r *Register) EndMove(ctx context.Context, name string) error {
 	return r.Record(ctx, name)
 }
 
-// HidesOn reports whether a move may be hiding anything on e.
+// HidesOn reports whether a move to or from e may be hiding anything, which would appear if its twin were removed.
 func (r *Register) HidesOn(e *view.Engine) bool {
-	hidesOnE := func(home store.Home) bool { return home.Move.HiddenOn() == e.ID }
+	hidesOnE := func(home store.Home) bool { return home.Move != nil && (home.Move.From == e.ID || home.Move.To == e.ID) }
 	return slices.ContainsFunc(r.store.Homes.All(string(r.kind)), hidesOnE)
 }
 
 // hides reports whether a resource is the one that a move is to remove.
-func hides(move *store.Move, resource *view.Resource) bool {
-	return move.HiddenOn() == resource.Engine.ID && (move.Committed() || resource.Labels[label.Move] == move.ID)
+func (r *Register) hides(move *store.Move, resource *view.Resource) bool {
+	madeBy := resource.Labels[label.Move]
+	if madeBy != "" && r.store.Homes.Abandoned(madeBy, resource.Name) {
+		return true
+	}
+	return move.HiddenOn() == resource.Engine.ID && (move.Committed() || madeBy == move.ID)
 }
 
 // Uncleared returns the error for a change to a thing that must wait until its interrupted move has been cleared up.

@@ -28,6 +28,8 @@ type Hidden struct {
 type hiding struct {
 	replaced map[string]bool
 	moves    map[string]store.Move
+	// abandoned has the ID of the target, by [store.AbandonedName].
+	abandoned map[string]string
 }
 
 func (h *hiding) hides(c *view.Container) bool {
@@ -41,6 +43,9 @@ func (h *hiding) hides(c *view.Container) bool {
 	if past == nil {
 		return false
 	}
+	if h.abandoned[store.AbandonedName(past.Move, past.Original)] != "" {
+		return !c.Superseded()
+	}
 	made := h.moves[past.Original]
 	return made.ID == past.Move && made.HiddenOn() == c.Engine.ID
 }
@@ -48,16 +53,28 @@ func (h *hiding) hides(c *view.Container) bool {
 // Hides reports whether a container is to be left out of the inventory.
 func (l *Hidden) Hides(c *view.Container) bool { return l.latest.Load().hides(c) }
 
+// MoveOf returns the move of an original as Hides knows it, which may be behind the store. It is nil if there is none.
+func (l *Hidden) MoveOf(id string) *store.Move {
+	if move, moving := cmp.Or(l.latest.Load(), &hiding{}).moves[id]; moving {
+		return &move
+	}
+	return nil
+}
+
 // Sync copies the store's records, and has the engines report again each container that they hide or show anew.
 func (l *Hidden) Sync() {
 	l.syncing.Lock()
 	defer l.syncing.Unlock()
-	is := &hiding{replaced: map[string]bool{}, moves: map[string]store.Move{}}
+	is := &hiding{replaced: map[string]bool{}, moves: map[string]store.Move{}, abandoned: map[string]string{}}
 	for _, replaced := range l.Store.Tasks.Replaced() {
 		is.replaced[replaced.ContainerID] = true
 	}
 	for _, home := range l.Store.Homes.All(store.ContainerKind) {
 		is.moves[home.Name] = *home.Move
+	}
+	// These are written before the move's own records are deleted, so they must be read afterwards.
+	for _, home := range l.Store.Homes.All(store.AbandonedKind) {
+		is.abandoned[home.Name] = home.Nodes[0]
 	}
 	was := cmp.Or(l.latest.Swap(is), &hiding{})
 
@@ -89,6 +106,13 @@ func (l *Hidden) changedBy(was, is *hiding) (changed []*view.Container) {
 		for id, move := range moves {
 			if was.moves[id] != is.moves[id] {
 				nodeIDs[move.From], nodeIDs[move.To] = true, true
+			}
+		}
+	}
+	for _, abandoned := range []map[string]string{was.abandoned, is.abandoned} {
+		for name, target := range abandoned {
+			if was.abandoned[name] != is.abandoned[name] {
+				nodeIDs[target] = true
 			}
 		}
 	}
