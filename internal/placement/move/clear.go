@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"github.com/docker/docker/api/types/volume"
 	"golang.org/x/time/rate"
 
-	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -30,6 +30,8 @@ const (
 	clearInterval = time.Second
 	// retryRounds is the number of rounds between tries of a move while the health of its nodes is unchanged.
 	retryRounds = 10
+	// freshFor is how long the originals of a move are taken to be as it has verified them.
+	freshFor = time.Second
 )
 
 var errAway = errors.New("a node is away")
@@ -45,26 +47,33 @@ func (m *Mover) ClearUp(ctx, term context.Context) {
 		sourceHealthy, targetHealthy bool
 	}
 	warning := &rate.Sometimes{Interval: time.Minute}
+	begin := func(id string, work func() error) {
+		if _, busy := m.underWay.LoadOrStore(id, endedMeter()); busy {
+			return
+		}
+		clearing.Go(func() {
+			defer m.underWay.Delete(id)
+			if err := work(); err != nil && !errors.Is(err, errAway) && ctx.Err() == nil {
+				warning.Do(func() { m.Log.WithError(err).Warn("Cannot clear up after a move") })
+			}
+		})
+	}
 	var rounds map[state]int
 	for ; ctx.Err() == nil; pace.Pause(ctx, clearInterval) {
-		now := map[state]int{}
-		for id, rows := range m.Store.Homes.Moves() {
+		now, moves := map[state]int{}, m.Store.Homes.Moves()
+		for id, rows := range moves {
 			if _, busy := m.underWay.Load(id); busy {
 				continue
 			}
 			seen := state{id, isHealthy(m.Engines.ByID(rows[0].Move.From)), isHealthy(m.Engines.ByID(rows[0].Move.To))}
-			if now[seen] = rounds[seen] + 1; rounds[seen]%retryRounds != 1 {
-				continue
+			if now[seen] = rounds[seen] + 1; rounds[seen]%retryRounds == 1 {
+				begin(id, func() error { return m.clear(ctx, term, id, time.Time{}) })
 			}
-			idle := &meter{}
-			idle.ended.Store(true)
-			m.underWay.Store(id, idle)
-			clearing.Go(func() {
-				defer m.underWay.Delete(id)
-				if err := m.clear(ctx, term, id, false); err != nil && !errors.Is(err, errAway) && ctx.Err() == nil {
-					warning.Do(func() { m.Log.WithError(err).Warnf("Cannot clear up after the move of %s", m.describe(rows[0])) })
-				}
-			})
+		}
+		for id, late := range m.abandoned(term) {
+			if moves[id] == nil {
+				begin(id, func() error { return late.sweep(ctx) })
+			}
 		}
 		rounds = now
 	}
@@ -78,12 +87,14 @@ type clearing struct {
 	term context.Context
 	// An engine is nil if its node has left the cluster.
 	source, target *view.Engine
-	// fresh is set if the move has only just verified that the originals are as they were copied.
-	fresh bool
+	// verified is when this manager found the originals to be as they were copied, if it did.
+	verified time.Time
 }
 
+func (c clearing) fresh() bool { return time.Since(c.verified) < freshFor }
+
 // clear removes the originals of a move that was committed, or else its copies, and then its record.
-func (m *Mover) clear(ctx, term context.Context, id string, fresh bool) error {
+func (m *Mover) clear(ctx, term context.Context, id string, verified time.Time) error {
 	// A manager that has lost its term might mistake committed copies for partial ones.
 	if err := m.Store.Raft.Verify(ctx, term); err != nil {
 		return err
@@ -95,7 +106,7 @@ func (m *Mover) clear(ctx, term context.Context, id string, fresh bool) error {
 	// An engine removes a volume only once its containers are gone.
 	slices.SortFunc(rows, func(a, b store.Home) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
 	record := rows[0].Move
-	c := clearing{m, term, m.Engines.ByID(record.From), m.Engines.ByID(record.To), fresh && record.Committed()}
+	c := clearing{m, term, m.Engines.ByID(record.From), m.Engines.ByID(record.To), verified}
 	if err := cmp.Or(c.restoreRestartPolicies(ctx, rows), c.read(ctx, record.From), c.read(ctx, record.To)); err != nil {
 		return err
 	}
@@ -105,6 +116,11 @@ func (m *Mover) clear(ctx, term context.Context, id string, fresh bool) error {
 			clearRow = c.clearContainer
 		}
 		if err := clearRow(ctx, row); err != nil {
+			return fmt.Errorf("%s: %w", m.describe(row), err)
+		}
+	}
+	if !record.Committed() && !record.Unconfirmed && c.source != nil && c.target != nil {
+		if err := c.abandon(ctx, rows); err != nil {
 			return err
 		}
 	}
@@ -131,13 +147,12 @@ func (c clearing) restoreRestartPolicy(ctx context.Context, original *view.Conta
 	if err != nil || inspected.Get("HostConfig.RestartPolicy.Name").Str != "no" {
 		return err
 	}
-	defer c.echoes.expect(original.ID)()
-	return setRestartPolicy(ctx, original, policy)
+	return c.setRestartPolicy(ctx, original, policy)
 }
 
-func setRestartPolicy(ctx context.Context, c *view.Container, policy string) error {
+func (m *Mover) setRestartPolicy(ctx context.Context, c *view.Container, policy string) error {
 	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + c.ID + "/update"}
-	_, err := c.Engine.Fetch(ctx, call.WithJSON(`{"RestartPolicy":`+policy+`}`))
+	_, err := m.echoes.updates.Quietly(ctx, c.Engine, events.ActionUpdate, c.ID, call.WithJSON(`{"RestartPolicy":`+policy+`}`))
 	if engine.OutcomeUnknown(err) {
 		return fault.Also(err, errUnsettled)
 	}
@@ -153,7 +168,7 @@ func (c clearing) read(ctx context.Context, nodeID string) error {
 	switch {
 	case !isHealthy(e):
 		return errAway
-	case c.fresh:
+	case c.fresh():
 		return nil
 	}
 	return e.Mirror.Relist(ctx)
@@ -168,12 +183,12 @@ func containerOn(e *view.Engine, id string) *view.Container {
 }
 
 // copyOn returns the copy that a move has made of a container on an engine, which may be nil.
-func copyOn(e *view.Engine, row store.Home) *view.Container {
+func copyOn(e *view.Engine, moveID, originalID string) *view.Container {
 	if e == nil {
 		return nil
 	}
 	for _, c := range e.Mirror.Containers() {
-		if past := c.Past(); past != nil && past.Move == row.Move.ID && past.Original == row.Name {
+		if past := c.Past(); past != nil && past.Move == moveID && past.Original == originalID {
 			return c
 		}
 	}
@@ -182,7 +197,7 @@ func copyOn(e *view.Engine, row store.Home) *view.Container {
 
 // clearContainer leaves one container under the ID. The other is removed if it has nothing of its own.
 func (c clearing) clearContainer(ctx context.Context, row store.Home) error {
-	original, made := containerOn(c.source, row.Name), copyOn(c.target, row)
+	original, made := containerOn(c.source, row.Name), copyOn(c.target, row.Move.ID, row.Name)
 	if row.Move.Committed() {
 		switch {
 		case original == nil:
@@ -191,17 +206,25 @@ func (c clearing) clearContainer(ctx context.Context, row store.Home) error {
 			c.Log.Warnf("Container %s is back on node %s, as it was before its move, because its new node is gone",
 				original.Name, c.source.Name())
 			return c.restoreRestartPolicy(ctx, original, cmp.Or(row.Move.RestartPolicy, `{"Name":"no"}`))
-		case !isAsCopied(original, row.Move.Digest):
-			return c.supersede(ctx, original, "it has run since it was copied")
+		case c.fresh():
+			return c.removeContainer(ctx, original)
+		}
+		switch asCopied, err := isAsCopied(ctx, original, row.Move.Digest); {
+		case err != nil:
+			return err
+		case !asCopied:
+			return c.supersede(ctx, original, "it has run or been written to since it was copied")
 		}
 		return c.removeContainer(ctx, original)
 	}
 	switch {
 	case made == nil:
 		return nil
-	case c.source == nil || original == nil && row.Move.Unconfirmed:
+	case original == nil && row.Move.Unconfirmed:
 		c.Log.Warnf("The unverified copy of container %s is kept on node %s, because the original is gone", made.Name, c.target.Name())
 		return nil
+	case c.source == nil:
+		return c.supersede(ctx, made, "the node of its original is gone, and it may be incomplete")
 	case row.Move.Unconfirmed && made.HasStarted():
 		return c.supersede(ctx, original, "its move was completed after the backup")
 	case row.Move.Unconfirmed || made.HasStarted():
@@ -254,7 +277,7 @@ func (c clearing) clearVolume(ctx context.Context, row store.Home) error {
 		return c.keep(c.source, row, "its copy is gone")
 	case committed:
 		return c.removeOriginal(ctx, row)
-	case !hasOriginal:
+	case !hasOriginal && (c.source == nil || row.Move.Unconfirmed): // Otherwise somebody has removed it.
 		return c.keep(c.target, row, "the original is gone")
 	case row.Move.Unconfirmed:
 		return c.keep(c.target, row, "the store was restored or recovered, and the move may have been completed")
@@ -275,15 +298,14 @@ func (c clearing) look(ctx context.Context, e *view.Engine, row store.Home) (exi
 }
 
 func (c clearing) removeOriginal(ctx context.Context, row store.Home) error {
-	if !c.fresh {
+	if !c.fresh() {
 		if !c.Carries(c.source) {
 			return c.keep(c.source, row, "it cannot be checked for changes")
 		}
-		weight, err := c.Agents.Weigh(ctx, agentOf(c.source), agent.Cargo{Volume: row.Name}, 0)
-		if err != nil {
+		switch asCopied, err := c.volumeIsAsCopied(ctx, c.source, row.Name, row.Move.Digest); {
+		case err != nil:
 			return err
-		}
-		if weight.Digest != row.Move.Digest {
+		case !asCopied:
 			return c.keep(c.source, row, "it may have changed since it was copied")
 		}
 	}
@@ -294,16 +316,21 @@ func (c clearing) removeOriginal(ctx context.Context, row store.Home) error {
 const deleteTimeout = time.Hour
 
 func (c clearing) removeVolume(ctx context.Context, e *view.Engine, row store.Home) error {
+	err := c.deleteVolume(ctx, e, row.Name)
+	if errdefs.IsConflict(err) {
+		return c.keep(e, row, "a container has it")
+	}
+	return err
+}
+
+func (c clearing) deleteVolume(ctx context.Context, e *view.Engine, name string) error {
 	if err := c.Store.Raft.Verify(ctx, c.term); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
-	call := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + row.Name}
-	_, err := c.Volumes.Quietly(ctx, e, events.ActionDestroy, row.Name, call)
-	if errdefs.IsConflict(err) {
-		return c.keep(e, row, "a container has it")
-	}
+	call := engine.Call{Method: http.MethodDelete, Path: "/volumes/" + name}
+	_, err := c.Volumes.Quietly(ctx, e, events.ActionDestroy, name, call)
 	return err
 }
 

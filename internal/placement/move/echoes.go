@@ -1,13 +1,18 @@
 package move
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // rememberedEchoes is more containers than can move while one event is on its way.
@@ -22,22 +27,28 @@ var echoActions = []events.Action{
 // echoes knows in which periods a container's events may be a move's own.
 type echoes struct {
 	ends *lru.Cache[string, time.Time] // by the engine's ID; zero while the period lasts
+	// updates are counted, since a move that is undone ends with one, whose event may arrive after any period.
+	updates homes.Echoes
 }
 
 func newEchoes() *echoes {
 	ends, _ := lru.New[string, time.Time](rememberedEchoes) // fails only for a size below 1
-	return &echoes{ends}
+	return &echoes{ends: ends}
 }
 
 // expect begins a period. An engine sends an event before it answers the call that caused it, so the event has arrived
-// when the period ends, though it may not have been passed on yet.
+// a few calls later, though it may not have been passed on yet.
 func (e *echoes) expect(id string) (end func()) {
 	e.ends.Add(id, time.Time{})
 	return func() { e.ends.Add(id, time.Now()) }
 }
 
 // Absorb reports whether an event must be kept from clients, who are to see one container whatever its copies do.
+// It is called with the lock of the mirror of e held.
 func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
+	if event.Type == events.VolumeEventType && (event.Action == events.ActionCreate || event.Action == events.ActionDestroy) {
+		return m.Volumes.Absorb(e, event) || m.isAboutTwin(e, event.Actor.ID)
+	}
 	id := event.Actor.Attributes["container"]
 	if event.Type == events.ContainerEventType {
 		id = event.Actor.ID
@@ -45,10 +56,9 @@ func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
 	if id == "" {
 		return false
 	}
-	if end, moved := m.echoes.ends.Peek(id); moved && slices.Contains(echoActions, event.Action) {
-		if end.IsZero() || event.Received.Before(end) {
-			return true
-		}
+	if m.echoes.updates.Absorb(e, event) || slices.Contains(echoActions, event.Action) && m.isEcho(id, event) ||
+		m.isAboutDiscarded(e, event) {
+		return true
 	}
 	public := e.Mirror.IDs.Public(id)
 	if event.Action == events.ActionCreate && public != id {
@@ -56,4 +66,42 @@ func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
 	}
 	known := m.Containers.Known(public)
 	return len(known) > 0 && !slices.ContainsFunc(known, func(c *view.Container) bool { return c.ID == id })
+}
+
+// isEcho reports whether a container was being moved when an event arrived.
+func (m *Mover) isEcho(id string, event *view.Event) bool {
+	if end, ours := m.echoes.ends.Peek(id); ours {
+		return end.IsZero() || event.Received.Before(end)
+	}
+	// Another manager's move has only its record to show. A replica's events count, as it may become the primary.
+	// While a node is away, and on the primary for a removal, the cause can only be a client.
+	record := cmp.Or(m.Store.Homes.Get(store.ContainerKind, id).Move, m.Hidden.MoveOf(id))
+	if record == nil || !isHealthy(m.Engines.ByID(record.From)) || !isHealthy(m.Engines.ByID(record.To)) {
+		return false
+	}
+	return event.Action != events.ActionDestroy || m.Store.Raft.Term() == nil
+}
+
+// isAboutDiscarded reports whether an event is about the copy of a move that was undone, which the view may never have
+// shown.
+func (m *Mover) isAboutDiscarded(e *view.Engine, event *view.Event) bool {
+	if event.Type != events.ContainerEventType || len(m.Containers.WithID(event.Actor.ID)) > 0 {
+		return false
+	}
+	issued := passport.Key(m.Store.PassportKey()).Read(event.Actor.Attributes[label.Passport], e.ID)
+	if issued == nil || issued.Past == nil {
+		return false
+	}
+	past := issued.Past
+	record := m.Store.Homes.Get(store.ContainerKind, past.Original).Move
+	return record.HiddenOn() == e.ID && record.ID == past.Move || m.Store.Homes.Abandoned(past.Move, past.Original)
+}
+
+// isAboutTwin reports whether a volume that e has created or removed is a move's copy, or has left one behind. This
+// finds the events of calls that another manager has made.
+func (m *Mover) isAboutTwin(e *view.Engine, name string) bool {
+	if v := volumeOn(e, name); v != nil {
+		return v.Labels[label.Move] != ""
+	}
+	return m.Volumes.Home(name).Move != nil && len(m.Volumes.Copies(name)) > 0
 }

@@ -11,7 +11,7 @@
 // answer. Package placement decides what goes where. It holds the bundle at a [locality.Gate] meanwhile.
 //
 // bundle.go finds what must move together, and examine.go whether it can. transfer.go has the first three steps, and
-// clear.go the last.
+// clear.go the last. digest.go tells whether an original has changed, and late.go removes the copies that come too late.
 package move
 
 import (
@@ -154,7 +154,8 @@ func (m *Mover) describe(row store.Home) string {
 	name := row.Name
 	if row.Kind == store.ContainerKind {
 		name = stringid.TruncateID(name)
-		if c := cmp.Or(containerOn(m.Engines.ByID(row.Move.From), row.Name), copyOn(m.Engines.ByID(row.Move.To), row)); c != nil {
+		original, target := containerOn(m.Engines.ByID(row.Move.From), row.Name), m.Engines.ByID(row.Move.To)
+		if c := cmp.Or(original, copyOn(target, row.Move.ID, row.Name)); c != nil {
 			name = c.Name
 		}
 	}

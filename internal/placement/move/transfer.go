@@ -8,7 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +57,12 @@ type meter struct {
 	ended  atomic.Bool
 }
 
+func endedMeter() *meter {
+	m := &meter{}
+	m.ended.Store(true)
+	return m
+}
+
 // transfer is a move up to its commit.
 type transfer struct {
 	*Mover
@@ -86,6 +92,10 @@ func (m *Mover) Move(ctx context.Context, order Order) (err error) {
 	m.underWay.Store(t.record.ID, t.meter)
 	err = t.run(ctx)
 	t.meter.ended.Store(true)
+	var verified time.Time
+	if err == nil {
+		verified = time.Now()
+	}
 
 	cleared := make(chan struct{})
 	go func() {
@@ -93,7 +103,7 @@ func (m *Mover) Move(ctx context.Context, order Order) (err error) {
 		defer clearing.Release()
 		defer m.underWay.Delete(t.record.ID)
 		if !errors.Is(err, errUnsettled) {
-			_ = m.clear(t.term, t.term, t.record.ID, true) // What fails now is tried again by ClearUp.
+			_ = m.clear(t.term, t.term, t.record.ID, verified) // What fails now is tried again by ClearUp.
 		}
 	}()
 	select {
@@ -201,27 +211,37 @@ func (m *Mover) whileAllIsWell(ctx context.Context, from, to *view.Engine, do fu
 
 // copy is step 2. Volumes are filled last, because an engine fills an empty one from the image of a new container.
 func (t *transfer) copy(ctx context.Context) error {
+	sourceTime := sync.OnceValues(func() (time.Time, error) { return timeOn(ctx, t.From) })
+	if len(t.Bundle.Containers) > 0 {
+		go sourceTime() //nolint:errcheck // An engine is slow to tell its time, so it is asked while the copies are made.
+	}
+	for _, c := range t.Bundle.Containers {
+		if c.restartPolicy != "" {
+			if err := t.setRestartPolicy(ctx, c.Container, `{"Name":"no"}`); err != nil {
+				return err
+			}
+		}
+	}
 	for _, v := range t.Bundle.Volumes {
 		if err := t.createVolume(ctx, v); err != nil {
 			return fault.Also(err, agent.ErrTarget)
 		}
 	}
 	for _, c := range t.Bundle.Containers {
-		if c.restartPolicy != "" {
-			if err := setRestartPolicy(ctx, c.Container, `{"Name":"no"}`); err != nil {
-				return err
-			}
-		}
 		c.Past.Move = t.record.ID
 		made, err := t.Create(ctx, c)
 		if err != nil {
 			return fault.Also(err, agent.ErrTarget)
 		}
-		t.copies[c], t.digests[c.ID] = made, runOf(c.Container)
+		t.copies[c] = made
 		defer t.echoes.expect(made.ID)()
 	}
 	for _, c := range t.Bundle.Containers {
-		if c.weight.Empty {
+		now, err := sourceTime()
+		if err != nil {
+			return err
+		}
+		if t.digests[c.ID] = digestOf(c.Container, now); c.weight.Empty {
 			continue
 		}
 		cargo := agent.Transfer{Cargo: agent.Cargo{Container: c.ID}, Into: agent.Cargo{Container: t.copies[c].ID}}
@@ -283,11 +303,19 @@ func (t *transfer) verify(ctx context.Context) error {
 	}
 	for c, made := range t.copies {
 		original := t.From.Mirror.Container(c.ID)
-		if t.copies[c] = t.To.Mirror.Container(made.ID); original == nil || t.copies[c] == nil || !isAsCopied(original, t.digests[c.ID]) {
-			return fault.Conflict("container %s was started or removed meanwhile", c.Name)
+		if t.copies[c] = t.To.Mirror.Container(made.ID); original == nil || t.copies[c] == nil || t.copies[c].HasStarted() {
+			return fault.Conflict("container %s was removed meanwhile, or its copy was started", c.Name)
+		}
+		if asCopied, err := isAsCopied(ctx, original, t.digests[c.ID]); !asCopied {
+			return cmp.Or(err, fault.Conflict("container %s was started or written to meanwhile", c.Name))
 		}
 	}
-	for _, v := range t.Bundle.Volumes {
+	for i, v := range t.Bundle.Volumes {
+		if i < len(t.Bundle.Volumes)-1 { // Its agent has only just checked the last.
+			if asCopied, err := t.volumeIsAsCopied(ctx, t.From, v.Name, t.digests[v.Name]); !asCopied {
+				return cmp.Or(err, fault.Conflict("volume %s was written to meanwhile", v.Name))
+			}
+		}
 		for _, c := range slices.Concat(t.From.Mirror.Containers(), t.To.Mirror.Containers()) {
 			if !ours[c.ID] && slices.Contains(c.Volumes, v.Name) && !t.Hidden.Hides(c) {
 				return fault.Conflict("container %s has begun to use volume %s meanwhile", c.Name, v.Name)
@@ -295,13 +323,6 @@ func (t *transfer) verify(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// runOf is a container's digest. Its files and logs change only in a run, or by a docker cp that goes round the manager.
-func runOf(c *view.Container) string { return strconv.FormatInt(c.RunStamp, 10) }
-
-func isAsCopied(c *view.Container, digest string) bool {
-	return !c.State.Running() && runOf(c) == digest
 }
 
 // commit is step 3.
