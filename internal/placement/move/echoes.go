@@ -74,12 +74,14 @@ func (m *Mover) isEcho(id string, event *view.Event) bool {
 		return end.IsZero() || event.Received.Before(end)
 	}
 	// Another manager's move has only its record to show. A replica's events count, as it may become the primary.
-	// While a node is away, and on the primary for a removal, the cause can only be a client.
+	// On the primary, a removal that it has not expected is a client's.
 	record := cmp.Or(m.Store.Homes.Get(store.ContainerKind, id).Move, m.Hidden.MoveOf(id))
-	if record == nil || !isHealthy(m.Engines.ByID(record.From)) || !isHealthy(m.Engines.ByID(record.To)) {
-		return false
-	}
-	return event.Action != events.ActionDestroy || m.Store.Raft.Term() == nil
+	return m.isActive(record) && (event.Action != events.ActionDestroy || m.Store.Raft.Term() == nil)
+}
+
+// isActive reports whether there is a move, and neither of its nodes is away. A replica may not know of its commit yet.
+func (m *Mover) isActive(record *store.Move) bool {
+	return record != nil && isHealthy(m.Engines.ByID(record.From)) && isHealthy(m.Engines.ByID(record.To))
 }
 
 // isAboutDiscarded reports whether an event is about the copy of a move that was undone, which the view may never have
@@ -97,11 +99,12 @@ func (m *Mover) isAboutDiscarded(e *view.Engine, event *view.Event) bool {
 	return record.HiddenOn() == e.ID && record.ID == past.Move || m.Store.Homes.Abandoned(past.Move, past.Original)
 }
 
-// isAboutTwin reports whether a volume that e has created or removed is a move's copy, or has left one behind. This
+// isAboutTwin reports whether a volume that e has created or removed is one of the two that a move has. This
 // finds the events of calls that another manager has made.
 func (m *Mover) isAboutTwin(e *view.Engine, name string) bool {
 	if v := volumeOn(e, name); v != nil {
 		return v.Labels[label.Move] != ""
 	}
-	return m.Volumes.Home(name).Move != nil && len(m.Volumes.Copies(name)) > 0
+	record := m.Volumes.Home(name).Move
+	return record.HiddenOn() == e.ID || m.isActive(record)
 }
