@@ -73,8 +73,8 @@ func runWithFaults(t *testing.T, config Config) *Run {
 	check(t, errors.Join(restErr, err))
 	t.Logf("the run had:\n%v", tally)
 	failOn(t, r, violations)
-	if tally.Elections == 0 || tally.Moves == 0 {
-		t.Fatal("a run without both elections and moves proves too little")
+	if tally.Elections == 0 || tally.Rescheduled == 0 || tally.Moves == 0 {
+		t.Fatal("a run without elections, reschedulings and moves proves too little")
 	}
 	return r
 }

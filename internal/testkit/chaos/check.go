@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,6 +21,10 @@ const (
 	NoOverlap     Invariant = "a fenced container never runs twice"
 	Released      Invariant = "every reservation is released"
 	Agreement     Invariant = "all managers agree"
+	KeepsID       Invariant = "a container keeps its ID"
+	OneVolume     Invariant = "a volume exists exactly once"
+	KeepsFiles    Invariant = "what was written can be read"
+	ClearedUp     Invariant = "every move is cleared up"
 )
 
 // A Violation is a broken promise.
@@ -36,7 +41,8 @@ func (v Violation) String() string { return fmt.Sprintf("broken: %s: %s", v.Inva
 func Check(h History, s State) []Violation {
 	return slices.Concat(
 		checkCopies(s), checkAcknowledged(h, s), checkRemoved(h, s), checkNames(s),
-		checkPlacements(h, s.Capacity), checkFences(h), checkReservations(s), checkAgreement(s))
+		checkPlacements(h, s.Capacity), checkFences(h), checkReservations(s), checkAgreement(s),
+		checkIDs(h, s), checkVolumes(s), checkFiles(h, s), checkMoves(s))
 }
 
 // current leaves out the leftovers of moves, as long as they are stopped.
@@ -76,15 +82,24 @@ func checkNames(s State) []Violation {
 	return clashes(UniqueNames, s.current(), func(c Container) string { return c.Name })
 }
 
-// checkAcknowledged finds the containers that are gone though nobody can have removed them.
-func checkAcknowledged(h History, s State) (violations []Violation) {
-	swarmIDs, accountedFor := map[string]string{}, map[string]bool{}
+// swarmIDsOf returns the Swarm IDs by the engines' IDs.
+func swarmIDsOf(h History, s State) map[string]string {
+	swarmIDs := map[string]string{}
 	for _, e := range h.Events {
 		swarmIDs[e.ID] = e.SwarmID
 	}
 	for _, c := range s.Containers { // a crash may have lost the container's create event
 		swarmIDs[c.ID] = c.SwarmID
 	}
+	for _, c := range s.Listed { // and it may have moved since
+		swarmIDs[c.ID] = cmp.Or(swarmIDs[c.ID], c.SwarmID)
+	}
+	return swarmIDs
+}
+
+// checkAcknowledged finds the containers that are gone though nobody can have removed them.
+func checkAcknowledged(h History, s State) (violations []Violation) {
+	swarmIDs, accountedFor := swarmIDsOf(h, s), map[string]bool{}
 	for _, c := range s.current() {
 		accountedFor[c.SwarmID] = accountedFor[c.SwarmID] || !c.superseded()
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/events"
 
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 )
 
@@ -81,6 +82,11 @@ func running(c Container) Found { return Found{Container: c, Running: true} }
 // ends leaves containers on the engines, and two managers that are right about them.
 func (s *story) ends(containers ...Found) *story {
 	s.Containers = containers
+	for _, c := range s.current() {
+		if c.SwarmID == web.SwarmID {
+			s.Listed = []Container{web}
+		}
+	}
 	for _, role := range []string{"primary", "replica"} {
 		view := View{Manager: role, Role: role, Primary: "10.0.0.1", Nodes: map[string]NodeView{}}
 		for node := range s.Capacity {
@@ -98,6 +104,21 @@ func (s *story) ends(containers ...Found) *story {
 	return s
 }
 
+// wrote has a note copied into web and its volume, and leaves these files in them.
+func (s *story) wrote(outcome Outcome, inWeb Files, inVolume ...Files) *story {
+	note := Note{File: "note", Digest: "whole", Volumes: []string{"data"}, Lasts: true}
+	s.Ops = append(s.Ops, Op{Verb: Copy, SwarmID: web.SwarmID, Note: note, Outcome: outcome})
+	for _, files := range inVolume {
+		s.Volumes = append(s.Volumes, Volume{Name: "data", Files: files})
+	}
+	return s.ends(Found{Container: web, Running: true, Files: inWeb})
+}
+
+func (s *story) with(edit func(*story)) *story {
+	edit(s)
+	return s
+}
+
 func (s *story) replica(errs func(*View)) *story {
 	errs(&s.Views[1])
 	return s
@@ -106,6 +127,9 @@ func (s *story) replica(errs func(*View)) *story {
 func TestCheck(t *testing.T) {
 	const create, start, die, destroy = events.ActionCreate, events.ActionStart, events.ActionDie, events.ActionDestroy
 	well := func() *story { return newStory().ends(running(web)) }
+	whole, partial := Files{"note": "whole"}, Files{"note": "partial"}
+	exitedDB := db
+	exitedDB.HasRun = true
 	stories := map[Invariant]map[string]*story{
 		"": {
 			"nothing happens":                     well(),
@@ -118,9 +142,12 @@ func TestCheck(t *testing.T) {
 			"a crash makes room":                  well().fault(KillEngine, "a", 2, 3).at(4, db, create),
 			"a removal before any start makes room": well().at(2, web, die).at(3, db, create).
 				at(4, db, destroy).at(5, db, create),
-			"a restart overbooks":          well().at(2, web, die).at(3, db, create).at(4, web, start),
-			"a crash ends the original":    newStory().fault(KillEngine, "a", 5, 50).moved(99),
-			"copies overlap with no agent": newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(41),
+			"an exited one moves to a full node": well().at(2, exitedDB, create),
+			"its files are there":                newStory().wrote(Acknowledged, whole, whole),
+			"an unconfirmed cp was cut":          newStory().wrote(Unknown, partial, nil),
+			"a restart overbooks":                well().at(2, web, die).at(3, db, create).at(4, web, start),
+			"a crash ends the original":          newStory().fault(KillEngine, "a", 5, 50).moved(99),
+			"copies overlap with no agent":       newStory().fault(KillAgent, "a", 5, 30).fault(CutNode, "a", 6, 25).moved(41),
 			"copies overlap through two faults": newStory().fault(PauseAgent, "a", 5, 25).
 				fault(CutNode, "a", 6, 26).fault(PauseEngine, "a", 24, 30).moved(31),
 		},
@@ -132,6 +159,17 @@ func TestCheck(t *testing.T) {
 			"a stopped copy has another name": newStory().
 				ends(running(web), Found{Container: Container{Node: "b", SwarmID: "web", Name: "old"}}),
 		},
+		KeepsID: {
+			"it is listed under its copy's ID": newStory().moved(15).with(func(s *story) { s.Listed[0].ID = replacement.ID }),
+			"it is not listed":                 well().with(func(s *story) { s.Listed = nil }),
+		},
+		OneVolume: {"a copy is left": newStory().wrote(Acknowledged, whole, whole, whole)},
+		KeepsFiles: {
+			"its file is missing":            newStory().wrote(Acknowledged, nil, whole),
+			"its volume's file is cut short": newStory().wrote(Acknowledged, whole, partial),
+			"its volume is gone":             newStory().wrote(Acknowledged, whole),
+		},
+		ClearedUp: {"a record is left": well().with(func(s *story) { s.Moves = make([]report.Moving, 1) })},
 		StaysRemoved: {
 			"it is still there":  well().removal(Acknowledged),
 			"it is brought back": newStory().removal(Acknowledged).ends(running(replacement)),

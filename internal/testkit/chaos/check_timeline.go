@@ -53,9 +53,9 @@ func (h History) nextCrash(node string, after time.Duration) time.Duration {
 }
 
 // checkPlacements adds up, at each create, what the node's containers hold. Only a container's
-// first run counts, since starting one that has exited may overbook by design.
+// first run counts, wherever it moves, since starting one that has exited may overbook by design.
 func checkPlacements(h History, capacity map[string]int64) (violations []Violation) {
-	placements := h.spans(events.ActionCreate)
+	placements := slices.DeleteFunc(h.spans(events.ActionCreate), func(s span) bool { return s.HasRun })
 	for i, placed := range placements {
 		var holders []Container
 		var reserved int64

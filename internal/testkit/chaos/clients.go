@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -13,7 +12,6 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
-	"github.com/docker/docker/client"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -50,15 +48,21 @@ type user struct {
 	random random
 }
 
-// work makes random calls until stop ends. It lets the last call finish, so that its outcome is known.
+// work makes random calls until stop ends.
 func (u user) work(ctx, stop context.Context) {
-	verbs := []Verb{Create, Create, Create, Create, Create, Start, Stop, Rename, Remove, Remove}
-	for pace.Pause(stop, u.random.seconds(0.1, 0.9)) {
-		if verb := pick(u.random, verbs); verb == Create {
+	u.repeat(stop, []Verb{Create, Create, Create, Create, Create, Start, Stop, Rename, Remove, Remove}, func(verb Verb) {
+		if verb == Create {
 			u.createAny(ctx)
-		} else if c, ok := u.choose(ctx); ok {
-			u.change(ctx, verb, c)
+		} else if c, ok := u.choose(ctx, isService); ok {
+			u.change(ctx, verb, asListed(c))
 		}
+	})
+}
+
+// repeat lets the last call finish, so that its outcome is known.
+func (u user) repeat(stop context.Context, verbs []Verb, do func(Verb)) {
+	for pace.Pause(stop, u.random.seconds(0.1, 0.9)) {
+		do(pick(u.random, verbs))
 	}
 }
 
@@ -72,7 +76,7 @@ func (u user) createAny(ctx context.Context) {
 	}
 }
 
-func (u user) create(ctx context.Context, name string, p policy, memory int64) (acknowledged bool) {
+func (u user) create(ctx context.Context, name string, p policy, memory int64, volumes ...string) (acknowledged bool) {
 	config := &container.Config{
 		Image: lab.Image, Cmd: []string{"sleep", "86400"}, StopSignal: "SIGKILL",
 		Labels: map[string]string{memoryLabel: strconv.FormatInt(memory, 10)},
@@ -84,59 +88,61 @@ func (u user) create(ctx context.Context, name string, p policy, memory int64) (
 		config.Labels[label.Fence] = "true"
 	}
 	host := &container.HostConfig{NetworkMode: network.NetworkNone, Resources: container.Resources{Memory: memory}}
-	return u.call(ctx, Op{Verb: Create, Name: name}, func(ctx context.Context, api *client.Client) (string, error) {
-		created, err := api.ContainerCreate(ctx, config, host, nil, nil, name)
+	for _, name := range volumes {
+		host.Binds = append(host.Binds, name+":"+path.Join("/", volumesDir, name))
+	}
+	return u.call(ctx, Op{Verb: Create, Name: name}, func(ctx context.Context, m *manager) (string, error) {
+		created, err := m.api.ContainerCreate(ctx, config, host, nil, nil, name)
 		return created.ID, err
 	})
 }
 
+func isService(c Container) bool { return !isJob(c) }
+
 // choose returns one of the containers that some manager lists.
-func (u user) choose(ctx context.Context) (c Container, ok bool) {
+func (u user) choose(ctx context.Context, suits func(Container) bool) (c container.Summary, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	// A failed call leaves the list empty, and the client then skips its turn.
 	listed, _ := pick(u.random, u.managers).api.ContainerList(ctx, container.ListOptions{All: true})
-	var choices []Container
-	for _, summary := range listed {
-		c := Container{SwarmID: summary.Labels[label.SwarmID], Name: path.Base(summary.Names[0])}
-		if !c.superseded() && !strings.HasPrefix(c.Name, residentPrefix) {
-			choices = append(choices, c)
-		}
-	}
+	choices := slices.DeleteFunc(listed, func(summary container.Summary) bool {
+		c := asListed(summary)
+		return c.superseded() || strings.HasPrefix(c.Name, residentPrefix) || !suits(c)
+	})
 	if len(choices) == 0 {
-		return Container{}, false
+		return c, false
 	}
 	return pick(u.random, choices), true
 }
 
-// change names the container by its name, as people do. Only a removal uses the Swarm ID: the checker must
+// change names the container by its name, as people do. Only a removal uses the ID: the checker must
 // know which container was removed, and the name may have passed to another container by then.
 func (u user) change(ctx context.Context, verb Verb, c Container) (acknowledged bool) {
 	op := Op{Verb: verb, Name: c.Name, SwarmID: c.SwarmID}
 	if verb == Rename {
 		op.NewName = u.anyName()
 	}
-	return u.call(ctx, op, func(ctx context.Context, api *client.Client) (string, error) {
+	return u.call(ctx, op, func(ctx context.Context, m *manager) (string, error) {
 		switch verb {
 		case Start:
-			return "", api.ContainerStart(ctx, c.Name, container.StartOptions{})
+			return "", m.api.ContainerStart(ctx, c.Name, container.StartOptions{})
 		case Stop:
-			return "", api.ContainerStop(ctx, c.Name, container.StopOptions{})
+			return "", m.api.ContainerStop(ctx, c.Name, container.StopOptions{})
 		case Rename:
-			return "", api.ContainerRename(ctx, c.Name, op.NewName)
+			return "", m.api.ContainerRename(ctx, c.Name, op.NewName)
 		}
-		return "", api.ContainerRemove(ctx, cmp.Or(c.ID, c.SwarmID), container.RemoveOptions{Force: true})
+		return "", m.api.ContainerRemove(ctx, c.ID, container.RemoveOptions{Force: true})
 	})
 }
 
 func (u user) call(
-	ctx context.Context, op Op, do func(context.Context, *client.Client) (id string, err error),
+	ctx context.Context, op Op, do func(context.Context, *manager) (id string, err error),
 ) (acknowledged bool) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	m := pick(u.random, u.managers)
 	op.Manager, op.Began = m.Name, u.record.now()
-	id, err := do(ctx, m.api)
+	id, err := do(ctx, m)
 	op.ID, op.Outcome, op.Ended = id, outcomeOf(err), u.record.now()
 	if err != nil {
 		op.Error = strings.TrimPrefix(err.Error(), "Error response from daemon: ")

@@ -5,5 +5,7 @@
 // nemesis did and what the engines announced make a [History]. Once all is healed, [Check]
 // compares that with the [State] of the engines and the managers.
 //
+// Some clients copy files into containers and volumes, and have those moved. The checker reads the files back.
+//
 // A seed fixes the faults and the clients' random choices, but not how their calls interleave.
 package chaos

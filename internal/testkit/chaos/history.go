@@ -31,6 +31,8 @@ const (
 	Stop   Verb = "stop"
 	Rename Verb = "rename"
 	Remove Verb = "rm"
+	Copy   Verb = "cp"
+	Move   Verb = "move" // shoal container move, or shoal volume move
 )
 
 // Outcome is what a client may conclude from the answer to a call.
@@ -49,7 +51,8 @@ type Op struct {
 	Manager      string
 	Verb         Verb
 	Name         string
-	NewName      string // of a rename
+	NewName      string // of a rename, or the node of a move
+	Note         Note   // of a cp
 	ID           string // of the container that an acknowledged create made
 	SwarmID      string // of the container that the client chose; empty for a create
 	Outcome      Outcome
@@ -57,8 +60,16 @@ type Op struct {
 }
 
 func (o Op) String() string {
-	return tidy(fmt.Sprintf("%s %s %s %s %.12s via %s: %s at %s %s",
-		stamp(o.Began), o.Verb, o.Name, o.NewName, o.ID, o.Manager, o.Outcome, stamp(o.Ended), o.Error))
+	return tidy(fmt.Sprintf("%s %s %s %s %s %.12s via %s: %s at %s %s",
+		stamp(o.Began), o.Verb, o.Name, o.NewName, o.Note.File, o.ID, o.Manager, o.Outcome, stamp(o.Ended), o.Error))
+}
+
+// A Note is a file that a client copies into a container, and into each of its volumes.
+type Note struct {
+	File, Digest string
+	Volumes      []string
+	// Lasts is set unless the container may be rescheduled, which leaves its files behind.
+	Lasts bool
 }
 
 // An Event is what an engine announced of a container.
@@ -77,6 +88,8 @@ type Container struct {
 	Node, ID, SwarmID, Name string
 	Memory                  int64
 	Fenced, Replacement     bool
+	// HasRun is set for a copy of one that had exited, which holds no room until it is started.
+	HasRun bool
 }
 
 func (c Container) String() string {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,9 +22,13 @@ type Tally struct {
 	// Full counts the creates that no node had room for.
 	Full      int
 	Elections int
-	// Moves counts the replacements that an engine started.
-	Moves, FencedMoves int
+	// Rescheduled counts the replacements that an engine started.
+	Rescheduled, Fenced int
+	// Moves counts the moves of stopped containers and of volumes that were committed, asked for or not.
+	Moves int
 }
+
+var movedLine = regexp.MustCompile(`Moved (container|volume) .* from node`)
 
 // Tally counts what has happened so far.
 func (r *Run) Tally() (Tally, error) {
@@ -45,14 +50,15 @@ func (r *Run) Tally() (Tally, error) {
 	for _, e := range h.Events {
 		if e.Action == events.ActionStart && e.Replacement && !started[e.ID] {
 			started[e.ID] = true
-			if t.Moves++; e.Fenced {
-				t.FencedMoves++
+			if t.Rescheduled++; e.Fenced {
+				t.Fenced++
 			}
 		}
 	}
 	logs, err := r.logs()
 	for _, log := range logs {
 		t.Elections += strings.Count(log, "Cluster leadership acquired") // not logged by a lone founder
+		t.Moves += len(movedLine.FindAllString(log, -1))
 	}
 	return t, err
 }
@@ -66,8 +72,8 @@ func (t Tally) String() string {
 	for _, kind := range slices.Sorted(maps.Keys(t.Faults)) {
 		fmt.Fprintf(&text, "%-24s %3d\n", kind, t.Faults[kind])
 	}
-	fmt.Fprintf(&text, "%d elections, %d moves (%d fenced), %d creates found no room",
-		t.Elections, t.Moves, t.FencedMoves, t.Full)
+	fmt.Fprintf(&text, "%d elections, %d reschedulings (%d fenced), %d moves, %d creates found no room",
+		t.Elections, t.Rescheduled, t.Fenced, t.Moves, t.Full)
 	return text.String()
 }
 
@@ -130,7 +136,8 @@ func (h History) About(suspects ...Container) History {
 	}
 	delete(related, "")
 	for _, op := range h.Ops {
-		if related[op.SwarmID] || related[op.ID] || related[op.Name] || related[op.NewName] {
+		if related[op.SwarmID] || related[op.ID] || related[op.Name] || related[op.NewName] ||
+			slices.ContainsFunc(op.Note.Volumes, func(name string) bool { return related[name] }) {
 			about.Ops = append(about.Ops, op)
 		}
 	}

@@ -82,6 +82,9 @@ func (r *Run) Stress(ctx context.Context) error {
 	for n := range clientCount {
 		clients.Go(func() { r.user(n).work(ctx, stress) })
 	}
+	for n := range jobClientCount {
+		clients.Go(func() { r.user(clientCount+1+n).workWithJobs(ctx, stress) })
+	}
 	n := nemesis{cluster: &r.cluster, record: &r.record, logf: r.config.Logf}
 	if err := n.run(ctx, plan(r.config.Seed, r.config.Duration)); err != nil {
 		return err
@@ -126,8 +129,8 @@ func (r *Run) Clear(ctx context.Context) error {
 		return err
 	}
 	u := r.user(clientCount)
-	for _, c := range state.Containers {
-		if !u.change(ctx, Remove, c.Container) {
+	for _, c := range state.Listed {
+		if !u.change(ctx, Remove, c) {
 			ops := r.record.snapshot().Ops
 			return fmt.Errorf("after the last fault: %v", ops[len(ops)-1])
 		}

@@ -1,15 +1,22 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
+	"path"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
@@ -21,7 +28,20 @@ type State struct {
 	// Capacity has, by node, the memory that placements may reserve.
 	Capacity   map[string]int64
 	Containers []Found
+	Volumes    []Volume
 	Views      []View
+	// Listed is what clients are shown, and Moves what `shoal status` says of moves.
+	Listed []Container
+	Moves  []report.Moving
+}
+
+// Files has the digests of the notes in a container or a volume, by their names.
+type Files map[string]string
+
+// A Volume is one copy, on one engine.
+type Volume struct {
+	Node, Name string
+	Files      Files
 }
 
 // Found is a container as its engine has it.
@@ -30,6 +50,7 @@ type Found struct {
 	Running bool
 	// Waiting is set until it has run. No client asks for a container that cannot start.
 	Waiting bool
+	Files   Files
 }
 
 // A View is one manager's own answer to `docker info`.
@@ -51,10 +72,11 @@ func (c *cluster) observe(ctx context.Context) (State, error) {
 	state := State{Capacity: map[string]int64{}}
 	for _, n := range c.nodes {
 		found, err := n.containers(ctx)
-		if err != nil {
+		volumes, volumesErr := n.volumes(ctx)
+		if err = cmp.Or(err, volumesErr); err != nil {
 			return state, fmt.Errorf("read %s: %w", n.Name, err)
 		}
-		state.Containers = append(state.Containers, found...)
+		state.Containers, state.Volumes = append(state.Containers, found...), append(state.Volumes, volumes...)
 		state.Capacity[n.Name] = int64(float64(n.memory) * (1 + defaultOvercommit))
 	}
 	for _, m := range c.managers {
@@ -64,7 +86,23 @@ func (c *cluster) observe(ctx context.Context) (State, error) {
 		}
 		state.Views = append(state.Views, view)
 	}
-	return state, nil
+	listed, err := c.managers[0].api.ContainerList(ctx, container.ListOptions{All: true})
+	if err != nil {
+		return state, err
+	}
+	for _, summary := range listed {
+		state.Listed = append(state.Listed, asListed(summary))
+	}
+	var status report.Status
+	err = c.managers[0].ask(ctx, http.MethodGet, "/shoal/v1/status", func(answer io.Reader) error {
+		return json.NewDecoder(answer).Decode(&status)
+	})
+	state.Moves = status.Moves
+	return state, err
+}
+
+func asListed(summary container.Summary) Container {
+	return Container{ID: summary.ID, SwarmID: summary.Labels[label.SwarmID], Name: path.Base(summary.Names[0])}
 }
 
 func (n *node) containers(ctx context.Context) (found []Found, err error) {
@@ -81,16 +119,24 @@ func (n *node) containers(ctx context.Context) (found []Found, err error) {
 		}
 		described := n.describe(c.ID, c.Name, c.Config.Labels)
 		described.Memory = c.HostConfig.Memory
-		found = append(found, Found{described, c.State.Running, c.State.Status == container.StateCreated})
+		files, err := n.notesIn(ctx, c.ID)
+		if err != nil {
+			return nil, err
+		}
+		waiting := c.State.Status == container.StateCreated && !described.HasRun
+		found = append(found, Found{described, c.State.Running, waiting, files})
 	}
 	return found, nil
 }
 
 func (n *node) describe(id, name string, labels map[string]string) Container {
 	memory, _ := strconv.ParseInt(labels[memoryLabel], 10, 64) // none is no limit
+	_, passport, _ := strings.Cut(labels[label.Passport], " ")
 	return Container{
 		Node: n.Name, ID: id, SwarmID: labels[label.SwarmID], Name: strings.TrimPrefix(name, "/"),
-		Memory: memory, Fenced: labels[label.Fence] == "true", Replacement: labels[label.Replaces] != "",
+		Memory: memory, Fenced: labels[label.Fence] == "true",
+		Replacement: labels[label.Replaces] != "" && labels[label.Reschedule] != "",
+		HasRun:      gjson.Get(passport, "past.exit").Exists(),
 	}
 }
 
