@@ -70,10 +70,10 @@ func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
 
 // isEcho reports whether a container was being moved when an event arrived.
 func (m *Mover) isEcho(id string, event *view.Event) bool {
-	if end, ours := m.echoes.ends.Peek(id); ours {
-		return end.IsZero() || event.Received.Before(end)
+	if end, ours := m.echoes.ends.Peek(id); ours && (end.IsZero() || event.Received.Before(end)) {
+		return true
 	}
-	// Another manager's move has only its record to show. A replica's events count, as it may become the primary.
+	// A late call or another manager's has only the record to show. A replica's events count, as it may be elected.
 	// On the primary, a removal that it has not expected is a client's.
 	record := cmp.Or(m.Store.Homes.Get(store.ContainerKind, id).Move, m.Hidden.MoveOf(id))
 	return m.isActive(record) && (event.Action != events.ActionDestroy || m.Store.Raft.Term() == nil)

@@ -39,7 +39,9 @@ func (r *Register) EndMove(ctx context.Context, name string) error {
 
 // HidesOn reports whether a move to or from e may be hiding anything, which would appear if its twin were removed.
 func (r *Register) HidesOn(e *view.Engine) bool {
-	hidesOnE := func(home store.Home) bool { return home.Move != nil && (home.Move.From == e.ID || home.Move.To == e.ID) }
+	hidesOnE := func(home store.Home) bool {
+		return home.Move != nil && (home.Move.From == e.ID || home.Move.To == e.ID)
+	}
 	return slices.ContainsFunc(r.store.Homes.All(string(r.kind)), hidesOnE)
 }
 
