@@ -25,7 +25,8 @@ const sumOfBulk = "md5sum /d/bulk"
 
 func fillVolume(t *testing.T, c *cluster, mebibytes int) filledVolume {
 	v := filledVolume{cluster: c, t: t, d: c.client(t), from: c.Hosts[0], to: c.Hosts[1]}
-	fill := fmt.Sprintf("head -c 1048576 /dev/urandom >/seed; for i in $(seq %d); do cat /seed; done >/d/bulk; ", mebibytes)
+	fill := fmt.Sprintf("head -c 1048576 /dev/urandom >/seed; for i in $(seq %d); do cat /seed; done >/d/bulk; ",
+		mebibytes)
 	v.sum = v.d.run("run", "--name=keeper", "--network=none", "--volume=data:/d", "--env=constraint:node==~"+v.from.Name,
 		busybox, "sh", "-c", fill+sumOfBulk)
 	v.d.run("update", "--restart=always", "keeper")
@@ -34,7 +35,8 @@ func fillVolume(t *testing.T, c *cluster, mebibytes int) filledVolume {
 }
 
 func (v filledVolume) beginMove() *session {
-	return startSession(v.t, v.Hub.Command(v.t.Context(), shoal(v.t), "volume", "move", "-H", v.manager.URL(), "data", v.to.Name))
+	args := []string{"volume", "move", "-H", v.manager.URL(), "data", v.to.Name}
+	return startSession(v.t, v.Hub.Command(v.t.Context(), shoal(v.t), args...))
 }
 
 // isOnlyOn waits until the move has been cleared up, and checks that a host has the volume and its container, whole.
@@ -56,7 +58,8 @@ func (v filledVolume) isOnlyOn(h *lab.Host) {
 	equal(v.t, "the container", v.d.inspect("keeper", "{{.Id}} {{.State.Status}}"), v.id+" exited")
 	equal(v.t, "its policy", v.d.direct(h).inspect("keeper", "{{.HostConfig.RestartPolicy.Name}}"), "always")
 	equal(v.t, "its logs", v.d.run("logs", "keeper"), v.sum)
-	equal(v.t, "the data", v.d.run("run", "--rm", "--network=none", "-v", "data:/d", busybox, "sh", "-c", sumOfBulk), v.sum)
+	sum := v.d.run("run", "--rm", "--network=none", "-v", "data:/d", busybox, "sh", "-c", sumOfBulk)
+	equal(v.t, "the data", sum, v.sum)
 }
 
 func (v filledVolume) moves() {

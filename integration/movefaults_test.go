@@ -175,7 +175,9 @@ func TestMoveIsCutAtEachStep(t *testing.T) {
 				others = slices.DeleteFunc(others, func(event string) bool { return strings.Contains(event, r.bundles[0].ran) })
 			}
 			equal(t, "events besides those of moves", strings.Join(others, "\n"), "")
-			undone := slices.DeleteFunc(slices.Clone(r.bundles), func(b *cutBundle) bool { return b.checkOutcome(moves) == "n2" })
+			undone := slices.DeleteFunc(slices.Clone(r.bundles), func(b *cutBundle) bool {
+				return b.checkOutcome(moves) == "n2"
+			})
 			for _, b := range undone {
 				r.source.Direct().Inspect(b.ran).Has("HostConfig.RestartPolicy.Name", "always")
 				b.move("n2")

@@ -35,9 +35,9 @@ type moveStep struct {
 
 var (
 	intentRecorded = moveStep{name: "intent recorded", call: "POST /containers/ran-#/update"}
-	policyOff      = moveStep{name: "restart policy off", call: "POST /volumes/create .*(volume|anonymous)-#", onTarget: true}
+	policyOff      = moveStep{name: "policy off", call: "POST /volumes/create .*(volume|anonymous)-#", onTarget: true}
 	volumeCreated  = moveStep{name: "volumes created", call: "POST /containers/create.*name=ran-#", onTarget: true}
-	copyCreated    = moveStep{name: "copy created", call: "POST /containers/create.*name=idle-#", onTarget: true, answered: true}
+	copyCreated    = moveStep{name: "copy created", call: "POST .*create.*name=idle-#", onTarget: true, answered: true}
 	carrying       = moveStep{name: "carrying", call: "PUT /containers/idle-#/archive", onTarget: true}
 	verifying      = moveStep{name: "verified", call: "GET /events.*idle-#", answered: true}
 	moveCommitted  = moveStep{name: "committed", call: "DELETE /containers/(ran|idle)-#", committed: true}
@@ -45,7 +45,8 @@ var (
 	volumesGone    = moveStep{name: "volumes removed", call: "DELETE /volumes/volume-#", answered: true, committed: true}
 
 	moveSteps = []moveStep{
-		intentRecorded, policyOff, volumeCreated, copyCreated, carrying, verifying, moveCommitted, containersGone, volumesGone,
+		intentRecorded, policyOff, volumeCreated, copyCreated, carrying, verifying,
+		moveCommitted, containersGone, volumesGone,
 	}
 )
 

@@ -199,7 +199,9 @@ func TestWhatIsRemovedWhileItsMoveWaitsForANodeStaysRemoved(t *testing.T) {
 
 func TestPrunesWaitForAMove(t *testing.T) {
 	r, b := newHeldMove(t, volumeCreated) // No container has the copies of the volumes yet.
-	containers := rig.InBackground(t, func() rig.Answer { return r.Call("POST /containers/prune%s", filtered("label=none")) })
+	containers := rig.InBackground(t, func() rig.Answer {
+		return r.Call("POST /containers/prune%s", filtered("label=none"))
+	})
 	volumes := rig.InBackground(t, func() rig.Answer { return r.Call("POST /volumes/prune%s", filtered("all=true")) })
 	r.Call("POST /images/prune%s", filtered("dangling=true")).Is(200)
 	r.releaseMoves()

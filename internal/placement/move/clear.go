@@ -104,7 +104,9 @@ func (m *Mover) clear(ctx, term context.Context, id string, verified time.Time) 
 		return nil
 	}
 	// An engine removes a volume only once its containers are gone.
-	slices.SortFunc(rows, func(a, b store.Home) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(rows, func(a, b store.Home) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	record := rows[0].Move
 	c := clearing{m, term, m.Engines.ByID(record.From), m.Engines.ByID(record.To), verified}
 	if err := cmp.Or(c.restoreRestartPolicies(ctx, rows), c.read(ctx, record.From), c.read(ctx, record.To)); err != nil {
@@ -152,7 +154,8 @@ func (c clearing) restoreRestartPolicy(ctx context.Context, original *view.Conta
 
 func (m *Mover) setRestartPolicy(ctx context.Context, c *view.Container, policy string) error {
 	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + c.ID + "/update"}
-	_, err := m.echoes.updates.Quietly(ctx, c.Engine, events.ActionUpdate, c.ID, call.WithJSON(`{"RestartPolicy":`+policy+`}`))
+	call = call.WithJSON(`{"RestartPolicy":` + policy + `}`)
+	_, err := m.echoes.updates.Quietly(ctx, c.Engine, events.ActionUpdate, c.ID, call)
 	if engine.OutcomeUnknown(err) {
 		return fault.Also(err, errUnsettled)
 	}
@@ -221,7 +224,8 @@ func (c clearing) clearContainer(ctx context.Context, row store.Home) error {
 	case made == nil:
 		return nil
 	case original == nil && row.Move.Unconfirmed:
-		c.Log.Warnf("The unverified copy of container %s is kept on node %s, because the original is gone", made.Name, c.target.Name())
+		c.Log.Warnf("The unverified copy of container %s is kept on node %s, because the original is gone",
+			made.Name, c.target.Name())
 		return nil
 	case c.source == nil:
 		return c.supersede(ctx, made, "the node of its original is gone, and it may be incomplete")
@@ -252,7 +256,8 @@ func (c clearing) supersede(ctx context.Context, kept *view.Container, reason st
 		return nil
 	}
 	name := view.SupersededName(kept.Name, kept.ID)
-	call := engine.Call{Method: http.MethodPost, Path: "/containers/" + kept.ID + "/rename", Query: url.Values{"name": {name}}}
+	path := "/containers/" + kept.ID + "/rename"
+	call := engine.Call{Method: http.MethodPost, Path: path, Query: url.Values{"name": {name}}}
 	if _, err := kept.Engine.Fetch(ctx, call); err != nil {
 		return err
 	}

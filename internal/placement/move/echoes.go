@@ -46,7 +46,8 @@ func (e *echoes) expect(id string) (end func()) {
 // Absorb reports whether an event must be kept from clients, who are to see one container whatever its copies do.
 // It is called with the lock of the mirror of e held.
 func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
-	if event.Type == events.VolumeEventType && (event.Action == events.ActionCreate || event.Action == events.ActionDestroy) {
+	comesOrGoes := event.Action == events.ActionCreate || event.Action == events.ActionDestroy
+	if event.Type == events.VolumeEventType && comesOrGoes {
 		return m.Volumes.Absorb(e, event) || m.isAboutTwin(e, event.Actor.ID)
 	}
 	id := event.Actor.Attributes["container"]

@@ -11,7 +11,7 @@
 // answer. Package placement decides what goes where. It holds the bundle at a [locality.Gate] meanwhile.
 //
 // bundle.go finds what must move together, and examine.go whether it can. transfer.go has the first three steps, and
-// clear.go the last. digest.go tells whether an original has changed, and late.go removes the copies that come too late.
+// clear.go the last. digest.go tells whether an original has changed, and late.go removes copies that come late.
 package move
 
 import (
@@ -108,7 +108,8 @@ func agentOf(e *view.Engine) agent.Node { return agent.Node{ID: e.ID, Addr: e.St
 
 // Logs answers a request for a container's logs, with those from before its moves. With onlyKept it has only those.
 func (m *Mover) Logs(ctx context.Context, c *view.Container, call engine.Call, onlyKept bool) (*http.Response, error) {
-	response, err := m.Agents.Logs(ctx, agentOf(c.Engine), c.ID, c.Engine.Status().API.Nearest(call.Version), call.Query, onlyKept)
+	version := c.Engine.Status().API.Nearest(call.Version)
+	response, err := m.Agents.Logs(ctx, agentOf(c.Engine), c.ID, version, call.Query, onlyKept)
 	if err != nil {
 		return nil, c.Engine.NoAnswer(err)
 	}

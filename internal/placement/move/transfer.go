@@ -262,7 +262,8 @@ func (t *transfer) copy(ctx context.Context) error {
 func (t *transfer) createVolume(ctx context.Context, v *Volume) error {
 	summary := gjson.Parse(v.Summary)
 	labels, options := engine.StringMap(summary.Get("Labels")), engine.StringMap(summary.Get("Options"))
-	labels[label.Move], labels[label.VolumeCreated] = t.record.ID, cmp.Or(labels[label.VolumeCreated], summary.Get("CreatedAt").Str)
+	labels[label.Move] = t.record.ID
+	labels[label.VolumeCreated] = cmp.Or(labels[label.VolumeCreated], summary.Get("CreatedAt").Str)
 	request := rawjson.Encode(volume.CreateOptions{Name: v.Name, Labels: labels, DriverOpts: options})
 	call := engine.Call{Method: http.MethodPost, Path: "/volumes/create"}.WithJSON(request)
 	answer, err := t.Mover.Volumes.Quietly(ctx, t.To, events.ActionCreate, v.Name, call)
@@ -375,7 +376,8 @@ func (m *Mover) Carry(ctx context.Context, original, replacement *view.Container
 		m.Weigh(ctx, b, false)
 	}
 	if why := b.Unasked(); why != nil {
-		m.Log.Infof("Container %s goes on without its files and logs, since %s", original.Name, cmp.Or(b.reluctance, why.Error()))
+		m.Log.Infof("Container %s goes on without its files and logs, since %s",
+			original.Name, cmp.Or(b.reluctance, why.Error()))
 		return false, nil
 	}
 	if b.Containers[0].weight.Empty {

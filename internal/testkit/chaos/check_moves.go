@@ -16,7 +16,8 @@ func checkIDs(h History, s State) (violations []Violation) {
 			continue
 		}
 		if shown := listed[swarmID]; len(shown) != 1 || shown[0].ID != op.ID {
-			violations = append(violations, Violation{KeepsID, fmt.Sprintf("the list has %v after %v", shown, op), copies[swarmID]})
+			detail := fmt.Sprintf("the list has %v after %v", shown, op)
+			violations = append(violations, Violation{KeepsID, detail, copies[swarmID]})
 		}
 	}
 	return violations
@@ -35,8 +36,8 @@ func checkVolumes(s State) (violations []Violation) {
 	return violations
 }
 
-// checkFiles looks for each note whose cp was acknowledged: in the container if that is still there, and in its volumes,
-// which no client removes.
+// checkFiles looks for each note whose cp was acknowledged: in the container if that is still there, and in its
+// volumes, which no client removes.
 func checkFiles(h History, s State) (violations []Violation) {
 	volumes := group(s.Volumes, byName)
 	containers := group(s.Containers, func(c Found) string { return c.SwarmID })
