@@ -31,6 +31,8 @@ type Home struct {
 
 	// Fixed is set for a volume that a client has put on its node by name.
 	Fixed bool `json:"fixed,omitempty" format:"2"`
+	// Partial is set for a volume whose original was lost before this copy of it was verified.
+	Partial bool `json:"partial,omitempty" format:"2"`
 	// Constraints and Whitelists are the hard ones of the containers that have had a volume writable.
 	Constraints []string `json:"constraints,omitempty" format:"2"`
 	Whitelists  []string `json:"whitelists,omitempty" format:"2"`

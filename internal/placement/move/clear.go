@@ -285,8 +285,8 @@ func (c clearing) clearVolume(ctx context.Context, row store.Home) error {
 		return c.keep(c.source, row, "its copy is gone")
 	case committed:
 		return c.removeOriginal(ctx, row)
-	case !hasOriginal && (c.source == nil || row.Move.Unconfirmed): // Otherwise somebody has removed it.
-		return c.keep(c.target, row, "the original is gone")
+	case c.source == nil && !row.Move.Unconfirmed:
+		return cmp.Or(c.Volumes.MarkPartial(ctx, row.Name), c.keep(c.target, row, "the node of the original is gone"))
 	case row.Move.Unconfirmed:
 		return c.keep(c.target, row, "the store was restored or recovered, and the move may have been completed")
 	}

@@ -37,6 +37,18 @@ func (r *Register) EndMove(ctx context.Context, name string) error {
 	return r.Record(ctx, name)
 }
 
+// MarkPartial keeps containers from taking the unverified copy of a volume for the whole.
+func (r *Register) MarkPartial(ctx context.Context, name string) error {
+	unlock, err := r.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	home := r.Home(name)
+	home.Nodes, home.Partial = With(home.Nodes, home.Move.To), true
+	return r.Put(ctx, home)
+}
+
 // HidesOn reports whether a move to or from e may be hiding anything, which would appear if its twin were removed.
 func (r *Register) HidesOn(e *view.Engine) bool {
 	hidesOnE := func(home store.Home) bool {

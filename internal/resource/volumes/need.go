@@ -101,6 +101,9 @@ func (s *Service) provide(ctx context.Context, e *view.Engine, implied volume.Cr
 		err := fault.Conflict("node %s has an ordinary volume with the name of the cache volume %s: "+
 			"remove it with `docker volume rm %[1]s/%[2]s`, or choose another node", e.Name(), implied.Name)
 		return fault.Also(err, locality.ErrNotHere)
+	case here != nil && sole && s.Homes.Home(implied.Name).Partial:
+		return fault.Conflict("volume %s may be incomplete, as its node was removed while it was being moved: "+
+			"mount it as %s to save what it has, and then remove it", implied.Name, homes.Qualified(here))
 	case here != nil:
 		return s.Homes.Record(ctx, implied.Name)
 	case sole && !cache && slices.ContainsFunc(copies, isLocal):
