@@ -58,8 +58,8 @@ func TestMoveOutlivesTheRemovalOfANode(t *testing.T) {
 		}
 		equal(t, "the copies that are kept", strings.Count(r.Names(), "-superseded-"), 2)
 		r.AwaitLog("The unverified copy of volume " + b.volume + " is kept on n2")
-		r.TryCreate("-v "+b.volume+":/v").Refuses(409, "may be incomplete", "n2/"+b.volume)
-		r.Create("-v n2/" + b.volume + ":/v")
+		r.TryCreate("-v %s:/v", b.volume).Refuses(409, "may be incomplete", "n2/"+b.volume)
+		r.Create("-v n2/%s:/v", b.volume)
 	})
 }
 
