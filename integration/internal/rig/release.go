@@ -32,9 +32,9 @@ func OwnProcess(t *testing.T) *Release {
 	return &Release{binary: binary}
 }
 
-// RunAsShoal does not return if the test binary was started as a manager.
+// RunAsShoal does not return if the test binary was started as a manager or an agent.
 func RunAsShoal() {
-	if len(os.Args) > 1 && os.Args[1] == "manage" {
+	if len(os.Args) > 1 && (os.Args[1] == "manage" || os.Args[1] == "join") {
 		os.Exit(cli.Main())
 	}
 }
