@@ -27,9 +27,12 @@ func (p Progress) say(format string, args ...any) {
 // begin announces a move, and returns the function that shows on one line how far it has come.
 func (p Progress) begin(b *move.Bundle, to *view.Engine) func(copied int64) {
 	p.say("Moving %s from %s to %s (%s)", b, b.From.Name(), to.Name(), human.Bytes(b.Bytes()))
+	if p == nil {
+		return nil
+	}
 	return func(copied int64) {
-		total := b.Bytes()
-		p(jsonmessage.JSONMessage{ID: "Copying", Progress: &jsonmessage.JSONProgress{Current: min(copied, total), Total: total}})
+		bar := &jsonmessage.JSONProgress{Current: min(copied, b.Bytes()), Total: b.Bytes()}
+		p(jsonmessage.JSONMessage{ID: "Copying", Progress: bar})
 	}
 }
 
@@ -44,7 +47,7 @@ func (p *Placer) MoveVolume(ctx context.Context, ref, nodeName string, progress 
 			progress.say("Made volume %s on %s: no container had used it yet", ref, wish.target.Name())
 			return nil, "", nil
 		}
-		wish.volume, wish.Volumes = v, []string{v.Name}
+		wish.from, wish.Volumes = v.Engine, []string{v.Name}
 		return v.Engine, "Volume " + v.Name, nil
 	})
 }

@@ -254,10 +254,11 @@ func commonNodes(fixed []locality.Located) ([]*view.Engine, error) {
 		on, before := idsOf(need.On), len(common)
 		if common = slices.DeleteFunc(common, func(e *view.Engine) bool { return !on[e.ID] }); len(common) == 0 {
 			apart := fault.Invalid("a container runs on one node, and cannot have both %s and %s", narrowedBy, need)
+			apart = fault.Also(apart, errApart)
 			if need.WayOut != "" {
-				apart = fmt.Errorf("%w: %s", apart, need.WayOut)
+				apart = Advise(apart, ": "+need.WayOut)
 			}
-			return nil, fault.Also(apart, errApart)
+			return nil, apart
 		}
 		if len(common) < before {
 			narrowedBy = need
@@ -272,7 +273,7 @@ func withWayOut(err error, located []locality.Located) error {
 	if i < 0 || !ledger.IsRefusal(err) {
 		return err
 	}
-	return fmt.Errorf("%w; it needs %s: %s", err, located[i], located[i].WayOut)
+	return Advise(err, fmt.Sprintf("; it needs %s: %s", located[i], located[i].WayOut))
 }
 
 // narrow returns the preferred nodes that are also among the engines. If there are none, the earlier

@@ -76,14 +76,11 @@ func (p *Placer) createCopy(
 	return made, err
 }
 
-// free takes out the needs for things that are in the bundles, and so can be on any node.
-func (n *needs) free(bundles ...*move.Bundle) {
-	var subjects []string
-	for _, b := range bundles {
-		subjects = append(subjects, b.Things().Subjects()...)
-	}
-	n.locality = slices.DeleteFunc(slices.Clone(n.locality), func(need locality.Need) bool {
-		return slices.Contains(subjects, need.Subject) && slices.Contains(n.things.Subjects(), need.Subject)
+// free takes out the needs for things that come along with a bundle.
+func (n *needs) free(b *move.Bundle) {
+	subjects := b.Things().Subjects()
+	n.locality = slices.DeleteFunc(n.locality, func(need locality.Need) bool {
+		return slices.Contains(subjects, need.Subject)
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/placement/move"
@@ -17,9 +16,6 @@ import (
 // maxRelocations bounds the moves that one request can cause. It needs a second only if another request has taken the
 // room that the first was for.
 const maxRelocations = 3
-
-// errApart marks a request that needs things which are on different nodes.
-var errApart = errors.New("the things are on different nodes")
 
 // An Errand keeps the things that one request needs in place, and has them moved if the request cannot be met where
 // they are. After a move it keeps all other requests from them until End, so two requests that want the same things on
@@ -49,13 +45,15 @@ func (r *Errand) enter(ctx context.Context, use, take []string) (err error) {
 // End lets the things move again. The errand can be used anew.
 func (r *Errand) End() {
 	r.hold.Release()
-	r.hold = nil
+	r.hold, r.relocations = nil, 0
 }
 
 // A Wish is what a request wants of a move.
 type Wish struct {
 	// Things are to be on one node.
 	move.Things
+	// Refusal, if set, says why the request cannot be met where they are.
+	Refusal error
 	// Starting, if set, is the one of the containers that is about to run, and so needs room.
 	Starting *view.Container
 	// Avoid, if set, is a node on which the request cannot be met.
@@ -64,32 +62,31 @@ type Wish struct {
 	// create is set if the things are for a new container.
 	create *needs
 	// These are set if a user has asked for the move.
-	target   *view.Engine
-	volume   *view.Resource
-	progress Progress
+	from, target *view.Engine
+	progress     Progress
 }
 
-// Relocate moves things so that a wish can be met. If it returns nil, the request is worth another try. Otherwise
-// nothing that the request needs has moved, or the error says so.
+// Relocate moves things so that a wish can be met. If it returns nil, the request is worth another try. Otherwise it
+// returns the refusal for the client.
 func (r *Errand) Relocate(ctx context.Context, wish Wish) error {
+	return wish.refuse(r.relocate(ctx, wish))
+}
+
+func (r *Errand) relocate(ctx context.Context, wish Wish) error {
+	if err := r.p.foresee(ctx, wish); err != nil { // A wish that cannot be met keeps nobody waiting.
+		return err
+	}
 	if r.relocations++; r.relocations > maxRelocations {
 		return fault.Conflict("other requests keep taking the node to which it could move: try again")
-	}
-	if err := r.p.config.Mover.Possible(); err != nil {
-		return err
 	}
 	if r.p.config.Leadership.Term() == nil {
 		return fault.Unavailable("nothing can move while the managers have no primary")
 	}
-	bundles, err := r.take(ctx, wish)
-	if err != nil {
-		r.relocations--
-		return err
-	}
-	planner, err := r.p.newPlanner(ctx, wish, bundles, true)
+	planner, err := r.take(ctx, wish)
 	if err != nil {
 		return err
 	}
+	planner.examine(ctx)
 	var failure error
 	for range maxRelocations {
 		plan, err := planner.plan(ctx)
@@ -106,60 +103,32 @@ func (r *Errand) Relocate(ctx context.Context, wish Wish) error {
 	return failure
 }
 
-// take holds all that a wish may move, and returns the bundles as they are once nobody else uses them. It keeps nobody
-// waiting for a wish that cannot be met.
-func (r *Errand) take(ctx context.Context, wish Wish) ([]*move.Bundle, error) {
-	for first := true; ; first = false {
-		bundles := r.p.gather(wish)
-		use, take := wish.Subjects(), r.p.beingPlaced(wish, bundles)
-		waitsForCreate := len(take) > 0
-		for _, b := range bundles {
-			if wish.obstacle(b) == nil {
-				take = append(take, b.Things().Subjects()...)
-			}
-		}
-		if len(take) > 0 && r.hold.Covers(use, take) || len(take) == 0 && !first {
-			return bundles, nil
-		}
-		if first && !waitsForCreate {
-			planner, err := r.p.newPlanner(ctx, wish, bundles, false)
-			if err == nil {
-				_, err = planner.plan(ctx)
-			}
-			if err != nil {
-				return nil, err
-			}
+// foresee fails if the view is enough to show that no move can meet a wish.
+func (p *Placer) foresee(ctx context.Context, wish Wish) error {
+	_, err := p.newPlanner(wish).plan(ctx)
+	switch impossible := p.config.Mover.Possible(); {
+	case impossible == nil:
+		return err
+	case err != nil && wish.Refusal != nil:
+		return errFutile
+	default:
+		return fault.Also(impossible, errNoMoves)
+	}
+}
+
+// take waits until nobody else uses what a wish may move or place, and returns a planner for the things as they are
+// then. The others may have tied more to them meanwhile.
+func (r *Errand) take(ctx context.Context, wish Wish) (*planner, error) {
+	for {
+		planner := r.p.newPlanner(wish)
+		use, take := wish.Subjects(), planner.loose()
+		if r.hold.Covers(use, take) {
+			return planner, nil
 		}
 		if err := r.enter(ctx, use, take); err != nil {
 			return nil, err
 		}
 	}
-}
-
-func (p *Placer) gather(wish Wish) []*move.Bundle {
-	if wish.volume != nil {
-		return p.config.Mover.GatherVolume(wish.volume)
-	}
-	return p.config.Mover.Gather(wish.Things)
-}
-
-// beingPlaced returns the subjects of the things that are on no node yet, but that another create is giving one.
-func (p *Placer) beingPlaced(wish Wish, bundles []*move.Bundle) []string {
-	var placed []string
-	for _, b := range bundles {
-		if b.Obstacle != nil { // Its lists are incomplete, and it decides the node anyway.
-			placed = append(placed, wish.subjectsOn(p.config.Pins, b.From)...)
-		}
-		placed = append(placed, b.Things().Subjects()...)
-	}
-	return slices.DeleteFunc(wish.Subjects(), func(subject string) bool {
-		return slices.Contains(placed, subject) || len(p.config.Pins.Pinned(subject)) == 0
-	})
-}
-
-// subjectsOn returns the subjects of the things that creates under way need on e.
-func (w Wish) subjectsOn(pins *locality.Pins, e *view.Engine) []string {
-	return slices.DeleteFunc(w.Subjects(), func(subject string) bool { return !slices.Contains(pins.Pinned(subject), e) })
 }
 
 // obstacle says why a bundle cannot move for this wish, or returns nil.

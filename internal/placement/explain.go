@@ -67,7 +67,7 @@ func (p *Placer) dryRun(
 		chosen, refusal = p.chooser.choose(ctx, needs, dryRun)
 		if wish, held := p.wishToMove(req, needs, refusal); held {
 			if planned, obstacle := p.planMoves(ctx, wish); obstacle != nil {
-				refusal = fmt.Errorf("%w; %s", refusal, obstacle.Error())
+				chosen, refusal = awaited(state, chosen, wish.refuse(obstacle))
 			} else {
 				chosen, moves, refusal = planned.chosen, planned.report(), nil
 			}
@@ -105,13 +105,11 @@ func (p *Placer) dryRun(
 
 // planMoves tells what an errand would do about a wish, and holds nothing.
 func (p *Placer) planMoves(ctx context.Context, wish Wish) (plan, error) {
-	if err := p.config.Mover.Possible(); err != nil {
+	if err := p.foresee(ctx, wish); err != nil {
 		return plan{}, err
 	}
-	planner, err := p.newPlanner(ctx, wish, p.gather(wish), true)
-	if err != nil {
-		return plan{}, err
-	}
+	planner := p.newPlanner(wish)
+	planner.examine(ctx)
 	return planner.plan(ctx)
 }
 

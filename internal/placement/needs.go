@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -179,18 +180,14 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 	if req.replacesTask() && req.spec.Labels[label.Volumes] == label.Disposable {
 		needOf = f.volumes.Disposable
 	}
+	written := f.inheritedVolumes(req)
 	req.spec.ResolveVolumes(func(implied volume.CreateOptions) string {
 		need, name := needOf(implied)
 		if name == implied.Name {
 			things.Volumes = append(things.Volumes, name)
 		}
-		if provide := need.Provide; req.replaces == nil && !req.spec.OnlyReads(implied.Name) {
-			need.Provide = func(ctx context.Context, e *view.Engine) error {
-				if err := provide(ctx, e); err != nil {
-					return err
-				}
-				return f.volumes.Remember(ctx, name, hardOf(req.scheduling.Constraints), hardOf(req.scheduling.Whitelists))
-			}
+		if !req.spec.OnlyReads(implied.Name) {
+			written = append(written, name)
 		}
 		needs = append(needs, need)
 		if path := f.volumes.HostPath(implied); path != "" {
@@ -198,7 +195,28 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 		}
 		return name
 	})
-	return needs, hostPaths
+	constraints, whitelists := hardOf(req.scheduling.Constraints), hardOf(req.scheduling.Whitelists)
+	if req.replaces != nil || len(written) == 0 || len(constraints)+len(whitelists) == 0 {
+		return needs, hostPaths
+	}
+	remember := func(ctx context.Context, _ *view.Engine) (err error) {
+		for _, name := range written {
+			err = cmp.Or(err, f.volumes.Remember(ctx, name, constraints, whitelists))
+		}
+		return err
+	}
+	return append(needs, locality.Need{Subject: "the writer's constraints", Provide: remember}), hostPaths
+}
+
+// inheritedVolumes returns the volumes that --volumes-from may let a container write to.
+func (f *finder) inheritedVolumes(req *request) (names []string) {
+	for _, from := range req.spec.Host.VolumesFrom {
+		ref, mode, _ := strings.Cut(from, ":")
+		if other, err := f.containers.Find(ref); err == nil && mode != "ro" {
+			names = append(names, other.Volumes...)
+		}
+	}
+	return names
 }
 
 func hardOf(expressions []node.Expression) (texts []string) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/observe/report"
 	"github.com/shoal-cluster/shoal/internal/placement/ledger"
@@ -30,59 +29,31 @@ type planner struct {
 	*Placer
 	wish    Wish
 	bundles []*move.Bundle
-	// needs is the new container's, or an empty one's, with what each bundle asks of a node other than its own.
+	// placeable has the subjects of the wish's volumes and networks that go by their containers, or will.
+	placeable []string
+	// needs is the new container's, or an empty one's. Examine adds what each bundle asks of a node other than its own.
 	needs needs
 	// images has those of each bundle's containers.
 	images map[*move.Bundle][]node.Image
 }
 
-// newPlanner asks the engines about the bundles. With weigh it also asks the agents, which may have to walk a volume.
-func (p *Placer) newPlanner(ctx context.Context, wish Wish, bundles []*move.Bundle, weigh bool) (*planner, error) {
-	pl := &planner{Placer: p, wish: wish, bundles: bundles, images: map[*move.Bundle][]node.Image{}}
-	if _, err := pl.anchor(); err != nil {
-		return nil, err
+// newPlanner does no I/O. Until examine, the planner takes the bundles to be empty, and to ask nothing of a node.
+func (p *Placer) newPlanner(wish Wish) *planner {
+	pl := &planner{
+		Placer: p, wish: wish, bundles: p.config.Mover.Gather(wish.Things, wish.from),
+		placeable: p.config.Mover.Placeable(wish.Things), images: map[*move.Bundle][]node.Image{},
 	}
 	pl.needs = pl.unheldNeeds()
-	var loads []load
-	for _, b := range bundles {
-		if wish.obstacle(b) == nil {
-			p.config.Mover.Examine(ctx, b)
-		}
-		if wish.obstacle(b) == nil {
-			loads = append(loads, pl.requireFor(ctx, b)...)
-		}
+	if c := wish.Starting; c != nil {
+		running := DescribeRunning(c, p.config.Rules)
+		pl.require("had no room for container "+c.Name, func(n *node.Node) bool {
+			return n.ID != c.Engine.ID || ledger.HasRoom(n, running)
+		})
 	}
-	pl.requireRoom(loads)
-	if _, err := pl.anchor(); err != nil || !weigh {
-		return pl, err
+	if avoid := wish.Avoid; avoid != nil {
+		pl.require("had the container", func(n *node.Node) bool { return n.ID != avoid.ID })
 	}
-	_ = fanout.Each(bundles, len(bundles)+1, func(b *move.Bundle) error { // A failure becomes the bundle's obstacle.
-		if wish.obstacle(b) == nil && b.From != wish.target {
-			p.config.Mover.Weigh(ctx, b, wish.target != nil)
-		}
-		return nil
-	})
-	return pl, ctx.Err()
-}
-
-// anchor returns the bundle that cannot move, if there is one. It fails if there are several.
-func (pl *planner) anchor() (*move.Bundle, error) {
-	var anchors []*move.Bundle
-	var reasons []string
-	for _, b := range pl.bundles {
-		if obstacle := pl.wish.obstacle(b); obstacle != nil {
-			anchors, reasons = append(anchors, b), append(reasons, obstacle.Error())
-		}
-	}
-	switch {
-	case len(anchors) == 0:
-		return nil, nil
-	case len(anchors) > 1:
-		return nil, fault.Conflict("%s", strings.Join(reasons, "; and "))
-	case anchors[0].From == pl.wish.Avoid, pl.wish.target != nil && anchors[0].From != pl.wish.target:
-		return nil, pl.wish.obstacle(anchors[0])
-	}
-	return anchors[0], nil
+	return pl
 }
 
 // unheldNeeds returns what the request would need if all its things could be anywhere.
@@ -91,11 +62,55 @@ func (pl *planner) unheldNeeds() needs {
 		return needs{Order: ledger.Order{Scheduler: pl.Scheduler()}}
 	}
 	n := *pl.wish.create
-	n.Requirements = slices.Clip(n.Requirements)
-	n.free(pl.bundles...)
+	n.Requirements, n.locality = slices.Clip(n.Requirements), slices.Clone(n.locality)
+	for i, need := range n.locality {
+		if slices.Contains(pl.placeable, need.Subject) {
+			n.locality[i].Nodes = nil
+		}
+	}
 	n.Dependencies = nil
 	n.Affinities = withoutCompanions(n.Affinities, pl.wish.Containers)
 	return n
+}
+
+// anchors returns the bundles that cannot move.
+func (pl *planner) anchors() []*move.Bundle {
+	return slices.DeleteFunc(slices.Clone(pl.bundles), func(b *move.Bundle) bool { return pl.wish.obstacle(b) == nil })
+}
+
+// loose returns the subjects of all that a plan may move, or give its first node.
+func (pl *planner) loose() []string {
+	loose, anchored := slices.Clone(pl.placeable), map[string]bool{}
+	for _, b := range pl.bundles {
+		for _, subject := range b.Things().Subjects() {
+			if pl.wish.obstacle(b) == nil {
+				loose = append(loose, subject)
+			} else {
+				anchored[subject] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(loose, func(subject string) bool { return anchored[subject] })
+}
+
+// examine asks the engines about the bundles, and the agents for their weights. A failure becomes a bundle's obstacle.
+func (pl *planner) examine(ctx context.Context) {
+	_ = fanout.Each(pl.bundles, view.Concurrency, func(b *move.Bundle) error {
+		if pl.wish.obstacle(b) == nil && b.From != pl.wish.target {
+			pl.config.Mover.Examine(ctx, b)
+		}
+		if pl.wish.obstacle(b) == nil && b.From != pl.wish.target {
+			pl.config.Mover.Weigh(ctx, b, pl.wish.target != nil)
+		}
+		return nil
+	})
+	var guests []guest
+	for _, b := range pl.bundles {
+		if pl.wish.obstacle(b) == nil && b.From != pl.wish.target {
+			guests = append(guests, pl.requireFor(ctx, b)...)
+		}
+	}
+	pl.requireRoom(guests)
 }
 
 func (pl *planner) require(unmet string, met func(*node.Node) bool) {
@@ -107,72 +122,70 @@ func (pl *planner) exclude(e *view.Engine) {
 	pl.require("failed the move", func(n *node.Node) bool { return n.ID != e.ID })
 }
 
-// load is what a container would take of any node but the one where it is counted already.
-type load struct {
-	node.Container
-	countedOn string
+// A guest is a container that would come to a node, unless it is there already.
+type guest struct {
+	node.Request
+	at string // the ID of its node; empty for a new container
 }
 
-// requireFor adds what a bundle asks of its next node, and returns the room that it would take there.
-func (pl *planner) requireFor(ctx context.Context, b *move.Bundle) (loads []load) {
-	require := func(unmet string, met func(*node.Node) bool) {
-		pl.require(unmet, func(n *node.Node) bool { return n.ID == b.From.ID || met(n) })
-	}
-	for _, condition := range pl.config.Mover.Conditions(b) {
-		require(condition.Unmet, onEngine(pl.config.Engines, condition.Met))
-	}
-	for _, v := range b.Volumes {
-		home := pl.config.Volumes.Homes.Home(v.Name)
-		if r, err := rememberedBy(home); err == nil && pl.wish.target == nil {
-			require("failed the constraints of the containers that have written to volume "+v.Name+
-				" (`shoal volume move` overrides them)", func(n *node.Node) bool { return ledger.Allows(&r, n) })
-		}
-	}
+// requireFor adds what a bundle asks of its next node, and returns its containers.
+func (pl *planner) requireFor(ctx context.Context, b *move.Bundle) (guests []guest) {
 	for _, c := range b.Containers {
 		r, err := pl.requestOfCopy(ctx, pl.wish, b, c)
 		if err != nil {
 			b.Obstacle = fault.Conflict("container %s cannot leave node %s: %v", c.Name, b.From.Name(), err)
 			return nil
 		}
-		require("failed the constraints of container "+c.Name, func(n *node.Node) bool { return ledger.Allows(&r, n) })
-		prospect := pl.needs.Scheduler.Prospects(&r)
-		require("could not take container "+c.Name, func(n *node.Node) bool { return prospect(n) == scheduler.Now })
-		pl.images[b] = append(pl.images[b], r.Image)
-		if !pl.wish.starts(c.Container) {
-			loads = append(loads, load{r.Container, b.From.ID})
+		guests, pl.images[b] = append(guests, guest{r, b.From.ID}), append(pl.images[b], r.Image)
+	}
+	require := func(unmet string, met func(*node.Node) bool) {
+		pl.require(unmet, func(n *node.Node) bool { return n.ID == b.From.ID || met(n) })
+	}
+	for _, condition := range pl.config.Mover.Conditions(b) {
+		require(condition.Unmet, onEngine(pl.config.Engines, condition.Met))
+	}
+	for _, g := range guests {
+		require("failed the constraints of container "+g.Name, func(n *node.Node) bool { return ledger.Allows(&g.Request, n) })
+		prospect := pl.needs.Scheduler.Prospects(&g.Request)
+		require("could not take container "+g.Name, func(n *node.Node) bool { return prospect(n) == scheduler.Now })
+	}
+	for _, v := range b.Volumes {
+		if r, err := rememberedBy(pl.config.Volumes.Homes.Home(v.Name)); err == nil && pl.wish.target == nil {
+			require(fmt.Sprintf("failed the constraints of the containers that have written to volume %s "+
+				"(`shoal volume move %[1]s NODE` overrides them)", v.Name),
+				func(n *node.Node) bool { return ledger.Allows(&r, n) })
 		}
 	}
-	return loads
+	return guests
 }
 
-// requireRoom asks for room for all the containers at once.
-func (pl *planner) requireRoom(loads []load) {
-	if c := pl.wish.Starting; c != nil {
-		running := DescribeRunning(c, pl.config.Rules)
-		pl.require("had no room for container "+c.Name, func(n *node.Node) bool {
-			return n.ID != c.Engine.ID || ledger.HasRoom(n, running)
-		})
-		running.GPUs = node.GPUs{Count: running.GPUs.Number(), All: running.GPUs.All}
-		loads = append(loads, load{Container: *running})
+// requireRoom asks for room for all the containers at once. Other requirements have tried each on its own.
+func (pl *planner) requireRoom(guests []guest) {
+	if pl.wish.create != nil {
+		guests = append(guests, guest{Request: pl.needs.Request})
 	}
-	if avoid := pl.wish.Avoid; avoid != nil {
-		pl.require("had the container", func(n *node.Node) bool { return n.ID != avoid.ID })
-	}
-	if len(loads) == 0 {
+	if len(guests) < 2 {
 		return
 	}
-	own := pl.needs.Container
-	pl.needs.Requirements = append(pl.needs.Requirements, node.Requirement{
-		Unmet: "had no room for all the containers that must be together", Transient: true,
-		Met: func(n *node.Node) bool {
-			all, gpus, comes := node.Container{Resources: own.Resources}, own.GPUs.On(n), false
-			for _, l := range loads {
-				if l.countedOn != n.ID {
-					all.Resources, gpus, comes = all.Resources.Plus(l.Resources), gpus+l.GPUs.On(n), true
-				}
+	met := func(n *node.Node) bool {
+		var empty, together node.Node
+		gpus := 0
+		for _, g := range guests {
+			if g.at == n.ID {
+				continue
 			}
-			return !comes || ledger.HasRoom(n, &all) && gpus <= n.FreeGPUs()
-		},
+			repels := func(e node.Expression) bool { return !e.Soft() && empty.MeetsAffinity(e) && !together.MeetsAffinity(e) }
+			if slices.ContainsFunc(g.Affinities, repels) || !ledger.HasRoom(&together, &node.Container{Ports: g.Ports}) {
+				return false
+			}
+			together.Add(&g.Container)
+			gpus += g.GPUs.On(n)
+		}
+		return together.Containers() < 2 ||
+			ledger.HasRoom(n, &node.Container{Resources: together.Reserved()}) && gpus <= n.FreeGPUs()
+	}
+	pl.needs.Requirements = append(pl.needs.Requirements, node.Requirement{
+		Unmet: "could not take all the containers that must be together", Transient: true, Met: met,
 	})
 }
 
@@ -183,37 +196,44 @@ func (w Wish) starts(c *view.Container) bool {
 
 // plan tries the nodes that have some of the things, and then the others.
 func (pl *planner) plan(ctx context.Context) (plan, error) {
-	anchor, err := pl.anchor()
-	switch {
-	case err != nil:
-		return plan{}, err
+	switch anchors := pl.anchors(); {
+	case ctx.Err() != nil:
+		return plan{}, ctx.Err()
 	case pl.wish.target != nil:
-		return pl.planFor(ctx, pl.wish.target)
-	case anchor != nil:
-		made, err := pl.planFor(ctx, anchor.From)
-		if err != nil && !errors.Is(err, errNeedsPull) {
-			return plan{}, pl.withObstacle(err, anchor)
+		if at := slices.IndexFunc(anchors, func(b *move.Bundle) bool { return b.From != pl.wish.target }); at >= 0 {
+			return plan{}, anchors[at].Obstacle
 		}
-		return made, err
+		return pl.planFor(ctx, pl.wish.target)
+	case len(anchors) > 1:
+		return plan{}, move.Stalemate(anchors)
+	case len(anchors) == 1:
+		return pl.planAround(ctx, anchors[0])
 	}
 	slices.SortStableFunc(pl.bundles, func(a, b *move.Bundle) int {
 		return cmp.Or(cmp.Compare(pl.cost(a.From), pl.cost(b.From)), cmp.Compare(len(b.Names()), len(a.Names())))
 	})
 	for _, b := range pl.bundles {
-		if made, err := pl.planFor(ctx, b.From); err == nil || errors.Is(err, errNeedsPull) {
+		if made, err := pl.planFor(ctx, b.From); err == nil || errors.Is(err, errWhole) {
 			return made, err
 		}
 	}
 	return pl.planFor(ctx, nil)
 }
 
-// withObstacle says what holds the things to a node that will not do. Why it will not is worth saying only if the
-// request has not been told so already.
-func (pl *planner) withObstacle(refusal error, anchor *move.Bundle) error {
-	if len(pl.bundles) == 1 {
-		return pl.wish.obstacle(anchor)
+// planAround takes the things to the one bundle that cannot move. If its node will not do, the refusal says how to free
+// that bundle, unless no other node would do either.
+func (pl *planner) planAround(ctx context.Context, anchor *move.Bundle) (plan, error) {
+	made, err := pl.planFor(ctx, anchor.From)
+	if _, refused := errors.AsType[*refusedPlan](err); !refused || errors.Is(err, errWhole) {
+		return made, err
 	}
-	return fault.Conflict("%v; and the rest cannot go there: %v", pl.wish.obstacle(anchor), refusal)
+	why := anchor.Unasked()
+	if _, anywhere := pl.chooser.choose(ctx, new(pl.needs), dryRun); anywhere != nil {
+		why = pl.wish.wordRefusal(nil, nil, anywhere)
+	} else if len(pl.bundles) > 1 {
+		why = fault.Conflict("%v, and %v", err, why)
+	}
+	return plan{}, keepDecision(why, err)
 }
 
 // cost returns the bytes that must move if the things are to be on e. Those of a missing image count too.
@@ -225,7 +245,8 @@ func (pl *planner) cost(e *view.Engine) (bytes int64) {
 		}
 		bytes += b.Bytes()
 		for _, image := range pl.images[b] {
-			if !slices.ContainsFunc(e.Mirror.Images(), func(held *view.Image) bool { return slices.Contains(image.Refs, held.Fingerprint) }) {
+			isImage := func(held *view.Image) bool { return slices.Contains(image.Refs, held.Fingerprint) }
+			if !slices.ContainsFunc(e.Mirror.Images(), isImage) {
 				missing[image.Name] = image.Size
 			}
 		}
@@ -235,9 +256,6 @@ func (pl *planner) cost(e *view.Engine) (bytes int64) {
 	}
 	return bytes
 }
-
-// errNeedsPull marks a create whose client must pull its image before anything moves.
-var errNeedsPull = errors.New("the image is missing")
 
 // planFor returns the plan that takes the things to one node or, if that is nil, to the scheduler's choice.
 func (pl *planner) planFor(ctx context.Context, e *view.Engine) (plan, error) {
@@ -249,10 +267,10 @@ func (pl *planner) planFor(ctx context.Context, e *view.Engine) (plan, error) {
 	}
 	chosen, err := pl.chooser.choose(ctx, &n, dryRun)
 	if err != nil {
-		return plan{}, refusalOf(e, chosen.Decision, err)
+		return plan{}, fault.Also(pl.wish.wordRefusal(e, chosen.Decision, err), &refusedPlan{chosen, err})
 	}
 	if n.image != nil && !n.image.RunsOn(chosen.engine) && !pl.config.Rules.Classic && !pl.wish.create.DryRun {
-		return plan{}, fault.Also(n.image.MissingOn(chosen.engine), errNeedsPull)
+		return plan{}, fault.Also(n.image.MissingOn(chosen.engine), errWhole) // Its client pulls before anything moves.
 	}
 	made := plan{to: chosen.engine, chosen: chosen}
 	var bytes int64
@@ -266,24 +284,6 @@ func (pl *planner) planFor(ctx context.Context, e *view.Engine) (plan, error) {
 		}
 	}
 	return made, nil
-}
-
-// refusalOf says why one node will not do or, if that is nil, why none will.
-func refusalOf(e *view.Engine, d *scheduler.Decision, err error) error {
-	unfit, isUnfit := errors.AsType[*scheduler.FitError](err)
-	if !isUnfit {
-		return err
-	}
-	if e != nil && d != nil {
-		if at := slices.IndexFunc(d.Verdicts, func(v scheduler.Verdict) bool { return v.Node == e.Name() }); at >= 0 {
-			return fault.Conflict("node %s %s", e.Name(), d.Verdicts[at].Refusal)
-		}
-	}
-	var reasons []string
-	for _, r := range unfit.Refusals {
-		reasons = append(reasons, fmt.Sprintf("%d %s", len(r.Nodes), r.Reason))
-	}
-	return fault.Conflict("no move would help: %s", strings.Join(reasons, ", "))
 }
 
 // report says what the plan would move.

@@ -3,7 +3,6 @@ package placement
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/containerd/errdefs"
@@ -17,6 +16,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/scheduler"
 	"github.com/shoal-cluster/shoal/scheduler/node"
 )
@@ -82,13 +82,10 @@ func (p *Placer) afterRefusal(
 		return errTryAgain
 	}
 	if wish, held := p.wishToMove(req, needs, err); held {
-		obstacle := state.errand.Relocate(ctx, wish)
-		if obstacle == nil {
+		if err = state.errand.Relocate(ctx, wish); err == nil {
 			return errTryAgain
-		} else if errors.Is(obstacle, errNeedsPull) || errors.Is(obstacle, raftlog.ErrNotPrimary) {
-			return obstacle
 		}
-		err = fmt.Errorf("%w; %s", err, obstacle.Error())
+		refused, err = awaited(state, refused, err)
 	}
 	state.errand.End()
 	if err = p.awaitRoom(ctx, term, req, refused, state.ticket, err); err == nil {
@@ -112,17 +109,25 @@ func (p *Placer) afterRefusal(
 	return state.lastFailure
 }
 
+// awaited returns the decision and the refusal that a create waits on. With shoal.wait those are its plan's, so that it
+// waits for room on any node to which its things could move.
+func awaited(state *retryState, refused choice, refusal error) (choice, error) {
+	if plan, found := errors.AsType[*refusedPlan](refusal); found && state.ticket != nil {
+		return plan.choice, fault.Also(refusal, plan.error)
+	}
+	return refused, refusal
+}
+
 // wishToMove reports whether a refused create is held to some nodes by things, which might move.
 func (p *Placer) wishToMove(req *request, needs *needs, refusal error) (wish Wish, held bool) {
-	wish = Wish{Things: needs.things, create: needs}
+	wish = Wish{Things: needs.things, Refusal: refusal, create: needs}
 	if req.replaces != nil || !ledger.IsRefusal(refusal) && !errors.Is(refusal, errApart) {
 		return wish, false
 	}
 	if req.Name != "" && p.config.Ledger.CheckName(req.Name) != nil {
 		return wish, false
 	}
-	bundles := p.gather(wish)
-	return wish, len(bundles)+len(p.beingPlaced(wish, bundles)) > 0
+	return wish, len(wish.Containers)+len(p.config.Mover.Placeable(wish.Things)) > 0
 }
 
 // afterClaim ends a try that had a node, whose outcome is err. It gives up the claim, and returns nil,

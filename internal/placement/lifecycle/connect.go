@@ -43,12 +43,7 @@ func (s *Service) Connect(ctx context.Context, ref string, body []byte, apiVersi
 		if !errors.Is(refusal, errElsewhere) {
 			return false, refusal
 		}
-		h.pause()
-		things := move.Things{Containers: []*view.Container{h.Container}, Networks: []string{name}}
-		if err := h.errand.Relocate(ctx, placement.Wish{Things: things}); err != nil {
-			return false, fmt.Errorf("%w; %s", refusal, err.Error())
-		}
-		return false, nil
+		return false, h.relocate(ctx, placement.Wish{Things: move.Things{Networks: []string{name}}, Refusal: refusal})
 	})
 	if err != nil {
 		return err
@@ -92,8 +87,8 @@ func (s *Service) pinNetwork(container *view.Container, need locality.Need) (unp
 	defer survey.End()
 	switch e, located := container.Engine, survey.Located[0]; {
 	case len(located.On) > 0 && !slices.Contains(located.On, e):
-		return nil, fault.Also(fault.Invalid("container %s is on %s, and cannot join %s: %s",
-			container.Name, e.Name(), located, need.WayOut), errElsewhere)
+		apart := fault.Invalid("container %s is on %s, and cannot join %s", container.Name, e.Name(), located)
+		return nil, fault.Also(placement.Advise(apart, ": "+need.WayOut), errElsewhere)
 	case need.Suits != nil && !need.Suits(e):
 		why := cmp.Or(need.Unsuited, "whose engine is too old for the options of")
 		return nil, fault.Invalid("container %s is on %s, %s %s", container.Name, e.Name(), why, need.Subject)

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -36,6 +38,13 @@ func (h *Held) pause() {
 	h.releases = nil
 }
 
+// relocate has things moved for the container's request, which is then to look again.
+func (h *Held) relocate(ctx context.Context, wish placement.Wish) error {
+	h.pause()
+	wish.Containers = []*view.Container{h.Container}
+	return h.errand.Relocate(ctx, wish)
+}
+
 // Hold finds the container that ref means, once any move of it has ended.
 func (s *Service) Hold(ctx context.Context, ref string) (*Held, error) {
 	return s.holdUntil(ctx, ref, nil, func(*Held) (bool, error) { return true, nil })
@@ -43,7 +52,9 @@ func (s *Service) Hold(ctx context.Context, ref string) (*Held, error) {
 
 // holdUntil holds a container and some networks, and asks ready whether the request can go on where they are. If not,
 // it looks again.
-func (s *Service) holdUntil(ctx context.Context, ref string, networks []string, ready func(*Held) (bool, error)) (*Held, error) {
+func (s *Service) holdUntil(
+	ctx context.Context, ref string, networks []string, ready func(*Held) (bool, error),
+) (*Held, error) {
 	h := &Held{errand: s.NewErrand()}
 	for {
 		done, err := s.pin(ctx, h, ref, networks)
@@ -89,43 +100,43 @@ func (s *Service) HoldToStart(ctx context.Context, ref string) (*Held, error) {
 		if c.State.Running() {
 			return true, nil
 		}
-		wish := placement.Wish{Things: move.Things{Containers: []*view.Container{c}}}
-		room, hasRoom := s.Ledger.ClaimRoom(placement.RefOf(c))
-		h.releases = append(h.releases, func() { s.Ledger.Release(room) })
+		wish, err := s.admit(ctx, h)
+		if err != nil {
+			return false, err
+		}
 		if wantsRoom && placement.DescribeContainer(c, s.Rules).Reservation.Released {
 			wish.Starting = c
 		}
-		refusal := s.checkNetworks(c)
-		if refusal == nil && s.PlacedByPaths(c) { // Its node's copy of a path may be outdated by now.
-			release, err := s.Binds.AdmitStart(ctx, c)
-			switch {
-			case err == nil:
-				h.releases = append(h.releases, release)
-			case !errdefs.IsConflict(err):
-				return false, err
-			default:
-				refusal, wish.Avoid = err, c.Engine
-			}
-		}
-		if refusal == nil && (hasRoom || !wantsRoom) {
+		room, hasRoom := s.Ledger.ClaimRoom(placement.RefOf(c))
+		h.releases = append(h.releases, func() { s.Ledger.Release(room) })
+		if wish.Refusal == nil && (hasRoom || wish.Starting == nil) {
 			return true, nil
 		}
-		h.pause()
-		switch err := h.errand.Relocate(ctx, wish); {
-		case err == nil:
-		case ctx.Err() != nil:
-			return false, ctx.Err()
-		case wish.Starting != nil: // One engine would run it without room, and so does its node if it cannot move.
-			wantsRoom = false
-		case refusal == nil:
-			wantsRoom = false
-		default:
-			refusal = fault.Conflict("%v; %v", refusal, err)
-			s.autoRemove(ctx, c, refusal)
-			return false, refusal
+		gpus, gpuTaken := s.claimGPUs(c)
+		s.Ledger.Release(gpus)
+		wish.Refusal = cmp.Or(wish.Refusal, gpuTaken)
+
+		err = h.relocate(ctx, wish)
+		if err != nil && wish.Starting != nil && gpuTaken == nil && ctx.Err() == nil {
+			wantsRoom, err = false, nil // One engine would run it without room.
 		}
-		return false, nil
+		s.autoRemove(ctx, c, err)
+		return false, err
 	})
+}
+
+// admit returns a wish that has a refusal if a network or a host path keeps a container from starting on its node.
+func (s *Service) admit(ctx context.Context, h *Held) (placement.Wish, error) {
+	if refusal := s.checkNetworks(h.Container); refusal != nil || !s.PlacedByPaths(h.Container) {
+		return placement.Wish{Refusal: refusal}, nil
+	}
+	release, err := s.Binds.AdmitStart(ctx, h.Container) // Its node's copy of a path may be outdated by now.
+	if errdefs.IsConflict(err) {
+		return placement.Wish{Refusal: err, Avoid: h.Engine}, nil
+	} else if err == nil {
+		h.releases = append(h.releases, release)
+	}
+	return placement.Wish{}, err
 }
 
 // checkNetworks fails if one of a container's networks is held on other nodes.
@@ -135,12 +146,9 @@ func (s *Service) checkNetworks(c *view.Container) error {
 		if err != nil || need.Nodes == nil {
 			continue
 		}
-		nodes := need.Nodes()
-		if need.Provide != nil && !s.Networks.IsOn(ref, c.Engine) { // It counts the container itself as a holder.
-			nodes = slices.DeleteFunc(nodes, func(e *view.Engine) bool { return e == c.Engine })
-		}
-		if len(nodes) > 0 && !slices.Contains(nodes, c.Engine) {
-			return fault.Conflict("container %s is on %s, and %s is held on %s", c.Name, c.Engine.Name(), need.Subject, view.Names(nodes))
+		if on := need.Nodes(); len(on) > 0 && !slices.Contains(on, c.Engine) {
+			return fault.Conflict("container %s is on %s, and needs %s",
+				c.Name, c.Engine.Name(), locality.Located{Need: need, On: on})
 		}
 	}
 	return nil

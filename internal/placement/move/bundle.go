@@ -9,7 +9,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
-	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -50,10 +49,14 @@ type Bundle struct {
 	// Networks are those that the containers hold here. Each follows by itself once they have left.
 	Networks []string
 
-	// Obstacle says why it cannot move, and what to do. The lists above are then incomplete.
+	// Obstacle says why it cannot move, and what to do.
 	Obstacle error
-	// reluctance says why it must not move unless a user asks for that.
-	reluctance string
+	// running has the containers that are tied to it and run. They are not among Containers.
+	running []string
+	// wanted is the first of the request's things that it has, as in "volume data".
+	wanted string
+	// reluctance says why it must not move unless a user asks for that, and how that is done.
+	reluctance error
 }
 
 // Container is a container of a Bundle. The fields besides the first are set by Examine and Weigh.
@@ -67,6 +70,8 @@ type Container struct {
 	weight        agent.Weight
 	losesLogs     bool
 }
+
+func (c *Container) thing() string { return locality.Subject(store.ContainerKind, c.Name) }
 
 // Volume is a volume of a Bundle.
 type Volume struct {
@@ -89,7 +94,7 @@ func (b *Bundle) Things() Things {
 // Names returns the containers and volumes, as in "volume data".
 func (b *Bundle) Names() (names []string) {
 	for _, c := range b.Containers {
-		names = append(names, locality.Subject(store.ContainerKind, c.Name))
+		names = append(names, c.thing())
 	}
 	for _, v := range b.Volumes {
 		names = append(names, locality.Subject(engine.Volume, v.Name))
@@ -111,187 +116,73 @@ func (b *Bundle) Bytes() (sum int64) {
 }
 
 // Unasked says why the bundle must stay unless a user moves it, and how that is done. It is nil if it may move.
-func (b *Bundle) Unasked() error {
-	if b.Obstacle != nil || b.reluctance == "" {
-		return b.Obstacle
+func (b *Bundle) Unasked() error { return cmp.Or(b.Obstacle, b.reluctance) }
+
+// TooLarge returns the refusal of a move that the bundle would take beyond the limit. It names the largest thing.
+func (b *Bundle) TooLarge(limit int64) error {
+	largest, most := "", int64(-1)
+	for _, v := range b.Volumes {
+		if v.weight.Bytes > most {
+			largest, most = locality.Subject(engine.Volume, v.Name), v.weight.Bytes
+		}
 	}
-	return b.onlyAsked(b.reluctance)
+	for _, c := range b.Containers {
+		if c.weight.Bytes > most {
+			largest, most = c.thing(), c.weight.Bytes
+		}
+	}
+	return b.onlyAsked(largest, "would take the move beyond "+human.Bytes(limit)+" (the manager's --max-move)")
 }
 
-// TooLarge returns the refusal of a move that the bundle would take beyond the limit.
-func (b *Bundle) TooLarge(limit int64) error { return b.onlyAsked(b.beyond(limit)) }
-
-func (b *Bundle) beyond(limit int64) string {
-	return fmt.Sprintf("%s would take the move beyond %s (the manager's --max-move)", b, human.Bytes(limit))
+// onlyAsked names the command that moves a thing of the bundle, such as "volume data", and all that is tied to it.
+func (b *Bundle) onlyAsked(thing, reason string) error {
+	kind, name, _ := strings.Cut(thing, " ")
+	return fault.Conflict("%s %s, so it leaves node %s only by `shoal %s move %s NODE`",
+		thing, reason, b.From.Name(), kind, name)
 }
 
-func (b *Bundle) onlyAsked(reason string) error {
-	var command string // Either moves the whole bundle.
-	if len(b.Containers) == 0 || len(b.Volumes) == 1 && strings.HasPrefix(reason, string(engine.Volume)) {
-		command = "volume move " + b.Volumes[0].Name
-	} else {
-		command = "container move " + b.Containers[0].Name
-	}
-	return fault.Conflict("%s, so it leaves node %s only by `shoal %s NODE`", reason, b.From.Name(), command)
+func (b *Bundle) hesitate(thing, reason string) {
+	b.reluctance = cmp.Or(b.reluctance, b.onlyAsked(thing, reason))
 }
 
 func (b *Bundle) block(format string, args ...any) {
 	b.Obstacle = cmp.Or(b.Obstacle, fault.Conflict(format, args...))
 }
 
-func (b *Bundle) hesitate(format string, args ...any) {
-	b.reluctance = cmp.Or(b.reluctance, fmt.Sprintf(format, args...))
+// blockIfRunning comes after all other obstacles, since stopping a container would not remove those.
+func (b *Bundle) blockIfRunning() {
+	switch {
+	case b.Obstacle != nil || len(b.running) == 0:
+		b.running = nil
+	case len(b.running) > 1:
+		b.block("%s, and hold %s there: stop them, and they can move", b.whatRuns(), b.wanted)
+	case b.wanted == locality.Subject(store.ContainerKind, b.running[0]):
+		b.block("%s: stop it, and it can move", b.whatRuns())
+	default:
+		b.block("%s, and holds %s there: stop it, and they can move", b.whatRuns(), b.wanted)
+	}
 }
 
-// Gather returns a bundle for each node that has some of the things, or anything that they are tied to. It does no I/O.
-func (m *Mover) Gather(things Things) []*Bundle {
-	g := &gathering{Mover: m, seen: map[located]bool{}}
-	for _, c := range things.Containers {
-		for _, now := range m.Containers.Known(c.PublicID()) { // It may have moved since it was looked up.
-			g.addContainer(now, "")
+func (b *Bundle) whatRuns() string {
+	if len(b.running) == 1 {
+		return fmt.Sprintf("container %s runs on node %s", b.running[0], b.From.Name())
+	}
+	return fmt.Sprintf("containers %s run on node %s", human.List(slices.Sorted(slices.Values(b.running))), b.From.Name())
+}
+
+// Stalemate says why none of several bundles can come to the others, and how to free one.
+func Stalemate(stuck []*Bundle) error {
+	var running, reasons []string
+	for _, b := range stuck {
+		if reasons = append(reasons, b.Unasked().Error()); len(b.running) > 0 {
+			running = append(running, b.whatRuns())
 		}
 	}
-	for _, name := range things.Volumes {
-		if copies := m.Volumes.Copies(name); len(copies) == 1 {
-			g.addVolume(copies[0])
-		}
+	switch {
+	case len(running) < len(stuck):
+		return fault.Conflict("%s", strings.Join(reasons, "; and "))
+	case len(stuck) == 2:
+		return fault.Conflict("%s: stop one side, and it can move to the other", strings.Join(running, ", and "))
 	}
-	for _, name := range things.Networks {
-		g.addNetwork(name, nil)
-	}
-	return g.result()
-}
-
-// GatherVolume is Gather for one of several volumes that share a name.
-func (m *Mover) GatherVolume(v *view.Resource) []*Bundle {
-	g := &gathering{Mover: m, seen: map[located]bool{}}
-	g.addVolume(v)
-	return g.result()
-}
-
-// gathering is a walk along the ties between things.
-type gathering struct {
-	*Mover
-	bundles []*Bundle
-	seen    map[located]bool
-}
-
-type located struct {
-	subject string
-	on      *view.Engine
-}
-
-func (g *gathering) result() []*Bundle {
-	for _, b := range g.bundles {
-		slices.SortStableFunc(b.Containers, func(x, y *Container) int { return x.Created.Compare(y.Created) })
-	}
-	return g.bundles
-}
-
-// visit returns the bundle that a thing is to join. It returns nil if the thing has joined already, or if that bundle
-// cannot move, since all that is tied to it will stay as well.
-func (g *gathering) visit(subject string, e *view.Engine) *Bundle {
-	at := slices.IndexFunc(g.bundles, func(b *Bundle) bool { return b.From == e })
-	if at < 0 {
-		at, g.bundles = len(g.bundles), append(g.bundles, &Bundle{From: e, Obstacle: view.Reachable(e, subject)})
-	}
-	b := g.bundles[at]
-	if g.seen[located{subject, e}] || b.Obstacle != nil {
-		return nil
-	}
-	g.seen[located{subject, e}] = true
-	return b
-}
-
-// addContainer adds a container. Tie names the thing through which it was reached, if any.
-func (g *gathering) addContainer(c *view.Container, tie string) {
-	b := g.visit(locality.Subject(store.ContainerKind, c.Name), c.Engine)
-	switch node := c.Engine.Name(); {
-	case b == nil:
-		return
-	case c.State.Running() && tie != "":
-		b.block("container %s runs on node %s, and holds %s there: stop it, and they can move", c.Name, node, tie)
-		return
-	case c.State.Running():
-		b.block("container %s runs on node %s: stop it, and it can move", c.Name, node)
-		return
-	case c.Superseded():
-		b.block("container %s is kept on node %s only for its files: remove it", c.Name, node)
-		return
-	}
-	b.Containers = append(b.Containers, &Container{Container: c})
-	for _, name := range c.Volumes {
-		if v := homes.On(g.Volumes.Copies(name), c.Engine); v != nil {
-			g.addVolume(v)
-		} else {
-			b.block("container %s has volume %s, which node %s does not show yet: try again", c.Name, name, c.Engine.Name())
-		}
-	}
-	for _, ref := range c.Networks {
-		g.addNetwork(ref, c.Engine)
-	}
-	for _, other := range c.Engine.Mirror.Containers() {
-		if (dependsOn(c, other) || dependsOn(other, c)) && !g.Hidden.Hides(other) {
-			g.addContainer(other, locality.Subject(store.ContainerKind, c.Name))
-		}
-	}
-}
-
-// dependsOn reports whether c has a link to another container, joins one of its namespaces, or must be beside it.
-func dependsOn(c, other *view.Container) bool {
-	isLink := func(name string) bool { return strings.HasPrefix(name, c.Name+"/") }
-	return slices.Contains(c.Shares, other.ID) || slices.ContainsFunc(other.LinkNames, isLink) ||
-		slices.ContainsFunc(spec.DirectivesOf(c.Labels).Companions(), other.IsCalled)
-}
-
-func (g *gathering) addVolume(v *view.Resource) {
-	if !v.Local || homes.IsCache(v) { // Another node has the same one, or one that is as good.
-		return
-	}
-	subject := locality.Subject(engine.Volume, v.Name)
-	b := g.visit(subject, v.Engine)
-	if b == nil {
-		return
-	}
-	b.Volumes = append(b.Volumes, &Volume{Resource: v})
-	g.judgeVolume(b, v)
-	for _, user := range runningFirst(g.Containers.UsingVolume(v.Name)) {
-		if user.Engine == v.Engine {
-			g.addContainer(user, subject)
-		}
-	}
-}
-
-// addNetwork adds a network on each node that holds it. From is the node of the container that has it, if any.
-func (g *gathering) addNetwork(ref string, from *view.Engine) {
-	need, name, err := g.Networks.Need(ref)
-	if err != nil || need.Nodes == nil { // It is on no node, or on all.
-		return
-	}
-	nodes, movable := need.Nodes(), need.Provide != nil
-	if !movable && len(nodes) > 1 { // These are different networks of one name.
-		nodes = slices.DeleteFunc(nodes, func(e *view.Engine) bool { return e != from })
-	}
-	for _, e := range nodes {
-		b := g.visit(need.Subject, e)
-		if b == nil {
-			continue
-		}
-		if b.Networks = append(b.Networks, name); !movable {
-			b.block("%s stays on node %s, as it was made for that node, or not through a manager", need.Subject, e.Name())
-		}
-		for _, user := range runningFirst(g.Containers.UsingNetwork(name)) {
-			if user.Engine == e {
-				g.addContainer(user, need.Subject)
-			}
-		}
-	}
-}
-
-// runningFirst has a walk come to an obstacle early.
-func runningFirst(containers []*view.Container) []*view.Container {
-	if at := slices.IndexFunc(containers, func(c *view.Container) bool { return c.State.Running() }); at > 0 {
-		containers[0], containers[at] = containers[at], containers[0]
-	}
-	return containers
+	return fault.Conflict("%s: stop all but one side, and they can move to it", strings.Join(running, ", and "))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -30,7 +31,7 @@ const concurrentCalls = 4
 
 // judgeVolume notes what the view says against moving a volume.
 func (m *Mover) judgeVolume(b *Bundle, v *view.Resource) {
-	summary, node := gjson.Parse(v.Summary), v.Engine.Name()
+	summary, node, thing := gjson.Parse(v.Summary), v.Engine.Name(), locality.Subject(engine.Volume, v.Name)
 	switch options := engine.StringMap(summary.Get("Options")); {
 	case v.Driver != "local":
 		b.block("volume %s is on node %s, and has the driver %s, which keeps its data in its own way: "+
@@ -39,14 +40,15 @@ func (m *Mover) judgeVolume(b *Bundle, v *view.Resource) {
 		b.block("volume %s is on node %s, and only mounts a device or a folder, whose data is not the engine's to move: "+
 			"make one with the same options, with `docker volume create NODE/NAME`", v.Name, node)
 	case len(options) > 0:
-		b.hesitate("volume %s has driver options", v.Name)
+		b.hesitate(thing, "has driver options")
 	case m.Volumes.Home(v.Name).Fixed:
-		b.hesitate("volume %s was made for its node", v.Name)
+		b.hesitate(thing, "was made for its node")
 	}
 	folder := path.Dir(summary.Get("Mountpoint").Str)
+	isInFolder := func(bound string) bool { return hostpath.Within(bound, folder) }
 	for _, c := range v.Engine.Mirror.Containers() {
-		if c.State.Running() && slices.ContainsFunc(c.Binds, func(bound string) bool { return hostpath.Within(bound, folder) }) {
-			b.hesitate("volume %s has a folder that container %s binds", v.Name, c.Name)
+		if c.State.Running() && slices.ContainsFunc(c.Binds, isInFolder) {
+			b.hesitate(thing, "has a folder that container "+c.Name+" binds")
 		}
 	}
 }
@@ -96,7 +98,7 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	case container.StateExited:
 		c.Past.Exit = &details.State.Exit
 		if why := tieToHost(asked, c.Container); why != "" {
-			b.hesitate("container %s has run with %s", c.Name, why)
+			b.hesitate(c.thing(), "has run with "+why)
 		}
 	default:
 		b.block("container %s is %s on node %s", c.Name, details.State.Status, b.From.Name())
@@ -106,9 +108,9 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	}
 	switch {
 	case c.Passport == nil:
-		b.hesitate("container %s was made directly on its engine, or by an earlier release", c.Name)
+		b.hesitate(c.thing(), "was made directly on its engine, or by an earlier release")
 	case c.Passport.Powers != asked.Powers():
-		b.hesitate("container %s has other access to its host than its create asked for", c.Name)
+		b.hesitate(c.thing(), "has other access to its host than its create asked for")
 	}
 }
 
@@ -149,10 +151,10 @@ func (m *Mover) Weigh(ctx context.Context, b *Bundle, asked bool) {
 		b.Obstacle = cmp.Or(b.Obstacle, fault.Unavailable("%s cannot leave node %s: %v", b, b.From.Name(), err))
 	}
 	if at := slices.IndexFunc(b.Containers, func(c *Container) bool { return c.losesLogs }); at >= 0 {
-		b.hesitate("container %s has logs that cannot be read, and would be lost", b.Containers[at].Name)
+		b.hesitate(b.Containers[at].thing(), "has logs that cannot be read and would be lost")
 	}
 	if b.Bytes() > m.Limit {
-		b.hesitate("%s", b.beyond(m.Limit))
+		b.reluctance = cmp.Or(b.reluctance, b.TooLarge(m.Limit))
 	}
 }
 

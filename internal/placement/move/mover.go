@@ -10,7 +10,7 @@
 // If a move is cut, the record says which of the two sets is hidden, and the primary removes that one once both nodes
 // answer. Package placement decides what goes where. It holds the bundle at a [locality.Gate] meanwhile.
 //
-// bundle.go finds what must move together, and examine.go whether it can. transfer.go has the first three steps, and
+// gather.go finds what must move together, and examine.go whether it can. transfer.go has the first three steps, and
 // clear.go the last.
 package move
 

@@ -354,7 +354,7 @@ func (m *Mover) Carry(ctx context.Context, original, replacement *view.Container
 		m.Weigh(ctx, b, false)
 	}
 	if why := b.Unasked(); why != nil {
-		m.Log.Infof("Container %s goes on without its files and logs, since %s", original.Name, cmp.Or(b.reluctance, why.Error()))
+		m.Log.Infof("Container %s goes on without its files and logs, since %v", original.Name, why)
 		return false, nil
 	}
 	if b.Containers[0].weight.Empty {
