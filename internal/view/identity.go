@@ -107,6 +107,9 @@ func (c *Container) restorePast(status *Status) {
 	if past == nil {
 		return
 	}
+	if failed, s := past.FailedStart, &c.State; failed != nil && s.Status == container.StateCreated && s.ExitCode == 0 {
+		s.ExitCode, s.BadStart = failed.ExitCode, failed.Bad
+	}
 	c.Created = status.ourTime(past.Created)
 	if exit, s := past.Exit, &c.State; exit != nil && s.Status == container.StateCreated {
 		s.Status, s.ExitCode = container.StateExited, cmp.Or(s.ExitCode, exit.ExitCode)

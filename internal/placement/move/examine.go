@@ -103,6 +103,9 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	default:
 		b.block("container %s is %s on node %s", c.Name, details.State.Status, b.From.Name())
 	}
+	if s := details.State; s.Status == container.StateCreated && s.ExitCode != 0 {
+		c.Past.FailedStart = &passport.FailedStart{ExitCode: s.ExitCode, Error: s.Error, Bad: c.State.BadStart}
+	}
 	if policy := asked.Host.RestartPolicy; !policy.IsNone() && c.HasStarted() {
 		c.restartPolicy = rawjson.Encode(policy)
 	}

@@ -35,6 +35,8 @@ type Past struct {
 	From     string `json:"from"`
 	Original string `json:"original"`
 
+	// FailedStart is set if the original has never run, but was tried. It counts until the copy is tried.
+	FailedStart *FailedStart `json:"failedStart,omitempty"`
 	// Exit is how the last run ended, if there was one. It counts until the copy starts.
 	Exit *Exit `json:"exit,omitempty"`
 	// Host has the fields of the original's HostConfig for which the copy had to be given other values.
@@ -50,6 +52,14 @@ type Exit struct {
 	Error                 string `json:",omitempty"`
 	OOMKilled             bool   `json:",omitempty"`
 	StartedAt, FinishedAt time.Time
+}
+
+// FailedStart is what a first start that has failed leaves in an inspect's State.
+type FailedStart struct {
+	ExitCode int
+	Error    string
+	// Bad is set if the fault was the container's own, so that it has released its room.
+	Bad bool `json:",omitempty"`
 }
 
 // Key signs the passports of one cluster. An empty key signs and accepts none.

@@ -29,6 +29,13 @@ func PastSummary(summary gjson.Result, past *passport.Past) gjson.Result {
 // PastInspect is PastSummary for the answer to an inspect.
 func PastInspect(answer gjson.Result, past *passport.Past) gjson.Result {
 	document := rawjson.From(answer)
+	if failed := past.FailedStart; failed != nil && answer.Get("State.Status").Str == container.StateCreated &&
+		answer.Get("State.ExitCode").Int() == 0 {
+		document.Edit("State", func(state *rawjson.Object) {
+			state.Set("ExitCode", rawjson.Encode(failed.ExitCode))
+			state.Set("Error", rawjson.Encode(failed.Error))
+		})
+	}
 	document.Set("Created", rawjson.Encode(past.Created))
 	document.Edit("HostConfig", func(host *rawjson.Object) {
 		for key, value := range past.Host {
