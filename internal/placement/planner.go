@@ -231,7 +231,7 @@ func (pl *planner) planAround(ctx context.Context, anchor *move.Bundle) (plan, e
 	if _, anywhere := pl.chooser.choose(ctx, new(pl.needs), dryRun); anywhere != nil {
 		why = pl.wish.wordRefusal(nil, nil, anywhere)
 	} else if len(pl.bundles) > 1 {
-		why = fault.Conflict("%v, and %v", err, why)
+		why = fault.Conflict("%v; %v", err, why)
 	}
 	return plan{}, keepDecision(why, err)
 }

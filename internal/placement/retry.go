@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -81,6 +82,9 @@ func (p *Placer) afterRefusal(
 	if errors.Is(err, errOvertaken) && state.learn(nil, req.image, err) || state.paths.Reconsider() {
 		return errTryAgain
 	}
+	if errors.Is(err, errApart) && req.replaces == nil && req.Name != "" { // The ledger has not seen the name yet.
+		err = cmp.Or(p.config.Ledger.CheckName(req.Name), err)
+	}
 	if wish, held := p.wishToMove(req, needs, err); held {
 		if err = state.errand.Relocate(ctx, wish); err == nil {
 			return errTryAgain
@@ -121,13 +125,8 @@ func awaited(state *retryState, refused choice, refusal error) (choice, error) {
 // wishToMove reports whether a refused create is held to some nodes by things, which might move.
 func (p *Placer) wishToMove(req *request, needs *needs, refusal error) (wish Wish, held bool) {
 	wish = Wish{Things: needs.things, Refusal: refusal, create: needs}
-	if req.replaces != nil || !ledger.IsRefusal(refusal) && !errors.Is(refusal, errApart) {
-		return wish, false
-	}
-	if req.Name != "" && p.config.Ledger.CheckName(req.Name) != nil {
-		return wish, false
-	}
-	return wish, len(wish.Containers)+len(p.config.Mover.Placeable(wish.Things)) > 0
+	unmet := ledger.IsRefusal(refusal) || errors.Is(refusal, errApart)
+	return wish, unmet && req.replaces == nil && len(wish.Containers)+len(p.config.Mover.Placeable(wish.Things)) > 0
 }
 
 // afterClaim ends a try that had a node, whose outcome is err. It gives up the claim, and returns nil,
