@@ -234,6 +234,9 @@ func (p *Placer) issuePassport(req *request, e *view.Engine) {
 	if key == "" {
 		return
 	}
+	for other := range p.finder.volumesFrom(req) {
+		issued.Inherited = append(issued.Inherited, other.MovedVolumes()...)
+	}
 	if req.replaces != nil {
 		issued.Past = new(req.replaces.past)
 		if req.replacesTask() { // Each try makes another copy.

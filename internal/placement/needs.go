@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -180,7 +181,12 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 	if req.replacesTask() && req.spec.Labels[label.Volumes] == label.Disposable {
 		needOf = f.volumes.Disposable
 	}
-	written := f.inheritedVolumes(req)
+	var written []string
+	for other, writable := range f.volumesFrom(req) {
+		if writable {
+			written = append(written, other.Volumes...)
+		}
+	}
 	req.spec.ResolveVolumes(func(implied volume.CreateOptions) string {
 		need, name := needOf(implied)
 		if name == implied.Name {
@@ -208,15 +214,16 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 	return append(needs, locality.Need{Subject: "the writer's constraints", Provide: remember}), hostPaths
 }
 
-// inheritedVolumes returns the volumes that --volumes-from may let a container write to.
-func (f *finder) inheritedVolumes(req *request) (names []string) {
-	for _, from := range req.spec.Host.VolumesFrom {
-		ref, mode, _ := strings.Cut(from, ":")
-		if other, err := f.containers.Find(ref); err == nil && mode != "ro" {
-			names = append(names, other.Volumes...)
+// volumesFrom yields the containers that --volumes-from names, and whether their volumes may be written to.
+func (f *finder) volumesFrom(req *request) iter.Seq2[*view.Container, bool] {
+	return func(yield func(*view.Container, bool) bool) {
+		for _, from := range req.spec.Host.VolumesFrom {
+			ref, mode, _ := strings.Cut(from, ":")
+			if other, err := f.containers.Find(ref); err == nil && !yield(other, mode != "ro") {
+				return
+			}
 		}
 	}
-	return names
 }
 
 func hardOf(expressions []node.Expression) (texts []string) {

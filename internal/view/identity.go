@@ -36,6 +36,17 @@ func (c *Container) Replaces(original *Container) bool {
 	return c.Labels[label.Replaces] == original.ID
 }
 
+// MovedVolumes returns those of its anonymous volumes that have moved. Its engine will not remove them with it.
+func (c *Container) MovedVolumes() []string {
+	switch {
+	case c.Passport == nil:
+		return nil
+	case c.Past() != nil:
+		return c.Past().Anonymous
+	}
+	return c.Passport.Inherited
+}
+
 // HasStarted reports whether its present engine has ever started it. Its State may tell of a run before a move.
 func (c *Container) HasStarted() bool {
 	past := c.Past()

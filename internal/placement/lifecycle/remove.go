@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,11 +77,11 @@ func pruneByAge(ctx context.Context, moved []*view.Container, args filters.Args)
 	return ids
 }
 
-// RemoveAnonymous removes the anonymous volumes of a container that has moved and is gone. Its engine knew them by name,
-// and so has left them. As on an engine, one that cannot be removed stays.
+// RemoveAnonymous removes the anonymous volumes of a container that is gone, if they have moved. Its engine knew them by
+// name, and so has left them. As on an engine, one that cannot be removed stays.
 func (s *Service) RemoveAnonymous(ctx context.Context, gone *view.Container) {
-	if past := gone.Past(); past != nil && len(s.Containers.Inventory.Known(past.ID)) == 0 {
-		for _, name := range past.Anonymous {
+	for _, name := range gone.MovedVolumes() {
+		if slices.Contains(gone.Volumes, name) && len(s.Containers.Inventory.Known(gone.PublicID())) == 0 {
 			_ = s.Volumes.Remove(context.WithoutCancel(ctx), name, false)
 		}
 	}

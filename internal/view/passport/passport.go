@@ -22,6 +22,9 @@ type Passport struct {
 	Powers string `json:"powers,omitempty"`
 	// Past is nil for a container that is still where it was created.
 	Past *Past `json:"past,omitempty"`
+	// Inherited has the anonymous volumes that it got by --volumes-from, and that its engine takes for named ones because
+	// they have moved.
+	Inherited []string `json:"inherited,omitempty"`
 }
 
 // Past is what a copy takes over from its original.
