@@ -86,7 +86,7 @@ func (s side) lists() (lines []string) {
 		for _, m := range c.Mounts {
 			mounts[m.Destination] = fmt.Sprint(m.Name, " ", m.RW)
 		}
-		lines = append(lines, s.alias(fmt.Sprint(c.ID, slices.Sorted(slices.Values(c.Names)), c.State, mounts,
+		lines = append(lines, s.alias(fmt.Sprintln(c.ID, slices.Sorted(slices.Values(c.Names)), c.State, mounts,
 			slices.Sorted(maps.Keys(c.NetworkSettings.Networks)))))
 	}
 	volumes := strings.Fields(s.alias(words(s.Call("GET /volumes").Is(200).Get("Volumes.#.Name"))))
@@ -220,17 +220,15 @@ func (s *sequence) create(existing []string) {
 func (s *sequence) change(name string) {
 	inspected := s.one.Inspect(name)
 	switch roll, network := s.random.IntN(100), s.network(); {
-	case roll < 38:
-		if s.call("start", []string{name}, "POST /containers/%s/start", name) == 204 {
-			s.run(name, inspected.Get("Config.Cmd.0") == "sh")
-		}
-	case roll < 48:
+	case roll < 42:
+		s.start(name, inspected.Get("Config.Cmd.0") == "sh")
+	case roll < 49:
 		s.call("stop", nil, "POST /containers/%s/stop?t=0", name)
-	case roll < 68:
+	case roll < 72:
 		s.call("connect", []string{name, network}, `POST /networks/%s/connect {"Container":%q}`, network, name)
-	case roll < 74:
+	case roll < 77:
 		s.call("disconnect", nil, `POST /networks/%s/disconnect {"Container":%q}`, network, name)
-	case roll < 92:
+	case roll < 93:
 		file, note := s.pick(foldersOf(inspected)...)+"/note", fmt.Sprint("call ", len(s.calls))
 		s.calls = append(s.calls, "copy to "+name+":"+file)
 		s.one.WriteFile(name, file, note)
@@ -240,26 +238,33 @@ func (s *sequence) change(name string) {
 	}
 }
 
-// run waits for a container that ends by itself, and has any other print a line.
-func (s *sequence) run(name string, ends bool) {
-	if ends {
-		wait := func(c side) string { return c.Call("POST /containers/%s/wait", name).Is(200).Get("StatusCode") }
-		s.agree("the exit code", wait(s.one), wait(s.cluster))
-		return
-	}
+// start waits for a container that ends by itself, and has any other print a line.
+func (s *sequence) start(name string, ends bool) {
 	line := fmt.Sprintln("call", len(s.calls))
-	rig.Check(s.t, s.engine.Print(name, line))
-	rig.Check(s.t, s.runningOn()[name].Print(name, line))
+	s.do("start", []string{name}, "start "+name, func(c *rig.Client) rig.Answer {
+		switch answer := c.Call("POST /containers/%s/start", name); {
+		case answer.Status != 204:
+			return answer
+		case ends:
+			return c.Call("POST /containers/%s/wait", name)
+		case c == s.one.Client:
+			rig.Check(s.t, s.engine.Print(name, line))
+			return answer
+		default:
+			rig.Check(s.t, s.runningOn()[name].Print(name, line))
+			return answer
+		}
+	})
 }
 
-func (s *sequence) call(kind string, needs []string, format string, args ...any) (status int) {
-	return s.do(kind, needs, fmt.Sprintf(format, args...), func(c *rig.Client) rig.Answer { return c.Call(format, args...) })
+func (s *sequence) call(kind string, needs []string, format string, args ...any) {
+	s.do(kind, needs, fmt.Sprintf(format, args...), func(c *rig.Client) rig.Answer { return c.Call(format, args...) })
 }
 
-var namedAsRunning = regexp.MustCompile(`containers? ([\w, ]+) runs? on node`)
+var namedAsRunning = regexp.MustCompile(`containers? (c\d+(?:, c\d+)*)(?: and \d+ more)? runs? on node`)
 
 // do makes a call that needs some things on one node. The engine is spared it if the cluster has the right to refuse.
-func (s *sequence) do(kind string, needs []string, text string, call func(*rig.Client) rig.Answer) (status int) {
+func (s *sequence) do(kind string, needs []string, text string, call func(*rig.Client) rig.Answer) {
 	s.t.Helper()
 	holders, moves := s.heldApartBy(needs), movesOf(s.nodes)
 	got := call(s.cluster.Client)
@@ -267,22 +272,22 @@ func (s *sequence) do(kind string, needs []string, text string, call func(*rig.C
 	moved := movesOf(s.nodes) > moves
 	if named := namedAsRunning.FindAllStringSubmatch(got.Get("message"), -1); len(holders) > 0 && len(named) > 0 {
 		for _, match := range named {
-			first, _, _ := strings.Cut(match[1], ",")
-			s.agree("the refusal names a holder", true, slices.Contains(holders, first))
+			for name := range strings.SplitSeq(match[1], ", ") {
+				s.agree("whether "+name+" is a holder", true, slices.Contains(holders, name))
+			}
 		}
 		s.agree("a refused call has moved things", false, moved)
 		s.seen["held apart"]++
 	} else {
 		want := call(s.one.Client)
 		s.agree("the status, where one engine says "+want.Body, want.Status, got.Status)
-		s.agree("the ID", s.one.alias(want.Get("Id")), s.cluster.alias(got.Get("Id")))
+		s.agree("the answer", s.one.alias(want.Get("[Id,StatusCode]")), s.cluster.alias(got.Get("[Id,StatusCode]")))
 	}
 	s.agree("the lists", s.one.lists(), s.cluster.lists())
 	if moved {
 		s.seen["moved for "+kind]++
 		s.compareContents()
 	}
-	return got.Status
 }
 
 func (s *sequence) compareContents() {

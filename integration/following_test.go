@@ -193,6 +193,21 @@ func TestThingsMoveToWhereARequestCanBeMet(t *testing.T) {
 			r.Create("--link app -e constraint:node==n3")
 			r.isOn("n3", "db", "app")
 		},
+		"an anonymous volume goes with the last container that inherited it": func(r followRig) {
+			r.put("n1", "source", "-v /anonymous")
+			r.Create("--name heir --volumes-from source -e constraint:node==n2")
+			r.Call("DELETE /containers/source?v=1").Is(204)
+			r.Call("GET /volumes").Has("Volumes.#", "1")
+			r.Call("DELETE /containers/heir?v=1").Is(204)
+			r.Call("GET /volumes").Has("Volumes.#", "0")
+		},
+		"a failed start is still to be seen": func(r followRig) {
+			r.put("n1", "failed", "--network missing")
+			r.start("failed").Is(404)
+			before := r.Inspect("failed").Has("State.ExitCode", "128").Get("State.[Status,ExitCode,Error]")
+			r.isOn("n2", r.Create("--link failed -e constraint:node==n2"), "failed")
+			r.Inspect("failed").Has("State.[Status,ExitCode,Error]", before)
+		},
 		"a cache volume stays, and the target gets its own": func(r followRig) {
 			r.Call(createCache).Is(201)
 			r.put("n1", "job", "-v tools:/t -v data:/d")
