@@ -74,7 +74,7 @@ func (k Key) Sign(p Passport, nodeID string) string {
 		return ""
 	}
 	content := ""
-	if p != (Passport{}) {
+	if p.Powers != "" || p.Past != nil || len(p.Inherited) > 0 {
 		content = rawjson.Encode(p)
 	}
 	return k.signature(content, nodeID) + " " + content
