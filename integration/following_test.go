@@ -24,14 +24,15 @@ func movesOf(c *rig.Cluster) int { return strings.Count(c.Log(), `msg="Moved `) 
 // followRig is a cluster with agents, in which things follow the work. Its nodes have 8 GiB and 4 GPUs each.
 type followRig struct {
 	*rig.Cluster
-	t        *testing.T
-	registry *simengine.Registry
+	t *testing.T
 }
 
 func newFollowRig(t *testing.T, nodes int, flags ...string) followRig {
 	t.Helper()
-	r := followRig{rig.NewGossipCluster(t, 0, flags...), t, simengine.NewRegistry("app:1")}
-	r.Engines = rig.NewEngines(t, nodes, simengine.Options{Labels: map[string]string{"shoal.gpus": "4"}, Registry: r.registry})
+	r := followRig{rig.NewGossipCluster(t, 0, flags...), t}
+	r.Engines = rig.NewEngines(t, nodes, simengine.Options{
+		Labels: map[string]string{"shoal.gpus": "4"}, Registry: simengine.NewRegistry("app:1"),
+	})
 	url := r.JoinURL()
 	for _, e := range r.Engines {
 		r.Agents = append(r.Agents, rig.Join(t, url, e))
@@ -200,6 +201,13 @@ func TestThingsMoveToWhereARequestCanBeMet(t *testing.T) {
 			r.Call("GET /volumes").Has("Volumes.#", "1")
 			r.Call("DELETE /containers/heir?v=1").Is(204)
 			r.Call("GET /volumes").Has("Volumes.#", "0")
+		},
+		"a link to a removed container holds nothing": func(r followRig) {
+			r.put("n1", "db", "")
+			r.put("n1", "app", "--link db")
+			r.Remove("db")
+			r.run("n1", "db", "")
+			r.isOn("n2", r.Create("--link app -e constraint:node==n2"), "app")
 		},
 		"a failed start is still to be seen": func(r followRig) {
 			r.put("n1", "failed", "--network missing")
@@ -541,7 +549,7 @@ func TestCreateThatMayWaitAndMoves(t *testing.T) {
 
 func TestClusterWithoutAgentsMovesNothing(t *testing.T) {
 	t.Parallel()
-	r := followRig{Cluster: rig.NewCluster(t, 2), t: t}
+	r := followRig{rig.NewCluster(t, 2), t}
 	r.network("net")
 	r.put("n1", "ann", "-v one:/v --network net")
 	r.put("n2", "bob", "-v two:/v")

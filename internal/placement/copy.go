@@ -38,7 +38,9 @@ func (p *Placer) optionsToCopy(wish Wish, b *move.Bundle, c *move.Container) (Op
 }
 
 // requestOfCopy returns what the scheduler would be asked about a copy.
-func (p *Placer) requestOfCopy(ctx context.Context, wish Wish, b *move.Bundle, c *move.Container) (node.Request, error) {
+func (p *Placer) requestOfCopy(
+	ctx context.Context, wish Wish, b *move.Bundle, c *move.Container,
+) (node.Request, error) {
 	options, err := p.optionsToCopy(wish, b, c)
 	if err != nil {
 		return node.Request{}, err

@@ -145,8 +145,8 @@ func (pl *planner) requireFor(ctx context.Context, b *move.Bundle) (guests []gue
 		require(condition.Unmet, onEngine(pl.config.Engines, condition.Met))
 	}
 	for _, g := range guests {
-		require("failed the constraints of container "+g.Name, func(n *node.Node) bool { return ledger.Allows(&g.Request, n) })
-		prospect := pl.needs.Scheduler.Prospects(&g.Request)
+		r, prospect := &g.Request, pl.needs.Scheduler.Prospects(&g.Request)
+		require("failed the constraints of container "+g.Name, func(n *node.Node) bool { return ledger.Allows(r, n) })
 		require("could not take container "+g.Name, func(n *node.Node) bool { return prospect(n) == scheduler.Now })
 	}
 	for _, v := range b.Volumes {

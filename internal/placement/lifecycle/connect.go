@@ -116,7 +116,8 @@ func (s *Service) Disconnect(ctx context.Context, ref string, body []byte, apiVe
 	need, name, _ := s.Networks.Need(ref)
 	elsewhere := need.Nodes != nil && !slices.Contains(need.Nodes(), container.Engine)
 	if elsewhere && !slices.Contains(container.Networks, name) {
-		return fmt.Errorf("container %s is not connected to network %s", container.PublicID(), name) // a 500, as from an engine
+		// This is a 500, as from an engine.
+		return fmt.Errorf("container %s is not connected to network %s", container.PublicID(), name)
 	}
 	call := engine.Call{Path: "/networks/" + name + "/disconnect", Version: apiVersion}.WithJSON(request.String())
 	return s.changeNetworks(ctx, container, call, name, "")

@@ -77,8 +77,8 @@ func pruneByAge(ctx context.Context, moved []*view.Container, args filters.Args)
 	return ids
 }
 
-// RemoveAnonymous removes the anonymous volumes of a container that is gone, if they have moved. Its engine knew them by
-// name, and so has left them. As on an engine, one that cannot be removed stays.
+// RemoveAnonymous removes the anonymous volumes of a container that is gone, if they have moved. Its engine knew them
+// by name, and so has left them. As on an engine, one that cannot be removed stays.
 func (s *Service) RemoveAnonymous(ctx context.Context, gone *view.Container) {
 	for _, name := range gone.MovedVolumes() {
 		if slices.Contains(gone.Volumes, name) && len(s.Containers.Inventory.Known(gone.PublicID())) == 0 {

@@ -84,6 +84,7 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	}
 	cpus := m.Rules.CPUsInShares(c.Limits, c.Labels, b.From.Status().CPUs)
 	c.Copy = spec.CopyOf(inspected, cpus, b.From.Name())
+	c.Copy.KeepLinks(inspected, b.hasLinkTarget)
 	asked, err := spec.Parse(c.Copy.Request, m.Rules)
 	if err = cmp.Or(err, json.Unmarshal([]byte(inspected.Raw), &details)); err != nil {
 		b.block("container %s cannot be made again: %v", c.Name, err)
@@ -117,6 +118,10 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	}
 }
 
+func (b *Bundle) hasLinkTarget(name string) bool {
+	return slices.ContainsFunc(b.Containers, func(c *Container) bool { return slices.Contains(c.LinkNames, name) })
+}
+
 // tieToHost names something by which a container that has run may have left traces on its host, or returns "".
 func tieToHost(asked *spec.Container, c *view.Container) string {
 	paths := asked.HostPaths()
@@ -129,7 +134,7 @@ func tieToHost(asked *spec.Container, c *view.Container) string {
 	return asked.HostNamespace()
 }
 
-// Weigh asks the agent how many bytes an examined bundle has. Unless a user has asked for the move, it stops at the limit.
+// Weigh asks the agent how many bytes an examined bundle has. Unless a user has asked, it stops at the limit.
 func (m *Mover) Weigh(ctx context.Context, b *Bundle, asked bool) {
 	limit := max(m.Limit, 1) // An agent takes zero for no limit.
 	if asked {

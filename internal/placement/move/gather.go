@@ -39,7 +39,7 @@ func (m *Mover) Gather(things Things, from *view.Engine) []*Bundle {
 	return g.bundles
 }
 
-// Placeable returns the subjects of those volumes and networks that have one node, or get one with their first container.
+// Placeable returns the subjects of the volumes and networks that have one node, or get one with a container.
 func (m *Mover) Placeable(things Things) (subjects []string) {
 	for _, name := range things.Volumes {
 		_, cache := m.Volumes.Cache(name)
