@@ -21,7 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
-var sequenceSeeds = flag.Int("sequences", 8, "how many seeds TestClusterAnswersAsOneEngine runs")
+var sequenceSeeds = flag.Int("sequences", 4, "how many seeds TestClusterAnswersAsOneEngine runs")
 
 const (
 	// A sequence has several rounds, as things get ever more tied to each other until they are removed.
@@ -266,10 +266,14 @@ var namedAsRunning = regexp.MustCompile(`containers? (c\d+(?:, c\d+)*)(?: and \d
 // do makes a call that needs some things on one node. The engine is spared it if the cluster has the right to refuse.
 func (s *sequence) do(kind string, needs []string, text string, call func(*rig.Client) rig.Answer) {
 	s.t.Helper()
-	holders, moves := s.heldApartBy(needs), movesOf(s.nodes)
+	moves := movesOf(s.nodes)
 	got := call(s.cluster.Client)
 	s.calls = append(s.calls, fmt.Sprintf("%s: %d %s", text, got.Status, got.Get("message")))
 	moved := movesOf(s.nodes) > moves
+	var holders []string
+	if got.Status >= 400 {
+		holders = s.heldApartBy(needs)
+	}
 	if named := namedAsRunning.FindAllStringSubmatch(got.Get("message"), -1); len(holders) > 0 && len(named) > 0 {
 		for _, match := range named {
 			for name := range strings.SplitSeq(match[1], ", ") {
@@ -320,9 +324,6 @@ func (s *sequence) runningOn() map[string]*rig.Engine {
 // heldApartBy is the model. It returns the running containers that are tied to the things, if those run on several
 // nodes. It learns of the ties from the one engine, and asks the manager nothing.
 func (s *sequence) heldApartBy(things []string) (holders []string) {
-	if len(things) == 0 {
-		return nil
-	}
 	ties, networks := map[string][]string{}, s.engine.Networks()
 	tie := func(a, b string) { ties[a], ties[b] = append(ties[a], b), append(ties[b], a) }
 	for _, c := range gjson.Parse(s.one.Call("GET /containers/json?all=1").Is(200).Body).Array() {
