@@ -296,6 +296,10 @@ func (s *networkStore) disconnect(c *call) error {
 	if err != nil {
 		return err
 	}
+	if !ctr.running() && ctr.endpoints[c.name] != nil { // The network need not exist.
+		delete(ctr.endpoints, c.name)
+		return c.replyEmpty(http.StatusOK)
+	}
 	n, err := s.find(c.name)
 	if err != nil {
 		return err
