@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -48,7 +49,7 @@ func (s *containerStore) create(c *call) error {
 		return err
 	}
 	// Inspect shows these fields as the engine has completed them, and the others as they were sent.
-	for _, key := range []string{"HostConfig", "NetworkingConfig", "Hostname", "Cmd", "Labels"} {
+	for _, key := range []string{"HostConfig", "NetworkingConfig", "Hostname", "Entrypoint", "Cmd", "Labels"} {
 		delete(whole, key)
 	}
 	for _, key := range []string{"NetworkMode", "PidMode", "IpcMode", "Links", "RestartPolicy"} {
@@ -111,6 +112,9 @@ func (ctr *storedContainer) fillDefaults() {
 	ctr.config.Hostname = cmp.Or(ctr.config.Hostname, shortID(ctr.id))
 	if len(ctr.command()) == 0 {
 		ctr.config.Cmd = ctr.image.Config.Cmd
+	}
+	if slices.Equal(ctr.config.Entrypoint, []string{""}) { // This is how a request says that it wants none.
+		ctr.config.Entrypoint = nil
 	}
 	labels := map[string]string{}
 	maps.Copy(labels, ctr.image.Config.Labels)
