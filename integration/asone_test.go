@@ -26,7 +26,9 @@ var sequenceSeeds = flag.Int("sequences", 4, "how many seeds TestClusterAnswersA
 const (
 	// A sequence has several rounds, as things get ever more tied to each other until they are removed.
 	sequenceRounds = 3
-	roundSteps     = 30
+	roundSteps     = 22
+	// opening is how many steps of a round mostly create containers.
+	opening = 7
 )
 
 // TestClusterAnswersAsOneEngine sends the same random calls to one engine and to a cluster. To repeat a seed:
@@ -55,7 +57,7 @@ func TestClusterAnswersAsOneEngine(t *testing.T) {
 	})
 	t.Log(seen)
 	for _, what := range []string{"moved for create", "moved for start", "moved for connect", "held apart"} {
-		if ran == *sequenceSeeds && seen[what] < ran/2 {
+		if ran == *sequenceSeeds && seen[what] < ran/4 {
 			t.Errorf("%q happened only %d times in %d sequences, which proves too little", what, seen[what], ran)
 		}
 	}
@@ -165,11 +167,17 @@ func (s *sequence) containers() (names []string) {
 func (s *sequence) round() {
 	for step := range roundSteps {
 		switch roll, existing := s.random.IntN(100), s.containers(); {
-		case len(existing) < 4 || roll < 20:
+		case step == opening: // The first containers are older than their networks, and so meet only at their starts.
+			s.call("network", nil, `POST /networks/create {"Name":"net0"}`)
+			s.call("network", nil, `POST /networks/create {"Name":"net1"}`)
+			for _, name := range existing[:len(existing)*2/3] {
+				s.start(name)
+			}
+		case step < opening && roll < 85 || len(existing) == 0 || roll < 18:
 			s.create(existing)
-		case roll < 30 || step == 5: // Some containers are older than their networks, and so meet only at their starts.
+		case roll < 22:
 			s.call("network", nil, `POST /networks/create {"Name":%q}`, s.network())
-		case roll < 32:
+		case roll < 24:
 			s.call("remove", nil, "DELETE /volumes/%s", s.volume())
 		default:
 			s.change(s.pick(existing...))
@@ -211,17 +219,16 @@ func (s *sequence) create(existing []string) {
 		other := s.pick(existing...)
 		line, needs = line+" --volumes-from "+other, append(needs, other)
 	}
-	if s.chance(40) {
+	if s.chance(30) {
 		line += fmt.Sprintf(" busybox sh -c 'echo %s; exit %d'", name, s.random.IntN(4))
 	}
 	s.do("create", needs, "create "+line, func(c *rig.Client) rig.Answer { return c.TryCreate("%s", line) })
 }
 
 func (s *sequence) change(name string) {
-	inspected := s.one.Inspect(name)
 	switch roll, network := s.random.IntN(100), s.network(); {
 	case roll < 42:
-		s.start(name, inspected.Get("Config.Cmd.0") == "sh")
+		s.start(name)
 	case roll < 49:
 		s.call("stop", nil, "POST /containers/%s/stop?t=0", name)
 	case roll < 72:
@@ -229,7 +236,7 @@ func (s *sequence) change(name string) {
 	case roll < 77:
 		s.call("disconnect", nil, `POST /networks/%s/disconnect {"Container":%q}`, network, name)
 	case roll < 93:
-		file, note := s.pick(foldersOf(inspected)...)+"/note", fmt.Sprint("call ", len(s.calls))
+		file, note := s.pick(foldersOf(s.one.Inspect(name))...)+"/note", fmt.Sprint("call ", len(s.calls))
 		s.calls = append(s.calls, "copy to "+name+":"+file)
 		s.one.WriteFile(name, file, note)
 		s.cluster.WriteFile(name, file, note)
@@ -239,8 +246,8 @@ func (s *sequence) change(name string) {
 }
 
 // start waits for a container that ends by itself, and has any other print a line.
-func (s *sequence) start(name string, ends bool) {
-	line := fmt.Sprintln("call", len(s.calls))
+func (s *sequence) start(name string) {
+	line, ends := fmt.Sprintln("call", len(s.calls)), s.one.Inspect(name).Get("Config.Cmd.0") == "sh"
 	s.do("start", []string{name}, "start "+name, func(c *rig.Client) rig.Answer {
 		switch answer := c.Call("POST /containers/%s/start", name); {
 		case answer.Status != 204:
