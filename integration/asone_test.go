@@ -21,7 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
 
-var sequenceSeeds = flag.Int("sequences", 4, "how many seeds TestClusterAnswersAsOneEngine runs")
+var sequenceSeeds = flag.Int("sequences", 7, "how many seeds TestClusterAnswersAsOneEngine runs")
 
 const (
 	// A sequence has several rounds, as things get ever more tied to each other until they are removed.
