@@ -1,8 +1,10 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -179,18 +181,19 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 	if req.replacesTask() && req.spec.Labels[label.Volumes] == label.Disposable {
 		needOf = f.volumes.Disposable
 	}
+	var written []string
+	for other, writable := range f.volumesFrom(req) {
+		if writable {
+			written = append(written, other.Volumes...)
+		}
+	}
 	req.spec.ResolveVolumes(func(implied volume.CreateOptions) string {
 		need, name := needOf(implied)
 		if name == implied.Name {
 			things.Volumes = append(things.Volumes, name)
 		}
-		if provide := need.Provide; req.replaces == nil && !req.spec.OnlyReads(implied.Name) {
-			need.Provide = func(ctx context.Context, e *view.Engine) error {
-				if err := provide(ctx, e); err != nil {
-					return err
-				}
-				return f.volumes.Remember(ctx, name, hardOf(req.scheduling.Constraints), hardOf(req.scheduling.Whitelists))
-			}
+		if !req.spec.OnlyReads(implied.Name) {
+			written = append(written, name)
 		}
 		needs = append(needs, need)
 		if path := f.volumes.HostPath(implied); path != "" {
@@ -198,7 +201,29 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 		}
 		return name
 	})
-	return needs, hostPaths
+	constraints, whitelists := hardOf(req.scheduling.Constraints), hardOf(req.scheduling.Whitelists)
+	if req.replaces != nil || len(written) == 0 || len(constraints)+len(whitelists) == 0 {
+		return needs, hostPaths
+	}
+	remember := func(ctx context.Context, _ *view.Engine) (err error) {
+		for _, name := range written {
+			err = cmp.Or(err, f.volumes.Remember(ctx, name, constraints, whitelists))
+		}
+		return err
+	}
+	return append(needs, locality.Need{Subject: "the writer's constraints", Provide: remember}), hostPaths
+}
+
+// volumesFrom yields the containers that --volumes-from names, and whether their volumes may be written to.
+func (f *finder) volumesFrom(req *request) iter.Seq2[*view.Container, bool] {
+	return func(yield func(*view.Container, bool) bool) {
+		for _, from := range req.spec.Host.VolumesFrom {
+			ref, mode, _ := strings.Cut(from, ":")
+			if other, err := f.containers.Find(ref); err == nil && !yield(other, mode != "ro") {
+				return
+			}
+		}
+	}
 }
 
 func hardOf(expressions []node.Expression) (texts []string) {

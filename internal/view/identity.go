@@ -37,6 +37,17 @@ func (c *Container) Replaces(original *Container) bool {
 	return c.Labels[label.Replaces] == original.ID
 }
 
+// MovedVolumes returns those of its anonymous volumes that have moved. Its engine will not remove them with it.
+func (c *Container) MovedVolumes() []string {
+	switch {
+	case c.Passport == nil:
+		return nil
+	case c.Past() != nil:
+		return c.Past().Anonymous
+	}
+	return c.Passport.Inherited
+}
+
 // HasStarted reports whether its present engine has ever started it. Its State may tell of a run before a move.
 func (c *Container) HasStarted() bool {
 	past := c.Past()
@@ -111,6 +122,9 @@ func (c *Container) restorePast(status *Status) {
 	past := c.Past()
 	if past == nil {
 		return
+	}
+	if failed, s := past.FailedStart, &c.State; failed != nil && s.Status == container.StateCreated && s.ExitCode == 0 {
+		s.ExitCode, s.BadStart = failed.ExitCode, failed.Bad
 	}
 	c.Copied, c.Created = c.Created, status.ourTime(past.Created)
 	if exit, s := past.Exit, &c.State; exit != nil && s.Status == container.StateCreated {

@@ -17,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -30,7 +31,7 @@ const concurrentCalls = 4
 
 // judgeVolume notes what the view says against moving a volume.
 func (m *Mover) judgeVolume(b *Bundle, v *view.Resource) {
-	summary, node := gjson.Parse(v.Summary), v.Engine.Name()
+	summary, node, thing := gjson.Parse(v.Summary), v.Engine.Name(), locality.Subject(engine.Volume, v.Name)
 	switch options := engine.StringMap(summary.Get("Options")); {
 	case v.Driver != "local":
 		b.block("volume %s is on node %s, and has the driver %s, which keeps its data in its own way: "+
@@ -39,14 +40,15 @@ func (m *Mover) judgeVolume(b *Bundle, v *view.Resource) {
 		b.block("volume %s is on node %s, and only mounts a device or a folder, whose data is not the engine's to move: "+
 			"make one with the same options, with `docker volume create NODE/NAME`", v.Name, node)
 	case len(options) > 0:
-		b.hesitate("volume %s has driver options", v.Name)
+		b.hesitate(thing, "has driver options")
 	case m.Volumes.Home(v.Name).Fixed:
-		b.hesitate("volume %s was made for its node", v.Name)
+		b.hesitate(thing, "was made for its node")
 	}
 	folder := path.Dir(summary.Get("Mountpoint").Str)
+	isInFolder := func(bound string) bool { return hostpath.Within(bound, folder) }
 	for _, c := range v.Engine.Mirror.Containers() {
-		if c.State.Running() && slices.ContainsFunc(c.Binds, func(bound string) bool { return hostpath.Within(bound, folder) }) {
-			b.hesitate("volume %s has a folder that container %s binds", v.Name, c.Name)
+		if c.State.Running() && slices.ContainsFunc(c.Binds, isInFolder) {
+			b.hesitate(thing, "has a folder that container "+c.Name+" binds")
 		}
 	}
 }
@@ -84,6 +86,7 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	}
 	cpus := m.Rules.CPUsInShares(c.Limits, c.Labels, b.From.Status().CPUs)
 	c.Copy = spec.CopyOf(inspected, cpus, b.From.Name())
+	c.Copy.KeepLinks(inspected, b.hasLinkTarget)
 	asked, err := spec.Parse(c.Copy.Request, m.Rules)
 	if err = cmp.Or(err, json.Unmarshal([]byte(inspected.Raw), &details)); err != nil {
 		b.block("container %s cannot be made again: %v", c.Name, err)
@@ -99,20 +102,27 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 		c.Past.Exit, c.Past.Restarts = &details.State.Exit, details.RestartCount
 		c.Past.Endpoints = details.NetworkSettings.Networks
 		if why := tieToHost(asked, c.Container); why != "" {
-			b.hesitate("container %s has run with %s", c.Name, why)
+			b.hesitate(c.thing(), "has run with "+why)
 		}
 	default:
 		b.block("container %s is %s on node %s", c.Name, details.State.Status, b.From.Name())
+	}
+	if s := details.State; s.Status == container.StateCreated && s.ExitCode != 0 {
+		c.Past.FailedStart = &passport.FailedStart{ExitCode: s.ExitCode, Error: s.Error, Bad: c.State.BadStart}
 	}
 	if policy := asked.Host.RestartPolicy; !policy.IsNone() && c.HasStarted() {
 		c.restartPolicy = rawjson.Encode(policy)
 	}
 	switch {
 	case c.Passport == nil:
-		b.hesitate("container %s was made directly on its engine, or by an earlier release", c.Name)
+		b.hesitate(c.thing(), "was made directly on its engine, or by an earlier release")
 	case c.Passport.Powers != asked.Powers():
-		b.hesitate("container %s has other access to its host than its create asked for", c.Name)
+		b.hesitate(c.thing(), "has other access to its host than its create asked for")
 	}
+}
+
+func (b *Bundle) hasLinkTarget(name string) bool {
+	return slices.ContainsFunc(b.Containers, func(c *Container) bool { return slices.Contains(c.LinkNames, name) })
 }
 
 // tieToHost names something by which a container that has run may have left traces on its host, or returns "".
@@ -127,7 +137,7 @@ func tieToHost(asked *spec.Container, c *view.Container) string {
 	return asked.HostNamespace()
 }
 
-// Weigh asks the agent how many bytes an examined bundle has. Unless a user has asked for the move, it stops at the limit.
+// Weigh asks the agent how many bytes an examined bundle has. Unless a user has asked, it stops at the limit.
 func (m *Mover) Weigh(ctx context.Context, b *Bundle, asked bool) {
 	limit := max(m.Limit, 1) // An agent takes zero for no limit.
 	if asked {
@@ -152,10 +162,10 @@ func (m *Mover) Weigh(ctx context.Context, b *Bundle, asked bool) {
 		b.Obstacle = cmp.Or(b.Obstacle, fault.Unavailable("%s cannot leave node %s: %v", b, b.From.Name(), err))
 	}
 	if at := slices.IndexFunc(b.Containers, func(c *Container) bool { return c.losesLogs }); at >= 0 {
-		b.hesitate("container %s has logs that cannot be read, and would be lost", b.Containers[at].Name)
+		b.hesitate(b.Containers[at].thing(), "has logs that cannot be read and would be lost")
 	}
 	if b.Bytes() > m.Limit {
-		b.hesitate("%s", b.beyond(m.Limit))
+		b.reluctance = cmp.Or(b.reluctance, b.TooLarge(m.Limit))
 	}
 }
 

@@ -379,8 +379,7 @@ func (m *Mover) Carry(ctx context.Context, original, replacement *view.Container
 	if why := b.Unasked(); errdefs.IsUnavailable(why) { // They could move, but cannot be read now.
 		return false, why
 	} else if why != nil {
-		m.Log.Infof("Container %s goes on without its files and logs, since %s",
-			original.Name, cmp.Or(b.reluctance, why.Error()))
+		m.Log.Infof("Container %s goes on without its files and logs, since %v", original.Name, why)
 		return false, nil
 	}
 	if b.Containers[0].weight.Empty {

@@ -22,6 +22,9 @@ type Passport struct {
 	Powers string `json:"powers,omitempty"`
 	// Past is nil for a container that is still where it was created.
 	Past *Past `json:"past,omitempty"`
+	// Inherited has the anonymous volumes that it got by --volumes-from, and that its engine takes for named ones because
+	// they have moved.
+	Inherited []string `json:"inherited,omitempty"`
 }
 
 // Past is what a copy takes over from its original.
@@ -37,6 +40,8 @@ type Past struct {
 	From     string `json:"from"`
 	Original string `json:"original"`
 
+	// FailedStart is set if the original has never run, but was tried. It counts until the copy is tried.
+	FailedStart *FailedStart `json:"failedStart,omitempty"`
 	// Exit is how the last run ended, if there was one. It counts until the copy starts.
 	Exit *Exit `json:"exit,omitempty"`
 	// Restarts and Endpoints are what that run has left in an inspect. Endpoints are by the network's name.
@@ -72,6 +77,14 @@ type Endpoint struct {
 	DNSNames  []string `json:",omitempty"`
 }
 
+// FailedStart is what a first start that has failed leaves in an inspect's State.
+type FailedStart struct {
+	ExitCode int
+	Error    string
+	// Bad is set if the fault was the container's own, so that it has released its room.
+	Bad bool `json:",omitempty"`
+}
+
 // Key signs the passports of one cluster. An empty key signs and accepts none.
 type Key string
 
@@ -81,7 +94,7 @@ func (k Key) Sign(p Passport, nodeID string) string {
 		return ""
 	}
 	content := ""
-	if p != (Passport{}) {
+	if p.Powers != "" || p.Past != nil || len(p.Inherited) > 0 {
 		content = rawjson.Encode(p)
 	}
 	return k.signature(content, nodeID) + " " + content
