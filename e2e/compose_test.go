@@ -137,7 +137,7 @@ services:
   second: {<<: *idle, environment: ["constraint:node==node-3"], depends_on: [first]}
 `)
 	contains(t, p.refused(p.args("up --detach")...), "network "+p.label+"_default (on node-2)",
-		"give them all the same constraint")
+		"constraints of container "+p.label+"-first-1")
 	p.downLeavesNothing()
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/view/passport"
-	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 func pastWith(exit *passport.Exit) *passport.Past {
