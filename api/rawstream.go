@@ -42,7 +42,8 @@ func relayStream(w http.ResponseWriter, r *request, resp *http.Response, server 
 // joinStream is relayStream for a response that a raw stream follows. After the header, prelude may write output of its
 // own, and returns the connection to join the client's to.
 func joinStream(
-	w http.ResponseWriter, r *request, resp *http.Response, prelude func(client net.Conn, output io.Writer) (net.Conn, error),
+	w http.ResponseWriter, r *request, resp *http.Response,
+	prelude func(client net.Conn, output io.Writer) (net.Conn, error),
 ) error {
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {

@@ -79,8 +79,8 @@ func (r followRig) stop(name string) { r.Call("POST /containers/%s/stop?t=0", na
 
 func (r followRig) network(name string) { r.Call(`POST /networks/create {"Name":%q}`, name).Is(201) }
 
-func (r followRig) connect(network, name string) rig.Answer {
-	return r.Call(`POST /networks/%s/connect {"Container":%q}`, network, name)
+func (r followRig) connect(name string) rig.Answer {
+	return r.Call(`POST /networks/net/connect {"Container":%q}`, name)
 }
 
 // fill leaves an idle volume on a node, with a file of so many KiB.
@@ -161,14 +161,14 @@ func TestThingsMoveToWhereARequestCanBeMet(t *testing.T) {
 			r.network("net")
 			r.run("n1", "proxy", "--network net")
 			r.put("n2", "app", "")
-			r.connect("net", "app").Is(200)
+			r.connect("app").Is(200)
 			r.isOn("n1", "app")
 		},
 		"a connect moves the network": func(r followRig) {
 			r.network("net")
 			r.put("n1", "proxy", "--network net")
 			r.run("n2", "app", "")
-			r.connect("net", "app").Is(200)
+			r.connect("app").Is(200)
 			r.start("proxy").Is(204)
 			r.isOn("n2", "proxy")
 		},
@@ -294,7 +294,7 @@ func TestRefusalsNameTheRunningContainers(t *testing.T) {
 	r.refuses(r.TryCreate("-v one:/1 -v two:/2"), 400,
 		"a container runs on one node, and cannot have both volume one (on n1) and volume two (on n2); "+
 			"containers api, web run on node n1, and container db runs on node n2"+stopOneSide)
-	r.refuses(r.connect("net", "db"), 400, "container db is on n2, and cannot join network net (on n1); "+
+	r.refuses(r.connect("db"), 400, "container db is on n2, and cannot join network net (on n1); "+
 		"container db runs on node n2, and containers api, web run on node n1"+stopOneSide)
 	r.refuses(r.start("early"), 409, "container early is on n3, and needs network net (on n1); "+
 		"container cron runs on node n3, and containers api, web run on node n1"+stopOneSide)
@@ -555,7 +555,7 @@ func TestClusterWithoutAgentsMovesNothing(t *testing.T) {
 	r.put("n2", "bob", "-v two:/v")
 	const why = "only agents can move things"
 	r.TryCreate("-v one:/1 -v two:/2").Refuses(400, "cannot have both", why, "shoal join")
-	r.connect("net", "bob").Refuses(400, "cannot join network net", why)
+	r.connect("bob").Refuses(400, "cannot join network net", why)
 	r.Call("POST /shoal/v1/containers/ann/move?node=n2").Refuses(501, why)
 
 	r.start("ann").Is(204)
@@ -603,7 +603,7 @@ func TestRivalsForTheSameThings(t *testing.T) {
 			for i := range rivals {
 				r.run(fmt.Sprint("n", 1+i%2), fmt.Sprint("c", i), "")
 			}
-			answers := rig.AtOnce(rivals, func(i int) rig.Answer { return r.connect("net", fmt.Sprint("c", i)) })
+			answers := rig.AtOnce(rivals, func(i int) rig.Answer { return r.connect(fmt.Sprint("c", i)) })
 			equal(r.t, "statuses", statuses(answers), map[int]int{200: rivals / 2, 400: rivals / 2})
 			r.hasMoved(1)
 		}

@@ -143,7 +143,8 @@ type ContainerDetails struct {
 
 // Shares returns the IDs of the containers whose namespaces the container joins.
 func (d *ContainerDetails) Shares() (ids []string) {
-	for _, mode := range []string{string(d.HostConfig.NetworkMode), string(d.HostConfig.PidMode), string(d.HostConfig.IpcMode)} {
+	host := &d.HostConfig
+	for _, mode := range []string{string(host.NetworkMode), string(host.PidMode), string(host.IpcMode)} {
 		if id, shared := strings.CutPrefix(mode, "container:"); shared {
 			ids = append(ids, id)
 		}

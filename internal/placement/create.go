@@ -13,7 +13,6 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/versions"
-	"github.com/docker/docker/pkg/stringid"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
@@ -23,7 +22,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
-	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -72,6 +70,9 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, state *r
 		if err := state.errand.Use(ctx, needs.things); err != nil {
 			return "", err
 		}
+		if slices.ContainsFunc(req.related, p.hasLeft) { // The request names what is now a hidden original.
+			return "", errTryAgain
+		}
 	}
 
 	// 3. Choose a node, and claim the name and the room there.
@@ -105,6 +106,9 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, state *r
 	}
 	return withWarnings(created, slices.Concat(placementWarnings(req, state, chosen.engine), warnings)), nil
 }
+
+// hasLeft reports whether a container has moved or been removed since it was looked up.
+func (p *Placer) hasLeft(c *view.Container) bool { return len(p.config.Containers.Inventory.WithID(c.ID)) == 0 }
 
 // provide brings all that the container needs to its node, and returns the permit to create there. The
 // cheap checks come first and the volumes last, since a volume that has been made cannot move.
@@ -226,26 +230,6 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 		p.config.Ledger.MarkPending(claim)
 	}
 	return answer, nil
-}
-
-// issuePassport signs for a container that is about to be created on e. A replacement takes over its original's ID.
-func (p *Placer) issuePassport(req *request, e *view.Engine) {
-	key, issued := passport.Key(p.config.Store.PassportKey()), passport.Passport{Powers: req.spec.Powers()}
-	if key == "" {
-		return
-	}
-	for other := range p.finder.volumesFrom(req) {
-		issued.Inherited = append(issued.Inherited, other.MovedVolumes()...)
-	}
-	if req.replaces != nil {
-		issued.Past = new(req.replaces.past)
-		issued.Past.Serial = stringid.TruncateID(engine.RandomID()) // Each try makes another copy.
-		if req.replacesTask() {
-			issued.Past.Move = issued.Past.Serial
-		}
-		req.spec.KeepHostname(issued.Past.ID)
-	}
-	req.spec.Labels[label.Passport] = key.Sign(issued, e.ID)
 }
 
 // createFailed works out what an engine's error means for the claim, and marks it for afterClaim.

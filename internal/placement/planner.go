@@ -224,7 +224,7 @@ func (pl *planner) plan(ctx context.Context) (plan, error) {
 // that bundle, unless no other node would do either.
 func (pl *planner) planAround(ctx context.Context, anchor *move.Bundle) (plan, error) {
 	made, err := pl.planFor(ctx, anchor.From)
-	if _, refused := errors.AsType[*refusedPlan](err); !refused || errors.Is(err, errWhole) {
+	if _, refused := errors.AsType[*refusedPlanError](err); !refused || errors.Is(err, errWhole) {
 		return made, err
 	}
 	why := anchor.Unasked()
@@ -267,7 +267,7 @@ func (pl *planner) planFor(ctx context.Context, e *view.Engine) (plan, error) {
 	}
 	chosen, err := pl.chooser.choose(ctx, &n, dryRun)
 	if err != nil {
-		return plan{}, fault.Also(pl.wish.wordRefusal(e, chosen.Decision, err), &refusedPlan{chosen, err})
+		return plan{}, fault.Also(pl.wish.wordRefusal(e, chosen.Decision, err), &refusedPlanError{chosen, err})
 	}
 	if n.image != nil && !n.image.RunsOn(chosen.engine) && !pl.config.Rules.Classic && !pl.wish.create.DryRun {
 		return plan{}, fault.Also(n.image.MissingOn(chosen.engine), errWhole) // Its client pulls before anything moves.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shoal-cluster/shoal/internal/placement/move"
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -41,7 +42,8 @@ func (a *advised) Unwrap() error { return a.cause }
 func (w Wish) refuse(obstacle error) error {
 	cause := w.Refusal
 	switch {
-	case obstacle == nil, cause == nil, errors.Is(obstacle, errWhole), errors.Is(obstacle, raftlog.ErrNotPrimary):
+	case obstacle == nil, cause == nil, errors.Is(obstacle, errWhole), errors.Is(obstacle, raftlog.ErrNotPrimary),
+		errors.Is(obstacle, move.ErrUndecided):
 		return obstacle
 	case errors.Is(obstacle, errFutile):
 		return cause
@@ -52,15 +54,15 @@ func (w Wish) refuse(obstacle error) error {
 	return keepDecision(fmt.Errorf("%w; %s", cause, obstacle.Error()), obstacle)
 }
 
-// refusedPlan marks an error with the decision against a plan, which is what a create with shoal.wait waits to change.
-type refusedPlan struct {
+// refusedPlanError marks an error with the decision against a plan, which is what a create with shoal.wait waits to change.
+type refusedPlanError struct {
 	choice
 	error
 }
 
-// keepDecision returns err, marked with the [refusedPlan] of another error if that has one.
+// keepDecision returns err, marked with the [refusedPlanError] of another error if that has one.
 func keepDecision(err, from error) error {
-	if refused, found := errors.AsType[*refusedPlan](from); found {
+	if refused, found := errors.AsType[*refusedPlanError](from); found {
 		return fault.Also(err, refused)
 	}
 	return err

@@ -85,7 +85,8 @@ func (p *Placer) afterRefusal(
 	if errors.Is(err, errApart) && req.replaces == nil && req.Name != "" { // The ledger has not seen the name yet.
 		err = cmp.Or(p.config.Ledger.CheckName(req.Name), err)
 	}
-	if wish, held := p.wishToMove(req, needs, err); held {
+	// If a node has failed the create, the fault may lie in the request, and then no move would help.
+	if wish, held := p.wishToMove(req, needs, err); held && len(state.requirements) == 0 {
 		if err = state.errand.Relocate(ctx, wish); err == nil {
 			return errTryAgain
 		}
@@ -116,7 +117,7 @@ func (p *Placer) afterRefusal(
 // awaited returns the decision and the refusal that a create waits on. With shoal.wait those are its plan's, so that it
 // waits for room on any node to which its things could move.
 func awaited(state *retryState, refused choice, refusal error) (choice, error) {
-	if plan, found := errors.AsType[*refusedPlan](refusal); found && state.ticket != nil {
+	if plan, found := errors.AsType[*refusedPlanError](refusal); found && state.ticket != nil {
 		return plan.choice, fault.Also(refusal, plan.error)
 	}
 	return refused, refusal

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/containerd/errdefs"
 
@@ -85,7 +86,12 @@ func (s *Service) pin(ctx context.Context, h *Held, ref string, networks []strin
 	if err != nil && !errors.Is(err, reschedule.ErrMoved) {
 		return false, err
 	}
-	h.releases = append(h.releases, change.End)
+	if change != nil { // A client that is slow to read must not keep a task on a node that has failed.
+		healthy, cancel := found.Engine.WhileHealthy(context.WithoutCancel(ctx))
+		end := sync.OnceFunc(change.End)
+		context.AfterFunc(healthy, end)
+		h.releases = append(h.releases, end, cancel)
+	}
 	if h.Container, err = s.Containers.Reachable(ref); err != nil {
 		return false, err
 	}
@@ -117,7 +123,7 @@ func (s *Service) HoldToStart(ctx context.Context, ref string) (*Held, error) {
 		wish.Refusal = cmp.Or(wish.Refusal, gpuTaken)
 
 		err = h.relocate(ctx, wish)
-		if err != nil && wish.Starting != nil && gpuTaken == nil && ctx.Err() == nil {
+		if err != nil && wish.Starting != nil && gpuTaken == nil && ctx.Err() == nil && !errors.Is(err, move.ErrUndecided) {
 			wantsRoom, err = false, nil // One engine would run it without room.
 		}
 		s.autoRemove(ctx, c, err)
@@ -127,8 +133,9 @@ func (s *Service) HoldToStart(ctx context.Context, ref string) (*Held, error) {
 
 // admit returns a wish that has a refusal if a network or a host path keeps a container from starting on its node.
 func (s *Service) admit(ctx context.Context, h *Held) (placement.Wish, error) {
-	if refusal := s.checkNetworks(h.Container); refusal != nil || !s.PlacedByPaths(h.Container) {
-		return placement.Wish{Refusal: refusal}, nil
+	wish := placement.Wish{Refusal: s.checkNetworks(h.Container)}
+	if wish.Refusal != nil || !s.PlacedByPaths(h.Container) {
+		return wish, nil
 	}
 	release, err := s.Binds.AdmitStart(ctx, h.Container) // Its node's copy of a path may be outdated by now.
 	if errdefs.IsConflict(err) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
-	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -31,7 +30,7 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 }
 
 func (s *Service) pruneOn(ctx context.Context, e *view.Engine, args filters.Args) (prune.Report, error) {
-	hold, err := s.Gate.Enter(ctx, nil, []string{locality.Stopped(e)})
+	hold, err := prune.Exclude(ctx, s.Gate, e)
 	if err != nil {
 		return prune.Report{}, err
 	}
@@ -89,7 +88,7 @@ func pruneByAge(ctx context.Context, moved []*view.Container, args filters.Args)
 func (s *Service) RemoveAnonymous(ctx context.Context, gone *view.Container) {
 	for _, name := range gone.MovedVolumes() {
 		if slices.Contains(gone.Volumes, name) && len(s.Containers.Inventory.Known(gone.PublicID())) == 0 {
-			_ = s.Volumes.Remove(context.WithoutCancel(ctx), name, false)
+			_ = s.Volumes.RemoveOrphan(context.WithoutCancel(ctx), name)
 		}
 	}
 }

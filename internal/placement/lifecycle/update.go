@@ -64,7 +64,8 @@ func (s *Service) checkKeepsID(c *view.Container, name string) error {
 	if past := c.Past(); past != nil {
 		id = past.ID
 	}
-	if holders := s.Containers.Inventory.Known(id); c.Superseded() && !strings.HasSuffix(name, suffix) && len(holders) > 0 {
+	holders := s.Containers.Inventory.Known(id)
+	if c.Superseded() && !strings.HasSuffix(name, suffix) && len(holders) > 0 {
 		return fault.Conflict("only its name tells container %s from %s, which has replaced it: "+
 			"choose a name that ends in %s", c.Name, holders[0].Name, suffix)
 	}

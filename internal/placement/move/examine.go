@@ -7,9 +7,11 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/volume"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/agent"
@@ -18,6 +20,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -119,6 +122,28 @@ func (m *Mover) examine(b *Bundle, c *Container, inspected gjson.Result) {
 	case c.Passport.Powers != asked.Powers():
 		b.hesitate(c.thing(), "has other access to its host than its create asked for")
 	}
+	if stranger := strangerIn(asked, c.Container); stranger != "" {
+		b.block("container %s asks for %s, which it does not have on node %s", c.Name, stranger, b.From.Name())
+	}
+}
+
+// strangerIn names something that a copy's request asks for, but that would not come from the original's node. It is
+// "" unless that thing has gone, or the node is after what other nodes have.
+func strangerIn(asked *spec.Container, c *view.Container) (stranger string) {
+	asked.ResolveVolumes(func(v volume.CreateOptions) string {
+		if !slices.Contains(c.Volumes, v.Name) {
+			stranger = locality.Subject(engine.Volume, v.Name)
+		}
+		return v.Name
+	})
+	asked.ResolveContainers(func(ref string) string {
+		isMeant := func(other *view.Container) bool { return other.IsCalled(strings.TrimPrefix(ref, "/")) }
+		if !slices.ContainsFunc(c.Engine.Mirror.Containers(), isMeant) {
+			stranger = locality.Subject(store.ContainerKind, ref)
+		}
+		return ref
+	})
+	return stranger
 }
 
 func (b *Bundle) hasLinkTarget(name string) bool {

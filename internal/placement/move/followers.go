@@ -49,8 +49,11 @@ func (s *Followers) Follow(c *view.Container) (_ *Follower, leave func()) {
 		id: c.ID, moves: moves, started: sync.OnceFunc(func() { close(started) }), left: make(chan struct{}),
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.byID.Add(c.ID, f, +1)
+	s.mu.Unlock()
+	if now := c.Engine.Mirror.Container(c.ID); now != nil && now.State.Running() { // It may have started just now.
+		s.Starting(now)
+	}
 	return f, sync.OnceFunc(func() {
 		close(f.left)
 		s.mu.Lock()

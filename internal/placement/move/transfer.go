@@ -114,8 +114,12 @@ func (m *Mover) Move(ctx context.Context, order Order) (err error) {
 	return err
 }
 
-// errUnsettled marks a failed call that may still take effect. Clearing up at once could overtake it.
-var errUnsettled = errors.New("a call of the move may still take effect")
+var (
+	// errUnsettled marks a failed call that may still take effect. Clearing up at once could overtake it.
+	errUnsettled = errors.New("a call of the move may still take effect")
+	// ErrUndecided marks a move whose switch may still take effect. The request must not go on with the originals.
+	ErrUndecided = fmt.Errorf("the switch has failed: %w", errUnsettled)
+)
 
 func (t *transfer) leftovers() (subjects []string) {
 	things := t.Things()
@@ -143,7 +147,7 @@ func (t *transfer) run(ctx context.Context) error {
 	}
 	if err := t.write(ctx, t.commit); err != nil {
 		return fault.Also(fmt.Errorf("%s may or may not have moved to node %s, and is whole either way: %w",
-			t.Bundle, t.To.Name(), err), errUnsettled)
+			t.Bundle, t.To.Name(), err), ErrUndecided)
 	}
 	t.announce(ctx)
 	return nil

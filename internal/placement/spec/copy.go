@@ -84,7 +84,7 @@ func (c *Copy) nameVolumes(host *rawjson.Object, mounted []gjson.Result) {
 	if len(host.Get("VolumesFrom").Array()) > 0 {
 		host.Set("VolumesFrom", "null")
 	}
-	if len(unnamed) == 0 {
+	if len(unnamed)+len(options) == 0 {
 		return
 	}
 	c.Modes = map[string]string{}

@@ -104,3 +104,9 @@ func TestPowersAreAlikeForARequestAndItsInspect(t *testing.T) {
 	}
 	expect(t, "the request without powers", seen[""], `"CapDrop":["chown"]`)
 }
+
+func TestACopyLeavesOutANamelessMountThatTheOriginalDoesNotHave(t *testing.T) {
+	const device = `{"Type":"volume","Target":"/h","VolumeOptions":{"DriverConfig":{"Options":{"device":"/"}}}}`
+	request := copyOf(`"Config":{"Image":"busybox"},"HostConfig":{"Mounts":[` + device + "]}").Request
+	expect(t, "mounts", gjson.GetBytes(request, "HostConfig.Mounts.#").Int(), 0)
+}

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
 )
 
 // HostNamespace returns the flag by which the container shares a namespace with its host, or "".
@@ -37,8 +40,9 @@ func (c *Container) hostNamespaces() (flags []string) {
 
 // Powers returns a digest of the access to its host that the container has, or "" if that is none. A copy is made from
 // what a node says of the original, and a node that could add to that would get hold of other nodes. So the digest is
-// the same for a request and for the inspect of its container, whatever an engine fills in.
-func (c *Container) Powers() string {
+// the same for a request and for the inspect of its container, whatever an engine fills in. A request's borrowed mounts
+// are those that it takes from other containers, and for which its copy will ask.
+func (c *Container) Powers(borrowed ...mount.Mount) string {
 	h := &c.Host
 	powers := slices.Concat(c.hostNamespaces(), c.DeviceFiles(), h.DeviceCgroupRules)
 	if h.Privileged {
@@ -49,13 +53,15 @@ func (c *Container) Powers() string {
 	for _, capability := range h.CapAdd {
 		powers = append(powers, strings.TrimPrefix(strings.ToUpper(capability), "CAP_"))
 	}
+	engineAddsLabels := h.Privileged || h.PidMode != "" || h.IpcMode.IsHost() || h.IpcMode.IsContainer()
 	for _, option := range h.SecurityOpt {
-		if !strings.HasPrefix(option, "label") { // An engine adds these by itself.
+		if !engineAddsLabels || !strings.HasPrefix(option, "label") {
 			powers = append(powers, option)
 		}
 	}
-	for _, path := range c.HostPaths() {
-		powers = append(powers, fmt.Sprint("bind ", path, c.OnlyReads(path)))
+	mounting := Container{Host: container.HostConfig{Binds: h.Binds, Mounts: slices.Concat(h.Mounts, borrowed)}}
+	for _, path := range mounting.HostPaths() {
+		powers = append(powers, fmt.Sprint("bind ", path, mounting.OnlyReads(path)))
 	}
 	for _, m := range h.Mounts {
 		if options := m.VolumeOptions; m.Source != "" && options != nil && options.DriverConfig != nil {

@@ -4,9 +4,18 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
+)
+
+// A request that takes subjects waits for their users. For barringWait it keeps new ones out, so that its turn comes.
+// Then it lets them pass for up to yieldingWait, so that one slow client does not hold up all.
+const (
+	barringWait  = 2 * time.Second
+	yieldingWait = time.Minute
 )
 
 // Subject names a container, a volume or a network to a [Need] or a [Gate].
@@ -38,25 +47,29 @@ type Hold struct {
 	release     sync.Once
 }
 
-// Enter waits until nobody has taken any of the subjects, and nobody else uses those that are to be taken.
+// Enter waits until nobody has taken any of the subjects, and nobody else uses those that are to be taken. If a user
+// stays for long, it fails with a conflict.
 func (g *Gate) Enter(ctx context.Context, use, take []string) (*Hold, error) {
 	if len(use)+len(take) == 0 {
 		return nil, nil
 	}
 	isTaken := func(subject string) bool { return slices.Contains(take, subject) }
-	h := &Hold{gate: g, used: slices.DeleteFunc(slices.Clone(use), isTaken), taken: take}
-	if !h.enter() {
-		if err := g.released.Await(ctx, h.enter); err != nil {
+	use = slices.DeleteFunc(slices.Clone(use), isTaken)
+	for {
+		h := &Hold{gate: g, used: use, taken: take}
+		if !h.enter() {
+			if err := g.released.Await(ctx, h.enter); err != nil {
+				return nil, err
+			}
+		}
+		if len(take) == 0 || g.awaitUnused(ctx, take, barringWait) == nil {
+			return h, nil
+		}
+		h.Release()
+		if err := g.awaitUnused(ctx, take, yieldingWait); err != nil {
 			return nil, err
 		}
 	}
-	if len(take) > 0 {
-		if err := g.released.Await(ctx, h.isAlone); err != nil {
-			h.Release()
-			return nil, err
-		}
-	}
-	return h, nil
 }
 
 func (h *Hold) enter() bool {
@@ -79,10 +92,21 @@ func (h *Hold) enter() bool {
 	return true
 }
 
-func (h *Hold) isAlone() bool {
-	h.gate.mu.Lock()
-	defer h.gate.mu.Unlock()
-	return !slices.ContainsFunc(h.taken, func(subject string) bool { return h.gate.users[subject] > 0 })
+func (g *Gate) awaitUnused(ctx context.Context, subjects []string, limit time.Duration) error {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var inUse int
+	err := g.released.Await(limited, func() bool {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		inUse = slices.IndexFunc(subjects, func(subject string) bool { return g.users[subject] > 0 })
+		return inUse < 0
+	})
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return fault.Conflict("%s cannot move while another request uses it, such as a slow export: "+
+		"try again when that has ended", subjects[inUse])
 }
 
 // Covers reports whether h is as good as a hold that has entered with these subjects.

@@ -154,3 +154,25 @@ func TestRandomRequestsAllGetThroughAndTakersAreAlone(t *testing.T) {
 		requests.Wait()
 	})
 }
+
+func TestATakerYieldsToOthersWhileAUserStays(t *testing.T) {
+	for _, stay := range []time.Duration{yieldingWait / 2, yieldingWait} {
+		synctest.Test(t, func(t *testing.T) {
+			var g Gate
+			slow, taker, other := arrive(t, &g, "a", ""), arrive(t, &g, "", "a b"), arrive(t, &g, "b", "")
+			time.Sleep(barringWait)
+			if !other.isInside() || taker.isInside() {
+				t.Fatal("the taker has not let the other request pass")
+			}
+			other.hold.Release()
+			time.Sleep(stay)
+			synctest.Wait()
+			slow.hold.Release()
+			if <-taker.done; (taker.err == nil) != (stay < yieldingWait) {
+				t.Errorf("error = %v after %s", taker.err, stay)
+			} else if taker.err != nil && !strings.HasPrefix(taker.err.Error(), "a cannot move") {
+				t.Errorf("error = %v, want it to name the subject", taker.err)
+			}
+		})
+	}
+}

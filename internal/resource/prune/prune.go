@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -102,6 +103,16 @@ func Split(engines []*view.Engine) (healthy, away []*view.Engine) {
 		}
 	}
 	return healthy, away
+}
+
+// Exclude waits for the moves to and from a node, and keeps others from beginning until the hold is released.
+func Exclude(ctx context.Context, gate *locality.Gate, e *view.Engine) (*locality.Hold, error) {
+	hold, err := gate.Enter(ctx, nil, []string{locality.Stopped(e)})
+	if errdefs.IsConflict(err) {
+		err = fault.Conflict("node %s was not pruned, since things are moving to or from it: "+
+			"prune again when `shoal status` no longer lists them", e.Name())
+	}
+	return hold, err
 }
 
 // On prunes one engine. Key names the list in the route's answer.

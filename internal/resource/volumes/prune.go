@@ -11,7 +11,6 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -33,10 +32,10 @@ func (s *Service) Prune(ctx context.Context, args filters.Args) (prune.Report, e
 	if err != nil {
 		return prune.Report{}, err
 	}
-	ctx = context.WithoutCancel(ctx)
+	client, ctx := ctx, context.WithoutCancel(ctx)
 	maySkip := args.Contains(prune.Scope)
 	report, err := prune.Across(s.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
-		hold, err := s.Gate.Enter(ctx, nil, []string{locality.Stopped(e)})
+		hold, err := prune.Exclude(client, s.Gate, e)
 		if err != nil {
 			return prune.Report{}, err
 		}

@@ -125,7 +125,17 @@ func (s *Service) Inspect(ctx context.Context, ref string) (string, error) {
 // Remove removes a volume. With force, a missing volume is not an error.
 func (s *Service) Remove(ctx context.Context, ref string, force bool) error {
 	_, name := s.Homes.Split(ref)
-	hold, err := s.Gate.Enter(ctx, []string{subject(name), locality.Leftovers(subject(name))}, nil)
+	return s.removeWith(ctx, []string{subject(name), locality.Leftovers(subject(name))}, ref, force)
+}
+
+// RemoveOrphan removes the volume of a container that is gone, for a request that may still hold that container at the
+// gate. So it waits only for a move that has begun: one that is to come may be waiting for the request.
+func (s *Service) RemoveOrphan(ctx context.Context, name string) error {
+	return s.removeWith(ctx, []string{locality.Leftovers(subject(name))}, name, false)
+}
+
+func (s *Service) removeWith(ctx context.Context, subjects []string, ref string, force bool) error {
+	hold, err := s.Gate.Enter(ctx, subjects, nil)
 	if err != nil {
 		return err
 	}
