@@ -136,7 +136,7 @@ services:
   first: {<<: *idle, environment: ["constraint:node==node-2"]}
   second: {<<: *idle, environment: ["constraint:node==node-3"], depends_on: [first]}
 `)
-	contains(t, p.refused(p.args("up --detach")...), "network "+p.label+"_default (on node-2)",
+	contains(t, p.refused(p.args("up --detach")...), "fail constraint node==node-3",
 		"constraints of container "+p.label+"-first-1")
 	p.downLeavesNothing()
 }

@@ -162,7 +162,7 @@ func TestVolumesOnTwoNodesComeTogetherUnlessRunningContainersHoldThemApart(t *te
 	c.Run("--name east -v right:/d -e constraint:node==~n2")
 	c.WriteFile("east", "/d/note", "precious")
 	const both = "--name both -v left:/l -v right:/r"
-	c.TryCreate(both).Refuses(400, "container west runs on node n1", "container east runs on node n2", "stop it")
+	c.TryCreate(both).Refuses(400, "container west runs on node n1", "container east runs on node n2", "stop one side")
 	equal(t, "volumes", volumesHeld(c), []string{"left", "right"})
 
 	c.Call("POST /containers/east/stop").Is(204)

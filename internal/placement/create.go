@@ -108,7 +108,9 @@ func (p *Placer) try(ctx context.Context, body []byte, options Options, state *r
 }
 
 // hasLeft reports whether a container has moved or been removed since it was looked up.
-func (p *Placer) hasLeft(c *view.Container) bool { return len(p.config.Containers.Inventory.WithID(c.ID)) == 0 }
+func (p *Placer) hasLeft(c *view.Container) bool {
+	return len(p.config.Containers.Inventory.WithID(c.ID)) == 0
+}
 
 // provide brings all that the container needs to its node, and returns the permit to create there. The
 // cheap checks come first and the volumes last, since a volume that has been made cannot move.

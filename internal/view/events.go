@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -45,22 +46,35 @@ type Event struct {
 	MadeUp bool
 
 	arrival tick
+	stream  opening
+}
+
+// An opening is when an event stream began, on our clock and, to the second, on the engine's.
+type opening struct{ ours, engines time.Time }
+
+// Precedes reports whether the event had happened by a time on our clock. Its arrival tells that, unless the stream has
+// been opened again since. The engine's clock must tell then, and up to a second later counts as before.
+func (e *Event) Precedes(t time.Time) bool {
+	age := e.stream.engines.Add(time.Second).Sub(time.Unix(0, e.TimeNano))
+	return e.Received.Before(t) || e.stream.ours.After(t) && e.stream.ours.Add(-age).Before(t)
 }
 
 // readEvents queues the engine's events until the stream fails.
 func (s *session) readEvents(ctx context.Context) error {
 	// An engine sends the stream's headers before it has subscribed, so only "since" guarantees that nothing is missed.
 	since := fmt.Sprintf("%d.%09d", s.mirror.feed.since.Unix(), s.mirror.feed.since.Nanosecond())
+	stream := opening{ours: time.Now()}
 	resp, err := s.node.Open(ctx, engine.Call{Path: "/events", Query: url.Values{"since": {since}}})
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
+	stream.engines, _ = http.ParseTime(resp.Header.Get("Date")) // Without one, no event seems old.
 
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(make([]byte, 0, usualEventSize), maxEventSize)
 	for lines.Scan() {
-		event := &Event{Raw: lines.Text(), Received: time.Now(), arrival: s.mirror.now()}
+		event := &Event{Raw: lines.Text(), Received: time.Now(), arrival: s.mirror.now(), stream: stream}
 		err := rawjson.Decode([]byte(event.Raw), &event.Message)
 		if err != nil && !rawjson.Valid(lines.Bytes()) {
 			return fmt.Errorf("event stream: %w", cmp.Or(lines.Err(), err))

@@ -69,9 +69,9 @@ func (m *Mover) Absorb(e *view.Engine, event *view.Event) bool {
 	return len(known) > 0 && !slices.ContainsFunc(known, func(c *view.Container) bool { return c.ID == id })
 }
 
-// isEcho reports whether a container was being moved when an event arrived.
+// isEcho reports whether a container was being moved when an event happened.
 func (m *Mover) isEcho(id string, event *view.Event) bool {
-	if end, ours := m.echoes.ends.Peek(id); ours && (end.IsZero() || event.Received.Before(end)) {
+	if end, ours := m.echoes.ends.Peek(id); ours && (end.IsZero() || event.Precedes(end)) {
 		return true
 	}
 	// A late call or another manager's has only the record to show. A replica's events count, as it may be elected.
