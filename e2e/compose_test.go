@@ -137,7 +137,7 @@ services:
   second: {<<: *idle, environment: ["constraint:node==node-3"], depends_on: [first]}
 `)
 	contains(t, p.refused(p.args("up --detach")...), "fail constraint node==node-3",
-		"constraints of container "+p.label+"-first-1")
+		"constraints of container "+p.label+"-first-1 (which moves with network "+p.label+"_default)")
 	p.downLeavesNothing()
 }
 

@@ -146,8 +146,8 @@ func (pl *planner) requireFor(ctx context.Context, b *move.Bundle) (guests []gue
 	}
 	for _, g := range guests {
 		r, prospect := &g.Request, pl.needs.Scheduler.Prospects(&g.Request)
-		require("failed the constraints of container "+g.Name, func(n *node.Node) bool { return ledger.Allows(r, n) })
-		require("could not take container "+g.Name, func(n *node.Node) bool { return prospect(n) == scheduler.Now })
+		require("failed the constraints of "+b.Member(g.Name), func(n *node.Node) bool { return ledger.Allows(r, n) })
+		require("could not take "+b.Member(g.Name), func(n *node.Node) bool { return prospect(n) == scheduler.Now })
 	}
 	for _, v := range b.Volumes {
 		if r, err := rememberedBy(pl.config.Volumes.Homes.Home(v.Name)); err == nil && pl.wish.target == nil {

@@ -54,7 +54,7 @@ func (w Wish) refuse(obstacle error) error {
 	return keepDecision(fmt.Errorf("%w; %s", cause, obstacle.Error()), obstacle)
 }
 
-// refusedPlanError marks an error with the decision against a plan, which is what a create with shoal.wait waits to change.
+// refusedPlanError marks an error with the decision against a plan. A create with shoal.wait waits for that to change.
 type refusedPlanError struct {
 	choice
 	error

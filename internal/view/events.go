@@ -54,9 +54,9 @@ type opening struct{ ours, engines time.Time }
 
 // Precedes reports whether the event had happened by a time on our clock. Its arrival tells that, unless the stream has
 // been opened again since. The engine's clock must tell then, and up to a second later counts as before.
-func (e *Event) Precedes(t time.Time) bool {
-	age := e.stream.engines.Add(time.Second).Sub(time.Unix(0, e.TimeNano))
-	return e.Received.Before(t) || e.stream.ours.After(t) && e.stream.ours.Add(-age).Before(t)
+func (event *Event) Precedes(t time.Time) bool {
+	age := event.stream.engines.Add(time.Second).Sub(time.Unix(0, event.TimeNano))
+	return event.Received.Before(t) || event.stream.ours.After(t) && event.stream.ours.Add(-age).Before(t)
 }
 
 // readEvents queues the engine's events until the stream fails.

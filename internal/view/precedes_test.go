@@ -7,9 +7,9 @@ import (
 
 func TestWhetherAnEventPrecedesATime(t *testing.T) {
 	const skew = time.Hour
-	at := func(second time.Duration) time.Time { return time.Unix(1e9, 0).Add(second * time.Second) }
+	at := func(second int64) time.Time { return time.Unix(1e9+second, 0) }
 	for name, test := range map[string]struct {
-		opened, happened, received time.Duration
+		opened, happened, received int64
 		want                       bool
 	}{
 		"it arrived before":           {0, 9, 9, true},

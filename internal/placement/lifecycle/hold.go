@@ -133,9 +133,8 @@ func (s *Service) HoldToStart(ctx context.Context, ref string) (*Held, error) {
 
 // admit returns a wish that has a refusal if a network or a host path keeps a container from starting on its node.
 func (s *Service) admit(ctx context.Context, h *Held) (placement.Wish, error) {
-	wish := placement.Wish{Refusal: s.checkNetworks(h.Container)}
-	if wish.Refusal != nil || !s.PlacedByPaths(h.Container) {
-		return wish, nil
+	if refusal := s.checkNetworks(h.Container); refusal != nil || !s.PlacedByPaths(h.Container) {
+		return placement.Wish{Refusal: refusal}, nil //nolint:nilerr // A move may yet overcome the refusal.
 	}
 	release, err := s.Binds.AdmitStart(ctx, h.Container) // Its node's copy of a path may be outdated by now.
 	if errdefs.IsConflict(err) {

@@ -104,6 +104,14 @@ func (b *Bundle) Names() (names []string) {
 
 func (b *Bundle) String() string { return human.List(b.Names()) }
 
+// Member names one of the bundle's containers for a refusal, and says what it has to do with the request.
+func (b *Bundle) Member(name string) string {
+	if thing := locality.Subject(store.ContainerKind, name); thing != b.wanted {
+		return thing + " (which moves with " + b.wanted + ")"
+	}
+	return b.wanted
+}
+
 // Bytes returns what Weigh has found.
 func (b *Bundle) Bytes() (sum int64) {
 	for _, c := range b.Containers {
