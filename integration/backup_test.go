@@ -89,13 +89,13 @@ func TestRestoreOnANewAddress(t *testing.T) {
 func TestBackupOlderThanAMoveLeavesOneCopy(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 2)
-	c.Run("--name web -e constraint:node==~n1 %s", withPolicy)
+	id := c.Run("--name web -e constraint:node==~n1 %s", withPolicy)
 	file := takeBackup(t, c.Manager)
 	setNodeSpec(t, c.Manager, "n1", swarm.NodeAvailabilityDrain, nil)
 	await.Equal(t, "the original's being put away", true, func() bool {
 		return strings.Contains(contents(c.Engines[0]), "superseded")
 	})
-	moved := c.Inspect("web").Get("Id")
+	moved := c.Engines[1].Direct().Inspect("web").Get("Id")
 	c.Stop()
 
 	m := restoreElsewhere(t, file, rig.NodesURL(c.Engines...))
@@ -103,6 +103,7 @@ func TestBackupOlderThanAMoveLeavesOneCopy(t *testing.T) {
 	await.Equal(t, "the container on record", `["`+moved+`"]`, func() string {
 		return storedState(m, "wards.wards.@values.#.container")
 	})
+	m.Inspect("web").Has("Id", id)
 	equal(t, "holdings", c.Holdings(), []int{1, 1})
 	equal(t, "where web runs", enginesRunning(c.Engines, "web"), "n2")
 
@@ -117,7 +118,8 @@ func TestRestoreKeepsAMovedContainerThatNeverRan(t *testing.T) {
 	file := takeBackup(t, c.Manager)
 	c.setAvailability("n1", "drain")
 	c.awaitContents(c.Engines[0])
-	moved := c.awaitOn("web", "n2", "created").Get("Id")
+	c.awaitOn("web", "n2", "created")
+	moved := c.Engines[1].Direct().Inspect("web").Get("Id")
 	c.Stop()
 
 	m := restoreElsewhere(t, file, rig.NodesURL(c.Engines...))
