@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
@@ -119,6 +120,51 @@ func TestRequestsThatMeetAMove(t *testing.T) {
 			r.isOn("n2", "large", "other")
 		},
 	})
+}
+
+func TestAClientThatDoesNotReadHoldsUpNoFailover(t *testing.T) {
+	t.Parallel()
+	c := tasks(t, rig.NewCluster(t, 2, shortGrace...))
+	c.Run("--name web %s", movableOnN1)
+	clogged := make(chan struct{})
+	c.Engines[0].Intercept(func(w http.ResponseWriter, call *http.Request) bool {
+		if !strings.HasSuffix(call.URL.Path, "/export") {
+			return false
+		}
+		defer close(clogged)
+		for chunk := make([]byte, 1<<20); ; { // A write times out once every buffer on the way is full.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
+			if _, err := w.Write(chunk); err != nil {
+				return true
+			}
+		}
+	})
+	export := c.Open("GET /containers/web/export")
+	defer export.Close()
+	<-clogged
+	c.TakeDown(c.Engines[0])
+	c.awaitOn("web", "n2", "running")
+}
+
+func TestAStartWhoseMoveMayHaveSwitchedRunsNeitherContainer(t *testing.T) {
+	t.Parallel()
+	r := followRig{rig.NewManagedCluster(t, 3, 2), t}
+	primary, replicas := r.Roles()
+	r.Client = primary.Client
+	r.ran("n1", "job", "-m 6g")
+	r.WriteFile("job", "/note", "kept")
+	r.run("n1", "other", "-m 6g")
+	carrying, resume := r.stall(r.Engines[1], "/archive")
+	started := r.meanwhile("POST /containers/job/start")
+	<-carrying
+	for _, m := range replicas {
+		m.Stop()
+	}
+	resume()
+	answer := started()
+	equal(t, "whether the start failed: "+answer.Body, answer.Status >= http.StatusInternalServerError, true)
+	equal(t, "what n1 has", contents(r.Engines[0]), "job:exited other:running")
+	equal(t, "whether the copy runs", strings.Contains(contents(r.Engines[1]), "running"), false)
 }
 
 func TestACreateThatAnEngineRejectsMovesNothing(t *testing.T) {

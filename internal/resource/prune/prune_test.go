@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
@@ -12,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/testkit/enginetest"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
@@ -110,4 +113,23 @@ func TestOnPassesTheFiltersAndReadsTheReport(t *testing.T) {
 		}
 		expectReport(t, report, 0, want...)
 	}
+}
+
+func TestAPruneDoesNotWaitForEverForAMove(t *testing.T) {
+	e := enginetest.New(t, "alpha").Watch().Engine
+	synctest.Test(t, func(t *testing.T) {
+		var gate locality.Gate
+		moving, err := gate.Enter(t.Context(), []string{locality.Stopped(e)}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = prune.Exclude(t.Context(), &gate, e)
+		if !errdefs.IsConflict(err) || !strings.Contains(err.Error(), "node alpha was not pruned, since things are moving") {
+			t.Errorf("a prune during a move got %v", err)
+		}
+		moving.Release()
+		if _, err := prune.Exclude(t.Context(), &gate, e); err != nil {
+			t.Errorf("a prune after the move got %v", err)
+		}
+	})
 }
