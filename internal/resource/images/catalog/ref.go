@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -26,8 +27,23 @@ type Ref struct {
 	IsTag bool
 }
 
+// recentRefs spares each create the regular expressions of a parse, since a cluster runs few images many times.
+var recentRefs, _ = lru.New[string, Ref](1024) // fails only for a size below 1
+
 // ParseRef reads a reference as a client writes it.
 func ParseRef(text string) (Ref, error) {
+	if ref, known := recentRefs.Get(text); known {
+		return ref, nil
+	}
+	text = strings.Clone(text) // It may be part of a whole request.
+	ref, err := parseRef(text)
+	if err == nil {
+		recentRefs.Add(text, ref)
+	}
+	return ref, err
+}
+
+func parseRef(text string) (Ref, error) {
 	if IsID(text) {
 		return Ref{Name: withAlgorithm(text)}, nil
 	}
