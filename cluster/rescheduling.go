@@ -19,7 +19,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
-	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
@@ -60,10 +59,7 @@ func (r forRescheduler) HoldOffPrunes(ctx context.Context, engines ...*view.Engi
 	return hold.Release, nil
 }
 
-func (r forRescheduler) HandOver(from, to *view.Container) {
-	r.mover.Followers.Lead(from, to)
-	r.mover.Events.Append(eventlog.AboutMove(from.Engine, to.Engine, store.ContainerKind, to.PublicID(), to.Name))
-}
+func (r forRescheduler) HandOver(from, to *view.Container) { r.mover.HandOver(from, to) }
 
 // followHidden keeps up with the containers that the primary has replaced, or is moving.
 func (c *Cluster) followHidden(ctx context.Context) {

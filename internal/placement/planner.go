@@ -95,18 +95,20 @@ func (pl *planner) loose() []string {
 
 // examine asks the engines about the bundles, and the agents for their weights. A failure becomes a bundle's obstacle.
 func (pl *planner) examine(ctx context.Context) {
+	// Each step may find an obstacle, so this is asked again before the next.
+	mayMove := func(b *move.Bundle) bool { return pl.wish.obstacle(b) == nil && b.From != pl.wish.target }
 	_ = fanout.Each(pl.bundles, view.Concurrency, func(b *move.Bundle) error {
-		if pl.wish.obstacle(b) == nil && b.From != pl.wish.target {
+		if mayMove(b) {
 			pl.config.Mover.Examine(ctx, b)
 		}
-		if pl.wish.obstacle(b) == nil && b.From != pl.wish.target {
+		if mayMove(b) {
 			pl.config.Mover.Weigh(ctx, b, pl.wish.target != nil)
 		}
 		return nil
 	})
 	var guests []guest
 	for _, b := range pl.bundles {
-		if pl.wish.obstacle(b) == nil && b.From != pl.wish.target {
+		if mayMove(b) {
 			guests = append(guests, pl.requireFor(ctx, b)...)
 		}
 	}

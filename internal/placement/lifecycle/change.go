@@ -279,7 +279,7 @@ func (s *Service) Refresh(ctx context.Context, container *view.Container, remove
 	// Its links and its anonymous volumes may have gone with it.
 	_ = e.Mirror.Refresh(ctx, s.linkTargets(container)...)
 	if past := container.Past(); past != nil && past.AutoRemove {
-		s.RemoveAnonymous(ctx, container)
+		s.RemoveAnonymous(ctx, container) // The view's change begins this too, but a client must find them gone.
 	}
 	if slices.ContainsFunc(container.Volumes, engine.IsID) {
 		_ = e.Mirror.RefreshResources(ctx, engine.Volume)

@@ -356,8 +356,7 @@ func (t *transfer) commit(change *store.HomesChange) error {
 func (t *transfer) announce(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
 	for _, c := range t.Bundle.Containers {
-		t.Followers.Lead(c.Container, t.copies[c])
-		t.Events.Append(eventlog.AboutMove(t.From, t.To, store.ContainerKind, c.PublicID(), c.Name))
+		t.HandOver(c.Container, t.copies[c])
 	}
 	for _, v := range t.Bundle.Volumes {
 		t.Events.Append(eventlog.AboutMove(t.From, t.To, string(engine.Volume), v.Name, v.Name))
@@ -368,6 +367,12 @@ func (t *transfer) announce(ctx context.Context) {
 		}
 	}
 	t.Log.Infof("Moved %s from node %s to node %s", t.Bundle, t.From.Name(), t.To.Name())
+}
+
+// HandOver tells a container's followers, and the clients, that another has taken its place.
+func (m *Mover) HandOver(from, to *view.Container) {
+	m.Followers.Lead(from, to)
+	m.Events.Append(eventlog.AboutMove(from.Engine, to.Engine, store.ContainerKind, to.PublicID(), to.Name))
 }
 
 // Carry gives the replacement of a task's container the files and logs of its original, which has stopped. Before it

@@ -137,13 +137,16 @@ func (v *Inventory) withIDPrefix(prefix string) (found []*view.Container) {
 func (v *Inventory) standsBy(c *view.Container) bool {
 	if past := c.Past(); past != nil && !c.HasStarted() && !c.Superseded() {
 		for original := range v.ids.equal(past.Original) {
-			if c.Replaces(original) && !original.Superseded() {
+			if awaits(c, original) {
 				return true
 			}
 		}
 	}
 	return false
 }
+
+// awaits reports whether c was made to replace the other container, which still has its name.
+func awaits(c, other *view.Container) bool { return c.Replaces(other) && !other.Superseded() }
 
 // LinkedFrom returns the containers that the named one has a --link to.
 func (v *Inventory) LinkedFrom(name string) []*view.Container {
@@ -227,8 +230,7 @@ func current(containers iter.Seq[*view.Container]) []*view.Container {
 		return all
 	}
 	leftOut := func(c *view.Container) bool {
-		isItsOriginal := func(other *view.Container) bool { return c.Replaces(other) && !other.Superseded() }
-		return c.Superseded() || slices.ContainsFunc(all, isItsOriginal)
+		return c.Superseded() || slices.ContainsFunc(all, func(other *view.Container) bool { return awaits(c, other) })
 	}
 	if kept := slices.DeleteFunc(slices.Clone(all), leftOut); len(kept) > 0 {
 		return kept
