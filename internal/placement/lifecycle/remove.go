@@ -5,16 +5,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/docker/docker/api/types/filters"
-	timetypes "github.com/docker/docker/api/types/time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/reschedule"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
-	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -67,17 +64,13 @@ func (s *Service) isKnown(c *view.Container) bool {
 // pruneByAge removes the copies that the filter "until" selects, but that their engine takes to be younger. It returns
 // the engine's IDs of those that it has removed.
 func pruneByAge(ctx context.Context, moved []*view.Container, args filters.Args) (ids []string) {
-	for _, text := range args.Get("until") { // The engine has checked that there is at most one, and that it is valid.
-		stamp, _ := timetypes.GetTimestamp(text, time.Now())
-		seconds, nanoseconds, _ := timetypes.ParseTimestamps(stamp, 0)
-		for _, c := range moved {
-			if c.Created.After(time.Unix(seconds, nanoseconds)) || c.State.Running() || !inventory.MatchLabels(args, c.Labels) {
-				continue
-			}
-			// The engine refuses if it has pruned the container itself, or the container has started since.
-			if _, err := c.Engine.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + c.ID}); err == nil {
-				ids = append(ids, c.ID)
-			}
+	for _, c := range moved {
+		if c.State.Running() || !prune.SelectsByAge(args, c.Created, c.Labels) {
+			continue
+		}
+		// The engine refuses if it has pruned the container itself, or the container has started since.
+		if _, err := c.Engine.Fetch(ctx, engine.Call{Method: http.MethodDelete, Path: "/containers/" + c.ID}); err == nil {
+			ids = append(ids, c.ID)
 		}
 	}
 	return ids

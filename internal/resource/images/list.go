@@ -8,7 +8,6 @@ import (
 
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/filters"
-	timetypes "github.com/docker/docker/api/types/time"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -17,7 +16,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
-	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -224,16 +222,11 @@ func compileFilters(names *catalog.Catalog, args filters.Args) (entryFilter, err
 	}, nil
 }
 
-// timeOf returns the time that a filter's value stands for. For "until" the value is a time, or a duration before
-// now. For the other filters it names an image, and stands for when that was created.
+// timeOf returns the time that a filter's value stands for. Except for "until", the value names an image, and stands
+// for when that was created.
 func timeOf(names *catalog.Catalog, key, value string) (time.Time, error) {
 	if key == "until" {
-		timestamp, err := timetypes.GetTimestamp(value, time.Now())
-		if err != nil {
-			return time.Time{}, fault.Invalid("invalid filter 'until=%s': %v", value, err)
-		}
-		seconds, nanoseconds, err := timetypes.ParseTimestamps(timestamp, 0)
-		return time.Unix(seconds, nanoseconds), err
+		return inventory.Until(value)
 	}
 	m, err := names.Resolve(value)
 	if err != nil {

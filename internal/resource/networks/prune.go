@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/docker/docker/api/types/filters"
-	timetypes "github.com/docker/docker/api/types/time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
@@ -59,17 +57,8 @@ func pruneMoved(ctx context.Context, e *view.Engine, args filters.Args) (removed
 	if !args.Contains("until") {
 		return nil, nil
 	}
-	timestamp, err := timetypes.GetTimestamp(args.Get("until")[0], time.Now())
-	if err != nil {
-		return nil, err
-	}
-	seconds, nanoseconds, err := timetypes.ParseTimestamps(timestamp, 0)
-	if err != nil {
-		return nil, err
-	}
 	for _, n := range e.Mirror.Resources(engine.Network) {
-		if n.ID == n.LocalID || createdAt(n).After(time.Unix(seconds, nanoseconds)) ||
-			!args.MatchKVList("label", n.Labels) || args.Contains("label!") && args.MatchKVList("label!", n.Labels) {
+		if n.ID == n.LocalID || !prune.SelectsByAge(args, createdAt(n), n.Labels) {
 			continue
 		}
 		if _, err := e.Fetch(ctx, removeCall(n)); err == nil {

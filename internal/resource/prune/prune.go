@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -113,6 +114,15 @@ func Exclude(ctx context.Context, gate *locality.Gate, e *view.Engine) (*localit
 			"prune again when `shoal status` no longer lists them", e.Name())
 	}
 	return hold, err
+}
+
+// SelectsByAge reports whether filters that an engine has accepted have an "until", and select an object. An engine
+// counts the age of one that has moved from its arrival, and so spares it.
+func SelectsByAge(args filters.Args, created time.Time, labels map[string]string) bool {
+	return inventory.MatchLabels(args, labels) && slices.ContainsFunc(args.Get("until"), func(text string) bool {
+		until, err := inventory.Until(text)
+		return err == nil && !created.After(until)
+	})
 }
 
 // On prunes one engine. Key names the list in the route's answer.

@@ -4,9 +4,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/filters"
+	timetypes "github.com/docker/docker/api/types/time"
 
+	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
@@ -51,6 +54,16 @@ func FilterKeys(names ...string) map[string]bool {
 		set[name] = true
 	}
 	return set
+}
+
+// Until reads a value of the filter "until", which is a time or a duration before now.
+func Until(value string) (time.Time, error) {
+	timestamp, err := timetypes.GetTimestamp(value, time.Now())
+	if err != nil {
+		return time.Time{}, fault.Invalid("invalid filter 'until=%s': %v", value, err)
+	}
+	seconds, nanoseconds, err := timetypes.ParseTimestamps(timestamp, 0)
+	return time.Unix(seconds, nanoseconds), err
 }
 
 // MatchLabels applies the "label" and "label!" filters. As on an engine, an object is
