@@ -8,8 +8,6 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/docker/docker/api/types/filters"
@@ -21,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // A request is an HTTP request, together with what the API has found out about it.
@@ -45,10 +44,7 @@ func (r *request) name() string { return r.vars["name"] }
 // query returns a parameter. Unlike FormValue, it does not read the body.
 func (r *request) query(key string) string { return r.params.Get(key) }
 
-// flag reads a boolean parameter by an engine's rules.
-func (r *request) flag(key string) bool {
-	return !slices.Contains([]string{"", "0", "no", "false", "none"}, strings.ToLower(strings.TrimSpace(r.query(key))))
-}
+func (r *request) flag(key string) bool { return serve.Flag(r.params, key) }
 
 // olderThan reports whether the client speaks an API version before the given one.
 func (r *request) olderThan(version string) bool { return versions.LessThan(r.version, version) }

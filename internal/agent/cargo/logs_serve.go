@@ -7,12 +7,12 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	timetypes "github.com/docker/docker/api/types/time"
+
+	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
 
 // LogsQuestion is a client's request for a container's logs.
@@ -125,10 +125,7 @@ func (q LogsQuestion) time(key string) time.Time {
 type logFormat struct{ stdout, stderr, timestamps, details bool }
 
 func (q LogsQuestion) format() logFormat {
-	isSet := func(key string) bool {
-		value := strings.ToLower(strings.TrimSpace(q.Query.Get(key)))
-		return !slices.Contains([]string{"", "0", "no", "false", "none"}, value)
-	}
+	isSet := func(key string) bool { return serve.Flag(q.Query, key) }
 	return logFormat{isSet("stdout"), isSet("stderr"), isSet("timestamps"), isSet("details")}
 }
 
