@@ -412,3 +412,6 @@ func (h *Hijacked) send(s *session, req *http.Request) (*http.Response, error) {
 	}
 	return http.ReadResponse(h.Reader, req)
 }
+
+// Timestamp returns a time as the parameters since and until take it.
+func Timestamp(t time.Time) string { return fmt.Sprintf("%d.%09d", t.Unix(), t.Nanosecond()) }

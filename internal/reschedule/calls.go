@@ -1,7 +1,6 @@
 package reschedule
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -21,7 +20,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 const (
@@ -114,17 +112,9 @@ func hasFinished(ctx context.Context, task store.Task, original, replacement *vi
 // diedUnsignalled reports whether the engine's recent events show the end of a container's last run, and no kill or
 // stop during that run.
 func diedUnsignalled(ctx context.Context, c *view.Container) bool {
-	stamp := func(at time.Time) string { return strconv.FormatInt(at.Unix(), 10) + at.Format(".000000000") }
-	history, err := c.Engine.Fetch(ctx, engine.Call{Path: "/events", Query: url.Values{
-		"since": {stamp(time.Unix(0, c.RunStamp))},
-		"until": {stamp(time.Now().Add(-c.Engine.Status().ClockLag))},
-		"filters": {rawjson.Encode(map[string][]string{
-			"container": {c.ID},
-			"event":     {string(events.ActionKill), string(events.ActionStop), string(events.ActionDie)},
-		})},
-	}})
-	lines := bytes.Split(bytes.TrimSpace(history), []byte("\n"))
-	return err == nil && len(lines) == 1 && gjson.GetBytes(lines[0], "Action").Str == string(events.ActionDie)
+	began := engine.Timestamp(time.Unix(0, c.RunStamp))
+	had, err := c.History(ctx, began, events.ActionKill, events.ActionStop, events.ActionDie)
+	return err == nil && slices.Equal(had, []events.Action{events.ActionDie})
 }
 
 // ignoresStop reports whether a container is sure to ignore the SIGTERM of a stop. Most scripts do, because the kernel

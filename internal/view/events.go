@@ -62,7 +62,7 @@ func (event *Event) Precedes(t time.Time) bool {
 // readEvents queues the engine's events until the stream fails.
 func (s *session) readEvents(ctx context.Context) error {
 	// An engine sends the stream's headers before it has subscribed, so only "since" guarantees that nothing is missed.
-	since := fmt.Sprintf("%d.%09d", s.mirror.feed.since.Unix(), s.mirror.feed.since.Nanosecond())
+	since := engine.Timestamp(s.mirror.feed.since)
 	stream := opening{ours: time.Now()}
 	resp, err := s.node.Open(ctx, engine.Call{Path: "/events", Query: url.Values{"since": {since}}})
 	if err != nil {

@@ -2,8 +2,6 @@ package move
 
 import (
 	"context"
-	"fmt"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -13,7 +11,6 @@ import (
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // This file finds out whether somebody has gone round the manager to change an original since it was copied.
@@ -21,10 +18,8 @@ import (
 // digestOf names a container's last run, and a time on its engine's clock. Its files and logs change only in a run, or
 // by a docker cp, of which the engine has an event.
 func digestOf(c *view.Container, now time.Time) string {
-	return strconv.FormatInt(c.RunStamp, 10) + "@" + timestamp(now)
+	return strconv.FormatInt(c.RunStamp, 10) + "@" + engine.Timestamp(now)
 }
-
-func timestamp(t time.Time) string { return fmt.Sprintf("%d.%09d", t.Unix(), t.Nanosecond()) }
 
 // timeOn asks an engine for its time. An estimate could put a client's last docker cp after the start of the move.
 func timeOn(ctx context.Context, e *view.Engine) (time.Time, error) {
@@ -38,10 +33,7 @@ func isAsCopied(ctx context.Context, c *view.Container, digest string) (bool, er
 	if c.State.Running() || run != strconv.FormatInt(c.RunStamp, 10) {
 		return false, nil
 	}
-	until := max(since, timestamp(time.Now().Add(-c.Engine.Status().ClockLag)))
-	filters := map[string][]string{"container": {c.ID}, "event": {string(events.ActionExtractToDir)}}
-	query := url.Values{"since": {since}, "until": {until}, "filters": {rawjson.Encode(filters)}}
-	writes, err := c.Engine.Fetch(ctx, engine.Call{Path: "/events", Query: query})
+	writes, err := c.History(ctx, since, events.ActionExtractToDir)
 	return err == nil && len(writes) == 0, err
 }
 
