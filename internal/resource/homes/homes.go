@@ -147,7 +147,7 @@ func (r *Register) Split(ref string) (*view.Engine, string) {
 
 // Ambiguous returns the error for a bare name that several nodes have.
 func Ambiguous(copies []*view.Resource) error {
-	first := copies[0]
+	first := slices.MinFunc(copies, func(a, b *view.Resource) int { return cmp.Compare(a.Engine.Name(), b.Engine.Name()) })
 	return fault.Invalid("%s %s is ambiguous: %s each have one; name it with its node, as in %s",
 		first.Kind, first.Name, view.Names(Engines(copies)), Qualified(first))
 }
