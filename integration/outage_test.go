@@ -265,7 +265,8 @@ func TestNodeReturnsUnderANewKey(t *testing.T) {
 			}
 			rig.Join(t, c.JoinURL(), c.Engines[0])
 			c.awaitContents(c.Engines[0], superseded("web", id))
-			await.Equal(t, "inspecting the original", 200, func() int { return c.Call("GET /containers/%s/json", id).Status })
+			await.Equal(t, "the originals to clear up", "{}", func() string { return storedState(c.Manager, "wards.leftovers") })
+			c.Inspect(id).Has("Node.Name", "n2")
 			c.Inspect("web").Has("Id", moved).Has("State.Status", "running")
 		})
 	}

@@ -145,8 +145,11 @@ func (v *Inventory) standsBy(c *view.Container) bool {
 	return false
 }
 
-// awaits reports whether c was made to replace the other container, which still has its name.
-func awaits(c, other *view.Container) bool { return c.Replaces(other) && !other.Superseded() }
+// awaits reports whether c has yet to take over from the other container. The view of a node that is down may show an
+// original long after its replacement has started.
+func awaits(c, other *view.Container) bool {
+	return c.Replaces(other) && !other.Superseded() && (!c.HasStarted() || other.Engine.Healthy())
+}
 
 // LinkedFrom returns the containers that the named one has a --link to.
 func (v *Inventory) LinkedFrom(name string) []*view.Container {
