@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -165,6 +166,24 @@ func TestAStartWhoseMoveMayHaveSwitchedRunsNeitherContainer(t *testing.T) {
 	equal(t, "whether the start failed: "+answer.Body, answer.Status >= http.StatusInternalServerError, true)
 	equal(t, "what n1 has", contents(r.Engines[0]), "job:exited other:running")
 	equal(t, "whether the copy runs", strings.Contains(contents(r.Engines[1]), "running"), false)
+}
+
+func TestTheNextPrimaryHasNoEventOfAMovesOwnCalls(t *testing.T) {
+	t.Parallel()
+	r := followRig{rig.NewManagedCluster(t, 3, 2), t}
+	primary, replicas := r.Roles()
+	r.Client = primary.Client
+	r.ran("n1", "web", "--restart always")
+	began := time.Now()
+	r.Call("POST /shoal/v1/containers/web/move?node=n2").Is(200)
+	r.isOn("n2", "web")
+	primary.Stop()
+	next := -1
+	await.Equal(t, "a new primary", true, func() bool {
+		next = slices.IndexFunc(replicas, func(m *rig.Manager) bool { return m.Status("Role") == rig.Primary })
+		return next >= 0
+	})
+	equal(t, "updates", len(replicas[next].History(began, "event=update")), 0)
 }
 
 func TestACreateThatAnEngineRejectsMovesNothing(t *testing.T) {

@@ -139,6 +139,9 @@ func (t *transfer) run(ctx context.Context) error {
 		defer t.echoes.expect(c.ID)()
 	}
 	err := t.write(ctx, t.begin)
+	if err == nil { // A replica goes by the record to keep the events of the next calls from its clients.
+		err = t.Store.Raft.Spread(ctx)
+	}
 	if err == nil {
 		err = t.whileAllIsWell(ctx, t.From, t.To, t.copy)
 	}

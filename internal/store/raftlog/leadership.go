@@ -48,6 +48,15 @@ func (l *Log) Verify(ctx, term context.Context) error {
 	return nil
 }
 
+// Spread tells the other managers at once that the writes so far are committed. They would otherwise apply the last of
+// them only with the next, or up to a tenth of a second later.
+func (l *Log) Spread(ctx context.Context) error {
+	if l.replica.isSoleVoter() {
+		return nil
+	}
+	return l.callRaft(ctx, func() error { return l.replica.raft.Barrier(0).Error() })
+}
+
 // Leads reports whether this manager is the primary. It is Verify, but costs no round trip if a
 // quorum has accepted a heartbeat within maxAge, which must be shorter than an election.
 func (l *Log) Leads(ctx context.Context, maxAge time.Duration) bool {
