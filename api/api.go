@@ -20,23 +20,19 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/docker/docker/api/types/versions"
 	"github.com/gorilla/mux"
 	"github.com/sirupsen/logrus"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/observe/metrics"
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/view/execs"
-	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
 // Options configure the API.
@@ -101,7 +97,6 @@ func NewHandler(c *cluster.Cluster, options Options) http.Handler {
 // ServeHTTP is where every request enters, from whichever listener.
 func (s *server) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 	header := w.Header()
-	header.Set("Api-Version", engine.MaxAPIVersion)
 	header.Set("Docker-Experimental", "false")
 	header.Set("Ostype", "linux")
 	header.Set("Server", "Shoal/"+s.Version+" ("+runtime.GOOS+")")
@@ -112,7 +107,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 		s.writeError(w, r, err)
 		return
 	}
-	if err := takeVersion(r); err != nil {
+	if err := s.takeVersion(w, r); err != nil {
 		s.writeError(w, r, err)
 		return
 	}
@@ -126,41 +121,22 @@ func (s *server) ServeHTTP(w http.ResponseWriter, original *http.Request) {
 // identify returns the request's caller. The listener knows who that is, and the addresses tell on which machine.
 func (s *server) identify(r *http.Request) access.Caller {
 	caller := access.CallerOf(r)
-	if caller.Forwarded() {
-		return caller
+	if caller.Listener == access.PeerPort || caller.Listener == access.ContainerSocket {
+		return caller // The connection is another manager's or an agent's, and says nothing of the client.
 	}
 	caller.Machine = s.leadership.ManagerID()
-	if local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); isTCP {
+	switch local := r.Context().Value(http.LocalAddrContextKey).(type) {
+	case *net.UnixAddr:
+		caller.Socket = local.Name
+	case *net.TCPAddr:
 		from, _ := netip.ParseAddrPort(r.RemoteAddr)
-		if ip := from.Addr().Unmap(); !ip.IsLoopback() && ip != local.AddrPort().Addr().Unmap() {
+		caller.From, caller.To = from.Addr().Unmap(), local.AddrPort().Addr().Unmap()
+		if !caller.From.IsLoopback() && caller.From != caller.To {
 			caller.Machine = gateway.RemoteClient
 		}
 	}
+	caller.Manager = s.leadership.ManagerID()
 	return caller
-}
-
-var versionPrefix = regexp.MustCompile(`^/v([0-9.]+)/`)
-
-// takeVersion moves the API version from the request's path to its version field, so that the
-// table needs each path only once.
-func takeVersion(r *request) error {
-	r.version = engine.MaxAPIVersion
-	match := versionPrefix.FindStringSubmatch(r.URL.Path)
-	if match == nil {
-		return nil
-	}
-	switch r.version = match[1]; {
-	case r.olderThan(engine.MinAPIVersion):
-		return fault.Invalid("client version %s is too old. Minimum supported API version is %s, "+
-			"please upgrade your client to a newer version", r.version, engine.MinAPIVersion)
-	case versions.GreaterThan(r.version, engine.MaxAPIVersion):
-		return fault.Invalid("client version %s is too new. Maximum supported API version is %s",
-			r.version, engine.MaxAPIVersion)
-	}
-	url := *r.URL
-	url.Path, url.RawPath = url.Path[len("/v")+len(r.version):], ""
-	r.URL = &url
-	return nil
 }
 
 // Routes lists the routes that are served, for the test that holds later releases to them.

@@ -74,8 +74,9 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 			c.Name = name
 		}
 	}
-	c.readUses(summary)
 	m.identify(c)
+	summary.Raw = c.restoreSockets(summary.Raw)
+	c.readUses(summary)
 	if past := c.Past(); past != nil {
 		summary = present.PastSummary(summary, past)
 	}
@@ -197,7 +198,7 @@ func (c *Container) AsAsked(answer gjson.Result) gjson.Result {
 	if past := c.Past(); past != nil {
 		answer = present.PastInspect(answer, past)
 	}
-	answer.Raw = c.Engine.Mirror.IDs.Replace(answer.Raw)
+	answer.Raw = c.restoreSockets(c.Engine.Mirror.IDs.Replace(answer.Raw))
 	return answer
 }
 

@@ -3,6 +3,8 @@ package access
 import (
 	"context"
 	"net/http"
+	"net/netip"
+	"time"
 
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 )
@@ -22,6 +24,30 @@ type Caller struct {
 	Machine string
 	// Hops counts the managers that have forwarded the request.
 	Hops int
+	Origin
+}
+
+// Origin is where a client stands. It is zero if a manager of the first release forwarded the request.
+type Origin struct {
+	// Manager is the ID of the manager that the client called. It is empty for a container's socket.
+	Manager string `json:"manager,omitzero"`
+	// From and To are the two ends of the client's TCP connection, as that manager saw them.
+	From netip.Addr `json:"from,omitzero"`
+	To   netip.Addr `json:"to,omitzero"`
+	// Socket is the path of the unix socket that the client called, as the client knows it.
+	Socket string `json:"socket,omitzero"`
+	// Container is nil unless that socket is a container's.
+	Container *Container `json:"container,omitzero"`
+}
+
+// Container is a caller that reaches the cluster through the Docker socket that it has bound.
+type Container struct {
+	Name string `json:"name"`
+	// Node is the ID of its node.
+	Node string `json:"node"`
+	// Confined keeps it from changing what is on other nodes and older than Since, and from other nodes' hosts.
+	Confined bool      `json:"confined,omitzero"`
+	Since    time.Time `json:"since"`
 }
 
 // Forwarded reports whether the request came from another manager, and not straight from its client.
@@ -47,6 +73,8 @@ const (
 	ContextPort
 	// PeerPort is the TLS port of a member, on which other managers call.
 	PeerPort
+	// ContainerSocket is the Docker socket in a container, whose connections its node's agent passes on.
+	ContainerSocket
 )
 
 type callerKey struct{}

@@ -107,7 +107,7 @@ func (c *Container) BlankImageLabels(imageLabels map[string]string) {
 	for _, key := range []string{
 		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,
 		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces,
-		label.Client, label.NetworkMode, label.Passport, label.DeviceRequests,
+		label.Client, label.NetworkMode, label.Passport, label.DeviceRequests, label.Socket,
 	} {
 		if _, own := c.Labels[key]; !own && imageLabels[key] != "" {
 			c.Labels[key] = ""

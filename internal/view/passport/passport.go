@@ -25,6 +25,23 @@ type Passport struct {
 	// Inherited has the anonymous volumes that it got by --volumes-from, and that its engine takes for named ones because
 	// they have moved.
 	Inherited []string `json:"inherited,omitempty"`
+	// Sockets has the sockets to the cluster that it has bound, or has taken from another container.
+	Sockets []Socket `json:"sockets,omitempty"`
+	// HostAccess is set unless all that it asked for is known to give it no hold on its host.
+	HostAccess bool `json:"hostAccess,omitempty"`
+	// Tied is set if a confined caller gave it that access, which therefore holds for this node alone.
+	Tied bool `json:"tied,omitempty"`
+}
+
+// A Socket leads from a container to the cluster, in place of the engine's own.
+type Socket struct {
+	// Path is where the node's agent listens, and Asked is the source of the bind that it stands for.
+	Path  string `json:"path"`
+	Asked string `json:"asked"`
+	// Mode is the value of label.Socket.
+	Mode string `json:"mode,omitempty"`
+	// Since is when the container was first created, by a manager's clock. Its node's word would not do.
+	Since time.Time `json:"since"`
 }
 
 // Past is what a copy takes over from its original.
@@ -93,10 +110,7 @@ func (k Key) Sign(p Passport, nodeID string) string {
 	if k == "" {
 		return ""
 	}
-	content := ""
-	if p.Powers != "" || p.Past != nil || len(p.Inherited) > 0 {
-		content = rawjson.Encode(p)
-	}
+	content := strings.TrimPrefix(rawjson.Encode(p), "{}") // A blank passport is only a signature.
 	return k.signature(content, nodeID) + " " + content
 }
 

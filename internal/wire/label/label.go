@@ -34,6 +34,12 @@ const (
 	// Replaces holds the ID of the container that this one was made to replace.
 	Replaces = "shoal.replaces"
 
+	// Socket says what a bind of the Docker socket leads to. Without it, that is the cluster, within limits.
+	Socket         = "shoal.socket"
+	ReadOnlySocket = "read-only"
+	NodeSocket     = "node"
+	FullSocket     = "full"
+
 	// Client is on a container that may bind a port to loopback. It holds the ID of the manager on
 	// whose machine the container's client ran, or else "remote".
 	Client = "shoal.client"
@@ -87,6 +93,9 @@ const (
 	// AnonymousVolume marks the volumes that a prune takes by default.
 	AnonymousVolume = "com.docker.volume.anonymous"
 )
+
+// Jobs are the labels by which CI runners and Testcontainers mark the containers of one job.
+var Jobs = []string{TestcontainersRun}
 
 // Labels of nodes.
 const (

@@ -1,0 +1,26 @@
+package view
+
+import (
+	"strings"
+
+	"github.com/shoal-cluster/shoal/internal/view/passport"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
+)
+
+// Sockets returns the sockets to the cluster that a manager has given the container.
+func (c *Container) Sockets() []passport.Socket {
+	if c.Passport == nil {
+		return nil
+	}
+	return c.Passport.Sockets
+}
+
+// restoreSockets shows, in one of the container's documents, the paths that its sockets were asked for by. A socket's
+// own path has a random name, and so occurs nowhere else.
+func (c *Container) restoreSockets(document string) string {
+	unquoted := func(path string) string { return strings.Trim(rawjson.Encode(path), `"`) }
+	for _, socket := range c.Sockets() {
+		document = strings.ReplaceAll(document, unquoted(socket.Path), unquoted(socket.Asked))
+	}
+	return document
+}
