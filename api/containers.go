@@ -29,9 +29,7 @@ type containerHandlers struct {
 
 // create has the cluster choose a node, and create the container there.
 func (h containerHandlers) create(w http.ResponseWriter, r *request, body []byte) error {
-	options := createOptions(r)
-	options.ClientMachine = r.caller.Machine
-	created, err := h.cluster.Placer.Create(r.Context(), body, options)
+	created, err := h.cluster.Placer.Create(r.Context(), body, createOptions(r))
 	return writeJSON(w, http.StatusCreated, created, err)
 }
 
@@ -41,6 +39,7 @@ func createOptions(r *request) placement.Options {
 		Platform:     r.query("platform"),
 		APIVersion:   r.version,
 		RegistryAuth: r.Header.Get("X-Registry-Auth"),
+		Caller:       r.caller,
 	}
 }
 

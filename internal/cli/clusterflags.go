@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/netip"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -46,7 +47,7 @@ func (f *clusterFlags) register(flags *pflag.FlagSet) {
 		"YAML `file` of priorities and extenders, which SIGHUP reloads")
 	flags.StringArrayVar(&f.options, "cluster-opt", nil,
 		"`key=value` (repeatable; default swarm.overcommit=0.05, swarm.createretry=0)")
-	flags.StringSliceVar(&f.config.GroupBy, "group-by", []string{label.TestcontainersRun, label.ComposeProject},
+	flags.StringSliceVar(&f.config.GroupBy, "group-by", slices.Concat(label.Jobs, []string{label.ComposeProject}),
 		"`label` whose value keeps containers together (repeatable; \"\" for none)")
 	flags.StringArrayVar(&f.perNodePaths, "per-node-path", nil,
 		"host `path`, such as /scratch, whose files are meant to differ from node to node (repeatable)")
@@ -90,7 +91,7 @@ func (f *clusterFlags) parse() (config cluster.Config, err error) {
 		config.RefreshMin, config.RefreshMax = 0, 0 // zero lets the intervals grow with the cluster
 	}
 	if config.Overlay && !f.given("group-by") { // with overlay networks, a Compose project can span nodes
-		config.GroupBy = []string{label.TestcontainersRun}
+		config.GroupBy = label.Jobs
 	}
 	for _, name := range f.perNodePaths {
 		if !path.IsAbs(name) {

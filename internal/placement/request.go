@@ -9,6 +9,7 @@ import (
 	"github.com/docker/go-connections/nat"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/gateway"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
@@ -30,8 +31,8 @@ type Options struct {
 	APIVersion string
 	// RegistryAuth is the client's X-Registry-Auth, for a Classic cluster's pull.
 	RegistryAuth string
-	// ClientMachine is where the client runs, as label.Client holds it.
-	ClientMachine string
+	// Caller is zero if Shoal itself makes the container.
+	Caller access.Caller
 
 	// replaces is set if the container is to take the place of another.
 	replaces *replacement
@@ -139,8 +140,8 @@ func (rd *reader) choosePorts(req *request, state *retryState) {
 	delete(req.spec.Labels, label.Client)
 	// An engine or a network may be set to bind to loopback where the request names no address.
 	publishes := len(host.PortBindings) > 0 || host.PublishAllPorts
-	if gateway.BindsLoopback(host.PortBindings) || publishes && req.ClientMachine == gateway.RemoteClient {
-		req.spec.Labels[label.Client] = req.ClientMachine
+	if gateway.BindsLoopback(host.PortBindings) || publishes && req.Caller.Machine == gateway.RemoteClient {
+		req.spec.Labels[label.Client] = req.Caller.Machine
 	}
 	if rd.gateway == nil || req.dryRun {
 		return

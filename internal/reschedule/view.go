@@ -152,8 +152,9 @@ func boundPaths(c *view.Container, writable bool) (paths []string) {
 		return nil
 	}
 	for _, mount := range c.Listed("Mounts").Array() {
-		if mount.Get("Type").Str == "bind" && mount.Get("RW").Bool() == writable {
-			paths = append(paths, mount.Get("Source").Str)
+		source := mount.Get("Source").Str
+		if mount.Get("Type").Str == "bind" && mount.Get("RW").Bool() == writable && !c.HasSocketFor(source) {
+			paths = append(paths, source)
 		}
 	}
 	slices.Sort(paths)

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/view/passport"
@@ -13,6 +14,11 @@ func (c *Container) Sockets() []passport.Socket {
 		return nil
 	}
 	return c.Passport.Sockets
+}
+
+// HasSocketFor reports whether a bind of the given source is one of the container's sockets, and so no file of its host.
+func (c *Container) HasSocketFor(source string) bool {
+	return slices.ContainsFunc(c.Sockets(), func(socket passport.Socket) bool { return socket.Asked == source })
 }
 
 // restoreSockets shows, in one of the container's documents, the paths that its sockets were asked for by. A socket's

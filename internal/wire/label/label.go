@@ -94,9 +94,6 @@ const (
 	AnonymousVolume = "com.docker.volume.anonymous"
 )
 
-// Jobs are the labels by which CI runners and Testcontainers mark the containers of one job.
-var Jobs = []string{TestcontainersRun}
-
 // Labels of nodes.
 const (
 	// Platforms lists, with commas, the platforms that a node emulates.
