@@ -16,7 +16,7 @@ k8scompat = $(if $(filter ./... ./scheduler/...,$(PKG)),cd scheduler/k8scompat &
 # So is e2e/testcontainers. Its test needs a cluster, and e2e runs it.
 testcontainers = $(if $(filter ./... ./e2e/...,$(PKG)),cd e2e/testcontainers && $(1) ./...)
 
-.PHONY: bench build chaos cover demo dist docs fmt fuzz lint quick soak test vet
+.PHONY: bench build chaos cover demo dist docs fmt fuzz lint quick soak test tools vet
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o shoal .
@@ -65,6 +65,11 @@ soak: DURATION ?= 30m
 soak:
 	@scripts/setup test
 	go test -count=1 -timeout 0 -v -run '^TestSoak$$' ./e2e -soak $(DURATION) | grep -v -e '^ *--- PASS: .*/' -e '^==='; exit $${PIPESTATUS[0]}
+
+# TOOL picks some, as in TOOL=traefik. A failed job shows all that its tool printed.
+tools:
+	@scripts/setup tools
+	go test -count=1 -timeout 30m -run '^TestTools$$//$(TOOL)' ./e2e -tools
 
 # Without a SEED the run draws one, and prints it. It bounds its own time, so go test does not.
 chaos: DURATION ?= 10m

@@ -29,7 +29,7 @@ func TestTestcontainers(t *testing.T) {
 	run := func(id, host string, flags ...string) {
 		ctx, cancel := context.WithTimeout(t.Context(), commandTimeout)
 		defer cancel()
-		cmd := c.Hub.Command(ctx, binary, flags...)
+		cmd := c.Hub.Command(ctx, binary, append(flags, "-test.run=TestThreeContainersTalk")...)
 		cmd.Env = append(cmd.Env, "DOCKER_HOST="+host, "TESTCONTAINERS_RYUK_DISABLED=true", "TESTCONTAINERS_SESSION_ID="+id)
 		if _, err := os.Stat("/.dockerenv"); err == nil && host != tcp {
 			// In a container it takes a socket for that of the container's host, and dials the bridge.
@@ -88,4 +88,16 @@ func TestTestcontainers(t *testing.T) {
 		strings.Fields(asReaper("network", "ls", "-q", "--filter=label="+ofRun))...)...)
 	d.run("rm", "--force", reaper)
 	nothingIsLeft()
+}
+
+// testcontainersEnv is the environment of a user of Testcontainers, in any language.
+func testcontainersEnv(host string) []string {
+	env := []string{
+		"DOCKER_HOST=" + host, "RYUK_RECONNECTION_TIMEOUT=1s", "TESTCONTAINERS_RYUK_RECONNECTION_TIMEOUT=1s",
+	}
+	if _, err := os.Stat("/.dockerenv"); err == nil && strings.HasPrefix(host, "unix:") {
+		// In a container it takes a socket for that of the container's host, and dials the bridge.
+		env = append(env, "TESTCONTAINERS_HOST_OVERRIDE=localhost")
+	}
+	return env
 }

@@ -1,0 +1,2 @@
+FROM busybox
+CMD echo "saw: the action read $(cat word)"

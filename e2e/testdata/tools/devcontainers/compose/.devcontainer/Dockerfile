@@ -1,0 +1,2 @@
+FROM runner
+RUN touch /built

@@ -1,0 +1,2 @@
+FROM runner
+RUN echo from the Dockerfile >/built

@@ -1,0 +1,2 @@
+FROM app
+ENV ASK=store
