@@ -113,8 +113,11 @@ func (h imageHandlers) commit(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	call := r.call(r.URL.Path).WithJSON(string(body))
-	if call.Query.Set("container", container.ID); container.Passport != nil {
-		call.Query.Add("changes", "LABEL "+label.Passport+`=""`) // An engine gives the image the container's labels.
+	call.Query.Set("container", container.ID)
+	for _, key := range label.Added { // An engine gives the image the container's labels.
+		if key != label.Node && container.Labels[key] != "" || key == label.Passport && container.Passport != nil {
+			call.Query.Add("changes", "LABEL "+key+`=""`)
+		}
 	}
 	answer, err := h.cluster.Images.Writer.Commit(r.Context(), container.Engine, call, targetTag(r))
 	return writeJSON(w, http.StatusCreated, answer, err)

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,6 +81,7 @@ type Cluster struct {
 	homes    map[engine.Kind]*homes.Register
 	fabric   *fabric.Fabric   // nil without Config.Overlay
 	gateway  *gateway.Gateway // nil without Config.Gateway
+	ownIPs   []netip.Addr     // this machine's
 	hidden   *lookup.Hidden
 	restarts *reschedule.Restarts
 	views    *saved.Folder
@@ -105,7 +107,7 @@ func New(config Config) *Cluster {
 	gate := &locality.Gate{}
 	c := &Cluster{
 		config: config, Store: shared, Engines: engines, Events: &eventlog.Log{}, members: map[string]*member{},
-		Leadership: leadership.New(shared, config.ManagerAddr),
+		Leadership: leadership.New(shared, config.ManagerAddr), ownIPs: gateway.LocalAddrs(),
 	}
 
 	// The view: what this manager knows of the engines.

@@ -55,6 +55,8 @@ type Container struct {
 	checksum    uint64 // of the engine's list entry; 0 if inspect failed
 	readAt      tick
 	inspectedAt time.Time
+	addresses   *present.Addresses
+	ofJob       bool // whether it has one of label.Jobs
 }
 
 // newContainer joins a list entry with its details. If there are none, as when the inspect hung, the container keeps
@@ -87,6 +89,7 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 		c.Labels[label.ComposeOneOff] = "True"
 	}
 	c.Summary = m.IDs.Replace(present.Summary(summary, c.Labels, status.IP))
+	c.findAddresses(summary.Get("Ports"), status.IP)
 
 	if inspected == nil {
 		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
@@ -153,6 +156,7 @@ type Presentation struct {
 	ImageID func(*Container) string
 	// NodeNames puts /node/name before a container's plain names.
 	NodeNames bool
+	Standpoint
 }
 
 // AppendSummary appends the container's list entry, as clients see it.
@@ -165,8 +169,12 @@ func (c *Container) AppendSummary(dst []byte, how Presentation) []byte {
 	if len(c.Shares) > 0 { // The other container may have been read after this one.
 		summary = c.Engine.Mirror.IDs.Replace(summary)
 	}
+	imageID := how.ImageID(c)
+	if imageID != c.ImageID && len(imageID) == len(c.ImageID) { // Once a tag has moved, an engine lists its own ID.
+		summary = strings.Replace(summary, `"Image":"`+c.ImageID, `"Image":"`+imageID, 1)
+	}
 	dst = append(append(append(dst, `{"Id":"`...), c.PublicID()...), `",`...)
-	dst = append(dst, summary[len("{"):len(summary)-len("}")]...)
+	dst = c.addresses.Append(dst, summary, how.Sight(c.Engine, c))
 	dst = append(dst, `,"Names":[`...)
 	if node := c.Engine.Name(); how.NodeNames && node != "" {
 		dst = append(gjson.AppendJSONString(dst, "/"+node+"/"+c.Name), ',')
@@ -175,7 +183,7 @@ func (c *Container) AppendSummary(dst []byte, how Presentation) []byte {
 	for _, name := range c.LinkNames {
 		dst = gjson.AppendJSONString(append(dst, ','), "/"+name)
 	}
-	dst = gjson.AppendJSONString(append(dst, `],"ImageID":`...), how.ImageID(c))
+	dst = gjson.AppendJSONString(append(dst, `],"ImageID":`...), imageID)
 	dst = gjson.AppendJSONString(append(dst, `,"State":`...), c.State.Status)
 	dst = gjson.AppendJSONString(append(dst, `,"Status":`...), status)
 	return append(dst, '}')
@@ -190,10 +198,11 @@ func (c *Container) PresentInspect(answer gjson.Result, how Presentation) (strin
 	node := present.Node{
 		ID: e.ID, IP: s.IP.String(), Addr: s.Addr, Name: s.Name, Cpus: s.CPUs, Memory: s.Memory, Labels: s.Labels,
 	}
-	return present.Inspect(c.AsAsked(answer), c.Labels, how.ImageID(c), node), nil
+	return present.Inspect(c.AsAsked(answer), how.ImageID(c), node, how.Sight(e, c)), nil
 }
 
-// AsAsked returns the engine's answer to an inspect of the container as if nothing had ever moved.
+// AsAsked returns the engine's answer to an inspect of the container as if nothing had ever moved. The changes that
+// label.Asked lists are still there, so it says what the container really has.
 func (c *Container) AsAsked(answer gjson.Result) gjson.Result {
 	if past := c.Past(); past != nil {
 		answer = present.PastInspect(answer, past)

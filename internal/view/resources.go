@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
@@ -21,7 +22,7 @@ type Resource struct {
 	Kind   engine.Kind
 	Name   string
 	// ID is the one that clients know a network by, and LocalID the engine's.
-	// They differ for a network that has been moved. A volume has neither.
+	// They differ for a network that is predefined or has been moved. A volume has neither.
 	ID, LocalID string
 	Driver      string
 	// Local is false for one that its driver shares among nodes.
@@ -106,6 +107,7 @@ func newResource(node *Engine, kind engine.Kind, summary gjson.Result) *Resource
 		if first := r.Labels[label.NetworkID]; engine.IsID(first) {
 			r.ID = first
 		}
+		r.ID = cmp.Or(present.PredefinedID(r.Name), r.ID)
 		delete(r.Labels, label.NetworkID)
 	}
 	return r

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
@@ -124,6 +127,7 @@ func (m *Mirror) replace(with Snapshot) {
 	for id, container := range with.Containers {
 		if container != nil {
 			container.Engine = m.node
+			container.findAddresses(gjson.Result{}, netip.Addr{}) // No port answers for a node that is down.
 			m.apply(replacement, id, container)
 		}
 	}

@@ -1,18 +1,21 @@
 // Package spec reads a request to create a container, to find what it needs of a node and what it refers to. It
 // also rewrites the request for the chosen engine. It changes only the keys that it must, so fields that Shoal
-// does not know pass through.
+// does not know pass through, and it notes each change, so that clients can be shown what they asked for.
 package spec
 
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
@@ -34,13 +37,23 @@ type Container struct {
 	Placement Placement
 
 	document rawjson.Object
+	changes  present.Changes
 	rules    Rules
 	// cpus is the number of CPUs that --cpu-shares stands for, if it does.
 	cpus int64
 }
 
-// Parse reads the body of a create request.
+// Receive reads the body of a client's create request. It drops the labels that only a manager gives, which the client
+// has copied from another container.
+func Receive(body []byte, rules Rules) (*Container, error) { return parse(body, rules, label.Added) }
+
+// Parse reads a request that Shoal has written to make a container again. The container keeps its Swarm ID, and what
+// its client first asked for.
 func Parse(body []byte, rules Rules) (*Container, error) {
+	return parse(body, rules, []string{label.Node, label.Image, label.Replaces, label.Passport})
+}
+
+func parse(body []byte, rules Rules, droppedLabels []string) (*Container, error) {
 	var request createRequest
 	if err := json.Unmarshal(body, &request); err != nil {
 		return nil, fault.Invalid("invalid JSON: %v", err)
@@ -53,7 +66,7 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 		return nil, fault.Invalid("no image specified")
 	}
 	if request.TopLevel != nil || request.Cpuset != "" {
-		return Parse(foldTopLevel(document, request.HostConfig != nil), rules)
+		return parse(foldTopLevel(document, request.HostConfig != nil), rules, droppedLabels)
 	}
 
 	c := &Container{Config: *request.Config, document: document, rules: rules}
@@ -66,12 +79,11 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 	if c.Labels == nil {
 		c.Labels = map[string]string{}
 	}
-	// These can only have been copied from another container's inspect.
-	for _, key := range []string{
-		label.Node, label.Image, label.Replaces, label.NetworkMode, label.Passport, label.DeviceRequests,
-	} {
+	for _, key := range droppedLabels {
 		delete(c.Labels, key)
 	}
+	c.changes = present.ReadChanges(c.Labels[label.Asked])
+	delete(c.Labels, label.Asked)
 	if c.Labels[label.SwarmID] == "" {
 		c.Labels[label.SwarmID] = NewSwarmID()
 	}
@@ -81,13 +93,22 @@ func Parse(body []byte, rules Rules) (*Container, error) {
 
 // Body encodes the request for an engine with the given number of CPUs.
 func (c *Container) Body(engineCPUs int) string {
-	document := c.document
-	document.Set("Labels", rawjson.Strings(c.Labels))
 	if c.cpus > 0 {
-		document.Edit("HostConfig", func(host *rawjson.Object) {
-			host.Set("CpuShares", rawjson.Encode(sharesFor(c.cpus, engineCPUs)))
-		})
+		c = new(*c)
+		c.changes = slices.Clip(c.changes)
+		c.setHost("CpuShares", rawjson.Encode(sharesFor(c.cpus, engineCPUs)))
 	}
+	return c.Request()
+}
+
+// Request encodes the request with the changes that have been made so far, and with the label that lists them.
+func (c *Container) Request() string {
+	document, labels := c.document, c.Labels
+	if len(c.changes) > 0 {
+		labels = maps.Clone(labels)
+		labels[label.Asked] = c.changes.String()
+	}
+	document.Set("Labels", rawjson.Strings(labels))
 	return document.String()
 }
 
@@ -104,11 +125,7 @@ func (c *Container) UseImageID(id string) {
 // BlankImageLabels keeps the container from inheriting Shoal's labels from its image. An image has them if it was
 // committed from a container of the cluster.
 func (c *Container) BlankImageLabels(imageLabels map[string]string) {
-	for _, key := range []string{
-		label.Image, label.CPUs, label.Constraints, label.Affinities, label.Whitelists, label.Reschedule,
-		label.Strategy, label.Spread, label.Group, label.Wait, label.Fence, label.Volumes, label.Replaces,
-		label.Client, label.NetworkMode, label.Passport, label.DeviceRequests, label.Socket,
-	} {
+	for _, key := range label.Own {
 		if _, own := c.Labels[key]; !own && imageLabels[key] != "" {
 			c.Labels[key] = ""
 		}
@@ -141,20 +158,3 @@ func madeByClassic(labels map[string]string) bool {
 
 // Limits returns the request's limits.
 func (c *Container) Limits() engine.Limits { return engine.LimitsOf(&c.Host) }
-
-func (c *Container) setHost(key, value string) {
-	c.document.Edit("HostConfig", func(host *rawjson.Object) { host.Set(key, value) })
-}
-
-// editHostList calls edit for each object in one of HostConfig's arrays.
-func (c *Container) editHostList(key string, edit func(i int, entry *rawjson.Object)) {
-	c.document.Edit("HostConfig", func(host *rawjson.Object) {
-		var entries []string
-		for i, raw := range host.Get(key).Array() {
-			entry := rawjson.From(raw)
-			edit(i, &entry)
-			entries = append(entries, entry.String())
-		}
-		host.Set(key, rawjson.Array(entries))
-	})
-}

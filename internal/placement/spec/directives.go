@@ -83,16 +83,22 @@ func (c *Container) readDirectives() error {
 			return fault.Invalid("label %s must be a JSON array of strings, not %q", kind.label, text)
 		}
 	}
-	if env := slices.DeleteFunc(slices.Clone(c.Env), c.Take); len(env) < len(c.Env) {
-		c.Env = env
-		c.document.Set("Env", rawjson.Encode(env))
-	}
+	c.takeFromEnv(c.Take)
 	for _, kind := range c.kinds() {
 		if len(*kind.list) > 0 {
-			c.Labels[kind.label] = rawjson.Encode(*kind.list)
+			*kind.list = withoutRepeats(*kind.list) // A request that was pieced together may have one in both places.
+			c.setLabel(kind.label, rawjson.Encode(*kind.list))
 		}
 	}
 	return c.checkReschedulePolicy()
+}
+
+func withoutRepeats(list []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(list, func(entry string) bool {
+		defer func() { seen[entry] = true }()
+		return seen[entry]
+	})
 }
 
 // Placement is what a container's own labels say about how to place it. The labels of its image are ignored,

@@ -31,14 +31,15 @@ func FromInspect(inspected gjson.Result, cpus int64) []byte {
 
 // settingsOf returns the Config and the HostConfig that would make a container like the inspected one.
 func settingsOf(inspected gjson.Result, cpus int64) (body, host rawjson.Object) {
-	labels, description := inspected.Get("Config.Labels").Map(), rawjson.From(inspected)
-	present.RestoreNetworkMode(&description, labels[label.NetworkMode].Str)
-	body, host = rawjson.From(inspected.Get("Config")), rawjson.From(description.Get("HostConfig"))
+	labels := inspected.Get("Config.Labels").Map()
+	lasting, forNode := splitChanges(present.ReadChanges(labels[label.Asked].Str), inspected)
+	inspected = forNode.Undo(inspected)
+	body, host = rawjson.From(inspected.Get("Config")), rawjson.From(inspected.Get("HostConfig"))
+	if labels[label.Asked].Exists() {
+		body.Edit("Labels", func(labels *rawjson.Object) { labels.Set(label.Asked, rawjson.Encode(lasting.String())) })
+	}
 	if asked := labels[label.Image]; asked.Str != "" {
 		body.Set("Image", asked.Raw)
-	}
-	if asked := labels[label.DeviceRequests].Str; rawjson.Valid([]byte(asked)) {
-		host.Set("DeviceRequests", asked)
 	}
 	if cpus > 0 {
 		host.Set("CpuShares", rawjson.Encode(cpus))

@@ -11,7 +11,6 @@ import (
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -70,7 +69,6 @@ func (c *Container) UseNetworkMode(mode string) {
 			config.Set("EndpointsConfig", "{"+rawjson.Encode(asked)+":{}}")
 		})
 	}
-	c.Labels[label.NetworkMode] = asked
 	c.setHost("NetworkMode", rawjson.Encode(mode))
 }
 

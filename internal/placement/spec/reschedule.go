@@ -7,7 +7,6 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
-	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // OnNodeFailure is the policy that has a container rescheduled.
@@ -50,18 +49,10 @@ func (c *Container) readFence() error {
 	case fenced && !c.Host.RestartPolicy.IsNone():
 		return ErrFencedRestart
 	}
-	c.Labels[label.Fence] = strconv.FormatBool(fenced) // Agents look for exactly this spelling.
+	c.setLabel(label.Fence, strconv.FormatBool(fenced)) // Agents look for exactly this spelling.
 	return nil
 }
 
 // ErrFencedRestart refuses a restart policy for a fenced container.
 var ErrFencedRestart = fault.Invalid("conflicting options: --restart and label %s; "+
 	"the engine would start the container without a lease", label.Fence)
-
-// Request encodes the request as the client sent it, with Shoal's labels but with no changes for a particular
-// engine.
-func (c *Container) Request() string {
-	document := c.document
-	document.Set("Labels", rawjson.Encode(c.Labels))
-	return document.String()
-}

@@ -121,7 +121,6 @@ func (c *Container) UseGPUs(ids []string) {
 	if len(ids) == 0 || len(c.Host.DeviceRequests) == 0 {
 		return
 	}
-	asked := c.document.GetObject("HostConfig").Get("DeviceRequests").Raw
 	counted := ids[max(len(ids)-engine.GPUsOf(c.Host.DeviceRequests).Count, 0):]
 	c.editHostList("DeviceRequests", func(i int, request *rawjson.Object) {
 		if r := c.Host.DeviceRequests[i]; engine.IsGPURequest(r) && r.Count != 0 {
@@ -129,7 +128,6 @@ func (c *Container) UseGPUs(ids []string) {
 			if r.Count > 0 && r.Count <= len(counted) {
 				given, counted = counted[:r.Count], counted[r.Count:]
 			}
-			c.Labels[label.DeviceRequests] = asked
 			request.Set("Count", "0")
 			request.Set("DeviceIDs", rawjson.Encode(given))
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -95,10 +96,13 @@ func WithEndpoint(request, name, settings string) string {
 		})
 	})
 	if mode.IsNone() || settings == "" && string(mode) == name {
+		asked := mode
 		mode = network.NetworkNone
 		for remaining := range document.Get("NetworkingConfig").Get("EndpointsConfig").ForEach {
 			mode = container.NetworkMode(remaining.Str)
 		}
+		// An engine goes on showing the mode of a network that the container has left.
+		noteIn(&document, present.Compare(encoded(string(asked)), encoded(string(mode)), "HostConfig", "NetworkMode"))
 	}
 	document.Edit("HostConfig", func(host *rawjson.Object) { host.Set("NetworkMode", rawjson.Encode(mode)) })
 	return document.String()

@@ -59,7 +59,8 @@ func fixedPorts(bindings nat.PortMap) (ports []uint16) {
 // in a binding, so the gateway dials only the node's own address, or its loopback through its agent. A port that
 // is bound to a node's loopback is opened only on this machine's loopback.
 func (g *Gateway) backendsOf(c *view.Container) (backends []*backend, unreached []netip.AddrPort) {
-	if mode := c.Listed("HostConfig.NetworkMode").Str; mode == "host" || mode == "none" { // it publishes nothing
+	// These publish nothing. The network mode would not tell, since it may have been asked for by an ID.
+	if on := c.Listed("NetworkSettings.Networks"); on.Get("host").Exists() || on.Get("none").Exists() {
 		return nil, nil
 	}
 	seen, reached := map[netip.AddrPort]bool{}, map[uint16]bool{}
@@ -110,8 +111,8 @@ func cannotReach(bound netip.AddrPort) string {
 		"to the node's own or, on a node with an agent, to its loopback", bound)
 }
 
-// localAddrs returns the addresses of this machine's interfaces, or none if it cannot tell.
-func localAddrs() (ips []netip.Addr) {
+// LocalAddrs returns the addresses of this machine's interfaces, or none if it cannot tell.
+func LocalAddrs() (ips []netip.Addr) {
 	addrs, _ := net.InterfaceAddrs()
 	for _, addr := range addrs {
 		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {

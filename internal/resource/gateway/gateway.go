@@ -60,6 +60,8 @@ type Gateway struct {
 	saved      savedOwners
 	// dirty has the frontends that may have to be opened or closed.
 	dirty map[*frontend]bool
+	// shut has the ports that have backends and are not open.
+	shut map[uint16]bool
 	// yielded counts, by port, the starts in progress on this machine's engine.
 	yielded map[uint16]int
 	// used counts the ports of every container, running or not, and of the creates that are under way.
@@ -88,11 +90,11 @@ type publisher struct {
 func New(config Config) *Gateway {
 	open, closeAll := context.WithCancel(context.Background())
 	return &Gateway{
-		Config: config, ownIPs: append(localAddrs(), config.Addr),
+		Config: config, ownIPs: append(LocalAddrs(), config.Addr),
 		open: open, close: closeAll, changed: make(chan struct{}, 1), nextPort: rand.IntN(lastPort - firstPort),
 		saved: loadOwners(config), containers: map[containerKey]*publisher{},
 		frontends: map[netip.AddrPort]*frontend{}, owners: map[uint16]*ownership{},
-		dirty: map[*frontend]bool{}, yielded: map[uint16]int{}, used: map[uint16]int{},
+		dirty: map[*frontend]bool{}, shut: map[uint16]bool{}, yielded: map[uint16]int{}, used: map[uint16]int{},
 	}
 }
 
@@ -248,6 +250,7 @@ func (g *Gateway) Flush() {
 			_ = f.listener.Close()
 			f.listener = nil
 		}
+		g.noteOutcome(f)
 	}
 }
 

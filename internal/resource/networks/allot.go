@@ -113,7 +113,7 @@ func (s *Service) usedSubnets() iter.Seq2[netip.Prefix, holder] {
 		shown := map[string]bool{} // by ID
 		for _, e := range s.engines.All() {
 			for _, n := range e.Mirror.AllNetworks() {
-				if shown[n.ID] = true; !each(subnetsOf(n), holder{n.Name, n}) {
+				if shown[n.ID] = true; !each(n.Subnets(), holder{n.Name, n}) {
 					return
 				}
 			}

@@ -132,13 +132,12 @@ func (s *Service) nodeFor(named *view.Engine, name string, options *apinetwork.C
 		needed = []*view.Engine{named}
 	case options.ConfigFrom != nil:
 		needed = homes.Engines(s.homes.Copies(options.ConfigFrom.Network))
-	// Go to the containers that already refer to this name. Without any, go to the Testcontainers reaper that will
-	// remove the network.
+	// Go to the containers that already refer to this name. Without any, go to a Testcontainers reaper that can
+	// remove the network only there.
 	default:
 		users := s.index.containers.UsingNetwork(name)
-		run := options.Labels[label.TestcontainersRun]
-		if len(users) == 0 && run != "" && options.Driver != overlayDriver {
-			users = s.index.containers.Labelled(label.TestcontainersRun, run)
+		if len(users) == 0 && options.Driver != overlayDriver && s.overlays.reapedOnOneNode(options.Labels) {
+			users = s.index.containers.Labelled(label.TestcontainersRun, options.Labels[label.TestcontainersRun])
 		}
 		needed = slices.DeleteFunc(view.EnginesOf(users), func(e *view.Engine) bool { return !e.Healthy() })
 	}

@@ -129,7 +129,7 @@ func (m mover) remake(ctx context.Context, original *view.Resource, target *view
 // leftToEngine returns the subnets of a network that an engine has chosen, since its recipe does not name them.
 func leftToEngine(r *recipe, n *view.Resource) []netip.Prefix {
 	asked, plain := askedSubnets(&r.CreateRequest)
-	return slices.DeleteFunc(subnetsOf(n), func(subnet netip.Prefix) bool {
+	return slices.DeleteFunc(n.Subnets(), func(subnet netip.Prefix) bool {
 		return !plain || slices.ContainsFunc(asked, subnet.Overlaps)
 	})
 }

@@ -62,8 +62,7 @@ func (o *overlays) spans(name string, options *apinetwork.CreateRequest) (spans 
 		return true, ""
 	case options.Driver != "" && options.Driver != "bridge" || forBridge || options.Scope == "local":
 		return false, ""
-	case options.Labels[label.TestcontainersRun] != "":
-		// A run stays on one node, and its reaper could not remove an overlay network from there.
+	case o.reapedOnOneNode(options.Labels): // Its reaper could not remove an overlay network from there.
 		return false, ""
 	case !overlayName.MatchString(name) || len(name) > longestName:
 		return false, "an overlay network's name has up to 63 letters and digits, with - or _ between them"
@@ -73,6 +72,21 @@ func (o *overlays) spans(name string, options *apinetwork.CreateRequest) (spans 
 		return false, "an overlay network ignores --aux-address"
 	}
 	return true, ""
+}
+
+// reapedOnOneNode reports whether a network belongs to a Testcontainers run whose reaper has only its own node's
+// socket, as it has where no agent passes the socket on.
+func (o *overlays) reapedOnOneNode(labels map[string]string) bool {
+	run := labels[label.TestcontainersRun]
+	if run == "" {
+		return false
+	}
+	for _, c := range o.containers.Labelled(label.TestcontainersRun, run) {
+		if c.Labels[label.TestcontainersReaper] == "true" {
+			return len(c.Sockets()) == 0
+		}
+	}
+	return !slices.ContainsFunc(o.engines.All(), func(e *view.Engine) bool { return view.HasAgent(e.ID) })
 }
 
 // create creates a network in the fabric. The caller holds the name's lock.

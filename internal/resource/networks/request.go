@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	apinetwork "github.com/docker/docker/api/types/network"
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
@@ -66,16 +65,6 @@ func askedSubnets(options *apinetwork.CreateRequest) (subnets []netip.Prefix, pl
 		subnets = append(subnets, subnet)
 	}
 	return subnets, true
-}
-
-// subnetsOf returns the subnets that an engine shows for a network.
-func subnetsOf(n *view.Resource) (subnets []netip.Prefix) {
-	for _, config := range gjson.Get(n.Summary, "IPAM.Config").ForEach {
-		if subnet, err := netip.ParsePrefix(config.Get("Subnet").Str); err == nil {
-			subnets = append(subnets, subnet)
-		}
-	}
-	return subnets
 }
 
 func isIPv4(subnet netip.Prefix) bool { return subnet.Addr().Is4() }

@@ -40,7 +40,7 @@ func (o *overlays) checkSubnets(ipam *apinetwork.IPAM) error {
 }
 
 func overlaps(n *view.Resource, wanted netip.Prefix) bool {
-	return slices.ContainsFunc(subnetsOf(n), wanted.Overlaps)
+	return slices.ContainsFunc(n.Subnets(), wanted.Overlaps)
 }
 
 // isTakenOn reports whether a network on e overlaps one of the subnets.

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"cmp"
+	"maps"
 	"sync"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -63,9 +65,7 @@ func (e *Event) whole() *events.Message {
 				attributes["image"] = asked
 			}
 		}
-		for _, key := range label.Hidden {
-			delete(attributes, key)
-		}
+		maps.DeleteFunc(attributes, present.IsHidden)
 		e.described = new(e.message)
 		e.described.Actor.Attributes = attributes
 	})

@@ -1,18 +1,46 @@
 package present
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/shoal-cluster/shoal/internal/engine"
 )
+
+// predefinedIDs has the IDs by which clients know the networks that every engine has. No engine's own would do: it
+// goes with its node, and that of bridge changes whenever the engine restarts.
+var predefinedIDs = func() map[string]string {
+	ids := map[string]string{}
+	for _, name := range []string{"bridge", "host", "none"} {
+		ids[name] = fmt.Sprintf("%x", sha256.Sum256([]byte("shoal network "+name)))
+	}
+	return ids
+}()
+
+// PredefinedID returns the ID by which clients know a network that every engine has, or "" for any other name.
+func PredefinedID(network string) string { return predefinedIDs[network] }
+
+// withListedNetworkIDs gives a container's endpoints on predefined networks the IDs that clients know. It goes by
+// their names, since a stopped container may have an ID that its engine has forgotten.
+func withListedNetworkIDs(description gjson.Result) gjson.Result {
+	for name, endpoint := range description.Get("NetworkSettings.Networks").ForEach {
+		if id, public := endpoint.Get("NetworkID").Str, predefinedIDs[name.Str]; public != "" && engine.IsID(id) {
+			description.Raw = strings.ReplaceAll(description.Raw, id, public)
+		}
+	}
+	return description
+}
 
 // aliasLife is how long an alias outlasts its object, whose last events may be read after its removal.
 const aliasLife = time.Minute
 
-// IDs maps the IDs that one engine has for moved containers and networks to those by which clients know them. It is
-// safe for concurrent use, and its zero value is empty.
+// IDs maps the IDs that one engine has for containers and networks to those by which clients know them, where the two
+// differ. It is safe for concurrent use, and its zero value is empty.
 type IDs struct {
 	mu     sync.RWMutex
 	public map[string]alias // by the engine's ID

@@ -63,15 +63,11 @@ func restoreModes(description *rawjson.Object, past *passport.Past) {
 	if len(past.Modes) == 0 {
 		return
 	}
-	var mounts []string
-	for _, listed := range description.Get("Mounts").Array() {
-		mount := rawjson.From(listed)
-		if mode, differs := past.Modes[listed.Get("Destination").Str]; differs {
+	editMounts(description, func(mount *rawjson.Object) {
+		if mode, differs := past.Modes[mount.Get("Destination").Str]; differs {
 			mount.Set("Mode", rawjson.Encode(mode))
 		}
-		mounts = append(mounts, mount.String())
-	}
-	description.Set("Mounts", rawjson.Array(mounts))
+	})
 }
 
 func editEndpoints(description *rawjson.Object, edit func(network string, endpoint *rawjson.Object)) {

@@ -1,7 +1,7 @@
 // Package present turns an engine's documents into those that the cluster's clients see.
 //
-// It changes back what Shoal changed on the way to the engine, such as the image's name, the network mode and all
-// that a move changes. It also adds what one engine cannot know, such as the node and its address. It edits the JSON in
+// It changes back what Shoal changed on the way to the engine, and all that a move changes. It also adds what one
+// engine cannot know, such as the node, and which addresses work from where the client stands. It edits the JSON in
 // place, so unknown fields pass through, and it does no I/O.
 package present
 
@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/docker/api/types/mount"
 	"github.com/tidwall/gjson"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -20,15 +20,16 @@ import (
 // Summary turns an engine's list entry into the part of the cluster's entry that changes only when the
 // container does. The labels are the container's, and ip is its node's. The caller adds the fields Id, Names,
 // ImageID, State and Status each time that it lists the container.
+//
+// An entry has no environment, so its labels go on showing the expressions that were taken from there.
 func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
-	entry := rawjson.From(summary)
+	entry := asAsked(summary, labels[label.Asked])
 	entry.Delete("Id", "Names", "ImageID", "State", "Status")
 	restoreImageName(&entry, labels[label.Image])
-	RestoreNetworkMode(&entry, labels[label.NetworkMode])
 	entry.Set("Labels", rawjson.Strings(labels))
 	HideLabels(&entry)
 	if ports := entry.Get("Ports").Array(); len(ports) > 0 {
-		entry.Set("Ports", reachable(ports, "IP", ip))
+		entry.Set("Ports", reachable(ports, "IP", ip, func(gjson.Result) bool { return false }))
 	}
 	return entry.String()
 }
@@ -41,39 +42,82 @@ type Node struct {
 	Labels             map[string]string
 }
 
-// Inspect turns an engine's answer to a container inspect into the cluster's answer. The labels are the
-// container's, and imageID is the ID by which clients know its image.
-func Inspect(answer gjson.Result, labels map[string]string, imageID string, node Node) string {
-	document := rawjson.From(answer)
+// Inspect turns an engine's answer to a container inspect into the cluster's answer. ImageID is the ID by which
+// clients know the container's image.
+func Inspect(answer gjson.Result, imageID string, node Node, sight Sight) string {
+	labels := answer.Get("Config.Labels").Map()
+	document := asAsked(answer, labels[label.Asked].Str)
 	document.Set("Node", rawjson.Encode(node))
 	document.Set("Image", rawjson.Encode(imageID))
-	RestoreNetworkMode(&document, labels[label.NetworkMode])
 	document.Edit("Config", func(config *rawjson.Object) {
-		restoreImageName(config, labels[label.Image])
+		restoreImageName(config, labels[label.Image].Str)
 		HideLabels(config)
 		config.Edit("Labels", func(shown *rawjson.Object) { shown.Set(label.Node, rawjson.Encode(node.Name)) })
 	})
-	ip, _ := netip.ParseAddr(node.IP) // zero for a node that has never been read
-	for port, bindings := range document.Get("NetworkSettings").Get("Ports").ForEach {
-		if bindings.IsArray() {
-			document.Edit("NetworkSettings", func(settings *rawjson.Object) {
-				settings.Edit("Ports", func(ports *rawjson.Object) {
-					ports.Set(port.Str, reachable(bindings.Array(), "HostIp", ip))
-				})
-			})
-		}
+	if document.Get("NetworkSettings").IsObject() {
+		ip, _ := netip.ParseAddr(node.IP) // zero for a node that has never been read
+		document.Edit("NetworkSettings", func(settings *rawjson.Object) { sight.editSettings(settings, ip) })
 	}
 	return document.String()
 }
 
-// HideLabels takes the labels that clients are not shown out of an object's field Labels.
+// WithoutAddedLabels returns the cluster's answer to an inspect with only the labels that one engine would show.
+func WithoutAddedLabels(answer string) string {
+	document := rawjson.From(gjson.Parse(answer))
+	document.Edit("Config", func(config *rawjson.Object) {
+		config.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.Added...) })
+	})
+	return document.String()
+}
+
+// HideLabels takes the labels that clients are not shown out of an object's field Labels. Among them are those that
+// Shoal has made empty, so that they would not be inherited.
 func HideLabels(object *rawjson.Object) {
-	for key := range object.Get("Labels").ForEach {
-		if slices.Contains(label.Hidden, key.Str) {
-			object.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.Hidden...) })
-			return
+	var hidden []string
+	for key, value := range object.Get("Labels").ForEach {
+		if IsHidden(key.Str, value.Str) {
+			hidden = append(hidden, key.Str)
 		}
 	}
+	if len(hidden) > 0 {
+		object.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(hidden...) })
+	}
+}
+
+// IsHidden reports whether a label of a container or an image is kept from clients.
+func IsHidden(key, value string) bool {
+	return slices.Contains(label.Hidden, key) || value == "" && slices.Contains(label.Own, key)
+}
+
+// asAsked undoes, in a list entry or an inspect, the changes that the container's label lists.
+func asAsked(description gjson.Result, listed string) rawjson.Object {
+	changes := ReadChanges(listed)
+	document := rawjson.From(changes.Undo(withListedNetworkIDs(description)))
+	for _, c := range changes {
+		if len(c.At) == 4 && c.At[1] == "Mounts" && c.At[3] == "Source" {
+			restoreMountedImage(&document, c)
+		}
+	}
+	return document
+}
+
+// restoreMountedImage is for the field Mounts, in which an engine repeats the name of an image that is mounted.
+func restoreMountedImage(description *rawjson.Object, source Change) {
+	editMounts(description, func(m *rawjson.Object) {
+		if m.Get("Type").Str == string(mount.TypeImage) && len(source.Asked) > 0 && m.Get("Name").Raw == string(source.Sent) {
+			m.Set("Name", string(source.Asked))
+		}
+	})
+}
+
+func editMounts(description *rawjson.Object, edit func(*rawjson.Object)) {
+	var mounts []string
+	for _, listed := range description.Get("Mounts").Array() {
+		m := rawjson.From(listed)
+		edit(&m)
+		mounts = append(mounts, m.String())
+	}
+	description.Set("Mounts", rawjson.Array(mounts))
 }
 
 // restoreImageName shows the image that the client asked for, in place of the ID
@@ -82,45 +126,4 @@ func restoreImageName(object *rawjson.Object, asked string) {
 	if asked != "" && strings.HasPrefix(object.Get("Image").Str, "sha256:") {
 		object.Set("Image", rawjson.Encode(asked))
 	}
-}
-
-// RestoreNetworkMode shows, in a container's description, the network mode that the client asked
-// for, in place of the ID that the engine was given.
-func RestoreNetworkMode(description *rawjson.Object, asked string) {
-	if asked != "" && engine.IsID(description.Get("HostConfig").Get("NetworkMode").Str) {
-		description.Edit("HostConfig", func(host *rawjson.Object) { host.Set("NetworkMode", rawjson.Encode(asked)) })
-	}
-}
-
-// reachable encodes port bindings with the node's IP in place of a wildcard, which a client would take for the
-// manager's address. An engine lists a wildcard once for each IP family, and the twin of the family that the node's
-// IP does not belong to is dropped.
-func reachable(bindings []gjson.Result, ipKey string, node netip.Addr) string {
-	wildcard := func(binding gjson.Result) (ours, other bool) {
-		field := binding.Get(ipKey)
-		ip, err := netip.ParseAddr(field.Str)
-		if err != nil {
-			return field.Exists() && field.Str == "" && ipKey == "HostIp", false
-		}
-		return ip.IsUnspecified() && ip.Is4() == node.Is4(), ip.IsUnspecified() && ip.Is4() != node.Is4()
-	}
-	hasTwin := func(binding gjson.Result) bool {
-		return slices.ContainsFunc(bindings, func(twin gjson.Result) bool {
-			ours, _ := wildcard(twin)
-			return ours && twin.Get("PrivatePort").Raw == binding.Get("PrivatePort").Raw &&
-				twin.Get("Type").Raw == binding.Get("Type").Raw
-		})
-	}
-	var encoded []string
-	for _, binding := range bindings {
-		switch ours, other := wildcard(binding); {
-		case ours:
-			patched := rawjson.From(binding)
-			patched.Set(ipKey, rawjson.Encode(node))
-			encoded = append(encoded, patched.String())
-		case !other || !hasTwin(binding):
-			encoded = append(encoded, binding.Raw)
-		}
-	}
-	return rawjson.Array(encoded)
 }

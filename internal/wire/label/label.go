@@ -8,13 +8,13 @@ const (
 	Node = "shoal.node"
 	// Passport holds what a manager has signed about the container.
 	Passport = "shoal.passport"
-	// DeviceRequests holds the device requests that were asked for, where the engine had to be given particular GPUs.
-	DeviceRequests = "shoal.device-requests"
+	// Asked holds what Shoal has changed in the container's request, so that clients can be shown what they asked for.
+	Asked = "shoal.asked"
 	// CPUs records that --cpu-shares stands for this number of CPUs.
 	CPUs = "shoal.cpus"
 
-	// Image holds the image that was asked for, where the engine had to be given
-	// its ID instead.
+	// Image holds the image that was asked for, where the engine had to be given its ID instead. It is not part of
+	// Asked, since managers of the first release write and read it too.
 	Image = "shoal.image"
 
 	// Strategy names the strategy for one container.
@@ -43,8 +43,6 @@ const (
 	// Client is on a container that may bind a port to loopback. It holds the ID of the manager on
 	// whose machine the container's client ran, or else "remote".
 	Client = "shoal.client"
-	// NetworkMode holds the network mode that was asked for, where the engine had to be given another.
-	NetworkMode = "shoal.network-mode"
 
 	// SwarmID identifies a container whichever node it is on.
 	SwarmID = "com.docker.swarm.id"
@@ -56,8 +54,16 @@ const (
 	Reschedule = "com.docker.swarm.reschedule-policies"
 )
 
-// Hidden are the labels of containers that clients are not shown, nor in an image that was committed from one.
-var Hidden = []string{Passport, Image}
+var (
+	// Hidden are the labels of containers that clients are not shown, nor in an image that was committed from one.
+	Hidden = []string{Passport, Asked, Image, CPUs, Client}
+	// Added are the labels that only a manager gives to a container. A request has them only if it was copied.
+	Added = append([]string{Node, SwarmID, Replaces}, Hidden...)
+	// Own are all the labels of containers that Shoal reads. It does not believe them of an image.
+	Own = append([]string{
+		Constraints, Affinities, Whitelists, Reschedule, Strategy, Spread, Group, Wait, Fence, Volumes, Socket,
+	}, Added...)
+)
 
 // Labels of networks and volumes.
 const (
