@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // FuzzCreateBody makes every edit that placing can make, and reads the result as an engine would.
@@ -55,6 +56,7 @@ func FuzzCreateBody(f *testing.F) {
 		if err := json.Unmarshal([]byte(c.Body(4)), &read); err != nil {
 			t.Fatalf("an engine cannot read %s: %v", c.Body(4), err)
 		}
+		delete(read.Labels, label.Asked)
 		if read.Image != c.Image || !maps.Equal(read.Labels, c.Labels) {
 			t.Fatalf("an engine reads %s with %v, and the scheduler %s with %v", read.Image, read.Labels, c.Image, c.Labels)
 		}

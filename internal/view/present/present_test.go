@@ -38,18 +38,42 @@ func TestListedPortsAreWhereTheyCanBeReached(t *testing.T) {
 	}
 }
 
-func TestClientsSeeTheImageAndTheNetworkModeThatTheyAskedFor(t *testing.T) {
-	id := strings.Repeat("a", 64)
-	asked := map[string]string{label.Image: "web:v1", label.NetworkMode: "back"}
-	sent := gjson.Parse(`{"Image":"sha256:` + id + `","Config":{"Image":"sha256:` + id + `"},` +
-		`"HostConfig":{"NetworkMode":"` + id + `"}}`)
-	for _, tc := range []struct{ document, path, want string }{
-		{Summary(sent, asked, netip.Addr{}), "[Image,HostConfig.NetworkMode]", `["web:v1","back"]`},
-		{Inspect(sent, asked, "", Node{}), "[Config.Image,HostConfig.NetworkMode]", `["web:v1","back"]`},
-		{Inspect(sent, nil, "", Node{}), "HostConfig.NetworkMode", `"` + id + `"`},
-	} {
-		if got := gjson.Get(tc.document, tc.path).Raw; got != tc.want {
-			t.Errorf("%s is %s, want %s", tc.path, got, tc.want)
-		}
+func TestClientsSeeTheImageThatTheyAskedFor(t *testing.T) {
+	sent := gjson.Parse(`{"Image":"sha256:1","Config":{"Image":"sha256:1","Labels":{"shoal.image":"web:v1"}}}`)
+	listed := Summary(sent, map[string]string{label.Image: "web:v1"}, netip.Addr{})
+	expectJSON(t, listed, "[Image,Labels]", `["web:v1",{}]`)
+	expectJSON(t, Inspect(sent, "", Node{Name: "n1"}, Sight{}), "Config", `{"Image":"web:v1","Labels":{"shoal.node":"n1"}}`)
+}
+
+func TestAMountedImageHasTheNameThatWasAskedFor(t *testing.T) {
+	changes := Compare(gjson.Parse(`"data:v1"`), gjson.Parse(`"sha256:1"`), "HostConfig", "Mounts", "0", "Source")
+	sent := gjson.Parse(`{"Mounts":[{"Type":"volume","Name":"v"},{"Type":"image","Name":"sha256:1"}]}`)
+	listed := Summary(sent, map[string]string{label.Asked: changes.String()}, netip.Addr{})
+	expectJSON(t, listed, "Mounts.#.Name", `["v","data:v1"]`)
+}
+
+func TestLabelsThatShoalKeepsForItselfAreHidden(t *testing.T) {
+	labels := map[string]string{
+		"empty": "", label.Group: "", label.Spread: "zone", label.SwarmID: "1", label.Client: "remote", label.CPUs: "2",
+		label.Asked: "[]",
+	}
+	expectJSON(t, Summary(gjson.Parse(`{}`), labels, netip.Addr{}), "Labels",
+		`{"com.docker.swarm.id":"1","empty":"","shoal.spread":"zone"}`)
+}
+
+func TestAStoppedContainerHasTheBridgesIDEvenIfItsEngineHasForgottenIt(t *testing.T) {
+	id, other := strings.Repeat("a", 64), strings.Repeat("b", 64)
+	sent := gjson.Parse(`{"NetworkSettings":{"Networks":{"bridge":{"NetworkID":"` + id + `"},` +
+		`"back":{"NetworkID":"` + other + `"},"none":{"NetworkID":""}}}}`)
+	for _, document := range []string{Summary(sent, nil, netip.Addr{}), Inspect(sent, "", Node{}, Sight{})} {
+		expectJSON(t, document, "NetworkSettings.Networks.@values.#.NetworkID",
+			`["`+PredefinedID("bridge")+`","`+other+`",""]`)
+	}
+}
+
+func expectJSON(t *testing.T, document, path, want string) {
+	t.Helper()
+	if got := gjson.Get(document, path).Raw; got != want || !gjson.Valid(document) {
+		t.Errorf("%s is %s, want %s, in %s", path, got, want, document)
 	}
 }
