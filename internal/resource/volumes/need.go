@@ -14,6 +14,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -21,7 +22,9 @@ import (
 // know that volume. Implied is the request that creates the volume if it is missing.
 func (s *Service) Need(implied volume.CreateOptions) (locality.Need, string) {
 	only, name := s.Homes.Split(implied.Name)
-	implied.Name = name
+	if implied.Name = name; only == nil && len(implied.Labels) == 0 && slices.Contains(knownCaches, name) {
+		implied.Labels = map[string]string{label.Scope: label.NodeScope}
+	}
 	need := locality.Need{
 		Subject: subject(name),
 		Nodes:   func() []*view.Engine { return s.nodesWith(name) },
