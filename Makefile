@@ -66,10 +66,10 @@ soak:
 	@scripts/setup test
 	go test -count=1 -timeout 0 -v -run '^TestSoak$$' ./e2e -soak $(DURATION) | grep -v -e '^ *--- PASS: .*/' -e '^==='; exit $${PIPESTATUS[0]}
 
-# TOOL picks some, as in TOOL=traefik. A failed job shows all that its tool printed.
+# TOOL picks some, as in TOOL=traefik.
 tools:
 	@scripts/setup tools
-	go test -count=1 -timeout 30m -run '^TestTools$$//$(TOOL)' ./e2e -tools
+	go test -count=1 -timeout 30m -v -run '^TestTools$$//($(TOOL))' ./e2e -tools
 
 # Without a SEED the run draws one, and prints it. It bounds its own time, so go test does not.
 chaos: DURATION ?= 10m

@@ -79,16 +79,20 @@ func (e *exchange) finish() answer {
 	return answer{e.StatusCode, e.Header.Get("Content-Type"), e.Header.Get("Upgrade"), string(body)}
 }
 
-// fetch gets a URL from a machine, as soon as it is served, and returns the body, trimmed.
-func fetch(t testing.TB, from *lab.Machine, url string) string {
-	t.Helper()
-	web := http.Client{
+// webClient makes a new connection from a machine for each request.
+func webClient(from *lab.Machine) *http.Client {
+	return &http.Client{
 		Transport: &http.Transport{DialContext: from.DialContext, DisableKeepAlives: true},
 		Timeout:   10 * time.Second,
 	}
+}
+
+// fetch gets a URL from a machine, as soon as it is served, and returns the body, trimmed.
+func fetch(t testing.TB, from *lab.Machine, url string) string {
+	t.Helper()
 	var body []byte
 	await.NoError(t, func() error {
-		resp, err := web.Get(url)
+		resp, err := webClient(from).Get(url)
 		if err != nil {
 			return err
 		}

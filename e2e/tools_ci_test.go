@@ -36,11 +36,11 @@ func devcontainersJob(j *job) {
 	first := up("single")
 	j.expectIn("c", first)
 	j.expect("the workspace was given", j.file("single/built"), "from the Dockerfile")
-	j.expect("the port serves", j.page("8083", "/"), "created")
+	j.expect("the port serves", j.page("8083"), "created")
 	equal(j.t, "the container after a second up", up("single"), first)
 	j.withSocket("dev", func() string { return run("single", "use-socket", "dev") })
 	rebuilt := up("single", "--remove-existing-container")
-	j.expect("the volume after a rebuild", j.page("8083", "/"), "created\ncreated")
+	j.expect("the volume after a rebuild", j.page("8083"), "created\ncreated")
 	j.d.run("rm", "--force", rebuilt)
 	j.d.run("volume", "rm", "history")
 

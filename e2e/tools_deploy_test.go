@@ -10,7 +10,6 @@ func ansibleJob(j *job) {
 	play := func(book, release string) string {
 		out := j.tool("ansible-playbook", book, "--diff", "-e", "ansible_python_interpreter=/usr/bin/python3",
 			"-e", "image="+j.remoteApp, "-e", "release="+release)
-		j.t.Log(out)
 		var changed []string
 		for _, task := range strings.Split(out, "TASK [")[1:] {
 			if name, rest, _ := strings.Cut(task, "]"); strings.Contains(rest, "\nchanged: ") {
@@ -27,7 +26,6 @@ func ansibleJob(j *job) {
 func openTofuJob(j *job) {
 	tofu := func(verb, release string) string {
 		out := j.tool("tofu", verb, "-auto-approve", "-no-color", "-var=image="+j.remoteApp, "-var=release="+release)
-		j.t.Log(out)
 		return strings.Join(sorted(matches(`(?m)^  # docker_\w+\.(\w+) (?:will|must) be `, out)), ", ")
 	}
 	j.tool("tofu", "init", "-plugin-dir", lab.Tool("suite/plugins"))
@@ -46,9 +44,9 @@ func (j *job) deploy(apply func(release string) string, all string) {
 	j.expect("the first run changed", apply("1"), all)
 	j.expectIn("c", "store")
 	j.expectIn("b", "watcher")
-	j.expect("web serves", j.page("8081", "/"), "stored")
+	j.expect("web serves", j.page("8081"), "stored")
 	chosen := j.d.inspect("watcher", `{{(index .NetworkSettings.Ports "80/tcp" 0).HostPort}}`)
-	j.expect("watcher serves", j.page(chosen, "/"), "watching")
+	j.expect("watcher serves", j.page(chosen), "watching")
 	for _, name := range []string{"store", "watcher", "web"} {
 		j.note(name+"'s environment", strings.Join(sorted(lines(j.d.inspect(name, `{{join .Config.Env "\n"}}`))), " "))
 		j.note(name+"'s ports and mounts", j.d.inspect(name,
@@ -60,6 +58,6 @@ func (j *job) deploy(apply func(release string) string, all string) {
 	equal(j.t, "the containers after it", containers(), before)
 
 	j.expect("a new release changed", apply("2"), "web")
-	j.expect("web then serves", j.page("8081", "/"), "stored")
+	j.expect("web then serves", j.page("8081"), "stored")
 	j.expect("its second run changed", apply("2"), "")
 }

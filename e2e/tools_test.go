@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -67,9 +68,10 @@ func TestTools(t *testing.T) {
 // A site is one engine or a cluster, with the images that the jobs need.
 type site struct {
 	*cluster // without a manager, for one engine
-	// endpoint is DOCKER_HOST on desk, the machine where the tools run.
-	endpoint string
-	desk     *lab.Machine
+	// desk is the machine where the tools run.
+	desk *lab.Machine
+	// endpoint is DOCKER_HOST there, and hostEndpoint on the machine of an engine.
+	endpoint, hostEndpoint string
 	// spans says that a created network reaches every node.
 	spans bool
 	// remoteApp is the image app, in a registry.
@@ -80,15 +82,18 @@ func startSite(t *testing.T, name string) *site {
 	s := &site{spans: name != "cluster"}
 	if name == "engine" {
 		s.cluster = startLab(t, lab.HostSpec{Engine: lab.Classic})
-		s.endpoint, s.desk = s.Hosts[0].EngineURL(), s.Hosts[0].Machine
+		s.desk, s.endpoint = s.Hosts[0].Machine, s.Hosts[0].EngineURL()
+		s.hostEndpoint = s.endpoint
 	} else {
 		var specs []lab.HostSpec
 		for i, engine := range []lab.Engine{lab.Classic, lab.Classic, lab.Containerd} {
 			specs = append(specs, lab.HostSpec{Engine: engine, Labels: []string{"zone=" + zones[i]}})
 		}
 		s.cluster = startLab(t, specs...)
-		s.form(t, fmt.Sprint("--overlay=", s.spans))
-		s.endpoint, s.desk = s.manager.URL(), s.Hub
+		// Each machine has its own /run. A socket in the files that they share would be a way round Shoal's.
+		s.desk, s.endpoint = s.Hub, "unix:///run/shoal.sock"
+		s.hostEndpoint = "tcp://" + netip.AddrPortFrom(s.Hub.Addr(), 2375).String()
+		s.form(t, fmt.Sprint("--overlay=", s.spans), "-H", s.endpoint, "-H", s.hostEndpoint, "--insecure")
 	}
 
 	d := s.docker(t)
@@ -118,10 +123,11 @@ func (s *site) docker(t *testing.T) *client {
 // A job is one tool's work at one site, which it has to itself.
 type job struct {
 	*site
-	t         *testing.T
-	d         *client
-	dir, home string
-	notes     []string
+	t          *testing.T
+	d          *client
+	dir, home  string
+	notes      []string
+	transcript strings.Builder
 }
 
 func (s *site) newJob(t *testing.T, name string) *job {
@@ -130,7 +136,12 @@ func (s *site) newJob(t *testing.T, name string) *job {
 		check(t, err)
 	}
 	check(t, os.MkdirAll(j.dir, 0o755))
-	t.Cleanup(func() { // What a failed job leaves must not fail the next.
+	t.Cleanup(func() {
+		if !t.Failed() {
+			return
+		}
+		t.Log(j.transcript.String())
+		// What it has left must not fail the next job.
 		j.d.try(append([]string{"rm", "--force"}, lines(j.d.run("ps", "--all", "--quiet"))...)...)
 		j.d.run("network", "prune", "--force")
 		j.d.run("volume", "prune", "--force", "--all")
@@ -156,8 +167,9 @@ func (j *job) tool(args ...string) string {
 		return !strings.HasPrefix(entry, "DOCKER_CONFIG=") && !strings.HasPrefix(entry, "PATH=")
 	})
 	out, err := cmd.CombinedOutput()
+	fmt.Fprintf(&j.transcript, "$ %s\n%s", strings.Join(args, " "), out)
 	if err != nil {
-		j.t.Fatalf("%q: %v\n%s", args, err, out)
+		j.t.Fatalf("%q: %v", args, err)
 	}
 	return string(out)
 }
@@ -176,9 +188,7 @@ func (j *job) expect(what, got, want string) {
 func (j *job) expectSaw(output string, want ...string) {
 	j.t.Helper()
 	got := matches(`(?m)(?:^|[|>] )saw: (.*?)\r?$`, output)
-	if j.expect("the scripts saw", strings.Join(sorted(got), "\n"), strings.Join(sorted(want), "\n")); j.t.Failed() {
-		j.t.Log(output)
-	}
+	j.expect("the scripts saw", strings.Join(sorted(got), "\n"), strings.Join(sorted(want), "\n"))
 }
 
 // matches returns the first group of each match of a pattern.
@@ -199,9 +209,9 @@ func (j *job) expectIn(zone, container string) {
 }
 
 // page returns what a published port serves, at the address where one engine would have it.
-func (j *job) page(port, path string) string {
+func (j *job) page(port string) string {
 	j.t.Helper()
-	return fetch(j.t, j.desk, "http://127.0.0.1:"+port+path)
+	return fetch(j.t, j.desk, "http://127.0.0.1:"+port)
 }
 
 // awaitNothingLeft asks the engines too, since the manager could have lost sight of something.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 	"github.com/shoal-cluster/shoal/internal/testkit/lab"
@@ -26,34 +27,39 @@ func traefikJob(j *job) {
 		app("bridge-"+zone, "--env=constraint:zone=="+zone)
 	}
 
-	// One proxy is as Traefik's manual has it, and the other as Shoal's advises.
-	d.run("network", "create", "proxy")
-	proxies := map[string]string{"8000": "--label=as=usual", "8001": "--label=shoal.socket=read-only"}
-	for port, label := range proxies {
-		d.run("run", "--detach", "--name=traefik-"+port, label, "--env=constraint:zone==a", "--publish", port+":80",
-			"--network=proxy", "--volume=/var/run/docker.sock:/var/run/docker.sock:ro", "traefik",
-			"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false", "--entryPoints.web.address=:80",
-			"--providers.docker.exposedByDefault=false", "--providers.docker.network=proxy",
-			"--providers.providersThrottleDuration=100ms", "--serversTransport.forwardingTimeouts.dialTimeout=1s")
-		d.run("network", "connect", "bridge", "traefik-"+port)
+	// The first proxy runs on the machine of zone a, outside any container.
+	settings := []string{
+		"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false", "--entryPoints.web.address=:8000",
+		"--providers.docker.exposedByDefault=false", "--providers.docker.network=proxy",
+		"--providers.providersThrottleDuration=100ms", "--serversTransport.forwardingTimeouts.dialTimeout=1s",
 	}
-	// ask returns whether a proxy serves an app. No answer may ever be another app's.
-	ask := func(port, name string) error {
-		page, err := j.askProxy(port, name)
-		if err == nil && page != name {
-			j.t.Fatalf("asked for %s, the proxy at %s served %q", name, port, page)
-		}
-		return err
+	traefik, err := j.Hosts[0].Start("traefik", lab.Tool("suite/bin/traefik"),
+		append(settings, "--providers.docker.endpoint="+j.hostEndpoint)...)
+	check(j.t, err)
+	j.t.Cleanup(traefik.Kill)
+	outside := proxy{j.t, j.Hosts[0].Machine, "8000"}
+
+	// The others have the socket: one as Traefik's manual has it, and one as Shoal's advises.
+	d.run("network", "create", "proxy")
+	var proxies []proxy
+	for port, label := range map[string]string{"8001": "as=usual", "8002": "shoal.socket=read-only"} {
+		id := d.run(append([]string{
+			"run", "--detach", "--label", label, "--env=constraint:zone==a", "--publish", port + ":8000",
+			"--network=proxy", "--volume=/var/run/docker.sock:/var/run/docker.sock:ro", "traefik",
+		}, settings...)...)
+		d.run("network", "connect", "bridge", id)
+		proxies = append(proxies, proxy{j.t, j.desk, port})
 	}
 	served := func(names ...string) {
 		for _, name := range names {
-			for port := range proxies {
-				await.NoError(j.t, func() error { return ask(port, name) })
+			for _, p := range proxies {
+				await.NoError(j.t, func() error { return p.ask(name) })
 			}
 			j.note("served", name)
 		}
 	}
 	served("bridge-a")
+	await.NoError(j.t, func() error { return outside.ask("bridge-a") })
 
 	// Where a network does not span the nodes, its containers go to the proxy's.
 	for _, zone := range zones {
@@ -72,16 +78,16 @@ func traefikJob(j *job) {
 	compose("shop", "up", "--detach", "--scale=web=2")
 	served("blog", "shop")
 
-	// By now the proxies know of every app. Those on the bridges of other nodes are out of their reach.
+	// The proxies have known these from their start. On a cluster they are out of reach, on other nodes' bridges.
 	for _, name := range []string{"bridge-b", "bridge-c"} {
-		for port := range proxies {
-			equal(j.t, name+" is served at "+port, ask(port, name) == nil, j.manager == nil)
+		for _, p := range append(proxies, outside) {
+			equal(j.t, name+" is served at "+p.port, p.ask(name) == nil, j.manager == nil)
 		}
 	}
 
 	d.run("stop", "app-c")
-	for port := range proxies {
-		await.Equal(j.t, "a stopped app", "404 Not Found", func() string { return fmt.Sprint(ask(port, "app-c")) })
+	for _, p := range proxies {
+		await.Equal(j.t, "a stopped app", "404 Not Found", func() string { return fmt.Sprint(p.ask("app-c")) })
 	}
 	d.run("start", "app-c")
 	served("app-c")
@@ -92,23 +98,30 @@ func traefikJob(j *job) {
 	d.run("network", "rm", "proxy")
 }
 
-// askProxy gets the page of a virtual host once.
-func (j *job) askProxy(port, host string) (string, error) {
-	web := http.Client{
-		Transport: &http.Transport{DialContext: j.desk.DialContext, DisableKeepAlives: true},
-		Timeout:   commandTimeout,
-	}
-	req, err := http.NewRequest(http.MethodGet, "http://127.0.0.1:"+port, nil)
-	check(j.t, err)
-	req.Host = host
-	resp, err := web.Do(req)
+// A proxy is a Traefik that answers on the loopback of a machine.
+type proxy struct {
+	t    *testing.T
+	from *lab.Machine
+	port string
+}
+
+// ask says why the proxy does not serve an app now, if it does not. Another app's page ends the test.
+func (p proxy) ask(app string) error {
+	p.t.Helper()
+	req, err := http.NewRequest(http.MethodGet, "http://127.0.0.1:"+p.port, nil)
+	check(p.t, err)
+	req.Host = app
+	resp, err := webClient(p.from).Do(req)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return "", errors.New(resp.Status)
+		return errors.New(resp.Status)
 	}
 	page, err := io.ReadAll(resp.Body)
-	return strings.TrimSpace(string(page)), err
+	if err == nil && strings.TrimSpace(string(page)) != app {
+		p.t.Fatalf("asked for %s, the proxy at %s served %q", app, p.port, page)
+	}
+	return err
 }
