@@ -26,6 +26,8 @@ func gitlabJob(j *job) {
 }
 
 func devcontainersJob(j *job) {
+	// The CLI has no switch against fetching this list, but a fresh copy in its cache keeps it from trying.
+	j.tool("sh", "-ec", `cache=$TMPDIR/devcontainercli-root; mkdir "$cache"; echo {} >"$cache/control-manifest.json"`)
 	up := func(folder string, flags ...string) string {
 		out := j.tool(append([]string{"devcontainer", "up", "--workspace-folder", folder}, flags...)...)
 		return strings.Join(matches(`"outcome":"success","containerId":"(\w+)"`, out), "")
