@@ -166,7 +166,9 @@ func TestStatedGPUsAreHandedOut(t *testing.T) {
 	d := c.client(t)
 	given := func(gpus string) string {
 		const format = "{{range .HostConfig.DeviceRequests}}{{.Count}} {{.DeviceIDs}} {{.Capabilities}}{{end}}"
-		return d.direct(h).inspect(d.run("create", "--gpus", gpus, busybox), format)
+		id := d.run("create", "--gpus", gpus, busybox)
+		equal(t, "the request that the manager shows", d.inspect(id, format), gpus+" [] [[gpu]]")
+		return d.direct(h).inspect(id, format)
 	}
 	equal(t, "the first request on the engine", given("1"), "0 [0] [[gpu]]")
 	equal(t, "the second", given("1"), "0 [1] [[gpu]]")

@@ -93,7 +93,8 @@ func TestCPUSharesAsCPUsSurviveARestart(t *testing.T) {
 	t.Parallel()
 	c := rig.Manage(t, rig.NewEngines(t, 1, simengine.Options{CPUs: 3}), "--classic")
 	id := c.Call(`POST /containers/create {"Image":"busybox","HostConfig":{"CpuShares":1}}`).Is(201).Get("Id")
-	c.Inspect(id).Has("HostConfig.CpuShares", "342") // 1024 / 3, rounded up
+	c.Engines[0].Direct().Inspect(id).Has("HostConfig.CpuShares", "342") // 1024 / 3, rounded up
+	c.Inspect(id).Has("HostConfig.CpuShares", "1")
 	c.Stop()
 	c.Start()
 	c.AwaitHealthy(1)

@@ -32,9 +32,11 @@ func gpuCluster(t *testing.T, gpus ...string) *rig.Cluster {
 	return labelledCluster(t, "shoal.gpus", gpus, noRelist...)
 }
 
-// devices returns the IDs in a container's device requests.
-func devices(c *rig.Cluster, ref string) string {
-	return words(c.Inspect(ref).Get("HostConfig.DeviceRequests.#.DeviceIDs|@flatten"))
+// devices returns the IDs in the device requests that a container's engine was given.
+func devices(c *rig.Cluster, id string) string {
+	node := c.NodeOf(id)
+	e := c.Engines[slices.IndexFunc(c.Engines, func(e *rig.Engine) bool { return e.Name() == node })]
+	return words(e.Direct().Inspect(id).Get("HostConfig.DeviceRequests.#.DeviceIDs|@flatten"))
 }
 
 func reservedGPUs(c *rig.Cluster, node string) string { return c.Node(node).Rows["Reserved GPUs"] }
@@ -141,7 +143,7 @@ func TestAgentStatesItsGPUs(t *testing.T) {
 	}
 	c.AwaitHealthy(2)
 	id := c.Run("--gpus all")
-	equal(t, "the node and devices", c.NodeOf(id)+" "+devices(c, id), "stated GPU-x GPU-y")
+	equal(t, "the node and devices", c.NodeOf(id)+" "+words(c.Inspect(id).Get("Node.GPUs")), "stated GPU-x GPU-y")
 	c.TryCreate("--gpus 1").Refuses(503, "1 has no GPU", "1 lacks free GPUs")
 }
 

@@ -75,7 +75,7 @@ func TestWhereAContainerLands(t *testing.T) {
 func TestExpressionsMoveFromTheEnvironmentToLabels(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, 1)
-	c.Inspect(c.Create("-e A=1 -e constraint:node==n1 -e B=2")).
+	c.Engines[0].Direct().Inspect(c.Create("-e A=1 -e constraint:node==n1 -e B=2")).
 		Has("Config.Env", `["A=1","B=2"]`).
 		Has(`Config.Labels.com\.docker\.swarm\.constraints`, `["node==n1"]`)
 }

@@ -223,7 +223,8 @@ func TestDataHoldsAContainerOnItsNode(t *testing.T) {
 		c.Call("POST /containers/%s/start", name).Refuses(503, tc[1])
 	}
 	c.awaitHeld("anonymous", "an anonymous volume")
-	c.Inspect("left").Has("HostConfig.NetworkMode", "none")
+	c.Engines[1].Direct().Inspect("left").Has("HostConfig.NetworkMode", "none")
+	c.Inspect("left").Has("HostConfig.NetworkMode", "back")
 }
 
 func TestReadOnlyBindNeedsItsPath(t *testing.T) {
@@ -321,7 +322,7 @@ func TestComposeSeesOneReplicaAfterAMove(t *testing.T) {
 	c.Call("POST /containers/tmp_p-web-1/rename?name=p-web-1").Is(204)
 
 	c.TakeDown(c.Engines[0])
-	c.awaitOn("p-web-1", "n2", "running").Has("Config.Env", `["VERSION=2"]`).
+	c.awaitOn("p-web-1", "n2", "running").Has("Config.Env.@reverse.0", "VERSION=2").
 		Has(`Config.Labels.com\.docker\.compose\.service`, "web")
 	c.BringBack(c.Engines[0])
 	c.awaitContents(c.Engines[0], superseded("p-web-1", id))

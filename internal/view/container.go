@@ -197,6 +197,7 @@ func (c *Container) PresentInspect(answer gjson.Result, how Presentation) (strin
 	}
 	node := present.Node{
 		ID: e.ID, IP: s.IP.String(), Addr: s.Addr, Name: s.Name, Cpus: s.CPUs, Memory: s.Memory, Labels: s.Labels,
+		GPUs: c.GPUs.IDs,
 	}
 	return present.Inspect(c.AsAsked(answer), how.ImageID(c), node, how.Sight(e, c)), nil
 }

@@ -40,6 +40,8 @@ type Node struct {
 	Cpus               int
 	Memory             int64
 	Labels             map[string]string
+	// GPUs are the devices that the container has there, which its request may have asked for only by number.
+	GPUs []string `json:",omitempty"`
 }
 
 // Inspect turns an engine's answer to a container inspect into the cluster's answer. ImageID is the ID by which
