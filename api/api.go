@@ -60,6 +60,7 @@ type server struct {
 	router *mux.Router
 	routes map[*mux.Route]*route
 
+	versions   *cluster.APIVersions
 	leadership election
 	forwarder  forwarder
 	absence    absenceChecker
@@ -77,6 +78,7 @@ func NewHandler(c *cluster.Cluster, options Options) http.Handler {
 		// The router is not http.ServeMux, whose wildcards match a slash only at the end of a path.
 		router:     mux.NewRouter(),
 		routes:     map[*mux.Route]*route{},
+		versions:   c.NewAPIVersions(),
 		leadership: c.Leadership,
 		forwarder: forwarder{
 			peers: options.Peers, awaitDeposed: c.Leadership.AwaitDeposed, followChange: c.Lifecycle.FollowChange,

@@ -77,8 +77,9 @@ func TestVersionRange(t *testing.T) {
 }
 
 func TestVersionRouteStatesTheRangeAndThatThisIsACluster(t *testing.T) {
-	got := gjson.Get(call(http.MethodGet, "/version").Body.String(), "[MinAPIVersion,ApiVersion,Version]").Raw
-	if want := `["1.40","1.51","swarm/1.2.3"]`; got != want {
+	const fields = "[MinAPIVersion,ApiVersion,Version,Components.#.Name,Components.1.Version]"
+	got := gjson.Get(call(http.MethodGet, "/version").Body.String(), fields).Raw
+	if want := `["1.40","1.51","28.3.0",["Engine","Shoal"],"1.2.3"]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -14,12 +14,17 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/containerd/platforms"
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/swarm"
 	"github.com/docker/docker/api/types/system"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/leadership"
 	"github.com/shoal-cluster/shoal/internal/observe/status"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -28,39 +33,74 @@ import (
 	"github.com/shoal-cluster/shoal/scheduler"
 )
 
-// infoHandlers serve `docker info`.
+// infoHandlers serve `docker version` and `docker info`.
 type infoHandlers struct {
 	cluster *cluster.Cluster
 	version string // Shoal's own
 }
 
+func (h infoHandlers) describeVersion(w http.ResponseWriter, r *request) error {
+	traits := h.cluster.Traits()
+	version := types.Version{
+		Version:       h.cluster.DockerVersion(),
+		APIVersion:    r.served.Max,
+		MinAPIVersion: r.served.Min,
+		GoVersion:     runtime.Version(),
+		Os:            cmp.Or(traits.Get("OSType").Str, "linux"),
+		Arch:          runtime.GOARCH,
+		KernelVersion: traits.Get("KernelVersion").Str,
+	}
+	if machine := traits.Get("Architecture").Str; machine != "" {
+		version.Arch = platforms.Normalize(platforms.Platform{OS: version.Os, Architecture: machine}).Architecture
+	}
+	version.Platform.Name = agent.ManagerComponent
+	version.Components = []types.ComponentVersion{
+		{Name: "Engine", Version: version.Version, Details: map[string]string{
+			"ApiVersion": version.APIVersion, "MinAPIVersion": version.MinAPIVersion, "GoVersion": version.GoVersion,
+			"Os": version.Os, "Arch": version.Arch, "KernelVersion": version.KernelVersion, "Experimental": "false",
+		}},
+		{Name: agent.ManagerComponent, Version: h.version},
+	}
+	return writeValue(w, http.StatusOK, version, nil)
+}
+
 func (h infoHandlers) describe(w http.ResponseWriter, r *request) error {
 	nodes := h.cluster.Status.Nodes()
 	hostname, _ := os.Hostname() // The name stays empty if the host has none.
-	info := system.Info{
-		Name:               hostname,
-		ServerVersion:      versionTag + h.version,
+	own := system.Info{
+		Name:          hostname,
+		ServerVersion: h.cluster.DockerVersion(),
+		SystemTime:    time.Now().Format(time.RFC3339Nano),
+		Images:        h.cluster.Images.Catalog.Count(),
+		Swarm:         swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
+
+		// The rest stands where the nodes disagree, or there is none. Clients warn of a capability that is false.
 		OperatingSystem:    "Shoal",
 		OSType:             "linux",
 		Architecture:       cmp.Or(unameArchitectures[runtime.GOARCH], runtime.GOARCH),
-		SystemTime:         time.Now().Format(time.RFC3339Nano),
-		Images:             h.cluster.Images.Catalog.Count(),
 		IndexServerAddress: "https://index.docker.io/v1/",
-		Swarm:              swarm.Info{LocalNodeState: swarm.LocalNodeStateInactive},
 		Labels:             []string{},
-		// Clients warn when these are false. An engine that lacks one of these features says so in
-		// the warnings of a create.
+
 		MemoryLimit: true, SwapLimit: true, CPUCfsPeriod: true, CPUCfsQuota: true,
 		CPUShares: true, CPUSet: true, PidsLimit: true, IPv4Forwarding: true,
 	}
-	addUp(&info, nodes)
-	if h.buildsIntoContainerd(r) {
-		info.DriverStatus = [][2]string{engine.ContainerdDriver}
+	addUp(&own, nodes)
+	info, traits := rawjson.From(gjson.Parse(rawjson.Encode(own))), h.cluster.Traits()
+	if r.caller.Role == access.Reader { // An engine masks a proxy's password only if the address is a whole URL.
+		traits.Delete("HttpProxy", "HttpsProxy")
 	}
+	for key, value := range gjson.Parse(traits.String()).ForEach {
+		info.Set(key.Str, value.Raw)
+	}
+	if row := rawjson.Encode(engine.ContainerdDriver); !strings.Contains(info.Get("DriverStatus").Raw, row) &&
+		h.buildsIntoContainerd(r) {
+		info.Set("DriverStatus", rawjson.Array([]string{row}))
+	}
+	document := shape.Info.Convert(info.String(), engine.KnownAPI.Max, r.version)
 
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, 32<<10)
-	_, _ = out.WriteString(strings.TrimSuffix(rawjson.Encode(info), "}") + `,"SystemStatus":[`)
+	_, _ = out.WriteString(strings.TrimSuffix(document, "}") + `,"SystemStatus":[`)
 	writeSystemStatus(&rowWriter{out: out}, h.cluster.Placer.Scheduler(), h.cluster.Leadership.Managers(), nodes)
 	_, _ = out.WriteString("]}\n")
 	_ = out.Flush() // A client that has gone cannot be told.

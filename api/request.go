@@ -27,7 +27,8 @@ import (
 type request struct {
 	*http.Request
 	caller  access.Caller
-	version string // of the API, as the client speaks it
+	version string          // of the API, as the client speaks it
+	served  engine.APIRange // the versions that the client could have asked for
 	route   *route
 	vars    map[string]string // the values of the wildcards in the route's path
 	params  url.Values        // the query, which must not be changed

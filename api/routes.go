@@ -87,7 +87,7 @@ var notFound = route{anyMethod, "", refuse(errNoRoute), refusal}
 // come first, and a path comes before any that has a wildcard which would also match it.
 func routeTable(c *cluster.Cluster, options Options) []route {
 	var (
-		system     = systemHandlers{version: options.Version, cors: options.CORS, debug: options.Debug}
+		system     = systemHandlers{cors: options.CORS, debug: options.Debug}
 		info       = infoHandlers{cluster: c, version: options.Version}
 		events     = eventHandlers{events: c.Events, log: options.Log}
 		containers = containerHandlers{cluster: c}
@@ -148,7 +148,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, "/exec/{id}/resize", onExec(proxy), execUse},
 		{get, "/exec/{id}/json", onExec(execs.inspect), read.with(aboutExec | checksExecOutput)},
 
-		{get, "/version", system.describeVersion, local},
+		{get, "/version", info.describeVersion, local},
 		{get, "/info", info.describe, local.hiding(withoutQuotedOptions)},
 		{get, "/events", reading(eventQuery, events.stream), eventStream},
 		{get, "/system/df", disks.usage, adminRead},
@@ -161,6 +161,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{get, "/images/get", images.save, adminRead},
 		{get, imagePath + "/get", images.save, adminRead},
 		{get, imagePath + "/history", describing(c.Images.Lister.History), adminRead},
+		{get, imagePath + "/attestations", describing(c.Images.Lister.Attestations), adminRead},
 		{post, imagePath + "/push", images.push, change},
 		{post, imagePath + "/tag", images.tag, change.with(repeatable)},
 		{del, imagePath, images.remove, change},

@@ -4,21 +4,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/pprof"
-	"runtime"
 
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/swarm"
 
-	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
-// versionTag begins the version that Shoal reports. Tools recognise a cluster by it.
-const versionTag = "swarm/"
-
 // systemHandlers serve the requests that are about this manager process, and not about the cluster.
 type systemHandlers struct {
-	version     string // Shoal's own
 	cors, debug bool
 }
 
@@ -31,24 +24,6 @@ func (systemHandlers) ping(w http.ResponseWriter, _ *request) error {
 	header.Set("Swarm", string(swarm.LocalNodeStateInactive))
 	_, _ = io.WriteString(w, "OK") // net/http drops this for a HEAD.
 	return nil
-}
-
-func (h systemHandlers) describeVersion(w http.ResponseWriter, _ *request) error {
-	version := types.Version{
-		Version:       versionTag + h.version,
-		APIVersion:    engine.MaxAPIVersion,
-		MinAPIVersion: engine.MinAPIVersion,
-		GoVersion:     runtime.Version(),
-		Os:            "linux",
-		Arch:          runtime.GOARCH,
-	}
-	version.Platform.Name = "Shoal"
-	// The CLI prints the component named Engine, and invents an empty one if there is none.
-	version.Components = []types.ComponentVersion{{Name: "Engine", Version: version.Version, Details: map[string]string{
-		"ApiVersion": version.APIVersion, "MinAPIVersion": version.MinAPIVersion,
-		"GoVersion": version.GoVersion, "Os": version.Os, "Arch": version.Arch, "Experimental": "false",
-	}}}
-	return writeValue(w, http.StatusOK, version, nil)
 }
 
 // profile serves Go's profiles of this manager, under the paths at which an engine has its own.

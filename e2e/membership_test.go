@@ -16,7 +16,7 @@ var twoEngines = []lab.HostSpec{{Engine: lab.Old}, {Engine: lab.Containerd}}
 func TestInfoAndVersion(t *testing.T) {
 	c := sharedCluster(t)
 	d := c.client(t)
-	contains(t, d.run("version", "--format", "{{.Server.Version}}"), "swarm/")
+	contains(t, d.run("version", "--format", "{{range .Server.Components}}{{.Name}} {{end}}"), "Engine Shoal")
 	contains(t, d.run("info"), "Strategy: spread", "Nodes: 3", "Status: Healthy", "zone=us")
 	for _, h := range c.Hosts {
 		equal(t, "version of "+h.Name, c.node(t, h).Rows["ServerVersion"],

@@ -15,6 +15,9 @@ import (
 
 const maxVersionSize = 1 << 20
 
+// ManagerComponent is the component of /version by which a manager can be told from an engine.
+const ManagerComponent = "Shoal"
+
 // ErrNotDocker means that something other than a Docker engine answers at a socket. Programs that imitate the API
 // differ in their events, images and networks, so a cluster that used one would give wrong results.
 var ErrNotDocker = errors.New("this is not a Docker engine")
@@ -41,7 +44,7 @@ func ReadVersion(resp *http.Response) (version types.Version, err error) {
 	}
 	names := strings.ToLower(fmt.Sprint(version.Platform.Name, components))
 	switch {
-	case strings.HasPrefix(version.Version, "swarm/"):
+	case strings.HasPrefix(version.Version, "swarm/") || slices.Contains(components, ManagerComponent):
 		return version, notDocker("it is a cluster's manager (%.40s)", version.Version)
 	case resp.Header.Get("Libpod-Api-Version") != "" || strings.Contains(names, "podman"):
 		return version, notDocker("it is Podman %.40s", version.Version)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/docker/docker/api/types/versions"
-
 	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -41,33 +39,8 @@ func (c *Client) WhileHealthy(ctx context.Context) (context.Context, context.Can
 	}
 }
 
-// The Engine API versions that Shoal speaks, to clients and to engines. The
-// highest is the last before 1.52 reshaped events, inspect and disk usage, so
-// that engines old and new give answers of one shape.
-const (
-	MinAPIVersion = "1.40"
-	MaxAPIVersion = "1.51"
-)
-
 // ErrTooOld marks an engine whose API ends before Shoal's begins.
 var ErrTooOld = errors.New("the engine is too old")
-
-// APIRange is the span of API versions that an engine accepts.
-type APIRange struct{ Min, Max string }
-
-// Nearest returns the version in the range that is closest to want.
-func (r APIRange) Nearest(want string) string {
-	switch {
-	case versions.GreaterThan(want, r.Max):
-		return r.Max
-	case versions.LessThan(want, r.Min):
-		return r.Min
-	}
-	return want
-}
-
-// Has reports whether the engine has the features of version.
-func (r APIRange) Has(version string) bool { return versions.GreaterThanOrEqualTo(r.Max, version) }
 
 // Negotiate learns which API versions the engine has, so that further calls use one of them.
 func (c *Client) Negotiate(ctx context.Context) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/internal/agent/routes"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // clockTolerance is the least difference between two clocks that is corrected for. A smaller one could be just the
@@ -64,6 +65,8 @@ type Info struct {
 	// Drivers are the engine's volume and network drivers.
 	Drivers  map[Kind][]string
 	Features Features
+	// Traits is the part of its answer to /info that may go into the cluster's. It is too large to be saved.
+	Traits Shared `json:"-"`
 
 	// ClockLag is what must be added to a time on the engine's clock to get the time on ours. It is zero unless the
 	// clocks are several seconds apart.
@@ -74,9 +77,13 @@ type Info struct {
 // includes extraLabels, and IP and Labels are left for the caller to set.
 func (c *Client) ReadInfo(ctx context.Context, extraLabels map[string]string) (info Info, clock time.Time, err error) {
 	asked := time.Now()
-	reported, err := Decode[system.Info](ctx, c, Call{Path: "/info"})
+	answer, err := c.FetchObject(ctx, Call{Path: "/info", Version: KnownAPI.Max})
 	if err != nil {
 		return info, clock, err
+	}
+	var reported system.Info
+	if err := rawjson.Decode([]byte(answer.Raw), &reported); err != nil {
+		return info, clock, c.NoAnswer(fmt.Errorf("decode /info: %w", err))
 	}
 	cpus, memory := reported.NCPU, reported.MemTotal
 	if cpus < 1 || cpus > maxCPUs || memory < 0 || memory > maxMemory {
@@ -97,6 +104,7 @@ func (c *Client) ReadInfo(ctx context.Context, extraLabels map[string]string) (i
 		EngineID:        reported.ID,
 		RootDir:         reported.DockerRootDir,
 		Features:        featuresOf(&reported),
+		Traits:          traitsOf(answer),
 		Drivers:         map[Kind][]string{Volume: reported.Plugins.Volume, Network: reported.Plugins.Network},
 		OwnLabels:       nodeLabels(&reported, extraLabels),
 		Platforms:       []Platform{normalPlatform(reported.OSType, reported.Architecture)},

@@ -54,6 +54,8 @@ type Pool struct {
 	loads   chan struct{} // has a value for each engine that is being read in full
 	running atomic.Int64  // the number of engines
 	began   time.Time
+
+	revision atomic.Uint64
 }
 
 // NewPool returns a pool without engines.
@@ -63,6 +65,9 @@ func NewPool(policy Policy) *Pool {
 	p.conns = keepalive.NewPool(func() int { return idleLimit(int(p.running.Load()), openFiles) })
 	return p
 }
+
+// Revision returns a number that changes whenever an engine's status has.
+func (p *Pool) Revision() uint64 { return p.revision.Load() }
 
 // idleLimit allows each engine one idle connection beside its event stream, and busy engines more, as long as a
 // fifth of the open files is left for the manager's own clients.

@@ -99,6 +99,7 @@ func (c *core) updateStatus(change func(*Status)) {
 		is.Health = 100 - is.failures*100/c.pool.policy.FailureLimit
 	}
 	c.status.Store(&is)
+	c.pool.revision.Add(1)
 	c.owner.StatusChanged(was, &is)
 }
 

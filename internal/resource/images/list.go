@@ -122,6 +122,12 @@ func (l *Lister) History(ctx context.Context, ref string, call engine.Call) (str
 	return rawjson.Array(steps), nil
 }
 
+// Attestations lists the statements that are attached to the image that ref means. Call is the client's.
+func (l *Lister) Attestations(ctx context.Context, ref string, call engine.Call) (string, error) {
+	_, answer, err := l.ask(ctx, ref, "/attestations", call)
+	return answer.Raw, err
+}
+
 // ask makes a call about the image that ref means, on a node that has it for the platform in question.
 func (l *Lister) ask(ctx context.Context, ref, route string, call engine.Call) (*catalog.Entry, gjson.Result, error) {
 	m, err := l.catalog.Resolve(ref)
