@@ -57,15 +57,23 @@ type runningAgent struct {
 
 func startAgent(t *testing.T, config Config, peers ...Peers) runningAgent {
 	t.Helper()
+	return startAgentWith(t, config, func(server *Server) {
+		for _, p := range peers {
+			server.SetPeers(p)
+		}
+	})
+}
+
+// startAgentWith calls prepare before the server serves.
+func startAgentWith(t *testing.T, config Config, prepare func(*Server)) runningAgent {
+	t.Helper()
 	if config.Key == nil {
 		config.Key = identity.NewKey()
 	}
 	config.Log, _ = test.NewNullLogger()
 	server, listener := must(NewServer(config)), must(net.Listen("tcp", "127.0.0.1:0"))
 	server.silence = testSilence
-	for _, p := range peers {
-		server.SetPeers(p)
-	}
+	prepare(server)
 	ctx, cancel := context.WithCancel(t.Context())
 	var serving sync.WaitGroup
 	serving.Go(func() {

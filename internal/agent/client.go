@@ -91,6 +91,9 @@ type Introduction struct {
 	Removed []string
 	// Carries is whether the agent can send and receive the cargo of a move.
 	Carries bool
+	// Sockets is whether the agent can make sockets for containers. An agent that has yet to hear from its engine says
+	// yes, so that no container gets the engine's own socket by accident, and OpenSocket then finds out.
+	Sockets bool
 }
 
 // Introduce asks an agent about itself. Rotation identifies the present join token.
@@ -104,6 +107,7 @@ func (c *Client) Introduce(ctx context.Context, id, addr, rotation string) (Intr
 	invited := authority.RotatedToken(rotation).Admits(id, body.Proof)
 	introduction := Introduction{
 		Labels: body.Labels, Invited: invited, Version: body.Version, CA: body.CA, Carries: body.Carries,
+		Sockets: body.Sockets,
 	}
 	for _, removal := range body.Removals {
 		if authority.HasSealed(removal) {
@@ -126,6 +130,22 @@ func (c *Client) TellRemoval(ctx context.Context, id, addr, removedID string) er
 // that they let through. An agent that is too old for permits gives [ErrProtocol].
 func (c *Client) TakePermit(ctx context.Context, id, addr string) (permit string, err error) {
 	return ask[string](ctx, c, id, addr, http.MethodPost, permitPath, nil)
+}
+
+// OpenSocket has an agent listen on a new unix socket, and returns its absolute path on the agent's host. The socket is
+// for one create. It ends when the containers that mount it have been removed, or if none has been made in the time
+// that a create may take. An agent that is too old for sockets gives [ErrProtocol].
+func (c *Client) OpenSocket(ctx context.Context, id, addr string) (path string, err error) {
+	answer, err := ask[socketAnswer](ctx, c, id, addr, http.MethodPost, socketsPath, nil)
+	switch {
+	case err != nil:
+		return "", err
+	case answer.Failure != "":
+		return "", explain(addr, fmt.Errorf("cannot make a socket: %.500s", answer.Failure))
+	case !strings.HasPrefix(answer.Path, "/") || len(answer.Path) > maxSocketPath:
+		return "", explain(addr, fmt.Errorf("%.200q is not the path of a socket", answer.Path))
+	}
+	return answer.Path, nil
 }
 
 // RenewLease hands a grant to an agent.

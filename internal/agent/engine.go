@@ -88,7 +88,10 @@ func (s *Server) relayToEngine(ctx context.Context, manager *tls.Conn) {
 	defer s.contacts.countUse(-1)
 	socket, err := s.config.Engine.dial(ctx)
 	if err != nil {
-		answerUnreachable(manager, err)
+		// This tells the manager why, which closing the connection would not.
+		response := errorResponse(http.StatusBadGateway, "the agent cannot reach its engine: "+err.Error())
+		response.Header.Set(UnreachableHeader, "1")
+		answerAndEnd(manager, response)
 		if ctx.Err() == nil {
 			s.engineWarning.Do(func() {
 				s.config.Log.WithError(err).Warn("Cannot reach the engine: check that it runs, and --engine")
@@ -103,19 +106,16 @@ func (s *Server) relayToEngine(ctx context.Context, manager *tls.Conn) {
 	tunnel.Join(tunnel.Batch(manager), engine)
 }
 
-// answerUnreachable tells a manager why the engine cannot be reached, which closing the connection would not.
-func answerUnreachable(manager *tls.Conn, cause error) {
-	_ = manager.SetDeadline(time.Now().Add(exchangeTimeout))
-	request, err := http.ReadRequest(bufio.NewReader(manager))
+// answerAndEnd gives the response to the first request on a connection, whatever that asks.
+func answerAndEnd(conn net.Conn, response *http.Response) {
+	_ = conn.SetDeadline(time.Now().Add(exchangeTimeout))
+	request, err := http.ReadRequest(bufio.NewReader(conn))
 	if err != nil {
 		return
 	}
-	response := errorResponse(http.StatusBadGateway, "the agent cannot reach its engine: "+cause.Error())
-	response.Request = request
-	response.Header = http.Header{"Content-Type": {"application/json"}, UnreachableHeader: {"1"}}
-	if response.Write(manager) == nil {
+	if response.Request = request; response.Write(conn) == nil {
 		// Closing the connection with an upload unread would reset it, and the answer would be lost.
-		_, _ = io.Copy(io.Discard, manager)
+		_, _ = io.Copy(io.Discard, conn)
 	}
 }
 
@@ -124,6 +124,7 @@ func errorResponse(status int, message string) *http.Response {
 	body := rawjson.Encode(map[string]string{"message": message})
 	return &http.Response{
 		StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Close: true,
+		Header:        http.Header{"Content-Type": {"application/json"}},
 		ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
 	}
 }

@@ -11,6 +11,9 @@
 // permit of a create; HTTP calls to the agent itself; a stream to a port on the node's loopback; or, between managers,
 // the store's log.
 //
+// An agent dials a manager only for a container that calls through its socket. The agent then shows its node's
+// certificate, and the manager its own. Anyone can make a node's certificate, so it opens nothing else on a manager.
+//
 // One more protocol runs between agents, and carries the cargo of a move. A manager asks the source for a ticket, which
 // is good once, for a minute, for one cargo and one node. It hands that to the target, which dials the source with its
 // node's certificate. Such a certificate opens nothing else, and nothing at all without a ticket.
@@ -30,6 +33,7 @@ const (
 	storeProtocol    = "shoal-store/1"
 	loopbackProtocol = "shoal-loopback/1"
 	cargoProtocol    = "shoal-cargo/1"
+	socketProtocol   = "shoal-socket/1"
 	controlProtocol  = "http/1.1" // Its version is in its paths.
 )
 
@@ -46,6 +50,7 @@ const (
 	ticketsPath      = "/shoal/v1/tickets"
 	fetchPath        = "/shoal/v1/fetch"
 	logsPath         = "/shoal/v1/logs"
+	socketsPath      = "/shoal/v1/sockets"
 )
 
 const (
@@ -79,6 +84,13 @@ type introductionBody struct {
 	CA       identity.Fingerprint `json:"ca"`
 	Removals []identity.Removal   `json:"removals"`
 	Carries  bool                 `json:"carries,omitempty"`
+	Sockets  bool                 `json:"sockets,omitempty"`
+}
+
+// socketAnswer is an agent's answer at socketsPath. It has one of its fields.
+type socketAnswer struct {
+	Path    string `json:"path,omitempty"`
+	Failure string `json:"failure,omitempty"`
 }
 
 // Load has the shares of a machine that are in use, each from 0 to 1.

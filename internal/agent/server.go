@@ -19,9 +19,11 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
+	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent/cargo"
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
+	"github.com/shoal-cluster/shoal/internal/agent/sockets"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
@@ -47,6 +49,10 @@ type Config struct {
 	// LogsFolder, if set, is where the agent keeps the logs that containers wrote on other nodes. An agent without one
 	// takes no part in moves.
 	LogsFolder string
+	// SocketsFolder, if set, is where the agent makes the sockets of containers. It is an absolute path.
+	SocketsFolder string
+	// Managers returns the members that call themselves managers. It is needed with SocketsFolder.
+	Managers func() []discovery.Entry
 	// Proc, if set, is read in place of /proc to measure the host's load.
 	Proc fs.FS
 }
@@ -70,6 +76,12 @@ type Server struct {
 	guard  *fence.Guard // nil without an engine
 	hold   *cargo.Hold  // nil without an engine
 	peers  Peers        // nil on a member that is not a manager
+
+	sockets *sockets.Keeper // nil on a member that can make none
+	uplink  *uplink         // likewise
+	// manager and handleSocket are nil on a member that is not a manager.
+	manager      *Client
+	handleSocket func(ctx context.Context, nodeID, path string, conn net.Conn)
 
 	labels   atomic.Pointer[map[string]string]
 	meter    loadMeter
@@ -103,6 +115,7 @@ func NewServer(config Config) (*Server, error) {
 		s.guard = fence.NewGuard(config.Engine.transport(), config.FenceFile, config.Log)
 		s.hold = cargo.NewHold(config.Engine.transport(), config.LogsFolder)
 	}
+	s.prepareSockets()
 	return s, nil
 }
 
@@ -140,14 +153,17 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			s.peers.ServeStore(ctx, identity.PeerOf(manager.ConnectionState().PeerCertificates[0]), tunnel.Batch(manager))
 		})
 	}
+	if s.handleSocket != nil {
+		streams[socketProtocol] = func(_ *http.Server, node *tls.Conn, _ http.Handler) { s.receiveSocket(ctx, node) }
+	}
 	// net/http does each TLS handshake in the connection's own goroutine, and limits it to ReadHeaderTimeout.
 	server := &http.Server{
 		Handler: s.trustedRequests(s.routes()), ReadHeaderTimeout: exchangeTimeout, TLSNextProto: streams,
 	}
 	listener = tls.NewListener(tunnel.WireListener{Listener: listener}, &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{s.cert},
-		NextProtos:   slices.AppendSeq([]string{controlProtocol}, maps.Keys(streams)),
+		MinVersion:     tls.VersionTLS13,
+		GetCertificate: s.certificateFor,
+		NextProtos:     slices.AppendSeq([]string{controlProtocol}, maps.Keys(streams)),
 		// The agent knows its CA only by fingerprint, so it verifies the chain itself.
 		ClientAuth:             tls.RequireAnyClientCert,
 		VerifyConnection:       s.verifyClient,
@@ -167,6 +183,7 @@ func (s *Server) routes() http.HandlerFunc {
 	own.HandleFunc("GET "+introductionPath, s.introduce)
 	own.HandleFunc("GET "+loadPath, s.reportLoad)
 	own.HandleFunc("POST "+permitPath, s.issuePermit)
+	own.HandleFunc("POST "+socketsPath, s.openSocket)
 	own.Handle("POST "+pathsPath, jsonRoute(s.lookUpPaths))
 	own.Handle("POST "+probePath, jsonRoute(func(ctx context.Context, target string) bool {
 		return HostAnswers(ctx, target, QuickProbes)
@@ -223,7 +240,7 @@ func (s *Server) introduce(w http.ResponseWriter, r *http.Request) {
 	trust := s.state.trust()
 	writeJSON(w, introductionBody{
 		Labels: *s.labels.Load(), Proof: s.config.Token.Proof(s.id), Version: s.config.Version,
-		CA: trust.ca(), Removals: trust.Removals, Carries: s.carries(),
+		CA: trust.ca(), Removals: trust.Removals, Carries: s.carries(), Sockets: s.makesSockets(r.Context()),
 	})
 }
 
@@ -238,6 +255,7 @@ func (s *Server) reportLoad(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) issuePermit(w http.ResponseWriter, r *http.Request) {
+	s.notePrimary(r)
 	permit := s.calls.newPermit(r.Context())
 	if r.Context().Err() != nil {
 		// A create may still be under way. The manager would take any answer, even an error status, to mean that none is.

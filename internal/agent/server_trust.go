@@ -31,6 +31,10 @@ func (s *Server) verifyClient(state tls.ConnectionState) error {
 	if state.NegotiatedProtocol == cargoProtocol {
 		return s.tickets.expect(identity.PeerOf(chain[0]).ID, time.Now())
 	}
+	if state.NegotiatedProtocol == socketProtocol {
+		// Any node's key will do. Whether that node has a right to a socket is for the manager to say.
+		return identity.VerifyNode(chain, identity.PeerOf(chain[0]).ID)
+	}
 	// A manager that has not yet learnt the new secrets must still reach the other managers, or it could never catch up.
 	// This member's own key gets no such exception: it does not need one, and is in every backup that it has taken.
 	if id := identity.PeerOf(chain[0]).ID; id != s.id && s.isPeer(id) {

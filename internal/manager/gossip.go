@@ -54,6 +54,7 @@ func openGossip(config Config) (*gossipManager, error) {
 		return nil, member.DataDirError(err)
 	}
 	g := &gossipManager{Member: self, joinFile: config.JoinFile, agents: agent.NewClient(authority, home.Key)}
+	g.Agent.SetManager(g.agents)
 	g.link = peers.NewLink(home.ID(), g.agents, g.managerAddrs)
 	g.host = &peers.Host{Link: g.link, Generation: authority.Generation()}
 	return g, nil

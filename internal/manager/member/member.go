@@ -109,6 +109,9 @@ func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, e
 		StateFile:  m.Home.Memory(),
 		LogsFolder: m.Home.Logs(),
 		Proc:       m.Proc,
+
+		SocketsFolder: m.Home.Sockets(),
+		Managers:      func() []discovery.Entry { return m.Gossip.Managers() }, // gossip is opened below
 	})
 	if err != nil {
 		return nil, err
@@ -161,7 +164,8 @@ func (m *Member) Close() {
 func (m *Member) Parts() []Part {
 	parts := []Part{m.serveTLS, m.runGossip, m.failIfCloned}
 	if m.Offer.Engine != nil {
-		parts = append(parts, m.offerEngine, m.followHost, m.Agent.SweepLogs, m.Agent.Guard, m.leaveLeases, m.finishCalls)
+		parts = append(parts, m.offerEngine, m.followHost, m.Agent.SweepLogs, m.Agent.Guard, m.leaveLeases,
+			m.Agent.KeepSockets, m.finishCalls)
 	}
 	return parts
 }

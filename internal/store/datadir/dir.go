@@ -172,6 +172,9 @@ func (d *Dir) Fenced() string { return d.file("fenced") }
 // Logs is the folder in which an agent keeps the logs that its engine's containers wrote on other nodes.
 func (d *Dir) Logs() string { return d.file("logs") }
 
+// Sockets is the folder in which an agent makes the sockets that containers mount in place of their engine's.
+func (d *Dir) Sockets() string { return d.file("sockets") }
+
 // Peers is the file in which gossip remembers the members of the given
 // cluster. With a file for each cluster, a node that moves to another does not contact its old peers.
 func (d *Dir) Peers(cluster identity.Fingerprint) string {

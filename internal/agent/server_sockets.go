@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/shoal-cluster/shoal/internal/agent/sockets"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
+	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
+)
+
+// This file has both ends of socketProtocol. The agent sends the socket's path, after its length in two bytes. The
+// manager answers with one byte, and all further bytes are the container's and the manager's.
+
+const (
+	// maxSocketPath is Linux's limit on a path.
+	maxSocketPath = 4096
+	// pathTimeout is how long a manager waits for the path. An agent dials before it knows that.
+	pathTimeout = 30 * time.Second
+	// sightTimeout keeps a hung engine from holding up an introduction.
+	sightTimeout = 500 * time.Millisecond
+)
+
+// prepareSockets gives the server the means to make sockets, if its machine and its configuration allow.
+func (s *Server) prepareSockets() {
+	if runtime.GOOS != "linux" || !s.hasLocalEngine() || s.config.SocketsFolder == "" {
+		return
+	}
+	config := sockets.Config{
+		Folder: s.config.SocketsFolder, Engine: s.config.Engine.transport(), Serve: s.relayToManager, Log: s.config.Log,
+	}
+	if s.config.Engine.network == "unix" {
+		config.EngineSocket = s.config.Engine.address
+	}
+	s.sockets = sockets.New(config)
+	s.uplink = newUplink(s.config.Managers, s.dialManager)
+}
+
+// KeepSockets serves the sockets of containers until ctx ends.
+func (s *Server) KeepSockets(ctx context.Context) error {
+	if s.sockets != nil {
+		defer s.uplink.close()
+		s.sockets.Run(ctx)
+	}
+	return nil
+}
+
+func (s *Server) makesSockets(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, sightTimeout)
+	defer cancel()
+	return s.sockets != nil && !errors.Is(s.sockets.CheckSight(ctx), sockets.ErrOutOfSight)
+}
+
+func (s *Server) openSocket(w http.ResponseWriter, r *http.Request) {
+	if s.sockets == nil {
+		writeJSON(w, socketAnswer{Failure: "that needs Linux, a data folder and an engine on its host"})
+		return
+	}
+	s.notePrimary(r)
+	if path, err := s.sockets.Open(r.Context()); err != nil {
+		writeJSON(w, socketAnswer{Failure: err.Error()})
+	} else {
+		writeJSON(w, socketAnswer{Path: path})
+	}
+}
+
+// notePrimary has containers' calls go to the sender of a request that only a primary sends.
+func (s *Server) notePrimary(r *http.Request) {
+	if s.uplink != nil {
+		s.uplink.prefer(identity.PeerOf(r.TLS.PeerCertificates[0]).ID)
+	}
+}
+
+// dialManager returns a connection to a member that has proved to be a manager, which any member can claim in gossip.
+func (s *Server) dialManager(ctx context.Context, id, addr string) (*tls.Conn, error) {
+	conn, err := dialNode(ctx, id, addr, socketProtocol, []tls.Certificate{s.cert})
+	if err != nil {
+		return nil, err
+	}
+	if err := identity.VerifyManager(conn.ConnectionState().PeerCertificates, s.state.trust().ca()); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// relayToManager serves one connection to the socket at path.
+func (s *Server) relayToManager(ctx context.Context, path string, container net.Conn) {
+	manager, err := s.uplink.connect(ctx, path)
+	if err != nil {
+		message := "this node's Shoal agent reaches no manager: " + err.Error()
+		answerAndEnd(container, errorResponse(http.StatusServiceUnavailable, message))
+		return
+	}
+	ctx, end := s.whileTrusted(ctx, manager.ConnectionState())
+	defer end()
+	defer context.AfterFunc(ctx, func() { tunnel.Abort(manager) })()
+	tunnel.Join(container, tunnel.Batch(manager))
+}
+
+// announce names a socket to a manager, and returns once the manager has heard.
+func announce(ctx context.Context, manager *tls.Conn, path string) error {
+	stop := context.AfterFunc(ctx, func() { tunnel.Abort(manager) })
+	_, err := manager.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(path))), path...))
+	if err == nil {
+		_, err = io.ReadFull(manager, make([]byte, 1))
+	}
+	if !stop() {
+		return ctx.Err()
+	}
+	return err
+}
+
+// SetManager has the server show the certificate of the manager that it is part of, where it has to. Call it before
+// Serve.
+func (s *Server) SetManager(manager *Client) { s.manager = manager }
+
+// ServeSockets has a manager's server take the connections that containers make to their sockets. Call it before Serve,
+// and after SetManager.
+//
+// The TLS handshake has proved nodeID, but anyone can make a key: handle must check that it knows the node and the
+// path. It returns when it is done with conn, which has a CloseWrite method.
+func (s *Server) ServeSockets(handle func(ctx context.Context, nodeID, path string, conn net.Conn)) {
+	s.handleSocket = handle
+}
+
+// certificateFor returns the node's certificate, or the manager's for an agent that dials on behalf of a container.
+func (s *Server) certificateFor(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if s.handleSocket != nil && slices.Contains(hello.SupportedProtos, socketProtocol) {
+		return s.manager.manager.Load().Certificate()
+	}
+	return &s.cert, nil
+}
+
+// receiveSocket is the manager's end of socketProtocol.
+func (s *Server) receiveSocket(ctx context.Context, node *tls.Conn) {
+	_ = node.SetDeadline(time.Now().Add(pathTimeout)) // If this fails, so does the read.
+	var length uint16
+	if binary.Read(node, binary.BigEndian, &length) != nil || length > maxSocketPath {
+		return
+	}
+	path := make([]byte, length)
+	if _, err := io.ReadFull(node, path); err != nil {
+		return
+	}
+	if _, err := node.Write([]byte{1}); err != nil {
+		return
+	}
+	_ = node.SetDeadline(time.Time{})
+	s.handleSocket(ctx, identity.PeerOf(node.ConnectionState().PeerCertificates[0]).ID, string(path), tunnel.Batch(node))
+}

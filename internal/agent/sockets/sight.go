@@ -1,0 +1,43 @@
+package sockets
+
+import (
+	"context"
+	"errors"
+
+	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
+)
+
+// ErrOutOfSight means that the engine could not mount a socket that the agent made.
+var ErrOutOfSight = errors.New("its engine does not see its data folder, as when the agent runs in a container")
+
+// CheckSight fails with ErrOutOfSight unless the engine and the agent see the same files. Any other error means that
+// the engine has not said. Once it has, it is not asked again.
+func (k *Keeper) CheckSight(ctx context.Context) error {
+	shared := k.sharesFiles.Load()
+	if shared == nil {
+		found, err := k.findSharedFiles(ctx)
+		if err != nil {
+			return err
+		}
+		if shared = &found; k.sharesFiles.Swap(shared) == nil && !found {
+			k.config.Log.Info("The engine and the agent see different files, " +
+				"so a container here that mounts the Docker socket gets this engine's, and not the cluster's")
+		}
+	}
+	if !*shared {
+		return ErrOutOfSight
+	}
+	return nil
+}
+
+func (k *Keeper) findSharedFiles(ctx context.Context) (bool, error) {
+	info, err := get[struct{ DockerRootDir string }](ctx, k, "/info")
+	if err != nil {
+		return false, err
+	}
+	// An agent that is not root may be refused a look, which says nothing against it.
+	if root := hostpath.Describe(ctx, info.DockerRootDir, hostpath.Existence); root.Known && !root.Exists() {
+		return false, nil
+	}
+	return true, nil
+}
