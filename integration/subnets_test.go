@@ -159,7 +159,14 @@ func TestSubnetsKeepClearOfRoutes(t *testing.T) {
 
 	late.Host.SetRoutes("10.0.0.0/8")
 	awaitFinding(t, c.Manager, "subnet-pool", "0 of its 1024", "routes of late")
-	equal(t, "a subnet from the pool", strings.HasPrefix(nextSubnet(c, "by-its-engine"), "10.48."), false)
+	equal(t, "a spare subnet", nextSubnet(c, "spare"), "172.24.0.0/22")
+	equal(t, "the next spare subnet", nextSubnet(c, "spare-2"), "172.24.4.0/22")
+	visit(c, "spare", "late")
+	c.Call("GET /networks/spare").Has("IPAM.Config.0.[Subnet,Gateway]", `["172.24.0.0/22","172.24.0.1"]`)
+
+	late.Host.SetRoutes("10.0.0.0/8", "172.16.0.0/12")
+	awaitFinding(t, c.Manager, "subnet-pool", "late", "spare")
+	equal(t, "a subnet from a simulated engine, which chooses none", nextSubnet(c, "by-its-engine"), "")
 }
 
 func TestDoctorSaysThatAnEnginesPoolsAreNotUsed(t *testing.T) {

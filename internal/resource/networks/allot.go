@@ -34,13 +34,18 @@ func (s *Service) allot(
 		return nil, err
 	}
 	if hasIPv4(options) && !slices.ContainsFunc(subnets, isIPv4) {
-		// If only routes are in the way, the engine chooses. One node's route must not refuse every network.
-		if chosen, found := s.chart().firstFree(); found {
+		chosen, found := s.chart(s.pool()).firstFree()
+		if !found && s.chartOfNetworks(s.pool()).free() == 0 {
+			return nil, s.exhausted()
+		}
+		// One node's route must not refuse every network. If routes cover the spare pools too, the engine chooses.
+		for spare := sparePools(e); !found && len(spare) > 0; spare = spare[1:] {
+			chosen, found = s.chart(spare[0]).firstFree()
+		}
+		if found {
 			addSubnet(request, options, chosen)
 			request.Set(chosenKey, rawjson.Encode(chosen))
 			subnets = append(subnets, chosen)
-		} else if s.chartOfNetworks().free() == 0 {
-			return nil, s.exhausted()
 		}
 	}
 	if needsUniqueIPv6(e, options, subnets) {
@@ -78,8 +83,8 @@ func (s *Service) exhausted() error {
 }
 
 // chart marks what is taken anywhere in the cluster, in one pass. The caller holds the lock of the claims.
-func (s *Service) chart() chart {
-	c := s.chartOfNetworks()
+func (s *Service) chart(pool netip.Prefix) chart {
+	c := s.chartOfNetworks(pool)
 	for _, e := range s.engines.All() {
 		for route := range reachedBy(e) {
 			c.mark(route)
@@ -89,8 +94,8 @@ func (s *Service) chart() chart {
 }
 
 // chartOfNetworks is chart without the nodes' routes.
-func (s *Service) chartOfNetworks() chart {
-	c := newChart(s.pool())
+func (s *Service) chartOfNetworks(pool netip.Prefix) chart {
+	c := newChart(pool)
 	for used := range s.usedSubnets() {
 		c.mark(used)
 	}

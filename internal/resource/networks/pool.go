@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // subnetBits is the length of the subnets that Shoal chooses. One has about as many addresses as a bridge has
@@ -15,6 +17,24 @@ const subnetBits = 22
 // DefaultPool has 1,024 subnets. It is a private range, as programs in containers expect, and is clear of the
 // defaults of Docker, the overlay fabric, Podman, Kubernetes and the usual routers, VPNs and clouds.
 var DefaultPool = netip.MustParsePrefix("10.48.0.0/12")
+
+// defaultSpare is a part of the ranges that engines choose from by default, and one that they come to late.
+var defaultSpare = netip.MustParsePrefix("172.24.0.0/14")
+
+// sparePools returns where to look once routes cover the pool: in the ranges that e itself would choose from. Left to
+// the engines, networks on different nodes would get the same subnets, and would have to change them in a move.
+func sparePools(e *view.Engine) (pools []netip.Prefix) {
+	own := e.Status().AddressPools
+	if !slices.ContainsFunc(own, isIPv4) {
+		return []netip.Prefix{defaultSpare}
+	}
+	for _, pool := range own {
+		if usable, err := ParsePool(pool.String()); err == nil {
+			pools = append(pools, usable)
+		}
+	}
+	return pools
+}
 
 // unroutable has the ranges in which a bridge does not work.
 var unroutable = []netip.Prefix{

@@ -21,7 +21,7 @@ type PoolUsage struct {
 // PoolUsage looks at every network and every route.
 func (s *Service) PoolUsage() PoolUsage {
 	s.claims.mu.Lock()
-	c := s.chart()
+	c := s.chart(s.pool())
 	s.claims.mu.Unlock()
 	usage := PoolUsage{
 		Pool: c.pool, Size: len(c.taken), Free: c.free(), Routed: s.routedIntoPool(), Clashes: map[*view.Engine][]string{},
