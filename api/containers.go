@@ -18,6 +18,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement"
 	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
@@ -222,7 +223,10 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Co
 	if err != nil {
 		return err
 	}
-	document, err := c.PresentInspect(h.cluster.Mover.AsBefore(c, answer), h.cluster.View())
+	document, err := c.PresentInspect(h.cluster.Mover.AsBefore(c, answer), presentation(h.cluster, r))
+	if err == nil && comparesLabels(r) {
+		document = present.WithoutAddedLabels(document)
+	}
 	return writeJSON(w, http.StatusOK, document, err)
 }
 
