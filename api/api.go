@@ -57,8 +57,9 @@ type Options struct {
 // server finds each request's route, and applies the route's policy.
 type server struct {
 	Options
-	router *mux.Router
-	routes map[*mux.Route]*route
+	cluster *cluster.Cluster
+	router  *mux.Router
+	routes  map[*mux.Route]*route
 
 	versions   *cluster.APIVersions
 	leadership election
@@ -75,6 +76,7 @@ type server struct {
 func NewHandler(c *cluster.Cluster, options Options) http.Handler {
 	s := &server{
 		Options: options,
+		cluster: c,
 		// The router is not http.ServeMux, whose wildcards match a slash only at the end of a path.
 		router:     mux.NewRouter(),
 		routes:     map[*mux.Route]*route{},

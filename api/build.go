@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/sirupsen/logrus"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/builds/buildkit"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/resource/reach"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -33,12 +35,20 @@ type buildHandlers struct {
 // withBuilder finds the caller's builder, and passes it to handle.
 func (h buildHandlers) withBuilder(handle engineHandler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		builder, err := h.cluster.Builders.For(r.Context(), r.caller.Name)
+		builder, err := h.builderOf(r)
 		if err != nil {
 			return err
 		}
 		return handle(w, r, builder, r.URL.Path)
 	}
+}
+
+// builderOf gives a container its own node, since a build can ask for its host's network.
+func (h buildHandlers) builderOf(r *request) (*view.Engine, error) {
+	if caller := r.caller.Container; caller != nil {
+		return homeOf(h.cluster, caller)
+	}
+	return h.cluster.Builders.For(r.Context(), r.caller.Name)
 }
 
 // build serves the legacy builder, and BuildKit for clients that are too old to use /grpc.
@@ -54,6 +64,9 @@ func (h buildHandlers) build(w http.ResponseWriter, r *request, builder *view.En
 	e, err := h.place(r.Context(), call.Query, builder)
 	if err != nil {
 		return err
+	}
+	if within := reach.Of(r.caller); !within.IsHome(e) && usesHost(call.Query) {
+		return within.Refuse("cannot give a build access to the host of node %s", e.Name())
 	}
 	if err := h.cluster.Images.BaseImages.Prepare(r.Context(), e); err != nil {
 		return err
@@ -73,12 +86,12 @@ func (h buildHandlers) place(ctx context.Context, params url.Values, builder *vi
 		return builder, h.checkBuilder(builder, directives)
 	}
 	if ref, shared := strings.CutPrefix(params.Get("networkmode"), "container:"); shared {
-		container, err := h.cluster.Containers.Reachable(ref)
+		other, err := h.cluster.Containers.Reachable(ref)
 		if err != nil {
 			return nil, err
 		}
-		params.Set("networkmode", "container:"+container.ID)
-		directives.Constraints = append(directives.Constraints, "node=="+container.Engine.ID)
+		params.Set("networkmode", "container:"+other.ID)
+		directives.Constraints = append(directives.Constraints, "node=="+other.Engine.ID)
 	}
 	network := params.Get("networkmode")
 	if len(directives.Expressions()) == 0 && (network == "" || engine.IsPredefinedNetwork(network)) {
@@ -87,6 +100,12 @@ func (h buildHandlers) place(ctx context.Context, params url.Values, builder *vi
 	e, network, err := h.cluster.Placer.ChooseBuilder(ctx, directives, network, builder)
 	params.Set("networkmode", network)
 	return e, err
+}
+
+// usesHost reports whether the steps of a legacy build may get a hold on their host.
+func usesHost(params url.Values) bool {
+	mode := container.NetworkMode(params.Get("networkmode"))
+	return mode.IsHost() || mode.IsContainer() || params.Get("cgroupparent") != "" || params.Get("securityopt") != ""
 }
 
 func usesBuildKit(params url.Values) bool { return params.Get("version") == "2" }
@@ -143,15 +162,6 @@ func decodeParameter[T any](params url.Values, key string, into *T) error {
 
 // spaceLimitsVersion is the API version that renamed keep-storage to reserved-space and added two more limits.
 const spaceLimitsVersion = "1.48"
-
-// pruneCache prunes the build cache of every node. A limit on space applies to each node separately.
-func (h buildHandlers) pruneCache(w http.ResponseWriter, r *request, args filters.Args) error {
-	return pruning("CachesDeleted", func(_ context.Context, args filters.Args) (prune.Report, error) {
-		return prune.Across(h.cluster.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
-			return pruneCacheOn(r, e, args)
-		})
-	})(w, r, args)
-}
 
 func pruneCacheOn(r *request, e *view.Engine, args filters.Args) (prune.Report, error) {
 	params := r.URL.Query()

@@ -72,6 +72,9 @@ func holding(hold func(context.Context, string) (*lifecycle.Held, error), handle
 			return err
 		}
 		defer held.Release()
+		if r.vetted != "" && r.vetted != held.PublicID() {
+			return fault.Conflict("%s has just come to mean another container: try again", r.name())
+		}
 		return asAsked(handle(w, r, held), r, held.Container)
 	}
 }

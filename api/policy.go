@@ -6,11 +6,14 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/serve"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
@@ -23,6 +26,8 @@ type policy struct {
 	traits   trait
 	// conceal, if set, removes the secrets from a successful response to an access.Reader.
 	conceal edit
+	// guard keeps a confined caller within its reach.
+	guard guard
 	// endless, if set, reports whether a response would go on until the client leaves.
 	// A manager that is stopping cuts such a response off, and does not wait for it.
 	endless func(*request) bool
@@ -94,6 +99,11 @@ func (p policy) hiding(secrets edit) policy {
 	return p
 }
 
+func (p policy) guardedBy(g guard) policy {
+	p.guard = g
+	return p
+}
+
 func (p policy) endlessIf(endless func(*request) bool) policy {
 	p.endless = endless
 	return p
@@ -122,6 +132,9 @@ func (s *server) serve(w http.ResponseWriter, r *request) {
 	w = recorded
 
 	if caller.Role == access.Reader {
+		if caller.Container != nil && policy.conceal != nil {
+			policy.conceal = keepingEnvironment(policy.conceal)
+		}
 		w = &concealer{ResponseWriter: recorded, conceal: policy.conceal, held: policy.conceal != nil, status: http.StatusOK}
 	}
 	if policy.has(opensExecOutput) && !caller.Forwarded() {
@@ -153,6 +166,19 @@ func (s *server) serve(w http.ResponseWriter, r *request) {
 	}
 }
 
+// keepingEnvironment returns an edit that leaves the values of environment variables, by which some proxies route.
+func keepingEnvironment(conceal edit) edit {
+	return func(document gjson.Result) string {
+		env := document.Get("Config.Env")
+		if !env.IsArray() {
+			return conceal(document)
+		}
+		edited := rawjson.From(gjson.Parse(conceal(document)))
+		edited.Edit("Config", func(config *rawjson.Object) { config.Set("Env", env.Raw) })
+		return edited.String()
+	}
+}
+
 // serveHere calls the route's handler, once this manager is able to answer.
 func (s *server) serveHere(w http.ResponseWriter, r *request) error {
 	if r.route.has(needsJoined) {
@@ -164,6 +190,9 @@ func (s *server) serveHere(w http.ResponseWriter, r *request) error {
 		if err := s.leadership.AwaitReady(r.Context()); err != nil {
 			return err
 		}
+	}
+	if err := checkReach(s.cluster, r); err != nil {
+		return err
 	}
 	if r.route.has(stallLimited) {
 		return serveWithStallLimit(w, r, stallLimit, r.route.handle)

@@ -33,6 +33,8 @@ type request struct {
 	vars    map[string]string // the values of the wildcards in the route's path
 	params  url.Values        // the query, which must not be changed
 
+	// vetted, if set, is the public ID of the only container that the request may be for.
+	vetted string
 	// outputs is where to record how the response's raw stream ends. It is nil unless that is wanted.
 	outputs *execs.Outputs
 	// servedElsewhere is set if another manager serves the request, and so writes it to the audit log.

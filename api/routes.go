@@ -53,19 +53,22 @@ var (
 
 	// These change nothing, so they work without a quorum.
 	read               = allow(access.Reader, primaryIfAny).with(needsEngines | resendable)
-	adminRead          = allow(access.Admin, primaryIfAny).with(needsEngines | resendable)
+	adminRead          = allow(access.Admin, primaryIfAny).with(needsEngines | resendable).guardedBy(passes)
 	containerRead      = read.with(aboutContainer)
 	adminContainerRead = adminRead.with(aboutContainer)
+	filesRead          = adminContainerRead.guardedBy(readsFiles)
 
 	// These concern only the engine of a container that exists, so they too work without a quorum.
-	containerUse    = allow(access.Admin, primaryIfAny).with(needsEngines | aboutContainer)
+	containerUse    = allow(access.Admin, primaryIfAny).with(needsEngines | aboutContainer).guardedBy(changesContainer)
 	containerChange = containerUse.with(audited)
-	execUse         = allow(access.Admin, primaryIfAny).with(needsEngines | aboutExec)
+	containerEntry  = containerChange.guardedBy(entersContainer)
+	execUse         = allow(access.Admin, primaryIfAny).with(needsEngines | aboutExec).guardedBy(usesExec)
 
-	// Placing a container, giving out a name and writing to the store all need a quorum.
-	// askPrimary is for requests that change nothing that the user would notice.
-	askPrimary = allow(access.Admin, primaryOnly).with(needsEngines)
-	change     = askPrimary.with(audited)
+	// Placing a container, giving out a name and writing to the store all need a quorum. Of these, askPrimary is for
+	// requests that change nothing that the user would notice, and openChange for those that need no guard.
+	change     = allow(access.Admin, primaryOnly).with(needsEngines | audited)
+	openChange = change.guardedBy(passes)
+	askPrimary = allow(access.Admin, primaryOnly).with(needsEngines).guardedBy(passes)
 
 	// These do not wait for the engines, so that access can be revoked while engines hang.
 	storeRead   = allow(access.Admin, primaryIfAny).with(resendable)
@@ -96,6 +99,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		builds     = buildHandlers{cluster: c, log: options.Log}
 		volumes    = volumeHandlers{volumes: c.Volumes}
 		networks   = networkHandlers{networks: c.Networks}
+		prune      = pruners{cluster: c}
 		disks      = &diskHandlers{cluster: c}
 		nodes      = nodeHandlers{cluster: c}
 		scheduling = schedulingHandlers{placer: c.Placer, status: c.Status, runs: c.Runs}
@@ -113,11 +117,11 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{head, "/_ping", system.ping, local},
 		{get, "/_ping", system.ping, local},
 
-		{post, "/containers/create", reading(readJSON, containers.create), change.with(repeatable)},
+		{post, "/containers/create", reading(readJSON, containers.create), openChange.with(repeatable)},
 		{get, "/containers/json", reading(containerQuery, containers.list), read},
 		{get, containerPath + "/json", containers.watching(containers.inspect), containerRead.hiding(containerSecrets)},
-		{post, containerPath + "/attach", onHeld(containers.attach), containerChange.with(rawStream)},
-		{post, containerPath + "/wait", onHeld(containers.wait), containerUse},
+		{post, containerPath + "/attach", onHeld(containers.attach), containerEntry.with(rawStream)},
+		{post, containerPath + "/wait", onHeld(containers.wait), containerUse.guardedBy(passes)},
 		{post, containerPath + "/start", containers.changing(lifecycle.Starts), containerChange.with(changesPorts)},
 		{post, containerPath + "/stop", containers.signalling(lifecycle.Stops), containerChange.with(changesPorts)},
 		{post, containerPath + "/restart", containers.signalling(lifecycle.Starts), containerChange.with(changesPorts)},
@@ -125,25 +129,25 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{post, containerPath + "/pause", containers.changing(lifecycle.Keeps), containerChange},
 		{post, containerPath + "/unpause", containers.changing(lifecycle.Keeps), containerChange},
 		{post, containerPath + "/resize", toEngine, containerUse},
-		{post, containerPath + "/rename", onContainer(containers.rename), change},
-		{post, containerPath + "/update", onContainer(containers.update), change},
+		{post, containerPath + "/rename", onContainer(containers.rename), change.guardedBy(changesContainer)},
+		{post, containerPath + "/update", onContainer(containers.update), change.guardedBy(changesContainer)},
 		{get, containerPath + "/logs", onHeld(containers.logs), logStream},
 		{get, containerPath + "/stats", containers.watching(stats), containerRead.endlessIf(streamsStats)},
 		{get, containerPath + "/top", toEngine, adminContainerRead},
 		{get, containerPath + "/changes", toEngine, adminContainerRead},
 		{get, containerPath + "/export", toEngine, adminContainerRead},
-		{get, containerPath + "/archive", toEngine, adminContainerRead},
-		{head, containerPath + "/archive", toEngine, adminContainerRead},
-		{put, containerPath + "/archive", toEngine, containerChange},
-		{get, containerPath + "/attach/ws", onHeld(containers.attach), containerChange.with(resendable)},
-		{get, containerPath + "/checkpoints", toEngine, adminContainerRead},
+		{get, containerPath + "/archive", toEngine, filesRead},
+		{head, containerPath + "/archive", toEngine, filesRead},
+		{put, containerPath + "/archive", toEngine, containerEntry},
+		{get, containerPath + "/attach/ws", onHeld(containers.attach), containerEntry.with(resendable)},
+		{get, containerPath + "/checkpoints", toEngine, adminContainerRead.guardedBy(nil)},
 		{post, containerPath + "/checkpoints", containers.changing(lifecycle.Keeps), change},
 		{del, containerPath + "/checkpoints/{checkpoint}", toEngine, change},
 		{del, containerPath, containers.remove, containerChange},
-		{post, "/containers/prune", reading(readFilters, pruning("ContainersDeleted", c.Lifecycle.Prune)), change},
+		{post, "/containers/prune", pruning("ContainersDeleted", prune.containers), openChange},
 		{get, "/containers/ps", reading(containerQuery, containers.list), read}, // Classic Swarm's alias
 
-		{post, containerPath + "/exec", onContainer(execs.create), containerChange},
+		{post, containerPath + "/exec", onContainer(execs.create), containerChange.guardedBy(createsExec)},
 		{post, "/exec/{id}/start", onExec(hijack), execUse.with(audited | rawStream | opensExecOutput)},
 		{post, "/exec/{id}/resize", onExec(proxy), execUse},
 		{get, "/exec/{id}/json", onExec(execs.inspect), read.with(aboutExec | checksExecOutput)},
@@ -156,42 +160,42 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 
 		{get, "/images/json", reading(readFilters, images.list), read},
 		{get, imagePath + "/json", describing(c.Images.Lister.Inspect), read.hiding(imageSecrets)},
-		{post, "/images/create", onBuilder(images.create), change.with(stallLimited)},
-		{post, "/images/load", onBuilder(images.load), change.with(stallLimited)},
+		{post, "/images/create", onBuilder(images.create), openChange.with(stallLimited)},
+		{post, "/images/load", onBuilder(images.load), openChange.with(stallLimited)},
 		{get, "/images/get", images.save, adminRead},
 		{get, imagePath + "/get", images.save, adminRead},
 		{get, imagePath + "/history", describing(c.Images.Lister.History), adminRead},
 		{get, imagePath + "/attestations", describing(c.Images.Lister.Attestations), adminRead},
-		{post, imagePath + "/push", images.push, change},
-		{post, imagePath + "/tag", images.tag, change.with(repeatable)},
-		{del, imagePath, images.remove, change},
-		{post, "/images/prune", reading(readFilters, pruning("ImagesDeleted", c.Images.Remover.Prune)), change},
-		{post, "/commit", images.commit, change},
+		{post, imagePath + "/push", images.push, openChange},
+		{post, imagePath + "/tag", images.tag, openChange.with(repeatable)},
+		{del, imagePath, images.remove, change.guardedBy(removesImage)},
+		{post, "/images/prune", pruning("ImagesDeleted", prune.images), openChange},
+		{post, "/commit", images.commit, change.guardedBy(commitsContainer)},
 		{get, "/images/search", onBuilder(proxy), adminRead},
 		{get, "/distribution/{name:.+}/json", onBuilder(proxy), adminRead},
 		{post, shoalV1 + "/images/warm", images.warm, change},
 
 		{get, "/volumes", reading(readFilters, volumes.list), read.hiding(volumeListSecrets)},
-		{post, "/volumes/create", creating(c.Volumes.Create), change},
-		{post, "/volumes/prune", reading(readFilters, volumes.prune), change},
+		{post, "/volumes/create", creating(c.Volumes.Create), change.guardedBy(createsVolume)},
+		{post, "/volumes/prune", pruning("VolumesDeleted", prune.volumes), openChange},
 		{get, volumePath, volumes.inspect, read.hiding(volumeSecrets)},
-		{del, volumePath, volumes.remove, change},
+		{del, volumePath, volumes.remove, change.guardedBy(removesVolume)},
 		{post, shoalV1 + volumePath + "/move", moving(c.Placer.MoveVolume), change.with(stallLimited)},
 
 		{get, "/networks", reading(readFilters, networks.list), read},
 		{get, "/networks/", reading(readFilters, networks.list), read},
-		{post, "/networks/create", creating(c.Networks.Create), change},
-		{post, "/networks/prune", reading(readFilters, pruning("NetworksDeleted", c.Networks.Prune)), change},
+		{post, "/networks/create", creating(c.Networks.Create), change.guardedBy(createsNetwork)},
+		{post, "/networks/prune", pruning("NetworksDeleted", prune.networks), openChange},
 		{get, networkPath, describing(c.Networks.Inspect), read},
-		{del, networkPath, networks.remove, change},
-		{post, networkPath + "/connect", connecting(c.Lifecycle.Connect), change},
-		{post, networkPath + "/disconnect", connecting(c.Lifecycle.Disconnect), change},
+		{del, networkPath, networks.remove, change.guardedBy(removesNetwork)},
+		{post, networkPath + "/connect", connecting(c.Lifecycle.Connect), change.guardedBy(connectsContainer)},
+		{post, networkPath + "/disconnect", connecting(c.Lifecycle.Disconnect), change.guardedBy(connectsContainer)},
 
-		{post, "/grpc", onBuilder(builds.serveBuildKit), change},
-		{post, "/session", onBuilder(hijack), change},
-		{post, "/build", onBuilder(builds.build), change},
-		{post, "/build/cancel", onBuilder(proxy), change},
-		{post, "/build/prune", reading(readFilters, builds.pruneCache), change},
+		{post, "/grpc", onBuilder(builds.serveBuildKit), openChange},
+		{post, "/session", onBuilder(hijack), openChange},
+		{post, "/build", onBuilder(builds.build), openChange},
+		{post, "/build/cancel", onBuilder(proxy), openChange},
+		{post, "/build/prune", pruning("CachesDeleted", prune.buildCache), openChange},
 
 		// These are Swarm mode's routes, so that `docker node` administers a cluster.
 		{get, "/nodes", reading(readFilters, nodes.list), read.hiding(withoutQuotedOptions)},
@@ -204,7 +208,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{get, shoalV1 + "/queue", scheduling.listWaiting, read.hiding(withoutQuotedOptions)},
 		{post, shoalV1 + containerPath + "/adopt", scheduling.adopt, change},
 		{post, shoalV1 + containerPath + "/move", moving(c.Placer.MoveContainer), change.with(stallLimited)},
-		{get, shoalV1 + "/rebalance", scheduling.planRebalance, adminRead},
+		{get, shoalV1 + "/rebalance", scheduling.planRebalance, adminRead.guardedBy(nil)},
 		{post, shoalV1 + "/moves", reading(decodeJSON[report.Move], scheduling.move), change},
 		{get, shoalV1 + "/sightings/{id}", scheduling.lastRun, adminLocal.with(needsReady)},
 

@@ -39,10 +39,3 @@ func (h volumeHandlers) inspect(w http.ResponseWriter, r *request) error {
 func (h volumeHandlers) remove(w http.ResponseWriter, r *request) error {
 	return writeStatus(w, http.StatusNoContent, h.volumes.Remove(r.Context(), r.name(), r.flag("force")))
 }
-
-func (h volumeHandlers) prune(w http.ResponseWriter, r *request, args filters.Args) error {
-	if r.olderThan(volumes.AllFilterSince) {
-		args.Add("all", "true") // Such a client expects named volumes to be pruned too.
-	}
-	return pruning("VolumesDeleted", h.volumes.Prune)(w, r, args)
-}

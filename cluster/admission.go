@@ -42,6 +42,7 @@ func (m *member) Admit(ctx context.Context) (map[string]string, error) {
 	}
 	c.Status.SetAgentVersion(id, introduction.Version)
 	c.Mover.SetCarries(id, introduction.Carries)
+	c.Placer.SetMakesSockets(id, introduction.Sockets)
 	return introduction.Labels, nil
 }
 

@@ -64,6 +64,8 @@ type manager struct {
 	gossip  *gossipManager    // nil for a list or a file
 	store   *store.Store
 	gate    *access.Gate
+	// containers is the port for containers' Docker sockets. Without gossip, nothing arrives there.
+	containers *socketPort
 }
 
 // run opens the ports and then the store, serves, and closes them in reverse order.
@@ -129,6 +131,7 @@ func (m *manager) serve(ctx context.Context) error {
 	}
 	engines := cluster.New(config)
 	handler := api.NewHandler(engines, options)
+	m.containers = newSocketPort(engines)
 
 	// The parts stop from last to first. So a primary first hands over, and then the requests
 	// in flight finish while the cluster and gossip still run. The probes answer until the end.
@@ -143,6 +146,7 @@ func (m *manager) serve(ctx context.Context) error {
 			return err
 		}
 		joinURL = g.joinURL(rotation)
+		g.Agent.ServeSockets(m.containers.take)
 		parts = append(parts, g.parts(m.store, engines.ShareViews(handler), rotation)...)
 	}
 	if m.WatchScheduler != nil {
@@ -164,8 +168,8 @@ func (m *manager) serve(ctx context.Context) error {
 	return member.RunParts(ctx, parts...)
 }
 
-// serveAPI serves handler on the API's sockets and on the port for contexts. Once ctx ends, the
-// requests of both, and those that other managers have passed on, get the same time to finish.
+// serveAPI serves handler on the API's sockets, and to contexts and containers. Once ctx ends, the
+// requests of all these, and those that other managers have passed on, get the same time to finish.
 func (m *manager) serveAPI(ctx context.Context, handler http.Handler) error {
 	if m.gossip != nil {
 		defer m.gossip.drain(ctx)()
@@ -189,6 +193,7 @@ func (m *manager) serveAPI(ctx context.Context, handler http.Handler) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serveOn(ctx, handler, sockets...) })
+	group.Go(func() error { return serveOn(ctx, m.containers.identify(handler), m.containers) })
 	group.Go(func() error {
 		return m.gate.Run(ctx, func(ctx context.Context, port net.Listener) error {
 			return serveOn(ctx, m.gate.Guard(handler), port)

@@ -34,6 +34,12 @@ func (p *Placer) optionsToCopy(wish Wish, b *move.Bundle, c *move.Container) (Op
 		image:    p.config.Images.Catalog.Key(held), past: c.Past, bundle: b, asked: wish.target != nil,
 		released: DescribeContainer(c.Container, p.config.Rules).Reservation.Released && !wish.starts(c.Container),
 	}
+	if r.passport.HostAccess = c.HasHostAccess(); c.Passport != nil {
+		r.passport = *c.Passport
+	}
+	if r.passport.Tied && !r.asked {
+		return Options{}, fault.Conflict("it was given access to its host through the Docker socket of a container there")
+	}
 	return Options{Name: c.Name, Platform: held.Platform.String(), APIVersion: engine.MaxAPIVersion, replaces: r}, nil
 }
 

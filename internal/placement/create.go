@@ -133,6 +133,9 @@ func (p *Placer) provide(ctx, term context.Context, req *request, needs *needs, 
 	if err := req.provideImages(ctx, e, p.config.Rules.Classic); err != nil {
 		return nil, err
 	}
+	if err := p.provideSockets(ctx, req, e); err != nil {
+		return nil, err
+	}
 	if err := locality.Provide(ctx, needs.locality, e); err != nil {
 		return nil, err
 	}
@@ -336,6 +339,9 @@ func (p *Placer) remove(ctx context.Context, chosen choice, id string) bool {
 // placementWarnings returns what the client should know of a container that is placed on e.
 func placementWarnings(req *request, state *retryState, e *view.Engine) []string {
 	warnings := state.paths.Warnings(e)
+	if req.lacksSocket {
+		warnings = append(warnings, socketWarning(e))
+	}
 	for _, key := range req.spec.Placement.Spread {
 		if key != "node" && e.Status().Labels[key] == "" {
 			warnings = append(warnings, fmt.Sprintf("%s: the container is on %s, which has no label %q to spread over",

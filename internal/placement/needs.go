@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/volume"
@@ -61,6 +62,8 @@ type finder struct {
 	networks   *networks.Service
 	binds      *binds.Finder
 	gateway    *gateway.Gateway
+	// socketless has the IDs of the nodes whose agents have said that they make no sockets.
+	socketless sync.Map
 }
 
 // find returns what a request needs. It rewrites the names in it that only a cluster understands.
@@ -86,6 +89,9 @@ func (f *finder) find(ctx context.Context, req *request, s *scheduler.Scheduler,
 		return nil, err
 	}
 	volumeNeeds, volumePaths := f.volumeNeeds(req, &n.things)
+	if err := cmp.Or(f.requireSockets(req, n), f.confine(req, n)); err != nil {
+		return nil, err
+	}
 	pathNeeds, checks, err := f.pathNeeds(ctx, req, volumePaths, state)
 	if err != nil {
 		return nil, fault.Also(err, errPaths)
@@ -196,6 +202,9 @@ func (f *finder) volumeNeeds(req *request, things *move.Things) (needs []localit
 			written = append(written, name)
 		}
 		needs = append(needs, need)
+		if f.volumes.OpensHost(implied) {
+			req.hostAccess = "volume " + name
+		}
 		if path := f.volumes.HostPath(implied); path != "" {
 			hostPaths = append(hostPaths, path)
 		}
@@ -250,7 +259,8 @@ func (f *finder) portNeeds(req *request) []locality.Need {
 	}}}
 }
 
-// groupNeeds draws a container to the one that Compose is replacing by it, and to the others of its groups.
+// groupNeeds draws a container to the one that Compose is replacing by it, to the others of its groups, and to the
+// container through whose socket it is created.
 func (f *finder) groupNeeds(req *request) (needs []locality.Need) {
 	prefer := func(subject string, nodes func() []*view.Engine) {
 		needs = append(needs, locality.Need{Subject: subject, Strength: locality.Preferred, Nodes: nodes})
@@ -274,6 +284,11 @@ func (f *finder) groupNeeds(req *request) (needs []locality.Need) {
 			return f.volumes.Homes.Labelled(key, value)
 		})
 	}
+	if caller := req.Caller.Container; caller != nil {
+		if e := f.engines.ByID(caller.Node); e != nil {
+			prefer("the socket of container "+caller.Name, func() []*view.Engine { return []*view.Engine{e} })
+		}
+	}
 	return needs
 }
 
@@ -286,8 +301,8 @@ func (f *finder) pathNeeds(
 	for _, path := range req.spec.DeviceFiles() {
 		uses = append(uses, binds.Use{Path: path, Access: binds.Own})
 	}
-	paths := append(req.spec.HostPaths(), volumePaths...)
-	named := len(paths) > 0 && (req.replaces != nil && req.replaces.asked || f.namesOneNode(&req.scheduling))
+	paths := append(slices.DeleteFunc(req.spec.HostPaths(), req.isSocket), volumePaths...)
+	named := len(paths) > 0 && (req.tied || req.replaces != nil && req.replaces.asked || f.namesOneNode(&req.scheduling))
 	for _, path := range paths {
 		access := binds.Write
 		switch {
@@ -323,11 +338,12 @@ func (f *finder) namesOneNode(r *node.Request) bool {
 }
 
 // PlacedByPaths reports whether a container's node was chosen for the files at its host paths. That is not so
-// for one that was made directly on an engine, one that names its node, and a replacement that can do without
-// its data.
+// for one that was made directly on an engine, one that names its node or is tied to it, and a replacement that can
+// do without its data.
 func (p *Placer) PlacedByPaths(c *view.Container) bool {
 	disposed := c.Labels[label.Replaces] != "" && c.Labels[label.Volumes] == label.Disposable
-	if len(c.Binds) == 0 || c.Labels[label.SwarmID] == "" || disposed {
+	bindsFiles := slices.ContainsFunc(c.Binds, func(source string) bool { return !c.HasSocketFor(source) })
+	if !bindsFiles || c.Labels[label.SwarmID] == "" || disposed || c.Passport != nil && c.Passport.Tied {
 		return false
 	}
 	r, err := parseExpressions(spec.DirectivesOf(c.Labels))

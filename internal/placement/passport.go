@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"slices"
+
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/pkg/stringid"
 	"github.com/tidwall/gjson"
@@ -17,10 +19,11 @@ func (p *Placer) issuePassport(req *request, e *view.Engine) {
 	if key == "" {
 		return
 	}
-	var issued passport.Passport
+	issued := passport.Passport{Sockets: req.sockets, HostAccess: req.hostAccess != "", Tied: req.tied}
 	var borrowed []mount.Mount
 	for other, writable := range p.finder.volumesFrom(req) {
 		issued.Inherited = append(issued.Inherited, other.MovedVolumes()...)
+		issued.Sockets = slices.Concat(issued.Sockets, other.Sockets())
 		borrowed = append(borrowed, bindsLentBy(other, writable)...)
 	}
 	issued.Powers = req.spec.Powers(borrowed...)
@@ -30,6 +33,7 @@ func (p *Placer) issuePassport(req *request, e *view.Engine) {
 		if req.replacesTask() {
 			issued.Past.Move = issued.Past.Serial
 		}
+		issued.Tied = req.replaces.passport.Tied
 		req.spec.KeepHostname(issued.Past.ID)
 	}
 	req.spec.Labels[label.Passport] = key.Sign(issued, e.ID)

@@ -125,6 +125,7 @@ func (p *Placer) ForgetContainer(id string) { p.decisions.Remove(id) }
 
 // ForgetNode drops what the Placer remembers of a node that has left the cluster.
 func (p *Placer) ForgetNode(id string) {
+	p.finder.socketless.Delete(id)
 	p.permits.mu.Lock()
 	defer p.permits.mu.Unlock()
 	delete(p.permits.byNode, id)

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -16,6 +17,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
+	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
@@ -52,6 +54,14 @@ type request struct {
 	task *store.Task
 	// related has the containers that it depends on, or must be beside.
 	related []*view.Container
+
+	// sockets are those to the cluster. They have paths once a node is chosen. LacksSocket is set if an agent is why
+	// the container gets its node's own socket instead.
+	sockets     []passport.Socket
+	lacksSocket bool
+	// hostAccess names something that gives it a hold on its host. Tied is set if that must be its caller's host.
+	hostAccess string
+	tied       bool
 }
 
 // reader reads create requests.
@@ -100,7 +110,9 @@ func (rd *reader) read(body []byte, options Options, state *retryState) (req *re
 		return nil, err
 	}
 	req.image.For(platform)
-	req.spec.GiveReaperItsNodesSocket()
+	if err := req.readSockets(); err != nil {
+		return nil, err
+	}
 	if options.replaces == nil {
 		rd.choosePorts(req, state) // This comes before the task is drafted, so that a replacement gets the same ports.
 	}
@@ -111,7 +123,7 @@ func (rd *reader) read(body []byte, options Options, state *retryState) (req *re
 		if taken || len(rd.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
 			req.spec.Labels[label.SwarmID] = spec.NewSwarmID()
 		}
-		if req.task, err = rd.draftTask(req.spec, options.APIVersion); err != nil {
+		if req.task, err = rd.draftTask(req.spec, options.APIVersion, req.sockets...); err != nil {
 			return nil, err
 		}
 	}
@@ -157,7 +169,9 @@ func (rd *reader) choosePorts(req *request, state *retryState) {
 }
 
 // draftTask returns what to record of a container. The request must not have been rewritten for a node yet.
-func (rd *reader) draftTask(container *spec.Container, apiVersion string) (*store.Task, error) {
+func (rd *reader) draftTask(
+	container *spec.Container, apiVersion string, sockets ...passport.Socket,
+) (*store.Task, error) {
 	if container.Fenced() && !rd.hasAgents {
 		return nil, fault.Invalid("label %s needs an agent beside the engine to stop the container, "+
 			"and the engines of a list or a file have none", label.Fence)
@@ -166,6 +180,11 @@ func (rd *reader) draftTask(container *spec.Container, apiVersion string) (*stor
 	portable, err := spec.Parse([]byte(container.Request()), rd.rules)
 	if err != nil {
 		return nil, err
+	}
+	for _, socket := range sockets { // A replacement has no client, whose own socket a path could be.
+		if !slices.Contains(portable.BoundSockets(), socket.Asked) {
+			portable.Rebind(socket.Asked, spec.EngineSocket)
+		}
 	}
 	// Other containers are referred to by Swarm ID: a container's ID changes when it moves, and its name may too.
 	portable.ResolveContainers(func(ref string) string {

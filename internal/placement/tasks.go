@@ -43,6 +43,8 @@ type replacement struct {
 
 	// bundle is what moves along with a container. It is nil for a task's, which is made from the task alone.
 	bundle *move.Bundle
+	// passport is that of a container that moves.
+	passport passport.Passport
 	// asked is set if a user has chosen the node, and released if the container needs no room there.
 	asked, released bool
 }

@@ -22,7 +22,7 @@ type Home struct {
 
 	// Request is the create request of one that may yet be made on another node, as a cache volume always may.
 	Request string `json:"request,omitempty"`
-	// ID and Created are what the client was told when it sent Request.
+	// ID and Created are what the client was told when it sent Request. A volume has Created even without one.
 	ID      string    `json:"id,omitempty"`
 	Created time.Time `json:"created,omitzero"`
 

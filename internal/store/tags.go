@@ -20,6 +20,8 @@ type Tag struct {
 	// LeftOn has the IDs of the nodes that may still have the tag although it
 	// was removed.
 	LeftOn []string `json:"leftOn,omitempty"`
+	// Since is when the name came into use, whatever it has meant since. It is zero if that is not known.
+	Since time.Time `json:"since,omitzero" format:"2"`
 	// Restored is the At of the last Restoration before the record was written.
 	Restored time.Time `json:"restored,omitzero" format:"2"`
 }

@@ -16,6 +16,9 @@ func (c *Container) Sockets() []passport.Socket {
 	return c.Passport.Sockets
 }
 
+// HasHostAccess reports whether the container may have a hold on its host. Only a manager's word rules that out.
+func (c *Container) HasHostAccess() bool { return c.Passport == nil || c.Passport.HostAccess }
+
 // HasSocketFor reports whether a bind of the given source is one of the container's sockets, and so no file of its host.
 func (c *Container) HasSocketFor(source string) bool {
 	return slices.ContainsFunc(c.Sockets(), func(socket passport.Socket) bool { return socket.Asked == source })

@@ -45,6 +45,8 @@ type Container struct {
 	Name string `json:"name"`
 	// Node is the ID of its node.
 	Node string `json:"node"`
+	// Source is the path that its bind of the socket asked for.
+	Source string `json:"source"`
 	// Confined keeps it from changing what is on other nodes and older than Since, and from other nodes' hosts.
 	Confined bool      `json:"confined,omitzero"`
 	Since    time.Time `json:"since"`
@@ -52,6 +54,14 @@ type Container struct {
 
 // Forwarded reports whether the request came from another manager, and not straight from its client.
 func (c Caller) Forwarded() bool { return c.Listener == PeerPort }
+
+// SocketPaths returns the paths by which the client would name the socket that it has called, in a bind.
+func (o Origin) SocketPaths() []string {
+	if o.Container != nil {
+		return []string{o.Socket, o.Container.Source}
+	}
+	return []string{o.Socket}
+}
 
 // Role is a level of permission. Each role may do all that the lower ones may, and the zero Role may do nothing.
 type Role int

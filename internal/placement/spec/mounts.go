@@ -8,7 +8,6 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
 
-	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -24,16 +23,18 @@ func (c *Container) ResolveVolumes(resolve func(volume.CreateOptions) string) {
 	if !slices.Equal(binds, c.Host.Binds) {
 		c.setHost("Binds", rawjson.Encode(binds))
 	}
-	c.resolveMounts(mount.TypeVolume, func(m mount.Mount) string {
-		implied := volume.CreateOptions{Name: m.Source}
-		if options := m.VolumeOptions; options != nil {
-			implied.Labels = options.Labels
-			if driver := options.DriverConfig; driver != nil {
-				implied.Driver, implied.DriverOpts = driver.Name, driver.Options
-			}
+	c.resolveMounts(mount.TypeVolume, func(m mount.Mount) string { return resolve(impliedBy(m)) })
+}
+
+func impliedBy(m mount.Mount) volume.CreateOptions {
+	implied := volume.CreateOptions{Name: m.Source}
+	if options := m.VolumeOptions; options != nil {
+		implied.Labels = options.Labels
+		if driver := options.DriverConfig; driver != nil {
+			implied.Driver, implied.DriverOpts = driver.Name, driver.Options
 		}
-		return resolve(implied)
-	})
+	}
+	return implied
 }
 
 // ResolveMountedImages calls resolve for each image that the container mounts,
@@ -64,18 +65,26 @@ func (c *Container) resolveMounts(kind mount.Type, resolve func(mount.Mount) str
 
 // HostPaths returns the paths of its host that the container binds.
 func (c *Container) HostPaths() []string {
-	var paths []string
+	paths := c.boundSources()
+	for i, source := range paths {
+		paths[i] = path.Clean(source)
+	}
+	return paths
+}
+
+// boundSources returns the same paths as they are written.
+func (c *Container) boundSources() (sources []string) {
 	for _, bind := range c.Host.Binds {
 		if source, _, ok := strings.Cut(bind, ":"); ok && path.IsAbs(source) {
-			paths = append(paths, path.Clean(source))
+			sources = append(sources, source)
 		}
 	}
 	for _, m := range c.Host.Mounts {
 		if m.Type == mount.TypeBind && path.IsAbs(m.Source) {
-			paths = append(paths, path.Clean(m.Source))
+			sources = append(sources, m.Source)
 		}
 	}
-	return paths
+	return sources
 }
 
 // OnlyReads reports whether the container mounts a path of its host or a named volume, and each time read-only.
@@ -102,27 +111,4 @@ func (c *Container) DeviceFiles() (paths []string) {
 		}
 	}
 	return paths
-}
-
-const engineSocket = "/var/run/docker.sock"
-
-// GiveReaperItsNodesSocket makes the reaper of a Testcontainers run mount the socket of its own node's engine. The
-// reaper asks for the path in its client's DOCKER_HOST. A manager's socket is on one node at most, so the reaper
-// would either fail or pull every run to that node. A socket that is named docker.sock is left alone.
-func (c *Container) GiveReaperItsNodesSocket() {
-	if c.Labels[label.TestcontainersReaper] != "true" || c.Labels[label.TestcontainersRun] == "" {
-		return
-	}
-	binds := slices.Clone(c.Host.Binds)
-	for i, bind := range binds {
-		source, rest, _ := strings.Cut(bind, ":")
-		target, _, _ := strings.Cut(rest, ":")
-		if target == engineSocket && path.Base(source) != path.Base(engineSocket) {
-			binds[i] = engineSocket + ":" + rest
-		}
-	}
-	if !slices.Equal(binds, c.Host.Binds) {
-		c.Host.Binds = binds
-		c.setHost("Binds", rawjson.Encode(binds))
-	}
 }

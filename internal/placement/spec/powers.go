@@ -53,6 +53,9 @@ func (c *Container) Powers(borrowed ...mount.Mount) string {
 	for _, capability := range h.CapAdd {
 		powers = append(powers, strings.TrimPrefix(strings.ToUpper(capability), "CAP_"))
 	}
+	for key, value := range h.Annotations { // A runtime may pass them to systemd.
+		powers = append(powers, "annotation "+key+"="+value)
+	}
 	engineAddsLabels := h.Privileged || h.PidMode != "" || h.IpcMode.IsHost() || h.IpcMode.IsContainer()
 	for _, option := range h.SecurityOpt {
 		if !engineAddsLabels || !strings.HasPrefix(option, "label") {

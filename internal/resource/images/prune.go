@@ -15,6 +15,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
+	"github.com/shoal-cluster/shoal/internal/resource/reach"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -25,11 +26,12 @@ import (
 
 // Prune removes the images that the cluster as a whole does not use. It cannot leave that to each engine, whose
 // tags may be stale, and whose images may be in use on other nodes.
-func (r *Remover) Prune(ctx context.Context, args filters.Args) (report prune.Report, err error) {
-	prunable, err := r.pruneFilter(prune.Without(args, prune.Scope))
+func (r *Remover) Prune(ctx context.Context, args filters.Args, within *reach.Reach) (report prune.Report, err error) {
+	selected, err := r.pruneFilter(prune.Without(args, prune.Scope))
 	if err != nil {
 		return report, err
 	}
+	prunable := func(e *catalog.Entry) bool { return selected(e) && within.Has(r.thing(e)) }
 	ctx = context.WithoutCancel(ctx)
 	unused := slices.DeleteFunc(r.catalog.Entries(), func(e *catalog.Entry) bool { return !prunable(e) })
 	sizes := unsharedSizes(ctx, unused)
@@ -47,7 +49,7 @@ func (r *Remover) Prune(ctx context.Context, args filters.Args) (report prune.Re
 			}
 		}
 	}
-	_, away := prune.Split(r.engines.All())
+	_, away := prune.Split(slices.DeleteFunc(r.engines.All(), func(e *view.Engine) bool { return !within.IsHome(e) }))
 	return report, prune.SkippedError(away, args)
 }
 

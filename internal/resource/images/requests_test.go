@@ -54,7 +54,7 @@ func TestPruneGoesByTheTagsOfTheCluster(t *testing.T) {
 	r := newRig(t)
 	old := r.write(r.n2, "app:1", "old")
 	current := r.write(r.n1, "app:1", "new")
-	_, err := r.images.Remover.Prune(t.Context(), filters.NewArgs())
+	_, err := r.images.Remover.Prune(t.Context(), filters.NewArgs(), nil)
 	check(t, err)
 	equal(t, "the image under the stale tag", idOn(r.n2, old.ID), "")
 	equal(t, "the current image", idOn(r.n1, "app:1"), current.ID)

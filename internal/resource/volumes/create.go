@@ -105,6 +105,9 @@ func (s *Service) createOn(ctx context.Context, e *view.Engine, name, request st
 	if existing := homes.On(s.Homes.Copies(name), e); cache && existing != nil {
 		return summaryOf(existing, name).String(), nil
 	}
+	if len(home.Nodes) == 0 && home.Request == "" {
+		home.Created = time.Now()
+	}
 	home.Fixed = home.Fixed || named && !cache && s.Store.Format() >= 2
 	var answer []byte
 	err := s.Homes.Create(ctx, e, home, func() (err error) {

@@ -131,10 +131,13 @@ func (s *Service) HostPath(implied volume.CreateOptions) string {
 		document := rawjson.From(gjson.Parse(request))
 		options = engine.StringMap(document.Get("DriverOpts"))
 	}
-	flags := strings.Split(options["o"], ",")
-	if !slices.Contains(flags, "bind") && !slices.Contains(flags, "rbind") ||
-		len(s.Homes.Copies(implied.Name)) > 0 || s.meansCache(implied) {
+	if !asksForBind(options) || len(s.Homes.Copies(implied.Name)) > 0 || s.meansCache(implied) {
 		return ""
 	}
 	return options["device"]
+}
+
+func asksForBind(options map[string]string) bool {
+	flags := strings.Split(options["o"], ",")
+	return slices.Contains(flags, "bind") || slices.Contains(flags, "rbind")
 }

@@ -39,13 +39,25 @@ func (r *Records) Put(ctx context.Context, records ...store.Tag) (undo func() bo
 	for _, record := range records {
 		was := r.store.Tags.Get(record.Name)
 		restoration, _ := r.store.Restored()
-		record.Restored = restoration.At
+		record.Restored, record.Since = restoration.At, r.since(was, record)
 		if err := r.store.Tags.Put(ctx, record); err != nil {
 			return undo, err
 		}
 		replaced = append(replaced, was)
 	}
 	return undo, nil
+}
+
+// since returns when a name came into use. A name that nodes besides its writer have is older than its record.
+func (r *Records) since(was, is store.Tag) time.Time {
+	switch {
+	case len(is.Images) == 0:
+	case len(was.Images) > 0:
+		return was.Since
+	case len(r.index.HoldersOf(is.Name)) <= 1 && r.store.Format() >= 2:
+		return time.Now().UTC()
+	}
+	return time.Time{}
 }
 
 // identity returns the identity of one of the images in a tag's record.

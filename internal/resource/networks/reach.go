@@ -1,0 +1,48 @@
+package networks
+
+import (
+	"cmp"
+
+	apinetwork "github.com/docker/docker/api/types/network"
+
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/reach"
+)
+
+// Thing describes the network that ref means.
+func (s *Service) Thing(ref string) (reach.Thing, error) {
+	n, err := s.index.find(ref)
+	if err != nil {
+		return reach.Thing{}, err
+	}
+	return n.thing(), nil
+}
+
+// Unused describes the networks that a prune would take.
+func (s *Service) Unused() (things []reach.Thing) {
+	for _, name := range s.homes.Names() {
+		for _, n := range s.index.named(name) {
+			if !engine.IsPredefinedNetwork(name) && !s.index.isActive(n) {
+				things = append(things, n.thing())
+			}
+		}
+	}
+	return things
+}
+
+func (n network) thing() reach.Thing {
+	first := n[0]
+	t := reach.Thing{Kind: string(engine.Network), Name: first.Name, Ref: first.ID, Labels: first.Labels}
+	if t.Created = createdAt(first).Add(first.Engine.Status().ClockLag); first.Local {
+		t.On = homes.Engines(n)
+	}
+	return t
+}
+
+// UsesHost reports whether a request for a network names one of its host's interfaces, or may do so.
+func UsesHost(options apinetwork.CreateRequest) bool {
+	driver := cmp.Or(options.Driver, "bridge")
+	return driver != "bridge" && driver != overlayDriver || options.ConfigFrom != nil && options.ConfigFrom.Network != "" ||
+		options.Options["com.docker.network.bridge.name"] != ""
+}
