@@ -11,6 +11,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/resource/networks"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
+	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
 
@@ -60,7 +61,7 @@ func (a absenceChecker) inspectsAnotherKind(r *request) bool {
 	ctx, ref := r.Context(), r.name()
 	found := func(_ string, err error) bool { return err == nil }
 	return r.Method == get && ref != "" && (found(a.images.Lister.Inspect(ctx, ref, engine.Call{})) ||
-		found(a.networks.Inspect(ctx, ref, engine.Call{})) || found(a.volumes.Inspect(ctx, ref)))
+		found(a.networks.Inspect(ctx, ref, engine.Call{}, view.Standpoint{})) || found(a.volumes.Inspect(ctx, ref)))
 }
 
 // isMissingFromView reports whether err is a 404 that this manager decided, and not an engine.

@@ -84,6 +84,7 @@ func NewHandler(c *cluster.Cluster, options Options) http.Handler {
 		leadership: c.Leadership,
 		forwarder: forwarder{
 			peers: options.Peers, awaitDeposed: c.Leadership.AwaitDeposed, followChange: c.Lifecycle.FollowChange,
+			locate: c.Locate,
 		},
 		absence: absenceChecker{
 			confirm: c.Leadership.ConfirmAbsence, lookForContainer: c.AskEngines,

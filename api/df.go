@@ -66,7 +66,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 		usage.Set("Images", imageList(h.cluster.Images.Lister.Usage(reports), r.version))
 	}
 	if wanted("container") {
-		containers, err := h.containerUsage(r.Context(), reports)
+		containers, err := h.containerUsage(r, reports)
 		if err != nil {
 			return err
 		}
@@ -106,13 +106,13 @@ func (h *diskHandlers) measureEngines(r *request, engines []*view.Engine) (map[*
 	return reports, err
 }
 
-func (h *diskHandlers) containerUsage(ctx context.Context, reports map[*view.Engine]gjson.Result) ([]string, error) {
+func (h *diskHandlers) containerUsage(r *request, reports map[*view.Engine]gjson.Result) ([]string, error) {
 	measured := map[string]gjson.Result{}
 	for _, container := range allOf(reports, "Containers") {
 		measured[container.Get("Id").Str] = container
 	}
-	containers, err := h.cluster.ListContainers(ctx, inventory.Query{All: true})
-	view := h.cluster.View()
+	containers, err := h.cluster.ListContainers(r.Context(), inventory.Query{All: true})
+	view := presentation(h.cluster, r)
 	summaries := make([]string, len(containers))
 	for i, c := range containers {
 		summaries[i] = string(appendSizes(c.AppendSummary(nil, view), measured[c.ID]))

@@ -9,9 +9,12 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/shoal-cluster/shoal/cluster"
+	"github.com/shoal-cluster/shoal/internal/manager/access"
 	"github.com/shoal-cluster/shoal/internal/manager/peers"
 	"github.com/shoal-cluster/shoal/internal/store/raftlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
 
@@ -32,6 +35,7 @@ type forwarder struct {
 	// followChange prepares this manager's gateway for a start or a stop of a container.
 	// Its result must be called when the primary has responded.
 	followChange func(ctx context.Context, container string) (catchUp func(accepted bool))
+	locate       func(access.Origin) cluster.Vantage
 }
 
 // forward has the manager with the given ID serve a request. After an error that wraps
@@ -50,6 +54,9 @@ func (f forwarder) forward(w http.ResponseWriter, r *request, id string) error {
 	out.URL.Path = "/v" + r.version + r.URL.Path
 	removeHopHeaders(out.Header)
 	peers.Address(out, id, r.caller)
+	if r.Method == http.MethodGet && !r.caller.Forwarded() {
+		out.Header.Set(vantageHeader, rawjson.Encode(f.locate(r.caller.Origin)))
+	}
 
 	r.servedElsewhere = true // This is set early because a raw stream is audited when it begins.
 	err := send(w, r, out)

@@ -34,7 +34,7 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request, selection inv
 	// A large cluster's list is streamed, so that it is never in memory as a whole.
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10) // An entry is about 1 KiB.
-	view := h.cluster.View()
+	view := presentation(h.cluster, r)
 	entry := []byte("[")
 	for i, c := range containers {
 		if i > 0 {

@@ -98,7 +98,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		images     = imageHandlers{cluster: c}
 		builds     = buildHandlers{cluster: c, log: options.Log}
 		volumes    = volumeHandlers{volumes: c.Volumes}
-		networks   = networkHandlers{networks: c.Networks}
+		networks   = networkHandlers{cluster: c}
 		prune      = pruners{cluster: c}
 		disks      = &diskHandlers{cluster: c}
 		nodes      = nodeHandlers{cluster: c}
@@ -186,7 +186,7 @@ func routeTable(c *cluster.Cluster, options Options) []route {
 		{get, "/networks/", reading(readFilters, networks.list), read},
 		{post, "/networks/create", creating(c.Networks.Create), change.guardedBy(createsNetwork)},
 		{post, "/networks/prune", pruning("NetworksDeleted", prune.networks), openChange},
-		{get, networkPath, describing(c.Networks.Inspect), read},
+		{get, networkPath, networks.inspect, read},
 		{del, networkPath, networks.remove, change.guardedBy(removesNetwork)},
 		{post, networkPath + "/connect", connecting(c.Lifecycle.Connect), change.guardedBy(connectsContainer)},
 		{post, networkPath + "/disconnect", connecting(c.Lifecycle.Disconnect), change.guardedBy(connectsContainer)},

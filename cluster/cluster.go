@@ -260,11 +260,6 @@ func (c *Cluster) AskEngines(ctx context.Context, ref string) error {
 	return c.Containers.AskEngines(ctx, ref)
 }
 
-// View returns how lists show containers at this moment.
-func (c *Cluster) View() view.Presentation {
-	return view.Presentation{Now: time.Now(), ImageID: c.Images.Catalog.PublicIDs(), NodeNames: c.config.Classic}
-}
-
 // Diagnose looks for what is wrong with the cluster, as seen from this manager.
 func (c *Cluster) Diagnose(ctx context.Context) []report.Finding {
 	gossip, _ := c.config.Discovery.(*discovery.Gossip)

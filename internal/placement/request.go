@@ -81,7 +81,11 @@ func (rd *reader) read(body []byte, options Options, state *retryState) (req *re
 	if state.images != nil {
 		req.chooseImage = state.images.Choose
 	}
-	if req.spec, err = spec.Parse(body, rd.rules); err != nil {
+	parse := spec.Receive
+	if options.replaces != nil {
+		parse = spec.Parse
+	}
+	if req.spec, err = parse(body, rd.rules); err != nil {
 		return nil, err
 	}
 	if options.replaces != nil {
@@ -117,12 +121,6 @@ func (rd *reader) read(body []byte, options Options, state *retryState) (req *re
 		rd.choosePorts(req, state) // This comes before the task is drafted, so that a replacement gets the same ports.
 	}
 	if options.replaces == nil && req.spec.Reschedulable() {
-		// A request that was copied from another container has that one's Swarm ID.
-		swarmID := req.spec.Labels[label.SwarmID]
-		_, taken := rd.store.Tasks.Get(swarmID)
-		if taken || len(rd.containers.Inventory.Labelled(label.SwarmID, swarmID)) > 0 {
-			req.spec.Labels[label.SwarmID] = spec.NewSwarmID()
-		}
 		if req.task, err = rd.draftTask(req.spec, options.APIVersion, req.sockets...); err != nil {
 			return nil, err
 		}
@@ -149,7 +147,6 @@ func checkWhitelists(directives spec.Directives, rules spec.Rules) error {
 // its client's machine, which tells every manager's gateway who may reach ports that are bound to loopback.
 func (rd *reader) choosePorts(req *request, state *retryState) {
 	host := &req.spec.Host
-	delete(req.spec.Labels, label.Client)
 	// An engine or a network may be set to bind to loopback where the request names no address.
 	publishes := len(host.PortBindings) > 0 || host.PublishAllPorts
 	if gateway.BindsLoopback(host.PortBindings) || publishes && req.Caller.Machine == gateway.RemoteClient {

@@ -71,11 +71,11 @@ func New(
 }
 
 // Inspect describes a network, with its containers on all nodes. Call has the client's API version and query.
-func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call) (string, error) {
-	return s.homes.Describe(ctx, s.index.nameOf(ref), func() (string, error) { return s.describe(ctx, ref, call) })
+func (s *Service) Inspect(ctx context.Context, ref string, call engine.Call, client view.Standpoint) (string, error) {
+	return s.homes.Describe(ctx, s.index.nameOf(ref), func() (string, error) { return s.describe(ctx, ref, call, client) })
 }
 
-func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (string, error) {
+func (s *Service) describe(ctx context.Context, ref string, call engine.Call, client view.Standpoint) (string, error) {
 	n, err := s.index.find(ref)
 	if err != nil {
 		return "", err
@@ -89,6 +89,10 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 	}
 	// Every node has the predefined networks, but only nodes with running containers can add to the answer.
 	predefined := engine.IsPredefinedNetwork(n[0].Name)
+	isClients := func(c *view.Resource) bool { return client.IsOn(c.Engine) && c.Engine.Healthy() }
+	if own := slices.IndexFunc(n, isClients); own > 0 && predefined { // Only its subnet and gateway are of use there.
+		n[0], n[own] = n[own], n[0]
+	}
 	asked := append(network{n[0]}, slices.DeleteFunc(n[1:].healthy(), func(c *view.Resource) bool {
 		counts := c.Engine.Mirror.Counts()
 		return counts.Running+counts.Paused == 0 && predefined
@@ -109,7 +113,8 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call) (s
 	for i, answer := range answers {
 		for id, member := range answer.Get("Containers").ForEach {
 			if member.IsObject() && !strings.HasPrefix(id.Str, "lb-") { // An "lb-" entry is a node's own endpoint.
-				members.Set(asked[i].Engine.Mirror.IDs.Public(id.Str), member.Raw)
+				e := asked[i].Engine
+				members.Set(e.Mirror.IDs.Public(id.Str), client.Sight(e, e.Mirror.Container(id.Str)).Member(n[0].Name, member))
 			}
 		}
 	}

@@ -58,7 +58,7 @@ func pruneMoved(ctx context.Context, e *view.Engine, args filters.Args) (removed
 		return nil, nil
 	}
 	for _, n := range e.Mirror.Resources(engine.Network) {
-		if n.ID == n.LocalID || !prune.SelectsByAge(args, createdAt(n), n.Labels) {
+		if n.ID == n.LocalID || engine.IsPredefinedNetwork(n.Name) || !prune.SelectsByAge(args, createdAt(n), n.Labels) {
 			continue
 		}
 		if _, err := e.Fetch(ctx, removeCall(n)); err == nil {
