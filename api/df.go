@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
@@ -39,7 +41,10 @@ const (
 // usage adds up the engines' reports, and presents each object as the list of its kind does. It
 // fails if a node gives no report, since clients would show a partial sum as the total.
 func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
-	types := r.params["type"]
+	var types []string
+	if !r.olderThan("1.42") {
+		types = r.params["type"]
+	}
 	for _, kind := range types {
 		if !slices.Contains([]string{"container", "image", "volume", "build-cache"}, kind) {
 			return fault.Invalid("unknown object type: %s", kind)
@@ -47,7 +52,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	}
 	wanted := func(kind string) bool { return len(types) == 0 || slices.Contains(types, kind) }
 	healthy, away := prune.Split(h.cluster.Engines.All())
-	reports, err := h.measureEngines(r, healthy)
+	reports, err := h.measureEngines(r.Context(), healthy, types)
 	if err != nil {
 		return err
 	}
@@ -63,7 +68,7 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 	}
 	if wanted("image") {
 		usage.Set("LayersSize", rawjson.Encode(sumOf(reports, "LayersSize")))
-		usage.Set("Images", imageList(h.cluster.Images.Lister.Usage(reports), r.version))
+		usage.Set("Images", imageList(h.cluster.Images.Lister.Usage(reports), shape.ImageUsage, r.version))
 	}
 	if wanted("container") {
 		containers, err := h.containerUsage(r, reports)
@@ -82,18 +87,21 @@ func (h *diskHandlers) usage(w http.ResponseWriter, r *request) error {
 		}
 		usage.Set("BuildCache", rawjson.Array(records))
 	}
-	return writeJSON(w, http.StatusOK, usage.String(), nil)
+	document := shape.DiskUsage(r.flag("verbose")).Convert(usage.String(), engine.MaxAPIVersion, r.version)
+	return writeJSON(w, http.StatusOK, document, nil)
 }
 
-func (h *diskHandlers) measureEngines(r *request, engines []*view.Engine) (map[*view.Engine]gjson.Result, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), measureTimeout)
+func (h *diskHandlers) measureEngines(
+	ctx context.Context, engines []*view.Engine, types []string,
+) (map[*view.Engine]gjson.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	answers, err := fanout.Map(engines, view.Concurrency, func(e *view.Engine) (gjson.Result, error) {
 		if !e.Status().API.Has(sharedMeasuringSince) {
 			h.measuring.Lock(e.ID)
 			defer h.measuring.Unlock(e.ID) //nolint:errcheck // It fails only for a name that is not locked.
 		}
-		report, err := e.FetchJSON(ctx, engine.Call{Path: "/system/df", Query: r.URL.Query()})
+		report, err := e.FetchJSON(ctx, engine.Call{Path: "/system/df", Query: url.Values{"type": types}})
 		if engine.Refused(err) {
 			return report, fmt.Errorf("node %s: %w", e.Name(), err)
 		}

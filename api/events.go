@@ -2,14 +2,20 @@ package api
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
+	"mime"
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
 	timetypes "github.com/docker/docker/api/types/time"
 	"github.com/sirupsen/logrus"
 
+	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
 	"github.com/shoal-cluster/shoal/internal/view/eventlog"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 )
@@ -22,17 +28,22 @@ type eventHandlers struct {
 
 func (h eventHandlers) stream(w http.ResponseWriter, r *request, selection eventlog.Query) error {
 	subscription := h.events.Subscribe(selection)
-	w.Header().Set("Content-Type", "application/json")
+	mediaType, prefix := eventMediaType(r), ""
+	if mediaType == jsonSequence {
+		prefix = "\x1e"
+	}
+	w.Header().Set("Content-Type", mediaType)
 	out := beginStream(w, http.StatusOK)
 
 	knowsImageCreate := !r.olderThan("1.46")
+	convert := shape.Event.Converter(engine.MaxAPIVersion, r.version)
 	err := subscription.Follow(r.Context(), func(batch []*eventlog.Event) error {
 		lines := bufio.NewWriter(out)
 		for _, event := range batch {
 			if !knowsImageCreate && event.Is(events.ImageEventType, events.ActionCreate) {
 				continue
 			}
-			if _, err := lines.WriteString(event.JSON() + "\n"); err != nil {
+			if _, err := lines.WriteString(prefix + convert(event.JSON()) + "\n"); err != nil {
 				return err
 			}
 		}
@@ -43,6 +54,30 @@ func (h eventHandlers) stream(w http.ResponseWriter, r *request, selection event
 		abort()
 	}
 	return nil
+}
+
+const (
+	jsonLines    = "application/jsonl"
+	jsonSequence = "application/json-seq"
+)
+
+// eventMediaType returns the type of stream that the client likes best. As on an engine, a wildcard names none.
+func eventMediaType(r *request) string {
+	best, bestWeight := jsonLines, 0.0
+	if r.olderThan("1.52") {
+		best = "application/json"
+	}
+	accepted := strings.Split(strings.Join(r.Header.Values("Accept"), ","), ",")
+	for _, offer := range []string{jsonLines, "application/x-ndjson", jsonSequence} {
+		for _, item := range accepted {
+			mediaType, params, _ := mime.ParseMediaType(item) // A malformed item matches no offer.
+			weight, _ := strconv.ParseFloat(cmp.Or(params["q"], "1"), 64)
+			if mediaType == offer && weight > bestWeight {
+				best, bestWeight = offer, weight
+			}
+		}
+	}
+	return best
 }
 
 func eventQuery(r *request) (selection eventlog.Query, err error) {

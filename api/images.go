@@ -5,11 +5,10 @@ import (
 	"net/http"
 
 	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/api/types/versions"
-	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images"
 	"github.com/shoal-cluster/shoal/internal/view"
@@ -25,11 +24,14 @@ type imageHandlers struct {
 }
 
 func (h imageHandlers) list(w http.ResponseWriter, r *request, args filters.Args) error {
-	if pattern := r.query("filter"); pattern != "" { // API 1.40 selects an image with this parameter.
+	if pattern := r.query("filter"); pattern != "" { // Up to API 1.40, this parameter selects an image.
 		args.Add("reference", pattern)
 	}
-	summaries, err := h.cluster.Images.Lister.List(args)
-	return writeJSON(w, http.StatusOK, imageList(summaries, r.version), err)
+	if r.flag("identity") && !r.flag("manifests") && !r.olderThan("1.54") {
+		return fault.Invalid("conflicting options: identity requires manifests=1")
+	}
+	summaries, err := h.cluster.Images.Lister.List(args, r.flag("manifests"))
+	return writeJSON(w, http.StatusOK, imageList(summaries, shape.ImageSummary, r.version), err)
 }
 
 // describing returns the handler of a route that reads about the image or the network that its path names.
@@ -134,22 +136,11 @@ func (h imageHandlers) warm(w http.ResponseWriter, r *request) error {
 	})
 }
 
-// imageList encodes a list of images, and adds the fields that an engine still gives to clients of an
-// old API version. Without them, Docker 20.10 would show no nameless images, and no sizes in `system df -v`.
-func imageList(summaries []string, version string) string {
-	if !versions.LessThan(version, "1.44") {
-		return rawjson.Array(summaries)
-	}
-	older := make([]string, len(summaries))
+// imageList encodes images that have the newest shape of their kind, for a client of any version.
+func imageList(summaries []string, kind shape.Kind, version string) string {
+	convert := kind.Converter(engine.KnownAPI.Max, version)
 	for i, summary := range summaries {
-		entry := rawjson.From(gjson.Parse(summary))
-		entry.Set("VirtualSize", rawjson.Encode(entry.Get("Size").Int()))
-		nameless := entry.Get("RepoTags").Raw == "[]" && entry.Get("RepoDigests").Raw == "[]"
-		if nameless && versions.LessThan(version, "1.43") {
-			entry.Set("RepoTags", `["<none>:<none>"]`)
-			entry.Set("RepoDigests", `["<none>@<none>"]`)
-		}
-		older[i] = entry.String()
+		summaries[i] = convert(summary)
 	}
-	return rawjson.Array(older)
+	return rawjson.Array(summaries)
 }

@@ -2,16 +2,21 @@ package api
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/versions"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
@@ -31,6 +36,8 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request, selection inv
 		}
 	}
 
+	appendSummary := summariesAt(r.version)
+
 	// A large cluster's list is streamed, so that it is never in memory as a whole.
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, min(len(containers)+1, 256)<<10) // An entry is about 1 KiB.
@@ -40,7 +47,7 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request, selection inv
 		if i > 0 {
 			entry = append(entry, ',')
 		}
-		entry = appendSizes(c.AppendSummary(entry, view), sized[c.ID])
+		entry = appendSizes(appendSummary(entry, c, view), sized[c.ID])
 		if _, err := out.Write(entry); err != nil {
 			abort()
 		}
@@ -49,6 +56,28 @@ func (h containerHandlers) list(w http.ResponseWriter, r *request, selection inv
 	_, _ = out.Write(append(entry, "]\n"...))
 	_ = out.Flush() // A client that has gone cannot be told.
 	return nil
+}
+
+// summariesAt returns [view.Container.AppendSummary] for the clients of an API version. Lists are long and frequent,
+// so an entry is taken apart only if it has something that the version lacks.
+func summariesAt(version string) func([]byte, *view.Container, view.Presentation) []byte {
+	convert := shape.ContainerSummary.Converter(engine.MaxAPIVersion, version)
+	isOld, hasHealth := versions.LessThan(version, "1.48"), !versions.LessThan(version, "1.52")
+	return func(dst []byte, c *view.Container, how view.Presentation) []byte {
+		start := len(dst)
+		dst = c.AppendSummary(dst, how)
+		isNew := isOld &&
+			(strings.Contains(c.Summary, `"ImageManifestDescriptor"`) || strings.Contains(c.Summary, `"Annotations"`))
+		if isNew {
+			dst = append(dst[:start], convert(string(dst[start:]))...)
+		}
+		if hasHealth {
+			dst = append(dst[:len(dst)-len("}")], `,"Health":{"Status":`...)
+			dst = gjson.AppendJSONString(dst, cmp.Or(c.State.Health, container.NoHealthcheck))
+			dst = append(strconv.AppendInt(append(dst, `,"FailingStreak":`...), int64(c.State.FailingStreak), 10), "}}"...)
+		}
+		return dst
+	}
 }
 
 func containerQuery(r *request) (inventory.Query, error) {

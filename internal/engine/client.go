@@ -52,7 +52,8 @@ const (
 type Call struct {
 	Method string // GET if empty
 	Path   string // without a version
-	// Version is the API version wanted, MaxAPIVersion if empty. The engine gets the nearest one that it has.
+	// Version is the API version wanted, MaxAPIVersion if empty. The engine gets the nearest one that it has,
+	// and the client translates between the two.
 	Version string
 	Query   url.Values
 	Header  http.Header
@@ -175,11 +176,16 @@ func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Re
 	if session.endpoint.Dial == nil {
 		return nil, c.NoAnswer(ErrUnreachable)
 	}
+	translation := session.translation(call)
+	call, err := translation.request(call, c.name)
+	if err != nil {
+		return nil, err
+	}
 	callCtx, cancel := context.WithCancelCause(ctx)
 	defer context.AfterFunc(session.alive, func() { cancel(context.Cause(session.alive)) })()
 	defer time.AfterFunc(slowCall, c.suspect).Stop()
 
-	req, err := session.request(callCtx, call)
+	req, err := session.request(callCtx, call, translation.used)
 	if err != nil {
 		cancel(err)
 		return nil, err
@@ -203,18 +209,19 @@ func (c *Client) exchange(ctx context.Context, call Call, send sender) (*http.Re
 		}
 		return nil, c.NoAnswer(err)
 	}
+	translation.header(resp.Header)
 	resp.Body = &cancelOnClose{resp.Body, cancel}
 	return resp, nil
 }
 
-func (s *session) request(ctx context.Context, call Call) (*http.Request, error) {
+func (s *session) request(ctx context.Context, call Call, version string) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, call.Method, "", call.Body)
 	if err != nil {
 		return nil, err
 	}
 	path := call.Path
 	if s.api.Max != "" && path != "/version" { // that call finds out the range, so it cannot assume one
-		path = "/v" + s.api.Nearest(cmp.Or(call.Version, MaxAPIVersion)) + path
+		path = "/v" + version + path
 	}
 	req.URL = &url.URL{Scheme: "http", Host: "engine", Path: path, RawQuery: call.Query.Encode()}
 	req.Host = s.endpoint.Addr
@@ -317,7 +324,7 @@ func (c *Client) fetchJSON(ctx context.Context, call Call, limit int64) (gjson.R
 		if !rawjson.Valid(body) {
 			return gjson.Result{}, fmt.Errorf("the answer to %s is not JSON", call.Path)
 		}
-		return gjson.ParseBytes(body), nil
+		return c.session.Load().translation(call).answer(call, gjson.ParseBytes(body)), nil
 	})
 }
 

@@ -18,6 +18,8 @@ type ContainerState struct {
 	Health                container.HealthStatus
 	ExitCode              int
 	StartedAt, FinishedAt time.Time
+	// FailingStreak counts the health checks that have failed in a row. No event tells of a change to it alone.
+	FailingStreak int `json:",omitzero"`
 	// Restarts is set if the restart policy applies to it once it has exited.
 	Restarts bool
 	// BadStart is set if its last start failed for a fault in its own settings.
@@ -118,7 +120,10 @@ type ContainerDetails struct {
 		ExitCode              int
 		Error                 string
 		StartedAt, FinishedAt time.Time
-		Health                struct{ Status string }
+		Health                struct {
+			Status        string
+			FailingStreak int
+		}
 	}
 	RestartCount int
 	HostConfig   struct {

@@ -23,6 +23,10 @@ const (
 	cpuLimits           = "support for CPU limits"
 	cpuSets             = "support for CPU sets"
 	processLimits       = "support for process limits"
+	swapLimits          = "support for swap limits"
+	cpuPeriods          = "support for CPU periods"
+	cpuShares           = "support for CPU shares"
+	oomKillDisable      = "support for --oom-kill-disable"
 
 	// cdiListedSince is the API version from which engines list their CDI devices.
 	cdiListedSince = "1.50"
@@ -61,6 +65,10 @@ func featuresOf(info *system.Info) Features {
 	add(info.CPUCfsQuota, cpuLimits)
 	add(info.CPUSet, cpuSets)
 	add(info.PidsLimit, processLimits)
+	add(info.SwapLimit, swapLimits)
+	add(info.CPUCfsPeriod, cpuPeriods)
+	add(info.CPUShares, cpuShares)
+	add(info.OomKillDisable, oomKillDisable)
 	slices.Sort(listed)
 	return Features{Listed: listed, DefaultRuntime: info.DefaultRuntime, DefaultLogDriver: info.LoggingDriver}
 }
@@ -126,6 +134,10 @@ func CapabilitiesFor(host *container.HostConfig) (needs []Capability) {
 	add(host.NanoCPUs > 0 || host.CPUQuota > 0, cpuLimits, nil)
 	add(host.CpusetCpus != "" || host.CpusetMems != "", cpuSets, nil)
 	add(host.PidsLimit != nil && *host.PidsLimit > 0, processLimits, nil)
+	add(host.MemorySwap > 0, swapLimits, nil)
+	add(host.CPUPeriod > 0, cpuPeriods, nil)
+	add(host.CPUShares > 0, cpuShares, nil)
+	add(host.OomKillDisable != nil && *host.OomKillDisable, oomKillDisable, nil)
 	for _, option := range host.SecurityOpt {
 		key, value, _ := strings.Cut(strings.Replace(option, ":", "=", 1), "=")
 		add(key == "apparmor" && value != "unconfined", securityFeature+"apparmor", nil)

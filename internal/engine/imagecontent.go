@@ -13,6 +13,7 @@ import (
 	apiimage "github.com/docker/docker/api/types/image"
 	"github.com/docker/go-connections/nat"
 	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -26,6 +27,8 @@ type Content struct {
 	// manifest there, if the engine tells it.
 	Containerd bool
 	Manifest   string
+	// Manifests lists those of all its platforms, without their containers. It is too large to be saved.
+	Manifests Shared `json:"-"`
 	// Partial says that the engine can run it but not save it. The containerd store does not
 	// download a layer that it has unpacked already.
 	Partial bool
@@ -54,6 +57,12 @@ func (c *Client) InspectPlatforms(ctx context.Context, id string) (contents []*C
 		return nil, tagged, err
 	}
 	for _, manifest := range usual.Manifests {
+		if manifest.ImageData != nil {
+			manifest.ImageData.Containers = nil
+		}
+	}
+	manifests := share(rawjson.Encode(usual.Manifests))
+	for _, manifest := range usual.Manifests {
 		if manifest.ImageData == nil || !manifest.Available && manifest.ImageData.Size.Unpacked == 0 {
 			continue
 		}
@@ -70,6 +79,7 @@ func (c *Client) InspectPlatforms(ctx context.Context, id string) (contents []*C
 		// Before API 1.49 an engine describes its usual platform whichever is asked for.
 		if content := details.content(); content.Platform.Architecture == platform.Architecture {
 			content.Platform, content.Manifest, content.Partial = platform, manifest.ID, !manifest.Available
+			content.Manifests = manifests
 			contents = slices.Insert(contents, position, content)
 		}
 	}
@@ -77,6 +87,11 @@ func (c *Client) InspectPlatforms(ctx context.Context, id string) (contents []*C
 		contents = []*Content{usual.content()}
 	}
 	return contents, usual.Metadata.LastTagTime, nil
+}
+
+// PlatformIn reads a platform as the API describes one, in an object.
+func PlatformIn(object gjson.Result) Platform {
+	return normalVariant(object.Get("os").Str, object.Get("architecture").Str, object.Get("variant").Str)
 }
 
 type imageDetails struct {

@@ -41,8 +41,8 @@ func traitsOf(info gjson.Result) Shared {
 	return share(traits.String())
 }
 
-// offered has the fields of /info that say what a create can ask for. [CapabilitiesFor], and the needs of volumes and
-// networks, find a node that has it.
+// offered has the fields of /info that say what an engine can do. Placement finds a node for a create that asks for
+// one of these things.
 var offered = []string{
 	"MemoryLimit", "SwapLimit", "CpuCfsPeriod", "CpuCfsQuota", "CPUShares", "CPUSet", "PidsLimit", "OomKillDisable",
 	"IPv4Forwarding", "Runtimes", "Plugins", "DiscoveredDevices",

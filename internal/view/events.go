@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -71,6 +72,7 @@ func (s *session) readEvents(ctx context.Context) error {
 	defer resp.Body.Close()
 	stream.engines, _ = http.ParseTime(resp.Header.Get("Date")) // Without one, no event seems old.
 
+	convert := shape.Event.Converter(s.node.Status().API.Nearest(engine.MaxAPIVersion), engine.MaxAPIVersion)
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(make([]byte, 0, usualEventSize), maxEventSize)
 	for lines.Scan() {
@@ -79,6 +81,7 @@ func (s *session) readEvents(ctx context.Context) error {
 		if err != nil && !rawjson.Valid(lines.Bytes()) {
 			return fmt.Errorf("event stream: %w", cmp.Or(lines.Err(), err))
 		}
+		event.Raw = convert(event.Raw)
 		// An event that cannot be used is skipped. A reconnect would only bring it again, and never the ones after it.
 		if event.abridge(); err != nil || event.Type == "" || len(event.Raw) > maxKeptEventSize {
 			signal(s.mirror.behind)

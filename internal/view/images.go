@@ -62,7 +62,9 @@ func (m *Mirror) listImages(ctx context.Context, was []*Image) ([]*Image, error)
 // readImage returns an Image for each platform of a list entry. It returns was if the entry is unchanged, and nothing
 // if the image has been removed since it was listed, or the engine cannot read it.
 func (m *Mirror) readImage(ctx context.Context, summary gjson.Result, was []*Image) ([]*Image, error) {
-	if len(was) > 0 && was[0].Summary == summary.Raw {
+	// A saved view lacks the list of manifests.
+	isWhole := len(was) > 0 && (was[0].Manifest == "" || was[0].Manifests != engine.Shared{})
+	if isWhole && was[0].Summary == summary.Raw {
 		return was, nil
 	}
 	summary = gjson.Parse(strings.Clone(decodable[apiimage.Summary](summary).Raw))
@@ -80,7 +82,7 @@ func (m *Mirror) readImage(ctx context.Context, summary gjson.Result, was []*Ima
 	listed.Tags, listed.Digests = slices.DeleteFunc(listed.Tags, isKept), slices.DeleteFunc(listed.Digests, isKept)
 	var contents []*engine.Content
 	// In the containerd store an image can gain a platform and keep its ID. Its size shows that.
-	if len(was) > 0 && gjson.Get(was[0].Summary, "Size").Raw == summary.Get("Size").Raw {
+	if isWhole && gjson.Get(was[0].Summary, "Size").Raw == summary.Get("Size").Raw {
 		listed.Arrived = was[0].Arrived
 		for _, image := range was {
 			contents = append(contents, image.Content)
@@ -91,6 +93,9 @@ func (m *Mirror) readImage(ctx context.Context, summary gjson.Result, was []*Ima
 			return nil, nil
 		} else if err != nil {
 			return nil, err
+		}
+		if len(was) > 0 && !isWhole {
+			listed.Arrived = was[0].Arrived
 		}
 	}
 	images := make([]*Image, len(contents))

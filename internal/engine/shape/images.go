@@ -5,7 +5,7 @@ import "github.com/shoal-cluster/shoal/internal/wire/rawjson"
 // ImageUsage is an image in the answer to GET /system/df.
 var ImageUsage = Kind{
 	{version: "1.43", down: nameNone},
-	{version: "1.44", up: drop("VirtualSize"), down: repeatSize},
+	{version: "1.44", down: repeatSize},
 }
 
 // ImageSummary is an entry of GET /images/json.

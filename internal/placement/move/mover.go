@@ -108,6 +108,10 @@ func agentOf(e *view.Engine) agent.Node { return agent.Node{ID: e.ID, Addr: e.St
 
 // Logs answers a request for a container's logs, with those from before its moves. With onlyKept it has only those.
 func (m *Mover) Logs(ctx context.Context, c *view.Container, call engine.Call, onlyKept bool) (*http.Response, error) {
+	call.Path = "/containers/" + c.ID + "/logs"
+	if err := c.Engine.CheckVersion(call); err != nil {
+		return nil, err
+	}
 	version := c.Engine.Status().API.Nearest(call.Version)
 	response, err := m.Agents.Logs(ctx, agentOf(c.Engine), c.ID, version, call.Query, onlyKept)
 	if err != nil {

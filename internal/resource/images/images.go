@@ -59,7 +59,7 @@ func New(
 	provider := &Provider{common: shared, copier: newCopier(names.Index, metrics), puller: puller}
 	return &Service{
 		Catalog:    names,
-		Lister:     &Lister{names, containers},
+		Lister:     &Lister{names, containers, engines},
 		Provider:   provider,
 		BaseImages: &BaseImages{shared, provider, failedAt},
 		Puller:     puller,

@@ -2,7 +2,6 @@ package images
 
 import (
 	"context"
-	"net/url"
 	"slices"
 	"time"
 
@@ -15,32 +14,62 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/view/present"
-	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
-
-// ancestryTimeout is how long a node has to say which of its containers descend from an image.
-const ancestryTimeout = 3 * time.Second
 
 // Lister describes images to clients. Each image appears once, with the ID and the names that it has in the
 // cluster. It changes nothing.
 type Lister struct {
 	catalog    *catalog.Catalog
 	containers *inventory.Inventory
+	engines    *view.Roster
 }
 
-// List returns the JSON summaries of the images that pass the filters, newest first.
-func (l *Lister) List(args filters.Args) (summaries []string, err error) {
+// List returns the JSON summaries of the images that pass the filters, newest first. An image in the containerd
+// store has its descriptor, and its manifests if they are wanted.
+func (l *Lister) List(args filters.Args, withManifests bool) (summaries []string, err error) {
 	passes, err := compileFilters(l.catalog, args)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range l.catalog.Entries() {
-		if passes(e) {
-			summaries = append(summaries, l.summary(e).String())
+		if !passes(e) {
+			continue
 		}
+		summary := l.summary(e)
+		if descriptor := gjson.Get(e.Sample.Summary, "Descriptor"); descriptor.Get("digest").Str == e.ID {
+			summary.Set("Descriptor", descriptor.Raw)
+		}
+		if manifests := e.Sample.Manifests.String(); withManifests && manifests != "" {
+			summary.Set("Manifests", withUsers(manifests, usersOf(e, l.containers)))
+		}
+		summaries = append(summaries, summary.String())
 	}
 	return summaries, nil
+}
+
+// withUsers says of each of an image's manifests which of its containers run that platform.
+func withUsers(manifests string, users []*view.Container) string {
+	byPlatform := map[engine.Platform][]string{}
+	for _, c := range users {
+		if held := catalog.HeldBy(c.Engine, c.ImageID); held != nil {
+			platform := held.Platform
+			if own := c.Listed("ImageManifestDescriptor.platform"); own.Exists() {
+				platform = engine.PlatformIn(own)
+			}
+			byPlatform[platform] = append(byPlatform[platform], c.PublicID())
+		}
+	}
+	var encoded []string
+	for _, manifest := range gjson.Parse(manifests).Array() {
+		document := rawjson.From(manifest)
+		if platform := manifest.Get("ImageData.Platform"); platform.Exists() {
+			ids := slices.Sorted(slices.Values(byPlatform[engine.PlatformIn(platform)]))
+			document.Edit("ImageData", func(data *rawjson.Object) { data.Set("Containers", rawjson.Encode(ids)) })
+		}
+		encoded = append(encoded, document.String())
+	}
+	return rawjson.Array(encoded)
 }
 
 // Usage returns the JSON summaries for `docker system df`, given the engines' own reports. An image's sizes are the
@@ -68,6 +97,7 @@ func (l *Lister) Usage(reports map[*view.Engine]gjson.Result) (summaries []strin
 
 func (l *Lister) summary(e *catalog.Entry) *rawjson.Object {
 	summary := describe(e, e.Sample.Summary)
+	summary.Delete("VirtualSize") // An old engine's.
 	summary.Set("Containers", rawjson.Encode(len(usersOf(e, l.containers))))
 	return summary
 }
@@ -151,44 +181,6 @@ func (l *Lister) ask(ctx context.Context, ref, route string, call engine.Call) (
 	answer, err := held.Engine.FetchJSON(ctx, call)
 	return e, answer, err
 }
-
-// Descends returns a test for whether a container's image is one of refs, or was made from one of them. It serves
-// the "ancestor" filter. An unknown image has no containers.
-func (l *Lister) Descends(ctx context.Context, refs []string) func(*view.Container) bool {
-	var copies []*view.Image
-	for _, ref := range refs {
-		if m, err := l.catalog.Resolve(ref); err == nil {
-			for _, image := range m.Available {
-				copies = append(copies, l.catalog.Index.CopiesOf(image.Identity)...)
-			}
-		}
-	}
-	imageIDs, containerIDs := map[string]bool{}, map[string]bool{}
-	for _, held := range copies {
-		imageIDs[held.ID] = true
-	}
-
-	// The chain of parents runs through images that no list shows, so we ask each node that has made images from
-	// others. If a node does not answer, only the direct users of the image are found there.
-	ctx, cancel := context.WithTimeout(ctx, ancestryTimeout)
-	defer cancel()
-	hasParent := func(held *view.Image) bool { return parentOf(held) != "" }
-	toAsk := slices.DeleteFunc(copies, func(held *view.Image) bool {
-		return onUnhealthyNode(held) || !slices.ContainsFunc(held.Engine.Mirror.Images(), hasParent)
-	})
-	answers, _ := fanout.Map(toAsk, view.Concurrency, func(held *view.Image) (map[string]gjson.Result, error) {
-		query := url.Values{"all": {"1"}, "filters": {rawjson.Encode(map[string][]string{"ancestor": {held.ID}})}}
-		return held.Engine.ListByID(ctx, engine.Call{Path: "/containers/json", Query: query})
-	})
-	for _, listed := range answers {
-		for id := range listed {
-			containerIDs[id] = true
-		}
-	}
-	return func(c *view.Container) bool { return imageIDs[c.ImageID] || containerIDs[c.ID] }
-}
-
-func parentOf(held *view.Image) string { return gjson.Get(held.Summary, "ParentId").Str }
 
 // entryFilter reports whether an image passes a client's filters.
 type entryFilter func(*catalog.Entry) bool

@@ -15,7 +15,7 @@ import (
 // tagsListed returns the tags of the listed images that match a pattern.
 func (r *rig) tagsListed(pattern string) string {
 	r.t.Helper()
-	summaries, err := r.images.Lister.List(filters.NewArgs(filters.Arg("reference", pattern)))
+	summaries, err := r.images.Lister.List(filters.NewArgs(filters.Arg("reference", pattern)), false)
 	check(r.t, err)
 	var tags []string
 	for _, summary := range summaries {
