@@ -59,10 +59,10 @@ func TestRestoredViewIsTheSavedOne(t *testing.T) {
 	n, file := saved(t)
 	want, _ := n.Engine.Mirror.Snapshot()
 	got, state := restored(t, file)
-	// Only a container has fields that are not to be kept, so a new one elsewhere fails here.
+	// Only a container's own fields and shared text are not to be kept, so any other new field fails here.
 	options := []cmp.Option{
-		cmpopts.IgnoreTypes(n.Engine), cmpopts.IgnoreUnexported(view.Container{}), cmpopts.EquateEmpty(),
-		cmpopts.EquateComparable(want.Info.IP),
+		cmpopts.IgnoreTypes(n.Engine, want.Info.Traits), cmpopts.IgnoreUnexported(view.Container{}),
+		cmpopts.EquateEmpty(), cmpopts.EquateComparable(want.Info.IP),
 	}
 	if diff := cmp.Diff(want, got, options...); diff != "" || state != view.Unhealthy {
 		t.Errorf("the node is %s, and its view (-want +got):\n%s", state, diff)
