@@ -295,3 +295,25 @@ func TestAJobHasAccessToItsOwnHostAlone(t *testing.T) {
 	job.TryCreate("-e constraint:node==n2 -v shared:/d busybox").Refuses(503, "access to its host")
 	c.Inspect("tied").Has("Node.Name", "n1")
 }
+
+func TestASocketPassesOverAgentsOfTheFirstRelease(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	release, c := rig.BuildRelease(t, firstRelease), rig.NewGossipCluster(t, 0)
+	c.Engines = rig.NewEngines(t, 2, simengine.Options{})
+	old := rig.NewAgent(t, c.JoinURL(), c.Engines[0])
+	old.Release = release
+	old.Start()
+	rig.Join(t, c.JoinURL(), c.Engines[1])
+	c.AwaitHealthy(2)
+
+	for range 3 {
+		c.Inspect(c.Create("%s busybox", withSocket)).Has("Node.Name", "n2")
+	}
+	held := c.TryCreate("--name held -e constraint:node==n1 %s busybox", withSocket).Is(201)
+	if warning := held.Get("Warnings.0"); !strings.Contains(warning, "that of node n1 alone") {
+		t.Errorf("the warning is %q", warning)
+	}
+	c.Engines[0].Direct().Inspect("held").Has("Mounts.0.Source", "/var/run/docker.sock")
+	c.TryCreate("-e constraint:node==n1 -l shoal.socket=read-only %s busybox", withSocket).Refuses(400, "n1 lacks")
+}

@@ -342,8 +342,7 @@ func (f *finder) namesOneNode(r *node.Request) bool {
 // do without its data.
 func (p *Placer) PlacedByPaths(c *view.Container) bool {
 	disposed := c.Labels[label.Replaces] != "" && c.Labels[label.Volumes] == label.Disposable
-	bindsFiles := slices.ContainsFunc(c.Binds, func(source string) bool { return !c.HasSocketFor(source) })
-	if !bindsFiles || c.Labels[label.SwarmID] == "" || disposed || c.Passport != nil && c.Passport.Tied {
+	if len(c.Binds) == 0 || c.Labels[label.SwarmID] == "" || disposed || c.Passport != nil && c.Passport.Tied {
 		return false
 	}
 	r, err := parseExpressions(spec.DirectivesOf(c.Labels))

@@ -132,7 +132,9 @@ func (c *Container) readUses(summary gjson.Result) {
 		case "volume":
 			c.Volumes = append(c.Volumes, strings.Clone(mount.Get("Name").Str))
 		case "bind":
-			c.Binds = append(c.Binds, intern(mount.Get("Source").Str))
+			if source := mount.Get("Source").Str; !c.HasSocketFor(source) {
+				c.Binds = append(c.Binds, intern(source))
+			}
 		}
 	}
 	for name := range summary.Get("NetworkSettings.Networks").ForEach {
