@@ -131,18 +131,18 @@ func errorResponse(status int, message string) *http.Response {
 
 // engineCalls knows which calls the engine has yet to answer, and which permit a create must have. The agent does not
 // parse the calls, so one counts as unanswered for as long as the manager was the last to send on its connection.
-// It is safe for concurrent use.
+// The calls of containers to a manager count too. It is safe for concurrent use.
 type engineCalls struct {
 	mu     sync.Mutex
 	permit string // the last one issued
 	// unanswered has an entry for each connection that waits for the engine. The value is when its create was let
 	// through, or the zero time if the call is not a create with a permit.
-	unanswered map[*engineConn]time.Time
+	unanswered map[net.Conn]time.Time
 }
 
 // begin notes that a manager has sent something on conn. If that starts a create, permit is the one in its query, and
 // begin reports whether the create may go on to the engine. Otherwise permit is empty, and the answer is yes.
-func (c *engineCalls) begin(conn *engineConn, permit string) (allowed bool) {
+func (c *engineCalls) begin(conn net.Conn, permit string) (allowed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	createdAt := c.unanswered[conn] // More of a create's body must not turn it into an ordinary call.
@@ -154,14 +154,14 @@ func (c *engineCalls) begin(conn *engineConn, permit string) (allowed bool) {
 }
 
 // end notes that the engine has answered on conn, or never will.
-func (c *engineCalls) end(conn *engineConn) {
+func (c *engineCalls) end(conn net.Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.unanswered, conn)
 }
 
 // isCreating reports whether conn waits for the answer to a create that had a permit.
-func (c *engineCalls) isCreating(conn *engineConn) bool {
+func (c *engineCalls) isCreating(conn net.Conn) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return !c.unanswered[conn].IsZero()

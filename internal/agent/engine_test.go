@@ -80,7 +80,7 @@ func TestPermitWaitsForACreateWhoseManagerHasGone(t *testing.T) {
 func TestWhatADrainAndAPermitWaitFor(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // With more, the race detector can crash in a bubble's timers.
 	synctest.Test(t, func(t *testing.T) {
-		server := Server{calls: engineCalls{unanswered: map[*engineConn]time.Time{}}}
+		server := Server{calls: engineCalls{unanswered: map[net.Conn]time.Time{}}}
 		calls, conn := &server.calls, new(engineConn)
 		expectWait := func(what string, want time.Duration, wait func(context.Context)) {
 			t.Helper()

@@ -22,6 +22,7 @@ import (
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent/cargo"
 	"github.com/shoal-cluster/shoal/internal/agent/fence"
+	"github.com/shoal-cluster/shoal/internal/agent/holder"
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
 	"github.com/shoal-cluster/shoal/internal/agent/sockets"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
@@ -53,6 +54,8 @@ type Config struct {
 	SocketsFolder string
 	// Managers returns the members that call themselves managers. It is needed with SocketsFolder.
 	Managers func() []discovery.Entry
+	// Holder keeps the sockets open between two agents. It is needed with SocketsFolder.
+	Holder *holder.Link
 	// Proc, if set, is read in place of /proc to measure the host's load.
 	Proc fs.FS
 }
@@ -105,7 +108,7 @@ func NewServer(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, id: identity.KeyID(config.Key), cert: cert, state: state, silence: longestSilence}
-	s.calls.unanswered = map[*engineConn]time.Time{}
+	s.calls.unanswered = map[net.Conn]time.Time{}
 	if s.meter.proc = config.Proc; config.Proc == nil {
 		s.meter.proc = os.DirFS("/proc")
 	}

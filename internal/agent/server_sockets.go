@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/agent/sockets"
@@ -35,19 +36,29 @@ func (s *Server) prepareSockets() {
 		return
 	}
 	config := sockets.Config{
-		Folder: s.config.SocketsFolder, Engine: s.config.Engine.transport(), Serve: s.relayToManager, Log: s.config.Log,
+		Folder: s.config.SocketsFolder, Engine: s.config.Engine.transport(), Holder: s.config.Holder,
+		Serve: s.relayToManager, LongestCreate: longestCreate, HasLease: s.guard.HasLease, Proc: s.meter.proc,
+		Log: s.config.Log,
 	}
 	if s.config.Engine.network == "unix" {
 		config.EngineSocket = s.config.Engine.address
 	}
 	s.sockets = sockets.New(config)
-	s.uplink = newUplink(s.config.Managers, s.dialManager)
+	s.uplink = &uplink{
+		managers: s.config.Managers, cert: s.cert, state: s.state, wait: managerWait, spare: make(chan attempt),
+	}
 }
 
 // KeepSockets serves the sockets of containers until ctx ends.
 func (s *Server) KeepSockets(ctx context.Context) error {
 	if s.sockets != nil {
-		defer s.uplink.close()
+		var dialling sync.WaitGroup
+		defer dialling.Wait()
+		dialling.Go(func() {
+			for s.sockets.AwaitAny(ctx) {
+				s.uplink.offerSpare(ctx)
+			}
+		})
 		s.sockets.Run(ctx)
 	}
 	return nil
@@ -79,32 +90,50 @@ func (s *Server) notePrimary(r *http.Request) {
 	}
 }
 
-// dialManager returns a connection to a member that has proved to be a manager, which any member can claim in gossip.
-func (s *Server) dialManager(ctx context.Context, id, addr string) (*tls.Conn, error) {
-	conn, err := dialNode(ctx, id, addr, socketProtocol, []tls.Certificate{s.cert})
-	if err != nil {
-		return nil, err
-	}
-	if err := identity.VerifyManager(conn.ConnectionState().PeerCertificates, s.state.trust().ca()); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
 // relayToManager serves one connection to the socket at path.
-func (s *Server) relayToManager(ctx context.Context, path string, container net.Conn) {
-	manager, err := s.uplink.connect(ctx, path)
-	if err != nil {
-		message := "this node's Shoal agent reaches no manager: " + err.Error()
-		answerAndEnd(container, errorResponse(http.StatusServiceUnavailable, message))
+func (s *Server) relayToManager(ctx context.Context, path string, conn net.Conn) {
+	reached := s.uplink.connect(ctx, path)
+	if reached.err != nil {
+		message := "this node's Shoal agent reaches no manager: " + reached.err.Error()
+		answerAndEnd(conn, errorResponse(http.StatusServiceUnavailable, message))
 		return
 	}
-	ctx, end := s.whileTrusted(ctx, manager.ConnectionState())
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, end := s.whileTrusted(ctx, reached.conn.ConnectionState())
 	defer end()
-	defer context.AfterFunc(ctx, func() { tunnel.Abort(manager) })()
-	tunnel.Join(container, tunnel.Batch(manager))
+	watching.Go(func() {
+		s.uplink.awaitLoss(ctx, reached.manager)
+		tunnel.Abort(reached.conn)
+	})
+	container := &containerConn{conn, &s.calls}
+	defer s.calls.end(container)
+	tunnel.Join(container, tunnel.Batch(reached.conn))
 }
+
+// containerConn reports a container's calls to engineCalls, so that an agent which stops lets them finish.
+type containerConn struct {
+	net.Conn
+	calls *engineCalls
+}
+
+func (c *containerConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.calls.begin(c, "")
+	}
+	return n, err
+}
+
+func (c *containerConn) Write(p []byte) (int, error) {
+	defer c.calls.end(c)
+	return c.Conn.Write(p)
+}
+
+func (c *containerConn) CloseWrite() error { return c.Conn.(*net.UnixConn).CloseWrite() }
+
+// NetConn lets the tunnel see when the container has hung up.
+func (c *containerConn) NetConn() net.Conn { return c.Conn }
 
 // announce names a socket to a manager, and returns once the manager has heard.
 func announce(ctx context.Context, manager *tls.Conn, path string) error {

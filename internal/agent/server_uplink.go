@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shoal-cluster/shoal/discovery"
+	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
 	"github.com/shoal-cluster/shoal/internal/wire/tunnel"
 )
@@ -19,25 +20,28 @@ const (
 	managerWait = 10 * time.Second
 	// headStart is how long one manager has to answer before the next is tried as well.
 	headStart = 250 * time.Millisecond
+	// spareLife is how long a connection that was dialled ahead is kept. It is well within pathTimeout.
+	spareLife = 20 * time.Second
+	// lossInterval is how often a connection's manager is looked for in gossip, and a failed spare is dialled again.
+	lossInterval = time.Second
 )
 
-var errNoManager = errors.New("gossip shows none")
+var (
+	errNoManager  = errors.New("gossip shows none")
+	errOldManager = errors.New("it is too old for the sockets of containers: upgrade it")
+)
 
 // An uplink is an agent's way to the managers, for the calls of containers. It is safe for concurrent use.
 type uplink struct {
 	managers func() []discovery.Entry
-	dial     func(ctx context.Context, id, addr string) (*tls.Conn, error)
+	cert     tls.Certificate
+	state    *savedState
+	spare    chan attempt  // is offered a connection that was dialled ahead of need
 	wait     time.Duration // managerWait, but for tests
 
 	mu        sync.Mutex
 	preferred string // the ID of the manager that last acted as the primary, or that answered when that one did not
 }
-
-func newUplink(managers func() []discovery.Entry, dial func(context.Context, string, string) (*tls.Conn, error)) *uplink {
-	return &uplink{managers: managers, dial: dial, wait: managerWait}
-}
-
-func (u *uplink) close() {}
 
 func (u *uplink) prefer(id string) {
 	u.mu.Lock()
@@ -66,7 +70,7 @@ type attempt struct {
 // connect returns a connection on which a manager awaits the calls that come through the socket at path. Attempts
 // overlap, so that a silent manager costs only its head start. None carries any of the container's bytes, so no call
 // can arrive twice.
-func (u *uplink) connect(ctx context.Context, path string) (*tls.Conn, error) {
+func (u *uplink) connect(ctx context.Context, path string) attempt {
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	ctx, cancel := context.WithTimeout(ctx, u.wait)
@@ -90,7 +94,7 @@ func (u *uplink) connect(ctx context.Context, path string) (*tls.Conn, error) {
 		case outcome := <-outcomes:
 			if outcome.err == nil {
 				u.prefer(outcome.manager.ID)
-				return outcome.conn, nil
+				return outcome
 			}
 			delete(underWay, outcome.manager)
 			if ctx.Err() == nil {
@@ -103,22 +107,79 @@ func (u *uplink) connect(ctx context.Context, path string) (*tls.Conn, error) {
 		case <-ctx.Done():
 		}
 	}
-	return nil, cause
+	return attempt{err: cause}
 }
 
 // try reports one attempt, unless ctx ends first.
 func (u *uplink) try(ctx context.Context, manager discovery.Entry, path string, outcomes chan<- attempt) {
-	conn, err := u.dial(ctx, manager.ID, manager.Addr)
-	if err == nil {
-		if err = announce(ctx, conn, path); err != nil {
-			tunnel.Abort(conn)
+	var a attempt
+	select {
+	case a = <-u.spare:
+		if a.manager != manager || announce(ctx, a.conn, path) != nil {
+			tunnel.Abort(a.conn)
+			a.conn = nil
+		}
+	default:
+	}
+	if a.conn == nil {
+		if a = u.dial(ctx, manager); a.err == nil {
+			a.err = announce(ctx, a.conn, path)
 		}
 	}
 	select {
-	case outcomes <- attempt{manager, conn, err}:
+	case outcomes <- a:
+		if a.err == nil {
+			return
+		}
 	case <-ctx.Done():
-		if err == nil {
-			tunnel.Abort(conn)
+	}
+	if a.conn != nil {
+		tunnel.Abort(a.conn)
+	}
+}
+
+// dial connects to a member, and has it prove that it is a manager, which any member can claim in gossip.
+func (u *uplink) dial(ctx context.Context, manager discovery.Entry) attempt {
+	conn, err := dialNode(ctx, manager.ID, manager.Addr, socketProtocol, []tls.Certificate{u.cert})
+	if isAlert(err, alertNoApplicationProtocol) {
+		err = errOldManager
+	}
+	if err == nil {
+		if err = identity.VerifyManager(conn.ConnectionState().PeerCertificates, u.state.trust().ca()); err == nil {
+			return attempt{manager: manager, conn: conn}
+		}
+		_ = conn.Close()
+	}
+	return attempt{manager: manager, err: err}
+}
+
+// offerSpare dials the preferred manager, and returns when a call has taken the connection or it has grown stale.
+// So a container's call does not wait for a TLS handshake, which would take longer than most calls do.
+func (u *uplink) offerSpare(ctx context.Context) {
+	replaced, spare := u.state.trust().replaced, attempt{err: errNoManager}
+	if managers := u.candidates(); len(managers) > 0 {
+		spare = u.dial(ctx, managers[0])
+	}
+	if spare.err != nil {
+		pace.Pause(ctx, lossInterval)
+		return
+	}
+	select {
+	case u.spare <- spare:
+		return
+	case <-time.After(spareLife):
+	case <-replaced:
+	case <-ctx.Done():
+	}
+	_ = spare.conn.Close()
+}
+
+// awaitLoss returns when ctx ends, or a manager's host is down or cut off. TCP would take minutes to notice that, while
+// a proxy waits for events that never come. Gossip alone is no proof: any member can report another as gone.
+func (u *uplink) awaitLoss(ctx context.Context, manager discovery.Entry) {
+	for pace.Pause(ctx, lossInterval) {
+		if !slices.Contains(u.managers(), manager) && !HostAnswers(ctx, manager.Addr, QuickProbes) {
+			return
 		}
 	}
 }

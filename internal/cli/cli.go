@@ -37,10 +37,13 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
+	if len(os.Args) == 3 && os.Args[1] == holdCommand {
+		return runHolder(ctx, os.Args[2], os.Stderr)
+	}
 	if isPlugin(os.Args[0]) {
 		return runPlugin(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	}
-	return Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	return Program{ownProcess: true}.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 }
 
 // hideTokens takes the tokens out of the command line that ps shows to every user of the
@@ -78,11 +81,16 @@ type Program struct {
 	Proc fs.FS
 
 	name string // that the help shows, if not "shoal"
+	// ownProcess is set if the process's executable is the shoal command, which can then be started as a holder.
+	ownProcess bool
 }
 
 // Run is like the function [Run].
 func (p Program) Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	con := &console{stdout: stdout, stderr: redactor{stderr}, log: newLogger(stderr), proc: p.Proc}
+	if p.ownProcess {
+		con.holderCommand = []string{holdCommand}
+	}
 	root := newRootCommand(con)
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: cmp.Or(p.name, "shoal")}
 	root.SetOut(redactor{stdout})
@@ -136,6 +144,8 @@ type console struct {
 	stderr io.Writer
 	log    *logrus.Logger
 	proc   fs.FS // as in Program
+
+	holderCommand []string // as in member.Config
 }
 
 func (c *console) println(line string) error {

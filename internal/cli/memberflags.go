@@ -52,7 +52,9 @@ func (f *memberFlags) register(flags *pflag.FlagSet, engineUsage string) {
 // parse checks the flags, and returns a configuration that lacks only its Home. The member
 // offers the engine at engineURL, which may be noEngine.
 func (f *memberFlags) parse(ctx context.Context, engineURL string, con *console) (member.Config, error) {
-	config := member.Config{ShutdownTimeout: f.shutdownTimeout, Version: version, Log: con.log, Proc: con.proc}
+	config := member.Config{
+		ShutdownTimeout: f.shutdownTimeout, Version: version, Log: con.log, Proc: con.proc, HolderCommand: con.holderCommand,
+	}
 	if f.shutdownTimeout < 0 {
 		return config, errors.New("--shutdown-timeout cannot be negative")
 	}

@@ -36,7 +36,7 @@ func runPlugin(ctx context.Context, args []string, stdout, stderr io.Writer) int
 		fmt.Fprintln(redactor{stderr}, "shoal:", err)
 		return 1
 	}
-	return Program{name: "docker shoal"}.Run(ctx, args, stdout, stderr)
+	return Program{name: "docker shoal", ownProcess: true}.Run(ctx, args, stdout, stderr)
 }
 
 // fromDocker takes docker's own flags out of its command line. It returns Shoal's arguments,

@@ -32,9 +32,9 @@ func OwnProcess(t *testing.T) *Release {
 	return &Release{binary: binary}
 }
 
-// RunAsShoal does not return if the test binary was started as a manager or an agent.
+// RunAsShoal does not return if the test binary was started as a manager, an agent or its holder.
 func RunAsShoal() {
-	if len(os.Args) > 1 && (os.Args[1] == "manage" || os.Args[1] == "join") {
+	if len(os.Args) > 1 && (os.Args[1] == "manage" || os.Args[1] == "join" || os.Args[1] == "hold") {
 		os.Exit(cli.Main())
 	}
 }

@@ -133,6 +133,15 @@ func (g *Guard) extend(ids []string, until time.Time) {
 	}
 }
 
+// HasLease reports whether a container has a lease that has not run out. The guard then kills it in time even if it is
+// started again meanwhile.
+func (g *Guard) HasLease(id string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := g.leases[id]
+	return l != nil && time.Now().Before(l.expires)
+}
+
 // Run kills the containers whose leases run out, until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
 	var goroutines sync.WaitGroup

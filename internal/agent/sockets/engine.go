@@ -26,6 +26,8 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("the engine answered %d: %s", r.status, r.Message)
 }
 
+func isRefusal(err error) bool { return errors.As(err, new(*refusal)) }
+
 func hasStatus(err error, status int) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.status == status

@@ -3,8 +3,12 @@ package sockets
 import (
 	"context"
 	"errors"
+	"net/http"
+	"path/filepath"
+	"strings"
 
 	"github.com/shoal-cluster/shoal/internal/agent/hostpath"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 // ErrOutOfSight means that the engine could not mount a socket that the agent made.
@@ -39,5 +43,26 @@ func (k *Keeper) findSharedFiles(ctx context.Context) (bool, error) {
 	if root := hostpath.Describe(ctx, info.DockerRootDir, hostpath.Existence); root.Known && !root.Exists() {
 		return false, nil
 	}
-	return true, nil
+	if k.config.EngineSocket == "" {
+		return true, nil
+	}
+	// A socket file is also how an engine in a snap is reached, or a host's by a container that mounts its root folder.
+	return k.engineFinds(ctx, filepath.Dir(k.config.Folder))
+}
+
+// engineFinds reports whether the engine could mount path. Its API has no such question, but a create checks its mounts
+// before its image. So this asks for a container of an image that cannot exist, and reads why it is refused.
+func (k *Keeper) engineFinds(ctx context.Context, path string) (bool, error) {
+	type mount struct{ Type, Source, Target string }
+	var create struct {
+		Image      string
+		HostConfig struct{ Mounts []mount }
+	}
+	create.Image = "sha256:" + strings.Repeat("0", 64)
+	create.HostConfig.Mounts = []mount{{"bind", path, "/probe"}}
+	err := k.post(ctx, "/containers/create", rawjson.Encode(create))
+	if isRefusal(err) {
+		return !hasStatus(err, http.StatusBadRequest) || !strings.Contains(err.Error(), path), nil
+	}
+	return err == nil, err
 }

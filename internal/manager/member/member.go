@@ -18,6 +18,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/discovery"
 	"github.com/shoal-cluster/shoal/internal/agent"
+	"github.com/shoal-cluster/shoal/internal/agent/holder"
 	"github.com/shoal-cluster/shoal/internal/store/datadir"
 	"github.com/shoal-cluster/shoal/internal/store/identity"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
@@ -38,6 +39,8 @@ type Config struct {
 	Log     logrus.FieldLogger
 	// Proc is as in [agent.Config].
 	Proc fs.FS
+	// HolderCommand is as in [holder.Attach].
+	HolderCommand []string
 }
 
 // Cluster says which cluster a member belongs to.
@@ -89,6 +92,7 @@ type Member struct {
 	// NeededForQuorum, if set, reports whether the managers can have no quorum without this member.
 	NeededForQuorum func() bool
 
+	holder     *holder.Link
 	listener   net.Listener
 	gossipOnce sync.Once
 }
@@ -98,6 +102,13 @@ func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, e
 	m = &Member{Config: config, Address: address}
 	m.Offer.labelMTU(address.IP)
 	m.Offer.labelRoutes(m.Proc)
+	held := holder.Attach(m.Home.Holder(), m.HolderCommand, m.Log)
+	defer func() {
+		if err != nil {
+			held.Close()
+		}
+	}()
+	m.holder = held
 	m.Agent, err = agent.NewServer(agent.Config{
 		Key:        m.Home.Key,
 		Token:      cluster.Token,
@@ -111,6 +122,7 @@ func Open(config Config, cluster Cluster, address datadir.Address) (m *Member, e
 		Proc:       m.Proc,
 
 		SocketsFolder: m.Home.Sockets(),
+		Holder:        held,
 		Managers:      func() []discovery.Entry { return m.Gossip.Managers() }, // gossip is opened below
 	})
 	if err != nil {
@@ -157,6 +169,7 @@ func (m *Member) Close() {
 	cancel()
 	_ = m.runGossip(ended) // gossip releases its port only at the end of Run
 	_ = m.listener.Close()
+	m.holder.Close()
 }
 
 // Parts returns what the member runs. Since RunParts stops them in reverse order, the member

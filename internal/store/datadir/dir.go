@@ -175,6 +175,9 @@ func (d *Dir) Logs() string { return d.file("logs") }
 // Sockets is the folder in which an agent makes the sockets that containers mount in place of their engine's.
 func (d *Dir) Sockets() string { return d.file("sockets") }
 
+// Holder is where the process listens that keeps those sockets open between two agents.
+func (d *Dir) Holder() string { return d.file("holder.sock") }
+
 // Peers is the file in which gossip remembers the members of the given
 // cluster. With a file for each cluster, a node that moves to another does not contact its old peers.
 func (d *Dir) Peers(cluster identity.Fingerprint) string {
