@@ -167,7 +167,8 @@ func TestStatedGPUsAreHandedOut(t *testing.T) {
 	given := func(gpus string) string {
 		const format = "{{range .HostConfig.DeviceRequests}}{{.Count}} {{.DeviceIDs}} {{.Capabilities}}{{end}}"
 		id := d.run("create", "--gpus", gpus, busybox)
-		equal(t, "the request that the manager shows", d.inspect(id, format), gpus+" [] [[gpu]]")
+		count := strings.Replace(gpus, "all", "-1", 1)
+		equal(t, "the request that the manager shows", d.inspect(id, format), count+" [] [[gpu]]")
 		return d.direct(h).inspect(id, format)
 	}
 	equal(t, "the first request on the engine", given("1"), "0 [0] [[gpu]]")

@@ -26,8 +26,10 @@ var (
 	}
 	hostFields = [][]string{
 		{`"PublishAllPorts":true`},
-		{`"PortBindings":{}`, `"portbindings":{"80/tcp":[{}]}`, `"PortBindings":{"81/tcp":[]}`,
-			`"PortBindings":{"80/tcp":[{"HostIp":"127.0.0.1","HostPort":"80-90"},{"HostPort":"8080"}]}`},
+		{
+			`"PortBindings":{}`, `"portbindings":{"80/tcp":[{}]}`, `"PortBindings":{"81/tcp":[]}`,
+			`"PortBindings":{"80/tcp":[{"HostIp":"127.0.0.1","HostPort":"80-90"},{"HostPort":"8080"}]}`,
+		},
 		{`"Binds":["/a:/b","n1/v:/v:ro","w:/w"]`},
 		{`"Mounts":[{"Type":"image","Source":"i"},{"type":"volume","source":"n1/v",` +
 			`"VolumeOptions":{"DriverConfig":{"Options":{"o":"secret"}}}}]`},
@@ -75,7 +77,8 @@ func inspectOf(t *testing.T, body []byte) gjson.Result {
 	if made.Labels == nil {
 		made.Labels = map[string]string{}
 	}
-	return gjson.Parse(`{"Config":` + rawjson.Encode(made.Config) + `,"HostConfig":` + rawjson.Encode(made.HostConfig) + `}`)
+	config, host := rawjson.Encode(made.Config), rawjson.Encode(made.HostConfig)
+	return gjson.Parse(`{"Config":` + config + `,"HostConfig":` + host + `}`)
 }
 
 func shown(inspected gjson.Result) gjson.Result {

@@ -34,8 +34,12 @@ type Endpoint struct {
 
 // noAddress has the fields of an endpoint that tell its addresses, with the values that they have when there are none.
 var noAddress = [...]struct{ key, value string }{
-	{"Gateway", `""`}, {"IPAddress", `""`}, {"IPPrefixLen", "0"},
-	{"IPv6Gateway", `""`}, {"GlobalIPv6Address", `""`}, {"GlobalIPv6PrefixLen", "0"},
+	{"Gateway", `""`},
+	{"IPAddress", `""`},
+	{"IPPrefixLen", "0"},
+	{"IPv6Gateway", `""`},
+	{"GlobalIPv6Address", `""`},
+	{"GlobalIPv6PrefixLen", "0"},
 }
 
 func endpointOf(network string, settings gjson.Result) (e Endpoint, hasAddress bool) {

@@ -32,7 +32,8 @@ func listedFor(s Sight, entry string) string {
 func TestAnAddressThatMisleadsIsNotShown(t *testing.T) {
 	const networks = `"Networks":{` + onBack + `,"bridge":{"MacAddress":"m",` + onBridge + `}}`
 	const hidden = `{` + onBack + `,"bridge":{"MacAddress":"m",` + nowhere + `}}`
-	const entry, answer = `{"NetworkSettings":{` + networks + `}}`, `{"NetworkSettings":{` + onBridge + `,` + networks + `}}`
+	const entry = `{"NetworkSettings":{` + networks + `}}`
+	const answer = `{"NetworkSettings":{` + onBridge + `,` + networks + `}}`
 
 	expectJSON(t, listedFor(sightOf("bridge"), entry), "NetworkSettings.Networks", hidden)
 	expectJSON(t, listedFor(sightOf(""), entry), "NetworkSettings", `{`+networks+`}`)

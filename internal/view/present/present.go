@@ -23,7 +23,11 @@ import (
 //
 // An entry has no environment, so its labels go on showing the expressions that were taken from there.
 func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
-	entry := asAsked(summary, labels[label.Asked])
+	listed := labels[label.Asked]
+	if !strings.Contains(listed, `"NetworkMode"`) && !strings.Contains(listed, `"Mounts"`) {
+		listed = "" // An entry has no other field that changes, and most containers need not have them decoded.
+	}
+	entry := asAsked(summary, listed)
 	entry.Delete("Id", "Names", "ImageID", "State", "Status")
 	restoreImageName(&entry, labels[label.Image])
 	entry.Set("Labels", rawjson.Strings(labels))

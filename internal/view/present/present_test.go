@@ -42,7 +42,8 @@ func TestClientsSeeTheImageThatTheyAskedFor(t *testing.T) {
 	sent := gjson.Parse(`{"Image":"sha256:1","Config":{"Image":"sha256:1","Labels":{"shoal.image":"web:v1"}}}`)
 	listed := Summary(sent, map[string]string{label.Image: "web:v1"}, netip.Addr{})
 	expectJSON(t, listed, "[Image,Labels]", `["web:v1",{}]`)
-	expectJSON(t, Inspect(sent, "", Node{Name: "n1"}, Sight{}), "Config", `{"Image":"web:v1","Labels":{"shoal.node":"n1"}}`)
+	inspected := Inspect(sent, "", Node{Name: "n1"}, Sight{})
+	expectJSON(t, inspected, "Config", `{"Image":"web:v1","Labels":{"shoal.node":"n1"}}`)
 }
 
 func TestAMountedImageHasTheNameThatWasAskedFor(t *testing.T) {
