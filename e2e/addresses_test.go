@@ -25,7 +25,7 @@ func TestNoAddressLeadsToTheWrongContainer(t *testing.T) {
 
 	// Each node has a container on bridge, and one on a network to which both engines give the same subnet.
 	libraries, _ := filepath.Glob("/lib*") // The CLI is not static.
-	withCLI := []string{"-v", lab.Tool("bin/docker") + ":/bin/docker:ro"}
+	withCLI := []string{"-v", lab.Tool("bin/docker") + ":/bin/docker:ro", "-v", "/var/run/docker.sock:/run/docker.sock"}
 	for _, dir := range append(libraries, filepath.Dir(tls[2])) {
 		withCLI = append(withCLI, "-v", dir+":"+dir+":ro")
 	}
@@ -43,20 +43,22 @@ func TestNoAddressLeadsToTheWrongContainer(t *testing.T) {
 		remote.from = m
 		return remote.run
 	}
-	in := func(container string) func(...string) string {
+	in := func(container, host string, flags ...string) func(...string) string {
 		return func(args ...string) string {
-			return d.run(slices.Concat([]string{"exec", container, "docker", "--host", tcp}, tls, args)...)
+			return d.run(slices.Concat([]string{"exec", container, "docker", "--host", host}, flags, args)...)
 		}
 	}
+	throughSocket := in("bridge1", "unix:///run/docker.sock")
 	const onOwn, onOther = "bridge0 job twin0 unique", "bridge1 job twin1 unique"
 	for where, tc := range map[string]struct {
 		docker func(...string) string
 		want   string
 	}{
 		"the manager's socket":       {d.run, onOwn},
-		"a container on its machine": {in("bridge0"), onOwn},
+		"a container on its machine": {in("bridge0", tcp, tls...), onOwn},
 		"the other node":             {from(other.Machine), onOther},
-		"a container there":          {in("bridge1"), onOther},
+		"a container there":          {in("bridge1", tcp, tls...), onOther},
+		"its socket":                 {throughSocket, onOther},
 		"a machine that is no node":  {from(c.Hub), "bridge0 bridge1 job twin0 twin1 unique"},
 	} {
 		inspected := gjson.Parse(tc.docker("container", "inspect", "bridge0", "bridge1", "job", "twin0", "twin1", "unique"))
@@ -78,6 +80,8 @@ func TestNoAddressLeadsToTheWrongContainer(t *testing.T) {
 	equal(t, "a port through the gateway", port(d.run, "bridge1"), "0.0.0.0:8081")
 	equal(t, "that port from elsewhere", port(from(c.Hub), "bridge1"), other.Addr().String()+":8081")
 	equal(t, "a port of the manager's own engine", port(from(c.Hub), "bridge0"), "0.0.0.0:8080")
+	equal(t, "a port of a container's own node", port(throughSocket, "bridge1"), "0.0.0.0:8081")
+	equal(t, "one of another node", port(throughSocket, "bridge0"), own.Addr().String()+":8080")
 
 	listed := d.run("network", "ls", "--quiet", "--no-trunc")
 	named := lines(d.run("events", "--since", since, "--until", now(), "--filter=type=network", "--format={{.Actor.ID}}"))

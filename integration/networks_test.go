@@ -230,3 +230,14 @@ func TestOldEngineJoinsFurtherNetworksAfterTheCreate(t *testing.T) {
 	c.Inspect("app").Has("NetworkSettings.Networks.@keys", `["back","front"]`).
 		Has("NetworkSettings.Networks.back.Aliases", `["db"]`)
 }
+
+func TestANetworkGoesToItsReaperOnlyIfThatSeesOneNode(t *testing.T) {
+	t.Parallel()
+	for want, c := range map[string]*rig.Cluster{"n2": rig.NewCluster(t, 2), "n1": rig.NewGossipCluster(t, 2)} {
+		c.Call(`POST /networks/create {"Name":"n2/other"}`).Is(201) // That leaves n1 the emptier.
+		c.Run("-e constraint:node==n2 -l org.testcontainers.sessionId=run -l org.testcontainers.ryuk=true " +
+			"-v /var/run/docker.sock:/var/run/docker.sock")
+		c.Call(`POST /networks/create {"Name":"net","Labels":{"org.testcontainers.sessionId":"run"}}`).Is(201)
+		equal(t, "the node of the run's network", nodesWithNetwork(c, "net"), want)
+	}
+}
