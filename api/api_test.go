@@ -76,6 +76,16 @@ func TestVersionRange(t *testing.T) {
 	}
 }
 
+func TestForwardedRequestMayHaveAnyVersionThatAManagerCanServe(t *testing.T) {
+	for version, want := range map[string]int{"1.23": 400, "1.24": 200, "1.55": 200, "1.56": 400} {
+		r := httptest.NewRequest(http.MethodGet, "/v"+version+"/_ping", nil)
+		replica := access.Caller{Role: access.Admin, Listener: access.PeerPort, Hops: 1}
+		if got := respond(Options{}, access.WithCaller(r, replica)).Code; got != want {
+			t.Errorf("at %s the status is %d, want %d", version, got, want)
+		}
+	}
+}
+
 func TestVersionRouteStatesTheRangeAndThatThisIsACluster(t *testing.T) {
 	const fields = "[MinAPIVersion,ApiVersion,Version,Components.#.Name,Components.1.Version]"
 	got := gjson.Get(call(http.MethodGet, "/version").Body.String(), fields).Raw

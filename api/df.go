@@ -120,10 +120,10 @@ func (h *diskHandlers) containerUsage(r *request, reports map[*view.Engine]gjson
 		measured[container.Get("Id").Str] = container
 	}
 	containers, err := h.cluster.ListContainers(r.Context(), inventory.Query{All: true})
-	view := presentation(h.cluster, r)
+	view, appendSummary := presentation(h.cluster, r), summariesAt(r.version)
 	summaries := make([]string, len(containers))
 	for i, c := range containers {
-		summaries[i] = string(appendSizes(c.AppendSummary(nil, view), measured[c.ID]))
+		summaries[i] = string(appendSizes(appendSummary(nil, c, view), measured[c.ID]))
 	}
 	return summaries, err
 }

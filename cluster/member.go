@@ -174,6 +174,6 @@ func (m *member) Event(event *view.Event) {
 	hidden := c.Networks.Absorb(event) || register != nil && register.Absorb(m.engine, event) ||
 		c.Mover.Absorb(m.engine, event)
 	for _, told := range c.restarts.Tell(m.engine, event, hidden) {
-		c.Events.Append(eventlog.FromEngine(m.engine, told))
+		c.Events.Append(eventlog.FromEngine(m.engine, told.WithImageID(c.Images.Catalog.PublicID)))
 	}
 }

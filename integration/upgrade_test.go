@@ -58,6 +58,11 @@ func startRelease(t *testing.T, release *rig.Release) *upgrade {
 func (u *upgrade) checkWorks() {
 	t := u.t
 	t.Helper()
+	defer func() {
+		for _, m := range u.Managers() { // None may offer a version that the primary refuses.
+			m.Call("GET /v%s/containers/json", m.Call("GET /version").Get("MinAPIVersion")).Is(200)
+		}
+	}()
 	u.Primary()
 	managers := u.Managers()
 	for _, m := range managers {

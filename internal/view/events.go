@@ -60,6 +60,18 @@ func (event *Event) Precedes(t time.Time) bool {
 	return event.Received.Before(t) || event.stream.ours.After(t) && event.stream.ours.Add(-age).Before(t)
 }
 
+// WithImageID returns the event, with the ID that public gives if it is about an image and names that by its ID.
+func (event *Event) WithImageID(public func(id string) string) *Event {
+	id := event.Actor.ID
+	if event.Type != events.ImageEventType || !strings.HasPrefix(id, "sha256:") {
+		return event
+	}
+	shown := *event
+	shown.Actor.ID = public(id)
+	shown.Raw = strings.ReplaceAll(event.Raw, `"`+id+`"`, `"`+shown.Actor.ID+`"`)
+	return &shown
+}
+
 // readEvents queues the engine's events until the stream fails.
 func (s *session) readEvents(ctx context.Context) error {
 	// An engine sends the stream's headers before it has subscribed, so only "since" guarantees that nothing is missed.

@@ -8,7 +8,9 @@ func TestConvert(t *testing.T) {
 		id       = `"Id":"0123456789abcdef"`
 		report   = `{"LayersSize":9,"Images":[{"Size":7,"SharedSize":2,"Containers":0},{"Size":4,"Containers":1}],` +
 			`"Containers":null,"Volumes":[{"UsageData":{"Size":-1,"RefCount":0}}],"BuildCache":[]`
-		imageTotals = `"ImageUsage":{"ActiveCount":1,"Reclaimable":5,"TotalCount":2,"TotalSize":9` // 7 - 2 can be freed
+		totals = `"ImageUsage":{"ActiveCount":1,"Reclaimable":5,"TotalCount":2,"TotalSize":9,` + // 7 - 2 can be freed
+			`"Items":[{"Size":7,"SharedSize":2,"Containers":0},{"Size":4,"Containers":1}]},` +
+			`"VolumeUsage":{"TotalCount":1,"Items":[{"UsageData":{"Size":-1,"RefCount":0}}]},"BuildCacheUsage":{}}`
 	)
 	for _, tc := range []struct {
 		name                  string
@@ -70,13 +72,9 @@ func TestConvert(t *testing.T) {
 			"disk usage", DiskUsage(false), "1.51", "1.52", report + "}",
 			`{"LayersSize":9,"Images":[{"Size":7,"SharedSize":2,"Containers":0},{"Size":4,"Containers":1}],` +
 				`"Volumes":[{"UsageData":{"Size":-1,"RefCount":0}}],"BuildCache":[],` +
-				imageTotals + `},"VolumeUsage":{"TotalCount":1},"BuildCacheUsage":{}}`,
+				totals,
 		},
-		{
-			"verbose disk usage", DiskUsage(true), "1.51", "1.52", report + "}",
-			`{` + imageTotals + `,"Items":[{"Size":7,"SharedSize":2,"Containers":0},{"Size":4,"Containers":1}]},` +
-				`"VolumeUsage":{"TotalCount":1,"Items":[{"UsageData":{"Size":-1,"RefCount":0}}]},"BuildCacheUsage":{}}`,
-		},
+		{"verbose disk usage", DiskUsage(true), "1.51", "1.52", report + "}", "{" + totals},
 	} {
 		if got := tc.kind.Convert(tc.given, tc.from, tc.to); got != tc.want {
 			t.Errorf("%s: got\n%s, want\n%s", tc.name, got, tc.want)

@@ -7,8 +7,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// DiskUsage is the answer to GET /system/df. From 1.52 it has the totals that clients used to work out. A client that
-// asks for a verbose answer gets the lists inside those, and any other gets them where they were.
+// DiskUsage is the answer to GET /system/df. From 1.52 each list is together with the totals that clients used to work
+// out. The lists also stay where they were, unless the client asks for a verbose answer.
 func DiskUsage(verbose bool) Kind {
 	return Kind{{version: "1.52", up: func(report *rawjson.Object) {
 		for _, kind := range usageKinds {
@@ -24,7 +24,7 @@ func DiskUsage(verbose bool) Kind {
 				total.TotalSize = report.Get("LayersSize").Int()
 			}
 			usage := rawjson.From(gjson.Parse(rawjson.Encode(total)))
-			if verbose && total.TotalCount > 0 {
+			if total.TotalCount > 0 {
 				usage.Set("Items", list.Raw)
 			}
 			report.Set(kind.totals, usage.String())
