@@ -50,7 +50,8 @@ func (j *job) deploy(apply func(release string) string, all string) {
 	for _, name := range []string{"store", "watcher", "web"} {
 		j.note(name+"'s environment", strings.Join(sorted(lines(j.d.inspect(name, `{{join .Config.Env "\n"}}`))), " "))
 		j.note(name+"'s ports and mounts", j.d.inspect(name,
-			"{{json .HostConfig.PortBindings}} {{json .HostConfig.Binds}} {{json .HostConfig.Mounts}}"))
+			"{{range $port, $to := .HostConfig.PortBindings}}{{$port}} {{json $to}} {{end}}"+
+				"{{json .HostConfig.Binds}} {{json .HostConfig.Mounts}}"))
 	}
 
 	before := containers()
