@@ -51,7 +51,9 @@ func (d *client) buildReaper() {
 func goBuild(t testing.TB, dir, verb string, args ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "program")
-	build := exec.Command("go", append([]string{verb, "-C", dir, "-o", program}, args...)...)
+	// With the settings of `make build`, which has compiled most of it already.
+	build := exec.Command("go", append([]string{verb, "-C", dir, "-trimpath", "-o", program}, args...)...)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", build, err, out)
 	}

@@ -33,8 +33,15 @@ var toolJobs = []struct {
 	{"testcontainers-go", testcontainersGoJob},
 }
 
-// zones has a zone for each node, by which the jobs' constraints choose.
-var zones = []string{"a", "b", "c"}
+// The jobs' constraints choose among three nodes by their zones.
+var (
+	zones        = []string{"a", "b", "c"}
+	zonedEngines = []lab.HostSpec{
+		{Engine: lab.Classic, Labels: []string{"zone=a"}},
+		{Engine: lab.Classic, Labels: []string{"zone=b"}},
+		{Engine: lab.Containerd, Labels: []string{"zone=c"}},
+	}
+)
 
 // TestTools has real tools do the same jobs on one engine, on three nodes, and on three nodes with --overlay.
 // Each job checks its results, and what it notes on a cluster must also be what it noted on the engine.
@@ -85,11 +92,7 @@ func startSite(t *testing.T, name string) *site {
 		s.desk, s.endpoint = s.Hosts[0].Machine, s.Hosts[0].EngineURL()
 		s.hostEndpoint = s.endpoint
 	} else {
-		var specs []lab.HostSpec
-		for i, engine := range []lab.Engine{lab.Classic, lab.Classic, lab.Containerd} {
-			specs = append(specs, lab.HostSpec{Engine: engine, Labels: []string{"zone=" + zones[i]}})
-		}
-		s.cluster = startLab(t, specs...)
+		s.cluster = startLab(t, zonedEngines...)
 		// Each machine has its own /run. A socket in the files that they share would be a way round Shoal's.
 		s.desk, s.endpoint = s.Hub, "unix:///run/shoal.sock"
 		s.hostEndpoint = "tcp://" + netip.AddrPortFrom(s.Hub.Addr(), 2375).String()
