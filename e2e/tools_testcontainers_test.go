@@ -16,7 +16,7 @@ func testcontainersNodeJob(j *job) {
 func testcontainersGoJob(j *job) {
 	out := j.abandon(goBuild(j.t, "testcontainers", "test", "-c"), "-test.v", "-abandon")
 	j.expect("the tests that passed", strings.Join(matches(`--- PASS: (\w+)`, out), " "),
-		"TestThreeContainersTalk TestABuiltImageReadsAVolume TestEachZoneAnswers")
+		"TestThreeContainersTalk TestTheyTalkInEachZone TestABuiltImageReadsAVolume")
 }
 
 // abandon runs a user of Testcontainers that builds an image and removes nothing, and waits until the reaper has

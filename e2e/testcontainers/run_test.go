@@ -20,7 +20,16 @@ const busybox = "busybox:latest"
 
 var abandon = flag.Bool("abandon", false, "leave everything to the reaper, as a run that is killed does")
 
-func TestThreeContainersTalk(t *testing.T) {
+func TestThreeContainersTalk(t *testing.T) { talk(t, nil) }
+
+// On a cluster with these zones, each engine then has a turn, and the reaper has work beyond its own node.
+func TestTheyTalkInEachZone(t *testing.T) {
+	for _, zone := range []string{"a", "b", "c"} {
+		talk(t, map[string]string{"constraint:zone=": zone})
+	}
+}
+
+func talk(t *testing.T, env map[string]string) {
 	shared, err := network.New(t.Context())
 	check(t, err)
 	if !*abandon {
@@ -29,12 +38,13 @@ func TestThreeContainersTalk(t *testing.T) {
 	as := func(alias string) testcontainers.ContainerCustomizer {
 		return network.WithNetwork([]string{alias}, shared)
 	}
+	withEnv := testcontainers.WithEnv(env)
 
 	// The page is this run's own, so a port that led to another run would show.
-	run(t, busybox, "echo "+shared.Name+" >/tmp/index.html; exec httpd -f -h /tmp", as("store"),
+	run(t, busybox, "echo "+shared.Name+" >/tmp/index.html; exec httpd -f -h /tmp", as("store"), withEnv,
 		testcontainers.WithExposedPorts("80/tcp"), testcontainers.WithWaitStrategy(wait.ForListeningPort("80/tcp")))
-	serves(t, shared.Name, busybox, "wget -qO /tmp/index.html http://store/", as("web"))
-	run(t, busybox, "echo read $(wget -qO- http://web/); exec sleep 600", as("reader"),
+	serves(t, shared.Name, busybox, "wget -qO /tmp/index.html http://store/", as("web"), withEnv)
+	run(t, busybox, "echo read $(wget -qO- http://web/); exec sleep 600", as("reader"), withEnv,
 		testcontainers.WithWaitStrategy(wait.ForLog("read "+shared.Name)))
 }
 
@@ -48,14 +58,6 @@ func TestABuiltImageReadsAVolume(t *testing.T) {
 		}))
 	serves(t, "built copied", "", "echo $(cat /built /data/copied) >/tmp/index.html", volume,
 		testcontainers.WithDockerfile(testcontainers.FromDockerfile{Context: dir}))
-}
-
-// On a cluster with these zones, the reaper then has work beyond its own node.
-func TestEachZoneAnswers(t *testing.T) {
-	for _, zone := range []string{"a", "b", "c"} {
-		serves(t, zone, busybox, "echo "+zone+" >/tmp/index.html",
-			testcontainers.WithEnv(map[string]string{"constraint:zone=": zone}))
-	}
 }
 
 func run(t *testing.T, image, script string, options ...testcontainers.ContainerCustomizer) testcontainers.Container {
