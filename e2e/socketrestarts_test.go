@@ -118,3 +118,16 @@ func TestSocketIsTheNodesOwnIfTheEngineCannotSeeTheDataFolder(t *testing.T) {
 	id := d.idle("-v", "/var/run/docker.sock:/var/run/docker.sock")
 	equal(t, "the socket", d.socketOf(h, id), "/var/run/docker.sock")
 }
+
+func TestSocketLeavesAManagerThatIsCutOff(t *testing.T) {
+	c := privateCluster(t, lab.HostSpec{Engine: lab.Classic})
+	d, h := c.client(t), c.Hosts[0]
+	proxy, engine := d.startJob("/var/run/docker.sock"), d.direct(h)
+	events := engine.start(proxy.docker([]string{"events", "--since", "1"})...)
+	events.expect("container start")
+
+	check(t, h.Cut(t.Context()))
+	events.wait() // TCP alone would take minutes.
+	check(t, h.Heal(t.Context()))
+	proxy.awaitCluster(h)
+}

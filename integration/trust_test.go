@@ -28,9 +28,10 @@ func TestWrongTokenDoesNotJoin(t *testing.T) {
 	for name, test := range map[string]struct {
 		change    func(*identity.Token)
 		complaint string // in the manager's log
+		requests  int
 	}{
-		"gossip key":       {func(token *identity.Token) { token.GossipKey[0]++ }, "another gossip key"},
-		"admission secret": {func(token *identity.Token) { token.Admission[0]++ }, "does not admit new nodes"},
+		"gossip key":       {func(token *identity.Token) { token.GossipKey[0]++ }, "another gossip key", 1},
+		"admission secret": {func(token *identity.Token) { token.Admission[0]++ }, "does not admit new nodes", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -42,8 +43,8 @@ func TestWrongTokenDoesNotJoin(t *testing.T) {
 
 			c.TryCreate("-e constraint:node!=n1").Refuses(503, noFit)
 			equal(t, "the list", c.Names(), "")
-			// The one request comes from the stranger's own agent, which looks for fenced containers.
-			await.Equal(t, "requests to the stranger's engine", 1, func() int { return stranger.Requests() })
+			// The stranger's own agent looks for fenced containers and, once it is dialled, for the engine's root folder.
+			await.Equal(t, "requests to the stranger's engine", test.requests, func() int { return stranger.Requests() })
 		})
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // This file has both ends of socketProtocol. The agent sends the socket's path, after its length in two bytes. The
-// manager answers with one byte, and all further bytes are the container's and the manager's.
+// manager answers with one byte if it takes the connection, and all further bytes are the container's and the manager's.
 
 const (
 	// maxSocketPath is Linux's limit on a path.
@@ -135,7 +135,7 @@ func (c *containerConn) CloseWrite() error { return c.Conn.(*net.UnixConn).Close
 // NetConn lets the tunnel see when the container has hung up.
 func (c *containerConn) NetConn() net.Conn { return c.Conn }
 
-// announce names a socket to a manager, and returns once the manager has heard.
+// announce names a socket to a manager, and returns once the manager has taken the connection.
 func announce(ctx context.Context, manager *tls.Conn, path string) error {
 	stop := context.AfterFunc(ctx, func() { tunnel.Abort(manager) })
 	_, err := manager.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(path))), path...))
@@ -144,6 +144,8 @@ func announce(ctx context.Context, manager *tls.Conn, path string) error {
 	}
 	if !stop() {
 		return ctx.Err()
+	} else if errors.Is(err, io.EOF) {
+		return errors.New("it takes no calls, as when it is stopping")
 	}
 	return err
 }
@@ -156,7 +158,8 @@ func (s *Server) SetManager(manager *Client) { s.manager = manager }
 // and after SetManager.
 //
 // The TLS handshake has proved nodeID, but anyone can make a key: handle must check that it knows the node and the
-// path. It returns when it is done with conn, which has a CloseWrite method.
+// path. It returns when it is done with conn, which has a CloseWrite method. For as long as it has neither read nor
+// written, as in a manager that is starting or stopping, the agent tries the other managers.
 func (s *Server) ServeSockets(handle func(ctx context.Context, nodeID, path string, conn net.Conn)) {
 	s.handleSocket = handle
 }
@@ -180,9 +183,31 @@ func (s *Server) receiveSocket(ctx context.Context, node *tls.Conn) {
 	if _, err := io.ReadFull(node, path); err != nil {
 		return
 	}
-	if _, err := node.Write([]byte{1}); err != nil {
-		return
-	}
 	_ = node.SetDeadline(time.Time{})
-	s.handleSocket(ctx, identity.PeerOf(node.ConnectionState().PeerCertificates[0]).ID, string(path), tunnel.Batch(node))
+	nodeID := identity.PeerOf(node.ConnectionState().PeerCertificates[0]).ID
+	s.handleSocket(ctx, nodeID, string(path), &offeredConn{Conn: tunnel.Batch(node), tls: node})
 }
+
+// An offeredConn tells the agent that it is taken when it is first used. Until then, the agent may turn to another
+// manager.
+type offeredConn struct {
+	net.Conn
+	tls  *tls.Conn
+	once sync.Once
+}
+
+// take leaves a failure to the read or the write that follows.
+func (c *offeredConn) take() { c.once.Do(func() { _, _ = c.Conn.Write([]byte{1}) }) }
+
+func (c *offeredConn) Read(p []byte) (int, error) {
+	c.take()
+	return c.Conn.Read(p)
+}
+
+func (c *offeredConn) Write(p []byte) (int, error) {
+	c.take()
+	return c.Conn.Write(p)
+}
+
+func (c *offeredConn) CloseWrite() error { return c.tls.CloseWrite() }
+func (c *offeredConn) NetConn() net.Conn { return c.Conn }

@@ -68,14 +68,21 @@ func (m socketManager) entry() discovery.Entry { return discovery.Entry{ID: m.id
 
 func startSocketManager(t *testing.T, authority *identity.Authority, name string) socketManager {
 	t.Helper()
+	return startManagerWith(t, authority, func(_ context.Context, nodeID, path string, conn net.Conn) {
+		input, _ := io.ReadAll(conn)
+		_, _ = fmt.Fprintf(conn, "%s %s %s %s", name, nodeID, path, input)
+	})
+}
+
+func startManagerWith(
+	t *testing.T, authority *identity.Authority, handle func(context.Context, string, string, net.Conn),
+) socketManager {
+	t.Helper()
 	key := identity.NewKey()
 	client := NewClient(authority, key)
 	agent := startAgentWith(t, Config{Key: key, Token: authority.Token()}, func(s *Server) {
 		s.SetManager(client)
-		s.ServeSockets(func(_ context.Context, nodeID, path string, conn net.Conn) {
-			input, _ := io.ReadAll(conn)
-			_, _ = fmt.Fprintf(conn, "%s %s %s %s", name, nodeID, path, input)
-		})
+		s.ServeSockets(handle)
 	})
 	return socketManager{agent, client}
 }
@@ -139,6 +146,8 @@ func TestSocketPassesOverManagersThatDoNotServe(t *testing.T) {
 	stopped.stop()
 
 	node.hearOf(stopped.entry(), silentManager(t), discovery.Entry{ID: old.id, Addr: old.addr},
+		startManagerWith(t, authority, func(context.Context, string, string, net.Conn) {}).entry(),
+		startManagerWith(t, authority, func(ctx context.Context, _, _ string, _ net.Conn) { <-ctx.Done() }).entry(),
 		startSocketManager(t, must(identity.NewAuthority()), "foreign").entry(),
 		startSocketManager(t, authority, "living").entry())
 	began := time.Now()

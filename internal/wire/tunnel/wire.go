@@ -97,11 +97,15 @@ type wire struct {
 }
 
 // wireUnder returns the wire that a TLS connection runs on, or nil.
-func wireUnder(conn net.Conn) (w *wire) {
-	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		w, _ = secure.NetConn().(*wire)
+func wireUnder(conn net.Conn) *wire {
+	layered, ok := conn.(interface{ NetConn() net.Conn })
+	if !ok {
+		return nil
 	}
-	return w
+	if w, ok := layered.NetConn().(*wire); ok {
+		return w
+	}
+	return wireUnder(layered.NetConn())
 }
 
 // NetConn returns the socket.
