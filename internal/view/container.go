@@ -115,6 +115,7 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 		StartedAt:  status.ourTime(inspected.State.StartedAt),
 		FinishedAt: status.ourTime(inspected.State.FinishedAt),
 	}
+	c.State.FailingStreak = inspected.State.Health.FailingStreak
 	if started := plausible(inspected.State.StartedAt); !started.IsZero() {
 		c.RunStamp = started.UnixNano()
 	}
