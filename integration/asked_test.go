@@ -44,6 +44,7 @@ func TestAMovedContainerKeepsItsPortAndShowsWhatWasAsked(t *testing.T) {
 	}
 	for what, text := range map[string]string{
 		"the list": r.Call("GET /containers/json?all=1").Body, "the events": rawjson.Encode(r.History(began)),
+		"the status": r.Call("GET /shoal/v1/containers/web").Is(200).Body,
 	} {
 		equal(t, "a hidden label is in "+what, strings.Contains(text, "shoal.asked"), false)
 	}

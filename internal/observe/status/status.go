@@ -5,6 +5,7 @@ package status
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
+	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/scheduler/node"
@@ -171,7 +173,8 @@ func (r *Reporter) Container(ref string) (report.Container, error) {
 		return report.Container{}, err
 	}
 	described := r.describeContainer(c)
-	described.Labels = c.Labels
+	described.Labels = maps.Clone(c.Labels)
+	maps.DeleteFunc(described.Labels, present.IsHidden)
 	return described, nil
 }
 

@@ -2,8 +2,11 @@ package spec
 
 import (
 	"bytes"
+	"encoding/json"
+	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/tidwall/gjson"
@@ -28,10 +31,19 @@ func (c *Container) setHost(key, value string) {
 // asShown returns the value of a field of HostConfig as an engine would show it, with the keys that a client has left
 // out or spelled in another case.
 func asShown(key, value string) gjson.Result {
-	var host container.HostConfig
-	_ = rawjson.Decode([]byte(`{"`+key+`":`+value+`}`), &host) // Without a value, the field stays zero.
-	return gjson.Get(rawjson.Encode(host), key)
+	typed := reflect.New(hostFieldTypes[strings.ToLower(key)]).Interface()
+	_ = json.Unmarshal([]byte(value), typed) // Without a value, the field stays zero.
+	return gjson.Parse(rawjson.Encode(typed))
 }
+
+// hostFieldTypes is by the fields' names in lower case.
+var hostFieldTypes = func() map[string]reflect.Type {
+	types := map[string]reflect.Type{}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[container.HostConfig]()) {
+		types[strings.ToLower(field.Name)] = field.Type
+	}
+	return types
+}()
 
 // editHostList calls edit for each object in one of HostConfig's arrays.
 func (c *Container) editHostList(key string, edit func(i int, entry *rawjson.Object)) {
