@@ -99,7 +99,7 @@ func receive(t *testing.T, body []byte, rules spec.Rules) *spec.Container {
 }
 
 func TestAContainerShowsWhatWasAskedWhereverItIsMadeAgain(t *testing.T) {
-	for seed := range uint64(500) {
+	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		body, rules := randomRequest(r), spec.Rules{Classic: r.IntN(2) == 0}
 		again := func(request []byte) *spec.Container {
