@@ -43,6 +43,7 @@ func checkReach(c *cluster.Cluster, r *request) error {
 	case r.route.guard == nil:
 		return within.Refuse("cannot use %s %s", r.Method, r.route.pattern())
 	default:
+		r.Request = r.WithContext(within.Into(r.Context()))
 		return r.route.guard(confined{r, c, within})
 	}
 }
@@ -137,13 +138,20 @@ func removesNetwork(r confined) error {
 	return r.reach.Check(thing)
 }
 
-func createsVolume(r confined) error  { return createAtHomeIf(r, volumes.MountsHost) }
-func createsNetwork(r confined) error { return createAtHomeIf(r, networks.UsesHost) }
+func createsVolume(r confined) error {
+	return createAtHomeIf(r, volumes.MountsHost, r.cluster.Volumes.Exists)
+}
 
-// createAtHomeIf sends a volume or a network to the caller's own node, if it would use that node's host.
-func createAtHomeIf[T volume.CreateOptions | network.CreateRequest](r confined, usesHost func(T) bool) error {
+func createsNetwork(r confined) error {
+	return createAtHomeIf(r, networks.UsesHost, r.cluster.Networks.Exists)
+}
+
+// createAtHomeIf sends a new volume or network to the caller's own node, if it would use that node's host.
+func createAtHomeIf[T volume.CreateOptions | network.CreateRequest](
+	r confined, usesHost func(T) bool, exists func(name string) bool,
+) error {
 	options, body, err := peek[T](r.request)
-	if err != nil || !usesHost(options) {
+	if err != nil || !usesHost(options) || exists(body.Get("Name").Str) {
 		return err
 	}
 	home, err := homeOf(r.cluster, r.caller.Container)

@@ -113,6 +113,8 @@ func (h infoHandlers) buildsIntoContainerd(r *request) bool {
 	builders := h.cluster.Engines.Healthy()
 	if own := h.cluster.Builders.Current(r.caller.Name); own != nil {
 		builders = []*view.Engine{own}
+	} else if caller := r.caller.Container; caller != nil {
+		builders = slices.DeleteFunc(builders, func(e *view.Engine) bool { return e.ID != caller.Node })
 	}
 	builders = slices.DeleteFunc(builders, func(e *view.Engine) bool { return !e.TakesWork() })
 	lacksContainerd := func(e *view.Engine) bool { return !e.Status().ContainerdStore }

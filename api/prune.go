@@ -1,20 +1,17 @@
 package api
 
 import (
-	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/docker/docker/api/types/filters"
 
 	"github.com/shoal-cluster/shoal/cluster"
-	"github.com/shoal-cluster/shoal/internal/engine"
-	"github.com/shoal-cluster/shoal/internal/placement/lifecycle"
 	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/resource/reach"
 	"github.com/shoal-cluster/shoal/internal/resource/volumes"
 	"github.com/shoal-cluster/shoal/internal/view"
-	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
 	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
@@ -51,97 +48,37 @@ type pruners struct {
 }
 
 func (p pruners) containers(r *request, args filters.Args) (prune.Report, error) {
-	return p.split(r, args, p.cluster.Lifecycle.Prune, p.stopped, func(t reach.Thing) (string, error) {
-		held, err := p.cluster.Lifecycle.Hold(r.Context(), t.Ref)
-		if err != nil {
-			return "", err
-		}
-		defer held.Release()
-		resp, err := p.cluster.Lifecycle.Change(r.Context(), held.Container, lifecycle.Removes, func() (*http.Response, error) {
-			return held.Engine.Do(r.Context(), engine.Call{Method: http.MethodDelete, Path: "/containers/" + held.ID})
-		})
-		if err != nil {
-			return "", err
-		}
-		defer resp.Body.Close()
-		if resp.StatusCode != http.StatusNoContent { // It has been started since.
-			return "", nil
-		}
-		return t.Ref, nil
-	})
-}
-
-func (p pruners) stopped() (things []reach.Thing) {
-	all, _ := p.cluster.Containers.Inventory.List(inventory.Query{All: true}) // Only a filter can be wrong.
-	for _, c := range all {
-		if !c.State.Running() {
-			things = append(things, reach.Container(c))
-		}
+	if within := reach.Of(r.caller); within != nil {
+		return p.cluster.Lifecycle.PruneWithin(r.Context(), args, within)
 	}
-	return things
+	return p.cluster.Lifecycle.Prune(r.Context(), args)
 }
 
 func (p pruners) volumes(r *request, args filters.Args) (prune.Report, error) {
 	if r.olderThan(volumes.AllFilterSince) {
 		args.Add("all", "true") // Such a client expects named volumes to be pruned too.
 	}
-	all, err := args.GetBoolOrDefault("all", false)
-	if err != nil {
-		return prune.Report{}, err
+	if within := reach.Of(r.caller); within != nil {
+		return p.cluster.Volumes.PruneWithin(r.Context(), args, within)
 	}
-	unused := func() []reach.Thing { return p.cluster.Volumes.Unused(all) }
-	return p.split(r, args, p.cluster.Volumes.Prune, unused, func(t reach.Thing) (string, error) {
-		return t.Ref, p.cluster.Volumes.Remove(r.Context(), t.Ref, false)
-	})
+	return p.cluster.Volumes.Prune(r.Context(), args)
 }
 
-// networks leaves nothing of a confined caller's prune to an engine, which could take overlay networks from all nodes.
 func (p pruners) networks(r *request, args filters.Args) (prune.Report, error) {
-	within := reach.Of(r.caller)
-	if within == nil {
-		return p.cluster.Networks.Prune(r.Context(), args)
+	if within := reach.Of(r.caller); within != nil {
+		return p.cluster.Networks.PruneWithin(r.Context(), args, within)
 	}
-	if err := args.Validate(inventory.FilterKeys("until", "label", "label!", "node", prune.Scope)); err != nil {
-		return prune.Report{}, err
-	}
-	return prune.Within(within, p.cluster.Networks.Unused(), args, func(t reach.Thing) (string, error) {
-		return t.Name, p.cluster.Networks.Remove(r.Context(), t.Ref)
-	})
+	return p.cluster.Networks.Prune(r.Context(), args)
 }
 
 func (p pruners) images(r *request, args filters.Args) (prune.Report, error) {
 	return p.cluster.Images.Remover.Prune(r.Context(), args, reach.Of(r.caller))
 }
 
-// buildCache prunes that of every node. A limit on space applies to each node separately.
+// buildCache prunes each node by itself, so a limit on space applies to each.
 func (p pruners) buildCache(r *request, args filters.Args) (prune.Report, error) {
-	run := func(_ context.Context, args filters.Args) (prune.Report, error) {
-		return prune.Across(p.cluster.Engines.All(), args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
-			return pruneCacheOn(r, e, args)
-		})
-	}
-	return p.split(r, args, run, func() []reach.Thing { return nil }, nil)
-}
-
-// split has run prune the whole cluster, or else a confined caller's own node. What that caller can reach elsewhere is
-// then removed one by one.
-func (p pruners) split(
-	r *request, args filters.Args, run func(context.Context, filters.Args) (prune.Report, error),
-	unused func() []reach.Thing, remove func(reach.Thing) (string, error),
-) (prune.Report, error) {
-	within := reach.Of(r.caller)
-	if within == nil {
-		return run(r.Context(), args)
-	}
-	home, err := homeOf(p.cluster, r.caller.Container)
-	if err != nil {
-		return prune.Report{}, err
-	}
-	report, err := prune.AtHome(r.Context(), home, args, run)
-	if err != nil {
-		return report, err
-	}
-	elsewhere, err := prune.Within(within, unused(), args, remove)
-	report.Deleted = append(report.Deleted, elsewhere.Deleted...)
-	return report, err
+	engines := slices.DeleteFunc(p.cluster.Engines.All(), func(e *view.Engine) bool { return !reach.Of(r.caller).IsHome(e) })
+	return prune.Across(engines, args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
+		return pruneCacheOn(r, e, args)
+	})
 }

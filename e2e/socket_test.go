@@ -74,11 +74,16 @@ func TestAJobWorksOnTheWholeClusterThroughItsSocket(t *testing.T) {
 }
 
 func TestTheServicesOfACIJobAreWithinItsReach(t *testing.T) {
-	d := sharedCluster(t).client(t)
+	c := sharedCluster(t)
+	d := c.client(t)
+	cache := d.name("cache") + ":/cache" // An earlier job has left it on another node.
+	t.Cleanup(func() { d.try("volume", "rm", d.name("cache")) })
+	d.run("run", "--rm", "--env=constraint:node==~"+c.Hosts[0].Name, "-v", cache, busybox, "true")
 	ofJob := "--label=com.gitlab.gitlab-runner.job.id=" + d.label
-	flags := []string{"run", "--rm", ofJob}
+	flags := []string{"run", "--rm", ofJob, "-v", cache}
 	for _, service := range []string{"postgres", "redis"} {
-		id := d.detach("echo "+service+" >/tmp/index.html; httpd -h /tmp; exec sleep 600", ofJob)
+		id := d.detach("echo "+service+" >/tmp/index.html; httpd -h /tmp; exec sleep 600", ofJob,
+			"--env=constraint:node!="+c.Hosts[0].Name)
 		d.run("exec", id, "sh", "-c", "until wget -qO- 127.0.0.1; do sleep 0.05; done")
 		flags = append(flags, "--add-host", service+":"+d.inspect(id, "{{.NetworkSettings.Networks.bridge.IPAddress}}"))
 	}

@@ -137,6 +137,7 @@ func TestTheModesOfASocket(t *testing.T) {
 	deploy.Run("-e constraint:node==n2 --pid host busybox sleep 600")
 	deploy.Call("GET /shoal/v1/contexts").Is(200)
 	deploy.Remove("web")
+	c.TryCreate("-l shoal.socket=read-only --volumes-from deploy busybox").Refuses(400, "would not hold")
 }
 
 func TestASocketKeepsItsModeAndAgeOnAnotherNode(t *testing.T) {
@@ -164,7 +165,8 @@ func TestAJobSparesWhatIsOlderAndElsewhere(t *testing.T) {
 	t.Parallel()
 	c := rig.NewGossipCluster(t, 0)
 	c.Engines = rig.NewEngines(t, 2, simengine.Options{Registry: simengine.NewRegistry("old", "new", "pruned")})
-	c.Engines[0].PreloadImages("own")
+	c.Engines[0].PreloadImages("own", "shared")
+	c.Engines[1].PreloadImages("direct", "shared")
 	for _, e := range c.Engines {
 		rig.Join(t, c.JoinURL(), e)
 	}
@@ -209,6 +211,8 @@ func TestAJobSparesWhatIsOlderAndElsewhere(t *testing.T) {
 	job.Call("GET /containers/old-running/logs?stdout=1").Is(200)
 	job.Call("GET /system/df").Is(200)
 
+	job.Call("POST /images/direct/tag?repo=direct").Is(201)
+	job.Call("DELETE /images/direct").Refuses(403, liftLimits)
 	job.Call("POST /images/busybox/tag?repo=mine").Is(201)
 	job.Call("DELETE /images/mine").Is(200)
 	for _, prefix := range []string{"new", "own"} {
@@ -238,6 +242,22 @@ func TestAJobSparesWhatIsOlderAndElsewhere(t *testing.T) {
 	job.Call("POST /containers/prune").Is(200).Has("ContainersDeleted.#", "3")
 	prune("images", `{"dangling":["false"]}`, `ImagesDeleted.#(Untagged%"*:latest")#.Untagged`, "pruned:latest")
 	c.Inspect("old-stopped").Is(200)
+	c.Call("GET /images/shared/json").Is(200)
+	c.Engines[0].Direct().Call("GET /images/shared/json").Is(404)
+}
+
+func TestAJobSparesWhatItHasDrawnToItsNode(t *testing.T) {
+	t.Parallel()
+	c := rig.NewGossipCluster(t, 2)
+	c.Create("--name db -e constraint:node==~n2 -v rows:/r busybox")
+	c.Remove(c.Create("-e constraint:node==~n2 -v idle:/r busybox"))
+	job := startJob(t, c, "job")
+	job.Remove(job.Create("--pid host -v rows:/r -v idle:/i busybox"))
+	c.Inspect("db").Has("Node.Name", "n1")
+
+	job.Call("DELETE /containers/db").Refuses(403, liftLimits)
+	job.Call("POST /containers/prune").Is(200).Has("ContainersDeleted.#", "")
+	job.Call("POST /volumes/prune?filters=%s", url.QueryEscape(`{"all":["1"]}`)).Is(200).Has("VolumesDeleted.#", "0")
 }
 
 func TestAJobHasAccessToItsOwnHostAlone(t *testing.T) {
@@ -290,9 +310,16 @@ func TestAJobHasAccessToItsOwnHostAlone(t *testing.T) {
 	exec := job.Call(`POST /containers/plain/exec {"Cmd":["true"]}`).Is(201).Get("Id")
 	job.Call(`POST /exec/%s/start {"Detach":true}`, exec).Is(200)
 
+	job.Call(`POST /volumes/create {"Name":"etc","DriverOpts":%s}`, bindOptions).Is(201)
+	c.Call("GET /volumes/etc").Is(200) // It has not been made again on the job's node.
+
 	// A move is no way round.
+	c.Call(`POST /networks/create {"Name":"n2/far"}`).Is(201)
+	c.Create("--name tool -e constraint:node==~n1 --pid host busybox")
+	job.Call(`POST /networks/far/connect {"Container":"tool"}`).Refuses(400, liftLimits)
+	c.Inspect("tool").Has("Node.Name", "n1")
 	job.Create("--name tied --pid host -v shared:/d busybox")
-	job.TryCreate("-e constraint:node==n2 -v shared:/d busybox").Refuses(503, "access to its host")
+	c.TryCreate("-e constraint:node==n2 -v shared:/d busybox").Refuses(503, "access to its host")
 	c.Inspect("tied").Has("Node.Name", "n1")
 }
 

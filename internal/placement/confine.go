@@ -54,8 +54,9 @@ func (f *finder) confine(req *request, n *needs) error {
 		return r.Refuse("cannot have a container with %s rescheduled to another node", req.hostAccess)
 	}
 	n.Requirements = append(n.Requirements, node.Requirement{
-		Unmet: fmt.Sprintf("could not be given %s by container %s of another node (%s)", req.hostAccess, r.Name, r.WayOut()),
-		Met:   func(on *node.Node) bool { return on.ID == r.Node },
+		Unmet: fmt.Sprintf("lacked container %s, which can ask for %s only on its own node (%s)",
+			r.Name, req.hostAccess, r.WayOut()),
+		Met: func(on *node.Node) bool { return on.ID == r.Node },
 	})
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/placement/spec"
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/resource/locality"
+	"github.com/shoal-cluster/shoal/internal/resource/reach"
 	"github.com/shoal-cluster/shoal/internal/store"
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
@@ -24,7 +25,7 @@ import (
 // the things that come along, and the room of a container that has exited.
 
 // optionsToCopy returns the options with which a copy is created.
-func (p *Placer) optionsToCopy(wish Wish, b *move.Bundle, c *move.Container) (Options, error) {
+func (p *Placer) optionsToCopy(ctx context.Context, wish Wish, b *move.Bundle, c *move.Container) (Options, error) {
 	held := catalog.HeldBy(b.From, c.ImageID)
 	if held == nil {
 		return Options{}, fault.Conflict("its node no longer has its image")
@@ -37,6 +38,9 @@ func (p *Placer) optionsToCopy(wish Wish, b *move.Bundle, c *move.Container) (Op
 	if r.passport.HostAccess = c.HasHostAccess(); c.Passport != nil {
 		r.passport = *c.Passport
 	}
+	if within := reach.From(ctx); within != nil && within.IsHome(b.From) && c.HasHostAccess() {
+		return Options{}, within.Refuse("cannot take a container that has access to its host to another node")
+	}
 	if r.passport.Tied && !r.asked {
 		return Options{}, fault.Conflict("it was given access to its host through the Docker socket of a container there")
 	}
@@ -47,7 +51,7 @@ func (p *Placer) optionsToCopy(wish Wish, b *move.Bundle, c *move.Container) (Op
 func (p *Placer) requestOfCopy(
 	ctx context.Context, wish Wish, b *move.Bundle, c *move.Container,
 ) (node.Request, error) {
-	options, err := p.optionsToCopy(wish, b, c)
+	options, err := p.optionsToCopy(ctx, wish, b, c)
 	if err != nil {
 		return node.Request{}, err
 	}
@@ -70,7 +74,7 @@ func (p *Placer) requestOfCopy(
 func (p *Placer) createCopy(
 	ctx context.Context, wish Wish, b *move.Bundle, c *move.Container, target *view.Engine,
 ) (*view.Container, error) {
-	options, err := p.optionsToCopy(wish, b, c)
+	options, err := p.optionsToCopy(ctx, wish, b, c)
 	if err != nil {
 		return nil, err
 	}

@@ -274,6 +274,12 @@ func (rd *reader) dependencies(req *request) (dependencies []node.Dependency, er
 			req.related = append(req.related, other)
 		}
 	}
+	if req.replaces == nil {
+		for _, other := range rd.addressedBy(req) {
+			dependencies = append(dependencies, node.Dependency{Name: other.Name, ID: other.ID})
+			req.related = append(req.related, other)
+		}
+	}
 	req.spec.ResolveContainers(func(ref string) string {
 		other, findErr := rd.containers.Find(ref)
 		if findErr != nil {

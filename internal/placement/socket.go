@@ -55,7 +55,11 @@ func (req *request) readSockets() error {
 			label.Socket, mode, spec.EngineSocket, bound)
 	}
 	for _, source := range req.spec.BoundSockets(own...) {
-		req.sockets = append(req.sockets, passport.Socket{Asked: source, Mode: mode})
+		socket := passport.Socket{Asked: source, Mode: mode}
+		if r := req.replaces; r != nil && len(r.passport.Sockets) > 0 {
+			socket.Since = r.passport.Sockets[0].Since
+		}
+		req.sockets = append(req.sockets, socket)
 	}
 	return nil
 }
@@ -68,8 +72,8 @@ func (req *request) isSocket(name string) bool {
 // requireSockets keeps a container that binds the socket to the nodes that can pass it on. If its constraints leave
 // none of those, it gets its node's own socket, unless it has asked for a mode.
 func (f *finder) requireSockets(req *request, n *needs) error {
-	if len(req.sockets) == 0 {
-		return nil
+	if err := f.checkLentSockets(req); err != nil || len(req.sockets) == 0 {
+		return err
 	}
 	candidates := f.engines.All()
 	if len(n.Constraints)+len(n.Whitelists) > 0 {
@@ -87,6 +91,21 @@ func (f *finder) requireSockets(req *request, n *needs) error {
 	default:
 		req.sockets, req.lacksSocket = nil, view.HasAgent(candidates[0].ID)
 		req.spec.GiveReaperItsNodesSocket()
+	}
+	return nil
+}
+
+// checkLentSockets refuses a container that asks for a read-only socket, and would get another by --volumes-from.
+func (f *finder) checkLentSockets(req *request) error {
+	if req.spec.Labels[label.Socket] != label.ReadOnlySocket {
+		return nil
+	}
+	writes := func(socket passport.Socket) bool { return socket.Mode != label.ReadOnlySocket }
+	for lender := range f.volumesFrom(req) {
+		if slices.ContainsFunc(lender.Sockets(), writes) || slices.ContainsFunc(lender.Binds, spec.LeadsToEngine) {
+			return fault.Invalid("label %s=%s would not hold for the socket that comes with the volumes of container %s",
+				label.Socket, label.ReadOnlySocket, lender.Name)
+		}
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ type replacement struct {
 
 	// bundle is what moves along with a container. It is nil for a task's, which is made from the task alone.
 	bundle *move.Bundle
-	// passport is that of a container that moves.
+	// passport is the original's, if it is known.
 	passport passport.Passport
 	// asked is set if a user has chosen the node, and released if the container needs no room there.
 	asked, released bool
@@ -64,6 +64,9 @@ func (t Tasks) optionsToReplace(ctx context.Context, task store.Task) Options {
 	r := &replacement{
 		original: ledger.Original{Ref: ledger.Ref{NodeID: task.NodeID, ID: task.ContainerID}, SwarmID: task.SwarmID},
 		image:    task.Image,
+	}
+	for _, c := range t.p.config.Containers.Inventory.WithID(task.ContainerID) {
+		r.passport.Sockets = c.Sockets()
 	}
 	if len(task.Paths) > 0 { // An engine would make an empty folder in the place of a missing one.
 		having := t.p.config.Binds.Having(ctx, task.Paths)

@@ -37,7 +37,7 @@ func (c *Container) HostAccess() string {
 		empty := value.IsArray() && len(value.Array()) == 0 || value.IsObject() && len(value.Map()) == 0
 		unset := empty || slices.Contains([]string{"null", "false", "0", `""`}, value.Raw)
 		if !unset && !slices.Contains(harmless, strings.ToLower(key.Str)) {
-			return "HostConfig." + key.Str
+			return "the setting " + key.Str
 		}
 	}
 	for _, m := range h.Mounts {

@@ -43,16 +43,20 @@ func (c *Container) BoundSockets(further ...string) []string {
 	return slices.Compact(sources)
 }
 
-// PathToEngine returns a bind that probably leads to an engine's own socket, though it is not one of BoundSockets.
+// PathToEngine returns a bind that LeadsToEngine, though it is not one of BoundSockets.
 func (c *Container) PathToEngine(further ...string) string {
 	sockets := c.BoundSockets(further...)
 	for _, source := range c.boundSources() {
-		leads := path.Base(source) == path.Base(EngineSocket) || slices.Contains([]string{"/", "/run"}, canonical(source))
-		if leads && !slices.Contains(sockets, source) {
+		if LeadsToEngine(source) && !slices.Contains(sockets, source) {
 			return source
 		}
 	}
 	return ""
+}
+
+// LeadsToEngine reports whether a host path is probably an engine's socket, or a folder with one in it.
+func LeadsToEngine(name string) bool {
+	return path.Base(name) == path.Base(EngineSocket) || slices.Contains([]string{"/", "/run"}, canonical(name))
 }
 
 // canonical follows the one link that every host has on the way to its sockets.

@@ -31,12 +31,14 @@ func (r *Remover) Prune(ctx context.Context, args filters.Args, within *reach.Re
 	if err != nil {
 		return report, err
 	}
-	prunable := func(e *catalog.Entry) bool { return selected(e) && within.Has(r.thing(e)) }
+	prunable := func(e *catalog.Entry) bool {
+		return selected(e) && (within.Has(r.thing(e)) || spareCopy(e, within) != nil)
+	}
 	ctx = context.WithoutCancel(ctx)
 	unused := slices.DeleteFunc(r.catalog.Entries(), func(e *catalog.Entry) bool { return !prunable(e) })
 	sizes := unsharedSizes(ctx, unused)
 	for _, e := range unused { // newest first, which removes children before their parents
-		removed, err := r.pruneImage(ctx, e, prunable)
+		removed, err := r.pruneImage(ctx, e, prunable, within)
 		if err != nil {
 			return report, err
 		}
@@ -55,7 +57,7 @@ func (r *Remover) Prune(ctx context.Context, args filters.Args, within *reach.Re
 
 // pruneImage removes an image, unless it has come into use since it was listed.
 func (r *Remover) pruneImage(
-	ctx context.Context, listed *catalog.Entry, prunable entryFilter,
+	ctx context.Context, listed *catalog.Entry, prunable entryFilter, within *reach.Reach,
 ) ([]image.DeleteResponse, error) {
 	m, unlock, err := r.catalog.ResolveAndLock(ctx, listed.Sample.ID)
 	if err != nil {
@@ -71,6 +73,9 @@ func (r *Remover) pruneImage(
 	// A create may have finished and unpinned the image since prunable looked for containers.
 	if pinned || len(usersOf(e, r.containers)) > 0 {
 		return nil, nil
+	}
+	if spare := spareCopy(e, within); !within.Has(r.thing(e)) {
+		return r.dropCopy(ctx, spare)
 	}
 	return r.apply(ctx, removal{records: r.catalog.WithoutImage(e), images: []*catalog.Entry{e}})
 }

@@ -1,11 +1,15 @@
 package images
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	"github.com/docker/docker/api/types/image"
+
 	"github.com/shoal-cluster/shoal/internal/resource/images/catalog"
 	"github.com/shoal-cluster/shoal/internal/resource/reach"
+	"github.com/shoal-cluster/shoal/internal/view"
 )
 
 // Things describes what removing ref would take away. A tag counts as old as it is itself, or as its image, whichever
@@ -50,4 +54,27 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
+}
+
+// spareCopy returns the copy of an image on a confined caller's node, if another node has the very same. Pruning that
+// frees the caller's disk, and takes nothing from the cluster.
+func spareCopy(e *catalog.Entry, within *reach.Reach) *view.Image {
+	for _, own := range e.Copies {
+		isTwin := func(other *view.Image) bool {
+			lacks := func(tag string) bool { return !slices.Contains(other.Tags, tag) }
+			return other.Engine != own.Engine && other.ID == own.ID && !other.Partial && !slices.ContainsFunc(own.Tags, lacks)
+		}
+		if within != nil && within.IsHome(own.Engine) && slices.ContainsFunc(e.Copies, isTwin) {
+			return own
+		}
+	}
+	return nil
+}
+
+// dropCopy deletes one node's copy of an image, and leaves its names as they are in the cluster.
+func (r *Remover) dropCopy(ctx context.Context, held *view.Image) ([]image.DeleteResponse, error) {
+	if err := r.deleteCopy(ctx, held, removal{}); err != nil || stillExists(held) {
+		return nil, err
+	}
+	return []image.DeleteResponse{{Deleted: held.Engine.Name() + "/" + held.ID}}, nil
 }

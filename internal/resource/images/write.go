@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -147,7 +148,12 @@ func (w *Writer) Tag(ctx context.Context, source, target string) error {
 	}
 	// The record comes first, so that nothing has happened if it cannot be written.
 	ctx = context.WithoutCancel(ctx)
-	undo, err := w.catalog.Records.Put(ctx, m.RecordAs(tag.Name))
+	record, nameless := m.RecordAs(tag.Name), func(e *catalog.Entry) bool { return len(e.Tags) == 0 }
+	// An image's only tag is as old as the image, since removing the one removes the other.
+	if w.catalog.ResolveTag(tag.Name).Unknown() && !slices.ContainsFunc(m.Entries(), nameless) {
+		record.Since = time.Now().UTC()
+	}
+	undo, err := w.catalog.Records.Put(ctx, record)
 	if err != nil {
 		return err
 	}

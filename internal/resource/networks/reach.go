@@ -2,11 +2,14 @@ package networks
 
 import (
 	"cmp"
+	"context"
 
+	"github.com/docker/docker/api/types/filters"
 	apinetwork "github.com/docker/docker/api/types/network"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
 	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/resource/reach"
 )
 
@@ -19,17 +22,25 @@ func (s *Service) Thing(ref string) (reach.Thing, error) {
 	return n.thing(), nil
 }
 
-// Unused describes the networks that a prune would take.
-func (s *Service) Unused() (things []reach.Thing) {
+// PruneWithin is Prune for a confined caller.
+func (s *Service) PruneWithin(ctx context.Context, args filters.Args, within *reach.Reach) (prune.Report, error) {
+	var unused []reach.Thing
 	for _, name := range s.homes.Names() {
 		for _, n := range s.index.named(name) {
 			if !engine.IsPredefinedNetwork(name) && !s.index.isActive(n) {
-				things = append(things, n.thing())
+				unused = append(unused, n.thing())
 			}
 		}
 	}
-	return things
+	things, err := prune.Select(within, unused, args, "until")
+	if err != nil {
+		return prune.Report{}, err
+	}
+	return prune.Each(things, func(t reach.Thing) (string, int64, error) { return t.Name, 0, s.Remove(ctx, t.Ref) })
 }
+
+// Exists reports whether any node has a network of the given name.
+func (s *Service) Exists(name string) bool { return len(s.index.copies(name)) > 0 }
 
 func (n network) thing() reach.Thing {
 	first := n[0]

@@ -75,12 +75,15 @@ func Across(
 	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok && errdefs.IsInvalidArgument(refusal) {
 		return Report{}, refusal // Every engine refuses invalid filters in the same way.
 	}
-	var total Report
+	return sum(reports), errors.Join(err, SkippedError(away, args))
+}
+
+func sum(reports []Report) (total Report) {
 	for _, report := range reports {
 		total.Deleted = append(total.Deleted, report.Deleted...)
 		total.SpaceReclaimed += report.SpaceReclaimed
 	}
-	return total, errors.Join(err, SkippedError(away, args))
+	return total
 }
 
 // SkippedError returns the error for a prune that skipped some engines, or nil if its filters allow that. It has to

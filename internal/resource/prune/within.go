@@ -1,7 +1,6 @@
 package prune
 
 import (
-	"context"
 	"slices"
 
 	"github.com/containerd/errdefs"
@@ -13,45 +12,41 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 )
 
-// AtHome has run prune the node of a confined caller, unless the filters leave that out.
-func AtHome(
-	ctx context.Context, home *view.Engine, args filters.Args, run func(context.Context, filters.Args) (Report, error),
-) (Report, error) {
-	if !view.Selected(args, home) {
-		return Report{}, nil
-	}
-	args = Without(args, "node")
-	args.Add("node", home.ID)
-	return run(ctx, args)
-}
+// An engine cannot be told what to spare, so a confined caller's prune picks its things here, and removes each.
 
-// Within removes those of the unused things that the filters select, and that are within reach. An engine cannot be
-// told to spare what is older than some time, so this stands in for its prune. Remove returns a thing's entry in the
-// report. As on an engine, a thing that has come into use stays, and that is no error.
-func Within(
-	within *reach.Reach, unused []reach.Thing, args filters.Args, remove func(reach.Thing) (string, error),
-) (report Report, err error) {
+// Select returns those of the unused things that are within reach, and that the filters select. Keys are the filters
+// that the route has besides those of every prune.
+func Select(within *reach.Reach, unused []reach.Thing, args filters.Args, keys ...string) ([]reach.Thing, error) {
+	if err := args.Validate(inventory.FilterKeys(append(keys, "label", "label!", "node", Scope)...)); err != nil {
+		return nil, err
+	}
 	for _, text := range args.Get("until") {
 		if _, err := inventory.Until(text); err != nil {
-			return report, err
+			return nil, err
 		}
 	}
-	spared := func(t reach.Thing) bool {
+	onSelectedNode := func(e *view.Engine) bool { return view.Selected(args, e) }
+	away := func(e *view.Engine) bool { return !e.Healthy() }
+	return slices.DeleteFunc(unused, func(t reach.Thing) bool {
 		return !within.Has(t) || !inventory.MatchLabels(args, t.Labels) ||
 			args.Contains("until") && !SelectsByAge(args, t.Created, t.Labels) ||
-			args.Contains("node") && !slices.ContainsFunc(t.On, func(e *view.Engine) bool { return view.Selected(args, e) }) ||
-			args.Contains(Scope) && slices.ContainsFunc(t.On, func(e *view.Engine) bool { return !e.Healthy() })
-	}
-	removed, err := fanout.Map(slices.DeleteFunc(unused, spared), view.Concurrency, func(t reach.Thing) (string, error) {
-		entry, err := remove(t)
-		switch {
+			args.Contains("node") && !slices.ContainsFunc(t.On, onSelectedNode) ||
+			args.Contains(Scope) && slices.ContainsFunc(t.On, away)
+	}), nil
+}
+
+// Each removes things. Remove returns a thing's entry in the report, and its size. As on an engine, a thing that has come
+// into use stays, and that is no error.
+func Each(things []reach.Thing, remove func(reach.Thing) (entry string, size int64, err error)) (Report, error) {
+	reports, err := fanout.Map(things, view.Concurrency, func(t reach.Thing) (one Report, _ error) {
+		switch entry, size, err := remove(t); {
 		case err == nil:
-			return entry, nil
-		case errdefs.IsConflict(err), errdefs.IsPermissionDenied(err), errdefs.IsNotFound(err):
-			return "", nil
+			one.Add(entry)
+			one.SpaceReclaimed = uint64(max(size, 0))
+		case !errdefs.IsConflict(err) && !errdefs.IsPermissionDenied(err) && !errdefs.IsNotFound(err):
+			return one, err
 		}
-		return "", err
+		return one, nil
 	})
-	report.Add(slices.DeleteFunc(removed, func(entry string) bool { return entry == "" })...)
-	return report, err
+	return sum(reports), err
 }

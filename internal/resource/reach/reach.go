@@ -6,6 +6,7 @@ package reach
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -27,6 +28,17 @@ func Of(caller access.Caller) *Reach {
 	return nil
 }
 
+type key struct{}
+
+// Into returns a context that carries the reach to the moves that a request causes, which come from many places.
+func (r *Reach) Into(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, r) }
+
+// From returns what Into was given, or nil.
+func From(ctx context.Context) *Reach {
+	r, _ := ctx.Value(key{}).(*Reach)
+	return r
+}
+
 // A Thing is a container, an image, a volume or a network.
 type Thing struct {
 	// Kind and Name are what messages call it. Ref means it and nothing else.
@@ -34,22 +46,25 @@ type Thing struct {
 	Labels          map[string]string
 	// Created is by this manager's clock, and zero if it is not known.
 	Created time.Time
+	// Arrived is when it came to its node, if it has moved and has data.
+	Arrived time.Time
 	// On has its nodes. It is empty if the thing belongs to the cluster as a whole.
 	On []*view.Engine
 }
 
 // Container describes a container.
 func Container(c *view.Container) Thing {
-	return Thing{"container", c.Name, c.PublicID(), c.Labels, c.Created, []*view.Engine{c.Engine}}
+	return Thing{"container", c.Name, c.PublicID(), c.Labels, c.Created, c.Copied, []*view.Engine{c.Engine}}
 }
 
 // IsHome reports whether e's host is open to the caller.
 func (r *Reach) IsHome(e *view.Engine) bool { return r == nil || e.ID == r.Node }
 
-// Has reports whether the caller may stop, change or remove a thing.
+// Has reports whether the caller may stop, change or remove a thing. What has come to its node later does not count as
+// being there, since the caller's own containers draw things there.
 func (r *Reach) Has(t Thing) bool {
 	atHome := len(t.On) > 0 && !slices.ContainsFunc(t.On, func(e *view.Engine) bool { return !r.IsHome(e) })
-	return r == nil || atHome || t.Created.After(r.Since)
+	return r == nil || atHome && !t.Arrived.After(r.Since) || t.Created.After(r.Since)
 }
 
 // Check is Has with a refusal.
@@ -57,7 +72,7 @@ func (r *Reach) Check(t Thing) error {
 	if r.Has(t) {
 		return nil
 	}
-	return r.Refuse("cannot change %s %s, which is older and not on its node alone", t.Kind, t.Name)
+	return r.Refuse("cannot change %s %s, which is older, and belongs to other nodes", t.Kind, t.Name)
 }
 
 // CheckChange is Check for a container.

@@ -2,15 +2,23 @@ package volumes
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/url"
 	"slices"
 	"time"
 
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/resource/homes"
+	"github.com/shoal-cluster/shoal/internal/resource/prune"
 	"github.com/shoal-cluster/shoal/internal/resource/reach"
 	"github.com/shoal-cluster/shoal/internal/view"
+	"github.com/shoal-cluster/shoal/internal/wire/fanout"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -24,20 +32,71 @@ func (s *Service) Thing(ref string) (reach.Thing, error) {
 	return s.thing(ref, copies[0]), nil
 }
 
-// Unused describes the volumes that a prune would take: the anonymous ones, or with all every one.
-func (s *Service) Unused(all bool) (things []reach.Thing) {
-	for shown, v := range s.all {
+// Exists reports whether the cluster has a volume of the given name.
+func (s *Service) Exists(name string) bool { return len(s.copies(name)) > 0 }
+
+// PruneWithin is Prune for a confined caller. Of a cache volume that is out of its reach, it takes its own node's copy.
+func (s *Service) PruneWithin(ctx context.Context, args filters.Args, within *reach.Reach) (prune.Report, error) {
+	all, err := args.GetBoolOrDefault("all", false)
+	if err != nil {
+		return prune.Report{}, err
+	}
+	var unused []reach.Thing
+	add := func(ref string, v *view.Resource) {
 		if _, anonymous := v.Labels[label.AnonymousVolume]; (all || anonymous) && isPlain(v) && s.isDangling(v) {
-			things = append(things, s.thing(shown, v))
+			unused = append(unused, s.thing(ref, v))
 		}
 	}
-	return things
+	for shown, v := range s.all {
+		if add(shown, v); isWholeCache(v) && !within.Has(s.thing(shown, v)) {
+			if own := homes.On(s.Homes.Copies(v.Name), s.Engines.ByID(within.Node)); own != nil && homes.IsCache(own) {
+				add(homes.Qualified(own), own)
+			}
+		}
+	}
+	things, err := prune.Select(within, unused, args, "all")
+	if err != nil {
+		return prune.Report{}, err
+	}
+	sizeOf := measure(ctx, things)
+	report, err := prune.Each(things, func(t reach.Thing) (string, int64, error) {
+		_, name := s.Homes.Split(t.Ref)
+		return t.Ref, sizeOf(name, t.On), s.Remove(ctx, t.Ref, false)
+	})
+	report.Deleted = append([]json.RawMessage{}, report.Deleted...) // An engine's list is never null.
+	return report, err
+}
+
+// measure asks the things' nodes for the sizes of their volumes. Those are only for a report, so a failure counts as 0.
+func measure(ctx context.Context, things []reach.Thing) (sizeOf func(name string, on []*view.Engine) int64) {
+	sizes := map[*view.Engine]map[string]int64{}
+	for _, t := range things {
+		for _, e := range t.On {
+			sizes[e] = map[string]int64{}
+		}
+	}
+	_ = fanout.Each(slices.Collect(maps.Keys(sizes)), view.Concurrency, func(e *view.Engine) error {
+		usage, err := e.FetchObject(ctx, engine.Call{Path: "/system/df", Query: url.Values{"type": {"volume"}}})
+		for _, v := range usage.Get("Volumes").Array() {
+			sizes[e][v.Get("Name").Str] = v.Get("UsageData.Size").Int()
+		}
+		return err
+	})
+	return func(name string, on []*view.Engine) (size int64) {
+		for _, e := range on {
+			size += sizes[e][name]
+		}
+		return size
+	}
 }
 
 func (s *Service) thing(ref string, v *view.Resource) reach.Thing {
 	t := reach.Thing{Kind: string(engine.Volume), Name: ref, Ref: ref, Labels: v.Labels, Created: s.createdAt(v)}
 	if v.Local {
 		t.On = s.enginesOf(v)
+	}
+	if v.Engine != nil && gjson.Get(v.Summary, "Labels."+gjson.Escape(label.Move)).Exists() {
+		t.Arrived = gjson.Get(v.Summary, "CreatedAt").Time().Add(v.Engine.Status().ClockLag + time.Second)
 	}
 	return t
 }

@@ -48,16 +48,15 @@ func (r *Records) Put(ctx context.Context, records ...store.Tag) (undo func() bo
 	return undo, nil
 }
 
-// since returns when a name came into use. A name that nodes besides its writer have is older than its record.
+// since returns when a name came into use. Only its writer can tell that a name without a record is new.
 func (r *Records) since(was, is store.Tag) time.Time {
 	switch {
-	case len(is.Images) == 0:
+	case len(is.Images) == 0 || r.store.Format() < 2:
+		return time.Time{}
 	case len(was.Images) > 0:
 		return was.Since
-	case len(r.index.HoldersOf(is.Name)) <= 1 && r.store.Format() >= 2:
-		return time.Now().UTC()
 	}
-	return time.Time{}
+	return is.Since
 }
 
 // identity returns the identity of one of the images in a tag's record.
@@ -212,6 +211,9 @@ func (r *Records) PutWritten(
 ) error {
 	was, _ := r.Get(name) // an unconfirmed record is replaced like any other
 	record, publicID := store.Tag{Name: name}, r.publicIDOfWritten(written)
+	if len(r.index.HoldersOf(name)) <= len(written) { // No other node has the name.
+		record.Since = time.Now().UTC()
+	}
 	for _, held := range written {
 		image := identityOf(held)
 		image.inRegistry = inRegistry
