@@ -56,6 +56,11 @@ func TestDebInstallsAWorkingCluster(t *testing.T) {
 	withPlugin := d.via(c.manager.URL(), "--config", root)
 	contains(t, withPlugin.run("shoal", "status"), "Nodes: 1 of 1 healthy")
 	contains(t, withPlugin.run("shoal", "status", "--help"), "docker shoal status [flags]")
+
+	// A holder exits when its socket has gone.
+	sh(`mkdir -p "$root/var/lib/shoal" && touch "$root/var/lib/shoal/"{holder.sock,node.key}`)
+	sh(`dpkg --root "$root" --log /dev/null --force-script-chrootless --remove shoal`)
+	equal(t, "what a removal leaves", sh(`ls "$root/var/lib/shoal"`), "node.key")
 }
 
 // testComposeFile runs compose.yaml on an engine that has Shoal's image.

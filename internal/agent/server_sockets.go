@@ -19,7 +19,7 @@ import (
 )
 
 // This file has both ends of socketProtocol. The agent sends the socket's path, after its length in two bytes. The
-// manager answers with one byte if it takes the connection, and all further bytes are the container's and the manager's.
+// manager answers with one byte if it takes the connection, and the agent then relays the container's bytes.
 
 const (
 	// maxSocketPath is Linux's limit on a path.

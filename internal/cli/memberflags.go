@@ -53,7 +53,8 @@ func (f *memberFlags) register(flags *pflag.FlagSet, engineUsage string) {
 // offers the engine at engineURL, which may be noEngine.
 func (f *memberFlags) parse(ctx context.Context, engineURL string, con *console) (member.Config, error) {
 	config := member.Config{
-		ShutdownTimeout: f.shutdownTimeout, Version: version, Log: con.log, Proc: con.proc, HolderCommand: con.holderCommand,
+		ShutdownTimeout: f.shutdownTimeout, Version: version, Log: con.log, Proc: con.proc,
+		HolderCommand: con.holderCommand,
 	}
 	if f.shutdownTimeout < 0 {
 		return config, errors.New("--shutdown-timeout cannot be negative")

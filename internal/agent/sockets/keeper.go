@@ -2,7 +2,7 @@
 //
 // The folder is the only record: each socket is a file there, with a random name. A socket lasts until no container of
 // the engine mounts it. Its listener outlives the agent in the holder. If the holder has gone too, as after a reboot,
-// the socket is revived: a new file takes the dead one's place, and the containers that still have the old are restarted.
+// the socket is revived: a new file takes the dead one's place, and containers that have the old are restarted.
 package sockets
 
 import (

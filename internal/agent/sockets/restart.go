@@ -109,7 +109,7 @@ func (k *Keeper) renew(ctx context.Context, id string, sockets []socket) (settle
 
 // hasDeadFile reports whether a container runs with what was at a socket's path before its revival.
 //
-// The kernel knows for sure, whatever the clock has done since the boot: it marks a mount whose source has been deleted.
+// The kernel knows, whatever the clock has done since the boot: it marks a mount whose source has been deleted.
 // The time of the start decides only if the agent cannot see the process. The name is random, so a process that has the
 // same PID in another namespace does not have it.
 func (k *Keeper) hasDeadFile(c container, s socket) bool {

@@ -99,8 +99,8 @@ func (k *Keeper) mend(s *socket) {
 	}
 }
 
-// revive notes the revival before the holder has the listener. So wherever an agent is killed, the next finds either the
-// note or a dead socket. The caller holds k.mu.
+// revive notes the revival before the holder has the listener. So wherever an agent is killed, the next finds either
+// the note or a dead socket. The caller holds k.mu.
 func (k *Keeper) revive(s *socket) error {
 	if s.stop != nil {
 		s.stop()

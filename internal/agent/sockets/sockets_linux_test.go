@@ -161,7 +161,8 @@ func TestContainerThatFailedForItsSocketIsStartedByItsPolicy(t *testing.T) {
 	for _, policy := range []string{"always", "no"} {
 		id, path := h.runWithSocket("", "")
 		ids[policy], inspects["/containers/"+id+"/json"] = id, fmt.Sprintf(
-			`{"State":{"Error":"error mounting %s: not a directory"},"HostConfig":{"RestartPolicy":{"Name":%q}}}`, path, policy)
+			`{"State":{"Error":"error mounting %s: not a directory"},"HostConfig":{"RestartPolicy":{"Name":%q}}}`,
+			path, policy)
 	}
 	h.loseHolder()
 	h.intercept.Store(new(func(r *http.Request) *http.Response {
