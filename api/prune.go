@@ -77,7 +77,8 @@ func (p pruners) images(r *request, args filters.Args) (prune.Report, error) {
 
 // buildCache prunes each node by itself, so a limit on space applies to each.
 func (p pruners) buildCache(r *request, args filters.Args) (prune.Report, error) {
-	engines := slices.DeleteFunc(p.cluster.Engines.All(), func(e *view.Engine) bool { return !reach.Of(r.caller).IsHome(e) })
+	within := reach.Of(r.caller)
+	engines := slices.DeleteFunc(p.cluster.Engines.All(), func(e *view.Engine) bool { return !within.IsHome(e) })
 	return prune.Across(engines, args, func(e *view.Engine, args filters.Args) (prune.Report, error) {
 		return pruneCacheOn(r, e, args)
 	})

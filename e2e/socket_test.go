@@ -15,13 +15,14 @@ type socketJob struct {
 	id      string
 }
 
-// startJob runs a job whose socket is a bind of source.
-func (d *client) startJob(source string, flags ...string) socketJob {
+func (d *client) startJob(flags ...string) socketJob {
 	libraries, _ := filepath.Glob("/lib*") // The CLI is not static.
 	for _, dir := range libraries {
 		flags = append(flags, "-v", dir+":"+dir+":ro")
 	}
-	return socketJob{d, d.idle(append(flags, "-v", source+":/var/run/docker.sock", "-v", lab.Tool("bin/docker")+":/bin/docker:ro")...)}
+	flags = append(flags, "-v", "/var/run/docker.sock:/var/run/docker.sock")
+	flags = append(flags, "-v", lab.Tool("bin/docker")+":/bin/docker:ro")
+	return socketJob{d, d.idle(flags...)}
 }
 
 func (j socketJob) docker(args []string) []string {
@@ -45,7 +46,7 @@ func TestAJobWorksOnTheWholeClusterThroughItsSocket(t *testing.T) {
 	t.Cleanup(func() { d.try("volume", "rm", data); d.try("rmi", tag) })
 	d.run("run", "--rm", on(other), "-v", data+":/d", busybox, "touch", "/d/kept")
 	db := d.idle(on(other))
-	j := d.startJob("/var/run/docker.sock", on(home))
+	j := d.startJob(on(home))
 
 	equal(t, "the socket's owner and mode", d.run("exec", j.id, "stat", "-c", "%u %g %a", "/var/run/docker.sock"),
 		d.run("run", "--rm", on(home), "-l", "shoal.socket=node", "-v", "/var/run/docker.sock:/s", busybox,

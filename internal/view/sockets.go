@@ -19,7 +19,7 @@ func (c *Container) Sockets() []passport.Socket {
 // HasHostAccess reports whether the container may have a hold on its host. Only a manager's word rules that out.
 func (c *Container) HasHostAccess() bool { return c.Passport == nil || c.Passport.HostAccess }
 
-// HasSocketFor reports whether a bind of the given source is one of the container's sockets, and so no file of its host.
+// HasSocketFor reports whether the container's bind of source is one of its sockets, and so no file of its host.
 func (c *Container) HasSocketFor(source string) bool {
 	return slices.ContainsFunc(c.Sockets(), func(socket passport.Socket) bool { return socket.Asked == source })
 }

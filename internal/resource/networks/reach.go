@@ -54,6 +54,7 @@ func (n network) thing() reach.Thing {
 // UsesHost reports whether a request for a network names one of its host's interfaces, or may do so.
 func UsesHost(options apinetwork.CreateRequest) bool {
 	driver := cmp.Or(options.Driver, "bridge")
-	return driver != "bridge" && driver != overlayDriver || options.ConfigFrom != nil && options.ConfigFrom.Network != "" ||
+	configured := options.ConfigFrom != nil && options.ConfigFrom.Network != ""
+	return driver != "bridge" && driver != overlayDriver || configured ||
 		options.Options["com.docker.network.bridge.name"] != ""
 }

@@ -35,8 +35,8 @@ func Select(within *reach.Reach, unused []reach.Thing, args filters.Args, keys .
 	}), nil
 }
 
-// Each removes things. Remove returns a thing's entry in the report, and its size. As on an engine, a thing that has come
-// into use stays, and that is no error.
+// Each removes things. Remove returns a thing's entry in the report, and its size. As on an engine, a thing that
+// has come into use stays, and that is no error.
 func Each(things []reach.Thing, remove func(reach.Thing) (entry string, size int64, err error)) (Report, error) {
 	reports, err := fanout.Map(things, view.Concurrency, func(t reach.Thing) (one Report, _ error) {
 		switch entry, size, err := remove(t); {

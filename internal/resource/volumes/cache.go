@@ -22,8 +22,8 @@ import (
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
-// knownCaches are the volumes that a tool mounts in all of its jobs, and only ever fills with downloads. They are made as
-// cache volumes, or one running job would hold all others to its node.
+// knownCaches are the volumes that a tool mounts in all of its jobs, and only ever fills with downloads. They are made
+// as cache volumes, or one running job would hold all others to its node.
 var knownCaches = []string{"act-toolcache"}
 
 // checkScope refuses a request whose label shoal.scope cannot be honoured.

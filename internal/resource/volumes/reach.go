@@ -101,7 +101,7 @@ func (s *Service) thing(ref string, v *view.Resource) reach.Thing {
 	return t
 }
 
-// createdAt returns a time at which a volume did not exist yet, as late as can be told. An engine tells only the second.
+// createdAt returns when a volume was made, or a little earlier: an engine tells only the second.
 func (s *Service) createdAt(v *view.Resource) time.Time {
 	recorded := s.Homes.Home(v.Name).Created
 	if v.Engine == nil {
