@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/containerd/platforms"
 	"github.com/docker/docker/api/types"
@@ -191,7 +190,7 @@ func writeManagerRows(w *rowWriter, managers []leadership.Manager) {
 
 func writeNodeRows(w *rowWriter, n status.Node) {
 	w.add(" "+cmp.Or(n.Name, "(unknown)"), n.Addr)
-	add := func(key, value string) { w.add("  └ "+key, printable(value)) }
+	add := func(key, value string) { w.add("  └ "+key, human.Printable(value)) }
 
 	containers := strconv.Itoa(n.Containers.Total())
 	if count := n.Containers; n.State == view.Healthy {
@@ -221,15 +220,4 @@ func writeNodeRows(w *rowWriter, n status.Node) {
 	}
 	add("UpdatedAt", n.UpdatedAt.UTC().Format(time.RFC3339))
 	add("ServerVersion", n.Version)
-}
-
-// printable replaces the control characters in text that a node has reported. The CLI prints such
-// values as they are, so a node could otherwise forge rows or control the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/inventory"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/trail"
 )
 
@@ -140,7 +141,7 @@ func swarmNode(n status.Node, settings store.Settings, held []report.Held) swarm
 		Description: swarm.NodeDescription{
 			Hostname:  n.Name,
 			Resources: swarm.Resources{NanoCPUs: int64(n.CPUs) * 1e9, MemoryBytes: n.Memory},
-			Engine:    swarm.EngineDescription{EngineVersion: printable(n.Version), Labels: n.OwnLabels},
+			Engine:    swarm.EngineDescription{EngineVersion: human.Printable(n.Version), Labels: n.OwnLabels},
 		},
 		Status: swarm.NodeStatus{State: swarm.NodeStateReady, Addr: hostOf(n.Addr)},
 	}
@@ -165,7 +166,7 @@ func swarmNode(n status.Node, settings store.Settings, held []report.Held) swarm
 			remarks = append(remarks, fmt.Sprintf("%s stays: %s", h.Container, h.Reason))
 		}
 	}
-	presented.Status.Message = printable(strings.Join(remarks, "; "))
+	presented.Status.Message = human.Printable(strings.Join(remarks, "; "))
 	return presented
 }
 
@@ -173,7 +174,7 @@ func enginelessNode(m leadership.Manager) swarm.Node {
 	n := swarm.Node{
 		ID:          m.ID,
 		Spec:        swarm.NodeSpec{Availability: swarm.NodeAvailabilityDrain},
-		Description: swarm.NodeDescription{Hostname: printable(cmp.Or(m.Name, m.ID))},
+		Description: swarm.NodeDescription{Hostname: human.Printable(cmp.Or(m.Name, m.ID))},
 		Status: swarm.NodeStatus{
 			State: swarm.NodeStateReady, Message: "a manager that offers no engine", Addr: hostOf(m.Addr),
 		},

@@ -46,12 +46,11 @@ func (c *Cluster) Traits() rawjson.Object {
 	if slices.ContainsFunc(engines, (*view.Engine).Healthy) {
 		engines = slices.DeleteFunc(engines, func(e *view.Engine) bool { return !e.Healthy() })
 	}
-	var distinct []engine.Shared
-	seen := map[engine.Shared]bool{{}: true}
+	traits := make([]engine.Traits, 0, len(engines))
 	for _, e := range engines {
-		if traits := e.Status().Traits; !seen[traits] {
-			seen[traits], distinct = true, append(distinct, traits)
+		if own := e.Status().Traits; own != nil {
+			traits = append(traits, own)
 		}
 	}
-	return engine.MergeTraits(distinct)
+	return engine.MergeTraits(traits)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -55,6 +56,9 @@ func TestAnswersAsOneEngine(t *testing.T) {
 		check(t, os.WriteFile(list, []byte(classic.TCPAddr()+"\n"+containerd.TCPAddr()), 0o600))
 		check(t, m.AwaitHealthy(t.Context(), 2))
 		compareShapes(t, d, 24, 28, classic, containerd)
+		for _, h := range []*lab.Host{classic, containerd} {
+			buildAtTheOldest(t, d, h)
+		}
 	})
 	t.Run("builds", func(t *testing.T) { buildAtTheEnds(t, c.client(t), classic, containerd) })
 }
@@ -322,6 +326,16 @@ func compareFilters(t *testing.T, c *cluster, single *lab.Host) {
 			}
 		}
 	}
+}
+
+func buildAtTheOldest(t *testing.T, d *client, h *lab.Host) {
+	files, err := exec.CommandContext(t.Context(), "tar", "-cC", dockerfile(t, "FROM "+busybox, "ENV A=1"), ".").Output()
+	check(t, err)
+	image := d.name("oldest-" + h.Name)
+	query := url.Values{"t": {image}, "buildargs": {`{"constraint:node":"=` + h.Name + `"}`}}
+	built := d.call(http.MethodPost, "/v1.24/build?"+query.Encode(), string(files), nil).finish()
+	contains(t, built.Body, "Successfully built")
+	equal(t, "the image's tags on "+h.Name, d.direct(h).tagsOf(image), []string{"latest"})
 }
 
 // buildAtTheEnds builds at the oldest and the newest version that today's clients can use, and has Compose use an image

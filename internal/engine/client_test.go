@@ -97,6 +97,26 @@ func TestCallGoesAtTheNearestVersionThatTheEngineHas(t *testing.T) {
 	}
 }
 
+func TestOldCallKeepsItsMeaningAtANewerVersion(t *testing.T) {
+	for _, tc := range []struct{ lowest, asked, path, want string }{
+		{"1.24", "1.24", "/containers/c/wait", "/v1.30/containers/c/wait"},
+		{"1.24", "1.30", "/containers/c/wait", "/v1.30/containers/c/wait?condition=removed"},
+		{"1.44", "1.41", "/c/attach/ws", "/v1.44/c/attach/ws?condition=removed&stderr=1&stdin=1&stdout=1"},
+	} {
+		var uri atomic.Value
+		sim := simulated(t, simengine.Options{MinAPIVersion: tc.lowest})
+		c := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			uri.Store(r.RequestURI)
+			sim.ServeHTTP(w, r)
+		}))
+		check(t, c.Negotiate(t.Context()))
+		query := map[string][]string{"condition": {"removed"}}
+		_, err := c.Fetch(t.Context(), Call{Path: tc.path, Version: tc.asked, Query: query})
+		equal(t, "whether the engine refused", Refused(err), true)
+		equal[any](t, "the call", uri.Load(), tc.want)
+	}
+}
+
 func TestRefusalKeepsTheEnginesWordsAndClass(t *testing.T) {
 	for answer, want := range map[string]string{
 		`{"message":"No such container: x"}`: "No such container: x",

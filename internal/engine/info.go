@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/system"
 
 	"github.com/shoal-cluster/shoal/internal/agent/routes"
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
@@ -65,8 +66,8 @@ type Info struct {
 	// Drivers are the engine's volume and network drivers.
 	Drivers  map[Kind][]string
 	Features Features
-	// Traits is the part of its answer to /info that may go into the cluster's. It is too large to be saved.
-	Traits Shared `json:"-"`
+	// Traits are too large to be saved.
+	Traits Traits `json:"-"`
 
 	// ClockLag is what must be added to a time on the engine's clock to get the time on ours. It is zero unless the
 	// clocks are several seconds apart.
@@ -92,7 +93,7 @@ func (c *Client) ReadInfo(ctx context.Context, extraLabels map[string]string) (i
 	}
 	info = Info{
 		Name:    reported.Name,
-		Version: reported.ServerVersion,
+		Version: human.Printable(reported.ServerVersion),
 		API:     c.session.Load().api,
 		CPUs:    cpus,
 		Memory:  memory,

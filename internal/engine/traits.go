@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/shoal-cluster/shoal/internal/wire/human"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -22,11 +23,14 @@ func (s Shared) String() string {
 	return s.handle.Value()
 }
 
-// traitsOf returns the fields of an answer to /info that can also be true of a cluster. The others name one engine,
-// count what it has, or promise routes that a manager does not serve.
-func traitsOf(info gjson.Result) Shared {
-	traits := rawjson.From(info)
-	traits.Delete("ID", "Name", "ServerVersion", "SystemTime", "SystemStatus", "Swarm", "ExperimentalBuild",
+// Traits are the fields of an engine's answer to /info that can also be true of a cluster. Each is shared by itself,
+// since one that differs between all nodes, such as their labels, must not make the large ones differ too.
+type Traits []struct{ key, value Shared }
+
+// traitsOf leaves out the fields that name one engine, count what it has, or promise routes that a manager lacks.
+func traitsOf(info gjson.Result) (traits Traits) {
+	kept := rawjson.From(info)
+	kept.Delete("ID", "Name", "ServerVersion", "SystemTime", "SystemStatus", "Swarm", "ExperimentalBuild",
 		"Containers", "ContainersRunning", "ContainersPaused", "ContainersStopped", "Images",
 		"NCPU", "MemTotal", "GenericResources", "NFd", "NGoroutines", "NEventsListener")
 	var warnings []string
@@ -35,10 +39,37 @@ func traitsOf(info gjson.Result) Shared {
 			warnings = append(warnings, warning.Raw)
 		}
 	}
-	if traits.Set("Warnings", "null"); len(warnings) > 0 {
-		traits.Set("Warnings", rawjson.Array(warnings))
+	if kept.Set("Warnings", "null"); len(warnings) > 0 {
+		kept.Set("Warnings", rawjson.Array(warnings))
 	}
-	return share(traits.String())
+	for key, value := range gjson.Parse(kept.String()).ForEach {
+		traits = append(traits, struct{ key, value Shared }{share(key.Str), share(printable(value))})
+	}
+	return traits
+}
+
+// printable encodes a value without the control characters in its strings and keys. The CLI prints those as they are,
+// so a node could otherwise control the terminal. A runtime's status is a document of many lines, and is not printed.
+func printable(value gjson.Result) string {
+	var parts []string
+	switch {
+	case value.IsArray():
+		for _, element := range value.ForEach {
+			parts = append(parts, printable(element))
+		}
+		return rawjson.Array(parts)
+	case value.IsObject():
+		for key, member := range value.ForEach {
+			if key.Str != "status" || !member.IsObject() {
+				member.Raw = printable(member)
+			}
+			parts = append(parts, printable(key)+":"+member.Raw)
+		}
+		return "{" + strings.Join(parts, ",") + "}"
+	case human.Printable(value.Str) != value.Str:
+		return rawjson.Encode(human.Printable(value.Str))
+	}
+	return value.Raw
 }
 
 // offered has the fields of /info that say what an engine can do. Placement finds a node for a create that asks for
@@ -50,15 +81,32 @@ var offered = []string{
 
 // MergeTraits returns the fields of /info that hold for a cluster of engines with the given traits: whatever they all
 // say, and whatever any of them offers.
-func MergeTraits(traits []Shared) (merged rawjson.Object) {
-	documents := make([]gjson.Result, len(traits))
-	for i, t := range traits {
-		documents[i] = gjson.Parse(t.String())
+func MergeTraits(engines []Traits) (merged rawjson.Object) {
+	type field struct {
+		key     string
+		engines int // that have it
+		last    Shared
+		values  []gjson.Result // each once
 	}
-	keys, values := membersOf(documents)
-	for _, key := range keys {
-		if value := mergeValues(values[key], len(traits), slices.Contains(offered, key)); value != "" {
-			merged.Set(key, value)
+	var fields []*field
+	byKey, seen := map[Shared]*field{}, map[[2]Shared]bool{}
+	for _, traits := range engines {
+		for _, t := range traits {
+			f := byKey[t.key]
+			if f == nil {
+				f = &field{key: t.key.String()}
+				byKey[t.key], fields = f, append(fields, f)
+			}
+			if pair := [2]Shared{t.key, t.value}; t.value != f.last && !seen[pair] {
+				seen[pair], f.values = true, append(f.values, gjson.Parse(t.value.String()))
+			}
+			f.engines, f.last = f.engines+1, t.value
+		}
+	}
+	for _, f := range fields {
+		union := slices.Contains(offered, f.key)
+		if value := mergeValues(f.values, len(f.values), union); value != "" && (union || f.engines == len(engines)) {
+			merged.Set(f.key, value)
 		}
 	}
 	return merged

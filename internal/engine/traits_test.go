@@ -1,9 +1,14 @@
 package engine
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/docker/docker/api/types/system"
 	"github.com/tidwall/gjson"
+
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 func TestMergeTraits(t *testing.T) {
@@ -21,10 +26,25 @@ func TestMergeTraits(t *testing.T) {
 			`{"Runtimes":{"runc":{},"gpu":{"path":"c"}},"Plugins":{"Log":["a","b"],"Volume":["v"]},"Warnings":null}`},
 		{"one rootless node", `{"SecurityOptions":["name=seccomp","name=rootless"]}`, `{"SecurityOptions":["name=seccomp"]}`,
 			`{"SecurityOptions":["name=seccomp"],"Warnings":null}`},
+		{"control characters", `{"Runtimes":{"a\u001b":{"status":{"f":"{\n}"}}}}`, `{"Plugins":{"Log":["b\nc"]}}`,
+			`{"Runtimes":{"a ":{"status":{"f":"{\n}"}}},"Warnings":null,"Plugins":{"Log":["b c"]}}`},
 		{"warnings", `{"Warnings":["a","b","API is accessible on x"]}`, `{"Warnings":["b","API is accessible on x"]}`,
 			`{"Warnings":["b"]}`},
 	} {
-		merged := MergeTraits([]Shared{traitsOf(gjson.Parse(tc.one)), traitsOf(gjson.Parse(tc.other))})
+		merged := MergeTraits([]Traits{traitsOf(gjson.Parse(tc.one)), traitsOf(gjson.Parse(tc.other))})
 		equal(t, tc.name, merged.String(), tc.want)
+	}
+}
+
+func BenchmarkMergeTraitsOf3000Nodes(b *testing.B) {
+	runc := system.RuntimeWithStatus{Status: map[string]string{"features": strings.Repeat("x", 10<<10)}}
+	engines := make([]Traits, 3000)
+	for i := range engines {
+		info := system.Info{Labels: []string{"zone=a", "host=" + strconv.Itoa(i)}}
+		info.Runtimes = map[string]system.RuntimeWithStatus{"runc": runc}
+		engines[i] = traitsOf(gjson.Parse(rawjson.Encode(info)))
+	}
+	for b.Loop() {
+		MergeTraits(engines)
 	}
 }

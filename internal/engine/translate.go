@@ -22,10 +22,17 @@ import (
 // engine has. There is mostly no gap, and then nothing is read or changed.
 type translation struct{ wanted, used string }
 
+// conditionsSince is the version from which a wait has a condition.
+const conditionsSince = "1.30"
+
 func (s *session) translation(call Call) translation {
 	wanted := cmp.Or(call.Version, MaxAPIVersion)
 	if s.api.Max == "" {
 		return translation{wanted, wanted}
+	}
+	// Before this version a wait's answer begins only with the exit, and a manager would hold the container until then.
+	if versions.LessThan(wanted, conditionsSince) && strings.HasSuffix(call.Path, "/wait") {
+		return translation{wanted, s.api.Nearest(conditionsSince)}
 	}
 	return translation{wanted, s.api.Nearest(wanted)}
 }
@@ -96,6 +103,8 @@ func (t translation) request(call Call, node func() string) (Call, error) {
 		maps.Copy(query, call.Query)
 		query["stdin"], query["stdout"], query["stderr"] = []string{"1"}, []string{"1"}, []string{"1"}
 		call.Query = query
+	case strings.HasSuffix(call.Path, "/wait") && t.imposes(conditionsSince):
+		call.Query = nil
 	}
 	return call, nil
 }

@@ -61,7 +61,7 @@ func TestRestoredViewIsTheSavedOne(t *testing.T) {
 	got, state := restored(t, file)
 	// Only a container's own fields and shared text are not to be kept, so any other new field fails here.
 	options := []cmp.Option{
-		cmpopts.IgnoreTypes(n.Engine, want.Info.Traits), cmpopts.IgnoreUnexported(view.Container{}),
+		cmpopts.IgnoreTypes(n.Engine, engine.Traits{}, engine.Shared{}), cmpopts.IgnoreUnexported(view.Container{}),
 		cmpopts.EquateEmpty(), cmpopts.EquateComparable(want.Info.IP),
 	}
 	if diff := cmp.Diff(want, got, options...); diff != "" || state != view.Unhealthy {

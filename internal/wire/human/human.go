@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/docker/go-units"
 )
@@ -32,4 +33,15 @@ var digits = regexp.MustCompile(`[0-9]+`)
 // NaturalKey returns a key by which node-2 sorts before node-10.
 func NaturalKey(name string) string {
 	return digits.ReplaceAllStringFunc(name, func(number string) string { return fmt.Sprintf("%020s", number) })
+}
+
+// Printable replaces the control characters in text that a node has reported. The CLI prints such
+// values as they are, so a node could otherwise forge rows or control the terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
 }
