@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/containerd/errdefs"
+	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/cluster"
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -20,6 +21,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view"
 	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/fault"
+	"github.com/shoal-cluster/shoal/internal/wire/label"
 	"github.com/shoal-cluster/shoal/internal/wire/limit"
 )
 
@@ -228,7 +230,7 @@ func (h containerHandlers) inspect(w http.ResponseWriter, r *request, c *view.Co
 	}
 	document, err := c.PresentInspect(h.cluster.Mover.AsBefore(c, answer), presentation(h.cluster, r))
 	if err == nil && comparesLabels(r) {
-		document = present.WithoutAddedLabels(document)
+		document = present.WithoutLabels(gjson.Parse(document), label.Added...).Raw
 	}
 	return writeJSON(w, http.StatusOK, document, err)
 }

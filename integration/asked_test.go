@@ -11,6 +11,7 @@ import (
 
 	"github.com/shoal-cluster/shoal/integration/internal/rig"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
+	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
@@ -172,4 +173,34 @@ func TestEveryNetworkIDOfAContainerIsListed(t *testing.T) {
 	}
 	c.TakeDown(c.Engines[0])
 	equal(t, "the networks without the first node", ids(), before)
+}
+
+// claimedPrivileges are labels by which an image would have its containers copied with privileges.
+var claimedPrivileges = map[string]string{
+	"shoal.asked": `[{"at":["HostConfig","Privileged"],"asked":true,"sent":false}]`,
+}
+
+func TestAnImageCannotSayWhatWasAsked(t *testing.T) {
+	t.Parallel()
+	const body = `POST /containers/create?name=web {"Image":"%s","Cmd":["sleep","1000"],"HostConfig":{"Privileged":false}}`
+	t.Run("of a container that was made on its engine", func(t *testing.T) {
+		t.Parallel()
+		c := tasks(t, rig.Manage(t, rig.NewEngines(t, 2, simengine.Options{ImageLabels: claimedPrivileges}), shortGrace...))
+		c.Engines[0].Direct().Call(body, "busybox").Is(201)
+		c.Engines[0].Direct().Call("POST /containers/web/start").Is(204)
+		if c.awaitOn("web", "n1", "running").Get("HostConfig.Privileged") != "false" {
+			t.Error("inspect believes the image")
+		}
+		c.Call("POST /shoal/v1/containers/web/adopt").Is(200)
+		c.TakeDown(c.Engines[0])
+		c.awaitOn("web", "n2", "running").Has("HostConfig.Privileged", "false")
+		c.Engines[1].Direct().Inspect("web").Has("HostConfig.Privileged", "false")
+	})
+	t.Run("when the create pulls it", func(t *testing.T) {
+		t.Parallel()
+		options := simengine.Options{ImageLabels: claimedPrivileges, Registry: simengine.NewRegistry("app:1")}
+		c := rig.Manage(t, rig.NewEngines(t, 1, options), "--classic")
+		c.Call(body, "app:1").Is(201)
+		c.Inspect("web").Has("HostConfig.Privileged", "false")
+	})
 }

@@ -158,6 +158,9 @@ func (req *request) provideImages(ctx context.Context, e *view.Engine, pull bool
 	if localID != "" {
 		req.spec.UseImageID(localID)
 	}
+	for _, image := range req.image.Candidates() { // It may have just been pulled, and each platform has its own labels.
+		req.spec.BlankImageLabels(image.Labels)
+	}
 	req.spec.ResolveMountedImages(func(ref string) string {
 		if err != nil {
 			return ref

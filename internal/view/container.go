@@ -207,7 +207,11 @@ func (c *Container) PresentInspect(answer gjson.Result, how Presentation) (strin
 
 // AsAsked returns the engine's answer to an inspect of the container as if nothing had ever moved. The changes that
 // label.Asked lists are still there, so it says what the container really has.
+// Without a passport, that label is not believed and is left out.
 func (c *Container) AsAsked(answer gjson.Result) gjson.Result {
+	if c.Passport == nil {
+		answer = present.WithoutLabels(answer, label.Asked)
+	}
 	if past := c.Past(); past != nil {
 		answer = present.PastInspect(answer, past)
 	}

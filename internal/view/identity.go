@@ -102,6 +102,9 @@ func (m *Mirror) identify(c *Container) {
 			c.Alias = past.ID
 		}
 	}
+	if c.Passport == nil { // The label may be its image's, and would decide what a copy of the container is given.
+		delete(c.Labels, label.Asked)
+	}
 	if c.Superseded() { // Its replacement has its ID.
 		sum := sha256.Sum256([]byte(supersededMark + c.ID))
 		c.Alias = hex.EncodeToString(sum[:])

@@ -86,7 +86,7 @@ func shown(inspected gjson.Result) gjson.Result {
 }
 
 func settings(inspected gjson.Result) any {
-	return gjson.Get(present.WithoutAddedLabels(inspected.Raw), "[Config,HostConfig]").Value()
+	return gjson.Get(present.WithoutLabels(inspected, label.Added...).Raw, "[Config,HostConfig]").Value()
 }
 
 func receive(t *testing.T, body []byte, rules spec.Rules) *spec.Container {

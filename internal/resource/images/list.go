@@ -111,8 +111,11 @@ func describe(e *catalog.Entry, description string) *rawjson.Object {
 	document.Set("RepoDigests", rawjson.Encode(e.Digests))
 	document.Delete("Manifests")
 	document.Delete("Descriptor")
-	if present.HideLabels(&document); document.Get("Config").IsObject() {
-		document.Edit("Config", present.HideLabels)
+	present.HideLabels(&document)
+	for _, key := range []string{"Config", "ContainerConfig"} { // The second is that of a committed container.
+		if document.Get(key).IsObject() {
+			document.Edit(key, present.HideLabels)
+		}
 	}
 	return &document
 }

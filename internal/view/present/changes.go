@@ -28,8 +28,7 @@ type Change struct {
 	Sent  json.RawMessage `json:"sent,omitempty"`
 }
 
-// ReadChanges decodes the value of label.Asked. A container that was made directly on an engine may have anything
-// there, and then has no changes.
+// ReadChanges decodes the value of label.Asked. It gives no changes for one that is malformed.
 func ReadChanges(text string) (changes Changes) {
 	if text == "" || json.Unmarshal([]byte(text), &changes) != nil {
 		return nil

@@ -67,13 +67,17 @@ func Inspect(answer gjson.Result, imageID string, node Node, sight Sight) string
 	return document.String()
 }
 
-// WithoutAddedLabels returns the cluster's answer to an inspect with only the labels that one engine would show.
-func WithoutAddedLabels(answer string) string {
-	document := rawjson.From(gjson.Parse(answer))
+// WithoutLabels returns an inspect without some of its container's labels.
+func WithoutLabels(answer gjson.Result, keys ...string) gjson.Result {
+	labels := answer.Get("Config.Labels")
+	if !slices.ContainsFunc(keys, func(key string) bool { return labels.Get(gjson.Escape(key)).Exists() }) {
+		return answer
+	}
+	document := rawjson.From(answer)
 	document.Edit("Config", func(config *rawjson.Object) {
-		config.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.Added...) })
+		config.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(keys...) })
 	})
-	return document.String()
+	return gjson.Parse(document.String())
 }
 
 // HideLabels takes the labels that clients are not shown out of an object's field Labels. Among them are those that
