@@ -21,10 +21,10 @@ func TestTestcontainers(t *testing.T) {
 	binary := goBuild(t, "testcontainers", "test", "-c")
 	c.form(t, "--overlay", "-H", tcp, "-H", socket)
 	d := c.client(t)
-	run := func(id, host, flag string, env ...string) {
+	run := func(id, host string, env []string, flags ...string) {
 		ctx, cancel := context.WithTimeout(t.Context(), commandTimeout)
 		defer cancel()
-		cmd := c.Hub.Command(ctx, binary, flag)
+		cmd := c.Hub.Command(ctx, binary, flags...)
 		cmd.Env = slices.Concat(cmd.Env, testcontainersEnv(host), env, []string{"TESTCONTAINERS_SESSION_ID=" + id})
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%s by %s: %v\n%s", id, host, err, out)
@@ -38,7 +38,7 @@ func TestTestcontainers(t *testing.T) {
 	var all sync.WaitGroup
 	for i, host := range []string{tcp, socket, tcp, socket} {
 		all.Go(func() {
-			run(fmt.Sprint("run-", i), host, "-test.run=TestThreeContainersTalk", "TESTCONTAINERS_RYUK_DISABLED=true")
+			run(fmt.Sprint("run-", i), host, []string{"TESTCONTAINERS_RYUK_DISABLED=true"}, "-test.run=ThreeContainers")
 		})
 	}
 	all.Wait()
@@ -56,7 +56,7 @@ func TestTestcontainers(t *testing.T) {
 
 	// A run that removes nothing, and has containers on every node.
 	d.buildReaper()
-	run("killed", socket, "-abandon")
+	run("killed", socket, nil, "-abandon", "-test.skip=ThreeContainers")
 	await.Equal(t, "what the reaper leaves", "", left)
 	equal(t, "the images that it leaves", d.run("images", "-q", ofAnyRun), "")
 }

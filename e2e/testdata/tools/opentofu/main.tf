@@ -20,7 +20,8 @@ resource "docker_image" "built" {
 }
 
 resource "docker_network" "back" {
-  name = "back"
+  name   = "back"
+  driver = "bridge"
 }
 
 resource "docker_volume" "data" {
