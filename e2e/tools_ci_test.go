@@ -33,7 +33,8 @@ func devcontainersJob(j *job) {
 		return strings.Join(matches(`"outcome":"success","containerId":"(\w+)"`, out), "")
 	}
 	run := func(folder string, command ...string) string {
-		return strings.TrimSpace(j.tool(append([]string{"devcontainer", "exec", "--workspace-folder", folder}, command...)...))
+		out := j.tool(append([]string{"devcontainer", "exec", "--workspace-folder", folder}, command...)...)
+		return strings.TrimSpace(out)
 	}
 	first := up("single")
 	j.expectIn("c", first)
