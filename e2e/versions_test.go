@@ -359,12 +359,13 @@ func buildAtTheEnds(t *testing.T, d *client, hosts ...*lab.Host) {
 	last.importFile("sized", []byte("sized"))
 	await.Equal(t, "the sizes that docker images shows", sizes(last), func() string { return sizes(d) })
 
-	services := "services:\n"
+	services := []string{"services:"}
 	for _, h := range hosts {
-		services += fmt.Sprintf("  %s: {image: %s, network_mode: none, environment: ['constraint:node==%[1]s']}\n",
-			h.Name, d.name("1.55-1"))
+		const service = "  %s: {image: %s, network_mode: none, environment: ['constraint:node==%[1]s']}"
+		services = append(services, fmt.Sprintf(service, h.Name, d.name("1.55-1")))
 	}
-	compose := []string{"compose", "--project-name", d.label, "--project-directory", folderOf(t, "compose.yaml", services)}
+	project := folderOf(t, "compose.yaml", strings.Join(services, "\n"))
+	compose := []string{"compose", "--project-name", d.label, "--project-directory", project}
 	up := func() []string {
 		d.run(append(compose, "up", "--detach")...)
 		return sorted(lines(d.run(append(compose, "ps", "--all", "--quiet")...)))

@@ -54,22 +54,32 @@ var novelties = []struct {
 	route       *regexp.Regexp
 	used        func(call Call, body *rawjson.Object) bool
 }{
-	{"more than one platform", "1.52", regexp.MustCompile(`^/images/(get|load)$`),
-		func(call Call, _ *rawjson.Object) bool { return len(call.Query["platform"]) > 1 }},
-	{"a log in JSON", "1.54", regexp.MustCompile(`^/containers/.+/logs$`),
-		func(call Call, _ *rawjson.Object) bool { return call.Query.Get("format") != "" }},
-	{"a MAC address in a connect", "1.54", regexp.MustCompile(`^/networks/.+/connect$`),
+	{
+		"more than one platform", "1.52", regexp.MustCompile(`^/images/(get|load)$`),
+		func(call Call, _ *rawjson.Object) bool { return len(call.Query["platform"]) > 1 },
+	},
+	{
+		"a log in JSON", "1.54", regexp.MustCompile(`^/containers/.+/logs$`),
+		func(call Call, _ *rawjson.Object) bool { return call.Query.Get("format") != "" },
+	},
+	{
+		"a MAC address in a connect", "1.54", regexp.MustCompile(`^/networks/.+/connect$`),
 		func(_ Call, body *rawjson.Object) bool {
 			return body.GetObject("EndpointConfig").Get("MacAddress").Str != ""
-		}},
-	{"a change to the limits of a block device", "1.55", regexp.MustCompile(`^/containers/.+/update$`),
+		},
+	},
+	{
+		"a change to the limits of a block device", "1.55", regexp.MustCompile(`^/containers/.+/update$`),
 		func(_ Call, body *rawjson.Object) bool {
 			return slices.ContainsFunc([]string{
 				"BlkioWeightDevice", "BlkioDeviceReadBps", "BlkioDeviceWriteBps", "BlkioDeviceReadIOps", "BlkioDeviceWriteIOps",
 			}, func(key string) bool { return len(body.Get(key).Array()) > 0 })
-		}},
-	{"a list of attestations", "1.55", regexp.MustCompile(`^/images/.+/attestations$`),
-		func(Call, *rawjson.Object) bool { return true }},
+		},
+	},
+	{
+		"a list of attestations", "1.55", regexp.MustCompile(`^/images/.+/attestations$`),
+		func(Call, *rawjson.Object) bool { return true },
+	},
 }
 
 // CheckVersion refuses a call that asks for something which is newer than the engine. The client's own ways to call
