@@ -63,14 +63,19 @@ func (d *client) expectServed(from, name, by string) {
 
 func (c overlayCluster) testNetworks(t *testing.T) {
 	d := c.client(t)
-	networks := func() []string { return sorted(lines(d.run("network", "ls", "--format={{.Name}} {{.Driver}}"))) }
-	predefined := []string{"bridge bridge", "host host", "none null"}
+	networks := func() []string { return sorted(lines(d.run("network", "ls", "--format={{.Name}} {{.Scope}}"))) }
+	predefined := []string{"bridge local", "host local", "none local"}
 	d.run("network", "create", "front")
 	d.run("network", "create", "--internal", "--subnet=10.50.0.0/24", "inner")
 	d.run("network", "create", c.worker.Name+"/pinned")
 	contains(t, d.refused("network", "create", "--subnet=10.50.0.0/25", "clash"), "Pool overlaps", "network inner")
 	contains(t, d.refused("network", "create", "--subnet=172.17.5.0/24", "clash"), "Pool overlaps", "network bridge")
-	equal(t, "networks", networks(), sorted(append(predefined, "front overlay", "inner overlay", "pinned bridge")))
+	equal(t, "networks", networks(), sorted(append(predefined, "front swarm", "inner swarm", "pinned local")))
+	equal(t, "what was asked",
+		d.run("network", "inspect", "--format={{.Driver}} {{.Attachable}} {{json .Options}} {{json .Labels}}", "front"),
+		"bridge false {} {}")
+	equal(t, "by that driver", sorted(lines(d.run("network", "ls", "--filter=driver=bridge", "--format={{.Name}}"))),
+		[]string{"bridge", "front", "inner", "pinned"})
 
 	web := d.detach(serveHostname, "--name=web", "--network=front", "--network-alias=site", on(c.worker))
 	db := d.detach(serveHostname, "--name=db", "--network=inner", "--ip=10.50.0.50", on(c.Hosts[1]))
@@ -81,7 +86,7 @@ func (c overlayCluster) testNetworks(t *testing.T) {
 	d.expectServed("db", "app", web)
 	equal(t, "a passing visitor's answer",
 		d.run("run", "--rm", "--network=front", on(c.Hosts[0]), busybox, "wget", "-qO-", "site/hostname"), web[:12])
-	members := d.run("network", "inspect", "--format={{range .Containers}}{{.Name}} {{end}}", "inner")
+	members := d.run("network", "inspect", "--verbose", "--format={{range .Containers}}{{.Name}} {{end}}", "inner")
 	equal(t, "members", sorted(strings.Fields(members)), []string{"db", "web"})
 
 	d.run("network", "disconnect", "inner", "web")

@@ -67,7 +67,8 @@ func (s *Service) compileFilters(args filters.Args) (func(network) bool, error) 
 		if engine.IsPredefinedNetwork(c.Name) {
 			kind = "builtin"
 		}
-		return args.ExactMatch("type", kind) && args.ExactMatch("driver", c.Driver) &&
+		shown, _ := askedOf(c)
+		return args.ExactMatch("type", kind) && args.ExactMatch("driver", shown.Driver) &&
 			args.MatchKVList("label", c.Labels) && args.ExactMatch("scope", gjson.Get(summaryOf(c), "Scope").Str) &&
 			slices.ContainsFunc(n, func(c *view.Resource) bool { return hasID(c.ID) && view.Selected(args, c.Engine) }) &&
 			(!args.Contains("dangling") || dangling == (kind == "custom" && !s.index.isActive(n)))

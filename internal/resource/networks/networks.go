@@ -83,7 +83,9 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call, cl
 	if isOverlay(n[0]) { // The view may not show the network yet on a node that just got a container.
 		for _, e := range view.EnginesOf(s.index.runningOn(n[0].Name)) {
 			if homes.On(n, e) == nil {
-				n = append(n, &view.Resource{Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID})
+				n = append(n, &view.Resource{
+					Engine: e, Driver: overlayDriver, ID: n[0].ID, LocalID: n[0].LocalID, Labels: n[0].Labels,
+				})
 			}
 		}
 	}
@@ -119,6 +121,11 @@ func (s *Service) describe(ctx context.Context, ref string, call engine.Call, cl
 		}
 	}
 	document.Set("Containers", members.String())
+	if document.Get("Services").IsObject() {
+		// A verbose answer of Engine 28 lists containers here under the address "<nil>", which newer clients cannot
+		// decode. Testcontainers then leaves its next container off the network, without a word.
+		document.Edit("Services", func(services *rawjson.Object) { services.Delete("") })
+	}
 	return document.String(), nil
 }
 
@@ -132,6 +139,7 @@ func present(c *view.Resource, description string) *rawjson.Object {
 		document.Edit("Labels", func(labels *rawjson.Object) { labels.Delete(label.NetworkID, label.NetworkCreated) })
 	}
 	hideRanges(&document)
+	showAsked(c, &document)
 	return &document
 }
 

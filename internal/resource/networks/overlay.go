@@ -105,6 +105,7 @@ func (o *overlays) create(
 			return "", err
 		}
 	}
+	keepAsked(&request, options)
 	request.Set("Driver", rawjson.Encode(overlayDriver))
 	request.Set("Attachable", "true") // Otherwise only services could join it.
 	o.fitLinks(&request, options.Options)

@@ -73,6 +73,8 @@ const (
 	NetworkCreated = "shoal.network-created"
 	// AddedRanges lists, with commas, the IP ranges that Shoal added to the request for an overlay network.
 	AddedRanges = "shoal.added-ranges"
+	// NetworkAsked holds, as JSON, the settings that Shoal changed to make a network an overlay.
+	NetworkAsked = "shoal.network-asked"
 	// Move holds the ID of the move that made a volume.
 	Move = "shoal.move"
 	// Scope, if NodeScope, makes a cache volume: a separate one on each node that needs it.
