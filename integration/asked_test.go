@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
@@ -203,4 +204,17 @@ func TestAnImageCannotSayWhatWasAsked(t *testing.T) {
 		c.Call(body, "app:1").Is(201)
 		c.Inspect("web").Has("HostConfig.Privileged", "false")
 	})
+}
+
+func TestACommittedImageShowsNoHiddenLabelOfItsContainer(t *testing.T) {
+	t.Parallel()
+	c := rig.NewCluster(t, 1)
+	c.Engines[0].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		isInspect := strings.Contains(r.URL.Path, "/images/sha256:") && strings.HasSuffix(r.URL.Path, "/json")
+		if isInspect { // The classic store keeps the container's own settings there, whatever the commit has changed.
+			_, _ = w.Write([]byte(`{"ContainerConfig":{"Labels":{"shoal.asked":"[]","shoal.passport":"signed","a":"b"}}}`))
+		}
+		return isInspect
+	})
+	c.Call("GET /v1.41/images/busybox/json").Is(200).Has("ContainerConfig.Labels", `{"a":"b"}`)
 }
