@@ -192,7 +192,8 @@ func (p *Placer) create(ctx context.Context, req *request, chosen choice, permit
 	if !e.Status().API.Has(spec.EndpointsSince) && !versions.LessThan(req.APIVersion, spec.EndpointsSince) {
 		connectLater = req.spec.DeferNetworks()
 	}
-	if mode := p.config.Networks.StandInMode(e, string(req.spec.Host.NetworkMode)); mode != "" {
+	mode := p.config.Networks.StandInMode(e, string(req.spec.Host.NetworkMode))
+	if mode != "" && p.config.Store.PassportKey() != "" { // Without a passport, clients would be shown the stand-in.
 		req.spec.UseNetworkMode(mode)
 	}
 	req.spec.UseGPUs(claim.GPUs())
