@@ -55,16 +55,19 @@ func testSocketOutlivesRestarts(t *testing.T, engine lab.Engine) {
 	c := privateCluster(t, lab.HostSpec{Engine: engine})
 	d, h := c.client(t), c.Hosts[0]
 	equal(t, "the holder of an agent without sockets", holderOf(h), 0)
-	proxy := d.startJob("/var/run/docker.sock", "--restart=always")
-	stopped := d.startJob("/var/run/docker.sock", "--restart=unless-stopped")
+	proxy := d.startJob("--restart=always")
+	stopped := d.startJob("--restart=unless-stopped")
 	d.run("stop", stopped.id)
 	started := proxy.awaitCluster(h)
 
 	stop(t, c.agents[h])
 	c.startAgent(t, h)
 	equal(t, "the start, after the agent's restart", proxy.awaitCluster(h), started)
+	exec := d.direct(h).start(proxy.docker([]string{"exec", proxy.id, "sh", "-c", "echo begun; sleep 600"})...)
+	exec.expect("begun")
 	c.agents[h].Kill()
 	c.startAgent(t, h)
+	equal(t, "the status of an exec that was cut", exec.wait(), 1)
 	equal(t, "the start, after the agent's crash", proxy.awaitCluster(h), started)
 	stop(t, c.manager.Process)
 	c.startManager(t, c.Hub)
@@ -122,7 +125,7 @@ func TestSocketIsTheNodesOwnIfTheEngineCannotSeeTheDataFolder(t *testing.T) {
 func TestSocketLeavesAManagerThatIsCutOff(t *testing.T) {
 	c := privateCluster(t, lab.HostSpec{Engine: lab.Classic})
 	d, h := c.client(t), c.Hosts[0]
-	proxy, engine := d.startJob("/var/run/docker.sock"), d.direct(h)
+	proxy, engine := d.startJob(), d.direct(h)
 	events := engine.start(proxy.docker([]string{"events", "--since", "1"})...)
 	events.expect("container start")
 

@@ -106,7 +106,8 @@ func (s *Server) relayToManager(ctx context.Context, path string, conn net.Conn)
 		s.uplink.awaitLoss(ctx, reached.manager)
 		tunnel.Abort(reached.conn)
 	})
-	container := &containerConn{conn, &s.calls}
+	// Docker takes a plain end of an exec's output for success, and the manager that it asks next may not know better.
+	container := &containerConn{tunnel.Resettable(conn.(*net.UnixConn)), &s.calls}
 	defer s.calls.end(container)
 	tunnel.Join(container, tunnel.Batch(reached.conn))
 }
@@ -130,7 +131,7 @@ func (c *containerConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func (c *containerConn) CloseWrite() error { return c.Conn.(*net.UnixConn).CloseWrite() }
+func (c *containerConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
 
 // NetConn lets the tunnel see when the container has hung up.
 func (c *containerConn) NetConn() net.Conn { return c.Conn }

@@ -4,7 +4,8 @@
 // while output still flows in the other, so each direction ends on its own.
 //
 // Output that is cut off must never look complete to its receiver. Between Shoal's own processes, a
-// stream is complete only if it ends with TLS's closing alert. Other TCP peers get a reset for a cut.
+// stream is complete only if it ends with TLS's closing alert. Other TCP peers get a reset for a cut,
+// and so do those of a [Resettable].
 package tunnel
 
 import (
