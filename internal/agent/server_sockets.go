@@ -45,7 +45,8 @@ func (s *Server) prepareSockets() {
 	}
 	s.sockets = sockets.New(config)
 	s.uplink = &uplink{
-		managers: s.config.Managers, cert: s.cert, state: s.state, wait: managerWait, spare: make(chan attempt),
+		managers: s.config.Managers, cert: s.cert, state: s.state, wait: managerWait,
+		spare: make(chan attempt), used: make(chan struct{}, 1),
 	}
 }
 
@@ -54,11 +55,7 @@ func (s *Server) KeepSockets(ctx context.Context) error {
 	if s.sockets != nil {
 		var dialling sync.WaitGroup
 		defer dialling.Wait()
-		dialling.Go(func() {
-			for s.sockets.AwaitAny(ctx) {
-				s.uplink.offerSpare(ctx)
-			}
-		})
+		dialling.Go(func() { s.uplink.dialAhead(ctx) })
 		s.sockets.Run(ctx)
 	}
 	return nil

@@ -22,7 +22,7 @@ const (
 	headStart = 250 * time.Millisecond
 	// spareLife is how long a connection that was dialled ahead is kept. It is well within pathTimeout.
 	spareLife = 20 * time.Second
-	// lossInterval is how often a connection's manager is looked for in gossip, and a failed spare is dialled again.
+	// lossInterval is how often a connection's manager is looked for in gossip.
 	lossInterval = time.Second
 )
 
@@ -37,6 +37,7 @@ type uplink struct {
 	cert     tls.Certificate
 	state    *savedState
 	spare    chan attempt  // is offered a connection that was dialled ahead of need
+	used     chan struct{} // has room for one note that a call has been connected
 	wait     time.Duration // managerWait, but for tests
 
 	mu        sync.Mutex
@@ -94,6 +95,10 @@ func (u *uplink) connect(ctx context.Context, path string) attempt {
 		case outcome := <-outcomes:
 			if outcome.err == nil {
 				u.prefer(outcome.manager.ID)
+				select {
+				case u.used <- struct{}{}:
+				default:
+				}
 				return outcome
 			}
 			delete(underWay, outcome.manager)
@@ -153,15 +158,26 @@ func (u *uplink) dial(ctx context.Context, manager discovery.Entry) attempt {
 	return attempt{manager: manager, err: err}
 }
 
+// dialAhead offers one spare connection after each call, until ctx ends. So a series of calls does not wait for TLS
+// handshakes, which take longer than most calls do, while thousands of quiet nodes cost a manager nothing.
+func (u *uplink) dialAhead(ctx context.Context) {
+	for {
+		select {
+		case <-u.used:
+			u.offerSpare(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // offerSpare dials the preferred manager, and returns when a call has taken the connection or it has grown stale.
-// So a container's call does not wait for a TLS handshake, which would take longer than most calls do.
 func (u *uplink) offerSpare(ctx context.Context) {
 	replaced, spare := u.state.trust().replaced, attempt{err: errNoManager}
 	if managers := u.candidates(); len(managers) > 0 {
 		spare = u.dial(ctx, managers[0])
 	}
 	if spare.err != nil {
-		pace.Pause(ctx, lossInterval)
 		return
 	}
 	select {

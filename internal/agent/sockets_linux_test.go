@@ -115,6 +115,20 @@ func TestSocketLeadsToAManager(t *testing.T) {
 	}
 }
 
+func TestAgentDialsAheadOnlyAfterACall(t *testing.T) {
+	authority, _ := newCluster()
+	node, manager := startSocketNode(t, authority, t.TempDir(), time.Minute), startSocketManager(t, authority, "primary")
+	node.hearOf(manager.entry())
+	path := must(manager.client.OpenSocket(t.Context(), node.id, node.addr))
+	callSocket(t, path, "")
+	must(0, (<-node.uplink.spare).conn.Close())
+	select {
+	case <-node.uplink.spare:
+		t.Error("a second spare was dialled without a call")
+	case <-time.After(200 * time.Millisecond):
+	}
+}
+
 func TestAgentThatCannotMakeSocketsSaysSo(t *testing.T) {
 	authority, client := newCluster()
 	for cause, agent := range map[string]runningAgent{

@@ -103,11 +103,11 @@ func (k *Keeper) Run(ctx context.Context) {
 	k.resume()
 	close(k.started)
 	k.goroutines.Go(func() {
-		for k.AwaitAny(ctx) && pace.Pause(ctx, k.interval) {
+		for k.awaitAny(ctx) && pace.Pause(ctx, k.interval) {
 			k.tend()
 		}
 	})
-	for k.AwaitAny(ctx) {
+	for k.awaitAny(ctx) {
 		if k.followEngine(ctx) != nil {
 			pace.Pause(ctx, k.interval) // Others report an engine that is down.
 		}
@@ -116,8 +116,8 @@ func (k *Keeper) Run(ctx context.Context) {
 	k.goroutines.Wait()
 }
 
-// AwaitAny returns true once there is a socket, or false when ctx has ended.
-func (k *Keeper) AwaitAny(ctx context.Context) bool {
+// awaitAny returns true once there is a socket, or false when ctx has ended.
+func (k *Keeper) awaitAny(ctx context.Context) bool {
 	return k.opened.Await(ctx, func() bool { return k.count() > 0 }) == nil
 }
 
