@@ -127,7 +127,8 @@ func (k *Keeper) hasDeadFile(c container, s socket) bool {
 // fenced container is the primary's to start.
 func (c container) failedFor(s socket) bool {
 	policy := c.HostConfig.RestartPolicy.Name
-	return !c.State.Running && strings.Contains(c.State.Error, s.path) && policy != "" && policy != "no" && !c.isFenced()
+	return !c.State.Running && strings.Contains(c.State.Error, filepath.Base(s.path)) &&
+		policy != "" && policy != "no" && !c.isFenced()
 }
 
 func (c container) isFenced() bool {

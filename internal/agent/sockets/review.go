@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -81,11 +82,17 @@ func (k *Keeper) notice(ctx context.Context, e event) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, mount := range created.Mounts {
-		if s := k.sockets[mount.Source]; s != nil {
+		if s := k.mountedFrom(mount.Source); s != nil {
 			s.users = append(s.users, id)
 		}
 	}
 	return err
+}
+
+// mountedFrom returns the socket that a mount has, or nil. Only the name counts, since an earlier agent may have
+// reached the folder by another path, such as a link. The caller holds k.mu.
+func (k *Keeper) mountedFrom(source string) *socket {
+	return k.sockets[filepath.Join(k.config.Folder, filepath.Base(source))]
 }
 
 func (k *Keeper) any(matches func(*socket) bool) bool {
@@ -122,8 +129,11 @@ func (k *Keeper) match(containers []mounter, listed time.Time) (revived []socket
 	users := map[string][]string{}
 	for _, c := range containers {
 		for _, mount := range c.Mounts {
-			if k.sockets[mount.Source] != nil || len(k.sockets) < k.limit && k.adopt(mount.Source) {
-				users[mount.Source] = append(users[mount.Source], c.ID)
+			if len(k.sockets) < k.limit {
+				k.adopt(mount.Source) // Its file may have been lost.
+			}
+			if s := k.mountedFrom(mount.Source); s != nil {
+				users[s.path] = append(users[s.path], c.ID)
 			}
 		}
 	}

@@ -57,6 +57,21 @@ func TestSocketWaitsForItsContainerAsLongAsACreateTakes(t *testing.T) {
 	h.awaitFiles(1)
 }
 
+func TestSocketOutlivesAChangeOfItsFoldersPath(t *testing.T) {
+	h := newHost(t)
+	h.start()
+	_, path := h.runWithSocket("", "")
+	h.stop()
+	link := filepath.Join(t.TempDir(), "link")
+	must(0, os.Symlink(h.config.Folder, link))
+	h.config.Folder, h.config.LongestCreate = link, 0
+	h.start()
+	must(0, h.review(t.Context()))
+	if _, err := os.Stat(path); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestKeeperWithoutSocketsLeavesTheEngineAlone(t *testing.T) {
 	h := newHost(t)
 	h.start()
