@@ -111,10 +111,10 @@ func testSocketOutlivesRestarts(t *testing.T, engine lab.Engine) {
 func TestSocketIsTheNodesOwnIfTheEngineCannotSeeTheDataFolder(t *testing.T) {
 	c := privateLab(t, lab.HostSpec{Engine: lab.Classic})
 	h, unseen := c.Hosts[0], t.TempDir()
-	_, err := h.Output(t.Context(), "mount", "-t", "tmpfs", "tmpfs", unseen) // The engine has its own mounts.
+	_, err := h.Output(t.Context(), "mount", "-t", "tmpfs", "tmpfs", unseen) // The engine sees the folder beneath.
 	check(t, err)
 	c.startManager(t, c.Hub)
-	c.startAgent(t, h, "--data-dir", filepath.Join(unseen, "agent"))
+	c.startAgent(t, h, "--data-dir", unseen)
 	c.awaitHealthy(t, 1)
 
 	d := c.client(t)

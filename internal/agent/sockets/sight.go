@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -46,8 +47,13 @@ func (k *Keeper) findSharedFiles(ctx context.Context) (bool, error) {
 	if k.config.EngineSocket == "" {
 		return true, nil
 	}
-	// A socket file is also how an engine in a snap is reached, or a host's by a container that mounts its root folder.
-	return k.engineFinds(ctx, filepath.Dir(k.config.Folder))
+	// The engine may yet have another folder at that path, as in a snap, or be a user's and have no right to enter it.
+	probe, err := os.CreateTemp(filepath.Dir(k.config.Folder), ".probe-")
+	if err != nil {
+		return false, err
+	}
+	defer func() { _, _ = probe.Close(), os.Remove(probe.Name()) }()
+	return k.engineFinds(ctx, probe.Name())
 }
 
 // engineFinds reports whether the engine could mount path. Its API has no such question, but a create checks its mounts

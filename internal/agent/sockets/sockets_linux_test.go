@@ -13,6 +13,8 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/shoal-cluster/shoal/internal/agent/sockfile"
 	"github.com/shoal-cluster/shoal/internal/testkit/await"
 )
@@ -231,8 +233,8 @@ func TestSight(t *testing.T) {
 		if r.Method != http.MethodPost {
 			return nil
 		}
-		return answer(http.StatusBadRequest,
-			`{"message":"bind source path does not exist: `+filepath.Dir(h.config.Folder)+`"}`)
+		source := gjson.GetBytes(must(io.ReadAll(r.Body)), "HostConfig.Mounts.0.Source").Str
+		return answer(http.StatusBadRequest, `{"message":"bind source path does not exist: `+source+`"}`)
 	}))
 	h.start()
 	if _, err := h.Open(t.Context()); !errors.Is(err, ErrOutOfSight) {
