@@ -61,7 +61,10 @@ func testSocketOutlivesRestarts(t *testing.T, engine lab.Engine) {
 	started := proxy.awaitCluster(h)
 
 	stop(t, c.agents[h])
+	c.awaitStatus(t, h, "Unhealthy")
+	waiting := d.direct(h).start(proxy.docker([]string{"ps", "--quiet", "--no-trunc"})...)
 	c.startAgent(t, h)
+	waiting.expect(proxy.id)
 	equal(t, "the start, after the agent's restart", proxy.awaitCluster(h), started)
 	exec := d.direct(h).start(proxy.docker([]string{"exec", proxy.id, "sh", "-c", "echo begun; sleep 600"})...)
 	exec.expect("begun")

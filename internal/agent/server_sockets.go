@@ -128,7 +128,9 @@ func (c *containerConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func (c *containerConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
+func (c *containerConn) CloseWrite() error {
+	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
+}
 
 // NetConn lets the tunnel see when the container has hung up.
 func (c *containerConn) NetConn() net.Conn { return c.Conn }

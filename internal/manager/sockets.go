@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// A container may call before a replica's view shows it, and gets socketTimeout for that.
+	// A container may call before a replica's view shows it, or before its node has been read again after a restart
+	// of the agent. Its call waits up to socketTimeout for that.
 	socketTimeout = 5 * time.Second
 	socketPoll    = 10 * time.Millisecond
 	// socketCheckInterval is how long a stream may outlast its socket's container, if its node does not end it.
@@ -40,9 +41,12 @@ func newSocketPort(c *cluster.Cluster) *socketPort {
 // take hands a connection to the API's server. It returns when that is done with it, or its container has gone.
 func (p *socketPort) take(ctx context.Context, nodeID, path string, conn net.Conn) {
 	addr := socketAddr{nodeID, path}
-	if p.cluster.Leadership.AwaitReady(ctx) == nil && p.cluster.Engines.ByID(nodeID) != nil {
+	if p.cluster.Leadership.AwaitReady(ctx) != nil {
+		return
+	}
+	if e := p.cluster.Engines.ByID(nodeID); e != nil {
 		waiting, cancel := context.WithTimeout(ctx, socketTimeout)
-		pace.Until(waiting, socketPoll, func() bool { return p.knows(addr) })
+		pace.Until(waiting, socketPoll, func() bool { return e.Healthy() && p.knows(addr) })
 		cancel()
 	}
 	ctx, end := context.WithCancel(ctx)
