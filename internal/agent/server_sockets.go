@@ -95,6 +95,10 @@ func (s *Server) relayToManager(ctx context.Context, path string, conn net.Conn)
 		answerAndEnd(conn, errorResponse(http.StatusServiceUnavailable, message))
 		return
 	}
+	if tunnel.HungUp(conn) { // A call that its client gave up while the agent was away must not be done now.
+		tunnel.Abort(reached.conn)
+		return
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, end := s.whileTrusted(ctx, reached.conn.ConnectionState())

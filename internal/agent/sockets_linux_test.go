@@ -182,6 +182,22 @@ func TestSocketWaitsForAManager(t *testing.T) {
 	}
 }
 
+func TestSocketDropsACallThatWasGivenUpWhileItWaited(t *testing.T) {
+	authority, client := newCluster()
+	node := startSocketNode(t, authority, t.TempDir(), time.Minute)
+	conn := must(sockfile.Dial("unix", must(client.OpenSocket(t.Context(), node.id, node.addr))))
+	must(io.WriteString(conn, "call"))
+	must(0, conn.Close())
+	inputs := make(chan []byte, 1)
+	node.hearOf(startManagerWith(t, authority, func(_ context.Context, _, _ string, conn net.Conn) {
+		input, _ := io.ReadAll(conn)
+		inputs <- input
+	}).entry())
+	if input := <-inputs; len(input) > 0 {
+		t.Errorf("the manager got %q", input)
+	}
+}
+
 func TestSocketSaysWhyNoManagerAnswers(t *testing.T) {
 	authority, client := newCluster()
 	old := startAgent(t, Config{Token: authority.Token()})
