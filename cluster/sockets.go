@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"path/filepath"
 	"slices"
 
 	"github.com/shoal-cluster/shoal/internal/manager/access"
@@ -17,10 +18,12 @@ func (c *Cluster) SocketCaller(nodeID, path string) (access.Caller, error) {
 	if e == nil {
 		return access.Caller{}, fault.Forbidden("this Docker socket is on a node that is not in the cluster")
 	}
+	// Only the file's random name counts, since the agent may now reach its data folder by another path.
+	isAtPath := func(s passport.Socket) bool { return filepath.Base(s.Path) == filepath.Base(path) }
 	var holder *view.Container
 	var socket passport.Socket
 	for _, other := range e.Mirror.Containers() {
-		i := slices.IndexFunc(other.Sockets(), func(s passport.Socket) bool { return s.Path == path })
+		i := slices.IndexFunc(other.Sockets(), isAtPath)
 		if i >= 0 && (holder == nil || other.Created.Before(holder.Created)) { // The others have it by --volumes-from.
 			holder, socket = other, other.Sockets()[i]
 		}
