@@ -27,8 +27,14 @@ func (s Shared) String() string {
 // since one that differs between all nodes, such as their labels, must not make the large ones differ too.
 type Traits []struct{ key, value Shared }
 
+// maxTraitsSize is ten times a real engine's answer to /info. One node must not make the cluster's grow without bound.
+const maxTraitsSize = 256 << 10
+
 // traitsOf leaves out the fields that name one engine, count what it has, or promise routes that a manager lacks.
 func traitsOf(info gjson.Result) (traits Traits) {
+	if len(info.Raw) > maxTraitsSize {
+		return nil
+	}
 	kept := rawjson.From(info)
 	kept.Delete("ID", "Name", "ServerVersion", "SystemTime", "SystemStatus", "Swarm", "ExperimentalBuild",
 		"Containers", "ContainersRunning", "ContainersPaused", "ContainersStopped", "Images",
@@ -42,14 +48,15 @@ func traitsOf(info gjson.Result) (traits Traits) {
 	if kept.Set("Warnings", "null"); len(warnings) > 0 {
 		kept.Set("Warnings", rawjson.Array(warnings))
 	}
-	for key, value := range gjson.Parse(kept.String()).ForEach {
-		traits = append(traits, struct{ key, value Shared }{share(key.Str), share(printable(value))})
+	for key, value := range gjson.Parse(printable(gjson.Parse(kept.String()))).ForEach {
+		traits = append(traits, struct{ key, value Shared }{share(key.Str), share(value.Raw)})
 	}
 	return traits
 }
 
 // printable encodes a value without the control characters in its strings and keys. The CLI prints those as they are,
 // so a node could otherwise control the terminal. A runtime's status is a document of many lines, and is not printed.
+// A repeated key is left out, since it would count as a second node's word.
 func printable(value gjson.Result) string {
 	var parts []string
 	switch {
@@ -59,18 +66,25 @@ func printable(value gjson.Result) string {
 		}
 		return rawjson.Array(parts)
 	case value.IsObject():
+		seen := map[string]bool{}
 		for key, member := range value.ForEach {
-			if key.Str != "status" || !member.IsObject() {
+			name := human.Printable(key.Str)
+			if seen[name] {
+				continue
+			}
+			if seen[name] = true; name != "status" || !member.IsObject() {
 				member.Raw = printable(member)
 			}
 			parts = append(parts, printable(key)+":"+member.Raw)
 		}
-		return "{" + strings.Join(parts, ",") + "}"
+		return objectOf(parts)
 	case human.Printable(value.Str) != value.Str:
 		return rawjson.Encode(human.Printable(value.Str))
 	}
 	return value.Raw
 }
+
+func objectOf(members []string) string { return "{" + strings.Join(members, ",") + "}" }
 
 // offered has the fields of /info that say what an engine can do. Placement finds a node for a create that asks for
 // one of these things.
@@ -81,7 +95,7 @@ var offered = []string{
 
 // MergeTraits returns the fields of /info that hold for a cluster of engines with the given traits: whatever they all
 // say, and whatever any of them offers.
-func MergeTraits(engines []Traits) (merged rawjson.Object) {
+func MergeTraits(engines []Traits) rawjson.Object {
 	type field struct {
 		key     string
 		engines int // that have it
@@ -103,13 +117,14 @@ func MergeTraits(engines []Traits) (merged rawjson.Object) {
 			f.engines, f.last = f.engines+1, t.value
 		}
 	}
+	var merged []string
 	for _, f := range fields {
 		union := slices.Contains(offered, f.key)
 		if value := mergeValues(f.values, len(f.values), union); value != "" && (union || f.engines == len(engines)) {
-			merged.Set(f.key, value)
+			merged = append(merged, rawjson.Encode(f.key)+":"+value)
 		}
 	}
-	return merged
+	return rawjson.From(gjson.Parse(objectOf(merged)))
 }
 
 // mergeValues returns what n documents have in common in one place, or with union what any has there. Values are
@@ -125,21 +140,23 @@ func mergeValues(values []gjson.Result, n int, union bool) string {
 	case union && first.IsBool():
 		return "true"
 	case slices.ContainsFunc(values, gjson.Result.IsObject):
-		var merged rawjson.Object
+		var merged []string
 		keys, members := membersOf(values)
 		for _, key := range keys {
 			if value := mergeValues(members[key], n, union); value != "" {
-				merged.Set(key, value)
+				merged = append(merged, rawjson.Encode(key)+":"+value)
 			}
 		}
-		return merged.String()
+		return objectOf(merged)
 	case slices.ContainsFunc(values, gjson.Result.IsArray):
 		var elements []string
-		counts := map[string]int{}
-		for _, array := range values {
+		counts := map[string]int{} // of the arrays in a row, from the first on, that have an element
+		for i, array := range values {
 			for _, element := range array.Array() {
-				if counts[element.Raw]++; union && counts[element.Raw] == 1 || !union && counts[element.Raw] == n {
-					elements = append(elements, element.Raw)
+				if union && counts[element.Raw] == 0 || !union && counts[element.Raw] == i {
+					if counts[element.Raw]++; union || i == n-1 {
+						elements = append(elements, element.Raw)
+					}
 				}
 			}
 		}

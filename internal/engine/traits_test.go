@@ -42,6 +42,15 @@ func TestMergeTraits(t *testing.T) {
 			`{"Runtimes":{"a ":{"status":{"f":"{\n}"}}},"Warnings":null,"Plugins":{"Log":["b c"]}}`,
 		},
 		{
+			"a node that repeats itself", `{"Labels":["a"],"RegistryConfig":{"a":1}}`,
+			`{"Labels":["b","a","b"],"RegistryConfig":{"Mirrors":["m"],"Mirrors":["m"]},"Driver":"d","Driver":"d"}`,
+			`{"Labels":["a"],"RegistryConfig":{},"Warnings":null}`,
+		},
+		{
+			"names that differ in case", `{"Runtimes":{"runc":{}}}`, `{"Runtimes":{"RUNC":{}}}`,
+			`{"Runtimes":{"runc":{},"RUNC":{}},"Warnings":null}`,
+		},
+		{
 			"warnings", `{"Warnings":["a","b","API is accessible on x"]}`, `{"Warnings":["b","API is accessible on x"]}`,
 			`{"Warnings":["b"]}`,
 		},
@@ -49,6 +58,11 @@ func TestMergeTraits(t *testing.T) {
 		merged := MergeTraits([]Traits{traitsOf(gjson.Parse(tc.one)), traitsOf(gjson.Parse(tc.other))})
 		equal(t, tc.name, merged.String(), tc.want)
 	}
+}
+
+func TestOversizedInfoHasNoTraits(t *testing.T) {
+	info := `{"Runtimes":{"` + strings.Repeat("x", maxTraitsSize) + `":{}}}`
+	equal(t, "the number of traits", len(traitsOf(gjson.Parse(info))), 0)
 }
 
 func BenchmarkMergeTraitsOf3000Nodes(b *testing.B) {
