@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 )
 
 const maxVersionSize = 1 << 20
+
+// apiVersion is strict, because a manager offers its engines' versions to clients, which put them in their paths.
+var apiVersion = regexp.MustCompile(`^[0-9]{1,3}\.[0-9]{1,3}$`)
 
 // ManagerComponent is the component of /version by which a manager can be told from an engine.
 const ManagerComponent = "Shoal"
@@ -35,7 +39,8 @@ func ReadVersion(resp *http.Response) (version types.Version, err error) {
 	if !ok && resp.StatusCode != http.StatusNotFound { // An engine, or a proxy in front of it, has refused.
 		return version, fmt.Errorf("GET /version is answered with %s: %.200s", resp.Status, bytes.TrimSpace(body))
 	}
-	if !ok || json.Unmarshal(body, &version) != nil || version.APIVersion == "" {
+	if !ok || json.Unmarshal(body, &version) != nil || !apiVersion.MatchString(version.APIVersion) ||
+		version.MinAPIVersion != "" && !apiVersion.MatchString(version.MinAPIVersion) {
 		return version, notDocker("it does not answer GET /version with an API version")
 	}
 	var components []string

@@ -14,6 +14,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/shoal-cluster/shoal/internal/agent"
 	"github.com/shoal-cluster/shoal/internal/engine/keepalive"
 	"github.com/shoal-cluster/shoal/internal/testkit/simengine"
 )
@@ -94,6 +95,13 @@ func TestCallGoesAtTheNearestVersionThatTheEngineHas(t *testing.T) {
 			check(t, err)
 			equal[any](t, "the path", path.Load(), "/v"+tc.want+"/info")
 		})
+	}
+}
+
+func TestEngineWithAMalformedVersionIsRefused(t *testing.T) {
+	for _, answer := range []string{`{"ApiVersion":"1.54.x"}`, `{"ApiVersion":"1.54","MinAPIVersion":"1.30.\u001b"}`} {
+		err := connect(t, answering(http.StatusOK, answer)).Negotiate(t.Context())
+		equal(t, "whether "+answer+" is refused", errors.Is(err, agent.ErrNotDocker), true)
 	}
 }
 
