@@ -56,6 +56,9 @@ func (h buildHandlers) runBuild(
 	}
 	if r.flag("q") {
 		call.Query.Del("q")
+		if r.olderThan(imageIDSince) {
+			call.Version = imageIDSince
+		}
 		return quietly(checked, progress)
 	}
 	return checked(progress)
@@ -96,6 +99,9 @@ func imagesFetched(message string, lacking images.Lacking) (refs []string) {
 	}
 	return refs
 }
+
+// imageIDSince is the API version from which a build's progress has the ID of its image.
+const imageIDSince = "1.30"
 
 // maxQuietOutput is how much of the end of its output a quiet build shows when it fails.
 const maxQuietOutput = 4 << 20

@@ -47,7 +47,7 @@ func TestBuildFromTheImageOfADownNodeIsRefused(t *testing.T) {
 	const built = `{"stream":"Step 1"}` + "\n" + `{"aux":{"ID":"sha256:built"}}` + "\n"
 	c.Engines[1].Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		base := r.URL.Query().Get("remote")
-		if base != "" && !r.URL.Query().Has("q") {
+		if base != "" && !r.URL.Query().Has("q") && r.URL.Path >= "/v1.30" { // Before that, an engine sends no ID.
 			_, _ = fmt.Fprintf(w, `{"status":"Pulling from library/%s","id":"1"}`+"\n%s", base, built)
 		}
 		return base != ""
@@ -56,4 +56,5 @@ func TestBuildFromTheImageOfADownNodeIsRefused(t *testing.T) {
 	c.Call("POST /build?remote=base&q=1").Refuses(503, "base:1", "n1")
 	mentions(t, "the output", c.Call("POST /build?remote=other").Is(200).Body, "Step 1")
 	c.Call("POST /build?remote=other&q=1").Is(200).Has("stream", "sha256:built\n")
+	c.Call("POST /v1.24/build?remote=other&q=1").Is(200).Has("stream", "sha256:built\n")
 }
