@@ -97,6 +97,7 @@ type Cluster struct {
 	members   map[string]*member // by node ID
 
 	latestTerm atomic.Pointer[term]
+	traits     atomic.Pointer[mergedTraits]
 	goroutines sync.WaitGroup // Run waits for these
 }
 

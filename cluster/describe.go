@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/docker/docker/api/types/versions"
 
@@ -39,18 +38,36 @@ func isOlder(a, b *engine.Info) bool {
 	return a.Version != b.Version && cmp.Less(human.NaturalKey(a.Version), human.NaturalKey(b.Version))
 }
 
-// Traits returns the fields of /info that hold for the healthy nodes together. If there is none, it goes by what
-// the others last said.
+// revision changes whenever the cluster's range of versions or its traits may have.
+func (c *Cluster) revision() uint64 { return c.pool.Revision() + c.Engines.Revision() }
+
+// mergedTraits are kept between requests, since many clients begin each run with /version.
+type mergedTraits struct {
+	revision uint64
+	fields   rawjson.Object
+}
+
+// Traits returns the fields of /info that hold for the healthy, active nodes together, since those get the new
+// containers. If there is none, it goes by what the others last said.
 func (c *Cluster) Traits() rawjson.Object {
-	engines := c.Engines.All()
-	if slices.ContainsFunc(engines, (*view.Engine).Healthy) {
-		engines = slices.DeleteFunc(engines, func(e *view.Engine) bool { return !e.Healthy() })
+	revision := c.revision()
+	if merged := c.traits.Load(); merged != nil && merged.revision == revision {
+		return merged.fields
 	}
-	traits := make([]engine.Traits, 0, len(engines))
-	for _, e := range engines {
-		if own := e.Status().Traits; own != nil {
-			traits = append(traits, own)
+	var active, others []engine.Traits
+	for _, e := range c.Engines.All() {
+		switch status := e.Status(); {
+		case status.Traits == nil:
+		case status.State == view.Healthy && !status.Cordoned:
+			active = append(active, status.Traits)
+		default:
+			others = append(others, status.Traits)
 		}
 	}
-	return engine.MergeTraits(traits)
+	if active == nil {
+		active = others
+	}
+	merged := &mergedTraits{revision, engine.MergeTraits(active)}
+	c.traits.Store(merged)
+	return merged.fields
 }

@@ -21,7 +21,7 @@ type APIVersions struct {
 	// ready reports whether the range may widen.
 	ready    func() bool
 	engines  func() []*view.Engine
-	revision func() uint64 // changes with any engine's status
+	revision func() uint64
 
 	mu       sync.Mutex
 	served   engine.APIRange
@@ -34,7 +34,7 @@ func (c *Cluster) NewAPIVersions() *APIVersions {
 		// A manager that is starting has read only some engines. And a request may be forwarded to any manager, of
 		// which those that read only the first format of the store refuse the wider range.
 		ready:   func() bool { return isClosed(c.Leadership.Started()) && c.Store.Format() >= 2 },
-		engines: c.Engines.All, revision: c.pool.Revision,
+		engines: c.Engines.All, revision: c.revision,
 		served: engine.APIRange{Min: engine.MinAPIVersion, Max: engine.MaxAPIVersion},
 	}
 }

@@ -83,6 +83,33 @@ func TestRangeIsWhatAllEnginesHaveAndShoalKnows(t *testing.T) {
 	}
 }
 
+func TestRangeWidensWhenTheOldestNodeIsRemoved(t *testing.T) {
+	t.Parallel()
+	c := &rig.Cluster{Manager: rig.NewManager(t, noRelist...)}
+	c.Start()
+	for i, release := range []simengine.Options{simengine.Engine28, simengine.Engine29} {
+		release.Name = []string{"old", "new"}[i]
+		rig.Join(t, c.JoinURL(), rig.NewEngine(t, release))
+		c.AwaitHealthy(i + 1)
+	}
+	c.Call("GET /version").Has("ApiVersion", "1.51")
+	c.Call("DELETE /nodes/old?force=1").Is(200)
+	await.Equal(t, "the newest version", "1.55", func() string { return c.Call("GET /version").Get("ApiVersion") })
+}
+
+func TestInfoIsOfTheNodesThatTakeContainers(t *testing.T) {
+	t.Parallel()
+	c := rig.Manage(t, []*rig.Engine{
+		rig.NewEngine(t, simengine.Options{Name: "arm", Arch: "arm64", Labels: map[string]string{"zone": "a"}}),
+		rig.NewEngine(t, simengine.Options{Name: "amd", Labels: map[string]string{"zone": "b"}}),
+	})
+	c.Call("GET /info").Has("Labels", "[]")
+	index := c.Call("GET /nodes/amd").Is(200).Get("Version.Index")
+	c.Call(`POST /nodes/amd/update?version=%s {"Role":"worker","Availability":"drain"}`, index).Is(200)
+	await.Equal(t, "the labels", `["zone=a"]`, func() string { return c.Call("GET /info").Get("Labels") })
+	c.Call("GET /version").Has("Arch", "arm64")
+}
+
 // widened returns a cluster that has offered the range of Engine 29, and has then been joined by Engine 28.
 func widened(t *testing.T) *rig.Cluster {
 	t.Helper()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/docker/docker/api/types/filters"
 
@@ -25,7 +26,12 @@ var ErrNoneHealthy = fault.Unavailable("no node of the cluster is healthy and ac
 type Roster struct {
 	mu  sync.RWMutex
 	all []*Engine // in the order of their IDs
+
+	revision atomic.Uint64
 }
+
+// Revision returns a number that changes when an engine is added or removed.
+func (r *Roster) Revision() uint64 { return r.revision.Load() }
 
 // Add puts an engine on the roster, in place of any with the same ID.
 func (r *Roster) Add(e *Engine) {
@@ -33,6 +39,7 @@ func (r *Roster) Add(e *Engine) {
 	defer r.mu.Unlock()
 	from, to := r.find(e.ID)
 	r.all = slices.Replace(r.all, from, to, e)
+	r.revision.Add(1)
 }
 
 // Remove takes an engine off the roster.
@@ -41,6 +48,7 @@ func (r *Roster) Remove(e *Engine) {
 	defer r.mu.Unlock()
 	from, to := r.find(e.ID)
 	r.all = slices.Delete(r.all, from, to)
+	r.revision.Add(1)
 }
 
 // find returns the span of r.all that has the ID. If no engine has it, the span is empty and where it would be.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
@@ -99,7 +100,10 @@ func (c *core) updateStatus(change func(*Status)) {
 		is.Health = 100 - is.failures*100/c.pool.policy.FailureLimit
 	}
 	c.status.Store(&is)
-	c.pool.revision.Add(1)
+	if is.State != was.State || (is.Err == nil) != (was.Err == nil) || is.Cordoned != was.Cordoned ||
+		is.API != was.API || is.Version != was.Version || !slices.Equal(is.Traits, was.Traits) {
+		c.pool.revision.Add(1)
+	}
 	c.owner.StatusChanged(was, &is)
 }
 
