@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
@@ -23,7 +22,8 @@ func testcontainersGoJob(j *job) {
 // removed that image. The rest is for awaitNothingLeft.
 func (j *job) abandon(command ...string) string {
 	j.t.Helper()
-	events := j.d.start("events", "--since", fmt.Sprint(time.Now().Unix()), "--filter=label=org.testcontainers.ryuk=true",
+	now := time.Now().Format(time.RFC3339Nano) // The last job's reaper may have ended within this second.
+	events := j.d.start("events", "--since", now, "--filter=label=org.testcontainers.ryuk=true",
 		"--filter=event=die", "--format", "the reaper ended with {{.Actor.Attributes.exitCode}}.")
 	out := j.tool(append(testcontainersEnv(j.endpoint), command...)...)
 	events.expect("the reaper ended")
