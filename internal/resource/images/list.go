@@ -2,7 +2,9 @@ package images
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/distribution/reference"
@@ -249,7 +251,14 @@ func keepMatchingNames(e *catalog.Entry, patterns []string) bool {
 		parsed, err := reference.ParseNormalizedNamed(name)
 		return err != nil || !slices.ContainsFunc(patterns, func(pattern string) bool {
 			matches, _ := reference.FamiliarMatch(pattern, parsed) // a malformed pattern matches nothing
-			return matches || pattern == parsed.String() || pattern == parsed.Name()
+			// Engine 29 also tries the full name. That is left to patterns which ask for it, since */*/* would
+			// otherwise select images that it does not on older engines.
+			if !matches && strings.HasPrefix(pattern, "docker.io/") {
+				withTag, _ := path.Match(pattern, parsed.String())
+				matches, _ = path.Match(pattern, parsed.Name())
+				return matches || withTag
+			}
+			return matches
 		})
 	}
 	e.Tags, e.Digests = slices.DeleteFunc(e.Tags, misses), slices.DeleteFunc(e.Digests, misses)

@@ -33,6 +33,15 @@ func TestImageIsListedOnceWithTheTagsOfTheCluster(t *testing.T) {
 	equal(t, "one tag", r.tagsListed("app:2"), `[["app:2"]]`)
 }
 
+func TestReferenceFilterTakesAPatternOfFullNames(t *testing.T) {
+	r := newRig(t)
+	r.write(r.n1, "app:1", "app")
+	for _, pattern := range []string{"docker.io/library/app", "docker.io/*/a*p", "docker.io/library/app:[0-9]"} {
+		equal(t, pattern, r.tagsListed(pattern), `[["app:1"]]`)
+	}
+	equal(t, "a pattern for names with three parts", r.tagsListed("*/*/*"), "[]")
+}
+
 func TestEveryCopyGoesWithTheLastTag(t *testing.T) {
 	r := newRig(t)
 	app := r.write(r.n1, "app:1", "app")
