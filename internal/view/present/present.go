@@ -19,7 +19,7 @@ import (
 
 // Summary turns an engine's list entry into the part of the cluster's entry that changes only when the
 // container does. The labels are the container's, and ip is its node's. The caller adds the fields Id, Names,
-// ImageID, State and Status each time that it lists the container.
+// ImageID, State, Status and Health each time that it lists the container.
 //
 // An entry has no environment, so its labels go on showing the expressions that were taken from there.
 func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) string {
@@ -28,7 +28,7 @@ func Summary(summary gjson.Result, labels map[string]string, ip netip.Addr) stri
 		listed = "" // An entry has no other field that changes, and most containers need not have them decoded.
 	}
 	entry := asAsked(summary, listed)
-	entry.Delete("Id", "Names", "ImageID", "State", "Status")
+	entry.Delete("Id", "Names", "ImageID", "State", "Status", "Health")
 	restoreImageName(&entry, labels[label.Image])
 	entry.Set("Labels", rawjson.Strings(labels))
 	HideLabels(&entry)
