@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/versions"
@@ -66,9 +65,7 @@ func summariesAt(version string) func([]byte, *view.Container, view.Presentation
 	return func(dst []byte, c *view.Container, how view.Presentation) []byte {
 		start := len(dst)
 		dst = c.AppendSummary(dst, how)
-		isNew := isOld &&
-			(strings.Contains(c.Summary, `"ImageManifestDescriptor"`) || strings.Contains(c.Summary, `"Annotations"`))
-		if isNew {
+		if isOld && c.SummaryVaries() {
 			dst = append(dst[:start], convert(string(dst[start:]))...)
 		}
 		if hasHealth {

@@ -44,6 +44,7 @@ import (
 	"github.com/shoal-cluster/shoal/internal/view/lookup"
 	"github.com/shoal-cluster/shoal/internal/view/saved"
 	"github.com/shoal-cluster/shoal/internal/wire/pace"
+	"github.com/shoal-cluster/shoal/internal/wire/rawjson"
 )
 
 const (
@@ -97,7 +98,8 @@ type Cluster struct {
 	members   map[string]*member // by node ID
 
 	latestTerm atomic.Pointer[term]
-	traits     atomic.Pointer[mergedTraits]
+	traits     derived[rawjson.Object]
+	byIP       derived[map[netip.Addr][]*view.Engine]
 	goroutines sync.WaitGroup // Run waits for these
 }
 

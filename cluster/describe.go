@@ -38,22 +38,11 @@ func isOlder(a, b *engine.Info) bool {
 	return a.Version != b.Version && cmp.Less(human.NaturalKey(a.Version), human.NaturalKey(b.Version))
 }
 
-// revision changes whenever the cluster's range of versions or its traits may have.
-func (c *Cluster) revision() uint64 { return c.pool.Revision() + c.Engines.Revision() }
-
-// mergedTraits are kept between requests, since many clients begin each run with /version.
-type mergedTraits struct {
-	revision uint64
-	fields   rawjson.Object
-}
-
 // Traits returns the fields of /info that hold for the healthy, active nodes together, since those get the new
 // containers. If there is none, it goes by what the others last said.
-func (c *Cluster) Traits() rawjson.Object {
-	revision := c.revision()
-	if merged := c.traits.Load(); merged != nil && merged.revision == revision {
-		return merged.fields
-	}
+func (c *Cluster) Traits() rawjson.Object { return c.traits.at(c.revision(), c.mergeTraits) }
+
+func (c *Cluster) mergeTraits() rawjson.Object {
 	var active, others []engine.Traits
 	for _, e := range c.Engines.All() {
 		switch status := e.Status(); {
@@ -67,7 +56,5 @@ func (c *Cluster) Traits() rawjson.Object {
 	if active == nil {
 		active = others
 	}
-	merged := &mergedTraits{revision, engine.MergeTraits(active)}
-	c.traits.Store(merged)
-	return merged.fields
+	return engine.MergeTraits(active)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -29,7 +30,7 @@ func (c *Cluster) Locate(origin access.Origin) (v Vantage) {
 	}
 	from := origin.From
 	isLocal := !from.IsValid() || from.IsLoopback() || from == origin.To || slices.Contains(c.ownIPs, from)
-	for _, e := range c.Engines.All() {
+	for _, e := range c.enginesAround(origin) {
 		switch ip := e.Status().IP; {
 		case e.ID == origin.Manager, ip.IsValid() && (ip == origin.To || slices.Contains(c.ownIPs, ip)):
 			v.Called = append(v.Called, e.ID)
@@ -46,6 +47,29 @@ func (c *Cluster) Locate(origin access.Origin) (v Vantage) {
 	}
 	v.Gateway, v.Shut = c.gateway.Serves(origin.To)
 	return v
+}
+
+// enginesAround returns the engines that may be at either end of a client's connection.
+func (c *Cluster) enginesAround(origin access.Origin) (engines []*view.Engine) {
+	byIP := c.byIP.at(c.revision(), c.indexByIP)
+	for _, ip := range append([]netip.Addr{origin.From, origin.To}, c.ownIPs...) {
+		engines = append(engines, byIP[ip]...)
+	}
+	if e := c.Engines.ByID(origin.Manager); e != nil {
+		engines = append(engines, e)
+	}
+	slices.SortFunc(engines, func(a, b *view.Engine) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.Compact(engines)
+}
+
+func (c *Cluster) indexByIP() map[netip.Addr][]*view.Engine {
+	byIP := map[netip.Addr][]*view.Engine{}
+	for _, e := range c.Engines.All() {
+		if ip := e.Status().IP; ip.IsValid() {
+			byIP[ip] = append(byIP[ip], e)
+		}
+	}
+	return byIP
 }
 
 // Presentation returns how containers are shown to a client at this moment.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"hash/maphash"
+	"net/netip"
+	"slices"
 	"strings"
 	"time"
 	"unique"
@@ -12,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/engine"
+	"github.com/shoal-cluster/shoal/internal/engine/shape"
 	"github.com/shoal-cluster/shoal/internal/view/passport"
 	"github.com/shoal-cluster/shoal/internal/view/present"
 	"github.com/shoal-cluster/shoal/internal/wire/label"
@@ -57,6 +60,7 @@ type Container struct {
 	inspectedAt time.Time
 	addresses   *present.Addresses
 	ofJob       bool // whether it has one of label.Jobs
+	varies      bool // whether Summary depends on the API version
 }
 
 // newContainer joins a list entry with its details. If there are none, as when the inspect hung, the container keeps
@@ -89,7 +93,7 @@ func (m *Mirror) newContainer(listed gjson.Result, inspected *engine.ContainerDe
 		c.Labels[label.ComposeOneOff] = "True"
 	}
 	c.Summary = m.IDs.Replace(present.Summary(summary, c.Labels, status.IP))
-	c.findAddresses(summary.Get("Ports"), status.IP)
+	c.prepareSummary(summary.Get("Ports"), status.IP)
 
 	if inspected == nil {
 		c.Created = plausible(time.Unix(summary.Get("Created").Int(), 0))
@@ -144,6 +148,16 @@ func (c *Container) readUses(summary gjson.Result) {
 		}
 	}
 }
+
+// prepareSummary does once what would otherwise be done for each client that lists the container.
+func (c *Container) prepareSummary(enginesPorts gjson.Result, node netip.Addr) {
+	c.addresses = present.FindAddresses(c.Summary, enginesPorts, node)
+	c.ofJob = slices.ContainsFunc(label.Jobs, func(key string) bool { return c.Labels[key] != "" })
+	c.varies = shape.SummaryVaries(c.Summary)
+}
+
+// SummaryVaries reports whether the container's list entry has fields that some API versions lack.
+func (c *Container) SummaryVaries() bool { return c.varies }
 
 // Inspected reports whether Image, Limits, GPUs and HostPorts are from this reading.
 // If not, they are the last known ones, or zero.

@@ -66,7 +66,7 @@ func NewPool(policy Policy) *Pool {
 	return p
 }
 
-// Revision returns a number that changes with an engine's state, versions, traits or availability.
+// Revision returns a number that changes with an engine's state, address, versions, traits or availability.
 func (p *Pool) Revision() uint64 { return p.revision.Load() }
 
 // idleLimit allows each engine one idle connection beside its event stream, and busy engines more, as long as a

@@ -127,7 +127,7 @@ func (m *Mirror) replace(with Snapshot) {
 	for id, container := range with.Containers {
 		if container != nil {
 			container.Engine = m.node
-			container.findAddresses(gjson.Result{}, netip.Addr{}) // No port answers for a node that is down.
+			container.prepareSummary(gjson.Result{}, netip.Addr{}) // No port answers for a node that is down.
 			m.apply(replacement, id, container)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/shoal-cluster/shoal/internal/view/present"
-	"github.com/shoal-cluster/shoal/internal/wire/label"
 )
 
 // A Standpoint is where a client stands, which decides what it is shown of addresses. The zero value is a client
@@ -55,12 +54,6 @@ func (s *Standpoint) misleads(e *Engine, c *Container, endpoint present.Endpoint
 	return endpoint.Network == "bridge" || slices.ContainsFunc(s.subnets(), func(subnet netip.Prefix) bool {
 		return subnet.Contains(endpoint.IPv4) || subnet.Contains(endpoint.IPv6)
 	})
-}
-
-// findAddresses prepares the container for being listed from any standpoint.
-func (c *Container) findAddresses(enginesPorts gjson.Result, node netip.Addr) {
-	c.addresses = present.FindAddresses(c.Summary, enginesPorts, node)
-	c.ofJob = slices.ContainsFunc(label.Jobs, func(key string) bool { return c.Labels[key] != "" })
 }
 
 // BridgeSubnets returns the ranges that the engine's host routes to its own containers.

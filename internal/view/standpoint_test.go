@@ -24,7 +24,7 @@ func listings(t testing.TB) (*Container, map[string]Presentation) {
 	t.Cleanup(pool.Close)
 	ip, listed := netip.MustParseAddr("192.0.2.1"), gjson.Parse(listedWithAddresses)
 	c := &Container{Engine: pool.New("a", "", "", nil), Name: "web", Summary: present.Summary(listed, nil, ip)}
-	c.findAddresses(listed.Get("Ports"), ip)
+	c.prepareSummary(listed.Get("Ports"), ip)
 	how := Presentation{Now: time.Now(), ImageID: func(c *Container) string { return c.ImageID }}
 	ways := map[string]Presentation{"from afar": how}
 	answers := func(*Container, present.Port) bool { return true }

@@ -101,7 +101,7 @@ func (c *core) updateStatus(change func(*Status)) {
 	}
 	c.status.Store(&is)
 	if is.State != was.State || (is.Err == nil) != (was.Err == nil) || is.Cordoned != was.Cordoned ||
-		is.API != was.API || is.Version != was.Version || !slices.Equal(is.Traits, was.Traits) {
+		is.IP != was.IP || is.API != was.API || is.Version != was.Version || !slices.Equal(is.Traits, was.Traits) {
 		c.pool.revision.Add(1)
 	}
 	c.owner.StatusChanged(was, &is)

@@ -3,6 +3,7 @@ package shape
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -15,6 +16,11 @@ import (
 var ContainerSummary = Kind{
 	{version: "1.46", down: in("HostConfig", drop("Annotations"))},
 	{version: "1.48", down: drop("ImageManifestDescriptor")},
+}
+
+// SummaryVaries reports whether ContainerSummary may change an entry.
+func SummaryVaries(entry string) bool {
+	return strings.Contains(entry, `"Annotations"`) || strings.Contains(entry, `"ImageManifestDescriptor"`)
 }
 
 // Container is the answer to GET /containers/{id}/json.
